@@ -1,0 +1,1 @@
+"""Learns from your corrections to coding agents. Kept empty: the hook imports it on every call."""

@@ -1,0 +1,145 @@
+"""Settings: the defaults, then config.toml, then OBSERVER_<SECTION>_<KEY>."""
+
+import os
+import tomllib
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from observer import files
+from observer.config.paths import Home
+from observer.errors import ObserverError, UsageError
+
+Backend = Literal["offline", "anthropic", "claude-cli", "openai"]
+BACKENDS: tuple[Backend, ...] = get_args(Backend)
+DEFAULT_MODEL = "claude-haiku-5-5"
+
+Amount = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
+
+
+class Curator(Struct):
+    backend: Backend = "offline"
+    model: str = DEFAULT_MODEL
+    base_url: str = ""
+    daily_budget_usd: Amount = 0.5
+    daily_token_limit: Count = 1_000_000  # the cap for a model with no known price
+    input_usd_per_mtok: Amount = 0  # with the next, a price for such a model
+    output_usd_per_mtok: Amount = 0
+    window_chars: Count = 0  # 0: the backend's own size
+
+
+class Daemon(Struct):
+    interval_secs: Seconds = 300
+    quiet_secs: Amount = 60
+    watchdog_secs: Seconds = 120
+
+
+class Observe(Struct):
+    skip_paths: list[str] = field(default_factory=lambda: [".eval-trials"])
+    extra_sources: list[str] = []
+    retention_days: Amount = 90
+
+
+class Recall(Struct):
+    session_limit: Count = 5
+    inject_activated_instincts: bool = True
+
+
+class Settings(Struct):
+    curator: Curator = field(default_factory=Curator)
+    daemon: Daemon = field(default_factory=Daemon)
+    observe: Observe = field(default_factory=Observe)
+    recall: Recall = field(default_factory=Recall)
+
+    def flat(self) -> dict[str, Any]:
+        return _flatten(msgspec.to_builtins(self))
+
+    def with_backend(self, backend: str | None) -> "Settings":
+        if backend is None:
+            return self
+        curator = msgspec.structs.replace(self.curator, backend=_checked("curator.backend", backend, "--curator"))
+        return msgspec.structs.replace(self, curator=curator)
+
+
+def variable(key: str) -> str:
+    return "OBSERVER_" + key.replace(".", "_").upper()
+
+
+def load(home: Home) -> Settings:
+    settings = Settings()
+    given = [(key, value, str(home.config)) for key, value in _flatten(_stored(home)).items()]
+    for name, text in os.environ.items():
+        section, _, key = name.removeprefix("OBSERVER_").lower().partition("_")
+        if name.startswith("OBSERVER_") and section in Settings.__struct_fields__:
+            given.append((f"{section}.{key}", text, name))
+    for key, value, place in given:
+        try:
+            checked = _checked(key, value, place)
+        except UsageError as error:
+            raise ObserverError(str(error)) from None
+        section, _, name = key.partition(".")
+        setattr(getattr(settings, section), name, checked)
+    return settings
+
+
+def save(home: Home, key: str, text: str) -> Any:
+    """Set one key in config.toml, keeping the user's comments and order."""
+    import tomlkit
+
+    value = _checked(key, text, "the command")
+    _stored(home)
+    document = tomlkit.parse(files.read_text(home.config) if home.config.exists() else "")
+    section, _, name = key.partition(".")
+    document.setdefault(section, tomlkit.table())[name] = value
+    home.create()
+    files.replace(home.config, tomlkit.dumps(document))
+    return value
+
+
+def require_key(key: str, place: str) -> Any:
+    """The default of a setting, or an error that names the nearest one."""
+    defaults = Settings().flat()
+    if key in defaults:
+        return defaults[key]
+    import difflib
+
+    nearest = difflib.get_close_matches(key, defaults, n=1, cutoff=0.5)
+    remedy = f"Did you mean {nearest[0]}?" if nearest else "`observer config get` lists the settings."
+    raise UsageError(f"Unknown setting {key} in {place}. {remedy}")
+
+
+def _stored(home: Home) -> dict[str, Any]:
+    try:
+        return tomllib.loads(files.read_text(home.config))
+    except FileNotFoundError:
+        return {}
+    except tomllib.TOMLDecodeError as error:
+        raise ObserverError(f"Cannot read {home.config}: {error}. Correct that line.") from None
+
+
+def _flatten(sections: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for section, values in sections.items():
+        if isinstance(values, dict):
+            flat.update({f"{section}.{name}": value for name, value in values.items()})
+        else:
+            flat[section] = values
+    return flat
+
+
+def _checked(key: str, value: Any, place: str) -> Any:
+    default = require_key(key, place)
+    section, _, name = key.partition(".")
+    try:
+        if isinstance(default, list) and isinstance(value, str):
+            listed = value.lstrip().startswith("[")
+            value = tomllib.loads(f"v={value}")["v"] if listed else [p.strip() for p in value.split(",") if p.strip()]
+        return getattr(msgspec.convert({name: value}, type(getattr(Settings(), section)), strict=False), name)
+    except (msgspec.ValidationError, tomllib.TOMLDecodeError) as error:
+        expected = f"Choose one of {', '.join(BACKENDS)}" if key == "curator.backend" else str(error)
+        raise UsageError(
+            f"Bad value {value!r} for {key} in {place}. {expected.partition(' - at ')[0]}; the default is {default!r}."
+        ) from None

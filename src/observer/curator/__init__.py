@@ -1,0 +1,1 @@
+"""Turns waiting events into proposed lessons."""

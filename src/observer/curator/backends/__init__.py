@@ -1,0 +1,1 @@
+"""One module a model API. They run in the worker process only."""

@@ -1,0 +1,1 @@
+"""The background process, its health and its installation as a service."""

@@ -1,0 +1,1 @@
+"""What happens to a lesson, from its proposal to its files."""

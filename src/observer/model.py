@@ -1,0 +1,200 @@
+"""The types that every part shares."""
+
+import hashlib
+from enum import IntEnum, StrEnum
+from typing import Literal
+
+from msgspec import Struct, field
+
+EventKind = Literal["user", "agent", "command", "edit", "skill", "tool"]
+# masked: exit 0 through a pipe, with a failure in the output. denied: it never ran.
+Outcome = Literal["", "running", "passed", "failed", "masked", "denied", "unknown"]
+Origin = Literal["curated", "user", "imported", "agent"]
+
+
+def digest(*parts: object) -> int:
+    """A stable 64-bit identity that fits an SQLite integer."""
+    data = "\0".join(map(str, parts)).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
+
+
+class Progress(IntEnum):
+    """How far curation has come with an event."""
+
+    HELD = 0  # read while no model was chosen: only `scan` sends it to one
+    NEW = 1
+    SEEN_OFFLINE = 2
+    DONE = 3
+    SET_ASIDE = 4
+
+
+class Event(Struct, gc=False):
+    key: int
+    session: str
+    kind: EventKind
+    at: float
+    text: str
+    tool: str = ""
+    outcome: Outcome = ""
+    output: str = ""
+    exit_code: int | None = None
+    duration_ms: int | None = None
+    tokens: int = 0
+    expected_cost: float | None = None
+    actual_cost: float | None = None
+    secondhand: bool = False  # from a log without ids, so a transcript's copy of it wins
+    progress: int = Progress.NEW
+    strikes: int = 0  # failed curator calls that were its window's fault
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in ("failed", "masked")
+
+
+class Sighting(Struct):
+    lesson_id: str
+    session: str
+    what: str  # shown, warned, blocked, followed or broken
+    at: float
+
+
+class Project(Struct):
+    id: str
+    path: str
+    enabled: bool | None  # None: neither enabled nor disabled
+
+    @property
+    def name(self) -> str:
+        return self.path.rstrip("/").rpartition("/")[2] or self.path
+
+
+class Kind(StrEnum):
+    RULE = "rule"
+    CORRECTION = "correction"
+    FACT = "fact"
+    FIX = "fix"
+    WORKFLOW = "workflow"
+    ANSWER = "answer"
+
+
+class Status(StrEnum):
+    PENDING = "pending_review"
+    NEEDS_EVIDENCE = "needs_more_evidence"
+    APPROVED = "approved"
+    MATERIALIZED = "materialized"
+    ACTIVATED = "activated"
+    DEACTIVATED = "deactivated"
+    DISMISSED = "dismissed"
+    ARCHIVED = "archived"
+    QUARANTINED = "quarantined"
+    SUPERSEDED = "superseded"
+
+
+RETIRED = (Status.DISMISSED, Status.ARCHIVED, Status.QUARANTINED, Status.SUPERSEDED)
+LIVE = tuple(status for status in Status if status not in RETIRED)
+TAUGHT_KINDS = (Kind.RULE, Kind.CORRECTION, Kind.FACT)
+
+
+class Guard(Struct, frozen=True):
+    command: str = ""
+    path: str = ""
+    block: bool = False
+
+
+class Fix(Struct):
+    failed: str
+    error: str
+    cure: str = ""
+
+
+class Route(Struct):
+    """What a workflow's skill is made from."""
+
+    name: str = ""
+    steps: list[str] = []
+    check: str = ""
+    avoids: str = ""
+    dead_end: str = ""
+
+
+class Evidence(Struct):
+    quote: str
+    role: str  # user, agent, tool or file
+    session: str
+    at: float
+    message: str = ""  # the text that the quote is from
+    before: str = ""  # what the agent had just said or done
+    event_key: int | None = None
+    confirmed: bool = False
+
+
+class Lesson(Struct, kw_only=True):
+    id: str
+    project_id: str | None
+    kind: Kind
+    text: str
+    status: Status = Status.PENDING
+    origin: Origin = "curated"
+    source: str = ""
+    created_at: float
+    activated_at: float | None = None
+    version: int = 0
+
+    confidence: float = 0.5
+    starting_confidence: float = 0.5
+    undecayed: float = 0.5  # the confidence at `idle_since`; decay is computed from the two
+    idle_since: float = 0
+    decayed_to: float = 0  # a later date that the user has applied decay for
+    harmful: int = 0
+    pinned: bool = False
+
+    trigger: str = ""
+    wrong: str = ""
+    why: str = ""
+    english: str = ""
+    keywords: list[str] = []
+    question: str = ""  # what an answer answers
+    missing: str = ""  # what would settle a lesson that needs more evidence
+    reason: str = ""  # why it was dismissed
+    attention: Literal["", "faded", "repeated", "stale"] = ""  # why an active lesson is back in review
+    reviewed_at: float = 0
+
+    conflicts_with: list[str] = []
+    replaces: list[str] = []
+    promoted_from: str = ""
+    guard: Guard | None = None
+    suggested_guard: Guard | None = None
+    fix: Fix | None = None
+    route: Route | None = None
+    files: dict[str, str] = field(default_factory=dict)  # an answer's sources and their SHA-256
+
+    document: str = ""  # the draft as the user or a colleague wrote it
+    draft_written: int = 0  # digests that tell our draft from an edited one, and a new edit from an old
+    draft_taken: int = 0
+
+    @property
+    def live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def active(self) -> bool:
+        return self.status is Status.ACTIVATED
+
+    @property
+    def in_review(self) -> bool:
+        return self.status is Status.PENDING or (self.active and bool(self.attention))
+
+
+class Change(Struct):
+    """One line of a lesson's history."""
+
+    at: float
+    action: str
+    actor: str  # user, curator or daemon
+    cause: str
+    status: str
+    confidence: float
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

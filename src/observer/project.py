@@ -1,0 +1,92 @@
+"""Which repository a folder belongs to. The hook imports this, so it reads git's files and runs nothing."""
+
+import os
+
+WORKTREE_FOLDERS = ("/.claude/worktrees/", "/.worktrees/")
+
+
+class Place:
+    """Where a folder stands: `checkout` is its working tree, and `root` the repository's main one."""
+
+    def __init__(self, root: str, checkout: str, origin: str = "", *, in_git: bool = False) -> None:
+        self.root = root
+        self.checkout = checkout
+        self.origin = origin
+        self.in_git = in_git
+
+    def keys(self) -> list[str]:
+        """The names under which its project may be known, the strongest first."""
+        return ([f"origin:{self.origin}"] if self.origin else []) + [f"path:{self.root}"]
+
+    def outer_keys(self) -> list[str]:
+        """Those of the folders that contain it. A home folder contains everything, so it does not count."""
+        home = os.path.realpath(os.path.expanduser("~"))
+        return [f"path:{outer}" for outer in _upwards(self.root)[1:] if not (home + "/").startswith(outer + "/")]
+
+
+def locate(folder: str, origin: str = "") -> Place:
+    """`origin` is what a transcript says of the repository; it counts only when the folder cannot tell."""
+    if not folder.startswith("/"):
+        return Place(_without_worktree(folder), folder, normal_origin(origin))
+    folder = os.path.realpath(folder)
+    exists = os.path.isdir(folder)
+    if exists or not origin:
+        for checkout in _upwards(folder):
+            if git_dir := _common_git_dir(checkout):
+                root = os.path.dirname(git_dir) if os.path.basename(git_dir) == ".git" else checkout
+                return Place(root, checkout, _origin(git_dir), in_git=True)
+    return Place(folder if exists else _without_worktree(folder), folder, normal_origin(origin))
+
+
+def normal_origin(url: str) -> str:
+    """One spelling for the SSH and HTTPS addresses of a repository, without any credentials."""
+    url = url.strip().rstrip("/").removesuffix(".git").removeprefix("file://")
+    if not url or url.startswith("/"):
+        return url
+    _, has_scheme, rest = url.rpartition("://")
+    rest = rest.rpartition("@")[2]
+    host, _, path = rest.partition("/" if has_scheme else ":")
+    return f"{host.partition(':')[0]}/{path.lstrip('/')}".lower()
+
+
+def _upwards(folder: str) -> list[str]:
+    parts = folder.split("/")
+    return [path for end in range(len(parts), 0, -1) if (path := "/".join(parts[:end]))]
+
+
+def _without_worktree(folder: str) -> str:
+    for marker in WORKTREE_FOLDERS:
+        folder = folder.partition(marker)[0]
+    return folder
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _common_git_dir(checkout: str) -> str:
+    entry = os.path.join(checkout, ".git")
+    if os.path.isdir(entry):
+        return entry
+    pointer = _read(entry)
+    if not pointer.startswith("gitdir:"):
+        return ""
+    git_dir = os.path.join(checkout, pointer.removeprefix("gitdir:").strip())
+    return os.path.realpath(os.path.join(git_dir, _read(os.path.join(git_dir, "commondir"))))
+
+
+def _origin(git_dir: str) -> str:
+    in_origin = False
+    for line in _read(os.path.join(git_dir, "config")).splitlines():
+        key, _, value = line.strip().partition("=")
+        if key.startswith("["):
+            in_origin = key == '[remote "origin"]'
+        elif in_origin and key.strip() == "url":
+            url = value.strip().strip('"')
+            relative = url.startswith(".")
+            return normal_origin(os.path.normpath(os.path.join(git_dir, "..", url)) if relative else url)
+    return ""

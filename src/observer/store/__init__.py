@@ -1,0 +1,1 @@
+"""SQLite: the migrations and all SQL."""

@@ -1,0 +1,37 @@
+"""Moments are seconds since the epoch inside, and ISO 8601 in UTC outside."""
+
+import time
+from datetime import UTC, datetime
+
+HOUR = 3600
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+
+
+def parse(stamp: str) -> float:
+    moment = datetime.fromisoformat(stamp)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def iso(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
+
+
+def iso_or_none(at: float | None) -> str | None:
+    return iso(at) if at else None
+
+
+def start_of_day(at: float) -> float:
+    return datetime.fromtimestamp(at).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+
+
+def ago(stamp: str | None) -> str:
+    if not stamp:
+        return "never"
+    seconds = time.time() - parse(stamp)
+    if seconds > 30 * DAY or seconds < -60:
+        return stamp[:10]
+    for unit, name in ((DAY, "d"), (HOUR, "h"), (60, "min")):
+        if seconds >= unit:
+            return f"{int(seconds // unit)} {name} ago"
+    return "just now"
