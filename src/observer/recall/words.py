@@ -1,0 +1,65 @@
+"""Text as words. The hook, the search index and duplicate checks all split it here, so they agree."""
+
+# Words that say nothing about a topic. Negations are among them: words only shortlist, they never decide.
+_COMMON = """
+a about above actually add added after again all already also always am an and any anything are aren as ask at
+avoid back be because been before being better both but by call called can cannot change changed changes check
+code could create d did didn do does doesn doing don done each else ensure etc even ever every everything file
+files find first fix for from get give go going good got had has have he help her here him his how i if in
+instead into is isn it its just keep know let lets like ll look looks m made make making many may maybe me might
+more most much must my need needs never new next no not now of off ok okay on once one only or other our out over
+own please prefer project put rather re really repo right run running s same say see seem seems set she should
+show since so some something start still such sure t take tell than thanks that the their them then there these
+they thing things think this those though through to too try two under up update us use used user uses using ve
+very via want was way we well were what when where whether which while who why will with without won work working
+works would write yeah yes yet you your
+aber als am auch auf aus bei bitte das dem den der des die du ein eine einen es für ich im immer ist kein keine
+mit nach nicht nie nur oder sind statt und vom von vor wir zu zum zur
+bir bu et həmişə ilə üçün və con de del el en la las los para por que un una y
+"""
+COMMON = frozenset(_COMMON.split())
+_SEPARATORS = dict.fromkeys([code for code in range(128) if not chr(code).isalnum()], " ")
+_SUFFIXES = ("ations", "ation", "ments", "ment", "ings", "ing", "ies", "ied", "ers", "er", "es", "ed", "ly", "s", "e", "y")
+
+
+def normal(text: str) -> str:
+    """What must be equal for two lessons to merge: case, spacing and quotation marks do not count."""
+    marks = dict.fromkeys(map(ord, "`\"'‘’“”„«»"))
+    stripped = (word.rstrip(".,;:!。，！") or word for word in text.translate(marks).split())
+    # Options keep their case: `git branch -d` and `-D` are different advice.
+    return " ".join(word if word.startswith("-") else word.casefold() for word in stripped)
+
+
+def stems(text: str, *, single_characters: bool = False) -> list[str]:
+    return [_stem(word) for word in _split(text, single_characters)]
+
+
+def terms(text: str) -> list[str]:
+    """The stems that carry a topic."""
+    return [_stem(word) for word in _split(text, False) if word not in COMMON and not (len(word) < 2 and word.isascii())]
+
+
+def _stem(word: str) -> str:
+    if len(word) > 3 and word.endswith(_SUFFIXES) and not word.endswith("ss"):
+        for suffix in _SUFFIXES:
+            if word.endswith(suffix) and len(word) - len(suffix) >= 3:
+                word = word[: -len(suffix)]
+                break
+    return word[:-1] if len(word) > 3 and word[-1] == word[-2] and word[-1].isalpha() else word
+
+
+def _is_unspaced(character: str) -> bool:
+    return "\u3040" <= character <= "\u9fff" or "\uac00" <= character <= "\ud7af" or "\u0e00" <= character <= "\u0e7f"
+
+
+def _split(text: str, single_characters: bool) -> list[str]:
+    text = text.replace("İ", "i").lower().translate(_SEPARATORS)
+    if text.isascii():
+        return text.split()
+    # Chinese and Japanese have no spaces, so each pair of neighbouring characters is a word.
+    spaced = "".join(c if c.isalnum() and not _is_unspaced(c) else " " for c in text).split()
+    for run in "".join(c if _is_unspaced(c) else " " for c in text).split():
+        spaced += [run[index : index + 2] for index in range(max(1, len(run) - 1))]
+        if single_characters and len(run) > 1:
+            spaced.append(run[-1])
+    return spaced

@@ -1,0 +1,174 @@
+"""The connection: transactions, upgrades, and SQLite's errors in words that people can act on."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from observer.config.paths import Home
+from observer.errors import ObserverError
+from observer.store.migrations import MIGRATIONS
+
+BUSY_SECS = 60
+
+
+class Database:
+    def __init__(self, home: Home, *, scratch: bool = False) -> None:
+        """A scratch database is a temporary copy: nothing done to it lasts."""
+        home.create()
+        if not home.database.exists():
+            home.database.touch(mode=0o600)
+        self._home = home
+        with self._explained():
+            self._connection = sqlite3.connect(home.database, timeout=BUSY_SECS, isolation_level=None)
+            try:
+                self._upgrade()
+            except BaseException:
+                self._connection.close()
+                raise
+            if scratch:
+                with closing(self._connection) as original:
+                    self._connection = sqlite3.connect("", isolation_level=None)
+                    original.backup(self._connection)
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def rows(self, sql: str, *values: Any) -> list[Any]:
+        try:
+            return self._connection.execute(sql, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._explain(error) from error
+
+    def value(self, sql: str, *values: Any) -> Any:
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
+    def stream(self, sql: str, *values: Any) -> Iterator[Any]:
+        with self._explained():
+            yield from self._connection.execute(sql, values)
+
+    def run(self, sql: str, *values: Any) -> int:
+        return self.run_many(sql, [values])
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> int:
+        try:
+            return self._connection.executemany(sql, rows).rowcount
+        except sqlite3.DatabaseError as error:
+            raise self._explain(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._connection.in_transaction:
+            yield
+            return
+        # IMMEDIATE: a reader that later wants to write would fail at once instead of waiting its turn.
+        self.rows("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.rows("COMMIT")
+        finally:
+            self._connection.rollback()
+
+    def check(self) -> None:
+        if self.value("PRAGMA quick_check(1)") != "ok":
+            raise self._damaged()
+
+    def scrub(self) -> None:
+        """Leave no trace of deleted rows in the search index, freed pages or the write-ahead log."""
+        self.rows("INSERT INTO lesson_words (lesson_words) VALUES ('rebuild')")
+        self.rows("VACUUM")
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise ObserverError(
+                "Another program is reading the database, so its log still holds deleted text. "
+                "Close that program and run this again."
+            )
+
+    def _upgrade(self) -> None:
+        if self._format() == len(MIGRATIONS):
+            return
+        self._use_wal()
+        with self.transaction():
+            current = self._format()  # another process may have been first
+            if 0 < current < len(MIGRATIONS):
+                self._back_up(self._home.backups / f"observer-format-{current}.db")
+            for script in MIGRATIONS[current:]:
+                statement = ""
+                # Not executescript: it commits first, and a migration must commit with its number.
+                for line in script.splitlines(keepends=True):
+                    statement += line
+                    if sqlite3.complete_statement(statement):
+                        self._connection.execute(statement)
+                        statement = ""
+            self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _use_wal(self) -> None:
+        # SQLite does not wait for this pragma's lock, and several first runs can start together.
+        for _ in range(BUSY_SECS * 20):
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+                time.sleep(0.05)
+
+    def _format(self) -> int:
+        current: int = self.value("PRAGMA user_version")
+        if current > len(MIGRATIONS):
+            raise ObserverError(
+                f"{self._home.database} was written by a newer version of observer (format {current}; this one "
+                f"reads up to {len(MIGRATIONS)}). Upgrade observer. The database was not changed."
+            )
+        return current
+
+    def _back_up(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_suffix(".tmp")
+        partial.unlink(missing_ok=True)
+        with closing(sqlite3.connect(self._home.database)) as source, closing(sqlite3.connect(partial)) as copy:
+            source.backup(copy)
+        partial.replace(path)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise self._explain(error) from error
+
+    def _explain(self, error: sqlite3.DatabaseError) -> Exception:
+        path, name = self._home.database, getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return self._damaged()
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            return ObserverError(f"Cannot write {path}: the disk is full or failing. Free some disk space, then try again.")
+        if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
+            return ObserverError(f"Cannot open {path} for writing. Check its permissions and the free disk space.")
+        if name.startswith("SQLITE_BUSY"):
+            return ObserverError(f"Another program has held {path} for {BUSY_SECS} s. Close it, then try again.")
+        return error
+
+    def _damaged(self) -> ObserverError:
+        return ObserverError(
+            f"The database {self._home.database} is damaged. Stop the daemon and restore it from a backup; or move "
+            f"it aside, then run `observer import {self._home.instincts}` and `observer scan` to rebuild it."
+        )
+
+
+class Table:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+
+def listed(values: Iterable[object]) -> str:
+    """A JSON array for `IN (SELECT value FROM json_each(?))`, which has no limit on its length."""
+    return msgspec.json.encode(list(values)).decode()

@@ -1,0 +1,134 @@
+"""Events, each stored once, and how far curation has come with them."""
+
+from collections.abc import Iterable, Iterator
+
+from observer.model import Event, EventKind, Progress
+from observer.store.database import Table, listed
+from observer.store.projects import ENABLED
+from observer.store.sessions import Session
+
+_SELECT = """
+SELECT events.key, sessions.key, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
+       expected_cost, actual_cost, secondhand, progress, strikes
+FROM events JOIN sessions ON sessions.id = session_id
+"""
+# A call is stored when it starts. Its result completes it, and makes it news for the curator.
+_INSERT = """
+INSERT INTO events (key, session_id, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
+                    expected_cost, actual_cost, secondhand, progress, read_at)
+VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)
+ON CONFLICT (key) DO UPDATE SET
+    outcome = excluded.outcome, output = excluded.output, exit_code = excluded.exit_code,
+    duration_ms = excluded.duration_ms, progress = excluded.progress
+WHERE outcome = 'running' AND excluded.outcome != 'running'
+"""
+_IN = "IN (SELECT value FROM json_each(?))"
+
+
+class Events(Table):
+    def add(self, session: Session, events: list[Event], progress: Progress, now: float) -> int:
+        """Store what is new or newly complete, and say how many that was."""
+        buried = self.buried(event.key for event in events)
+        stage, done, read_at = int(progress), int(Progress.DONE), int(now)
+        changed = self._db.run_many(
+            _INSERT,
+            [
+                (e.key, session.id, e.kind, e.at, e.text, e.tool, e.outcome, e.output, e.exit_code, e.duration_ms,
+                 e.tokens, e.expected_cost, e.actual_cost, int(e.secondhand),
+                 stage if e.kind in ("user", "command") else done, read_at)
+                for e in events
+                if e.key not in buried
+            ],
+        )  # fmt: skip
+        secondhand = session.has_secondhand or any(event.secondhand for event in events)
+        if changed:
+            times = [event.at for event in events]
+            self._db.run(
+                "UPDATE sessions SET started_at = min(started_at, ?), last_at = max(last_at, ?), grown_at = ?, "
+                "has_secondhand = ?, measured = 0 WHERE id = ?",
+                *(min(times), max(times), now, secondhand, session.id),
+            )
+        if changed and secondhand:
+            self._drop_secondhand_twins(session)
+        return changed
+
+    def rename(self, old_key: int, new_key: int) -> None:
+        """An event turned out to be one that has a stronger identity, which may be stored already."""
+        if not self.buried([new_key]):
+            self._db.run("UPDATE OR IGNORE events SET key = ? WHERE key = ?", new_key, old_key)
+        self._db.run("UPDATE evidence SET event_key = ? WHERE event_key = ?", new_key, old_key)
+        self._db.run("DELETE FROM events WHERE key = ?", old_key)
+        if self.buried([old_key]) and not self._db.value("SELECT 1 FROM events WHERE key = ?", new_key):
+            self.bury([new_key])
+        self.bury([old_key])
+
+    def of_session(self, session: Session) -> list[Event]:
+        return list(self._select("session_id = ? ORDER BY at, events.id", session.id))
+
+    def of_kind(self, kind: EventKind, project_id: str | None, containing: str = "") -> Iterator[Event]:
+        """Oldest first; of all projects for None."""
+        scope, values = ("project_id = ? AND", [project_id]) if project_id else ("", [])
+        return self._select(f"{scope} kind = ? AND instr(text, ?) ORDER BY at, events.id", *values, kind, containing)
+
+    def recent(self, kind: EventKind, project_id: str, sessions: int) -> list[Event]:
+        latest = "SELECT id FROM sessions WHERE project_id = ? ORDER BY last_at DESC LIMIT ?"
+        return list(self._select(f"session_id IN ({latest}) AND kind = ? ORDER BY at, events.id", project_id, sessions, kind))
+
+    def counts(self) -> list[tuple[str, int, bool, int]]:
+        """Kind, progress, whether the project is disabled, and how many such events there are."""
+        return self._db.rows(
+            f"SELECT kind, progress, session_id IN (SELECT id FROM sessions WHERE project_id IN "
+            f"(SELECT id FROM projects WHERE {ENABLED} IS 0)), sum(count) FROM tallies GROUP BY 1, 2, 3"
+        )
+
+    def count(self, sessions: list[Session]) -> int:
+        return int(self._db.value(f"SELECT count(*) FROM events WHERE session_id {_IN}", listed(s.id for s in sessions)))
+
+    def advance(self, events: list[Event], progress: Progress) -> None:
+        # The outcome is compared because a result may have arrived while the curator was at work.
+        sql = "UPDATE events SET progress = ?, strikes = 0 WHERE key = ? AND outcome = ?"
+        self._db.run_many(sql, [(int(progress), event.key, event.outcome) for event in events])
+
+    def strike(self, events: list[Event]) -> None:
+        self._db.run(f"UPDATE events SET strikes = strikes + 1 WHERE key {_IN}", listed(e.key for e in events))
+
+    def restage(self, sessions: list[Session], stages: Iterable[Progress], progress: Progress) -> int:
+        return self._db.run(
+            f"UPDATE events SET progress = ? WHERE session_id {_IN} AND progress {_IN}",
+            *(int(progress), listed(session.id for session in sessions), listed(stages)),
+        )
+
+    def expire(self, read_before: float) -> int:
+        """Remove old events, except in sessions that a curator has yet to finish."""
+        unfinished = listed([Progress.HELD, Progress.NEW, Progress.SET_ASIDE])
+        return self._erase(
+            f"read_at < ? AND session_id NOT IN (SELECT session_id FROM tallies WHERE count AND progress {_IN})",
+            *(read_before, unfinished),
+        )
+
+    def erase_sessions(self, sessions: list[Session]) -> int:
+        return self._erase(f"session_id {_IN}", listed(session.id for session in sessions))
+
+    def erase(self, keys: list[int], containing: list[str]) -> int:
+        self.bury(keys)
+        return self._erase(
+            f"key {_IN} OR EXISTS (SELECT 1 FROM json_each(?) WHERE instr(text, value) OR instr(output, value))",
+            *(listed(keys), listed(containing)),
+        )
+
+    def bury(self, keys: Iterable[int]) -> None:
+        self._db.run("INSERT OR IGNORE INTO tombstones SELECT value FROM json_each(?)", listed(keys))
+
+    def buried(self, keys: Iterable[int]) -> set[int]:
+        return set(self._db.column("SELECT tombstones.key FROM json_each(?) CROSS JOIN tombstones ON tombstones.key = value", listed(keys)))
+
+    def _erase(self, condition: str, *values: object) -> int:
+        self._db.run(f"INSERT OR IGNORE INTO tombstones SELECT key FROM events WHERE {condition}", *values)
+        return self._db.run(f"DELETE FROM events WHERE {condition}", *values)
+
+    def _drop_secondhand_twins(self, session: Session) -> None:
+        firsthand = "SELECT kind, text FROM events WHERE session_id = ? AND NOT secondhand"
+        self._erase(f"session_id = ? AND secondhand AND (kind, text) IN ({firsthand})", session.id, session.id)
+
+    def _select(self, condition: str, *values: object) -> Iterator[Event]:
+        return (Event(*row) for row in self._db.stream(f"{_SELECT} WHERE {condition}", *values))

@@ -1,0 +1,79 @@
+"""How far each file has been read."""
+
+import msgspec
+from msgspec import Struct
+
+from observer.store.database import Table, listed
+
+
+class FileRecord(Struct):
+    path: str
+    inode: int = 0
+    size: int = -1
+    mtime_ns: int = 0
+    agent: str = ""
+    skipped_lines: int = 0
+    barren_bytes: int = 0  # read since the last event: how a change of format looks
+    problem: str = ""
+    passed_over: list[tuple[str, str]] = []  # folders and origins of the projects that we may not read
+    sessions: list[str] = []
+    position: bytes = b""  # the tailer's own
+
+
+class Files(Table):
+    def get(self, path: str) -> FileRecord | None:
+        return next(iter(self._select("path = ?", path)), None)
+
+    def with_inode(self, inode: int) -> list[FileRecord]:
+        return self._select("inode = ?", inode)
+
+    def stamps(self) -> dict[str, tuple[int, int, int]]:
+        """What tells an unchanged file."""
+        return {row[0]: row[1:] for row in self._db.rows("SELECT path, inode, size, mtime_ns FROM files")}
+
+    def passed_over(self) -> dict[str, list[tuple[str, str]]]:
+        rows = self._db.rows("SELECT path, passed_over FROM files WHERE passed_over != '[]'")
+        return {path: [tuple(place) for place in msgspec.json.decode(places)] for path, places in rows}
+
+    def problems(self) -> dict[str, str]:
+        return dict(self._db.rows("SELECT path, problem FROM files WHERE problem != '' ORDER BY path"))
+
+    def sessions(self, paths: list[str]) -> list[str]:
+        return self._db.column(
+            "SELECT DISTINCT session.value FROM files, json_each(files.sessions) AS session "
+            "WHERE files.path IN (SELECT value FROM json_each(?))",
+            listed(paths),
+        )
+
+    def by_agent(self, barren_from: int) -> list[tuple[str, int, int, int]]:
+        """Each agent with its files, their skipped lines, and those that grew this much without an event."""
+        return self._db.rows(
+            "SELECT agent, count(*), sum(skipped_lines), sum(barren_bytes >= ?) FROM files "
+            "WHERE agent != '' AND (sessions != '[]' OR passed_over = '[]') GROUP BY agent",
+            barren_from,
+        )
+
+    def save(self, record: FileRecord) -> None:
+        *head, passed_over, sessions, position = msgspec.structs.astuple(record)
+        self._db.run("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?,?)", *head, listed(passed_over), listed(sessions), position)
+
+    def remove(self, path: str) -> None:
+        self._db.run("DELETE FROM files WHERE path = ?", path)
+
+    def clear_positions(self, sessions: list[str]) -> None:
+        """A position holds the text of unfinished calls. Without one, the file is read from its start."""
+        self._db.run(
+            "UPDATE files SET position = x'' WHERE EXISTS (SELECT 1 FROM json_each(files.sessions) "
+            "WHERE value IN (SELECT value FROM json_each(?)))",
+            listed(sessions),
+        )
+
+    def _select(self, condition: str, value: object) -> list[FileRecord]:
+        records = []
+        for *head, passed_over, sessions, position in self._db.rows(f"SELECT * FROM files WHERE {condition}", value):
+            record = FileRecord(*head)
+            record.passed_over = msgspec.json.decode(passed_over, type=list[tuple[str, str]])
+            record.sessions = msgspec.json.decode(sessions)
+            record.position = position
+            records.append(record)
+        return records

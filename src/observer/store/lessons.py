@@ -1,0 +1,172 @@
+"""Lessons, their evidence and their search index."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from observer.errors import ObserverError
+from observer.model import Evidence, Lesson, digest
+from observer.recall import words
+from observer.store.database import Table, listed
+
+_IN = "IN (SELECT value FROM json_each(?))"
+_decode = msgspec.json.Decoder(Lesson).decode
+_ORDERS = {
+    "confidence": "confidence DESC, number DESC",
+    "review": "sessions DESC, confirmed DESC, confidence DESC, number",
+    "newest": "number DESC",
+}
+
+
+class Filter(Struct, kw_only=True):
+    statuses: Sequence[str] = ()
+    kinds: Sequence[str] = ()
+    projects: Sequence[str | None] | None = None  # None in the list stands for the global lessons
+    in_review: bool = False
+    search: str = ""
+
+    def sql(self) -> tuple[str, list[object]]:
+        conditions: dict[str, object] = {}
+        if self.statuses:
+            conditions[f"status {_IN}"] = listed(self.statuses)
+        if self.kinds:
+            conditions[f"kind {_IN}"] = listed(self.kinds)
+        if self.projects is not None:
+            conditions[f"coalesce(project_id, '') {_IN}"] = listed(project or "" for project in self.projects)
+        if self.search:
+            stems = words.terms(self.search) or words.stems(self.search)
+            query = " ".join(f'"{stem}"*' for stem in stems) or '""'
+            conditions["number IN (SELECT rowid FROM lesson_words WHERE words MATCH ?)"] = query
+        return " AND ".join([*conditions, "in_review" if self.in_review else "true"]), list(conditions.values())
+
+
+def wording_key(text: str) -> int:
+    return digest("wording", words.normal(text))
+
+
+class Lessons(Table):
+    def get(self, lesson_id: str) -> Lesson | None:
+        body = self._db.value("SELECT body FROM lessons WHERE id = ?", lesson_id)
+        return _decode(body) if body else None
+
+    def named(self, name: str) -> Lesson:
+        """The lesson with this id, or with the only id that starts so."""
+        found = self._select("substr(id, 1, ?) = ? LIMIT 5", len(name), name.lower()) if name else []
+        if len(found) > 1:
+            raise ObserverError(f"{name} could be {' or '.join(one.id for one in found)}. Type more of the id.")
+        if not found:
+            raise ObserverError(f"No lesson has the id {name}. `observer list --all` shows the ids.")
+        return found[0]
+
+    def several(self, ids: Iterable[str]) -> list[Lesson]:
+        return self._select(f"id {_IN} ORDER BY number", listed(ids))
+
+    def find(
+        self, where: Filter, order: Literal["confidence", "review", "newest"] = "confidence", limit: int = -1, offset: int = 0
+    ) -> list[Lesson]:
+        condition, values = where.sql()
+        return self._select(f"{condition} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?", *values, limit, offset)
+
+    def count(self, where: Filter) -> int:
+        condition, values = where.sql()
+        return int(self._db.value(f"SELECT count(*) FROM lessons WHERE {condition}", *values))
+
+    def count_by_status(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT status, count(*) FROM lessons GROUP BY status"))
+
+    def in_review_by_project(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT coalesce(project_id, ''), count(*) FROM lessons WHERE in_review GROUP BY 1"))
+
+    def worded(self, text: str) -> list[Lesson]:
+        """Those of any project that have, or once had, this text."""
+        return self._select("id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number", wording_key(text))
+
+    def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
+        """The closest by shared words. Opposites are close too, so this only ever shortlists."""
+        query = " OR ".join(f'"{term[:5]}"*' for term in list(dict.fromkeys(words.terms(text)))[:60])
+        condition, values = where.sql()
+        rows = self._db.column(
+            "SELECT body FROM lesson_words CROSS JOIN lessons ON number = lesson_words.rowid "
+            f"WHERE words MATCH ? AND {condition} ORDER BY rank LIMIT ?",
+            *(query or '""', *values, limit),
+        )
+        return list(map(_decode, rows))
+
+    def save(self, lesson: Lesson) -> None:
+        lesson.version += 1
+        number = self._db.value(
+            "INSERT INTO lessons (id, project_id, kind, status, in_review, confidence, unpublished, body) "
+            "VALUES (?, ?, ?, ?, ?, ?, 1, ?) ON CONFLICT (id) DO UPDATE SET project_id = excluded.project_id, "
+            "kind = excluded.kind, status = excluded.status, in_review = excluded.in_review, "
+            "confidence = excluded.confidence, unpublished = 1, body = excluded.body RETURNING number",
+            *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
+            msgspec.json.encode(lesson),
+        )
+        searched = [lesson.text, lesson.english, lesson.trigger, lesson.question, lesson.why, *lesson.keywords]
+        indexed = " ".join(words.stems(" ".join(searched), single_characters=True))
+        self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
+        self.add_wording(lesson.id, lesson.text)
+
+    def add_wording(self, lesson_id: str, text: str) -> None:
+        self._db.run("INSERT OR IGNORE INTO wordings VALUES (?, ?)", wording_key(text), lesson_id)
+
+    def wording_keys(self, lesson_id: str) -> list[int]:
+        return self._db.column("SELECT key FROM wordings WHERE lesson_id = ?", lesson_id)
+
+    def remove(self, lesson_id: str) -> None:
+        self._db.run("DELETE FROM lesson_words WHERE rowid = (SELECT number FROM lessons WHERE id = ?)", lesson_id)
+        self._db.run("DELETE FROM lessons WHERE id = ?", lesson_id)
+        for table in ("wordings", "evidence", "history", "sightings"):
+            self._db.run(f"DELETE FROM {table} WHERE lesson_id = ?", lesson_id)
+
+    def unpublished(self) -> list[Lesson]:
+        """Those whose files and snapshot have yet to follow a change."""
+        return self._select("unpublished")
+
+    def mark_published(self) -> None:
+        self._db.run("UPDATE lessons SET unpublished = 0 WHERE unpublished")
+
+    def evidence(self, lesson_id: str) -> list[Evidence]:
+        rows = self._db.rows("SELECT * FROM evidence WHERE lesson_id = ? ORDER BY at, rowid", lesson_id)
+        return [Evidence(*row[1:]) for row in rows]
+
+    def add_evidence(self, lesson_id: str, evidence: list[Evidence]) -> None:
+        rows = [(lesson_id, *msgspec.structs.astuple(item)) for item in evidence]
+        self._db.run_many("INSERT OR IGNORE INTO evidence VALUES (?,?,?,?,?,?,?,?,?)", rows)
+        self._rank([lesson_id])
+
+    def mark_confirmed(self, event_keys: list[int]) -> None:
+        sql = f"UPDATE evidence SET confirmed = 1 WHERE event_key {_IN} RETURNING lesson_id"
+        self._rank(self._db.column(sql, listed(event_keys)))
+
+    def remove_evidence(self, sessions: list[str]) -> None:
+        sql = f"DELETE FROM evidence WHERE session {_IN} RETURNING lesson_id"
+        self._rank(self._db.column(sql, listed(sessions)))
+
+    def blank_context(self, containing: list[str]) -> None:
+        """Take forgotten text out of the exchanges that other lessons show around their quotes."""
+        for text in containing:
+            self._db.run(
+                "UPDATE evidence SET message = replace(message, ?, '…'), before = replace(before, ?, '…') "
+                "WHERE NOT instr(quote, ?)",
+                *(text, text, text),
+            )
+
+    def taught_in(self, sessions: list[str]) -> list[Lesson]:
+        return self._select(f"id IN (SELECT lesson_id FROM evidence WHERE session {_IN}) ORDER BY number", listed(sessions))
+
+    def quoted_events(self, where: Filter) -> set[int]:
+        condition, values = where.sql()
+        return set(self._db.column(f"SELECT event_key FROM evidence JOIN lessons ON id = lesson_id WHERE {condition}", *values))
+
+    def _rank(self, ids: list[str]) -> None:
+        self._db.run(
+            "UPDATE lessons SET (sessions, confirmed) = (SELECT count(DISTINCT nullif(session, '')), "
+            f"coalesce(max(evidence.confirmed), 0) FROM evidence WHERE lesson_id = lessons.id) WHERE id {_IN}",
+            listed(ids),
+        )
+
+    def _select(self, condition: str, *values: object) -> list[Lesson]:
+        return list(map(_decode, self._db.column(f"SELECT body FROM lessons WHERE {condition}", *values)))

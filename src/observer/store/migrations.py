@@ -1,0 +1,107 @@
+"""The database's formats, in order. A released migration is never edited: add the next one."""
+
+FORMAT_1 = """
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE projects (id TEXT PRIMARY KEY, path TEXT NOT NULL, enabled INTEGER, vanished INTEGER NOT NULL);
+CREATE TABLE project_keys (key TEXT PRIMARY KEY, project_id TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE files (
+    path TEXT PRIMARY KEY, inode INTEGER NOT NULL, size INTEGER NOT NULL, mtime_ns INTEGER NOT NULL,
+    agent TEXT NOT NULL, skipped_lines INTEGER NOT NULL, barren_bytes INTEGER NOT NULL, problem TEXT NOT NULL,
+    passed_over TEXT NOT NULL, sessions TEXT NOT NULL, position BLOB NOT NULL
+);
+CREATE INDEX files_by_inode ON files (inode);
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, agent TEXT NOT NULL, project_id TEXT NOT NULL,
+    started_at REAL NOT NULL, last_at REAL NOT NULL, grown_at REAL NOT NULL,
+    has_secondhand INTEGER NOT NULL DEFAULT 0, measured INTEGER NOT NULL DEFAULT 0,
+    messages INTEGER NOT NULL DEFAULT 0, commands INTEGER NOT NULL DEFAULT 0,
+    corrections INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX sessions_by_project ON sessions (project_id, last_at);
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY, key INTEGER NOT NULL UNIQUE, session_id INTEGER NOT NULL, kind TEXT NOT NULL,
+    at REAL NOT NULL, text TEXT NOT NULL, tool TEXT NOT NULL, outcome TEXT NOT NULL, output TEXT NOT NULL,
+    exit_code INTEGER, duration_ms INTEGER, tokens INTEGER NOT NULL, expected_cost REAL, actual_cost REAL,
+    secondhand INTEGER NOT NULL, progress INTEGER NOT NULL, strikes INTEGER NOT NULL DEFAULT 0,
+    read_at INTEGER NOT NULL
+);
+CREATE INDEX events_by_session ON events (session_id);
+
+-- Identities of what was forgotten or aged out, so that reading a file again does not bring it back.
+CREATE TABLE tombstones (key INTEGER PRIMARY KEY);
+
+-- Counts of messages and commands, kept by triggers, so that status never walks the events.
+CREATE TABLE tallies (
+    session_id INTEGER, kind TEXT, progress INTEGER, count INTEGER NOT NULL,
+    PRIMARY KEY (session_id, kind, progress)
+) WITHOUT ROWID;
+CREATE TRIGGER tally_insert AFTER INSERT ON events WHEN new.kind = 'user' OR new.kind = 'command' BEGIN
+    INSERT INTO tallies VALUES (new.session_id, new.kind, new.progress, 1)
+        ON CONFLICT DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER tally_update AFTER UPDATE OF progress ON events
+WHEN new.kind = 'user' OR new.kind = 'command' BEGIN
+    UPDATE tallies SET count = count - 1
+        WHERE session_id = old.session_id AND kind = old.kind AND progress = old.progress;
+    INSERT INTO tallies VALUES (new.session_id, new.kind, new.progress, 1)
+        ON CONFLICT DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER tally_delete AFTER DELETE ON events BEGIN
+    UPDATE tallies SET count = count - 1
+        WHERE session_id = old.session_id AND kind = old.kind AND progress = old.progress;
+END;
+
+-- `body` is the whole lesson as JSON; the other columns repeat what queries filter and sort on.
+CREATE TABLE lessons (
+    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, project_id TEXT, kind TEXT NOT NULL,
+    status TEXT NOT NULL, in_review INTEGER NOT NULL, confidence REAL NOT NULL,
+    sessions INTEGER NOT NULL DEFAULT 0, confirmed INTEGER NOT NULL DEFAULT 0,
+    unpublished INTEGER NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX lessons_by_status ON lessons (status, project_id);
+CREATE INDEX lessons_in_review ON lessons (project_id) WHERE in_review;
+CREATE INDEX lessons_unpublished ON lessons (id) WHERE unpublished;
+CREATE VIRTUAL TABLE lesson_words USING fts5 (words, tokenize = 'unicode61 remove_diacritics 2');
+
+-- Every wording that a lesson has had, so that an edited lesson is not proposed again in its old words.
+CREATE TABLE wordings (key INTEGER, lesson_id TEXT, PRIMARY KEY (key, lesson_id)) WITHOUT ROWID;
+
+CREATE TABLE evidence (
+    lesson_id TEXT NOT NULL, quote TEXT NOT NULL, role TEXT NOT NULL, session TEXT NOT NULL, at REAL NOT NULL,
+    message TEXT NOT NULL, before TEXT NOT NULL, event_key INTEGER, confirmed INTEGER NOT NULL,
+    UNIQUE (lesson_id, session, at, quote)
+);
+CREATE INDEX evidence_by_event ON evidence (event_key);
+
+-- The lines of one action share a `batch`. `undo` holds what the lesson and its files were before it.
+CREATE TABLE history (
+    id INTEGER PRIMARY KEY, lesson_id TEXT NOT NULL, at REAL NOT NULL, action TEXT NOT NULL,
+    actor TEXT NOT NULL, cause TEXT NOT NULL, status TEXT NOT NULL, confidence REAL NOT NULL,
+    batch TEXT, undo BLOB
+);
+CREATE INDEX history_by_lesson ON history (lesson_id);
+CREATE INDEX history_by_batch ON history (batch);
+
+CREATE TABLE sightings (
+    lesson_id TEXT, session TEXT, what TEXT, at REAL NOT NULL, PRIMARY KEY (lesson_id, what, session)
+) WITHOUT ROWID;
+
+-- Files that we wrote for lessons: instincts, skills, shared lessons and marked blocks.
+CREATE TABLE outputs (
+    path TEXT PRIMARY KEY, kind TEXT NOT NULL, owner TEXT NOT NULL, digest INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX outputs_by_owner ON outputs (owner);
+
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY, at REAL NOT NULL, backend TEXT NOT NULL, model TEXT NOT NULL,
+    events INTEGER NOT NULL, input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost_usd REAL,
+    queued INTEGER NOT NULL, dropped INTEGER NOT NULL, error TEXT
+);
+CREATE INDEX calls_by_time ON calls (at);
+"""
+
+MIGRATIONS = [FORMAT_1]

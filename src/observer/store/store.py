@@ -1,0 +1,39 @@
+"""One handle on everything that is stored. Each thread opens its own."""
+
+from typing import Self
+
+from observer.config.paths import Home
+from observer.store.calls import Calls
+from observer.store.database import Database
+from observer.store.events import Events
+from observer.store.files import Files
+from observer.store.history import History
+from observer.store.lessons import Lessons
+from observer.store.meta import Meta
+from observer.store.outputs import Outputs
+from observer.store.projects import Projects
+from observer.store.sessions import Sessions
+from observer.store.sightings import Sightings
+
+
+class Store:
+    def __init__(self, home: Home, *, scratch: bool = False) -> None:
+        self.home = home
+        self.database = database = Database(home, scratch=scratch)
+        self.transaction = database.transaction
+        self.calls = Calls(database)
+        self.events = Events(database)
+        self.files = Files(database)
+        self.history = History(database)
+        self.lessons = Lessons(database)
+        self.meta = Meta(database)
+        self.outputs = Outputs(database)
+        self.projects = Projects(database)
+        self.sessions = Sessions(database)
+        self.sightings = Sightings(database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
