@@ -1,0 +1,26 @@
+"""The hook's process: one request on stdin, at most one reply on stdout, and always exit 0."""
+
+import _signal
+import os
+import sys
+
+from observer.recall import plain_json
+from observer.recall.visit import Visit
+
+DEADLINE_SECS = 2
+
+
+def main(home: str, agent: str) -> None:
+    # Nothing may hold up the agent: not a stdin that stays open, nor a stalled disk.
+    _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))
+    _signal.alarm(DEADLINE_SECS)
+    try:
+        request = plain_json.loads(sys.stdin.buffer.read().decode(errors="replace"))
+        visit = Visit(home, agent, request)
+        if reply := visit.reply():
+            sys.stdout.buffer.write(plain_json.dumps(reply).encode(errors="replace"))
+            sys.stdout.buffer.flush()
+        visit.record()
+    finally:
+        # Errors end here too. `observer doctor` runs the hook and reports one that stays silent.
+        os._exit(0)
