@@ -52,6 +52,10 @@ class Events(Table):
             self._drop_secondhand_twins(session)
         return changed
 
+    def any_unknown(self, events: list[Event]) -> bool:
+        sql = "SELECT (SELECT 1 FROM events WHERE key = ?) OR (SELECT 1 FROM tombstones WHERE key = ?)"
+        return any(not self._db.value(sql, event.key, event.key) for event in events)
+
     def rename(self, old_key: int, new_key: int) -> None:
         """An event turned out to be one that has a stronger identity, which may be stored already."""
         if not self.buried([new_key]):

@@ -1,0 +1,49 @@
+"""Finds the files to read."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from observer.config.paths import Home
+from observer.config.settings import Settings
+from observer.sources.formats import READERS
+
+# Kept beside transcripts by the clients, or by git, and never transcripts themselves.
+_OTHER_FOLDERS = frozenset(["tool-results", ".git", "node_modules"])
+
+
+class Source(NamedTuple):
+    """A file, or a folder with a glob for the paths in it that count."""
+
+    root: Path
+    glob: str = "*"
+
+    def holds(self, path: str) -> bool:
+        root = str(self.root)
+        inside = path.startswith(root + "/") and _OTHER_FOLDERS.isdisjoint(path[len(root) :].split("/"))
+        return path == root or (inside and self._counts(path))
+
+    def files(self, unreadable: list[OSError]) -> Iterator[str]:
+        if self.root.is_file():
+            yield str(self.root)
+        elif self.root.is_dir():
+            for folder, subfolders, names in os.walk(self.root, onerror=unreadable.append):
+                subfolders[:] = sorted(set(subfolders) - _OTHER_FOLDERS)
+                yield from filter(self._counts, (f"{folder}/{name}" for name in sorted(names)))
+
+    def _counts(self, path: str) -> bool:
+        is_companion = path.endswith(".meta.json") or path.rpartition("/")[2].startswith(".")
+        return not is_companion and (self.glob == "*" or fnmatchcase(path, self.glob))
+
+
+def own_logs(home: Home) -> list[Source]:
+    return [Source(home.rotated_observations), Source(home.observations)]
+
+
+def watched(home: Home, settings: Settings) -> list[Source]:
+    """The agents' own folders, the user's extra sources and our log."""
+    agents = [Source(*folder) for reader in READERS.values() for folder in reader.folders()]
+    extra = [Source(home.root / Path(path).expanduser(), "*.json*") for path in settings.observe.extra_sources]
+    return [*agents, *extra, *own_logs(home)]

@@ -1,0 +1,174 @@
+"""Brings files into the store. Events and the position behind them commit together."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from observer.config.settings import Settings
+from observer.errors import explain
+from observer.model import Event, Progress
+from observer.sources import discovery
+from observer.sources.reader import Batch, Memory
+from observer.sources.scope import Scope
+from observer.sources.tailer import Piece, Tail, UnknownFormat
+from observer.store.files import FileRecord
+from observer.store.store import Store
+
+
+class Tally(Struct):
+    files: int = 0
+    events: int = 0
+    skipped_lines: int = 0
+    passed_over: int = 0  # files with a project that may not be read
+    unknown: list[str] = []
+    unreadable: list[str] = []
+
+
+def stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino % 2**63, status.st_size, status.st_mtime_ns
+
+
+class Ingester:
+    def __init__(self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[int], None] | None = None) -> None:
+        self._store, self._scope = store, scope
+        self._on_piece = on_piece or (lambda size: None)
+        self._progress = Progress.HELD if settings.curator.backend == "offline" else Progress.NEW
+        self._projects: dict[tuple[str, str], str] = {}
+        self.tally = Tally()
+
+    def changed(self, paths: Iterable[str]) -> dict[str, int]:
+        """The files that are worth opening, with their sizes."""
+        stamps, passed_over = self._store.files.stamps(), self._store.files.passed_over()
+        troubled = self._store.files.problems()
+        sizes = {}
+        for path in paths:
+            try:
+                status = os.stat(path)
+            except FileNotFoundError:
+                continue
+            except OSError:
+                sizes[path] = 0  # reading it records the reason
+                continue
+            if not stat.S_ISREG(status.st_mode):
+                continue
+            if self._scope.skips(path):
+                self.tally.passed_over += 1
+            elif stamps.get(path) != stamp(status) or path in troubled or self._now_allowed(passed_over.get(path, [])):
+                sizes[path] = status.st_size
+            elif path in passed_over:
+                self.tally.passed_over += 1
+        return sizes
+
+    def read(self, path: str) -> None:
+        if self._scope.skips(path):
+            return
+        record = self._store.files.get(path) or FileRecord(path)
+        try:
+            with open(path, "rb", buffering=2**18) as file:
+                status = os.fstat(file.fileno())
+                if not record.position and not record.passed_over:
+                    record = self._moved_here(path, status) or record
+                if self._now_allowed(record.passed_over):
+                    record.position = b""
+                self._follow(Tail(Path(path), file, record.position), record, status)
+        except FileNotFoundError:
+            return
+        except UnknownFormat as error:
+            self._note(record, str(error), self.tally.unknown)
+        except OSError as error:
+            self._note(record, explain(error), self.tally.unreadable)
+
+    def store_batch(self, batch: Batch, agent: str, memory: Memory) -> tuple[list[str], list[tuple[str, str]]]:
+        """Store what may be read. Return those sessions, and the places of the others."""
+        store, now = self._store, time.time()
+        by_session: dict[str, list[Event]] = {}
+        for event in batch.events.values():
+            if event.kind != "edit" or not self._scope.skips(event.text):
+                by_session.setdefault(event.session, []).append(event)
+        stored, barred = [], []
+        for key, events in by_session.items():
+            place = batch.places.get(key) or (memory.folder, memory.origin)
+            if not self._scope.allows(*place):
+                barred.append(place)
+                continue
+            # A fork starts with copies, and a forgotten session has only tombstones: neither is a session yet.
+            if store.sessions.get(key) or store.events.any_unknown(events):
+                session = store.sessions.open(key, agent, self._project_id(place), events[0].at)
+                self.tally.events += store.events.add(session, events, self._progress, now)
+                stored.append(key)
+        for old_key, new_key in batch.renames if stored else ():
+            store.events.rename(old_key, new_key)
+        if batch.sightings:
+            store.sightings.add(batch.sightings)
+            store.sessions.remeasure(sighting.session for sighting in batch.sightings)
+        return stored, barred
+
+    def _follow(self, tail: Tail, record: FileRecord, status: os.stat_result) -> None:
+        if tail.from_start:
+            record = FileRecord(record.path)
+        record.problem, record.inode, record.size = "", stamp(status)[0], -1
+        for piece in tail.pieces(self._scope.allows):
+            with self._store.transaction():
+                self._commit(piece, tail, record, status)
+            self._on_piece(piece.size)
+        if record.size < 0:  # nothing to tell its format by, so far
+            record.inode, record.size, record.mtime_ns = stamp(status)
+            self._store.files.save(record)
+        self.tally.files += 1
+        self.tally.passed_over += bool(record.passed_over)
+
+    def _commit(self, piece: Piece, tail: Tail, record: FileRecord, status: os.stat_result) -> None:
+        position, memory = tail.position, tail.position.memory
+        record.agent = position.agent
+        if piece.last:
+            record.inode, record.size, record.mtime_ns = stamp(status)
+        if memory.folder and not self._scope.allows(memory.folder, memory.origin):
+            record.passed_over = [(memory.folder, memory.origin)]
+        # A transcript may start with a message and name its folder only in the next line.
+        elif memory.folder or piece.batch.places or not piece.batch.events:
+            sessions, barred = self.store_batch(piece.batch, position.agent, memory)
+            record.sessions = list(dict.fromkeys(record.sessions + sessions))
+            record.passed_over = list(dict.fromkeys(record.passed_over + barred))
+            record.skipped_lines += piece.skipped_lines
+            is_barren = not piece.batch.events and not piece.batch.sightings
+            record.barren_bytes = record.barren_bytes + piece.size if is_barren else 0
+            # The open calls of a barred project must not be stored either.
+            if barred:
+                memory.open_calls = {id: call for id, call in memory.open_calls.items() if call.session in record.sessions}
+            record.position = msgspec.json.encode(position)
+            self.tally.skipped_lines += piece.skipped_lines
+        self._store.files.save(record)
+
+    def _project_id(self, place: tuple[str, str]) -> str:
+        if place not in self._projects:
+            self._projects[place] = self._store.projects.ensure(self._scope.place(*place)).id
+        return self._projects[place]
+
+    def _now_allowed(self, places: list[tuple[str, str]]) -> bool:
+        return any(self._scope.allows(*place) for place in places)
+
+    def _moved_here(self, path: str, status: os.stat_result) -> FileRecord | None:
+        for record in self._store.files.with_inode(stamp(status)[0]):
+            if not (os.path.exists(record.path) and os.path.samestat(os.stat(record.path), status)):
+                self._store.files.remove(record.path)
+                record.path = path
+                return record
+        return None
+
+    def _note(self, record: FileRecord, problem: str, listed: list[str]) -> None:
+        listed.append(problem)
+        if record.problem != problem:
+            record.problem = problem
+            self._store.files.save(record)
+
+
+def catch_up(store: Store, settings: Settings) -> None:
+    """Read what the hook has logged, so that reports are right without the daemon."""
+    ingester = Ingester(store, settings, Scope(store, settings))
+    for path in ingester.changed(str(source.root) for source in discovery.own_logs(store.home)):
+        ingester.read(path)

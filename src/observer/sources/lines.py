@@ -1,0 +1,53 @@
+"""Whole lines from a file that someone else is still writing, and what can be saved of a damaged one."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+MAX_LINE_BYTES = 32 * 2**20
+_CHUNK = 2**20
+
+
+def whole_lines(file: BinaryIO) -> Iterator[tuple[bytes | None, int]]:
+    """Each line from the current position, with the offset after it. None stands for one that is too long."""
+    offset = file.tell()
+    while line := file.readline(MAX_LINE_BYTES + 2):
+        start, offset = offset, offset + len(line)
+        if start == 0:
+            line = line.removeprefix(codecs.BOM_UTF8)
+        if line.endswith(b"\n"):
+            yield line, offset
+        elif offset - start > MAX_LINE_BYTES + 1:
+            while not line.endswith(b"\n"):
+                if not (line := file.readline(_CHUNK)):
+                    return
+                offset += len(line)
+            yield None, offset
+        else:
+            # Some files end without a newline. A complete object is a line; anything else is half written.
+            if line.rstrip().endswith(b"}") and salvage(line)[1]:
+                yield line, offset
+            return
+
+
+def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
+    """The objects at the start of a line that has NULs, bad bytes or several of them; and whether that is all."""
+    text = line.replace(b"\0", b"").decode(errors="replace").strip()
+    found = []
+    position = 0
+    while position < len(text):
+        try:
+            record, position = json.JSONDecoder(strict=False).raw_decode(text, position)
+        except (ValueError, RecursionError):
+            break
+        if not isinstance(record, dict):
+            return found, False
+        found.append(record)
+        position += text.startswith(" ", position)
+    return found, bool(found) and position == len(text)
+
+
+def encode(record: object) -> bytes:
+    """Clients cut text in the middle of an emoji, and strict decoders refuse the half that is left."""
+    return json.dumps(record, ensure_ascii=False).encode(errors="replace")

@@ -1,0 +1,57 @@
+"""Judges a command by its output, and keeps the part of the output that matters."""
+
+import re
+
+from observer.recall import shell
+from observer.redact import excerpt
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_TROUBLE = re.compile(
+    r"(?i)error|fatal|\bfail|✗|✘|rejected|not found|no such|denied|not permitted|cannot|could not|unable to"
+    r"|panic|unrecognized|unknown|invalid|exception|ERR[_!]|refused|missing"
+)
+# Stricter than the above: these overrule an exit code of 0.
+_FAILURE_LINE = re.compile(
+    r"\n[ \t]*(?:FAIL(?:ED)?\b|--- FAIL|\(fail\)|(?:fatal|error|Error|ERROR|panic)(?:\[[\w-]+\])?:|npm (?:ERR!|error)"
+    r"|Traceback \(most|ERR_PNPM|ELIFECYCLE|make(?:\[\d\])?: \*\*\*|[A-Z]\w+Error:)"
+)
+_FAILURE_PHRASES = (" failed", " fail\n", " failing", ": command not found", ": error TS")
+_FAILURE_PHRASE = re.compile(r"\b[1-9]\d* (?:tests? )?(?:failed|fail\n|failing)|: command not found|: error TS")
+# What these print is content, whatever it says.
+_VIEWERS = frozenset("cat grep rg head tail sed awk ls find echo jq sort wc cut nl diff tr uniq cd printf xxd tee gh".split())
+_GIT_VIEWS = frozenset(["log", "show", "diff", "grep", "blame", "cat-file"])
+SEARCHED_CHARS = 1500
+
+
+def is_masked_failure(command: str, output: str) -> bool:
+    """A pipeline exits as its last command does, so `npm test | tail` passes with failing tests."""
+    if "|" not in command:
+        return False
+    end = "\n" + _plain(output[-SEARCHED_CHARS:]) + "\n"
+    has_phrase = any(phrase in end for phrase in _FAILURE_PHRASES) and _FAILURE_PHRASE.search(end)
+    if not has_phrase and not _FAILURE_LINE.search(end):
+        return False
+    return any(
+        words[0] not in _VIEWERS and not (words[0] == "git" and _GIT_VIEWS.intersection(words[1:4]))
+        for words in shell.commands(command)
+    )
+
+
+def looks_like_trouble(output: str) -> bool:
+    return bool(_TROUBLE.search(output))
+
+
+def of_failure(output: str) -> str:
+    """From the first line that names the trouble, and the end."""
+    text = _plain(output if len(output) <= 200_000 else output[-200_000:].partition("\n")[2]).strip()
+    if len(text) > 600 and (trouble := _FAILURE_LINE.search("\n" + text) or _TROUBLE.search(text[:20_000])):
+        text = text[text.rfind("\n", 0, trouble.start()) + 1 :]
+    return excerpt(text, 400, 200)
+
+
+def of_success(output: str) -> str:
+    return excerpt(_plain(output[-1000:]).strip(), 0, 100)
+
+
+def _plain(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text

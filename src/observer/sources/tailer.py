@@ -1,0 +1,130 @@
+"""Reads what is new in one file, in pieces that can each be committed with their position."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Struct, field
+
+from observer.errors import ObserverError
+from observer.sources.formats import READERS
+from observer.sources.lines import MAX_LINE_BYTES, encode, salvage, whole_lines
+from observer.sources.reader import Batch, Memory, Reader
+
+PIECE_BYTES = 8 * 2**20
+SNIFFED_LINES = 200
+_SAMPLE_BYTES = 1024
+_DAMAGE = (ValueError, RecursionError, OverflowError)
+
+
+class UnknownFormat(ObserverError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"Skipped {path}: it is in no known format (a UTF-8 transcript or observations log).")
+
+
+class Position(Struct):
+    offset: int = 0
+    sample: bytes = b""  # a hash of what lies before the offset: if it differs, the file was replaced
+    agent: str = ""
+    memory: Memory = field(default_factory=Memory)
+
+
+class Piece(Struct):
+    batch: Batch
+    size: int
+    skipped_lines: int
+    last: bool
+
+
+class Tail:
+    def __init__(self, path: Path, file: BinaryIO, stored: bytes) -> None:
+        self._path, self._file = path, file
+        self.position = msgspec.json.decode(stored, type=Position) if stored else Position()
+        if self.position.offset and self.position.sample != self._sample(self.position.offset):
+            self.position = Position()
+        self.from_start = self.position.offset == 0
+
+    def pieces(self, may_read: Callable[[str, str], bool]) -> Iterator[Piece]:
+        """After each piece, `position` stands behind it. Reading ends once a transcript names a barred project."""
+        position = self.position
+        if not position.offset and (document := self._document()):
+            reader = self._reader(self._claimant([document]), position)
+            # A document is rewritten whole, so its position stays at the start.
+            yield Piece(reader.batch, 0, _feed(reader, document), last=True)
+            return
+        if not position.agent:
+            self._file.seek(0)
+            head = (line for line, _ in whole_lines(self._file) if line and not line.isspace())
+            position.agent = self._claimant(islice(head, SNIFFED_LINES))
+        if not position.agent:
+            return
+        reader = self._reader(position.agent, position)
+        self._file.seek(position.offset)
+        skipped, offset, memory, unchecked = 0, position.offset, position.memory, True
+        for line, offset in whole_lines(self._file):
+            skipped += 1 if line is None else _feed(reader, line)
+            if unchecked and memory.folder:
+                unchecked = False
+                if not may_read(memory.folder, memory.origin):
+                    break
+            if offset - position.offset >= PIECE_BYTES:
+                yield self._piece(reader, offset, skipped, last=False)
+                skipped = 0
+        yield self._piece(reader, offset, skipped, last=True)
+
+    def _piece(self, reader: Reader, offset: int, skipped: int, *, last: bool) -> Piece:
+        piece = Piece(reader.batch, offset - self.position.offset, skipped, last)
+        reader.batch = Batch()
+        self.position.offset, self.position.sample = offset, self._sample(offset)
+        return piece
+
+    def _reader(self, agent: str, position: Position) -> Reader:
+        position.agent = agent
+        return READERS[agent](self._path, position.memory)
+
+    def _claimant(self, lines: Iterator[bytes] | list[bytes]) -> str:
+        """The agent whose format these lines are in, or nothing while there is no line to tell by."""
+        has_lines = False
+        for line in lines:
+            has_lines = True
+            for record in salvage(line)[0]:
+                for agent, reader in READERS.items():
+                    if reader.claims(record):
+                        return agent
+        if has_lines:
+            raise UnknownFormat(self._path)
+        return ""
+
+    def _document(self) -> bytes:
+        """The whole file, if it is one JSON object and not lines of them."""
+        if self._path.suffix != ".json" or os.fstat(self._file.fileno()).st_size > MAX_LINE_BYTES:
+            return b""
+        self._file.seek(0)
+        records, complete = salvage(self._file.read().decode("utf-8-sig", errors="replace").encode())
+        return encode(records[0]) if complete and len(records) == 1 else b""
+
+    def _sample(self, offset: int) -> bytes:
+        size, descriptor = min(offset, _SAMPLE_BYTES), self._file.fileno()
+        data = os.pread(descriptor, size, 0) + os.pread(descriptor, size, offset - size)
+        return hashlib.blake2b(data, digest_size=8).digest()
+
+
+def _feed(reader: Reader, line: bytes) -> int:
+    """Give a line to the reader, and return 1 if some of it was lost."""
+    try:
+        reader.read(line)
+    except _DAMAGE:
+        if line.isspace() or not line:
+            return 0
+        records, complete = salvage(line)
+        for record in records:
+            try:
+                reader.read(encode(record))
+            except _DAMAGE:
+                complete = False
+        return 0 if complete else 1
+    return 0
