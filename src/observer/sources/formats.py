@@ -1,7 +1,9 @@
-"""The formats that we read, and how a file's format is told from its content."""
+"""The formats that we read."""
 
 from observer.sources.claude_code import ClaudeCode
+from observer.sources.codex import Codex
+from observer.sources.gemini import Gemini
 from observer.sources.observations import Observations
 from observer.sources.reader import Reader
 
-READERS: dict[str, type[Reader]] = {reader.agent: reader for reader in (ClaudeCode, Observations)}
+READERS: dict[str, type[Reader]] = {reader.agent: reader for reader in (ClaudeCode, Codex, Gemini, Observations)}
