@@ -156,8 +156,7 @@ class Lesson(Struct, kw_only=True):
     question: str = ""  # what an answer answers
     missing: str = ""  # what would settle a lesson that needs more evidence
     reason: str = ""  # why it was dismissed
-    attention: Literal["", "faded", "repeated", "stale"] = ""  # why an active lesson is back in review
-    reviewed_at: float = 0
+    attention: Literal["", "faded", "repeated", "stale"] = ""  # why it is back in review
 
     conflicts_with: list[str] = []
     replaces: list[str] = []
@@ -169,8 +168,7 @@ class Lesson(Struct, kw_only=True):
     files: dict[str, str] = field(default_factory=dict)  # an answer's sources and their SHA-256
 
     document: str = ""  # the draft as the user or a colleague wrote it
-    draft_written: int = 0  # digests that tell our draft from an edited one, and a new edit from an old
-    draft_taken: int = 0
+    draft_taken: int = 0  # the digest of the edited draft that was last activated
 
     @property
     def live(self) -> bool:

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from observer.recall import snapshot
+
 
 class Home:
     def __init__(self, root: Path | None = None) -> None:
@@ -17,7 +19,7 @@ class Home:
         self.instincts = self.root / "instincts"
         self.backups = self.root / "backups"
         self.log = self.root / "logs" / "observer.log"
-        self.snapshot = self.root / "recall" / "snapshot"
+        self.snapshot = self.root / snapshot.FILE
         self.recall_sessions = self.root / "recall" / "sessions"
         self.launcher = self.root / "bin" / "hook"
         self.analyzing_lock = self.root / ".analyzing.lock"

@@ -68,10 +68,10 @@ def variable(key: str) -> str:
     return "OBSERVER_" + key.replace(".", "_").upper()
 
 
-def load(home: Home) -> Settings:
+def load(home: Home, *, overrides: bool = True) -> Settings:
     settings = Settings()
     given = [(key, value, str(home.config)) for key, value in _flatten(_stored(home)).items()]
-    for name, text in os.environ.items():
+    for name, text in os.environ.items() if overrides else ():
         section, _, key = name.removeprefix("OBSERVER_").lower().partition("_")
         if name.startswith("OBSERVER_") and section in Settings.__struct_fields__:
             given.append((f"{section}.{key}", text, name))

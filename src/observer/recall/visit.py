@@ -20,7 +20,7 @@ class Visit:
     def __init__(self, home: str, agent: str, request: dict[str, Any]) -> None:
         self._home, self._agent, self._request = home, agent, request
         self._event = request["hook_event_name"]
-        self._snapshot = Snapshot.load(home)
+        self._snapshot = Snapshot(home)
         self._place = locate(request["cwd"])
         self._project = self._snapshot.project_at(self._place)
         self._session = str(request.get("session_id") or "")
@@ -32,8 +32,7 @@ class Visit:
         self._block: str | None = None
 
     def reply(self) -> dict[str, Any]:
-        switch = os.environ.get("OBSERVER_RECALL_INJECT_ACTIVATED_INSTINCTS", "").lower()
-        if not self._snapshot.inject or switch in ("false", "0") or self._snapshot.enabled(self._project) is False:
+        if not self._snapshot.inject or self._snapshot.enabled(self._project) is False:
             return {}
         moment = clients.MOMENTS[self._agent][self._event]
         if moment == clients.BEFORE_TOOL:
@@ -132,7 +131,7 @@ class Visit:
         return {"hookSpecificOutput": {"hookEventName": self._event, "additionalContext": text}}
 
     def _wanted(self, card: Card) -> bool:
-        if card.id in self._seen or f"\n{selection.bullet(card.body)}\n" in self._exported():
+        if card.id in self._seen or f"\n{selection.bullet(card.in_block or card.body)}\n" in self._exported():
             return False
         return selection.is_fresh(card.files, self._place.checkout)
 

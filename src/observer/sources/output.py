@@ -17,6 +17,7 @@ _FAILURE_LINE = re.compile(
 )
 _FAILURE_PHRASES = (" failed", " fail\n", " failing", ": command not found", ": error TS")
 _FAILURE_PHRASE = re.compile(r"\b[1-9]\d* (?:tests? )?(?:failed|fail\n|failing)|: command not found|: error TS")
+_NONE_FAILED = re.compile(r"\b0 fail")  # tests that pass may still log errors
 # What these print is content, whatever it says.
 _VIEWERS = frozenset("cat grep rg head tail sed awk ls find echo jq sort wc cut nl diff tr uniq cd printf xxd tee gh".split())
 _GIT_VIEWS = frozenset(["log", "show", "diff", "grep", "blame", "cat-file"])
@@ -29,7 +30,7 @@ def is_masked_failure(command: str, output: str) -> bool:
         return False
     end = "\n" + _plain(output[-SEARCHED_CHARS:]) + "\n"
     has_phrase = any(phrase in end for phrase in _FAILURE_PHRASES) and _FAILURE_PHRASE.search(end)
-    if not has_phrase and not _FAILURE_LINE.search(end):
+    if not has_phrase and (not _FAILURE_LINE.search(end) or _NONE_FAILED.search(end)):
         return False
     return any(
         words[0] not in _VIEWERS and not (words[0] == "git" and _GIT_VIEWS.intersection(words[1:4]))

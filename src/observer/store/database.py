@@ -65,9 +65,13 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from error
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        if self._connection.in_transaction:
+        if self.in_transaction:
             yield
             return
         # IMMEDIATE: a reader that later wants to write would fail at once instead of waiting its turn.

@@ -9,7 +9,7 @@ from observer.store.database import Table
 
 class Before(Struct):
     lesson: Lesson | None  # None: the action created it
-    files: dict[str, str | None] = {}  # by path within the home; None: there was no file
+    instinct: str | None = None  # the text of its instinct file, if someone else had written that
 
 
 class History(Table):

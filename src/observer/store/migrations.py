@@ -90,7 +90,7 @@ CREATE TABLE sightings (
     lesson_id TEXT, session TEXT, what TEXT, at REAL NOT NULL, PRIMARY KEY (lesson_id, what, session)
 ) WITHOUT ROWID;
 
--- Files that we wrote for lessons: instincts, skills, shared lessons and marked blocks.
+-- Files that we wrote for lessons: drafts, instincts, skills, shared lessons and marked blocks.
 CREATE TABLE outputs (
     path TEXT PRIMARY KEY, kind TEXT NOT NULL, owner TEXT NOT NULL, digest INTEGER NOT NULL
 ) WITHOUT ROWID;

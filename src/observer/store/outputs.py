@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from observer.store.database import Table
 
-OutputKind = Literal["instinct", "skill", "shared", "block"]
+OutputKind = Literal["draft", "instinct", "skill", "shared", "block"]
 
 
 class Output(Struct):

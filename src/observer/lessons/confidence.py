@@ -1,0 +1,116 @@
+"""How confidence moves. Decay is computed from the time of the last activity, so repeating it changes nothing."""
+
+import time
+
+from observer.errors import ObserverError
+from observer.lessons.ledger import Ledger, acting
+from observer.model import LIVE, Lesson, Status, counted
+from observer.store.lessons import Filter
+from observer.store.store import Store
+from observer.times import WEEK
+
+PROMINENT, LISTED, ARCHIVE_BELOW = 0.7, 0.3, 0.15
+CEILING, FLOOR, STEP = 0.9, 0.1, 0.05
+HARMFUL_LIMIT = 2
+
+
+def idle_weeks(lesson: Lesson, now: float) -> int:
+    if lesson.pinned or lesson.guard:
+        return 0
+    return max(0, int((max(now, lesson.decayed_to) - lesson.idle_since) // WEEK))
+
+
+def as_of(lesson: Lesson, now: float) -> float:
+    weekly = 0.01 if lesson.origin == "user" else 0.02
+    return max(0.0, round(lesson.undecayed - weekly * idle_weeks(lesson, now), 2))
+
+
+def restart(lesson: Lesson, now: float, value: float | None = None) -> None:
+    """Start the decay clock again, from the present confidence or from `value`."""
+    lesson.confidence = lesson.undecayed = as_of(lesson, now) if value is None else value
+    lesson.idle_since, lesson.decayed_to = now, 0
+
+
+def reinforce(lesson: Lesson, now: float, times: int = 1) -> None:
+    present = as_of(lesson, now)
+    restart(lesson, now, max(present, min(CEILING, round(present + STEP * times, 2))))
+    if lesson.attention == "faded":
+        lesson.attention = ""
+
+
+def confirm(store: Store, lesson_id: str) -> Lesson:
+    with acting(store) as ledger:
+        lesson = _require(store.lessons.named(lesson_id), "confirm", LIVE)
+        old = as_of(lesson, ledger.now)
+        reinforce(lesson, ledger.now)
+        why = "you confirmed it" + (f"; {CEILING} is the most" if lesson.confidence == old else "")
+        ledger.record(lesson, "confirm", f"{old:.2f} → {lesson.confidence:.2f}: {why}")
+    return lesson
+
+
+def contradict(store: Store, lesson_id: str, *, harmful: bool = False) -> Lesson:
+    with acting(store) as ledger:
+        lesson = _require(store.lessons.named(lesson_id), "contradict", (*LIVE, Status.ARCHIVED))
+        old = as_of(lesson, ledger.now)
+        lesson.confidence = min(old, max(FLOOR, round(old - (0.05 if lesson.origin == "user" else 0.10), 2)))
+        lesson.undecayed = round(lesson.undecayed - (old - lesson.confidence), 2)  # the clock runs on
+        lesson.harmful += harmful
+        why = "you marked it harmful" if harmful else "you contradicted it"
+        if harmful and lesson.harmful >= HARMFUL_LIMIT:
+            lesson.status, lesson.attention = Status.QUARANTINED, ""
+            why += " a second time, so it is quarantined"
+        else:
+            why += _fade(lesson, archive_active=False)
+        ledger.record(lesson, "contradict", f"{old:.2f} → {lesson.confidence:.2f}: {why}")
+    return lesson
+
+
+def decay(
+    store: Store, where: Filter | None = None, *, at: float | None = None, by_user: bool = False, dry_run: bool = False
+) -> list[tuple[Lesson, str]]:
+    """Every live lesson as it stands at that time, with the reason if that is a change."""
+    where = where or Filter()
+    where.statuses = LIVE
+
+    def decayed() -> list[tuple[Lesson, str]]:
+        now = time.time()
+        return [(lesson, _decay(lesson, now, at, by_user)) for lesson in store.lessons.find(where)]
+
+    results = decayed()
+    if dry_run or not any(cause for _, cause in results):
+        return results
+    with acting(store, "user" if by_user else "daemon") as ledger:
+        results = decayed()  # again, now that nobody else can change them
+        for lesson, cause in results:
+            if cause:
+                Ledger(store, ledger.actor).record(lesson, "decay", cause)  # each is undone on its own
+    return results
+
+
+def _decay(lesson: Lesson, now: float, at: float | None, by_user: bool) -> str:
+    old = lesson.confidence
+    if at and at > now:
+        lesson.decayed_to = max(lesson.decayed_to, at)
+    lesson.confidence = as_of(lesson, at or now)
+    weeks = idle_weeks(lesson, at or now)
+    faded = _fade(lesson, archive_active=by_user) if weeks and (by_user or lesson.confidence != old) else ""
+    if lesson.confidence == old and not faded:
+        return ""
+    return f"{old:.2f} → {lesson.confidence:.2f}: {counted(weeks, 'week')} without activity{faded}"
+
+
+def _fade(lesson: Lesson, *, archive_active: bool) -> str:
+    if lesson.confidence >= ARCHIVE_BELOW or not lesson.live:
+        return ""
+    if archive_active or not lesson.active:
+        lesson.status, lesson.attention = Status.ARCHIVED, ""
+        return f"; below {ARCHIVE_BELOW}, so it is archived"
+    # A rule that works causes no more corrections, so silence alone must not take it from the agent.
+    lesson.attention = "faded"
+    return f"; below {ARCHIVE_BELOW}, so review asks whether it is still true"
+
+
+def _require(lesson: Lesson, action: str, statuses: tuple[Status, ...]) -> Lesson:
+    if lesson.status not in statuses:
+        raise ObserverError(f"Cannot {action} {lesson.id}: it is {lesson.status}. Allowed now: restore, undo.")
+    return lesson

@@ -1,0 +1,185 @@
+"""Checks a proposal's quotes against what happened, and attaches the provenance."""
+
+import re
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from observer.errors import ObserverError
+from observer.lessons import answers, documents
+from observer.lessons.ledger import Ledger
+from observer.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route
+from observer.recall import shell
+from observer.redact import excerpt
+
+MAX_PROPOSED_CHARS = 1000
+# The prompt swaps "<" for "‹" where a transcript imitates its tags, and models straighten quotation marks.
+_ALIKE = {char: f"[{group}]" for group in ("'‘’", '"“”„', "<‹") for char in group}
+_ERROR_LINE = re.compile(r"(?i)error|fatal|fail|rejected|not found|no such|denied|not permitted|cannot|unable|unknown|ERR")
+
+
+class Proposal(Struct):
+    kind: Kind
+    text: str
+    quotes: list[str]
+    relation: Literal["new", "same", "conflicts"] = "new"
+    lesson_id: str = ""
+    wrong: str = ""
+    why: str = ""
+    trigger: str = ""
+    keywords: list[str] = []
+    english: str = ""
+    source: str = ""
+    missing: str = ""
+    combines: list[str] = []
+    guard_command: str = ""
+    guard_path: str = ""
+    question: str = ""
+    files: list[str] = []
+    name: str = ""
+    steps: list[str] = []
+    check: str = ""
+    avoids: str = ""
+    dead_end: str = ""
+
+
+class Ungrounded(Exception):
+    pass
+
+
+class Hit(NamedTuple):
+    event: Event
+    quote: str  # as it stands in the event
+    in_output: bool
+
+
+def find(quote: str, events: list[Event]) -> list[Hit]:
+    """Where a quote stands, whatever its spacing and case."""
+    words = quote.strip().removeprefix("$ ").split()
+    if not words:
+        return []
+    spaced = r"\s+".join("".join(_ALIKE.get(char) or re.escape(char) for char in word) for word in words)
+    pattern = re.compile(spaced, re.IGNORECASE)
+    hits = []
+    for event in events:
+        for in_output, text in ((False, event.text), (True, event.output)):
+            if (match := pattern.search(text)) and _is_substantial(match[0], text):
+                hits.append(Hit(event, match[0], in_output))
+                break
+    return hits
+
+
+def _is_substantial(quote: str, text: str) -> bool:
+    """A word or two can be found anywhere, and proves nothing unless it is much of what was said."""
+    return len(quote.encode()) >= 8 or len(quote) * 3 >= len(text)
+
+
+def error_line(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    return next((line for line in lines if _ERROR_LINE.search(line)), lines[-1] if lines else "")[:300]
+
+
+def ground(ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event]) -> tuple[Lesson, list[Evidence]]:
+    """The lesson and its evidence. `events` are the window's, in order."""
+    found = [find(quote, events) for quote in proposal.quotes if quote.strip()]
+    if not found or not all(found):
+        raise Ungrounded("a quote is not in the window")
+    if not 0 < len(documents.clean(proposal.text)) <= MAX_PROPOSED_CHARS:
+        raise Ungrounded("its text is empty or too long")
+    hits = [hit for quoted in found for hit in quoted]
+    lesson = ledger.new(project_id, proposal.kind, documents.one_line(proposal.text))
+    for name in ("wrong", "why", "trigger", "english", "source", "missing", "question"):
+        setattr(lesson, name, _short(getattr(proposal, name)))
+    lesson.keywords = [_short(word) for word in proposal.keywords[:12]]
+    lesson.suggested_guard = _suggested_guard(proposal)
+    if lesson.english == lesson.text:
+        lesson.english = ""
+
+    if proposal.kind is Kind.FIX:
+        hits = _ground_fix(lesson, hits)
+    elif proposal.kind is Kind.WORKFLOW:
+        hits = _ground_workflow(lesson, proposal, hits, events)
+    else:
+        hits = _with_typed(hits)
+    if proposal.kind is Kind.ANSWER:
+        try:
+            lesson.files = answers.fingerprint(ledger.store, project_id, proposal.files)
+        except ObserverError:
+            raise Ungrounded("its source files are not in the project") from None
+        lesson.question = lesson.question or _short(hits[0].quote)
+    if proposal.kind not in TAUGHT_KINDS:
+        lesson.missing = ""
+    return lesson, [_evidence(hit, events) for hit in {(hit.event.key, hit.quote): hit for hit in hits}.values()]
+
+
+def _short(text: str) -> str:
+    return excerpt(documents.one_line(text), 500)
+
+
+def _with_typed(hits: list[Hit]) -> list[Hit]:
+    """The user's own words come first. Other quotes are context, and only from the sessions of those."""
+    typed = [hit for hit in hits if hit.event.kind == "user"]
+    if not typed:
+        raise Ungrounded("no quote is from the user")
+    sessions, quotes = {hit.event.session for hit in typed}, {hit.quote.lower() for hit in typed}
+    context = {hit.quote: hit for hit in hits if hit.event.session in sessions and hit.quote.lower() not in quotes}
+    return typed + list(context.values())
+
+
+def _ground_fix(lesson: Lesson, hits: list[Hit]) -> list[Hit]:
+    commands = [hit for hit in hits if hit.event.kind == "command"]
+    kept: list[Hit] = []
+    for session in dict.fromkeys(hit.event.session for hit in commands):
+        here = [hit for hit in commands if hit.event.session == session]
+        failures = sorted((hit for hit in here if hit.event.failed), key=lambda hit: hit.event.at)
+        passes = [hit for hit in here if hit.event.outcome == "passed" and failures and hit.event.at >= failures[0].event.at]
+        if passes:
+            failure = next((hit for hit in failures if hit.in_output), failures[0]).event
+            # One line for each distinct quote: a command that ran ten times is not ten proofs.
+            kept += [hit for hit in failures if hit.event is failure]
+            kept += {hit.quote: hit for hit in reversed(passes)}.values()
+            cure = next((hit for hit in passes if hit.event.text != failure.text), passes[0]).event
+            quoted_error = next((hit.quote for hit in failures if hit.in_output), "")
+            lesson.fix = lesson.fix or Fix(failure.text, error_line(quoted_error or failure.output), cure.text)
+    if not kept:
+        raise Ungrounded("it does not quote a command that failed and one that then passed")
+    return kept
+
+
+def _ground_workflow(lesson: Lesson, proposal: Proposal, hits: list[Hit], events: list[Event]) -> list[Hit]:
+    ran = [event for event in events if event.kind == "command" and event.outcome not in ("denied", "running")]
+    kept = list({(hit.event.session, hit.quote): hit for hit in hits if hit.event in ran}.values())
+    steps = proposal.steps or list(dict.fromkeys(hit.quote for hit in kept if not hit.in_output and not hit.event.failed))
+    if not kept or not all(any(not hit.in_output for hit in find(step, ran)) for step in steps):
+        raise Ungrounded("it names a command that did not run")
+    checked = any(hit.event.outcome == "passed" for hit in find(proposal.check, ran))
+    lesson.route = Route(
+        documents.slug(proposal.name, ""),
+        [documents.clean(step).removeprefix("$ ") for step in steps],
+        _short(proposal.check) if checked else "",
+        _short(proposal.avoids),
+        _short(proposal.dead_end),
+    )
+    return kept
+
+
+def _suggested_guard(proposal: Proposal) -> Guard | None:
+    command, path = _short(proposal.guard_command), _short(proposal.guard_path)
+    command = command if len(shell.commands(command)) == 1 else ""
+    return Guard(command, path) if command or path else None
+
+
+def _evidence(hit: Hit, events: list[Event]) -> Evidence:
+    event = hit.event
+    role = event.kind if event.kind in ("user", "agent") else "tool"
+    text = f"$ {event.text}\n{event.output}".strip() if event.kind == "command" else f"{event.text}\n{event.output}".strip()
+    start = max(0, text.find(hit.quote) - 400)
+    message = ("… " if start else "") + text[start : start + len(hit.quote) + 900]
+    before = ""
+    if role == "user":
+        earlier = [one for one in events[: events.index(event)] if one.session == event.session]
+        if earlier and earlier[-1].kind != "user":
+            last = earlier[-1]
+            labels = {"command": "$ ", "edit": "edited "}
+            before = excerpt(labels.get(last.kind, "") + (last.text or last.tool), 0, 400)
+    return Evidence(hit.quote, role, event.session, event.at, message, before, event.key)

@@ -1,0 +1,136 @@
+"""How a lesson enters the queue, or adds its evidence to one that is known."""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import Literal
+
+from observer.lessons import answers, confidence, documents
+from observer.lessons.ledger import Ledger, acting
+from observer.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status, counted
+from observer.store.lessons import Filter, wording_key
+from observer.store.store import Store
+
+Result = Literal["queued", "merged", "known", "forgotten"]
+_RETURNING = (Status.ARCHIVED, Status.DEACTIVATED, Status.SUPERSEDED)
+NEAR_IDENTICAL_ROUTE = 0.75
+
+
+def twin(store: Store, lesson: Lesson) -> Lesson | None:
+    """The known lesson with equal text: in this project, or else a global one."""
+    found = [one for one in store.lessons.worded(lesson.text) if one.project_id in (lesson.project_id, None)]
+    # A lesson that was edited into something else no longer speaks for its old words against a twin that does.
+    return min(found, key=lambda one: (one.text != lesson.text, one.project_id is None, not one.live), default=None)
+
+
+def submit(
+    ledger: Ledger, lesson: Lesson, evidence: list[Evidence], *, same_as: Lesson | None = None, rival: Lesson | None = None
+) -> tuple[Lesson, Result]:
+    store = ledger.store
+    if lesson.origin != "user" and store.events.buried([wording_key(lesson.text)]):
+        return lesson, "forgotten"
+    known = twin(store, lesson) or same_as
+    if earlier := _earlier_route(store, lesson, known):
+        assert lesson.route
+        lesson.replaces, lesson.route.name, known = [earlier.id], documents.skill_name(earlier), None
+    if known:
+        return known, _merge(ledger, known, lesson, evidence)
+    if lesson.kind is Kind.WORKFLOW and not lesson.document:
+        lesson.missing = documents.missing_from(lesson.route)
+    if lesson.missing and lesson.status is Status.PENDING:
+        lesson.status = Status.NEEDS_EVIDENCE
+    if rival and rival.live:
+        lesson.conflicts_with = [rival.id]
+        rival.conflicts_with.append(lesson.id)
+        ledger.record(rival, "conflict", f"contradicted by the candidate {lesson.id}", undoable=False)
+    sessions = len({item.session for item in evidence if item.session})
+    if sessions > 1:
+        confidence.reinforce(lesson, ledger.now, sessions - 1)
+    causes = {"user": "added by you", "imported": f"imported from {lesson.source}", "agent": "proposed by an agent"}
+    ledger.record(lesson, "queue", causes.get(lesson.origin, f"seen in {counted(sessions, 'session')}"), undoable=False)
+    store.lessons.add_evidence(lesson.id, evidence)
+    store.sessions.remeasure(item.session for item in evidence)
+    return lesson, "queued"
+
+
+def add(
+    store: Store,
+    project_id: str | None,
+    text: str,
+    kind: Kind = Kind.RULE,
+    *,
+    sources: Sequence[str] = (),
+    trigger: str = "",
+    question: str = "",
+    fix: Fix | None = None,
+    route: Route | None = None,
+) -> tuple[Lesson, Result]:
+    """A lesson in the user's own words. It waits in review like any other."""
+    with acting(store) as ledger:
+        lesson = ledger.new(project_id, kind, text, "user", fix=fix, route=route)
+        lesson.source, lesson.trigger, lesson.question = map(documents.clean, (", ".join(sources), trigger, question))
+        if kind is Kind.ANSWER:
+            lesson.files = answers.fingerprint(store, project_id, list(sources))
+            lesson.source = ", ".join(lesson.files)
+        return submit(ledger, lesson, [])
+
+
+def _merge(ledger: Ledger, known: Lesson, proposed: Lesson, evidence: list[Evidence]) -> Result:
+    store = ledger.store
+    if known.status in (Status.DISMISSED, Status.QUARANTINED):
+        return "known"
+    earlier = store.lessons.evidence(known.id)
+    seen = {(item.event_key, item.session) if item.event_key else item.quote for item in earlier}
+    fresh = [item for item in evidence if ((item.event_key, item.session) if item.event_key else item.quote) not in seen]
+    if not fresh and not (proposed.origin == "user" and known.status in _RETURNING):
+        return "known"
+    sessions = len({item.session for item in fresh if item.session} - {item.session for item in earlier})
+    old = confidence.as_of(known, ledger.now)
+    cause = f"taught again in {counted(sessions, 'new session')}" if sessions else "taught again"
+    # An agent's say-so is kept as evidence, but only the user's teaching moves a lesson.
+    if proposed.origin != "agent":
+        if known.status in _RETURNING:
+            confidence.restart(known, ledger.now, max(old, known.starting_confidence))
+        confidence.reinforce(known, ledger.now, sessions)
+        cause += _bring_back(known, proposed, fresh, sessions)
+    if not known.active:  # an active lesson changes only by the user's hand
+        known.keywords = known.keywords or proposed.keywords
+        known.english = known.english or proposed.english
+    ledger.record(known, "evidence", f"{old:.2f} → {known.confidence:.2f}: {cause}", undoable=False)
+    store.lessons.add_evidence(known.id, fresh)
+    store.sessions.remeasure(item.session for item in fresh)
+    return "merged"
+
+
+def _bring_back(known: Lesson, proposed: Lesson, fresh: list[Evidence], sessions: int) -> str:
+    if known.active:
+        if any(item.role == "user" and item.at > (known.activated_at or 0) for item in fresh) and known.kind is not Kind.ANSWER:
+            known.attention = "repeated"
+            return " although it is active, so it is back in review"
+        return ""
+    completed = False
+    if known.route and proposed.route and known.missing:
+        for part in ("check", "avoids", "dead_end"):
+            setattr(known.route, part, getattr(known.route, part) or getattr(proposed.route, part))
+        known.missing = documents.missing_from(known.route)
+        if known.missing:
+            return ""
+        completed = True
+    if known.status in _RETURNING or (known.status is Status.NEEDS_EVIDENCE and (sessions or completed)):
+        known.status = Status.PENDING
+        return ", so it is back in review"
+    return ""
+
+
+def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson | None:
+    """The workflow that this one is a newer version of. Accepting the new one then updates that skill."""
+    if not lesson.route or not lesson.route.steps or (known and not known.active):
+        return None
+    steps = lesson.route.steps
+    others = store.lessons.find(Filter(statuses=LIVE, kinds=[Kind.WORKFLOW], projects=[lesson.project_id]))
+    if known and any(other.route and other.route.steps == steps for other in others):
+        return None
+    for other in [known] if known else others:
+        likeness = other.route and SequenceMatcher(None, " ".join(other.route.steps).split(), " ".join(steps).split()).ratio()
+        if other.route and (other is known or (likeness or 0) >= NEAR_IDENTICAL_ROUTE):
+            return other
+    return None

@@ -1,0 +1,59 @@
+"""Every change to a lesson goes through here, and so gets its history line, its undo and its files."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from observer.lessons import documents, own_files
+from observer.lessons.publish import publish
+from observer.model import Change, Kind, Lesson, Origin
+from observer.store.history import Before
+from observer.store.store import Store
+
+
+class Ledger:
+    def __init__(self, store: Store, actor: str) -> None:
+        self.store, self.actor = store, actor
+        self.now = time.time()
+        self._batch = secrets.token_hex(8)
+        self._recorded: set[str] = set()
+
+    def new(self, project_id: str | None, kind: Kind, text: str, origin: Origin = "curated", **fields: Any) -> Lesson:
+        """A lesson that is stored once it is recorded."""
+        confidence = fields.pop("confidence", 0.8 if origin == "user" else 0.5)
+        # It starts with a letter, so that no shell, YAML or spreadsheet takes it for a number.
+        while self.store.lessons.get(lesson_id := secrets.choice("abcdf") + secrets.token_hex(4)[1:]):
+            pass
+        return Lesson(
+            **{"id": lesson_id, "project_id": project_id, "kind": kind, "origin": origin, **fields},
+            text=documents.checked(text),
+            created_at=self.now,
+            idle_since=self.now,
+            confidence=confidence,
+            starting_confidence=confidence,
+            undecayed=confidence,
+        )
+
+    def record(self, lesson: Lesson, action: str, cause: str = "", *, undoable: bool = True) -> None:
+        before = None
+        if undoable and self.actor == "user" and lesson.id not in self._recorded:
+            before = Before(self.store.lessons.get(lesson.id))
+            instinct = own_files.instinct_path(self.store, lesson)
+            if own_files.is_foreign(self.store, instinct):
+                before.instinct = instinct.read_text(errors="replace")
+            self._recorded.add(lesson.id)
+        self.store.lessons.save(lesson)
+        change = Change(self.now, action, self.actor, cause, lesson.status, lesson.confidence)
+        self.store.history.add(lesson.id, change, self._batch, before)
+
+
+@contextmanager
+def acting(store: Store, actor: str = "user") -> Iterator[Ledger]:
+    """One action: all of it or none. Files follow once the outermost action has committed."""
+    is_outermost = not store.database.in_transaction
+    with store.transaction():
+        yield Ledger(store, actor)
+    if is_outermost:
+        publish(store)

@@ -1,0 +1,103 @@
+"""A lesson as data: what --json prints, and what the terminal and the page show."""
+
+from typing import Any
+
+import msgspec
+
+from observer.lessons import documents, lifecycle, own_files, skills, suggestions
+from observer.model import TAUGHT_KINDS, Kind, Lesson
+from observer.recall import selection
+from observer.recall.snapshot import GLOBAL, Snapshot
+from observer.store.store import Store
+from observer.times import iso, iso_or_none
+
+ATTENTION = {
+    "faded": "Nothing has confirmed this for months. Is it still true?",
+    "repeated": "You had to say this again although it is active. Reword it, guard it, or move it to CLAUDE.md.",
+    "stale": "Its source files have changed, so it is withheld. Is it still true?",
+}
+_PLAIN_FIELDS = "origin source pinned trigger wrong why english keywords question missing reason harmful replaces version"
+
+
+def view(store: Store, lesson: Lesson) -> dict[str, Any]:
+    evidence = store.lessons.evidence(lesson.id)
+    project = store.projects.get(lesson.project_id) if lesson.project_id else None
+    return {
+        "id": lesson.id,
+        "kind": lesson.kind,
+        "status": lesson.status,
+        "text": lesson.text,
+        "confidence": lesson.confidence,
+        "project": project and project.path,
+        "project_id": lesson.project_id,
+        "sessions": len({item.session for item in evidence if item.session}),
+        "conflicts_with": lesson.conflicts_with,
+        "evidence": [
+            {
+                **{name: getattr(item, name) for name in ("quote", "role", "session", "message", "before")},
+                "at": iso(item.at),
+                "confirmed": bool(item.confirmed),
+            }
+            for item in evidence
+        ],
+        **{name: getattr(lesson, name) for name in _PLAIN_FIELDS.split()},
+        **{name: msgspec.to_builtins(getattr(lesson, name)) for name in ("guard", "suggested_guard", "fix", "route")},
+        "files": list(lesson.files),
+        "stale": lesson.attention == "stale",
+        "hits": len(store.sightings.of(lesson.id, "shown")),
+        "in_review": lesson.in_review,
+        "attention": ATTENTION.get(lesson.attention),
+        "suggest_promote": suggestions.wants_promotion(store, lesson),
+        "allowed": lifecycle.allowed(lesson),
+        "created_at": iso(lesson.created_at),
+        "activated_at": iso_or_none(lesson.activated_at),
+    }
+
+
+def detail(store: Store, lesson: Lesson) -> dict[str, Any]:
+    """The view, with the history, the draft and what activating it would do."""
+    drafted = lifecycle.as_drafted(store, msgspec.structs.replace(lesson)) if not lesson.active else lesson
+    draft = own_files.draft_path(store, lesson)
+    rivals = {one.id: one for one in store.lessons.several(lesson.conflicts_with) if one.live}
+    displaced = [] if lesson.active else lifecycle.displaced(store, lesson)
+    return view(store, lesson) | {
+        "draft": documents.as_given(drafted),
+        "draft_path": str(draft) if draft.exists() else None,
+        "skill_paths": list(map(str, skills.paths(store, lesson))),
+        "rivals": [view(store, rival) for rival in rivals.values()],
+        "supersedes": [{"id": one.id, "text": one.text} for one in displaced],
+        "history": [msgspec.to_builtins(change) | {"at": iso(change.at)} for change in store.history.of(lesson.id)],
+    }
+
+
+def delivery(store: Store, lesson: Lesson) -> tuple[str, bool]:
+    """When the agent will see an active lesson, and whether pinning it would bring that forward."""
+    snapshot = Snapshot(str(store.home.root))
+    scope = lesson.project_id or GLOBAL
+    if not snapshot.inject:
+        return "No agent will see it while recall.inject_activated_instincts is false.", False
+    if snapshot.enabled(scope) is False:
+        return "No agent will see it while its project is disabled. `observer enable` changes that.", False
+    if lesson.kind is Kind.WORKFLOW:
+        paths = ", ".join(map(str, skills.paths(store, lesson)))
+        return f"It is a skill now: {paths}" if paths else "No skill was written: the project's folder is gone.", False
+    body = documents.body(lesson)
+    cards = snapshot.cards(scope)
+    if len(body.encode()) > selection.MAX_BYTES - 200:
+        return "It is too long for the agent to be given. Shorten it with `observer edit`.", False
+    if any(card.body == body for card in selection.at_start(cards, snapshot.session_limit, lambda card: True)):
+        return "The agent will see it from the start of its next session.", False
+    if lesson.kind in TAUGHT_KINDS:
+        return f"It is outside the top {snapshot.session_limit}, so the agent will see it only when a prompt bears on it.", True
+    return f"The agent will see it when {'that failure recurs or ' if lesson.fix else ''}a prompt bears on it.", False
+
+
+def recall_preview(store: Store, project_id: str | None, prompt: str) -> dict[str, str]:
+    """What a new session in that project would be told, at its start and then for this prompt."""
+    snapshot = Snapshot(str(store.home.root))
+    scope = project_id or GLOBAL
+    project = store.projects.get(scope)
+    cards = snapshot.cards(scope) if snapshot.inject and snapshot.enabled(scope) is not False else []
+    cards = [card for card in cards if selection.is_fresh(card.files, project.path if project else "")]
+    start, shown = selection.render(selection.at_start(cards, snapshot.session_limit, lambda card: True))
+    return {"start": start, "prompt": selection.render(selection.for_prompt(cards, prompt, lambda card: card not in shown))[0]}
