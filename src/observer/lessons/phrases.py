@@ -75,6 +75,11 @@ class Phrases:
             self._compiled[group] = re.compile("|".join(opening + free) or "(?!)", re.IGNORECASE)
         return self._compiled[group].search(text)
 
+    def is_literal(self, group: str, text: str) -> bool:
+        """Whether the text is one of the group's phrases that have no gap for other words."""
+        gapless = (phrase for phrase in self._phrases(group) if " * " not in phrase and " _ " not in phrase)
+        return any(re.fullmatch(_pattern(phrase), text, re.IGNORECASE) for phrase in gapless)
+
     def without_fillers(self, sentence: str) -> str:
         return re.sub(f"(?i)^{self._fillers}", "", sentence)
 

@@ -19,8 +19,8 @@ _FAILURE_PHRASES = (" failed", " fail\n", " failing", ": command not found", ": 
 _FAILURE_PHRASE = re.compile(r"\b[1-9]\d* (?:tests? )?(?:failed|fail\n|failing)|: command not found|: error TS")
 _NONE_FAILED = re.compile(r"\b0 fail")  # tests that pass may still log errors
 # What these print is content, whatever it says.
-_VIEWERS = frozenset("cat grep rg head tail sed awk ls find echo jq sort wc cut nl diff tr uniq cd printf xxd tee gh".split())
-_GIT_VIEWS = frozenset(["log", "show", "diff", "grep", "blame", "cat-file"])
+_VIEWERS = frozenset("cat grep rg head tail sed awk ls find echo jq sort wc cut nl diff tr uniq cd printf xxd tee pwd which test [ stat file tree true".split())
+_VIEWS = frozenset("log show diff grep blame cat-file status ls-files ls-tree rev-parse view list checks api".split())
 SEARCHED_CHARS = 1500
 
 
@@ -32,10 +32,14 @@ def is_masked_failure(command: str, output: str) -> bool:
     has_phrase = any(phrase in end for phrase in _FAILURE_PHRASES) and _FAILURE_PHRASE.search(end)
     if not has_phrase and (not _FAILURE_LINE.search(end) or _NONE_FAILED.search(end)):
         return False
-    return any(
-        words[0] not in _VIEWERS and not (words[0] == "git" and _GIT_VIEWS.intersection(words[1:4]))
-        for words in shell.commands(command)
-    )
+    return not all(map(is_viewer, shell.commands(command)))
+
+
+def is_viewer(words: list[str]) -> bool:
+    """Whether a command only looks at things."""
+    if words[0] in ("git", "gh"):
+        return not _VIEWS.isdisjoint(words[1:4])
+    return words[0] in _VIEWERS
 
 
 def looks_like_trouble(output: str) -> bool:

@@ -1,0 +1,80 @@
+"""Imports a file or folder of lessons as candidates: all of it, or nothing."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from observer import files
+from observer.errors import ObserverError
+from observer.lessons import confidence, documents, intake, peers, sharing
+from observer.lessons.ledger import Ledger, acting
+from observer.model import Evidence, Status
+from observer.project import Place, locate
+from observer.store.store import Store
+
+_SUFFIXES = (".md", ".yaml", ".yml", ".json", ".jsonl")
+
+
+class Imported(Struct):
+    queued: int = 0
+    dismissed: int = 0
+    known: int = 0
+    forgotten: int = 0
+    not_lessons: int = 0
+    skipped_files: list[str] = []
+
+    def count(self, result: intake.Result) -> None:
+        name = "known" if result == "merged" else result
+        setattr(self, name, getattr(self, name) + 1)
+
+
+def run(store: Store, path: Path, place: Place | None) -> Imported:
+    """Lessons go to `place` if given; else to the project that their file names; else to the current one."""
+    if not path.exists():
+        raise ObserverError(f"Cannot import {path}: there is no such file or folder.")
+    result = Imported()
+    is_shared = path.name == sharing.FOLDER and not (path / "observer.db").exists()
+    found = sorted(one for one in path.rglob("*") if one.is_file() and not one.is_symlink()) if path.is_dir() else [path]
+    here = locate(str(Path.cwd()))
+    foreign: list[tuple[Path, peers.Foreign]] = []
+    with acting(store, "import") as ledger:
+        for file in sharing.lesson_files(path) if is_shared else found:
+            is_candidate = file.suffix in _SUFFIXES and not file.name.startswith(("observations", "processed-"))
+            text = files.read_text(file) if is_candidate else ""
+            if is_shared or "observer" in documents.split(text)[0]:
+                owner = locate(str(file.parent.parent)) if file.parent.name == sharing.FOLDER else here
+                result.count(sharing.take(ledger, store.projects.ensure(place or owner).id, file, sharing.read(file)))
+            elif is_candidate and (entries := peers.read(file, text)) is not None:
+                foreign += [(file, entry) for entry in entries if entry]
+                result.not_lessons += entries.count(None)
+            else:
+                result.skipped_files.append(str(file))
+        if found and len(result.skipped_files) == len(found):
+            hint = "For a log of observations, use `observer scan`." if "observations" in path.name else "See `observer import --help` for what is read."
+            raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
+        # One lesson may stand in several files. The first decides, so a rejection, then a confidence, goes first.
+        for file, entry in sorted(foreign, key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None)):
+            project = store.projects.ensure(place or (locate(entry.folder) if entry.folder else here))
+            _take(ledger, project.id, file, entry, result)
+    return result
+
+
+def _take(ledger: Ledger, project_id: str, file: Path, entry: peers.Foreign, result: Imported) -> None:
+    stated = 0.5 if entry.confidence is None else min(confidence.CEILING, max(confidence.FLOOR, entry.confidence))
+    try:
+        lesson = ledger.new(project_id, entry.kind, entry.text, "imported", confidence=stated, status=entry.status)
+    except ObserverError as error:
+        raise ObserverError(f"Cannot import {file}: {error} Nothing was imported.") from None
+    if intake.twin(ledger.store, lesson):
+        result.known += 1
+        return
+    lesson.source = documents.clean(f"{entry.tool} ({file.name})")
+    lesson.trigger = documents.one_line(documents.clean(entry.trigger))
+    if entry.tool == "observer":
+        documents.adopt_body(lesson, lesson.text)
+    lesson.reason = f"rejected in {entry.tool}" if entry.status is Status.DISMISSED else ""
+    _, outcome = intake.submit(ledger, lesson, [Evidence(lesson.source, "file", "", ledger.now)])
+    if outcome == "queued" and not lesson.live:
+        result.dismissed += 1
+    else:
+        result.count(outcome)

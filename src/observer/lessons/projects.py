@@ -1,0 +1,36 @@
+"""Changes to projects, which their lessons and the hook must follow."""
+
+from observer.errors import ObserverError
+from observer.lessons.ledger import acting
+from observer.model import Project
+from observer.project import Place
+from observer.store.lessons import Filter
+from observer.store.store import Store
+
+
+def set_enabled(store: Store, place: Place | None, enabled: bool) -> list[Project]:
+    """One project, or all for None. Return those concerned."""
+    with acting(store):
+        if place is None:
+            store.projects.set_all_enabled(enabled)
+            return store.projects.all()
+        project = store.projects.ensure(place)
+        store.projects.set_enabled(project.id, enabled)
+        project.enabled = enabled
+        return [project]
+
+
+def merge(store: Store, source: Project, target: Project) -> None:
+    if source.id == target.id:
+        raise ObserverError(f"{source.path} is part of that project already. Name two different projects.")
+    with acting(store) as ledger:
+        store.projects.merge(source, target)
+        for lesson in store.lessons.find(Filter(projects=[source.id])):
+            lesson.project_id = target.id
+            ledger.record(lesson, "move", f"its project was merged into {target.path}", undoable=False)
+
+
+def adopt_strays(store: Store) -> None:
+    for stray, container in store.projects.strays():
+        if target := store.projects.get(container.id):  # it may itself have been merged just now
+            merge(store, stray, target)
