@@ -1,0 +1,38 @@
+"""The curator's present failure, kept across restarts for `status` and for backing off."""
+
+import time
+
+import msgspec
+from msgspec import Struct
+
+from observer.store.store import Store
+from observer.times import HOUR
+
+MAX_WAIT_SECS = HOUR
+_KEY = "curator_failure"
+
+
+class Trouble(Struct):
+    backend: str
+    cause: str
+    remedy: str
+    at: float
+    in_a_row: int
+    retry_after_secs: float = 0
+    settled: bool = False  # its events were set aside, so it only slows the next try
+
+    def next_try(self, interval_secs: float) -> float:
+        doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)
+        return self.at + min(MAX_WAIT_SECS, max(doubled, self.retry_after_secs))
+
+    def holds_back(self, backend: str, interval_secs: float) -> bool:
+        # A failure in the future means that the clock was put back.
+        return backend == self.backend and self.at <= time.time() < self.next_try(interval_secs)
+
+
+def current(store: Store) -> Trouble | None:
+    return msgspec.convert(store.meta.get(_KEY), Trouble | None)  # type: ignore[no-any-return]
+
+
+def save(store: Store, trouble: Trouble | None) -> None:
+    store.meta.set(_KEY, trouble)
