@@ -28,6 +28,10 @@ class Progress(IntEnum):
     SET_ASIDE = 4
 
 
+NEEDS_OFFLINE = (Progress.HELD, Progress.NEW)
+NEEDS_MODEL = (*NEEDS_OFFLINE, Progress.SEEN_OFFLINE)
+
+
 class Event(Struct, gc=False):
     key: int
     session: str

@@ -9,6 +9,7 @@ from observer.curator import lock, model_run, offline_run, plan, trouble
 from observer.curator.caller import START_SECS, Caller, Stopped
 from observer.curator.results import Summary
 from observer.lessons.ledger import acting
+from observer.model import Progress
 from observer.store.store import Store
 
 
@@ -44,16 +45,16 @@ def curate(
 
 
 def _settle(store: Store, settings: Settings, summary: Summary, *, by_daemon: bool) -> None:
-    """A failure stands until nothing that it concerned is waiting any more."""
-    if (paused := summary.paused and {"at": time.time(), "why": summary.paused}) != store.meta.get("budget_pause", ""):
-        store.meta.set("budget_pause", paused or None)
-    earlier = trouble.current(store)
-    stages = plan.stages(settings.curator.backend, by_daemon=by_daemon)
-    if earlier and not summary.failure and not summary.paused and not store.sessions.waiting(stages):
+    """A failure stands while its events wait, and while nothing has worked since they were set aside."""
+    pause = {"at": time.time(), "why": summary.paused} if summary.paused else None
+    if pause or store.meta.get("budget_pause"):
+        store.meta.set("budget_pause", pause)
+    backend, earlier = settings.curator.backend, trouble.current(store)
+    if earlier is None or summary.failure:
+        return
+    stages = plan.stages(backend, by_daemon=by_daemon)
+    if backend == earlier.backend and earlier.in_a_row >= model_run.GIVE_UP_AFTER:
+        stages += (Progress.SET_ASIDE,)
+    if not store.sessions.waiting(stages):
         with acting(store, "curator"):
-            if summary.set_aside and earlier.in_a_row:
-                # That ends the failure, but not the backing off: the next window may fare no better.
-                earlier.settled = True
-                trouble.save(store, earlier)
-            elif not earlier.settled:
-                trouble.save(store, None)
+            trouble.save(store, None)

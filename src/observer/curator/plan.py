@@ -9,14 +9,12 @@ from observer.config.settings import Settings
 from observer.curator import prompt, windows
 from observer.curator.windows import Line, Passage, Window
 from observer.lessons.phrases import Phrases
-from observer.model import Event, Progress, digest
+from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress, digest
 from observer.sources.scope import Scope
 from observer.store.sessions import Session
 from observer.store.store import Store
 
 HISTORY_SESSIONS = 200
-_NEEDS_OFFLINE = (Progress.HELD, Progress.NEW)
-_NEEDS_MODEL = (*_NEEDS_OFFLINE, Progress.SEEN_OFFLINE)
 
 
 class Selection(Struct):
@@ -35,8 +33,8 @@ class Plan(Struct):
 
 def stages(backend: str, *, by_daemon: bool = False) -> tuple[Progress, ...]:
     if backend == "offline":
-        return _NEEDS_OFFLINE
-    return (Progress.NEW,) if by_daemon else _NEEDS_MODEL
+        return NEEDS_OFFLINE
+    return (Progress.NEW,) if by_daemon else NEEDS_MODEL
 
 
 def sessions_at(store: Store, settings: Settings, selection: Selection, at: Collection[Progress]) -> list[Session]:

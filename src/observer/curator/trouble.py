@@ -19,7 +19,6 @@ class Trouble(Struct):
     at: float
     in_a_row: int
     retry_after_secs: float = 0
-    settled: bool = False  # its events were set aside, so it only slows the next try
 
     def next_try(self, interval_secs: float) -> float:
         doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)

@@ -91,7 +91,7 @@ def _snapshot(store: Store) -> bytes:
         # The hook applies the overrides of its own environment.
         "recall": msgspec.to_builtins(settings.load(store.home, overrides=False).recall),
         "default_recall": msgspec.to_builtins(settings.Recall()),
-        "failure": documents.one_line(failure["cause"])[:100] if failure and not failure["settled"] else "",
+        "failure": documents.one_line(failure["cause"])[:100] if failure else "",
         "in_review": store.lessons.in_review_by_project(),
         "keys": store.projects.keys(),
         "enabled": {p.id: p.enabled for p in store.projects.all()} | {snapshot.GLOBAL: store.projects.default()},

@@ -19,6 +19,8 @@ from observer.sources.tailer import Piece, Tail, UnknownFormat
 from observer.store.files import FileRecord
 from observer.store.store import Store
 
+ROTATE_BYTES = 10 * 2**20
+
 
 class Tally(Struct):
     files: int = 0
@@ -168,7 +170,16 @@ class Ingester:
 
 
 def catch_up(store: Store, settings: Settings) -> None:
-    """Read what the hook has logged, so that reports are right without the daemon."""
+    """Read our own log, so that reports are right without the daemon. Once read, a long one is rotated."""
     ingester = Ingester(store, settings, Scope(store, settings))
     for path in ingester.changed(str(source.root) for source in discovery.own_logs(store.home)):
         ingester.read(path)
+    log = store.home.observations
+    if needs_rotation(log) and not ingester.tally.unreadable:
+        with store.transaction():  # so that two processes do not both rotate
+            if needs_rotation(log):
+                log.replace(store.home.rotated_observations)
+
+
+def needs_rotation(log: Path) -> bool:
+    return log.exists() and log.stat().st_size > ROTATE_BYTES

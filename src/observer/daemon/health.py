@@ -1,0 +1,133 @@
+"""The truth about the whole loop, for `status` and the page. It stays quick with a million events."""
+
+import os
+import time
+from typing import Any
+
+from observer.config.settings import Settings
+from observer.curator import budget, trouble
+from observer.daemon.instance import running_pid
+from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress, counted
+from observer.store.lessons import Filter
+from observer.store.store import Store
+from observer.times import DAY, HOUR, iso, iso_or_none, start_of_day
+
+# A session's first request logs about this much before anything is typed.
+BARREN_BYTES = 256 * 1024
+LOW_DISK_BYTES = 2**20
+
+
+class _Findings:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self.notices: list[str] = []
+
+
+def status(store: Store, settings: Settings) -> dict[str, Any]:
+    found = _Findings()
+    parts = {
+        "daemon": _daemon(store, found),
+        "events": (events := _events(store, settings, found)),
+        "lessons": store.lessons.count_by_status(),
+        "in_review": store.lessons.count(Filter(in_review=True)),
+        "curator": _curator(store, settings, events["waiting"], found),
+        "agents": (agents := _agents(store, found)),
+    }
+    events["skipped_lines"] = sum(agent["skipped_lines"] for agent in agents)
+    if events["skipped_lines"]:
+        found.notices.append(f"{counted(events['skipped_lines'], 'damaged or oversized line')} skipped; the rest was read.")
+    _surroundings(store, found)
+    return {"healthy": not found.problems, "problems": found.problems, "notices": found.notices, **parts}
+
+
+def _daemon(store: Store, found: _Findings) -> dict[str, Any]:
+    pid, installed = running_pid(store.home), bool(store.meta.get("service"))
+    if pid is not None:
+        for name, problem in store.meta.get("daemon_problems", {}).items():
+            (found.notices if name == "watching" else found.problems).append(problem)
+    elif installed:
+        found.problems.append("The daemon is installed but not running. Run `observer start`; `observer logs` may say why it stopped.")
+    else:
+        found.notices.append("The daemon is not running, so lessons come only from `observer scan`. `observer setup` installs it.")
+    return {"running": pid is not None, "pid": pid or None, "installed": installed}
+
+
+def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int]:
+    counts = store.events.counts()
+    is_offline = settings.curator.backend == "offline"
+
+    def at(*stages: Progress) -> int:
+        return sum(count for _, progress, is_disabled, count in counts if progress in stages and not is_disabled)
+
+    events = {
+        "messages": sum(count for kind, _, _, count in counts if kind == "user"),
+        "commands": sum(count for kind, _, _, count in counts if kind == "command"),
+        "waiting": at(*(NEEDS_OFFLINE if is_offline else NEEDS_MODEL)),
+        "set_aside": at(Progress.SET_ASIDE),
+    }
+    if not is_offline and (held := at(Progress.HELD, Progress.SEEN_OFFLINE)):
+        found.notices.append(f"{counted(held, 'event')} of history will go to the model only when you run `observer scan`.")
+    if events["set_aside"]:
+        found.notices.append(
+            f"{counted(events['set_aside'], 'event')} set aside, because the curator kept failing there "
+            f"({store.meta.get('set_aside_cause')}). `observer scan --retry` tries again; add --dry-run to see them."
+        )
+    return events
+
+
+def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -> dict[str, Any]:
+    curator, now = settings.curator, time.time()
+    today = start_of_day(now)
+    spent, failing = store.calls.spend(today, today + DAY + HOUR), trouble.current(store)
+    if failing:
+        found.problems.append(f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}")
+    if curator.backend != "offline":
+        pause = store.meta.get("budget_pause")
+        paused = pause["why"] if pause and waiting and start_of_day(pause["at"]) == today else ""
+        if refusal := paused or budget.refusal(store, curator):
+            found.notices.append(refusal)
+    return {
+        "backend": curator.backend,
+        "model": None if curator.backend == "offline" else curator.model,
+        "last_success": iso_or_none(store.calls.last_success()),
+        "last_error": failing and failing.cause,
+        "next_try": failing and iso(failing.next_try(settings.daemon.interval_secs)),
+        "spent_today_usd": spent.usd,
+        "tokens_today": spent.tokens,
+        "daily_budget_usd": curator.daily_budget_usd,
+        "dropped_proposals": store.calls.spend().dropped,
+    }
+
+
+def _agents(store: Store, found: _Findings) -> list[dict[str, Any]]:
+    last_events = store.sessions.last_event_by_agent()
+    agents = []
+    for name, files, skipped_lines, barren in store.files.by_agent(BARREN_BYTES):
+        last_event = iso_or_none(last_events.get(name))
+        agents.append({"name": name, "files": files, "last_event": last_event, "skipped_lines": skipped_lines, "barren_files": barren})
+        if barren:
+            found.notices.append(
+                f"{counted(barren, f'{name} file')} kept growing but gave no events. Its format may have changed: upgrade observer."
+            )
+    return agents
+
+
+def _surroundings(store: Store, found: _Findings) -> None:
+    troubled = [problem for path, problem in store.files.problems().items() if os.path.lexists(path)]
+    for problems, into in (
+        ([problem for problem in troubled if problem.startswith("Cannot")], found.problems),
+        ([problem for problem in troubled if not problem.startswith("Cannot")], found.notices),
+    ):
+        into += problems[:2] + [f"And {counted(len(problems) - 2, 'more file')} like these."] * (len(problems) > 2)
+    found.problems += [*store.meta.get("unwritten", {}).values(), *store.meta.get("unreceived", [])]
+    disk = os.statvfs(store.home.root)
+    if disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES:
+        found.problems.append(f"The disk that holds {store.home.root} is full. Free some disk space; reading then goes on where it stopped.")
+    latest = max(store.history.latest()[1], *(call.at for call in store.calls.recent(1)), 0)
+    if latest > time.time() + HOUR:
+        found.notices.append(
+            f"The clock has jumped back: the last change is dated {iso(latest)}. Set the system's time. "
+            "If it ran ahead, `observer list --status archived` and `observer restore` bring back what decayed."
+        )
+    if not store.projects.default() and not any(project.enabled for project in store.projects.all()):
+        found.notices.append("No project is enabled. Run `observer enable` in one.")

@@ -1,0 +1,226 @@
+"""The daemon: the main thread reads files, and the scheduler's threads curate and keep house."""
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+
+import portalocker
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from observer import files
+from observer.agents import launcher
+from observer.config import settings
+from observer.config.paths import Home
+from observer.curator import lock, trouble
+from observer.curator.curate import curate
+from observer.curator.plan import Selection
+from observer.daemon import instance, logs, upkeep
+from observer.daemon.watcher import Watcher
+from observer.errors import ObserverError, explain
+from observer.recall.snapshot import config_stamp
+from observer.sources import discovery
+from observer.sources.ingest import Ingester
+from observer.sources.scope import Scope
+from observer.store.store import Store
+
+TICK_SECS = 0.5
+# Appends come in bursts. A short wait reads them together.
+SETTLE_SECS = 0.05
+HEARTBEAT_SECS = 30
+
+
+def notify(state: str) -> None:
+    """Tell systemd, if it is listening."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, contextlib.suppress(OSError):
+            sender.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+class Daemon:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._settings = settings.load(home)
+        self._config_stamp = config_stamp(str(home.root))
+        self._stop, self._wake = threading.Event(), threading.Event()
+        self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        self._watcher = Watcher(discovery.watched(home, self._settings), self._wake)
+        self._busy_since: dict[str, float] = {}
+        self._problems: dict[str, str] = {}
+        self._reported: dict[str, str] | None = None
+        self._last_heartbeat = 0.0
+        self._snapshot_stamp = 0
+        self._enabled: object = None
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: self._stop.set())
+        with Store(self._home) as store, self._only_instance():
+            self._log = logs.start(self._home)
+            self._log.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
+            if self._home.launcher.exists():  # an upgrade may have moved Python or the package
+                files.replace(self._home.launcher, launcher.script(self._home))
+            notify("READY=1")
+            try:
+                self._loop(store)
+            finally:
+                self._stop.set()
+                notify("STOPPING=1")
+                self._watcher.close()
+                if self._scheduler.running:
+                    self._scheduler.shutdown()
+                self._log.info("stopped")
+
+    @contextlib.contextmanager
+    def _only_instance(self) -> Iterator[None]:
+        held = portalocker.Lock(self._home.daemon_lock, timeout=1)  # `status` touches it for an instant
+        try:
+            file = held.acquire()
+        except portalocker.LockException:
+            pid = instance.running_pid(self._home)
+            raise ObserverError(f"The daemon is already running (pid {pid}). `observer stop` ends it.") from None
+        try:
+            file.truncate(0)
+            os.write(file.fileno(), f"{os.getpid()}\n".encode())
+            yield
+        finally:
+            held.release()
+
+    def _loop(self, store: Store) -> None:
+        while not self._stop.is_set():
+            self._attempt("settings", self._reload)
+            self._attempt("reading", lambda: self._read(store))
+            if not self._scheduler.running:  # after the first reading, so that its first run has work
+                self._schedule()
+                self._scheduler.start()
+            self._heartbeat()
+            self._report(store)
+            if self._wake.wait(TICK_SECS):
+                self._stop.wait(SETTLE_SECS)
+                self._wake.clear()
+
+    def _schedule(self) -> None:
+        for name, job in (("curating", self._curate), ("upkeep", self._keep_up)):
+            # The first run is now: a daemon that is restarted often would otherwise never get to one.
+            self._scheduler.add_job(
+                self._attempt,
+                "interval",
+                (name, job),
+                id=name,
+                replace_existing=True,
+                seconds=self._settings.daemon.interval_secs,
+                next_run_time=datetime.now(UTC),
+            )
+
+    def _reload(self) -> None:
+        stamp = config_stamp(str(self._home.root))
+        if stamp != self._config_stamp:
+            self._settings = settings.load(self._home)
+            self._config_stamp = stamp
+            self._watcher.sources = discovery.watched(self._home, self._settings)
+            self._watcher.sweep_soon()
+            self._schedule()
+            self._log.info("settings reloaded", curator=self._settings.curator.backend)
+
+    def _read(self, store: Store) -> None:
+        self._follow_projects(store)
+        is_sweep, hinted = self._watcher.is_sweep_due(), self._watcher.hints()
+        if not is_sweep and not hinted:
+            return
+        ingester = Ingester(store, self._settings, Scope(store, self._settings), lambda size: self._on_piece())
+        unreadable: list[OSError] = []
+        try:
+            for path in ingester.changed(self._watcher.sweep(unreadable)) if is_sweep else hinted:
+                ingester.read(path)
+        except _Stopping:
+            return
+        except BaseException:
+            self._stop.wait(5)  # a full disk is not mended in a tick
+            self._watcher.sweep_soon()
+            raise
+        if is_sweep:
+            self._watcher.poll_closely(store.files.stamps())
+            self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
+            self._set_problem("watching", self._watcher.problem)
+        if ingester.tally.skipped_lines or (is_sweep and ingester.tally.events):
+            self._log.info("read", files=ingester.tally.files, events=ingester.tally.events, skipped_lines=ingester.tally.skipped_lines)
+
+    def _follow_projects(self, store: Store) -> None:
+        """Enabling a project rewrites the snapshot, which is cheaper to watch than the database."""
+        stamp = self._home.snapshot.stat().st_mtime_ns if self._home.snapshot.exists() else 0
+        if stamp != self._snapshot_stamp:
+            self._snapshot_stamp = stamp
+            enabled = (store.projects.default(), [project.id for project in store.projects.all() if project.enabled])
+            if enabled != self._enabled:
+                self._enabled = enabled
+                self._watcher.sweep_soon()
+
+    def _on_piece(self) -> None:
+        if self._stop.is_set():
+            raise _Stopping
+        self._heartbeat()
+
+    def _curate(self) -> None:
+        chosen = self._settings
+        with Store(self._home) as store:
+            failing = trouble.current(store)
+            if failing and failing.holds_back(chosen.curator.backend, chosen.daemon.interval_secs):
+                return
+            with contextlib.suppress(lock.Busy):  # a scan is at it
+                summary = curate(store, chosen, Selection(by_daemon=True), stop=self._stop)
+                if summary.failure:
+                    self._log.warning("curator failed", cause=summary.failure.cause, remedy=summary.failure.remedy)
+                if summary.calls or summary.queued or summary.merged:
+                    counts = {name: getattr(summary, name) for name in ("events", "calls", "queued", "merged", "set_aside")}
+                    self._log.info("curated", **counts, dropped=dict(summary.dropped), cost_usd=round(summary.cost_usd, 6))
+
+    def _keep_up(self) -> None:
+        with Store(self._home) as store:
+            upkeep.run(store, self._settings)
+
+    def _attempt(self, name: str, job: Callable[[], None]) -> None:
+        """A job's failure is shown and the job is tried again. It never ends the daemon."""
+        self._busy_since[name] = time.monotonic()
+        try:
+            job()
+            self._set_problem(name, "")
+        except ObserverError as error:
+            self._set_problem(name, str(error))
+        except OSError as error:
+            self._set_problem(name, explain(error))
+        except Exception as error:
+            self._set_problem(name, f"{name.capitalize()} failed with {type(error).__name__}. This is a bug: `observer logs` has the details.", trace=True)
+        finally:
+            del self._busy_since[name]
+
+    def _set_problem(self, name: str, problem: str, *, trace: bool = False) -> None:
+        if problem and problem != self._problems.get(name):  # once, not at every tick
+            self._log.error(f"{name} failed", problem=problem, exc_info=trace)
+        self._problems[name] = problem
+
+    def _report(self, store: Store) -> None:
+        problems = {name: problem for name, problem in self._problems.copy().items() if problem}
+        if problems != self._reported:
+            with contextlib.suppress(ObserverError):  # the database is the trouble, and status meets that itself
+                store.meta.set("daemon_problems", problems or None)
+                self._reported = problems
+
+    def _heartbeat(self) -> None:
+        """Fed only while files are being read and no scheduled job is stuck."""
+        now = time.monotonic()
+        is_stuck = any(now - since > lock.MAX_HOLD_SECS for name, since in self._busy_since.copy().items() if name != "reading")
+        if is_stuck:
+            # Exiting frees the lock and ends the worker. A service manager starts us again.
+            self._log.error("a job has been stuck for 30 minutes; exiting")
+            os._exit(1)
+        if now - self._last_heartbeat >= min(HEARTBEAT_SECS, int(os.environ.get("WATCHDOG_USEC", "0")) / 4e6 or HEARTBEAT_SECS):
+            self._last_heartbeat = now
+            notify("WATCHDOG=1")
+
+
+class _Stopping(Exception):
+    pass

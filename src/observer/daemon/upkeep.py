@@ -1,0 +1,47 @@
+"""What must happen as time passes. Each part depends only on the clock, so sleep and restarts change nothing."""
+
+import time
+from pathlib import Path
+
+from observer.config.settings import Settings
+from observer.errors import ObserverError, explain
+from observer.lessons import answers, confidence, outcomes, projects, sharing
+from observer.lessons.publish import publish
+from observer.sources import ingest
+from observer.store.store import Store
+from observer.times import DAY, HOUR
+
+RECALL_MEMORY_DAYS = 30
+
+
+def run(store: Store, settings: Settings) -> None:
+    now = time.time()
+    ingest.catch_up(store, settings)
+    outcomes.measure(store)
+    confidence.decay(store)
+    answers.withhold_stale(store)
+    projects.adopt_strays(store)
+    _receive_shared(store)
+    # At most hourly, since it walks all events; at once if the setting or the clock has changed.
+    last_at, last_days = store.meta.get("expired", (0, None))
+    if not 0 <= now - last_at < HOUR or last_days != settings.observe.retention_days:
+        with store.transaction():
+            store.events.expire(now - settings.observe.retention_days * DAY)
+            store.meta.set("expired", (now, settings.observe.retention_days))
+        for memory in store.home.recall_sessions.glob("*"):
+            if memory.stat().st_mtime < now - RECALL_MEMORY_DAYS * DAY:
+                memory.unlink()
+    publish(store)
+
+
+def _receive_shared(store: Store) -> None:
+    problems = []
+    for project in store.projects.all():
+        folder = Path(project.path) / sharing.FOLDER
+        if project.enabled and folder.is_absolute() and folder != store.home.root:
+            try:
+                sharing.receive(store, project.id, folder)
+            except (ObserverError, OSError) as error:
+                problems.append(explain(error) if isinstance(error, OSError) else str(error))
+    if problems != store.meta.get("unreceived", []):
+        store.meta.set("unreceived", problems or None)

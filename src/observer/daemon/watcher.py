@@ -1,0 +1,108 @@
+"""Which files may have changed. File events are only hints, so sizes are polled too."""
+
+import os
+import threading
+import time
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
+
+from observer.sources.discovery import Source
+from observer.sources.ingest import stamp
+
+SWEEP_SECS = 60
+UNWATCHED_SWEEP_SECS = 10
+# Files that changed this recently are polled at every tick: macOS reports no append to a file held open.
+RECENT_SECS = 3600
+MAX_RECENT = 40
+# Without a filter, our own reading raises events.
+_KINDS: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+    events.EventsLostEvent,
+]
+
+
+class Watcher(events.FileSystemEventHandler):
+    def __init__(self, sources: list[Source], wake: threading.Event) -> None:
+        self.sources, self._wake = sources, wake
+        self.problem = ""
+        self._observer: BaseObserver | None = None
+        self._roots: dict[Path, int] = {}
+        self._hinted: set[str] = set()
+        self._recent: dict[str, tuple[int, int, int] | None] = {}
+        self._next_sweep = 0.0
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        if isinstance(event, events.EventsLostEvent | events.DirMovedEvent):
+            self.sweep_soon()
+        elif isinstance(event, events.DirDeletedEvent):
+            self._roots.pop(Path(os.fsdecode(event.src_path)), None)  # a new folder may get the same inode
+        elif not event.is_directory:
+            self._hinted.add(os.fsdecode(event.dest_path or event.src_path))
+        self._wake.set()
+
+    def sweep_soon(self) -> None:
+        self._next_sweep = 0
+
+    def is_sweep_due(self) -> bool:
+        """Also follows the roots: a watch dies with its folder, and cannot be set on one that is not there yet."""
+        roots = {source.root: source.root.stat().st_ino for source in self.sources if os.path.isdir(source.root)}
+        if roots != self._roots:
+            self._watch(roots)
+            self.sweep_soon()
+        return time.monotonic() >= self._next_sweep
+
+    def sweep(self, unreadable: list[OSError]) -> list[str]:
+        self._next_sweep = time.monotonic() + (UNWATCHED_SWEEP_SECS if self.problem else SWEEP_SECS)
+        return [path for source in self.sources for path in source.files(unreadable)]
+
+    def poll_closely(self, stamps: dict[str, tuple[int, int, int]]) -> None:
+        since = (time.time() - RECENT_SECS) * 1e9
+        recent = sorted((path for path in stamps if stamps[path][2] > since), key=lambda path: -stamps[path][2])
+        self._recent = {path: stamps[path] for path in recent[:MAX_RECENT] if self._holds(path)}
+
+    def hints(self) -> list[str]:
+        found = []
+        while self._hinted:
+            if self._holds(path := self._hinted.pop()):
+                found.append(path)
+        single_files = [str(source.root) for source in self.sources if source.root not in self._roots]
+        for path in {*found, *self._recent, *single_files}:
+            try:
+                now = stamp(os.stat(path))
+            except OSError:
+                now = None
+            if now and now != self._recent.get(path) and os.path.isfile(path):
+                found.append(path)
+            self._recent[path] = now
+        return list(dict.fromkeys(found))
+
+    def close(self) -> None:
+        if self._observer:
+            self._observer.stop()
+            self._observer = None
+
+    def _holds(self, path: str) -> bool:
+        return any(source.holds(path) for source in self.sources)
+
+    def _watch(self, roots: dict[Path, int]) -> None:
+        self.close()
+        self._roots, self.problem = roots, ""
+        self._observer = Observer()
+        for root in roots:
+            self._observer.schedule(self, str(root), recursive=True, event_filter=_KINDS)
+        try:
+            self._observer.start()
+        except OSError as error:
+            self.close()
+            self.problem = (
+                f"Files are polled every {UNWATCHED_SWEEP_SECS} s, because they cannot be watched ({error.strerror}). "
+                "On Linux, raise fs.inotify.max_user_watches and max_user_instances."
+            )
