@@ -196,7 +196,3 @@ class Change(Struct):
     cause: str
     status: str
     confidence: float
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -5,6 +5,7 @@ import time
 import msgspec
 from msgspec import Struct
 
+from observer.config import settings
 from observer.store.store import Store
 from observer.times import HOUR
 
@@ -21,6 +22,8 @@ class Trouble(Struct):
     retry_after_secs: float = 0
 
     def next_try(self, interval_secs: float) -> float:
+        if not self.in_a_row:
+            return self.at
         doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)
         return self.at + min(MAX_WAIT_SECS, max(doubled, self.retry_after_secs))
 
@@ -35,3 +38,11 @@ def current(store: Store) -> Trouble | None:
 
 def save(store: Store, trouble: Trouble | None) -> None:
     store.meta.set(_KEY, trouble)
+
+
+def reconsider(store: Store) -> None:
+    """A change to the curator's settings is worth a try at once. Another backend starts with a clean record."""
+    store.meta.set("budget_pause", None)
+    if failing := current(store):
+        failing.in_a_row = failing.retry_after_secs = 0
+        save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)

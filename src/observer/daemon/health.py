@@ -7,7 +7,8 @@ from typing import Any
 from observer.config.settings import Settings
 from observer.curator import budget, trouble
 from observer.daemon.instance import running_pid
-from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress, counted
+from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress
+from observer.wording import counted
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.times import DAY, HOUR, iso, iso_or_none, start_of_day

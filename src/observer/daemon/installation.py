@@ -18,7 +18,6 @@ from observer.curator import trouble
 from observer.daemon import service
 from observer.daemon.instance import running_pid
 from observer.lessons import projects
-from observer.lessons.ledger import acting
 from observer.project import Place
 from observer.store.store import Store
 
@@ -52,15 +51,7 @@ def possible_curators(home: Home) -> dict[str, str]:
 
 def set_backend(store: Store, backend: str) -> None:
     settings.save(store.home, "curator.backend", backend)
-    clear_failure(store)
-
-
-def clear_failure(store: Store) -> None:
-    """A change to the curator's settings is worth a try at once. Another backend starts with a clean record."""
-    with acting(store):
-        if failing := trouble.current(store):
-            failing.at = 0
-            trouble.save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)
+    trouble.reconsider(store)
 
 
 def plan(home: Home, store: Store | None, choices: Choices) -> list[Step]:
@@ -136,7 +127,7 @@ def _service_steps(home: Home, store: Store | None, backend: str) -> list[Step]:
     steps = []
     if keys := credentials.with_shell_keys(home, backend):
         steps += _write(home.credentials, keys, "Keep this shell's key for the service, readable only by you, in", 0o600)
-        steps.append(Step("", clear_failure))
+        steps.append(Step("", trouble.reconsider))
     defined = service.definition(home)
     unit = _write(*defined, "Install the service,", 0o644) if defined else []
     if unit or running_pid(home) is None or not (store and store.meta.get("service")):

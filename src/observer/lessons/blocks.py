@@ -45,6 +45,15 @@ def write(store: Store, path: Path, project_id: str) -> tuple[list[Lesson], bool
     return lessons, changed
 
 
+def default_file(store: Store, lesson: Lesson) -> Path:
+    """The instruction file that a project has; a new CLAUDE.md would hide its AGENTS.md from Claude Code."""
+    project = store.projects.get(lesson.project_id or "")
+    if project is None or not Path(project.path).is_dir():
+        raise ObserverError("Only a lesson of a project whose folder exists can move to its CLAUDE.md.")
+    paths = [Path(project.path) / name for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")]
+    return next((path for path in paths if path.exists()), paths[0])
+
+
 def refresh(store: Store, output: Output) -> None:
     """Removing the block, or the file, is how the user says that we should stop."""
     path = Path(output.path)

@@ -4,7 +4,8 @@ import time
 
 from observer.errors import ObserverError
 from observer.lessons.ledger import Ledger, acting
-from observer.model import LIVE, Lesson, Status, counted
+from observer.model import LIVE, Lesson, Status
+from observer.wording import counted
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.times import WEEK

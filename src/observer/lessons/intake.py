@@ -6,7 +6,8 @@ from typing import Literal
 
 from observer.lessons import answers, confidence, documents
 from observer.lessons.ledger import Ledger, acting
-from observer.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status, counted
+from observer.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
+from observer.wording import counted
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 

@@ -110,6 +110,12 @@ def _prepare_activation(ledger: Ledger, lesson: Lesson, keep_both: bool) -> str:
     return f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else ""
 
 
+def prefer_rivals(store: Store, lesson_id: str) -> Lesson:
+    """Settle a conflict the other way: dismiss this lesson, and leave its rivals as they are."""
+    rivals = ", ".join(store.lessons.named(lesson_id).conflicts_with)
+    return move(store, lesson_id, "dismiss", reason=f"the conflicting lesson {rivals} was kept")
+
+
 def promote(store: Store, lesson_id: str) -> Lesson:
     with acting(store) as ledger:
         source = require(store, lesson_id, "promote")

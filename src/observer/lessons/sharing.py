@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from observer import files
 from observer.errors import ObserverError
-from observer.lessons import documents, intake, own_files
+from observer.lessons import blocks, documents, intake, lifecycle, own_files
 from observer.lessons.ledger import Ledger, acting
 from observer.model import Evidence, Fix, Kind, Lesson, Project, Route, Status, digest
 from observer.recall import words
@@ -23,7 +23,7 @@ MAX_FILE_BYTES = 100_000
 
 
 class Exported(Struct):
-    folder: str
+    path: str
     lessons: int
     written: list[str] = []
     removed: list[str] = []
@@ -176,3 +176,18 @@ def _parse(ledger: Ledger, project_id: str, path: Path, text: str) -> Lesson:
 def _file_name(lesson: Lesson) -> str:
     text = documents.without_local_paths(lesson.english or lesson.text, [])
     return f"{documents.slug(text)}-{digest(words.normal(lesson.text)) % 16**6:06x}.md"
+
+
+def export_block(store: Store, project_id: str, path: Path) -> tuple[list[Lesson], bool]:
+    with acting(store):
+        return blocks.write(store, path, project_id)
+
+
+def move_to_instructions(store: Store, lesson_id: str) -> Path:
+    """The remedy for a lesson that is still being repeated. The block holds all the project's active lessons."""
+    with acting(store):
+        lesson = lifecycle.require(store, lesson_id, "keep")
+        path = blocks.default_file(store, lesson)
+        lifecycle.move(store, lesson.id, "keep", reason=f"written to {path.name}")
+        blocks.write(store, path, lesson.project_id or "")
+    return path

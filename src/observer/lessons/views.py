@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from observer.lessons import documents, lifecycle, own_files, skills, suggestions
-from observer.model import TAUGHT_KINDS, Kind, Lesson
+from observer.model import TAUGHT_KINDS, Kind, Lesson, digest
+from observer.errors import ObserverError
 from observer.recall import selection
 from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.store import Store
@@ -62,12 +63,38 @@ def detail(store: Store, lesson: Lesson) -> dict[str, Any]:
     displaced = [] if lesson.active else lifecycle.displaced(store, lesson)
     return view(store, lesson) | {
         "draft": documents.as_given(drafted),
+        "draft_text": drafted.text,
+        "seen": seen(store, lesson),
         "draft_path": str(draft) if draft.exists() else None,
         "skill_paths": list(map(str, skills.paths(store, lesson))),
         "rivals": [view(store, rival) for rival in rivals.values()],
         "supersedes": [{"id": one.id, "text": one.text} for one in displaced],
         "history": [msgspec.to_builtins(change) | {"at": iso(change.at)} for change in store.history.of(lesson.id)],
     }
+
+
+def around_quote(evidence: dict[str, Any], chars: int) -> tuple[str, str, str]:
+    """A quote, with this much of its message on each side."""
+    before, quote, after = evidence["message"].partition(evidence["quote"])
+    if not quote:
+        return "", evidence["quote"], ""
+    return "… " * (len(before) > chars) + before[-chars:], quote, after[:chars] + " …" * (len(after) > chars)
+
+
+def seen(store: Store, lesson: Lesson) -> str:
+    """Stands for all that a reviewer decides on: the lesson, its draft and what it would replace."""
+    displaced = [other.id for other in lifecycle.displaced(store, lesson)]
+    return str(digest(lesson.version, own_files.edited_draft(store, lesson), displaced))
+
+
+def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
+    lesson = store.lessons.named(lesson_id)
+    if seen(store, lesson) != shown:
+        last = store.history.of(lesson.id)[-1]
+        raise ObserverError(
+            f"Not done: this lesson or its draft changed since it was shown. It is {lesson.status}; the last change "
+            f"was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}. Look at it again."
+        )
 
 
 def delivery(store: Store, lesson: Lesson) -> tuple[str, bool]:

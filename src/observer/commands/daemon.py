@@ -1,0 +1,73 @@
+"""Running the daemon, and reading its log."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from observer.commands.common import Json, opened, print_json, say
+from observer.config.paths import Home
+from observer.daemon import service
+from observer.daemon.instance import running_pid
+
+
+def run() -> None:
+    """Run the daemon in the foreground."""
+    from observer.daemon.process import Daemon
+
+    Daemon(Home()).run()
+
+
+def start() -> None:
+    """Start the daemon in the background."""
+    with opened() as store:
+        if (pid := running_pid(store.home)) is not None:
+            say(f"The daemon is already running (pid {pid}).")
+        else:
+            say(f"The daemon runs {service.start(store.home)}.")
+
+
+def stop() -> None:
+    """Stop the daemon. Hooks keep working without it."""
+    home = Home()
+    was_running = running_pid(home) is not None
+    service.stop(home)
+    say("The daemon has stopped." if was_running else "The daemon was not running.")
+
+
+def logs(
+    lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="How many.")] = 50,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new ones.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the end of the daemon's log."""
+    home = Home()
+    entries = list(_entries(home))[-lines:]
+    if as_json and not follow:
+        print_json(entries)
+    elif not entries and not follow:
+        say("The log is empty: the daemon has not run yet. `observer start` starts it.")
+    latest = ""
+    while follow or (entries and not as_json):
+        for entry in entries:
+            latest = entry.get("timestamp", latest)
+            if as_json:
+                typer.echo(json.dumps(entry))
+            else:
+                facts = " ".join(f"{key}={value}" for key, value in entry.items() if key not in ("timestamp", "level", "event"))
+                say((f"{latest[:19]} ", "dim"), (entry["event"], "bold" if entry.get("level") == "info" else "red"), f" {facts}")
+        if not follow:
+            return
+        time.sleep(1)
+        entries = [entry for entry in _entries(home) if entry.get("timestamp", "") > latest]
+
+
+def _entries(home: Home) -> Iterator[dict[str, Any]]:
+    for path in (home.log.with_name(f"{home.log.name}.1"), home.log):
+        for line in path.read_text(errors="replace").splitlines() if path.exists() else ():
+            try:
+                yield json.loads(line)
+            except ValueError:  # cut short by a full disk
+                yield {"event": line}

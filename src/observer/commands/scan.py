@@ -1,0 +1,153 @@
+"""Reading history and curating it, in the foreground."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from observer.commands.common import Json, ProjectPath, Yes, is_interactive, opened, place_at, print_json, say
+from observer.config import settings
+from observer.config.settings import Settings
+from observer.curator import backfill, plan
+from observer.curator.curate import curate
+from observer.curator.results import Summary
+from observer.errors import ObserverError, UsageError, explain
+from observer.lessons import projects
+from observer.lessons.publish import publish
+from observer.sources import discovery
+from observer.sources.ingest import Ingester, Tally
+from observer.sources.scope import Scope
+from observer.store.lessons import Filter
+from observer.store.store import Store
+from observer.wording import counted, dollars
+
+LOCK_WAIT_SECS = 10
+
+
+def scan(
+    paths: Annotated[list[Path] | None, typer.Argument(help="Files or folders. Without any: the agents' own.")] = None,
+    project: ProjectPath = None,
+    everything: Annotated[bool, typer.Option("--all", help="All projects, not only the enabled ones.")] = False,
+    curator: Annotated[str | None, typer.Option(metavar="NAME", help="offline, anthropic, claude-cli or openai.")] = None,
+    no_curate: Annotated[bool, typer.Option("--no-curate", help="Only read.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Take up what was set aside.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print what a model would be sent, and the cost. Store nothing.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Read transcripts and queue the lessons in them. It can be stopped, and goes on where it was."""
+    if project and everything:
+        raise UsageError("Give --project or --all, not both.")
+    for path in paths or []:
+        if not path.exists():
+            raise ObserverError(f"Cannot read {path}: there is no such file or folder. Check the path.")
+    with opened(scratch=dry_run) as store:
+        stored = settings.load(store.home)
+        chosen = stored.with_backend(curator)
+        only = store.projects.ensure(place_at(project)).id if project else None
+        scope = Scope(store, chosen, named=bool(paths) or everything, only=only)
+        sources = [discovery.Source(path.resolve()) for path in paths] if paths else discovery.watched(store.home, chosen)
+        tally, found = _read(store, stored, scope, sources)
+        selection = plan.Selection(sessions=set(store.files.sessions(found)) if paths else None, project_id=only)
+        if retry:
+            backfill.take_up_set_aside(store, chosen, selection)
+        if dry_run:
+            _preview(store, chosen, selection, as_json)
+            return
+        projects.adopt_strays(store)
+        publish(store)
+        if not as_json:
+            _print_reading(store, tally, len(found), bool(paths))
+        summary = Summary() if no_curate else _curate(store, chosen, selection, ask=is_interactive() and not yes and not as_json)
+        if as_json:
+            print_json({"read": msgspec.to_builtins(tally), "curated": msgspec.to_builtins(summary)})
+        elif not no_curate:
+            _print_curating(store, summary)
+    if summary.failure:
+        raise ObserverError(f"The curator failed: {summary.failure.cause.rstrip('.')}. {summary.failure.remedy} Its events are still waiting.")
+    if summary.set_aside:
+        raise ObserverError(f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing there. `observer scan --retry` tries again.")
+    raise typer.Exit(bool(tally.unreadable) or (bool(paths) and 0 < len(found) == len(tally.unknown)))
+
+
+def _bar() -> Progress:
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    return Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+
+
+def _read(store: Store, chosen: Settings, scope: Scope, sources: list[discovery.Source]) -> tuple[Tally, list[str]]:
+    unreadable: list[OSError] = []
+    found = list(dict.fromkeys(path for source in sources for path in source.files(unreadable)))
+    ingester = Ingester(store, chosen, scope)
+    sizes = ingester.changed(found)
+    with _bar() as bar:
+        task = bar.add_task(f"Reading {counted(len(sizes), 'file')}", total=sum(sizes.values()))
+        for path, size in sizes.items():
+            ingester.read(path)
+            bar.advance(task, size)
+    ingester.tally.unreadable += map(explain, unreadable)
+    for problem in ingester.tally.unknown + ingester.tally.unreadable:
+        say(problem, err=True)
+    return ingester.tally, found
+
+
+def _curate(store: Store, chosen: Settings, selection: plan.Selection, *, ask: bool) -> Summary:
+    summary, calls = Summary(), 0
+    if chosen.curator.backend != "offline":
+        estimate = backfill.estimate(chosen, backfill.requests(store, chosen, selection))
+        if calls := estimate.calls:
+            say(estimate.describe(chosen), err=True)
+        # Held until the user agrees, so that neither a no nor Ctrl-C leaves it for the daemon to send.
+        if calls and ask:
+            backfill.hold(store, chosen, selection)
+            if not typer.confirm("Send it?", default=True, err=True):
+                return summary
+        backfill.release(store, chosen, selection)
+    with _bar() as bar:
+        task = bar.add_task("Curating", total=calls or None)
+        while True:
+            curate(store, chosen, selection, wait_secs=LOCK_WAIT_SECS, summary=summary, on_window=lambda left: bar.update(task, completed=calls - left))
+            if not summary.out_of_time or summary.failure:
+                return summary
+
+
+def _preview(store: Store, chosen: Settings, selection: plan.Selection, as_json: bool) -> None:
+    is_offline = chosen.curator.backend == "offline"
+    model = chosen.with_backend("anthropic") if is_offline else chosen
+    requests = list(backfill.requests(store, model, selection))
+    estimate = backfill.estimate(model, requests)
+    shared: dict[str, Any] = {"system": requests[0].system, "schema": requests[0].schema} if requests else {}
+    if as_json:
+        print_json({"estimate": msgspec.to_builtins(estimate), **shared, "requests": [request.prompt for request in requests]})
+        return
+    if requests:
+        say(("── Sent with every request ──\n", "cyan"), requests[0].system, json.dumps(requests[0].schema))
+    for number, request in enumerate(requests, 1):
+        say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), request.prompt)
+    say("\nThe offline curator sends nothing and costs nothing. This is what a model would get.\n" * is_offline, estimate.describe(model))
+
+
+def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
+    say(f"Read {counted(tally.events, 'new event')} from {counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}.")
+    if tally.skipped_lines:
+        say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}.")
+    if tally.passed_over:
+        why = "disabled or under observe.skip_paths" if named else "not enabled, or skipped. `observer enable` or --all includes more"
+        say(f"Left out {counted(tally.passed_over, 'file')} of projects that are {why}.")
+
+
+def _print_curating(store: Store, summary: Summary) -> None:
+    cost = f" ({counted(summary.calls, 'call')}, {dollars(summary.cost_usd)})" if summary.calls else ""
+    more = f", and added evidence {counted(summary.merged, 'time')}" if summary.merged else ""
+    say(f"Queued {counted(summary.queued, 'lesson')}{more}{cost}.")
+    for reason, count in summary.dropped.items():
+        say(f"Dropped {counted(count, 'proposal')}: {reason}.")
+    if summary.paused:
+        say((summary.paused, "yellow"))
+    if waiting := store.lessons.count(Filter(in_review=True)):
+        say(f"{counted(waiting, 'lesson')} to review: ", ("observer review", "bold"))

@@ -1,0 +1,23 @@
+"""Text for people to read."""
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def visible(text: str) -> str:
+    """Control and hidden characters spelt out, so that they cannot steer a terminal or hide from a reviewer."""
+    if text.isprintable():
+        return text
+    kept = "\n\t\u00a0\u200c\u200d\u3000"  # some scripts and emoji need the joiners
+    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text.replace("\r\n", "\n"))
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return ""
+    return f"{milliseconds / 1000:.1f} s" if milliseconds < 120_000 else f"{milliseconds / 60_000:.0f} min"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.4f}"
