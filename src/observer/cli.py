@@ -23,7 +23,11 @@ GROUPS = (
     ("Learning", "scan", "scan"),
     ("Learning", "daemon", "run start stop logs"),
     ("Learning", "record", "record"),
-    ("Lessons", "lifecycle", "accept approve defer dismiss materialize activate deactivate restore keep archive"),
+    (
+        "Lessons",
+        "lifecycle",
+        "accept approve defer dismiss materialize activate deactivate restore keep archive",
+    ),
     ("Lessons", "revise", "promote evolve edit undo confirm contradict decay"),
     ("Lessons", "guard", "guard"),
     ("Data", "data", "export import forget"),
@@ -40,7 +44,9 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Learns from your corrections to coding agents, so that you make each one once.
 

@@ -21,7 +21,9 @@ class Place:
     def outer_keys(self) -> list[str]:
         """Those of the folders that contain it. A home folder contains everything, so it does not count."""
         home = os.path.realpath(os.path.expanduser("~"))
-        return [f"path:{outer}" for outer in _upwards(self.root)[1:] if not (home + "/").startswith(outer + "/")]
+        return [
+            f"path:{outer}" for outer in _upwards(self.root)[1:] if not (home + "/").startswith(outer + "/")
+        ]
 
 
 def locate(folder: str, origin: str = "") -> Place:

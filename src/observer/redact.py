@@ -13,7 +13,9 @@ MARGIN = 120
 
 Span = tuple[int, int]
 
-_NAME = r"(?:pass(?:word|wd|wort|phrase)?|pwd|secret|token|credentials?|auth|(?:api|access|private|secret)?key)"
+_NAME = (
+    r"(?:pass(?:word|wd|wort|phrase)?|pwd|secret|token|credentials?|auth|(?:api|access|private|secret)?key)"
+)
 _VALUE = r"""(?:\\?"(?P<double>[^"\n]+?)\\?(?:"|$)|'(?P<single>[^'\n]+)(?:'|$)|(?P<bare>[^\s"'`]+))"""
 _WORD = r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|`(?P<tick>[^`\n]+)`|(?P<bare>[^\s"'`]+))"""
 _REFERENCE = re.compile(r"\$[A-Z_{(]|\$[a-z_]+$|<.*>$|\{|%\w+%$|\[REDACTED|\*+$|\.\.\.|[=>(\[]")
@@ -43,7 +45,9 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
         return False
     if name in ("pass", "pwd", "auth", "key"):
         # Everyday words. Only a prefix such as DB_ or API_ makes them names of secrets.
-        if name == "key" and not re.search(r"(?i)(api|access|secret|private|signing|encryption|master).?$", before):
+        if name == "key" and not re.search(
+            r"(?i)(api|access|secret|private|signing|encryption|master).?$", before
+        ):
             return before.endswith("_") and _looks_random(value) and not _HASH.match(value)
         if name != "key" and not before.endswith(("_", "-", "PG", "DB")):
             return name == "pass" and match["sign"] == "=" and not value.isdigit()
@@ -59,7 +63,12 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
 def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
     is_password = match["name"].lower().startswith(("pass", "parol", "şifr", "kennwort"))
     linked = bool(match["link"])
-    if _REFERENCE.match(value) or value.startswith(("/", "~", "./", "http", "-", "@")) or value.isupper() and "_" in value:
+    if (
+        _REFERENCE.match(value)
+        or value.startswith(("/", "~", "./", "http", "-", "@"))
+        or (value.isupper()
+        and "_" in value)
+    ):
         return False
     if not is_password:
         return _looks_random(value) and (linked or not _HASH.match(value))
@@ -67,7 +76,9 @@ def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
         return linked or not _PLAIN_WORD.match(value)
     if _PLAIN_WORD.match(value):
         last = not match.string[match.end() :].strip() or value.endswith((".", ","))
-        describes = re.match(r"(?i)\w+(ed|ing|ect|id|al|ble)\W*$|(wrong|empty|set|fine|right|weak|same|ok)", value)
+        describes = re.match(
+            r"(?i)\w+(ed|ing|ect|id|al|ble)\W*$|(wrong|empty|set|fine|right|weak|same|ok)", value
+        )
         return linked and not describes and (value.count("-") >= 2 or (last and len(value) >= 6))
     return len(value) >= 6 and (linked or any(c.isdigit() for c in value))
 
@@ -95,22 +106,32 @@ RULES = (
     Rule(("\n",), re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\Z))"), _is_key_material),
     Rule(("://",), re.compile(r"://[^\s:/@]*:(?!\d+/)([^\s\"']{1,200})@[\w\[]")),
     Rule(("://",), re.compile(r"://([\w-]{20,})@")),
-    Rule(("authorization",), re.compile(r"(?i)authorization\\?[\"']?\s*[:=]\s*\\?[\"']?(?:[a-z]+ )?([\w.~+/=:-]{8,})"),
-         lambda match, value: not (value.islower() and value.isalpha() and len(value) < 16)),
+    Rule(
+        ("authorization",),
+        re.compile(r"(?i)authorization\\?[\"']?\s*[:=]\s*\\?[\"']?(?:[a-z]+ )?([\w.~+/=:-]{8,})"),
+        lambda match, value: not (value.islower() and value.isalpha() and len(value) < 16),
+    ),
     Rule(("bearer ",), re.compile(r"(?i)bearer ([\w.~+/=-]{12,})"), lambda match, value: not value.isalpha()),
     Rule(("cookie",), re.compile(r"(?i)cookie[\"']?[: ]\s*[\"']?([\w.-]+=[^\n\"']+)")),
     Rule(
         _NAMES,
-        re.compile(rf"(?im)(?P<name>{_NAME})(?:_base|_\d+)?\\?[\"']?[ \t]*(?P<sign>=>|:=|=(?!=)|:(?!:))[ \t]*{_VALUE}"),
+        re.compile(
+            rf"(?im)(?P<name>{_NAME})(?:_base|_\d+)?\\?[\"']?[ \t]*(?P<sign>=>|:=|=(?!=)|:(?!:))[ \t]*{_VALUE}"
+        ),
         _is_assigned_secret,
     ),
     Rule(
         _NAMES,
-        re.compile(rf"(?im)(?:(?<![\w-])--?[\w-]{{0,30}}?|\b(?:set|setenv) [\w./:]{{0,80}}?)(?:pass(?:word|wd|phrase)?|secret|token|(?:api|access|secret)[-_]?key) +(?!-){_VALUE}"),
+        re.compile(
+            rf"(?im)(?:(?<![\w-])--?[\w-]{{0,30}}?|\b(?:set|setenv) [\w./:]{{0,80}}?)(?:pass(?:word|wd|phrase)?|secret|token|(?:api|access|secret)[-_]?key) +(?!-){_VALUE}"
+        ),
         lambda match, value: _is_literal(match, value) and (match[0].startswith("-") or not value.isalpha()),
     ),
     Rule(("mysql", "mariadb"), re.compile(rf"(?m)(?:mysql|mariadb)[^\n|;&]{{0,200}}? -p{_VALUE}")),
-    Rule(("sshpass", "login", "mongo"), re.compile(rf"(?m)(?:sshpass|\w login|mongo\w*)\b[^\n|;&]{{0,200}}? -p ?{_VALUE}")),
+    Rule(
+        ("sshpass", "login", "mongo"),
+        re.compile(rf"(?m)(?:sshpass|\w login|mongo\w*)\b[^\n|;&]{{0,200}}? -p ?{_VALUE}"),
+    ),
     Rule(("redis-cli",), re.compile(rf"(?m)redis-cli[^\n|;&]{{0,200}}? -a {_VALUE}")),
     Rule(("curl",), re.compile(r"""\s(?:-u ?|--user[ =])["']?[^\s:"']*:([^\s"']+)""")),
     Rule(("--password-stdin",), re.compile(rf"(?m)(?:echo|printf) {_VALUE}(?= *\|[^\n]*--password-stdin)")),
@@ -126,7 +147,9 @@ RULES = (
     Rule(("sk-",), re.compile(r"(?<![A-Za-z])(sk-[\w-]{20,})"), lambda match, value: _looks_random(value)),
     Rule(
         ("gh", "github_pat", "xox", "akia", "glpat", "_live_", "npm_", "hf_", "aiza"),
-        re.compile(r"((?:gh[pousr]_|github_pat_|xox[abprs]-|AKIA|glpat-|[sr]k_live_|npm_|hf_|AIza)[\w-]{16,})"),
+        re.compile(
+            r"((?:gh[pousr]_|github_pat_|xox[abprs]-|AKIA|glpat-|[sr]k_live_|npm_|hf_|AIza)[\w-]{16,})"
+        ),
         lambda match, value: not value.islower() or _looks_random(value),
     ),
 )
@@ -161,7 +184,7 @@ def _masked(text: str, start: int, end: int) -> str:
     if not searched.isascii():
         searched = searched.encode(errors="replace").decode()  # lone surrogates
     position, end = start - offset, end - offset
-    parts = []
+    parts: list[str] = []
     for secret_start, secret_end in sorted(_secrets(searched)):
         if secret_start >= end:
             break

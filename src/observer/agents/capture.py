@@ -21,10 +21,25 @@ from observer.store.store import Store
 
 
 def line_for(request: dict[str, Any]) -> Line:
-    tool, given, response = request["tool_name"], request.get("tool_input") or {}, request.get("tool_response")
+    tool, given, response = (
+        request["tool_name"],
+        request.get("tool_input") or {},
+        request.get("tool_response"),
+    )
     target = given.get("command") or given.get("file_path") or given.get("skill") or ""
-    line = Line("tool", time.time(), request.get("tool_use_id", ""), request.get("session_id", ""), request["cwd"], tool=tool)
-    line.input, line.duration_ms, line.outcome = excerpt(str(target), 600, 200), request.get("duration_ms"), "passed"
+    line = Line(
+        "tool",
+        time.time(),
+        request.get("tool_use_id", ""),
+        request.get("session_id", ""),
+        request["cwd"],
+        tool=tool,
+    )
+    line.input, line.duration_ms, line.outcome = (
+        excerpt(str(target), 600, 200),
+        request.get("duration_ms"),
+        "passed",
+    )
     text = f"{response.get('stdout', '')}\n{response.get('stderr', '')}" if isinstance(response, dict) else ""
     if request["hook_event_name"] == "PostToolUseFailure":
         text = request.get("error", "")
@@ -32,7 +47,9 @@ def line_for(request: dict[str, Any]) -> Line:
             line.exit_code, text = int(exited[1]), text[exited.end() :]
         line.outcome, line.output = "failed", output.of_failure(text)
     elif tool_kind(tool) == "command":
-        line.output = (output.of_failure if output.is_masked_failure(line.input, text) else output.of_success)(text)
+        line.output = (
+            output.of_failure if output.is_masked_failure(line.input, text) else output.of_success
+        )(text)
     return line
 
 

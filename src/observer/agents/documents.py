@@ -18,7 +18,9 @@ class Document:
         self._text = files.read_text(path, exact=True) if path.exists() else ""
         source = self._text.removeprefix("\ufeff")
         try:
-            self.data: Any = tomlkit.parse(source) if path.suffix == ".toml" else json.loads(source.strip() or "{}")
+            self.data: Any = (
+                tomlkit.parse(source) if path.suffix == ".toml" else json.loads(source.strip() or "{}")
+            )
         except ValueError as error:
             raise self.unusable(str(error)) from None
         if not isinstance(self.data, dict):
@@ -50,7 +52,11 @@ class Document:
         text = json.dumps(self.data, indent=indent[1] if indent else 2, ensure_ascii=False)
         text += "\n" if self._text.endswith("\n") or not self._text else ""
         # Half an emoji in the agent's history must go back as the escape that it came as.
-        return mark + text.encode(errors="backslashreplace").decode().replace("\n", "\r\n" if "\r\n" in self._text else "\n")
+        return mark + text.encode(errors="backslashreplace").decode().replace(
+            "\n", "\r\n" if "\r\n" in self._text else "\n"
+        )
 
     def unusable(self, reason: str) -> ObserverError:
-        return ObserverError(f"Cannot parse {self.path}: {reason}. Nothing was changed. Mend that file, then run setup again.")
+        return ObserverError(
+            f"Cannot parse {self.path}: {reason}. Nothing was changed. Mend that file, then run setup again."
+        )

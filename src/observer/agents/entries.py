@@ -19,8 +19,14 @@ Groups = dict[str, list[dict[str, Any]]]
 
 def hook_groups(home: Home, agent: Agent, *, capture: bool = False) -> Groups:
     tools = f"{agent.shell_tool}|{agent.edit_tools}"
-    matchers = {clients.BEFORE_TOOL: tools, clients.FAILURE: agent.shell_tool, clients.AFTER_TOOL: agent.shell_tool}
-    matchers[clients.AFTER_TOOL] = tools if agent.name == "gemini" else agent.shell_tool  # its warnings come after
+    matchers = {
+        clients.BEFORE_TOOL: tools,
+        clients.FAILURE: agent.shell_tool,
+        clients.AFTER_TOOL: agent.shell_tool,
+    }
+    matchers[clients.AFTER_TOOL] = (
+        tools if agent.name == "gemini" else agent.shell_tool
+    )  # its warnings come after
     hook = {"type": "command", "command": launcher.command(home, agent.name), "timeout": agent.timeout}
     groups: Groups = {
         event: [({"matcher": matchers[moment]} if moment in matchers else {}) | {"hooks": [hook]}]
@@ -41,13 +47,17 @@ def our_hooks(home: Home, document: Document) -> list[tuple[str, int, int, dict[
             if not isinstance(hooks, list):
                 raise document.unusable(f'an entry under "{event}" has no list of hooks')
             for index, hook in enumerate(hooks):
-                if isinstance(hook, dict) and str(hook.get("command")).startswith(shlex.quote(str(home.launcher)) + " "):
+                if isinstance(hook, dict) and str(hook.get("command")).startswith(
+                    shlex.quote(str(home.launcher)) + " "
+                ):
                     found.append((event, group_index, index, hook))
     return found
 
 
 def captures(home: Home, document: Document) -> bool:
-    return any(hook["command"] == launcher.command(home, launcher.CAPTURE) for *_, hook in our_hooks(home, document))
+    return any(
+        hook["command"] == launcher.command(home, launcher.CAPTURE) for *_, hook in our_hooks(home, document)
+    )
 
 
 def set_hooks(home: Home, document: Document, wanted: Groups) -> None:
@@ -76,7 +86,11 @@ def has_hooks(home: Home, agent: Agent) -> bool:
 def set_mcp_server(home: Home, document: Document, *, present: bool) -> None:
     name = "mcp_servers" if document.path.suffix == ".toml" else "mcpServers"
     section = document.section(name)
-    entry = {"command": sys.executable, "args": ["-P", "-m", "observer", "mcp"], "env": {"OBSERVER_HOME": str(home.root)}}
+    entry = {
+        "command": sys.executable,
+        "args": ["-P", "-m", "observer", "mcp"],
+        "env": {"OBSERVER_HOME": str(home.root)},
+    }
     known = section.get(MCP_NAME)
     if known is not None and (not isinstance(known, dict) or known.get("args") != entry["args"]):
         return  # a server of the user's own that has our name
@@ -100,7 +114,12 @@ def untrusted_in_codex(home: Home, agent: Agent) -> list[str]:
         identity = {**group, "event_name": name, "hooks": [{"async": False, **hook}]}
         text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         paths = (agent.hooks_file, agent.hooks_file.parent.resolve() / agent.hooks_file.name)
-        state: Any = next(filter(None, (states.get(f"{path}:{name}:{group_index}:{index}") for path in paths)), {})
-        if state.get("trusted_hash") != f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" or state.get("enabled") is False:
+        state: Any = next(
+            filter(None, (states.get(f"{path}:{name}:{group_index}:{index}") for path in paths)), {}
+        )
+        if (
+            state.get("trusted_hash") != f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+            or state.get("enabled") is False
+        ):
             untrusted.append(event)
     return untrusted

@@ -37,10 +37,19 @@ def search(store: Store, place: Place, query: str) -> list[dict[str, Any]]:
         return []
     answers.withhold_stale(store)
     where = Filter(statuses=[Status.ACTIVATED], projects=_scopes(store, place))
-    found = store.lessons.similar(query, where, RESULTS) if query.strip() else store.lessons.find(where, limit=RESULTS)
+    found = (
+        store.lessons.similar(query, where, RESULTS)
+        if query.strip()
+        else store.lessons.find(where, limit=RESULTS)
+    )
     fresh = [lesson for lesson in found if is_fresh(lesson.files, place.checkout)]
-    store.sightings.add(Sighting(lesson.id, f"mcp-{secrets.token_hex(4)}", "shown", time.time()) for lesson in fresh)
-    return [{"id": one.id, "kind": one.kind, "text": documents.as_given(one), "files": list(one.files)} for one in fresh]
+    store.sightings.add(
+        Sighting(lesson.id, f"mcp-{secrets.token_hex(4)}", "shown", time.time()) for lesson in fresh
+    )
+    return [
+        {"id": one.id, "kind": one.kind, "text": documents.as_given(one), "files": list(one.files)}
+        for one in fresh
+    ]
 
 
 def commands(store: Store, place: Place) -> dict[str, Any]:
@@ -49,7 +58,9 @@ def commands(store: Store, place: Place) -> dict[str, Any]:
     return {name: found.get(name, [])[:20] for name in ("reliable", "failing")}
 
 
-def evidence_for(store: Store, place: Place, quote: str, file: str, line: int, failed_check: str) -> list[Evidence]:
+def evidence_for(
+    store: Store, place: Place, quote: str, file: str, line: int, failed_check: str
+) -> list[Evidence]:
     """Each source is checked. One that the history cannot bear out is marked as the agent's word."""
     project_id, now = _scopes(store, place)[0], time.time()
     evidence = []
@@ -65,9 +76,13 @@ def evidence_for(store: Store, place: Place, quote: str, file: str, line: int, f
         _read_latest(store, project_id)
     for claim, kind in ((quote, "user"), (failed_check, "command")):
         if claim := documents.clean(claim)[:1000]:
-            recent = store.events.recent("user" if kind == "user" else "command", project_id or "", _RECENT_SESSIONS)
+            recent = store.events.recent(
+                "user" if kind == "user" else "command", project_id or "", _RECENT_SESSIONS
+            )
             hits = grounding.find(claim, [event for event in recent if kind == "user" or event.failed])
-            evidence.append(_borne_out(hits[-1].event, hits[-1].quote) if hits else Evidence(claim, "agent", "", now))
+            evidence.append(
+                _borne_out(hits[-1].event, hits[-1].quote) if hits else Evidence(claim, "agent", "", now)
+            )
     if not evidence:
         raise ObserverError(NEEDS_SOURCE)
     return evidence
@@ -75,7 +90,9 @@ def evidence_for(store: Store, place: Place, quote: str, file: str, line: int, f
 
 def _borne_out(event: Event, quote: str) -> Evidence:
     role = "user" if event.kind == "user" else "tool"
-    return Evidence(quote, role, event.session, event.at, f"{event.text}\n{event.output}".strip()[:1500], "", event.key)
+    return Evidence(
+        quote, role, event.session, event.at, f"{event.text}\n{event.output}".strip()[:1500], "", event.key
+    )
 
 
 def _read_latest(store: Store, project_id: str) -> None:
@@ -84,21 +101,29 @@ def _read_latest(store: Store, project_id: str) -> None:
     if project and project.enabled:
         ingester = Ingester(store, chosen, Scope(store, chosen, only=project_id))
         paths = (path for source in discovery.watched(store.home, chosen) for path in source.files([]))
-        for path in ingester.changed(path for path in paths if Path(path).stat().st_mtime > time.time() - 3600):
+        for path in ingester.changed(
+            path for path in paths if Path(path).stat().st_mtime > time.time() - 3600
+        ):
             ingester.read(path)
 
 
-def propose(store: Store, place: Place, text: str, kind: Kind, evidence: list[Evidence], question: str = "") -> Lesson:
+def propose(
+    store: Store, place: Place, text: str, kind: Kind, evidence: list[Evidence], question: str = ""
+) -> Lesson:
     with acting(store, "agent") as ledger:
         project = store.projects.ensure(place)
-        lesson = ledger.new(project.id, kind, documents.one_line(text), "agent", question=documents.clean(question))
+        lesson = ledger.new(
+            project.id, kind, documents.one_line(text), "agent", question=documents.clean(question)
+        )
         files = [re.split(r":\d+: ", item.quote)[0] for item in evidence if item.role == "file"]
         unverified = all(item.role == "agent" for item in evidence)
         lesson.source = "an agent's word, not found in the history" if unverified else ", ".join(files)
         if kind is Kind.ANSWER:
             lesson.files = answers.fingerprint(store, project.id, files)
         if kind is Kind.FIX and (failure := next((item for item in evidence if item.role == "tool"), None)):
-            lesson.fix = Fix(failure.message.partition("\n")[0], grounding.error_line(failure.message.partition("\n")[2]))
+            lesson.fix = Fix(
+                failure.message.partition("\n")[0], grounding.error_line(failure.message.partition("\n")[2])
+            )
         lesson, result = intake.submit(ledger, lesson, evidence)
     if result == "forgotten":
         raise ObserverError("The user has removed this lesson for good. Do not propose it again.")
@@ -107,8 +132,16 @@ def propose(store: Store, place: Place, text: str, kind: Kind, evidence: list[Ev
 
 def is_open_question(store: Store, place: Place, text: str) -> bool:
     """Whether a yes would activate just the text that the user is asked about, and replace nothing."""
-    known = [one for one in store.lessons.worded(documents.clean(text)) if one.project_id in _scopes(store, place)]
-    return all(one.live and not one.active and documents.body(one) == documents.clean(text) and not lifecycle.displaced(store, one) for one in known)
+    known = [
+        one for one in store.lessons.worded(documents.clean(text)) if one.project_id in _scopes(store, place)
+    ]
+    return all(
+        one.live
+        and not one.active
+        and documents.body(one) == documents.clean(text)
+        and not lifecycle.displaced(store, one)
+        for one in known
+    )
 
 
 def make_permanent(store: Store, lesson: Lesson) -> Lesson:

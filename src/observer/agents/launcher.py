@@ -7,7 +7,9 @@ from pathlib import Path
 from observer.config.paths import Home
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_START = "import sys; sys.path.append(sys.argv[1]); from observer.recall.hook import main; main(*sys.argv[2:])"
+_START = (
+    "import sys; sys.path.append(sys.argv[1]); from observer.recall.hook import main; main(*sys.argv[2:])"
+)
 CAPTURE = "capture"
 
 
@@ -18,7 +20,8 @@ def command(home: Home, argument: str) -> str:
 
 def script(home: Home) -> str:
     python, hook, packages, root = (
-        shlex.quote(str(path)) for path in (sys.executable, _PACKAGE / "recall" / "hook.py", _PACKAGE.parent, home.root)
+        shlex.quote(str(path))
+        for path in (sys.executable, _PACKAGE / "recall" / "hook.py", _PACKAGE.parent, home.root)
     )
     return f"""#!/bin/sh
 # Written by `observer setup`. Silent once observer is uninstalled.

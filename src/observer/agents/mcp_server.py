@@ -51,7 +51,12 @@ def _ask_user(
         evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
         wording = documents.one_line(documents.checked(text))
         can_ask = context.client_capabilities and context.client_capabilities.elicitation is not None
-        if not can_ask or kind == Kind.ANSWER or not wording.isprintable() or not knowledge.is_open_question(store, place, wording):
+        if (
+            not can_ask
+            or kind == Kind.ANSWER
+            or not wording.isprintable()
+            or not knowledge.is_open_question(store, place, wording)
+        ):
             return Decision(permanent=False)
     return Elicit(f"Make this a permanent rule?\n\n{wording}\n\nSource: {evidence[0].quote!r}", Decision)
 
@@ -74,15 +79,23 @@ def propose_lesson(
     with _project() as (store, place):
         evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
         said_yes = isinstance(decision, AcceptedElicitation) and decision.data.permanent
-        lesson = knowledge.propose(store, place, text, Kind(kind), evidence, question if kind == Kind.ANSWER else "")
+        lesson = knowledge.propose(
+            store, place, text, Kind(kind), evidence, question if kind == "answer" else ""
+        )
         if said_yes and lesson.live and not lesson.active:
             lesson = knowledge.make_permanent(store, lesson)
     notes = {True: "It is active.", False: "It waits for the user in `observer review`."}
-    return {"id": lesson.id, "status": lesson.status, "note": notes[lesson.active] if lesson.live else "The user has rejected it."}
+    return {
+        "id": lesson.id,
+        "status": lesson.status,
+        "note": notes[lesson.active] if lesson.live else "The user has rejected it.",
+    }
 
 
 def serve() -> None:
-    server = MCPServer("observer", instructions="Lessons that the user has approved for this project.", log_level="WARNING")
+    server = MCPServer(
+        "observer", instructions="Lessons that the user has approved for this project.", log_level="WARNING"
+    )
     for tool in (search_lessons, reliable_commands, propose_lesson):
         server.add_tool(tool)
     server.run()

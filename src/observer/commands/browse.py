@@ -20,21 +20,36 @@ from observer.wording import counted
 def list_(
     status: Annotated[list[Status] | None, typer.Option(help="Only this status.")] = None,
     kind: Annotated[list[Kind] | None, typer.Option(help="Only this kind.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Also faded, dismissed and archived ones.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also faded, dismissed and archived ones.")
+    ] = False,
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
     """List lessons, the most trusted first."""
     with opened() as store:
         answers.withhold_stale(store)
-        where = Filter(statuses=status or (() if everything else LIVE), kinds=kind or (), projects=scope(store, project))
+        where = Filter(
+            statuses=status or (() if everything else LIVE), kinds=kind or (), projects=scope(store, project)
+        )
         lessons = store.lessons.find(where)
-        shown = [one for one in lessons if everything or as_json or one.active or not one.live or one.confidence >= confidence.LISTED]
+        shown = [
+            one
+            for one in lessons
+            if everything or as_json or one.active or not one.live or one.confidence >= confidence.LISTED
+        ]
         cards.print_lessons(store, shown, as_json=as_json)
         if len(shown) < len(lessons):
-            say((f"{counted(len(lessons) - len(shown), 'lesson')} of low confidence left out; --all shows them.", "dim"))
+            say(
+                (
+                    f"{counted(len(lessons) - len(shown), 'lesson')} of low confidence left out; --all shows them.",
+                    "dim",
+                )
+            )
         elif not lessons and not as_json:
-            say("No lessons here. `observer scan` looks for some in your history, and `observer add` takes your own.")
+            say(
+                "No lessons here. `observer scan` looks for some in your history, and `observer add` takes your own."
+            )
 
 
 def show(lesson_id: LessonId, as_json: Json = False) -> None:
@@ -44,24 +59,42 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
         answers.withhold_stale(store)
         outcomes.measure(store)
         lesson = store.lessons.named(lesson_id)
-        found = views.detail(store, lesson) | {"proof": outcomes.proof(store, lesson)}
+        found: cards.View = views.detail(store, lesson) | {"proof": outcomes.proof(store, lesson)}
     if as_json:
         print_json(found)
         return
     screen = cards.console()
-    screen.print(cards.text(f"{lesson.id}  {lesson.status}{' · pinned' * lesson.pinned}", "bold"), cards.card(found), "")
+    screen.print(
+        cards.text(f"{lesson.id}  {lesson.status}{' · pinned' * lesson.pinned}", "bold"),
+        cards.card(found),
+        "",
+    )
     proof = found["proof"]
-    counts = ", ".join(f"{name.replace('_', ' ')} in {proof[name]}" for name in ("shown", "taught_again", "followed", "broken"))
+    counts = ", ".join(
+        f"{name.replace('_', ' ')} in {proof[name]}"
+        for name in ("shown", "taught_again", "followed", "broken")
+    )
     facts = [("Effect", outcomes.summary(proof)), ("Sessions", counts)] if lesson.activated_at else []
-    facts += [("Draft", found["draft_path"])] * bool(found["draft_path"]) + [("Allowed now", ", ".join(found["allowed"]))]
-    facts += [("Suggestion", f"It is active in two projects: observer promote {lesson.id}")] * found["suggest_promote"]
+    facts += [("Draft", found["draft_path"])] * bool(found["draft_path"]) + [
+        ("Allowed now", ", ".join(found["allowed"]))
+    ]
+    facts += [("Suggestion", f"It is active in two projects: observer promote {lesson.id}")] * found[
+        "suggest_promote"
+    ]
     for change in found["history"]:
-        facts.append((change["at"][:16].replace("T", " "), f"{change['action']} → {change['status']}  {change['cause']}"))
+        facts.append(
+            (
+                change["at"][:16].replace("T", " "),
+                f"{change['action']} → {change['status']}  {change['cause']}",
+            )
+        )
     screen.print(cards.pairs([(label, cards.text(fact)) for label, fact in facts]))
 
 
 def search(
-    words: Annotated[list[str], typer.Argument(help="Words in any language.")], project: ProjectPath = None, as_json: Json = False
+    words: Annotated[list[str], typer.Argument(help="Words in any language.")],
+    project: ProjectPath = None,
+    as_json: Json = False,
 ) -> None:
     """Find the lessons that have all these words."""
     with opened() as store:
@@ -75,7 +108,9 @@ def search(
 def add(
     text: Annotated[str, typer.Argument(help="One sentence.")],
     kind: Annotated[Kind, typer.Option(help="What it is.")] = Kind.RULE,
-    source: Annotated[list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
+    ] = None,
     is_global: Annotated[bool, typer.Option("--global", help="For all projects.")] = False,
     trigger: Annotated[str, typer.Option(help="When it applies.")] = "",
     accept: Annotated[bool, typer.Option("--accept", help="Activate it at once.")] = False,
@@ -86,7 +121,9 @@ def add(
     check: Annotated[str, typer.Option(help="For a workflow: the check that passed.")] = "",
     avoids: Annotated[str, typer.Option(help="For a workflow: the failure that it avoids.")] = "",
     dead_end: Annotated[str, typer.Option(help="For a workflow: what did not work.")] = "",
-    project: Annotated[str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Add a lesson of your own to the current folder's project."""
@@ -94,19 +131,40 @@ def add(
         raise UsageError("Give the lesson's text, and at most one of --global and --project.")
     clean = documents.clean
     fix = Fix(clean(command), clean(error)) if kind is Kind.FIX and (command or error) else None
-    route = Route("", list(map(clean, step or [])), clean(check), clean(avoids), clean(dead_end)) if kind is Kind.WORKFLOW else None
+    route = (
+        Route("", list(map(clean, step or [])), clean(check), clean(avoids), clean(dead_end))
+        if kind is Kind.WORKFLOW
+        else None
+    )
     with opened() as store:
         with acting(store):
             project_id = None if is_global else store.projects.ensure(place_at(project)).id
             sources = [_as_given(name, kind) for name in source or []]
-            lesson, result = intake.add(store, project_id, text, kind, sources=sources, trigger=trigger, question=question, fix=fix, route=route)
+            lesson, result = intake.add(
+                store,
+                project_id,
+                text,
+                kind,
+                sources=sources,
+                trigger=trigger,
+                question=question,
+                fix=fix,
+                route=route,
+            )
             if accept and not lesson.active:
                 lesson = lifecycle.move(store, lesson.id, "accept")
         if lesson.active:
             hint = views.delivery(store, lesson)[0]
         else:
             hint = f"`observer {'accept' if lesson.live else 'restore'} {lesson.id}` {'activates it' if lesson.live else 'brings it back'}."
-        cards.print_result(store, lesson, "" if result == "queued" else "You have this lesson already.", lesson.missing, hint, as_json=as_json)
+        cards.print_result(
+            store,
+            lesson,
+            "" if result == "queued" else "You have this lesson already.",
+            lesson.missing,
+            hint,
+            as_json=as_json,
+        )
 
 
 def _as_given(source: str, kind: Kind) -> str:

@@ -42,7 +42,11 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
         say((short_path(paths.get(project_id or "")), "cyan"))
         for lesson in (lesson for lesson in lessons if lesson.project_id == project_id):
             is_prominent = lesson.confidence >= confidence.PROMINENT
-            marks = " · pinned" * lesson.pinned + " · guarded" * bool(lesson.guard) + " · in review" * bool(lesson.attention)
+            marks = (
+                " · pinned" * lesson.pinned
+                + " · guarded" * bool(lesson.guard)
+                + " · in review" * bool(lesson.attention)
+            )
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
                 (f"{lesson.status:<14}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
@@ -59,7 +63,11 @@ def print_result(store: Store, lesson: Lesson, *notes: str, as_json: bool) -> No
     if as_json:
         print_json(views.view(store, lesson))
     else:
-        say((f"{lesson.id} ", "dim"), (f"{lesson.status}  ", _STATUS_COLOURS.get(lesson.status, "dim")), lesson.text)
+        say(
+            (f"{lesson.id} ", "dim"),
+            (f"{lesson.status}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
+            lesson.text,
+        )
     for note in filter(None, notes):
         say(note, err=as_json)
 
@@ -72,14 +80,21 @@ def heading(lesson: View) -> Text:
 
 
 def card(lesson: View, *, quotes: int | None = None) -> Group:
-    draft = Panel(text(lesson["draft"], "bold"), title="The agent will get", title_align="left", border_style="cyan")
+    draft = Panel(
+        text(lesson["draft"], "bold"), title="The agent will get", title_align="left", border_style="cyan"
+    )
     parts: list[RenderableType] = [heading(lesson)]
     if lesson["attention"]:
         parts.append(text(lesson["attention"], "yellow"))
     if lesson["rivals"]:
         columns = Table.grid(expand=True, padding=(0, 1))
         rivals = [
-            Panel(text(rival["text"]), title=text(f"Conflicts with {rival['id']} ({rival['status']})"), title_align="left", border_style="red")
+            Panel(
+                text(rival["text"]),
+                title=text(f"Conflicts with {rival['id']} ({rival['status']})"),
+                title_align="left",
+                border_style="red",
+            )
             for rival in lesson["rivals"]
         ]
         columns.add_column(ratio=1)
@@ -88,7 +103,9 @@ def card(lesson: View, *, quotes: int | None = None) -> Group:
         parts.append(columns)
     else:
         parts.append(draft)
-    guard, suggested = (lesson[name] and guarding.describe(Guard(**lesson[name])) for name in ("guard", "suggested_guard"))
+    guard, suggested = (
+        lesson[name] and guarding.describe(Guard(**lesson[name])) for name in ("guard", "suggested_guard")
+    )
     notes = [
         ("English", lesson["english"]),
         ("What was wrong", lesson["wrong"]),
@@ -100,7 +117,11 @@ def card(lesson: View, *, quotes: int | None = None) -> Group:
         *(("Would supersede", f"{other['id']}  {other['text']}") for other in lesson["supersedes"]),
     ]
     parts.append(Padding(pairs([(label, text(note)) for label, note in notes if note]), (0, 2)))
-    evidence = sorted(reversed(lesson["evidence"]), key=lambda item: item["role"] != "user") if quotes else lesson["evidence"]
+    evidence = (
+        sorted(lesson["evidence"][::-1], key=lambda item: item["role"] != "user")
+        if quotes
+        else lesson["evidence"]
+    )
     for item in evidence[:quotes]:
         parts.append(Padding(_exchange(item, brief=quotes is not None), (1, 2, 0, 2)))
     if quotes and len(evidence) > quotes:
@@ -113,9 +134,13 @@ def _exchange(item: View, *, brief: bool) -> Table:
     said = Text.assemble(text(before), text(quote, "bold yellow"), text(after))
     rows: list[tuple[str, RenderableType]] = []
     if item["session"]:
-        rows.append(("", text(f"{ago(item['at'])}, session {item['session'][: 8 if brief else None]}", "dim")))
+        rows.append(
+            ("", text(f"{ago(item['at'])}, session {item['session'][: 8 if brief else None]}", "dim"))
+        )
     if context := " ".join(item["before"].split()):
-        rows.append(("agent", text("… " + context[-160:] if brief and len(context) > 160 else context, "dim")))
+        rows.append(
+            ("agent", text("… " + context[-160:] if brief and len(context) > 160 else context, "dim"))
+        )
     return pairs([*rows, (f"{_SPEAKERS[item['role']]:<5}", said)])
 
 

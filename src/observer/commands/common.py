@@ -24,12 +24,16 @@ def _complete_id(incomplete: str) -> list[tuple[str, str]]:
 
     with Store(Home()) as store:
         lessons = store.lessons.find(Filter(), "newest", limit=500)
-    return [(one.id, visible(" ".join(one.text.split()))[:60]) for one in lessons if one.id.startswith(incomplete)]
+    return [
+        (one.id, visible(" ".join(one.text.split()))[:60]) for one in lessons if one.id.startswith(incomplete)
+    ]
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-LessonId = Annotated[str, typer.Argument(metavar="ID", help="A lesson's id, or its start.", autocompletion=_complete_id)]
+LessonId = Annotated[
+    str, typer.Argument(metavar="ID", help="A lesson's id, or its start.", autocompletion=_complete_id)
+]
 ProjectPath = Annotated[str | None, typer.Option("--project", metavar="PATH", help="Only this project.")]
 
 
@@ -38,7 +42,9 @@ def opened(*, scratch: bool = False) -> Iterator[Store]:
     home = Home()
     settings.load(home)  # a misspelt key is an error in every command
     with Store(home, scratch=scratch) as store:
-        if not scratch and (not home.snapshot.exists() or store.lessons.unpublished() or store.meta.get("unwritten")):
+        if not scratch and (
+            not home.snapshot.exists() or store.lessons.unpublished() or store.meta.get("unwritten")
+        ):
             from observer.lessons.publish import publish
 
             publish(store)
@@ -53,7 +59,9 @@ def scope(store: Store, project: str | None) -> list[str | None] | None:
     """For a filter: that project's lessons and the global ones, or all."""
     if project is None:
         return None
-    known = store.projects.find(place_at(project)) if os.path.isdir(project) else store.projects.named(project)
+    known = (
+        store.projects.find(place_at(project)) if os.path.isdir(project) else store.projects.named(project)
+    )
     return [known.id, None] if known else [None]
 
 
@@ -75,7 +83,11 @@ def say(*parts: str | tuple[str, str], err: bool = False) -> None:
     for part in parts:
         text, style = (part, "") if isinstance(part, str) else part
         options: dict[str, Any] = {style: True} if style in ("bold", "dim") else {"fg": style}
-        styled.append(typer.style(visible(text), **options) if style and not os.environ.get("NO_COLOR") else visible(text))
+        styled.append(
+            typer.style(visible(text), **options)
+            if style and not os.environ.get("NO_COLOR")
+            else visible(text)
+        )
     typer.echo("".join(styled), err=err)
 
 
@@ -87,4 +99,6 @@ def print_json(value: object) -> None:
 
 def short_path(path: str | None) -> str:
     home = str(Path.home())
-    return "global" if path is None else "~" + path.removeprefix(home) if path.startswith(home + "/") else path
+    return (
+        "global" if path is None else "~" + path.removeprefix(home) if path.startswith(home + "/") else path
+    )

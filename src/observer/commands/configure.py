@@ -18,9 +18,14 @@ from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.wording import counted
 
-Folder = Annotated[str | None, typer.Argument(metavar="[PATH]", help="A folder in the project. Default: this one.")]
+Folder = Annotated[
+    str | None, typer.Argument(metavar="[PATH]", help="A folder in the project. Default: this one.")
+]
 All = Annotated[bool, typer.Option("--all", help="All projects, future ones too.")]
-Key = Annotated[str, typer.Argument(help="Such as curator.backend.", autocompletion=lambda: list(settings.Settings().flat()))]
+Key = Annotated[
+    str,
+    typer.Argument(help="Such as curator.backend.", autocompletion=lambda: list(settings.Settings().flat())),
+]
 _STATES = {True: "enabled", False: "disabled", None: "not enabled"}
 
 project = typer.Typer(help="List projects, or merge two that are one.", no_args_is_help=True)
@@ -50,8 +55,14 @@ def _switch(path: str | None, everything: bool, enabled: bool, as_json: bool) ->
         if as_json:
             print_json([_view(store, one) for one in concerned] if everything else _view(store, concerned[0]))
             return
-    effect = "The daemon reads new sessions; `observer scan` reads past ones now." if enabled else "Nothing there is read or sent, and its agents get no lessons."
-    say(f"{'All projects are' if everything else f'{short_path(concerned[0].path)} is'} {_STATES[enabled]}. {effect}")
+    effect = (
+        "The daemon reads new sessions; `observer scan` reads past ones now."
+        if enabled
+        else "Nothing there is read or sent, and its agents get no lessons."
+    )
+    say(
+        f"{'All projects are' if everything else f'{short_path(concerned[0].path)} is'} {_STATES[enabled]}. {effect}"
+    )
     for one in (one for one in concerned if enabled and not one.enabled):
         say(f"{short_path(one.path)} stays disabled until you enable it by name.")
 
@@ -76,7 +87,12 @@ def list_projects(as_json: Json = False) -> None:
         return
     for one, view in found:
         counts = f"  {counted(view['sessions'], 'session')}, {counted(view['lessons'], 'lesson')}"
-        say((f"{one.id}  ", "dim"), (f"{_STATES[one.enabled]:<12} ", "green" if one.enabled else "dim"), short_path(one.path), (counts, "dim"))
+        say(
+            (f"{one.id}  ", "dim"),
+            (f"{_STATES[one.enabled]:<12} ", "green" if one.enabled else "dim"),
+            short_path(one.path),
+            (counts, "dim"),
+        )
     if not found:
         say("No project is known yet. Run `observer enable` in one.")
 
@@ -90,7 +106,9 @@ def merge(
     """Make one project part of another, with its sessions and lessons."""
     with opened() as store:
         joining = store.projects.named(source)
-        joined = store.projects.ensure(place_at(target)) if os.path.isdir(target) else store.projects.named(target)
+        joined = (
+            store.projects.ensure(place_at(target)) if os.path.isdir(target) else store.projects.named(target)
+        )
         projects.merge(store, joining, joined)
         if as_json:
             print_json(_view(store, store.projects.named(joined.id)))
@@ -99,7 +117,10 @@ def merge(
 
 
 @config.command()
-def get(key: Annotated[str | None, typer.Argument(help="One setting. Default: all.")] = None, as_json: Json = False) -> None:
+def get(
+    key: Annotated[str | None, typer.Argument(help="One setting. Default: all.")] = None,
+    as_json: Json = False,
+) -> None:
     """Print settings as they apply, overrides included."""
     values = settings.load(Home()).flat()
     if key:
@@ -110,12 +131,18 @@ def get(key: Annotated[str | None, typer.Argument(help="One setting. Default: al
         say(values[key] if isinstance(values[key], str) else json.dumps(values[key]))
     else:
         for name, value in values.items():
-            overridden = f"  # from {settings.variable(name)}" if settings.variable(name) in os.environ else ""
+            overridden = (
+                f"  # from {settings.variable(name)}" if settings.variable(name) in os.environ else ""
+            )
             say(f"{name} = {json.dumps(value, ensure_ascii=False)}", (overridden, "dim"))
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})
-def set_value(key: Key, value: Annotated[str, typer.Argument(help="For a list, values between commas.")], as_json: Json = False) -> None:
+def set_value(
+    key: Key,
+    value: Annotated[str, typer.Argument(help="For a list, values between commas.")],
+    as_json: Json = False,
+) -> None:
     """Change a setting in config.toml. A running daemon follows."""
     saved = settings.save(Home(), key, value)
     try:
@@ -132,4 +159,7 @@ def set_value(key: Key, value: Annotated[str, typer.Argument(help="For a list, v
     if settings.variable(key) in os.environ:
         say(f"{settings.variable(key)} overrides it in this shell.", err=True)
     if key == "curator.backend" and saved != "offline":
-        say("From now on, redacted excerpts of enabled projects go to that model. `observer scan --dry-run` shows them.", err=True)
+        say(
+            "From now on, redacted excerpts of enabled projects go to that model. `observer scan --dry-run` shows them.",
+            err=True,
+        )

@@ -56,8 +56,16 @@ def logs(
             if as_json:
                 typer.echo(json.dumps(entry))
             else:
-                facts = " ".join(f"{key}={value}" for key, value in entry.items() if key not in ("timestamp", "level", "event"))
-                say((f"{latest[:19]} ", "dim"), (entry["event"], "bold" if entry.get("level") == "info" else "red"), f" {facts}")
+                facts = " ".join(
+                    f"{key}={value}"
+                    for key, value in entry.items()
+                    if key not in ("timestamp", "level", "event")
+                )
+                say(
+                    (f"{latest[:19]} ", "dim"),
+                    (entry["event"], "bold" if entry.get("level") == "info" else "red"),
+                    f" {facts}",
+                )
         if not follow:
             return
         time.sleep(1)

@@ -12,7 +12,9 @@ from observer.commands.common import is_interactive, say
 EXAMPLES = Path(__file__).parent / "examples"
 
 
-def demo(dashboard: Annotated[bool, typer.Option("--dashboard", help="Review in the browser instead.")] = False) -> None:
+def demo(
+    dashboard: Annotated[bool, typer.Option("--dashboard", help="Review in the browser instead.")] = False,
+) -> None:
     """Try observer on example sessions, in a throwaway home. It needs no key and touches nothing of yours."""
     with tempfile.TemporaryDirectory(prefix="observer-demo-") as folder:
         for name in [name for name in os.environ if name.startswith("OBSERVER_")]:

@@ -16,15 +16,28 @@ def print_backtest(matches: list[Event], *, err: bool = False) -> None:
     failed = sum(event.failed for event in matches)
     say(f"It would have met {counted(len(matches), 'past call')}, of which {failed} failed.", err=err)
     for event in matches[-SHOWN_MATCHES:]:
-        say((f"  {iso(event.at)[:10]} ", "dim"), ("✗ ", "red") if event.failed else "  ", event.text.partition("\n")[0][:100], err=err)
+        say(
+            (f"  {iso(event.at)[:10]} ", "dim"),
+            ("✗ ", "red") if event.failed else "  ",
+            event.text.partition("\n")[0][:100],
+            err=err,
+        )
 
 
 def guard(
     lesson_id: LessonId,
-    command: Annotated[str | None, typer.Option(metavar="WORDS", help="Leading words, such as 'git push --force'.")] = None,
-    path: Annotated[str | None, typer.Option(metavar="GLOB", help="Paths not to edit, such as 'src/generated/**'.")] = None,
-    block: Annotated[bool, typer.Option("--block", help="Refuse the call. A warning comes only after it ran.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the past calls that it would have met.")] = False,
+    command: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="Leading words, such as 'git push --force'.")
+    ] = None,
+    path: Annotated[
+        str | None, typer.Option(metavar="GLOB", help="Paths not to edit, such as 'src/generated/**'.")
+    ] = None,
+    block: Annotated[
+        bool, typer.Option("--block", help="Refuse the call. A warning comes only after it ran.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show the past calls that it would have met.")
+    ] = False,
     off: Annotated[bool, typer.Option("--off", help="Remove the guard.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -36,16 +49,27 @@ def guard(
         lesson = store.lessons.named(lesson_id)
         if off:
             lesson = lesson if dry_run else guarding.set_guard(store, lesson.id, None)
-            cards.print_result(store, lesson, "Its guard would be off." if dry_run else "Its guard is off.", as_json=as_json)
+            cards.print_result(
+                store, lesson, "Its guard would be off." if dry_run else "Its guard is off.", as_json=as_json
+            )
             return
         chosen = guarding.chosen(lesson, command, path, block=block)
         matches = guarding.backtest(store, lesson, chosen)
         if dry_run and as_json:
-            print_json({"matches": [{"command": e.text, "failed": e.failed, "session": e.session, "at": iso(e.at)} for e in matches]})
+            print_json(
+                {
+                    "matches": [
+                        {"command": e.text, "failed": e.failed, "session": e.session, "at": iso(e.at)}
+                        for e in matches
+                    ]
+                }
+            )
             return
         print_backtest(matches, err=as_json)
         for note in [guarding.WARNING_NOTE + " (--block)"] * (not block) + [guarding.BOUNDARY_NOTE]:
             say((note, "dim"), err=as_json)
-        if not dry_run and (as_json or not is_interactive() or typer.confirm("Set this guard?", default=True)):
+        if not dry_run and (
+            as_json or not is_interactive() or typer.confirm("Set this guard?", default=True)
+        ):
             lesson = guarding.set_guard(store, lesson.id, chosen)
             cards.print_result(store, lesson, f"Its guard {guarding.describe(chosen)}.", as_json=as_json)

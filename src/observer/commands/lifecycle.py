@@ -8,7 +8,9 @@ from observer.commands import cards
 from observer.commands.common import Json, LessonId, is_interactive, opened, say
 from observer.lessons import lifecycle, own_files, skills, suggestions, views
 
-KeepBoth = Annotated[bool, typer.Option("--keep-both", help="Leave the lessons that it would supersede as they are.")]
+KeepBoth = Annotated[
+    bool, typer.Option("--keep-both", help="Leave the lessons that it would supersede as they are.")
+]
 
 
 def _move(lesson_id: str, action: str, as_json: bool, reason: str = "") -> None:
@@ -39,8 +41,13 @@ def _activate(lesson_id: str, action: str, keep_both: bool, as_json: bool) -> No
         lesson = lifecycle.move(store, lesson.id, action, keep_both=keep_both)
         when, may_pin = views.delivery(store, lesson)
         pin = f"`observer edit {lesson.id} --pin` shows it at every start." if may_pin and not asks else ""
-        wider = suggestions.wants_promotion(store, lesson) and f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."
-        cards.print_result(store, lesson, when, pin, wider or "", *store.meta.get("unwritten", {}).values(), as_json=as_json)
+        wider = (
+            suggestions.wants_promotion(store, lesson)
+            and f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."
+        )
+        cards.print_result(
+            store, lesson, when, pin, wider or "", *store.meta.get("unwritten", {}).values(), as_json=as_json
+        )
         if may_pin and asks and typer.confirm("Pin it, so that it is shown at every start?"):
             lifecycle.edit(store, lesson.id, pinned=True)
 
@@ -66,7 +73,9 @@ def defer(lesson_id: LessonId, as_json: Json = False) -> None:
 
 
 def dismiss(
-    lesson_id: LessonId, reason: Annotated[str, typer.Option(help="Why. A model curator learns from it.")] = "", as_json: Json = False
+    lesson_id: LessonId,
+    reason: Annotated[str, typer.Option(help="Why. A model curator learns from it.")] = "",
+    as_json: Json = False,
 ) -> None:
     """Reject a lesson. It is not proposed again."""
     _move(lesson_id, "dismiss", as_json, reason)

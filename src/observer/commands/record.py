@@ -13,19 +13,29 @@ from observer.sources.observations import Line
 
 def record(
     name: Annotated[str, typer.Argument(help="What ran, such as its command line.")],
-    exit_code: Annotated[int | None, typer.Option(help="Its exit code. Default: 1 with --error, else 0.")] = None,
-    duration: Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="How long it took.")] = None,
+    exit_code: Annotated[
+        int | None, typer.Option(help="Its exit code. Default: 1 with --error, else 0.")
+    ] = None,
+    duration: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="How long it took.")
+    ] = None,
     error: Annotated[str, typer.Option(help="What it printed when it failed.")] = "",
     hint: Annotated[str, typer.Option(help="How to fix that. It becomes a candidate.")] = "",
     tokens: Annotated[int, typer.Option(min=0, help="The tokens that it used.")] = 0,
-    expected_cost: Annotated[float | None, typer.Option(min=0, help="What it should have cost, in any unit.")] = None,
+    expected_cost: Annotated[
+        float | None, typer.Option(min=0, help="What it should have cost, in any unit.")
+    ] = None,
     actual_cost: Annotated[float | None, typer.Option(min=0, help="What it did cost.")] = None,
     session: Annotated[str, typer.Option(help="A session to count it in. Default: one a day.")] = "",
-    project: Annotated[str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Add a script's run to the history, and look up the known fix if it failed."""
-    if not name.strip() or not all(math.isfinite(number or 0) for number in (duration, expected_cost, actual_cost)):
+    if not name.strip() or not all(
+        math.isfinite(number or 0) for number in (duration, expected_cost, actual_cost)
+    ):
         raise UsageError("A run needs a name, and its duration and costs must be finite numbers.")
     line = Line(session=session, cwd=place_at(project).checkout, input=name, output=error, tokens=tokens)
     line.exit_code = int(bool(error)) if exit_code is None else exit_code
@@ -34,7 +44,14 @@ def record(
         done = runs.record(store, settings.load(store.home), line, hint, (expected_cost, actual_cost))
         if as_json:
             candidate = done.candidate and views.view(store, done.candidate)
-            print_json({"name": done.event.text, "failed": done.event.failed, "candidate": candidate, "known_fix": done.known_fix})
+            print_json(
+                {
+                    "name": done.event.text,
+                    "failed": done.event.failed,
+                    "candidate": candidate,
+                    "known_fix": done.known_fix,
+                }
+            )
             return
     say(f"Recorded {done.event.text}: {'failed' if done.event.failed else 'passed'}.")
     if done.candidate:

@@ -28,7 +28,9 @@ class Section(NamedTuple):
 
 
 def report(
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False, project: ProjectPath = None, as_json: Json = False
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    project: ProjectPath = None,
+    as_json: Json = False,
 ) -> None:
     """Show whether corrections are getting rarer, which commands are reliable, and what it all cost."""
     with opened() as store:
@@ -43,9 +45,16 @@ def report(
         f"{counted(totals['sessions'], 'session')}, {counted(totals['messages'], 'message')}, "
         f"{counted(totals['corrections'], 'correction')}; {counted(commands['runs'], 'command run')}, {commands['failed']:,} failed."
     )
-    say(*["# Observer report\n\n"] * markdown, headline if totals["sessions"] else "No history yet. `observer scan` reads your past sessions.")
+    say(
+        *["# Observer report\n\n"] * markdown,
+        headline if totals["sessions"] else "No history yet. `observer scan` reads your past sessions.",
+    )
     for section in (section for section in _sections(found) if section.rows):
-        more = f" ({section.limit} of {len(section.rows)}; --json has all)" if len(section.rows) > section.limit else ""
+        more = (
+            f" ({section.limit} of {len(section.rows)}; --json has all)"
+            if len(section.rows) > section.limit
+            else ""
+        )
         rows = [[_cell(value) for value in row] for row in section.rows[: section.limit]]
         if markdown:
             say(f"\n## {section.title}{more}\n")
@@ -62,7 +71,10 @@ def report(
 
 
 def _cell(value: object) -> str:
-    lines = [" ".join(line.split()) for line in (value if isinstance(value, list) else ["" if value is None else str(value)])]
+    lines = [
+        " ".join(line.split())
+        for line in (value if isinstance(value, list) else ["" if value is None else str(value)])
+    ]
     return "\n".join(line if len(line) <= CELL_CHARS else line[: CELL_CHARS - 1] + "…" for line in lines)
 
 
@@ -72,23 +84,75 @@ def _escaped(cell: str) -> str:
 
 def _sections(found: dict[str, Any]) -> Iterator[Section]:
     commands, lessons = found["commands"], found["lessons"]
-    weeks = [[w["week"], w["sessions"], w["corrections"], w["corrections_per_session"], w["activations"] or ""] for w in reversed(found["weeks"])]
-    yield Section("Corrections per session", ["Week of", "Sessions", "Corrections", "Per session", "Activations"], weeks)
-    for title, name in (("Lessons that help most", "helping_most"), ("Lessons that help least", "helping_least")):
-        yield Section(title, ["Id", "Lesson", "Effect"], [[one["id"], one["text"], outcomes.summary(one)] for one in lessons[name]])
+    weeks = [
+        [w["week"], w["sessions"], w["corrections"], w["corrections_per_session"], w["activations"] or ""]
+        for w in reversed(found["weeks"])
+    ]
+    yield Section(
+        "Corrections per session", ["Week of", "Sessions", "Corrections", "Per session", "Activations"], weeks
+    )
+    for title, name in (
+        ("Lessons that help most", "helping_most"),
+        ("Lessons that help least", "helping_least"),
+    ):
+        yield Section(
+            title,
+            ["Id", "Lesson", "Effect"],
+            [[one["id"], one["text"], outcomes.summary(one)] for one in lessons[name]],
+        )
     yield Section("Active lessons", ["Verdict", "Lessons"], list(lessons["verdicts"].items()))
-    reliable = [[one["command"], one["runs"], duration(one["mean_duration_ms"])] for one in commands["reliable"]]
+    reliable = [
+        [one["command"], one["runs"], duration(one["mean_duration_ms"])] for one in commands["reliable"]
+    ]
     yield Section("Reliable commands", ["Command", "Runs", "Mean"], reliable)
-    failing = [[one["command"], f"{one['passed']}/{one['runs']} ({one['pass_rate']:.0%})", one["errors"], one["fix"] and one["fix"]["text"]] for one in commands["failing"]]
+    failing = [
+        [
+            one["command"],
+            f"{one['passed']}/{one['runs']} ({one['pass_rate']:.0%})",
+            one["errors"],
+            one["fix"] and one["fix"]["text"],
+        ]
+        for one in commands["failing"]
+    ]
     yield Section("Commands with known failures", ["Command", "Passed", "Errors", "Known fix"], failing)
-    runs = [[one["at"][:16].replace("T", " "), "failed" if one["failed"] else "passed", duration(one["duration_ms"]), one["command"]] for one in commands["last_runs"]]
+    runs = [
+        [
+            one["at"][:16].replace("T", " "),
+            "failed" if one["failed"] else "passed",
+            duration(one["duration_ms"]),
+            one["command"],
+        ]
+        for one in commands["last_runs"]
+    ]
     yield Section("Last runs", ["When (UTC)", "Result", "Took", "Command"], runs, reports.LAST_RUNS)
-    yield Section("Actual against expected cost", ["Name", "Expected", "Actual", "Ratio"], [list(one.values()) for one in commands["costs"]])
-    skills = [[one["skill"], one["invocations"], f"{one['tokens']:,}", one["corrections"]] for one in found["skills"]]
+    yield Section(
+        "Actual against expected cost",
+        ["Name", "Expected", "Actual", "Ratio"],
+        [list(one.values()) for one in commands["costs"]],
+    )
+    skills = [
+        [one["skill"], one["invocations"], f"{one['tokens']:,}", one["corrections"]]
+        for one in found["skills"]
+    ]
     yield Section("Skills", ["Skill", "Invocations", "Tokens", "Corrections after"], skills)
     for title, name in (("Most used answers", "most_used"), ("Stale answers", "stale")):
-        yield Section(title, ["Id", "Question", "Hits"], [list(one.values()) for one in found["answers"][name]])
-    sessions = [[one["at"][:10], one["session"][:13], short_path(one["project"]).rpartition("/")[2], [x["text"] for x in one["taught"]] or "nothing"] for one in found["sessions"]]
+        yield Section(
+            title, ["Id", "Question", "Hits"], [list(one.values()) for one in found["answers"][name]]
+        )
+    sessions = [
+        [
+            one["at"][:10],
+            one["session"][:13],
+            short_path(one["project"]).rpartition("/")[2],
+            [x["text"] for x in one["taught"]] or "nothing",
+        ]
+        for one in found["sessions"]
+    ]
     yield Section("Recent sessions", ["Day", "Session", "Project", "Taught"], sessions)
-    costs = [[name.replace("_", " ").capitalize(), one["calls"], f"{one['tokens']:,}", dollars(one["usd"])] for name, one in found["curator"].items()]
-    yield Section("Curator cost", ["Period", "Calls", "Tokens", "Cost"], costs if found["totals"]["sessions"] else [])
+    costs = [
+        [name.replace("_", " ").capitalize(), one["calls"], f"{one['tokens']:,}", dollars(one["usd"])]
+        for name, one in found["curator"].items()
+    ]
+    yield Section(
+        "Curator cost", ["Period", "Calls", "Tokens", "Cost"], costs if found["totals"]["sessions"] else []
+    )

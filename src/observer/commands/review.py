@@ -28,7 +28,9 @@ class Key(NamedTuple):
 
 def review(
     project: ProjectPath = None,
-    unclear: Annotated[bool, typer.Option("--unclear", help="Review those that need more evidence instead.")] = False,
+    unclear: Annotated[
+        bool, typer.Option("--unclear", help="Review those that need more evidence instead.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Decide on the waiting lessons, the most repeated first. Without a terminal, list them."""
@@ -97,7 +99,9 @@ class Review:
             shown = views.detail(self._store, lesson)
             keys = self._keys(lesson, shown)
             title = cards.text(f"{self._position + 1} of {len(self._queue)}  {lesson.id}", "bold")
-            self._screen.print(title, cards.card(shown, quotes=SHOWN_QUOTES if self._screen.height >= 30 else 1))
+            self._screen.print(
+                title, cards.card(shown, quotes=SHOWN_QUOTES if self._screen.height >= 30 else 1)
+            )
         else:
             self._screen.print(cards.text("That was the last one.", "bold"))
         if self._to_pin:
@@ -105,7 +109,10 @@ class Review:
         if self._done:
             keys["u"] = Key("undo", self._undo)
         labels = {key: entry.label for key, entry in keys.items()} | {"q": "quit"}
-        menu = (Text.assemble((key, "bold cyan"), f" {label}".replace(" ", "\u00a0")) for key, label in labels.items())
+        menu = (
+            Text.assemble((key, "bold cyan"), f" {label}".replace(" ", "\u00a0"))
+            for key, label in labels.items()
+        )
         self._screen.print("", Text("  ").join(menu), sep="\n")
         return keys
 
@@ -130,14 +137,28 @@ class Review:
 
         def edit() -> str:
             text = _ask("Lesson", shown["draft_text"])
-            return change(lambda: lifecycle.edit(store, lesson.id, text=text), "Edited.") if text not in ("", shown["draft_text"]) else ""
+            return (
+                change(lambda: lifecycle.edit(store, lesson.id, text=text), "Edited.")
+                if text not in ("", shown["draft_text"])
+                else ""
+            )
 
         def guard() -> str:
             known = lesson.guard or lesson.suggested_guard
-            command = _ask("Leading words of the command, or nothing for paths", known.command if known else "")
+            command = _ask(
+                "Leading words of the command, or nothing for paths", known.command if known else ""
+            )
             path = "" if command else _ask("Glob of the paths", known.path if known else "")
-            print_backtest(guarding.backtest(store, lesson, guarding.chosen(lesson, command, path, block=False)))
-            say(f"{guarding.WARNING_NOTE}\n{guarding.BOUNDARY_NOTE}\n\n", ("w", "cyan"), " warn  ", ("b", "cyan"), " block  any other key: cancel")
+            print_backtest(
+                guarding.backtest(store, lesson, guarding.chosen(lesson, command, path, block=False))
+            )
+            say(
+                f"{guarding.WARNING_NOTE}\n{guarding.BOUNDARY_NOTE}\n\n",
+                ("w", "cyan"),
+                " warn  ",
+                ("b", "cyan"),
+                " block  any other key: cancel",
+            )
             if (how := typer.getchar()) not in ("w", "b"):
                 return ""
 
@@ -149,20 +170,37 @@ class Review:
             return change(accept_and_guard, "Guarded.")
 
         if lesson.active:
-            keys = {"k": Key("keep", lambda: move("keep")), "x": Key("archive", lambda: move("archive")), "e": Key("reword", edit), "g": Key("guard", guard)}
+            keys = {
+                "k": Key("keep", lambda: move("keep")),
+                "x": Key("archive", lambda: move("archive")),
+                "e": Key("reword", edit),
+                "g": Key("guard", guard),
+            }
             if lesson.project_id and lesson.attention == "repeated":
-                keys["m"] = Key("move to CLAUDE.md", lambda: change(lambda: sharing.move_to_instructions(store, lesson.id), "The project's active lessons are in its instruction file now."))
+                keys["m"] = Key(
+                    "move to CLAUDE.md",
+                    lambda: change(
+                        lambda: sharing.move_to_instructions(store, lesson.id),
+                        "The project's active lessons are in its instruction file now.",
+                    ),
+                )
             return keys | {"s": Key("skip", self._skip)}
         keys = {"a": Key("accept this one" if shown["rivals"] else "accept", lambda: move("accept"))}
         if shown["rivals"]:
-            keys["o"] = Key("keep the other", lambda: change(lambda: lifecycle.prefer_rivals(store, lesson.id)))
+            keys["o"] = Key(
+                "keep the other", lambda: change(lambda: lifecycle.prefer_rivals(store, lesson.id))
+            )
         if shown["supersedes"]:
             keys["b"] = Key("keep both", lambda: move("accept", keep_both=True))
         keys["d"] = Key("dismiss", lambda: move("dismiss"))
         keys["r"] = Key("dismiss with reason", lambda: move("dismiss", reason=_ask("Why")))
         if "defer" in shown["allowed"]:
             keys["l"] = Key("later", lambda: move("defer"))
-        return keys | {"e": Key("edit", edit), "g": Key("accept and guard", guard), "s": Key("skip", self._skip)}
+        return keys | {
+            "e": Key("edit", edit),
+            "g": Key("accept and guard", guard),
+            "s": Key("skip", self._skip),
+        }
 
     def _skip(self) -> str:
         self._position += 1

@@ -17,7 +17,12 @@ def promote(lesson_id: LessonId, as_json: Json = False) -> None:
     """Propose a project's lesson for all projects."""
     with opened() as store:
         lesson = lifecycle.promote(store, lesson_id)
-        cards.print_result(store, lesson, f"This is a new global candidate. `observer accept {lesson.id}` activates it.", as_json=as_json)
+        cards.print_result(
+            store,
+            lesson,
+            f"This is a new global candidate. `observer accept {lesson.id}` activates it.",
+            as_json=as_json,
+        )
 
 
 def evolve(
@@ -28,23 +33,33 @@ def evolve(
     """Combine lessons into one new candidate."""
     with opened() as store:
         lesson = lifecycle.evolve(store, lesson_ids, text)
-        cards.print_result(store, lesson, f"Accepting it supersedes {', '.join(lesson.replaces)}.", as_json=as_json)
+        cards.print_result(
+            store, lesson, f"Accepting it supersedes {', '.join(lesson.replaces)}.", as_json=as_json
+        )
 
 
 def edit(
     lesson_id: LessonId,
     text: Annotated[str | None, typer.Option(help="The new wording.")] = None,
     trigger: Annotated[str | None, typer.Option(help="When it applies; empty for always.")] = None,
-    pin: Annotated[bool | None, typer.Option("--pin/--unpin", help="Show it at every start, and stop its decay.")] = None,
-    source: Annotated[list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")] = None,
+    pin: Annotated[
+        bool | None, typer.Option("--pin/--unpin", help="Show it at every start, and stop its decay.")
+    ] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Change a lesson's text, trigger or source, or pin it."""
     if (text, trigger, pin) == (None, None, None) and not source:
         raise UsageError("Say what to change: --text, --trigger, --source, --pin or --unpin.")
     with opened() as store:
-        lesson = lifecycle.edit(store, lesson_id, text=text, trigger=trigger, pinned=pin, sources=source or ())
-        cards.print_result(store, lesson, views.delivery(store, lesson)[0] if lesson.active else "", as_json=as_json)
+        lesson = lifecycle.edit(
+            store, lesson_id, text=text, trigger=trigger, pinned=pin, sources=source or ()
+        )
+        cards.print_result(
+            store, lesson, views.delivery(store, lesson)[0] if lesson.active else "", as_json=as_json
+        )
 
 
 def undo(lesson_id: LessonId, as_json: Json = False) -> None:
@@ -59,23 +74,33 @@ def confirm(lesson_id: LessonId, as_json: Json = False) -> None:
     """Say that a lesson holds. This raises its confidence and restarts its decay."""
     with opened() as store:
         lesson = confidence.confirm(store, lesson_id)
-        cards.print_result(store, lesson, f"Confidence {store.history.of(lesson.id)[-1].cause}.", as_json=as_json)
+        cards.print_result(
+            store, lesson, f"Confidence {store.history.of(lesson.id)[-1].cause}.", as_json=as_json
+        )
 
 
 def contradict(
     lesson_id: LessonId,
-    harmful: Annotated[bool, typer.Option("--harmful", help="It did damage. The second time quarantines it.")] = False,
+    harmful: Annotated[
+        bool, typer.Option("--harmful", help="It did damage. The second time quarantines it.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Say that a lesson was wrong here. This lowers its confidence."""
     with opened() as store:
         lesson = confidence.contradict(store, lesson_id, harmful=harmful)
-        cards.print_result(store, lesson, f"Confidence {store.history.of(lesson.id)[-1].cause}.", as_json=as_json)
+        cards.print_result(
+            store, lesson, f"Confidence {store.history.of(lesson.id)[-1].cause}.", as_json=as_json
+        )
 
 
 def decay(
-    as_of: Annotated[str | None, typer.Option(metavar="DATE", help="As on this day, such as 2027-03-01.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing; print every live lesson.")] = False,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="DATE", help="As on this day, such as 2027-03-01.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Change nothing; print every live lesson.")
+    ] = False,
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
@@ -87,11 +112,18 @@ def decay(
         raise UsageError(f"Cannot read {as_of!r} as a date. Write it as YYYY-MM-DD.") from None
     with opened() as store:
         outcomes.measure(store)
-        results = confidence.decay(store, Filter(projects=scope(store, project)), at=at, by_user=True, dry_run=dry_run)
+        results = confidence.decay(
+            store, Filter(projects=scope(store, project)), at=at, by_user=True, dry_run=dry_run
+        )
         changed = [(lesson, cause) for lesson, cause in results if cause]
         if as_json:
             cards.print_lessons(store, [lesson for lesson, _ in results], as_json=True)
             return
         for lesson, cause in results if dry_run else changed:
-            say((f"{lesson.id} {lesson.status:<14} ", "dim"), lesson.text, "\n    ", cause or f"{lesson.confidence:.2f}: unchanged")
+            say(
+                (f"{lesson.id} {lesson.status:<14} ", "dim"),
+                lesson.text,
+                "\n    ",
+                cause or f"{lesson.confidence:.2f}: unchanged",
+            )
         say(f"{counted(len(changed), 'lesson')} {'would change' if dry_run else 'changed'}.")

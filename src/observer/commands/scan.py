@@ -30,13 +30,21 @@ LOCK_WAIT_SECS = 10
 
 
 def scan(
-    paths: Annotated[list[Path] | None, typer.Argument(help="Files or folders. Without any: the agents' own.")] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Files or folders. Without any: the agents' own.")
+    ] = None,
     project: ProjectPath = None,
-    everything: Annotated[bool, typer.Option("--all", help="All projects, not only the enabled ones.")] = False,
-    curator: Annotated[str | None, typer.Option(metavar="NAME", help="offline, anthropic, claude-cli or openai.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="All projects, not only the enabled ones.")
+    ] = False,
+    curator: Annotated[
+        str | None, typer.Option(metavar="NAME", help="offline, anthropic, claude-cli or openai.")
+    ] = None,
     no_curate: Annotated[bool, typer.Option("--no-curate", help="Only read.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Take up what was set aside.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print what a model would be sent, and the cost. Store nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print what a model would be sent, and the cost. Store nothing.")
+    ] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -51,9 +59,15 @@ def scan(
         chosen = stored.with_backend(curator)
         only = store.projects.ensure(place_at(project)).id if project else None
         scope = Scope(store, chosen, named=bool(paths) or everything, only=only)
-        sources = [discovery.Source(path.resolve()) for path in paths] if paths else discovery.watched(store.home, chosen)
+        sources = (
+            [discovery.Source(path.resolve()) for path in paths]
+            if paths
+            else discovery.watched(store.home, chosen)
+        )
         tally, found = _read(store, stored, scope, sources)
-        selection = plan.Selection(sessions=set(store.files.sessions(found)) if paths else None, project_id=only)
+        selection = plan.Selection(
+            sessions=set(store.files.sessions(found)) if paths else None, project_id=only
+        )
         if retry:
             backfill.take_up_set_aside(store, chosen, selection)
         if dry_run:
@@ -63,15 +77,23 @@ def scan(
         publish(store)
         if not as_json:
             _print_reading(store, tally, len(found), bool(paths))
-        summary = Summary() if no_curate else _curate(store, chosen, selection, ask=is_interactive() and not yes and not as_json)
+        summary = (
+            Summary()
+            if no_curate
+            else _curate(store, chosen, selection, ask=is_interactive() and not yes and not as_json)
+        )
         if as_json:
             print_json({"read": msgspec.to_builtins(tally), "curated": msgspec.to_builtins(summary)})
         elif not no_curate:
             _print_curating(store, summary)
     if summary.failure:
-        raise ObserverError(f"The curator failed: {summary.failure.cause.rstrip('.')}. {summary.failure.remedy} Its events are still waiting.")
+        raise ObserverError(
+            f"The curator failed: {summary.failure.cause.rstrip('.')}. {summary.failure.remedy} Its events are still waiting."
+        )
     if summary.set_aside:
-        raise ObserverError(f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing there. `observer scan --retry` tries again.")
+        raise ObserverError(
+            f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing there. `observer scan --retry` tries again."
+        )
     raise typer.Exit(bool(tally.unreadable) or (bool(paths) and 0 < len(found) == len(tally.unknown)))
 
 
@@ -80,7 +102,9 @@ def _bar() -> Progress:
     return Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
 
 
-def _read(store: Store, chosen: Settings, scope: Scope, sources: list[discovery.Source]) -> tuple[Tally, list[str]]:
+def _read(
+    store: Store, chosen: Settings, scope: Scope, sources: list[discovery.Source]
+) -> tuple[Tally, list[str]]:
     unreadable: list[OSError] = []
     found = list(dict.fromkeys(path for source in sources for path in source.files(unreadable)))
     ingester = Ingester(store, chosen, scope)
@@ -111,7 +135,14 @@ def _curate(store: Store, chosen: Settings, selection: plan.Selection, *, ask: b
     with _bar() as bar:
         task = bar.add_task("Curating", total=calls or None)
         while True:
-            curate(store, chosen, selection, wait_secs=LOCK_WAIT_SECS, summary=summary, on_window=lambda left: bar.update(task, completed=calls - left))
+            curate(
+                store,
+                chosen,
+                selection,
+                wait_secs=LOCK_WAIT_SECS,
+                summary=summary,
+                on_window=lambda left: bar.update(task, completed=calls - left),
+            )
             if not summary.out_of_time or summary.failure:
                 return summary
 
@@ -123,21 +154,37 @@ def _preview(store: Store, chosen: Settings, selection: plan.Selection, as_json:
     estimate = backfill.estimate(model, requests)
     shared: dict[str, Any] = {"system": requests[0].system, "schema": requests[0].schema} if requests else {}
     if as_json:
-        print_json({"estimate": msgspec.to_builtins(estimate), **shared, "requests": [request.prompt for request in requests]})
+        print_json(
+            {
+                "estimate": msgspec.to_builtins(estimate),
+                **shared,
+                "requests": [request.prompt for request in requests],
+            }
+        )
         return
     if requests:
         say(("── Sent with every request ──\n", "cyan"), requests[0].system, json.dumps(requests[0].schema))
     for number, request in enumerate(requests, 1):
         say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), request.prompt)
-    say("\nThe offline curator sends nothing and costs nothing. This is what a model would get.\n" * is_offline, estimate.describe(model))
+    say(
+        "\nThe offline curator sends nothing and costs nothing. This is what a model would get.\n"
+        * is_offline,
+        estimate.describe(model),
+    )
 
 
 def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
-    say(f"Read {counted(tally.events, 'new event')} from {counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}.")
+    say(
+        f"Read {counted(tally.events, 'new event')} from {counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}."
+    )
     if tally.skipped_lines:
         say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}.")
     if tally.passed_over:
-        why = "disabled or under observe.skip_paths" if named else "not enabled, or skipped. `observer enable` or --all includes more"
+        why = (
+            "disabled or under observe.skip_paths"
+            if named
+            else "not enabled, or skipped. `observer enable` or --all includes more"
+        )
         say(f"Left out {counted(tally.passed_over, 'file')} of projects that are {why}.")
 
 

@@ -10,7 +10,9 @@ from observer.errors import ObserverError
 
 
 def dashboard(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 for any free one.")] = 3334,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 for any free one.")
+    ] = 3334,
     no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
 ) -> None:
     """Review lessons in the browser."""

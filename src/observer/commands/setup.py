@@ -21,13 +21,24 @@ from observer.store.store import Store
 
 
 def setup(
-    curator: Annotated[str | None, typer.Option(metavar="NAME", help="offline, anthropic, claude-cli or openai.")] = None,
-    agent: Annotated[list[str] | None, typer.Option(metavar="NAME", help="claude-code, codex or gemini. Default: all found.")] = None,
-    capture: Annotated[bool, typer.Option("--capture", help="Also log tool calls, for sessions that keep no transcript.")] = False,
-    no_service: Annotated[bool, typer.Option("--no-service", help="Do not install or start the daemon.")] = False,
+    curator: Annotated[
+        str | None, typer.Option(metavar="NAME", help="offline, anthropic, claude-cli or openai.")
+    ] = None,
+    agent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="claude-code, codex or gemini. Default: all found."),
+    ] = None,
+    capture: Annotated[
+        bool, typer.Option("--capture", help="Also log tool calls, for sessions that keep no transcript.")
+    ] = False,
+    no_service: Annotated[
+        bool, typer.Option("--no-service", help="Do not install or start the daemon.")
+    ] = False,
     yes: Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
-    remove: Annotated[bool, typer.Option("--remove", help="Take the hooks and the service out. Lessons stay.")] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Take the hooks and the service out. Lessons stay.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Connect your agents, enable this project and start the daemon."""
@@ -43,7 +54,11 @@ def setup(
     def plan(store: Store | None) -> list[installation.Step]:
         if remove:
             return installation.plan_removal(home, store, agents, everything=not agent)
-        return installation.plan(home, store, installation.Choices(agents, curator, place if is_project else None, capture, not no_service))
+        return installation.plan(
+            home,
+            store,
+            installation.Choices(agents, curator, place if is_project else None, capture, not no_service),
+        )
 
     if home.database.exists():
         with Store(home) as store:
@@ -51,7 +66,11 @@ def setup(
     else:
         steps = plan(None)
     changes = [step.what for step in steps if step.what]
-    say("\nThis will:" if changes else "Nothing to change.", *(f"\n  - {change}" for change in changes), err=as_json)
+    say(
+        "\nThis will:" if changes else "Nothing to change.",
+        *(f"\n  - {change}" for change in changes),
+        err=as_json,
+    )
     applied = bool(changes) and not dry_run and agreed("Go ahead?", yes=yes, default=True)
     if applied:
         with opened() as store:
@@ -59,7 +78,13 @@ def setup(
                 if isinstance(note := step.apply(store), str):
                     say(note, err=as_json)
             publish(store)
-        say((f"Removed. Your lessons and history are still in {home.root}." if remove else "Set up.", "green"), err=as_json)
+        say(
+            (
+                f"Removed. Your lessons and history are still in {home.root}." if remove else "Set up.",
+                "green",
+            ),
+            err=as_json,
+        )
     if as_json:
         print_json({"changes": changes, "applied": applied})
     if remove or dry_run or (changes and not applied):
@@ -68,7 +93,11 @@ def setup(
         say((installation.TRUST_NOTE, "yellow"), err=as_json)
     if not is_project:
         say("This folder is no project, so none was enabled. Run `observer enable` in one.", err=as_json)
-    elif applied and asks and typer.confirm("Look for lessons in this project's past sessions now?", default=True):
+    elif (
+        applied
+        and asks
+        and typer.confirm("Look for lessons in this project's past sessions now?", default=True)
+    ):
         scan(project=place.root)
     elif applied:
         say("`observer scan` looks for lessons in past sessions.", err=as_json)
@@ -106,7 +135,12 @@ def doctor(as_json: Json = False) -> None:
     home = Home()
     found = list(checks.examine(home, place_at()))
     healthy = all(check.result != "problem" for check in found)
-    facts = {"version": version("lesson-observer"), "python": platform.python_version(), "system": sys.platform, "home": str(home.root)}
+    facts = {
+        "version": version("lesson-observer"),
+        "python": platform.python_version(),
+        "system": sys.platform,
+        "home": str(home.root),
+    }
     if as_json:
         print_json({"healthy": healthy, "checks": [check._asdict() for check in found], **facts})
     else:

@@ -25,16 +25,26 @@ def status(as_json: Json = False) -> None:
         say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact))
 
     daemon, events, curator = found["daemon"], found["events"], found["curator"]
-    say(("● Healthy", "green") if found["healthy"] else (f"● {counted(len(found['problems']), 'problem')}", "red"))
+    say(
+        ("● Healthy", "green")
+        if found["healthy"]
+        else (f"● {counted(len(found['problems']), 'problem')}", "red")
+    )
     row("Daemon", f"running (pid {daemon['pid']})" if daemon["running"] else "not running")
     row("Lessons", f"{found['in_review']:,} to review", f"{found['lessons'].get('activated', 0):,} active")
-    row("Events", counted(events["messages"], "message"), counted(events["commands"], "command"), f"{events['waiting']:,} waiting")
+    row(
+        "Events",
+        counted(events["messages"], "message"),
+        counted(events["commands"], "command"),
+        f"{events['waiting']:,} waiting",
+    )
     row(
         "Curator",
         curator["backend"],
         curator["model"],
         f"last success {ago(curator['last_success'])}",
-        curator["model"] and f"{dollars(curator['spent_today_usd'])} of {dollars(curator['daily_budget_usd'])} today",
+        curator["model"]
+        and f"{dollars(curator['spent_today_usd'])} of {dollars(curator['daily_budget_usd'])} today",
         curator["dropped_proposals"] and f"{counted(curator['dropped_proposals'], 'proposal')} dropped",
     )
     for agent in found["agents"]:

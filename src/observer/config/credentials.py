@@ -15,7 +15,9 @@ KEY_NAMES = {
 def stored(home: Home) -> dict[str, str]:
     lines = files.read_text(home.credentials).splitlines() if home.credentials.exists() else []
     pairs = (line.strip().removeprefix("export ").partition("=") for line in lines)
-    return {name.strip(): value.strip().strip("\"'") for name, sign, value in pairs if sign and name[:1] != "#"}
+    return {
+        name.strip(): value.strip().strip("\"'") for name, sign, value in pairs if sign and name[:1] != "#"
+    }
 
 
 def environment(home: Home) -> dict[str, str]:

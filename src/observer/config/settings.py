@@ -60,7 +60,9 @@ class Settings(Struct):
     def with_backend(self, backend: str | None) -> "Settings":
         if backend is None:
             return self
-        curator = msgspec.structs.replace(self.curator, backend=_checked("curator.backend", backend, "--curator"))
+        curator = msgspec.structs.replace(
+            self.curator, backend=_checked("curator.backend", backend, "--curator")
+        )
         return msgspec.structs.replace(self, curator=curator)
 
 
@@ -136,7 +138,11 @@ def _checked(key: str, value: Any, place: str) -> Any:
     try:
         if isinstance(default, list) and isinstance(value, str):
             listed = value.lstrip().startswith("[")
-            value = tomllib.loads(f"v={value}")["v"] if listed else [p.strip() for p in value.split(",") if p.strip()]
+            value = (
+                tomllib.loads(f"v={value}")["v"]
+                if listed
+                else [p.strip() for p in value.split(",") if p.strip()]
+            )
         return getattr(msgspec.convert({name: value}, type(getattr(Settings(), section)), strict=False), name)
     except (msgspec.ValidationError, tomllib.TOMLDecodeError) as error:
         expected = f"Choose one of {', '.join(BACKENDS)}" if key == "curator.backend" else str(error)

@@ -19,14 +19,19 @@ class Estimate(Struct):
 
     def describe(self, settings: Settings) -> str:
         curator = settings.curator
-        size = f"Estimate: {counted(self.calls, 'call')} to {curator.model}, about {self.input_tokens:,} tokens"
+        size = (
+            f"Estimate: {counted(self.calls, 'call')} to {curator.model}, about {self.input_tokens:,} tokens"
+        )
         if self.cost_usd is None:
             return f"{size}. Its price is unknown, so it stops at {curator.daily_token_limit:,} tokens a day."
         return f"{size}, cost about {dollars(self.cost_usd)}. It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
 
 
 def requests(store: Store, settings: Settings, selection: plan.Selection) -> Iterator[Request]:
-    return (model_run.request_for(store, settings, window) for window in plan.make(store, settings, selection).windows)
+    return (
+        model_run.request_for(store, settings, window)
+        for window in plan.make(store, settings, selection).windows
+    )
 
 
 def estimate(settings: Settings, planned: Iterable[Request]) -> Estimate:
@@ -36,7 +41,9 @@ def estimate(settings: Settings, planned: Iterable[Request]) -> Estimate:
     return Estimate(len(sizes), sum(sizes), round(sum(filter(None, costs)), 6) if is_priced else None)
 
 
-def _restage(store: Store, settings: Settings, selection: plan.Selection, stages: list[Progress], to: Progress) -> None:
+def _restage(
+    store: Store, settings: Settings, selection: plan.Selection, stages: list[Progress], to: Progress
+) -> None:
     with store.transaction():
         store.events.restage(plan.sessions_at(store, settings, selection, stages), stages, to)
 

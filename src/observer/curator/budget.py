@@ -7,7 +7,11 @@ from observer.store.store import Store
 from observer.times import DAY, start_of_day
 
 # US dollars for a million tokens in and out. A model that is not here is capped by tokens.
-PRICES = {"claude-haiku-5-5": (0.10, 0.50), "claude-haiku-4-5": (1.0, 5.0), "claude-haiku-4-5-20251001": (1.0, 5.0)}
+PRICES = {
+    "claude-haiku-5-5": (0.10, 0.50),
+    "claude-haiku-4-5": (1.0, 5.0),
+    "claude-haiku-4-5-20251001": (1.0, 5.0),
+}
 # Above this many input tokens, Haiku 5.5 costs five times as much.
 LONG_PROMPT_TOKENS = 100_000
 BYTES_PER_TOKEN = 3

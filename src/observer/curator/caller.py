@@ -56,8 +56,14 @@ class Caller:
             response = self._receive(deadline_secs)
         if failure := response.failure:
             # A server may echo the key, in a form that no pattern knows.
-            for name in (name for names in credentials.KEY_NAMES.values() for name in names if name in environment):
-                failure.cause = failure.cause.replace(environment[name], name) if len(environment[name]) >= 8 else failure.cause
+            for name in (
+                name for names in credentials.KEY_NAMES.values() for name in names if name in environment
+            ):
+                failure.cause = (
+                    failure.cause.replace(environment[name], name)
+                    if len(environment[name]) >= 8
+                    else failure.cause
+                )
             failure.cause = " ".join(excerpt(failure.cause, 400).split())
             if failure.fault != "window":
                 self._kill()
@@ -71,10 +77,18 @@ class Caller:
                 raise Stopped
             if time.monotonic() >= deadline:
                 remedy = "If the model is just slow, raise daemon.watchdog_secs."
-                return Response(failure=Failure(f"timed out: no whole reply within the deadline of {seconds:g} s", remedy, "timeout"))
+                return Response(
+                    failure=Failure(
+                        f"timed out: no whole reply within the deadline of {seconds:g} s", remedy, "timeout"
+                    )
+                )
             if select.select([descriptor], [], [], 0.1)[0]:
                 if not (chunk := os.read(descriptor, 2**16)):
-                    return Response(failure=Failure("the curator's process died", "Check the free memory, then run `observer scan`."))
+                    return Response(
+                        failure=Failure(
+                            "the curator's process died", "Check the free memory, then run `observer scan`."
+                        )
+                    )
                 data += chunk
         return msgspec.json.decode(data, type=Response)
 

@@ -27,7 +27,9 @@ def curate(
     stop, summary, backend = stop or threading.Event(), summary or Summary(), settings.curator.backend
     summary.out_of_time = False
     with lock.analyzing(store.home, wait_secs):
-        last_start = time.monotonic() + lock.MAX_HOLD_SECS - model_run.deadline_secs(settings) - 2 * START_SECS
+        last_start = (
+            time.monotonic() + lock.MAX_HOLD_SECS - model_run.deadline_secs(settings) - 2 * START_SECS
+        )
 
         def must_end() -> bool:
             return stop.is_set() or time.monotonic() > last_start

@@ -11,7 +11,9 @@ from observer.sources.output import is_viewer
 
 MAX_STEPS = 20
 _PLUMBING = re.compile(r"\s*(?:\d?>&\d|\d?>\s*/dev/null)|\s*\|\s*(?:tail|head|grep|cat|tee)\b[^;&\n]*")
-_MISSING_PROGRAM = re.compile(r"""command not found: ([\w.-]+)|([\w.-]+)["']?:? (?:command )?not found""", re.IGNORECASE)
+_MISSING_PROGRAM = re.compile(
+    r"""command not found: ([\w.-]+)|([\w.-]+)["']?:? (?:command )?not found""", re.IGNORECASE
+)
 
 
 class Episode(Struct):
@@ -39,13 +41,16 @@ def is_variant(failure: Event, later: str) -> bool:
     tried, now = actions(failure.text), actions(later)
     missing = _MISSING_PROGRAM.search(failure.output)
     program = missing and (missing[1] or missing[2])
-    for words in now:
-        if program and program in failure.text and not {"install", "add"} & set(words):
-            if any(word.rpartition("/")[2].removesuffix(".js") == program for word in words):
-                return True
-        if any(_alike(before, words) for before in tried):
-            return True
-    return False
+    was_missing = program and any(program in words for words in tried)
+    return any(
+        (was_missing and _runs(program or "", words)) or any(_alike(before, words) for before in tried)
+        for words in now
+    )
+
+
+def _runs(program: str, words: list[str]) -> bool:
+    is_named = any(word.rpartition("/")[2].removesuffix(".js") == program for word in words)
+    return is_named and not {"install", "add"} & set(words)
 
 
 def _alike(one: list[str], other: list[str]) -> bool:
@@ -55,8 +60,13 @@ def _alike(one: list[str], other: list[str]) -> bool:
         return True
     # The same program and subcommand. `run` and its like need the script's name too.
     length = 3 if one[1:2] in (["run"], ["exec"], ["-m"], ["pr"], ["compose"]) else 2
-    plain = [[word for word in words if not word.startswith("-") or word == "-m"][:length] for words in (one, other)]
-    return plain[0] == plain[1]
+    return _leading(one)[:length] == _leading(other)[:length]
+
+
+def _leading(words: list[str]) -> list[str]:
+    """Without options, and without the folder that `git -C` takes."""
+    words = [words[0], *words[3:]] if words[1:2] == ["-C"] else words
+    return [word for word in words if not word.startswith("-") or word == "-m"]
 
 
 def episodes(events: list[Event]) -> list[Episode]:
@@ -75,7 +85,9 @@ def episodes(events: list[Event]) -> list[Episode]:
                 commands += 1
                 if commands > MAX_STEPS:
                     break
-                if later.outcome == "passed" and (is_same(failure.text, later.text) or is_variant(failure, later.text)):
+                if later.outcome == "passed" and (
+                    is_same(failure.text, later.text) or is_variant(failure, later.text)
+                ):
                     episode.passed = later
                     break
             episode.steps.append(later)

@@ -28,7 +28,14 @@ def deadline_secs(settings: Settings) -> float:
 
 def request_for(store: Store, settings: Settings, window: Window) -> Request:
     curator, text = settings.curator, prompt.render(store, settings, window)
-    return Request(curator.model, curator.base_url, prompt.system(), text, prompt.schema(), prompt.room(settings).reply_tokens)
+    return Request(
+        curator.model,
+        curator.base_url,
+        prompt.system(),
+        text,
+        prompt.schema(),
+        prompt.room(settings).reply_tokens,
+    )
 
 
 def input_tokens(request: Request) -> int:
@@ -36,8 +43,16 @@ def input_tokens(request: Request) -> int:
 
 
 class ModelRun:
-    def __init__(self, store: Store, settings: Settings, selection: plan.Selection, caller: Caller, summary: Summary) -> None:
-        self._store, self._settings, self._selection, self._caller, self._summary = store, settings, selection, caller, summary
+    def __init__(
+        self, store: Store, settings: Settings, selection: plan.Selection, caller: Caller, summary: Summary
+    ) -> None:
+        self._store, self._settings, self._selection, self._caller, self._summary = (
+            store,
+            settings,
+            selection,
+            caller,
+            summary,
+        )
         earlier = trouble.current(store)
         # The daemon counts on from its last run, so that a curator that always fails gets one call a run.
         self._in_a_row = earlier.in_a_row if earlier and selection.by_daemon else 0
@@ -82,7 +97,11 @@ class ModelRun:
             except (ValueError, RecursionError) as error:
                 # Only where it went wrong: the message may quote the reply.
                 place = str(error).partition(" - at ")[2]
-                failure = Failure(f"the reply is invalid: it does not fit the schema{place and ' at '}{place}", SPLIT_REMEDY, "window")
+                failure = Failure(
+                    f"the reply is invalid: it does not fit the schema{place and ' at '}{place}",
+                    SPLIT_REMEDY,
+                    "window",
+                )
         if response.input_tokens or (failure and failure.fault != "timeout"):
             call.input_tokens, call.output_tokens = response.input_tokens, response.output_tokens
         else:  # billed, but we were not told for how much
@@ -100,7 +119,9 @@ class ModelRun:
                 assert project
                 for proposal in proposals:
                     results.take(ledger, project.id, proposal, window.events, told, summary)
-                confirmed = [line.event.key for passage in window.passages for line in passage.lines if line.confirmed]
+                confirmed = [
+                    line.event.key for passage in window.passages for line in passage.lines if line.confirmed
+                ]
                 results.finish(ledger, project.id, confirmed, summary)
                 store.events.advance(window.new_events, Progress.DONE)
                 store.events.bury(passage.routine for passage in window.passages if passage.routine)
@@ -115,7 +136,9 @@ class ModelRun:
         if failure:
             in_a_row = (earlier.in_a_row if earlier else 0) + 1
             backend = self._settings.curator.backend
-            earlier = trouble.Trouble(backend, failure.cause, failure.remedy, time.time(), in_a_row, failure.retry_after_secs)
+            earlier = trouble.Trouble(
+                backend, failure.cause, failure.remedy, time.time(), in_a_row, failure.retry_after_secs
+            )
         elif earlier:
             earlier.in_a_row = 0
         trouble.save(self._store, earlier if failure or self._summary.failure else None)

@@ -14,7 +14,9 @@ MAX_SENTENCE_CHARS = 320
 MAX_TEACHING_CHARS = 900
 REPEATED_IN_SESSIONS = 3
 UNCLEAR = "What exactly should the agent do, or stop doing, next time?"
-_PASTED = re.compile(r"(?ms)```.*?(?:```|\Z)|^(?:>|\$ |\s{4}|\t|\||#+ |\d\d:\d\d|\w*(?:[Ee]rror|[Ww]arning|fatal|hint):)[^\n]*")
+_PASTED = re.compile(
+    r"(?ms)```.*?(?:```|\Z)|^(?:>|\$ |\s{4}|\t|\||#+ |\d\d:\d\d|\w*(?:[Ee]rror|[Ww]arning|fatal|hint):)[^\n]*"
+)
 _SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<!\.\.\.)(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')
 _REPLACED = re.compile(r"(?i)(?:\bnot|instead of|rather than|never|statt|nicht) `?([\w.-]+)`?\W*$")
@@ -44,7 +46,11 @@ class Offline:
         cured = set()
         # The last failure before a pass is the one that the pass cured.
         for episode in reversed(failures.episodes(events)):
-            if episode.passed and episode.passed.key not in cured and {episode.failure.key, episode.passed.key} & fresh:
+            if (
+                episode.passed
+                and episode.passed.key not in cured
+                and {episode.failure.key, episode.passed.key} & fresh
+            ):
                 cured.add(episode.passed.key)
                 if found := offline_fixes.propose(episode):
                     yield found
@@ -59,27 +65,36 @@ class Offline:
         for wording, by_session in said.items():
             events = [event for _, event in by_session.values()]
             # Tacked on to different requests, twice is a pattern. Alone, it may be one request sent again.
-            is_rider = len({words.normal(event.text) for event in events}) > 1 and all(len(sentences(e.text)) > 1 for e in events)
-            if len(events) < (2 if is_rider else REPEATED_IN_SESSIONS) or not any(e.key in fresh for e in events):
+            is_rider = len({words.normal(event.text) for event in events}) > 1 and all(
+                len(sentences(e.text)) > 1 for e in events
+            )
+            if len(events) < (2 if is_rider else REPEATED_IN_SESSIONS) or not any(
+                e.key in fresh for e in events
+            ):
                 continue
             sentence = next(iter(by_session.values()))[0]
             is_instruction = self._phrases.search("instruction", sentence) and not sentence.endswith("?")
-            if is_instruction and len(words.terms(wording)) >= 2 and len(wording.split()) >= 3:
-                if not any(self._phrases.search(group, sentence) for group in ("chore", "one_off")):
-                    quotes = list(dict.fromkeys(quote for quote, _ in by_session.values()))
-                    yield Proposal(Kind.RULE, self._worded(sentence), quotes), events
+            has_substance = len(words.terms(wording)) >= 2 and len(wording.split()) >= 3
+            is_routine = any(self._phrases.search(group, sentence) for group in ("chore", "one_off"))
+            if is_instruction and has_substance and not is_routine:
+                quotes = list(dict.fromkeys(quote for quote, _ in by_session.values()))
+                yield Proposal(Kind.RULE, self._worded(sentence), quotes), events
 
     def _taught(self, message: Event, before: list[Event]) -> Iterator[Proposal]:
         parts = sentences(message.text)
         used = -1
         for index, sentence in enumerate(parts):
-            kind = self._kind(sentence, is_long=len(message.text) > MAX_TEACHING_CHARS) if index > used else None
+            kind = (
+                self._kind(sentence, is_long=len(message.text) > MAX_TEACHING_CHARS) if index > used else None
+            )
             if kind is None:
                 continue
             quotes, text = [sentence], self._worded(sentence)
             if self._only_points(sentence):
                 # "That's wrong." The substance is in the next sentence or, after "remember that", the last.
-                neighbours = parts[index + 1 : index + 2] or (parts[index - 1 : index] if index - 1 > used else [])
+                neighbours = parts[index + 1 : index + 2] or (
+                    parts[index - 1 : index] if index - 1 > used else []
+                )
                 if neighbours and not self._only_points(neighbours[0]):
                     if self._phrases.search("one_off", neighbours[0]):
                         continue
@@ -93,7 +108,11 @@ class Offline:
             for action in failures.actions(commands[-1]) if commands else ():
                 if replaced and action[0] == replaced[1]:
                     proposal.guard_command = action[0]
-            if kind is Kind.CORRECTION and commands and (proposal.guard_command or before[-1].kind == "command"):
+            if (
+                kind is Kind.CORRECTION
+                and commands
+                and (proposal.guard_command or before[-1].kind == "command")
+            ):
                 proposal.wrong = f"The agent ran `{failures.bare(commands[-1]).splitlines()[0][:120]}`."
             yield proposal
 
@@ -116,24 +135,39 @@ class Offline:
     def _only_points(self, sentence: str) -> bool:
         rest = sentence
         for group in ("remember", "correction", "rule", "fact"):
-            if (cue := self._phrases.search(group, rest)) and len(cue[0].split()) <= 6 and self._is_bare_cue(cue[0], group):
+            if (
+                (cue := self._phrases.search(group, rest))
+                and len(cue[0].split()) <= 6
+                and self._is_bare_cue(cue[0], group)
+            ):
                 rest = f"{rest[: cue.start()]} {rest[cue.end() :]}"
-        return not any(not self._phrases.search("pointer", term) and words.terms(term) for term in re.findall(r"\w+", rest))
+        return not any(
+            not self._phrases.search("pointer", term) and words.terms(term)
+            for term in re.findall(r"\w+", rest)
+        )
 
     def _is_bare_cue(self, cue: str, group: str) -> bool:
         """Whether a matched phrase is only a signal. One with a gap in it has the substance inside."""
-        return group == "remember" or self._phrases.is_literal(group, self._phrases.without_fillers(cue.strip()))
+        return group == "remember" or self._phrases.is_literal(
+            group, self._phrases.without_fillers(cue.strip())
+        )
 
     def _worded(self, sentence: str) -> str:
         text = self._phrases.without_fillers(sentence)
         for group in ("remember", "correction", "rule"):
             cue = self._phrases.search(group, text)
             rest = text[cue.end() :] if cue and cue.start() == 0 else ""
-            is_preamble = group == "remember" or (rest[:1] in (",", ":") and self._is_bare_cue(cue[0] if cue else "", group))
+            is_preamble = group == "remember" or (
+                rest[:1] in (",", ":") and self._is_bare_cue(cue[0] if cue else "", group)
+            )
             if is_preamble and len(rest.split()) > 1:
                 text = self._phrases.without_fillers(re.sub(r"^[\s,:]*(?:(?:that|to|ki),? )?", "", rest))
         text = text or sentence
+        if text.startswith("(") and text.endswith(")"):
+            text = text[1:-1]
         # A name keeps its spelling: "pnpm is ..." must not become "Pnpm".
-        is_word = text.split()[0].lower().rstrip(",") in words.COMMON or self._phrases.search("instruction", text)
-        text = text[0].upper() + text[1:] if is_word else text
-        return text + "." if text[-1].isalnum() and text[-1] < "\u2e80" else text
+        first, *rest_of_it = text.split()
+        is_name = not first.rstrip(",").replace("'", "").isalpha() or rest_of_it[:1] in (["is"], ["has"], ["needs"])
+        text = text if is_name else text[0].upper() + text[1:]
+        text = text.rstrip("!")
+        return text + "." if text[-1:].isalnum() and text[-1] < "\u2e80" else text

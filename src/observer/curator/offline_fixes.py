@@ -14,8 +14,12 @@ _MISUSE = re.compile(
     r"|not permitted|permission denied|cannot find|can't find|could not find|no module named|missing script|invalid option"
     r"|not recognized|is not set|requires? |unsupported|externally.managed|ERESOLVE|EACCES|no upstream|usage:"
 )
-_PASSING_STATE = re.compile(r"(?i)already exists|nothing to commit|no matches found|timed? ?out|rate limit|try again")
-_WRITES_FILES = re.compile(r"\bsed -i|\bperl -\w*i|\b(?:cat|echo|printf)\b[^|;&]*(?<![0-9])>(?!&| ?/dev/null)|\btee\b|\bapply_patch\b")
+_PASSING_STATE = re.compile(
+    r"(?i)already exists|nothing to commit|no matches found|timed? ?out|rate limit|try again"
+)
+_WRITES_FILES = re.compile(
+    r"\bsed -i|\bperl -\w*i|\b(?:cat|echo|printf)\b[^|;&]*(?<![0-9])>(?!&| ?/dev/null)|\btee\b|\bapply_patch\b"
+)
 _HOUSEKEEPING = (["git", "add"], ["git", "commit"], ["git", "stash"], ["sleep"])
 
 
@@ -34,7 +38,8 @@ def propose(episode: Episode) -> tuple[Proposal, list[Event]] | None:
         text = f"{failing}, run {' and '.join(f'`{_shown(cure.text)}`' for cure in cures)} first."
     elif not is_rerun and len(worked) <= len(tried) <= 2 and _was_called_wrongly(failure, tried, worked):
         cures = []
-        if _shown(passed.text) == _shown(failure.text):
+        # A command that had to be shortened is no advice that anyone could follow.
+        if _shown(passed.text) == _shown(failure.text) or _shown(failure.text).endswith("…") or "\n" in passed.text:
             return None
         text = f"{failing}, use `{_shown(passed.text)}` instead."
     else:
@@ -48,12 +53,18 @@ def _was_called_wrongly(failure: Event, tried: list[list[str]], worked: list[lis
         return False
     other_program = bool(tried and worked) and tried[0][0] != worked[0][0]
     # A mistyped path says nothing about next time.
-    wrong_path = tried != worked and not other_program and re.search(r"(?i)no such file|does not exist|file .*not found", failure.output)
+    wrong_path = (
+        tried != worked
+        and not other_program
+        and re.search(r"(?i)no such file|does not exist|file .*not found", failure.output)
+    )
     return other_program or bool(_MISUSE.search(failure.output) and not wrong_path)
 
 
 def _changes_something(step: Event) -> bool:
-    return any(words[:1] not in _HOUSEKEEPING and words[:2] not in _HOUSEKEEPING for words in actions(step.text))
+    return any(
+        words[:1] not in _HOUSEKEEPING and words[:2] not in _HOUSEKEEPING for words in actions(step.text)
+    )
 
 
 def _first_line(event: Event) -> str:

@@ -15,7 +15,13 @@ from observer.store.calls import Call
 from observer.store.store import Store
 
 
-def run(store: Store, settings: Settings, selection: plan.Selection, summary: Summary, must_end: Callable[[], bool]) -> None:
+def run(
+    store: Store,
+    settings: Settings,
+    selection: plan.Selection,
+    summary: Summary,
+    must_end: Callable[[], bool],
+) -> None:
     phrases = Phrases(store.home)
     curator = Offline(phrases)
     told: dict[str, str] = {}
@@ -29,7 +35,9 @@ def run(store: Store, settings: Settings, selection: plan.Selection, summary: Su
             told[project_id] = results.normal_lines(prompt.instructions(store, project_id))
             # Once for each project, with its first session, while all of its new messages are still waiting.
             messages = store.events.recent("user", project_id, plan.HISTORY_SESSIONS)
-            found += curator.repeated(messages, {one.key for one in messages if one.progress in plan.stages("offline")})
+            found += curator.repeated(
+                messages, {one.key for one in messages if one.progress in plan.stages("offline")}
+            )
         # The outer transaction puts off the publishing: once for the run is enough.
         with store.transaction(), acting(store, "curator") as ledger:
             for proposal, sources in found:
@@ -41,5 +49,7 @@ def run(store: Store, settings: Settings, selection: plan.Selection, summary: Su
         summary.events += len(fresh)
     if summary.events:
         dropped = summary.dropped.total()
-        store.calls.save(Call(None, time.time(), "offline", "", summary.events, 0, 0, 0.0, summary.queued, dropped))
+        store.calls.save(
+            Call(None, time.time(), "offline", "", summary.events, 0, 0, 0.0, summary.queued, dropped)
+        )
         publish(store)

@@ -37,7 +37,9 @@ def stages(backend: str, *, by_daemon: bool = False) -> tuple[Progress, ...]:
     return (Progress.NEW,) if by_daemon else NEEDS_MODEL
 
 
-def sessions_at(store: Store, settings: Settings, selection: Selection, at: Collection[Progress]) -> list[Session]:
+def sessions_at(
+    store: Store, settings: Settings, selection: Selection, at: Collection[Progress]
+) -> list[Session]:
     scope = Scope(store, settings, named=True)
     allowed = {project.id for project in store.projects.all() if scope.allows(project.path)}
     return [
@@ -49,7 +51,9 @@ def sessions_at(store: Store, settings: Settings, selection: Selection, at: Coll
     ]
 
 
-def waiting(store: Store, settings: Settings, selection: Selection) -> Iterator[tuple[Session, list[Event], set[int]]]:
+def waiting(
+    store: Store, settings: Settings, selection: Selection
+) -> Iterator[tuple[Session, list[Event], set[int]]]:
     """Newest first: each session, its events, and the keys of those that the curator has yet to see."""
     wanted = stages(settings.curator.backend, by_daemon=selection.by_daemon)
     for session in sessions_at(store, settings, selection, wanted):
@@ -66,7 +70,11 @@ def waiting(store: Store, settings: Settings, selection: Selection) -> Iterator[
 
 def _after_history(events: list[Event]) -> list[Event]:
     """What was read before a model was chosen goes to it only through scan, not even as context."""
-    held = (index for index, event in enumerate(events) if event.progress in (Progress.HELD, Progress.SEEN_OFFLINE))
+    held = (
+        index
+        for index, event in enumerate(events)
+        if event.progress in (Progress.HELD, Progress.SEEN_OFFLINE)
+    )
     last = max(held, default=-1)
     return [event for index, event in enumerate(events) if index > last or event.progress == Progress.NEW]
 
@@ -82,12 +90,16 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
         found = windows.passages(session, events, fresh, confirmed, limit)
         by_project.setdefault(session.project_id, []).extend(found)
         left = fresh - {line.event.key for passage in found for line in passage.lines}
-        spare.setdefault(session.project_id, {}).update({e.key: (session, e) for e in events if e.key in left})
+        spare.setdefault(session.project_id, {}).update(
+            {e.key: (session, e) for e in events if e.key in left}
+        )
     for project_id, found in by_project.items():
         found += _routines(store, project_id, spare[project_id])
         plan.unremarkable += [event for _, event in spare[project_id].values()]
         plan.windows += windows.pack(project_id, found, limit)
-    plan.windows.sort(key=lambda window: (window.strikes, -max(one.session.last_at for one in window.passages)))
+    plan.windows.sort(
+        key=lambda window: (window.strikes, -max(one.session.last_at for one in window.passages))
+    )
     return plan
 
 

@@ -23,7 +23,9 @@ SHORTLIST = 20
 # A local server often has 4,096 tokens for the instructions, the window and the reply together.
 WINDOW_CHARS = {"openai": 6000}
 DEFAULT_WINDOW_CHARS = 60_000
-_OUR_TAGS = re.compile(r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|routine|user|agent|command|output|edit|skill)\b)")
+_OUR_TAGS = re.compile(
+    r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|routine|user|agent|command|output|edit|skill)\b)"
+)
 _RESULTS = {"masked": "exit 0, but the output shows a failure", "denied": "refused", "running": "unknown"}
 
 
@@ -39,7 +41,10 @@ class Reply(msgspec.Struct):
 
 
 def room(settings: Settings) -> Room:
-    chars = max(2000, settings.curator.window_chars or WINDOW_CHARS.get(settings.curator.backend, DEFAULT_WINDOW_CHARS))
+    chars = max(
+        2000,
+        settings.curator.window_chars or WINDOW_CHARS.get(settings.curator.backend, DEFAULT_WINDOW_CHARS),
+    )
     # Thinking counts toward the reply's limit with the hosted models.
     reply_tokens = min(8000, max(900, chars // 7)) if settings.curator.backend == "openai" else 8000
     return Room(chars * 6 // 10, chars // 4, chars * 15 // 100, reply_tokens)
@@ -61,7 +66,12 @@ def schema() -> dict[str, Any]:
     fields["lesson_id"] = {"type": ["string", "null"]}
 
     def closed(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
-        return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": False,
+        }
 
     proposal = closed(fields, ["kind", "text", "quotes", "relation"])
     return closed({"proposals": {"type": "array", "items": proposal}}, ["proposals"])
@@ -106,7 +116,9 @@ def render(store: Store, settings: Settings, window: Window) -> str:
     if told := instructions(store, window.project_id):
         parts.append(f"<instructions>\n{_inert(excerpt(told, space.instructions))}\n</instructions>")
     parts += map(_lesson, known_lessons(store, window, space.lessons))
-    for (_, routine), group in groupby(window.in_order(), lambda passage: (passage.session.id, passage.routine)):
+    for (_, routine), group in groupby(
+        window.in_order(), lambda passage: (passage.session.id, passage.routine)
+    ):
         passages = list(group)
         lines = [_line(line) for passage in passages for line in passage.lines]
         if routine:
@@ -135,5 +147,7 @@ def _line(line: Line) -> str:
     attributes = ' confirmed="yes"' if line.confirmed else ""
     if event.kind == "command":
         attributes = f' result="{_RESULTS.get(event.outcome, event.outcome)}"'
-    output = f"<output>{_inert(event.output[: line.chars])}</output>" if event.output and line.shows_output else ""
+    output = (
+        f"<output>{_inert(event.output[: line.chars])}</output>" if event.output and line.shows_output else ""
+    )
     return f"<{event.kind}{attributes}>{_inert(text)}</{event.kind}>{output}"

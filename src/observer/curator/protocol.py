@@ -39,14 +39,20 @@ def http_failure(status: int, message: str, sign_in: str, retry_after: str | Non
     wait = float(retry_after) if retry_after and retry_after.isdigit() else 0
     if status in (401, 403):
         return Failure(f"authentication failed, {cause}", sign_in)
-    if status == 402 or (status == 400 and any(word in message.lower() for word in ("credit", "billing", "usage limit"))):
+    if status == 402 or (
+        status == 400 and any(word in message.lower() for word in ("credit", "billing", "usage limit"))
+    ):
         return Failure(cause, "Check the account's credit and limits.")
     if status == 404:
         return Failure(cause, "Check curator.model and curator.base_url.")
     if status in (400, 413, 422):
-        return Failure(cause, f"If the model's context is small, lower curator.window_chars. {SPLIT_REMEDY}", "window")
+        return Failure(
+            cause, f"If the model's context is small, lower curator.window_chars. {SPLIT_REMEDY}", "window"
+        )
     kind = "rate limited" if status == 429 else "server error"
-    return Failure(f"{kind}, {cause}", "It is tried again later; `observer scan` tries at once.", retry_after_secs=wait)
+    return Failure(
+        f"{kind}, {cause}", "It is tried again later; `observer scan` tries at once.", retry_after_secs=wait
+    )
 
 
 def unreachable(address: object) -> Failure:

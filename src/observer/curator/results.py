@@ -25,7 +25,9 @@ class Summary(Struct):
     out_of_time: bool = False
 
 
-def take(ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event], told: str, summary: Summary) -> None:
+def take(
+    ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event], told: str, summary: Summary
+) -> None:
     """`told` is the project's instruction files, normalised."""
     store = ledger.store
     try:
@@ -33,7 +35,11 @@ def take(ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event
     except Ungrounded as reason:
         summary.dropped[str(reason)] += 1
         return
-    named = {one.id: one for one in store.lessons.several([proposal.lesson_id, *proposal.combines]) if one.project_id in (project_id, None)}
+    named = {
+        one.id: one
+        for one in store.lessons.several([proposal.lesson_id, *proposal.combines])
+        if one.project_id in (project_id, None)
+    }
     related = named.get(proposal.lesson_id)
     same = related if proposal.relation == "same" else None
     if not same and not intake.twin(store, lesson) and _is_told(lesson.text, told):
@@ -58,7 +64,10 @@ def finish(ledger: Ledger, project_id: str, confirmed: list[int], summary: Summa
 
 
 def normal_lines(instructions: str) -> str:
-    lines = (line.strip().lstrip("-*#>0123456789. ").replace("**", "") for line in instructions.replace(". ", ".\n").splitlines())
+    lines = (
+        line.strip().lstrip("-*#>0123456789. ").replace("**", "")
+        for line in instructions.replace(". ", ".\n").splitlines()
+    )
     return "".join(f"\n{words.normal(line)}" for line in lines) + "\n"
 
 

@@ -33,7 +33,7 @@ class Trouble(Struct):
 
 
 def current(store: Store) -> Trouble | None:
-    return msgspec.convert(store.meta.get(_KEY), Trouble | None)  # type: ignore[no-any-return]
+    return msgspec.convert(store.meta.get(_KEY), Trouble | None)
 
 
 def save(store: Store, trouble: Trouble | None) -> None:

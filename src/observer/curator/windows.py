@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from itertools import pairwise
+
 from msgspec import Struct
 
 from observer.curator import failures
@@ -71,20 +73,27 @@ class Window(Struct):
         return max(passage.strikes for passage in self.passages)
 
     def in_order(self) -> list[Passage]:
-        return sorted(self.passages, key=lambda passage: (bool(passage.routine), passage.session.started_at, passage.session.id))
+        return sorted(
+            self.passages,
+            key=lambda passage: (bool(passage.routine), passage.session.started_at, passage.session.id),
+        )
 
     def halves(self) -> list["Window"]:
         middle = len(self.passages) // 2
-        return [Window(self.project_id, part) for part in (self.passages[:middle], self.passages[middle:]) if part]
+        return [
+            Window(self.project_id, part) for part in (self.passages[:middle], self.passages[middle:]) if part
+        ]
 
 
 def confirmed_messages(events: list[Event], phrases: Phrases) -> set[int]:
     """The typed messages whose result the user's next message approved."""
     typed = [event for event in events if event.kind == "user"]
-    return {one.key for one, after in zip(typed, typed[1:], strict=False) if phrases.confirms(after.text)}
+    return {one.key for one, after in pairwise(typed) if phrases.confirms(after.text)}
 
 
-def passages(session: Session, events: list[Event], fresh: set[int], confirmed: set[int], limit: int) -> list[Passage]:
+def passages(
+    session: Session, events: list[Event], fresh: set[int], confirmed: set[int], limit: int
+) -> list[Passage]:
     shown: dict[int, int] = {}
     spans: list[tuple[int, int]] = []
     position = {event.key: index for index, event in enumerate(events)}
@@ -99,12 +108,16 @@ def passages(session: Session, events: list[Event], fresh: set[int], confirmed: 
         show(events[index], WHOLE)
         turn = events[previous + 1 : index]
         said = [event for event in turn if event.kind == "agent"]
-        for event in [event for event in turn if event.kind in ("command", "edit", "skill")][-ACTIONS_BEFORE:]:
+        for event in [event for event in turn if event.kind in ("command", "edit", "skill")][
+            -ACTIONS_BEFORE:
+        ]:
             show(event, STEP_CHARS)
         for event in said[-1:]:
             show(event, SAID_CHARS)
         if _ABOUT_INSTRUCTIONS.search(events[index].text):  # "add this to AGENTS.md" says nothing by itself
-            edits = [e for e in events[index:following] if e.kind == "edit" and e.text.endswith(INSTRUCTION_FILES)]
+            edits = [
+                e for e in events[index:following] if e.kind == "edit" and e.text.endswith(INSTRUCTION_FILES)
+            ]
             for event in said[-12:] + edits:
                 show(event, WHOLE)
             spans += [(index, position[edit.key]) for edit in edits]
@@ -120,8 +133,12 @@ def passages(session: Session, events: list[Event], fresh: set[int], confirmed: 
     for index, event in enumerate(events):
         if event.key in shown:
             line = Line(event, shown[event.key], event.key in fresh, event.key in confirmed)
-            if found[-1].lines and (found[-1].lines[-1].event.kind == "user" or found[-1].size + line.size > limit):
-                found[-1].continues = event.kind == "user" or any(start < index <= end for start, end in spans)
+            if found[-1].lines and (
+                found[-1].lines[-1].event.kind == "user" or found[-1].size + line.size > limit
+            ):
+                found[-1].continues = event.kind == "user" or any(
+                    start < index <= end for start, end in spans
+                )
                 found.append(Passage(session, []))
             found[-1].lines.append(line)
     return _without_idle(found)
@@ -150,7 +167,9 @@ def routines(commands: list[Event]) -> dict[int, list[list[Event]]]:
             by_session.setdefault(event.session, []).append(event)
     runs: dict[tuple[str, ...], list[list[Event]]] = {}
     for events in by_session.values():
-        shapes = [" && ".join(" ".join(words[:3]) for words in failures.actions(event.text)) for event in events]
+        shapes = [
+            " && ".join(" ".join(words[:3]) for words in failures.actions(event.text)) for event in events
+        ]
         for length in (4, 3, 2):
             for start in range(len(events) - length + 1):
                 shape, run = tuple(shapes[start : start + length]), events[start : start + length]
@@ -178,7 +197,9 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
                 room = limit
             packed[-1].passages += group
             room -= size
-        windows += [half for window in packed for half in window.halves()] if strikes >= SPLIT_AT_STRIKES else packed
+        windows += (
+            [half for window in packed for half in window.halves()] if strikes >= SPLIT_AT_STRIKES else packed
+        )
     return windows
 
 

@@ -30,7 +30,13 @@ def main(backend: str) -> None:
     try:
         module = importlib.import_module(f"observer.curator.backends.{backend.replace('-', '_')}")
     except ModuleNotFoundError as error:
-        _say(Response(failure=Failure(f"the package {error.name} is missing", f"Install observer with its [{backend}] extra.")))
+        _say(
+            Response(
+                failure=Failure(
+                    f"the package {error.name} is missing", f"Install observer with its [{backend}] extra."
+                )
+            )
+        )
         os._exit(1)
     _say(Response())
     while True:
@@ -38,7 +44,13 @@ def main(backend: str) -> None:
         try:
             _say(module.ask(request))
         except Exception as error:
-            _say(Response(failure=Failure(f"{type(error).__name__}: {error}", "Check curator.base_url and the server's log.")))
+            _say(
+                Response(
+                    failure=Failure(
+                        f"{type(error).__name__}: {error}", "Check curator.base_url and the server's log."
+                    )
+                )
+            )
 
 
 if __name__ == "__main__":

@@ -61,16 +61,43 @@ def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Che
         yield Check("daemon", "ok", f"running (pid {status['daemon']['pid']})")
     yield from (Check("status", "problem", problem) for problem in status["problems"])
     yield from (Check("status", "notice", notice) for notice in status["notices"])
-    yield _check("project", store.projects.enabled(place), f"{place.root} is enabled", f"{place.root} is not enabled, so it is not read.", "Run `observer enable`.", notice=True)
+    yield _check(
+        "project",
+        store.projects.enabled(place),
+        f"{place.root} is enabled",
+        f"{place.root} is not enabled, so it is not read.",
+        "Run `observer enable`.",
+        notice=True,
+    )
     if Scope(store, chosen).skips(place.root):
-        yield Check("project", "problem", f"{place.root} is under observe.skip_paths.", "Take it out of that setting.")
+        yield Check(
+            "project", "problem", f"{place.root} is under observe.skip_paths.", "Take it out of that setting."
+        )
     for source in chosen.observe.extra_sources:
         if not (store.home.root / Path(source).expanduser()).exists():
-            yield Check("sources", "notice", f"{source} does not exist.", "Check observe.extra_sources; it is read once it appears.")
+            yield Check(
+                "sources",
+                "notice",
+                f"{source} does not exist.",
+                "Check observe.extra_sources; it is read once it appears.",
+            )
     switch = "recall.inject_activated_instincts"
-    yield _check("recall", chosen.recall.inject_activated_instincts, "on", f"{switch} is false, so no lesson is delivered.", f"Run `observer config set {switch} true`.")
+    yield _check(
+        "recall",
+        chosen.recall.inject_activated_instincts,
+        "on",
+        f"{switch} is false, so no lesson is delivered.",
+        f"Run `observer config set {switch} true`.",
+    )
     if service.is_installed(store.home) and (defined := service.definition(store.home)):
-        yield _check("service", defined[0].read_text() == defined[1], "installed", f"{defined[0]} names other paths than this shell has.", SETUP, notice=True)
+        yield _check(
+            "service",
+            defined[0].read_text() == defined[1],
+            "installed",
+            f"{defined[0]} names other paths than this shell has.",
+            SETUP,
+            notice=True,
+        )
 
 
 def _agents(store: Store) -> Iterator[Check]:
@@ -81,23 +108,70 @@ def _agents(store: Store) -> Iterator[Check]:
         try:
             has_hooks = entries.has_hooks(home, agent)
             hooked |= has_hooks
-            bad, remedy = f"The hooks are missing from {agent.hooks_file}.", f"Run `observer setup --agent {agent.name}`."
-            yield _check(agent.name, has_hooks, "hooks installed", bad, remedy, notice=bool(wanted) and agent.name not in wanted)
+            bad, remedy = (
+                f"The hooks are missing from {agent.hooks_file}.",
+                f"Run `observer setup --agent {agent.name}`.",
+            )
+            yield _check(
+                agent.name,
+                has_hooks,
+                "hooks installed",
+                bad,
+                remedy,
+                notice=bool(wanted) and agent.name not in wanted,
+            )
             data = Document(agent.hooks_file).data
-            if data.get("disableAllHooks") or (isinstance(data.get("hooksConfig"), dict) and data["hooksConfig"].get("enabled") is False):
-                yield Check(agent.name, "problem", f"{agent.hooks_file} turns all hooks off.", "Remove disableAllHooks or hooksConfig.enabled there.")
+            if data.get("disableAllHooks") or (
+                isinstance(data.get("hooksConfig"), dict) and data["hooksConfig"].get("enabled") is False
+            ):
+                yield Check(
+                    agent.name,
+                    "problem",
+                    f"{agent.hooks_file} turns all hooks off.",
+                    "Remove disableAllHooks or hooksConfig.enabled there.",
+                )
             if has_hooks and agent.name == "codex":
                 untrusted = entries.untrusted_in_codex(home, agent)
-                yield _check(agent.name, not untrusted, "hooks trusted", f"Not trusted: {', '.join(untrusted)}.", installation.TRUST_NOTE)
+                yield _check(
+                    agent.name,
+                    not untrusted,
+                    "hooks trusted",
+                    f"Not trusted: {', '.join(untrusted)}.",
+                    installation.TRUST_NOTE,
+                )
         except ObserverError as error:
             yield Check(agent.name, "problem", str(error))
     if not present:
-        yield Check("agents", "problem", "No agent was found, so no hook is installed.", "Install Claude Code, Codex or Gemini CLI. " + SETUP)
+        yield Check(
+            "agents",
+            "problem",
+            "No agent was found, so no hook is installed.",
+            "Install Claude Code, Codex or Gemini CLI. " + SETUP,
+        )
     if hooked:
         is_current = os.access(home.launcher, os.X_OK) and home.launcher.read_text() == launcher.script(home)
-        yield _check("launcher", is_current, "current", f"{home.launcher} is missing or starts another installation.", SETUP)
-        yield _check("hook", _hook_answers(), "delivers a test lesson", "It stayed silent on a test lesson.", "Reinstall observer. " + SETUP)
-    yield _check("mcp", importlib.util.find_spec("mcp"), "available", "The MCP server is not installed.", "For it, install the [mcp] extra.", notice=True)
+        yield _check(
+            "launcher",
+            is_current,
+            "current",
+            f"{home.launcher} is missing or starts another installation.",
+            SETUP,
+        )
+        yield _check(
+            "hook",
+            _hook_answers(),
+            "delivers a test lesson",
+            "It stayed silent on a test lesson.",
+            "Reinstall observer. " + SETUP,
+        )
+    yield _check(
+        "mcp",
+        importlib.util.find_spec("mcp"),
+        "available",
+        "The MCP server is not installed.",
+        "For it, install the [mcp] extra.",
+        notice=True,
+    )
 
 
 def _hook_answers() -> bool:
@@ -107,20 +181,54 @@ def _hook_answers() -> bool:
         lifecycle.move(store, lesson.id, "accept")
         request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
         command = ["/bin/sh", "-c", launcher.script(store.home), "hook", "claude-code"]
-        return lesson.text in subprocess.run(command, input=request, capture_output=True, text=True, env={}).stdout
+        return (
+            lesson.text
+            in subprocess.run(command, input=request, capture_output=True, text=True, env={}).stdout
+        )
 
 
 def _curator(store: Store, chosen: settings.Settings) -> Iterator[Check]:
     backend = chosen.curator.backend
     if backend == "anthropic":
         key = credentials.KEY_NAMES[backend][0]
-        yield _check("curator", key in credentials.environment(store.home), "has a key", f"{key} is not set.", f"Set it. {SETUP}")
+        yield _check(
+            "curator",
+            key in credentials.environment(store.home),
+            "has a key",
+            f"{key} is not set.",
+            f"Set it. {SETUP}",
+        )
         if store.meta.get("service"):
-            yield _check("curator", key in credentials.stored(store.home), "the service has a key", f"The service cannot see {key}.", f"Set it in this shell. {SETUP}")
+            yield _check(
+                "curator",
+                key in credentials.stored(store.home),
+                "the service has a key",
+                f"The service cannot see {key}.",
+                f"Set it in this shell. {SETUP}",
+            )
     elif backend == "claude-cli":
-        yield _check("curator", shutil.which("claude"), "claude is on the PATH", "claude is not on the PATH.", "Install Claude Code. " + SETUP)
+        yield _check(
+            "curator",
+            shutil.which("claude"),
+            "claude is on the PATH",
+            "claude is not on the PATH.",
+            "Install Claude Code. " + SETUP,
+        )
     elif backend == "openai":
-        yield _check("curator", importlib.util.find_spec("openai"), "openai is installed", "The openai package is missing.", "Install the [openai] extra.")
-        yield _check("curator", chosen.curator.model != settings.DEFAULT_MODEL, chosen.curator.model, "curator.model is still the default.", "Set it to your server's model.", notice=True)
+        yield _check(
+            "curator",
+            importlib.util.find_spec("openai"),
+            "openai is installed",
+            "The openai package is missing.",
+            "Install the [openai] extra.",
+        )
+        yield _check(
+            "curator",
+            chosen.curator.model != settings.DEFAULT_MODEL,
+            chosen.curator.model,
+            "curator.model is still the default.",
+            "Set it to your server's model.",
+            notice=True,
+        )
     else:
         yield Check("curator", "ok", "offline")

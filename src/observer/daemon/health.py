@@ -8,10 +8,10 @@ from observer.config.settings import Settings
 from observer.curator import budget, trouble
 from observer.daemon.instance import running_pid
 from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress
-from observer.wording import counted
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.times import DAY, HOUR, iso, iso_or_none, start_of_day
+from observer.wording import counted
 
 # A session's first request logs about this much before anything is typed.
 BARREN_BYTES = 256 * 1024
@@ -36,7 +36,9 @@ def status(store: Store, settings: Settings) -> dict[str, Any]:
     }
     events["skipped_lines"] = sum(agent["skipped_lines"] for agent in agents)
     if events["skipped_lines"]:
-        found.notices.append(f"{counted(events['skipped_lines'], 'damaged or oversized line')} skipped; the rest was read.")
+        found.notices.append(
+            f"{counted(events['skipped_lines'], 'damaged or oversized line')} skipped; the rest was read."
+        )
     _surroundings(store, found)
     return {"healthy": not found.problems, "problems": found.problems, "notices": found.notices, **parts}
 
@@ -47,9 +49,13 @@ def _daemon(store: Store, found: _Findings) -> dict[str, Any]:
         for name, problem in store.meta.get("daemon_problems", {}).items():
             (found.notices if name == "watching" else found.problems).append(problem)
     elif installed:
-        found.problems.append("The daemon is installed but not running. Run `observer start`; `observer logs` may say why it stopped.")
+        found.problems.append(
+            "The daemon is installed but not running. Run `observer start`; `observer logs` may say why it stopped."
+        )
     else:
-        found.notices.append("The daemon is not running, so lessons come only from `observer scan`. `observer setup` installs it.")
+        found.notices.append(
+            "The daemon is not running, so lessons come only from `observer scan`. `observer setup` installs it."
+        )
     return {"running": pid is not None, "pid": pid or None, "installed": installed}
 
 
@@ -58,7 +64,9 @@ def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int
     is_offline = settings.curator.backend == "offline"
 
     def at(*stages: Progress) -> int:
-        return sum(count for _, progress, is_disabled, count in counts if progress in stages and not is_disabled)
+        return sum(
+            count for _, progress, is_disabled, count in counts if progress in stages and not is_disabled
+        )
 
     events = {
         "messages": sum(count for kind, _, _, count in counts if kind == "user"),
@@ -67,7 +75,9 @@ def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int
         "set_aside": at(Progress.SET_ASIDE),
     }
     if not is_offline and (held := at(Progress.HELD, Progress.SEEN_OFFLINE)):
-        found.notices.append(f"{counted(held, 'event')} of history will go to the model only when you run `observer scan`.")
+        found.notices.append(
+            f"{counted(held, 'event')} of history will go to the model only when you run `observer scan`."
+        )
     if events["set_aside"]:
         found.notices.append(
             f"{counted(events['set_aside'], 'event')} set aside, because the curator kept failing there "
@@ -81,7 +91,9 @@ def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -
     today = start_of_day(now)
     spent, failing = store.calls.spend(today, today + DAY + HOUR), trouble.current(store)
     if failing:
-        found.problems.append(f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}")
+        found.problems.append(
+            f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}"
+        )
     if curator.backend != "offline":
         pause = store.meta.get("budget_pause")
         paused = pause["why"] if pause and waiting and start_of_day(pause["at"]) == today else ""
@@ -105,7 +117,15 @@ def _agents(store: Store, found: _Findings) -> list[dict[str, Any]]:
     agents = []
     for name, files, skipped_lines, barren in store.files.by_agent(BARREN_BYTES):
         last_event = iso_or_none(last_events.get(name))
-        agents.append({"name": name, "files": files, "last_event": last_event, "skipped_lines": skipped_lines, "barren_files": barren})
+        agents.append(
+            {
+                "name": name,
+                "files": files,
+                "last_event": last_event,
+                "skipped_lines": skipped_lines,
+                "barren_files": barren,
+            }
+        )
         if barren:
             found.notices.append(
                 f"{counted(barren, f'{name} file')} kept growing but gave no events. Its format may have changed: upgrade observer."
@@ -119,11 +139,15 @@ def _surroundings(store: Store, found: _Findings) -> None:
         ([problem for problem in troubled if problem.startswith("Cannot")], found.problems),
         ([problem for problem in troubled if not problem.startswith("Cannot")], found.notices),
     ):
-        into += problems[:2] + [f"And {counted(len(problems) - 2, 'more file')} like these."] * (len(problems) > 2)
+        into += problems[:2] + [f"And {counted(len(problems) - 2, 'more file')} like these."] * (
+            len(problems) > 2
+        )
     found.problems += [*store.meta.get("unwritten", {}).values(), *store.meta.get("unreceived", [])]
     disk = os.statvfs(store.home.root)
     if disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES:
-        found.problems.append(f"The disk that holds {store.home.root} is full. Free some disk space; reading then goes on where it stopped.")
+        found.problems.append(
+            f"The disk that holds {store.home.root} is full. Free some disk space; reading then goes on where it stopped."
+        )
     latest = max(store.history.latest()[1], *(call.at for call in store.calls.recent(1)), 0)
     if latest > time.time() + HOUR:
         found.notices.append(

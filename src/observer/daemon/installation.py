@@ -41,7 +41,9 @@ def possible_curators(home: Home) -> dict[str, str]:
     """Those that could work on this machine, each with what choosing it means."""
     found = {"offline": "built-in rules; free, and nothing leaves this machine"}
     if "ANTHROPIC_API_KEY" in credentials.environment(home):
-        found["anthropic"] = "finds much more; sends redacted excerpts to Anthropic with your key, within a daily budget"
+        found["anthropic"] = (
+            "finds much more; sends redacted excerpts to Anthropic with your key, within a daily budget"
+        )
     if shutil.which("claude"):
         found["claude-cli"] = "finds much more; sends redacted excerpts through your Claude Code login"
     if importlib.util.find_spec("openai"):
@@ -58,13 +60,22 @@ def plan(home: Home, store: Store | None, choices: Choices) -> list[Step]:
     """`store` is None before the first run, so that a dry run need not create it."""
     steps: list[Step] = []
     if choices.backend and choices.backend != settings.load(home, overrides=False).curator.backend:
-        steps.append(Step(f"Use the {choices.backend} curator", partial(set_backend, backend=choices.backend)))
+        steps.append(
+            Step(f"Use the {choices.backend} curator", partial(set_backend, backend=choices.backend))
+        )
     if choices.place and not (store and store.projects.enabled(choices.place)):
-        steps.append(Step(f"Enable {choices.place.root}", partial(projects.set_enabled, place=choices.place, enabled=True)))
+        steps.append(
+            Step(
+                f"Enable {choices.place.root}",
+                partial(projects.set_enabled, place=choices.place, enabled=True),
+            )
+        )
     if choices.agents:
         steps += _write(home.launcher, launcher.script(home), "Write the hook's launcher,", 0o700)
     steps += _agent_steps(home, choices.agents, capture=choices.capture, present=True)
-    names = sorted({*(store.meta.get("agents", []) if store else []), *(agent.name for agent in choices.agents)})
+    names = sorted(
+        {*(store.meta.get("agents", []) if store else []), *(agent.name for agent in choices.agents)}
+    )
     if steps and choices.agents:
         steps.append(Step("", lambda store: store.meta.set("agents", names)))
     if choices.with_service:
@@ -74,7 +85,11 @@ def plan(home: Home, store: Store | None, choices: Choices) -> list[Step]:
 
 def plan_removal(home: Home, store: Store | None, agents: list[Agent], *, everything: bool) -> list[Step]:
     steps = _agent_steps(home, agents, capture=False, present=False)
-    left = [name for name in (store.meta.get("agents", []) if store else []) if name not in {agent.name for agent in agents}]
+    left = [
+        name
+        for name in (store.meta.get("agents", []) if store else [])
+        if name not in {agent.name for agent in agents}
+    ]
     if steps:
         steps.append(Step("", lambda store: store.meta.set("agents", left)))
     if not everything:
@@ -104,7 +119,9 @@ def _agent_steps(home: Home, agents: list[Agent], *, capture: bool, present: boo
             document = Document(path)
             edit(document)
             if document.is_changed:
-                parts = ["hooks"] * (path == agent.hooks_file) + ["the MCP server"] * (path == agent.mcp_file and has_mcp)
+                parts = ["hooks"] * (path == agent.hooks_file) + ["the MCP server"] * (
+                    path == agent.mcp_file and has_mcp
+                )
                 what = f"{'Add' if present else 'Remove'} {' and '.join(parts) or 'the MCP server'} for {agent.title} in {path}"
                 steps.append(Step(what, partial(_edit_file, path, edit)))
     return steps
@@ -126,7 +143,9 @@ def _edit_file(path: Path, edit: Callable[[Document], None], store: Store) -> No
 def _service_steps(home: Home, store: Store | None, backend: str) -> list[Step]:
     steps = []
     if keys := credentials.with_shell_keys(home, backend):
-        steps += _write(home.credentials, keys, "Keep this shell's key for the service, readable only by you, in", 0o600)
+        steps += _write(
+            home.credentials, keys, "Keep this shell's key for the service, readable only by you, in", 0o600
+        )
         steps.append(Step("", trouble.reconsider))
     defined = service.definition(home)
     unit = _write(*defined, "Install the service,", 0o644) if defined else []

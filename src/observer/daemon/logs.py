@@ -23,7 +23,9 @@ def start(home: Home) -> Any:
     home.log.parent.mkdir(exist_ok=True)
     logger = logging.getLogger("observer")
     logger.setLevel(logging.INFO)
-    logger.addHandler(RotatingFileHandler(home.log, maxBytes=MAX_BYTES, backupCount=KEPT_FILES, encoding="utf-8"))
+    logger.addHandler(
+        RotatingFileHandler(home.log, maxBytes=MAX_BYTES, backupCount=KEPT_FILES, encoding="utf-8")
+    )
     if sys.stderr.isatty():
         logger.addHandler(logging.StreamHandler())
     logging.raiseExceptions = False  # a full disk shows in status, not as a traceback for each line

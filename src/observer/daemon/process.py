@@ -82,7 +82,9 @@ class Daemon:
             file = held.acquire()
         except portalocker.LockException:
             pid = instance.running_pid(self._home)
-            raise ObserverError(f"The daemon is already running (pid {pid}). `observer stop` ends it.") from None
+            raise ObserverError(
+                f"The daemon is already running (pid {pid}). `observer stop` ends it."
+            ) from None
         try:
             file.truncate(0)
             os.write(file.fileno(), f"{os.getpid()}\n".encode())
@@ -131,7 +133,9 @@ class Daemon:
         is_sweep, hinted = self._watcher.is_sweep_due(), self._watcher.hints()
         if not is_sweep and not hinted:
             return
-        ingester = Ingester(store, self._settings, Scope(store, self._settings), lambda size: self._on_piece())
+        ingester = Ingester(
+            store, self._settings, Scope(store, self._settings), lambda size: self._on_piece()
+        )
         unreadable: list[OSError] = []
         try:
             for path in ingester.changed(self._watcher.sweep(unreadable)) if is_sweep else hinted:
@@ -147,14 +151,22 @@ class Daemon:
             self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
             self._set_problem("watching", self._watcher.problem)
         if ingester.tally.skipped_lines or (is_sweep and ingester.tally.events):
-            self._log.info("read", files=ingester.tally.files, events=ingester.tally.events, skipped_lines=ingester.tally.skipped_lines)
+            self._log.info(
+                "read",
+                files=ingester.tally.files,
+                events=ingester.tally.events,
+                skipped_lines=ingester.tally.skipped_lines,
+            )
 
     def _follow_projects(self, store: Store) -> None:
         """Enabling a project rewrites the snapshot, which is cheaper to watch than the database."""
         stamp = self._home.snapshot.stat().st_mtime_ns if self._home.snapshot.exists() else 0
         if stamp != self._snapshot_stamp:
             self._snapshot_stamp = stamp
-            enabled = (store.projects.default(), [project.id for project in store.projects.all() if project.enabled])
+            enabled = (
+                store.projects.default(),
+                [project.id for project in store.projects.all() if project.enabled],
+            )
             if enabled != self._enabled:
                 self._enabled = enabled
                 self._watcher.sweep_soon()
@@ -173,10 +185,20 @@ class Daemon:
             with contextlib.suppress(lock.Busy):  # a scan is at it
                 summary = curate(store, chosen, Selection(by_daemon=True), stop=self._stop)
                 if summary.failure:
-                    self._log.warning("curator failed", cause=summary.failure.cause, remedy=summary.failure.remedy)
+                    self._log.warning(
+                        "curator failed", cause=summary.failure.cause, remedy=summary.failure.remedy
+                    )
                 if summary.calls or summary.queued or summary.merged:
-                    counts = {name: getattr(summary, name) for name in ("events", "calls", "queued", "merged", "set_aside")}
-                    self._log.info("curated", **counts, dropped=dict(summary.dropped), cost_usd=round(summary.cost_usd, 6))
+                    counts = {
+                        name: getattr(summary, name)
+                        for name in ("events", "calls", "queued", "merged", "set_aside")
+                    }
+                    self._log.info(
+                        "curated",
+                        **counts,
+                        dropped=dict(summary.dropped),
+                        cost_usd=round(summary.cost_usd, 6),
+                    )
 
     def _keep_up(self) -> None:
         with Store(self._home) as store:
@@ -193,7 +215,11 @@ class Daemon:
         except OSError as error:
             self._set_problem(name, explain(error))
         except Exception as error:
-            self._set_problem(name, f"{name.capitalize()} failed with {type(error).__name__}. This is a bug: `observer logs` has the details.", trace=True)
+            self._set_problem(
+                name,
+                f"{name.capitalize()} failed with {type(error).__name__}. This is a bug: `observer logs` has the details.",
+                trace=True,
+            )
         finally:
             del self._busy_since[name]
 
@@ -205,19 +231,27 @@ class Daemon:
     def _report(self, store: Store) -> None:
         problems = {name: problem for name, problem in self._problems.copy().items() if problem}
         if problems != self._reported:
-            with contextlib.suppress(ObserverError):  # the database is the trouble, and status meets that itself
+            with contextlib.suppress(
+                ObserverError
+            ):  # the database is the trouble, and status meets that itself
                 store.meta.set("daemon_problems", problems or None)
                 self._reported = problems
 
     def _heartbeat(self) -> None:
         """Fed only while files are being read and no scheduled job is stuck."""
         now = time.monotonic()
-        is_stuck = any(now - since > lock.MAX_HOLD_SECS for name, since in self._busy_since.copy().items() if name != "reading")
+        is_stuck = any(
+            now - since > lock.MAX_HOLD_SECS
+            for name, since in self._busy_since.copy().items()
+            if name != "reading"
+        )
         if is_stuck:
             # Exiting frees the lock and ends the worker. A service manager starts us again.
             self._log.error("a job has been stuck for 30 minutes; exiting")
             os._exit(1)
-        if now - self._last_heartbeat >= min(HEARTBEAT_SECS, int(os.environ.get("WATCHDOG_USEC", "0")) / 4e6 or HEARTBEAT_SECS):
+        if now - self._last_heartbeat >= min(
+            HEARTBEAT_SECS, int(os.environ.get("WATCHDOG_USEC", "0")) / 4e6 or HEARTBEAT_SECS
+        ):
             self._last_heartbeat = now
             notify("WATCHDOG=1")
 

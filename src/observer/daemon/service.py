@@ -36,7 +36,9 @@ def _environment(home: Home) -> dict[str, str]:
 
 def systemd_unit(home: Home) -> str:
     def quoted(word: str) -> str:
-        return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("\n", "\\n") + '"'
+        return (
+            '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("\n", "\\n") + '"'
+        )
 
     lines = ["ExecStart=" + " ".join(map(quoted, COMMAND))]
     lines += [f"Environment={quoted(f'{name}={value}')}" for name, value in _environment(home).items()]
@@ -45,7 +47,9 @@ def systemd_unit(home: Home) -> str:
 
 def launchd_plist(home: Home) -> str:
     job = plistlib.loads(_template("observer.plist").read_bytes())
-    return plistlib.dumps(job | {"ProgramArguments": COMMAND, "EnvironmentVariables": _environment(home)}).decode()
+    return plistlib.dumps(
+        job | {"ProgramArguments": COMMAND, "EnvironmentVariables": _environment(home)}
+    ).decode()
 
 
 def definition(home: Home) -> tuple[Path, str] | None:
@@ -61,7 +65,10 @@ def is_installed(home: Home) -> bool:
     defined = definition(home)
     if not defined or not defined[0].exists():
         return False
-    return any(f"{home.root}{end}".replace("%", "%%" if end == '"' else "%") in defined[0].read_text() for end in ('"', "<"))
+    return any(
+        f"{home.root}{end}".replace("%", "%%" if end == '"' else "%") in defined[0].read_text()
+        for end in ('"', "<")
+    )
 
 
 def _manage(*, start: bool, lasting: bool, home: Home) -> bool:
@@ -74,7 +81,9 @@ def _manage(*, start: bool, lasting: bool, home: Home) -> bool:
         _succeeds("launchctl", "bootout", f"{domain}/{LABEL}")
         return not start or _succeeds("launchctl", "bootstrap", domain, str(defined[0]))
     action = (["enable" if start else "disable", "--now"]) if lasting else ["start" if start else "stop"]
-    return _succeeds("systemctl", "--user", "daemon-reload") and _succeeds("systemctl", "--user", *action, UNIT)
+    return _succeeds("systemctl", "--user", "daemon-reload") and _succeeds(
+        "systemctl", "--user", *action, UNIT
+    )
 
 
 def _succeeds(*command: str) -> bool:
@@ -95,7 +104,9 @@ def start(home: Home, *, at_login: bool = False) -> str:
     if running_pid(home) is None:
         quiet = subprocess.DEVNULL
         environment = os.environ | {"OBSERVER_HOME": str(home.root)}
-        process = subprocess.Popen(COMMAND, stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", env=environment, start_new_session=True)
+        process = subprocess.Popen(
+            COMMAND, stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", env=environment, start_new_session=True
+        )
         _wait_until(lambda: running_pid(home) or process.poll() is not None)
         if not running_pid(home):
             raise ObserverError("The daemon did not start. Run `observer run` to see why.")
@@ -107,4 +118,6 @@ def stop(home: Home, *, for_good: bool = False) -> None:
     if pid := running_pid(home):
         os.kill(pid, signal.SIGTERM)
         if not _wait_until(lambda: running_pid(home) is None):
-            raise ObserverError(f"The daemon (pid {pid}) did not stop within {WAIT_SECS} s. `kill -9 {pid}` is safe: nothing is lost.")
+            raise ObserverError(
+                f"The daemon (pid {pid}) did not stop within {WAIT_SECS} s. `kill -9 {pid}` is safe: nothing is lost."
+            )

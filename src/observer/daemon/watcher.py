@@ -53,7 +53,9 @@ class Watcher(events.FileSystemEventHandler):
 
     def is_sweep_due(self) -> bool:
         """Also follows the roots: a watch dies with its folder, and cannot be set on one that is not there yet."""
-        roots = {source.root: source.root.stat().st_ino for source in self.sources if os.path.isdir(source.root)}
+        roots = {
+            source.root: source.root.stat().st_ino for source in self.sources if os.path.isdir(source.root)
+        }
         if roots != self._roots:
             self._watch(roots)
             self.sweep_soon()
@@ -65,7 +67,9 @@ class Watcher(events.FileSystemEventHandler):
 
     def poll_closely(self, stamps: dict[str, tuple[int, int, int]]) -> None:
         since = (time.time() - RECENT_SECS) * 1e9
-        recent = sorted((path for path in stamps if stamps[path][2] > since), key=lambda path: -stamps[path][2])
+        recent = sorted(
+            (path for path in stamps if stamps[path][2] > since), key=lambda path: -stamps[path][2]
+        )
         self._recent = {path: stamps[path] for path in recent[:MAX_RECENT] if self._holds(path)}
 
     def hints(self) -> list[str]:

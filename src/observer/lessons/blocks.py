@@ -21,12 +21,16 @@ _HEADING = "## Lessons\n<!-- Kept up to date by observer. Edits between these ma
 def wording(lesson: Lesson, folders: list[str]) -> str:
     """The body, unable to end the block or to make a client import a file with `@path`."""
     text = documents.without_local_paths(documents.body(lesson), folders).replace("<!--", "&lt;!--")
-    return re.sub(r"`[^`\n]*`|(?<!\S)(@[^\s`]+)", lambda match: f"`{match[1]}`" if match[1] else match[0], text)
+    return re.sub(
+        r"`[^`\n]*`|(?<!\S)(@[^\s`]+)", lambda match: f"`{match[1]}`" if match[1] else match[0], text
+    )
 
 
 def write(store: Store, path: Path, project_id: str) -> tuple[list[Lesson], bool]:
     """The lessons now in the block, and whether the file changed."""
-    lessons = store.lessons.find(Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id]), "newest")[::-1]
+    lessons = store.lessons.find(
+        Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id]), "newest"
+    )[::-1]
     text = files.read_text(path, exact=True) if path.exists() else ""
     newline = "\r\n" if "\r\n" in text else "\n"
     folders = store.projects.paths(project_id)
@@ -39,7 +43,9 @@ def write(store: Store, path: Path, project_id: str) -> tuple[list[Lesson], bool
     elif text.count(BLOCK_START) == text.count(BLOCK_END) == 1 and start < end:
         text = text[:start] + block + text[end + len(BLOCK_END) :]
     else:
-        raise ObserverError(f"{path} must have one {BLOCK_START} followed by one {BLOCK_END}. Mend or remove the markers.")
+        raise ObserverError(
+            f"{path} must have one {BLOCK_START} followed by one {BLOCK_END}. Mend or remove the markers."
+        )
     changed = files.replace(path, text, 0o644)
     store.outputs.save(Output(str(path), "block", project_id, 0))
     return lessons, changed

@@ -5,10 +5,10 @@ import time
 from observer.errors import ObserverError
 from observer.lessons.ledger import Ledger, acting
 from observer.model import LIVE, Lesson, Status
-from observer.wording import counted
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.times import WEEK
+from observer.wording import counted
 
 PROMINENT, LISTED, ARCHIVE_BELOW = 0.7, 0.3, 0.15
 CEILING, FLOOR, STEP = 0.9, 0.1, 0.05
@@ -67,7 +67,12 @@ def contradict(store: Store, lesson_id: str, *, harmful: bool = False) -> Lesson
 
 
 def decay(
-    store: Store, where: Filter | None = None, *, at: float | None = None, by_user: bool = False, dry_run: bool = False
+    store: Store,
+    where: Filter | None = None,
+    *,
+    at: float | None = None,
+    by_user: bool = False,
+    dry_run: bool = False,
 ) -> list[tuple[Lesson, str]]:
     """Every live lesson as it stands at that time, with the reason if that is a change."""
     where = where or Filter()
@@ -113,5 +118,7 @@ def _fade(lesson: Lesson, *, archive_active: bool) -> str:
 
 def _require(lesson: Lesson, action: str, statuses: tuple[Status, ...]) -> Lesson:
     if lesson.status not in statuses:
-        raise ObserverError(f"Cannot {action} {lesson.id}: it is {lesson.status}. Allowed now: restore, undo.")
+        raise ObserverError(
+            f"Cannot {action} {lesson.id}: it is {lesson.status}. Allowed now: restore, undo."
+        )
     return lesson

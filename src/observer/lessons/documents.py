@@ -24,7 +24,9 @@ def checked(text: str) -> str:
     if not text:
         raise ObserverError("A lesson needs some text. Say in one sentence what the agent should do or know.")
     if len(text) > MAX_TEXT_CHARS:
-        raise ObserverError(f"That lesson has {len(text):,} characters. Shorten it to {MAX_TEXT_CHARS:,} at most.")
+        raise ObserverError(
+            f"That lesson has {len(text):,} characters. Shorten it to {MAX_TEXT_CHARS:,} at most."
+        )
     return text
 
 
@@ -34,7 +36,9 @@ def one_line(text: str) -> str:
 
 def body(lesson: Lesson) -> str:
     """Exactly what the agent is told."""
-    notes = [f"{label}: {one_line(value)}" for name, label in _LABELS.items() if (value := getattr(lesson, name))]
+    notes = [
+        f"{label}: {one_line(value)}" for name, label in _LABELS.items() if (value := getattr(lesson, name))
+    ]
     return "\n".join([lesson.text, *notes])
 
 

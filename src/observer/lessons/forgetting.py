@@ -39,7 +39,8 @@ def of_lesson(store: Store, lesson_id: str) -> Plan:
     derived = [
         other
         for other in store.lessons.find(Filter())
-        if (other.promoted_from == lesson.id or lesson.id in other.replaces) and lesson.text.rstrip(".") in other.text
+        if (other.promoted_from == lesson.id or lesson.id in other.replaces)
+        and lesson.text.rstrip(".") in other.text
     ]
     return Plan([lesson, *derived])
 
@@ -50,14 +51,24 @@ def of_session(store: Store, name: str) -> Plan:
     found = [exact] if exact else store.sessions.starting_with(name) if len(name) >= 4 else []
     if len(found) != 1:
         problem = "matches several sessions" if found else "is no known session"
-        raise ObserverError(f"{name} {problem}. `observer show ID` and `observer report` print the sessions' ids.")
+        raise ObserverError(
+            f"{name} {problem}. `observer show ID` and `observer report` print the sessions' ids."
+        )
     taught = store.lessons.taught_in([found[0].key])
-    own = [one for one in taught if one.origin == "curated" and {e.session for e in store.lessons.evidence(one.id)} == {found[0].key}]
+    own = [
+        one
+        for one in taught
+        if one.origin == "curated" and {e.session for e in store.lessons.evidence(one.id)} == {found[0].key}
+    ]
     return Plan(own, found)
 
 
 def of_project(store: Store, project_id: str) -> Plan:
-    return Plan(store.lessons.find(Filter(projects=[project_id])), store.sessions.of_project(project_id), project_id=project_id)
+    return Plan(
+        store.lessons.find(Filter(projects=[project_id])),
+        store.sessions.of_project(project_id),
+        project_id=project_id,
+    )
 
 
 def of_history(store: Store) -> Plan:
@@ -67,9 +78,15 @@ def of_history(store: Store) -> Plan:
 def carry_out(store: Store, plan: Plan) -> None:
     outcomes.measure(store)
     keys = [session.key for session in plan.sessions]
-    quoted = [item for lesson in plan.lessons for item in store.lessons.evidence(lesson.id) if item.role == "user"]
+    quoted = [
+        item for lesson in plan.lessons for item in store.lessons.evidence(lesson.id) if item.role == "user"
+    ]
     # A whole project or session takes its own events with it. Only a single lesson must be hunted for.
-    texts = [] if plan.sessions else [lesson.text.rstrip(".") for lesson in plan.lessons] + [item.quote for item in quoted]
+    texts = (
+        []
+        if plan.sessions
+        else [lesson.text.rstrip(".") for lesson in plan.lessons] + [item.quote for item in quoted]
+    )
     texts = [text for text in texts if len(text) >= _DISTINCTIVE_CHARS]
     _withdraw(store, plan.lessons)
     with acting(store):
@@ -86,7 +103,12 @@ def carry_out(store: Store, plan: Plan) -> None:
                 store.sessions.remove(session)
     for log in (store.home.observations, store.home.rotated_observations):
         if log.exists():
-            files.replace(log, b"".join(line for line in log.read_bytes().splitlines(True) if not _goes(store, plan, texts, line)))
+            files.replace(
+                log,
+                b"".join(
+                    line for line in log.read_bytes().splitlines(True) if not _goes(store, plan, texts, line)
+                ),
+            )
     for backup in store.home.backups.glob("observer-*"):
         backup.unlink()
     store.database.scrub()
@@ -117,7 +139,10 @@ def _goes(store: Store, plan: Plan, texts: list[str], line: bytes) -> bool:
         return any(name.encode() in line for name in [*texts, *(session.key for session in plan.sessions)])
     project = store.projects.find(locate(logged.cwd)) if plan.project_id and logged.cwd else None
     return (
-        any(logged.session.removeprefix("session-") == session.key.removeprefix("session-") for session in plan.sessions)
+        any(
+            logged.session.removeprefix("session-") == session.key.removeprefix("session-")
+            for session in plan.sessions
+        )
         or (project is not None and project.id == plan.project_id)
         or any(text in value for text in texts for value in content.values() if isinstance(value, str))
     )

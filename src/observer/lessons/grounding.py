@@ -15,7 +15,9 @@ from observer.redact import excerpt
 MAX_PROPOSED_CHARS = 1000
 # The prompt swaps "<" for "‹" where a transcript imitates its tags, and models straighten quotation marks.
 _ALIKE = {char: f"[{group}]" for group in ("'‘’", '"“”„', "<‹") for char in group}
-_ERROR_LINE = re.compile(r"(?i)error|fatal|fail|rejected|not found|no such|denied|not permitted|cannot|unable|unknown|ERR")
+_ERROR_LINE = re.compile(
+    r"(?i)error|fatal|fail|rejected|not found|no such|denied|not permitted|cannot|unable|unknown|ERR"
+)
 
 
 class Proposal(Struct):
@@ -79,7 +81,9 @@ def error_line(output: str) -> str:
     return next((line for line in lines if _ERROR_LINE.search(line)), lines[-1] if lines else "")[:300]
 
 
-def ground(ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event]) -> tuple[Lesson, list[Evidence]]:
+def ground(
+    ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event]
+) -> tuple[Lesson, list[Evidence]]:
     """The lesson and its evidence. `events` are the window's, in order."""
     found = [find(quote, events) for quote in proposal.quotes if quote.strip()]
     if not found or not all(found):
@@ -109,7 +113,9 @@ def ground(ledger: Ledger, project_id: str, proposal: Proposal, events: list[Eve
         lesson.question = lesson.question or _short(hits[0].quote)
     if proposal.kind not in TAUGHT_KINDS:
         lesson.missing = ""
-    return lesson, [_evidence(hit, events) for hit in {(hit.event.key, hit.quote): hit for hit in hits}.values()]
+    return lesson, [
+        _evidence(hit, events) for hit in {(hit.event.key, hit.quote): hit for hit in hits}.values()
+    ]
 
 
 def _short(text: str) -> str:
@@ -122,7 +128,9 @@ def _with_typed(hits: list[Hit]) -> list[Hit]:
     if not typed:
         raise Ungrounded("no quote is from the user")
     sessions, quotes = {hit.event.session for hit in typed}, {hit.quote.lower() for hit in typed}
-    context = {hit.quote: hit for hit in hits if hit.event.session in sessions and hit.quote.lower() not in quotes}
+    context = {
+        hit.quote: hit for hit in hits if hit.event.session in sessions and hit.quote.lower() not in quotes
+    }
     return typed + list(context.values())
 
 
@@ -132,24 +140,34 @@ def _ground_fix(lesson: Lesson, hits: list[Hit]) -> list[Hit]:
     for session in dict.fromkeys(hit.event.session for hit in commands):
         here = [hit for hit in commands if hit.event.session == session]
         failures = sorted((hit for hit in here if hit.event.failed), key=lambda hit: hit.event.at)
-        passes = [hit for hit in here if hit.event.outcome == "passed" and failures and hit.event.at >= failures[0].event.at]
+        passes = [
+            hit
+            for hit in here
+            if hit.event.outcome == "passed" and failures and hit.event.at >= failures[0].event.at
+        ]
         if passes:
             failure = next((hit for hit in failures if hit.in_output), failures[0]).event
             # One line for each distinct quote: a command that ran ten times is not ten proofs.
-            kept += [hit for hit in failures if hit.event is failure]
+            kept += sorted((hit for hit in failures if hit.event is failure), key=lambda hit: not hit.in_output)[:1]
             kept += {hit.quote: hit for hit in reversed(passes)}.values()
             cure = next((hit for hit in passes if hit.event.text != failure.text), passes[0]).event
             quoted_error = next((hit.quote for hit in failures if hit.in_output), "")
-            lesson.fix = lesson.fix or Fix(failure.text, error_line(quoted_error or failure.output), cure.text)
+            lesson.fix = lesson.fix or Fix(
+                failure.text, error_line(quoted_error or failure.output), cure.text
+            )
     if not kept:
         raise Ungrounded("it does not quote a command that failed and one that then passed")
     return kept
 
 
 def _ground_workflow(lesson: Lesson, proposal: Proposal, hits: list[Hit], events: list[Event]) -> list[Hit]:
-    ran = [event for event in events if event.kind == "command" and event.outcome not in ("denied", "running")]
+    ran = [
+        event for event in events if event.kind == "command" and event.outcome not in ("denied", "running")
+    ]
     kept = list({(hit.event.session, hit.quote): hit for hit in hits if hit.event in ran}.values())
-    steps = proposal.steps or list(dict.fromkeys(hit.quote for hit in kept if not hit.in_output and not hit.event.failed))
+    steps = proposal.steps or list(
+        dict.fromkeys(hit.quote for hit in kept if not hit.in_output and not hit.event.failed)
+    )
     if not kept or not all(any(not hit.in_output for hit in find(step, ran)) for step in steps):
         raise Ungrounded("it names a command that did not run")
     checked = any(hit.event.outcome == "passed" for hit in find(proposal.check, ran))
@@ -172,7 +190,11 @@ def _suggested_guard(proposal: Proposal) -> Guard | None:
 def _evidence(hit: Hit, events: list[Event]) -> Evidence:
     event = hit.event
     role = event.kind if event.kind in ("user", "agent") else "tool"
-    text = f"$ {event.text}\n{event.output}".strip() if event.kind == "command" else f"{event.text}\n{event.output}".strip()
+    text = (
+        f"$ {event.text}\n{event.output}".strip()
+        if event.kind == "command"
+        else f"{event.text}\n{event.output}".strip()
+    )
     start = max(0, text.find(hit.quote) - 400)
     message = ("… " if start else "") + text[start : start + len(hit.quote) + 900]
     before = ""

@@ -24,7 +24,9 @@ def chosen(lesson: Lesson, command: str | None, path: str | None, *, block: bool
     if not guard.command and not guard.path:
         raise UsageError("Say what to guard: --command WORDS, such as 'git push --force', or --path GLOB.")
     if guard.command and len(shell.commands(guard.command)) != 1:
-        raise UsageError(f"Cannot guard {guard.command!r}. Give the leading words of one command, such as 'npm install'.")
+        raise UsageError(
+            f"Cannot guard {guard.command!r}. Give the leading words of one command, such as 'npm install'."
+        )
     return guard
 
 
@@ -35,15 +37,23 @@ def describe(guard: Guard) -> str:
 
 def matcher(store: Store, guard: Guard) -> Callable[[Event], bool]:
     words = guard_words(guard)
-    roots = sorted((key[5:] for key in store.projects.keys() if key.startswith("path:")), key=len, reverse=True)
+    roots = sorted(
+        (key[5:] for key in store.projects.by_key() if key.startswith("path:")), key=len, reverse=True
+    )
 
     def matches(event: Event) -> bool:
         if event.kind == "command":
-            return bool(words) and words[0] in event.text and guards.command_matches(words, shell.commands(event.text))
+            return (
+                bool(words)
+                and words[0] in event.text
+                and guards.command_matches(words, shell.commands(event.text))
+            )
         if event.kind != "edit" or not guard.path or not event.text:
             return False
         checkout = next((root for root in roots if event.text.startswith(root + "/")), "")
-        return guards.path_matches(guard.path, event.text, checkout or locate(event.text.rpartition("/")[0]).checkout or "/.")
+        return guards.path_matches(
+            guard.path, event.text, checkout or locate(event.text.rpartition("/")[0]).checkout or "/."
+        )
 
     return matches
 
@@ -60,7 +70,9 @@ def set_guard(store: Store, lesson_id: str, guard: Guard | None) -> Lesson:
     with acting(store) as ledger:
         lesson = store.lessons.named(lesson_id)
         if guard and not lesson.active:
-            raise ObserverError(f"Only an active lesson can have a guard, and {lesson.id} is {lesson.status}. Accept it first.")
+            raise ObserverError(
+                f"Only an active lesson can have a guard, and {lesson.id} is {lesson.status}. Accept it first."
+            )
         if guard != lesson.guard:
             confidence.restart(lesson, ledger.now)
             lesson.guard = guard

@@ -34,35 +34,53 @@ def run(store: Store, path: Path, place: Place | None) -> Imported:
         raise ObserverError(f"Cannot import {path}: there is no such file or folder.")
     result = Imported()
     is_shared = path.name == sharing.FOLDER and not (path / "observer.db").exists()
-    found = sorted(one for one in path.rglob("*") if one.is_file() and not one.is_symlink()) if path.is_dir() else [path]
+    found = (
+        sorted(one for one in path.rglob("*") if one.is_file() and not one.is_symlink())
+        if path.is_dir()
+        else [path]
+    )
     here = locate(str(Path.cwd()))
     foreign: list[tuple[Path, peers.Foreign]] = []
     with acting(store, "import") as ledger:
         for file in sharing.lesson_files(path) if is_shared else found:
-            is_candidate = file.suffix in _SUFFIXES and not file.name.startswith(("observations", "processed-"))
+            is_candidate = file.suffix in _SUFFIXES and not file.name.startswith(
+                ("observations", "processed-")
+            )
             text = files.read_text(file) if is_candidate else ""
             if is_shared or "observer" in documents.split(text)[0]:
                 owner = locate(str(file.parent.parent)) if file.parent.name == sharing.FOLDER else here
-                result.count(sharing.take(ledger, store.projects.ensure(place or owner).id, file, sharing.read(file)))
+                result.count(
+                    sharing.take(ledger, store.projects.ensure(place or owner).id, file, sharing.read(file))
+                )
             elif is_candidate and (entries := peers.read(file, text)) is not None:
                 foreign += [(file, entry) for entry in entries if entry]
                 result.not_lessons += entries.count(None)
             else:
                 result.skipped_files.append(str(file))
         if found and len(result.skipped_files) == len(found):
-            hint = "For a log of observations, use `observer scan`." if "observations" in path.name else "See `observer import --help` for what is read."
+            hint = (
+                "For a log of observations, use `observer scan`."
+                if "observations" in path.name
+                else "See `observer import --help` for what is read."
+            )
             raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
         # One lesson may stand in several files. The first decides, so a rejection, then a confidence, goes first.
-        for file, entry in sorted(foreign, key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None)):
+        for file, entry in sorted(
+            foreign, key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None)
+        ):
             project = store.projects.ensure(place or (locate(entry.folder) if entry.folder else here))
             _take(ledger, project.id, file, entry, result)
     return result
 
 
 def _take(ledger: Ledger, project_id: str, file: Path, entry: peers.Foreign, result: Imported) -> None:
-    stated = 0.5 if entry.confidence is None else min(confidence.CEILING, max(confidence.FLOOR, entry.confidence))
+    stated = (
+        0.5 if entry.confidence is None else min(confidence.CEILING, max(confidence.FLOOR, entry.confidence))
+    )
     try:
-        lesson = ledger.new(project_id, entry.kind, entry.text, "imported", confidence=stated, status=entry.status)
+        lesson = ledger.new(
+            project_id, entry.kind, entry.text, "imported", confidence=stated, status=entry.status
+        )
     except ObserverError as error:
         raise ObserverError(f"Cannot import {file}: {error} Nothing was imported.") from None
     if intake.twin(ledger.store, lesson):

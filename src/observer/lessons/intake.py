@@ -7,9 +7,9 @@ from typing import Literal
 from observer.lessons import answers, confidence, documents
 from observer.lessons.ledger import Ledger, acting
 from observer.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
-from observer.wording import counted
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
+from observer.wording import counted
 
 Result = Literal["queued", "merged", "known", "forgotten"]
 _RETURNING = (Status.ARCHIVED, Status.DEACTIVATED, Status.SUPERSEDED)
@@ -20,11 +20,18 @@ def twin(store: Store, lesson: Lesson) -> Lesson | None:
     """The known lesson with equal text: in this project, or else a global one."""
     found = [one for one in store.lessons.worded(lesson.text) if one.project_id in (lesson.project_id, None)]
     # A lesson that was edited into something else no longer speaks for its old words against a twin that does.
-    return min(found, key=lambda one: (one.text != lesson.text, one.project_id is None, not one.live), default=None)
+    return min(
+        found, key=lambda one: (one.text != lesson.text, one.project_id is None, not one.live), default=None
+    )
 
 
 def submit(
-    ledger: Ledger, lesson: Lesson, evidence: list[Evidence], *, same_as: Lesson | None = None, rival: Lesson | None = None
+    ledger: Ledger,
+    lesson: Lesson,
+    evidence: list[Evidence],
+    *,
+    same_as: Lesson | None = None,
+    rival: Lesson | None = None,
 ) -> tuple[Lesson, Result]:
     store = ledger.store
     if lesson.origin != "user" and store.events.buried([wording_key(lesson.text)]):
@@ -46,8 +53,14 @@ def submit(
     sessions = len({item.session for item in evidence if item.session})
     if sessions > 1:
         confidence.reinforce(lesson, ledger.now, sessions - 1)
-    causes = {"user": "added by you", "imported": f"imported from {lesson.source}", "agent": "proposed by an agent"}
-    ledger.record(lesson, "queue", causes.get(lesson.origin, f"seen in {counted(sessions, 'session')}"), undoable=False)
+    causes = {
+        "user": "added by you",
+        "imported": f"imported from {lesson.source}",
+        "agent": "proposed by an agent",
+    }
+    ledger.record(
+        lesson, "queue", causes.get(lesson.origin, f"seen in {counted(sessions, 'session')}"), undoable=False
+    )
     store.lessons.add_evidence(lesson.id, evidence)
     store.sessions.remeasure(item.session for item in evidence)
     return lesson, "queued"
@@ -68,7 +81,9 @@ def add(
     """A lesson in the user's own words. It waits in review like any other."""
     with acting(store) as ledger:
         lesson = ledger.new(project_id, kind, text, "user", fix=fix, route=route)
-        lesson.source, lesson.trigger, lesson.question = map(documents.clean, (", ".join(sources), trigger, question))
+        lesson.source, lesson.trigger, lesson.question = map(
+            documents.clean, (", ".join(sources), trigger, question)
+        )
         if kind is Kind.ANSWER:
             lesson.files = answers.fingerprint(store, project_id, list(sources))
             lesson.source = ", ".join(lesson.files)
@@ -81,7 +96,11 @@ def _merge(ledger: Ledger, known: Lesson, proposed: Lesson, evidence: list[Evide
         return "known"
     earlier = store.lessons.evidence(known.id)
     seen = {(item.event_key, item.session) if item.event_key else item.quote for item in earlier}
-    fresh = [item for item in evidence if ((item.event_key, item.session) if item.event_key else item.quote) not in seen]
+    fresh = [
+        item
+        for item in evidence
+        if ((item.event_key, item.session) if item.event_key else item.quote) not in seen
+    ]
     if not fresh and not (proposed.origin == "user" and known.status in _RETURNING):
         return "known"
     sessions = len({item.session for item in fresh if item.session} - {item.session for item in earlier})
@@ -104,7 +123,10 @@ def _merge(ledger: Ledger, known: Lesson, proposed: Lesson, evidence: list[Evide
 
 def _bring_back(known: Lesson, proposed: Lesson, fresh: list[Evidence], sessions: int) -> str:
     if known.active:
-        if any(item.role == "user" and item.at > (known.activated_at or 0) for item in fresh) and known.kind is not Kind.ANSWER:
+        if (
+            any(item.role == "user" and item.at > (known.activated_at or 0) for item in fresh)
+            and known.kind is not Kind.ANSWER
+        ):
             known.attention = "repeated"
             return " although it is active, so it is back in review"
         return ""
@@ -131,7 +153,10 @@ def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson
     if known and any(other.route and other.route.steps == steps for other in others):
         return None
     for other in [known] if known else others:
-        likeness = other.route and SequenceMatcher(None, " ".join(other.route.steps).split(), " ".join(steps).split()).ratio()
+        likeness = (
+            other.route
+            and SequenceMatcher(None, " ".join(other.route.steps).split(), " ".join(steps).split()).ratio()
+        )
         if other.route and (other is known or (likeness or 0) >= NEAR_IDENTICAL_ROUTE):
             return other
     return None

@@ -20,7 +20,9 @@ class Ledger:
         self._batch = secrets.token_hex(8)
         self._recorded: set[str] = set()
 
-    def new(self, project_id: str | None, kind: Kind, text: str, origin: Origin = "curated", **fields: Any) -> Lesson:
+    def new(
+        self, project_id: str | None, kind: Kind, text: str, origin: Origin = "curated", **fields: Any
+    ) -> Lesson:
         """A lesson that is stored once it is recorded."""
         confidence = fields.pop("confidence", 0.8 if origin == "user" else 0.5)
         # It starts with a letter, so that no shell, YAML or spreadsheet takes it for a number.

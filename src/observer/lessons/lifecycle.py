@@ -7,7 +7,7 @@ from observer import files
 from observer.errors import ObserverError
 from observer.lessons import answers, confidence, documents, own_files
 from observer.lessons.ledger import Ledger, acting
-from observer.model import LIVE, RETIRED, Kind, Lesson, Status, digest
+from observer.model import LIVE, RETIRED, Kind, Lesson, Origin, Status, digest
 from observer.store.store import Store
 
 
@@ -37,7 +37,9 @@ TABLE = {
 def allowed(lesson: Lesson) -> list[str]:
     barred = [] if lesson.attention else ["keep", "archive"]
     barred += ["promote"] if lesson.project_id is None or lesson.kind is Kind.ANSWER else []
-    return [action for action, step in TABLE.items() if lesson.status in step.sources and action not in barred]
+    return [
+        action for action, step in TABLE.items() if lesson.status in step.sources and action not in barred
+    ]
 
 
 def require(store: Store, lesson_id: str, action: str) -> Lesson:
@@ -46,14 +48,18 @@ def require(store: Store, lesson_id: str, action: str) -> Lesson:
         state = str(lesson.status)
         if action == "promote" and lesson.live:
             state = "global already" if lesson.project_id is None else "an answer about this project's files"
-        raise ObserverError(f"Cannot {action} {lesson.id}: it is {state}. Allowed now: {', '.join(allowed(lesson))}.")
+        raise ObserverError(
+            f"Cannot {action} {lesson.id}: it is {state}. Allowed now: {', '.join(allowed(lesson))}."
+        )
     return lesson
 
 
 def displaced(store: Store, lesson: Lesson) -> list[Lesson]:
     """What activating it supersedes. A project's exception leaves a global lesson to the other projects."""
     linked = store.lessons.several([*lesson.replaces, *lesson.conflicts_with])
-    rivals = [other for other in linked if other.id in lesson.replaces or other.project_id == lesson.project_id]
+    rivals = [
+        other for other in linked if other.id in lesson.replaces or other.project_id == lesson.project_id
+    ]
     return [other for other in rivals if other.live]
 
 
@@ -63,7 +69,9 @@ def as_drafted(store: Store, lesson: Lesson) -> Lesson:
         try:
             documents.adopt(lesson, edited)
         except ObserverError as error:
-            raise ObserverError(f"Cannot use the draft {own_files.draft_path(store, lesson)}. {error}") from None
+            raise ObserverError(
+                f"Cannot use the draft {own_files.draft_path(store, lesson)}. {error}"
+            ) from None
         lesson.draft_taken = digest(edited)
     return lesson
 
@@ -80,7 +88,9 @@ def move(store: Store, lesson_id: str, action: str, *, reason: str = "", keep_bo
         elif action == "dismiss":
             lesson.reason = cause
         elif action == "restore" or (action == "keep" and lesson.attention == "faded"):
-            cause = f"{lesson.confidence:.2f} → {lesson.starting_confidence:.2f}: back at its starting confidence"
+            cause = (
+                f"{lesson.confidence:.2f} → {lesson.starting_confidence:.2f}: back at its starting confidence"
+            )
             confidence.restart(lesson, ledger.now, lesson.starting_confidence)
             lesson.reason, lesson.harmful = "", 0
         lesson.status = target
@@ -120,10 +130,14 @@ def promote(store: Store, lesson_id: str) -> Lesson:
     with acting(store) as ledger:
         source = require(store, lesson_id, "promote")
         if twin := next((one for one in store.lessons.worded(source.text) if one.project_id is None), None):
-            raise ObserverError(f"That is the global lesson {twin.id} already ({twin.status}). See `observer show {twin.id}`.")
+            raise ObserverError(
+                f"That is the global lesson {twin.id} already ({twin.status}). See `observer show {twin.id}`."
+            )
         carried = ("trigger", "wrong", "why", "english", "keywords", "source", "fix", "route")
         fields: dict[str, Any] = {name: getattr(source, name) for name in carried}
-        candidate = ledger.new(None, source.kind, source.text, source.origin, promoted_from=source.id, **fields)
+        candidate = ledger.new(
+            None, source.kind, source.text, source.origin, promoted_from=source.id, **fields
+        )
         candidate.suggested_guard = source.guard or source.suggested_guard
         candidate.document = source.document if source.kind is Kind.WORKFLOW else ""
         derive(ledger, candidate, [source], "promote")
@@ -132,12 +146,16 @@ def promote(store: Store, lesson_id: str) -> Lesson:
 
 def evolve(store: Store, lesson_ids: Sequence[str], text: str | None = None) -> Lesson:
     with acting(store) as ledger:
-        sources = list({lesson.id: lesson for lesson in (require(store, one, "evolve") for one in lesson_ids)}.values())
+        sources = list(
+            {lesson.id: lesson for lesson in (require(store, one, "evolve") for one in lesson_ids)}.values()
+        )
         scopes = {source.project_id for source in sources}
         if len(scopes) != 1:
-            raise ObserverError("Those lessons belong to different projects. Evolve lessons of one project, or promote them first.")
+            raise ObserverError(
+                "Those lessons belong to different projects. Evolve lessons of one project, or promote them first."
+            )
         sentences = (one.text if one.text[-1] in ".!?。" else f"{one.text}." for one in sources)
-        origin = "user" if all(source.origin == "user" for source in sources) else "curated"
+        origin: Origin = "user" if all(source.origin == "user" for source in sources) else "curated"
         kind = Kind.FACT if all(source.kind is Kind.FACT for source in sources) else Kind.RULE
         candidate = ledger.new(scopes.pop(), kind, " ".join(sentences) if text is None else text, origin)
         candidate.replaces = [source.id for source in sources]
@@ -170,7 +188,9 @@ def edit(
             if own_files.edited_draft(store, lesson) is not None:
                 as_drafted(store, lesson)  # start from the user's edits, so that none is lost
             if lesson.kind is Kind.WORKFLOW and lesson.document:
-                raise ObserverError(f"This skill was edited by hand. Change {own_files.draft_path(store, lesson)}, then activate it again.")
+                raise ObserverError(
+                    f"This skill was edited by hand. Change {own_files.draft_path(store, lesson)}, then activate it again."
+                )
             lesson.document = ""
             lesson.attention = "stale" if lesson.attention == "stale" else ""
         if text is not None:
@@ -201,7 +221,9 @@ def undo(store: Store, lesson_id: str) -> tuple[Lesson, str]:
         lesson = store.lessons.named(lesson_id)
         last = store.history.last_undoable(lesson.id)
         if last is None:
-            raise ObserverError(f"There is nothing to undo for {lesson.id}. Allowed now: {', '.join(allowed(lesson))}.")
+            raise ObserverError(
+                f"There is nothing to undo for {lesson.id}. Allowed now: {', '.join(allowed(lesson))}."
+            )
         batch, action = last
         for other_id, before in store.history.befores(batch).items():
             is_untouched = (store.history.last_undoable(other_id) or ("",))[0] == batch

@@ -41,20 +41,26 @@ def is_correction(event: Event, taught: set[int], phrases: Phrases) -> bool:
 def measure(store: Store) -> None:
     """Bring the sessions' counts and the lessons' sightings up to date. They outlive the events."""
     lessons = [one for one in store.lessons.find(Filter(statuses=LIVE)) if one.guard or one.fix]
-    signatures = {one.id: digest(one.guard and (one.guard.command, one.guard.path), one.fix) for one in lessons}
+    signatures = {
+        one.id: digest(one.guard and (one.guard.command, one.guard.path), one.fix) for one in lessons
+    }
     known = store.meta.get("measured_lessons", {})
     if signatures != known:
         with store.transaction():
             for lesson in (one for one in lessons if known.get(one.id) != signatures[one.id]):
                 store.sightings.clear(lesson.id, "followed")
                 store.sightings.clear(lesson.id, "broken")
-                store.sessions.remeasure(session.key for session in store.sessions.of_project(lesson.project_id))
+                store.sessions.remeasure(
+                    session.key for session in store.sessions.of_project(lesson.project_id)
+                )
             store.meta.set("measured_lessons", signatures)
     sessions = store.sessions.unmeasured()
     if not sessions:
         return
     phrases, taught = Phrases(store.home), correction_keys(store)
-    judges = [(one, _fix_judge(one) if one.fix and not one.guard else _guard_judge(store, one)) for one in lessons]
+    judges = [
+        (one, _fix_judge(one) if one.fix and not one.guard else _guard_judge(store, one)) for one in lessons
+    ]
     for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
         with acting(store, "daemon") as ledger:
             for session in sessions[start : start + _SESSIONS_PER_COMMIT]:
@@ -82,14 +88,21 @@ def _fix_judge(lesson: Lesson) -> Judge:
     assert lesson.fix
     signature = failure_signature(lesson)
     failed = shell.commands(lesson.fix.failed)
-    cure = next((one for one in shell.commands(lesson.fix.cure) if one not in failed and one[0] != "cd"), None)
+    cure = next(
+        (one for one in shell.commands(lesson.fix.cure) if one not in failed and one[0] != "cd"), None
+    )
 
     def judge(session: Session, events: list[Event]) -> list[Sighting]:
         found = []
         for event in events:
             if is_known_failure(signature, event):
                 found.append(Sighting(lesson.id, session.key, "broken", event.at))
-            elif cure and event.outcome == "passed" and cure[0] in event.text and cure in shell.commands(event.text):
+            elif (
+                cure
+                and event.outcome == "passed"
+                and cure[0] in event.text
+                and cure in shell.commands(event.text)
+            ):
                 found.append(Sighting(lesson.id, session.key, "followed", event.at))
         return found
 
@@ -110,8 +123,15 @@ def _guard_judge(store: Store, lesson: Lesson) -> Judge:
 def proof(store: Store, lesson: Lesson, sessions: list[Session] | None = None) -> dict[str, Any]:
     """Counts of sessions, and what may be said from them. `sessions` are those of the lesson's project."""
     sessions = store.sessions.of_project(lesson.project_id) if sessions is None else sessions
-    seen = {what: store.sightings.of(lesson.id, what) for what in ("shown", "followed", "broken", "warned", "blocked")}
-    taught = {item.session: item.at for item in store.lessons.evidence(lesson.id) if item.role == "user" and item.session}
+    seen = {
+        what: store.sightings.of(lesson.id, what)
+        for what in ("shown", "followed", "broken", "warned", "blocked")
+    }
+    taught = {
+        item.session: item.at
+        for item in store.lessons.evidence(lesson.id)
+        if item.role == "user" and item.session
+    }
     lapses = seen["broken"] | (taught if lesson.kind in TAUGHT_KINDS else {})
     since = lesson.activated_at or float("inf")
     sides = {"before": {"sessions": 0, "lapses": 0}, "after": {"sessions": 0, "lapses": 0}}

@@ -65,7 +65,9 @@ def read(path: Path, text: str) -> list[Foreign | None] | None:
         if path.suffix == ".json":
             return _lists(msgspec.json.decode(text))
     except (ValueError, RecursionError) as error:
-        raise ObserverError(f"Cannot import {path}: {error}. Mend or move that file. Nothing was imported.") from None
+        raise ObserverError(
+            f"Cannot import {path}: {error}. Mend or move that file. Nothing was imported."
+        ) from None
     return None
 
 
@@ -76,7 +78,9 @@ def _lists(content: Any) -> list[Foreign | None] | None:
     if isinstance(content, list):
         return [
             # Praise says that something went well, but not what.
-            None if one.type == "positive" else Foreign(
+            None
+            if one.type == "positive"
+            else Foreign(
                 re.sub(r"(?i)^remember:\s*", "", one.message),
                 "claude-reflect",
                 Kind.RULE if one.type == "explicit" else Kind.CORRECTION,
@@ -118,7 +122,9 @@ def _instincts(path: Path, text: str) -> Iterator[Foreign]:
             yield Foreign(content.strip(), "observer", msgspec.convert(fields["kind"], Kind))
         elif "id" in fields:
             action = re.search(r"(?msi)^##[ \t]+Action[ \t]*\n(.*?)(?=^## |\Z)", content)
-            lesson = (action[1] if action else fields.get("action") or re.sub(r"(?m)^#.*$", "", content)).strip()
+            lesson = (
+                action[1] if action else fields.get("action") or re.sub(r"(?m)^#.*$", "", content)
+            ).strip()
             if not lesson:
                 raise ValueError(f"the instinct {fields['id']} has no text under ## Action")
             yield Foreign(
@@ -126,7 +132,9 @@ def _instincts(path: Path, text: str) -> Iterator[Foreign]:
                 "arcforge" if "last_confirmed" in fields else "ECC",
                 trigger=fields.get("trigger", ""),
                 confidence=_confidence(fields.get("confidence", "")),
-                status={".disabled": Status.DISMISSED, "archived": Status.ARCHIVED}.get(path.parent.name, Status.PENDING),
+                status={".disabled": Status.DISMISSED, "archived": Status.ARCHIVED}.get(
+                    path.parent.name, Status.PENDING
+                ),
             )
 
 

@@ -51,7 +51,11 @@ def _pattern(phrase: str) -> str:
 
 class Phrases:
     def __init__(self, home: Home | None = None) -> None:
-        texts = {"the built-in phrases": package_files("observer.lessons").joinpath("phrases.toml").read_text("utf-8")}
+        texts = {
+            "the built-in phrases": package_files("observer.lessons")
+            .joinpath("phrases.toml")
+            .read_text("utf-8")
+        }
         if home and home.phrases.exists():
             texts[str(home.phrases)] = files.read_text(home.phrases)
         self._languages: list[Language] = []
@@ -59,11 +63,15 @@ class Phrases:
             try:
                 languages = msgspec.convert(tomllib.loads(text), dict[str, Language]).values()
                 self._languages += languages
-                for phrases in (phrases for language in languages for phrases in msgspec.structs.astuple(language)):
+                for phrases in (
+                    phrases for language in languages for phrases in msgspec.structs.astuple(language)
+                ):
                     if unpaired := next((one for one in phrases if one.count("(") != one.count(")")), None):
                         raise ValueError(f"the brackets in {unpaired!r} do not pair")
             except ValueError as error:
-                raise ObserverError(f"Cannot use {place}: {error}. Each [language] holds lists named {', '.join(Language.__struct_fields__)}.") from None
+                raise ObserverError(
+                    f"Cannot use {place}: {error}. Each [language] holds lists named {', '.join(Language.__struct_fields__)}."
+                ) from None
         self._compiled: dict[str, re.Pattern[str]] = {}
 
     def search(self, group: str, text: str) -> re.Match[str] | None:
@@ -97,4 +105,9 @@ class Phrases:
         return rf"(?:(?:{'|'.join(map(_pattern, self._phrases('filler')))})[\s,.:!…-]+){{0,4}}"
 
     def _phrases(self, group: str) -> list[str]:
-        return [phrase for language in self._languages for phrase in getattr(language, group) if phrase.strip("^$* ")]
+        return [
+            phrase
+            for language in self._languages
+            for phrase in getattr(language, group)
+            if phrase.strip("^$* ")
+        ]

@@ -28,7 +28,9 @@ def publish(store: Store) -> None:
         retried = store.lessons.several(problems)
         # Those that leave go first: a new version of a skill takes over the old one's folder.
         changed = sorted(store.lessons.unpublished() + retried, key=lambda lesson: lesson.active)
-        tasks: dict[str, Callable[[], None]] = {lesson.id: partial(_sync, store, lesson) for lesson in changed}
+        tasks: dict[str, Callable[[], None]] = {
+            lesson.id: partial(_sync, store, lesson) for lesson in changed
+        }
         scopes = {lesson.project_id for lesson in changed}
         for block in store.outputs.of_kind("block"):
             if block.owner in scopes or block.path in problems:
@@ -37,7 +39,10 @@ def publish(store: Store) -> None:
         for name, task in tasks.items():
             try:
                 task()
-            except (OSError, ObserverError) as error:  # one bad file must not stop the others; status shows it
+            except (
+                OSError,
+                ObserverError,
+            ) as error:  # one bad file must not stop the others; status shows it
                 problems[name] = explain(error) if isinstance(error, OSError) else str(error)
         store.meta.set("unwritten", problems or None)
         store.lessons.mark_published()
@@ -84,7 +89,9 @@ def _snapshot(store: Store) -> bytes:
     pools: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
     for lesson in store.lessons.find(Filter(statuses=[Status.ACTIVATED])):
         scope = lesson.project_id or snapshot.GLOBAL
-        pools.setdefault((scope, lesson.guard is not None), []).append(_card(store, lesson, folders.get(scope)))
+        pools.setdefault((scope, lesson.guard is not None), []).append(
+            _card(store, lesson, folders.get(scope))
+        )
     failure = store.meta.get("curator_failure")
     content = {
         "config_stamp": stamp,
@@ -93,8 +100,9 @@ def _snapshot(store: Store) -> bytes:
         "default_recall": msgspec.to_builtins(settings.Recall()),
         "failure": documents.one_line(failure["cause"])[:100] if failure else "",
         "in_review": store.lessons.in_review_by_project(),
-        "keys": store.projects.keys(),
-        "enabled": {p.id: p.enabled for p in store.projects.all()} | {snapshot.GLOBAL: store.projects.default()},
+        "keys": store.projects.by_key(),
+        "enabled": {p.id: p.enabled for p in store.projects.all()}
+        | {snapshot.GLOBAL: store.projects.default()},
         "pools": {key: marshal.dumps(cards, 2) for key, cards in pools.items()},
     }
     return marshal.dumps(content, 2)  # the same bytes for the same content, in every Python

@@ -70,7 +70,9 @@ def commands(store: Store, project_id: str | None, fix_statuses: tuple[Status, .
         if event.failed or event.outcome == "passed":
             last.append(event)
             _count(by_text.setdefault(event.text.strip(), _Runs()), event)
-    where = Filter(statuses=fix_statuses, kinds=[Kind.FIX], projects=[project_id, None] if project_id else None)
+    where = Filter(
+        statuses=fix_statuses, kinds=[Kind.FIX], projects=[project_id, None] if project_id else None
+    )
     fixes = [(fix, failure_signature(fix)) for fix in store.lessons.find(where)]
     ranked = sorted(by_text.items(), key=lambda item: -item[1].runs)
     return {
@@ -78,7 +80,11 @@ def commands(store: Store, project_id: str | None, fix_statuses: tuple[Status, .
         "failed": sum(one.runs - one.passed for one in by_text.values()),
         "failed_behind_a_pipe": sum(one.masked for one in by_text.values()),
         "reliable": [
-            {"command": text, "runs": one.runs, "mean_duration_ms": round(one.total_ms / one.timed) if one.timed else None}
+            {
+                "command": text,
+                "runs": one.runs,
+                "mean_duration_ms": round(one.total_ms / one.timed) if one.timed else None,
+            }
             for text, one in ranked
             if one.passed == one.runs >= RELIABLE_RUNS
         ],
@@ -95,11 +101,22 @@ def commands(store: Store, project_id: str | None, fix_statuses: tuple[Status, .
             if one.passed < one.runs
         ],
         "last_runs": [
-            {"command": e.text, "at": iso(e.at), "failed": e.failed, "exit_code": e.exit_code, "duration_ms": e.duration_ms}
+            {
+                "command": e.text,
+                "at": iso(e.at),
+                "failed": e.failed,
+                "exit_code": e.exit_code,
+                "duration_ms": e.duration_ms,
+            }
             for e in reversed(last)
         ],
         "costs": [
-            {"name": text, "expected": round(one.expected_cost, 6), "actual": round(one.actual_cost, 6), "ratio": round(one.actual_cost / one.expected_cost, 2)}
+            {
+                "name": text,
+                "expected": round(one.expected_cost, 6),
+                "actual": round(one.actual_cost, 6),
+                "ratio": round(one.actual_cost / one.expected_cost, 2),
+            }
             for text, one in ranked
             if one.expected_cost
         ],
@@ -145,7 +162,9 @@ def _weeks(sessions: list[Session], lessons: list[Lesson]) -> Rows:
     corrections: Counter[str] = Counter()
     for session in talked:
         corrections[_monday(session.started_at)] += session.corrections
-    activations = Counter(_monday(lesson.activated_at) for lesson in lessons if lesson.activated_at and talked)
+    activations = Counter(
+        _monday(lesson.activated_at) for lesson in lessons if lesson.activated_at and talked
+    )
     return [
         {
             "week": week,
@@ -160,10 +179,15 @@ def _weeks(sessions: list[Session], lessons: list[Lesson]) -> Rows:
 
 def _lessons(store: Store, active: list[Lesson]) -> dict[str, Any]:
     sessions = {scope: store.sessions.of_project(scope) for scope in {lesson.project_id for lesson in active}}
-    rows = [{"id": one.id, "text": one.text, **outcomes.proof(store, one, sessions[one.project_id])} for one in active]
+    rows = [
+        {"id": one.id, "text": one.text, **outcomes.proof(store, one, sessions[one.project_id])}
+        for one in active
+    ]
 
     def gain(row: dict[str, Any]) -> float:
-        before, after = (float(row[side]["lapses"] / max(1, row[side]["sessions"])) for side in ("before", "after"))
+        before, after = (
+            float(row[side]["lapses"] / max(1, row[side]["sessions"])) for side in ("before", "after")
+        )
         return before - after
 
     ranked = sorted(rows, key=gain)
@@ -183,7 +207,9 @@ def _skills(store: Store, project_id: str | None, sessions: list[Session]) -> Ro
         row = None
         for event in store.events.of_session(session):
             if event.kind == "skill" and event.outcome != "denied":
-                row = rows.setdefault(event.text, {"skill": event.text, "invocations": 0, "tokens": 0, "corrections": 0})
+                row = rows.setdefault(
+                    event.text, {"skill": event.text, "invocations": 0, "tokens": 0, "corrections": 0}
+                )
                 row["invocations"] += 1
             if row:
                 row["tokens"] += event.tokens
@@ -215,7 +241,10 @@ def _recent(store: Store, sessions: list[Session]) -> Rows:
             "at": iso(session.last_at),
             "messages": session.messages,
             "corrections": session.corrections,
-            "taught": [{"id": one.id, "text": one.text, "status": one.status} for one in store.lessons.taught_in([session.key])],
+            "taught": [
+                {"id": one.id, "text": one.text, "status": one.status}
+                for one in store.lessons.taught_in([session.key])
+            ],
         }
         for session in [session for session in sessions if session.messages][:RECENT_SESSIONS]
     ]

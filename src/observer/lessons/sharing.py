@@ -44,21 +44,38 @@ def render(lesson: Lesson, folders: list[str]) -> str:
         fields |= {"name": documents.skill_name(lesson), "description": lesson.text}
         fields |= {"english": lesson.english} if lesson.english else {}
         content = documents.split(documents.document(lesson))[1].strip()
-    head = [f"{key}: {json.dumps(documents.without_local_paths(value, folders), ensure_ascii=False)}" for key, value in fields.items()]
-    return "\n".join(["---", f"observer: {FORMAT}", f"kind: {lesson.kind}", *head, "---", documents.without_local_paths(content, folders), ""])
+    head = [
+        f"{key}: {json.dumps(documents.without_local_paths(value, folders), ensure_ascii=False)}"
+        for key, value in fields.items()
+    ]
+    return "\n".join(
+        [
+            "---",
+            f"observer: {FORMAT}",
+            f"kind: {lesson.kind}",
+            *head,
+            "---",
+            documents.without_local_paths(content, folders),
+            "",
+        ]
+    )
 
 
 def export(store: Store, project: Project, checkout: Path) -> Exported:
     folder = checkout / FOLDER
     if folder.is_symlink() or folder.resolve() == store.home.root.resolve():
-        raise ObserverError(f"Cannot export to {folder}: it is a link, or observer's own home. Export from a project with a plain {FOLDER} folder.")
+        raise ObserverError(
+            f"Cannot export to {folder}: it is a link, or observer's own home. Export from a project with a plain {FOLDER} folder."
+        )
     with acting(store):
         queued = receive(store, project.id, folder).count("queued")  # never write over what a colleague sent
         lessons = store.lessons.find(Filter(projects=[project.id]), "newest")[::-1]
         shared = {Path(output.path).name: output.owner for output in store.outputs.of_kind("shared")}
         shared = {name: owner for name, owner in shared.items() if owner in {lesson.id for lesson in lessons}}
         names = {owner: name for name, owner in shared.items()}
-        outdated = {old for one in lessons if one.id in names and one.origin == "imported" for old in one.replaces}
+        outdated = {
+            old for one in lessons if one.id in names and one.origin == "imported" for old in one.replaces
+        }
         result = Exported(str(folder), sum(lesson.active for lesson in lessons), queued=queued)
         for lesson in lessons:
             path = folder / names.get(lesson.id, _file_name(lesson))
@@ -85,20 +102,30 @@ def write_index(folder: Path) -> bool:
         fields, content = documents.split(files.read_text(path))
         first, *rest = content.strip().splitlines() or [""]
         english = next((line.removeprefix("English: ") for line in rest if line.startswith("English: ")), "")
-        lines.append(f"- [{fields.get('kind', Kind.RULE)}]({path.name}): {fields.get('english') or english or first}")
+        lines.append(
+            f"- [{fields.get('kind', Kind.RULE)}]({path.name}): {fields.get('english') or english or first}"
+        )
     return files.replace(folder / INDEX, "\n".join(lines) + "\n", 0o644)
 
 
 def lesson_files(folder: Path) -> list[Path]:
     """Not links: a cloned repository could point one at any file of the user's."""
     found = sorted(folder.glob("*.md")) if not folder.is_symlink() else []
-    return [path for path in found if path.name not in (INDEX, "README.md") and path.is_file() and not path.is_symlink()]
+    return [
+        path
+        for path in found
+        if path.name not in (INDEX, "README.md") and path.is_file() and not path.is_symlink()
+    ]
 
 
 def receive(store: Store, project_id: str, folder: Path) -> list[intake.Result]:
     """Queue what is new or changed in a shared folder. If one file cannot be read, nothing is."""
     texts = {path: read(path) for path in lesson_files(folder)}
-    changed = {path: text for path, text in texts.items() if (known := store.outputs.at(str(path))) is None or known.digest != digest(text)}
+    changed = {
+        path: text
+        for path, text in texts.items()
+        if (known := store.outputs.at(str(path))) is None or known.digest != digest(text)
+    }
     results: list[intake.Result] = ["known"] * (len(texts) - len(changed))
     if changed:
         with acting(store, "import") as ledger:
@@ -108,7 +135,9 @@ def receive(store: Store, project_id: str, folder: Path) -> list[intake.Result]:
 
 def read(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise ObserverError(f"Cannot import {path}: it is over {MAX_FILE_BYTES:,} bytes, too long for a lesson. Shorten or remove it.")
+        raise ObserverError(
+            f"Cannot import {path}: it is over {MAX_FILE_BYTES:,} bytes, too long for a lesson. Shorten or remove it."
+        )
     return files.read_text(path)
 
 
@@ -156,10 +185,15 @@ def _parse(ledger: Ledger, project_id: str, path: Path, text: str) -> Lesson:
         kind = msgspec.convert(fields.get("kind", Kind.RULE).lower(), Kind)
     except msgspec.ValidationError:
         raise ObserverError(f"its kind is {fields['kind']!r}. Use one of {', '.join(Kind)}.") from None
-    lesson = ledger.new(project_id, kind, fields.get("description") or content, "imported", source=f"{FOLDER}/{path.name}")
+    lesson = ledger.new(
+        project_id, kind, fields.get("description") or content, "imported", source=f"{FOLDER}/{path.name}"
+    )
     lesson.keywords = [word.strip() for word in fields.get("keywords", "").split(",") if word.strip()]
     if kind is Kind.WORKFLOW:
-        lesson.route, lesson.english = Route(documents.slug(fields.get("name", ""), "")), fields.get("english", "")
+        lesson.route, lesson.english = (
+            Route(documents.slug(fields.get("name", ""), "")),
+            fields.get("english", ""),
+        )
         # Only these two keys: front matter can grant a skill tools, or give it hooks.
         head = f"name: {documents.skill_name(lesson)}\ndescription: {json.dumps(lesson.text, ensure_ascii=False)}"
         lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"

@@ -23,7 +23,9 @@ def paths(store: Store, lesson: Lesson) -> list[Path]:
     for folder in folders:
         choices = (folder / "skills" / choice / "SKILL.md" for choice in (name, f"{name}-{lesson.id}"))
         # One skills folder is often a link to the other.
-        if folder.joinpath("skills").resolve() not in found and (path := next((p for p in choices if _is_free(store, p, lesson)), None)):
+        if folder.joinpath("skills").resolve() not in found and (
+            path := next((p for p in choices if _is_free(store, p, lesson)), None)
+        ):
             found[folder.joinpath("skills").resolve()] = path
     return list(found.values())
 
@@ -52,4 +54,8 @@ def _is_marked(path: Path, lesson: Lesson) -> bool:
 def _is_free(store: Store, path: Path, lesson: Lesson) -> bool:
     if not os.path.lexists(path):
         return not path.parent.is_symlink()
-    return any(_is_marked(path, owner) for owner in [lesson, *store.lessons.several(lesson.replaces)] if owner is lesson or not (owner.active and lesson.active))
+    return any(
+        _is_marked(path, owner)
+        for owner in [lesson, *store.lessons.several(lesson.replaces)]
+        if owner is lesson or not (owner.active and lesson.active)
+    )

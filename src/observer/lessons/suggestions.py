@@ -11,7 +11,9 @@ from observer.store.store import Store
 
 THEME_SIZE = range(3, 7)
 # Shared by corrections that have nothing else in common.
-_BROAD = frozenset(words.stems("said asked told wrong correct function name error command line issue comment"))
+_BROAD = frozenset(
+    words.stems("said asked told wrong correct function name error command line issue comment")
+)
 
 
 def combine_themes(ledger: Ledger, project_id: str) -> int:
@@ -20,14 +22,23 @@ def combine_themes(ledger: Ledger, project_id: str) -> int:
     combined = {replaced for lesson in lessons for replaced in lesson.replaces}
     topics: dict[str, list[Lesson]] = {}
     for lesson in lessons:
-        if lesson.kind is Kind.CORRECTION and lesson.status in LIVE and not lesson.missing and not lesson.conflicts_with:
-            for term in dict.fromkeys(words.terms(" ".join([lesson.english or lesson.text, *lesson.keywords[:1]]))):
+        if (
+            lesson.kind is Kind.CORRECTION
+            and lesson.status in LIVE
+            and not lesson.missing
+            and not lesson.conflicts_with
+        ):
+            for term in dict.fromkeys(
+                words.terms(" ".join([lesson.english or lesson.text, *lesson.keywords[:1]]))
+            ):
                 topics.setdefault(term, []).append(lesson)
     proposed = 0
     for term, members in sorted(topics.items(), key=lambda topic: -len(topic[1])):
         members = [member for member in members if member.id not in combined]
         if len(members) in THEME_SIZE and term not in _BROAD and len(term.encode()) > 2:
-            spoken = re.findall(r"\w+", " ".join(f"{one.english or one.text} {' '.join(one.keywords)}" for one in members))
+            spoken = re.findall(
+                r"\w+", " ".join(f"{one.english or one.text} {' '.join(one.keywords)}" for one in members)
+            )
             topic = next((word for word in spoken if words.stems(word) == [term]), term)
             text = f"About {topic.lower()}: " + " ".join(member.text.rstrip(".") + "." for member in members)
             combined.update(member.id for member in members)
@@ -42,4 +53,6 @@ def wants_promotion(store: Store, lesson: Lesson) -> bool:
     if not lesson.active or lesson.kind is Kind.ANSWER:
         return False
     twins = store.lessons.worded(lesson.text)
-    return all(twin.project_id for twin in twins) and len({twin.project_id for twin in twins if twin.active}) > 1
+    return (
+        all(twin.project_id for twin in twins) and len({twin.project_id for twin in twins if twin.active}) > 1
+    )

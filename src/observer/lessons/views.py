@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from observer.lessons import documents, lifecycle, own_files, skills, suggestions
-from observer.model import TAUGHT_KINDS, Kind, Lesson, digest
 from observer.errors import ObserverError
+from observer.lessons import documents, lifecycle, own_files, skills, suggestions
+from observer.model import TAUGHT_KINDS, Kind, Lesson, Status, digest
 from observer.recall import selection
 from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.store import Store
@@ -17,7 +17,15 @@ ATTENTION = {
     "repeated": "You had to say this again although it is active. Reword it, guard it, or move it to CLAUDE.md.",
     "stale": "Its source files have changed, so it is withheld. Is it still true?",
 }
-_PLAIN_FIELDS = "origin source pinned trigger wrong why english keywords question missing reason harmful replaces version"
+STATUS_NAMES = {status: status.capitalize() for status in Status} | {
+    Status.PENDING: "To review",
+    Status.NEEDS_EVIDENCE: "Needs evidence",
+    Status.MATERIALIZED: "Drafted",
+    Status.ACTIVATED: "Active",
+}
+_PLAIN_FIELDS = (
+    "origin source pinned trigger wrong why english keywords question missing reason harmful replaces version"
+)
 
 
 def view(store: Store, lesson: Lesson) -> dict[str, Any]:
@@ -42,7 +50,10 @@ def view(store: Store, lesson: Lesson) -> dict[str, Any]:
             for item in evidence
         ],
         **{name: getattr(lesson, name) for name in _PLAIN_FIELDS.split()},
-        **{name: msgspec.to_builtins(getattr(lesson, name)) for name in ("guard", "suggested_guard", "fix", "route")},
+        **{
+            name: msgspec.to_builtins(getattr(lesson, name))
+            for name in ("guard", "suggested_guard", "fix", "route")
+        },
         "files": list(lesson.files),
         "stale": lesson.attention == "stale",
         "hits": len(store.sightings.of(lesson.id, "shown")),
@@ -57,11 +68,15 @@ def view(store: Store, lesson: Lesson) -> dict[str, Any]:
 
 def detail(store: Store, lesson: Lesson) -> dict[str, Any]:
     """The view, with the history, the draft and what activating it would do."""
-    drafted = lifecycle.as_drafted(store, msgspec.structs.replace(lesson)) if not lesson.active else lesson
+    drafted, found = lesson, view(store, lesson)
+    try:
+        drafted = lesson if lesson.active else lifecycle.as_drafted(store, msgspec.structs.replace(lesson))
+    except ObserverError as error:  # an unusable draft must not keep the queue from being shown
+        found["attention"] = str(error)
     draft = own_files.draft_path(store, lesson)
     rivals = {one.id: one for one in store.lessons.several(lesson.conflicts_with) if one.live}
     displaced = [] if lesson.active else lifecycle.displaced(store, lesson)
-    return view(store, lesson) | {
+    return found | {
         "draft": documents.as_given(drafted),
         "draft_text": drafted.text,
         "seen": seen(store, lesson),
@@ -69,7 +84,9 @@ def detail(store: Store, lesson: Lesson) -> dict[str, Any]:
         "skill_paths": list(map(str, skills.paths(store, lesson))),
         "rivals": [view(store, rival) for rival in rivals.values()],
         "supersedes": [{"id": one.id, "text": one.text} for one in displaced],
-        "history": [msgspec.to_builtins(change) | {"at": iso(change.at)} for change in store.history.of(lesson.id)],
+        "history": [
+            msgspec.to_builtins(change) | {"at": iso(change.at)} for change in store.history.of(lesson.id)
+        ],
     }
 
 
@@ -78,13 +95,18 @@ def around_quote(evidence: dict[str, Any], chars: int) -> tuple[str, str, str]:
     before, quote, after = evidence["message"].partition(evidence["quote"])
     if not quote:
         return "", evidence["quote"], ""
+    if evidence["role"] == "tool":  # the command and the quote's own lines are enough
+        lines = before.split("\n")
+        before = "\n".join([lines[0][:chars], *lines[1:][-1:]])
+        return before[-2 * chars :], quote, after.partition("\n")[0][:chars]
     return "… " * (len(before) > chars) + before[-chars:], quote, after[:chars] + " …" * (len(after) > chars)
 
 
 def seen(store: Store, lesson: Lesson) -> str:
     """Stands for all that a reviewer decides on: the lesson, its draft and what it would replace."""
     displaced = [other.id for other in lifecycle.displaced(store, lesson)]
-    return str(digest(lesson.version, own_files.edited_draft(store, lesson), displaced))
+    draft = own_files.draft_path(store, lesson)
+    return str(digest(lesson.version, draft.read_bytes() if draft.is_file() else b"", displaced))
 
 
 def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
@@ -107,16 +129,27 @@ def delivery(store: Store, lesson: Lesson) -> tuple[str, bool]:
         return "No agent will see it while its project is disabled. `observer enable` changes that.", False
     if lesson.kind is Kind.WORKFLOW:
         paths = ", ".join(map(str, skills.paths(store, lesson)))
-        return f"It is a skill now: {paths}" if paths else "No skill was written: the project's folder is gone.", False
+        return (
+            f"It is a skill now: {paths}" if paths else "No skill was written: the project's folder is gone.",
+            False,
+        )
     body = documents.body(lesson)
     cards = snapshot.cards(scope)
     if len(body.encode()) > selection.MAX_BYTES - 200:
         return "It is too long for the agent to be given. Shorten it with `observer edit`.", False
-    if any(card.body == body for card in selection.at_start(cards, snapshot.session_limit, lambda card: True)):
+    if any(
+        card.body == body for card in selection.at_start(cards, snapshot.session_limit, lambda card: True)
+    ):
         return "The agent will see it from the start of its next session.", False
     if lesson.kind in TAUGHT_KINDS:
-        return f"It is outside the top {snapshot.session_limit}, so the agent will see it only when a prompt bears on it.", True
-    return f"The agent will see it when {'that failure recurs or ' if lesson.fix else ''}a prompt bears on it.", False
+        return (
+            f"It is outside the top {snapshot.session_limit}, so the agent will see it only when a prompt bears on it.",
+            True,
+        )
+    return (
+        f"The agent will see it when {'that failure recurs or ' if lesson.fix else ''}a prompt bears on it.",
+        False,
+    )
 
 
 def recall_preview(store: Store, project_id: str | None, prompt: str) -> dict[str, str]:
@@ -127,4 +160,7 @@ def recall_preview(store: Store, project_id: str | None, prompt: str) -> dict[st
     cards = snapshot.cards(scope) if snapshot.inject and snapshot.enabled(scope) is not False else []
     cards = [card for card in cards if selection.is_fresh(card.files, project.path if project else "")]
     start, shown = selection.render(selection.at_start(cards, snapshot.session_limit, lambda card: True))
-    return {"start": start, "prompt": selection.render(selection.for_prompt(cards, prompt, lambda card: card not in shown))[0]}
+    return {
+        "start": start,
+        "prompt": selection.render(selection.for_prompt(cards, prompt, lambda card: card not in shown))[0],
+    }

@@ -1,6 +1,13 @@
 """Each agent's names for the moments of recall, and the instruction files that it reads by itself."""
 
-START, SUBAGENT, PROMPT, BEFORE_TOOL, FAILURE, AFTER_TOOL = "start", "subagent", "prompt", "before", "failure", "after"
+START, SUBAGENT, PROMPT, BEFORE_TOOL, FAILURE, AFTER_TOOL = (
+    "start",
+    "subagent",
+    "prompt",
+    "before",
+    "failure",
+    "after",
+)
 
 MOMENTS = {
     "claude-code": {

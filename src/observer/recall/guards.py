@@ -3,7 +3,21 @@
 import os
 
 # Options that may stand between a program and its subcommand, and take a value.
-_LEADING_OPTIONS = frozenset(["-C", "-c", "--prefix", "--cwd", "--dir", "--filter", "--git-dir", "--work-tree", "-n", "--namespace", "--context"])
+_LEADING_OPTIONS = frozenset(
+    [
+        "-C",
+        "-c",
+        "--prefix",
+        "--cwd",
+        "--dir",
+        "--filter",
+        "--git-dir",
+        "--work-tree",
+        "-n",
+        "--namespace",
+        "--context",
+    ]
+)
 
 
 def command_matches(guard: list[str], commands: list[list[str]]) -> bool:

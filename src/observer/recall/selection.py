@@ -53,8 +53,12 @@ def for_prompt(cards: list[Card], prompt: str, wanted: Wanted) -> list[Card]:
     scored = []
     for card, shared in overlaps:
         weight = sum(uses[term] ** -0.25 for term in shared)
-        enough = weight >= MIN_WEIGHT or (len(shared) > 1 and len(asked) <= 6) or (weight == 1 and len(asked) <= 4)
-        if enough and weight / len(asked) >= MIN_SHARE / (len(shared) * len(shared) / 4 if len(shared) > 2 else 1):
+        enough = (
+            weight >= MIN_WEIGHT or (len(shared) > 1 and len(asked) <= 6) or (weight == 1 and len(asked) <= 4)
+        )
+        if enough and weight / len(asked) >= MIN_SHARE / (
+            len(shared) * len(shared) / 4 if len(shared) > 2 else 1
+        ):
             scored.append((weight, card))
     scored.sort(key=lambda pair: -pair[0])
     return [card for _, card in scored[: PER_PROMPT * 10] if wanted(card)][:PER_PROMPT]

@@ -38,7 +38,7 @@ def commands(line: str, depth: int = 0) -> list[list[str]]:
     for words in filter(None, map(_unwrapped, parser.found)):
         found.append(words)
         if words[0] in _SHELLS:
-            scripts = [after for flag, after in zip(words[1:], words[2:], strict=False) if _is_c_option(flag)]
+            scripts = [word for index, word in enumerate(words[1:]) if _is_c_option(words[index])]
             found += commands(scripts[0], depth + 1) if scripts else []
     return found
 
@@ -55,7 +55,9 @@ def _unwrapped(words: list[str]) -> list[str]:
         index += 1
         if word in _KEYWORDS or ("=" in word and word.partition("=")[0].isidentifier()):
             continue
-        if program not in _WRAPPERS or (program == "command" and words[index : index + 1] in (["-v"], ["-V"])):
+        if program not in _WRAPPERS or (
+            program == "command" and words[index : index + 1] in (["-v"], ["-V"])
+        ):
             return [program, *words[index:]]
         while index < len(words) and words[index].startswith("-"):
             index += 2 if words[index] in _WRAPPERS[program] else 1

@@ -22,7 +22,20 @@ GLOBAL = ""
 class Card:
     """An active lesson as the hook sees it."""
 
-    __slots__ = ("body", "error", "files", "guard", "id", "in_block", "kind", "pinned", "program", "rank", "recurs", "terms")
+    __slots__ = (
+        "body",
+        "error",
+        "files",
+        "guard",
+        "id",
+        "in_block",
+        "kind",
+        "pinned",
+        "program",
+        "rank",
+        "recurs",
+        "terms",
+    )
 
     def __init__(self, fields: tuple[Any, ...]) -> None:
         self.id: str
@@ -61,8 +74,12 @@ class Snapshot:
     def __init__(self, home: str) -> None:
         with open(os.path.join(home, FILE), "rb") as file:
             content = marshal.loads(file.read())
-        recall = content["recall"] if content["config_stamp"] == config_stamp(home) else _edited(home, content)
-        inject = os.environ.get("OBSERVER_RECALL_INJECT_ACTIVATED_INSTINCTS", recall["inject_activated_instincts"])
+        recall = (
+            content["recall"] if content["config_stamp"] == config_stamp(home) else _edited(home, content)
+        )
+        inject = os.environ.get(
+            "OBSERVER_RECALL_INJECT_ACTIVATED_INSTINCTS", recall["inject_activated_instincts"]
+        )
         self.inject = str(inject).lower() not in ("false", "0")
         self.session_limit = int(os.environ.get("OBSERVER_RECALL_SESSION_LIMIT", recall["session_limit"]))
         self.failure: str = content["failure"]
@@ -82,7 +99,9 @@ class Snapshot:
     def cards(self, project: str, *, guarded_only: bool = False) -> list[Card]:
         """This project's and the global ones, best first."""
         wanted = [(scope, guarded) for scope in {project, GLOBAL} for guarded in {True, guarded_only}]
-        cards = [Card(fields) for key in wanted if key in self._pools for fields in marshal.loads(self._pools[key])]
+        cards = [
+            Card(fields) for key in wanted if key in self._pools for fields in marshal.loads(self._pools[key])
+        ]
         cards.sort(key=lambda card: card.rank, reverse=True)
         if guarded_only:
             return cards

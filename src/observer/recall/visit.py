@@ -46,7 +46,12 @@ class Visit:
 
     def record(self) -> None:
         for what, cards in self._sightings.items():
-            line = {"ts": time.time(), "event": what, "session": self._session, "lessons": [c.id for c in cards]}
+            line = {
+                "ts": time.time(),
+                "event": what,
+                "session": self._session,
+                "lessons": [c.id for c in cards],
+            }
             _write(os.path.join(self._home, "observations.jsonl"), plain_json.dumps(line) + "\n", os.O_APPEND)
         if self._seen_changed:
             os.makedirs(os.path.dirname(self._memory), exist_ok=True)
@@ -63,7 +68,9 @@ class Visit:
         starting = moment == clients.START or starts_here
         chosen = selection.at_start(cards, self._snapshot.session_limit, self._wanted) if starting else []
         if prompt:
-            chosen += selection.for_prompt(cards, prompt, lambda card: card not in chosen and self._wanted(card))
+            chosen += selection.for_prompt(
+                cards, prompt, lambda card: card not in chosen and self._wanted(card)
+            )
         reply = self._context(chosen)
         self._seen.update(card.id for card in self._sightings.get("shown", []))
         self._seen.update(remembered if self._request.get("source") == "resume" else [])
@@ -76,7 +83,9 @@ class Visit:
     def _before_tool(self) -> dict[str, Any]:
         met = self._met_guards()
         if blocking := [card for card in met if card.guard and card.guard[2]]:
-            reason, self._sightings["blocked"] = selection.render(blocking, "Blocked by a rule that the user has set:")
+            reason, self._sightings["blocked"] = selection.render(
+                blocking, "Blocked by a rule that the user has set:"
+            )
             if self._agent == "gemini":
                 return {"decision": "deny", "reason": reason}
             decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
@@ -96,7 +105,9 @@ class Visit:
         if moment == clients.AFTER_TOOL and self._agent != "gemini":
             # Codex gives no exit code, and `cat` of a log that holds the error is no failure.
             cards = [card for card in cards if card.program in programs]
-        return self._context(selection.for_failure(cards, programs, output), "A fix for this failure is known (from observer):")
+        return self._context(
+            selection.for_failure(cards, programs, output), "A fix for this failure is known (from observer):"
+        )
 
     def _command(self) -> str:
         is_shell = self._request.get("tool_name") in clients.SHELL_TOOLS
@@ -106,7 +117,8 @@ class Visit:
         cards = self._snapshot.cards(self._project, guarded_only=True)
         if not cards:
             return []
-        commands, paths = shell.commands(self._command()), []
+        commands = shell.commands(self._command())
+        paths: list[str] = []
         if self._request.get("tool_name") in clients.EDIT_TOOLS:
             given = self._request["tool_input"]
             named = given.get("file_path") or given.get("notebook_path")
@@ -123,7 +135,9 @@ class Visit:
     def _warn(self, cards: list[Card]) -> dict[str, Any]:
         return self._context(cards, "That call went against a rule that the user has set:", "warned")
 
-    def _context(self, cards: list[Card], heading: str = selection.HEADING, what: str = "shown") -> dict[str, Any]:
+    def _context(
+        self, cards: list[Card], heading: str = selection.HEADING, what: str = "shown"
+    ) -> dict[str, Any]:
         text, shown = selection.render(cards, heading)
         if not shown:
             return {}
@@ -138,7 +152,9 @@ class Visit:
     def _exported(self) -> str:
         """Our marked block in the instruction file that this agent reads anyway."""
         if self._block is None:
-            paths = (os.path.join(self._place.checkout, name) for name in clients.INSTRUCTION_FILES[self._agent])
+            paths = (
+                os.path.join(self._place.checkout, name) for name in clients.INSTRUCTION_FILES[self._agent]
+            )
             text = next((_read(path) for path in paths if os.path.isfile(path)), "")
             self._block = text.partition(clients.BLOCK_START)[2].partition(clients.BLOCK_END)[0]
         return self._block

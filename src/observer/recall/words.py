@@ -19,7 +19,24 @@ bir bu et həmişə ilə üçün və con de del el en la las los para por que un
 """
 COMMON = frozenset(_COMMON.split())
 _SEPARATORS = dict.fromkeys([code for code in range(128) if not chr(code).isalnum()], " ")
-_SUFFIXES = ("ations", "ation", "ments", "ment", "ings", "ing", "ies", "ied", "ers", "er", "es", "ed", "ly", "s", "e", "y")
+_SUFFIXES = (
+    "ations",
+    "ation",
+    "ments",
+    "ment",
+    "ings",
+    "ing",
+    "ies",
+    "ied",
+    "ers",
+    "er",
+    "es",
+    "ed",
+    "ly",
+    "s",
+    "e",
+    "y",
+)
 
 
 def normal(text: str) -> str:
@@ -36,7 +53,11 @@ def stems(text: str, *, single_characters: bool = False) -> list[str]:
 
 def terms(text: str) -> list[str]:
     """The stems that carry a topic."""
-    return [_stem(word) for word in _split(text, False) if word not in COMMON and not (len(word) < 2 and word.isascii())]
+    return [
+        _stem(word)
+        for word in _split(text, False)
+        if word not in COMMON and not (len(word) < 2 and word.isascii())
+    ]
 
 
 def _stem(word: str) -> str:
@@ -49,7 +70,11 @@ def _stem(word: str) -> str:
 
 
 def _is_unspaced(character: str) -> bool:
-    return "\u3040" <= character <= "\u9fff" or "\uac00" <= character <= "\ud7af" or "\u0e00" <= character <= "\u0e7f"
+    return (
+        "\u3040" <= character <= "\u9fff"
+        or "\uac00" <= character <= "\ud7af"
+        or "\u0e00" <= character <= "\u0e7f"
+    )
 
 
 def _split(text: str, single_characters: bool) -> list[str]:

@@ -140,7 +140,9 @@ class ClaudeCode(Reader):
         kind = record.get("type")
         if kind in ("user", "assistant"):
             return isinstance(record.get("message"), dict)
-        return kind in ("summary", "file-history-snapshot") or (isinstance(kind, str) and "sessionId" in record)
+        return kind in ("summary", "file-history-snapshot") or (
+            isinstance(kind, str) and "sessionId" in record
+        )
 
     @staticmethod
     def folders() -> Iterable[tuple[Path, str]]:
@@ -179,22 +181,32 @@ class ClaudeCode(Reader):
         if record.isApiErrorMessage or message.model == "<synthetic>":
             return
         if message.usage:
-            self.count_tokens(message.id or identity, sum(filter(None, msgspec.structs.astuple(message.usage))))
+            self.count_tokens(
+                message.id or identity, sum(filter(None, msgspec.structs.astuple(message.usage)))
+            )
         if not record.isSidechain:
             self.said(identity, _text(message.content))
         for block in message.content if isinstance(message.content, list) else ():
             if block.type == "tool_use":
                 given = block.input if isinstance(block.input, _Input) else _Input()
                 kind = tool_kind(block.name)
-                target = "" if kind == "tool" else str(given.file_path or given.notebook_path or given.skill or given.command)
-                written = _text(given.new_string or given.content) if target.endswith(INSTRUCTION_FILES) else ""
+                target = (
+                    ""
+                    if kind == "tool"
+                    else str(given.file_path or given.notebook_path or given.skill or given.command)
+                )
+                written = (
+                    _text(given.new_string or given.content) if target.endswith(INSTRUCTION_FILES) else ""
+                )
                 self.start_call(block.id, kind, block.name, target, written)
 
     def _user(self, record: _Line, message: _Message, identity: str) -> None:
         for block in message.content if isinstance(message.content, list) else ():
             if block.type == "tool_result":
                 self._result(record, block)
-        from_client = record.isSidechain or record.isMeta or record.isCompactSummary or record.promptSource == "system"
+        from_client = (
+            record.isSidechain or record.isMeta or record.isCompactSummary or record.promptSource == "system"
+        )
         if from_client or record.rowSource == "harness" or (record.origin and record.origin.kind != "human"):
             return
         if isinstance(message.content, str):

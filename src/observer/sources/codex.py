@@ -20,7 +20,9 @@ _SHELL_CALLS = ("exec_command", "shell_command", "shell", "local_shell")
 _INJECTED = re.compile(r"\s*(?:<([a-z]+[_ ][a-z_ ]+|skill)\b[^>]*>|</?image\b|# AGENTS\.md instructions)")
 _REQUEST = "## My request for Codex:"
 _EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code: |"exit_code":\s*)(-?\d+)', re.MULTILINE)
-_STILL_RUNNING = re.compile(r"^(?:Process running with session|Script running with cell) ID (\w+)", re.MULTILINE)
+_STILL_RUNNING = re.compile(
+    r"^(?:Process running with session|Script running with cell) ID (\w+)", re.MULTILINE
+)
 _WALL_TIME = re.compile(r"^Wall time:? (\d+(?:\.\d+)?)", re.MULTILINE)
 _SCRIPTED_COMMAND = re.compile(r'exec_command\(\{[^}]*?\bcmd"?:\s*("(?:[^"\\]|\\.)*")')
 
@@ -184,7 +186,9 @@ class Codex(Reader):
         arguments = arguments if isinstance(arguments, dict) else {}
         if item.name == "request_user_input":
             questions = msgspec.convert(arguments.get("questions", []), list[dict[str, Any]])
-            self.said(f"{item.call_id}:question", "\n".join(str(one.get("question", "")) for one in questions))
+            self.said(
+                f"{item.call_id}:question", "\n".join(str(one.get("question", "")) for one in questions)
+            )
             self.start_call(item.call_id, "tool", item.name, "")
         elif self.memory.notes["items"]:
             return
@@ -192,7 +196,9 @@ class Codex(Reader):
             command = msgspec.convert(arguments.get("cmd") or arguments.get("command") or "", list[str] | str)
             self.start_call(item.call_id, "command", "Bash", _command_line(command))
         elif item.name == "exec" and (scripted := _SCRIPTED_COMMAND.findall(item.input)):
-            self.start_call(item.call_id, "command", "Bash", "; ".join(json.loads(one, strict=False) for one in scripted))
+            self.start_call(
+                item.call_id, "command", "Bash", "; ".join(json.loads(one, strict=False) for one in scripted)
+            )
         elif item.name == "apply_patch":
             for path in patched_paths(item.input)[:1]:
                 added = "\n".join(line[1:] for line in item.input.splitlines() if line.startswith("+"))
@@ -210,19 +216,36 @@ class Codex(Reader):
         if not (call := open_calls.get(item.call_id)):
             return
         given = item.output
-        text = "".join(p.text for p in given) if isinstance(given, list) else given if isinstance(given, str) else json.dumps(given)
+        text = (
+            "".join(p.text for p in given)
+            if isinstance(given, list)
+            else given
+            if isinstance(given, str)
+            else json.dumps(given)
+        )
         header, has_body, body = text.partition("Output:\n")
         if call.tool == "request_user_input" and text.startswith("{") and not self.memory.notes["subagent"]:
-            replies = msgspec.json.decode(text, type=dict[str, dict[str, dict[str, list[str]]]]).get("answers", {})
-            self.typed(f"{item.call_id}:answer", "\n".join(a for one in replies.values() for a in one.get("answers", [])))
+            replies = msgspec.json.decode(text, type=dict[str, dict[str, dict[str, list[str]]]]).get(
+                "answers", {}
+            )
+            self.typed(
+                f"{item.call_id}:answer",
+                "\n".join(a for one in replies.values() for a in one.get("answers", [])),
+            )
         if running := _STILL_RUNNING.search(header):
             open_calls[f"process:{running[1]}"] = open_calls.pop(item.call_id)
             return
         # A script prints its result as JSON, and the oldest versions wrap every result so.
-        wrapped = body if header.startswith("Script") else "" if has_body and not text.startswith("{") else text
+        wrapped = (
+            body if header.startswith("Script") else "" if has_body and not text.startswith("{") else text
+        )
         exited = _EXIT_CODE.search(wrapped if wrapped.startswith("{") else header)
         if exited and wrapped.startswith("{"):
-            body = str(json.JSONDecoder().raw_decode(wrapped)[0].get("output", "")) if wrapped.endswith("}") else wrapped
+            body = (
+                str(json.JSONDecoder().raw_decode(wrapped)[0].get("output", ""))
+                if wrapped.endswith("}")
+                else wrapped
+            )
         exit_code = int(exited[1]) if exited else None
         wall_time = _WALL_TIME.search(header)
         was_polled = call.key != digest(item.call_id)
@@ -238,10 +261,14 @@ class Codex(Reader):
 
     def _patch_ended(self, item: _Item) -> None:
         call_id = item.call_id or item.id or ""
-        for index, (path, change) in enumerate(item.changes.items() if isinstance(item.changes, dict) else ()):
+        for index, (path, change) in enumerate(
+            item.changes.items() if isinstance(item.changes, dict) else ()
+        ):
             identity = f"{call_id}:{index}" if index else call_id
             if identity not in self.memory.open_calls:
-                written = change.get("content") or change.get("unified_diff") if isinstance(change, dict) else ""
+                written = (
+                    change.get("content") or change.get("unified_diff") if isinstance(change, dict) else ""
+                )
                 self.start_call(identity, "edit", "apply_patch", path, str(written or ""))
             self.end_call(identity, "passed" if item.success and item.status != "failed" else "failed")
 

@@ -45,5 +45,7 @@ def own_logs(home: Home) -> list[Source]:
 def watched(home: Home, settings: Settings) -> list[Source]:
     """The agents' own folders, the user's extra sources and our log."""
     agents = [Source(*folder) for reader in READERS.values() for folder in reader.folders()]
-    extra = [Source(home.root / Path(path).expanduser(), "*.json*") for path in settings.observe.extra_sources]
+    extra = [
+        Source(home.root / Path(path).expanduser(), "*.json*") for path in settings.observe.extra_sources
+    ]
     return [*agents, *extra, *own_logs(home)]

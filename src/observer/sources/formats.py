@@ -6,4 +6,6 @@ from observer.sources.gemini import Gemini
 from observer.sources.observations import Observations
 from observer.sources.reader import Reader
 
-READERS: dict[str, type[Reader]] = {reader.agent: reader for reader in (ClaudeCode, Codex, Gemini, Observations)}
+READERS: dict[str, type[Reader]] = {
+    reader.agent: reader for reader in (ClaudeCode, Codex, Gemini, Observations)
+}

@@ -86,15 +86,24 @@ class Gemini(Reader):
         record = msgspec.json.decode(line, type=_Record)
         memory = self.memory
         if not memory.session:
-            memory.session, memory.folder = record.sessionId or self.path.stem, self._folder(record.projectHash)
+            memory.session, memory.folder = (
+                record.sessionId or self.path.stem,
+                self._folder(record.projectHash),
+            )
             memory.notes["subagent"] = record.kind == "subagent"
         self._message(record)
         # Messages keep their ids, so one that is written again changes nothing but its calls' results.
-        for raw in [*record.messages, *(record.set or _Record()).messages, *(record.patch or _Record()).updates]:
+        for raw in [
+            *record.messages,
+            *(record.set or _Record()).messages,
+            *(record.patch or _Record()).updates,
+        ]:
             self._message(msgspec.json.decode(raw, type=_Record))
 
     def _folder(self, project_hash: str) -> str:
-        own = next((folder.parent for folder in self.path.parents if folder.name == "chats"), self.path.parent)
+        own = next(
+            (folder.parent for folder in self.path.parents if folder.name == "chats"), self.path.parent
+        )
         if (own / ".project_root").is_file():
             return read_text(own / ".project_root").strip()
         if (registry := own.parent.parent / "projects.json").is_file():
@@ -109,7 +118,9 @@ class Gemini(Reader):
         self.move_clock(message.timestamp)
         identity, is_main = f"{self.memory.session}:{message.id}", not self.memory.notes["subagent"]
         if message.type == "user" and is_main:
-            text = _INJECTED.sub("", _text(message.displayContent or message.content)).partition(_REFERENCED_FILES)[0]
+            text = _INJECTED.sub("", _text(message.displayContent or message.content)).partition(
+                _REFERENCED_FILES
+            )[0]
             self.typed(identity, "" if text.strip() == "System: Please continue." else text)
         elif message.type == "gemini":
             self.count_tokens(message.id, message.tokens.total if message.tokens else 0)
@@ -119,19 +130,42 @@ class Gemini(Reader):
 
     def _call(self, call: _Call, started: str) -> None:
         identity, kind, given = f"{self.memory.session}:{call.id}", tool_kind(call.name), call.args
-        target = "" if kind == "tool" else given.get("command") or given.get("file_path") or given.get("name") or ""
+        target = (
+            ""
+            if kind == "tool"
+            else given.get("command") or given.get("file_path") or given.get("name") or ""
+        )
         if identity not in self.memory.open_calls:
             self.move_clock(started)
-            self.start_call(identity, kind, call.name, str(target), str(given.get("new_string") or given.get("content") or ""))
+            self.start_call(
+                identity,
+                kind,
+                call.name,
+                str(target),
+                str(given.get("new_string") or given.get("content") or ""),
+            )
         if call.status not in ("success", "error", "cancelled"):
             return
         self.move_clock(call.timestamp)
-        responses = [part.functionResponse or {} for part in call.result] if isinstance(call.result, list) else []
+        responses = (
+            [part.functionResponse or {} for part in call.result] if isinstance(call.result, list) else []
+        )
         fields = msgspec.convert([one.get("response") or {} for one in responses], list[dict[str, Any]])
         text = "\n".join(str(one.get("output") or one.get("error") or "") for one in fields)
         # A failed command has the status "success", and its exit code only in the text.
         codes = _EXIT_CODE.findall(text[-400:]) if kind == "command" else []
         exit_code = int(codes[-1]) if codes else 0
         never_ran = call.status == "cancelled" or kind == "command"
-        outcome: Outcome = outcome_of(exit_code) if call.status == "success" or codes else "denied" if never_ran else "failed"
-        self.end_call(identity, outcome, _FRAMING.sub("", text) if kind == "command" or outcome == "failed" else "", exit_code or None)
+        outcome: Outcome = (
+            outcome_of(exit_code)
+            if call.status == "success" or codes
+            else "denied"
+            if never_ran
+            else "failed"
+        )
+        self.end_call(
+            identity,
+            outcome,
+            _FRAMING.sub("", text) if kind == "command" or outcome == "failed" else "",
+            exit_code or None,
+        )

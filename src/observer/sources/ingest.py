@@ -36,7 +36,9 @@ def stamp(status: os.stat_result) -> tuple[int, int, int]:
 
 
 class Ingester:
-    def __init__(self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[int], None] | None = None
+    ) -> None:
         self._store, self._scope = store, scope
         self._on_piece = on_piece or (lambda size: None)
         self._progress = Progress.HELD if settings.curator.backend == "offline" else Progress.NEW
@@ -60,7 +62,11 @@ class Ingester:
                 continue
             if self._scope.skips(path):
                 self.tally.passed_over += 1
-            elif stamps.get(path) != stamp(status) or path in troubled or self._now_allowed(passed_over.get(path, [])):
+            elif (
+                stamps.get(path) != stamp(status)
+                or path in troubled
+                or self._now_allowed(passed_over.get(path, []))
+            ):
                 sizes[path] = status.st_size
             elif path in passed_over:
                 self.tally.passed_over += 1
@@ -85,7 +91,9 @@ class Ingester:
         except OSError as error:
             self._note(record, explain(error), self.tally.unreadable)
 
-    def store_batch(self, batch: Batch, agent: str, memory: Memory) -> tuple[list[str], list[tuple[str, str]]]:
+    def store_batch(
+        self, batch: Batch, agent: str, memory: Memory
+    ) -> tuple[list[str], list[tuple[str, str]]]:
         """Store what may be read. Return those sessions, and the places of the others."""
         store, now = self._store, time.time()
         by_session: dict[str, list[Event]] = {}
@@ -141,7 +149,9 @@ class Ingester:
             record.barren_bytes = record.barren_bytes + piece.size if is_barren else 0
             # The open calls of a barred project must not be stored either.
             if barred:
-                memory.open_calls = {id: call for id, call in memory.open_calls.items() if call.session in record.sessions}
+                memory.open_calls = {
+                    id: call for id, call in memory.open_calls.items() if call.session in record.sessions
+                }
             record.position = msgspec.json.encode(position)
             self.tally.skipped_lines += piece.skipped_lines
         self._store.files.save(record)

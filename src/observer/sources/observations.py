@@ -17,7 +17,9 @@ _OWN_EVENTS = ("message", "tool", *SIGHTINGS)
 _PEER_EVENTS = ("tool_start", "tool_end", "tool_complete", "parse_error")
 # ECC cuts its JSON off at 5000 characters, so it may not parse.
 _ECC_TARGET = re.compile(r'"(?:command|file_path|skill)":\s*"((?:[^"\\]|\\u[0-9a-f]{4}|\\["\\/bfnrt])*)')
-_ECC_FAILURE = re.compile(r'"is_error":\s*true|"(?:exit_code|exitCode)":\s*[1-9]|^(?:Error: )?Exit code [1-9]')
+_ECC_FAILURE = re.compile(
+    r'"is_error":\s*true|"(?:exit_code|exitCode)":\s*[1-9]|^(?:Error: )?Exit code [1-9]'
+)
 
 
 class Line(Struct, omit_defaults=True):
@@ -59,7 +61,9 @@ class Observations(Reader):
     def take(self, record: Line, raw: bytes) -> Event | None:
         self.move_clock(record.ts or record.timestamp)
         if record.event in SIGHTINGS:
-            self.batch.sightings += [Sighting(one, record.session, record.event, self.memory.at) for one in record.lessons]
+            self.batch.sightings += [
+                Sighting(one, record.session, record.event, self.memory.at) for one in record.lessons
+            ]
             return None
         identity = record.id or self._identity(raw)
         if record.event in ("message", "tool"):
@@ -107,26 +111,40 @@ class Observations(Reader):
             raise ValueError("the other tool could not read this call")
         is_ecc = record.timestamp is not None
         session = record.session if is_ecc else record.session.removeprefix("session-")
-        self._enter(session, self._ecc_folder(record) if is_ecc else f"{HASHED}{record.project_id}/{record.project}")
+        self._enter(
+            session, self._ecc_folder(record) if is_ecc else f"{HASHED}{record.project_id}/{record.project}"
+        )
         if record.event == "tool_start":
             found = _ECC_TARGET.search(record.input) if is_ecc else None
-            target = json.loads(f'"{found[1]}"', strict=False) if found else record.input or record.path or record.skill
+            target = (
+                json.loads(f'"{found[1]}"', strict=False)
+                if found
+                else record.input or record.path or record.skill
+            )
             kind = tool_kind(record.tool)
             return self.start_call(identity, kind, record.tool, "" if kind == "tool" else target)
         calls = self.memory.open_calls.items()
-        mine = [(call_id, call) for call_id, call in calls if (call.session, call.tool) == (session, record.tool)]
+        mine = [
+            (call_id, call) for call_id, call in calls if (call.session, call.tool) == (session, record.tool)
+        ]
         # A failed call may have no end, so an end belongs to the latest start, or to those made with it.
         call_id = next((call_id for call_id, call in mine if mine[-1][1].at - call.at < 0.5), "")
         stated: dict[str, Outcome] = {"success": "passed", "error": "failed"}
         ecc_outcome: Outcome = "failed" if _ECC_FAILURE.search(record.output) else "passed"
-        self.end_call(call_id, ecc_outcome if is_ecc else stated.get(record.outcome, "unknown"), _ecc_output(record.output))
+        self.end_call(
+            call_id,
+            ecc_outcome if is_ecc else stated.get(record.outcome, "unknown"),
+            _ecc_output(record.output),
+        )
         return None
 
     def _ecc_folder(self, record: Line) -> str:
         roots = self.memory.notes.setdefault("roots", {})
         if record.project_id not in roots:
             described = (folder / "project.json" for folder in self.path.parents[:2])
-            root = next((json.loads(read_text(path)).get("root") for path in described if path.exists()), None)
+            root = next(
+                (json.loads(read_text(path)).get("root") for path in described if path.exists()), None
+            )
             roots[record.project_id] = root or f"{HASHED}{record.project_id or 'none'}/{record.project_name}"
         return str(roots[record.project_id])
 

@@ -16,11 +16,17 @@ _FAILURE_LINE = re.compile(
     r"|Traceback \(most|ERR_PNPM|ELIFECYCLE|make(?:\[\d\])?: \*\*\*|[A-Z]\w+Error:)"
 )
 _FAILURE_PHRASES = (" failed", " fail\n", " failing", ": command not found", ": error TS")
-_FAILURE_PHRASE = re.compile(r"\b[1-9]\d* (?:tests? )?(?:failed|fail\n|failing)|: command not found|: error TS")
+_FAILURE_PHRASE = re.compile(
+    r"\b[1-9]\d* (?:tests? )?(?:failed|fail\n|failing)|: command not found|: error TS"
+)
 _NONE_FAILED = re.compile(r"\b0 fail")  # tests that pass may still log errors
 # What these print is content, whatever it says.
-_VIEWERS = frozenset("cat grep rg head tail sed awk ls find echo jq sort wc cut nl diff tr uniq cd printf xxd tee pwd which test [ stat file tree true".split())
-_VIEWS = frozenset("log show diff grep blame cat-file status ls-files ls-tree rev-parse view list checks api".split())
+_VIEWERS = frozenset(
+    ["cat", "grep", "rg", "head", "tail", "sed", "awk", "ls", "find", "echo", "jq", "sort", "wc", "cut", "nl", "diff", "tr", "uniq", "cd", "printf", "xxd", "tee", "pwd", "which", "test", "[", "stat", "file", "tree", "true"]
+)
+_VIEWS = frozenset(
+    ["log", "show", "diff", "grep", "blame", "cat-file", "status", "ls-files", "ls-tree", "rev-parse", "view", "list", "checks", "api"]
+)
 SEARCHED_CHARS = 1500
 
 

@@ -97,7 +97,12 @@ class Reader:
         return event
 
     def end_call(
-        self, call_id: str, outcome: Outcome, text: str = "", exit_code: int | None = None, seconds: float | None = None
+        self,
+        call_id: str,
+        outcome: Outcome,
+        text: str = "",
+        exit_code: int | None = None,
+        seconds: float | None = None,
     ) -> None:
         event = self.memory.open_calls.pop(call_id, None)
         if event is None:

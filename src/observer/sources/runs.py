@@ -24,10 +24,14 @@ class Recorded(Struct):
     known_fix: dict[str, str] | None = None
 
 
-def record(store: Store, settings: Settings, line: Line, hint: str, costs: tuple[float | None, float | None]) -> Recorded:
+def record(
+    store: Store, settings: Settings, line: Line, hint: str, costs: tuple[float | None, float | None]
+) -> Recorded:
     scope = Scope(store, settings, named=True)
     if not scope.allows(line.cwd):
-        raise ObserverError(f"Nothing was recorded: {line.cwd} is disabled or skipped. `observer enable` turns it on.")
+        raise ObserverError(
+            f"Nothing was recorded: {line.cwd} is disabled or skipped. `observer enable` turns it on."
+        )
     line.event, line.tool, line.ts, line.id = "tool", "Bash", time.time(), secrets.token_hex(8)
     reader = Observations(store.home.observations, Memory())
     event = reader.take(line, b"")
@@ -39,9 +43,19 @@ def record(store: Store, settings: Settings, line: Line, hint: str, costs: tuple
         project = store.projects.ensure(scope.place(line.cwd, ""))
         if hint.strip():
             error = error_line(event.output) if event.failed else ""
-            lesson = ledger.new(project.id, Kind.FIX, hint, fix=Fix(event.text, error), source="observer record")
+            lesson = ledger.new(
+                project.id, Kind.FIX, hint, fix=Fix(event.text, error), source="observer record"
+            )
             lesson.trigger = f"{event.text} fails" + (f" with: {error}" if error else "")
-            evidence = Evidence(error or event.text, "tool", event.session, event.at, f"$ {event.text}\n{event.output}".strip(), "", event.key)
+            evidence = Evidence(
+                error or event.text,
+                "tool",
+                event.session,
+                event.at,
+                f"$ {event.text}\n{event.output}".strip(),
+                "",
+                event.key,
+            )
             recorded.candidate, _ = intake.submit(ledger, lesson, [evidence])
         elif event.failed:
             recorded.known_fix = report.known_fix(store, project.id, event)

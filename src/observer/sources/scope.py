@@ -11,9 +11,13 @@ from observer.store.store import Store
 class Scope:
     """The enabled projects; or `only` one; or, with `named`, all that are not disabled."""
 
-    def __init__(self, store: Store, settings: Settings, *, named: bool = False, only: str | None = None) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, *, named: bool = False, only: str | None = None
+    ) -> None:
         self._store, self._named, self._only = store, named, only
-        self._skipped = [os.path.expanduser(path).rstrip("/") for path in settings.observe.skip_paths if path.strip("/")]
+        self._skipped = [
+            os.path.expanduser(path).rstrip("/") for path in settings.observe.skip_paths if path.strip("/")
+        ]
         self._places: dict[tuple[str, str], Place] = {}
         self._allowed: dict[tuple[str, str], bool] = {}
 
@@ -23,7 +27,8 @@ class Scope:
             prefix = "" if skipped.startswith("/") else "*/"
             is_glob = "*" in skipped or "?" in skipped
             if (is_glob or skipped in path) and (
-                f"/{skipped.lstrip('/')}/" in f"/{path}/" or fnmatchcase(f"/{path.lstrip('/')}/", f"{prefix}{skipped}/*")
+                f"/{skipped.lstrip('/')}/" in f"/{path}/"
+                or fnmatchcase(f"/{path.lstrip('/')}/", f"{prefix}{skipped}/*")
             ):
                 return True
         return False
@@ -35,7 +40,9 @@ class Scope:
 
     def allows(self, folder: str, origin: str = "") -> bool:
         if (folder, origin) not in self._allowed:
-            self._allowed[folder, origin] = not self.skips(folder) and self._allows(self.place(folder, origin))
+            self._allowed[folder, origin] = not self.skips(folder) and self._allows(
+                self.place(folder, origin)
+            )
         return self._allowed[folder, origin]
 
     def _allows(self, place: Place) -> bool:

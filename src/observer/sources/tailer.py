@@ -23,7 +23,9 @@ _DAMAGE = (ValueError, RecursionError, OverflowError)
 
 class UnknownFormat(ObserverError):
     def __init__(self, path: Path) -> None:
-        super().__init__(f"Skipped {path}: it is in no known format (a UTF-8 transcript or observations log).")
+        super().__init__(
+            f"Skipped {path}: it is in no known format (a UTF-8 transcript or observations log)."
+        )
 
 
 class Position(Struct):

@@ -138,7 +138,10 @@ class Database:
         path.parent.mkdir(exist_ok=True)
         partial = path.with_suffix(".tmp")
         partial.unlink(missing_ok=True)
-        with closing(sqlite3.connect(self._home.database)) as source, closing(sqlite3.connect(partial)) as copy:
+        with (
+            closing(sqlite3.connect(self._home.database)) as source,
+            closing(sqlite3.connect(partial)) as copy,
+        ):
             source.backup(copy)
         partial.replace(path)
 
@@ -154,11 +157,17 @@ class Database:
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return self._damaged()
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            return ObserverError(f"Cannot write {path}: the disk is full or failing. Free some disk space, then try again.")
+            return ObserverError(
+                f"Cannot write {path}: the disk is full or failing. Free some disk space, then try again."
+            )
         if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
-            return ObserverError(f"Cannot open {path} for writing. Check its permissions and the free disk space.")
+            return ObserverError(
+                f"Cannot open {path} for writing. Check its permissions and the free disk space."
+            )
         if name.startswith("SQLITE_BUSY"):
-            return ObserverError(f"Another program has held {path} for {BUSY_SECS} s. Close it, then try again.")
+            return ObserverError(
+                f"Another program has held {path} for {BUSY_SECS} s. Close it, then try again."
+            )
         return error
 
     def _damaged(self) -> ObserverError:

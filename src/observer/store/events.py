@@ -72,11 +72,17 @@ class Events(Table):
     def of_kind(self, kind: EventKind, project_id: str | None, containing: str = "") -> Iterator[Event]:
         """Oldest first; of all projects for None."""
         scope, values = ("project_id = ? AND", [project_id]) if project_id else ("", [])
-        return self._select(f"{scope} kind = ? AND instr(text, ?) ORDER BY at, events.id", *values, kind, containing)
+        return self._select(
+            f"{scope} kind = ? AND instr(text, ?) ORDER BY at, events.id", *values, kind, containing
+        )
 
     def recent(self, kind: EventKind, project_id: str, sessions: int) -> list[Event]:
         latest = "SELECT id FROM sessions WHERE project_id = ? ORDER BY last_at DESC LIMIT ?"
-        return list(self._select(f"session_id IN ({latest}) AND kind = ? ORDER BY at, events.id", project_id, sessions, kind))
+        return list(
+            self._select(
+                f"session_id IN ({latest}) AND kind = ? ORDER BY at, events.id", project_id, sessions, kind
+            )
+        )
 
     def counts(self) -> list[tuple[str, int, bool, int]]:
         """Kind, progress, whether the project is disabled, and how many such events there are."""
@@ -86,7 +92,11 @@ class Events(Table):
         )
 
     def count(self, sessions: list[Session]) -> int:
-        return int(self._db.value(f"SELECT count(*) FROM events WHERE session_id {_IN}", listed(s.id for s in sessions)))
+        return int(
+            self._db.value(
+                f"SELECT count(*) FROM events WHERE session_id {_IN}", listed(s.id for s in sessions)
+            )
+        )
 
     def advance(self, events: list[Event], progress: Progress) -> None:
         # The outcome is compared because a result may have arrived while the curator was at work.
@@ -94,7 +104,9 @@ class Events(Table):
         self._db.run_many(sql, [(int(progress), event.key, event.outcome) for event in events])
 
     def strike(self, events: list[Event]) -> None:
-        self._db.run(f"UPDATE events SET strikes = strikes + 1 WHERE key {_IN}", listed(e.key for e in events))
+        self._db.run(
+            f"UPDATE events SET strikes = strikes + 1 WHERE key {_IN}", listed(e.key for e in events)
+        )
 
     def restage(self, sessions: list[Session], stages: Iterable[Progress], progress: Progress) -> int:
         return self._db.run(
@@ -124,7 +136,12 @@ class Events(Table):
         self._db.run("INSERT OR IGNORE INTO tombstones SELECT value FROM json_each(?)", listed(keys))
 
     def buried(self, keys: Iterable[int]) -> set[int]:
-        return set(self._db.column("SELECT tombstones.key FROM json_each(?) CROSS JOIN tombstones ON tombstones.key = value", listed(keys)))
+        return set(
+            self._db.column(
+                "SELECT tombstones.key FROM json_each(?) CROSS JOIN tombstones ON tombstones.key = value",
+                listed(keys),
+            )
+        )
 
     def _erase(self, condition: str, *values: object) -> int:
         self._db.run(f"INSERT OR IGNORE INTO tombstones SELECT key FROM events WHERE {condition}", *values)
@@ -132,7 +149,9 @@ class Events(Table):
 
     def _drop_secondhand_twins(self, session: Session) -> None:
         firsthand = "SELECT kind, text FROM events WHERE session_id = ? AND NOT secondhand"
-        self._erase(f"session_id = ? AND secondhand AND (kind, text) IN ({firsthand})", session.id, session.id)
+        self._erase(
+            f"session_id = ? AND secondhand AND (kind, text) IN ({firsthand})", session.id, session.id
+        )
 
     def _select(self, condition: str, *values: object) -> Iterator[Event]:
         return (Event(*row) for row in self._db.stream(f"{_SELECT} WHERE {condition}", *values))

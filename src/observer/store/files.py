@@ -55,7 +55,13 @@ class Files(Table):
 
     def save(self, record: FileRecord) -> None:
         *head, passed_over, sessions, position = msgspec.structs.astuple(record)
-        self._db.run("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?,?)", *head, listed(passed_over), listed(sessions), position)
+        self._db.run(
+            "REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+            *head,
+            listed(passed_over),
+            listed(sessions),
+            position,
+        )
 
     def remove(self, path: str) -> None:
         self._db.run("DELETE FROM files WHERE path = ?", path)
@@ -70,7 +76,9 @@ class Files(Table):
 
     def _select(self, condition: str, value: object) -> list[FileRecord]:
         records = []
-        for *head, passed_over, sessions, position in self._db.rows(f"SELECT * FROM files WHERE {condition}", value):
+        for *head, passed_over, sessions, position in self._db.rows(
+            f"SELECT * FROM files WHERE {condition}", value
+        ):
             record = FileRecord(*head)
             record.passed_over = msgspec.json.decode(passed_over, type=list[tuple[str, str]])
             record.sessions = msgspec.json.decode(sessions)

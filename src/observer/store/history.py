@@ -13,14 +13,18 @@ class Before(Struct):
 
 
 class History(Table):
-    def add(self, lesson_id: str, change: Change, batch: str | None = None, before: Before | None = None) -> None:
+    def add(
+        self, lesson_id: str, change: Change, batch: str | None = None, before: Before | None = None
+    ) -> None:
         self._db.run(
             "INSERT INTO history VALUES (NULL, ?,?,?,?,?,?,?,?,?)",
             *(lesson_id, *msgspec.structs.astuple(change), batch, before and msgspec.json.encode(before)),
         )
 
     def of(self, lesson_id: str) -> list[Change]:
-        sql = "SELECT at, action, actor, cause, status, confidence FROM history WHERE lesson_id = ? ORDER BY id"
+        sql = (
+            "SELECT at, action, actor, cause, status, confidence FROM history WHERE lesson_id = ? ORDER BY id"
+        )
         return [Change(*row) for row in self._db.rows(sql, lesson_id)]
 
     def last_undoable(self, lesson_id: str) -> tuple[str, str] | None:
@@ -29,7 +33,9 @@ class History(Table):
         return next(iter(self._db.rows(sql, lesson_id)), None)
 
     def befores(self, batch: str) -> dict[str, Before]:
-        rows = self._db.rows("SELECT lesson_id, undo FROM history WHERE batch = ? AND undo IS NOT NULL", batch)
+        rows = self._db.rows(
+            "SELECT lesson_id, undo FROM history WHERE batch = ? AND undo IS NOT NULL", batch
+        )
         return {lesson_id: msgspec.json.decode(undo, type=Before) for lesson_id, undo in rows}
 
     def mark_undone(self, batch: str, lesson_id: str) -> None:

@@ -39,7 +39,9 @@ class Filter(Struct, kw_only=True):
             stems = words.terms(self.search) or words.stems(self.search)
             query = " ".join(f'"{stem}"*' for stem in stems) or '""'
             conditions["number IN (SELECT rowid FROM lesson_words WHERE words MATCH ?)"] = query
-        return " AND ".join([*conditions, "in_review" if self.in_review else "true"]), list(conditions.values())
+        return " AND ".join([*conditions, "in_review" if self.in_review else "true"]), list(
+            conditions.values()
+        )
 
 
 def wording_key(text: str) -> int:
@@ -55,7 +57,9 @@ class Lessons(Table):
         """The lesson with this id, or with the only id that starts so."""
         found = self._select("substr(id, 1, ?) = ? LIMIT 5", len(name), name.lower()) if name else []
         if len(found) > 1:
-            raise ObserverError(f"{name} could be {' or '.join(one.id for one in found)}. Type more of the id.")
+            raise ObserverError(
+                f"{name} could be {' or '.join(one.id for one in found)}. Type more of the id."
+            )
         if not found:
             raise ObserverError(f"No lesson has the id {name}. `observer list --all` shows the ids.")
         return found[0]
@@ -64,7 +68,11 @@ class Lessons(Table):
         return self._select(f"id {_IN} ORDER BY number", listed(ids))
 
     def find(
-        self, where: Filter, order: Literal["confidence", "review", "newest"] = "confidence", limit: int = -1, offset: int = 0
+        self,
+        where: Filter,
+        order: Literal["confidence", "review", "newest"] = "confidence",
+        limit: int = -1,
+        offset: int = 0,
     ) -> list[Lesson]:
         condition, values = where.sql()
         return self._select(f"{condition} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?", *values, limit, offset)
@@ -77,11 +85,15 @@ class Lessons(Table):
         return dict(self._db.rows("SELECT status, count(*) FROM lessons GROUP BY status"))
 
     def in_review_by_project(self) -> dict[str, int]:
-        return dict(self._db.rows("SELECT coalesce(project_id, ''), count(*) FROM lessons WHERE in_review GROUP BY 1"))
+        return dict(
+            self._db.rows("SELECT coalesce(project_id, ''), count(*) FROM lessons WHERE in_review GROUP BY 1")
+        )
 
     def worded(self, text: str) -> list[Lesson]:
         """Those of any project that have, or once had, this text."""
-        return self._select("id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number", wording_key(text))
+        return self._select(
+            "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number", wording_key(text)
+        )
 
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
         """The closest by shared words. Opposites are close too, so this only ever shortlists."""
@@ -104,7 +116,14 @@ class Lessons(Table):
             *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
             msgspec.json.encode(lesson),
         )
-        searched = [lesson.text, lesson.english, lesson.trigger, lesson.question, lesson.why, *lesson.keywords]
+        searched = [
+            lesson.text,
+            lesson.english,
+            lesson.trigger,
+            lesson.question,
+            lesson.why,
+            *lesson.keywords,
+        ]
         indexed = " ".join(words.stems(" ".join(searched), single_characters=True))
         self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
         self.add_wording(lesson.id, lesson.text)
@@ -116,7 +135,9 @@ class Lessons(Table):
         return self._db.column("SELECT key FROM wordings WHERE lesson_id = ?", lesson_id)
 
     def remove(self, lesson_id: str) -> None:
-        self._db.run("DELETE FROM lesson_words WHERE rowid = (SELECT number FROM lessons WHERE id = ?)", lesson_id)
+        self._db.run(
+            "DELETE FROM lesson_words WHERE rowid = (SELECT number FROM lessons WHERE id = ?)", lesson_id
+        )
         self._db.run("DELETE FROM lessons WHERE id = ?", lesson_id)
         for table in ("wordings", "evidence", "history", "sightings"):
             self._db.run(f"DELETE FROM {table} WHERE lesson_id = ?", lesson_id)
@@ -155,11 +176,17 @@ class Lessons(Table):
             )
 
     def taught_in(self, sessions: list[str]) -> list[Lesson]:
-        return self._select(f"id IN (SELECT lesson_id FROM evidence WHERE session {_IN}) ORDER BY number", listed(sessions))
+        return self._select(
+            f"id IN (SELECT lesson_id FROM evidence WHERE session {_IN}) ORDER BY number", listed(sessions)
+        )
 
     def quoted_events(self, where: Filter) -> set[int]:
         condition, values = where.sql()
-        return set(self._db.column(f"SELECT event_key FROM evidence JOIN lessons ON id = lesson_id WHERE {condition}", *values))
+        return set(
+            self._db.column(
+                f"SELECT event_key FROM evidence JOIN lessons ON id = lesson_id WHERE {condition}", *values
+            )
+        )
 
     def _rank(self, ids: list[str]) -> None:
         self._db.run(

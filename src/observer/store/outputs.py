@@ -27,10 +27,15 @@ class Outputs(Table):
         return self._select("kind = ?", kind)
 
     def save(self, output: Output) -> None:
-        self._db.run("REPLACE INTO outputs VALUES (?, ?, ?, ?)", output.path, output.kind, output.owner, output.digest)
+        self._db.run(
+            "REPLACE INTO outputs VALUES (?, ?, ?, ?)", output.path, output.kind, output.owner, output.digest
+        )
 
     def remove(self, path: str) -> None:
         self._db.run("DELETE FROM outputs WHERE path = ?", path)
 
     def _select(self, condition: str, value: str) -> list[Output]:
-        return [Output(*row) for row in self._db.rows(f"SELECT * FROM outputs WHERE {condition} ORDER BY path", value)]
+        return [
+            Output(*row)
+            for row in self._db.rows(f"SELECT * FROM outputs WHERE {condition} ORDER BY path", value)
+        ]

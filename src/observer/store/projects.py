@@ -28,11 +28,13 @@ class Projects(Table):
         rows = self._db.rows(f"{_SELECT} WHERE id = ?", project_id)
         return _project(rows[0]) if rows else self._by_keys([f"id:{project_id}"])
 
-    def keys(self) -> dict[str, str]:
+    def by_key(self) -> dict[str, str]:
         return dict(self._db.rows("SELECT key, project_id FROM project_keys"))
 
     def paths(self, project_id: str) -> list[str]:
-        sql = "SELECT substr(key, 6) FROM project_keys WHERE project_id = ? AND key LIKE 'path:%' ORDER BY key"
+        sql = (
+            "SELECT substr(key, 6) FROM project_keys WHERE project_id = ? AND key LIKE 'path:%' ORDER BY key"
+        )
         return self._db.column(sql, project_id)
 
     def find(self, place: Place) -> Project | None:
@@ -51,13 +53,21 @@ class Projects(Table):
             project = self.find(place)
             exists = os.path.isdir(place.root)
             if project is None:
-                project = Project(hashlib.sha256(place.keys()[0].encode()).hexdigest()[:12], place.root, self.default())
-                self._db.run("INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists)
+                project = Project(
+                    hashlib.sha256(place.keys()[0].encode()).hexdigest()[:12], place.root, self.default()
+                )
+                self._db.run(
+                    "INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists
+                )
             elif exists and not os.path.isdir(project.path):
                 project.path = place.root
-                self._db.run("UPDATE projects SET path = ?, vanished = 0 WHERE id = ?", place.root, project.id)
+                self._db.run(
+                    "UPDATE projects SET path = ?, vanished = 0 WHERE id = ?", place.root, project.id
+                )
             keys = [*place.keys(), f"path:{place.checkout}"]
-            self._db.run_many("INSERT OR IGNORE INTO project_keys VALUES (?, ?)", [(k, project.id) for k in keys])
+            self._db.run_many(
+                "INSERT OR IGNORE INTO project_keys VALUES (?, ?)", [(k, project.id) for k in keys]
+            )
         return project
 
     def named(self, name: str) -> Project:
@@ -65,7 +75,9 @@ class Projects(Table):
         project = self.get(name) or self._by_keys([f"path:{name}"])
         project = project or self.find(locate(os.path.abspath(os.path.expanduser(name))))
         if project is None:
-            raise ObserverError(f"No project is known at {name}. `observer project list` shows the known ones.")
+            raise ObserverError(
+                f"No project is known at {name}. `observer project list` shows the known ones."
+            )
         return project
 
     def default(self) -> bool | None:
@@ -82,7 +94,9 @@ class Projects(Table):
 
     def strays(self) -> list[tuple[Project, Project]]:
         """Vanished folders that were met before the project that contains them, each with that project."""
-        rows = self._db.rows(f"{_SELECT} WHERE vanished AND projects.enabled IS NULL ORDER BY length(path) DESC")
+        rows = self._db.rows(
+            f"{_SELECT} WHERE vanished AND projects.enabled IS NULL ORDER BY length(path) DESC"
+        )
         with_origin = self._db.column("SELECT project_id FROM project_keys WHERE key LIKE 'origin:%'")
         pairs = ((stray, self._container(Place(stray.path, stray.path))) for stray in map(_project, rows))
         return [(s, home) for s, home in pairs if home and home.id != s.id and s.id not in with_origin]
@@ -98,15 +112,19 @@ class Projects(Table):
 
     def _by_keys(self, keys: list[str]) -> Project | None:
         for key in keys:
-            if rows := self._db.rows(f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)", key):
+            if rows := self._db.rows(
+                f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)", key
+            ):
                 return _project(rows[0])
         return None
 
     def _container(self, place: Place) -> Project | None:
         if place.root.startswith(HASHED):
             wanted = place.root.removeprefix(HASHED).partition("/")[0]
-            paths = (key for key in self.keys() if key.startswith("path:"))
-            return self._by_keys([k for k in paths if hashlib.sha256(k[5:].encode()).hexdigest().startswith(wanted)])
+            paths = (key for key in self.by_key() if key.startswith("path:"))
+            return self._by_keys(
+                [k for k in paths if hashlib.sha256(k[5:].encode()).hexdigest().startswith(wanted)]
+            )
         if place.in_git or place.origin or os.path.isdir(place.root):
             return None
         return self._by_keys(place.outer_keys())

@@ -64,7 +64,9 @@ class Sessions(Table):
         )
 
     def remeasure(self, keys: Iterable[str]) -> None:
-        self._db.run("UPDATE sessions SET measured = 0 WHERE key IN (SELECT value FROM json_each(?))", listed(keys))
+        self._db.run(
+            "UPDATE sessions SET measured = 0 WHERE key IN (SELECT value FROM json_each(?))", listed(keys)
+        )
 
     def remove(self, session: Session) -> None:
         self._db.run("DELETE FROM sessions WHERE id = ?", session.id)
@@ -72,5 +74,7 @@ class Sessions(Table):
         self._db.run("DELETE FROM sightings WHERE session = ?", session.key)
 
     def _select(self, condition: str, *values: object) -> list[Session]:
-        rows = self._db.rows(f"SELECT * FROM sessions WHERE {condition} ORDER BY last_at DESC, id DESC", *values)
+        rows = self._db.rows(
+            f"SELECT * FROM sessions WHERE {condition} ORDER BY last_at DESC, id DESC", *values
+        )
         return [Session(*row) for row in rows]

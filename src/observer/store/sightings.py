@@ -16,7 +16,11 @@ class Sightings(Table):
 
     def of(self, lesson_id: str, what: str) -> dict[str, float]:
         """Each session, with the last time that it happened there."""
-        return dict(self._db.rows("SELECT session, at FROM sightings WHERE lesson_id = ? AND what = ?", lesson_id, what))
+        return dict(
+            self._db.rows(
+                "SELECT session, at FROM sightings WHERE lesson_id = ? AND what = ?", lesson_id, what
+            )
+        )
 
     def clear(self, lesson_id: str, what: str) -> None:
         self._db.run("DELETE FROM sightings WHERE lesson_id = ? AND what = ?", lesson_id, what)
