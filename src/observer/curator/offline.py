@@ -26,7 +26,7 @@ Found = tuple[Proposal, list[Event]]
 
 def sentences(message: str) -> list[str]:
     parts = (part.strip().lstrip("-*• ") for part in _SENTENCE_END.split(_PASTED.sub("", message)))
-    return [part for part in parts if 0 < len(part) <= MAX_SENTENCE_CHARS]
+    return [" ".join(part.split()) for part in parts if 0 < len(part) <= MAX_SENTENCE_CHARS]
 
 
 class Offline:
@@ -161,7 +161,7 @@ class Offline:
                 rest[:1] in (",", ":") and self._is_bare_cue(cue[0] if cue else "", group)
             )
             if is_preamble and len(rest.split()) > 1:
-                text = self._phrases.without_fillers(re.sub(r"^[\s,:]*(?:(?:that|to|ki),? )?", "", rest))
+                text = self._phrases.without_fillers(re.sub(r"^[\s,:，：、]*(?:(?:that|to|ki),? )?", "", rest))
         text = text or sentence
         if text.startswith("(") and text.endswith(")"):
             text = text[1:-1]

@@ -19,9 +19,17 @@ PROMPT_CHARS = 2000
 # Under the clients' caps, which count characters (Claude Code) or bytes (Codex) up to 10,000.
 MAX_BYTES = 9500
 HEADING = "Lessons that the user has approved for this project (from observer):"
-# A prompt must share this much weight with a lesson, where a word that no other lesson has weighs 1.
-MIN_WEIGHT = 1.5
-MIN_SHARE = 0.22
+# Set with benchmarks/recall.py.
+MIN_SCORE, TUNED_FOR_LESSONS = 0.36, 120
+# Words that turn up in talk about any code. They count half.
+_EVERYDAY = """
+app application agent branch bug build button case class command comment commit config content data default
+description detail directory doc document edit end error example feature field folder function hand id
+instance issue item key last later line list local log long main merge message method mode module name
+number open option order output page part path pr print problem process push read remove reply request
+result return review script second server service session short single small source state step store string
+summary support system task test text time tool type unless value version view word
+"""
 
 
 def at_start(cards: list[Card], limit: int, wanted: Wanted) -> list[Card]:
@@ -50,16 +58,16 @@ def for_prompt(cards: list[Card], prompt: str, wanted: Wanted) -> list[Card]:
     for _, shared in overlaps:
         for term in shared:
             uses[term] = uses.get(term, 0) + 1
+    everyday = set(words.stems(_EVERYDAY)) if overlaps else set()
+    # With few lessons, a chance overlap is unlikely, so less is asked of one.
+    needed = MIN_SCORE * min(1, len(cards) / TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
     scored = []
     for card, shared in overlaps:
-        weight = sum(uses[term] ** -0.25 for term in shared)
-        enough = (
-            weight >= MIN_WEIGHT or (len(shared) > 1 and len(asked) <= 6) or (weight == 1 and len(asked) <= 4)
-        )
-        if enough and weight / len(asked) >= MIN_SHARE / (
-            len(shared) * len(shared) / 4 if len(shared) > 2 else 1
-        ):
-            scored.append((weight, card))
+        weight = sum(uses[term] ** -0.25 * (0.5 if term in everyday else 1) for term in shared)
+        # Capped, so that the curator's search words do not count against a lesson as length.
+        score = weight / min(card.terms.count(" ") + 1, 7) ** 0.25
+        if score >= needed:
+            scored.append((score, card))
     scored.sort(key=lambda pair: -pair[0])
     return [card for _, card in scored[: PER_PROMPT * 10] if wanted(card)][:PER_PROMPT]
 

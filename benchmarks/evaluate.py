@@ -1,0 +1,121 @@
+"""Scores a curator on labelled messages, failures and lesson pairs, through the real pipeline.
+
+It uses your settings and keys, and a throwaway database. With a hosted model it costs money.
+"""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+from common import Row, read, rows, share, throwaway_store
+
+from observer.config import credentials, settings
+from observer.config.paths import Home
+from observer.curator import prompt
+from observer.curator.curate import curate
+from observer.curator.plan import Selection
+from observer.lessons import intake
+from observer.lessons.ledger import acting
+from observer.model import Progress
+from observer.project import locate
+from observer.store.lessons import Filter
+from observer.store.store import Store
+
+FILES = ("messages.jsonl", "failures.jsonl", "lesson-pairs.jsonl")
+
+
+def message_session(row: Row) -> list[Row]:
+    said = [{"event": "message", "role": "agent", "text": row["previous"]}] if row.get("previous") else []
+    return [*said, {"event": "message", "role": "user", "text": row["text"]}]
+
+
+def failure_session(row: Row) -> list[Row]:
+    """Made without a look at the label. The commands in between are not known, so `ls` stands for them."""
+
+    def call(tool: str, target: str, exit_code: int = 0, output: str = "") -> Row:
+        return {"event": "tool", "tool": tool, "input": target, "exit_code": exit_code, "output": output}
+
+    return [
+        call("Bash", row["failed_command"], 1, row["first_error_line"]),
+        *[call("Bash", "ls")] * (row.get("commands_between") or 0),
+        *[call("Edit", "src/file")] * (row.get("edits_between") or 0),
+        *([call("Bash", row["passed_command"])] if row.get("passed_command") else []),
+    ]
+
+
+def run(store: Store, chosen: settings.Settings, sessions: dict[str, tuple[str, list[Row]]]) -> set[str]:
+    """Curate these sessions, each in its project, and name those that a lesson then quotes."""
+    lines = [
+        {**line, "session": name, "cwd": f"/evaluation/{project}", "ts": 1.7e9 + number * 1000 + index}
+        for number, (name, (project, events)) in enumerate(sessions.items())
+        for index, line in enumerate(events)
+    ]
+    log = store.home.root / "labelled.jsonl"
+    log.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    read(store, chosen, log)
+    while (summary := curate(store, chosen, Selection())).out_of_time or (summary.failure and summary.failure.fault == "window"):
+        pass  # a window that keeps failing is set aside in the end
+    if summary.failure or summary.paused:
+        sys.exit(f"No score: {summary.failure.cause if summary.failure else summary.paused}")
+    lessons = store.lessons.find(Filter())
+    return {item.session for lesson in lessons for item in store.lessons.evidence(lesson.id)} & sessions.keys()
+
+
+def score(store: Store, chosen: settings.Settings, folder: Path, verbose: bool) -> None:
+    messages, failures, pairs = (rows(folder / name) if (folder / name).exists() else [] for name in FILES)
+    for noun, labelled, wanted, make in (("lessons", messages, "lesson", message_session), ("fixes", failures, "fix", failure_session)):
+        projects = [row.get("source", "all") if noun == "lessons" else f"f{n}" for n, row in enumerate(labelled)]
+        flagged = run(store, chosen, {f"{noun}{n}": (projects[n], make(row)) for n, row in enumerate(labelled)})
+        hits = [row for n, row in enumerate(labelled) if f"{noun}{n}" in flagged]
+        found, total = (sum(row["label"] == wanted for row in group) for group in (hits, labelled))
+        share(f"{noun} found", found, total)
+        share("  false alarms", len(hits) - found, len(labelled) - total)
+        for row in (row for row in hits if verbose and row["label"] != wanted):
+            print("   ", ascii(row.get("text") or row["failed_command"])[:300])
+
+    with acting(store):
+        known = [intake.add(store, store.projects.ensure(locate(f"/evaluation/p{n}")).id, row["a"])[0] for n, row in enumerate(pairs)]
+    taught = {f"p{n}": (f"p{n}", message_session({"text": f"Remember: {row['b']}"})) for n, row in enumerate(pairs)}
+    run(store, chosen, taught)
+    for label, name in (("same", "duplicates merged"), ("conflict", "opposites merged"), ("distinct", "unrelated merged")):
+        ids = [lesson.id for lesson, row in zip(known, pairs, strict=True) if row["label"] == label]
+        share(name, sum(bool(store.lessons.evidence(one)) for one in ids), len(ids))
+        if label == "conflict":
+            share("  linked as conflicts", sum(bool(one.conflicts_with) for one in store.lessons.several(ids)), len(ids))
+    spent = store.calls.spend()
+    set_aside = sum(count for _, progress, _, count in store.events.counts() if progress == Progress.SET_ASIDE)
+    print(f"{spent.calls} calls, {spent.tokens:,} tokens, ${spent.usd:.4f}; {set_aside} events set aside")
+    shortlist(pairs)
+
+
+def shortlist(pairs: list[Row]) -> None:
+    """The same for every backend: does the search index offer the model the right partner?"""
+    with throwaway_store() as store:
+        with acting(store):
+            for row in pairs:
+                intake.add(store, None, row["a"])
+        related = [row for row in pairs if row["label"] != "distinct"]
+        offered = [{one.text for one in store.lessons.similar(row["b"], Filter(), prompt.SHORTLIST)} for row in related]
+        found = sum(row["a"] in texts for row, texts in zip(related, offered, strict=True))
+        share(f"partner in a shortlist of {prompt.SHORTLIST}, from {store.lessons.count(Filter())} lessons", found, len(related))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parent / "data", help=f"holds {', '.join(FILES)}")
+    parser.add_argument("--curator", choices=settings.BACKENDS, help="default: the one in your settings")
+    parser.add_argument("--verbose", action="store_true", help="print the false alarms")
+    arguments = parser.parse_args()
+    if not any((arguments.folder / name).exists() for name in FILES):
+        parser.error(f"{arguments.folder} holds none of {', '.join(FILES)}")
+    chosen = settings.load(Home()).with_backend(arguments.curator)
+    os.environ.update(credentials.environment(Home()))
+    print(f"{chosen.curator.backend} on {arguments.folder}")
+    with throwaway_store() as store:
+        score(store, chosen, arguments.folder, arguments.verbose)
+
+
+if __name__ == "__main__":
+    main()

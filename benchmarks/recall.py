@@ -1,0 +1,37 @@
+"""Scores which lessons a prompt brings up, from the lessons' text alone."""
+
+import argparse
+from pathlib import Path
+
+from common import rows, share, throwaway_store
+
+from observer.lessons import intake, lifecycle
+from observer.lessons.ledger import acting
+from observer.recall import selection
+from observer.recall.snapshot import GLOBAL, Snapshot
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds lesson-pairs.jsonl, prompts.jsonl and messages.jsonl")
+    folder = parser.parse_args().folder
+    with throwaway_store() as store:
+        with acting(store):
+            for text in dict.fromkeys(row["a"] for row in rows(folder / "lesson-pairs.jsonl")):
+                lifecycle.move(store, intake.add(store, None, text)[0].id, "accept")
+        cards = Snapshot(str(store.home.root)).cards(GLOBAL)
+
+    def shown(prompt: str) -> list[str]:
+        return [card.body for card in selection.for_prompt(cards, prompt, lambda card: True)]
+
+    prompts = rows(folder / "prompts.jsonl")
+    wanting, others = ([row for row in prompts if bool(row["lesson"]) is has] for has in (True, False))
+    random = [row for row in rows(folder / "messages.jsonl") if row.get("sample") == "random"]
+    print(f"{len(cards)} active lessons")
+    share("prompts that got their lesson", sum(row["lesson"] in shown(row["prompt"]) for row in wanting), len(wanting))
+    share("prompts without one that got something", sum(bool(shown(row["prompt"])) for row in others), len(others))
+    share("random real messages that got something", sum(bool(shown(row["text"])) for row in random), len(random))
+
+
+if __name__ == "__main__":
+    main()

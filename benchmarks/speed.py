@@ -1,0 +1,219 @@
+"""Speed and size, each as a ratio to a baseline from the same run, beside its target."""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+from observer.agents import launcher
+from observer.config.paths import Home
+from observer.lessons import guarding, intake, lifecycle
+from observer.lessons.ledger import acting
+from observer.model import Event, Guard, Progress
+from observer.project import locate
+from observer.store.store import Store
+
+OBSERVER = str(Path(sys.executable).with_name("observer"))
+BARE = [sys.executable, "-I", "-S", "-c", "pass"]
+BARE_LOOP = """
+import json, pathlib, sys
+for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
+    for line in path.open("rb"):
+        try: json.loads(line)
+        except ValueError: pass
+"""
+IDS = re.compile(rb"(?:[0-9a-f]{8}(?=-[0-9a-f]{4}-[0-9a-f]{4}-)|(?<=toolu_)\w{8}|(?<=call_)\w{8}(?=\w{8})|(?<=msg_)\w{8})")
+
+
+def measure(command: list[str], home: Path, stdin: bytes = b"") -> tuple[float, float]:
+    """Wall seconds and CPU seconds of one process with its children."""
+    started = time.perf_counter()
+    process = subprocess.Popen(command, env=environment(home), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    process.stdin.write(stdin)
+    process.stdin.close()
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    assert status == 0, f"{command} failed"
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+
+
+def environment(home: Path) -> dict[str, str]:
+    return {"HOME": str(home), "PATH": os.environ["PATH"]}
+
+
+def report(what: str, value: float, target: float | None, unit: str = "×") -> None:
+    verdict = "" if target is None else f"  (target {target:g}{unit}: {'met' if value <= target else 'MISSED'})"
+    print(f"{what:<66} {value:8.2f}{unit}{verdict}", flush=True)
+
+
+def against_bare(command: list[str], home: Path, stdin: bytes = b"", *, cpu: bool) -> float:
+    pairs = [(measure(command, home, stdin)[cpu], measure(BARE, home)[cpu]) for _ in range(41)]
+    return statistics.median(ours for ours, _ in pairs) / statistics.median(bare for _, bare in pairs)
+
+
+def process_facts(pid: int) -> tuple[float, float]:
+    """CPU seconds so far, and peak resident MB."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), int(peak[1]) / 1024 if peak else 0
+
+
+def multiply(source: Path, target: Path, *, megabytes: float = float("inf"), count: float = float("inf")) -> int:
+    """Copies of the transcripts under fresh ids, up to a size or a number of files."""
+    paths = [path for path in sorted(source.rglob("*.jsonl")) if path.name != "typed-messages.jsonl"]
+    split = [(IDS.split(data), IDS.findall(data)) for data in map(Path.read_bytes, paths)]
+    size = number = 0
+    while size < megabytes * 1e6 and number < count:
+        copy, (texts, ids) = number // len(paths), split[number % len(paths)]
+        fresh = {old: b"%08x" % (hash((old, copy)) % 16**8) for old in set(ids)}
+        folder = target / f"copy-{copy % 100}"
+        folder.mkdir(parents=True, exist_ok=True)
+        size += (folder / f"{number}.jsonl").write_bytes(b"".join(text + fresh.get(old, b"") for text, old in zip(texts, [*ids, b""], strict=True)))
+        number += 1
+    return size
+
+
+def scan_with_peak(data: Path, home: Path) -> tuple[float, float]:
+    started, peak = time.perf_counter(), 0.0
+    process = subprocess.Popen([OBSERVER, "scan", "--no-curate", str(data)], env=environment(home), stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, process_facts(process.pid)[1])
+        time.sleep(0.05)
+    assert process.returncode == 0
+    return time.perf_counter() - started, peak
+
+
+def scanning(source: Path, work: Path, megabytes: float) -> None:
+    size = multiply(source, work / "data", megabytes=megabytes)
+    loop = [sys.executable, "-c", BARE_LOOP, str(work / "data")]
+    runs = [(scan_with_peak(work / "data", work / f"home{n}")[0], measure(loop, work)[0]) for n in range(3)]
+    ours, bare = (statistics.median(times) for times in zip(*runs, strict=True))
+    report(f"scan of {megabytes:g} MB, to a loop of json.loads ({bare:.1f} s)", ours / bare, 2)
+    report("the database, to the transcripts", (work / "home0/.observer/observer.db").stat().st_size / size * 100, 10, "%")
+    multiply(source, work / "data", megabytes=megabytes * 10)
+    longer, peak = scan_with_peak(work / "data", work / "home")
+    report("scan of ten times as much, to that scan", longer / ours, 11)
+    report("  its memory", peak, 150, " MB")
+
+
+def many_files(source: Path, work: Path, megabytes: float) -> None:
+    projects = work / ".claude" / "projects"
+    multiply(source, projects, count=5000)
+    measure([OBSERVER, "enable", "--all"], work)
+    first, second = (measure([OBSERVER, "scan", "--no-curate"], work)[0] for _ in range(2))
+    report(f"second scan of 5,000 files, to the first ({first:.1f} s)", second / first, 0.1)
+    measure([OBSERVER, "scan"], work)
+    measure([OBSERVER, "report", "--json"], work)
+    daemon = subprocess.Popen([OBSERVER, "run"], env=environment(work))
+    try:
+        time.sleep(10)
+        before = process_facts(daemon.pid)[0]
+        time.sleep(120)
+        after, peak = process_facts(daemon.pid)
+        report("the idle daemon with those files, over two minutes: memory", peak, 60, " MB")
+        report("  of one core", (after - before) / 120 * 100, 0.5, "%")
+        with Store(Home(work / ".observer")) as store:
+            report("from an appended line to a stored event, worst of 10", max(latency(store, projects, n) for n in range(10)), 1, " s")
+    finally:
+        daemon.terminate()
+        daemon.wait()
+
+
+def latency(store: Store, projects: Path, number: int) -> float:
+    line = {"type": "user", "uuid": f"u{number}", "sessionId": f"s{number}", "cwd": "/latency", "message": {"content": "hello"}}
+    with (projects / "copy-0" / "live.jsonl").open("a") as file:
+        file.write(json.dumps(line) + "\n")
+    started = time.perf_counter()
+    while not store.sessions.get(f"s{number}"):
+        time.sleep(0.005)
+    return time.perf_counter() - started
+
+
+def status(source: Path, work: Path, megabytes: float) -> None:
+    with Store(Home(work / ".observer")) as store, store.transaction():
+        project = store.projects.ensure(locate("/million"))
+        for number in range(10_000):
+            session = store.sessions.open(f"s{number}", "claude-code", project.id, 1.7e9)
+            events = [Event(number * 100 + n, session.key, "command" if n % 5 else "user", 1.7e9, "make test") for n in range(100)]
+            store.events.add(session, events, Progress.NEW, 1.7e9)
+    report("status with a million events, to a bare interpreter", against_bare([OBSERVER, "status"], work, cpu=False), 15)
+
+
+def fill(work: Path, count: int, *, active: bool) -> Home:
+    topics = [f"{noun}{number}" for number in range(50) for noun in ("cache", "queue", "schema", "widget")]
+    with Store(home := Home(work / ".observer")) as store, acting(store):
+        project = store.projects.ensure(locate(str(work)))
+        for number in range(count):
+            text = f"When the {topics[number % 200]} changes, rebuild {topics[number * 7 % 199]} with tool{number} and check the log."
+            lesson, _ = intake.add(store, project.id, text)
+            if active:
+                lifecycle.move(store, lesson.id, "accept")
+            if active and number < 200:
+                guarding.set_guard(store, lesson.id, Guard(f"tool{number} install --force", f"gen{number}/**", True))
+    return home
+
+
+def hook(source: Path, work: Path, megabytes: float) -> None:
+    home = fill(work, 1000, active=True)
+    home.launcher.parent.mkdir()
+    home.launcher.write_text(launcher.script(home))
+    home.launcher.chmod(0o700)
+    shell = {"tool_name": "Bash", "tool_input": {"command": "cd web && CI=1 tool7 install --force | tail -n 5"}}
+    for event, fields in (
+        ("SessionStart", {}),
+        ("UserPromptSubmit", {"prompt": "rebuild the cache7 widget with tool7, then check the log"}),
+        ("PostToolUseFailure", shell | {"error": "Exit code 1\nError: not found"}),
+        ("PreToolUse", shell),
+        ("PreToolUse", {"tool_name": "Edit", "tool_input": {"file_path": f"{work}/gen7/a.py"}}),
+    ):
+        request = json.dumps({"hook_event_name": event, "cwd": str(work), "session_id": "s", **fields}).encode()
+        ratio = against_bare(["/bin/sh", "-c", launcher.command(home, "claude-code")], work, request, cpu=True)
+        report(f"hook's CPU, 1,000 lessons, 200 guards: {event} {fields.get('tool_name', '')}", ratio, 2.5)
+
+
+def dashboard(source: Path, work: Path, megabytes: float) -> None:
+    def page_times(folder: Path, count: int) -> dict[str, float]:
+        fill(folder, count, active=False)
+        command = [OBSERVER, "dashboard", "--no-open", "--port", "0"]
+        with subprocess.Popen(command, env=environment(folder), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+            url, browser = server.stdout.readline().strip(), urllib.request.build_opener(urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({}))
+
+            def seconds(address: str) -> float:
+                started = time.perf_counter()
+                browser.open(address).read()
+                return time.perf_counter() - started
+
+            seconds(url)
+            times = {path: statistics.median(seconds(url.partition("/?")[0] + path) for _ in range(9)) for path in ("/", "/lessons", "/lessons?q=rebuild")}
+            server.terminate()
+        return times
+
+    few, many = page_times(work / "few", 50), page_times(work / "many", 5000)
+    for path in few:
+        report(f"page {path} with 5,000 lessons ({many[path] * 1000:.0f} ms), to 50", many[path] / few[path], None)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (hook, status, dashboard, scanning, many_files)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, help="real transcripts; without them, scans are left out")
+    parser.add_argument("--megabytes", type=float, default=500, help="of the scan; ten times this goes on disk")
+    parser.add_argument("--only", choices=parts, action="append")
+    arguments = parser.parse_args()
+    for name in arguments.only or parts:
+        if name in ("scanning", "many_files") and not arguments.folder:
+            print(f"{name}: left out, because no folder of transcripts was given (make bench DATA=FOLDER)")
+            continue
+        with tempfile.TemporaryDirectory() as work:
+            parts[name](arguments.folder, Path(work).resolve(), arguments.megabytes)
+
+
+if __name__ == "__main__":
+    main()
