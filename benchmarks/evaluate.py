@@ -55,19 +55,30 @@ def run(store: Store, chosen: settings.Settings, sessions: dict[str, tuple[str, 
     log = store.home.root / "labelled.jsonl"
     log.write_text("".join(json.dumps(line) + "\n" for line in lines))
     read(store, chosen, log)
-    while (summary := curate(store, chosen, Selection())).out_of_time or (summary.failure and summary.failure.fault == "window"):
+    while (summary := curate(store, chosen, Selection())).out_of_time or (
+        summary.failure and summary.failure.fault == "window"
+    ):
         pass  # a window that keeps failing is set aside in the end
     if summary.failure or summary.paused:
         sys.exit(f"No score: {summary.failure.cause if summary.failure else summary.paused}")
     lessons = store.lessons.find(Filter())
-    return {item.session for lesson in lessons for item in store.lessons.evidence(lesson.id)} & sessions.keys()
+    return {
+        item.session for lesson in lessons for item in store.lessons.evidence(lesson.id)
+    } & sessions.keys()
 
 
 def score(store: Store, chosen: settings.Settings, folder: Path, verbose: bool) -> None:
     messages, failures, pairs = (rows(folder / name) if (folder / name).exists() else [] for name in FILES)
-    for noun, labelled, wanted, make in (("lessons", messages, "lesson", message_session), ("fixes", failures, "fix", failure_session)):
-        projects = [row.get("source", "all") if noun == "lessons" else f"f{n}" for n, row in enumerate(labelled)]
-        flagged = run(store, chosen, {f"{noun}{n}": (projects[n], make(row)) for n, row in enumerate(labelled)})
+    for noun, labelled, wanted, make in (
+        ("lessons", messages, "lesson", message_session),
+        ("fixes", failures, "fix", failure_session),
+    ):
+        projects = [
+            row.get("source", "all") if noun == "lessons" else f"f{n}" for n, row in enumerate(labelled)
+        ]
+        flagged = run(
+            store, chosen, {f"{noun}{n}": (projects[n], make(row)) for n, row in enumerate(labelled)}
+        )
         hits = [row for n, row in enumerate(labelled) if f"{noun}{n}" in flagged]
         found, total = (sum(row["label"] == wanted for row in group) for group in (hits, labelled))
         share(f"{noun} found", found, total)
@@ -76,16 +87,31 @@ def score(store: Store, chosen: settings.Settings, folder: Path, verbose: bool) 
             print("   ", ascii(row.get("text") or row["failed_command"])[:300])
 
     with acting(store):
-        known = [intake.add(store, store.projects.ensure(locate(f"/evaluation/p{n}")).id, row["a"])[0] for n, row in enumerate(pairs)]
-    taught = {f"p{n}": (f"p{n}", message_session({"text": f"Remember: {row['b']}"})) for n, row in enumerate(pairs)}
+        known = [
+            intake.add(store, store.projects.ensure(locate(f"/evaluation/p{n}")).id, row["a"])[0]
+            for n, row in enumerate(pairs)
+        ]
+    taught = {
+        f"p{n}": (f"p{n}", message_session({"text": f"Remember: {row['b']}"})) for n, row in enumerate(pairs)
+    }
     run(store, chosen, taught)
-    for label, name in (("same", "duplicates merged"), ("conflict", "opposites merged"), ("distinct", "unrelated merged")):
+    for label, name in (
+        ("same", "duplicates merged"),
+        ("conflict", "opposites merged"),
+        ("distinct", "unrelated merged"),
+    ):
         ids = [lesson.id for lesson, row in zip(known, pairs, strict=True) if row["label"] == label]
         share(name, sum(bool(store.lessons.evidence(one)) for one in ids), len(ids))
         if label == "conflict":
-            share("  linked as conflicts", sum(bool(one.conflicts_with) for one in store.lessons.several(ids)), len(ids))
+            share(
+                "  linked as conflicts",
+                sum(bool(one.conflicts_with) for one in store.lessons.several(ids)),
+                len(ids),
+            )
     spent = store.calls.spend()
-    set_aside = sum(count for _, progress, _, count in store.events.counts() if progress == Progress.SET_ASIDE)
+    set_aside = sum(
+        count for _, progress, _, count in store.events.counts() if progress == Progress.SET_ASIDE
+    )
     print(f"{spent.calls} calls, {spent.tokens:,} tokens, ${spent.usd:.4f}; {set_aside} events set aside")
     shortlist(pairs)
 
@@ -97,14 +123,27 @@ def shortlist(pairs: list[Row]) -> None:
             for row in pairs:
                 intake.add(store, None, row["a"])
         related = [row for row in pairs if row["label"] != "distinct"]
-        offered = [{one.text for one in store.lessons.similar(row["b"], Filter(), prompt.SHORTLIST)} for row in related]
+        offered = [
+            {one.text for one in store.lessons.similar(row["b"], Filter(), prompt.SHORTLIST)}
+            for row in related
+        ]
         found = sum(row["a"] in texts for row, texts in zip(related, offered, strict=True))
-        share(f"partner in a shortlist of {prompt.SHORTLIST}, from {store.lessons.count(Filter())} lessons", found, len(related))
+        share(
+            f"partner in a shortlist of {prompt.SHORTLIST}, from {store.lessons.count(Filter())} lessons",
+            found,
+            len(related),
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parent / "data", help=f"holds {', '.join(FILES)}")
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        default=Path(__file__).parent / "data",
+        help=f"holds {', '.join(FILES)}",
+    )
     parser.add_argument("--curator", choices=settings.BACKENDS, help="default: the one in your settings")
     parser.add_argument("--verbose", action="store_true", help="print the false alarms")
     arguments = parser.parse_args()

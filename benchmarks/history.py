@@ -27,7 +27,12 @@ class SilentModel(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
         content = [{"type": "text", "text": '{"proposals": []}'}]
-        reply = {"type": "message", "content": content, "stop_reason": "end_turn", "usage": {"input_tokens": 1, "output_tokens": 1}}
+        reply = {
+            "type": "message",
+            "content": content,
+            "stop_reason": "end_turn",
+            "usage": {"input_tokens": 1, "output_tokens": 1},
+        }
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -45,7 +50,11 @@ def coverage(root: Path, part: str) -> None:
     with throwaway_store() as store:
         store.home.credentials.write_text("ANTHROPIC_API_KEY=for-the-local-server")
         read(store, chosen, root / part)
-        new = Counter(event.key for window in plan.make(store, chosen, plan.Selection()).windows for event in window.new_events)
+        new = Counter(
+            event.key
+            for window in plan.make(store, chosen, plan.Selection()).windows
+            for event in window.new_events
+        )
         curate(store, chosen, plan.Selection())
         first = list(server.bodies)
         read(store, chosen, root / part)
@@ -55,9 +64,15 @@ def coverage(root: Path, part: str) -> None:
     print(f"\n{part or 'all agents'}")
     for channel in ["", *dict.fromkeys(row["channel"] for row in typed)]:
         starts = [" ".join(row["starts"].split()) for row in typed if channel in ("", row["channel"])]
-        share(f"  {channel}" if channel else "typed messages that reached the model", sum(one in sent for one in starts), len(starts))
+        share(
+            f"  {channel}" if channel else "typed messages that reached the model",
+            sum(one in sent for one in starts),
+            len(starts),
+        )
     size = sum(path.stat().st_size for path in (root / part).rglob("*.json*") if path.parent != root)
-    print(f"{len(first)} requests, {sum(map(len, first)) / size:.2%} of the transcripts' bytes; a second scan sent {len(server.bodies) - len(first)}")
+    print(
+        f"{len(first)} requests, {sum(map(len, first)) / size:.2%} of the transcripts' bytes; a second scan sent {len(server.bodies) - len(first)}"
+    )
     print(f"events that were new in two requests: {sum(count > 1 for count in new.values())}")
 
 
@@ -67,7 +82,9 @@ def daily_cost(root: Path) -> None:
     interval, quiet = chosen.daemon.interval_secs, chosen.daemon.quiet_secs
     with throwaway_store() as source:
         read(source, chosen, root)
-        sessions = [(session, source.events.of_session(session)) for session in source.sessions.of_project(None)]
+        sessions = [
+            (session, source.events.of_session(session)) for session in source.sessions.of_project(None)
+        ]
         paths = {project.id: project.path for project in source.projects.all()}
     arrivals = defaultdict(list)
     for session, events in sessions:
@@ -79,20 +96,33 @@ def daily_cost(root: Path) -> None:
         for tick in sorted({*arrivals, *(tick + 1 for tick in arrivals)}):
             with store.transaction():
                 for session, event in arrivals.get(tick, []):
-                    stored = store.sessions.open(session.key, session.agent, projects[session.project_id], event.at)
+                    stored = store.sessions.open(
+                        session.key, session.agent, projects[session.project_id], event.at
+                    )
                     store.events.add(stored, [event], Progress.NEW, 0)
             for session in store.sessions.waiting([Progress.NEW]):
                 chosen.daemon.quiet_secs = 1e18 if tick * interval - session.last_at < quiet else 0
                 selection = plan.Selection(by_daemon=True, sessions=[session.key])
                 for request in backfill.requests(store, chosen, selection):
-                    days[session.project_id, int(tick * interval // times.DAY)].append(backfill.estimate(chosen, [request]).cost_usd or 0)
+                    days[session.project_id, int(tick * interval // times.DAY)].append(
+                        backfill.estimate(chosen, [request]).cost_usd or 0
+                    )
                 planned = plan.make(store, chosen, selection)
-                store.events.advance(planned.unremarkable + [e for window in planned.windows for e in window.new_events], Progress.DONE)
-                store.events.bury(passage.routine for window in planned.windows for passage in window.passages)
+                store.events.advance(
+                    planned.unremarkable + [e for window in planned.windows for e in window.new_events],
+                    Progress.DONE,
+                )
+                store.events.bury(
+                    passage.routine for window in planned.windows for passage in window.passages
+                )
     calls = [cost for costs in days.values() for cost in costs]
     totals, busiest = [sum(costs) for costs in days.values()], max(days.values(), key=sum)
-    print(f"\n{len(calls)} calls on {len(days)} project-days with {chosen.curator.model}, ${statistics.mean(calls):.5f} each")
-    print(f"a day: median ${statistics.median(totals):.4f}; the busiest ${sum(busiest):.4f} in {len(busiest)} calls")
+    print(
+        f"\n{len(calls)} calls on {len(days)} project-days with {chosen.curator.model}, ${statistics.mean(calls):.5f} each"
+    )
+    print(
+        f"a day: median ${statistics.median(totals):.4f}; the busiest ${sum(busiest):.4f} in {len(busiest)} calls"
+    )
     print(f"eight hours with a call at every interval: ${statistics.mean(calls) * 8 * 3600 / interval:.3f}")
 
 
@@ -110,25 +140,40 @@ def cross_check(root: Path) -> None:
     calls = {block["id"]: block for block in blocks if block["type"] == "tool_use"}
     results = {block["tool_use_id"]: block for block in blocks if block["type"] == "tool_result"}
     shell = [results.get(key, {}) for key, call in calls.items() if call["name"] == "Bash"]
-    exited = sum(str(result.get("content")).startswith("Exit code") and bool(result.get("is_error")) for result in shell)
-    clean = sum(bool(one) and not one.get("is_error") and not str(one["content"]).startswith("Command running in back") for one in shell)
+    exited = sum(
+        str(result.get("content")).startswith("Exit code") and bool(result.get("is_error"))
+        for result in shell
+    )
+    clean = sum(
+        bool(one)
+        and not one.get("is_error")
+        and not str(one["content"]).startswith("Command running in back")
+        for one in shell
+    )
     skills = sum(call["name"] == "Skill" and not results[key].get("is_error") for key, call in calls.items())
     with throwaway_store() as store:
         read(store, Settings(), root / "claude-code")
         found, events = report.build(store)["commands"], list(store.events.of_kind("command", None))
-        ours = sum(event.tool == "Skill" and event.outcome == "passed" for event in store.events.of_kind("skill", None))
+        ours = sum(
+            event.tool == "Skill" and event.outcome == "passed"
+            for event in store.events.of_kind("skill", None)
+        )
     print("\ncounted from the files, and by the report")
     print(f"shell calls {len(shell)}, {len(events)}")
     print(f"runs with exit 0 {clean}, {found['runs'] - found['failed'] + found['failed_behind_a_pipe']}")
     print(f"runs with another exit code {exited}, {sum(bool(event.exit_code) for event in events)}")
     print(f"Skill calls {skills}, {ours}")
     bare = sum(event.outcome == "failed" and not event.exit_code for event in events)
-    print(f"the report also counts as failed: {bare} errors with no exit code, {found['failed_behind_a_pipe']} behind a pipe")
+    print(
+        f"the report also counts as failed: {bare} errors with no exit code, {found['failed_behind_a_pipe']} behind a pipe"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds claude-code/, codex/, gemini/ and typed-messages.jsonl")
+    parser.add_argument(
+        "folder", type=Path, help="holds claude-code/, codex/, gemini/ and typed-messages.jsonl"
+    )
     root = parser.parse_args().folder.resolve()
     coverage(root, "claude-code")
     coverage(root, "")

@@ -13,7 +13,9 @@ from observer.recall.snapshot import GLOBAL, Snapshot
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds lesson-pairs.jsonl, prompts.jsonl and messages.jsonl")
+    parser.add_argument(
+        "folder", type=Path, help="holds lesson-pairs.jsonl, prompts.jsonl and messages.jsonl"
+    )
     folder = parser.parse_args().folder
     with throwaway_store() as store:
         with acting(store):
@@ -28,9 +30,21 @@ def main() -> None:
     wanting, others = ([row for row in prompts if bool(row["lesson"]) is has] for has in (True, False))
     random = [row for row in rows(folder / "messages.jsonl") if row.get("sample") == "random"]
     print(f"{len(cards)} active lessons")
-    share("prompts that got their lesson", sum(row["lesson"] in shown(row["prompt"]) for row in wanting), len(wanting))
-    share("prompts without one that got something", sum(bool(shown(row["prompt"])) for row in others), len(others))
-    share("random real messages that got something", sum(bool(shown(row["text"])) for row in random), len(random))
+    share(
+        "prompts that got their lesson",
+        sum(row["lesson"] in shown(row["prompt"]) for row in wanting),
+        len(wanting),
+    )
+    share(
+        "prompts without one that got something",
+        sum(bool(shown(row["prompt"])) for row in others),
+        len(others),
+    )
+    share(
+        "random real messages that got something",
+        sum(bool(shown(row["text"])) for row in random),
+        len(random),
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Speed and size, each as a ratio to a baseline from the same run, beside its target."""
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -29,13 +30,17 @@ for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
         try: json.loads(line)
         except ValueError: pass
 """
-IDS = re.compile(rb"(?:[0-9a-f]{8}(?=-[0-9a-f]{4}-[0-9a-f]{4}-)|(?<=toolu_)\w{8}|(?<=call_)\w{8}(?=\w{8})|(?<=msg_)\w{8})")
+IDS = re.compile(
+    rb"(?:[0-9a-f]{8}(?=-[0-9a-f]{4}-[0-9a-f]{4}-)|(?<=toolu_)\w{8}|(?<=call_)\w{8}(?=\w{8})|(?<=msg_)\w{8})"
+)
 
 
 def measure(command: list[str], home: Path, stdin: bytes = b"") -> tuple[float, float]:
     """Wall seconds and CPU seconds of one process with its children."""
     started = time.perf_counter()
-    process = subprocess.Popen(command, env=environment(home), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        command, env=environment(home), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    )
     process.stdin.write(stdin)
     process.stdin.close()
     _, status, usage = os.wait4(process.pid, 0)
@@ -49,7 +54,9 @@ def environment(home: Path) -> dict[str, str]:
 
 
 def report(what: str, value: float, target: float | None, unit: str = "×") -> None:
-    verdict = "" if target is None else f"  (target {target:g}{unit}: {'met' if value <= target else 'MISSED'})"
+    verdict = (
+        "" if target is None else f"  (target {target:g}{unit}: {'met' if value <= target else 'MISSED'})"
+    )
     print(f"{what:<66} {value:8.2f}{unit}{verdict}", flush=True)
 
 
@@ -65,7 +72,9 @@ def process_facts(pid: int) -> tuple[float, float]:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), int(peak[1]) / 1024 if peak else 0
 
 
-def multiply(source: Path, target: Path, *, megabytes: float = float("inf"), count: float = float("inf")) -> int:
+def multiply(
+    source: Path, target: Path, *, megabytes: float = float("inf"), count: float = float("inf")
+) -> int:
     """Copies of the transcripts under fresh ids, up to a size or a number of files."""
     paths = [path for path in sorted(source.rglob("*.jsonl")) if path.name != "typed-messages.jsonl"]
     split = [(IDS.split(data), IDS.findall(data)) for data in map(Path.read_bytes, paths)]
@@ -75,16 +84,22 @@ def multiply(source: Path, target: Path, *, megabytes: float = float("inf"), cou
         fresh = {old: b"%08x" % (hash((old, copy)) % 16**8) for old in set(ids)}
         folder = target / f"copy-{copy % 100}"
         folder.mkdir(parents=True, exist_ok=True)
-        size += (folder / f"{number}.jsonl").write_bytes(b"".join(text + fresh.get(old, b"") for text, old in zip(texts, [*ids, b""], strict=True)))
+        size += (folder / f"{number}.jsonl").write_bytes(
+            b"".join(text + fresh.get(old, b"") for text, old in zip(texts, [*ids, b""], strict=True))
+        )
         number += 1
     return size
 
 
 def scan_with_peak(data: Path, home: Path) -> tuple[float, float]:
     started, peak = time.perf_counter(), 0.0
-    process = subprocess.Popen([OBSERVER, "scan", "--no-curate", str(data)], env=environment(home), stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [OBSERVER, "scan", "--no-curate", str(data)], env=environment(home), stdout=subprocess.DEVNULL
+    )
     while process.poll() is None:
-        peak = max(peak, process_facts(process.pid)[1])
+        with contextlib.suppress(OSError):  # one may end just now
+            children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+            peak = max(peak, sum(process_facts(int(pid))[1] for pid in [process.pid, *children]))
         time.sleep(0.05)
     assert process.returncode == 0
     return time.perf_counter() - started, peak
@@ -93,14 +108,21 @@ def scan_with_peak(data: Path, home: Path) -> tuple[float, float]:
 def scanning(source: Path, work: Path, megabytes: float) -> None:
     size = multiply(source, work / "data", megabytes=megabytes)
     loop = [sys.executable, "-c", BARE_LOOP, str(work / "data")]
-    runs = [(scan_with_peak(work / "data", work / f"home{n}")[0], measure(loop, work)[0]) for n in range(3)]
-    ours, bare = (statistics.median(times) for times in zip(*runs, strict=True))
+    scan = [OBSERVER, "scan", "--no-curate", str(work / "data")]
+    runs = [(*measure(scan, work / f"home{n}"), *measure(loop, work)) for n in range(3)]
+    ours, our_cpu, bare, bare_cpu = (statistics.median(times) for times in zip(*runs, strict=True))
     report(f"scan of {megabytes:g} MB, to a loop of json.loads ({bare:.1f} s)", ours / bare, 2)
-    report("the database, to the transcripts", (work / "home0/.observer/observer.db").stat().st_size / size * 100, 10, "%")
+    report("  in CPU time, since it uses two cores", our_cpu / bare_cpu, None)
+    report(
+        "the database, to the transcripts",
+        (work / "home0/.observer/observer.db").stat().st_size / size * 100,
+        10,
+        "%",
+    )
     multiply(source, work / "data", megabytes=megabytes * 10)
     longer, peak = scan_with_peak(work / "data", work / "home")
     report("scan of ten times as much, to that scan", longer / ours, 11)
-    report("  its memory", peak, 150, " MB")
+    report("  its memory, all processes together", peak, 150, " MB")
 
 
 def many_files(source: Path, work: Path, megabytes: float) -> None:
@@ -120,14 +142,25 @@ def many_files(source: Path, work: Path, megabytes: float) -> None:
         report("the idle daemon with those files, over two minutes: memory", peak, 60, " MB")
         report("  of one core", (after - before) / 120 * 100, 0.5, "%")
         with Store(Home(work / ".observer")) as store:
-            report("from an appended line to a stored event, worst of 10", max(latency(store, projects, n) for n in range(10)), 1, " s")
+            report(
+                "from an appended line to a stored event, worst of 10",
+                max(latency(store, projects, n) for n in range(10)),
+                1,
+                " s",
+            )
     finally:
         daemon.terminate()
         daemon.wait()
 
 
 def latency(store: Store, projects: Path, number: int) -> float:
-    line = {"type": "user", "uuid": f"u{number}", "sessionId": f"s{number}", "cwd": "/latency", "message": {"content": "hello"}}
+    line = {
+        "type": "user",
+        "uuid": f"u{number}",
+        "sessionId": f"s{number}",
+        "cwd": "/latency",
+        "message": {"content": "hello"},
+    }
     with (projects / "copy-0" / "live.jsonl").open("a") as file:
         file.write(json.dumps(line) + "\n")
     started = time.perf_counter()
@@ -141,9 +174,16 @@ def status(source: Path, work: Path, megabytes: float) -> None:
         project = store.projects.ensure(locate("/million"))
         for number in range(10_000):
             session = store.sessions.open(f"s{number}", "claude-code", project.id, 1.7e9)
-            events = [Event(number * 100 + n, session.key, "command" if n % 5 else "user", 1.7e9, "make test") for n in range(100)]
+            events = [
+                Event(number * 100 + n, session.key, "command" if n % 5 else "user", 1.7e9, "make test")
+                for n in range(100)
+            ]
             store.events.add(session, events, Progress.NEW, 1.7e9)
-    report("status with a million events, to a bare interpreter", against_bare([OBSERVER, "status"], work, cpu=False), 15)
+    report(
+        "status with a million events, to a bare interpreter",
+        against_bare([OBSERVER, "status"], work, cpu=False),
+        15,
+    )
 
 
 def fill(work: Path, count: int, *, active: bool) -> Home:
@@ -156,7 +196,9 @@ def fill(work: Path, count: int, *, active: bool) -> Home:
             if active:
                 lifecycle.move(store, lesson.id, "accept")
             if active and number < 200:
-                guarding.set_guard(store, lesson.id, Guard(f"tool{number} install --force", f"gen{number}/**", True))
+                guarding.set_guard(
+                    store, lesson.id, Guard(f"tool{number} install --force", f"gen{number}/**", True)
+                )
     return home
 
 
@@ -165,7 +207,10 @@ def hook(source: Path, work: Path, megabytes: float) -> None:
     home.launcher.parent.mkdir()
     home.launcher.write_text(launcher.script(home))
     home.launcher.chmod(0o700)
-    shell = {"tool_name": "Bash", "tool_input": {"command": "cd web && CI=1 tool7 install --force | tail -n 5"}}
+    shell = {
+        "tool_name": "Bash",
+        "tool_input": {"command": "cd web && CI=1 tool7 install --force | tail -n 5"},
+    }
     for event, fields in (
         ("SessionStart", {}),
         ("UserPromptSubmit", {"prompt": "rebuild the cache7 widget with tool7, then check the log"}),
@@ -173,8 +218,12 @@ def hook(source: Path, work: Path, megabytes: float) -> None:
         ("PreToolUse", shell),
         ("PreToolUse", {"tool_name": "Edit", "tool_input": {"file_path": f"{work}/gen7/a.py"}}),
     ):
-        request = json.dumps({"hook_event_name": event, "cwd": str(work), "session_id": "s", **fields}).encode()
-        ratio = against_bare(["/bin/sh", "-c", launcher.command(home, "claude-code")], work, request, cpu=True)
+        request = json.dumps(
+            {"hook_event_name": event, "cwd": str(work), "session_id": "s", **fields}
+        ).encode()
+        ratio = against_bare(
+            ["/bin/sh", "-c", launcher.command(home, "claude-code")], work, request, cpu=True
+        )
         report(f"hook's CPU, 1,000 lessons, 200 guards: {event} {fields.get('tool_name', '')}", ratio, 2.5)
 
 
@@ -182,8 +231,15 @@ def dashboard(source: Path, work: Path, megabytes: float) -> None:
     def page_times(folder: Path, count: int) -> dict[str, float]:
         fill(folder, count, active=False)
         command = [OBSERVER, "dashboard", "--no-open", "--port", "0"]
-        with subprocess.Popen(command, env=environment(folder), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-            url, browser = server.stdout.readline().strip(), urllib.request.build_opener(urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({}))
+        with subprocess.Popen(
+            command, env=environment(folder), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as server:
+            url, browser = (
+                server.stdout.readline().strip(),
+                urllib.request.build_opener(
+                    urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({})
+                ),
+            )
 
             def seconds(address: str) -> float:
                 started = time.perf_counter()
@@ -191,20 +247,31 @@ def dashboard(source: Path, work: Path, megabytes: float) -> None:
                 return time.perf_counter() - started
 
             seconds(url)
-            times = {path: statistics.median(seconds(url.partition("/?")[0] + path) for _ in range(9)) for path in ("/", "/lessons", "/lessons?q=rebuild")}
+            times = {
+                path: statistics.median(seconds(url.partition("/?")[0] + path) for _ in range(9))
+                for path in ("/", "/lessons", "/lessons?q=rebuild")
+            }
             server.terminate()
         return times
 
     few, many = page_times(work / "few", 50), page_times(work / "many", 5000)
     for path in few:
-        report(f"page {path} with 5,000 lessons ({many[path] * 1000:.0f} ms), to 50", many[path] / few[path], None)
+        report(
+            f"page {path} with 5,000 lessons ({many[path] * 1000:.0f} ms), to 50",
+            many[path] / few[path],
+            None,
+        )
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (hook, status, dashboard, scanning, many_files)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, help="real transcripts; without them, scans are left out")
-    parser.add_argument("--megabytes", type=float, default=500, help="of the scan; ten times this goes on disk")
+    parser.add_argument(
+        "folder", nargs="?", type=Path, help="real transcripts; without them, scans are left out"
+    )
+    parser.add_argument(
+        "--megabytes", type=float, default=500, help="of the scan; ten times this goes on disk"
+    )
     parser.add_argument("--only", choices=parts, action="append")
     arguments = parser.parse_args()
     for name in arguments.only or parts:

@@ -1,85 +1,37 @@
-"""Builds the command tree, and turns errors into messages and exit codes."""
+"""The entry point. It turns errors into messages and exit codes."""
 
-import importlib
+import io
 import os
 import sys
-from typing import Annotated
 
-import typer
-
+from observer.commands.printing import say
 from observer.errors import ObserverError, explain
-from observer.wording import visible
-
-# Help panel, module and commands. A command's module is imported only when it runs.
-GROUPS = (
-    ("Every day", "status", "status"),
-    ("Every day", "review", "review"),
-    ("Every day", "serve", "dashboard"),
-    ("Every day", "browse", "list show search add"),
-    ("Every day", "report", "report"),
-    ("Set-up", "setup", "setup doctor"),
-    ("Set-up", "configure", "enable disable project config"),
-    ("Set-up", "demo", "demo"),
-    ("Learning", "scan", "scan"),
-    ("Learning", "daemon", "run start stop logs"),
-    ("Learning", "record", "record"),
-    (
-        "Lessons",
-        "lifecycle",
-        "accept approve defer dismiss materialize activate deactivate restore keep archive",
-    ),
-    ("Lessons", "revise", "promote evolve edit undo confirm contradict decay"),
-    ("Lessons", "guard", "guard"),
-    ("Data", "data", "export import forget"),
-    ("Data", "serve", "mcp"),
-)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
+def _dispatch(arguments: list[str]) -> None:
+    # typer loads pydantic, which would double the time of `status` and stay in the daemon's memory.
+    if arguments in (["status"], ["status", "--json"]):
+        from observer.commands.status import print_status
 
-        typer.echo(f"observer {version('lesson-observer')}")
-        raise typer.Exit
+        sys.exit(print_status(as_json=len(arguments) > 1))
+    elif arguments == ["run"]:
+        from observer.config.paths import Home
+        from observer.daemon.process import Daemon
 
+        Daemon(Home()).run()
+    else:
+        from observer.commands.tree import build
 
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Learns from your corrections to coding agents, so that you make each one once.
-
-    New here? Try `observer demo`, then run `observer setup` in a project.
-    """
-
-
-def build(only: str = "") -> typer.Typer:
-    commands = {name: (panel, module) for panel, module, names in GROUPS for name in names.split()}
-    app = typer.Typer(
-        no_args_is_help=True,
-        add_completion=only not in commands,
-        pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_root)
-    for name in [only] if only in commands else commands:
-        panel, module_name = commands[name]
-        module = importlib.import_module(f"observer.commands.{module_name}")
-        command = getattr(module, f"{name}_" if name in ("list", "import") else name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, rich_help_panel=panel)
-        else:
-            app.command(name, rich_help_panel=panel)(command)
-    return app
+        build(arguments[0] if arguments else "")(prog_name="observer")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        build(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="observer")
+        _dispatch(sys.argv[1:])
     except BrokenPipeError:
         os._exit(1)  # `| head` has seen enough
     except (ObserverError, OSError) as error:
-        typer.echo(visible(explain(error) if isinstance(error, OSError) else str(error)), err=True)
+        say(explain(error) if isinstance(error, OSError) else str(error), err=True)
         sys.exit(getattr(error, "exit_code", 1))

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from observer.commands import cards
-from observer.commands.common import Json, LessonId, ProjectPath, opened, place_at, print_json, say, scope
+from observer.commands.context import opened, place_at, scope
+from observer.commands.options import Json, LessonId, ProjectPath
+from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.errors import UsageError
 from observer.lessons import answers, confidence, documents, intake, lifecycle, outcomes, views

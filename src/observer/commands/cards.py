@@ -8,7 +8,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from observer.commands.common import print_json, say, short_path
+from observer.commands.printing import print_json, say, short_path
 from observer.lessons import confidence, guarding, views
 from observer.model import Guard, Lesson
 from observer.store.store import Store

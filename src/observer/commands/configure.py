@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from observer.commands.common import Json, opened, place_at, print_json, say, short_path
+from observer.commands.context import opened, place_at
+from observer.commands.options import Json
+from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.config.paths import Home
 from observer.curator import trouble

@@ -1,4 +1,4 @@
-"""Running the daemon, and reading its log."""
+"""Running the daemon, and asking how it is."""
 
 import json
 import time
@@ -7,10 +7,18 @@ from typing import Annotated, Any
 
 import typer
 
-from observer.commands.common import Json, opened, print_json, say
+from observer.commands.context import opened
+from observer.commands.options import Json
+from observer.commands.printing import print_json, say
+from observer.commands.status import print_status
 from observer.config.paths import Home
 from observer.daemon import service
 from observer.daemon.instance import running_pid
+
+
+def status(as_json: Json = False) -> None:
+    """Say whether everything works, and what is waiting. Exits 1 if there is a problem."""
+    raise typer.Exit(print_status(as_json))
 
 
 def run() -> None:

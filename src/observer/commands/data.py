@@ -6,7 +6,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from observer.commands.common import Json, Yes, agreed, opened, place_at, print_json, say
+from observer.commands.context import opened, place_at
+from observer.commands.options import Json, Yes, agreed
+from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.curator import lock
 from observer.errors import ObserverError, UsageError

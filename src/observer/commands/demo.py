@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from observer.commands import review, scan, serve
-from observer.commands.common import is_interactive, say
+from observer.commands.options import is_interactive
+from observer.commands.printing import say
 
 EXAMPLES = Path(__file__).parent / "examples"
 

@@ -3,7 +3,9 @@ from typing import Annotated
 import typer
 
 from observer.commands import cards
-from observer.commands.common import Json, LessonId, is_interactive, opened, print_json, say
+from observer.commands.context import opened
+from observer.commands.options import Json, LessonId, is_interactive
+from observer.commands.printing import print_json, say
 from observer.lessons import guarding
 from observer.model import Event
 from observer.times import iso

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from observer.commands import cards
-from observer.commands.common import Json, LessonId, is_interactive, opened, say
+from observer.commands.context import opened
+from observer.commands.options import Json, LessonId, is_interactive
+from observer.commands.printing import say
 from observer.lessons import lifecycle, own_files, skills, suggestions, views
 
 KeepBoth = Annotated[

@@ -3,7 +3,9 @@ from typing import Annotated
 
 import typer
 
-from observer.commands.common import Json, opened, place_at, print_json, say
+from observer.commands.context import opened, place_at
+from observer.commands.options import Json
+from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.errors import UsageError
 from observer.lessons import views

@@ -9,7 +9,9 @@ from rich import box
 from rich.table import Table
 
 from observer.commands import cards
-from observer.commands.common import Json, ProjectPath, opened, print_json, say, short_path
+from observer.commands.context import opened
+from observer.commands.options import Json, ProjectPath
+from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.lessons import answers, outcomes
 from observer.lessons import report as reports

@@ -8,8 +8,10 @@ import typer
 from rich.text import Text
 
 from observer.commands import cards
-from observer.commands.common import Json, ProjectPath, is_interactive, opened, say, scope
+from observer.commands.context import opened, scope
 from observer.commands.guard import print_backtest
+from observer.commands.options import Json, ProjectPath, is_interactive
+from observer.commands.printing import say
 from observer.errors import ObserverError
 from observer.lessons import answers, guarding, lifecycle, sharing, views
 from observer.lessons.ledger import acting

@@ -6,7 +6,9 @@ import typer
 
 from observer import times
 from observer.commands import cards
-from observer.commands.common import Json, LessonId, ProjectPath, opened, say, scope
+from observer.commands.context import opened, scope
+from observer.commands.options import Json, LessonId, ProjectPath
+from observer.commands.printing import say
 from observer.errors import UsageError
 from observer.lessons import confidence, lifecycle, outcomes, views
 from observer.store.lessons import Filter

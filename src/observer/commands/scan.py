@@ -10,7 +10,9 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from observer.commands.common import Json, ProjectPath, Yes, is_interactive, opened, place_at, print_json, say
+from observer.commands.context import opened, place_at
+from observer.commands.options import Json, ProjectPath, Yes, is_interactive
+from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.config.settings import Settings
 from observer.curator import backfill, plan
@@ -19,7 +21,7 @@ from observer.curator.results import Summary
 from observer.errors import ObserverError, UsageError, explain
 from observer.lessons import projects
 from observer.lessons.publish import publish
-from observer.sources import discovery
+from observer.sources import bulk, discovery
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
 from observer.store.lessons import Filter
@@ -111,9 +113,7 @@ def _read(
     sizes = ingester.changed(found)
     with _bar() as bar:
         task = bar.add_task(f"Reading {counted(len(sizes), 'file')}", total=sum(sizes.values()))
-        for path, size in sizes.items():
-            ingester.read(path)
-            bar.advance(task, size)
+        bulk.read_all(ingester, sizes, lambda size: bar.advance(task, size))
     ingester.tally.unreadable += map(explain, unreadable)
     for problem in ingester.tally.unknown + ingester.tally.unreadable:
         say(problem, err=True)

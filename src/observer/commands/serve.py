@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from observer.commands.common import opened, say
+from observer.commands.context import opened
+from observer.commands.printing import say
 from observer.errors import ObserverError
 
 

@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from observer.agents import catalog, entries
-from observer.commands.common import Json, Yes, agreed, is_interactive, opened, place_at, print_json, say
+from observer.commands.context import opened, place_at
+from observer.commands.options import Json, Yes, agreed, is_interactive
+from observer.commands.printing import print_json, say
 from observer.commands.scan import scan
 from observer.config import settings
 from observer.config.paths import Home

@@ -1,6 +1,7 @@
-import typer
+"""The text of `status`. Prompts and status bars call it often, so it runs without typer."""
 
-from observer.commands.common import Json, opened, print_json, say
+from observer.commands.context import opened
+from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.daemon import health
 from observer.errors import ObserverError
@@ -8,8 +9,8 @@ from observer.times import ago
 from observer.wording import counted, dollars
 
 
-def status(as_json: Json = False) -> None:
-    """Say whether everything works, and what is waiting. Exits 1 if there is a problem."""
+def print_status(as_json: bool) -> int:
+    """Returns the exit code."""
     try:
         with opened() as store:
             found = health.status(store, settings.load(store.home))
@@ -19,7 +20,7 @@ def status(as_json: Json = False) -> None:
         raise
     if as_json:
         print_json(found)
-        raise typer.Exit(not found["healthy"])
+        return int(not found["healthy"])
 
     def row(label: str, *facts: object) -> None:
         say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact))
@@ -57,4 +58,4 @@ def status(as_json: Json = False) -> None:
         say(("· ", "yellow"), notice)
     if found["in_review"]:
         say("\nNext: ", ("observer review", "bold"))
-    raise typer.Exit(not found["healthy"])
+    return int(not found["healthy"])

@@ -161,13 +161,19 @@ class Offline:
                 rest[:1] in (",", ":") and self._is_bare_cue(cue[0] if cue else "", group)
             )
             if is_preamble and len(rest.split()) > 1:
-                text = self._phrases.without_fillers(re.sub(r"^[\s,:，：、]*(?:(?:that|to|ki),? )?", "", rest))
+                text = self._phrases.without_fillers(
+                    re.sub(r"^[\s,:，：、]*(?:(?:that|to|ki),? )?", "", rest)
+                )
         text = text or sentence
         if text.startswith("(") and text.endswith(")"):
             text = text[1:-1]
         # A name keeps its spelling: "pnpm is ..." must not become "Pnpm".
         first, *rest_of_it = text.split()
-        is_name = not first.rstrip(",").replace("'", "").isalpha() or rest_of_it[:1] in (["is"], ["has"], ["needs"])
+        is_name = not first.rstrip(",").replace("'", "").isalpha() or rest_of_it[:1] in (
+            ["is"],
+            ["has"],
+            ["needs"],
+        )
         text = text if is_name else text[0].upper() + text[1:]
         text = text.rstrip("!")
         return text + "." if text[-1:].isalnum() and text[-1] < "\u2e80" else text

@@ -39,7 +39,11 @@ def propose(episode: Episode) -> tuple[Proposal, list[Event]] | None:
     elif not is_rerun and len(worked) <= len(tried) <= 2 and _was_called_wrongly(failure, tried, worked):
         cures = []
         # A command that had to be shortened is no advice that anyone could follow.
-        if _shown(passed.text) == _shown(failure.text) or _shown(failure.text).endswith("…") or "\n" in passed.text:
+        if (
+            _shown(passed.text) == _shown(failure.text)
+            or _shown(failure.text).endswith("…")
+            or "\n" in passed.text
+        ):
             return None
         text = f"{failing}, use `{_shown(passed.text)}` instead."
     else:

@@ -148,7 +148,9 @@ def _ground_fix(lesson: Lesson, hits: list[Hit]) -> list[Hit]:
         if passes:
             failure = next((hit for hit in failures if hit.in_output), failures[0]).event
             # One line for each distinct quote: a command that ran ten times is not ten proofs.
-            kept += sorted((hit for hit in failures if hit.event is failure), key=lambda hit: not hit.in_output)[:1]
+            kept += sorted(
+                (hit for hit in failures if hit.event is failure), key=lambda hit: not hit.in_output
+            )[:1]
             kept += {hit.quote: hit for hit in reversed(passes)}.values()
             cure = next((hit for hit in passes if hit.event.text != failure.text), passes[0]).event
             quoted_error = next((hit.quote for hit in failures if hit.in_output), "")

@@ -30,6 +30,10 @@ class Tally(Struct):
     unknown: list[str] = []
     unreadable: list[str] = []
 
+    def add(self, other: "Tally") -> None:
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
 
 def stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino % 2**63, status.st_size, status.st_mtime_ns
@@ -39,7 +43,7 @@ class Ingester:
     def __init__(
         self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[int], None] | None = None
     ) -> None:
-        self._store, self._scope = store, scope
+        self.store, self.settings, self.scope = store, settings, scope
         self._on_piece = on_piece or (lambda size: None)
         self._progress = Progress.HELD if settings.curator.backend == "offline" else Progress.NEW
         self._projects: dict[tuple[str, str], str] = {}
@@ -47,8 +51,8 @@ class Ingester:
 
     def changed(self, paths: Iterable[str]) -> dict[str, int]:
         """The files that are worth opening, with their sizes."""
-        stamps, passed_over = self._store.files.stamps(), self._store.files.passed_over()
-        troubled = self._store.files.problems()
+        stamps, passed_over = self.store.files.stamps(), self.store.files.passed_over()
+        troubled = self.store.files.problems()
         sizes = {}
         for path in paths:
             try:
@@ -60,7 +64,7 @@ class Ingester:
                 continue
             if not stat.S_ISREG(status.st_mode):
                 continue
-            if self._scope.skips(path):
+            if self.scope.skips(path):
                 self.tally.passed_over += 1
             elif (
                 stamps.get(path) != stamp(status)
@@ -73,9 +77,9 @@ class Ingester:
         return sizes
 
     def read(self, path: str) -> None:
-        if self._scope.skips(path):
+        if self.scope.skips(path):
             return
-        record = self._store.files.get(path) or FileRecord(path)
+        record = self.store.files.get(path) or FileRecord(path)
         try:
             with open(path, "rb", buffering=2**18) as file:
                 status = os.fstat(file.fileno())
@@ -95,15 +99,15 @@ class Ingester:
         self, batch: Batch, agent: str, memory: Memory
     ) -> tuple[list[str], list[tuple[str, str]]]:
         """Store what may be read. Return those sessions, and the places of the others."""
-        store, now = self._store, time.time()
+        store, now = self.store, time.time()
         by_session: dict[str, list[Event]] = {}
         for event in batch.events.values():
-            if event.kind != "edit" or not self._scope.skips(event.text):
+            if event.kind != "edit" or not self.scope.skips(event.text):
                 by_session.setdefault(event.session, []).append(event)
         stored, barred = [], []
         for key, events in by_session.items():
             place = batch.places.get(key) or (memory.folder, memory.origin)
-            if not self._scope.allows(*place):
+            if not self.scope.allows(*place):
                 barred.append(place)
                 continue
             # A fork starts with copies, and a forgotten session has only tombstones: neither is a session yet.
@@ -122,13 +126,13 @@ class Ingester:
         if tail.from_start:
             record = FileRecord(record.path)
         record.problem, record.inode, record.size = "", stamp(status)[0], -1
-        for piece in tail.pieces(self._scope.allows):
-            with self._store.transaction():
+        for piece in tail.pieces(self.scope.allows):
+            with self.store.transaction():
                 self._commit(piece, tail, record, status)
             self._on_piece(piece.size)
         if record.size < 0:  # nothing to tell its format by, so far
             record.inode, record.size, record.mtime_ns = stamp(status)
-            self._store.files.save(record)
+            self.store.files.save(record)
         self.tally.files += 1
         self.tally.passed_over += bool(record.passed_over)
 
@@ -137,7 +141,7 @@ class Ingester:
         record.agent = position.agent
         if piece.last:
             record.inode, record.size, record.mtime_ns = stamp(status)
-        if memory.folder and not self._scope.allows(memory.folder, memory.origin):
+        if memory.folder and not self.scope.allows(memory.folder, memory.origin):
             record.passed_over = [(memory.folder, memory.origin)]
         # A transcript may start with a message and name its folder only in the next line.
         elif memory.folder or piece.batch.places or not piece.batch.events:
@@ -154,20 +158,20 @@ class Ingester:
                 }
             record.position = msgspec.json.encode(position)
             self.tally.skipped_lines += piece.skipped_lines
-        self._store.files.save(record)
+        self.store.files.save(record)
 
     def _project_id(self, place: tuple[str, str]) -> str:
         if place not in self._projects:
-            self._projects[place] = self._store.projects.ensure(self._scope.place(*place)).id
+            self._projects[place] = self.store.projects.ensure(self.scope.place(*place)).id
         return self._projects[place]
 
     def _now_allowed(self, places: list[tuple[str, str]]) -> bool:
-        return any(self._scope.allows(*place) for place in places)
+        return any(self.scope.allows(*place) for place in places)
 
     def _moved_here(self, path: str, status: os.stat_result) -> FileRecord | None:
-        for record in self._store.files.with_inode(stamp(status)[0]):
+        for record in self.store.files.with_inode(stamp(status)[0]):
             if not (os.path.exists(record.path) and os.path.samestat(os.stat(record.path), status)):
-                self._store.files.remove(record.path)
+                self.store.files.remove(record.path)
                 record.path = path
                 return record
         return None
@@ -176,7 +180,7 @@ class Ingester:
         listed.append(problem)
         if record.problem != problem:
             record.problem = problem
-            self._store.files.save(record)
+            self.store.files.save(record)
 
 
 def catch_up(store: Store, settings: Settings) -> None:

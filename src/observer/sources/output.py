@@ -22,10 +22,56 @@ _FAILURE_PHRASE = re.compile(
 _NONE_FAILED = re.compile(r"\b0 fail")  # tests that pass may still log errors
 # What these print is content, whatever it says.
 _VIEWERS = frozenset(
-    ["cat", "grep", "rg", "head", "tail", "sed", "awk", "ls", "find", "echo", "jq", "sort", "wc", "cut", "nl", "diff", "tr", "uniq", "cd", "printf", "xxd", "tee", "pwd", "which", "test", "[", "stat", "file", "tree", "true"]
+    [
+        "cat",
+        "grep",
+        "rg",
+        "head",
+        "tail",
+        "sed",
+        "awk",
+        "ls",
+        "find",
+        "echo",
+        "jq",
+        "sort",
+        "wc",
+        "cut",
+        "nl",
+        "diff",
+        "tr",
+        "uniq",
+        "cd",
+        "printf",
+        "xxd",
+        "tee",
+        "pwd",
+        "which",
+        "test",
+        "[",
+        "stat",
+        "file",
+        "tree",
+        "true",
+    ]
 )
 _VIEWS = frozenset(
-    ["log", "show", "diff", "grep", "blame", "cat-file", "status", "ls-files", "ls-tree", "rev-parse", "view", "list", "checks", "api"]
+    [
+        "log",
+        "show",
+        "diff",
+        "grep",
+        "blame",
+        "cat-file",
+        "status",
+        "ls-files",
+        "ls-tree",
+        "rev-parse",
+        "view",
+        "list",
+        "checks",
+        "api",
+    ]
 )
 SEARCHED_CHARS = 1500
 

@@ -14,7 +14,7 @@ class Scope:
     def __init__(
         self, store: Store, settings: Settings, *, named: bool = False, only: str | None = None
     ) -> None:
-        self._store, self._named, self._only = store, named, only
+        self._store, self.named, self.only = store, named, only
         self._skipped = [
             os.path.expanduser(path).rstrip("/") for path in settings.observe.skip_paths if path.strip("/")
         ]
@@ -49,7 +49,7 @@ class Scope:
         enabled = self._store.projects.enabled(place)
         if enabled is False or self.skips(place.root):
             return False
-        if self._only:
+        if self.only:
             project = self._store.projects.find(place)
-            return project is not None and project.id == self._only
-        return self._named or bool(enabled)
+            return project is not None and project.id == self.only
+        return self.named or bool(enabled)

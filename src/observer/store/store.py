@@ -18,7 +18,7 @@ from observer.store.sightings import Sightings
 
 class Store:
     def __init__(self, home: Home, *, scratch: bool = False) -> None:
-        self.home = home
+        self.home, self.is_scratch = home, scratch
         self.database = database = Database(home, scratch=scratch)
         self.transaction = database.transaction
         self.calls = Calls(database)

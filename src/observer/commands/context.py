@@ -1,0 +1,39 @@
+"""What a command works on: the store, and the project that a path names."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from observer.config import settings
+from observer.config.paths import Home
+from observer.project import Place, locate
+from observer.store.store import Store
+
+
+@contextmanager
+def opened(*, scratch: bool = False) -> Iterator[Store]:
+    home = Home()
+    settings.load(home)  # a misspelt key is an error in every command
+    with Store(home, scratch=scratch) as store:
+        if not scratch and (
+            not home.snapshot.exists() or store.lessons.unpublished() or store.meta.get("unwritten")
+        ):
+            from observer.lessons.publish import publish
+
+            publish(store)
+        yield store
+
+
+def place_at(path: str | Path | None = None) -> Place:
+    return locate(os.path.abspath(os.path.expanduser(path or ".")))
+
+
+def scope(store: Store, project: str | None) -> list[str | None] | None:
+    """For a filter: that project's lessons and the global ones, or all."""
+    if project is None:
+        return None
+    known = (
+        store.projects.find(place_at(project)) if os.path.isdir(project) else store.projects.named(project)
+    )
+    return [known.id, None] if known else [None]
