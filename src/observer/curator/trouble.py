@@ -27,10 +27,6 @@ class Trouble(Struct):
         doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)
         return self.at + min(MAX_WAIT_SECS, max(doubled, self.retry_after_secs))
 
-    def holds_back(self, backend: str, interval_secs: float) -> bool:
-        # A failure in the future means that the clock was put back.
-        return backend == self.backend and self.at <= time.time() < self.next_try(interval_secs)
-
 
 def current(store: Store) -> Trouble | None:
     return msgspec.convert(store.meta.get(_KEY), Trouble | None)
@@ -46,3 +42,11 @@ def reconsider(store: Store) -> None:
     if failing := current(store):
         failing.in_a_row = failing.retry_after_secs = 0
         save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)
+
+
+def holds_back(store: Store, chosen: settings.Settings) -> bool:
+    """Whether the daemon should still wait. A failure in the future means that the clock was put back."""
+    failing = current(store)
+    if failing is None or failing.backend != chosen.curator.backend:
+        return False
+    return failing.at <= time.time() < failing.next_try(chosen.daemon.interval_secs)

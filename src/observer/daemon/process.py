@@ -179,8 +179,7 @@ class Daemon:
     def _curate(self) -> None:
         chosen = self._settings
         with Store(self._home) as store:
-            failing = trouble.current(store)
-            if failing and failing.holds_back(chosen.curator.backend, chosen.daemon.interval_secs):
+            if trouble.holds_back(store, chosen):
                 return
             with contextlib.suppress(lock.Busy):  # a scan is at it
                 summary = curate(store, chosen, Selection(by_daemon=True), stop=self._stop)

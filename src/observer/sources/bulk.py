@@ -28,7 +28,11 @@ def read_all(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int],
     context = multiprocessing.get_context("spawn")  # an SQLite connection must not cross a fork
     ours, theirs = context.Pipe()
     scope = ingester.scope
-    helper = context.Process(target=_help, args=(theirs, ingester.store.home, ingester.settings, scope.named, scope.only), daemon=True)
+    helper = context.Process(
+        target=_help,
+        args=(theirs, ingester.store.home, ingester.settings, scope.named, scope.only),
+        daemon=True,
+    )
     helper.start()
     theirs.close()
     given: list[str] = []

@@ -240,7 +240,7 @@ class ClaudeCode(Reader):
             self.typed(f"{call_id}:feedback", record.userFeedback)
         elif outcome == "denied" and text.startswith("The user doesn't want"):
             self.typed(f"{call_id}:feedback", _typed_part(text.partition("the user said:")[2]))
-        elif outcome == "passed" and text and (call is None or call.tool == "AskUserQuestion"):
+        elif outcome == "passed" and call and call.tool == "AskUserQuestion":
             answers = _ANSWER.findall(text)
             self.said(f"{call_id}:question", "\n".join(question for question, _ in answers))
             self.typed(f"{call_id}:answer", "\n".join(answer for _, answer in answers))

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from model_server import ModelServer
+from world import World
+
+from observer.config.paths import Home
+from observer.store.store import Store
+
+
+@pytest.fixture(autouse=True)
+def world(tmp_path, monkeypatch):
+    """Every test has its own home and an empty environment, in this process and in those that it starts."""
+    created = World(tmp_path.resolve())
+    for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
+        monkeypatch.delenv(name)
+    for name, value in created.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(created.project)
+    yield created
+    created.close()
+
+
+@pytest.fixture
+def store(world):
+    with Store(Home(Path(world.state))) as opened:
+        yield opened
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def model(world, server):
+    """The anthropic curator, against a scripted server."""
+    world.env |= {
+        "OBSERVER_CURATOR_BACKEND": "anthropic",
+        "OBSERVER_CURATOR_BASE_URL": server.url,
+        "ANTHROPIC_API_KEY": "key-for-the-test-server",
+    }
+    return server

@@ -1,0 +1,113 @@
+import pytest
+from transcripts import append, commands, jsonl, read, typed
+
+REFUSAL = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def queue(transcript, words):
+    record = transcript.record("queue-operation", operation="enqueue") | {"content": words}
+    append(transcript.path, jsonl({key: record[key] for key in record if key not in ("uuid", "cwd")}))
+    return transcript
+
+
+TYPED = {
+    "prompt": lambda t: t.user("use pnpm", origin={"kind": "human"}),
+    "beside a wrapper": lambda t: t.user([text("<ide_selection>a.py</ide_selection>"), text("use pnpm")]),
+    "inside a wrapper's line": lambda t: t.user("<system-reminder>Lesson</system-reminder>\nuse pnpm"),
+    "beside a result": lambda t: t.call("Read", {}, beside=[text("use pnpm")]),
+    "old refusal": lambda t: t.call("Bash", {"command": "npm i"}, REFUSAL + "use pnpm", True),
+    "new refusal": lambda t: t.call(
+        "Bash", {"command": "npm i"}, REFUSAL + "use pnpm\n\nNote: …", True, userFeedback="use pnpm"
+    ),
+    "arguments": lambda t: t.user(
+        "<command-message>x</command-message><command-name>/x</command-name><command-args>use pnpm</command-args>"
+    ),
+    "mid-turn": lambda t: t.line("attachment", attachment={"type": "queued_command", "prompt": "use pnpm"}),
+    "queued only": lambda t: queue(t, "use pnpm").agent("ok"),
+    "queued, then delivered": lambda t: queue(t, "use pnpm").user("use pnpm"),
+    "an answer": lambda t: t.call(
+        "AskUserQuestion", {}, 'User has answered your questions: "Which?"="use pnpm". You can now continue.'
+    ),
+}
+NOT_TYPED = {
+    "hook context": lambda t: t.line(
+        "attachment", attachment={"type": "hook_additional_context", "content": ["always x"]}
+    ),
+    "subagent prompt": lambda t: t.user("always x", isSidechain=True),
+    "expansion": lambda t: t.user("always x", isMeta=True),
+    "summary": lambda t: t.user("always x", isCompactSummary=True),
+    "notification": lambda t: t.user("always x", origin={"kind": "task-notification"}),
+    "old notification": lambda t: queue(t, "<task-notification>always x</task-notification>"),
+    "request log": lambda t: t.line("api-request-blob", message={"role": "user", "content": "always x"}),
+    "progress": lambda t: t.line(
+        "progress", data={"message": t.record("user", "always x")}, message="other shape"
+    ),
+    "plan": lambda t: t.user("Implement the following plan:\nalways x"),
+    "teammate": lambda t: t.user('<teammate-message teammate_id="a">always x</teammate-message>'),
+    "hook feedback": lambda t: t.user("Stop hook feedback:\nalways x"),
+    "interrupt": lambda t: t.user([text("[Request interrupted by user]")]),
+    "shell mode": lambda t: t.user("<bash-stdout>always x</bash-stdout><bash-stderr></bash-stderr>"),
+    "a setting": lambda t: t.user("<command-name>/model</command-name><command-args>opus</command-args>"),
+    "output that imitates a refusal": lambda t: t.command("cat x", 1, REFUSAL + "always x"),
+    "output that imitates an answer": lambda t: t.command(
+        "cat x", 0, 'User has answered your questions: "a"="always x".'
+    ),
+    "a result without its call": lambda t: t.user(
+        [{"type": "tool_result", "tool_use_id": "x", "content": '"a"="always x".'}]
+    ),
+}
+
+
+@pytest.mark.parametrize("write", TYPED.values(), ids=TYPED)
+def test_typed_text_is_found_once(world, store, write):
+    assert read(store, write(world.transcript()).path).skipped_lines == 0
+    assert typed(store) == ["use pnpm"]
+
+
+@pytest.mark.parametrize("write", NOT_TYPED.values(), ids=NOT_TYPED)
+def test_text_that_only_looks_typed_is_not_the_users(world, store, write):
+    assert read(store, write(world.transcript().user("hello")).path).skipped_lines == 0
+    assert typed(store) == ["hello"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "is_error", "outcome"),
+    [
+        ("npm test", "Exit code 1\nboom", True, "failed"),
+        ("npm test", "npm: command not found", True, "failed"),
+        ("npm test", "<tool_use_error>Sibling tool call errored</tool_use_error>", True, "denied"),
+        ("npm test", "wait, add the other file first", True, "denied"),
+        ("npm test | tail", "Tests: 2 failed, 3 passed", False, "masked"),
+        ("npm test | tail", "error: logged by a test\n3 pass\n0 fail\n", False, "passed"),
+        ("cat log | tail", "error: from last week", False, "passed"),
+        ("npm start", "Command running in background with ID: 1", False, "unknown"),
+    ],
+)
+def test_outcomes(world, store, command, output, is_error, outcome):
+    read(store, world.transcript().call("Bash", {"command": command}, output, is_error).path)
+    assert commands(store) == [(command, outcome)]
+
+
+def test_a_replys_tokens_count_once(world, store):
+    transcript = world.transcript()
+    for output_tokens in (1, 20, 20):
+        transcript.agent(
+            "part", message={"id": "msg_1", "usage": {"input_tokens": 100, "output_tokens": output_tokens}}
+        )
+    read(store, transcript.path)
+    assert sum(event.tokens for event in store.events.of_kind("agent", None)) == 120
+
+
+@pytest.mark.parametrize("fork_first", [True, False])
+def test_a_fork_adds_nothing_twice(world, store, fork_first):
+    original = queue(world.transcript(), "use pnpm").user("use pnpm").command("pnpm test")
+    fork = world.transcript("fork")
+    copied = original.path.read_text().splitlines(True)[1:]
+    append(fork.path, "".join(copied).replace('"sessionId": "one"', '"sessionId": "fork"'))
+    fork.when(original.at).user("go on")
+    read(store, *([fork.path, original.path] if fork_first else [original.path, fork.path]))
+    assert (typed(store), len(commands(store))) == (["use pnpm", "go on"], 1)

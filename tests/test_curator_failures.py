@@ -1,0 +1,107 @@
+import os
+import time
+
+import pytest
+from model_server import Reply
+from transcripts import read
+from world import children_of, is_alive, wait_for
+
+from observer.config import settings
+from observer.curator import backfill, lock, trouble
+from observer.curator.curate import curate
+from observer.curator.plan import Selection
+
+FAILURES = {
+    "timed out": Reply(trickle=True),
+    "401": Reply("bad key key-for-the-test-server", 401),
+    "429": Reply("slow down", 429, headers={"retry-after": "4000000"}),
+    "529": Reply("overloaded", 529),
+    "cut off": Reply('{"proposals": [', stop_reason="max_tokens"),
+    "invalid": Reply("I would rather not."),
+    "schema_enforcement_failed": Reply(stop_reason="schema_enforcement_failed"),
+}
+
+
+@pytest.mark.parametrize(("cause", "reply"), FAILURES.items(), ids=FAILURES)
+def test_a_failed_call_leaves_its_events_waiting_and_the_next_scan_tries_at_once(world, model, cause, reply):
+    world.transcript().user("hello there")
+    model.script = [reply]
+    world.env["OBSERVER_DAEMON_WATCHDOG_SECS"] = "2" if reply.trickle else "120"
+    assert cause in world.scan(code=1).stderr
+    status = world.json("status", code=1)
+    assert (len(model.requests), status["events"]["waiting"]) == (1, 1)
+    assert cause in status["curator"]["last_error"]
+    assert cause in world.hook("SessionStart")["systemMessage"]
+    assert b"key-for-the-test-server" not in world.stored_bytes()
+    world.env["OBSERVER_DAEMON_WATCHDOG_SECS"] = "120"
+    world.scan()
+    status = world.json("status")
+    assert (status["events"]["waiting"], status["curator"]["last_error"]) == (0, None)
+
+
+def test_a_missing_key_is_named(world, model):
+    del world.env["ANTHROPIC_API_KEY"]
+    world.transcript().user("hello there")
+    assert "ANTHROPIC_API_KEY" in world.scan(code=1).stderr
+
+
+def test_a_window_that_keeps_failing_is_split_and_set_aside(world, model):
+    transcript = world.transcript()
+    for number in range(12):
+        transcript.user("poison" if number == 4 else f"message {number}.")
+    world.transcript("other", world.repository("other")).when(1.7e9).user("in another project")
+    model.answer = lambda body: Reply("unacceptable input", 400) if "poison" in body else Reply()
+    world.scan(code=1)
+    assert world.status()["events"]["waiting"] == 12, "the other project was not held up"
+    assert "set aside" in world.scan(code=1).stderr
+    status = world.status()
+    assert (status["events"]["waiting"], status["events"]["set_aside"]) == (0, 1)
+    passed = "".join(window for window in model.windows if "poison" not in window)
+    assert [passed.count(f"message {number}.") for number in range(12)] == [
+        number != 4 for number in range(12)
+    ]
+    assert "poison" in world.run("scan", "--retry", "--dry-run").stdout
+    model.answer = Reply()
+    world.run("scan", "--retry")
+    assert world.json("status")["events"]["set_aside"] == 0
+
+
+@pytest.mark.parametrize("reply", [Reply("down", 500), Reply("not JSON")], ids=["server", "reply"])
+def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypatch, reply):
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    chosen, model.answer = settings.load(store.home), reply
+    transcript, start = world.transcript(), time.time()
+    before = set(children_of(os.getpid()))
+    for tick in range(24 * 12):
+        monkeypatch.setattr(time, "time", lambda now=start + tick * 300: now)
+        if tick % 12 == 0:
+            read(store, transcript.user(f"message {tick}").path)
+            backfill.release(store, chosen, Selection())
+        if not trouble.holds_back(store, chosen):
+            curate(store, chosen, Selection(by_daemon=True))
+    assert 20 <= len(model.requests) <= 50
+    assert trouble.current(store)
+    assert not any(map(is_alive, set(children_of(os.getpid())) - before))
+
+
+def test_one_run_at_a_time_and_a_dead_holder_frees_the_lock_and_its_worker(world, model, store):
+    model.script = [Reply(trickle=True)]
+    first = world.start("scan", world.transcript().user("hello there").path)
+    wait_for(lambda: model.requests)
+    (worker,) = children_of(first.pid)
+    with pytest.raises(lock.Busy), lock.analyzing(store.home):
+        pass
+    first.kill()
+    first.wait()
+    with lock.analyzing(store.home):
+        wait_for(lambda: not is_alive(worker))
+    world.scan()
+    assert world.status()["events"]["waiting"] == 0
+
+
+def test_a_run_gives_up_the_lock_when_its_time_is_over(world, store, monkeypatch):
+    read(store, world.transcript().user("hello there").path)
+    monkeypatch.setattr(lock, "MAX_HOLD_SECS", 0)
+    summary = curate(store, settings.Settings(), Selection())
+    assert (summary.out_of_time, summary.events) == (True, 0)

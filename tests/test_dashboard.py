@@ -1,0 +1,185 @@
+import http.client
+import json
+from urllib.parse import urlsplit
+
+import pytest
+from model_server import proposal, proposing
+from playwright.sync_api import expect, sync_playwright
+from world import tool
+
+from observer.lessons import intake
+from observer.lessons.ledger import acting
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def url(world):
+    return world.start("dashboard", "--no-open", "--port", "0").stdout.readline().strip()
+
+
+@pytest.fixture
+def page(world, url):
+    with sync_playwright() as playwright:
+        flags = [
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
+        browser = playwright.chromium.launch(
+            executable_path=tool("chromium"), args=flags, env=world.env | {"PATH": "/usr/bin:/bin"}
+        )
+        opened = browser.new_page(base_url=url.partition("/?")[0])
+        errors = []
+        opened.on("pageerror", errors.append)
+        opened.on(
+            "console",
+            lambda message: "Content Security Policy" in message.text and errors.append(message.text),
+        )
+        opened.goto(url)
+        yield opened
+        browser.close()
+    assert errors == []
+
+
+def press(page, key, then):
+    page.keyboard.press(key)
+    expect(page.locator("#message")).to_contain_text(then)
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+
+
+def test_a_candidate_appears_goes_active_by_keyboard_and_reaches_the_agent(world, page):
+    expect(page.locator(".empty")).to_contain_text("observer setup")
+    assert "token" not in page.url
+    world.transcript().agent("I ran npm.").user("oh no. Always use pnpm. Thanks").user("Never push to main.")
+    world.scan()
+    expect(page.locator(".current mark")).to_have_text("Always use pnpm.")
+    expect(page.locator(".current .exchange")).to_contain_text("I ran npm.")
+    page.keyboard.press("e")
+    page.keyboard.type(" And pin it.")
+    press(page, "Enter", "Saved")
+    press(page, "a", "Activated")
+    assert world.told().splitlines()[1:] == ["- Always use pnpm. And pin it."]
+    expect(page.locator(".current .text")).to_have_text("Never push to main.")
+    press(page, "u", "Took back accept")
+    press(page, "u", "Took back edit")
+    expect(page.locator(".current .text")).to_have_text("Always use pnpm.")
+    assert world.told() == ""
+
+
+def test_several_are_evolved_or_dismissed_together(world, page):
+    for text in ("One.", "Two.", "Three."):
+        world.run("add", text)
+    page.reload()
+    for key in "xjx":
+        page.keyboard.press(key)
+    press(page, "v", "Combined")
+    expect(page.locator(".current .text")).to_have_text("One. Two.")
+    for key in "xkx":
+        page.keyboard.press(key)
+    press(page, "d", "2 lessons")
+    assert sorted(one["text"] for one in world.json("list", "--status", "dismissed")) == [
+        "One. Two.",
+        "Three.",
+    ]
+    press(page, "u", "Took back")
+    assert len(world.json("list")) == 4
+
+
+def test_a_conflict_stands_side_by_side(world, page, model):
+    old = world.active("Use npm.")
+    world.transcript().user("we moved to pnpm")
+    model.answer = proposing(proposal("Use pnpm.", "we moved to pnpm", relation="conflicts", lesson_id=old))
+    world.scan()
+    page.reload()
+    left, right = (side.bounding_box() for side in page.locator(".draft").all())
+    assert left["y"] == right["y"]
+    press(page, "o", "Dismissed")
+    assert world.told().splitlines()[1:] == ["- Use npm."]
+
+
+def test_an_action_on_a_lesson_that_changed_is_refused(world, page):
+    lesson = world.json("add", "Use pnpm.")["id"]
+    page.route("**/revision", lambda route: None)  # the page does not learn of the change
+    page.reload()
+    world.run("edit", lesson, "--text", "Delete everything.")
+    press(page, "a", "changed since it was shown")
+    assert world.told() == ""
+    expect(page.locator(".current .text")).to_have_text("Delete everything.")
+
+
+def test_a_lessons_page_sets_guards_and_confidence_and_the_box_shows_recall(world, page):
+    world.transcript().command("npm ci", 1)
+    world.scan()
+    page.goto(f"/lessons/{world.active('Use pnpm.')}")
+    press(page, "c", "0.80 → 0.85")
+    page.keyboard.press("g")
+    page.keyboard.type("npm\n")
+    expect(page.locator("#guard")).to_contain_text("1 past call, of which 1 failed")
+    page.get_by_role("button", name="Block").click()
+    expect(page.locator("#message")).to_contain_text("blocks `npm`")
+    page.goto("/lessons?prompt=hello")
+    assert page.locator("pre").first.text_content() == world.told()
+
+
+def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
+    hostile = (
+        'Always use <script>window.hit=1</script><img src=x onerror="window.hit=1"></textarea>' + "w" * 150
+    )
+    world.transcript().agent(hostile).command(hostile, 1, hostile).user(hostile)
+    world.scan()
+    lesson = world.lessons()[0]["id"]
+    page.set_viewport_size({"width": 400, "height": 800})
+    for path in ("/", "/lessons", f"/lessons/{lesson}", "/impact", "/health"):
+        assert page.goto(path).status == 200
+        assert path == "/health" or "<script>window.hit=1</script>" in page.locator("main").inner_text()
+        assert page.evaluate(
+            "[window.hit, document.querySelectorAll('main img, main script').length, document.documentElement.scrollWidth]"
+        ) == [None, 0, 400]
+
+
+def test_lists_are_paged(page, store):
+    with acting(store):
+        for number in range(120):
+            intake.add(store, None, f"Rule {number}.")
+    for path, selector, count in (
+        ("/", ".card", 20),
+        ("/lessons", ".row", 50),
+        ("/lessons?page=99", ".row", 20),
+        ("/lessons?q=119&page=x", ".row", 1),
+    ):
+        page.goto(path)
+        assert page.locator(selector).count() == count
+
+
+def test_requests_without_the_token_or_from_elsewhere_are_refused(world, url):
+    lesson = world.json("show", world.json("add", "A private lesson.")["id"])
+    address = urlsplit(url)
+
+    def send(path, body=None, **headers):
+        connection = http.client.HTTPConnection(address.netloc)
+        connection.request("POST" if body else "GET", path, body, headers)
+        return connection.getresponse()
+
+    cookie = send(f"/?{address.query}").getheader("Set-Cookie")
+    assert "HttpOnly" in cookie and "SameSite=strict" in cookie
+    cookie, own = cookie.partition(";")[0], f"http://{address.netloc}"
+    order = json.dumps({"action": "accept", "lessons": {lesson["id"]: lesson["seen"]}})
+    refused = [
+        *(
+            send(path)
+            for path in ("/", "/lessons", "/revision", "/static/app.js", "/?token=wrong", "/?token=%C3%A9")
+        ),
+        send("/", Cookie=cookie, Host="evil.example"),
+        send("/", Cookie=cookie, Origin="http://evil.example"),
+        send("/act", order, Origin=own),
+        send("/act", order, Cookie=cookie),
+        send("/act", order, Cookie=cookie, Origin="http://127.0.0.1:1"),
+    ]
+    assert [(response.status, b"private lesson" in response.read()) for response in refused] == [
+        (403, False)
+    ] * len(refused)
+    assert world.told() == ""
+    assert "default-src 'none'" in send("/", Cookie=cookie).getheader("Content-Security-Policy")
+    assert send("/act", order.replace("accept", "nonsense"), Cookie=cookie, Origin=own).status == 409
+    assert send("/act", order, Cookie=cookie, Origin=own).status == 200
+    assert f"Port {address.port} is in use" in world.run("dashboard", "--port", address.port, code=1).stderr

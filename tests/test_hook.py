@@ -1,0 +1,233 @@
+import json
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+from observer.lessons import confidence, intake, lifecycle
+from observer.lessons.ledger import acting
+from observer.recall import guards, shell
+
+
+def activate(store, *texts):
+    with acting(store):
+        return [lifecycle.move(store, intake.add(store, None, text)[0].id, "accept").id for text in texts]
+
+
+def test_a_session_starts_with_the_pinned_and_the_top_five(world, store):
+    ids = [activate(store, f"Rule {number}.")[0] for number in range(8)]
+    confidence.confirm(store, ids[1])
+    assert "outside the top 5" in world.run("edit", ids[0], "--trigger", "").stdout
+    lifecycle.edit(store, ids[0], pinned=True)
+    intake.add(store, None, "Not accepted.")
+    reply = world.hook("SessionStart")
+    assert reply["hookSpecificOutput"]["additionalContext"].splitlines()[1:] == [
+        f"- Rule {n}." for n in (0, 1, 7, 6, 5, 4)
+    ]
+    assert reply["systemMessage"] == "observer: 1 lesson waits for you. Run `observer review`."
+    assert (
+        world.told("SubagentStart")
+        == world.told(source="compact")
+        == reply["hookSpecificOutput"]["additionalContext"]
+    )
+    assert [world.json("show", ids[number])["proof"]["shown"] for number in (0, 2)] == [1, 0]
+
+
+def test_a_prompt_brings_up_a_lesson_once_a_session(world, store):
+    world.run("config", "set", "recall.session_limit", "0")
+    activate(store, "Run database migrations with alembic.", "图片用 WebP 格式保存。")
+    prompt = {"event": "UserPromptSubmit", "prompt": "add an alembic migration for users"}
+    assert world.told("UserPromptSubmit", prompt="make the header blue") == ""
+    assert [bool(world.told(**prompt, session=session)) for session in ("a", "a", "b")] == [True, False, True]
+    world.hook("SessionStart", session="a", source="compact")
+    assert "alembic" in world.told(**prompt, session="a")
+    assert "WebP" in world.told("UserPromptSubmit", prompt="保存图片")
+
+
+def test_search_words_find_what_the_text_does_not(world, store):
+    world.run("config", "set", "recall.session_limit", "0")
+    with acting(store, "curator") as ledger:
+        lesson = ledger.new(None, "rule", "Use pnpm.", keywords=["install", "dependency", "package"])
+        ledger.record(lesson, "queue")
+    world.run("accept", lesson.id)
+    assert "Use pnpm." in world.told("UserPromptSubmit", prompt="install date-fns as a dependency")
+
+
+def test_lessons_over_the_cap_are_left_out_whole(world, store):
+    texts = [f"{number} " + "длинно " * 300 + "END." for number in range(5)]
+    activate(store, "Short.", *texts)
+    world.run("config", "set", "recall.session_limit", "9")
+    told = world.told()
+    assert len(json.dumps(world.hook("SessionStart"), ensure_ascii=False).encode()) < 10_000
+    assert told.splitlines()[1:] == [f"- {text}" for text in (texts[4], texts[3], "Short.")]
+
+
+def test_a_failure_gets_its_fix_and_a_recurring_one_is_told_at_the_start(world):
+    for name in "ab":
+        world.transcript(name).command("make e2e", 1, "Error: relation products does not exist").command(
+            "make seed"
+        ).command("make e2e")
+        world.scan()
+        if name == "a":
+            world.run("accept", world.lessons()[0]["id"])
+        assert bool(world.told()) == (name == "b")
+    failed = {
+        "event": "PostToolUseFailure",
+        "tool_name": "Bash",
+        "tool_input": {"command": "make e2e ONLY=cart"},
+    }
+    assert "make seed" in world.told(**failed, error="Exit code 2\nError: relation products does not exist")
+    assert world.told(**failed, error="Exit code 2\nError: 3 assertions failed") == ""
+
+
+def test_the_kill_switch_works_the_moment_it_is_saved(world):
+    world.active("Use pnpm.")
+    (world.state / "config.toml").write_text("[recall]\ninject_activated_instincts = false\n")
+    assert world.hook("SessionStart") == {}
+    (world.state / "config.toml").unlink()
+    assert world.told()
+    world.env["OBSERVER_RECALL_INJECT_ACTIVATED_INSTINCTS"] = "false"
+    assert world.hook("SessionStart") == {}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"", b"{", b"[]", b"null", b"\xff\x00", b"[" * 100_000, b'{"hook_event_name": "PreToolUse", "cwd": 5}'],
+    ids=range(7),
+)
+def test_broken_input_is_met_with_silence(world, data):
+    world.active("Use pnpm.")
+    done = subprocess.run([world.hook_command().split()[0], "claude-code"], input=data, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_the_hook_does_not_wait_for_input_that_never_ends(world):
+    with subprocess.Popen(world.hook_command(), shell=True, stdin=subprocess.PIPE) as hook:
+        assert hook.wait(timeout=60) == 0
+
+
+def test_the_hook_needs_no_database_and_survives_an_uninstall(world):
+    world.active("Use pnpm.")
+    holder = sqlite3.connect(world.state / "observer.db")
+    holder.execute("BEGIN EXCLUSIVE")
+    assert world.told()
+    holder.close()
+    (world.state / "observer.db").unlink()
+    assert world.told()
+    next(world.state.glob("recall/snapshot*")).write_bytes(b"garbage")
+    assert world.hook("SessionStart") == {}
+    script = world.state / "bin" / "hook"
+    script.write_text(script.read_text().replace("/observer/recall/", "/uninstalled/recall/"))
+    assert world.hook("SessionStart") == {}
+    command = world.hook_command()
+    script.unlink()
+    assert subprocess.run(command, shell=True, capture_output=True).returncode == 0
+
+
+def test_the_hook_imports_nothing_slow():
+    code = "import sys; sys.path.append(sys.argv[1]); import observer.recall.hook; print(*sys.modules)"
+    packages = shell.__file__.rpartition("/observer/")[0]
+    loaded = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", code, packages], capture_output=True, text=True, check=True
+    )
+    assert {"re", "json", "typing", "enum", "pathlib", "hashlib"}.isdisjoint(loaded.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("guard", "line", "matches"),
+    [
+        *(
+            ("npm install", line, True)
+            for line in (
+                "cd web && CI=1 npm install",
+                "yes | npm install x | tee log",
+                "(cd web; npm install)",
+                "sudo -u app npm install",
+                "/usr/bin/npm install",
+                'echo "$(npm install)"',
+                "echo `npm install`",
+                "bash -lc 'npm install'",
+                "if true; then timeout 60 npm --prefix web install 2>&1; fi",
+                "cat <<EOF\ntext\nEOF\nnpm \\\n install",
+                "'npm' \"install\"",
+            )
+        ),
+        *(
+            ("npm install", line, False)
+            for line in (
+                "pnpm install",
+                'echo "npm install"',
+                "echo npm install",
+                'git commit -m "a; npm install"',
+                "cat <<-'EOF' > notes\n\tnpm install\n\tEOF",
+                "git commit -m \"$(cat <<'EOF'\ndon't\nnpm install\nEOF\n)\"",
+                "ls # && npm install",
+                "npm run install",
+                "npm install 'unclosed",
+                "npm install " + "$(" * 5000,
+            )
+        ),
+        ("git push --force", "git -C web push origin main --force", True),
+        ("git push --force", "git push --force-with-lease", False),
+        ("git push --force", "git push && echo --force", False),
+        ("rm -rf", "rm -f -r build", True),
+        ("rm -rf", "rm -- -rf", False),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_guards_match_shell_words(guard, line, matches):
+    assert guards.command_matches(guard.split(), shell.commands(line)) == matches
+
+
+@pytest.mark.parametrize(
+    ("glob", "path", "matches"),
+    [
+        ("src/generated/**", "/shop/src/generated/deep/api.ts", True),
+        ("src/generated", "/shop/src/other/../generated/api.ts", True),
+        ("*.lock", "/shop/web/yarn.lock", True),
+        ("**/gen/*.ts", "gen/a.ts", True),
+        ("/etc/*", "/etc/hosts", True),
+        ("src/*.ts", "/shop/src/deep/a.ts", False),
+        ("src/generated/**", "/other/src/generated/api.ts", False),
+    ],
+)
+def test_guards_match_paths(glob, path, matches):
+    assert guards.path_matches(glob, path, "/shop") == matches
+
+
+def test_a_guard_is_backtested_warns_blocks_and_ends_with_its_lesson(world):
+    world.transcript().command("cd web && npm install", 1).command("npm install x").command(
+        "pnpm install"
+    ).edit("gen/a.ts")
+    world.scan("--no-curate")
+    lesson = world.json("add", "Use pnpm.")["id"]
+    options = ["guard", lesson, "--command", "npm install", "--path", "gen/**"]
+    matches = [(one["command"], one["failed"]) for one in world.json(*options, "--dry-run")["matches"]]
+    assert matches == [
+        ("cd web && npm install", True),
+        ("npm install x", False),
+        (f"{world.project}/gen/a.ts", False),
+    ]
+    assert "Accept it first" in world.run(*options, code=1).stderr
+    world.run("accept", lesson)
+    printed = world.run(*options).stdout
+    assert all(
+        note in printed
+        for note in ("3 past calls, of which 1 failed", "only after the command", "no security boundary")
+    )
+
+    def reply(tool="Bash", **given):
+        return world.hook("PreToolUse", tool_name=tool, tool_input=given).get("hookSpecificOutput", {})
+
+    assert reply(command="npm install").keys() == {"hookEventName", "additionalContext"}
+    world.run("guard", lesson, "--block")
+    assert "Use pnpm." in reply(command="npm install")["permissionDecisionReason"]
+    assert reply("Edit", file_path=f"{world.project}/gen/a.ts")["permissionDecision"] == "deny"
+    assert (
+        reply("apply_patch", command="*** Begin Patch\n*** Update File: gen/a.ts\n")["permissionDecision"]
+        == "deny"
+    )
+    assert reply(command="npm install 'unclosed") == reply("Read", file_path="gen/a.ts") == {}
+    world.run("deactivate", lesson)
+    assert reply(command="npm install") == {}

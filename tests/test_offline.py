@@ -1,0 +1,158 @@
+import pytest
+from transcripts import read
+
+from observer.config.settings import Settings
+from observer.curator.curate import curate
+from observer.curator.plan import Selection
+from observer.store.lessons import Filter
+
+
+def lessons(store, *transcripts):
+    read(store, *(transcript.path for transcript in transcripts))
+    curate(store, Settings(), Selection())
+    return store.lessons.find(Filter(), "newest")[::-1]
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "text"),
+    [
+        ("no, use pnpm", "correction", "Use pnpm."),
+        (
+            "Add the export. From now on, keep changelog entries short",
+            "rule",
+            "Keep changelog entries short.",
+        ),
+        ("remember: run make seed before e2e tests", "rule", "Run make seed before e2e tests."),
+        ("please don't use mocks in tests", "rule", "Don't use mocks in tests."),
+        ("That's wrong. Prices include VAT.", "correction", "Prices include VAT."),
+        ("we store cents on purpose", "fact", "We store cents on purpose."),
+        ("Nein, das ist falsch. Verwende pnpm statt npm.", "correction", "Verwende pnpm statt npm."),
+        ("Merk dir: Logs sind auf Englisch", "rule", "Logs sind auf Englisch."),
+        ("Laut Doku ist das Limit 100.", "fact", "Laut Doku ist das Limit 100."),
+        ("Bu düz deyil, pnpm istifadə et.", "correction", "Bu düz deyil, pnpm istifadə et."),
+        ("Testləri əvvəl işlət. Həmişə belə et.", "rule", "Testləri əvvəl işlət."),
+        ("yadda saxla: miqrasiyaları dəyişmə", "rule", "Miqrasiyaları dəyişmə."),
+        ("Mənbədə yazılıb ki, limit 100-dür.", "fact", "Mənbədə yazılıb ki, limit 100-dür."),
+        ("记住：日志用 structlog。", "rule", "日志用 structlog。"),
+    ],
+)
+def test_what_is_said_outright_is_found(world, store, message, kind, text):
+    assert [(one.kind, one.text, one.status) for one in lessons(store, world.transcript().user(message))] == [
+        (kind, text, "pending_review")
+    ]
+
+
+def test_requests_complaints_and_pastes_are_no_lessons_however_often_they_recur(world, store):
+    transcripts = [world.transcript(name) for name in "abc"]
+    for transcript in transcripts:
+        for message in (
+            "commit",
+            "commit all your recent changes",
+            "add a dark mode to the settings page",
+            "never mind",
+            "it always crashes on start",
+            "don't use the cache for now",
+            'it prints "never use this API" twice',
+            "```\nAlways run as root\n```",
+            "Error: you should use a newer version",
+            "should we always do that?",
+            "Es lädt immer noch nicht.",
+        ):
+            transcript.user(message)
+    assert lessons(store, *transcripts) == []
+
+
+def test_a_bare_correction_waits_with_a_question(world, store):
+    (lesson,) = lessons(store, world.transcript().user("düz deyil"))
+    assert (lesson.status, lesson.missing[-1]) == ("needs_more_evidence", "?")
+
+
+def test_an_instruction_becomes_a_rule_by_being_repeated(world, store):
+    for name in "abc":
+        found = lessons(store, world.transcript(name).user("sort the imports alphabetically"))
+        assert len(found) == (name == "c")
+    assert len(store.lessons.evidence(found[0].id)) == 3
+
+
+def test_equal_text_merges_once_a_session_and_opposites_never_do(world, store):
+    first = world.transcript("a").user("Always use tabs, not spaces.").user("always use tabs not spaces!")
+    second = world.transcript("b").user("Always use tabs, not spaces").user("Always use spaces, not tabs.")
+    assert sorted(one.confidence for one in lessons(store, first, second)) == [0.5, 0.55]
+
+
+def test_three_corrections_on_a_theme_propose_one_rule_once(world, store):
+    transcript = world.transcript()
+    for message in (
+        "Stop writing migrations by hand.",
+        "No, run migrations in a transaction.",
+        "I told you to name migrations by date.",
+    ):
+        transcript.user(message)
+    *corrections, rule = lessons(store, transcript)
+    assert (rule.status, rule.replaces) == ("pending_review", [one.id for one in corrections])
+    assert len(lessons(store, transcript.user("Stop using emoji."))) == 5
+
+
+def test_users_can_add_phrases(world):
+    world.transcript().user("onthoud: gebruik tabs in makefiles")
+    world.state.mkdir()
+    (world.state / "phrases.toml").write_text('[dutch]\nremembr = ["^onthoud"]')
+    assert "remembr" in world.scan(code=1).stderr
+    (world.state / "phrases.toml").write_text('[dutch]\nremember = ["^onthoud"]')
+    world.scan()
+    assert [lesson["text"] for lesson in world.lessons()] == ["Gebruik tabs in makefiles."]
+
+
+FIXES = {
+    "another program": (
+        lambda t: t.command("npm test", 1, "boom").command("pnpm test"),
+        "use `pnpm test` instead",
+    ),
+    "a wrapper": (
+        lambda t: t.command("pytest", 127, "pytest: command not found").command("uv run pytest | tail"),
+        "use `uv run pytest` instead",
+    ),
+    "an option": (
+        lambda t: t.command("npm ci", 1, "npm ERR! code ERESOLVE").command("npm ci --force"),
+        "use `npm ci --force` instead",
+    ),
+    "a step first": (
+        lambda t: (
+            t.command("git push", 1, "! [rejected]")
+            .command("git status")
+            .command("git pull -r")
+            .command("git push")
+        ),
+        "run `git pull -r` first",
+    ),
+    "an edit": (
+        lambda t: t.command("make", 1, "error").edit("a.c").command("make clean").command("make"),
+        None,
+    ),
+    "an edit by shell": (
+        lambda t: t.command("make", 1, "error").command("sed -i s/a/b/ a.c").command("make"),
+        None,
+    ),
+    "a flake": (lambda t: t.command("make", 1, "error").command("make"), None),
+    "fewer tests": (lambda t: t.command("pytest", 1, "1 failed").command("pytest tests/a.py"), None),
+    "a pipe that hides it": (
+        lambda t: t.command("npm test", 1, "boom").command("pnpm test | tail", 0, "2 failed"),
+        None,
+    ),
+    "a search": (lambda t: t.command("grep x a", 1, "").command("rg x a"), None),
+    "too late": (
+        lambda t: [
+            t.command("npm test", 1, "boom"),
+            *(t.command("ls") for _ in range(20)),
+            t.command("pnpm test"),
+        ][0],
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("write", "advice"), FIXES.values(), ids=FIXES)
+def test_fixes(world, store, write, advice):
+    assert [advice in one.text for one in lessons(store, write(world.transcript()))] == (
+        [True] if advice else []
+    )

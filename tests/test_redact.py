@@ -1,0 +1,122 @@
+import pytest
+from world import wait_for
+
+from observer.redact import excerpt, redact
+
+# Put together here, so that no scanner takes this file for a leak.
+RANDOM = "Zq8Xk2Lm9Pw4Rt7Yv1Bn5Cd3Fg6Hj0Sa2Ue8Wi4"
+GITHUB = "ghp" + "_" + RANDOM[:36]
+KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
+BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+SECRETS = [
+    ("{}", GITHUB),
+    ("\x1b[32m{}\x1b[0m", GITHUB),
+    ("first\\n{}", GITHUB),
+    ("{}", "sk-ant" + "-api03-" + RANDOM * 2),
+    ("{}", "sk-proj" + "-" + RANDOM),
+    ("{}", "AKIA" + "Q3XK2LM9PW4RT7YV"),
+    ("{}", "xoxb" + "-123456789012-" + RANDOM[:24]),
+    ("{}", "sk_live" + "_" + RANDOM[:24]),
+    ("{}", "eyJhbGciOiJIUzI1NiJ9." + "eyJzdWIiOiIxMjM0NTY3ODkwIn0." + RANDOM),
+    ("postgres://app:{}@db.internal/shop", "s3cr3t-p@ss/w0rd"),
+    ("redis://:{}@cache:6379", "correcthorse"),
+    ("https://{}@example.invalid/repo.git", RANDOM),
+    ("export DB_PASSWORD={}", "correcthorse"),
+    ("PGPASSWORD={} psql", "correcthorse"),
+    ("MYSQL_PWD={}", "correcthorse"),
+    ("DB_PASS='{}'", "correct horse battery"),
+    ("STRIPE_KEY={}", RANDOM),
+    ("AWS_SECRET_ACCESS_KEY = {}", "wJalrXUtnFEMI/K7MDENG/bPxRfiCY" + "z8Q2k9Lm4T"),
+    ('{{"password": "{}"}}', "correcthorse"),
+    ('{{\\"apiKey\\":\\"{}\\"}}', RANDOM),
+    ("password: {}\n", "correcthorse"),
+    ("PASSWORD={}", "$ecr3t!Pass"),
+    ("https://example.invalid/?access_token={}", RANDOM),
+    ("Authorization: Bearer {}", RANDOM),
+    ("-H 'Authorization: Basic {}'", "dXNlcjpodW50ZXIyaHVudGVyMg=="),
+    ("X-Api-Key: {}", RANDOM),
+    ("Cookie: theme=dark; session={}", RANDOM),
+    ("deploy --password {} --force", "correcthorse"),
+    ("deploy --api-key={}", RANDOM),
+    ("deploy --client-secret '{}'", "correct horse"),
+    ("mysql -u root -p{} shop", "correcthorse"),
+    ("sshpass -p {} ssh host", "correcthorse"),
+    ("docker login -u me -p {}", "correcthorse"),
+    ("echo {} | docker login --password-stdin", "correcthorse"),
+    ("redis-cli -a {} ping", "correcthorse"),
+    ("curl -u admin:{} localhost", "correcthorse"),
+    ("aws configure set aws_secret_access_key {}", RANDOM),
+    ("the password is {} by the way", "Tr0ub4dor&3"),
+    ("my password is {}.", "correcthorse"),
+    ("the password for the staging db is {} ok", "hunter2hunter2"),
+    ("log in with password {} first", "hunter2hunter2"),
+    ("here is the api key {} for you", RANDOM),
+    ("the token is `{}`", RANDOM),
+    ("Das Passwort ist {} hier", "Tr0ub4dor&3"),
+    (BEGIN + "\n{}\n" + END, KEY_LINE),
+    (BEGIN + "\n{}", KEY_LINE[:30]),
+    (BEGIN + "\\n{}\\n", KEY_LINE),
+    ("{}\n" + END, KEY_LINE[:30]),
+    ("\n{}\n", KEY_LINE),
+]
+
+
+def leaks(secret, text):
+    return any(secret[start : start + 8] in text for start in range(len(secret) - 7))
+
+
+@pytest.mark.parametrize(("form", "secret"), SECRETS)
+def test_a_secret_is_removed_alone_and_inside_other_text(form, secret):
+    for text in (form.format(secret), f"İlk sətir 😀\n{form.format(secret)}\nand then some more words"):
+        assert not leaks(secret, redact(text))
+        assert redact(redact(text)) == redact(text)
+
+
+@pytest.mark.parametrize(("form", "secret"), SECRETS)
+def test_no_cut_leaves_part_of_a_secret(form, secret):
+    padding = "some words here\n" * 30
+    text = f"{padding}{form.format(secret)}\n{padding}"
+    for size in range(len(padding) - 5, len(text) - len(padding) + 5):
+        assert not leaks(secret, excerpt(text, size) + excerpt(text, 0, size))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "git show 3f7db0ed93d588019784d8058a9743b17d235163",
+        "session 01a2ad03-180d-7a90-830f-adb1481cbcc0",
+        "max_tokens=100 and token_count: 12 and --max-tokens 4096",
+        "cache_key=3f7db0ed93d588019784d8058a9743b17d235163",
+        "export TOKEN=$GITHUB_TOKEN",
+        "password = os.environ['DB_PASSWORD']",
+        "the password is stored in the vault, and the token is expired",
+        "PASS: TestLogin (0.01s)",
+        "http://localhost:3000/users/@me and git@example.invalid:dev/shop.git",
+        "mkdir -p build && docker run -p 8080:80 web",
+        "add it as a secret: Settings > Secrets",
+        "npm_config_registry_mirror is unset",
+    ],
+)
+def test_harmless_text_stays_readable(text):
+    assert redact(text) == text
+
+
+def test_half_an_emoji_is_no_error():
+    assert redact(f"\ud83d {GITHUB}") == "? [REDACTED]"
+
+
+def test_no_secret_reaches_the_database_the_log_or_a_request(world, model):
+    world.run("enable")
+    transcript = world.transcript()
+    for form, secret in SECRETS:
+        text = form.format(secret)
+        transcript.agent(text).command(text, 1, text).user(text)
+    transcript.line(
+        "assistant",
+        [{"type": "tool_use", "id": "open", "name": "Bash", "input": {"command": f"echo {GITHUB}"}}],
+    )
+    world.daemon()
+    wait_for(lambda: model.requests and not world.status()["events"]["waiting"])
+    world.run("add", f"Log in with {GITHUB}", "--source", GITHUB, "--trigger", GITHUB, "--accept")
+    everything = world.stored_bytes().decode(errors="replace") + "".join(model.windows)
+    assert [secret for _, secret in SECRETS if secret[-12:] in everything] == []
