@@ -71,7 +71,8 @@ def coverage(root: Path, part: str) -> None:
         )
     size = sum(path.stat().st_size for path in (root / part).rglob("*.json*") if path.parent != root)
     print(
-        f"{len(first)} requests, {sum(map(len, first)) / size:.2%} of the transcripts' bytes; a second scan sent {len(server.bodies) - len(first)}"
+        f"{len(first)} requests, {sum(map(len, first)) / size:.2%} of the transcripts' bytes; "
+        f"a second scan sent {len(server.bodies) - len(first)}"
     )
     print(f"events that were new in two requests: {sum(count > 1 for count in new.values())}")
 
@@ -118,10 +119,12 @@ def daily_cost(root: Path) -> None:
     calls = [cost for costs in days.values() for cost in costs]
     totals, busiest = [sum(costs) for costs in days.values()], max(days.values(), key=sum)
     print(
-        f"\n{len(calls)} calls on {len(days)} project-days with {chosen.curator.model}, ${statistics.mean(calls):.5f} each"
+        f"\n{len(calls)} calls on {len(days)} project-days with {chosen.curator.model}, "
+        f"${statistics.mean(calls):.5f} each"
     )
     print(
-        f"a day: median ${statistics.median(totals):.4f}; the busiest ${sum(busiest):.4f} in {len(busiest)} calls"
+        f"a day: median ${statistics.median(totals):.4f}; "
+        f"the busiest ${sum(busiest):.4f} in {len(busiest)} calls"
     )
     print(f"eight hours with a call at every interval: ${statistics.mean(calls) * 8 * 3600 / interval:.3f}")
 
@@ -165,7 +168,8 @@ def cross_check(root: Path) -> None:
     print(f"Skill calls {skills}, {ours}")
     bare = sum(event.outcome == "failed" and not event.exit_code for event in events)
     print(
-        f"the report also counts as failed: {bare} errors with no exit code, {found['failed_behind_a_pipe']} behind a pipe"
+        f"the report also counts as failed: {bare} errors with no exit code, "
+        f"{found['failed_behind_a_pipe']} behind a pipe"
     )
 
 

@@ -191,7 +191,10 @@ def fill(work: Path, count: int, *, active: bool) -> Home:
     with Store(home := Home(work / ".observer")) as store, acting(store):
         project = store.projects.ensure(locate(str(work)))
         for number in range(count):
-            text = f"When the {topics[number % 200]} changes, rebuild {topics[number * 7 % 199]} with tool{number} and check the log."
+            text = (
+                f"When the {topics[number % 200]} changes, "
+                f"rebuild {topics[number * 7 % 199]} with tool{number} and check the log."
+            )
             lesson, _ = intake.add(store, project.id, text)
             if active:
                 lifecycle.move(store, lesson.id, "accept")

@@ -9,7 +9,7 @@ HEAD = """# Commands
 Generated from `--help` by `make docs`.
 
 Results go to stdout and progress to stderr. Exit 0 is success, 1 a failure or an unhealthy `status`, and 2 a
-usage error. Nothing prompts without a terminal. Every command that prints data takes `--json`; the shapes are in
+usage error. Nothing prompts without a terminal. Every command that prints data takes `--json`; see
 [formats](formats.md#json-output). A lesson's id may be shortened to any start that is unique.
 `observer --install-completion` adds shell completion, for ids too.
 """

@@ -159,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Answers from `script` while it lasts, then with `answer`: a reply, or a function of the request's body."""
+    """Answers from `script` while it lasts, then with `answer`: a reply, or a function of the body."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

@@ -15,7 +15,7 @@ class Agents:
         for name in ("node", "claude", "codex", "gemini"):
             (world.bin / name).symlink_to(tool(name))
         # Whatever else a client tries to reach ends at our server too.
-        proxies = {name: server.url for name in ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")}
+        proxies = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"), server.url)
         self.env = proxies | {
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",

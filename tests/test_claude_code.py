@@ -24,7 +24,8 @@ TYPED = {
         "Bash", {"command": "npm i"}, REFUSAL + "use pnpm\n\nNote: …", True, userFeedback="use pnpm"
     ),
     "arguments": lambda t: t.user(
-        "<command-message>x</command-message><command-name>/x</command-name><command-args>use pnpm</command-args>"
+        "<command-message>x</command-message><command-name>/x</command-name><command-args>use "
+        "pnpm</command-args>"
     ),
     "mid-turn": lambda t: t.line("attachment", attachment={"type": "queued_command", "prompt": "use pnpm"}),
     "queued only": lambda t: queue(t, "use pnpm").agent("ok"),
@@ -42,6 +43,7 @@ NOT_TYPED = {
     "summary": lambda t: t.user("always x", isCompactSummary=True),
     "notification": lambda t: t.user("always x", origin={"kind": "task-notification"}),
     "old notification": lambda t: queue(t, "<task-notification>always x</task-notification>"),
+    "task record": lambda t: queue(t, '{"task_id":"b1","description":"always x"}'),
     "request log": lambda t: t.line("api-request-blob", message={"role": "user", "content": "always x"}),
     "progress": lambda t: t.line(
         "progress", data={"message": t.record("user", "always x")}, message="other shape"

@@ -37,7 +37,8 @@ from observer.store import migrations
 from observer.store.store import Store
 migrations.MIGRATIONS.append('''
 CREATE TABLE added (number);
-WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 1000000) INSERT INTO added SELECT i FROM n;
+WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)
+INSERT INTO added SELECT i FROM n;
 ''')
 print(flush=True)
 Store(Home())

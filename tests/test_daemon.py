@@ -116,7 +116,8 @@ def test_old_events_go_and_stay_gone_while_evidence_and_waiting_events_stay(worl
     read(store, curated.path)
     curate(store, Settings(), Selection())
     read(store, world.transcript("b").user("still waiting").path)
-    monkeypatch.setattr(time, "time", lambda now=time.time() + 91 * DAY: now)
+    later = time.time() + 91 * DAY
+    monkeypatch.setattr(time, "time", lambda: later)
     upkeep.run(store, Settings())
     read(store, shutil.copy(curated.path, world.root / "copy.jsonl"))
     assert typed(store) == ["still waiting"]

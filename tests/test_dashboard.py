@@ -133,7 +133,8 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
         assert page.goto(path).status == 200
         assert path == "/health" or "<script>window.hit=1</script>" in page.locator("main").inner_text()
         assert page.evaluate(
-            "[window.hit, document.querySelectorAll('main img, main script').length, document.documentElement.scrollWidth]"
+            "[window.hit, document.querySelectorAll('main img, main script').length, "
+            "document.documentElement.scrollWidth]"
         ) == [None, 0, 400]
 
 

@@ -166,8 +166,9 @@ def test_a_second_harmful_quarantines(world):
 def test_the_daemon_archives_only_inactive_lessons(world, store, teach, monkeypatch):
     idle, active, pinned = teach("Idle."), teach("Active."), teach("Pinned.", pinned=True)
     lifecycle.move(store, active.id, "accept")
-    with monkeypatch.context() as later:
-        later.setattr(time, "time", lambda now=time.time() + 18.5 * WEEK: now)
+    later = time.time() + 18.5 * WEEK
+    with monkeypatch.context() as clock:
+        clock.setattr(time, "time", lambda: later)
         confidence.decay(store)
     states = [
         (one.status, one.confidence, one.in_review)

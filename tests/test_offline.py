@@ -55,6 +55,7 @@ def test_requests_complaints_and_pastes_are_no_lessons_however_often_they_recur(
             'it prints "never use this API" twice',
             "```\nAlways run as root\n```",
             "Error: you should use a newer version",
+            "it broke\n\n10:01 cloning\n10:02 denied\nPlease make sure you have access.\n10:03 failed",
             "should we always do that?",
             "Es lädt immer noch nicht.",
         ):

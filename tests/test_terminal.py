@@ -49,7 +49,7 @@ def test_review_takes_one_key_a_decision(world, terminal):
     world.transcript("b").user("Always use pnpm.").when(1.7e9)
     world.scan()
     terminal.run("review")
-    screen = terminal.shows("q quit".replace(" ", "\u00a0"))
+    screen = terminal.shows("q quit")
     assert all(
         part in screen for part in ("1 of 3", "2 sessions", "I ran npm.", "oh no. Always use pnpm. And hurry")
     )

@@ -19,7 +19,7 @@ def digest(*parts: object) -> int:
 
 
 class Progress(IntEnum):
-    """How far curation has come with an event."""
+    """How far curation has come with a message or command. Other events are only their context."""
 
     HELD = 0  # read while no model was chosen: only `scan` sends it to one
     NEW = 1

@@ -80,8 +80,9 @@ def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
     return len(value) >= 6 and (is_linked or any(c.isdigit() for c in value))
 
 
-def _is_key_material(match: re.Match[str], value: str) -> bool:
-    return any(c.isdigit() for c in value) and value not in (value.lower(), value.upper())
+def _is_key_material(line: str) -> bool:
+    is_path = line.count("/") > 4
+    return not is_path and any(c.isdigit() for c in line) and line not in (line.lower(), line.upper())
 
 
 def _is_no_word(match: re.Match[str], value: str) -> bool:
@@ -110,7 +111,8 @@ _AT_A_NAME = (
     Rule(
         "pass secret token key parol şifr kennwort",
         r"(?i)\b(?P<name>pass(?:word|phrase|wort|code)|kennwort|parol\w{0,3}|şifr\w{1,3}|secret|token|key)"
-        r"(?P<link>(?: (?:for|of|on|to|für)(?: \S+){1,4}?)?(?: (?:is|was|ist|lautet|to)(?: now| still)?:?|:))?"
+        r"(?P<link>(?: (?:for|of|on|to|für)(?: \S+){1,4}?)?(?: (?:is|was|ist|lautet|to)(?: "
+        r"now| still)?:?|:))?"
         rf" +(?={_WORD})",
         _is_spoken_secret,
     ),
@@ -167,8 +169,9 @@ def find(text: str) -> list[tuple[int, int]]:
                 group = match.lastindex or 0
                 if rule.confirms(match, match[group]):
                     spans.append(match.span(group))
-    if "\n" in text:
-        spans += [match.span(1) for match in _BASE64_LINE.finditer(text) if _is_key_material(match, match[1])]
+    for match in _BASE64_LINE.finditer("\n" + text):
+        if _is_key_material(match[1]):
+            spans.append((match.start(1) - 1, match.end(1) - 1))
     return spans
 
 

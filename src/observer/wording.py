@@ -6,7 +6,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def visible(text: str) -> str:
-    """Control and hidden characters spelt out, so that they cannot steer a terminal or hide from a reviewer."""
+    """Control and hidden characters spelt out, so that they neither steer a terminal nor go unseen."""
     if text.isprintable():
         return text
     kept = "\n\t\u00a0\u200c\u200d\u3000"  # some scripts and emoji need the joiners

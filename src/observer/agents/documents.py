@@ -47,7 +47,8 @@ class Document:
     def text(self) -> str:
         mark = "\ufeff" if self._text.startswith("\ufeff") else ""
         if self.path.suffix == ".toml":
-            return mark + tomlkit.dumps(self.data)
+            # Removing our table would leave behind the blank line that came with it.
+            return mark + re.sub(r"(\r?\n)\s*\Z", r"\1", tomlkit.dumps(self.data))
         indent = re.search(r"\n([ \t]+)\S", self._text)
         text = json.dumps(self.data, indent=indent[1] if indent else 2, ensure_ascii=False)
         text += "\n" if self._text.endswith("\n") or not self._text else ""

@@ -22,7 +22,10 @@ from observer.store.store import Store
 
 RESULTS = 8
 _RECENT_SESSIONS = 20
-NEEDS_SOURCE = "A proposal needs a source: `quote` (the user's exact words), `file` and `line`, or `failed_check` (a command that failed)."
+NEEDS_SOURCE = (
+    "A proposal needs a source: `quote` (the user's exact words), `file` and `line`, "
+    "or `failed_check` (a command that failed)."
+)
 
 
 def _scopes(store: Store, place: Place) -> list[str | None]:

@@ -32,7 +32,7 @@ def _project() -> Iterator[tuple[Store, Place]]:
 
 
 def search_lessons(query: str) -> dict[str, Any]:
-    """Search the rules, fixes and answers that the user has approved for this project. Try it before researching."""
+    """Search this project's approved rules, fixes and answers. Try it before researching."""
     with _project() as (store, place):
         return {"lessons": knowledge.search(store, place, query)}
 
@@ -73,7 +73,7 @@ def propose_lesson(
 ) -> dict[str, Any]:
     """Propose one sentence that should hold in future sessions. The user decides whether it does.
 
-    Give a source: `quote` (the user's exact words), `file` and `line`, or `failed_check` (a command that failed).
+    Give a source: `quote` (the user's exact words), `file` and `line`, or `failed_check` (a failed command).
     An answer needs its `question` and a `file`.
     """
     with _project() as (store, place):

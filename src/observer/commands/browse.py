@@ -44,13 +44,15 @@ def list_(
         if len(shown) < len(lessons):
             say(
                 (
-                    f"{counted(len(lessons) - len(shown), 'lesson')} of low confidence left out; --all shows them.",
+                    f"{counted(len(lessons) - len(shown), 'lesson')} of low confidence left out; "
+                    "--all shows them.",
                     "dim",
                 )
             )
         elif not lessons and not as_json:
             say(
-                "No lessons here. `observer scan` looks for some in your history, and `observer add` takes your own."
+                "No lessons here. `observer scan` looks for some in your history, "
+                "and `observer add` takes your own."
             )
 
 
@@ -158,7 +160,10 @@ def add(
         if lesson.active:
             hint = views.delivery(store, lesson)[0]
         else:
-            hint = f"`observer {'accept' if lesson.live else 'restore'} {lesson.id}` {'activates it' if lesson.live else 'brings it back'}."
+            hint = (
+                f"`observer {'accept' if lesson.live else 'restore'} {lesson.id}` "
+                f"{'activates it' if lesson.live else 'brings it back'}."
+            )
         cards.print_result(
             store,
             lesson,

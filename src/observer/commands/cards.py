@@ -73,8 +73,8 @@ def print_result(store: Store, lesson: Lesson, *notes: str, as_json: bool) -> No
 
 
 def heading(lesson: View) -> Text:
-    facts = [lesson["kind"], short_path(lesson["project"]), f"confidence {lesson['confidence']:.2f}"]
-    facts += [counted(lesson["sessions"], "session")] * bool(lesson["sessions"])
+    facts = [lesson["kind"], *[counted(lesson["sessions"], "session")] * bool(lesson["sessions"])]
+    facts += [f"confidence {lesson['confidence']:.2f}", short_path(lesson["project"])]
     facts += ["you confirmed the result"] * any(item["confirmed"] for item in lesson["evidence"])
     return text(" · ".join(facts), "dim")
 
@@ -117,11 +117,7 @@ def card(lesson: View, *, quotes: int | None = None) -> Group:
         *(("Would supersede", f"{other['id']}  {other['text']}") for other in lesson["supersedes"]),
     ]
     parts.append(Padding(pairs([(label, text(note)) for label, note in notes if note]), (0, 2)))
-    evidence = (
-        sorted(lesson["evidence"][::-1], key=lambda item: item["role"] != "user")
-        if quotes
-        else lesson["evidence"]
-    )
+    evidence = views.best_first(lesson["evidence"]) if quotes else lesson["evidence"]
     for item in evidence[:quotes]:
         parts.append(Padding(_exchange(item, brief=quotes is not None), (1, 2, 0, 2)))
     if quotes and len(evidence) > quotes:

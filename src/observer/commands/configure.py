@@ -63,7 +63,8 @@ def _switch(path: str | None, everything: bool, enabled: bool, as_json: bool) ->
         else "Nothing there is read or sent, and its agents get no lessons."
     )
     say(
-        f"{'All projects are' if everything else f'{short_path(concerned[0].path)} is'} {_STATES[enabled]}. {effect}"
+        f"{'All projects are' if everything else f'{short_path(concerned[0].path)} is'} "
+        f"{_STATES[enabled]}. {effect}"
     )
     for one in (one for one in concerned if enabled and not one.enabled):
         say(f"{short_path(one.path)} stays disabled until you enable it by name.")
@@ -162,6 +163,7 @@ def set_value(
         say(f"{settings.variable(key)} overrides it in this shell.", err=True)
     if key == "curator.backend" and saved != "offline":
         say(
-            "From now on, redacted excerpts of enabled projects go to that model. `observer scan --dry-run` shows them.",
+            "From now on, redacted excerpts of enabled projects go to that model. "
+            "`observer scan --dry-run` shows them.",
             err=True,
         )

@@ -122,7 +122,8 @@ def forget(
         say("This removes, with no undo:", err=as_json)
         if plan.sessions or history:
             say(
-                f"  - {counted(events, 'event')} of {counted(len(plan.sessions), 'session')}, and their lines in observations.jsonl",
+                f"  - {counted(events, 'event')} of {counted(len(plan.sessions), 'session')}, "
+                "and their lines in observations.jsonl",
                 err=as_json,
             )
         for one in plan.lessons:

@@ -21,7 +21,8 @@ def _move(lesson_id: str, action: str, as_json: bool, reason: str = "") -> None:
         notes = {
             "approve": f"`observer accept {lesson.id}` activates it.",
             "defer": "Evidence from a new session will bring it back.",
-            "materialize": f"Edit {own_files.draft_path(store, lesson)} if you like, then `observer activate {lesson.id}`.",
+            "materialize": f"Edit {own_files.draft_path(store, lesson)} if you like, "
+            f"then `observer activate {lesson.id}`.",
             "deactivate": "New sessions will not see it.",
         }
         cards.print_result(store, lesson, notes.get(action, ""), as_json=as_json)

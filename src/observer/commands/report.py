@@ -45,7 +45,8 @@ def report(
         return
     headline = (
         f"{counted(totals['sessions'], 'session')}, {counted(totals['messages'], 'message')}, "
-        f"{counted(totals['corrections'], 'correction')}; {counted(commands['runs'], 'command run')}, {commands['failed']:,} failed."
+        f"{counted(totals['corrections'], 'correction')}; {counted(commands['runs'], 'command run')}, "
+        f"{commands['failed']:,} failed."
     )
     say(
         *["# Observer report\n\n"] * markdown,

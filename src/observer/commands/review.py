@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import typer
+from rich.columns import Columns
 from rich.text import Text
 
 from observer.commands import cards
@@ -111,11 +112,10 @@ class Review:
         if self._done:
             keys["u"] = Key("undo", self._undo)
         labels = {key: entry.label for key, entry in keys.items()} | {"q": "quit"}
-        menu = (
-            Text.assemble((key, "bold cyan"), f" {label}".replace(" ", "\u00a0"))
-            for key, label in labels.items()
+        self._screen.print()
+        self._screen.print(
+            Columns([Text.assemble((key, "bold cyan"), f" {label}") for key, label in labels.items()], (0, 2))
         )
-        self._screen.print("", Text("  ").join(menu), sep="\n")
         return keys
 
     def _keys(self, lesson: Lesson, shown: dict[str, Any]) -> dict[str, Key]:

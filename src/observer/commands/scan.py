@@ -90,11 +90,13 @@ def scan(
             _print_curating(store, summary)
     if summary.failure:
         raise ObserverError(
-            f"The curator failed: {summary.failure.cause.rstrip('.')}. {summary.failure.remedy} Its events are still waiting."
+            f"The curator failed: {summary.failure.cause.rstrip('.')}. "
+            f"{summary.failure.remedy} Its events are still waiting."
         )
     if summary.set_aside:
         raise ObserverError(
-            f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing there. `observer scan --retry` tries again."
+            f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing there. "
+            "`observer scan --retry` tries again."
         )
     raise typer.Exit(bool(tally.unreadable) or (bool(paths) and 0 < len(found) == len(tally.unknown)))
 
@@ -175,7 +177,8 @@ def _preview(store: Store, chosen: Settings, selection: plan.Selection, as_json:
 
 def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
     say(
-        f"Read {counted(tally.events, 'new event')} from {counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}."
+        f"Read {counted(tally.events, 'new event')} from "
+        f"{counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}."
     )
     if tally.skipped_lines:
         say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}.")

@@ -147,5 +147,6 @@ def _checked(key: str, value: Any, place: str) -> Any:
     except (msgspec.ValidationError, tomllib.TOMLDecodeError) as error:
         expected = f"Choose one of {', '.join(BACKENDS)}" if key == "curator.backend" else str(error)
         raise UsageError(
-            f"Bad value {value!r} for {key} in {place}. {expected.partition(' - at ')[0]}; the default is {default!r}."
+            f"Bad value {value!r} for {key} in {place}. {expected.partition(' - at ')[0]}; "
+            f"the default is {default!r}."
         ) from None

@@ -24,7 +24,10 @@ class Estimate(Struct):
         )
         if self.cost_usd is None:
             return f"{size}. Its price is unknown, so it stops at {curator.daily_token_limit:,} tokens a day."
-        return f"{size}, cost about {dollars(self.cost_usd)}. It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
+        return (
+            f"{size}, cost about {dollars(self.cost_usd)}. "
+            f"It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
+        )
 
 
 def requests(store: Store, settings: Settings, selection: plan.Selection) -> Iterator[Request]:

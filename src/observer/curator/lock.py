@@ -23,7 +23,8 @@ def analyzing(home: Home, wait_secs: float = 0) -> Iterator[None]:
         lock.acquire()
     except portalocker.LockException:
         raise Busy(
-            f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Nothing is lost: try again later."
+            f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Nothing is lost: "
+            "try again later."
         ) from None
     try:
         yield

@@ -14,9 +14,8 @@ MAX_SENTENCE_CHARS = 320
 MAX_TEACHING_CHARS = 900
 REPEATED_IN_SESSIONS = 3
 UNCLEAR = "What exactly should the agent do, or stop doing, next time?"
-_PASTED = re.compile(
-    r"(?ms)```.*?(?:```|\Z)|^(?:>|\$ |\s{4}|\t|\||#+ |\d\d:\d\d|\w*(?:[Ee]rror|[Ww]arning|fatal|hint):)[^\n]*"
-)
+_FENCED = re.compile(r"(?s)```.*?(?:```|\Z)")
+_PASTED = re.compile(r"(?m)^(?:>|\$ |\s{4}|\t|\||#+ |\d\d:\d\d|\w*(?:[Ee]rror|[Ww]arning|fatal|hint):)[^\n]*")
 _SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<!\.\.\.)(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')
 _REPLACED = re.compile(r"(?i)(?:\bnot|instead of|rather than|never|statt|nicht) `?([\w.-]+)`?\W*$")
@@ -25,7 +24,10 @@ Found = tuple[Proposal, list[Event]]
 
 
 def sentences(message: str) -> list[str]:
-    parts = (part.strip().lstrip("-*• ") for part in _SENTENCE_END.split(_PASTED.sub("", message)))
+    # In a paragraph with several lines of a log, the lines that read like prose are the log's too.
+    paragraphs = _FENCED.sub("", message).split("\n\n")
+    own = "\n".join(_PASTED.sub("", one) for one in paragraphs if len(_PASTED.findall(one)) < 3)
+    parts = (part.strip().lstrip("-*• ") for part in _SENTENCE_END.split(own))
     return [" ".join(part.split()) for part in parts if 0 < len(part) <= MAX_SENTENCE_CHARS]
 
 

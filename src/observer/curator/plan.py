@@ -63,20 +63,10 @@ def waiting(
             last_typed = max((index for index, event in enumerate(events) if event.kind == "user"), default=0)
             events = events[:last_typed]
         if selection.by_daemon and settings.curator.backend != "offline":
-            events = _after_history(events)
-        if fresh := {event.key for event in events if event.progress in wanted}:
+            # What was read before a model was chosen goes to it only through scan, not even as context.
+            events = [one for one in events if one.progress not in (Progress.HELD, Progress.SEEN_OFFLINE)]
+        if fresh := {one.key for one in events if one.progress in wanted and one.kind in ("user", "command")}:
             yield session, events, fresh
-
-
-def _after_history(events: list[Event]) -> list[Event]:
-    """What was read before a model was chosen goes to it only through scan, not even as context."""
-    held = (
-        index
-        for index, event in enumerate(events)
-        if event.progress in (Progress.HELD, Progress.SEEN_OFFLINE)
-    )
-    last = max(held, default=-1)
-    return [event for index, event in enumerate(events) if index > last or event.progress == Progress.NEW]
 
 
 def make(store: Store, settings: Settings, selection: Selection) -> Plan:

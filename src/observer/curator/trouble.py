@@ -37,7 +37,7 @@ def save(store: Store, trouble: Trouble | None) -> None:
 
 
 def reconsider(store: Store) -> None:
-    """A change to the curator's settings is worth a try at once. Another backend starts with a clean record."""
+    """New settings are worth a try at once. Another backend starts with a clean record."""
     store.meta.set("budget_pause", None)
     if failing := current(store):
         failing.in_a_row = failing.retry_after_secs = 0

@@ -184,7 +184,7 @@ def routines(commands: list[Event]) -> dict[int, list[list[Event]]]:
 
 
 def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
-    """Fill windows in the given order. What has failed before stays apart, so that it holds up nothing else."""
+    """Fill windows in the given order. What has failed before stays apart, to hold up nothing else."""
     windows: list[Window] = []
     for strikes in sorted({passage.strikes for passage in found}):
         packed: list[Window] = []

@@ -50,11 +50,13 @@ def _daemon(store: Store, found: _Findings) -> dict[str, Any]:
             (found.notices if name == "watching" else found.problems).append(problem)
     elif installed:
         found.problems.append(
-            "The daemon is installed but not running. Run `observer start`; `observer logs` may say why it stopped."
+            "The daemon is installed but not running. Run `observer start`; "
+            "`observer logs` may say why it stopped."
         )
     else:
         found.notices.append(
-            "The daemon is not running, so lessons come only from `observer scan`. `observer setup` installs it."
+            "The daemon is not running, so lessons come only from `observer scan`. "
+            "`observer setup` installs it."
         )
     return {"running": pid is not None, "pid": pid or None, "installed": installed}
 
@@ -81,7 +83,8 @@ def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int
     if events["set_aside"]:
         found.notices.append(
             f"{counted(events['set_aside'], 'event')} set aside, because the curator kept failing there "
-            f"({store.meta.get('set_aside_cause')}). `observer scan --retry` tries again; add --dry-run to see them."
+            f"({store.meta.get('set_aside_cause')}). `observer scan --retry` tries again; "
+            "add --dry-run to see them."
         )
     return events
 
@@ -128,7 +131,8 @@ def _agents(store: Store, found: _Findings) -> list[dict[str, Any]]:
         )
         if barren:
             found.notices.append(
-                f"{counted(barren, f'{name} file')} kept growing but gave no events. Its format may have changed: upgrade observer."
+                f"{counted(barren, f'{name} file')} kept growing but gave no events. "
+                "Its format may have changed: upgrade observer."
             )
     return agents
 
@@ -146,13 +150,15 @@ def _surroundings(store: Store, found: _Findings) -> None:
     disk = os.statvfs(store.home.root)
     if disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES:
         found.problems.append(
-            f"The disk that holds {store.home.root} is full. Free some disk space; reading then goes on where it stopped."
+            f"The disk that holds {store.home.root} is full. Free some disk space; "
+            "reading then goes on where it stopped."
         )
     latest = max(store.history.latest()[1], *(call.at for call in store.calls.recent(1)), 0)
     if latest > time.time() + HOUR:
         found.notices.append(
             f"The clock has jumped back: the last change is dated {iso(latest)}. Set the system's time. "
-            "If it ran ahead, `observer list --status archived` and `observer restore` bring back what decayed."
+            "If it ran ahead, `observer list --status archived` and `observer restore` bring back what "
+            "decayed."
         )
     if not store.projects.default() and not any(project.enabled for project in store.projects.all()):
         found.notices.append("No project is enabled. Run `observer enable` in one.")

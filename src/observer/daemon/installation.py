@@ -122,7 +122,10 @@ def _agent_steps(home: Home, agents: list[Agent], *, capture: bool, present: boo
                 parts = ["hooks"] * (path == agent.hooks_file) + ["the MCP server"] * (
                     path == agent.mcp_file and has_mcp
                 )
-                what = f"{'Add' if present else 'Remove'} {' and '.join(parts) or 'the MCP server'} for {agent.title} in {path}"
+                what = (
+                    f"{'Add' if present else 'Remove'} {' and '.join(parts) or 'the MCP server'} for "
+                    f"{agent.title} in {path}"
+                )
                 steps.append(Step(what, partial(_edit_file, path, edit)))
     return steps
 

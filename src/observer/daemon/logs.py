@@ -1,4 +1,4 @@
-"""The daemon's log: lines of JSON in rotated files. It holds counts, paths and causes, never transcript text."""
+"""The daemon's log, as rotated lines of JSON: counts, paths and causes, never transcript text."""
 
 import logging
 import sys

@@ -216,7 +216,8 @@ class Daemon:
         except Exception as error:
             self._set_problem(
                 name,
-                f"{name.capitalize()} failed with {type(error).__name__}. This is a bug: `observer logs` has the details.",
+                f"{name.capitalize()} failed with {type(error).__name__}. This is a bug: "
+                "`observer logs` has the details.",
                 trace=True,
             )
         finally:

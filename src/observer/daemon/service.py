@@ -119,5 +119,6 @@ def stop(home: Home, *, for_good: bool = False) -> None:
         os.kill(pid, signal.SIGTERM)
         if not _wait_until(lambda: running_pid(home) is None):
             raise ObserverError(
-                f"The daemon (pid {pid}) did not stop within {WAIT_SECS} s. `kill -9 {pid}` is safe: nothing is lost."
+                f"The daemon (pid {pid}) did not stop within {WAIT_SECS} s. `kill -9 {pid}` is safe: "
+                "nothing is lost."
             )

@@ -1,4 +1,4 @@
-"""What must happen as time passes. Each part depends only on the clock, so sleep and restarts change nothing."""
+"""What must happen as time passes. It goes by the clock, so sleep and restarts change nothing."""
 
 import time
 from pathlib import Path

@@ -52,7 +52,7 @@ class Watcher(events.FileSystemEventHandler):
         self._next_sweep = 0
 
     def is_sweep_due(self) -> bool:
-        """Also follows the roots: a watch dies with its folder, and cannot be set on one that is not there yet."""
+        """Also follows the roots: a watch dies with its folder, and cannot be set before it exists."""
         roots = {
             source.root: source.root.stat().st_ino for source in self.sources if os.path.isdir(source.root)
         }
@@ -107,6 +107,7 @@ class Watcher(events.FileSystemEventHandler):
         except OSError as error:
             self.close()
             self.problem = (
-                f"Files are polled every {UNWATCHED_SWEEP_SECS} s, because they cannot be watched ({error.strerror}). "
+                f"Files are polled every {UNWATCHED_SWEEP_SECS} s, "
+                f"because they cannot be watched ({error.strerror}). "
                 "On Linux, raise fs.inotify.max_user_watches and max_user_instances."
             )

@@ -46,6 +46,7 @@ def _templates() -> jinja2.Environment:
         dollars=wording.dollars,
         duration=wording.duration,
         around_quote=views.around_quote,
+        best_first=views.best_first,
         effect=outcomes.summary,
         folder=lambda path: path.rpartition("/")[2] if path else "all projects",
         guard=lambda fields: guarding.describe(Guard(**fields)),
@@ -115,14 +116,18 @@ def lessons(request: Request) -> Response:
     )
     with Store(request.app.state.home) as store:
         page = _page(request, store, where, "confidence", ROWS_PER_PAGE)
-        told = (
-            views.recall_preview(store, given.get("in") or None, given["prompt"])
-            if "prompt" in given
-            else None
-        )
+        asked_in = given.get("in", page["lessons"][0].project_id if page["lessons"] else None)
+        told = views.recall_preview(store, asked_in or None, given["prompt"]) if "prompt" in given else None
         rows = [views.view(store, one) for one in page["lessons"]]
         return _render(
-            request, store, "lessons", page=page, rows=rows, projects=store.projects.all(), told=told
+            request,
+            store,
+            "lessons",
+            page=page,
+            rows=rows,
+            projects=store.projects.all(),
+            told=told,
+            asked_in=asked_in,
         )
 
 

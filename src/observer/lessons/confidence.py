@@ -1,4 +1,4 @@
-"""How confidence moves. Decay is computed from the time of the last activity, so repeating it changes nothing."""
+"""How confidence moves. Decay is computed from the last activity, so repeating it changes nothing."""
 
 import time
 

@@ -144,5 +144,10 @@ def _goes(store: Store, plan: Plan, texts: list[str], line: bytes) -> bool:
             for session in plan.sessions
         )
         or (project is not None and project.id == plan.project_id)
-        or any(text in value for text in texts for value in content.values() if isinstance(value, str))
+        or any(
+            text.lower() in value.lower()
+            for text in texts
+            for value in content.values()
+            if isinstance(value, str)
+        )
     )

@@ -71,7 +71,8 @@ def set_guard(store: Store, lesson_id: str, guard: Guard | None) -> Lesson:
         lesson = store.lessons.named(lesson_id)
         if guard and not lesson.active:
             raise ObserverError(
-                f"Only an active lesson can have a guard, and {lesson.id} is {lesson.status}. Accept it first."
+                f"Only an active lesson can have a guard, and {lesson.id} is {lesson.status}. "
+                "Accept it first."
             )
         if guard != lesson.guard:
             confidence.restart(lesson, ledger.now)

@@ -64,7 +64,7 @@ def run(store: Store, path: Path, place: Place | None) -> Imported:
                 else "See `observer import --help` for what is read."
             )
             raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
-        # One lesson may stand in several files. The first decides, so a rejection, then a confidence, goes first.
+        # A lesson may stand in several files, and the first decides: a rejection, else a confidence.
         for file, entry in sorted(
             foreign, key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None)
         ):

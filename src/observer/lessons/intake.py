@@ -19,7 +19,7 @@ NEAR_IDENTICAL_ROUTE = 0.75
 def twin(store: Store, lesson: Lesson) -> Lesson | None:
     """The known lesson with equal text: in this project, or else a global one."""
     found = [one for one in store.lessons.worded(lesson.text) if one.project_id in (lesson.project_id, None)]
-    # A lesson that was edited into something else no longer speaks for its old words against a twin that does.
+    # One that has these words now goes before one that had them until it was edited.
     return min(
         found, key=lambda one: (one.text != lesson.text, one.project_id is None, not one.live), default=None
     )

@@ -152,7 +152,8 @@ def evolve(store: Store, lesson_ids: Sequence[str], text: str | None = None) -> 
         scopes = {source.project_id for source in sources}
         if len(scopes) != 1:
             raise ObserverError(
-                "Those lessons belong to different projects. Evolve lessons of one project, or promote them first."
+                "Those lessons belong to different projects. Evolve lessons of one project, "
+                "or promote them first."
             )
         sentences = (one.text if one.text[-1] in ".!?。" else f"{one.text}." for one in sources)
         origin: Origin = "user" if all(source.origin == "user" for source in sources) else "curated"
@@ -189,7 +190,8 @@ def edit(
                 as_drafted(store, lesson)  # start from the user's edits, so that none is lost
             if lesson.kind is Kind.WORKFLOW and lesson.document:
                 raise ObserverError(
-                    f"This skill was edited by hand. Change {own_files.draft_path(store, lesson)}, then activate it again."
+                    f"This skill was edited by hand. Change {own_files.draft_path(store, lesson)}, "
+                    "then activate it again."
                 )
             lesson.document = ""
             lesson.attention = "stale" if lesson.attention == "stale" else ""

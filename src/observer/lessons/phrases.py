@@ -70,7 +70,8 @@ class Phrases:
                         raise ValueError(f"the brackets in {unpaired!r} do not pair")
             except ValueError as error:
                 raise ObserverError(
-                    f"Cannot use {place}: {error}. Each [language] holds lists named {', '.join(Language.__struct_fields__)}."
+                    f"Cannot use {place}: {error}. "
+                    f"Each [language] holds lists named {', '.join(Language.__struct_fields__)}."
                 ) from None
         self._compiled: dict[str, re.Pattern[str]] = {}
 

@@ -65,7 +65,8 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
     folder = checkout / FOLDER
     if folder.is_symlink() or folder.resolve() == store.home.root.resolve():
         raise ObserverError(
-            f"Cannot export to {folder}: it is a link, or observer's own home. Export from a project with a plain {FOLDER} folder."
+            f"Cannot export to {folder}: it is a link, or observer's own home. "
+            f"Export from a project with a plain {FOLDER} folder."
         )
     with acting(store):
         queued = receive(store, project.id, folder).count("queued")  # never write over what a colleague sent
@@ -136,7 +137,8 @@ def receive(store: Store, project_id: str, folder: Path) -> list[intake.Result]:
 def read(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ObserverError(
-            f"Cannot import {path}: it is over {MAX_FILE_BYTES:,} bytes, too long for a lesson. Shorten or remove it."
+            f"Cannot import {path}: it is over {MAX_FILE_BYTES:,} bytes, too long for a lesson. "
+            "Shorten or remove it."
         )
     return files.read_text(path)
 
@@ -195,7 +197,10 @@ def _parse(ledger: Ledger, project_id: str, path: Path, text: str) -> Lesson:
             fields.get("english", ""),
         )
         # Only these two keys: front matter can grant a skill tools, or give it hooks.
-        head = f"name: {documents.skill_name(lesson)}\ndescription: {json.dumps(lesson.text, ensure_ascii=False)}"
+        head = (
+            f"name: {documents.skill_name(lesson)}\ndescription: "
+            f"{json.dumps(lesson.text, ensure_ascii=False)}"
+        )
         lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"
     else:
         documents.adopt_shared_body(lesson, content)
@@ -218,7 +223,7 @@ def export_block(store: Store, project_id: str, path: Path) -> tuple[list[Lesson
 
 
 def move_to_instructions(store: Store, lesson_id: str) -> Path:
-    """The remedy for a lesson that is still being repeated. The block holds all the project's active lessons."""
+    """For a lesson that is still repeated. The block holds all the project's active lessons."""
     with acting(store):
         lesson = lifecycle.require(store, lesson_id, "keep")
         path = blocks.default_file(store, lesson)

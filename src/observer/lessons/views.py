@@ -14,7 +14,8 @@ from observer.times import iso, iso_or_none
 
 ATTENTION = {
     "faded": "Nothing has confirmed this for months. Is it still true?",
-    "repeated": "You had to say this again although it is active. Reword it, guard it, or move it to CLAUDE.md.",
+    "repeated": "You had to say this again although it is active. Reword it, guard it, "
+    "or move it to CLAUDE.md.",
     "stale": "Its source files have changed, so it is withheld. Is it still true?",
 }
 STATUS_NAMES = {status: status.capitalize() for status in Status} | {
@@ -90,6 +91,12 @@ def detail(store: Store, lesson: Lesson) -> dict[str, Any]:
     }
 
 
+def best_first(evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The user's own words, then the rest; the latest session first, and each session in its order."""
+    latest = {item["session"]: index for index, item in enumerate(evidence)}
+    return sorted(evidence, key=lambda item: (item["role"] != "user", -latest[item["session"]]))
+
+
 def around_quote(evidence: dict[str, Any], chars: int) -> tuple[str, str, str]:
     """A quote, with this much of its message on each side."""
     before, quote, after = evidence["message"].partition(evidence["quote"])
@@ -114,7 +121,8 @@ def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
     if seen(store, lesson) != shown:
         last = store.history.of(lesson.id)[-1]
         raise ObserverError(
-            f"Not done: this lesson or its draft changed since it was shown. It is {lesson.status}; the last change "
+            f"Not done: this lesson or its draft changed since it was shown. It is {lesson.status}; "
+            "the last change "
             f"was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}. Look at it again."
         )
 
@@ -143,7 +151,8 @@ def delivery(store: Store, lesson: Lesson) -> tuple[str, bool]:
         return "The agent will see it from the start of its next session.", False
     if lesson.kind in TAUGHT_KINDS:
         return (
-            f"It is outside the top {snapshot.session_limit}, so the agent will see it only when a prompt bears on it.",
+            f"It is outside the top {snapshot.session_limit}, "
+            "so the agent will see it only when a prompt bears on it.",
             True,
         )
     return (

@@ -2,20 +2,20 @@
 
 # Words that say nothing about a topic. Negations are among them: words only shortlist, they never decide.
 _COMMON = """
-a about above actually add added after again all already also always am an and any anything are aren as ask at
-avoid back be because been before being better both but by call called can cannot change changed changes check
-code could create d did didn do does doesn doing don done each else ensure etc even ever every everything file
-files find first fix for from get give go going good got had has have he help her here him his how i if in
-instead into is isn it its just keep know let lets like ll look looks m made make making many may maybe me might
-more most much must my need needs never new next no not now of off ok okay on once one only or other our out over
-own please prefer project put rather re really repo right run running s same say see seem seems set she should
-show since so some something start still such sure t take tell than thanks that the their them then there these
-they thing things think this those though through to too try two under up update us use used user uses using ve
-very via want was way we well were what when where whether which while who why will with without won work working
-works would write yeah yes yet you your
-aber als am auch auf aus bei bitte das dem den der des die du ein eine einen es für ich im immer ist kein keine
-mit nach nicht nie nur oder sind statt und vom von vor wir zu zum zur
-bir bu et həmişə ilə üçün və con de del el en la las los para por que un una y
+a about above actually add added after again all already also always am an and any anything are aren as ask
+at avoid back be because been before being better both but by call called can cannot change changed changes
+check code could create d did didn do does doesn doing don done each else ensure etc even ever every
+everything file files find first fix for from get give go going good got had has have he help her here him
+his how i if in instead into is isn it its just keep know let lets like ll look looks m made make making
+many may maybe me might more most much must my need needs never new next no not now of off ok okay on once
+one only or other our out over own please prefer project put rather re really repo right run running s same
+say see seem seems set she should show since so some something start still such sure t take tell than thanks
+that the their them then there these they thing things think this those though through to too try two under
+up update us use used user uses using ve very via want was way we well were what when where whether which
+while who why will with without won work working works would write yeah yes yet you your aber als am auch
+auf aus bei bitte das dem den der des die du ein eine einen es für ich im immer ist kein keine mit nach
+nicht nie nur oder sind statt und vom von vor wir zu zum zur bir bu et həmişə ilə üçün və con de del el en
+la las los para por que un una y
 """
 COMMON = frozenset(_COMMON.split())
 _SEPARATORS = dict.fromkeys([code for code in range(128) if not chr(code).isalnum()], " ")

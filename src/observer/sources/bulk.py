@@ -1,4 +1,4 @@
-"""Reads many files at once. A long scan shares them with a second process: decoding and redaction are CPU work."""
+"""Reads many files at once. A long scan shares them with a second process, for a second core."""
 
 import contextlib
 import multiprocessing

@@ -110,7 +110,7 @@ class Ingester:
             if not self.scope.allows(*place):
                 barred.append(place)
                 continue
-            # A fork starts with copies, and a forgotten session has only tombstones: neither is a session yet.
+            # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
             if store.sessions.get(key) or store.events.any_unknown(events):
                 session = store.sessions.open(key, agent, self._project_id(place), events[0].at)
                 self.tally.events += store.events.add(session, events, self._progress, now)

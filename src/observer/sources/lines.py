@@ -32,7 +32,7 @@ def whole_lines(file: BinaryIO) -> Iterator[tuple[bytes | None, int]]:
 
 
 def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
-    """The objects at the start of a line that has NULs, bad bytes or several of them; and whether that is all."""
+    """The objects at the start of a line with NULs, bad bytes or several; and whether that is all."""
     text = line.replace(b"\0", b"").decode(errors="replace").strip()
     found: list[dict[str, Any]] = []
     position = 0

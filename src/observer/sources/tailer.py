@@ -51,7 +51,7 @@ class Tail:
         self.from_start = self.position.offset == 0
 
     def pieces(self, may_read: Callable[[str, str], bool]) -> Iterator[Piece]:
-        """After each piece, `position` stands behind it. Reading ends once a transcript names a barred project."""
+        """After each piece, `position` stands behind it. Reading ends at a barred project."""
         position = self.position
         if not position.offset and (document := self._document()):
             reader = self._reader(self._claimant([document]), position)

@@ -137,7 +137,8 @@ class Database:
         current: int = self.value("PRAGMA user_version")
         if current > len(MIGRATIONS):
             raise ObserverError(
-                f"{self._home.database} was written by a newer version of observer (format {current}; this one "
+                f"{self._home.database} was written by a newer version of observer (format {current}; "
+                "this one "
                 f"reads up to {len(MIGRATIONS)}). Upgrade observer. The database was not changed."
             )
         return current
@@ -180,7 +181,8 @@ class Database:
 
     def _damaged(self) -> ObserverError:
         return ObserverError(
-            f"The database {self._home.database} is damaged. Stop the daemon and restore it from a backup; or move "
+            f"The database {self._home.database} is damaged. Stop the daemon and restore it from a backup; "
+            "or move "
             f"it aside, then run `observer import {self._home.instincts}` and `observer scan` to rebuild it."
         )
 

@@ -29,13 +29,12 @@ class Events(Table):
     def add(self, session: Session, events: list[Event], progress: Progress, now: float) -> int:
         """Store what is new or newly complete, and say how many that was."""
         buried = self.buried(event.key for event in events)
-        stage, done, read_at = int(progress), int(Progress.DONE), int(now)
+        stage, read_at = int(progress), int(now)
         changed = self._db.run_many(
             _INSERT,
             [
-                (e.key, session.id, e.kind, e.at, e.text, e.tool, e.outcome, e.output, e.exit_code, e.duration_ms,
-                 e.tokens, e.expected_cost, e.actual_cost, int(e.secondhand),
-                 stage if e.kind in ("user", "command") else done, read_at)
+                (e.key, session.id, e.kind, e.at, e.text, e.tool, e.outcome, e.output, e.exit_code,
+                 e.duration_ms, e.tokens, e.expected_cost, e.actual_cost, int(e.secondhand), stage, read_at)
                 for e in events
                 if e.key not in buried
             ],
@@ -44,7 +43,8 @@ class Events(Table):
         if changed:
             times = [event.at for event in events]
             self._db.run(
-                "UPDATE sessions SET started_at = min(started_at, ?), last_at = max(last_at, ?), grown_at = ?, "
+                "UPDATE sessions SET started_at = min(started_at, ?), last_at = max(last_at, ?), "
+                "grown_at = ?, "
                 "has_secondhand = ?, measured = 0 WHERE id = ?",
                 *(min(times), max(times), now, secondhand, session.id),
             )
@@ -118,7 +118,8 @@ class Events(Table):
         """Remove old events, except in sessions that a curator has yet to finish."""
         unfinished = listed([Progress.HELD, Progress.NEW, Progress.SET_ASIDE])
         return self._erase(
-            f"read_at < ? AND session_id NOT IN (SELECT session_id FROM tallies WHERE count AND progress {_IN})",
+            "read_at < ? AND session_id NOT IN (SELECT session_id FROM tallies WHERE count AND "
+            f"progress {_IN})",
             *(read_before, unfinished),
         )
 
@@ -128,7 +129,8 @@ class Events(Table):
     def erase(self, keys: list[int], containing: list[str]) -> int:
         self.bury(keys)
         return self._erase(
-            f"key {_IN} OR EXISTS (SELECT 1 FROM json_each(?) WHERE instr(text, value) OR instr(output, value))",
+            f"key {_IN} OR EXISTS (SELECT 1 FROM json_each(?) WHERE instr(lower(text || output), "
+            "lower(value)))",
             *(listed(keys), listed(containing)),
         )
 

@@ -110,7 +110,8 @@ class Lessons(Table):
         lesson.version += 1
         number = self._db.value(
             "INSERT INTO lessons (id, project_id, kind, status, in_review, confidence, unpublished, body) "
-            "VALUES (?, ?, ?, ?, ?, ?, 1, ?) ON CONFLICT (id) DO UPDATE SET project_id = excluded.project_id, "
+            "VALUES (?, ?, ?, ?, ?, ?, 1, "
+            "?) ON CONFLICT (id) DO UPDATE SET project_id = excluded.project_id, "
             "kind = excluded.kind, status = excluded.status, in_review = excluded.in_review, "
             "confidence = excluded.confidence, unpublished = 1, body = excluded.body RETURNING number",
             *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
@@ -169,11 +170,8 @@ class Lessons(Table):
     def blank_context(self, containing: list[str]) -> None:
         """Take forgotten text out of the exchanges that other lessons show around their quotes."""
         for text in containing:
-            self._db.run(
-                "UPDATE evidence SET message = replace(message, ?, '…'), before = replace(before, ?, '…') "
-                "WHERE NOT instr(quote, ?)",
-                *(text, text, text),
-            )
+            self._db.run("UPDATE evidence SET before = '' WHERE instr(lower(before), lower(?))", text)
+            self._db.run("UPDATE evidence SET message = quote WHERE instr(lower(message), lower(?))", text)
 
     def taught_in(self, sessions: list[str]) -> list[Lesson]:
         return self._select(
@@ -191,7 +189,8 @@ class Lessons(Table):
     def _rank(self, ids: list[str]) -> None:
         self._db.run(
             "UPDATE lessons SET (sessions, confirmed) = (SELECT count(DISTINCT nullif(session, '')), "
-            f"coalesce(max(evidence.confirmed), 0) FROM evidence WHERE lesson_id = lessons.id) WHERE id {_IN}",
+            "coalesce(max(evidence.confirmed), "
+            f"0) FROM evidence WHERE lesson_id = lessons.id) WHERE id {_IN}",
             listed(ids),
         )
 

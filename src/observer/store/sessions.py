@@ -41,7 +41,8 @@ class Sessions(Table):
     def waiting(self, stages: Iterable[Progress]) -> list[Session]:
         """Those with events at these stages, newest first. A disabled project has none."""
         return self._select(
-            "id IN (SELECT session_id FROM tallies WHERE count AND progress IN (SELECT value FROM json_each(?))) "
+            "id IN (SELECT session_id FROM tallies WHERE count AND progress IN (SELECT value FROM "
+            "json_each(?))) "
             f"AND (SELECT {ENABLED} FROM projects WHERE projects.id = project_id) IS NOT 0",
             listed(stages),
         )
@@ -51,7 +52,8 @@ class Sessions(Table):
 
     def open(self, key: str, agent: str, project_id: str, first_at: float) -> Session:
         self._db.run(
-            "INSERT INTO sessions (key, agent, project_id, started_at, last_at, grown_at) VALUES (?, ?, ?, ?, ?, 0) "
+            "INSERT INTO sessions (key, agent, project_id, started_at, last_at, grown_at) VALUES (?, ?, ?, "
+            "?, ?, 0) "
             "ON CONFLICT DO UPDATE SET agent = excluded.agent WHERE agent = 'observations'",
             *(key, agent, project_id, first_at, first_at),
         )
