@@ -88,6 +88,7 @@ def multiply(
             b"".join(text + fresh.get(old, b"") for text, old in zip(texts, [*ids, b""], strict=True))
         )
         number += 1
+    os.sync()  # or writing them back competes with the scan
     return size
 
 

@@ -42,7 +42,9 @@ NOT_TYPED = {
     "expansion": lambda t: t.user("always x", isMeta=True),
     "summary": lambda t: t.user("always x", isCompactSummary=True),
     "notification": lambda t: t.user("always x", origin={"kind": "task-notification"}),
-    "old notification": lambda t: queue(t, "<task-notification>always x</task-notification>"),
+    "old notification": lambda t: queue(
+        t, "<task-notification>done</task-notification>\nRead the output file"
+    ),
     "task record": lambda t: queue(t, '{"task_id":"b1","description":"always x"}'),
     "request log": lambda t: t.line("api-request-blob", message={"role": "user", "content": "always x"}),
     "progress": lambda t: t.line(

@@ -71,7 +71,7 @@ def test_hand_edits_reach_the_agent_and_are_never_overwritten(world, store, teac
     world.run("undo", lesson.id)
     assert (world.told(), instinct.read_text()) == ("", "someone else's file")
     world.run("activate", lesson.id)
-    world.run("edit", lesson.id, "--text", "Use pnpm 10.")
+    assert "replaces your edits" in world.run("edit", lesson.id, "--text", "Use pnpm 10.").stdout
     world.run("deactivate", lesson.id)
     world.run("accept", lesson.id)
     assert (draft.read_bytes(), world.told().splitlines()[1:]) == (edited, ["- Use pnpm 10."])

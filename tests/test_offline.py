@@ -25,6 +25,14 @@ def lessons(store, *transcripts):
         ("remember: run make seed before e2e tests", "rule", "Run make seed before e2e tests."),
         ("please don't use mocks in tests", "rule", "Don't use mocks in tests."),
         ("That's wrong. Prices include VAT.", "correction", "Prices include VAT."),
+        ("Use the logger, not print.", "correction", "Use the logger, not print."),
+        ("No, pytest not unittest.", "correction", "Pytest not unittest."),
+        ("Always run these:\n- make lint\n- make test", "rule", "Always run these: make lint; make test"),
+        (
+            "Never commit .env files. Except .env.example.",
+            "rule",
+            "Never commit .env files. Except .env.example.",
+        ),
         ("we store cents on purpose", "fact", "We store cents on purpose."),
         ("Nein, das ist falsch. Verwende pnpm statt npm.", "correction", "Verwende pnpm statt npm."),
         ("Merk dir: Logs sind auf Englisch", "rule", "Logs sind auf Englisch."),
@@ -50,6 +58,8 @@ def test_requests_complaints_and_pastes_are_no_lessons_however_often_they_recur(
             "commit all your recent changes",
             "add a dark mode to the settings page",
             "never mind",
+            "Remember that bug from yesterday? It is back.",
+            "No, use the second option.",
             "it always crashes on start",
             "don't use the cache for now",
             'it prints "never use this API" twice',
@@ -134,6 +144,10 @@ FIXES = {
         lambda t: t.command("make", 1, "error").command("sed -i s/a/b/ a.c").command("make"),
         None,
     ),
+    "a failure that is ignored": (
+        lambda t: t.command("make", 1, "cc: not found").command("make || true"),
+        None,
+    ),
     "a flake": (lambda t: t.command("make", 1, "error").command("make"), None),
     "fewer tests": (lambda t: t.command("pytest", 1, "1 failed").command("pytest tests/a.py"), None),
     "a pipe that hides it": (
@@ -157,3 +171,17 @@ def test_fixes(world, store, write, advice):
     assert [advice in one.text for one in lessons(store, write(world.transcript()))] == (
         [True] if advice else []
     )
+
+
+def test_a_retracted_rule_is_not_queued_and_an_opposite_is_a_conflict(world, store):
+    first = world.transcript("a").user("Always sign tags.").user("Sorry, scratch that. Always use tabs.")
+    (old,) = lessons(store, first)
+    _, new = lessons(store, world.transcript("b").user("Never use tabs."))
+    assert (old.text, new.conflicts_with) == ("Always use tabs.", [old.id])
+
+
+def test_rival_corrections_make_no_theme(world, store):
+    transcripts = [
+        world.transcript(name).user(f"No, use {name} instead of npm.") for name in ("pnpm", "yarn", "bun")
+    ]
+    assert len(lessons(store, *transcripts)) == 3

@@ -82,3 +82,20 @@ def test_skip_paths(world, skipped):
     world.transcript("b", world.root / "no-trials").user("read")
     world.scan()
     assert paths(world) == [str(world.root / "no-trials")]
+
+
+def test_a_changed_origin_keeps_the_project_and_another_repository_at_its_path_does_not(world):
+    world.commit_all()
+    world.active("Use pnpm.")
+    for change in ("add", "set-url"):
+        world.git("remote", change, "origin", f"git@example.invalid:dev/{change}.git")
+        assert world.told()
+        world.run("enable")
+    moved = world.project.rename(world.root / "moved")
+    world.repository("shop", "git@example.invalid:other/unrelated.git")
+    world.transcript().user("private")
+    world.run("scan")
+    assert (world.told(), world.status()["events"]["messages"]) == ("", 0)
+    assert world.told(cwd=moved)
+    world.run("enable", moved)
+    assert paths(world) == [str(moved)]

@@ -33,7 +33,9 @@ def test_a_bad_file_names_the_cause(world, content, named):
 
 def test_a_bad_value_or_variable_changes_nothing(world):
     assert "curator.model" in world.run("config", "set", "curator.modle", "x", code=2).stderr
-    assert "Expected `float`" in world.run("config", "set", "curator.daily_budget_usd", "0,50", code=2).stderr
+    assert (
+        "Expected a number" in world.run("config", "set", "curator.daily_budget_usd", "0,50", code=2).stderr
+    )
     assert not (world.state / "config.toml").exists()
     world.env["OBSERVER_DAEMON_INTERVAL"] = "1"
     assert "OBSERVER_DAEMON_INTERVAL" in world.run("status", code=1).stderr

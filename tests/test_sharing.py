@@ -195,3 +195,39 @@ def test_forgetting_the_history_keeps_the_lessons(world):
     world.scan()
     assert b"zanzibar" not in world.stored_bytes()
     assert (world.status()["events"]["messages"], len(world.lessons()[0]["evidence"])) == (0, 1)
+
+
+def test_another_tools_projects_stay_apart(world):
+    other = world.repository("other")
+    for name, root in {"a": other, "b": world.project}.items():
+        append(world.root / f"ecc/projects/{name}/project.json", json.dumps({"root": str(root)}))
+        append(world.root / f"ecc/projects/{name}/instincts/personal/x.yaml", instinct(name, f"Rule {name}."))
+    world.run("import", world.root / "ecc")
+    assert {one["text"]: one["project"] for one in world.lessons()} == {
+        "Rule a.": str(other),
+        "Rule b.": str(world.project),
+    }
+
+
+def test_our_own_export_is_known_in_a_worktree_and_routes_are_no_local_paths(world):
+    lesson = world.active(f"Link to /home/settings, and build in {world.project}/out.")
+    world.run("export")
+    assert "Link to /home/settings, and build in out." in (world.project / ".observer/INDEX.md").read_text()
+    world.commit_all()
+    world.git("worktree", "add", worktree := world.root / "worktree")
+    assert world.json("import", ".observer", cwd=worktree)["queued"] == 0
+    assert str(worktree / ".observer") in world.run("forget", "--lesson", lesson, "--yes").stdout
+    assert list(contents(worktree / ".observer")) == ["INDEX.md"]
+
+
+def test_forgetting_admits_a_file_that_it_could_not_clean_and_allows_teaching_anew(world):
+    world.transcript("a").user("Always use pnpm.")
+    world.scan()
+    world.run("accept", lesson := world.lessons()[0]["id"])
+    world.run("export", "--to", path := world.project / "CLAUDE.md")
+    path.write_text(path.read_text().replace(BLOCK_END, ""))
+    assert str(path) in world.run("deactivate", lesson).stdout
+    assert str(path) in world.run("forget", "--lesson", lesson, "--yes", code=1).stderr
+    world.transcript("b").user("Always use pnpm.")
+    world.scan()
+    assert [one["sessions"] for one in world.lessons()] == [1]

@@ -14,7 +14,7 @@ Origin = Literal["curated", "user", "imported", "agent"]
 
 def digest(*parts: object) -> int:
     """A stable 64-bit identity that fits an SQLite integer."""
-    data = "\0".join(map(str, parts)).encode(errors="replace")
+    data = (str(parts[0]) if len(parts) == 1 else "\0".join(map(str, parts))).encode("utf-8", "replace")
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
 
 

@@ -16,7 +16,15 @@ class Place:
 
     def keys(self) -> list[str]:
         """The names under which its project may be known, the strongest first."""
-        return ([f"origin:{self.origin}"] if self.origin else []) + [f"path:{self.root}"]
+        if not self.origin:
+            return [f"path:{self.root}"]
+        # A path alone proves nothing here: another repository may have been cloned to it. But this one
+        # may have changed its origin, or have had none. git writes `description` once, at the start.
+        try:
+            created = os.stat(f"{self.root}/.git/description").st_mtime_ns
+        except OSError:
+            created = 0
+        return [f"origin:{self.origin}", f"clone:{created}:{self.root}", f"no-origin:{self.root}"]
 
     def outer_keys(self) -> list[str]:
         """Those of the folders that contain it. A home folder contains everything, so it does not count."""

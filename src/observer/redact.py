@@ -64,7 +64,7 @@ def _secrets(text: str) -> list[tuple[int, int]]:
             text = blanked
             spans += secret_rules.find(text)
     for finding in redact_secret.scan(text, policy=_redact_all):
-        if not secret_rules.is_prose(text, finding.start, finding.end):
+        if not secret_rules.is_harmless(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))
     return spans
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from observer.commands import cards
-from observer.commands.context import opened, place_at, scope
+from observer.commands.context import known_place, opened, scope
 from observer.commands.options import Json, LessonId, ProjectPath
 from observer.commands.printing import print_json, say
 from observer.config import settings
@@ -142,7 +142,7 @@ def add(
     )
     with opened() as store:
         with acting(store):
-            project_id = None if is_global else store.projects.ensure(place_at(project)).id
+            project_id = None if is_global else store.projects.ensure(known_place(store, project)).id
             sources = [_as_given(name, kind) for name in source or []]
             lesson, result = intake.add(
                 store,

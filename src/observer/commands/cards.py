@@ -68,7 +68,7 @@ def print_result(store: Store, lesson: Lesson, *notes: str, as_json: bool) -> No
             (f"{lesson.status}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
             lesson.text,
         )
-    for note in filter(None, notes):
+    for note in filter(None, [*notes, *store.meta.get("unwritten", {}).values()]):
         say(note, err=as_json)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from observer.config import settings
 from observer.config.paths import Home
+from observer.errors import ObserverError
 from observer.project import Place, locate
 from observer.store.store import Store
 
@@ -37,3 +38,11 @@ def scope(store: Store, project: str | None) -> list[str | None] | None:
         store.projects.find(place_at(project)) if os.path.isdir(project) else store.projects.named(project)
     )
     return [known.id, None] if known else [None]
+
+
+def known_place(store: Store, path: str | None) -> Place:
+    """A folder that exists, or a project that once did. Anything else is a typing error."""
+    place = place_at(path)
+    if not os.path.isdir(place.checkout) and not store.projects.find(place):
+        raise ObserverError(f"{place.checkout} is no folder and no known project. Check the path.")
+    return place

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from observer.commands.context import opened, place_at
+from observer.commands.context import known_place, opened, place_at
 from observer.commands.options import Json, Yes, agreed
 from observer.commands.printing import print_json, say
 from observer.config import settings
@@ -64,11 +64,8 @@ def import_(
 ) -> None:
     """Queue the lessons in a .observer folder, or those of arcforge, ECC, claude-reflect or rc."""
     with opened() as store:
-        result = importing.run(
-            store,
-            path.absolute().parent.resolve() / path.absolute().name,
-            place_at(project) if project else None,
-        )
+        place = known_place(store, project) if project else None
+        result = importing.run(store, path.absolute().parent.resolve() / path.absolute().name, place)
     if as_json:
         print_json(msgspec.to_builtins(result))
         return
@@ -83,6 +80,8 @@ def import_(
         *(f"; {count} {what}" for what, count in others.items() if count),
         ".",
     )
+    for path_of_project in result.projects:
+        say((f"Project: {path_of_project}", "dim"))
     for skipped in result.skipped_files:
         say((f"Skipped {skipped}: it is no lesson file.", "dim"))
 
@@ -128,6 +127,8 @@ def forget(
             )
         for one in plan.lessons:
             say(f"  - the lesson {one.id} ({one.status}), its quotes and its files: {one.text}", err=as_json)
+            for path in forgetting.exported_files(store, one):
+                say(f"      {path}", err=as_json)
         say(
             "  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.",
             err=as_json,

@@ -68,6 +68,8 @@ def guard(
             )
             return
         print_backtest(matches, err=as_json)
+        if lesson.guard and lesson.guard != chosen:
+            say(f"This replaces its guard, which {guarding.describe(lesson.guard)}.", err=as_json)
         for note in [guarding.WARNING_NOTE + " (--block)"] * (not block) + [guarding.BOUNDARY_NOTE]:
             say((note, "dim"), err=as_json)
         if not dry_run and (

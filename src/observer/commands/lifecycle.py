@@ -48,9 +48,7 @@ def _activate(lesson_id: str, action: str, keep_both: bool, as_json: bool) -> No
             suggestions.wants_promotion(store, lesson)
             and f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."
         )
-        cards.print_result(
-            store, lesson, when, pin, wider or "", *store.meta.get("unwritten", {}).values(), as_json=as_json
-        )
+        cards.print_result(store, lesson, when, pin, wider or "", as_json=as_json)
         if may_pin and asks and typer.confirm("Pin it, so that it is shown at every start?"):
             lifecycle.edit(store, lesson.id, pinned=True)
 

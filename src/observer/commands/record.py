@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from observer.commands.context import opened, place_at
+from observer.commands.context import known_place, opened
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.config import settings
@@ -39,10 +39,11 @@ def record(
         math.isfinite(number or 0) for number in (duration, expected_cost, actual_cost)
     ):
         raise UsageError("A run needs a name, and its duration and costs must be finite numbers.")
-    line = Line(session=session, cwd=place_at(project).checkout, input=name, output=error, tokens=tokens)
+    line = Line(session=session, input=name, output=error, tokens=tokens)
     line.exit_code = int(bool(error)) if exit_code is None else exit_code
     line.duration_ms = None if duration is None else duration * 1000
     with opened() as store:
+        line.cwd = known_place(store, project).checkout
         done = runs.record(store, settings.load(store.home), line, hint, (expected_cost, actual_cost))
         if as_json:
             candidate = done.candidate and views.view(store, done.candidate)

@@ -10,7 +10,7 @@ from observer.commands.context import opened, scope
 from observer.commands.options import Json, LessonId, ProjectPath
 from observer.commands.printing import say
 from observer.errors import UsageError
-from observer.lessons import confidence, lifecycle, outcomes, views
+from observer.lessons import confidence, lifecycle, outcomes, own_files, views
 from observer.store.lessons import Filter
 from observer.wording import counted
 
@@ -59,8 +59,13 @@ def edit(
         lesson = lifecycle.edit(
             store, lesson_id, text=text, trigger=trigger, pinned=pin, sources=source or ()
         )
+        draft = own_files.draft_path(store, lesson)
+        is_passed_over = text is not None and own_files.is_foreign(store, draft)
+        note = (
+            f"This text replaces your edits in {draft}. That file stays as it is." if is_passed_over else ""
+        )
         cards.print_result(
-            store, lesson, views.delivery(store, lesson)[0] if lesson.active else "", as_json=as_json
+            store, lesson, note, views.delivery(store, lesson)[0] if lesson.active else "", as_json=as_json
         )
 
 

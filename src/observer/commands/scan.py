@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from observer.commands.context import opened, place_at
+from observer.commands.context import known_place, opened
 from observer.commands.options import Json, ProjectPath, Yes, is_interactive
 from observer.commands.printing import print_json, say
 from observer.config import settings
@@ -59,7 +59,7 @@ def scan(
     with opened(scratch=dry_run) as store:
         stored = settings.load(store.home)
         chosen = stored.with_backend(curator)
-        only = store.projects.ensure(place_at(project)).id if project else None
+        only = store.projects.ensure(known_place(store, project)).id if project else None
         scope = Scope(store, chosen, named=bool(paths) or everything, only=only)
         sources = (
             [discovery.Source(path.resolve()) for path in paths]
@@ -78,7 +78,7 @@ def scan(
         projects.adopt_strays(store)
         publish(store)
         if not as_json:
-            _print_reading(store, tally, len(found), bool(paths))
+            _print_reading(store, tally, len(found), scope.named)
         summary = (
             Summary()
             if no_curate
@@ -183,11 +183,7 @@ def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
     if tally.skipped_lines:
         say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}.")
     if tally.passed_over:
-        why = (
-            "disabled or under observe.skip_paths"
-            if named
-            else "not enabled, or skipped. `observer enable` or --all includes more"
-        )
+        why = "disabled or skipped" if named else "not enabled. `observer enable` or --all includes more"
         say(f"Left out {counted(tally.passed_over, 'file')} of projects that are {why}.")
 
 

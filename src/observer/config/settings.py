@@ -1,6 +1,7 @@
 """Settings: the defaults, then config.toml, then OBSERVER_<SECTION>_<KEY>."""
 
 import os
+import re
 import tomllib
 from typing import Annotated, Any, Literal, get_args
 
@@ -14,6 +15,13 @@ from observer.errors import ObserverError, UsageError
 Backend = Literal["offline", "anthropic", "claude-cli", "openai"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 DEFAULT_MODEL = "claude-haiku-5-5"
+_TYPE_NAMES = {
+    "float": "a number",
+    "int": "a whole number",
+    "bool": "true or false",
+    "str": "text",
+    "array": "a list",
+}
 
 Amount = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=0)]
@@ -145,8 +153,10 @@ def _checked(key: str, value: Any, place: str) -> Any:
             )
         return getattr(msgspec.convert({name: value}, type(getattr(Settings(), section)), strict=False), name)
     except (msgspec.ValidationError, tomllib.TOMLDecodeError) as error:
-        expected = f"Choose one of {', '.join(BACKENDS)}" if key == "curator.backend" else str(error)
+        expected = re.sub(r"`(\w+)`", lambda match: _TYPE_NAMES.get(match[1], match[0]), str(error))
+        expected = re.split(" - at |, got", expected)[0]
+        if key == "curator.backend":
+            expected = f"Choose one of {', '.join(BACKENDS)}"
         raise UsageError(
-            f"Bad value {value!r} for {key} in {place}. {expected.partition(' - at ')[0]}; "
-            f"the default is {default!r}."
+            f"Bad value {value!r} for {key} in {place}. {expected}; the default is {default!r}."
         ) from None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from observer.curator import failures, offline_fixes
 from observer.lessons.grounding import Proposal
@@ -19,6 +20,9 @@ _PASTED = re.compile(r"(?m)^(?:>|\$ |\s{4}|\t|\||#+ |\d\d:\d\d|\w*(?:[Ee]rror|[W
 _SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<!\.\.\.)(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')
 _REPLACED = re.compile(r"(?i)(?:\bnot|instead of|rather than|never|statt|nicht) `?([\w.-]+)`?\W*$")
+_NEGATION = re.compile(
+    r"(?i)\b(?:never|not|don.?t|stop|avoid|instead of|rather than|nie|niemals|nicht|statt)\b"
+)
 
 Found = tuple[Proposal, list[Event]]
 
@@ -37,10 +41,14 @@ class Offline:
 
     def propose(self, events: list[Event], fresh: set[int]) -> Iterator[Found]:
         """From one session's events, each proposal with the events that it rests on."""
+        typed = [event for event in events if event.kind == "user"]
+        retracted = {
+            one.key for one, after in pairwise(typed) if self._phrases.search("retraction", after.text[:80])
+        }
         before: list[Event] = []
         for event in events:
             if event.kind == "user":
-                if event.key in fresh:
+                if event.key in fresh and event.key not in retracted:
                     yield from ((proposal, [*before[-1:], event]) for proposal in self._taught(event, before))
                 before = []
             elif event.kind != "tool":
@@ -84,46 +92,42 @@ class Offline:
 
     def _taught(self, message: Event, before: list[Event]) -> Iterator[Proposal]:
         parts = sentences(message.text)
-        used = -1
+        used: set[str] = set()
         for index, sentence in enumerate(parts):
-            kind = (
-                self._kind(sentence, is_long=len(message.text) > MAX_TEACHING_CHARS) if index > used else None
-            )
-            if kind is None:
-                continue
-            quotes, text = [sentence], self._worded(sentence)
-            if self._only_points(sentence):
-                # "That's wrong." The substance is in the next sentence or, after "remember that", the last.
-                neighbours = parts[index + 1 : index + 2] or (
-                    parts[index - 1 : index] if index - 1 > used else []
-                )
-                if neighbours and not self._only_points(neighbours[0]):
-                    if self._phrases.search("one_off", neighbours[0]):
-                        continue
-                    quotes, text, index = [sentence, neighbours[0]], self._worded(neighbours[0]), index + 1
-            used = index
-            proposal = Proposal(kind, text, quotes)
-            if len(quotes) == 1 and self._only_points(sentence):
-                proposal.text, proposal.missing = sentence, UNCLEAR
-            commands = [event.text for event in before if event.kind == "command"]
-            replaced = _REPLACED.search(text)
-            for action in failures.actions(commands[-1]) if commands else ():
-                if replaced and action[0] == replaced[1]:
-                    proposal.guard_command = action[0]
-            if (
-                kind is Kind.CORRECTION
-                and commands
-                and (proposal.guard_command or before[-1].kind == "command")
-            ):
-                proposal.wrong = f"The agent ran `{failures.bare(commands[-1]).splitlines()[0][:120]}`."
-            yield proposal
+            kind = self._kind(sentence, is_long=len(message.text) > MAX_TEACHING_CHARS)
+            if kind and sentence not in used:
+                earlier = [one for one in parts[:index][-1:] if one not in used]
+                if proposal := self._completed(kind, sentence, earlier, parts[index + 1 :], message.text):
+                    used.update(proposal.quotes)
+                    _name_the_command(proposal, before)
+                    yield proposal
+
+    def _completed(
+        self, kind: Kind, sentence: str, earlier: list[str], later: list[str], message: str
+    ) -> Proposal | None:
+        """The lesson in a sentence, with the neighbours that belong to it."""
+        bullets = [one for one in later if re.search(rf"(?m)^\s*[-*•] +{re.escape(one)}", message)]
+        if sentence.endswith(":") and bullets:
+            text = f"{self._worded(sentence)} {'; '.join(bullets)}"
+            return Proposal(kind, text, [sentence, *bullets])
+        if not self._only_points(sentence):
+            exceptions = [one for one in later[:1] if self._phrases.search("exception", one)]
+            return Proposal(kind, " ".join([self._worded(sentence), *exceptions]), [sentence, *exceptions])
+        # "That's wrong." The substance is in the next sentence or, after "remember that", the last.
+        neighbour = next(iter(later or earlier), None)
+        if neighbour is None or self._only_points(neighbour):
+            return Proposal(kind, sentence, [sentence], missing=UNCLEAR)
+        if self._phrases.search("one_off", neighbour):
+            return None
+        return Proposal(kind, self._worded(neighbour), [sentence, neighbour])
 
     def _kind(self, sentence: str, *, is_long: bool) -> Kind | None:
         search = self._phrases.search
         own_words = _QUOTED.sub("_", sentence)
         if search("one_off", own_words):
             return None
-        if search("remember", own_words):
+        # "Can you add this to CLAUDE.md?" asks for a rule. "Remember that bug?" asks a question.
+        if (cue := search("remember", own_words)) and (cue.start() or not sentence.endswith("?")):
             return Kind.RULE
         if search("correction", own_words) and not is_long:
             return Kind.CORRECTION
@@ -179,3 +183,29 @@ class Offline:
         text = text if is_name else text[0].upper() + text[1:]
         text = text.rstrip("!")
         return text + "." if text[-1:].isalnum() and text[-1] < "\u2e80" else text
+
+
+def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
+    """What the agent had just run is what was wrong, and a guard to suggest if the lesson rejects it by name."""
+    command = next((event.text for event in reversed(before) if event.kind == "command"), "")
+    replaced = _REPLACED.search(proposal.text)
+    rejected = replaced[1].rstrip(".") if replaced else ""
+    if any(action[0] == rejected for action in failures.actions(command)):
+        proposal.guard_command = rejected
+    if (
+        proposal.kind is Kind.CORRECTION
+        and command
+        and (proposal.guard_command or before[-1].kind == "command")
+    ):
+        first_line = failures.bare(command).partition("\n")[0]
+        proposal.wrong = f"The agent ran `{first_line[:120]}`."
+
+
+def is_opposite(one: str, other: str) -> bool:
+    """The same topic words, with one sentence negated or the two sides of a "not" swapped."""
+    topics = [words.terms(text) for text in (one, other)]
+    if not topics[0] or sorted(topics[0]) != sorted(topics[1]):
+        return False
+    negations = [len(_NEGATION.findall(text)) for text in (one, other)]
+    swapped = [(match := _REPLACED.search(text)) and match[1].rstrip(".").lower() for text in (one, other)]
+    return swapped[0] != swapped[1] if all(swapped) else negations[0] % 2 != negations[1] % 2

@@ -28,7 +28,7 @@ _HOUSEKEEPING = (["git", "add"], ["git", "commit"], ["git", "stash"], ["sleep"])
 
 def propose(episode: Episode) -> tuple[Proposal, list[Event]] | None:
     failure, passed = episode.failure, episode.passed
-    if passed is None or _PASSING_STATE.search(failure.output):
+    if passed is None or "|| true" in passed.text or _PASSING_STATE.search(failure.output):
         return None
     if any(step.kind == "edit" or _WRITES_FILES.search(step.text) for step in episode.steps):
         return None

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.curator import plan, prompt, results, windows
-from observer.curator.offline import Offline
+from observer.curator.offline import Offline, is_opposite
 from observer.curator.results import Summary
 from observer.lessons.ledger import acting
 from observer.lessons.phrases import Phrases
 from observer.lessons.publish import publish
-from observer.model import Progress
+from observer.model import LIVE, Progress
 from observer.store.calls import Call
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 
@@ -41,6 +42,11 @@ def run(
         # The outer transaction puts off the publishing: once for the run is enough.
         with store.transaction(), acting(store, "curator") as ledger:
             for proposal, sources in found:
+                known = store.lessons.similar(
+                    proposal.text, Filter(statuses=LIVE, projects=[project_id, None]), 5
+                )
+                if rival := next((one for one in known if is_opposite(one.text, proposal.text)), None):
+                    proposal.relation, proposal.lesson_id = "conflicts", rival.id
                 results.take(ledger, project_id, proposal, sources, told[project_id], summary)
             store.lessons.mark_confirmed(list(windows.confirmed_messages(events, phrases)))
             if any(proposal.kind == "correction" for proposal, _ in found):

@@ -126,8 +126,10 @@ def missing_from(route: Route | None) -> str:
 def without_local_paths(text: str, folders: list[str]) -> str:
     for folder in sorted((folder for folder in folders if folder.count("/") > 1), key=len, reverse=True):
         text = re.sub(re.escape(folder) + r"(/|(?![\w-]))", lambda match: "" if match[1] else ".", text)
-    homes = rf"(?:{re.escape(str(Path.home()))}|/(?:home|Users)/[\w.-]+)"
-    return re.sub(rf"(?<![\w.]){homes}(?![\w-])", "~", text)
+    # Only homes that are known to be one: /home/feed may be a route.
+    named = (re.match(r"/(?:home|Users)/[^/]+", folder) for folder in folders)
+    homes = {str(Path.home()), *(match[0] for match in named if match)}
+    return re.sub(rf"(?<![\w.])(?:{'|'.join(map(re.escape, homes))})(?![\w-])", "~", text)
 
 
 def skill_marker(lesson: Lesson) -> str:

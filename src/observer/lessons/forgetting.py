@@ -75,6 +75,12 @@ def of_history(store: Store) -> Plan:
     return Plan(sessions=store.sessions.of_project(None), raw_history=True)
 
 
+def exported_files(store: Store, lesson: Lesson) -> list[Path]:
+    """Those in a repository that go with a lesson. A colleague's file is not ours to remove."""
+    shared = [Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "shared"]
+    return [path for path in shared if lesson.origin != "imported" and path.exists()]
+
+
 def carry_out(store: Store, plan: Plan) -> None:
     outcomes.measure(store)
     keys = [session.key for session in plan.sessions]
@@ -112,6 +118,10 @@ def carry_out(store: Store, plan: Plan) -> None:
     for backup in store.home.backups.glob("observer-*"):
         backup.unlink()
     store.database.scrub()
+    if problems := store.meta.get("unwritten"):
+        raise ObserverError(
+            f"It is gone from observer's home, but may remain in a file. {' '.join(problems.values())}"
+        )
 
 
 def _withdraw(store: Store, lessons: list[Lesson]) -> None:
@@ -120,10 +130,10 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> None:
         for lesson in lessons:
             store.lessons.save(msgspec.structs.replace(lesson, status=Status.DISMISSED))
     for lesson in lessons:
+        for path in exported_files(store, lesson):
+            path.unlink()
+            sharing.write_index(path.parent)
         for output in store.outputs.of(lesson.id):
-            if output.kind == "shared":
-                Path(output.path).unlink(missing_ok=True)
-                sharing.write_index(Path(output.path).parent)
             store.outputs.remove(output.path)
         for folder in (store.home.drafts / lesson.id, store.home.backups / lesson.id):
             if folder.exists():

@@ -1,5 +1,6 @@
 """Imports a file or folder of lessons as candidates: all of it, or nothing."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ class Imported(Struct):
     forgotten: int = 0
     not_lessons: int = 0
     skipped_files: list[str] = []
+    projects: list[str] = []  # where other tools' lessons went
 
     def count(self, result: intake.Result) -> None:
         name = "known" if result == "merged" else result
@@ -64,13 +66,27 @@ def run(store: Store, path: Path, place: Place | None) -> Imported:
                 else "See `observer import --help` for what is read."
             )
             raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
+        places = _places(store, {entry.folder for _, entry in foreign} - {""})
         # A lesson may stand in several files, and the first decides: a rejection, else a confidence.
         for file, entry in sorted(
             foreign, key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None)
         ):
-            project = store.projects.ensure(place or (locate(entry.folder) if entry.folder else here))
+            project = store.projects.ensure(place or places.get(entry.folder, here))
+            result.projects = sorted({*result.projects, project.path})
             _take(ledger, project.id, file, entry, result)
     return result
+
+
+def _places(store: Store, folders: set[str]) -> dict[str, Place]:
+    """Where the named projects are. A single one that is not on this machine is left out."""
+    places = {folder: locate(folder) for folder in folders}
+    lost = {
+        folder
+        for folder, place in places.items()
+        if not (os.path.isdir(folder) or store.projects.find(place))
+    }
+    are_several = len({folder.rpartition("/")[2] for folder in lost}) > 1
+    return {folder: place for folder, place in places.items() if are_several or folder not in lost}
 
 
 def _take(ledger: Ledger, project_id: str, file: Path, entry: peers.Foreign, result: Imported) -> None:

@@ -34,7 +34,9 @@ def submit(
     rival: Lesson | None = None,
 ) -> tuple[Lesson, Result]:
     store = ledger.store
-    if lesson.origin != "user" and store.events.buried([wording_key(lesson.text)]):
+    # Forgetting buries the messages too, so one that is quoted here is new.
+    is_taught = lesson.origin == "user" or any(item.role == "user" for item in evidence)
+    if not is_taught and store.events.buried([wording_key(lesson.text)]):
         return lesson, "forgotten"
     known = twin(store, lesson) or same_as
     if earlier := _earlier_route(store, lesson, known):

@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from observer.errors import ObserverError
+from observer.files import read_text
 from observer.lessons import documents
 from observer.model import Kind, Status
+from observer.store.projects import HASHED
 
 _REJECTED = {"dismissed": Status.DISMISSED, "quarantined": Status.DISMISSED, "deactivated": Status.DISMISSED}
 _FENCE = re.compile(r"(?m)^---[ \t]*$")
@@ -23,7 +25,7 @@ class Foreign(Struct):
     trigger: str = ""
     confidence: float | None = None
     status: Status = Status.PENDING
-    folder: str = ""  # its project, where the file names one
+    folder: str = ""  # its project, where the file names one: a path, or a hash of one
 
 
 class _Reflection(Struct):
@@ -46,6 +48,7 @@ class _Record(Struct):
     body: str
     trigger: str = ""
     lifecycle: dict[str, Any] = {}
+    scope: dict[str, Any] = {}
 
 
 class _QueueLine(Struct):
@@ -106,7 +109,8 @@ def _queue(text: str) -> Iterator[Foreign]:
                 records[event.candidate_id].lifecycle["status"] = event.next_status
     for record in records.values():
         status = _REJECTED.get(str(record.lifecycle.get("status")), Status.PENDING)
-        yield Foreign(record.body, "arcforge", trigger=record.trigger, status=status)
+        folder = _hashed(record.scope.get("project_id"), record.scope.get("project"))
+        yield Foreign(record.body, "arcforge", trigger=record.trigger, status=status, folder=folder)
 
 
 def _instincts(path: Path, text: str) -> Iterator[Foreign]:
@@ -131,11 +135,26 @@ def _instincts(path: Path, text: str) -> Iterator[Foreign]:
                 lesson,
                 "arcforge" if "last_confirmed" in fields else "ECC",
                 trigger=fields.get("trigger", ""),
+                folder=_instinct_folder(path, fields, content),
                 confidence=_confidence(fields.get("confidence", "")),
                 status={".disabled": Status.DISMISSED, "archived": Status.ARCHIVED}.get(
                     path.parent.name, Status.PENDING
                 ),
             )
+
+
+def _hashed(project_id: object, name: object) -> str:
+    return f"{HASHED}{project_id}/{name}" if project_id else ""
+
+
+def _instinct_folder(path: Path, fields: dict[str, str], content: str) -> str:
+    """ECC keeps each project's root in a file above its instincts. arcforge has only a hash of it."""
+    described = next((one for folder in path.parents[:3] if (one := folder / "project.json").is_file()), None)
+    if described and (root := msgspec.json.decode(read_text(described), type=dict[str, Any]).get("root")):
+        return str(root)
+    if scope := re.search(r'"project": "(.*)",\s*"project_id": "(\w+)"', content):
+        return _hashed(scope[2], scope[1])
+    return _hashed(fields.get("project_id"), fields.get("project_name"))
 
 
 def _confidence(text: str) -> float | None:

@@ -20,6 +20,8 @@ class Language(Struct, forbid_unknown_fields=True):
     correction: list[str] = []
     fact: list[str] = []
     remember: list[str] = []
+    retraction: list[str] = []
+    exception: list[str] = []
     objection: list[str] = []
     confirmation: list[str] = []
     filler: list[str] = []
@@ -34,8 +36,8 @@ def _pattern(phrase: str) -> str:
     text = phrase.strip("^$ ")
     pattern = re.escape(text)
     for mark, meaning in (
-        (r"\ \*\ ", r"(?: \S+){0,6}? "),
-        (r"\ _\ ", r" \S+ "),
+        (r"\ \*\ ", r",?(?: \S+){0,6}? "),
+        (r"\ _", r" \S+"),
         (r"\*", r"\w*"),
         (r"\(", "(?:"),
         (r"\|", "|"),
@@ -86,7 +88,7 @@ class Phrases:
 
     def is_literal(self, group: str, text: str) -> bool:
         """Whether the text is one of the group's phrases that have no gap for other words."""
-        gapless = (phrase for phrase in self._phrases(group) if " * " not in phrase and " _ " not in phrase)
+        gapless = (phrase for phrase in self._phrases(group) if " * " not in phrase and " _" not in phrase)
         return any(re.fullmatch(_pattern(phrase), text, re.IGNORECASE) for phrase in gapless)
 
     def without_fillers(self, sentence: str) -> str:

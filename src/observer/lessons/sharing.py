@@ -153,7 +153,7 @@ def take(ledger: Ledger, project_id: str, path: Path, text: str) -> intake.Resul
     except ObserverError as error:
         raise ObserverError(f"Cannot import {path}: {error} Nothing was imported.") from None
     evidence = [Evidence(f"{FOLDER}/{path.name}", "file", "", ledger.now)]
-    earlier = store.lessons.get(recorded.owner) if recorded else None
+    earlier = store.lessons.get(recorded.owner) if recorded else _owner_elsewhere(store, project_id, path)
     folders = store.projects.paths(project_id)
     result: intake.Result = "known"
     if earlier and words.normal(render(earlier, folders)) == words.normal(render(lesson, folders)):
@@ -173,6 +173,14 @@ def take(ledger: Ledger, project_id: str, path: Path, text: str) -> intake.Resul
         lesson, result = intake.submit(ledger, lesson, evidence)
     store.outputs.save(Output(str(path), "shared", lesson.id, digest(text)))
     return result
+
+
+def _owner_elsewhere(store: Store, project_id: str, path: Path) -> Lesson | None:
+    """The lesson behind this file in another worktree or clone."""
+    owners = store.lessons.several(
+        one.owner for one in store.outputs.of_kind("shared") if one.path.endswith(f"/{path.name}")
+    )
+    return next((owner for owner in reversed(owners) if owner.project_id == project_id), None)
 
 
 def _parse(ledger: Ledger, project_id: str, path: Path, text: str) -> Lesson:

@@ -10,6 +10,7 @@ from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 
 THEME_SIZE = range(3, 7)
+_REJECTED = re.compile(r"(?i)\b(?:instead of|rather than|not|statt|nicht) \S+\W*$")
 # Shared by corrections that have nothing else in common.
 _BROAD = frozenset(
     words.stems("said asked told wrong correct function name error command line issue comment")
@@ -28,9 +29,9 @@ def combine_themes(ledger: Ledger, project_id: str) -> int:
             and not lesson.missing
             and not lesson.conflicts_with
         ):
-            for term in dict.fromkeys(
-                words.terms(" ".join([lesson.english or lesson.text, *lesson.keywords[:1]]))
-            ):
+            # What is rejected makes no theme: three tools "instead of npm" contradict each other.
+            wanted = _REJECTED.sub("", lesson.english or lesson.text)
+            for term in dict.fromkeys(words.terms(" ".join([wanted, *lesson.keywords[:1]]))):
                 topics.setdefault(term, []).append(lesson)
     proposed = 0
     for term, members in sorted(topics.items(), key=lambda topic: -len(topic[1])):

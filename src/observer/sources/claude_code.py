@@ -18,6 +18,7 @@ _WRAPPERS = re.compile(
     r"(?s)<(system-reminder|ide_\w+|task-notification|teammate-message|[\w-]+-hook|local-command-\w+"
     r"|bash-(?:input|stdout|stderr|notification)|agent-notification|hook_context)\b[^>]*>.*?(?:</\1>|\Z)"
 )
+_NOTIFICATIONS = ("<task-notification>", "<bash-notification>", "<agent-notification>")
 _NOT_TYPED = re.compile(
     r"\[Request interrupted|Implement the following plan:|This session is being continued|Caveat: "
     r"The messages below"
@@ -128,6 +129,8 @@ def _tagged(tag: str, text: str) -> str:
 
 def _typed_part(text: str) -> str:
     """What a person typed, without all that the client puts around it or in its place."""
+    if text.lstrip().startswith(_NOTIFICATIONS):  # the client adds a line of its own after these
+        return ""
     text = (_WRAPPERS.sub("", text) if "<" in text else text).strip()
     if text.startswith(("<command-name>", "<command-message>")):
         arguments = _tagged("command-args", text)

@@ -95,6 +95,11 @@ def is_viewer(words: list[str]) -> bool:
     return words[0] in _VIEWERS
 
 
+def only_shows(command: str) -> bool:
+    """A quick guess at whether the output is a file's content, which teaches nothing and is not kept."""
+    return is_viewer(command.split(None, 4) or ["true"]) and "&&" not in command
+
+
 def looks_like_trouble(output: str) -> bool:
     return bool(_TROUBLE.search(output))
 

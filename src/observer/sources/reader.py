@@ -110,7 +110,7 @@ class Reader:
         if event.kind == "command" and outcome == "passed":
             if output.is_masked_failure(event.text, text):
                 outcome = "masked"
-            elif text:
+            elif text and not output.only_shows(event.text):
                 event.output = output.of_success(text)
         if outcome in ("failed", "masked"):
             event.output = output.of_failure(text)

@@ -37,7 +37,8 @@ class Filter(Struct, kw_only=True):
             conditions[f"coalesce(project_id, '') {_IN}"] = listed(project or "" for project in self.projects)
         if self.search:
             stems = words.terms(self.search) or words.stems(self.search)
-            query = " ".join(f'"{stem}"*' for stem in stems) or '""'
+            # One Latin letter is a word, as in C++. One Chinese character starts many.
+            query = " ".join(f'"{stem}"' + "*" * (len(stem.encode()) > 1) for stem in stems) or '""'
             conditions["number IN (SELECT rowid FROM lesson_words WHERE words MATCH ?)"] = query
         return " AND ".join([*conditions, "in_review" if self.in_review else "true"]), list(
             conditions.values()

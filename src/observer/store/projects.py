@@ -59,16 +59,30 @@ class Projects(Table):
                 self._db.run(
                     "INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists
                 )
-            elif exists and not os.path.isdir(project.path):
+            elif exists and not self._is_at_its_path(project):
                 project.path = place.root
                 self._db.run(
                     "UPDATE projects SET path = ?, vanished = 0 WHERE id = ?", place.root, project.id
                 )
-            keys = [*place.keys(), f"path:{place.checkout}"]
-            self._db.run_many(
-                "INSERT OR IGNORE INTO project_keys VALUES (?, ?)", [(k, project.id) for k in keys]
-            )
+            self._remember(place, project)
         return project
+
+    def _is_at_its_path(self, project: Project) -> bool:
+        there = self.find(locate(project.path)) if os.path.isdir(project.path) else None
+        return there is not None and there.id == project.id
+
+    def _remember(self, place: Place, project: Project) -> None:
+        keys = [f"path:{place.root}", f"path:{place.checkout}"]
+        if place.origin:
+            keys += place.keys()[:2]
+            self._db.run(
+                "DELETE FROM project_keys WHERE key = ? AND project_id = ?", place.keys()[2], project.id
+            )
+        elif not self._db.value(
+            "SELECT 1 FROM project_keys WHERE project_id = ? AND key LIKE 'origin:%'", project.id
+        ):
+            keys.append(f"no-origin:{place.root}")
+        self._db.run_many("REPLACE INTO project_keys VALUES (?, ?)", [(key, project.id) for key in keys])
 
     def named(self, name: str) -> Project:
         """The project with this id, or the one that this folder belongs to."""
