@@ -186,7 +186,7 @@ class Offline:
 
 
 def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
-    """What the agent had just run is what was wrong, and a guard to suggest if the lesson rejects it by name."""
+    """What the agent had just run was wrong, and is worth a guard if the lesson rejects it by name."""
     command = next((event.text for event in reversed(before) if event.kind == "command"), "")
     replaced = _REPLACED.search(proposal.text)
     rejected = replaced[1].rstrip(".") if replaced else ""

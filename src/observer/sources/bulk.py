@@ -25,6 +25,7 @@ def read_all(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int],
             ingester.read(path)
             on_read(sizes[path])
         return
+    ingester.store.database.expect_many_writes()
     context = multiprocessing.get_context("spawn")  # an SQLite connection must not cross a fork
     ours, theirs = context.Pipe()
     scope = ingester.scope
@@ -68,6 +69,7 @@ def _help(pipe: Connection, home: Home, settings: Settings, named: bool, only: s
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The pipe breaks when the scan dies, so this never outlives it by more than a few files.
     with contextlib.suppress(Exception), Store(home) as store:
+        store.database.expect_many_writes()
         ingester = Ingester(store, settings, Scope(store, settings, named=named, only=only))
         while True:
             ingester.tally = Tally()

@@ -14,10 +14,9 @@ from observer.errors import ObserverError
 from observer.store.migrations import MIGRATIONS
 
 BUSY_SECS = 60
-# Fewer checkpoints halve what a long scan spends in SQLite; the log shrinks again after each.
 _PRAGMAS = (
     "synchronous = NORMAL",
-    "wal_autocheckpoint = 8000",
+    "wal_autocheckpoint = 4000",
     "journal_size_limit = 4194304",
     "cache_size = -8000",
 )
@@ -90,6 +89,10 @@ class Database:
         finally:
             self._connection.rollback()
 
+    def expect_many_writes(self) -> None:
+        """Let the log grow to 100 MB between checkpoints, so that a page is copied once, not often."""
+        self.rows("PRAGMA wal_autocheckpoint = 100000")
+
     def check(self) -> None:
         if self.value("PRAGMA quick_check(1)") != "ok":
             raise self._damaged()
@@ -107,6 +110,8 @@ class Database:
     def _upgrade(self) -> None:
         if self._format() == len(MIGRATIONS):
             return
+        # Keys are hashes, so nearly every new event rewrites another page of their index. Small is cheap.
+        self._connection.execute("PRAGMA page_size = 1024")
         self._use_wal()
         with self.transaction():
             current = self._format()  # another process may have been first
