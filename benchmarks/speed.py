@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import statistics
 import subprocess
 import sys
@@ -92,37 +93,48 @@ def multiply(
     return size
 
 
-def scan_with_peak(data: Path, home: Path) -> tuple[float, float]:
-    started, peak = time.perf_counter(), 0.0
-    process = subprocess.Popen(
-        [OBSERVER, "scan", "--no-curate", str(data)], env=environment(home), stdout=subprocess.DEVNULL
-    )
-    while process.poll() is None:
-        with contextlib.suppress(OSError):  # one may end just now
-            children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-            peak = max(peak, sum(process_facts(int(pid))[1] for pid in [process.pid, *children]))
-        time.sleep(0.05)
-    assert process.returncode == 0
-    return time.perf_counter() - started, peak
+def scan_with_peak(data: Path) -> tuple[float, float, float, int]:
+    """One scan into an empty home: wall seconds, CPU seconds, peak MB, and the database's bytes."""
+    with tempfile.TemporaryDirectory() as home:
+        started, cpu_before, peak = time.perf_counter(), children_cpu(), 0.0
+        process = subprocess.Popen(
+            [OBSERVER, "scan", "--no-curate", str(data)],
+            env=environment(Path(home)),
+            stdout=subprocess.DEVNULL,
+        )
+        # The kernel keeps each peak, so a look a second will do. More would take time from the scan.
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 1)[0]:
+            with contextlib.suppress(OSError):  # one may end just now
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                peak = max(peak, sum(process_facts(int(pid))[1] for pid in [process.pid, *children]))
+        os.close(ended)
+        assert process.wait() == 0
+        stored = Path(home, ".observer/observer.db").stat().st_size
+        return time.perf_counter() - started, children_cpu() - cpu_before, peak, stored
+
+
+def children_cpu() -> float:
+    return os.times().children_user + os.times().children_system
+
+
+def scan_beside_loop(data: Path) -> list[float]:
+    """Medians of three rounds. The loop goes first, so that the scan always finds the same cache."""
+    loop = [sys.executable, "-c", BARE_LOOP, str(data)]
+    rounds = [(*measure(loop, data), *scan_with_peak(data)) for _ in range(3)]
+    return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
 
 
 def scanning(source: Path, work: Path, megabytes: float) -> None:
-    size = multiply(source, work / "data", megabytes=megabytes)
-    loop = [sys.executable, "-c", BARE_LOOP, str(work / "data")]
-    scan = [OBSERVER, "scan", "--no-curate", str(work / "data")]
-    runs = [(*measure(scan, work / f"home{n}"), *measure(loop, work)) for n in range(3)]
-    ours, our_cpu, bare, bare_cpu = (statistics.median(times) for times in zip(*runs, strict=True))
+    size = multiply(source, work, megabytes=megabytes)
+    bare, bare_cpu, ours, our_cpu, _, stored = scan_beside_loop(work)
     report(f"scan of {megabytes:g} MB, to a loop of json.loads ({bare:.1f} s)", ours / bare, 2)
     report("  in CPU time, since it uses two cores", our_cpu / bare_cpu, None)
-    report(
-        "the database, to the transcripts",
-        (work / "home0/.observer/observer.db").stat().st_size / size * 100,
-        10,
-        "%",
-    )
-    multiply(source, work / "data", megabytes=megabytes * 10)
-    longer, peak = scan_with_peak(work / "data", work / "home")
+    report("the database, to the transcripts", stored / size * 100, 10, "%")
+    multiply(source, work, megabytes=megabytes * 10)
+    longer_bare, _, longer, _, peak, _ = scan_beside_loop(work)
     report("scan of ten times as much, to that scan", longer / ours, 11)
+    report("  the loop on ten times as much, to that loop", longer_bare / bare, None)
     report("  its memory, all processes together", peak, 150, " MB")
 
 

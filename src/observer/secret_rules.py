@@ -156,8 +156,8 @@ _AT_A_NAME = (
     Rule(
         "pass secret token key parol şifr kennwort",
         r"(?i)\b(?P<name>pass(?:word|phrase|wort|code)|kennwort|parol\w{0,3}|şifr\w{1,3}|secret|token|key)"
-        r"(?P<link>(?: (?:for|of|on|to|für)(?: \S+){1,4}?)?(?: (?:is|was|ist|lautet|to)(?: "
-        r"now| still)?:?|:))?"
+        r"(?P<link>(?: (?:for|of|on|to|für)(?: \S+){1,4}?)?"
+        r"(?: (?:is|was|ist|lautet|to)(?: now| still)?:?|:))?"
         rf" +(?={_WORD})",
         _is_spoken_secret,
     ),

@@ -1,3 +1,5 @@
+"""The real pipeline on example sessions, in a throwaway home."""
+
 import contextlib
 import os
 import tempfile

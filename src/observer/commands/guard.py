@@ -1,3 +1,5 @@
+"""Setting a guard, after its backtest."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""Adding a run from a script."""
+
 import math
 from typing import Annotated
 

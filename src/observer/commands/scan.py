@@ -168,11 +168,9 @@ def _preview(store: Store, chosen: Settings, selection: plan.Selection, as_json:
         say(("── Sent with every request ──\n", "cyan"), requests[0].system, json.dumps(requests[0].schema))
     for number, request in enumerate(requests, 1):
         say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), request.prompt)
-    say(
-        "\nThe offline curator sends nothing and costs nothing. This is what a model would get.\n"
-        * is_offline,
-        estimate.describe(model),
-    )
+    if is_offline:
+        say("\nThe offline curator sends nothing and costs nothing. This is what a model would get.")
+    say(estimate.describe(model))
 
 
 def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:

@@ -41,8 +41,7 @@ def refusal(store: Store, curator: Curator, input_tokens: int = 0) -> str:
     if spent.usd + (price or 0) > curator.daily_budget_usd or spent.usd >= curator.daily_budget_usd:
         return (
             f"Today's budget is spent: ${spent.usd:.4f} of ${curator.daily_budget_usd:g} leaves no room "
-            "for the next "
-            "call. Events wait until tomorrow, or until you raise curator.daily_budget_usd."
+            "for the next call. Events wait until tomorrow, or until you raise curator.daily_budget_usd."
         )
     if price is None and spent.tokens + input_tokens + EXPECTED_REPLY_TOKENS > curator.daily_token_limit:
         return (

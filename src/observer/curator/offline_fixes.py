@@ -10,18 +10,17 @@ MAX_CURE_STEPS = 2
 SHOWN_CHARS = 110
 # The command was called wrongly, or lacks something. Failing tests and type errors are cured by edits.
 _MISUSE = re.compile(
-    r"(?i)not found|unrecognized|unknown (?:option|command|flag|argument|subcommand)|no such (?:file|"
-    r"option|command)"
-    r"|not permitted|permission denied|cannot find|can't find|could not find|no module named|missing "
-    r"script|invalid option"
-    r"|not recognized|is not set|requires? |unsupported|externally.managed|ERESOLVE|EACCES|no upstream|usage:"
+    r"(?i)not found|unrecognized|unknown (?:option|command|flag|argument|subcommand)|invalid option"
+    r"|no such (?:file|option|command)|not permitted|permission denied|cannot find|can't find|could not find"
+    r"|no module named|missing script|not recognized|is not set|requires? |unsupported|externally.managed"
+    r"|ERESOLVE|EACCES|no upstream|usage:"
 )
 _PASSING_STATE = re.compile(
     r"(?i)already exists|nothing to commit|no matches found|timed? ?out|rate limit|try again"
 )
 _WRITES_FILES = re.compile(
-    r"\bsed -i|\bperl -\w*i|\b(?:cat|echo|printf)\b[^|;&]*(?<![0-9])>(?!&| ?/dev/null)|\btee\b|"
-    r"\bapply_patch\b"
+    r"\bsed -i|\bperl -\w*i|\b(?:cat|echo|printf)\b[^|;&]*(?<![0-9])>(?!&| ?/dev/null)"
+    r"|\btee\b|\bapply_patch\b"
 )
 _HOUSEKEEPING = (["git", "add"], ["git", "commit"], ["git", "stash"], ["sleep"])
 

@@ -137,15 +137,16 @@ def _agents(store: Store, found: _Findings) -> list[dict[str, Any]]:
     return agents
 
 
+def _first_two(problems: list[str]) -> list[str]:
+    if len(problems) <= 2:
+        return problems
+    return [*problems[:2], f"And {counted(len(problems) - 2, 'more file')} like these."]
+
+
 def _surroundings(store: Store, found: _Findings) -> None:
     troubled = [problem for path, problem in store.files.problems().items() if os.path.lexists(path)]
-    for problems, into in (
-        ([problem for problem in troubled if problem.startswith("Cannot")], found.problems),
-        ([problem for problem in troubled if not problem.startswith("Cannot")], found.notices),
-    ):
-        into += problems[:2] + [f"And {counted(len(problems) - 2, 'more file')} like these."] * (
-            len(problems) > 2
-        )
+    found.problems += _first_two([problem for problem in troubled if problem.startswith("Cannot")])
+    found.notices += _first_two([problem for problem in troubled if not problem.startswith("Cannot")])
     found.problems += [*store.meta.get("unwritten", {}).values(), *store.meta.get("unreceived", [])]
     disk = os.statvfs(store.home.root)
     if disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES:
@@ -157,8 +158,8 @@ def _surroundings(store: Store, found: _Findings) -> None:
     if latest > time.time() + HOUR:
         found.notices.append(
             f"The clock has jumped back: the last change is dated {iso(latest)}. Set the system's time. "
-            "If it ran ahead, `observer list --status archived` and `observer restore` bring back what "
-            "decayed."
+            "If it ran ahead, `observer list --status archived` and `observer restore` "
+            "bring back what decayed."
         )
     if not store.projects.default() and not any(project.enabled for project in store.projects.all()):
         found.notices.append("No project is enabled. Run `observer enable` in one.")

@@ -119,13 +119,10 @@ def _agent_steps(home: Home, agents: list[Agent], *, capture: bool, present: boo
             document = Document(path)
             edit(document)
             if document.is_changed:
-                parts = ["hooks"] * (path == agent.hooks_file) + ["the MCP server"] * (
-                    path == agent.mcp_file and has_mcp
-                )
-                what = (
-                    f"{'Add' if present else 'Remove'} {' and '.join(parts) or 'the MCP server'} for "
-                    f"{agent.title} in {path}"
-                )
+                parts = ["hooks"] if path == agent.hooks_file else []
+                if not parts or (path == agent.mcp_file and has_mcp):
+                    parts.append("the MCP server")
+                what = f"{'Add' if present else 'Remove'} {' and '.join(parts)} for {agent.title} in {path}"
                 steps.append(Step(what, partial(_edit_file, path, edit)))
     return steps
 

@@ -231,9 +231,8 @@ class Daemon:
     def _report(self, store: Store) -> None:
         problems = {name: problem for name, problem in self._problems.copy().items() if problem}
         if problems != self._reported:
-            with contextlib.suppress(
-                ObserverError
-            ):  # the database is the trouble, and status meets that itself
+            # If the database is the trouble, status meets that itself.
+            with contextlib.suppress(ObserverError):
                 store.meta.set("daemon_problems", problems or None)
                 self._reported = problems
 
@@ -249,9 +248,8 @@ class Daemon:
             # Exiting frees the lock and ends the worker. A service manager starts us again.
             self._log.error("a job has been stuck for 30 minutes; exiting")
             os._exit(1)
-        if now - self._last_heartbeat >= min(
-            HEARTBEAT_SECS, int(os.environ.get("WATCHDOG_USEC", "0")) / 4e6 or HEARTBEAT_SECS
-        ):
+        watchdog_secs = int(os.environ.get("WATCHDOG_USEC", "0")) / 1e6
+        if now - self._last_heartbeat >= min(HEARTBEAT_SECS, watchdog_secs / 4 or HEARTBEAT_SECS):
             self._last_heartbeat = now
             notify("WATCHDOG=1")
 

@@ -200,15 +200,11 @@ def _parse(ledger: Ledger, project_id: str, path: Path, text: str) -> Lesson:
     )
     lesson.keywords = [word.strip() for word in fields.get("keywords", "").split(",") if word.strip()]
     if kind is Kind.WORKFLOW:
-        lesson.route, lesson.english = (
-            Route(documents.slug(fields.get("name", ""), "")),
-            fields.get("english", ""),
-        )
+        lesson.route = Route(documents.slug(fields.get("name", ""), ""))
+        lesson.english = fields.get("english", "")
         # Only these two keys: front matter can grant a skill tools, or give it hooks.
-        head = (
-            f"name: {documents.skill_name(lesson)}\ndescription: "
-            f"{json.dumps(lesson.text, ensure_ascii=False)}"
-        )
+        description = json.dumps(lesson.text, ensure_ascii=False)
+        head = f"name: {documents.skill_name(lesson)}\ndescription: {description}"
         lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"
     else:
         documents.adopt_shared_body(lesson, content)

@@ -122,8 +122,8 @@ def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
         last = store.history.of(lesson.id)[-1]
         raise ObserverError(
             f"Not done: this lesson or its draft changed since it was shown. It is {lesson.status}; "
-            "the last change "
-            f"was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}. Look at it again."
+            f"the last change was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}. "
+            "Look at it again."
         )
 
 

@@ -20,17 +20,16 @@ _WRAPPERS = re.compile(
 )
 _NOTIFICATIONS = ("<task-notification>", "<bash-notification>", "<agent-notification>")
 _NOT_TYPED = re.compile(
-    r"\[Request interrupted|Implement the following plan:|This session is being continued|Caveat: "
-    r"The messages below"
-    r"|\w+(?::\w+)? hook (?:feedback|blocking error|additional context)|API Error|Unknown (?:skill|slash "
-    r"command):"
+    r"\[Request interrupted|Implement the following plan:|This session is being continued"
+    r"|Caveat: The messages below|\w+(?::\w+)? hook (?:feedback|blocking error|additional context)"
+    r"|API Error|Unknown (?:skill|slash command):"
     r"|Base directory for this skill:|\[Image: (?:source|original)|Tool loaded\.$|Operation stopped by hook"
     r'|\{"task_id":'
 )
 _NEVER_RAN = re.compile(
-    r"The user doesn't want|<tool_use_error>|\[Request interrupted|Claude requested permissions|Permission "
-    r"(?:to|for) "
-    r"|This (?:Bash )?command (?:requires|contains)|PreToolUse|Hook |Blocked by|[^\n]* was blocked\."
+    r"The user doesn't want|<tool_use_error>|\[Request interrupted|Claude requested permissions"
+    r"|Permission (?:to|for) |This (?:Bash )?command (?:requires|contains)"
+    r"|PreToolUse|Hook |Blocked by|[^\n]* was blocked\."
 )
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d+)\s*")
 _ANSWER = re.compile(r'(?s)"(.*?)"="(.*?)"(?=, "|\.(?: |$)| \w|$)')

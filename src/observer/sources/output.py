@@ -12,9 +12,8 @@ _TROUBLE = re.compile(
 )
 # Stricter than the above: these overrule an exit code of 0.
 _FAILURE_LINE = re.compile(
-    r"\n[ \t]*(?:FAIL(?:ED)?\b|--- FAIL|\(fail\)|(?:fatal|error|Error|ERROR|panic)(?:\[[\w-]+\])?:|"
-    r"npm (?:ERR!|error)"
-    r"|Traceback \(most|ERR_PNPM|ELIFECYCLE|make(?:\[\d\])?: \*\*\*|[A-Z]\w+Error:)"
+    r"\n[ \t]*(?:FAIL(?:ED)?\b|--- FAIL|\(fail\)|(?:fatal|error|Error|ERROR|panic)(?:\[[\w-]+\])?:"
+    r"|npm (?:ERR!|error)|Traceback \(most|ERR_PNPM|ELIFECYCLE|make(?:\[\d\])?: \*\*\*|[A-Z]\w+Error:)"
 )
 _FAILURE_PHRASES = (" failed", " fail\n", " failing", ": command not found", ": error TS")
 _FAILURE_PHRASE = re.compile(

@@ -14,6 +14,7 @@ from observer.errors import ObserverError
 from observer.store.migrations import MIGRATIONS
 
 BUSY_SECS = 60
+IN_LIST = "IN (SELECT value FROM json_each(?))"
 _PRAGMAS = (
     "synchronous = NORMAL",
     "wal_autocheckpoint = 4000",
@@ -142,9 +143,9 @@ class Database:
         current: int = self.value("PRAGMA user_version")
         if current > len(MIGRATIONS):
             raise ObserverError(
-                f"{self._home.database} was written by a newer version of observer (format {current}; "
-                "this one "
-                f"reads up to {len(MIGRATIONS)}). Upgrade observer. The database was not changed."
+                f"{self._home.database} was written by a newer version of observer "
+                f"(format {current}; this one reads up to {len(MIGRATIONS)}). "
+                "Upgrade observer. The database was not changed."
             )
         return current
 
@@ -187,8 +188,8 @@ class Database:
     def _damaged(self) -> ObserverError:
         return ObserverError(
             f"The database {self._home.database} is damaged. Stop the daemon and restore it from a backup; "
-            "or move "
-            f"it aside, then run `observer import {self._home.instincts}` and `observer scan` to rebuild it."
+            f"or move it aside, then run `observer import {self._home.instincts}` and `observer scan` "
+            "to rebuild it."
         )
 
 
@@ -198,5 +199,5 @@ class Table:
 
 
 def listed(values: Iterable[object]) -> str:
-    """A JSON array for `IN (SELECT value FROM json_each(?))`, which has no limit on its length."""
+    """The parameter for `IN_LIST`. Unlike a row of `?`, it has no limit on its length."""
     return msgspec.json.encode(list(values)).decode()

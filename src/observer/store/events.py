@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from observer.model import Event, EventKind, Progress
-from observer.store.database import Table, listed
+from observer.store.database import IN_LIST, Table, listed
 from observer.store.projects import ENABLED
 from observer.store.sessions import Session
 
@@ -22,7 +22,6 @@ ON CONFLICT (key) DO UPDATE SET
     duration_ms = excluded.duration_ms, progress = excluded.progress
 WHERE outcome = 'running' AND excluded.outcome != 'running'
 """
-_IN = "IN (SELECT value FROM json_each(?))"
 
 
 class Events(Table):
@@ -44,8 +43,7 @@ class Events(Table):
             times = [event.at for event in events]
             self._db.run(
                 "UPDATE sessions SET started_at = min(started_at, ?), last_at = max(last_at, ?), "
-                "grown_at = ?, "
-                "has_secondhand = ?, measured = 0 WHERE id = ?",
+                "grown_at = ?, has_secondhand = ?, measured = 0 WHERE id = ?",
                 *(min(times), max(times), now, secondhand, session.id),
             )
         if changed and secondhand:
@@ -94,7 +92,7 @@ class Events(Table):
     def count(self, sessions: list[Session]) -> int:
         return int(
             self._db.value(
-                f"SELECT count(*) FROM events WHERE session_id {_IN}", listed(s.id for s in sessions)
+                f"SELECT count(*) FROM events WHERE session_id {IN_LIST}", listed(s.id for s in sessions)
             )
         )
 
@@ -105,12 +103,12 @@ class Events(Table):
 
     def strike(self, events: list[Event]) -> None:
         self._db.run(
-            f"UPDATE events SET strikes = strikes + 1 WHERE key {_IN}", listed(e.key for e in events)
+            f"UPDATE events SET strikes = strikes + 1 WHERE key {IN_LIST}", listed(e.key for e in events)
         )
 
     def restage(self, sessions: list[Session], stages: Iterable[Progress], progress: Progress) -> int:
         return self._db.run(
-            f"UPDATE events SET progress = ? WHERE session_id {_IN} AND progress {_IN}",
+            f"UPDATE events SET progress = ? WHERE session_id {IN_LIST} AND progress {IN_LIST}",
             *(int(progress), listed(session.id for session in sessions), listed(stages)),
         )
 
@@ -118,19 +116,19 @@ class Events(Table):
         """Remove old events, except in sessions that a curator has yet to finish."""
         unfinished = listed([Progress.HELD, Progress.NEW, Progress.SET_ASIDE])
         return self._erase(
-            "read_at < ? AND session_id NOT IN (SELECT session_id FROM tallies WHERE count AND "
-            f"progress {_IN})",
+            "read_at < ? AND session_id NOT IN "
+            f"(SELECT session_id FROM tallies WHERE count AND progress {IN_LIST})",
             *(read_before, unfinished),
         )
 
     def erase_sessions(self, sessions: list[Session]) -> int:
-        return self._erase(f"session_id {_IN}", listed(session.id for session in sessions))
+        return self._erase(f"session_id {IN_LIST}", listed(session.id for session in sessions))
 
     def erase(self, keys: list[int], containing: list[str]) -> int:
         self.bury(keys)
         return self._erase(
-            f"key {_IN} OR EXISTS (SELECT 1 FROM json_each(?) WHERE instr(lower(text || output), "
-            "lower(value)))",
+            f"key {IN_LIST} OR EXISTS "
+            "(SELECT 1 FROM json_each(?) WHERE instr(lower(text || output), lower(value)))",
             *(listed(keys), listed(containing)),
         )
 

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from observer.store.database import Table, listed
+from observer.store.database import IN_LIST, Table, listed
 
 
 class FileRecord(Struct):
@@ -41,7 +41,7 @@ class Files(Table):
     def sessions(self, paths: list[str]) -> list[str]:
         return self._db.column(
             "SELECT DISTINCT session.value FROM files, json_each(files.sessions) AS session "
-            "WHERE files.path IN (SELECT value FROM json_each(?))",
+            f"WHERE files.path {IN_LIST}",
             listed(paths),
         )
 
@@ -70,7 +70,7 @@ class Files(Table):
         """A position holds the text of unfinished calls. Without one, the file is read from its start."""
         self._db.run(
             "UPDATE files SET position = x'' WHERE EXISTS (SELECT 1 FROM json_each(files.sessions) "
-            "WHERE value IN (SELECT value FROM json_each(?)))",
+            f"WHERE value {IN_LIST})",
             listed(sessions),
         )
 

@@ -30,8 +30,8 @@ class History(Table):
     def last_undoable(self, lesson_id: str) -> tuple[str, str] | None:
         """The batch and name of the user's last action on a lesson that has not been undone."""
         sql = (
-            "SELECT batch, action FROM history WHERE lesson_id = ? AND undo IS NOT NULL ORDER BY id "
-            "DESC LIMIT 1"
+            "SELECT batch, action FROM history WHERE lesson_id = ? AND undo IS NOT NULL "
+            "ORDER BY id DESC LIMIT 1"
         )
         return next(iter(self._db.rows(sql, lesson_id)), None)
 

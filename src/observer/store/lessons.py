@@ -9,9 +9,8 @@ from msgspec import Struct
 from observer.errors import ObserverError
 from observer.model import Evidence, Lesson, digest
 from observer.recall import words
-from observer.store.database import Table, listed
+from observer.store.database import IN_LIST, Table, listed
 
-_IN = "IN (SELECT value FROM json_each(?))"
 _decode = msgspec.json.Decoder(Lesson).decode
 _ORDERS = {
     "confidence": "confidence DESC, number DESC",
@@ -30,11 +29,13 @@ class Filter(Struct, kw_only=True):
     def sql(self) -> tuple[str, list[object]]:
         conditions: dict[str, object] = {}
         if self.statuses:
-            conditions[f"status {_IN}"] = listed(self.statuses)
+            conditions[f"status {IN_LIST}"] = listed(self.statuses)
         if self.kinds:
-            conditions[f"kind {_IN}"] = listed(self.kinds)
+            conditions[f"kind {IN_LIST}"] = listed(self.kinds)
         if self.projects is not None:
-            conditions[f"coalesce(project_id, '') {_IN}"] = listed(project or "" for project in self.projects)
+            conditions[f"coalesce(project_id, '') {IN_LIST}"] = listed(
+                project or "" for project in self.projects
+            )
         if self.search:
             stems = words.terms(self.search) or words.stems(self.search)
             # One Latin letter is a word, as in C++. One Chinese character starts many.
@@ -66,7 +67,7 @@ class Lessons(Table):
         return found[0]
 
     def several(self, ids: Iterable[str]) -> list[Lesson]:
-        return self._select(f"id {_IN} ORDER BY number", listed(ids))
+        return self._select(f"id {IN_LIST} ORDER BY number", listed(ids))
 
     def find(
         self,
@@ -111,8 +112,8 @@ class Lessons(Table):
         lesson.version += 1
         number = self._db.value(
             "INSERT INTO lessons (id, project_id, kind, status, in_review, confidence, unpublished, body) "
-            "VALUES (?, ?, ?, ?, ?, ?, 1, "
-            "?) ON CONFLICT (id) DO UPDATE SET project_id = excluded.project_id, "
+            "VALUES (?, ?, ?, ?, ?, ?, 1, ?) "
+            "ON CONFLICT (id) DO UPDATE SET project_id = excluded.project_id, "
             "kind = excluded.kind, status = excluded.status, in_review = excluded.in_review, "
             "confidence = excluded.confidence, unpublished = 1, body = excluded.body RETURNING number",
             *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
@@ -161,11 +162,11 @@ class Lessons(Table):
         self._rank([lesson_id])
 
     def mark_confirmed(self, event_keys: list[int]) -> None:
-        sql = f"UPDATE evidence SET confirmed = 1 WHERE event_key {_IN} RETURNING lesson_id"
+        sql = f"UPDATE evidence SET confirmed = 1 WHERE event_key {IN_LIST} RETURNING lesson_id"
         self._rank(self._db.column(sql, listed(event_keys)))
 
     def remove_evidence(self, sessions: list[str]) -> None:
-        sql = f"DELETE FROM evidence WHERE session {_IN} RETURNING lesson_id"
+        sql = f"DELETE FROM evidence WHERE session {IN_LIST} RETURNING lesson_id"
         self._rank(self._db.column(sql, listed(sessions)))
 
     def blank_context(self, containing: list[str]) -> None:
@@ -176,7 +177,8 @@ class Lessons(Table):
 
     def taught_in(self, sessions: list[str]) -> list[Lesson]:
         return self._select(
-            f"id IN (SELECT lesson_id FROM evidence WHERE session {_IN}) ORDER BY number", listed(sessions)
+            f"id IN (SELECT lesson_id FROM evidence WHERE session {IN_LIST}) ORDER BY number",
+            listed(sessions),
         )
 
     def quoted_events(self, where: Filter) -> set[int]:
@@ -191,7 +193,7 @@ class Lessons(Table):
         self._db.run(
             "UPDATE lessons SET (sessions, confirmed) = (SELECT count(DISTINCT nullif(session, '')), "
             "coalesce(max(evidence.confirmed), "
-            f"0) FROM evidence WHERE lesson_id = lessons.id) WHERE id {_IN}",
+            f"0) FROM evidence WHERE lesson_id = lessons.id) WHERE id {IN_LIST}",
             listed(ids),
         )
 

@@ -121,8 +121,8 @@ class Projects(Table):
         self._db.run("UPDATE outputs SET owner = ? WHERE owner = ?", target.id, source.id)
         self._db.run("REPLACE INTO project_keys VALUES (?, ?)", f"id:{source.id}", target.id)
         sql = (
-            "UPDATE projects SET enabled = (SELECT enabled FROM projects WHERE id = ?) WHERE id = ? AND "
-            "enabled IS NULL"
+            "UPDATE projects SET enabled = (SELECT enabled FROM projects WHERE id = ?) "
+            "WHERE id = ? AND enabled IS NULL"
         )
         self._db.run(sql, source.id, target.id)
         self._db.run("DELETE FROM projects WHERE id = ?", source.id)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from observer.model import Progress
-from observer.store.database import Table, listed
+from observer.store.database import IN_LIST, Table, listed
 from observer.store.projects import ENABLED
 
 
@@ -41,8 +41,7 @@ class Sessions(Table):
     def waiting(self, stages: Iterable[Progress]) -> list[Session]:
         """Those with events at these stages, newest first. A disabled project has none."""
         return self._select(
-            "id IN (SELECT session_id FROM tallies WHERE count AND progress IN (SELECT value FROM "
-            "json_each(?))) "
+            f"id IN (SELECT session_id FROM tallies WHERE count AND progress {IN_LIST}) "
             f"AND (SELECT {ENABLED} FROM projects WHERE projects.id = project_id) IS NOT 0",
             listed(stages),
         )
@@ -52,8 +51,8 @@ class Sessions(Table):
 
     def open(self, key: str, agent: str, project_id: str, first_at: float) -> Session:
         self._db.run(
-            "INSERT INTO sessions (key, agent, project_id, started_at, last_at, grown_at) VALUES (?, ?, ?, "
-            "?, ?, 0) "
+            "INSERT INTO sessions (key, agent, project_id, started_at, last_at, grown_at) "
+            "VALUES (?, ?, ?, ?, ?, 0) "
             "ON CONFLICT DO UPDATE SET agent = excluded.agent WHERE agent = 'observations'",
             *(key, agent, project_id, first_at, first_at),
         )
@@ -66,9 +65,7 @@ class Sessions(Table):
         )
 
     def remeasure(self, keys: Iterable[str]) -> None:
-        self._db.run(
-            "UPDATE sessions SET measured = 0 WHERE key IN (SELECT value FROM json_each(?))", listed(keys)
-        )
+        self._db.run(f"UPDATE sessions SET measured = 0 WHERE key {IN_LIST}", listed(keys))
 
     def remove(self, session: Session) -> None:
         self._db.run("DELETE FROM sessions WHERE id = ?", session.id)
