@@ -9,6 +9,9 @@ from mcp.types import ElicitResult
 from model_server import proposal, proposing
 from world import OBSERVER
 
+from observer.agents import knowledge
+from observer.project import locate
+
 ROUTE = {
     "name": "../../Release",
     "steps": ["make build", "TOKEN=[REDACTED] make ship"],
@@ -136,6 +139,14 @@ def test_an_agent_sees_only_what_is_active_and_its_proposals_wait(world):
     assert ["needs a source" in refused[0], "no file in this project" in refused[1]] == [True, True]
     assert world.json("show", proposed["id"])["evidence"][0]["quote"] == "README:1: Ports start at 4100."
     assert "4100" not in world.told()
+
+
+def test_a_quote_counts_as_the_users_though_the_client_writes_it_a_moment_later(world, store, monkeypatch):
+    world.run("enable")
+    transcript = world.transcript().user("hello")
+    monkeypatch.setattr(knowledge.time, "sleep", lambda secs: secs and transcript.user("you talk too much"))
+    (found,) = knowledge.evidence_for(store, locate(str(world.project)), "you talk too much", "", 0, "")
+    assert found.role == "user"
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

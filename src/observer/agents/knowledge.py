@@ -1,5 +1,6 @@
 """What an agent may do through MCP: read what is active, and propose. It can approve nothing."""
 
+import contextlib
 import re
 import secrets
 import time
@@ -10,7 +11,7 @@ from observer.config import settings
 from observer.errors import ObserverError
 from observer.lessons import answers, documents, grounding, intake, lifecycle, report
 from observer.lessons.ledger import acting
-from observer.model import Event, Evidence, Fix, Kind, Lesson, Sighting, Status
+from observer.model import Event, EventKind, Evidence, Fix, Kind, Lesson, Sighting, Status
 from observer.project import Place
 from observer.recall.selection import is_fresh
 from observer.redact import excerpt
@@ -22,6 +23,7 @@ from observer.store.store import Store
 
 RESULTS = 8
 _RECENT_SESSIONS = 20
+_PAUSES_SECS = (0, 0.3, 1)
 NEEDS_SOURCE = (
     "A proposal needs a source: `quote` (the user's exact words), `file` and `line`, "
     "or `failed_check` (a command that failed)."
@@ -75,20 +77,27 @@ def evidence_for(
             raise ObserverError(f"{file} is no file in this project that has a line {line}.")
         name = f"{path.relative_to(place.checkout)}:{line}"
         evidence.append(Evidence(f"{name}: {excerpt(lines[line - 1].strip(), 300)}", "file", "", now))
-    if project_id and (quote.strip() or failed_check.strip()):
-        _read_latest(store, project_id)
-    for claim, kind in ((quote, "user"), (failed_check, "command")):
-        if claim := documents.clean(claim)[:1000]:
-            recent = store.events.recent(
-                "user" if kind == "user" else "command", project_id or "", _RECENT_SESSIONS
-            )
-            hits = grounding.find(claim, [event for event in recent if kind == "user" or event.failed])
-            evidence.append(
-                _borne_out(hits[-1].event, hits[-1].quote) if hits else Evidence(claim, "agent", "", now)
-            )
+    claims: dict[EventKind, str] = {"user": quote, "command": failed_check}
+    for kind, text in claims.items():
+        if claim := documents.clean(text)[:1000]:
+            found = _in_history(store, project_id, claim, kind) if project_id else None
+            evidence.append(found or Evidence(claim, "agent", "", now))
     if not evidence:
         raise ObserverError(NEEDS_SOURCE)
     return evidence
+
+
+def _in_history(store: Store, project_id: str, claim: str, kind: EventKind) -> Evidence | None:
+    """The claim may be a moment old: the daemon may not run, and clients write transcripts in batches."""
+    is_followed = (project := store.projects.get(project_id)) and project.enabled
+    for pause in _PAUSES_SECS if is_followed else (0,):
+        time.sleep(pause)
+        if is_followed:
+            _read_latest(store, project_id)
+        recent = store.events.recent(kind, project_id, _RECENT_SESSIONS)
+        if hits := grounding.find(claim, [event for event in recent if kind == "user" or event.failed]):
+            return _borne_out(hits[-1].event, hits[-1].quote)
+    return None
 
 
 def _borne_out(event: Event, quote: str) -> Evidence:
@@ -99,15 +108,13 @@ def _borne_out(event: Event, quote: str) -> Evidence:
 
 
 def _read_latest(store: Store, project_id: str) -> None:
-    """The quote may be seconds old, and the daemon may not run."""
-    project, chosen = store.projects.get(project_id), settings.load(store.home)
-    if project and project.enabled:
-        ingester = Ingester(store, chosen, Scope(store, chosen, only=project_id))
-        paths = (path for source in discovery.watched(store.home, chosen) for path in source.files([]))
-        for path in ingester.changed(
-            path for path in paths if Path(path).stat().st_mtime > time.time() - 3600
-        ):
-            ingester.read(path)
+    chosen = settings.load(store.home)
+    ingester = Ingester(store, chosen, Scope(store, chosen, only=project_id))
+    paths = (path for source in discovery.watched(store.home, chosen) for path in source.files([]))
+    for path in ingester.changed(paths):
+        with contextlib.suppress(OSError):  # gone or unreadable: that is for `status` to report
+            if Path(path).stat().st_mtime > time.time() - 3600:
+                ingester.read(path)
 
 
 def propose(
