@@ -249,3 +249,21 @@ def test_status_warns_when_a_file_grows_without_events(world):
     transcript.user("hello again")
     world.scan()
     assert not any("format" in notice for notice in world.status()["notices"])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"event": "MESSAGE"}, "its `event` is neither message nor tool"),
+        ({"cwd": ""}, "it needs a `cwd`"),
+        ({"text": None}, "a message needs a `text`"),
+        ({"role": "User"}, "a message needs a `text`, and a `role` of user or agent"),
+        ({"ts": "ghp_" + "a1B2" * 9}, "Invalid isoformat string: '[REDACTED]'"),
+    ],
+)
+def test_a_skipped_line_is_named_with_its_cause(world, change, cause):
+    line = {"event": "message", "cwd": str(world.project), "role": "user", "text": "hello"}
+    append(log := world.root / "log.jsonl", json.dumps(line))
+    world.run("scan", log)
+    append(log, "\n" + jsonl(line | change))
+    assert f"{log}, line 2: {cause}" in world.run("scan", log).stdout

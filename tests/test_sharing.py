@@ -127,10 +127,11 @@ PEER_FILES = {
 }
 
 
-@pytest.mark.parametrize(("mark", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
-def test_other_tools_lessons_import_once_or_not_at_all(world, mark, newline):
+@pytest.mark.parametrize(("mark", "newline", "case"), [("", "\n", str.lower), ("\ufeff", "\r\n", str.upper)])
+def test_other_tools_lessons_import_once_or_not_at_all(world, mark, newline, case):
     for name, text in PEER_FILES.items():
-        append(world.root / "peers" / name, mark + text.replace("\n", newline))
+        path = world.root / "peers" / name
+        append(path.with_suffix(case(path.suffix)), mark + text.replace("\n", newline))
     append(broken := world.root / "peers" / "z.json", '{"lessons": [')
     assert str(broken) in world.run("import", world.root / "peers", code=1).stderr
     assert world.lessons() == []

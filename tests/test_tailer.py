@@ -71,6 +71,7 @@ def test_a_damaged_line_is_counted_and_the_rest_is_read(store, transcript, damag
     [
         lambda data: codecs.BOM_UTF8 + data,
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
         lambda data: data.replace(b"\n", b"\n\n"),
         lambda data: data.replace(b"\n", b"", 1),
         lambda data: data.replace(b"\n", b"\n\0\0\0", 1),
@@ -78,7 +79,7 @@ def test_a_damaged_line_is_counted_and_the_rest_is_read(store, transcript, damag
         lambda data: data.replace(b'"role"', b'"deep": ' + b"[" * 200 + b"]" * 200 + b', "role"'),
         bytes.rstrip,
     ],
-    ids=["mark", "crlf", "blank lines", "joined", "zeros", "surrogate", "nested", "no newline"],
+    ids=["mark", "crlf", "cr", "blank lines", "joined", "zeros", "surrogate", "nested", "no newline"],
 )
 def test_untidy_files_lose_nothing(store, transcript, save):
     path = transcript.user("second").path

@@ -179,7 +179,9 @@ def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
         f"{counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}."
     )
     if tally.skipped_lines:
-        say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}.")
+        say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}; the rest was read.")
+        for example in tally.damage[:3]:
+            say(f"  {example}")
     if tally.passed_over:
         why = "disabled or skipped" if named else "not enabled. `observer enable` or --all includes more"
         say(f"Left out {counted(tally.passed_over, 'file')} of projects that are {why}.")

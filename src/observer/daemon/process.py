@@ -156,6 +156,7 @@ class Daemon:
                 files=ingester.tally.files,
                 events=ingester.tally.events,
                 skipped_lines=ingester.tally.skipped_lines,
+                damage=ingester.tally.damage[:3],
             )
 
     def _follow_projects(self, store: Store) -> None:

@@ -45,7 +45,7 @@ def run(store: Store, path: Path, place: Place | None) -> Imported:
     foreign: list[tuple[Path, peers.Foreign]] = []
     with acting(store, "import") as ledger:
         for file in sharing.lesson_files(path) if is_shared else found:
-            is_candidate = file.suffix in _SUFFIXES and not file.name.startswith(
+            is_candidate = file.suffix.lower() in _SUFFIXES and not file.name.startswith(
                 ("observations", "processed-")
             )
             text = files.read_text(file) if is_candidate else ""

@@ -61,11 +61,11 @@ class _QueueLine(Struct):
 def read(path: Path, text: str) -> list[Foreign | None] | None:
     """The file's lessons, with None for each entry that is no lesson. None if it is no lesson file."""
     try:
-        if path.suffix in (".md", ".yaml", ".yml"):
+        if path.suffix.lower() in (".md", ".yaml", ".yml"):
             return list(_instincts(path, text)) or None
         if '"candidate_id"' in text[:2000] and '"event_type"' in text[:2000]:
             return list(_queue(text))
-        if path.suffix == ".json":
+        if path.suffix.lower() == ".json":
             return _lists(msgspec.json.decode(text))
     except (ValueError, RecursionError) as error:
         raise ObserverError(

@@ -111,11 +111,11 @@ def write_index(folder: Path) -> bool:
 
 def lesson_files(folder: Path) -> list[Path]:
     """Not links: a cloned repository could point one at any file of the user's."""
-    found = sorted(folder.glob("*.md")) if not folder.is_symlink() else []
+    found = sorted(folder.glob("*.[mM][dD]")) if not folder.is_symlink() else []
     return [
         path
         for path in found
-        if path.name not in (INDEX, "README.md") and path.is_file() and not path.is_symlink()
+        if path.stem.upper() not in ("INDEX", "README") and path.is_file() and not path.is_symlink()
     ]
 
 

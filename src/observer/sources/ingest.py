@@ -26,6 +26,7 @@ class Tally(Struct):
     files: int = 0
     events: int = 0
     skipped_lines: int = 0
+    damage: list[str] = []  # where and why, for some of those lines
     passed_over: int = 0  # files with a project that may not be read
     unknown: list[str] = []
     unreadable: list[str] = []
@@ -148,7 +149,7 @@ class Ingester:
             sessions, barred = self.store_batch(piece.batch, position.agent, memory)
             record.sessions = list(dict.fromkeys(record.sessions + sessions))
             record.passed_over = list(dict.fromkeys(record.passed_over + barred))
-            record.skipped_lines += piece.skipped_lines
+            record.skipped_lines += piece.skipped.count
             is_barren = not piece.batch.events and not piece.batch.sightings
             record.barren_bytes = record.barren_bytes + piece.size if is_barren else 0
             # The open calls of a barred project must not be stored either.
@@ -157,7 +158,8 @@ class Ingester:
                     id: call for id, call in memory.open_calls.items() if call.session in record.sessions
                 }
             record.position = msgspec.json.encode(position)
-            self.tally.skipped_lines += piece.skipped_lines
+            self.tally.skipped_lines += piece.skipped.count
+            self.tally.damage += [piece.skipped.first] if piece.skipped.count else []
         self.store.files.save(record)
 
     def _project_id(self, place: tuple[str, str]) -> str:

@@ -44,7 +44,8 @@ def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
         if not isinstance(record, dict):
             return found, False
         found.append(record)
-        position += text.startswith(" ", position)
+        while text[position : position + 1].isspace():
+            position += 1
     return found, bool(found) and position == len(text)
 
 

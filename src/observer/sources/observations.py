@@ -29,7 +29,7 @@ class Line(Struct, omit_defaults=True):
     session: str = ""
     cwd: str = ""
     role: str = ""
-    text: str = ""
+    text: str | None = None
     tool: str = ""
     input: str = ""
     output: str = ""
@@ -73,7 +73,7 @@ class Observations(Reader):
         elif record.target is not None:
             event = self._rc(record, identity)
         else:
-            raise ValueError("not an observation")
+            raise ValueError("its `event` is neither message nor tool")
         if event:
             event.secondhand = not record.id or event.kind == "user"
         return event
@@ -92,12 +92,14 @@ class Observations(Reader):
         self.batch.places.setdefault(self.memory.session, (folder, ""))
 
     def _own(self, record: Line, identity: str) -> Event | None:
-        if not record.cwd or (record.event == "message" and record.role not in ("user", "agent")):
-            raise ValueError("no cwd, or no role")
+        if not record.cwd:
+            raise ValueError("it needs a `cwd`")
+        if record.event == "message" and (record.role not in ("user", "agent") or record.text is None):
+            raise ValueError("a message needs a `text`, and a `role` of user or agent")
         self._enter(record.session, record.cwd)
         self.count_tokens(identity, record.tokens)
         if record.event == "message":
-            return (self.typed if record.role == "user" else self.said)(identity, record.text)
+            return (self.typed if record.role == "user" else self.said)(identity, record.text or "")
         event = self.start_call(identity, tool_kind(record.tool), record.tool, record.input)
         stated: dict[str, Outcome] = {"passed": "passed", "failed": "failed"}
         outcome = stated.get(record.outcome) or outcome_of(record.exit_code)

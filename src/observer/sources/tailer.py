@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from observer.errors import ObserverError
+from observer.redact import excerpt
 from observer.sources.formats import READERS
 from observer.sources.lines import MAX_LINE_BYTES, encode, salvage, whole_lines
 from observer.sources.reader import Batch, Memory, Reader
@@ -18,6 +19,7 @@ from observer.sources.reader import Batch, Memory, Reader
 PIECE_BYTES = 8 * 2**20
 SNIFFED_LINES = 200
 _SAMPLE_BYTES = 1024
+_TOO_LONG = f"it is longer than {MAX_LINE_BYTES // 2**20} MiB"
 _DAMAGE = (ValueError, RecursionError, OverflowError)
 
 
@@ -33,12 +35,22 @@ class Position(Struct):
     sample: bytes = b""  # a hash of what lies before the offset: if it differs, the file was replaced
     agent: str = ""
     memory: Memory = field(default_factory=Memory)
+    lines: int = 0
+
+
+class Skipped(Struct):
+    count: int = 0
+    first: str = ""  # where and why
+
+    def note(self, place: str, cause: str) -> None:
+        self.count += 1
+        self.first = self.first or f"{place}: {excerpt(cause, 200)}"
 
 
 class Piece(Struct):
     batch: Batch
     size: int
-    skipped_lines: int
+    skipped: Skipped
     last: bool
 
 
@@ -52,11 +64,13 @@ class Tail:
 
     def pieces(self, may_read: Callable[[str, str], bool]) -> Iterator[Piece]:
         """After each piece, `position` stands behind it. Reading ends at a barred project."""
-        position = self.position
+        position, skipped = self.position, Skipped()
         if not position.offset and (document := self._document()):
             reader = self._reader(self._claimant([document]), position)
+            if cause := _feed(reader, document):
+                skipped.note(str(self._path), cause)
             # A document is rewritten whole, so its position stays at the start.
-            yield Piece(reader.batch, 0, _feed(reader, document), last=True)
+            yield Piece(reader.batch, 0, skipped, last=True)
             return
         if not position.agent:
             self._file.seek(0)
@@ -66,19 +80,21 @@ class Tail:
             return
         reader = self._reader(position.agent, position)
         self._file.seek(position.offset)
-        skipped, offset, memory, unchecked = 0, position.offset, position.memory, True
+        offset, memory, unchecked = position.offset, position.memory, True
         for line, offset in whole_lines(self._file):
-            skipped += 1 if line is None else _feed(reader, line)
+            if cause := _TOO_LONG if line is None else _feed(reader, line):
+                skipped.note(f"{self._path}, line {position.lines + 1}", cause)
+            position.lines += line is None or line.endswith(b"\n")
             if unchecked and memory.folder:
                 unchecked = False
                 if not may_read(memory.folder, memory.origin):
                     break
             if offset - position.offset >= PIECE_BYTES:
                 yield self._piece(reader, offset, skipped, last=False)
-                skipped = 0
+                skipped = Skipped()
         yield self._piece(reader, offset, skipped, last=True)
 
-    def _piece(self, reader: Reader, offset: int, skipped: int, *, last: bool) -> Piece:
+    def _piece(self, reader: Reader, offset: int, skipped: Skipped, *, last: bool) -> Piece:
         piece = Piece(reader.batch, offset - self.position.offset, skipped, last)
         reader.batch = Batch()
         self.position.offset, self.position.sample = offset, self._sample(offset)
@@ -103,7 +119,7 @@ class Tail:
 
     def _document(self) -> bytes:
         """The whole file, if it is one JSON object and not lines of them."""
-        if self._path.suffix != ".json" or os.fstat(self._file.fileno()).st_size > MAX_LINE_BYTES:
+        if self._path.suffix.lower() != ".json" or os.fstat(self._file.fileno()).st_size > MAX_LINE_BYTES:
             return b""
         self._file.seek(0)
         records, complete = salvage(self._file.read().decode("utf-8-sig", errors="replace").encode())
@@ -115,18 +131,17 @@ class Tail:
         return hashlib.blake2b(data, digest_size=8).digest()
 
 
-def _feed(reader: Reader, line: bytes) -> int:
-    """Give a line to the reader, and return 1 if some of it was lost."""
+def _feed(reader: Reader, line: bytes) -> str:
+    """Give a line to the reader. If some of it was lost, return why."""
     try:
         reader.read(line)
-    except _DAMAGE:
-        if line.isspace() or not line:
-            return 0
+    except _DAMAGE as error:
         records, complete = salvage(line)
+        cause = "" if complete or not line.strip() else str(error) or "it cannot be read"
         for record in records:
             try:
                 reader.read(encode(record))
-            except _DAMAGE:
-                complete = False
-        return 0 if complete else 1
-    return 0
+            except _DAMAGE as refusal:
+                cause = str(refusal) or "it cannot be read"
+        return cause
+    return ""
