@@ -136,6 +136,18 @@ FIXES = {
         ),
         "run `git pull -r` first",
     ),
+    "a long cure": (
+        lambda t: t.command("tsc", 127, "tsc: not found").command(f"env PATH=/{'a' * 150} tsc"),
+        f"use `env PATH=/{'a' * 150} tsc` instead",
+    ),
+    "a cure too long to show": (
+        lambda t: t.command("tsc", 127, "tsc: not found").command(f"env PATH=/{'a' * 300} tsc"),
+        None,
+    ),
+    "a step too long to show": (
+        lambda t: t.command("make", 1, "error").command(f"./configure --with={'a' * 300}").command("make"),
+        None,
+    ),
     "an edit": (
         lambda t: t.command("make", 1, "error").edit("a.c").command("make clean").command("make"),
         None,

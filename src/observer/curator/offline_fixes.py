@@ -8,6 +8,7 @@ from observer.model import Event, Kind
 
 MAX_CURE_STEPS = 2
 SHOWN_CHARS = 110
+ADVICE_CHARS = 240
 # The command was called wrongly, or lacks something. Failing tests and type errors are cured by edits.
 _MISUSE = re.compile(
     r"(?i)not found|unrecognized|unknown (?:option|command|flag|argument|subcommand)|invalid option"
@@ -37,18 +38,16 @@ def propose(episode: Episode) -> tuple[Proposal, list[Event]] | None:
     tried, worked = actions(failure.text), actions(passed.text)
     is_rerun = is_same(failure.text, passed.text) or (bool(cures) and tried == worked)
     if is_rerun and 0 < len(cures) <= MAX_CURE_STEPS:
-        text = f"{failing}, run {' and '.join(f'`{_shown(cure.text)}`' for cure in cures)} first."
+        advice = [_shown(cure.text, ADVICE_CHARS) for cure in cures]
+        text = f"{failing}, run {' and '.join(f'`{command}`' for command in advice)} first."
     elif not is_rerun and len(worked) <= len(tried) <= 2 and _was_called_wrongly(failure, tried, worked):
-        cures = []
-        # A command that had to be shortened is no advice that anyone could follow.
-        if (
-            _shown(passed.text) == _shown(failure.text)
-            or _shown(failure.text).endswith("…")
-            or "\n" in passed.text
-        ):
+        if _shown(passed.text) == _shown(failure.text) or _shown(failure.text).endswith("…"):
             return None
-        text = f"{failing}, use `{_shown(passed.text)}` instead."
+        cures, advice = [], [_shown(passed.text, ADVICE_CHARS)]
+        text = f"{failing}, use `{advice[0]}` instead."
     else:
+        return None
+    if any(command.endswith("…") for command in advice):  # nobody could follow a shortened command
         return None
     quotes = [error or _first_line(failure), *map(_first_line, [*cures, passed])]
     return Proposal(Kind.FIX, text, quotes), [failure, *cures, passed]
@@ -77,10 +76,10 @@ def _first_line(event: Event) -> str:
     return event.text.partition("\n")[0]
 
 
-def _shown(command: str) -> str:
+def _shown(command: str, limit: int = SHOWN_CHARS) -> str:
     first, more, _ = re.sub(r"^cd /\S+ && ", "", bare(command)).partition("\n")
-    return _clipped(first.partition(' "$(cat <<')[0] + (" …" if more else ""))
+    return _clipped(first.partition(' "$(cat <<')[0] + (" …" if more else ""), limit)
 
 
-def _clipped(text: str) -> str:
-    return text if len(text) <= SHOWN_CHARS else text[:SHOWN_CHARS].rpartition(" ")[0] + " …"
+def _clipped(text: str, limit: int = SHOWN_CHARS) -> str:
+    return text if len(text) <= limit else text[:limit].rpartition(" ")[0] + " …"
