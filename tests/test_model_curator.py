@@ -190,6 +190,7 @@ def test_a_dry_run_prints_exactly_what_is_sent_and_stores_nothing(world, model, 
     assert "Estimate: 1 call" in world.scan().stderr
     assert model.windows[0] in printed
     assert json.loads(model.requests[0])["system"] in printed
+    assert "maxItems" not in str(model.requests[0])
 
 
 def test_openai_servers_get_small_windows_and_a_cap_in_tokens(world, server):
@@ -209,7 +210,8 @@ def test_openai_servers_get_small_windows_and_a_cap_in_tokens(world, server):
     world.scan()
     assert max(map(len, server.windows)) <= 6000
     assert all("".join(server.windows).count(f"message number {number} ") == 1 for number in range(60))
-    assert json.loads(server.requests[0])["response_format"]["type"] == "json_schema"
+    schema = json.loads(server.requests[0])["response_format"]["json_schema"]["schema"]
+    assert schema["properties"]["proposals"]["maxItems"] == 6
 
 
 def test_the_budget_holds_across_runs_and_the_newest_sessions_go_first(world, model):

@@ -33,7 +33,7 @@ def request_for(store: Store, settings: Settings, window: Window) -> Request:
         curator.base_url,
         prompt.system(),
         text,
-        prompt.schema(),
+        prompt.schema(settings),
         prompt.room(settings).reply_tokens,
     )
 

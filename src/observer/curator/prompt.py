@@ -23,6 +23,8 @@ SHORTLIST = 20
 # A local server often has 4,096 tokens for the instructions, the window and the reply together.
 WINDOW_CHARS = {"openai": 6000}
 DEFAULT_WINDOW_CHARS = 60_000
+_PROPOSAL_TOKENS = 150
+_LIST_ITEMS = 20
 _OUR_TAGS = re.compile(
     r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|routine|user|agent|command|output|edit|skill)\b)"
 )
@@ -54,11 +56,17 @@ def system() -> str:
     return package_files("observer.curator").joinpath("prompt.md").read_text("utf-8")
 
 
-def schema() -> dict[str, Any]:
-    """Flat and closed, with no bounds or unions: the subset that every backend enforces."""
+def schema(settings: Settings) -> dict[str, Any]:
+    """Flat and closed, with no unions: the subset that every backend enforces."""
+
+    def array(items: dict[str, Any], most: int) -> dict[str, Any]:
+        # A small model repeats itself until it is cut off. Anthropic's API takes no bounds.
+        bound = {"maxItems": most} if settings.curator.backend == "openai" else {}
+        return {"type": "array", "items": items, **bound}
+
     text = {"type": "string"}
     fields: dict[str, Any] = {
-        field.name: {"type": "array", "items": text} if field.type == list[str] else text
+        field.name: array(text, _LIST_ITEMS) if field.type == list[str] else text
         for field in msgspec.structs.fields(Proposal)
     }
     fields["kind"] = text | {"enum": list(map(str, Kind))}
@@ -74,7 +82,8 @@ def schema() -> dict[str, Any]:
         }
 
     proposal = closed(fields, ["kind", "text", "quotes", "relation"])
-    return closed({"proposals": {"type": "array", "items": proposal}}, ["proposals"])
+    most = room(settings).reply_tokens // _PROPOSAL_TOKENS
+    return closed({"proposals": array(proposal, most)}, ["proposals"])
 
 
 def parse(text: str) -> list[Proposal]:
