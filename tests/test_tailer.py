@@ -56,7 +56,7 @@ def test_moved_copied_and_deleted_files_add_nothing(store, transcript):
         b"\xff\xfe",
         b"[1, 2]",
         b'{"type": "user", "message": 5}',
-        b'{"a":' * 100_000 + b"1" + b"}" * 100_000,
+        b'{"a":' * 1_000_000 + b"1" + b"}" * 1_000_000,
     ],
     ids=["cut", "zeros", "bytes", "array", "shape", "nesting"],
 )

@@ -1,8 +1,10 @@
 """What people see, in a real terminal where it matters."""
 
+import os
 import shlex
 import subprocess
 import tempfile
+import termios
 
 import pytest
 from command_reference import reference
@@ -29,7 +31,13 @@ class Terminal:
     def shows(self, text):
         return wait_for(lambda: text in (screen := self.tmux("capture-pane", "-p")) and screen)
 
+    def awaits_a_key(self):
+        descriptor = os.open(self.tmux("display", "-p", "#{pane_tty}").strip(), os.O_RDONLY | os.O_NOCTTY)
+        with open(descriptor) as device:
+            return not termios.tcgetattr(device)[3] & termios.ICANON
+
     def press(self, *keys, then):
+        wait_for(self.awaits_a_key)  # a key pressed while a card is drawn decides nothing
         self.tmux("send-keys", *keys)
         return self.shows(then)
 
@@ -91,7 +99,8 @@ def test_declining_the_estimate_sends_nothing_now_or_later(world, terminal, mode
     world.transcript().user("old history")
     terminal.run("scan")
     terminal.shows("Send it?")
-    terminal.press("n", "Enter", then="EXIT 0")
+    terminal.tmux("send-keys", "n", "Enter")
+    terminal.shows("EXIT 0")
     world.transcript("two").user("new work")
     world.daemon()
     wait_for(lambda: model.requests)

@@ -1,6 +1,5 @@
 """The queue in the terminal: one key a decision."""
 
-import readline
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
@@ -55,11 +54,10 @@ def review(
 
 
 def _ask(prompt: str, initial: str = "") -> str:
-    readline.set_startup_hook(lambda: readline.insert_text(visible(initial)))
-    try:
-        return input(f"\n{prompt}: ").strip()
-    finally:
-        readline.set_startup_hook()
+    # Not readline: with libedit, as on macOS, it cannot offer a text to edit. Slow to import, so late.
+    import prompt_toolkit
+
+    return prompt_toolkit.prompt(f"\n{prompt}: ", default=visible(initial)).strip()
 
 
 class Review:
