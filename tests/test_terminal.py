@@ -128,6 +128,13 @@ def test_escape_codes_and_markup_are_shown_as_text(world, terminal):
     assert r"[bold red]x[/oops] \x1b]0;title\x07\x1b[2J" in terminal.shows("quit")
 
 
+def test_a_terminals_line_endings_do_not_show_in_evidence(world):
+    world.transcript().command("npm test", 1, "error: no\r\nbye\r\n").command("pnpm test")
+    world.scan()
+    printed = world.run("show", world.lessons()[0]["id"]).stdout
+    assert "error: no" in [line.strip() for line in printed.splitlines()]
+
+
 def test_the_demo_runs_the_pipeline_and_leaves_nothing(world):
     assert "Use pnpm instead of npm." in world.run("demo").stdout
     assert list(world.home.iterdir()) == []

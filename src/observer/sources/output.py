@@ -116,4 +116,4 @@ def of_success(output: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return _COLOUR.sub("", text) if "\x1b" in text else text
+    return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\r\n", "\n")
