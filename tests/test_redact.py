@@ -12,6 +12,7 @@ SECRETS = [
     ("{}", GITHUB),
     ("\x1b[32m{}\x1b[0m", GITHUB),
     ("first\\n{}", GITHUB),
+    *(("{}", f"gh{kind}_" + (RANDOM * 2)[:length]) for kind in "pousr" for length in (20, 76)),
     ("{}", "sk-ant" + "-api03-" + RANDOM * 2),
     ("{}", "sk-proj" + "-" + RANDOM),
     ("{}", "AKIA" + "Q3XK2LM9PW4RT7YV"),

@@ -178,8 +178,8 @@ _AT_A_NAME = (
     Rule("identified", r"(?i)identified by '([^'\n]+)'"),
     Rule("sk-", r"(?<![A-Za-z])(sk-[\w-]{20,})", lambda match, value: _looks_random(value)),
     Rule(
-        "ghp_ gho_ ghu_ ghs_ github_pat_ xox akia glpat- k_live_ npm_ hf_ aiza",
-        r"((?:gh[pous]_|github_pat_|xox[abprs]-|AKIA|glpat-|k_live_|npm_|hf_|AIza)[\w-]{16,})",
+        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ xox akia glpat- k_live_ npm_ hf_ aiza",
+        r"((?:gh[pousr]_|github_pat_|xox[abprs]-|AKIA|glpat-|k_live_|npm_|hf_|AIza)[\w-]{16,})",
         lambda match, value: value.count("_") <= 1 or not value.islower(),
     ),
     Rule(
