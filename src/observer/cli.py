@@ -33,5 +33,5 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(1)  # `| head` has seen enough
     except (ObserverError, OSError) as error:
-        say(explain(error) if isinstance(error, OSError) else str(error), err=True)
+        say(explain(error), err=True)
         sys.exit(getattr(error, "exit_code", 1))

@@ -11,7 +11,9 @@ class UsageError(ObserverError):
     exit_code = 2
 
 
-def explain(error: OSError) -> str:
+def explain(error: ObserverError | OSError) -> str:
+    if isinstance(error, ObserverError):
+        return str(error)
     place = f" {error.filename}" if error.filename else " a file"
     remedies = {
         errno.ENOSPC: "Free some disk space, then try again.",

@@ -5,6 +5,10 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
 def visible(text: str) -> str:
     """Control and hidden characters spelt out, so that they neither steer a terminal nor go unseen."""
     if text.isprintable():

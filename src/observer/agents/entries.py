@@ -22,11 +22,8 @@ def hook_groups(home: Home, agent: Agent, *, capture: bool = False) -> Groups:
     matchers = {
         clients.BEFORE_TOOL: tools,
         clients.FAILURE: agent.shell_tool,
-        clients.AFTER_TOOL: agent.shell_tool,
+        clients.AFTER_TOOL: tools if agent.name == "gemini" else agent.shell_tool,  # its warnings come after
     }
-    matchers[clients.AFTER_TOOL] = (
-        tools if agent.name == "gemini" else agent.shell_tool
-    )  # its warnings come after
     hook = {"type": "command", "command": launcher.command(home, agent.name), "timeout": agent.timeout}
     groups: Groups = {
         event: [({"matcher": matchers[moment]} if moment in matchers else {}) | {"hooks": [hook]}]

@@ -20,6 +20,7 @@ from observer.sources.ingest import Ingester
 from observer.sources.scope import Scope
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.wording import one_line
 
 RESULTS = 8
 _RECENT_SESSIONS = 20
@@ -122,9 +123,7 @@ def propose(
 ) -> Lesson:
     with acting(store, "agent") as ledger:
         project = store.projects.ensure(place)
-        lesson = ledger.new(
-            project.id, kind, documents.one_line(text), "agent", question=documents.clean(question)
-        )
+        lesson = ledger.new(project.id, kind, one_line(text), "agent", question=documents.clean(question))
         files = [re.split(r":\d+: ", item.quote)[0] for item in evidence if item.role == "file"]
         unverified = all(item.role == "agent" for item in evidence)
         lesson.source = "an agent's word, not found in the history" if unverified else ", ".join(files)

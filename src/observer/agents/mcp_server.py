@@ -16,6 +16,7 @@ from observer.lessons import documents
 from observer.model import Kind
 from observer.project import Place, locate
 from observer.store.store import Store
+from observer.wording import one_line
 
 
 class Decision(BaseModel):
@@ -48,8 +49,7 @@ def _ask_user(
 ) -> Decision | Elicit[Decision]:
     """The answer comes from the client's own dialog. It is no argument, so the model cannot supply it."""
     with _project() as (store, place):
-        evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
-        wording = documents.one_line(documents.checked(text))
+        wording = one_line(documents.checked(text))
         can_ask = context.client_capabilities and context.client_capabilities.elicitation is not None
         if (
             not can_ask
@@ -58,6 +58,7 @@ def _ask_user(
             or not knowledge.is_open_question(store, place, wording)
         ):
             return Decision(permanent=False)
+        evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
     return Elicit(f"Make this a permanent rule?\n\n{wording}\n\nSource: {evidence[0].quote!r}", Decision)
 
 

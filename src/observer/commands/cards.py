@@ -13,7 +13,7 @@ from observer.lessons import confidence, guarding, views
 from observer.model import Guard, Lesson
 from observer.store.store import Store
 from observer.times import ago
-from observer.wording import counted, visible
+from observer.wording import counted, one_line, visible
 
 View = dict[str, Any]
 _STATUS_COLOURS = {"activated": "green", "pending_review": "yellow", "quarantined": "red"}
@@ -50,7 +50,7 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
                 (f"{lesson.status:<14}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
-                (" ".join(lesson.text.split()), "bold" if is_prominent else ""),
+                (one_line(lesson.text), "bold" if is_prominent else ""),
                 (marks, "dim"),
             )
             for label, note in (("When", lesson.trigger), ("Why", lesson.why)) if is_prominent else ():
@@ -133,7 +133,7 @@ def _exchange(item: View, *, brief: bool) -> Table:
         rows.append(
             ("", text(f"{ago(item['at'])}, session {item['session'][: 8 if brief else None]}", "dim"))
         )
-    if context := " ".join(item["before"].split()):
+    if context := one_line(item["before"]):
         rows.append(
             ("agent", text("… " + context[-160:] if brief and len(context) > 160 else context, "dim"))
         )

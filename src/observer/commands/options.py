@@ -8,7 +8,7 @@ import typer
 from observer.config.paths import Home
 from observer.errors import UsageError
 from observer.store.store import Store
-from observer.wording import visible
+from observer.wording import one_line, visible
 
 
 def _complete_id(incomplete: str) -> list[tuple[str, str]]:
@@ -16,9 +16,7 @@ def _complete_id(incomplete: str) -> list[tuple[str, str]]:
 
     with Store(Home()) as store:
         lessons = store.lessons.find(Filter(), "newest", limit=500)
-    return [
-        (one.id, visible(" ".join(one.text.split()))[:60]) for one in lessons if one.id.startswith(incomplete)
-    ]
+    return [(one.id, visible(one_line(one.text))[:60]) for one in lessons if one.id.startswith(incomplete)]
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

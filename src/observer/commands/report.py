@@ -16,7 +16,7 @@ from observer.config import settings
 from observer.lessons import answers, outcomes
 from observer.lessons import report as reports
 from observer.sources.ingest import catch_up
-from observer.wording import counted, dollars, duration
+from observer.wording import counted, dollars, duration, one_line
 
 SHOWN_ROWS = 12
 CELL_CHARS = 100
@@ -75,7 +75,7 @@ def report(
 
 def _cell(value: object) -> str:
     lines = [
-        " ".join(line.split())
+        one_line(line)
         for line in (value if isinstance(value, list) else ["" if value is None else str(value)])
     ]
     return "\n".join(line if len(line) <= CELL_CHARS else line[: CELL_CHARS - 1] + "…" for line in lines)

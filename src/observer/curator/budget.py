@@ -3,8 +3,9 @@
 import time
 
 from observer.config.settings import Curator
+from observer.store.calls import Spend
 from observer.store.store import Store
-from observer.times import DAY, start_of_day
+from observer.times import DAY, HOUR, start_of_day
 
 # US dollars for a million tokens in and out. A model that is not here is capped by tokens.
 PRICES = {
@@ -33,10 +34,14 @@ def cost(curator: Curator, input_tokens: int, output_tokens: int) -> float | Non
     return (input_tokens * price[0] + output_tokens * price[1]) / 1e6
 
 
+def spent_today(store: Store) -> Spend:
+    today = start_of_day(time.time())
+    return store.calls.spend(today, today + DAY + HOUR)  # a local day may have 25 hours
+
+
 def refusal(store: Store, curator: Curator, input_tokens: int = 0) -> str:
     """Why a call of this size may not be made today, or nothing."""
-    today = start_of_day(time.time())
-    spent = store.calls.spend(today, today + DAY + 3600)
+    spent = spent_today(store)
     price = cost(curator, input_tokens, EXPECTED_REPLY_TOKENS)
     if spent.usd + (price or 0) > curator.daily_budget_usd or spent.usd >= curator.daily_budget_usd:
         return (

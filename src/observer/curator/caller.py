@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from itertools import chain
 from typing import Self
 
 import msgspec
@@ -16,6 +17,7 @@ from observer.config import credentials
 from observer.config.paths import Home
 from observer.curator.protocol import Failure, Request, Response
 from observer.redact import excerpt
+from observer.wording import one_line
 
 START_SECS = 60
 
@@ -56,15 +58,10 @@ class Caller:
             response = self._receive(deadline_secs)
         if failure := response.failure:
             # A server may echo the key, in a form that no pattern knows.
-            for name in (
-                name for names in credentials.KEY_NAMES.values() for name in names if name in environment
-            ):
-                failure.cause = (
-                    failure.cause.replace(environment[name], name)
-                    if len(environment[name]) >= 8
-                    else failure.cause
-                )
-            failure.cause = " ".join(excerpt(failure.cause, 400).split())
+            for name in chain(*credentials.KEY_NAMES.values()):
+                if len(key := environment.get(name, "")) >= 8:
+                    failure.cause = failure.cause.replace(key, name)
+            failure.cause = one_line(excerpt(failure.cause, 400))
             if failure.fault != "window":
                 self._kill()
         return response

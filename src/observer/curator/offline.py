@@ -9,6 +9,7 @@ from observer.lessons.grounding import Proposal
 from observer.lessons.phrases import Phrases
 from observer.model import Event, Kind
 from observer.recall import words
+from observer.wording import one_line
 
 MAX_SENTENCE_CHARS = 320
 # A longer message is a specification or a paste, where "always" describes the task at hand.
@@ -32,7 +33,7 @@ def sentences(message: str) -> list[str]:
     paragraphs = _FENCED.sub("", message).split("\n\n")
     own = "\n".join(_PASTED.sub("", one) for one in paragraphs if len(_PASTED.findall(one)) < 3)
     parts = (part.strip().lstrip("-*• ") for part in _SENTENCE_END.split(own))
-    return [" ".join(part.split()) for part in parts if 0 < len(part) <= MAX_SENTENCE_CHARS]
+    return [one_line(part) for part in parts if 0 < len(part) <= MAX_SENTENCE_CHARS]
 
 
 class Offline:

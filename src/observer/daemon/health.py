@@ -10,7 +10,7 @@ from observer.daemon.instance import running_pid
 from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.times import DAY, HOUR, iso, iso_or_none, start_of_day
+from observer.times import HOUR, iso, iso_or_none, start_of_day
 from observer.wording import counted
 
 # A session's first request logs about this much before anything is typed.
@@ -90,9 +90,8 @@ def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int
 
 
 def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -> dict[str, Any]:
-    curator, now = settings.curator, time.time()
-    today = start_of_day(now)
-    spent, failing = store.calls.spend(today, today + DAY + HOUR), trouble.current(store)
+    curator, today = settings.curator, start_of_day(time.time())
+    spent, failing = budget.spent_today(store), trouble.current(store)
     if failing:
         found.problems.append(
             f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}"

@@ -133,9 +133,7 @@ class Daemon:
         is_sweep, hinted = self._watcher.is_sweep_due(), self._watcher.hints()
         if not is_sweep and not hinted:
             return
-        ingester = Ingester(
-            store, self._settings, Scope(store, self._settings), lambda size: self._on_piece()
-        )
+        ingester = Ingester(store, self._settings, Scope(store, self._settings), self._on_piece)
         unreadable: list[OSError] = []
         try:
             for path in ingester.changed(self._watcher.sweep(unreadable)) if is_sweep else hinted:
@@ -210,9 +208,7 @@ class Daemon:
         try:
             job()
             self._set_problem(name, "")
-        except ObserverError as error:
-            self._set_problem(name, str(error))
-        except OSError as error:
+        except (ObserverError, OSError) as error:
             self._set_problem(name, explain(error))
         except Exception as error:
             self._set_problem(

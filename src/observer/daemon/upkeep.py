@@ -42,6 +42,6 @@ def _receive_shared(store: Store) -> None:
             try:
                 sharing.receive(store, project.id, folder)
             except (ObserverError, OSError) as error:
-                problems.append(explain(error) if isinstance(error, OSError) else str(error))
+                problems.append(explain(error))
     if problems != store.meta.get("unreceived", []):
         store.meta.set("unreceived", problems or None)

@@ -8,6 +8,7 @@ from pathlib import Path
 from observer.errors import ObserverError
 from observer.model import Kind, Lesson, Route
 from observer.redact import redact
+from observer.wording import one_line
 
 MAX_TEXT_CHARS = 20_000
 _LABELS = {"question": "Question", "trigger": "When", "why": "Why"}
@@ -28,10 +29,6 @@ def checked(text: str) -> str:
             f"That lesson has {len(text):,} characters. Shorten it to {MAX_TEXT_CHARS:,} at most."
         )
     return text
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def body(lesson: Lesson) -> str:

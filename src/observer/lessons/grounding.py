@@ -11,6 +11,7 @@ from observer.lessons.ledger import Ledger
 from observer.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route
 from observer.recall import shell
 from observer.redact import excerpt
+from observer.wording import one_line
 
 MAX_PROPOSED_CHARS = 1000
 # The prompt swaps "<" for "‹" where a transcript imitates its tags, and models straighten quotation marks.
@@ -91,7 +92,7 @@ def ground(
     if not 0 < len(documents.clean(proposal.text)) <= MAX_PROPOSED_CHARS:
         raise Ungrounded("its text is empty or too long")
     hits = [hit for quoted in found for hit in quoted]
-    lesson = ledger.new(project_id, proposal.kind, documents.one_line(proposal.text))
+    lesson = ledger.new(project_id, proposal.kind, one_line(proposal.text))
     for name in ("wrong", "why", "trigger", "english", "source", "missing", "question"):
         setattr(lesson, name, _short(getattr(proposal, name)))
     lesson.keywords = [_short(word) for word in proposal.keywords[:12]]
@@ -119,7 +120,7 @@ def ground(
 
 
 def _short(text: str) -> str:
-    return excerpt(documents.one_line(text), 500)
+    return excerpt(one_line(text), 500)
 
 
 def _with_typed(hits: list[Hit]) -> list[Hit]:

@@ -37,9 +37,7 @@ def describe(guard: Guard) -> str:
 
 def matcher(store: Store, guard: Guard) -> Callable[[Event], bool]:
     words = guard_words(guard)
-    roots = sorted(
-        (key[5:] for key in store.projects.by_key() if key.startswith("path:")), key=len, reverse=True
-    )
+    roots = sorted(store.projects.all_paths(), key=len, reverse=True)
 
     def matches(event: Event) -> bool:
         if event.kind == "command":

@@ -12,6 +12,7 @@ from observer.lessons.ledger import Ledger, acting
 from observer.model import Evidence, Status
 from observer.project import Place, locate
 from observer.store.store import Store
+from observer.wording import one_line
 
 _SUFFIXES = (".md", ".yaml", ".yml", ".json", ".jsonl")
 
@@ -103,7 +104,7 @@ def _take(ledger: Ledger, project_id: str, file: Path, entry: peers.Foreign, res
         result.known += 1
         return
     lesson.source = documents.clean(f"{entry.tool} ({file.name})")
-    lesson.trigger = documents.one_line(documents.clean(entry.trigger))
+    lesson.trigger = one_line(documents.clean(entry.trigger))
     if entry.tool == "observer":
         documents.adopt_body(lesson, lesson.text)
     lesson.reason = f"rejected in {entry.tool}" if entry.status is Status.DISMISSED else ""

@@ -9,6 +9,7 @@ from observer.lessons import answers, confidence, documents, own_files
 from observer.lessons.ledger import Ledger, acting
 from observer.model import LIVE, RETIRED, Kind, Lesson, Origin, Status, digest
 from observer.store.store import Store
+from observer.wording import one_line
 
 
 class Step(NamedTuple):
@@ -186,8 +187,7 @@ def edit(
         lesson = store.lessons.named(lesson_id)
         changes = []
         if text is not None or trigger is not None:
-            if own_files.edited_draft(store, lesson) is not None:
-                as_drafted(store, lesson)  # start from the user's edits, so that none is lost
+            as_drafted(store, lesson)  # start from the user's edits, so that none is lost
             if lesson.kind is Kind.WORKFLOW and lesson.document:
                 raise ObserverError(
                     f"This skill was edited by hand. Change {own_files.draft_path(store, lesson)}, "
@@ -199,7 +199,7 @@ def edit(
             changes.append(f"text was: {lesson.text}")
             lesson.text, lesson.english = documents.checked(text), ""
         if trigger is not None:
-            lesson.trigger = documents.one_line(documents.clean(trigger))
+            lesson.trigger = one_line(documents.clean(trigger))
             changes.append("trigger changed")
         if sources:
             if lesson.kind is Kind.ANSWER:

@@ -19,6 +19,7 @@ from observer.model import Guard, Kind, Lesson, Status
 from observer.recall import selection, shell, snapshot, words
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.wording import one_line
 
 
 def publish(store: Store) -> None:
@@ -39,11 +40,9 @@ def publish(store: Store) -> None:
         for name, task in tasks.items():
             try:
                 task()
-            except (
-                OSError,
-                ObserverError,
-            ) as error:  # one bad file must not stop the others; status shows it
-                problems[name] = explain(error) if isinstance(error, OSError) else str(error)
+            except (OSError, ObserverError) as error:
+                # One bad file must not stop the others; status shows it.
+                problems[name] = explain(error)
         store.meta.set("unwritten", problems or None)
         store.lessons.mark_published()
 
@@ -98,7 +97,7 @@ def _snapshot(store: Store) -> bytes:
         # The hook applies the overrides of its own environment.
         "recall": msgspec.to_builtins(settings.load(store.home, overrides=False).recall),
         "default_recall": msgspec.to_builtins(settings.Recall()),
-        "failure": documents.one_line(failure["cause"])[:100] if failure else "",
+        "failure": one_line(failure["cause"])[:100] if failure else "",
         "in_review": store.lessons.in_review_by_project(),
         "keys": store.projects.by_key(),
         "enabled": {p.id: p.enabled for p in store.projects.all()}

@@ -72,8 +72,8 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
         queued = receive(store, project.id, folder).count("queued")  # never write over what a colleague sent
         lessons = store.lessons.find(Filter(projects=[project.id]), "newest")[::-1]
         shared = {Path(output.path).name: output.owner for output in store.outputs.of_kind("shared")}
-        shared = {name: owner for name, owner in shared.items() if owner in {lesson.id for lesson in lessons}}
         names = {owner: name for name, owner in shared.items()}
+        folders = store.projects.paths(project.id)
         outdated = {
             old for one in lessons if one.id in names and one.origin == "imported" for old in one.replaces
         }
@@ -83,7 +83,7 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
             if path.is_symlink():
                 raise ObserverError(f"Cannot export to {path}: it is a link. Remove it, then export again.")
             if lesson.active and lesson.id not in outdated:
-                text = render(lesson, store.projects.paths(project.id))
+                text = render(lesson, folders)
                 if not path.exists() or files.read_text(path) != text:
                     own_files.write(store, path, text, "shared", lesson.id, 0o644)
                     result.written.append(path.name)

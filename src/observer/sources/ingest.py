@@ -42,10 +42,10 @@ def stamp(status: os.stat_result) -> tuple[int, int, int]:
 
 class Ingester:
     def __init__(
-        self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[int], None] | None = None
+        self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[], None] = lambda: None
     ) -> None:
         self.store, self.settings, self.scope = store, settings, scope
-        self._on_piece = on_piece or (lambda size: None)
+        self._on_piece = on_piece
         self._progress = Progress.HELD if settings.curator.backend == "offline" else Progress.NEW
         self._projects: dict[tuple[str, str], str] = {}
         self.tally = Tally()
@@ -130,7 +130,7 @@ class Ingester:
         for piece in tail.pieces(self.scope.allows):
             with self.store.transaction():
                 self._commit(piece, tail, record, status)
-            self._on_piece(piece.size)
+            self._on_piece()
         if record.size < 0:  # nothing to tell its format by, so far
             record.inode, record.size, record.mtime_ns = stamp(status)
             self.store.files.save(record)

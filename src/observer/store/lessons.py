@@ -129,10 +129,7 @@ class Lessons(Table):
         ]
         indexed = " ".join(words.stems(" ".join(searched), single_characters=True))
         self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
-        self.add_wording(lesson.id, lesson.text)
-
-    def add_wording(self, lesson_id: str, text: str) -> None:
-        self._db.run("INSERT OR IGNORE INTO wordings VALUES (?, ?)", wording_key(text), lesson_id)
+        self._db.run("INSERT OR IGNORE INTO wordings VALUES (?, ?)", wording_key(lesson.text), lesson.id)
 
     def wording_keys(self, lesson_id: str) -> list[int]:
         return self._db.column("SELECT key FROM wordings WHERE lesson_id = ?", lesson_id)

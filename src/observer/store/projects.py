@@ -37,6 +37,9 @@ class Projects(Table):
         )
         return self._db.column(sql, project_id)
 
+    def all_paths(self) -> list[str]:
+        return [key.removeprefix("path:") for key in self.by_key() if key.startswith("path:")]
+
     def find(self, place: Place) -> Project | None:
         return self._by_keys(place.keys()) or self._container(place)
 
@@ -138,10 +141,8 @@ class Projects(Table):
     def _container(self, place: Place) -> Project | None:
         if place.root.startswith(HASHED):
             wanted = place.root.removeprefix(HASHED).partition("/")[0]
-            paths = (key for key in self.by_key() if key.startswith("path:"))
-            return self._by_keys(
-                [k for k in paths if hashlib.sha256(k[5:].encode()).hexdigest().startswith(wanted)]
-            )
+            hashes = {path: hashlib.sha256(path.encode()).hexdigest() for path in self.all_paths()}
+            return self._by_keys([f"path:{path}" for path in hashes if hashes[path].startswith(wanted)])
         if place.in_git or place.origin or os.path.isdir(place.root):
             return None
         return self._by_keys(place.outer_keys())
