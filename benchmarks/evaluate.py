@@ -13,13 +13,13 @@ from common import Row, read, rows, share, throwaway_store
 
 from observer.config import credentials, settings
 from observer.config.paths import Home
-from observer.curator import prompt
+from observer.core.model import Progress
+from observer.core.project import locate
 from observer.curator.curate import curate
+from observer.curator.model import prompt
 from observer.curator.plan import Selection
 from observer.lessons import intake
 from observer.lessons.ledger import acting
-from observer.model import Progress
-from observer.project import locate
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

@@ -12,13 +12,14 @@ from typing import Any
 
 from common import Row, read, rows, share, throwaway_store
 
-from observer import times
 from observer.config.settings import Curator, Settings
-from observer.curator import backfill, plan
+from observer.core import times
+from observer.core.model import Progress
+from observer.core.project import locate
+from observer.curator import plan
 from observer.curator.curate import curate
-from observer.lessons import report
-from observer.model import Progress
-from observer.project import locate
+from observer.curator.model import backfill
+from observer.impact import report
 
 
 class SilentModel(BaseHTTPRequestHandler):

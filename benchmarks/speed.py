@@ -16,10 +16,10 @@ from pathlib import Path
 
 from observer.agents import launcher
 from observer.config.paths import Home
+from observer.core.model import Event, Guard, Progress
+from observer.core.project import locate
 from observer.lessons import guarding, intake, lifecycle
 from observer.lessons.ledger import acting
-from observer.model import Event, Guard, Progress
-from observer.project import locate
 from observer.store.store import Store
 
 OBSERVER = str(Path(sys.executable).with_name("observer"))

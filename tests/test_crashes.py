@@ -14,8 +14,9 @@ from transcripts import typed
 from world import CHECKOUT, SOAK, wait_for
 
 from observer.config.paths import Home
-from observer.lessons import documents, intake, own_files
+from observer.lessons import intake
 from observer.lessons.ledger import acting
+from observer.lessons.render import documents, own_files
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

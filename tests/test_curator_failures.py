@@ -7,8 +7,9 @@ from transcripts import read
 from world import children_of, is_alive, wait_for
 
 from observer.config import settings
-from observer.curator import backfill, lock, trouble
+from observer.curator import last_failure, lock
 from observer.curator.curate import curate
+from observer.curator.model import backfill
 from observer.curator.plan import Selection
 
 FAILURES = {
@@ -78,10 +79,10 @@ def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypat
         if tick % 12 == 0:
             read(store, transcript.user(f"message {tick}").path)
             backfill.release(store, chosen, Selection())
-        if not trouble.holds_back(store, chosen):
+        if not last_failure.holds_back(store, chosen):
             curate(store, chosen, Selection(by_daemon=True))
     assert 20 <= len(model.requests) <= 50
-    assert trouble.current(store)
+    assert last_failure.current(store)
     assert not any(map(is_alive, set(children_of(os.getpid())) - before))
 
 

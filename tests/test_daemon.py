@@ -10,12 +10,12 @@ from transcripts import append, jsonl, read, typed
 from world import children_of, is_alive, wait_for
 
 from observer.config.settings import Settings
+from observer.core.times import DAY, WEEK
 from observer.curator.curate import curate
 from observer.curator.plan import Selection
 from observer.daemon import upkeep
 from observer.lessons.ledger import acting
 from observer.sources import ingest
-from observer.times import DAY, WEEK
 
 
 def test_it_follows_folders_that_appear_vanish_and_are_enabled_later(world, store):

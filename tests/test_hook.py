@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from observer.core import matching, shell
 from observer.lessons import confidence, intake, lifecycle
 from observer.lessons.ledger import acting
-from observer.recall import guards, shell
 
 
 def activate(store, *texts):
@@ -177,7 +177,7 @@ def test_the_hook_imports_nothing_slow():
     ids=lambda value: str(value)[:30],
 )
 def test_guards_match_shell_words(guard, line, matches):
-    assert guards.command_matches(guard.split(), shell.commands(line)) == matches
+    assert matching.command_matches(guard.split(), shell.commands(line)) == matches
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_guards_match_shell_words(guard, line, matches):
     ],
 )
 def test_guards_match_paths(glob, path, matches):
-    assert guards.path_matches(glob, path, "/shop") == matches
+    assert matching.path_matches(glob, path, "/shop") == matches
 
 
 def test_a_guard_is_backtested_warns_blocks_and_ends_with_its_lesson(world):

@@ -9,8 +9,8 @@ from mcp.types import ElicitResult
 from model_server import proposal, proposing
 from world import OBSERVER
 
-from observer.agents import knowledge
-from observer.project import locate
+from observer.core.project import locate
+from observer.mcp import knowledge
 
 ROUTE = {
     "name": "../../Release",

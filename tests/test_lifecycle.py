@@ -2,12 +2,13 @@ import time
 
 import pytest
 
-from observer.errors import ObserverError
-from observer.lessons import confidence, intake, lifecycle, own_files
+from observer.core.errors import ObserverError
+from observer.core.model import Evidence, Kind, Status
+from observer.core.project import locate
+from observer.core.times import WEEK
+from observer.lessons import confidence, intake, lifecycle
 from observer.lessons.ledger import acting
-from observer.model import Evidence, Kind, Status
-from observer.project import locate
-from observer.times import WEEK
+from observer.lessons.render import own_files
 
 INACTIVE = "pending_review needs_more_evidence approved materialized deactivated"
 EXPECTED = {

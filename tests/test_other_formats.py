@@ -6,7 +6,7 @@ import json
 import pytest
 from transcripts import append, commands, jsonl, read, typed
 
-from observer.project import locate
+from observer.core.project import locate
 
 AT = "2026-03-02T09:00:00Z"
 

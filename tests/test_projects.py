@@ -1,6 +1,6 @@
 import pytest
 
-from observer.project import normal_origin
+from observer.core.project import normal_origin
 
 
 def paths(world):

@@ -16,14 +16,14 @@ from transcripts import Transcript, append, jsonl, read
 from world import SOAK
 
 from observer.config.paths import Home
-from observer.errors import ObserverError
+from observer.core import matching, shell
+from observer.core.errors import ObserverError
+from observer.core.times import DAY
 from observer.lessons import confidence, intake, lifecycle
 from observer.lessons.ledger import acting
-from observer.recall import guards, shell
 from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.times import DAY
 
 examples = settings(
     max_examples=1500 if SOAK else 60,
@@ -121,7 +121,7 @@ def test_no_line_stops_a_reader(records, data):
 )
 def test_the_matcher_takes_any_text_and_quoted_text_is_no_command(line, glob):
     assert all(words and all(isinstance(word, str) for word in words) for words in shell.commands(line))
-    assert guards.path_matches(glob, line.replace("\0", ""), "/shop") in (True, False)
+    assert matching.path_matches(glob, line.replace("\0", ""), "/shop") in (True, False)
     assert shell.commands(f"echo {shlex.quote(line)} && npm install") == [["echo", line], ["npm", "install"]]
 
 

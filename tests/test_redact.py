@@ -1,7 +1,7 @@
 import pytest
 from world import wait_for
 
-from observer.redact import excerpt, redact
+from observer.core.redact import excerpt, redact
 
 # Put together here, so that no scanner takes this file for a leak.
 RANDOM = "Zq8Xk2Lm9Pw4Rt7Yv1Bn5Cd3Fg6Hj0Sa2Ue8Wi4"

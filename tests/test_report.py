@@ -1,6 +1,6 @@
 import time
 
-from observer.times import DAY, WEEK
+from observer.core.times import DAY, WEEK
 
 
 def test_without_history_it_says_so(world):

@@ -6,7 +6,7 @@ import pytest
 from world import CHECKOUT, tool, wait_for
 
 from observer.config.paths import Home
-from observer.daemon import service
+from observer.install import service
 
 THEIRS = {
     "model": "ö",

@@ -6,7 +6,7 @@ import pytest
 from transcripts import append, jsonl
 from world import World, wait_for
 
-from observer.recall.clients import BLOCK_END
+from observer.core.agents import BLOCK_END
 
 
 def contents(folder):

@@ -4,9 +4,9 @@ import json
 import time
 
 from observer.config.settings import Settings
+from observer.core.times import iso
 from observer.sources.ingest import Ingester
 from observer.sources.scope import Scope
-from observer.times import iso
 
 
 def jsonl(*records):

@@ -13,7 +13,7 @@ from transcripts import Transcript
 
 from observer.agents import launcher
 from observer.config.paths import Home
-from observer.daemon import service
+from observer.install import service
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 OBSERVER = str(Path(sys.executable).with_name("observer"))

@@ -5,7 +5,7 @@ import os
 import sys
 
 from observer.commands.printing import say
-from observer.errors import ObserverError, explain
+from observer.core.errors import ObserverError, explain
 
 
 def _dispatch(arguments: list[str]) -> None:

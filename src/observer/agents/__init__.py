@@ -1,1 +1,1 @@
-"""What we install in an agent: hook entries, capture and the MCP server."""
+"""What we install in an agent: settings entries, the launcher and capture."""

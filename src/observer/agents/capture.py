@@ -12,9 +12,9 @@ import msgspec
 
 from observer.config import settings
 from observer.config.paths import Home
-from observer.redact import excerpt
+from observer.core.redact import excerpt
 from observer.sources import ingest, output
-from observer.sources.observations import Line
+from observer.sources.formats.observations import Line
 from observer.sources.reader import tool_kind
 from observer.sources.scope import Scope
 from observer.store.store import Store

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from observer.sources import claude_code, codex, gemini
+from observer.sources.formats import claude_code, codex, gemini
 
 
 class Agent(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 
 from observer.agents import launcher
 from observer.agents.catalog import Agent
-from observer.agents.documents import Document
+from observer.agents.settings_file import Document
 from observer.config.paths import Home
-from observer.recall import clients
+from observer.core import agents
 
 MCP_NAME = "observer"
 Groups = dict[str, list[dict[str, Any]]]
@@ -20,14 +20,14 @@ Groups = dict[str, list[dict[str, Any]]]
 def hook_groups(home: Home, agent: Agent, *, capture: bool = False) -> Groups:
     tools = f"{agent.shell_tool}|{agent.edit_tools}"
     matchers = {
-        clients.BEFORE_TOOL: tools,
-        clients.FAILURE: agent.shell_tool,
-        clients.AFTER_TOOL: tools if agent.name == "gemini" else agent.shell_tool,  # its warnings come after
+        agents.BEFORE_TOOL: tools,
+        agents.FAILURE: agent.shell_tool,
+        agents.AFTER_TOOL: tools if agent.name == "gemini" else agent.shell_tool,  # its warnings come after
     }
     hook = {"type": "command", "command": launcher.command(home, agent.name), "timeout": agent.timeout}
     groups: Groups = {
         event: [({"matcher": matchers[moment]} if moment in matchers else {}) | {"hooks": [hook]}]
-        for event, moment in clients.MOMENTS[agent.name].items()
+        for event, moment in agents.MOMENTS[agent.name].items()
     }
     for event in ("PostToolUse", "PostToolUseFailure") if capture and agent.name == "claude-code" else ():
         captured = {"type": "command", "command": launcher.command(home, launcher.CAPTURE), "async": True}
@@ -77,7 +77,7 @@ def set_hooks(home: Home, document: Document, wanted: Groups) -> None:
 
 def has_hooks(home: Home, agent: Agent) -> bool:
     events = {event for event, *_ in our_hooks(home, Document(agent.hooks_file))}
-    return events >= clients.MOMENTS[agent.name].keys()
+    return events >= agents.MOMENTS[agent.name].keys()
 
 
 def set_mcp_server(home: Home, document: Document, *, present: bool) -> None:

@@ -10,13 +10,15 @@ from observer.commands.context import known_place, opened, scope
 from observer.commands.options import Json, LessonId, ProjectPath
 from observer.commands.printing import print_json, say
 from observer.config import settings
-from observer.errors import UsageError
-from observer.lessons import answers, confidence, documents, intake, lifecycle, outcomes, views
+from observer.core.errors import UsageError
+from observer.core.model import LIVE, Fix, Kind, Route, Status
+from observer.core.wording import counted
+from observer.impact import outcomes
+from observer.lessons import answers, confidence, intake, lifecycle, views
 from observer.lessons.ledger import acting
-from observer.model import LIVE, Fix, Kind, Route, Status
+from observer.lessons.render import documents
 from observer.sources.ingest import catch_up
 from observer.store.lessons import Filter
-from observer.wording import counted
 
 
 def list_(

@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from observer.commands.printing import print_json, say, short_path
+from observer.core.model import Guard, Lesson
+from observer.core.times import ago
+from observer.core.wording import counted, one_line, visible
 from observer.lessons import confidence, guarding, views
-from observer.model import Guard, Lesson
 from observer.store.store import Store
-from observer.times import ago
-from observer.wording import counted, one_line, visible
 
 View = dict[str, Any]
 _STATUS_COLOURS = {"activated": "green", "pending_review": "yellow", "quarantined": "red"}

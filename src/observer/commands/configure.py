@@ -11,14 +11,14 @@ from observer.commands.options import Json
 from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.config.paths import Home
-from observer.curator import trouble
-from observer.errors import ObserverError, UsageError
+from observer.core.errors import ObserverError, UsageError
+from observer.core.model import Project
+from observer.core.wording import counted
+from observer.curator import last_failure
 from observer.lessons import projects
-from observer.lessons.publish import publish
-from observer.model import Project
+from observer.lessons.render.publish import publish
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.wording import counted
 
 Folder = Annotated[
     str | None, typer.Argument(metavar="[PATH]", help="A folder in the project. Default: this one.")
@@ -151,7 +151,7 @@ def set_value(
     try:
         with opened() as store:
             if key.startswith("curator."):
-                trouble.reconsider(store)
+                last_failure.reconsider(store)
             publish(store)
     except ObserverError as error:
         raise ObserverError(f"{key} was saved, but: {error}") from None

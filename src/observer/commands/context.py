@@ -7,8 +7,8 @@ from pathlib import Path
 
 from observer.config import settings
 from observer.config.paths import Home
-from observer.errors import ObserverError
-from observer.project import Place, locate
+from observer.core.errors import ObserverError
+from observer.core.project import Place, locate
 from observer.store.store import Store
 
 
@@ -20,7 +20,7 @@ def opened(*, scratch: bool = False) -> Iterator[Store]:
         if not scratch and (
             not home.snapshot.exists() or store.lessons.unpublished() or store.meta.get("unwritten")
         ):
-            from observer.lessons.publish import publish
+            from observer.lessons.render.publish import publish
 
             publish(store)
         yield store

@@ -12,8 +12,8 @@ from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.commands.status import print_status
 from observer.config.paths import Home
-from observer.daemon import service
 from observer.daemon.instance import running_pid
+from observer.install import service
 
 
 def status(as_json: Json = False) -> None:

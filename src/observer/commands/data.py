@@ -10,11 +10,12 @@ from observer.commands.context import known_place, opened, place_at
 from observer.commands.options import Json, Yes, agreed
 from observer.commands.printing import print_json, say
 from observer.config import settings
+from observer.core.errors import ObserverError, UsageError
+from observer.core.wording import counted
 from observer.curator import lock
-from observer.errors import ObserverError, UsageError
-from observer.lessons import answers, forgetting, importing, sharing
+from observer.lessons import answers, forgetting
+from observer.sharing import importing, repository
 from observer.sources.ingest import catch_up
-from observer.wording import counted
 
 Target = Annotated[
     str | None, typer.Option("--project", metavar="PATH", help="This project, not the current one.")
@@ -38,10 +39,10 @@ def export(
         owner = store.projects.ensure(place)
         if to:
             path = ((Path(place.checkout) if project else Path.cwd()) / to).absolute()
-            lessons, changed = sharing.export_block(store, owner.id, path)
-            result = sharing.Exported(str(path), len(lessons), [path.name] * changed)
+            lessons, changed = repository.export_block(store, owner.id, path)
+            result = repository.Exported(str(path), len(lessons), [path.name] * changed)
         else:
-            result = sharing.export(store, owner, Path(place.checkout))
+            result = repository.export(store, owner, Path(place.checkout))
     if as_json:
         print_json(msgspec.to_builtins(result))
         return

@@ -8,10 +8,10 @@ from observer.commands import cards
 from observer.commands.context import opened
 from observer.commands.options import Json, LessonId, is_interactive
 from observer.commands.printing import print_json, say
+from observer.core.model import Event
+from observer.core.times import iso
+from observer.core.wording import counted
 from observer.lessons import guarding
-from observer.model import Event
-from observer.times import iso
-from observer.wording import counted
 
 SHOWN_MATCHES = 8
 

@@ -8,7 +8,8 @@ from observer.commands import cards
 from observer.commands.context import opened
 from observer.commands.options import Json, LessonId, is_interactive
 from observer.commands.printing import say
-from observer.lessons import lifecycle, own_files, skills, suggestions, views
+from observer.lessons import lifecycle, suggestions, views
+from observer.lessons.render import own_files, skills
 
 KeepBoth = Annotated[
     bool, typer.Option("--keep-both", help="Leave the lessons that it would supersede as they are.")

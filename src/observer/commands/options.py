@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from observer.config.paths import Home
-from observer.errors import UsageError
+from observer.core.errors import UsageError
+from observer.core.wording import one_line, visible
 from observer.store.store import Store
-from observer.wording import one_line, visible
 
 
 def _complete_id(incomplete: str) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from observer.wording import visible
+from observer.core.wording import visible
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 

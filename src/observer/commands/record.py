@@ -9,10 +9,10 @@ from observer.commands.context import known_place, opened
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.config import settings
-from observer.errors import UsageError
+from observer.core.errors import UsageError
+from observer.curator import recorded_runs
 from observer.lessons import views
-from observer.sources import runs
-from observer.sources.observations import Line
+from observer.sources.formats.observations import Line
 
 
 def record(
@@ -46,7 +46,9 @@ def record(
     line.duration_ms = None if duration is None else duration * 1000
     with opened() as store:
         line.cwd = known_place(store, project).checkout
-        done = runs.record(store, settings.load(store.home), line, hint, (expected_cost, actual_cost))
+        done = recorded_runs.record(
+            store, settings.load(store.home), line, hint, (expected_cost, actual_cost)
+        )
         if as_json:
             candidate = done.candidate and views.view(store, done.candidate)
             print_json(

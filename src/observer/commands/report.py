@@ -13,10 +13,11 @@ from observer.commands.context import opened
 from observer.commands.options import Json, ProjectPath
 from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
-from observer.lessons import answers, outcomes
-from observer.lessons import report as reports
+from observer.core.wording import counted, dollars, duration, one_line
+from observer.impact import outcomes
+from observer.impact import report as reports
+from observer.lessons import answers
 from observer.sources.ingest import catch_up
-from observer.wording import counted, dollars, duration, one_line
 
 SHOWN_ROWS = 12
 CELL_CHARS = 100

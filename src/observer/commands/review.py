@@ -12,13 +12,14 @@ from observer.commands.context import opened, scope
 from observer.commands.guard import print_backtest
 from observer.commands.options import Json, ProjectPath, is_interactive
 from observer.commands.printing import say
-from observer.errors import ObserverError
-from observer.lessons import answers, guarding, lifecycle, sharing, views
+from observer.core.errors import ObserverError
+from observer.core.model import Lesson, Status
+from observer.core.wording import counted, visible
+from observer.lessons import answers, guarding, lifecycle, views
 from observer.lessons.ledger import acting
-from observer.model import Lesson, Status
+from observer.sharing import repository
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.wording import counted, visible
 
 SHOWN_QUOTES = 2
 
@@ -180,7 +181,7 @@ class Review:
                 keys["m"] = Key(
                     "move to CLAUDE.md",
                     lambda: change(
-                        lambda: sharing.move_to_instructions(store, lesson.id),
+                        lambda: repository.move_to_instructions(store, lesson.id),
                         "The project's active lessons are in its instruction file now.",
                     ),
                 )

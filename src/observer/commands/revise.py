@@ -4,15 +4,17 @@ from typing import Annotated
 
 import typer
 
-from observer import times
 from observer.commands import cards
 from observer.commands.context import opened, scope
 from observer.commands.options import Json, LessonId, ProjectPath
 from observer.commands.printing import say
-from observer.errors import UsageError
-from observer.lessons import confidence, lifecycle, outcomes, own_files, views
+from observer.core import times
+from observer.core.errors import UsageError
+from observer.core.wording import counted
+from observer.impact import outcomes
+from observer.lessons import confidence, lifecycle, views
+from observer.lessons.render import own_files
 from observer.store.lessons import Filter
-from observer.wording import counted
 
 
 def promote(lesson_id: LessonId, as_json: Json = False) -> None:

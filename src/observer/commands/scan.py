@@ -15,18 +15,19 @@ from observer.commands.options import Json, ProjectPath, Yes, is_interactive
 from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.config.settings import Settings
-from observer.curator import backfill, plan
+from observer.core.errors import ObserverError, UsageError, explain
+from observer.core.wording import counted, dollars
+from observer.curator import plan
 from observer.curator.curate import curate
+from observer.curator.model import backfill
 from observer.curator.results import Summary
-from observer.errors import ObserverError, UsageError, explain
 from observer.lessons import projects
-from observer.lessons.publish import publish
+from observer.lessons.render.publish import publish
 from observer.sources import bulk, discovery
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.wording import counted, dollars
 
 LOCK_WAIT_SECS = 10
 

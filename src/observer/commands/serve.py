@@ -7,7 +7,7 @@ import typer
 
 from observer.commands.context import opened
 from observer.commands.printing import say
-from observer.errors import ObserverError
+from observer.core.errors import ObserverError
 
 
 def dashboard(
@@ -37,6 +37,6 @@ def mcp() -> None:
     """Serve active lessons to an agent over MCP. `setup` registers this."""
     if not importlib.util.find_spec("mcp"):
         raise ObserverError("The MCP server needs the mcp package. Install observer with its [mcp] extra.")
-    from observer.agents.mcp_server import serve
+    from observer.mcp.server import serve
 
     serve()

@@ -15,10 +15,10 @@ from observer.commands.printing import print_json, say
 from observer.commands.scan import scan
 from observer.config import settings
 from observer.config.paths import Home
-from observer.daemon import doctor as checks
-from observer.daemon import installation
-from observer.errors import UsageError
-from observer.lessons.publish import publish
+from observer.core.errors import UsageError
+from observer.install import doctor as checks
+from observer.install import installation
+from observer.lessons.render.publish import publish
 from observer.store.store import Store
 
 

@@ -3,10 +3,10 @@
 from observer.commands.context import opened
 from observer.commands.printing import print_json, say
 from observer.config import settings
+from observer.core.errors import ObserverError
+from observer.core.times import ago
+from observer.core.wording import counted, dollars
 from observer.daemon import health
-from observer.errors import ObserverError
-from observer.times import ago
-from observer.wording import counted, dollars
 
 
 def print_status(as_json: bool) -> int:

@@ -2,8 +2,8 @@
 
 import os
 
-from observer import files
 from observer.config.paths import Home
+from observer.core import files
 
 KEY_NAMES = {
     "anthropic": ("ANTHROPIC_API_KEY",),

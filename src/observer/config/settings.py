@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct, field
 
-from observer import files
 from observer.config.paths import Home
-from observer.errors import ObserverError, UsageError
+from observer.core import files
+from observer.core.errors import ObserverError, UsageError
 
 Backend = Literal["offline", "anthropic", "claude-cli", "openai"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable
 
 from observer.config.settings import Settings
-from observer.curator import lock, model_run, offline_run, plan, trouble
-from observer.curator.caller import START_SECS, Caller, Stopped
+from observer.core.model import Progress
+from observer.curator import last_failure, lock, plan
+from observer.curator.model import model_run
+from observer.curator.model.caller import START_SECS, Caller, Stopped
+from observer.curator.offline import offline_run
 from observer.curator.results import Summary
 from observer.lessons.ledger import acting
-from observer.model import Progress
 from observer.store.store import Store
 
 
@@ -51,7 +53,7 @@ def _settle(store: Store, settings: Settings, summary: Summary, *, by_daemon: bo
     pause = {"at": time.time(), "why": summary.paused} if summary.paused else None
     if pause or store.meta.get("budget_pause"):
         store.meta.set("budget_pause", pause)
-    backend, earlier = settings.curator.backend, trouble.current(store)
+    backend, earlier = settings.curator.backend, last_failure.current(store)
     if earlier is None or summary.failure:
         return
     stages = plan.stages(backend, by_daemon=by_daemon)
@@ -59,4 +61,4 @@ def _settle(store: Store, settings: Settings, summary: Summary, *, by_daemon: bo
         stages += (Progress.SET_ASIDE,)
     if not store.sessions.waiting(stages):
         with acting(store, "curator"):
-            trouble.save(store, None)
+            last_failure.save(store, None)

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from observer.model import Event
-from observer.recall import shell
+from observer.core import shell
+from observer.core.model import Event
 from observer.sources.output import is_viewer
 
 MAX_STEPS = 20

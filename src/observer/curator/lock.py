@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import portalocker
 
 from observer.config.paths import Home
-from observer.errors import ObserverError
+from observer.core.errors import ObserverError
 
 MAX_HOLD_SECS = 30 * 60
 

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
+from observer.config.phrases import Phrases
 from observer.config.settings import Settings
-from observer.curator import prompt, windows
+from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress, digest
+from observer.curator import windows
+from observer.curator.model import prompt
 from observer.curator.windows import Line, Passage, Window
-from observer.lessons.phrases import Phrases
-from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress, digest
 from observer.sources.scope import Scope
 from observer.store.sessions import Session
 from observer.store.store import Store

@@ -4,12 +4,12 @@ from collections import Counter
 
 from msgspec import Struct, field
 
-from observer.curator.protocol import Failure
+from observer.core import words
+from observer.core.model import Event, Kind
+from observer.curator.model.protocol import Failure
 from observer.lessons import intake, suggestions
 from observer.lessons.grounding import Proposal, Ungrounded, ground
 from observer.lessons.ledger import Ledger
-from observer.model import Event, Kind
-from observer.recall import words
 
 
 class Summary(Struct):

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from observer.config.phrases import Phrases
+from observer.core.model import Event, digest
 from observer.curator import failures
-from observer.lessons.phrases import Phrases
-from observer.model import Event, digest
 from observer.sources.reader import INSTRUCTION_FILES
 from observer.store.sessions import Session
 

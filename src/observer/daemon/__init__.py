@@ -1,1 +1,1 @@
-"""The background process, its health and its installation as a service."""
+"""The background process: its watcher, its schedule and its health."""

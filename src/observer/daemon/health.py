@@ -5,13 +5,14 @@ import time
 from typing import Any
 
 from observer.config.settings import Settings
-from observer.curator import budget, trouble
+from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress
+from observer.core.times import HOUR, iso, iso_or_none, start_of_day
+from observer.core.wording import counted
+from observer.curator import last_failure
+from observer.curator.model import budget
 from observer.daemon.instance import running_pid
-from observer.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.times import HOUR, iso, iso_or_none, start_of_day
-from observer.wording import counted
 
 # A session's first request logs about this much before anything is typed.
 BARREN_BYTES = 256 * 1024
@@ -91,7 +92,7 @@ def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int
 
 def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -> dict[str, Any]:
     curator, today = settings.curator, start_of_day(time.time())
-    spent, failing = budget.spent_today(store), trouble.current(store)
+    spent, failing = budget.spent_today(store), last_failure.current(store)
     if failing:
         found.problems.append(
             f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}"

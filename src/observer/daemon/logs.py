@@ -9,7 +9,7 @@ import structlog
 from structlog.typing import EventDict
 
 from observer.config.paths import Home
-from observer.redact import redact
+from observer.core.redact import redact
 
 MAX_BYTES = 2**20
 KEPT_FILES = 3

@@ -12,16 +12,16 @@ from datetime import UTC, datetime
 import portalocker
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from observer import files
 from observer.agents import launcher
 from observer.config import settings
 from observer.config.paths import Home
-from observer.curator import lock, trouble
+from observer.core import files
+from observer.core.errors import ObserverError, explain
+from observer.curator import last_failure, lock
 from observer.curator.curate import curate
 from observer.curator.plan import Selection
 from observer.daemon import instance, logs, upkeep
 from observer.daemon.watcher import Watcher
-from observer.errors import ObserverError, explain
 from observer.recall.snapshot import config_stamp
 from observer.sources import discovery
 from observer.sources.ingest import Ingester
@@ -178,7 +178,7 @@ class Daemon:
     def _curate(self) -> None:
         chosen = self._settings
         with Store(self._home) as store:
-            if trouble.holds_back(store, chosen):
+            if last_failure.holds_back(store, chosen):
                 return
             with contextlib.suppress(lock.Busy):  # a scan is at it
                 summary = curate(store, chosen, Selection(by_daemon=True), stop=self._stop)

@@ -4,12 +4,14 @@ import time
 from pathlib import Path
 
 from observer.config.settings import Settings
-from observer.errors import ObserverError, explain
-from observer.lessons import answers, confidence, outcomes, projects, sharing
-from observer.lessons.publish import publish
+from observer.core.errors import ObserverError, explain
+from observer.core.times import DAY, HOUR
+from observer.impact import outcomes
+from observer.lessons import answers, confidence, projects
+from observer.lessons.render.publish import publish
+from observer.sharing import repository
 from observer.sources import ingest
 from observer.store.store import Store
-from observer.times import DAY, HOUR
 
 RECALL_MEMORY_DAYS = 30
 
@@ -37,10 +39,10 @@ def run(store: Store, settings: Settings) -> None:
 def _receive_shared(store: Store) -> None:
     problems = []
     for project in store.projects.all():
-        folder = Path(project.path) / sharing.FOLDER
+        folder = Path(project.path) / repository.FOLDER
         if project.enabled and folder.is_absolute() and folder != store.home.root:
             try:
-                sharing.receive(store, project.id, folder)
+                repository.receive(store, project.id, folder)
             except (ObserverError, OSError) as error:
                 problems.append(explain(error))
     if problems != store.meta.get("unreceived", []):

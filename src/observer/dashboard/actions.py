@@ -6,11 +6,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from observer.config.paths import Home
-from observer.errors import ObserverError
-from observer.lessons import confidence, guarding, lifecycle, sharing, views
+from observer.core.errors import ObserverError
+from observer.core.wording import counted, visible
+from observer.lessons import confidence, guarding, lifecycle, views
 from observer.lessons.ledger import acting
+from observer.sharing import repository
 from observer.store.store import Store
-from observer.wording import counted, visible
 
 
 class Order(msgspec.Struct):
@@ -84,7 +85,7 @@ def _apply(store: Store, lesson_id: str, order: Order) -> str:
             lifecycle.edit(store, lesson_id, pinned=action == "pin")
             return f"{action.capitalize()}ned."
         case "move":
-            return f"The project's active lessons are in {sharing.move_to_instructions(store, lesson_id)}."
+            return f"The project's active lessons are in {repository.move_to_instructions(store, lesson_id)}."
         case "warn" | "block":
             guard = guarding.chosen(
                 store.lessons.named(lesson_id), order.command, order.path, block=action == "block"

@@ -5,7 +5,7 @@ import time
 from datetime import date, timedelta
 from typing import Any
 
-from observer.times import parse
+from observer.core.times import parse
 
 WEEKS_SHOWN = 26
 PLOT_TOP, PLOT_HEIGHT = 22, 150

@@ -9,13 +9,14 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
-from observer import times, wording
 from observer.config import settings
+from observer.core import times, wording
+from observer.core.errors import ObserverError
+from observer.core.model import LIVE, Guard, Kind, Status
 from observer.daemon import health as daemon_health
 from observer.dashboard import charts
-from observer.errors import ObserverError
-from observer.lessons import answers, guarding, outcomes, report, views
-from observer.model import LIVE, Guard, Kind, Status
+from observer.impact import outcomes, report
+from observer.lessons import answers, guarding, views
 from observer.sources.ingest import catch_up
 from observer.store.lessons import Filter
 from observer.store.store import Store

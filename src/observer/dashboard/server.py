@@ -13,9 +13,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from observer.config.paths import Home
+from observer.core.errors import ObserverError
 from observer.dashboard import actions, pages
 from observer.dashboard.security import Gate
-from observer.errors import ObserverError
 
 
 def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:

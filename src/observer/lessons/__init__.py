@@ -1,1 +1,1 @@
-"""What happens to a lesson, from its proposal to its files."""
+"""What happens to a lesson, from its proposal until it is forgotten."""

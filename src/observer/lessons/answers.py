@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from observer.errors import ObserverError
+from observer.core.errors import ObserverError
+from observer.core.model import Kind, Lesson, Status
 from observer.lessons.ledger import acting
-from observer.model import Kind, Lesson, Status
 from observer.recall.selection import file_digest
 from observer.store.lessons import Filter
 from observer.store.store import Store

@@ -2,13 +2,13 @@
 
 import time
 
-from observer.errors import ObserverError
+from observer.core.errors import ObserverError
+from observer.core.model import LIVE, Lesson, Status
+from observer.core.times import WEEK
+from observer.core.wording import counted
 from observer.lessons.ledger import Ledger, acting
-from observer.model import LIVE, Lesson, Status
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.times import WEEK
-from observer.wording import counted
 
 PROMINENT, LISTED, ARCHIVE_BELOW = 0.7, 0.3, 0.15
 CEILING, FLOOR, STEP = 0.9, 0.1, 0.05

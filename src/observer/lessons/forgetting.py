@@ -6,12 +6,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from observer import files
-from observer.errors import ObserverError
-from observer.lessons import outcomes, sharing
+from observer.core import files
+from observer.core.errors import ObserverError
+from observer.core.model import Lesson, Status
+from observer.core.project import locate
+from observer.impact import outcomes
 from observer.lessons.ledger import acting
-from observer.model import Lesson, Status
-from observer.project import locate
+from observer.sharing import repository
 from observer.store.lessons import Filter
 from observer.store.sessions import Session
 from observer.store.store import Store
@@ -132,7 +133,7 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> None:
     for lesson in lessons:
         for path in exported_files(store, lesson):
             path.unlink()
-            sharing.write_index(path.parent)
+            repository.write_index(path.parent)
         for output in store.outputs.of(lesson.id):
             store.outputs.remove(output.path)
         for folder in (store.home.drafts / lesson.id, store.home.backups / lesson.id):

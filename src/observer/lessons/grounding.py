@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from observer.errors import ObserverError
-from observer.lessons import answers, documents
+from observer.core import shell
+from observer.core.errors import ObserverError
+from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route
+from observer.core.redact import excerpt
+from observer.core.wording import one_line
+from observer.lessons import answers
 from observer.lessons.ledger import Ledger
-from observer.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route
-from observer.recall import shell
-from observer.redact import excerpt
-from observer.wording import one_line
+from observer.lessons.render import documents
 
 MAX_PROPOSED_CHARS = 1000
 # The prompt swaps "<" for "‹" where a transcript imitates its tags, and models straighten quotation marks.

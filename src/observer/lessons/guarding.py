@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from observer.errors import ObserverError, UsageError
-from observer.lessons import confidence, documents
+from observer.core import matching, shell
+from observer.core.errors import ObserverError, UsageError
+from observer.core.model import Event, Guard, Lesson
+from observer.core.project import locate
+from observer.lessons import confidence
 from observer.lessons.ledger import acting
-from observer.lessons.publish import guard_words
-from observer.model import Event, Guard, Lesson
-from observer.project import locate
-from observer.recall import guards, shell
+from observer.lessons.render import documents
+from observer.lessons.render.publish import guard_words
 from observer.store.store import Store
 
 WARNING_NOTE = "A warning reaches the agent only after the command has run. To stop it first, block it."
@@ -44,12 +45,12 @@ def matcher(store: Store, guard: Guard) -> Callable[[Event], bool]:
             return (
                 bool(words)
                 and words[0] in event.text
-                and guards.command_matches(words, shell.commands(event.text))
+                and matching.command_matches(words, shell.commands(event.text))
             )
         if event.kind != "edit" or not guard.path or not event.text:
             return False
         checkout = next((root for root in roots if event.text.startswith(root + "/")), "")
-        return guards.path_matches(
+        return matching.path_matches(
             guard.path, event.text, checkout or locate(event.text.rpartition("/")[0]).checkout or "/."
         )
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
-from observer.lessons import answers, confidence, documents
+from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
+from observer.core.wording import counted
+from observer.lessons import answers, confidence
 from observer.lessons.ledger import Ledger, acting
-from observer.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
+from observer.lessons.render import documents
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
-from observer.wording import counted
 
 Result = Literal["queued", "merged", "known", "forgotten"]
 _RETURNING = (Status.ARCHIVED, Status.DEACTIVATED, Status.SUPERSEDED)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from observer.lessons import documents, own_files
-from observer.lessons.publish import publish
-from observer.model import Change, Kind, Lesson, Origin
+from observer.core.model import Change, Kind, Lesson, Origin
+from observer.lessons.render import documents, own_files
+from observer.lessons.render.publish import publish
 from observer.store.history import Before
 from observer.store.store import Store
 

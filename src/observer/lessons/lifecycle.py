@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from observer import files
-from observer.errors import ObserverError
-from observer.lessons import answers, confidence, documents, own_files
+from observer.core import files
+from observer.core.errors import ObserverError
+from observer.core.model import LIVE, RETIRED, Kind, Lesson, Origin, Status, digest
+from observer.core.wording import one_line
+from observer.lessons import answers, confidence
 from observer.lessons.ledger import Ledger, acting
-from observer.model import LIVE, RETIRED, Kind, Lesson, Origin, Status, digest
+from observer.lessons.render import documents, own_files
 from observer.store.store import Store
-from observer.wording import one_line
 
 
 class Step(NamedTuple):

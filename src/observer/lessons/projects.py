@@ -1,9 +1,9 @@
 """Changes to projects, which their lessons and the hook must follow."""
 
-from observer.errors import ObserverError
+from observer.core.errors import ObserverError
+from observer.core.model import Project
+from observer.core.project import Place
 from observer.lessons.ledger import acting
-from observer.model import Project
-from observer.project import Place
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

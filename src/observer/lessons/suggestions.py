@@ -2,10 +2,10 @@
 
 import re
 
+from observer.core import words
+from observer.core.model import LIVE, Kind, Lesson
 from observer.lessons import lifecycle
 from observer.lessons.ledger import Ledger
-from observer.model import LIVE, Kind, Lesson
-from observer.recall import words
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 

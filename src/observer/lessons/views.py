@@ -4,13 +4,14 @@ from typing import Any
 
 import msgspec
 
-from observer.errors import ObserverError
-from observer.lessons import documents, lifecycle, own_files, skills, suggestions
-from observer.model import TAUGHT_KINDS, Kind, Lesson, Status, digest
+from observer.core.errors import ObserverError
+from observer.core.model import TAUGHT_KINDS, Kind, Lesson, Status, digest
+from observer.core.times import iso, iso_or_none
+from observer.lessons import lifecycle, suggestions
+from observer.lessons.render import documents, own_files, skills
 from observer.recall import selection
 from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.store import Store
-from observer.times import iso, iso_or_none
 
 ATTENTION = {
     "faded": "Nothing has confirmed this for months. Is it still true?",

@@ -5,7 +5,7 @@ import os
 import sys
 
 from observer.recall import plain_json
-from observer.recall.visit import Visit
+from observer.recall.hook_call import Visit
 
 DEADLINE_SECS = 2
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from observer.recall import words
+from observer.core import words
 from observer.recall.snapshot import Card
 
 TYPE_CHECKING = False

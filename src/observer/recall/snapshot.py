@@ -9,7 +9,7 @@ from __future__ import annotations
 import marshal
 import os
 
-from observer.project import Place
+from observer.core.project import Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

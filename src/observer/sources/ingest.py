@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from observer.config.settings import Settings
-from observer.errors import explain
-from observer.model import Event, Progress
+from observer.core.errors import explain
+from observer.core.model import Event, Progress
 from observer.sources import discovery
 from observer.sources.reader import Batch, Memory
 from observer.sources.scope import Scope

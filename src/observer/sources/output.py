@@ -2,8 +2,8 @@
 
 import re
 
-from observer.recall import shell
-from observer.redact import excerpt
+from observer.core import shell
+from observer.core.redact import excerpt
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TROUBLE = re.compile(

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from observer import times
-from observer.model import Event, EventKind, Outcome, Sighting, digest
-from observer.recall.clients import EDIT_TOOLS, SHELL_TOOLS
-from observer.redact import excerpt
+from observer.core import times
+from observer.core.agents import EDIT_TOOLS, SHELL_TOOLS
+from observer.core.model import Event, EventKind, Outcome, Sighting, digest
+from observer.core.redact import excerpt
 from observer.sources import output
 
 INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "GEMINI.md")

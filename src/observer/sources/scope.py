@@ -4,7 +4,7 @@ import os
 from fnmatch import fnmatchcase
 
 from observer.config.settings import Settings
-from observer.project import Place, locate
+from observer.core.project import Place, locate
 from observer.store.store import Store
 
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct, field
 
-from observer.errors import ObserverError
-from observer.redact import excerpt
+from observer.core.errors import ObserverError
+from observer.core.redact import excerpt
 from observer.sources.formats import READERS
 from observer.sources.lines import MAX_LINE_BYTES, encode, salvage, whole_lines
 from observer.sources.reader import Batch, Memory, Reader

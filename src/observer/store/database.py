@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from observer.config.paths import Home
-from observer.errors import ObserverError
+from observer.core.errors import ObserverError
 from observer.store.migrations import MIGRATIONS
 
 BUSY_SECS = 60

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from observer.model import Event, EventKind, Progress
+from observer.core.model import Event, EventKind, Progress
 from observer.store.database import IN_LIST, Table, listed
 from observer.store.projects import ENABLED
 from observer.store.sessions import Session

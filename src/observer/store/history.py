@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from observer.model import Change, Lesson
+from observer.core.model import Change, Lesson
 from observer.store.database import Table
 
 

@@ -6,9 +6,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from observer.errors import ObserverError
-from observer.model import Evidence, Lesson, digest
-from observer.recall import words
+from observer.core import words
+from observer.core.errors import ObserverError
+from observer.core.model import Evidence, Lesson, digest
 from observer.store.database import IN_LIST, Table, listed
 
 _decode = msgspec.json.Decoder(Lesson).decode

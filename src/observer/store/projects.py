@@ -3,9 +3,9 @@
 import hashlib
 import os
 
-from observer.errors import ObserverError
-from observer.model import Project
-from observer.project import Place, locate
+from observer.core.errors import ObserverError
+from observer.core.model import Project
+from observer.core.project import Place, locate
 from observer.store.database import Table
 from observer.store.meta import Meta
 

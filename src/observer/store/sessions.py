@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from observer.model import Progress
+from observer.core.model import Progress
 from observer.store.database import IN_LIST, Table, listed
 from observer.store.projects import ENABLED
 

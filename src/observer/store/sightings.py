@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from observer.model import Sighting
+from observer.core.model import Sighting
 from observer.store.database import Table
 
 

@@ -1,0 +1,116 @@
+"""The ways in which people teach, correct and confirm, from phrases.toml and the user's additions to it."""
+
+import re
+import tomllib
+from functools import cached_property
+from importlib.resources import files as package_files
+
+import msgspec
+from msgspec import Struct
+
+from observer.config.paths import Home
+from observer.core import files
+from observer.core.errors import ObserverError
+
+_CLAUSE_START = r"(?:^|(?<=[,;:(—–]) ?|(?<= - ))"
+
+
+class Language(Struct, forbid_unknown_fields=True):
+    rule: list[str] = []
+    correction: list[str] = []
+    fact: list[str] = []
+    remember: list[str] = []
+    retraction: list[str] = []
+    exception: list[str] = []
+    objection: list[str] = []
+    confirmation: list[str] = []
+    filler: list[str] = []
+    one_off: list[str] = []
+    pointer: list[str] = []
+    instruction: list[str] = []
+    chore: list[str] = []
+
+
+def _pattern(phrase: str) -> str:
+    """See the head of phrases.toml."""
+    text = phrase.strip("^$ ")
+    pattern = re.escape(text)
+    for mark, meaning in (
+        (r"\ \*\ ", r",?(?: \S+){0,6}? "),
+        (r"\ _", r" \S+"),
+        (r"\*", r"\w*"),
+        (r"\(", "(?:"),
+        (r"\|", "|"),
+        (r"\)", ")"),
+        (r"\ ", r",? "),
+        ("'", "['’]?"),
+    ):
+        pattern = pattern.replace(mark, meaning)
+    is_spaced = text[:1] < "\u2e80" and text[-1:] < "\u2e80"
+    start, end = (r"(?<![\w/.-])", r"(?![\w/-])") if is_spaced else ("", "")
+    return f"{start}(?:{pattern}){end}" + (r"\W*$" if phrase.endswith("$") else "")
+
+
+class Phrases:
+    def __init__(self, home: Home | None = None) -> None:
+        texts = {
+            "the built-in phrases": package_files("observer.config")
+            .joinpath("phrases.toml")
+            .read_text("utf-8")
+        }
+        if home and home.phrases.exists():
+            texts[str(home.phrases)] = files.read_text(home.phrases)
+        self._languages: list[Language] = []
+        for place, text in texts.items():
+            try:
+                languages = msgspec.convert(tomllib.loads(text), dict[str, Language]).values()
+                self._languages += languages
+                for phrases in (
+                    phrases for language in languages for phrases in msgspec.structs.astuple(language)
+                ):
+                    if unpaired := next((one for one in phrases if one.count("(") != one.count(")")), None):
+                        raise ValueError(f"the brackets in {unpaired!r} do not pair")
+            except ValueError as error:
+                raise ObserverError(
+                    f"Cannot use {place}: {error}. "
+                    f"Each [language] holds lists named {', '.join(Language.__struct_fields__)}."
+                ) from None
+        self._compiled: dict[str, re.Pattern[str]] = {}
+
+    def search(self, group: str, text: str) -> re.Match[str] | None:
+        if group not in self._compiled:
+            phrases = self._phrases(group)
+            anchored = "|".join(_pattern(phrase) for phrase in phrases if phrase.startswith("^"))
+            free = [_pattern(phrase) for phrase in phrases if not phrase.startswith("^")]
+            opening = [f"{_CLAUSE_START}{self._fillers}(?:{anchored})"] if anchored else []
+            self._compiled[group] = re.compile("|".join(opening + free) or "(?!)", re.IGNORECASE)
+        return self._compiled[group].search(text)
+
+    def is_literal(self, group: str, text: str) -> bool:
+        """Whether the text is one of the group's phrases that have no gap for other words."""
+        gapless = (phrase for phrase in self._phrases(group) if " * " not in phrase and " _" not in phrase)
+        return any(re.fullmatch(_pattern(phrase), text, re.IGNORECASE) for phrase in gapless)
+
+    def without_fillers(self, sentence: str) -> str:
+        return re.sub(f"(?i)^{self._fillers}", "", sentence)
+
+    def opens_with(self, group: str, message: str) -> bool:
+        return bool((match := self.search(group, message[:200])) and match.start() == 0)
+
+    def confirms(self, message: str) -> bool:
+        return self.opens_with("confirmation", message) and not self.search("objection", message[:200])
+
+    def objects(self, message: str) -> bool:
+        return self.opens_with("objection", message) or bool(self.search("correction", message[:400]))
+
+    @cached_property
+    def _fillers(self) -> str:
+        return rf"(?:(?:{'|'.join(map(_pattern, self._phrases('filler')))})[\s,.:!…-]+){{0,4}}"
+
+    def _phrases(self, group: str) -> list[str]:
+        return [
+            phrase
+            for language in self._languages
+            for phrase in getattr(language, group)
+            if phrase.strip("^$* ")
+        ]

@@ -1,0 +1,52 @@
+"""The curator's present failure, kept across restarts for `status` and for backing off."""
+
+import time
+
+import msgspec
+from msgspec import Struct
+
+from observer.config import settings
+from observer.core.times import HOUR
+from observer.store.store import Store
+
+MAX_WAIT_SECS = HOUR
+_KEY = "curator_failure"
+
+
+class Trouble(Struct):
+    backend: str
+    cause: str
+    remedy: str
+    at: float
+    in_a_row: int
+    retry_after_secs: float = 0
+
+    def next_try(self, interval_secs: float) -> float:
+        if not self.in_a_row:
+            return self.at
+        doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)
+        return self.at + min(MAX_WAIT_SECS, max(doubled, self.retry_after_secs))
+
+
+def current(store: Store) -> Trouble | None:
+    return msgspec.convert(store.meta.get(_KEY), Trouble | None)
+
+
+def save(store: Store, trouble: Trouble | None) -> None:
+    store.meta.set(_KEY, trouble)
+
+
+def reconsider(store: Store) -> None:
+    """New settings are worth a try at once. Another backend starts with a clean record."""
+    store.meta.set("budget_pause", None)
+    if failing := current(store):
+        failing.in_a_row = failing.retry_after_secs = 0
+        save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)
+
+
+def holds_back(store: Store, chosen: settings.Settings) -> bool:
+    """Whether the daemon should still wait. A failure in the future means that the clock was put back."""
+    failing = current(store)
+    if failing is None or failing.backend != chosen.curator.backend:
+        return False
+    return failing.at <= time.time() < failing.next_try(chosen.daemon.interval_secs)

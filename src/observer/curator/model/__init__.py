@@ -1,0 +1,1 @@
+"""The curator that asks a model."""

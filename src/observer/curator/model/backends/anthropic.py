@@ -1,0 +1,57 @@
+"""Anthropic's API, with structured output."""
+
+import anthropic
+
+from observer.curator.model.protocol import (
+    CUT_OFF,
+    SPLIT_REMEDY,
+    Failure,
+    Request,
+    Response,
+    http_failure,
+    unreachable,
+)
+
+SIGN_IN = "Set a valid ANTHROPIC_API_KEY, then run `observer setup` so that the service has it too."
+
+
+def ask(request: Request) -> Response:
+    # No retries: the SDK would sleep inside the call, and spend money that the budget has not seen.
+    client = anthropic.Anthropic(base_url=request.base_url or None, max_retries=0, timeout=None)
+    try:
+        # Not `parse`: it raises on a cut-off reply, and the usage is lost with it.
+        message = client.messages.create(
+            model=request.model,
+            max_tokens=request.max_tokens,
+            system=request.system,
+            messages=[{"role": "user", "content": request.prompt}],
+            output_config={"format": {"type": "json_schema", "schema": request.schema}},
+        )
+    except anthropic.APIStatusError as error:
+        detail = error.body.get("error") if isinstance(error.body, dict) else None
+        said = str(detail.get("message")) if isinstance(detail, dict) else error.message
+        return Response(
+            failure=http_failure(error.status_code, said, SIGN_IN, error.response.headers.get("retry-after"))
+        )
+    except anthropic.APIConnectionError:
+        return Response(failure=unreachable(client.base_url))
+    except TypeError:
+        if client.api_key or client.auth_token:
+            raise
+        return Response(failure=Failure("there is no API key", SIGN_IN))
+    if not isinstance(message, anthropic.types.Message) or not message.usage:
+        return Response(
+            failure=Failure("the reply is invalid: it is not from a Messages API", "Check curator.base_url.")
+        )
+    usage = message.usage
+    read = (
+        usage.input_tokens + (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
+    )
+    response = Response(
+        "".join(block.text for block in message.content if block.type == "text"), read, usage.output_tokens
+    )
+    if message.stop_reason in ("max_tokens", "model_context_window_exceeded"):
+        response.failure = CUT_OFF
+    elif message.stop_reason not in ("end_turn", "stop_sequence"):
+        response.failure = Failure(f"the model stopped with {message.stop_reason}", SPLIT_REMEDY, "window")
+    return response

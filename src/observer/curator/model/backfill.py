@@ -1,0 +1,65 @@
+"""Sending history to a model: what it would cost, and the user's leave for it."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from observer.config.settings import Settings
+from observer.core.model import Progress
+from observer.core.wording import counted, dollars
+from observer.curator import plan
+from observer.curator.model import budget, model_run
+from observer.curator.model.protocol import Request
+from observer.store.store import Store
+
+
+class Estimate(Struct):
+    calls: int
+    input_tokens: int
+    cost_usd: float | None
+
+    def describe(self, settings: Settings) -> str:
+        curator = settings.curator
+        size = (
+            f"Estimate: {counted(self.calls, 'call')} to {curator.model}, about {self.input_tokens:,} tokens"
+        )
+        if self.cost_usd is None:
+            return f"{size}. Its price is unknown, so it stops at {curator.daily_token_limit:,} tokens a day."
+        return (
+            f"{size}, cost about {dollars(self.cost_usd)}. "
+            f"It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
+        )
+
+
+def requests(store: Store, settings: Settings, selection: plan.Selection) -> Iterator[Request]:
+    return (
+        model_run.request_for(store, settings, window)
+        for window in plan.make(store, settings, selection).windows
+    )
+
+
+def estimate(settings: Settings, planned: Iterable[Request]) -> Estimate:
+    sizes = list(map(model_run.input_tokens, planned))
+    costs = [budget.cost(settings.curator, size, budget.EXPECTED_REPLY_TOKENS) for size in sizes]
+    is_priced = budget.cost(settings.curator, 0, 0) is not None
+    return Estimate(len(sizes), sum(sizes), round(sum(filter(None, costs)), 6) if is_priced else None)
+
+
+def _restage(
+    store: Store, settings: Settings, selection: plan.Selection, stages: list[Progress], to: Progress
+) -> None:
+    with store.transaction():
+        store.events.restage(plan.sessions_at(store, settings, selection, stages), stages, to)
+
+
+def hold(store: Store, settings: Settings, selection: plan.Selection) -> None:
+    _restage(store, settings, selection, [Progress.NEW], Progress.HELD)
+
+
+def release(store: Store, settings: Settings, selection: plan.Selection) -> None:
+    """From here on the daemon may finish what a scan has begun."""
+    _restage(store, settings, selection, [Progress.HELD, Progress.SEEN_OFFLINE], Progress.NEW)
+
+
+def take_up_set_aside(store: Store, settings: Settings, selection: plan.Selection) -> None:
+    _restage(store, settings, selection, [Progress.SET_ASIDE], Progress.NEW)

@@ -1,0 +1,1 @@
+"""What `setup` changes, the service, and `doctor`."""

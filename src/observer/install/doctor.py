@@ -1,0 +1,235 @@
+"""Each thing that can break the loop without a sign, with its remedy."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from observer.agents import catalog, entries, launcher
+from observer.agents.settings_file import Document
+from observer.config import credentials, settings
+from observer.config.paths import Home
+from observer.config.phrases import Phrases
+from observer.core.errors import ObserverError
+from observer.core.project import Place
+from observer.daemon import health
+from observer.install import installation, service
+from observer.lessons import intake, lifecycle
+from observer.lessons.render.publish import publish
+from observer.sources.scope import Scope
+from observer.store.store import Store
+
+SETUP = "Run `observer setup`."
+
+
+class Check(NamedTuple):
+    name: str
+    result: Literal["ok", "notice", "problem"]
+    detail: str
+    remedy: str = ""
+
+
+def _check(name: str, passed: object, good: str, bad: str, remedy: str, *, notice: bool = False) -> Check:
+    return Check(name, "ok", good) if passed else Check(name, "notice" if notice else "problem", bad, remedy)
+
+
+def examine(home: Home, place: Place) -> Iterator[Check]:
+    name = "settings"
+    try:
+        chosen = settings.load(home)
+        Phrases(home)
+        yield Check(name, "ok", "valid")
+        name = "database"
+        with Store(home) as store:
+            store.database.check()
+            publish(store)
+            yield Check(name, "ok", "whole")
+            yield from _loop(store, chosen, place)
+            yield from _agents(store)
+            yield from _curator(store, chosen)
+    except ObserverError as error:
+        yield Check(name, "problem", str(error))
+
+
+def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Check]:
+    status = health.status(store, chosen)
+    if status["daemon"]["running"]:
+        yield Check("daemon", "ok", f"running (pid {status['daemon']['pid']})")
+    yield from (Check("status", "problem", problem) for problem in status["problems"])
+    yield from (Check("status", "notice", notice) for notice in status["notices"])
+    yield _check(
+        "project",
+        store.projects.enabled(place),
+        f"{place.root} is enabled",
+        f"{place.root} is not enabled, so it is not read.",
+        "Run `observer enable`.",
+        notice=True,
+    )
+    if Scope(store, chosen).skips(place.root):
+        yield Check(
+            "project", "problem", f"{place.root} is under observe.skip_paths.", "Take it out of that setting."
+        )
+    for source in chosen.observe.extra_sources:
+        if not (store.home.root / Path(source).expanduser()).exists():
+            yield Check(
+                "sources",
+                "notice",
+                f"{source} does not exist.",
+                "Check observe.extra_sources; it is read once it appears.",
+            )
+    switch = "recall.inject_activated_instincts"
+    yield _check(
+        "recall",
+        chosen.recall.inject_activated_instincts,
+        "on",
+        f"{switch} is false, so no lesson is delivered.",
+        f"Run `observer config set {switch} true`.",
+    )
+    if service.is_installed(store.home) and (defined := service.definition(store.home)):
+        yield _check(
+            "service",
+            defined[0].read_text() == defined[1],
+            "installed",
+            f"{defined[0]} names other paths than this shell has.",
+            SETUP,
+            notice=True,
+        )
+
+
+def _agents(store: Store) -> Iterator[Check]:
+    home, wanted = store.home, store.meta.get("agents", [])
+    present = [agent for agent in catalog.agents().values() if agent.is_present]
+    hooked = False
+    for agent in present:
+        try:
+            has_hooks = entries.has_hooks(home, agent)
+            hooked |= has_hooks
+            bad, remedy = (
+                f"The hooks are missing from {agent.hooks_file}.",
+                f"Run `observer setup --agent {agent.name}`.",
+            )
+            yield _check(
+                agent.name,
+                has_hooks,
+                "hooks installed",
+                bad,
+                remedy,
+                notice=bool(wanted) and agent.name not in wanted,
+            )
+            data = Document(agent.hooks_file).data
+            if data.get("disableAllHooks") or (
+                isinstance(data.get("hooksConfig"), dict) and data["hooksConfig"].get("enabled") is False
+            ):
+                yield Check(
+                    agent.name,
+                    "problem",
+                    f"{agent.hooks_file} turns all hooks off.",
+                    "Remove disableAllHooks or hooksConfig.enabled there.",
+                )
+            if has_hooks and agent.name == "codex":
+                untrusted = entries.untrusted_in_codex(home, agent)
+                yield _check(
+                    agent.name,
+                    not untrusted,
+                    "hooks trusted",
+                    f"Not trusted: {', '.join(untrusted)}.",
+                    installation.TRUST_NOTE,
+                )
+        except ObserverError as error:
+            yield Check(agent.name, "problem", str(error))
+    if not present:
+        yield Check(
+            "agents",
+            "problem",
+            "No agent was found, so no hook is installed.",
+            "Install Claude Code, Codex or Gemini CLI. " + SETUP,
+        )
+    if hooked:
+        is_current = os.access(home.launcher, os.X_OK) and home.launcher.read_text() == launcher.script(home)
+        yield _check(
+            "launcher",
+            is_current,
+            "current",
+            f"{home.launcher} is missing or starts another installation.",
+            SETUP,
+        )
+        yield _check(
+            "hook",
+            _hook_answers(),
+            "delivers a test lesson",
+            "It stayed silent on a test lesson.",
+            "Reinstall observer. " + SETUP,
+        )
+    yield _check(
+        "mcp",
+        importlib.util.find_spec("mcp"),
+        "available",
+        "The MCP server is not installed.",
+        "For it, install the [mcp] extra.",
+        notice=True,
+    )
+
+
+def _hook_answers() -> bool:
+    """The hook hides its errors from the agent, so it is tried for real, in a home of its own."""
+    with tempfile.TemporaryDirectory() as folder, Store(Home(Path(folder))) as store:
+        lesson, _ = intake.add(store, None, "A test lesson.")
+        lifecycle.move(store, lesson.id, "accept")
+        request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
+        command = ["/bin/sh", "-c", launcher.script(store.home), "hook", "claude-code"]
+        return (
+            lesson.text
+            in subprocess.run(command, input=request, capture_output=True, text=True, env={}).stdout
+        )
+
+
+def _curator(store: Store, chosen: settings.Settings) -> Iterator[Check]:
+    backend = chosen.curator.backend
+    if backend == "anthropic":
+        key = credentials.KEY_NAMES[backend][0]
+        yield _check(
+            "curator",
+            key in credentials.environment(store.home),
+            "has a key",
+            f"{key} is not set.",
+            f"Set it. {SETUP}",
+        )
+        if store.meta.get("service"):
+            yield _check(
+                "curator",
+                key in credentials.stored(store.home),
+                "the service has a key",
+                f"The service cannot see {key}.",
+                f"Set it in this shell. {SETUP}",
+            )
+    elif backend == "claude-cli":
+        yield _check(
+            "curator",
+            shutil.which("claude"),
+            "claude is on the PATH",
+            "claude is not on the PATH.",
+            "Install Claude Code. " + SETUP,
+        )
+    elif backend == "openai":
+        yield _check(
+            "curator",
+            importlib.util.find_spec("openai"),
+            "openai is installed",
+            "The openai package is missing.",
+            "Install the [openai] extra.",
+        )
+        yield _check(
+            "curator",
+            chosen.curator.model != settings.DEFAULT_MODEL,
+            chosen.curator.model,
+            "curator.model is still the default.",
+            "Set it to your server's model.",
+            notice=True,
+        )
+    else:
+        yield Check("curator", "ok", "offline")

@@ -1,0 +1,124 @@
+"""The daemon as a user service under systemd or launchd, or else as a detached process."""
+
+import os
+import plistlib
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from observer.config.paths import Home
+from observer.core.errors import ObserverError
+from observer.daemon.instance import running_pid
+
+UNIT, LABEL = "observer.service", "lesson-observer"
+COMMAND = [sys.executable, "-P", "-m", "observer", "run"]
+WAIT_SECS = 30
+_FOLDER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+
+
+def _template(name: str) -> Path:
+    """In the wheel, or in the checkout."""
+    here = Path(__file__).resolve().parent
+    return (here / "units" if (here / "units").is_dir() else here.parents[2] / "systemd") / name
+
+
+def _environment(home: Home) -> dict[str, str]:
+    """A service sees nothing of the shell, so it is told where the clients and their folders are."""
+    programs = [str(Path(found).parent) for name in ("claude", "node") if (found := shutil.which(name))]
+    path = ":".join(dict.fromkeys([*programs, "/usr/local/bin", "/usr/bin", "/bin"]))
+    folders = {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
+    return {"PATH": path, "OBSERVER_HOME": str(home.root), **folders}
+
+
+def systemd_unit(home: Home) -> str:
+    def quoted(word: str) -> str:
+        return (
+            '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("\n", "\\n") + '"'
+        )
+
+    lines = ["ExecStart=" + " ".join(map(quoted, COMMAND))]
+    lines += [f"Environment={quoted(f'{name}={value}')}" for name, value in _environment(home).items()]
+    return _template(UNIT).read_text().replace("ExecStart=/usr/bin/env observer run", "\n".join(lines))
+
+
+def launchd_plist(home: Home) -> str:
+    job = plistlib.loads(_template("observer.plist").read_bytes())
+    return plistlib.dumps(
+        job | {"ProgramArguments": COMMAND, "EnvironmentVariables": _environment(home)}
+    ).decode()
+
+
+def definition(home: Home) -> tuple[Path, str] | None:
+    """The file that this system's service manager needs, if it has one."""
+    if sys.platform == "darwin":
+        return Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist", launchd_plist(home)
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return (config / "systemd" / "user" / UNIT, systemd_unit(home)) if shutil.which("systemctl") else None
+
+
+def is_installed(home: Home) -> bool:
+    """For this home: the file may belong to another one."""
+    defined = definition(home)
+    if not defined or not defined[0].exists():
+        return False
+    return any(
+        f"{home.root}{end}".replace("%", "%%" if end == '"' else "%") in defined[0].read_text()
+        for end in ('"', "<")
+    )
+
+
+def _manage(*, start: bool, lasting: bool, home: Home) -> bool:
+    """Ask the service manager. False where there is none, or it cannot be reached."""
+    defined = definition(home)
+    if defined is None or not is_installed(home):
+        return False
+    if sys.platform == "darwin":
+        domain = f"gui/{os.getuid()}"
+        _succeeds("launchctl", "bootout", f"{domain}/{LABEL}")
+        return not start or _succeeds("launchctl", "bootstrap", domain, str(defined[0]))
+    action = (["enable" if start else "disable", "--now"]) if lasting else ["start" if start else "stop"]
+    return _succeeds("systemctl", "--user", "daemon-reload") and _succeeds(
+        "systemctl", "--user", *action, UNIT
+    )
+
+
+def _succeeds(*command: str) -> bool:
+    return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).returncode == 0
+
+
+def _wait_until(condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + WAIT_SECS
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return bool(condition())
+
+
+def start(home: Home, *, at_login: bool = False) -> str:
+    """Start the daemon, and say how it runs."""
+    if _manage(start=True, lasting=at_login, home=home):
+        return "as a service"
+    if running_pid(home) is None:
+        quiet = subprocess.DEVNULL
+        environment = os.environ | {"OBSERVER_HOME": str(home.root)}
+        process = subprocess.Popen(
+            COMMAND, stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", env=environment, start_new_session=True
+        )
+        _wait_until(lambda: running_pid(home) or process.poll() is not None)
+        if not running_pid(home):
+            raise ObserverError("The daemon did not start. Run `observer run` to see why.")
+    return "as a detached process, since no service manager runs it; after a restart, run `observer start`"
+
+
+def stop(home: Home, *, for_good: bool = False) -> None:
+    _manage(start=False, lasting=for_good, home=home)
+    if pid := running_pid(home):
+        os.kill(pid, signal.SIGTERM)
+        if not _wait_until(lambda: running_pid(home) is None):
+            raise ObserverError(
+                f"The daemon (pid {pid}) did not stop within {WAIT_SECS} s. `kill -9 {pid}` is safe: "
+                "nothing is lost."
+            )

@@ -1,0 +1,154 @@
+"""A lesson as text: what the agent gets, and the Markdown file that people may edit."""
+
+import json
+import re
+import unicodedata
+from pathlib import Path
+
+from observer.core.errors import ObserverError
+from observer.core.model import Kind, Lesson, Route
+from observer.core.redact import redact
+from observer.core.wording import one_line
+
+MAX_TEXT_CHARS = 20_000
+_LABELS = {"question": "Question", "trigger": "When", "why": "Why"}
+_FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)")
+
+
+def clean(text: str) -> str:
+    """Text from a person, a model or a file, as it may be stored."""
+    return redact(text.replace("\r\n", "\n").replace("\0", "")).strip()
+
+
+def checked(text: str) -> str:
+    text = clean(text)
+    if not text:
+        raise ObserverError("A lesson needs some text. Say in one sentence what the agent should do or know.")
+    if len(text) > MAX_TEXT_CHARS:
+        raise ObserverError(
+            f"That lesson has {len(text):,} characters. Shorten it to {MAX_TEXT_CHARS:,} at most."
+        )
+    return text
+
+
+def body(lesson: Lesson) -> str:
+    """Exactly what the agent is told."""
+    notes = [
+        f"{label}: {one_line(value)}" for name, label in _LABELS.items() if (value := getattr(lesson, name))
+    ]
+    return "\n".join([lesson.text, *notes])
+
+
+def document(lesson: Lesson) -> str:
+    if lesson.document:
+        return lesson.document
+    if lesson.kind is Kind.WORKFLOW:
+        return _skill(lesson)
+    return f"---\nid: {lesson.id}\nkind: {lesson.kind}\n---\n{body(lesson)}\n"
+
+
+def as_given(lesson: Lesson) -> str:
+    """A workflow reaches the agent as a skill; every other lesson as its body."""
+    return document(lesson) if lesson.kind is Kind.WORKFLOW else body(lesson)
+
+
+def adopt(lesson: Lesson, text: str) -> None:
+    """Make an edited document the lesson's content."""
+    text = clean(text) + "\n"
+    fields, content = split(text)
+    if lesson.kind is Kind.WORKFLOW:
+        checked(content)
+        lesson.text = fields.get("description") or lesson.text
+    else:
+        adopt_body(lesson, content)
+    lesson.document = text
+
+
+def adopt_body(lesson: Lesson, content: str, labels: dict[str, str] = _LABELS) -> None:
+    lines = content.splitlines()
+    first = next((index for index, line in enumerate(lines) if line.strip()), 0)
+    for name, label in labels.items():
+        note = next((line for line in lines[first + 1 :] if line.startswith(f"{label}: ")), None)
+        setattr(lesson, name, clean(note.partition(": ")[2]) if note else "")
+        if note:
+            lines.remove(note)
+    lesson.text = checked("\n".join(lines))
+
+
+def adopt_shared_body(lesson: Lesson, content: str) -> None:
+    adopt_body(lesson, content, {**_LABELS, "english": "English"})
+
+
+def split(text: str) -> tuple[dict[str, str], str]:
+    """Flat front matter, and what follows it."""
+    match = _FRONT_MATTER.match(text)
+    return (front_matter(match[1]), text[match.end() :]) if match else ({}, text)
+
+
+def front_matter(block: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in block.splitlines())
+    return {key.strip(): _unquoted(value.strip()) for key, colon, value in pairs if colon and key[:1] != "#"}
+
+
+def _unquoted(value: str) -> str:
+    if len(value) < 2 or value[0] not in "\"'" or value[-1] != value[0]:
+        return value
+    try:
+        return str(json.loads(value))
+    except ValueError:  # other tools leave inner quotes unescaped
+        return value[1:-1]
+
+
+def slug(text: str, fallback: str = "lesson") -> str:
+    """Safe as a file name, whatever the text."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall("[a-z0-9]+", plain)[:6])[:48].strip("-") or fallback
+
+
+def skill_name(lesson: Lesson) -> str:
+    return slug((lesson.route and lesson.route.name) or lesson.english or lesson.text, "workflow")
+
+
+def missing_from(route: Route | None) -> str:
+    route = route or Route()
+    needed = {
+        "a check that passed": route.check,
+        "the failure that it avoids": route.avoids,
+        "a dead end that was ruled out": route.dead_end,
+    }
+    missing = [name for name, value in needed.items() if not value]
+    return f"A skill still needs {' and '.join(missing)}." if missing else ""
+
+
+def without_local_paths(text: str, folders: list[str]) -> str:
+    for folder in sorted((folder for folder in folders if folder.count("/") > 1), key=len, reverse=True):
+        text = re.sub(re.escape(folder) + r"(/|(?![\w-]))", lambda match: "" if match[1] else ".", text)
+    # Only homes that are known to be one: /home/feed may be a route.
+    named = (re.match(r"/(?:home|Users)/[^/]+", folder) for folder in folders)
+    homes = {str(Path.home()), *(match[0] for match in named if match)}
+    return re.sub(rf"(?<![\w.])(?:{'|'.join(map(re.escape, homes))})(?![\w-])", "~", text)
+
+
+def skill_marker(lesson: Lesson) -> str:
+    return f"<!-- Written by observer for lesson {lesson.id}. -->"
+
+
+def _skill(lesson: Lesson) -> str:
+    route = lesson.route or Route()
+    description = one_line(f"{lesson.text} {f'Use when: {lesson.trigger}' if lesson.trigger else ''}")[:1000]
+    sections = {
+        "Steps": "\n".join(f"{number}. {_code(step)}" for number, step in enumerate(route.steps, 1)),
+        "Check": route.check and _code(route.check),
+        "The failure this avoids": route.avoids,
+        "What did not work": route.dead_end,
+    }
+    head = f"---\nname: {skill_name(lesson)}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---"
+    parts = [head, lesson.text, *(f"## {title}\n\n{text}" for title, text in sections.items() if text)]
+    # A credential is named by its variable.
+    return re.sub(r"\b([A-Z][A-Z0-9_]+)=[\"']?\[REDACTED\][\"']?", r'\1="$\1"', "\n\n".join(parts)) + "\n"
+
+
+def _code(command: str) -> str:
+    fence = "`" * (max(map(len, re.findall("`+", command)), default=0) + 1)
+    pad = " " if len(fence) > 1 else ""
+    return f"{fence}{pad}{command.replace(chr(10), chr(10) + '   ')}{pad}{fence}"

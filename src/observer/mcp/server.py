@@ -1,0 +1,102 @@
+"""The MCP server, over stdio. It serves the project of the folder that the agent starts it in."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+from mcp.server.mcpserver import AcceptedElicitation, Context, Elicit, ElicitationResult, MCPServer, Resolve
+from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel, Field
+
+from observer.config.paths import Home
+from observer.core.errors import ObserverError
+from observer.core.model import Kind
+from observer.core.project import Place, locate
+from observer.core.wording import one_line
+from observer.lessons.render import documents
+from observer.mcp import knowledge
+from observer.store.store import Store
+
+
+class Decision(BaseModel):
+    permanent: bool = Field(description="Tell the agent this at the start of every session in this project")
+
+
+@contextmanager
+def _project() -> Iterator[tuple[Store, Place]]:
+    try:
+        with Store(Home()) as store:
+            yield store, locate(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
+    except ObserverError as error:
+        raise ToolError(str(error)) from None
+
+
+def search_lessons(query: str) -> dict[str, Any]:
+    """Search this project's approved rules, fixes and answers. Try it before researching."""
+    with _project() as (store, place):
+        return {"lessons": knowledge.search(store, place, query)}
+
+
+def reliable_commands() -> dict[str, Any]:
+    """The shell commands that have always passed in this project, and those that fail, with known fixes."""
+    with _project() as (store, place):
+        return knowledge.commands(store, place)
+
+
+def _ask_user(
+    context: Context, text: str, kind: str, quote: str, file: str, line: int, failed_check: str
+) -> Decision | Elicit[Decision]:
+    """The answer comes from the client's own dialog. It is no argument, so the model cannot supply it."""
+    with _project() as (store, place):
+        wording = one_line(documents.checked(text))
+        can_ask = context.client_capabilities and context.client_capabilities.elicitation is not None
+        if (
+            not can_ask
+            or kind == Kind.ANSWER
+            or not wording.isprintable()
+            or not knowledge.is_open_question(store, place, wording)
+        ):
+            return Decision(permanent=False)
+        evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
+    return Elicit(f"Make this a permanent rule?\n\n{wording}\n\nSource: {evidence[0].quote!r}", Decision)
+
+
+def propose_lesson(
+    text: str,
+    decision: Annotated[ElicitationResult[Decision], Resolve(_ask_user)],
+    kind: Literal["rule", "correction", "fact", "fix", "answer"] = "rule",
+    quote: str = "",
+    file: str = "",
+    line: int = 0,
+    failed_check: str = "",
+    question: str = "",
+) -> dict[str, Any]:
+    """Propose one sentence that should hold in future sessions. The user decides whether it does.
+
+    Give a source: `quote` (the user's exact words), `file` and `line`, or `failed_check` (a failed command).
+    An answer needs its `question` and a `file`.
+    """
+    with _project() as (store, place):
+        evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
+        said_yes = isinstance(decision, AcceptedElicitation) and decision.data.permanent
+        lesson = knowledge.propose(
+            store, place, text, Kind(kind), evidence, question if kind == "answer" else ""
+        )
+        if said_yes and lesson.live and not lesson.active:
+            lesson = knowledge.make_permanent(store, lesson)
+    notes = {True: "It is active.", False: "It waits for the user in `observer review`."}
+    return {
+        "id": lesson.id,
+        "status": lesson.status,
+        "note": notes[lesson.active] if lesson.live else "The user has rejected it.",
+    }
+
+
+def serve() -> None:
+    server = MCPServer(
+        "observer", instructions="Lessons that the user has approved for this project.", log_level="WARNING"
+    )
+    for tool in (search_lessons, reliable_commands, propose_lesson):
+        server.add_tool(tool)
+    server.run()

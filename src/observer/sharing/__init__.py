@@ -1,0 +1,1 @@
+"""Lessons that leave or enter the home: through git, or from other tools."""

@@ -1,0 +1,270 @@
+"""Claude Code transcripts, from version 1.0 on."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from observer.core.model import Outcome, digest
+from observer.sources import output
+from observer.sources.reader import INSTRUCTION_FILES, Reader, tool_kind
+
+_READ_TYPES = frozenset(["user", "assistant", "queue-operation", "attachment"])
+_WRAPPERS = re.compile(
+    r"(?s)<(system-reminder|ide_\w+|task-notification|teammate-message|[\w-]+-hook|local-command-\w+"
+    r"|bash-(?:input|stdout|stderr|notification)|agent-notification|hook_context)\b[^>]*>.*?(?:</\1>|\Z)"
+)
+_NOTIFICATIONS = ("<task-notification>", "<bash-notification>", "<agent-notification>")
+_NOT_TYPED = re.compile(
+    r"\[Request interrupted|Implement the following plan:|This session is being continued"
+    r"|Caveat: The messages below|\w+(?::\w+)? hook (?:feedback|blocking error|additional context)"
+    r"|API Error|Unknown (?:skill|slash command):"
+    r"|Base directory for this skill:|\[Image: (?:source|original)|Tool loaded\.$|Operation stopped by hook"
+    r'|\{"task_id":'
+)
+_NEVER_RAN = re.compile(
+    r"The user doesn't want|<tool_use_error>|\[Request interrupted|Claude requested permissions"
+    r"|Permission (?:to|for) |This (?:Bash )?command (?:requires|contains)"
+    r"|PreToolUse|Hook |Blocked by|[^\n]* was blocked\."
+)
+_EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d+)\s*")
+_ANSWER = re.compile(r'(?s)"(.*?)"="(.*?)"(?=, "|\.(?: |$)| \w|$)')
+_MAX_QUEUED = 8
+
+
+class _Input(Struct, gc=False):
+    command: Any = ""
+    file_path: Any = ""
+    notebook_path: Any = ""
+    skill: Any = ""
+    new_string: Raw = Raw()
+    content: Raw = Raw()
+
+
+class _Block(Struct, gc=False):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: _Input | str | None = None
+    tool_use_id: str = ""
+    content: Raw = Raw()
+    is_error: bool | None = None
+
+
+class _Usage(Struct, gc=False):
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cache_creation_input_tokens: int | None = 0
+    cache_read_input_tokens: int | None = 0
+
+
+class _Message(Struct, gc=False):
+    id: str | None = ""
+    model: str | None = ""
+    content: str | list[_Block] = ""
+    usage: _Usage | None = None
+
+
+class _Origin(Struct, gc=False):
+    kind: str = "human"
+
+
+class _Attachment(Struct, gc=False):
+    type: str = ""
+    prompt: str | list[_Block] = ""
+    origin: _Origin | None = None
+    commandMode: str = "prompt"
+
+
+class _Line(Struct, gc=False):
+    type: str = ""
+    uuid: str | None = ""
+    sessionId: str | None = ""
+    cwd: str | None = ""
+    timestamp: str | None = ""
+    message: _Message | None = None
+    attachment: _Attachment | None = None
+    operation: str = ""
+    content: Raw = Raw()
+    origin: _Origin | None = None
+    promptSource: str | None = ""
+    rowSource: str | None = ""
+    userFeedback: str | None = ""
+    toolDenialKind: str | None = ""
+    isSidechain: bool | None = False
+    isMeta: bool | None = False
+    isCompactSummary: bool | None = False
+    isApiErrorMessage: bool | None = False
+
+
+class _Kind(Struct):
+    type: str = ""
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+_decode_content = msgspec.json.Decoder(str | list[_Block] | None).decode
+
+
+def config_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+
+
+def _text(content: str | list[_Block] | Raw | None) -> str:
+    if isinstance(content, Raw):
+        content = _decode_content(content) if len(content) else ""
+    if isinstance(content, list):
+        return "\n".join(block.text for block in content if block.type == "text")
+    return content or ""
+
+
+def _tagged(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
+
+
+def _typed_part(text: str) -> str:
+    """What a person typed, without all that the client puts around it or in its place."""
+    if text.lstrip().startswith(_NOTIFICATIONS):  # the client adds a line of its own after these
+        return ""
+    text = (_WRAPPERS.sub("", text) if "<" in text else text).strip()
+    if text.startswith(("<command-name>", "<command-message>")):
+        arguments = _tagged("command-args", text)
+        # The client's own commands come name first, and one word after them is an option: `/model opus`.
+        return "" if text.startswith("<command-name>") and " " not in arguments else arguments
+    return "" if _NOT_TYPED.match(text) else text
+
+
+class ClaudeCode(Reader):
+    agent = "claude-code"
+
+    @staticmethod
+    def claims(record: dict[str, Any]) -> bool:
+        kind = record.get("type")
+        if kind in ("user", "assistant"):
+            return isinstance(record.get("message"), dict)
+        return kind in ("summary", "file-history-snapshot") or (
+            isinstance(kind, str) and "sessionId" in record
+        )
+
+    @staticmethod
+    def folders() -> Iterable[tuple[Path, str]]:
+        return [(config_folder() / "projects", "*.jsonl")]
+
+    def read(self, line: bytes) -> None:
+        try:
+            record = _decode_line(line)
+        except msgspec.ValidationError:
+            if msgspec.json.decode(line, type=_Kind).type in _READ_TYPES:
+                raise
+            return
+        if record.type not in _READ_TYPES:
+            return
+        memory = self.memory
+        memory.session = record.sessionId or memory.session or self.path.stem
+        if not memory.folder and (record.cwd or record.message):
+            memory.folder = record.cwd or str(self.path.parent)
+        self.move_clock(record.timestamp)
+        identity = record.uuid or str(digest(line.strip()))
+        if record.type == "assistant" and record.message:
+            self._assistant(record, record.message, identity)
+        elif record.type == "user" and record.message:
+            self._user(record, record.message, identity)
+        elif record.isSidechain:
+            return
+        elif record.operation == "enqueue":
+            self._queue(record)
+        elif (attached := record.attachment) and attached.type == "queued_command":
+            if attached.commandMode == "prompt" and (attached.origin or _Origin()).kind == "human":
+                self._prompt(identity, _typed_part(_text(attached.prompt)))
+        elif not attached and record.type != "queue-operation":
+            raise ValueError("a message line without a message")
+
+    def _assistant(self, record: _Line, message: _Message, identity: str) -> None:
+        if record.isApiErrorMessage or message.model == "<synthetic>":
+            return
+        if message.usage:
+            self.count_tokens(
+                message.id or identity, sum(filter(None, msgspec.structs.astuple(message.usage)))
+            )
+        if not record.isSidechain:
+            self.said(identity, _text(message.content))
+        for block in message.content if isinstance(message.content, list) else ():
+            if block.type == "tool_use":
+                given = block.input if isinstance(block.input, _Input) else _Input()
+                kind = tool_kind(block.name)
+                target = (
+                    ""
+                    if kind == "tool"
+                    else str(given.file_path or given.notebook_path or given.skill or given.command)
+                )
+                written = (
+                    _text(given.new_string or given.content) if target.endswith(INSTRUCTION_FILES) else ""
+                )
+                self.start_call(block.id, kind, block.name, target, written)
+
+    def _user(self, record: _Line, message: _Message, identity: str) -> None:
+        for block in message.content if isinstance(message.content, list) else ():
+            if block.type == "tool_result":
+                self._result(record, block)
+        from_client = (
+            record.isSidechain or record.isMeta or record.isCompactSummary or record.promptSource == "system"
+        )
+        if from_client or record.rowSource == "harness" or (record.origin and record.origin.kind != "human"):
+            return
+        if isinstance(message.content, str):
+            texts = [message.content]
+        else:
+            texts = [block.text for block in message.content if block.type == "text"]
+        if texts:
+            self._prompt(identity, "\n".join(filter(None, map(_typed_part, texts))))
+            if texts[0].startswith("<command-message>") and (name := _tagged("command-name", texts[0])):
+                self.start_call(f"{identity}:skill", "skill", "slash command", name.lstrip("/"))
+                self.end_call(f"{identity}:skill", "unknown")
+
+    def _result(self, record: _Line, block: _Block) -> None:
+        call_id = block.tool_use_id
+        call = self.memory.open_calls.get(call_id)
+        wanted = block.is_error or (call and (call.kind == "command" or call.tool == "AskUserQuestion"))
+        text = _text(block.content) if wanted else ""
+        outcome: Outcome = "passed"
+        exit_code = None
+        if block.is_error and (exited := _EXIT_CODE.match(text)):
+            outcome, exit_code, text = "failed", int(exited[1]), text[exited.end() :]
+        elif block.is_error:
+            # Some versions store a refusal bare, as one line of prose.
+            is_prose = "\n" not in text.strip() and " " in text and not output.looks_like_trouble(text)
+            outcome = "denied" if record.toolDenialKind or _NEVER_RAN.match(text) or is_prose else "failed"
+        elif text.startswith("Command running in background"):
+            outcome = "unknown"
+        self.end_call(call_id, outcome, text, exit_code)
+
+        if record.userFeedback:
+            self.typed(f"{call_id}:feedback", record.userFeedback)
+        elif outcome == "denied" and text.startswith("The user doesn't want"):
+            self.typed(f"{call_id}:feedback", _typed_part(text.partition("the user said:")[2]))
+        elif outcome == "passed" and call and call.tool == "AskUserQuestion":
+            answers = _ANSWER.findall(text)
+            self.said(f"{call_id}:question", "\n".join(question for question, _ in answers))
+            self.typed(f"{call_id}:answer", "\n".join(answer for _, answer in answers))
+
+    def _queue(self, record: _Line) -> None:
+        """Text typed while the agent works. It may be logged again when it is delivered, or never."""
+        text = _typed_part(_text(record.content))
+        if text.startswith("/") and "/" not in text.split()[0][1:]:
+            text = text.partition(" ")[2].strip()
+        if event := self.typed(f"queued:{record.timestamp}:{digest(text)}", text):
+            queued = [*self.memory.notes.get("queued", []), [digest(text), event.key]]
+            self.memory.notes["queued"] = queued[-_MAX_QUEUED:]
+
+    def _prompt(self, identity: str, text: str) -> None:
+        event = self.typed(identity, text)
+        queued = self.memory.notes.get("queued")
+        if event and queued:
+            wording = digest(text)
+            if twin := next((entry for entry in queued if entry[0] == wording), None):
+                queued.remove(twin)
+                self.batch.renames.append((twin[1], event.key))

@@ -1,0 +1,292 @@
+"""Codex rollouts: the current ones, which log finished items, and the older ones, which log calls."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from observer.core.matching import patched_paths
+from observer.core.model import digest
+from observer.core.project import normal_origin
+from observer.sources.reader import Reader, outcome_of
+
+_SHELL_CALLS = ("exec_command", "shell_command", "shell", "local_shell")
+_INJECTED = re.compile(r"\s*(?:<([a-z]+[_ ][a-z_ ]+|skill)\b[^>]*>|</?image\b|# AGENTS\.md instructions)")
+_REQUEST = "## My request for Codex:"
+_EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code: |"exit_code":\s*)(-?\d+)', re.MULTILINE)
+_STILL_RUNNING = re.compile(
+    r"^(?:Process running with session|Script running with cell) ID (\w+)", re.MULTILINE
+)
+_WALL_TIME = re.compile(r"^Wall time:? (\d+(?:\.\d+)?)", re.MULTILINE)
+_SCRIPTED_COMMAND = re.compile(r'exec_command\(\{[^}]*?\bcmd"?:\s*("(?:[^"\\]|\\.)*")')
+
+
+class _Line(Struct, gc=False):
+    type: str = ""
+    timestamp: str = ""
+    payload: Raw = Raw(b"{}")
+
+
+class _Part(Struct):
+    text: str = ""
+
+
+class _Duration(Struct):
+    secs: int = 0
+    nanos: int = 0
+
+
+class _Item(Struct):
+    """A payload, or the finished item inside one."""
+
+    type: str = ""
+    id: str | None = ""
+    call_id: str = ""
+    role: str = ""
+    name: str = ""
+    message: str = ""
+    content: list[_Part] | None = None
+    arguments: Any = ""
+    input: str = ""
+    output: str | list[_Part] | dict[str, Any] = ""
+    command: list[str] | str = ""
+    aggregated_output: str | None = ""
+    exit_code: int | None = None
+    duration: _Duration | None = None
+    status: str | None = ""
+    changes: dict[str, Any] | list[Any] = []
+    success: bool = True
+    info: dict[str, Any] | None = None
+    item: "_Item | None" = None
+
+
+class _Meta(Struct):
+    id: str = ""
+    cwd: str = ""
+    source: Any = ""
+    history_mode: str = ""
+    forked_from_id: str | None = None
+    git: dict[str, str | None] | None = None
+
+
+class _Kind(Struct):
+    type: str = ""
+
+
+def config_folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
+
+
+def _command_line(command: list[str] | str) -> str:
+    if isinstance(command, str):
+        return command
+    return command[2] if len(command) == 3 and command[1] in ("-c", "-lc") else shlex.join(command)
+
+
+def _typed_part(parts: Iterable[str]) -> str:
+    return "\n".join(part.rpartition(_REQUEST)[2] for part in parts if not _INJECTED.match(part)).strip()
+
+
+class Codex(Reader):
+    agent = "codex"
+
+    @staticmethod
+    def claims(record: dict[str, Any]) -> bool:
+        return record.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in record
+
+    @staticmethod
+    def folders() -> Iterable[tuple[Path, str]]:
+        return [(config_folder() / name, "*.jsonl*") for name in ("sessions", "archived_sessions")]
+
+    def read(self, line: bytes) -> None:
+        record = msgspec.json.decode(line, type=_Line)
+        self.move_clock(record.timestamp)
+        if record.type == "session_meta":
+            self._session(msgspec.json.decode(record.payload, type=_Meta))
+        elif record.type in ("event_msg", "response_item"):
+            kind = msgspec.json.decode(record.payload, type=_Kind).type
+            if handle := _HANDLERS.get((record.type, kind)):
+                if not self.memory.session:
+                    self._session(_Meta())
+                handle(self, msgspec.json.decode(record.payload, type=_Item))
+
+    def _session(self, meta: _Meta) -> None:
+        memory = self.memory
+        if memory.session:  # repeated on resume, and replayed from the parent in a fork
+            return
+        memory.session, memory.folder = meta.id or self.path.stem, meta.cwd or str(self.path.parent)
+        # As a URL without credentials: it is stored.
+        origin = normal_origin((meta.git or {}).get("repository_url") or "")
+        memory.origin = origin if origin.startswith("/") or not origin else f"https://{origin}"
+        memory.notes["subagent"] = isinstance(meta.source, dict) and "subagent" in meta.source
+        memory.notes["items"] = bool(meta.history_mode == "paginated")
+        # An older fork replays its parent under new timestamps. So a message is known by the conversation
+        # that led to it, from the first session of the family.
+        memory.notes["thread"] = digest(self._first_ancestor(meta))
+
+    def _first_ancestor(self, meta: _Meta) -> str:
+        if not meta.forked_from_id or meta.history_mode == "paginated":
+            return self.memory.session
+        ancestor = meta.forked_from_id
+        with self.path.open("rb") as file:
+            for line, _ in zip(file, range(20), strict=False):
+                if b'"session_meta"' in line[:200]:
+                    replayed = msgspec.json.decode(msgspec.json.decode(line, type=_Line).payload, type=_Meta)
+                    ancestor = replayed.forked_from_id or ancestor
+        return ancestor
+
+    def _message(self, role: str, text: str, channel: str) -> None:
+        """Each message is logged on two channels, in either order. The second time is an echo."""
+        notes = self.memory.notes
+        text = text.strip()
+        if not text or notes["subagent"]:
+            return
+        wording = digest(text)
+        last_wording, channels = notes.get(role, (0, []))
+        if wording == last_wording and channel not in channels:
+            notes[role] = (wording, [*channels, channel])
+            return
+        notes[role] = (wording, [channel])
+        notes["thread"] = digest(notes["thread"], role, wording)
+        (self.typed if role == "user" else self.said)(f"codex:{notes['thread']}", text)
+
+    def _logged_message(self, item: _Item) -> None:
+        if item.type == "user_message":
+            self._message("user", _typed_part([item.message]), "event")
+        else:
+            self._message("agent", item.message, "event")
+
+    def _model_message(self, item: _Item) -> None:
+        """Only the agent's: in the user's role the client also sends much that nobody typed."""
+        if item.role == "assistant":
+            self._message("agent", "\n".join(part.text for part in item.content or []), "response")
+
+    def _finished_item(self, payload: _Item) -> None:
+        item = payload.item or _Item()
+        texts = [part.text for part in item.content or []]
+        if item.type == "UserMessage":
+            self.memory.notes["items"] = True
+            self._message("user", _typed_part(texts), "item")
+        elif item.type == "AgentMessage":
+            self._message("agent", "\n".join(texts), "item")
+        elif item.type == "CommandExecution":
+            self.start_call(item.id or "", "command", "Bash", _command_line(item.command))
+            self._command_ended(item)
+        elif item.type == "FileChange":
+            self._patch_ended(item)
+
+    def _call(self, item: _Item) -> None:
+        arguments = json.loads(item.arguments or "{}") if isinstance(item.arguments, str) else item.arguments
+        arguments = arguments if isinstance(arguments, dict) else {}
+        if item.name == "request_user_input":
+            questions = msgspec.convert(arguments.get("questions", []), list[dict[str, Any]])
+            self.said(
+                f"{item.call_id}:question", "\n".join(str(one.get("question", "")) for one in questions)
+            )
+            self.start_call(item.call_id, "tool", item.name, "")
+        elif self.memory.notes["items"]:
+            return
+        elif item.name in _SHELL_CALLS:
+            command = msgspec.convert(arguments.get("cmd") or arguments.get("command") or "", list[str] | str)
+            self.start_call(item.call_id, "command", "Bash", _command_line(command))
+        elif item.name == "exec" and (scripted := _SCRIPTED_COMMAND.findall(item.input)):
+            self.start_call(
+                item.call_id, "command", "Bash", "; ".join(json.loads(one, strict=False) for one in scripted)
+            )
+        elif item.name == "apply_patch":
+            for path in patched_paths(item.input)[:1]:
+                added = "\n".join(line[1:] for line in item.input.splitlines() if line.startswith("+"))
+                self.start_call(item.call_id, "edit", item.name, path, added)
+        elif item.name in ("write_stdin", "wait"):
+            # The exit code of a long command comes with the result of a later poll.
+            process = f"process:{arguments.get('session_id') or arguments.get('cell_id')}"
+            if process in self.memory.open_calls:
+                self.memory.open_calls[item.call_id] = self.memory.open_calls.pop(process)
+        elif item.name != "exec":
+            self.start_call(item.call_id, "tool", item.name, "")
+
+    def _result(self, item: _Item) -> None:
+        open_calls = self.memory.open_calls
+        if not (call := open_calls.get(item.call_id)):
+            return
+        given = item.output
+        text = (
+            "".join(p.text for p in given)
+            if isinstance(given, list)
+            else given
+            if isinstance(given, str)
+            else json.dumps(given)
+        )
+        header, has_body, body = text.partition("Output:\n")
+        if call.tool == "request_user_input" and text.startswith("{") and not self.memory.notes["subagent"]:
+            replies = msgspec.json.decode(text, type=dict[str, dict[str, dict[str, list[str]]]]).get(
+                "answers", {}
+            )
+            self.typed(
+                f"{item.call_id}:answer",
+                "\n".join(a for one in replies.values() for a in one.get("answers", [])),
+            )
+        if running := _STILL_RUNNING.search(header):
+            open_calls[f"process:{running[1]}"] = open_calls.pop(item.call_id)
+            return
+        # A script prints its result as JSON, and the oldest versions wrap every result so.
+        wrapped = (
+            body if header.startswith("Script") else "" if has_body and not text.startswith("{") else text
+        )
+        exited = _EXIT_CODE.search(wrapped if wrapped.startswith("{") else header)
+        if exited and wrapped.startswith("{"):
+            body = (
+                str(json.JSONDecoder().raw_decode(wrapped)[0].get("output", ""))
+                if wrapped.endswith("}")
+                else wrapped
+            )
+        exit_code = int(exited[1]) if exited else None
+        wall_time = _WALL_TIME.search(header)
+        was_polled = call.key != digest(item.call_id)
+        seconds = float(wall_time[1]) if wall_time and not was_polled else None
+        self.end_call(item.call_id, outcome_of(exit_code), body, exit_code, seconds)
+
+    def _command_ended(self, item: _Item) -> None:
+        key = digest(item.call_id or item.id)
+        call_id = next((name for name, call in self.memory.open_calls.items() if call.key == key), "")
+        seconds = item.duration.secs + item.duration.nanos / 1e9 if item.duration else None
+        outcome = "denied" if item.status == "declined" else outcome_of(item.exit_code)
+        self.end_call(call_id, outcome, item.aggregated_output or "", item.exit_code, seconds)
+
+    def _patch_ended(self, item: _Item) -> None:
+        call_id = item.call_id or item.id or ""
+        for index, (path, change) in enumerate(
+            item.changes.items() if isinstance(item.changes, dict) else ()
+        ):
+            identity = f"{call_id}:{index}" if index else call_id
+            if identity not in self.memory.open_calls:
+                written = (
+                    change.get("content") or change.get("unified_diff") if isinstance(change, dict) else ""
+                )
+                self.start_call(identity, "edit", "apply_patch", path, str(written or ""))
+            self.end_call(identity, "passed" if item.success and item.status != "failed" else "failed")
+
+    def _tokens(self, item: _Item) -> None:
+        usage = msgspec.convert((item.info or {}).get("total_token_usage") or {}, dict[str, Any])
+        self.count_tokens("session", msgspec.convert(usage.get("total_tokens", 0), int))
+
+
+_HANDLERS = {
+    ("event_msg", "user_message"): Codex._logged_message,
+    ("event_msg", "agent_message"): Codex._logged_message,
+    ("event_msg", "item_completed"): Codex._finished_item,
+    ("event_msg", "exec_command_end"): Codex._command_ended,
+    ("event_msg", "patch_apply_end"): Codex._patch_ended,
+    ("event_msg", "token_count"): Codex._tokens,
+    ("response_item", "message"): Codex._model_message,
+    ("response_item", "function_call"): Codex._call,
+    ("response_item", "custom_tool_call"): Codex._call,
+    ("response_item", "function_call_output"): Codex._result,
+    ("response_item", "custom_tool_call_output"): Codex._result,
+}

@@ -1,0 +1,171 @@
+"""Gemini CLI sessions: the log of rewrites and patches, and the older single document."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from observer.core.files import read_text
+from observer.core.model import Outcome
+from observer.sources.reader import Reader, outcome_of, tool_kind
+from observer.store.projects import HASHED
+
+_INJECTED = re.compile(r"(?s)<(hook_context|session_context|state_snapshot)>.*?(?:</\1>|\Z)")
+_REFERENCED_FILES = "--- Content from referenced files ---"
+_EXIT_CODE = re.compile(r"^Exit Code: (\d+)$", re.MULTILINE)
+_FRAMING = re.compile(
+    r"^(?:</?untrusted_context>|(?:Exit Code|Process Group PGID|Signal|Background PIDs|Command|Directory): .*"
+    r"|Error: \(none\))$\n?|^Output: ",
+    re.MULTILINE,
+)
+
+
+class _Part(Struct):
+    text: str = ""
+    thought: Any = False
+    functionResponse: dict[str, Any] | None = None
+
+
+class _Call(Struct):
+    id: str = ""
+    name: str = ""
+    args: dict[str, Any] = {}
+    status: str = ""
+    timestamp: str = ""
+    result: list[_Part] | str | None = None
+
+
+class _Tokens(Struct):
+    total: int = 0
+
+
+class _Record(Struct):
+    """A header, a message, a change to those before it, or a whole document."""
+
+    sessionId: str = ""
+    projectHash: str = ""
+    kind: str = ""
+    messages: list[msgspec.Raw] = []
+    id: str = ""
+    type: str = ""
+    timestamp: str = ""
+    content: str | list[_Part | str] | None = ""
+    displayContent: str | list[_Part | str] | None = None
+    toolCalls: list[_Call] = []
+    tokens: _Tokens | None = None
+    updates: list[msgspec.Raw] = []
+    set: "_Record | None" = field(default=None, name="$set")
+    patch: "_Record | None" = field(default=None, name="$patch")
+
+
+def config_folder() -> Path:
+    return Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser() / ".gemini"
+
+
+def _text(content: str | list[_Part | str] | None) -> str:
+    parts = content if isinstance(content, list) else [content or ""]
+    return "\n".join(part if isinstance(part, str) else "" if part.thought else part.text for part in parts)
+
+
+class Gemini(Reader):
+    agent = "gemini"
+
+    @staticmethod
+    def claims(record: dict[str, Any]) -> bool:
+        return "sessionId" in record and ("projectHash" in record or "messages" in record)
+
+    @staticmethod
+    def folders() -> Iterable[tuple[Path, str]]:
+        return [(config_folder() / "tmp", "*/chats/*.json*")]
+
+    def read(self, line: bytes) -> None:
+        record = msgspec.json.decode(line, type=_Record)
+        memory = self.memory
+        if not memory.session:
+            memory.session, memory.folder = (
+                record.sessionId or self.path.stem,
+                self._folder(record.projectHash),
+            )
+            memory.notes["subagent"] = record.kind == "subagent"
+        self._message(record)
+        # Messages keep their ids, so one that is written again changes nothing but its calls' results.
+        for raw in [
+            *record.messages,
+            *(record.set or _Record()).messages,
+            *(record.patch or _Record()).updates,
+        ]:
+            self._message(msgspec.json.decode(raw, type=_Record))
+
+    def _folder(self, project_hash: str) -> str:
+        own = next(
+            (folder.parent for folder in self.path.parents if folder.name == "chats"), self.path.parent
+        )
+        if (own / ".project_root").is_file():
+            return read_text(own / ".project_root").strip()
+        if (registry := own.parent.parent / "projects.json").is_file():
+            slugs = msgspec.json.decode(read_text(registry), type=dict[str, Any]).get("projects", {})
+            if folder := next((path for path, slug in slugs.items() if slug == own.name), None):
+                return str(folder)
+        return f"{HASHED}{project_hash[:16]}/{own.name[:24]}" if project_hash else str(own)
+
+    def _message(self, message: _Record) -> None:
+        if not message.type and not message.toolCalls:
+            return
+        self.move_clock(message.timestamp)
+        identity, is_main = f"{self.memory.session}:{message.id}", not self.memory.notes["subagent"]
+        if message.type == "user" and is_main:
+            text = _INJECTED.sub("", _text(message.displayContent or message.content)).partition(
+                _REFERENCED_FILES
+            )[0]
+            self.typed(identity, "" if text.strip() == "System: Please continue." else text)
+        elif message.type == "gemini":
+            self.count_tokens(message.id, message.tokens.total if message.tokens else 0)
+            self.said(identity, _text(message.content) if is_main else "")
+        for call in message.toolCalls:
+            self._call(call, message.timestamp)
+
+    def _call(self, call: _Call, started: str) -> None:
+        identity, kind, given = f"{self.memory.session}:{call.id}", tool_kind(call.name), call.args
+        target = (
+            ""
+            if kind == "tool"
+            else given.get("command") or given.get("file_path") or given.get("name") or ""
+        )
+        if identity not in self.memory.open_calls:
+            self.move_clock(started)
+            self.start_call(
+                identity,
+                kind,
+                call.name,
+                str(target),
+                str(given.get("new_string") or given.get("content") or ""),
+            )
+        if call.status not in ("success", "error", "cancelled"):
+            return
+        self.move_clock(call.timestamp)
+        responses = (
+            [part.functionResponse or {} for part in call.result] if isinstance(call.result, list) else []
+        )
+        fields = msgspec.convert([one.get("response") or {} for one in responses], list[dict[str, Any]])
+        text = "\n".join(str(one.get("output") or one.get("error") or "") for one in fields)
+        # A failed command has the status "success", and its exit code only in the text.
+        codes = _EXIT_CODE.findall(text[-400:]) if kind == "command" else []
+        exit_code = int(codes[-1]) if codes else 0
+        never_ran = call.status == "cancelled" or kind == "command"
+        outcome: Outcome = (
+            outcome_of(exit_code)
+            if call.status == "success" or codes
+            else "denied"
+            if never_ran
+            else "failed"
+        )
+        self.end_call(
+            identity,
+            outcome,
+            _FRAMING.sub("", text) if kind == "command" or outcome == "failed" else "",
+            exit_code or None,
+        )
