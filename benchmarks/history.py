@@ -111,10 +111,10 @@ def daily_cost(root: Path) -> None:
                     )
                 planned = plan.make(store, chosen, selection)
                 store.events.advance(
-                    planned.unremarkable + [e for window in planned.windows for e in window.new_events],
+                    planned.not_worth_sending + [e for window in planned.windows for e in window.new_events],
                     Progress.DONE,
                 )
-                store.events.bury(
+                store.events.add_tombstones(
                     passage.routine for window in planned.windows for passage in window.passages
                 )
     calls = [cost for costs in days.values() for cost in costs]

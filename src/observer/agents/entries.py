@@ -36,7 +36,7 @@ def hook_groups(home: Home, agent: Agent, *, capture: bool = False) -> Groups:
 
 
 def our_hooks(home: Home, document: Document) -> list[tuple[str, int, int, dict[str, Any]]]:
-    """Each with its event and its place there."""
+    """Our hook entries, each with its event, its group's index and its index in that group."""
     found = []
     for event, groups in document.section("hooks").items():
         for group_index, group in enumerate(groups if isinstance(groups, list) else []):
@@ -58,7 +58,7 @@ def captures(home: Home, document: Document) -> bool:
 
 
 def set_hooks(home: Home, document: Document, wanted: Groups) -> None:
-    """An entry that is right stays in its place: Codex ties its trust to the position."""
+    """Make our entries the wanted ones. A correct one is not moved: Codex ties trust to its position."""
     section = document.section("hooks")
     for event, group_index, index, _ in reversed(our_hooks(home, document)):
         group = section[event][group_index]

@@ -151,7 +151,7 @@ def set_value(
     try:
         with opened() as store:
             if key.startswith("curator."):
-                last_failure.reconsider(store)
+                last_failure.reset_backoff(store)
             publish(store)
     except ObserverError as error:
         raise ObserverError(f"{key} was saved, but: {error}") from None

@@ -41,7 +41,7 @@ def scope(store: Store, project: str | None) -> list[str | None] | None:
 
 
 def known_place(store: Store, path: str | None) -> Place:
-    """A folder that exists, or a project that once did. Anything else is a typing error."""
+    """Locate a folder that exists or belongs to a known project. Raise for any other path."""
     place = place_at(path)
     if not os.path.isdir(place.checkout) and not store.projects.find(place):
         raise ObserverError(f"{place.checkout} is no folder and no known project. Check the path.")

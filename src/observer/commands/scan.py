@@ -76,7 +76,7 @@ def scan(
         if dry_run:
             _preview(store, chosen, selection, as_json)
             return
-        projects.adopt_strays(store)
+        projects.join_vanished_folders(store)
         publish(store)
         if not as_json:
             _print_reading(store, tally, len(found), scope.named)

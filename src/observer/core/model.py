@@ -48,7 +48,7 @@ class Event(Struct, gc=False):
     actual_cost: float | None = None
     secondhand: bool = False  # from a log without ids, so a transcript's copy of it wins
     progress: int = Progress.NEW
-    strikes: int = 0  # failed curator calls that were its window's fault
+    failed_attempts: int = 0  # failed curator calls that were its window's fault
 
     @property
     def failed(self) -> bool:
@@ -56,6 +56,8 @@ class Event(Struct, gc=False):
 
 
 class Sighting(Struct):
+    """A session in which a lesson was shown, followed or broken, or in which its guard fired."""
+
     lesson_id: str
     session: str
     what: str  # shown, warned, blocked, followed or broken

@@ -6,7 +6,7 @@ WORKTREE_FOLDERS = ("/.claude/worktrees/", "/.worktrees/")
 
 
 class Place:
-    """Where a folder stands: `checkout` is its working tree, and `root` the repository's main one."""
+    """A folder's repository: `checkout` is its working tree, and `root` the repository's main one."""
 
     def __init__(self, root: str, checkout: str, origin: str = "", *, in_git: bool = False) -> None:
         self.root = root
@@ -15,7 +15,7 @@ class Place:
         self.in_git = in_git
 
     def keys(self) -> list[str]:
-        """The names under which its project may be known, the strongest first."""
+        """The lookup keys of its project, the most reliable first."""
         if not self.origin:
             return [f"path:{self.root}"]
         # A path alone proves nothing here: another repository may have been cloned to it. But this one
@@ -27,7 +27,7 @@ class Place:
         return [f"origin:{self.origin}", f"clone:{created}:{self.root}", f"no-origin:{self.root}"]
 
     def outer_keys(self) -> list[str]:
-        """Those of the folders that contain it. A home folder contains everything, so it does not count."""
+        """The lookup keys of its parent folders, except the home folder and those above it."""
         home = os.path.realpath(os.path.expanduser("~"))
         return [
             f"path:{outer}" for outer in _upwards(self.root)[1:] if not (home + "/").startswith(outer + "/")

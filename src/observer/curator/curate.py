@@ -44,12 +44,12 @@ def curate(
                     model_run.ModelRun(store, settings, selection, caller, summary).run(must_end, on_window)
         except Stopped:
             return summary
-        _settle(store, settings, summary, by_daemon=selection.by_daemon)
+        _update_failure_state(store, settings, summary, by_daemon=selection.by_daemon)
     return summary
 
 
-def _settle(store: Store, settings: Settings, summary: Summary, *, by_daemon: bool) -> None:
-    """A failure stands while its events wait, and while nothing has worked since they were set aside."""
+def _update_failure_state(store: Store, settings: Settings, summary: Summary, *, by_daemon: bool) -> None:
+    """Record a budget pause, and clear the last failure once no event waits or is set aside for it."""
     pause = {"at": time.time(), "why": summary.paused} if summary.paused else None
     if pause or store.meta.get("budget_pause"):
         store.meta.set("budget_pause", pause)

@@ -13,7 +13,7 @@ MAX_WAIT_SECS = HOUR
 _KEY = "curator_failure"
 
 
-class Trouble(Struct):
+class LastFailure(Struct):
     backend: str
     cause: str
     remedy: str
@@ -28,23 +28,23 @@ class Trouble(Struct):
         return self.at + min(MAX_WAIT_SECS, max(doubled, self.retry_after_secs))
 
 
-def current(store: Store) -> Trouble | None:
-    return msgspec.convert(store.meta.get(_KEY), Trouble | None)
+def current(store: Store) -> LastFailure | None:
+    return msgspec.convert(store.meta.get(_KEY), LastFailure | None)
 
 
-def save(store: Store, trouble: Trouble | None) -> None:
-    store.meta.set(_KEY, trouble)
+def save(store: Store, failure: LastFailure | None) -> None:
+    store.meta.set(_KEY, failure)
 
 
-def reconsider(store: Store) -> None:
-    """New settings are worth a try at once. Another backend starts with a clean record."""
+def reset_backoff(store: Store) -> None:
+    """After a change of settings, allow a call at once. A change of backend clears the failure."""
     store.meta.set("budget_pause", None)
     if failing := current(store):
         failing.in_a_row = failing.retry_after_secs = 0
         save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)
 
 
-def holds_back(store: Store, chosen: settings.Settings) -> bool:
+def must_back_off(store: Store, chosen: settings.Settings) -> bool:
     """Whether the daemon should still wait. A failure in the future means that the clock was put back."""
     failing = current(store)
     if failing is None or failing.backend != chosen.curator.backend:

@@ -28,7 +28,7 @@ class Selection(Struct):
 
 class Plan(Struct):
     windows: list[Window] = []
-    unremarkable: list[Event] = []  # commands that passed and belong to no story: done without a call
+    not_worth_sending: list[Event] = []  # commands that passed and belong to no story: done without a call
     confirmed: list[int] = []
 
 
@@ -72,7 +72,7 @@ def waiting(
 
 def make(store: Store, settings: Settings, selection: Selection) -> Plan:
     plan, phrases = Plan(), Phrases(store.home)
-    limit = prompt.room(settings).events
+    limit = prompt.limits(settings).events
     by_project: dict[str, list[Passage]] = {}
     spare: dict[str, dict[int, tuple[Session, Event]]] = {}
     for session, events, fresh in waiting(store, settings, selection):
@@ -86,10 +86,10 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
         )
     for project_id, found in by_project.items():
         found += _routines(store, project_id, spare[project_id])
-        plan.unremarkable += [event for _, event in spare[project_id].values()]
+        plan.not_worth_sending += [event for _, event in spare[project_id].values()]
         plan.windows += windows.pack(project_id, found, limit)
     plan.windows.sort(
-        key=lambda window: (window.strikes, -max(one.session.last_at for one in window.passages))
+        key=lambda window: (window.failed_attempts, -max(one.session.last_at for one in window.passages))
     )
     return plan
 
@@ -101,7 +101,7 @@ def _routines(store: Store, project_id: str, spare: dict[int, tuple[Session, Eve
     for shape, runs in seen.items():
         identity = digest(project_id, shape)
         run = next((run for run in reversed(runs) if all(event.key in spare for event in run)), None)
-        if run and not store.events.buried([identity]):
+        if run and not store.events.tombstoned([identity]):
             session = spare[run[0].key][0]
             lines = [Line(spare.pop(event.key)[1], windows.COMMAND_CHARS, True) for event in run]
             passages.append(Passage(session, lines, identity, len(runs)))

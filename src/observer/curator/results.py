@@ -42,7 +42,7 @@ def take(
     }
     related = named.get(proposal.lesson_id)
     same = related if proposal.relation == "same" else None
-    if not same and not intake.twin(store, lesson) and _is_told(lesson.text, told):
+    if not same and not intake.with_same_text(store, lesson) and _is_told(lesson.text, told):
         summary.dropped["the project's instructions say it already"] += 1
         return
     parts = [one for one in named.values() if one.id in proposal.combines and one.live and one.project_id]

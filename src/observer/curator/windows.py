@@ -17,7 +17,7 @@ SAID_CHARS, COMMAND_CHARS, STEP_CHARS, WHOLE = 350, 400, 120, 10_000
 ACTIONS_BEFORE = 2
 ROUTINE_RUNS = 3
 # From this many failed calls on, a window is sent in halves.
-SPLIT_AT_STRIKES = 2
+SPLIT_AT_FAILED_ATTEMPTS = 2
 _ABOUT_INSTRUCTIONS = re.compile(r"(?i)\b(?:claude|agents|gemini)(?:\.local)?\.md|\bmemory\b|\bmemori[sz]e")
 
 
@@ -51,8 +51,8 @@ class Passage(Struct):
         return sum(line.size for line in self.lines)
 
     @property
-    def strikes(self) -> int:
-        return max((line.event.strikes for line in self.lines if line.is_new), default=0)
+    def failed_attempts(self) -> int:
+        return max((line.event.failed_attempts for line in self.lines if line.is_new), default=0)
 
 
 class Window(Struct):
@@ -68,8 +68,8 @@ class Window(Struct):
         return [line.event for passage in self.passages for line in passage.lines if line.is_new]
 
     @property
-    def strikes(self) -> int:
-        return max(passage.strikes for passage in self.passages)
+    def failed_attempts(self) -> int:
+        return max(passage.failed_attempts for passage in self.passages)
 
     def in_order(self) -> list[Passage]:
         return sorted(
@@ -144,7 +144,7 @@ def passages(
 
 
 def _without_idle(found: list[Passage]) -> list[Passage]:
-    """A passage with nothing new is context for its neighbour, and must never cost a call of its own."""
+    """Merge each passage that has no new event into a neighbour, so that it never costs a call."""
     kept: list[Passage] = []
     carried: list[Line] = []
     for passage in found:
@@ -186,10 +186,12 @@ def routines(commands: list[Event]) -> dict[int, list[list[Event]]]:
 def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
     """Fill windows in the given order. What has failed before stays apart, to hold up nothing else."""
     windows: list[Window] = []
-    for strikes in sorted({passage.strikes for passage in found}):
+    for failed_attempts in sorted({passage.failed_attempts for passage in found}):
         packed: list[Window] = []
         room = 0
-        for group in _groups([passage for passage in found if passage.strikes == strikes], limit):
+        for group in _groups(
+            [passage for passage in found if passage.failed_attempts == failed_attempts], limit
+        ):
             size = sum(passage.size for passage in group)
             if size > room:
                 packed.append(Window(project_id, []))
@@ -197,7 +199,9 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
             packed[-1].passages += group
             room -= size
         windows += (
-            [half for window in packed for half in window.halves()] if strikes >= SPLIT_AT_STRIKES else packed
+            [half for window in packed for half in window.halves()]
+            if failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS
+            else packed
         )
     return windows
 

@@ -1,4 +1,4 @@
-"""The truth about the whole loop, for `status` and the page. It stays quick with a million events."""
+"""The health checks behind `status` and the page. It stays quick with a million events."""
 
 import os
 import time
@@ -15,7 +15,7 @@ from observer.store.lessons import Filter
 from observer.store.store import Store
 
 # A session's first request logs about this much before anything is typed.
-BARREN_BYTES = 256 * 1024
+SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 LOW_DISK_BYTES = 2**20
 
 
@@ -40,7 +40,7 @@ def status(store: Store, settings: Settings) -> dict[str, Any]:
         found.notices.append(
             f"{counted(events['skipped_lines'], 'damaged or oversized line')} skipped; the rest was read."
         )
-    _surroundings(store, found)
+    _files_disk_and_clock(store, found)
     return {"healthy": not found.problems, "problems": found.problems, "notices": found.notices, **parts}
 
 
@@ -118,7 +118,7 @@ def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -
 def _agents(store: Store, found: _Findings) -> list[dict[str, Any]]:
     last_events = store.sessions.last_event_by_agent()
     agents = []
-    for name, files, skipped_lines, barren in store.files.by_agent(BARREN_BYTES):
+    for name, files, skipped_lines, barren in store.files.by_agent(SUSPECT_BYTES_WITHOUT_EVENTS):
         last_event = iso_or_none(last_events.get(name))
         agents.append(
             {
@@ -143,10 +143,10 @@ def _first_two(problems: list[str]) -> list[str]:
     return [*problems[:2], f"And {counted(len(problems) - 2, 'more file')} like these."]
 
 
-def _surroundings(store: Store, found: _Findings) -> None:
-    troubled = [problem for path, problem in store.files.problems().items() if os.path.lexists(path)]
-    found.problems += _first_two([problem for problem in troubled if problem.startswith("Cannot")])
-    found.notices += _first_two([problem for problem in troubled if not problem.startswith("Cannot")])
+def _files_disk_and_clock(store: Store, found: _Findings) -> None:
+    with_problems = [problem for path, problem in store.files.problems().items() if os.path.lexists(path)]
+    found.problems += _first_two([problem for problem in with_problems if problem.startswith("Cannot")])
+    found.notices += _first_two([problem for problem in with_problems if not problem.startswith("Cannot")])
     found.problems += [*store.meta.get("unwritten", {}).values(), *store.meta.get("unreceived", [])]
     disk = os.statvfs(store.home.root)
     if disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES:

@@ -1,4 +1,4 @@
-"""The daemon: the main thread reads files, and the scheduler's threads curate and keep house."""
+"""The daemon: the main thread reads files, and the scheduler's threads curate and do upkeep."""
 
 import contextlib
 import os
@@ -178,7 +178,7 @@ class Daemon:
     def _curate(self) -> None:
         chosen = self._settings
         with Store(self._home) as store:
-            if last_failure.holds_back(store, chosen):
+            if last_failure.must_back_off(store, chosen):
                 return
             with contextlib.suppress(lock.Busy):  # a scan is at it
                 summary = curate(store, chosen, Selection(by_daemon=True), stop=self._stop)
@@ -228,13 +228,13 @@ class Daemon:
     def _report(self, store: Store) -> None:
         problems = {name: problem for name, problem in self._problems.copy().items() if problem}
         if problems != self._reported:
-            # If the database is the trouble, status meets that itself.
+            # If the database itself fails, `status` runs into the same error.
             with contextlib.suppress(ObserverError):
                 store.meta.set("daemon_problems", problems or None)
                 self._reported = problems
 
     def _heartbeat(self) -> None:
-        """Fed only while files are being read and no scheduled job is stuck."""
+        """Notify systemd's watchdog, or exit if a scheduled job is stuck."""
         now = time.monotonic()
         is_stuck = any(
             now - since > lock.MAX_HOLD_SECS

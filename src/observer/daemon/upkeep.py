@@ -1,4 +1,4 @@
-"""What must happen as time passes. It goes by the clock, so sleep and restarts change nothing."""
+"""Periodic maintenance: decay, retention and shared files. It goes by the clock, not by run counts."""
 
 import time
 from pathlib import Path
@@ -22,7 +22,7 @@ def run(store: Store, settings: Settings) -> None:
     outcomes.measure(store)
     confidence.decay(store)
     answers.withhold_stale(store)
-    projects.adopt_strays(store)
+    projects.join_vanished_folders(store)
     _receive_shared(store)
     # At most hourly, since it walks all events; at once if the setting or the clock has changed.
     last_at, last_days = store.meta.get("expired", (0, None))

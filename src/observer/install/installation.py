@@ -38,7 +38,7 @@ class Choices(NamedTuple):
 
 
 def possible_curators(home: Home) -> dict[str, str]:
-    """Those that could work on this machine, each with what choosing it means."""
+    """The curators that could work on this machine, each with a one-line description."""
     found = {"offline": "built-in rules; free, and nothing leaves this machine"}
     if "ANTHROPIC_API_KEY" in credentials.environment(home):
         found["anthropic"] = (
@@ -53,7 +53,7 @@ def possible_curators(home: Home) -> dict[str, str]:
 
 def set_backend(store: Store, backend: str) -> None:
     settings.save(store.home, "curator.backend", backend)
-    last_failure.reconsider(store)
+    last_failure.reset_backoff(store)
 
 
 def plan(home: Home, store: Store | None, choices: Choices) -> list[Step]:
@@ -146,7 +146,7 @@ def _service_steps(home: Home, store: Store | None, backend: str) -> list[Step]:
         steps += _write(
             home.credentials, keys, "Keep this shell's key for the service, readable only by you, in", 0o600
         )
-        steps.append(Step("", last_failure.reconsider))
+        steps.append(Step("", last_failure.reset_backoff))
     defined = service.definition(home)
     unit = _write(*defined, "Install the service,", 0o644) if defined else []
     if unit or running_pid(home) is None or not (store and store.meta.get("service")):

@@ -21,7 +21,7 @@ _FOLDER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
 
 
 def _template(name: str) -> Path:
-    """In the wheel, or in the checkout."""
+    """A service template, from the wheel or from the checkout."""
     here = Path(__file__).resolve().parent
     return (here / "units" if (here / "units").is_dir() else here.parents[2] / "systemd") / name
 
@@ -61,7 +61,7 @@ def definition(home: Home) -> tuple[Path, str] | None:
 
 
 def is_installed(home: Home) -> bool:
-    """For this home: the file may belong to another one."""
+    """Whether the service file exists and names this home, not another."""
     defined = definition(home)
     if not defined or not defined[0].exists():
         return False

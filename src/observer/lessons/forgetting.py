@@ -35,7 +35,7 @@ class _Logged(Struct):
 
 
 def of_lesson(store: Store, lesson_id: str) -> Plan:
-    """With the lessons that were made from it, since they repeat its text."""
+    """Plan to forget a lesson and the lessons made from it, which repeat its text."""
     lesson = store.lessons.named(lesson_id)
     derived = [
         other
@@ -47,7 +47,7 @@ def of_lesson(store: Store, lesson_id: str) -> Plan:
 
 
 def of_session(store: Store, name: str) -> Plan:
-    """With the lessons that have no other evidence."""
+    """Plan to forget a session and the lessons that have no other evidence."""
     exact = store.sessions.get(name)
     found = [exact] if exact else store.sessions.starting_with(name) if len(name) >= 4 else []
     if len(found) != 1:
@@ -77,7 +77,7 @@ def of_history(store: Store) -> Plan:
 
 
 def exported_files(store: Store, lesson: Lesson) -> list[Path]:
-    """Those in a repository that go with a lesson. A colleague's file is not ours to remove."""
+    """The files that we exported into a repository for this lesson. A colleague's file is left alone."""
     shared = [Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "shared"]
     return [path for path in shared if lesson.origin != "imported" and path.exists()]
 
@@ -98,7 +98,7 @@ def carry_out(store: Store, plan: Plan) -> None:
     _withdraw(store, plan.lessons)
     with acting(store):
         for lesson in plan.lessons:
-            store.events.bury(store.lessons.wording_keys(lesson.id))
+            store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
             store.lessons.remove(lesson.id)
         store.events.erase([item.event_key for item in quoted if item.event_key], texts)
         store.lessons.blank_context(texts)
@@ -113,7 +113,9 @@ def carry_out(store: Store, plan: Plan) -> None:
             files.replace(
                 log,
                 b"".join(
-                    line for line in log.read_bytes().splitlines(True) if not _goes(store, plan, texts, line)
+                    line
+                    for line in log.read_bytes().splitlines(True)
+                    if not _is_forgotten_line(store, plan, texts, line)
                 ),
             )
     for backup in store.home.backups.glob("observer-*"):
@@ -126,7 +128,7 @@ def carry_out(store: Store, plan: Plan) -> None:
 
 
 def _withdraw(store: Store, lessons: list[Lesson]) -> None:
-    """Let the usual way take them from the agent, from skills and from blocks; then remove what it keeps."""
+    """Dismiss the lessons, which removes their skills and block lines; then delete their other files."""
     with acting(store):
         for lesson in lessons:
             store.lessons.save(msgspec.structs.replace(lesson, status=Status.DISMISSED))
@@ -141,7 +143,7 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> None:
                 shutil.rmtree(folder)
 
 
-def _goes(store: Store, plan: Plan, texts: list[str], line: bytes) -> bool:
+def _is_forgotten_line(store: Store, plan: Plan, texts: list[str], line: bytes) -> bool:
     if plan.raw_history:
         return True
     try:

@@ -17,7 +17,7 @@ _RETURNING = (Status.ARCHIVED, Status.DEACTIVATED, Status.SUPERSEDED)
 NEAR_IDENTICAL_ROUTE = 0.75
 
 
-def twin(store: Store, lesson: Lesson) -> Lesson | None:
+def with_same_text(store: Store, lesson: Lesson) -> Lesson | None:
     """The known lesson with equal text: in this project, or else a global one."""
     found = [one for one in store.lessons.worded(lesson.text) if one.project_id in (lesson.project_id, None)]
     # One that has these words now goes before one that had them until it was edited.
@@ -35,11 +35,11 @@ def submit(
     rival: Lesson | None = None,
 ) -> tuple[Lesson, Result]:
     store = ledger.store
-    # Forgetting buries the messages too, so one that is quoted here is new.
+    # Forgetting removes the quoted messages too, so one that is quoted here is new.
     is_taught = lesson.origin == "user" or any(item.role == "user" for item in evidence)
-    if not is_taught and store.events.buried([wording_key(lesson.text)]):
+    if not is_taught and store.events.tombstoned([wording_key(lesson.text)]):
         return lesson, "forgotten"
-    known = twin(store, lesson) or same_as
+    known = with_same_text(store, lesson) or same_as
     if earlier := _earlier_route(store, lesson, known):
         assert lesson.route
         lesson.replaces, lesson.route.name, known = [earlier.id], documents.skill_name(earlier), None

@@ -14,6 +14,8 @@ from observer.store.store import Store
 
 
 class Ledger:
+    """Saves lessons with their history lines. All that one ledger records is undone together."""
+
     def __init__(self, store: Store, actor: str) -> None:
         self.store, self.actor = store, actor
         self.now = time.time()
@@ -23,7 +25,7 @@ class Ledger:
     def new(
         self, project_id: str | None, kind: Kind, text: str, origin: Origin = "curated", **fields: Any
     ) -> Lesson:
-        """A lesson that is stored once it is recorded."""
+        """A new lesson with a fresh id. It is not stored until `record` is called."""
         confidence = fields.pop("confidence", 0.8 if origin == "user" else 0.5)
         # It starts with a letter, so that no shell, YAML or spreadsheet takes it for a number.
         while self.store.lessons.get(lesson_id := secrets.choice("abcdf") + secrets.token_hex(4)[1:]):
@@ -53,7 +55,7 @@ class Ledger:
 
 @contextmanager
 def acting(store: Store, actor: str = "user") -> Iterator[Ledger]:
-    """One action: all of it or none. Files follow once the outermost action has committed."""
+    """A transaction for changing lessons. Their files are rendered after the outermost one commits."""
     is_outermost = not store.database.in_transaction
     with store.transaction():
         yield Ledger(store, actor)

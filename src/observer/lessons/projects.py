@@ -9,7 +9,7 @@ from observer.store.store import Store
 
 
 def set_enabled(store: Store, place: Place | None, enabled: bool) -> list[Project]:
-    """One project, or all for None. Return those concerned."""
+    """Enable or disable one project, or all if `place` is None. Return the affected projects."""
     with acting(store):
         if place is None:
             store.projects.set_all_enabled(enabled)
@@ -30,7 +30,7 @@ def merge(store: Store, source: Project, target: Project) -> None:
             ledger.record(lesson, "move", f"its project was merged into {target.path}", undoable=False)
 
 
-def adopt_strays(store: Store) -> None:
-    for stray, container in store.projects.strays():
+def join_vanished_folders(store: Store) -> None:
+    for stray, container in store.projects.vanished_inside_others():
         if target := store.projects.get(container.id):  # it may itself have been merged just now
             merge(store, stray, target)

@@ -43,7 +43,7 @@ def combine_themes(ledger: Ledger, project_id: str) -> int:
             topic = next((word for word in spoken if words.stems(word) == [term]), term)
             text = f"About {topic.lower()}: " + " ".join(member.text.rstrip(".") + "." for member in members)
             combined.update(member.id for member in members)
-            if not ledger.store.events.buried([wording_key(text)]):
+            if not ledger.store.events.tombstoned([wording_key(text)]):
                 rule = ledger.new(project_id, Kind.RULE, text, replaces=[member.id for member in members])
                 lifecycle.derive(ledger, rule, members, "evolve")
                 proposed += 1

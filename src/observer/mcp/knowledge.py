@@ -69,7 +69,7 @@ def commands(store: Store, place: Place) -> dict[str, Any]:
 def evidence_for(
     store: Store, place: Place, quote: str, file: str, line: int, failed_check: str
 ) -> list[Evidence]:
-    """Each source is checked. One that the history cannot bear out is marked as the agent's word."""
+    """Check a proposal's sources. One that is not found in the history is attributed to the agent."""
     project_id, now = _scopes(store, place)[0], time.time()
     evidence = []
     if file:
@@ -99,11 +99,11 @@ def _in_history(store: Store, project_id: str, claim: str, kind: EventKind) -> E
             _read_latest(store, project_id)
         recent = store.events.recent(kind, project_id, _RECENT_SESSIONS)
         if hits := grounding.find(claim, [event for event in recent if kind == "user" or event.failed]):
-            return _borne_out(hits[-1].event, hits[-1].quote)
+            return _as_evidence(hits[-1].event, hits[-1].quote)
     return None
 
 
-def _borne_out(event: Event, quote: str) -> Evidence:
+def _as_evidence(event: Event, quote: str) -> Evidence:
     role = "user" if event.kind == "user" else "tool"
     return Evidence(
         quote, role, event.session, event.at, f"{event.text}\n{event.output}".strip()[:1500], "", event.key
@@ -156,7 +156,7 @@ def is_open_question(store: Store, place: Place, text: str) -> bool:
 
 
 def make_permanent(store: Store, lesson: Lesson) -> Lesson:
-    """Only for the user's own yes."""
+    """Activate and pin a lesson. Call this only after the user has agreed in the client's dialog."""
     with acting(store):
         lifecycle.move(store, lesson.id, "accept")
         return lifecycle.edit(store, lesson.id, pinned=True)

@@ -5,7 +5,7 @@ import os
 import sys
 
 from observer.recall import plain_json
-from observer.recall.hook_call import Visit
+from observer.recall.hook_call import HookCall
 
 DEADLINE_SECS = 2
 
@@ -16,11 +16,11 @@ def main(home: str, agent: str) -> None:
     _signal.alarm(DEADLINE_SECS)
     try:
         request = plain_json.loads(sys.stdin.buffer.read().decode(errors="replace"))
-        visit = Visit(home, agent, request)
-        if reply := visit.reply():
+        call = HookCall(home, agent, request)
+        if reply := call.reply():
             sys.stdout.buffer.write(plain_json.dumps(reply).encode(errors="replace"))
             sys.stdout.buffer.flush()
-        visit.record()
+        call.record()
     finally:
         # Errors end here too. `observer doctor` runs the hook and reports one that stays silent.
         os._exit(0)

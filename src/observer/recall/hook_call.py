@@ -8,7 +8,7 @@ import time
 from observer.core import agents, matching, shell
 from observer.core.project import locate
 from observer.recall import plain_json, selection
-from observer.recall.snapshot import GLOBAL, Card, Snapshot
+from observer.recall.snapshot import GLOBAL, ActiveLesson, Snapshot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 STARTED = "started"
 
 
-class Visit:
+class HookCall:
     def __init__(self, home: str, agent: str, request: dict[str, Any]) -> None:
         self._home, self._agent, self._request = home, agent, request
         self._event = request["hook_event_name"]
@@ -29,7 +29,7 @@ class Visit:
         self._memory = os.path.join(home, "recall", "sessions", name or "unnamed")
         self._seen: set[str] = set()
         self._seen_changed = False
-        self._sightings: dict[str, list[Card]] = {}
+        self._sightings: dict[str, list[ActiveLesson]] = {}
         self._block: str | None = None
 
     def reply(self) -> dict[str, Any]:
@@ -40,25 +40,25 @@ class Visit:
             return self._before_tool()
         if moment in (agents.FAILURE, agents.AFTER_TOOL):
             return self._after_tool(moment)
-        cards = self._snapshot.cards(self._project)
+        lessons = self._snapshot.lessons(self._project)
         if moment == agents.SUBAGENT:
-            return self._context(selection.at_start(cards, self._snapshot.session_limit, self._wanted))
-        return self._turn(moment, cards)
+            return self._context(selection.at_start(lessons, self._snapshot.session_limit, self._wanted))
+        return self._turn(moment, lessons)
 
     def record(self) -> None:
-        for what, cards in self._sightings.items():
+        for what, lessons in self._sightings.items():
             line = {
                 "ts": time.time(),
                 "event": what,
                 "session": self._session,
-                "lessons": [c.id for c in cards],
+                "lessons": [c.id for c in lessons],
             }
             _write(os.path.join(self._home, "observations.jsonl"), plain_json.dumps(line) + "\n", os.O_APPEND)
         if self._seen_changed:
             os.makedirs(os.path.dirname(self._memory), exist_ok=True)
             _write(self._memory, "\n".join(self._seen), os.O_TRUNC)
 
-    def _turn(self, moment: str, cards: list[Card]) -> dict[str, Any]:
+    def _turn(self, moment: str, lessons: list[ActiveLesson]) -> dict[str, Any]:
         prompt = str(self._request.get("prompt") or "")
         if prompt.lstrip().startswith("<task-notification>"):
             return {}
@@ -67,13 +67,13 @@ class Visit:
         self._seen = set() if moment == agents.START else set(remembered)
         starts_here = agents.START not in agents.MOMENTS[self._agent].values() and STARTED not in remembered
         starting = moment == agents.START or starts_here
-        chosen = selection.at_start(cards, self._snapshot.session_limit, self._wanted) if starting else []
+        chosen = selection.at_start(lessons, self._snapshot.session_limit, self._wanted) if starting else []
         if prompt:
             chosen += selection.for_prompt(
-                cards, prompt, lambda card: card not in chosen and self._wanted(card)
+                lessons, prompt, lambda lesson: lesson not in chosen and self._wanted(lesson)
             )
         reply = self._context(chosen)
-        self._seen.update(card.id for card in self._sightings.get("shown", []))
+        self._seen.update(lesson.id for lesson in self._sightings.get("shown", []))
         self._seen.update(remembered if self._request.get("source") == "resume" else [])
         self._seen.update([STARTED] if starts_here else [])
         self._seen_changed = self._seen != remembered
@@ -83,7 +83,7 @@ class Visit:
 
     def _before_tool(self) -> dict[str, Any]:
         met = self._met_guards()
-        if blocking := [card for card in met if card.guard and card.guard[2]]:
+        if blocking := [lesson for lesson in met if lesson.guard and lesson.guard[2]]:
             reason, self._sightings["blocked"] = selection.render(
                 blocking, "Blocked by a rule that the user has set:"
             )
@@ -102,21 +102,22 @@ class Visit:
         if self._request.get("is_interrupt") or (self._agent == "gemini" and "Exit Code: " not in output):
             return {}
         programs = [words[0] for words in shell.commands(self._command())]
-        cards = self._snapshot.cards(self._project)
+        lessons = self._snapshot.lessons(self._project)
         if moment == agents.AFTER_TOOL and self._agent != "gemini":
             # Codex gives no exit code, and `cat` of a log that holds the error is no failure.
-            cards = [card for card in cards if card.program in programs]
+            lessons = [lesson for lesson in lessons if lesson.program in programs]
         return self._context(
-            selection.for_failure(cards, programs, output), "A fix for this failure is known (from observer):"
+            selection.for_failure(lessons, programs, output),
+            "A fix for this failure is known (from observer):",
         )
 
     def _command(self) -> str:
         is_shell = self._request.get("tool_name") in agents.SHELL_TOOLS
         return str(self._request["tool_input"].get("command", "")) if is_shell else ""
 
-    def _met_guards(self) -> list[Card]:
-        cards = self._snapshot.cards(self._project, guarded_only=True)
-        if not cards:
+    def _met_guards(self) -> list[ActiveLesson]:
+        lessons = self._snapshot.lessons(self._project, guarded_only=True)
+        if not lessons:
             return []
         commands = shell.commands(self._command())
         paths: list[str] = []
@@ -126,29 +127,32 @@ class Visit:
             paths = [named] if named else matching.patched_paths(str(given.get("command", "")))
             paths = [os.path.realpath(os.path.join(self._request["cwd"], path)) for path in paths]
         met = []
-        for card in cards:
-            words, glob, _ = card.guard or ([], "", False)
+        for lesson in lessons:
+            words, glob, _ = lesson.guard or ([], "", False)
             edits = glob and any(matching.path_matches(glob, path, self._place.checkout) for path in paths)
             if edits or (words and matching.command_matches(words, commands)):
-                met.append(card)
+                met.append(lesson)
         return met
 
-    def _warn(self, cards: list[Card]) -> dict[str, Any]:
-        return self._context(cards, "That call went against a rule that the user has set:", "warned")
+    def _warn(self, lessons: list[ActiveLesson]) -> dict[str, Any]:
+        return self._context(lessons, "That call went against a rule that the user has set:", "warned")
 
     def _context(
-        self, cards: list[Card], heading: str = selection.HEADING, what: str = "shown"
+        self, lessons: list[ActiveLesson], heading: str = selection.HEADING, what: str = "shown"
     ) -> dict[str, Any]:
-        text, shown = selection.render(cards, heading)
+        text, shown = selection.render(lessons, heading)
         if not shown:
             return {}
         self._sightings[what] = shown
         return {"hookSpecificOutput": {"hookEventName": self._event, "additionalContext": text}}
 
-    def _wanted(self, card: Card) -> bool:
-        if card.id in self._seen or f"\n{selection.bullet(card.in_block or card.body)}\n" in self._exported():
+    def _wanted(self, lesson: ActiveLesson) -> bool:
+        if (
+            lesson.id in self._seen
+            or f"\n{selection.bullet(lesson.in_block or lesson.body)}\n" in self._exported()
+        ):
             return False
-        return selection.is_fresh(card.files, self._place.checkout)
+        return selection.is_fresh(lesson.files, self._place.checkout)
 
     def _exported(self) -> str:
         """Our marked block in the instruction file that this agent reads anyway."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 
 from observer.core import words
-from observer.recall.snapshot import Card
+from observer.recall.snapshot import ActiveLesson
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    Wanted = Callable[[Card], bool]
+    Wanted = Callable[[ActiveLesson], bool]
 
 FIXES_AT_START = 3
 PER_PROMPT = 3
@@ -32,44 +32,46 @@ summary support system task test text time tool type unless value version view w
 """
 
 
-def at_start(cards: list[Card], limit: int, wanted: Wanted) -> list[Card]:
-    def first(count: int, candidates: list[Card]) -> list[Card]:
-        chosen: list[Card] = []
-        for card in candidates:
+def at_start(lessons: list[ActiveLesson], limit: int, wanted: Wanted) -> list[ActiveLesson]:
+    def first(count: int, candidates: list[ActiveLesson]) -> list[ActiveLesson]:
+        chosen: list[ActiveLesson] = []
+        for lesson in candidates:
             if len(chosen) >= count:
                 break
-            if wanted(card):
-                chosen.append(card)
+            if wanted(lesson):
+                chosen.append(lesson)
         return chosen
 
-    rest = [card for card in cards if not card.pinned]
+    rest = [lesson for lesson in lessons if not lesson.pinned]
     return (
-        first(len(cards), [card for card in cards if card.pinned])
-        + first(limit, [card for card in rest if card.kind in ("rule", "correction", "fact")])
-        + first(FIXES_AT_START, [card for card in rest if card.recurs])
+        first(len(lessons), [lesson for lesson in lessons if lesson.pinned])
+        + first(limit, [lesson for lesson in rest if lesson.kind in ("rule", "correction", "fact")])
+        + first(FIXES_AT_START, [lesson for lesson in rest if lesson.recurs])
     )
 
 
-def for_prompt(cards: list[Card], prompt: str, wanted: Wanted) -> list[Card]:
+def for_prompt(lessons: list[ActiveLesson], prompt: str, wanted: Wanted) -> list[ActiveLesson]:
     """Lessons whose rarer words make up a fair share of the prompt. Usually none."""
     asked = set(words.terms(prompt[:PROMPT_CHARS]))
-    overlaps = [(card, shared) for card in cards if (shared := asked.intersection(card.terms.split()))]
+    overlaps = [
+        (lesson, shared) for lesson in lessons if (shared := asked.intersection(lesson.terms.split()))
+    ]
     uses: dict[str, int] = {}
     for _, shared in overlaps:
         for term in shared:
             uses[term] = uses.get(term, 0) + 1
     everyday = set(words.stems(_EVERYDAY)) if overlaps else set()
     # With few lessons, a chance overlap is unlikely, so less is asked of one.
-    needed = MIN_SCORE * min(1, len(cards) / TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
+    needed = MIN_SCORE * min(1, len(lessons) / TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
     scored = []
-    for card, shared in overlaps:
+    for lesson, shared in overlaps:
         weight = sum(uses[term] ** -0.25 * (0.5 if term in everyday else 1) for term in shared)
         # Capped, so that the curator's search words do not count against a lesson as length.
-        score = weight / min(card.terms.count(" ") + 1, 7) ** 0.25
+        score = weight / min(lesson.terms.count(" ") + 1, 7) ** 0.25
         if score >= needed:
-            scored.append((score, card))
+            scored.append((score, lesson))
     scored.sort(key=lambda pair: -pair[0])
-    return [card for _, card in scored[: PER_PROMPT * 10] if wanted(card)][:PER_PROMPT]
+    return [lesson for _, lesson in scored[: PER_PROMPT * 10] if wanted(lesson)][:PER_PROMPT]
 
 
 def error_terms(error: str) -> str:
@@ -86,10 +88,12 @@ def is_same_failure(program: str, error: str, programs: list[str], output_terms:
     return len(known) >= 5 or program in programs
 
 
-def for_failure(cards: list[Card], programs: list[str], output: str) -> list[Card]:
-    fixes = [card for card in cards if card.error]
+def for_failure(lessons: list[ActiveLesson], programs: list[str], output: str) -> list[ActiveLesson]:
+    fixes = [lesson for lesson in lessons if lesson.error]
     seen = set(words.stems(output[:3000] + "\n" + output[-3000:])) if fixes else set()
-    return [card for card in fixes if is_same_failure(card.program, card.error, programs, seen)][:PER_PROMPT]
+    return [lesson for lesson in fixes if is_same_failure(lesson.program, lesson.error, programs, seen)][
+        :PER_PROMPT
+    ]
 
 
 def is_fresh(files: dict[str, str] | None, checkout: str) -> bool:
@@ -110,15 +114,15 @@ def bullet(body: str) -> str:
     return "- " + body.replace("\n", "\n  ")
 
 
-def render(cards: list[Card], heading: str = HEADING) -> tuple[str, list[Card]]:
+def render(lessons: list[ActiveLesson], heading: str = HEADING) -> tuple[str, list[ActiveLesson]]:
     """The text for the agent, and the lessons in it. One that does not fit is left out whole."""
     lines, shown = [heading], []
     room = MAX_BYTES - len(heading)
-    for card in cards:
-        line = bullet(card.body)
+    for lesson in lessons:
+        line = bullet(lesson.body)
         size = len(line.encode()) + line.count("\n") + line.count('"') + line.count("\\") + 2  # as JSON
         if size <= room:
             room -= size
             lines.append(line)
-            shown.append(card)
+            shown.append(lesson)
     return "\n".join(lines) if shown else "", shown

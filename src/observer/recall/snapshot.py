@@ -19,7 +19,7 @@ FILE = "recall/snapshot-1"
 GLOBAL = ""
 
 
-class Card:
+class ActiveLesson:
     """An active lesson as the hook sees it."""
 
     __slots__ = (
@@ -96,17 +96,20 @@ class Snapshot:
     def enabled(self, project: str) -> bool | None:
         return self._enabled[project]
 
-    def cards(self, project: str, *, guarded_only: bool = False) -> list[Card]:
+    def lessons(self, project: str, *, guarded_only: bool = False) -> list[ActiveLesson]:
         """This project's and the global ones, best first."""
         wanted = [(scope, guarded) for scope in {project, GLOBAL} for guarded in {True, guarded_only}]
-        cards = [
-            Card(fields) for key in wanted if key in self._pools for fields in marshal.loads(self._pools[key])
+        lessons = [
+            ActiveLesson(fields)
+            for key in wanted
+            if key in self._pools
+            for fields in marshal.loads(self._pools[key])
         ]
-        cards.sort(key=lambda card: card.rank, reverse=True)
+        lessons.sort(key=lambda lesson: lesson.rank, reverse=True)
         if guarded_only:
-            return cards
+            return lessons
         # A promoted lesson is active twice, and is told once.
-        distinct: dict[str, Card] = {}
-        for card in cards:
-            distinct.setdefault(card.body, card).pinned |= card.pinned
+        distinct: dict[str, ActiveLesson] = {}
+        for lesson in lessons:
+            distinct.setdefault(lesson.body, lesson).pinned |= lesson.pinned
         return list(distinct.values())

@@ -104,7 +104,7 @@ def _take(ledger: Ledger, project_id: str, file: Path, entry: peers.Foreign, res
         )
     except ObserverError as error:
         raise ObserverError(f"Cannot import {file}: {error} Nothing was imported.") from None
-    if intake.twin(ledger.store, lesson):
+    if intake.with_same_text(ledger.store, lesson):
         result.known += 1
         return
     lesson.source = documents.clean(f"{entry.tool} ({file.name})")

@@ -31,7 +31,7 @@ class Exported(Struct):
 
 
 def render(lesson: Lesson, folders: list[str]) -> str:
-    """Without ids, quotes, counters or local paths: the same bytes on every machine."""
+    """A lesson's shared file. It has no ids, quotes or local paths, so it is equal on every machine."""
     fields: dict[str, str] = {}
     if lesson.fix:
         fields |= {"command": lesson.fix.failed.partition("\n")[0], "error": lesson.fix.error}
@@ -110,7 +110,7 @@ def write_index(folder: Path) -> bool:
 
 
 def lesson_files(folder: Path) -> list[Path]:
-    """Not links: a cloned repository could point one at any file of the user's."""
+    """The lesson files in a shared folder. Symlinks are skipped: one could point at any file."""
     found = sorted(folder.glob("*.[mM][dD]")) if not folder.is_symlink() else []
     return [
         path
@@ -167,7 +167,7 @@ def take(ledger: Ledger, project_id: str, path: Path, text: str) -> intake.Resul
             earlier.status = Status.SUPERSEDED
             ledger.record(earlier, "supersede", f"its file has changed; see {lesson.id}")
         result = "queued"
-    elif known := intake.twin(store, lesson):
+    elif known := intake.with_same_text(store, lesson):
         lesson = known
     else:
         lesson, result = intake.submit(ledger, lesson, evidence)

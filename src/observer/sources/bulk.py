@@ -18,7 +18,7 @@ SHARE_FROM_BYTES = 48 * 2**20
 
 
 def read_all(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
-    """The two work from opposite ends of the list, until they meet."""
+    """Read the files. This process and its helper take them from opposite ends of the list."""
     paths = list(sizes)
     if sum(sizes.values()) < SHARE_FROM_BYTES or (os.cpu_count() or 1) < 2 or ingester.store.is_scratch:
         for path in paths:

@@ -53,7 +53,7 @@ class Ingester:
     def changed(self, paths: Iterable[str]) -> dict[str, int]:
         """The files that are worth opening, with their sizes."""
         stamps, passed_over = self.store.files.stamps(), self.store.files.passed_over()
-        troubled = self.store.files.problems()
+        with_problems = self.store.files.problems()
         sizes = {}
         for path in paths:
             try:
@@ -69,7 +69,7 @@ class Ingester:
                 self.tally.passed_over += 1
             elif (
                 stamps.get(path) != stamp(status)
-                or path in troubled
+                or path in with_problems
                 or self._now_allowed(passed_over.get(path, []))
             ):
                 sizes[path] = status.st_size
@@ -150,8 +150,8 @@ class Ingester:
             record.sessions = list(dict.fromkeys(record.sessions + sessions))
             record.passed_over = list(dict.fromkeys(record.passed_over + barred))
             record.skipped_lines += piece.skipped.count
-            is_barren = not piece.batch.events and not piece.batch.sightings
-            record.barren_bytes = record.barren_bytes + piece.size if is_barren else 0
+            gave_nothing = not piece.batch.events and not piece.batch.sightings
+            record.bytes_without_events = record.bytes_without_events + piece.size if gave_nothing else 0
             # The open calls of a barred project must not be stored either.
             if barred:
                 memory.open_calls = {

@@ -6,7 +6,7 @@ from observer.core import shell
 from observer.core.redact import excerpt
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_TROUBLE = re.compile(
+_ERROR_WORDS = re.compile(
     r"(?i)error|fatal|\bfail|✗|✘|rejected|not found|no such|denied|not permitted|cannot|could not|unable to"
     r"|panic|unrecognized|unknown|invalid|exception|ERR[_!]|refused|missing"
 )
@@ -99,15 +99,15 @@ def only_shows(command: str) -> bool:
     return is_viewer(command.split(None, 4) or ["true"]) and "&&" not in command
 
 
-def looks_like_trouble(output: str) -> bool:
-    return bool(_TROUBLE.search(output))
+def looks_like_error(output: str) -> bool:
+    return bool(_ERROR_WORDS.search(output))
 
 
 def of_failure(output: str) -> str:
-    """From the first line that names the trouble, and the end."""
+    """From the first line that names the error, and the end."""
     text = _plain(output if len(output) <= 200_000 else output[-200_000:].partition("\n")[2]).strip()
-    if len(text) > 600 and (trouble := _FAILURE_LINE.search("\n" + text) or _TROUBLE.search(text[:20_000])):
-        text = text[text.rfind("\n", 0, trouble.start()) + 1 :]
+    if len(text) > 600 and (error := _FAILURE_LINE.search("\n" + text) or _ERROR_WORDS.search(text[:20_000])):
+        text = text[text.rfind("\n", 0, error.start()) + 1 :]
     return excerpt(text, 400, 200)
 
 

@@ -66,7 +66,7 @@ class Tail:
         """After each piece, `position` stands behind it. Reading ends at a barred project."""
         position, skipped = self.position, Skipped()
         if not position.offset and (document := self._document()):
-            reader = self._reader(self._claimant([document]), position)
+            reader = self._reader(self._detect_format([document]), position)
             if cause := _feed(reader, document):
                 skipped.note(str(self._path), cause)
             # A document is rewritten whole, so its position stays at the start.
@@ -75,7 +75,7 @@ class Tail:
         if not position.agent:
             self._file.seek(0)
             head = (line for line, _ in whole_lines(self._file) if line and not line.isspace())
-            position.agent = self._claimant(islice(head, SNIFFED_LINES))
+            position.agent = self._detect_format(islice(head, SNIFFED_LINES))
         if not position.agent:
             return
         reader = self._reader(position.agent, position)
@@ -104,7 +104,7 @@ class Tail:
         position.agent = agent
         return READERS[agent](self._path, position.memory)
 
-    def _claimant(self, lines: Iterator[bytes] | list[bytes]) -> str:
+    def _detect_format(self, lines: Iterator[bytes] | list[bytes]) -> str:
         """The agent whose format these lines are in, or nothing while there is no line to tell by."""
         has_lines = False
         for line in lines:

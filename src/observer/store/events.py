@@ -27,7 +27,7 @@ WHERE outcome = 'running' AND excluded.outcome != 'running'
 class Events(Table):
     def add(self, session: Session, events: list[Event], progress: Progress, now: float) -> int:
         """Store what is new or newly complete, and say how many that was."""
-        buried = self.buried(event.key for event in events)
+        tombstoned = self.tombstoned(event.key for event in events)
         stage, read_at = int(progress), int(now)
         changed = self._db.run_many(
             _INSERT,
@@ -35,7 +35,7 @@ class Events(Table):
                 (e.key, session.id, e.kind, e.at, e.text, e.tool, e.outcome, e.output, e.exit_code,
                  e.duration_ms, e.tokens, e.expected_cost, e.actual_cost, int(e.secondhand), stage, read_at)
                 for e in events
-                if e.key not in buried
+                if e.key not in tombstoned
             ],
         )  # fmt: skip
         secondhand = session.has_secondhand or any(event.secondhand for event in events)
@@ -56,19 +56,19 @@ class Events(Table):
 
     def rename(self, old_key: int, new_key: int) -> None:
         """An event turned out to be one that has a stronger identity, which may be stored already."""
-        if not self.buried([new_key]):
+        if not self.tombstoned([new_key]):
             self._db.run("UPDATE OR IGNORE events SET key = ? WHERE key = ?", new_key, old_key)
         self._db.run("UPDATE evidence SET event_key = ? WHERE event_key = ?", new_key, old_key)
         self._db.run("DELETE FROM events WHERE key = ?", old_key)
-        if self.buried([old_key]) and not self._db.value("SELECT 1 FROM events WHERE key = ?", new_key):
-            self.bury([new_key])
-        self.bury([old_key])
+        if self.tombstoned([old_key]) and not self._db.value("SELECT 1 FROM events WHERE key = ?", new_key):
+            self.add_tombstones([new_key])
+        self.add_tombstones([old_key])
 
     def of_session(self, session: Session) -> list[Event]:
         return list(self._select("session_id = ? ORDER BY at, events.id", session.id))
 
     def of_kind(self, kind: EventKind, project_id: str | None, containing: str = "") -> Iterator[Event]:
-        """Oldest first; of all projects for None."""
+        """A project's events of one kind, or all projects' if `project_id` is None. Oldest first."""
         scope, values = ("project_id = ? AND", [project_id]) if project_id else ("", [])
         return self._select(
             f"{scope} kind = ? AND instr(text, ?) ORDER BY at, events.id", *values, kind, containing
@@ -101,7 +101,7 @@ class Events(Table):
         sql = "UPDATE events SET progress = ?, strikes = 0 WHERE key = ? AND outcome = ?"
         self._db.run_many(sql, [(int(progress), event.key, event.outcome) for event in events])
 
-    def strike(self, events: list[Event]) -> None:
+    def count_failed_attempt(self, events: list[Event]) -> None:
         self._db.run(
             f"UPDATE events SET strikes = strikes + 1 WHERE key {IN_LIST}", listed(e.key for e in events)
         )
@@ -125,17 +125,17 @@ class Events(Table):
         return self._erase(f"session_id {IN_LIST}", listed(session.id for session in sessions))
 
     def erase(self, keys: list[int], containing: list[str]) -> int:
-        self.bury(keys)
+        self.add_tombstones(keys)
         return self._erase(
             f"key {IN_LIST} OR EXISTS "
             "(SELECT 1 FROM json_each(?) WHERE instr(lower(text || output), lower(value)))",
             *(listed(keys), listed(containing)),
         )
 
-    def bury(self, keys: Iterable[int]) -> None:
+    def add_tombstones(self, keys: Iterable[int]) -> None:
         self._db.run("INSERT OR IGNORE INTO tombstones SELECT value FROM json_each(?)", listed(keys))
 
-    def buried(self, keys: Iterable[int]) -> set[int]:
+    def tombstoned(self, keys: Iterable[int]) -> set[int]:
         return set(
             self._db.column(
                 "SELECT tombstones.key FROM json_each(?) CROSS JOIN tombstones ON tombstones.key = value",

@@ -13,11 +13,11 @@ class FileRecord(Struct):
     mtime_ns: int = 0
     agent: str = ""
     skipped_lines: int = 0
-    barren_bytes: int = 0  # read since the last event: how a change of format looks
+    bytes_without_events: int = 0  # read since the last event: how a change of format looks
     problem: str = ""
     passed_over: list[tuple[str, str]] = []  # folders and origins of the projects that we may not read
     sessions: list[str] = []
-    position: bytes = b""  # the tailer's own
+    position: bytes = b""  # the tailer's position, as JSON
 
 
 class Files(Table):
@@ -28,7 +28,7 @@ class Files(Table):
         return self._select("inode = ?", inode)
 
     def stamps(self) -> dict[str, tuple[int, int, int]]:
-        """What tells an unchanged file."""
+        """Each file's inode, size and modification time when it was last read."""
         return {row[0]: row[1:] for row in self._db.rows("SELECT path, inode, size, mtime_ns FROM files")}
 
     def passed_over(self) -> dict[str, list[tuple[str, str]]]:

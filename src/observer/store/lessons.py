@@ -92,13 +92,13 @@ class Lessons(Table):
         )
 
     def worded(self, text: str) -> list[Lesson]:
-        """Those of any project that have, or once had, this text."""
+        """The lessons of any project that have, or once had, this text."""
         return self._select(
             "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number", wording_key(text)
         )
 
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
-        """The closest by shared words. Opposites are close too, so this only ever shortlists."""
+        """The lessons that share most words with the text. Opposites are close too, so this only ever shortlists."""
         query = " OR ".join(f'"{term[:5]}"*' for term in list(dict.fromkeys(words.terms(text)))[:60])
         condition, values = where.sql()
         rows = self._db.column(
@@ -143,7 +143,7 @@ class Lessons(Table):
             self._db.run(f"DELETE FROM {table} WHERE lesson_id = ?", lesson_id)
 
     def unpublished(self) -> list[Lesson]:
-        """Those whose files and snapshot have yet to follow a change."""
+        """The lessons that changed since their files and the snapshot were last written."""
         return self._select("unpublished")
 
     def mark_published(self) -> None:

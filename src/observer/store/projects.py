@@ -109,7 +109,7 @@ class Projects(Table):
         Meta(self._db).set("enable_all", enabled)
         self._db.run("UPDATE projects SET enabled = NULL WHERE enabled")
 
-    def strays(self) -> list[tuple[Project, Project]]:
+    def vanished_inside_others(self) -> list[tuple[Project, Project]]:
         """Vanished folders that were met before the project that contains them, each with that project."""
         rows = self._db.rows(
             f"{_SELECT} WHERE vanished AND projects.enabled IS NULL ORDER BY length(path) DESC"

@@ -32,14 +32,14 @@ class Sessions(Table):
         return self._select("substr(key, 1, ?) = ?", len(prefix), prefix)
 
     def of_project(self, project_id: str | None) -> list[Session]:
-        """Newest first; of all projects for None."""
+        """A project's sessions, or all if `project_id` is None. Newest first."""
         return self._select("project_id = ?", project_id) if project_id else self._select("true")
 
     def unmeasured(self) -> list[Session]:
         return self._select("NOT measured")
 
     def waiting(self, stages: Iterable[Progress]) -> list[Session]:
-        """Those with events at these stages, newest first. A disabled project has none."""
+        """The sessions with events at these stages, newest first, except in disabled projects."""
         return self._select(
             f"id IN (SELECT session_id FROM tallies WHERE count AND progress {IN_LIST}) "
             f"AND (SELECT {ENABLED} FROM projects WHERE projects.id = project_id) IS NOT 0",

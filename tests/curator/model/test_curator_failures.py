@@ -79,7 +79,7 @@ def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypat
         if tick % 12 == 0:
             read(store, transcript.user(f"message {tick}").path)
             backfill.release(store, chosen, Selection())
-        if not last_failure.holds_back(store, chosen):
+        if not last_failure.must_back_off(store, chosen):
             curate(store, chosen, Selection(by_daemon=True))
     assert 20 <= len(model.requests) <= 50
     assert last_failure.current(store)

@@ -1,4 +1,4 @@
-"""Sending history to a model: what it would cost, and the user's leave for it."""
+"""Estimate the cost of sending history to a model, and record consent."""
 
 from collections.abc import Iterable, Iterator
 

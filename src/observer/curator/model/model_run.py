@@ -13,12 +13,12 @@ from observer.curator.model import budget, prompt
 from observer.curator.model.caller import Caller
 from observer.curator.model.protocol import SPLIT_REMEDY, Failure, Request
 from observer.curator.results import Summary
-from observer.curator.windows import SPLIT_AT_STRIKES, Window
+from observer.curator.windows import SPLIT_AT_FAILED_ATTEMPTS, Window
 from observer.lessons.ledger import acting
 from observer.store.calls import Call
 from observer.store.store import Store
 
-SET_ASIDE_AT_STRIKES = 3
+SET_ASIDE_AT_FAILED_ATTEMPTS = 3
 # One bad window fails twice in a row at most while it is split. More than that is the model's fault.
 GIVE_UP_AFTER = 3
 
@@ -35,7 +35,7 @@ def request_for(store: Store, settings: Settings, window: Window) -> Request:
         prompt.system(),
         text,
         prompt.schema(settings),
-        prompt.room(settings).reply_tokens,
+        prompt.limits(settings).reply_tokens,
     )
 
 
@@ -62,9 +62,9 @@ class ModelRun:
         store, summary = self._store, self._summary
         planned = plan.make(store, self._settings, self._selection)
         with store.transaction():
-            store.events.advance(planned.unremarkable, Progress.DONE)
+            store.events.advance(planned.not_worth_sending, Progress.DONE)
             store.lessons.mark_confirmed(planned.confirmed)
-        summary.events += len(planned.unremarkable)
+        summary.events += len(planned.not_worth_sending)
         waiting = deque(planned.windows)
         while waiting and not summary.paused:
             if must_end():
@@ -73,7 +73,7 @@ class ModelRun:
             window = waiting.popleft()
             project = store.projects.get(window.project_id)
             if project and project.enabled is not False and (failure := self._send(window)):
-                waiting += self._blame(window, failure)
+                waiting += self._handle_failure(window, failure)
                 if failure.fault != "window" or self._in_a_row >= GIVE_UP_AFTER:
                     summary.failure = failure if waiting else summary.failure
                     return
@@ -125,7 +125,7 @@ class ModelRun:
                 ]
                 results.finish(ledger, project.id, confirmed, summary)
                 store.events.advance(window.new_events, Progress.DONE)
-                store.events.bury(passage.routine for passage in window.passages if passage.routine)
+                store.events.add_tombstones(passage.routine for passage in window.passages if passage.routine)
                 summary.events += len(window.new_events)
                 call.queued, call.dropped = summary.queued - queued, summary.dropped.total() - dropped
             self._note(failure)
@@ -137,22 +137,26 @@ class ModelRun:
         if failure:
             in_a_row = (earlier.in_a_row if earlier else 0) + 1
             backend = self._settings.curator.backend
-            earlier = last_failure.Trouble(
+            earlier = last_failure.LastFailure(
                 backend, failure.cause, failure.remedy, time.time(), in_a_row, failure.retry_after_secs
             )
         elif earlier:
             earlier.in_a_row = 0
         last_failure.save(self._store, earlier if failure or self._summary.failure else None)
 
-    def _blame(self, window: Window, failure: Failure) -> list[Window]:
+    def _handle_failure(self, window: Window, failure: Failure) -> list[Window]:
         """Leave the window waiting, or set it aside; or return its halves, to be tried in this run."""
         if failure.fault != "service":
-            self._store.events.strike(window.new_events)
+            self._store.events.count_failed_attempt(window.new_events)
             for event in window.new_events:
-                event.strikes += 1
-        if failure.fault == "window" and window.strikes >= SPLIT_AT_STRIKES and len(window.passages) > 1:
+                event.failed_attempts += 1
+        if (
+            failure.fault == "window"
+            and window.failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS
+            and len(window.passages) > 1
+        ):
             return window.halves()
-        if failure.fault == "window" and window.strikes >= SET_ASIDE_AT_STRIKES:
+        if failure.fault == "window" and window.failed_attempts >= SET_ASIDE_AT_FAILED_ATTEMPTS:
             self._store.events.advance(window.new_events, Progress.SET_ASIDE)
             self._store.meta.set("set_aside_cause", failure.cause)
             self._summary.set_aside += len(window.new_events)

@@ -31,7 +31,7 @@ _OUR_TAGS = re.compile(
 _RESULTS = {"masked": "exit 0, but the output shows a failure", "denied": "refused", "running": "unknown"}
 
 
-class Room(NamedTuple):
+class WindowLimits(NamedTuple):
     events: int
     lessons: int
     instructions: int
@@ -42,14 +42,14 @@ class Reply(msgspec.Struct):
     proposals: list[dict[str, Any]]
 
 
-def room(settings: Settings) -> Room:
+def limits(settings: Settings) -> WindowLimits:
     chars = max(
         2000,
         settings.curator.window_chars or WINDOW_CHARS.get(settings.curator.backend, DEFAULT_WINDOW_CHARS),
     )
     # Thinking counts toward the reply's limit with the hosted models.
     reply_tokens = min(8000, max(900, chars // 7)) if settings.curator.backend == "openai" else 8000
-    return Room(chars * 6 // 10, chars // 4, chars * 15 // 100, reply_tokens)
+    return WindowLimits(chars * 6 // 10, chars // 4, chars * 15 // 100, reply_tokens)
 
 
 def system() -> str:
@@ -82,7 +82,7 @@ def schema(settings: Settings) -> dict[str, Any]:
         }
 
     proposal = closed(fields, ["kind", "text", "quotes", "relation"])
-    most = room(settings).reply_tokens // _PROPOSAL_TOKENS
+    most = limits(settings).reply_tokens // _PROPOSAL_TOKENS
     return closed({"proposals": array(proposal, most)}, ["proposals"])
 
 
@@ -103,7 +103,7 @@ def instructions(store: Store, project_id: str) -> str:
 
 
 def known_lessons(store: Store, window: Window, chars: int) -> list[Lesson]:
-    """All while they fit; else those closest to each message and failure, in turn."""
+    """The lessons to show the model: all if they fit, else the closest to each message and failure."""
     where = Filter(projects=[window.project_id, None])
     candidates = store.lessons.find(where, limit=chars // 50 + 1)
     if sum(len(_lesson(lesson)) for lesson in candidates) > chars:
@@ -120,7 +120,7 @@ def known_lessons(store: Store, window: Window, chars: int) -> list[Lesson]:
 
 
 def render(store: Store, settings: Settings, window: Window) -> str:
-    space = room(settings)
+    space = limits(settings)
     parts = ["<window>"]
     if told := instructions(store, window.project_id):
         parts.append(f"<instructions>\n{_inert(excerpt(told, space.instructions))}\n</instructions>")

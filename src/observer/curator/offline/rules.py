@@ -77,10 +77,10 @@ class Offline:
         for wording, by_session in said.items():
             events = [event for _, event in by_session.values()]
             # Tacked on to different requests, twice is a pattern. Alone, it may be one request sent again.
-            is_rider = len({words.normal(event.text) for event in events}) > 1 and all(
+            is_appended = len({words.normal(event.text) for event in events}) > 1 and all(
                 len(sentences(e.text)) > 1 for e in events
             )
-            if len(events) < (2 if is_rider else REPEATED_IN_SESSIONS) or not any(
+            if len(events) < (2 if is_appended else REPEATED_IN_SESSIONS) or not any(
                 e.key in fresh for e in events
             ):
                 continue

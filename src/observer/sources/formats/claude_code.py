@@ -236,7 +236,7 @@ class ClaudeCode(Reader):
             outcome, exit_code, text = "failed", int(exited[1]), text[exited.end() :]
         elif block.is_error:
             # Some versions store a refusal bare, as one line of prose.
-            is_prose = "\n" not in text.strip() and " " in text and not output.looks_like_trouble(text)
+            is_prose = "\n" not in text.strip() and " " in text and not output.looks_like_error(text)
             outcome = "denied" if record.toolDenialKind or _NEVER_RAN.match(text) or is_prose else "failed"
         elif text.startswith("Command running in background"):
             outcome = "unknown"
