@@ -21,7 +21,7 @@ def main() -> None:
         with acting(store):
             for text in dict.fromkeys(row["a"] for row in rows(folder / "lesson-pairs.jsonl")):
                 lifecycle.move(store, intake.add(store, None, text)[0].id, "accept")
-        cards = Snapshot(str(store.home.root)).cards(GLOBAL)
+        cards = Snapshot(str(store.home.root)).lessons(GLOBAL)
 
     def shown(prompt: str) -> list[str]:
         return [card.body for card in selection.for_prompt(cards, prompt, lambda card: True)]

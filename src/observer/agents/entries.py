@@ -2,34 +2,41 @@
 
 import hashlib
 import json
+import os
 import re
 import shlex
+import shutil
 import sys
+from pathlib import Path
 from typing import Any
 
 from observer.agents import launcher
-from observer.agents.catalog import Agent
 from observer.agents.settings_file import Document
 from observer.config.paths import Home
 from observer.core import agents
+from observer.core.agents import Agent
 
 MCP_NAME = "observer"
 Groups = dict[str, list[dict[str, Any]]]
 
 
+def is_present(agent: Agent) -> bool:
+    return os.path.isdir(agent.folder()) or shutil.which(agent.program) is not None
+
+
 def hook_groups(home: Home, agent: Agent, *, capture: bool = False) -> Groups:
-    tools = f"{agent.shell_tool}|{agent.edit_tools}"
+    tools = "|".join([agent.shell_tool, *agent.edit_tools])
     matchers = {
         agents.BEFORE_TOOL: tools,
         agents.FAILURE: agent.shell_tool,
-        agents.AFTER_TOOL: tools if agent.name == "gemini" else agent.shell_tool,  # its warnings come after
+        agents.AFTER_TOOL: agent.shell_tool if agent.takes_context_before_tool else tools,
     }
-    hook = {"type": "command", "command": launcher.command(home, agent.name), "timeout": agent.timeout}
+    hook = {"type": "command", "command": launcher.command(home, agent.name), "timeout": agent.hook_timeout}
     groups: Groups = {
         event: [({"matcher": matchers[moment]} if moment in matchers else {}) | {"hooks": [hook]}]
-        for event, moment in agents.MOMENTS[agent.name].items()
+        for event, moment in agent.moments.items()
     }
-    for event in ("PostToolUse", "PostToolUseFailure") if capture and agent.name == "claude-code" else ():
+    for event in agent.capture_events if capture else ():
         captured = {"type": "command", "command": launcher.command(home, launcher.CAPTURE), "async": True}
         groups.setdefault(event, []).append({"hooks": [captured]})
     return groups
@@ -76,8 +83,8 @@ def set_hooks(home: Home, document: Document, wanted: Groups) -> None:
 
 
 def has_hooks(home: Home, agent: Agent) -> bool:
-    events = {event for event, *_ in our_hooks(home, Document(agent.hooks_file))}
-    return events >= agents.MOMENTS[agent.name].keys()
+    events = {event for event, *_ in our_hooks(home, Document(Path(agent.hooks_file())))}
+    return events >= agent.moments.keys()
 
 
 def set_mcp_server(home: Home, document: Document, *, present: bool) -> None:
@@ -100,17 +107,19 @@ def set_mcp_server(home: Home, document: Document, *, present: bool) -> None:
     document.put(name, section)
 
 
-def untrusted_in_codex(home: Home, agent: Agent) -> list[str]:
+def untrusted_hooks(home: Home, agent: Agent) -> list[str]:
     """The events whose hook Codex skips without a word, because the user has not trusted it as it is now."""
-    document = Document(agent.hooks_file)
-    states = Document(agent.mcp_file).section("hooks").get("state", {})
+    if not agent.trust_note:
+        return []
+    document = Document(Path(agent.hooks_file()))
+    states = Document(Path(agent.mcp_file())).section("hooks").get("state", {})
     untrusted = []
     for event, group_index, index, hook in our_hooks(home, document):
         name = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
         group = document.data["hooks"][event][group_index]
         identity = {**group, "event_name": name, "hooks": [{"async": False, **hook}]}
         text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-        paths = (agent.hooks_file, agent.hooks_file.parent.resolve() / agent.hooks_file.name)
+        paths = (document.path, document.path.parent.resolve() / document.path.name)
         state: Any = next(
             filter(None, (states.get(f"{path}:{name}:{group_index}:{index}") for path in paths)), {}
         )

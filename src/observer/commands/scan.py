@@ -14,9 +14,10 @@ from observer.commands.context import known_place, opened
 from observer.commands.options import Json, ProjectPath, Yes, is_interactive
 from observer.commands.printing import print_json, say
 from observer.config import settings
+from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
-from observer.core.wording import counted, dollars
+from observer.core.wording import counted, dollars, either
 from observer.curator import plan
 from observer.curator.curate import curate
 from observer.curator.model import backfill
@@ -40,9 +41,7 @@ def scan(
     everything: Annotated[
         bool, typer.Option("--all", help="All projects, not only the enabled ones.")
     ] = False,
-    curator: Annotated[
-        str | None, typer.Option(metavar="NAME", help="offline, anthropic, claude-cli or openai.")
-    ] = None,
+    curator: Annotated[str | None, typer.Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
     no_curate: Annotated[bool, typer.Option("--no-curate", help="Only read.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Take up what was set aside.")] = False,
     dry_run: Annotated[
@@ -125,7 +124,7 @@ def _read(
 
 def _curate(store: Store, chosen: Settings, selection: plan.Selection, *, ask: bool) -> Summary:
     summary, calls = Summary(), 0
-    if chosen.curator.backend != "offline":
+    if chosen.curator.uses_model:
         estimate = backfill.estimate(chosen, backfill.requests(store, chosen, selection))
         if calls := estimate.calls:
             say(estimate.describe(chosen), err=True)
@@ -151,7 +150,7 @@ def _curate(store: Store, chosen: Settings, selection: plan.Selection, *, ask: b
 
 
 def _preview(store: Store, chosen: Settings, selection: plan.Selection, as_json: bool) -> None:
-    is_offline = chosen.curator.backend == "offline"
+    is_offline = not chosen.curator.uses_model
     model = chosen.with_backend("anthropic") if is_offline else chosen
     requests = list(backfill.requests(store, model, selection))
     estimate = backfill.estimate(model, requests)

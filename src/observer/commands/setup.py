@@ -8,14 +8,17 @@ from typing import Annotated
 
 import typer
 
-from observer.agents import catalog, entries
+from observer.agents import entries
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json, Yes, agreed, is_interactive
 from observer.commands.printing import print_json, say
 from observer.commands.scan import scan
 from observer.config import settings
+from observer.config.backends import BACKENDS
 from observer.config.paths import Home
+from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
 from observer.core.errors import UsageError
+from observer.core.wording import either
 from observer.install import doctor as checks
 from observer.install import installation
 from observer.lessons.render.publish import publish
@@ -23,12 +26,10 @@ from observer.store.store import Store
 
 
 def setup(
-    curator: Annotated[
-        str | None, typer.Option(metavar="NAME", help="offline, anthropic, claude-cli or openai.")
-    ] = None,
+    curator: Annotated[str | None, typer.Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
     agent: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="claude-code, codex or gemini. Default: all found."),
+        typer.Option(metavar="NAME", help=f"{either(AGENTS)}. Default: all found."),
     ] = None,
     capture: Annotated[
         bool, typer.Option("--capture", help="Also log tool calls, for sessions that keep no transcript.")
@@ -91,8 +92,9 @@ def setup(
         print_json({"changes": changes, "applied": applied})
     if remove or dry_run or (changes and not applied):
         return
-    if any(one.name == "codex" and entries.untrusted_in_codex(home, one) for one in agents):
-        say((installation.TRUST_NOTE, "yellow"), err=as_json)
+    for one in agents:
+        if entries.untrusted_hooks(home, one):
+            say((one.trust_note, "yellow"), err=as_json)
     if not is_project:
         say("This folder is no project, so none was enabled. Run `observer enable` in one.", err=as_json)
     elif (
@@ -105,18 +107,16 @@ def setup(
         say("`observer scan` looks for lessons in past sessions.", err=as_json)
 
 
-def _agents(names: list[str], *, everyone: bool) -> list[catalog.Agent]:
-    known = catalog.agents()
-    aliases = {"claude": "claude-code", "gemini-cli": "gemini", "codex-cli": "codex"}
-    names = [aliases.get(name, name) for name in names]
+def _agents(names: list[str], *, everyone: bool) -> list[Agent]:
+    known = {name: agent for agent in AGENTS.values() for name in (agent.name, *agent.aliases)}
     if unknown := set(names) - known.keys():
-        raise UsageError(f"Unknown agent {unknown.pop()}. Choose from {', '.join(known)}.")
+        raise UsageError(f"Unknown agent {unknown.pop()}. Choose from {', '.join(AGENTS)}.")
     if names or everyone:
-        return [known[name] for name in dict.fromkeys(names or known)]
-    found = [one for one in known.values() if one.is_present]
+        return list(dict.fromkeys(known[name] for name in names or AGENTS))
+    found = list(filter(entries.is_present, AGENTS.values()))
     if not found:
-        say("No agent was found, so this sets up Claude Code. --agent names another.", err=True)
-    return found or [known["claude-code"]]
+        say(f"No agent was found, so this sets up {DEFAULT_AGENT.title}. --agent names another.", err=True)
+    return found or [DEFAULT_AGENT]
 
 
 def _offer_curators(home: Home, present: str, *, asks: bool) -> str | None:

@@ -2,14 +2,9 @@
 
 import os
 
+from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.core import files
-
-KEY_NAMES = {
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "claude-cli": ("CLAUDE_CODE_OAUTH_TOKEN",),
-    "openai": ("OPENAI_API_KEY",),
-}
 
 
 def stored(home: Home) -> dict[str, str]:
@@ -27,5 +22,6 @@ def environment(home: Home) -> dict[str, str]:
 def with_shell_keys(home: Home, backend: str) -> str | None:
     """The file's content with this shell's key for a backend, or None if it would stay as it is."""
     kept = stored(home)
-    keys = kept | {name: os.environ[name] for name in KEY_NAMES.get(backend, ()) if os.environ.get(name)}
+    name = BACKENDS[backend].key_variable
+    keys = kept | ({name: os.environ[name]} if os.environ.get(name) else {})
     return None if keys == kept else "".join(f"{name}={value}\n" for name, value in keys.items())

@@ -3,18 +3,16 @@
 import os
 import re
 import tomllib
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct, field
 
+from observer.config.backends import BACKENDS, DEFAULT_MODEL, OFFLINE, Backend
 from observer.config.paths import Home
 from observer.core import files
 from observer.core.errors import ObserverError, UsageError
 
-Backend = Literal["offline", "anthropic", "claude-cli", "openai"]
-BACKENDS: tuple[Backend, ...] = get_args(Backend)
-DEFAULT_MODEL = "claude-haiku-5-5"
 _TYPE_NAMES = {
     "float": "a number",
     "int": "a whole number",
@@ -29,7 +27,7 @@ Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
 
 
 class Curator(Struct):
-    backend: Backend = "offline"
+    backend: str = OFFLINE.name
     model: str = DEFAULT_MODEL
     base_url: str = ""
     daily_budget_usd: Amount = 0.5
@@ -37,6 +35,19 @@ class Curator(Struct):
     input_usd_per_mtok: Amount = 0  # with the next, a price for such a model
     output_usd_per_mtok: Amount = 0
     window_chars: Count = 0  # 0: the backend's own size
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise ValueError(f"Choose one of {', '.join(BACKENDS)}")
+
+    @property
+    def provider(self) -> Backend:
+        """The chosen backend's record."""
+        return BACKENDS[self.backend]
+
+    @property
+    def uses_model(self) -> bool:
+        return bool(self.provider.module)
 
 
 class Daemon(Struct):
@@ -155,8 +166,6 @@ def _checked(key: str, value: Any, place: str) -> Any:
     except (msgspec.ValidationError, tomllib.TOMLDecodeError) as error:
         expected = re.sub(r"`(\w+)`", lambda match: _TYPE_NAMES.get(match[1], match[0]), str(error))
         expected = re.split(" - at |, got", expected)[0]
-        if key == "curator.backend":
-            expected = f"Choose one of {', '.join(BACKENDS)}"
         raise UsageError(
             f"Bad value {value!r} for {key} in {place}. {expected}; the default is {default!r}."
         ) from None

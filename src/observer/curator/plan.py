@@ -63,7 +63,7 @@ def waiting(
             # The latest turn waits for its outcome.
             last_typed = max((index for index, event in enumerate(events) if event.kind == "user"), default=0)
             events = events[:last_typed]
-        if selection.by_daemon and settings.curator.backend != "offline":
+        if selection.by_daemon and settings.curator.uses_model:
             # What was read before a model was chosen goes to it only through scan, not even as context.
             events = [one for one in events if one.progress not in (Progress.HELD, Progress.SEEN_OFFLINE)]
         if fresh := {one.key for one in events if one.progress in wanted and one.kind in ("user", "command")}:

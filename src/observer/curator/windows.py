@@ -8,9 +8,9 @@ from itertools import pairwise
 from msgspec import Struct
 
 from observer.config.phrases import Phrases
+from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Event, digest
 from observer.curator import failures
-from observer.sources.reader import INSTRUCTION_FILES
 from observer.store.sessions import Session
 
 SAID_CHARS, COMMAND_CHARS, STEP_CHARS, WHOLE = 350, 400, 120, 10_000

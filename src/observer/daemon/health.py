@@ -64,7 +64,7 @@ def _daemon(store: Store, found: _Findings) -> dict[str, Any]:
 
 def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int]:
     counts = store.events.counts()
-    is_offline = settings.curator.backend == "offline"
+    is_offline = not settings.curator.uses_model
 
     def at(*stages: Progress) -> int:
         return sum(
@@ -97,14 +97,14 @@ def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -
         found.problems.append(
             f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}"
         )
-    if curator.backend != "offline":
+    if curator.uses_model:
         pause = store.meta.get("budget_pause")
         paused = pause["why"] if pause and waiting and start_of_day(pause["at"]) == today else ""
         if refusal := paused or budget.refusal(store, curator):
             found.notices.append(refusal)
     return {
         "backend": curator.backend,
-        "model": None if curator.backend == "offline" else curator.model,
+        "model": None if not curator.uses_model else curator.model,
         "last_success": iso_or_none(store.calls.last_success()),
         "last_error": failing and failing.cause,
         "next_try": failing and iso(failing.next_try(settings.daemon.interval_secs)),

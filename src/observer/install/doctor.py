@@ -3,22 +3,23 @@
 import importlib.util
 import json
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from observer.agents import catalog, entries, launcher
+from observer.agents import entries, launcher
 from observer.agents.settings_file import Document
 from observer.config import credentials, settings
+from observer.config.backends import DEFAULT_MODEL
 from observer.config.paths import Home
 from observer.config.phrases import Phrases
+from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.errors import ObserverError
 from observer.core.project import Place
 from observer.daemon import health
-from observer.install import installation, service
+from observer.install import service
 from observer.lessons import intake, lifecycle
 from observer.lessons.render.publish import publish
 from observer.sources.scope import Scope
@@ -103,14 +104,14 @@ def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Che
 
 def _agents(store: Store) -> Iterator[Check]:
     home, wanted = store.home, store.meta.get("agents", [])
-    present = [agent for agent in catalog.agents().values() if agent.is_present]
+    present = [agent for agent in AGENTS.values() if entries.is_present(agent)]
     hooked = False
     for agent in present:
         try:
             has_hooks = entries.has_hooks(home, agent)
             hooked |= has_hooks
             bad, remedy = (
-                f"The hooks are missing from {agent.hooks_file}.",
+                f"The hooks are missing from {agent.hooks_file()}.",
                 f"Run `observer setup --agent {agent.name}`.",
             )
             yield _check(
@@ -121,24 +122,21 @@ def _agents(store: Store) -> Iterator[Check]:
                 remedy,
                 notice=bool(wanted) and agent.name not in wanted,
             )
-            data = Document(agent.hooks_file).data
-            if data.get("disableAllHooks") or (
-                isinstance(data.get("hooksConfig"), dict) and data["hooksConfig"].get("enabled") is False
-            ):
+            if setting := agent.hooks_off_setting(Document(Path(agent.hooks_file())).data):
                 yield Check(
                     agent.name,
                     "problem",
-                    f"{agent.hooks_file} turns all hooks off.",
-                    "Remove disableAllHooks or hooksConfig.enabled there.",
+                    f"{agent.hooks_file()} turns all hooks off.",
+                    f"Remove {setting} there.",
                 )
-            if has_hooks and agent.name == "codex":
-                untrusted = entries.untrusted_in_codex(home, agent)
+            if has_hooks and agent.trust_note:
+                untrusted = entries.untrusted_hooks(home, agent)
                 yield _check(
                     agent.name,
                     not untrusted,
                     "hooks trusted",
                     f"Not trusted: {', '.join(untrusted)}.",
-                    installation.TRUST_NOTE,
+                    agent.trust_note,
                 )
         except ObserverError as error:
             yield Check(agent.name, "problem", str(error))
@@ -147,7 +145,7 @@ def _agents(store: Store) -> Iterator[Check]:
             "agents",
             "problem",
             "No agent was found, so no hook is installed.",
-            "Install Claude Code, Codex or Gemini CLI. " + SETUP,
+            f"Install one of {', '.join(agent.title for agent in AGENTS.values())}. {SETUP}",
         )
     if hooked:
         is_current = os.access(home.launcher, os.X_OK) and home.launcher.read_text() == launcher.script(home)
@@ -181,7 +179,7 @@ def _hook_answers() -> bool:
         lesson, _ = intake.add(store, None, "A test lesson.")
         lifecycle.move(store, lesson.id, "accept")
         request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
-        command = ["/bin/sh", "-c", launcher.script(store.home), "hook", "claude-code"]
+        command = ["/bin/sh", "-c", launcher.script(store.home), "hook", DEFAULT_AGENT.name]
         return (
             lesson.text
             in subprocess.run(command, input=request, capture_output=True, text=True, env={}).stdout
@@ -189,47 +187,18 @@ def _hook_answers() -> bool:
 
 
 def _curator(store: Store, chosen: settings.Settings) -> Iterator[Check]:
-    backend = chosen.curator.backend
-    if backend == "anthropic":
-        key = credentials.KEY_NAMES[backend][0]
+    backend = chosen.curator.provider
+    missing = backend.missing(credentials.environment(store.home))
+    yield Check("curator", "problem", *missing) if missing else Check("curator", "ok", backend.name)
+    if backend.needs_key and store.meta.get("service"):
         yield _check(
             "curator",
-            key in credentials.environment(store.home),
-            "has a key",
-            f"{key} is not set.",
-            f"Set it. {SETUP}",
+            backend.key_variable in credentials.stored(store.home),
+            "the service has a key",
+            f"The service cannot see {backend.key_variable}.",
+            f"Set it in this shell. {SETUP}",
         )
-        if store.meta.get("service"):
-            yield _check(
-                "curator",
-                key in credentials.stored(store.home),
-                "the service has a key",
-                f"The service cannot see {key}.",
-                f"Set it in this shell. {SETUP}",
-            )
-    elif backend == "claude-cli":
-        yield _check(
-            "curator",
-            shutil.which("claude"),
-            "claude is on the PATH",
-            "claude is not on the PATH.",
-            "Install Claude Code. " + SETUP,
+    if backend.module and not backend.default_model and chosen.curator.model == DEFAULT_MODEL:
+        yield Check(
+            "curator", "notice", "curator.model is still the default.", "Set it to your server's model."
         )
-    elif backend == "openai":
-        yield _check(
-            "curator",
-            importlib.util.find_spec("openai"),
-            "openai is installed",
-            "The openai package is missing.",
-            "Install the [openai] extra.",
-        )
-        yield _check(
-            "curator",
-            chosen.curator.model != settings.DEFAULT_MODEL,
-            chosen.curator.model,
-            "curator.model is still the default.",
-            "Set it to your server's model.",
-            notice=True,
-        )
-    else:
-        yield Check("curator", "ok", "offline")

@@ -2,26 +2,24 @@
 
 import importlib.util
 import os
-import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from observer.agents import entries, launcher
-from observer.agents.catalog import Agent
 from observer.agents.settings_file import Document
 from observer.config import credentials, settings
+from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.core import files
+from observer.core.agents import Agent
 from observer.core.project import Place
 from observer.curator import last_failure
 from observer.daemon.instance import running_pid
 from observer.install import service
 from observer.lessons import projects
 from observer.store.store import Store
-
-TRUST_NOTE = "Codex skips hooks until you trust them: start `codex`, open /hooks, and trust observer's."
 
 
 class Step(NamedTuple):
@@ -39,16 +37,8 @@ class Choices(NamedTuple):
 
 def possible_curators(home: Home) -> dict[str, str]:
     """The curators that could work on this machine, each with a one-line description."""
-    found = {"offline": "built-in rules; free, and nothing leaves this machine"}
-    if "ANTHROPIC_API_KEY" in credentials.environment(home):
-        found["anthropic"] = (
-            "finds much more; sends redacted excerpts to Anthropic with your key, within a daily budget"
-        )
-    if shutil.which("claude"):
-        found["claude-cli"] = "finds much more; sends redacted excerpts through your Claude Code login"
-    if importlib.util.find_spec("openai"):
-        found["openai"] = "Ollama, llama.cpp or another server that you name in curator.base_url"
-    return found
+    environment = credentials.environment(home)
+    return {one.name: one.summary for one in BACKENDS.values() if not one.missing(environment)}
 
 
 def set_backend(store: Store, backend: str) -> None:
@@ -109,18 +99,20 @@ def _agent_steps(home: Home, agents: list[Agent], *, capture: bool, present: boo
     for agent in agents:
 
         def edit(document: Document, agent: Agent = agent) -> None:
-            if document.path == agent.hooks_file:
+            if document.path == Path(agent.hooks_file()):
                 wanted = entries.hook_groups(home, agent, capture=capture or entries.captures(home, document))
                 entries.set_hooks(home, document, wanted if present else {})
-            if document.path == agent.mcp_file and (has_mcp or not present):
+            if document.path == Path(agent.mcp_file()) and (has_mcp or not present):
                 entries.set_mcp_server(home, document, present=present)
 
-        for path in dict.fromkeys([agent.hooks_file, *([agent.mcp_file] if has_mcp or not present else [])]):
+        for path in dict.fromkeys(
+            [Path(agent.hooks_file()), *([Path(agent.mcp_file())] if has_mcp or not present else [])]
+        ):
             document = Document(path)
             edit(document)
             if document.is_changed:
-                parts = ["hooks"] if path == agent.hooks_file else []
-                if not parts or (path == agent.mcp_file and has_mcp):
+                parts = ["hooks"] if path == Path(agent.hooks_file()) else []
+                if not parts or (path == Path(agent.mcp_file()) and has_mcp):
                     parts.append("the MCP server")
                 what = f"{'Add' if present else 'Remove'} {' and '.join(parts)} for {agent.title} in {path}"
                 steps.append(Step(what, partial(_edit_file, path, edit)))

@@ -10,14 +10,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from observer.config.backends import BACKENDS
 from observer.config.paths import Home
+from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.daemon.instance import running_pid
 
 UNIT, LABEL = "observer.service", "lesson-observer"
 COMMAND = [sys.executable, "-P", "-m", "observer", "run"]
 WAIT_SECS = 30
-_FOLDER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+_FOLDER_VARIABLES = [agent.folder_variable for agent in AGENTS.values()]
 
 
 def _template(name: str) -> Path:
@@ -28,7 +30,8 @@ def _template(name: str) -> Path:
 
 def _environment(home: Home) -> dict[str, str]:
     """A service sees nothing of the shell, so it is told where the clients and their folders are."""
-    programs = [str(Path(found).parent) for name in ("claude", "node") if (found := shutil.which(name))]
+    needed = [*(backend.program for backend in BACKENDS.values() if backend.program), "node"]
+    programs = [str(Path(found).parent) for name in needed if (found := shutil.which(name))]
     path = ":".join(dict.fromkeys([*programs, "/usr/local/bin", "/usr/bin", "/bin"]))
     folders = {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
     return {"PATH": path, "OBSERVER_HOME": str(home.root), **folders}

@@ -143,7 +143,7 @@ def delivery(store: Store, lesson: Lesson) -> tuple[str, bool]:
             False,
         )
     body = documents.body(lesson)
-    cards = snapshot.cards(scope)
+    cards = snapshot.lessons(scope)
     if len(body.encode()) > selection.MAX_BYTES - 200:
         return "It is too long for the agent to be given. Shorten it with `observer edit`.", False
     if any(
@@ -167,7 +167,7 @@ def recall_preview(store: Store, project_id: str | None, prompt: str) -> dict[st
     snapshot = Snapshot(str(store.home.root))
     scope = project_id or GLOBAL
     project = store.projects.get(scope)
-    cards = snapshot.cards(scope) if snapshot.inject and snapshot.enabled(scope) is not False else []
+    cards = snapshot.lessons(scope) if snapshot.inject and snapshot.enabled(scope) is not False else []
     cards = [card for card in cards if selection.is_fresh(card.files, project.path if project else "")]
     start, shown = selection.render(selection.at_start(cards, snapshot.session_limit, lambda card: True))
     return {

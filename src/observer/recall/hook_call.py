@@ -19,7 +19,7 @@ STARTED = "started"
 
 class HookCall:
     def __init__(self, home: str, agent: str, request: dict[str, Any]) -> None:
-        self._home, self._agent, self._request = home, agent, request
+        self._home, self._agent, self._request = home, agents.AGENTS[agent], request
         self._event = request["hook_event_name"]
         self._snapshot = Snapshot(home)
         self._place = locate(request["cwd"])
@@ -35,11 +35,11 @@ class HookCall:
     def reply(self) -> dict[str, Any]:
         if not self._snapshot.inject or self._snapshot.enabled(self._project) is False:
             return {}
-        moment = agents.MOMENTS[self._agent][self._event]
+        moment = self._agent.moments[self._event]
         if moment == agents.BEFORE_TOOL:
             return self._before_tool()
         if moment in (agents.FAILURE, agents.AFTER_TOOL):
-            return self._after_tool(moment)
+            return self._after_tool()
         lessons = self._snapshot.lessons(self._project)
         if moment == agents.SUBAGENT:
             return self._context(selection.at_start(lessons, self._snapshot.session_limit, self._wanted))
@@ -65,7 +65,7 @@ class HookCall:
         # After a compaction or /clear the agent has forgotten what it was shown. After a resume it has not.
         remembered = set(_read(self._memory).split())
         self._seen = set() if moment == agents.START else set(remembered)
-        starts_here = agents.START not in agents.MOMENTS[self._agent].values() and STARTED not in remembered
+        starts_here = agents.START not in self._agent.moments.values() and STARTED not in remembered
         starting = moment == agents.START or starts_here
         chosen = selection.at_start(lessons, self._snapshot.session_limit, self._wanted) if starting else []
         if prompt:
@@ -87,24 +87,18 @@ class HookCall:
             reason, self._sightings["blocked"] = selection.render(
                 blocking, "Blocked by a rule that the user has set:"
             )
-            if self._agent == "gemini":
-                return {"decision": "deny", "reason": reason}
-            decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-            return {"hookSpecificOutput": {"hookEventName": self._event, **decision}}
-        # Gemini ignores context before a tool, so its warnings wait until after.
-        return {} if self._agent == "gemini" else self._warn(met)
+            return self._agent.refusal(self._event, reason)
+        return self._warn(met) if self._agent.takes_context_before_tool else {}
 
-    def _after_tool(self, moment: str) -> dict[str, Any]:
-        if self._agent == "gemini" and (met := self._met_guards()):
+    def _after_tool(self) -> dict[str, Any]:
+        if not self._agent.takes_context_before_tool and (met := self._met_guards()):
             return self._warn(met)
-        output = self._request.get("error") or self._request.get("tool_response") or ""
-        output = str(output.get("llmContent", "") if isinstance(output, dict) else output)
-        if self._request.get("is_interrupt") or (self._agent == "gemini" and "Exit Code: " not in output):
+        if not (output := self._agent.failure_output(self._request)):
             return {}
         programs = [words[0] for words in shell.commands(self._command())]
         lessons = self._snapshot.lessons(self._project)
-        if moment == agents.AFTER_TOOL and self._agent != "gemini":
-            # Codex gives no exit code, and `cat` of a log that holds the error is no failure.
+        if not self._agent.reports_failures:
+            # `cat` of a log that holds the error is no failure.
             lessons = [lesson for lesson in lessons if lesson.program in programs]
         return self._context(
             selection.for_failure(lessons, programs, output),
@@ -157,9 +151,7 @@ class HookCall:
     def _exported(self) -> str:
         """Our marked block in the instruction file that this agent reads anyway."""
         if self._block is None:
-            paths = (
-                os.path.join(self._place.checkout, name) for name in agents.INSTRUCTION_FILES[self._agent]
-            )
+            paths = (os.path.join(self._place.checkout, name) for name in self._agent.instruction_files)
             text = next((_read(path) for path in paths if os.path.isfile(path)), "")
             self._block = text.partition(agents.BLOCK_START)[2].partition(agents.BLOCK_END)[0]
         return self._block

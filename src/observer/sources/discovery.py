@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from observer.config.paths import Home
 from observer.config.settings import Settings
-from observer.sources.formats import READERS
+from observer.core.agents import AGENTS
 
 # Kept beside transcripts by the clients, or by git, and never transcripts themselves.
 _OTHER_FOLDERS = frozenset(["tool-results", ".git", "node_modules"])
@@ -44,7 +44,11 @@ def own_logs(home: Home) -> list[Source]:
 
 def watched(home: Home, settings: Settings) -> list[Source]:
     """The agents' own folders, the user's extra sources and our log."""
-    agents = [Source(*folder) for reader in READERS.values() for folder in reader.folders()]
+    agents = [
+        Source(Path(agent.folder(), name), glob)
+        for agent in AGENTS.values()
+        for name, glob in agent.transcripts
+    ]
     extra = [
         Source(home.root / Path(path).expanduser(), "*.json*") for path in settings.observe.extra_sources
     ]

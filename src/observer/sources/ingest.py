@@ -46,7 +46,7 @@ class Ingester:
     ) -> None:
         self.store, self.settings, self.scope = store, settings, scope
         self._on_piece = on_piece
-        self._progress = Progress.HELD if settings.curator.backend == "offline" else Progress.NEW
+        self._progress = Progress.HELD if not settings.curator.uses_model else Progress.NEW
         self._projects: dict[tuple[str, str], str] = {}
         self.tally = Tally()
 

@@ -1,18 +1,16 @@
 """What all readers share. Events are made only here, so no format can skip redaction."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from observer.core import times
-from observer.core.agents import EDIT_TOOLS, SHELL_TOOLS
+from observer.core.agents import EDIT_TOOLS, INSTRUCTION_FILES, SHELL_TOOLS, SKILL_TOOLS
 from observer.core.model import Event, EventKind, Outcome, Sighting, digest
 from observer.core.redact import excerpt
 from observer.sources import output
 
-INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "GEMINI.md")
 MAX_OPEN_CALLS = 64
 
 
@@ -49,11 +47,6 @@ class Reader:
     def claims(record: dict[str, Any]) -> bool:
         """Whether a file with this line is in the reader's format."""
         raise NotImplementedError
-
-    @staticmethod
-    def folders() -> Iterable[tuple[Path, str]]:
-        """The agent's own folders, each with a glob for the paths of its transcripts."""
-        return ()
 
     def read(self, line: bytes) -> None:
         """Take in one line. Raise ValueError if it is damaged; pass over kinds that are unknown."""
@@ -138,4 +131,4 @@ def outcome_of(exit_code: int | None) -> Outcome:
 def tool_kind(tool: str) -> EventKind:
     if tool in SHELL_TOOLS:
         return "command"
-    return "edit" if tool in EDIT_TOOLS else "skill" if tool in ("Skill", "activate_skill") else "tool"
+    return "edit" if tool in EDIT_TOOLS else "skill" if tool in SKILL_TOOLS else "tool"

@@ -98,7 +98,7 @@ class Lessons(Table):
         )
 
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
-        """The lessons that share most words with the text. Opposites are close too, so this only ever shortlists."""
+        """The lessons that share most words with the text. Opposites do too, so this is only a shortlist."""
         query = " OR ".join(f'"{term[:5]}"*' for term in list(dict.fromkeys(words.terms(text)))[:60])
         condition, values = where.sql()
         rows = self._db.column(

@@ -2,19 +2,12 @@
 
 import time
 
+from observer.config.backends import Price
 from observer.config.settings import Curator
 from observer.core.times import DAY, HOUR, start_of_day
 from observer.store.calls import Spend
 from observer.store.store import Store
 
-# US dollars for a million tokens in and out. A model that is not here is capped by tokens.
-PRICES = {
-    "claude-haiku-5-5": (0.10, 0.50),
-    "claude-haiku-4-5": (1.0, 5.0),
-    "claude-haiku-4-5-20251001": (1.0, 5.0),
-}
-# Above this many input tokens, Haiku 5.5 costs five times as much.
-LONG_PROMPT_TOKENS = 100_000
 BYTES_PER_TOKEN = 3
 EXPECTED_REPLY_TOKENS = 800
 
@@ -24,14 +17,13 @@ def estimated_tokens(text: str) -> int:
 
 
 def cost(curator: Curator, input_tokens: int, output_tokens: int) -> float | None:
+    price = curator.provider.prices.get(curator.model)
     if curator.input_usd_per_mtok or curator.output_usd_per_mtok:
-        price = (curator.input_usd_per_mtok, curator.output_usd_per_mtok)
-    elif curator.model in PRICES and curator.backend != "openai":
-        factor = 5 if curator.model == "claude-haiku-5-5" and input_tokens > LONG_PROMPT_TOKENS else 1
-        price = (PRICES[curator.model][0] * factor, PRICES[curator.model][1] * factor)
-    else:
+        price = Price(curator.input_usd_per_mtok, curator.output_usd_per_mtok)
+    if price is None:
         return None
-    return (input_tokens * price[0] + output_tokens * price[1]) / 1e6
+    factor = price.long_prompt_factor if input_tokens > price.long_prompt_tokens else 1
+    return (input_tokens * price.input + output_tokens * price.output) * factor / 1e6
 
 
 def spent_today(store: Store) -> Spend:

@@ -8,12 +8,12 @@ import subprocess
 import sys
 import threading
 import time
-from itertools import chain
 from typing import Self
 
 import msgspec
 
 from observer.config import credentials
+from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.core.redact import excerpt
 from observer.core.wording import one_line
@@ -58,7 +58,7 @@ class Caller:
             response = self._receive(deadline_secs)
         if failure := response.failure:
             # A server may echo the key, in a form that no pattern knows.
-            for name in chain(*credentials.KEY_NAMES.values()):
+            for name in (backend.key_variable for backend in BACKENDS.values()):
                 if len(key := environment.get(name, "")) >= 8:
                     failure.cause = failure.cause.replace(key, name)
             failure.cause = one_line(excerpt(failure.cause, 400))

@@ -9,20 +9,17 @@ from typing import Any, NamedTuple
 import msgspec
 
 from observer.config.settings import Settings
+from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Kind, Lesson, Status
 from observer.core.redact import excerpt
 from observer.core.times import iso
 from observer.curator.windows import Line, Window
 from observer.lessons.grounding import Proposal
 from observer.lessons.render import blocks
-from observer.sources.reader import INSTRUCTION_FILES
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
 SHORTLIST = 20
-# A local server often has 4,096 tokens for the instructions, the window and the reply together.
-WINDOW_CHARS = {"openai": 6000}
-DEFAULT_WINDOW_CHARS = 60_000
 _PROPOSAL_TOKENS = 150
 _LIST_ITEMS = 20
 _OUR_TAGS = re.compile(
@@ -43,12 +40,9 @@ class Reply(msgspec.Struct):
 
 
 def limits(settings: Settings) -> WindowLimits:
-    chars = max(
-        2000,
-        settings.curator.window_chars or WINDOW_CHARS.get(settings.curator.backend, DEFAULT_WINDOW_CHARS),
-    )
+    chars = max(2000, settings.curator.window_chars or settings.curator.provider.window_chars)
     # Thinking counts toward the reply's limit with the hosted models.
-    reply_tokens = min(8000, max(900, chars // 7)) if settings.curator.backend == "openai" else 8000
+    reply_tokens = min(8000, max(900, chars // 7)) if settings.curator.provider.has_small_context else 8000
     return WindowLimits(chars * 6 // 10, chars // 4, chars * 15 // 100, reply_tokens)
 
 
@@ -61,7 +55,7 @@ def schema(settings: Settings) -> dict[str, Any]:
 
     def array(items: dict[str, Any], most: int) -> dict[str, Any]:
         # A small model repeats itself until it is cut off. Anthropic's API takes no bounds.
-        bound = {"maxItems": most} if settings.curator.backend == "openai" else {}
+        bound = {"maxItems": most} if settings.curator.provider.has_small_context else {}
         return {"type": "array", "items": items, **bound}
 
     text = {"type": "string"}

@@ -9,6 +9,7 @@ import threading
 
 import msgspec
 
+from observer.config.backends import BACKENDS
 from observer.curator.model.protocol import Failure, Request, Response
 
 
@@ -28,7 +29,7 @@ def main(backend: str) -> None:
     requests: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     try:
-        module = importlib.import_module(f"observer.curator.model.backends.{backend.replace('-', '_')}")
+        module = importlib.import_module(f"observer.curator.model.backends.{BACKENDS[backend].module}")
     except ModuleNotFoundError as error:
         _say(
             Response(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from observer.core import files
-from observer.core.agents import BLOCK_END, BLOCK_START
+from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
 from observer.lessons.render import documents
@@ -56,7 +56,7 @@ def default_file(store: Store, lesson: Lesson) -> Path:
     project = store.projects.get(lesson.project_id or "")
     if project is None or not Path(project.path).is_dir():
         raise ObserverError("Only a lesson of a project whose folder exists can move to its CLAUDE.md.")
-    paths = [Path(project.path) / name for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")]
+    paths = [Path(project.path) / name for name in (agent.instruction_files[0] for agent in AGENTS.values())]
     return next((path for path in paths if path.exists()), paths[0])
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.model import Kind, Lesson
 from observer.lessons.render import documents, own_files
 from observer.store.store import Store
@@ -15,9 +16,12 @@ def paths(store: Store, lesson: Lesson) -> list[Path]:
     root = Path(project.path) if project else Path.home()
     if lesson.kind is not Kind.WORKFLOW or not root.is_absolute() or not root.is_dir():
         return []
-    claude = root / ".claude" if project else Path(os.environ.get("CLAUDE_CONFIG_DIR") or root / ".claude")
-    uses_codex = "codex" in store.meta.get("agents", []) or "codex" in store.sessions.last_event_by_agent()
-    folders = [claude, root / ".agents"] if uses_codex or (root / ".agents").is_dir() else [claude]
+    used = {DEFAULT_AGENT.name, *store.meta.get("agents", []), *store.sessions.last_event_by_agent()}
+    folders = [
+        root / agent.skills_folder if project else Path(agent.global_skills_folder())
+        for agent in AGENTS.values()
+        if agent.name in used or (root / agent.skills_folder).is_dir()
+    ]
     name = documents.skill_name(lesson)
     found: dict[Path, Path] = {}
     for folder in folders:

@@ -1,17 +1,15 @@
 """Claude Code transcripts, from version 1.0 on."""
 
-import os
 import re
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Outcome, digest
 from observer.sources import output
-from observer.sources.reader import INSTRUCTION_FILES, Reader, tool_kind
+from observer.sources.reader import Reader, tool_kind
 
 _READ_TYPES = frozenset(["user", "assistant", "queue-operation", "attachment"])
 _WRAPPERS = re.compile(
@@ -110,10 +108,6 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 _decode_content = msgspec.json.Decoder(str | list[_Block] | None).decode
 
 
-def config_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-
-
 def _text(content: str | list[_Block] | Raw | None) -> str:
     if isinstance(content, Raw):
         content = _decode_content(content) if len(content) else ""
@@ -149,10 +143,6 @@ class ClaudeCode(Reader):
         return kind in ("summary", "file-history-snapshot") or (
             isinstance(kind, str) and "sessionId" in record
         )
-
-    @staticmethod
-    def folders() -> Iterable[tuple[Path, str]]:
-        return [(config_folder() / "projects", "*.jsonl")]
 
     def read(self, line: bytes) -> None:
         try:

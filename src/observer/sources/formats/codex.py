@@ -1,11 +1,9 @@
 """Codex rollouts: the current ones, which log finished items, and the older ones, which log calls."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -79,10 +77,6 @@ class _Kind(Struct):
     type: str = ""
 
 
-def config_folder() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
-
-
 def _command_line(command: list[str] | str) -> str:
     if isinstance(command, str):
         return command
@@ -99,10 +93,6 @@ class Codex(Reader):
     @staticmethod
     def claims(record: dict[str, Any]) -> bool:
         return record.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in record
-
-    @staticmethod
-    def folders() -> Iterable[tuple[Path, str]]:
-        return [(config_folder() / name, "*.jsonl*") for name in ("sessions", "archived_sessions")]
 
     def read(self, line: bytes) -> None:
         record = msgspec.json.decode(line, type=_Line)

@@ -1,9 +1,6 @@
 """Gemini CLI sessions: the log of rewrites and patches, and the older single document."""
 
-import os
 import re
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -62,10 +59,6 @@ class _Record(Struct):
     patch: "_Record | None" = field(default=None, name="$patch")
 
 
-def config_folder() -> Path:
-    return Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser() / ".gemini"
-
-
 def _text(content: str | list[_Part | str] | None) -> str:
     parts = content if isinstance(content, list) else [content or ""]
     return "\n".join(part if isinstance(part, str) else "" if part.thought else part.text for part in parts)
@@ -77,10 +70,6 @@ class Gemini(Reader):
     @staticmethod
     def claims(record: dict[str, Any]) -> bool:
         return "sessionId" in record and ("projectHash" in record or "messages" in record)
-
-    @staticmethod
-    def folders() -> Iterable[tuple[Path, str]]:
-        return [(config_folder() / "tmp", "*/chats/*.json*")]
 
     def read(self, line: bytes) -> None:
         record = msgspec.json.decode(line, type=_Record)
