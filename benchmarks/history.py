@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from common import Row, read, rows, share, throwaway_store
 
 from observer.config.settings import Curator, Settings
@@ -157,7 +158,10 @@ def cross_check(root: Path) -> None:
     skills = sum(call["name"] == "Skill" and not results[key].get("is_error") for key, call in calls.items())
     with throwaway_store() as store:
         read(store, Settings(), root / "claude-code")
-        found, events = report.build(store)["commands"], list(store.events.of_kind("command", None))
+        found, events = (
+            msgspec.to_builtins(report.build(store).commands),
+            list(store.events.of_kind("command", None)),
+        )
         ours = sum(
             event.tool == "Skill" and event.outcome == "passed"
             for event in store.events.of_kind("skill", None)

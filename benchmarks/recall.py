@@ -5,7 +5,7 @@ from pathlib import Path
 
 from common import rows, share, throwaway_store
 
-from observer.lessons import intake, lifecycle
+from observer.lessons import actions, intake
 from observer.lessons.ledger import acting
 from observer.recall import selection
 from observer.recall.snapshot import GLOBAL, Snapshot
@@ -20,7 +20,7 @@ def main() -> None:
     with throwaway_store() as store:
         with acting(store):
             for text in dict.fromkeys(row["a"] for row in rows(folder / "lesson-pairs.jsonl")):
-                lifecycle.move(store, intake.add(store, None, text)[0].id, "accept")
+                actions.take(store, "accept", intake.add(store, None, text)[0].id)
         cards = Snapshot(str(store.home.root)).lessons(GLOBAL)
 
     def shown(prompt: str) -> list[str]:

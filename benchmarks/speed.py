@@ -16,9 +16,9 @@ from pathlib import Path
 
 from observer.agents import launcher
 from observer.config.paths import Home
-from observer.core.model import Event, Guard, Progress
+from observer.core.model import Event, Fix, Guard, Kind, Progress
 from observer.core.project import locate
-from observer.lessons import guarding, intake, lifecycle
+from observer.lessons import actions, intake
 from observer.lessons.ledger import acting
 from observer.store.store import Store
 
@@ -210,16 +210,24 @@ def fill(work: Path, count: int, *, active: bool) -> Home:
             )
             lesson, _ = intake.add(store, project.id, text)
             if active:
-                lifecycle.move(store, lesson.id, "accept")
+                actions.take(store, "accept", lesson.id)
             if active and number < 200:
-                guarding.set_guard(
-                    store, lesson.id, Guard(f"tool{number} install --force", f"gen{number}/**", True)
+                actions.take(
+                    store,
+                    "guard",
+                    lesson.id,
+                    guard=Guard(f"tool{number} install --force", f"gen{number}/**", True),
                 )
     return home
 
 
 def hook(source: Path, work: Path, megabytes: float) -> None:
     home = fill(work, 1000, active=True)
+    with Store(home) as store:
+        fix, _ = intake.add(
+            store, None, "Refresh the lockfile.", Kind.FIX, fix=Fix("tool7", "lockfile is stale")
+        )
+        actions.take(store, "accept", fix.id)
     home.launcher.parent.mkdir()
     home.launcher.write_text(launcher.script(home))
     home.launcher.chmod(0o700)
@@ -227,19 +235,29 @@ def hook(source: Path, work: Path, megabytes: float) -> None:
         "tool_name": "Bash",
         "tool_input": {"command": "cd web && CI=1 tool7 install --force | tail -n 5"},
     }
-    for event, fields in (
-        ("SessionStart", {}),
-        ("UserPromptSubmit", {"prompt": "rebuild the cache7 widget with tool7, then check the log"}),
-        ("PostToolUseFailure", shell | {"error": "Exit code 1\nError: not found"}),
-        ("PreToolUse", shell),
-        ("PreToolUse", {"tool_name": "Edit", "tool_input": {"file_path": f"{work}/gen7/a.py"}}),
+    for event, fields, expected in (
+        ("SessionStart", {}, "rebuild"),
+        (
+            "UserPromptSubmit",
+            {"prompt": "rebuild the cache7 widget with tool7, then check the log"},
+            "cache7",
+        ),
+        (
+            "PostToolUseFailure",
+            shell | {"error": "Exit code 1\nError: lockfile is stale"},
+            "Refresh the lockfile.",
+        ),
+        ("PreToolUse", shell, "deny"),
+        ("PreToolUse", {"tool_name": "Edit", "tool_input": {"file_path": f"{work}/gen7/a.py"}}, "deny"),
     ):
         request = json.dumps(
             {"hook_event_name": event, "cwd": str(work), "session_id": "s", **fields}
         ).encode()
-        ratio = against_bare(
-            ["/bin/sh", "-c", launcher.command(home, "claude-code")], work, request, cpu=True
-        )
+        command = ["/bin/sh", "-c", launcher.command(home, "claude-code")]
+        # A hook that fails is silent and fast, so its reply is checked first.
+        reply = subprocess.run(command, input=request, env=environment(work), capture_output=True).stdout
+        assert expected in reply.decode(), f"the hook did not answer {event}"
+        ratio = against_bare(command, work, request, cpu=True)
         report(f"hook's CPU, 1,000 lessons, 200 guards: {event} {fields.get('tool_name', '')}", ratio, 2.5)
 
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from observer.commands.tree import build
+from observer.commands.tree import build, commands
 
 HEAD = """# Commands
 
@@ -11,6 +11,7 @@ Generated from `--help` by `make docs`.
 Results go to stdout and progress to stderr. Exit 0 is success, 1 a failure or an unhealthy `status`, and 2 a
 usage error. Nothing prompts without a terminal. Every command that prints data takes `--json`; see
 [formats](formats.md#json-output). A lesson's id may be shortened to any start that is unique.
+An action takes several ids: it is done to all or none, and `--json` then prints an array.
 `observer --install-completion` adds shell completion, for ids too.
 """
 
@@ -32,9 +33,9 @@ def _describe(name, command):
 
 
 def reference():
-    panels = {}
+    panels, headings = {}, commands()
     for name, command in typer.main.get_command(build()).commands.items():
-        panels.setdefault(command.rich_help_panel, []).extend(_describe(name, command))
+        panels.setdefault(headings[name][0], []).extend(_describe(name, command))
     return HEAD + "".join("\n".join(["", f"## {panel}", *lines, ""]) for panel, lines in panels.items())
 
 

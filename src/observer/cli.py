@@ -20,9 +20,14 @@ def _dispatch(arguments: list[str]) -> None:
 
         Daemon(Home()).run()
     else:
-        from observer.commands.tree import build
+        from observer.commands import guesses, tree
 
-        build(arguments[0] if arguments else "")(prog_name="observer")
+        is_completing = "_OBSERVER_COMPLETE" in os.environ
+        if arguments in ([], ["-h"], ["--help"]) and not is_completing:
+            tree.help_()
+            sys.exit(0 if arguments else 2)
+        arguments = guesses.resolve(arguments)
+        tree.build(arguments[0] if arguments else "")(arguments, prog_name="observer")
 
 
 def main() -> None:

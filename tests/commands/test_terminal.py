@@ -64,7 +64,7 @@ def test_review_takes_one_key_a_decision(world, terminal):
     terminal.press("d", then="2 of 3")
     terminal.press("u", then="Took back dismiss")
     terminal.press("e", then="Lesson: Always use pnpm.")
-    terminal.press(" Really.", "Enter", then="Edited.")
+    terminal.press(" Really.", "Enter", then="Saved.")
     terminal.press("a", then="next session")
     terminal.press("s", then="3 of 3")
     terminal.press("l", then="last one")

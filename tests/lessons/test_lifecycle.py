@@ -6,7 +6,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Kind, Status
 from observer.core.project import locate
 from observer.core.times import WEEK
-from observer.lessons import confidence, intake, lifecycle
+from observer.lessons import actions, confidence, intake
 from observer.lessons.ledger import acting
 from observer.lessons.render import own_files
 
@@ -43,11 +43,11 @@ def test_each_action_from_each_status_and_its_undo(store, teach, action):
     for status in Status:
         lesson = teach(f"Rule for {status}.", status=status)
         if status in sources.split():
-            assert lifecycle.move(store, lesson.id, action).status == target
-            assert lifecycle.undo(store, lesson.id)[0].status == status
+            assert actions.take(store, action, lesson.id).status == target
+            assert actions.take(store, "undo", lesson.id).status == status
         else:
-            with pytest.raises(ObserverError, match=f"it is {status}. Allowed now: "):
-                lifecycle.move(store, lesson.id, action)
+            with pytest.raises(ObserverError, match=f"it is {status.label}. Allowed now: "):
+                actions.take(store, action, lesson.id)
         assert own_files.instinct_path(store, lesson).exists() == (status == "activated")
 
 
@@ -91,7 +91,7 @@ def test_hand_edits_reach_the_agent_and_are_never_overwritten(world, store, teac
 
 
 def test_a_conflict_supersedes_unless_both_are_kept(world, store, teach):
-    old = lifecycle.move(store, teach("Use npm.").id, "accept")
+    old = actions.take(store, "accept", teach("Use npm.").id)
     new = teach(rival=old)
     assert f"supersedes {old.id}" in world.run("accept", new.id).stdout
     assert world.told().splitlines()[1:] == ["- Use pnpm."]
@@ -117,7 +117,7 @@ def test_a_lesson_active_in_two_projects_suggests_promotion_and_stays_local(worl
     world.active("Use pnpm.")
     second = world.json("add", "Use pnpm.", cwd=world.repository("other"))
     assert f"observer promote {second['id']}" in world.run("accept", second["id"]).stdout
-    assert all(lesson["project"] for lesson in world.lessons())
+    assert [bool(lesson["project"]) for lesson in world.lessons()] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_teaching_it_again(teach, status, after):
 
 
 def test_an_edited_lesson_is_not_proposed_again_in_its_old_words(store, teach):
-    lesson = lifecycle.edit(store, teach().id, text="Use pnpm for everything.")
+    lesson = actions.take(store, "edit", teach().id, text="Use pnpm for everything.")
     assert teach(session="b").id == lesson.id
 
 
@@ -145,14 +145,14 @@ def test_an_edited_lesson_is_not_proposed_again_in_its_old_words(store, teach):
 def test_confidence_steps(store, teach, origin, values):
     lesson = teach(origin=origin)
     seen = [
-        confidence.confirm(store, lesson.id).confidence,
-        confidence.contradict(store, lesson.id).confidence,
+        actions.take(store, "confirm", lesson.id).confidence,
+        actions.take(store, "contradict", lesson.id).confidence,
     ]
     ((decayed, _),) = confidence.decay(store, at=time.time() + 3.9 * WEEK, dry_run=True)
     assert [*seen, decayed.confidence] == values
     assert store.lessons.get(lesson.id).confidence == values[1]
-    assert [confidence.confirm(store, lesson.id).confidence for _ in range(12)][-1] == 0.9
-    assert [confidence.contradict(store, lesson.id).confidence for _ in range(20)][-1] == 0.1
+    assert [actions.take(store, "confirm", lesson.id).confidence for _ in range(12)][-1] == 0.9
+    assert [actions.take(store, "contradict", lesson.id).confidence for _ in range(20)][-1] == 0.1
     assert store.lessons.get(lesson.id).status == "archived"
 
 
@@ -166,7 +166,7 @@ def test_a_second_harmful_quarantines(world):
 
 def test_the_daemon_archives_only_inactive_lessons(world, store, teach, monkeypatch):
     idle, active, pinned = teach("Idle."), teach("Active."), teach("Pinned.", pinned=True)
-    lifecycle.move(store, active.id, "accept")
+    actions.take(store, "accept", active.id)
     later = time.time() + 18.5 * WEEK
     with monkeypatch.context() as clock:
         clock.setattr(time, "time", lambda: later)

@@ -6,20 +6,19 @@ import sys
 import pytest
 
 from observer.core import matching, shell
-from observer.lessons import confidence, intake, lifecycle
+from observer.lessons import actions, intake
 from observer.lessons.ledger import acting
 
 
 def activate(store, *texts):
-    with acting(store):
-        return [lifecycle.move(store, intake.add(store, None, text)[0].id, "accept").id for text in texts]
+    return [actions.take(store, "accept", intake.add(store, None, text)[0].id).id for text in texts]
 
 
 def test_a_session_starts_with_the_pinned_and_the_top_five(world, store):
     ids = [activate(store, f"Rule {number}.")[0] for number in range(8)]
-    confidence.confirm(store, ids[1])
+    actions.take(store, "confirm", ids[1])
     assert "outside the top 5" in world.run("edit", ids[0], "--trigger", "").stdout
-    lifecycle.edit(store, ids[0], pinned=True)
+    actions.take(store, "edit", ids[0], pinned=True)
     intake.add(store, None, "Not accepted.")
     reply = world.hook("SessionStart")
     assert reply["hookSpecificOutput"]["additionalContext"].splitlines()[1:] == [

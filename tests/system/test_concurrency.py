@@ -1,3 +1,4 @@
+import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +7,7 @@ from world import SOAK, wait_for
 
 
 @pytest.mark.parametrize("round_number", range(10 if SOAK else 1))
-def test_the_daemon_scans_the_dashboard_and_fifty_hooks_at_once(world, round_number):
+def test_the_daemon_scans_the_dashboard_and_the_hooks_of_fifty_sessions_at_once(world, round_number):
     with ThreadPoolExecutor(4) as pool:  # the very first runs race to create the database
         lesson, *_ = pool.map(world.active, ["Use pnpm.", "Pin versions.", "Sign tags.", "Be brief."])
     world.run("enable")
@@ -16,6 +17,9 @@ def test_the_daemon_scans_the_dashboard_and_fifty_hooks_at_once(world, round_num
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({}))
     browser.open(url)
 
+    # The hook gives up after two seconds, so only as many run at once as a small machine can serve.
+    running = threading.Semaphore(4)
+
     def work(number):
         transcript = world.transcript(f"s{number}")
         for turn in range(20):
@@ -23,11 +27,11 @@ def test_the_daemon_scans_the_dashboard_and_fifty_hooks_at_once(world, round_num
         if number % 10 == 0:
             assert world.run("scan").stderr == world.run("confirm", lesson).stderr == ""
         assert browser.open(url.partition("/?")[0] + ("/impact", "/", "/health")[number % 3]).status == 200
-        # The hook gives up after two seconds, which fifty at once on a small machine can take.
-        return "Use pnpm." in world.told(session=f"s{number}")
+        with running:
+            assert "Use pnpm." in world.told(session=f"s{number}")
 
     with ThreadPoolExecutor(50) as pool:
-        assert any(list(pool.map(work, range(50))))
+        list(pool.map(work, range(50)))
     wait_for(
         lambda: (
             world.status()["events"]

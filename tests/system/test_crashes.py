@@ -23,14 +23,14 @@ from observer.store.store import Store
 SEEDS = range(50 if SOAK else 4)
 ACTIVATE_FOR_EVER = """
 from observer.config.paths import Home
-from observer.lessons import lifecycle
+from observer.lessons import actions
 from observer.store.lessons import Filter
 from observer.store.store import Store
 store = Store(Home())
 print(flush=True)
 while True:
     for lesson in store.lessons.find(Filter()):
-        lifecycle.move(store, lesson.id, "deactivate" if lesson.active else "accept")
+        actions.take(store, "deactivate" if lesson.active else "accept", lesson.id)
 """
 MIGRATE = """
 from observer.config.paths import Home

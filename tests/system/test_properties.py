@@ -5,6 +5,7 @@ import json
 import shlex
 import tempfile
 import time
+from fnmatch import fnmatchcase
 from pathlib import Path
 from unittest import mock
 
@@ -19,7 +20,7 @@ from observer.config.paths import Home
 from observer.core import matching, shell
 from observer.core.errors import ObserverError
 from observer.core.times import DAY
-from observer.lessons import confidence, intake, lifecycle
+from observer.lessons import actions, confidence, intake
 from observer.lessons.ledger import acting
 from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.lessons import Filter
@@ -121,21 +122,15 @@ def test_no_line_stops_a_reader(records, data):
 )
 def test_the_matcher_takes_any_text_and_quoted_text_is_no_command(line, glob):
     assert all(words and all(isinstance(word, str) for word in words) for words in shell.commands(line))
-    assert matching.path_matches(glob, line.replace("\0", ""), "/shop") in (True, False)
+    name, pattern = "x" + line.replace("\0", "").replace("/", ""), glob.replace("/", "")
+    if pattern and pattern != "**":
+        assert matching.path_matches(pattern, name, "/shop") == fnmatchcase(name, pattern)
     assert shell.commands(f"echo {shlex.quote(line)} && npm install") == [["echo", line], ["npm", "install"]]
 
 
 ACTIONS = {
-    **{
-        name: lambda store, one, name=name: lifecycle.move(store, one, name)
-        for name, step in lifecycle.TABLE.items()
-        if step.target
-    },
-    "undo": lifecycle.undo,
-    "promote": lifecycle.promote,
-    "evolve": lambda store, one: lifecycle.evolve(store, [one], f"Evolved from {one}."),
-    "harmful": lambda store, one: confidence.contradict(store, one, harmful=True),
-    "pin": lambda store, one: lifecycle.edit(store, one, pinned=True),
+    **{name: lambda store, one, name=name: actions.take(store, name, one) for name in actions.ACTIONS},
+    "evolve": lambda store, one: actions.take(store, "evolve", one, text=f"Evolved from {one}."),
     "decay": lambda store, one: confidence.decay(store, at=time.time() + 900 * DAY, by_user=True),
 }
 

@@ -7,22 +7,34 @@ import typer
 
 from observer.commands import cards
 from observer.commands.context import known_place, opened, scope
-from observer.commands.options import Json, LessonId, ProjectPath
+from observer.commands.options import FIELD_FLAGS, Json, LessonId, ProjectPath, with_flags
 from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.errors import UsageError
 from observer.core.model import LIVE, Fix, Kind, Route, Status
-from observer.core.wording import counted
+from observer.core.wording import counted, either
 from observer.impact import outcomes
-from observer.lessons import answers, confidence, intake, lifecycle, views
+from observer.lessons import actions, answers, confidence, delivery, intake, views
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents
 from observer.sources.ingest import catch_up
 from observer.store.lessons import Filter
 
+_STATUS_HELP = f"Only this status: {either(status.label for status in Status)}."
+
+
+def _status(name: str) -> Status:
+    """By the word that people read, or by its value in JSON."""
+    for status in Status:
+        if name in (status.value, status.label):
+            return status
+    raise typer.BadParameter(_STATUS_HELP)
+
 
 def list_(
-    status: Annotated[list[Status] | None, typer.Option(help="Only this status.")] = None,
+    status: Annotated[
+        list[Status] | None, typer.Option(metavar="NAME", parser=_status, help=_STATUS_HELP)
+    ] = None,
     kind: Annotated[list[Kind] | None, typer.Option(help="Only this kind.")] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Also faded, dismissed and archived ones.")
@@ -65,33 +77,31 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
         answers.withhold_stale(store)
         outcomes.measure(store)
         lesson = store.lessons.named(lesson_id)
-        found: cards.View = views.detail(store, lesson) | {"proof": outcomes.proof(store, lesson)}
+        found, proof = views.detail(store, lesson), outcomes.proof(store, lesson)
     if as_json:
-        print_json(found)
+        print_json(found.as_json() | {"proof": proof})
         return
     screen = cards.console()
     screen.print(
-        cards.text(f"{lesson.id}  {lesson.status}{' · pinned' * lesson.pinned}", "bold"),
+        cards.text(f"{lesson.id}  {lesson.status.label}{' · pinned' * lesson.pinned}", "bold"),
         cards.card(found),
         "",
     )
-    proof = found["proof"]
     counts = ", ".join(
-        f"{name.replace('_', ' ')} in {proof[name]}"
+        f"{name.replace('_', ' ')} in {getattr(proof, name)}"
         for name in ("shown", "taught_again", "followed", "broken")
     )
     facts = [("Effect", outcomes.summary(proof)), ("Sessions", counts)] if lesson.activated_at else []
-    facts += [("Draft", found["draft_path"])] * bool(found["draft_path"]) + [
-        ("Allowed now", ", ".join(found["allowed"]))
-    ]
-    facts += [("Suggestion", f"It is active in two projects: observer promote {lesson.id}")] * found[
-        "suggest_promote"
-    ]
-    for change in found["history"]:
+    facts += [("Draft", found.draft_path)] if found.draft_path else []
+    facts.append(("Allowed now", ", ".join(found.allowed)))
+    facts += [
+        ("Suggestion", f"It is active in two projects: observer promote {lesson.id}")
+    ] * found.suggest_promote
+    for change in found.history:
         facts.append(
             (
-                change["at"][:16].replace("T", " "),
-                f"{change['action']} → {change['status']}  {change['cause']}",
+                change.at[:16].replace("T", " "),
+                f"{change.action} → {change.status.label}  {change.cause}",
             )
         )
     screen.print(cards.pairs([(label, cards.text(fact)) for label, fact in facts]))
@@ -111,6 +121,7 @@ def search(
             say("No lesson has all of those words. Try fewer.")
 
 
+@with_flags(FIELD_FLAGS)
 def add(
     text: Annotated[str, typer.Argument(help="One sentence.")],
     kind: Annotated[Kind, typer.Option(help="What it is.")] = Kind.RULE,
@@ -118,9 +129,7 @@ def add(
         list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
     ] = None,
     is_global: Annotated[bool, typer.Option("--global", help="For all projects.")] = False,
-    trigger: Annotated[str, typer.Option(help="When it applies.")] = "",
     accept: Annotated[bool, typer.Option("--accept", help="Activate it at once.")] = False,
-    question: Annotated[str, typer.Option(help="For an answer: what it answers.")] = "",
     command: Annotated[str, typer.Option(help="For a fix: the command that fails.")] = "",
     error: Annotated[str, typer.Option(help="For a fix: its error line.")] = "",
     step: Annotated[list[str] | None, typer.Option(help="For a workflow: each command, in order.")] = None,
@@ -131,6 +140,7 @@ def add(
         str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")
     ] = None,
     as_json: Json = False,
+    **fields: str | None,
 ) -> None:
     """Add a lesson of your own to the current folder's project."""
     if not text.strip() or (is_global and project):
@@ -152,28 +162,21 @@ def add(
                 text,
                 kind,
                 sources=sources,
-                trigger=trigger,
-                question=question,
+                fields={name: value for name, value in fields.items() if value},
                 fix=fix,
                 route=route,
             )
             if accept and not lesson.active:
-                lesson = lifecycle.move(store, lesson.id, "accept")
+                lesson = actions.take(store, "accept", lesson.id)
         if lesson.active:
-            hint = views.delivery(store, lesson)[0]
+            hint = delivery.describe(store, lesson)[0]
         else:
             hint = (
                 f"`observer {'accept' if lesson.live else 'restore'} {lesson.id}` "
                 f"{'activates it' if lesson.live else 'brings it back'}."
             )
-        cards.print_result(
-            store,
-            lesson,
-            "" if result == "queued" else "You have this lesson already.",
-            lesson.missing,
-            hint,
-            as_json=as_json,
-        )
+        notes = ["" if result == "queued" else "You have this lesson already.", lesson.missing, hint]
+        cards.print_results(store, [(lesson, "\n".join(filter(None, notes)))], as_json=as_json)
 
 
 def _as_given(source: str, kind: Kind) -> str:

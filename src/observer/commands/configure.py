@@ -30,8 +30,10 @@ Key = Annotated[
 ]
 _STATES = {True: "enabled", False: "disabled", None: "not enabled"}
 
-project = typer.Typer(help="List projects, or merge two that are one.", no_args_is_help=True)
-config = typer.Typer(help="Read and change settings.", no_args_is_help=True)
+project = typer.Typer(
+    help="List projects, or merge two that are one.", no_args_is_help=True, rich_markup_mode=None
+)
+config = typer.Typer(help="Read and change settings.", no_args_is_help=True, rich_markup_mode=None)
 
 
 def _view(store: Store, one: Project) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.wording import counted
 from observer.curator import lock
+from observer.impact import outcomes
 from observer.lessons import answers, forgetting
 from observer.sharing import importing, repository
 from observer.sources.ingest import catch_up
@@ -127,7 +128,10 @@ def forget(
                 err=as_json,
             )
         for one in plan.lessons:
-            say(f"  - the lesson {one.id} ({one.status}), its quotes and its files: {one.text}", err=as_json)
+            say(
+                f"  - the lesson {one.id} ({one.status.label}), its quotes and its files: {one.text}",
+                err=as_json,
+            )
             for path in forgetting.exported_files(store, one):
                 say(f"      {path}", err=as_json)
         say(
@@ -137,6 +141,7 @@ def forget(
         if not agreed("Forget it?", yes=yes):
             raise typer.Abort
         with lock.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
+            outcomes.measure(store)  # the counts outlive the events
             forgetting.carry_out(store, plan)
     if as_json:
         print_json(

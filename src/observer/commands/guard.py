@@ -11,7 +11,8 @@ from observer.commands.printing import print_json, say
 from observer.core.model import Event
 from observer.core.times import iso
 from observer.core.wording import counted
-from observer.lessons import guarding
+from observer.lessons import actions, guarding
+from observer.lessons.step import Options
 
 SHOWN_MATCHES = 8
 
@@ -52,10 +53,9 @@ def guard(
     with opened() as store:
         lesson = store.lessons.named(lesson_id)
         if off:
-            lesson = lesson if dry_run else guarding.set_guard(store, lesson.id, None)
-            cards.print_result(
-                store, lesson, "Its guard would be off." if dry_run else "Its guard is off.", as_json=as_json
-            )
+            lesson = lesson if dry_run else actions.take(store, "guard", lesson.id)
+            note = "Its guard would be off." if dry_run else "Its guard is off."
+            cards.print_results(store, [(lesson, note)], as_json=as_json)
             return
         chosen = guarding.chosen(lesson, command, path, block=block)
         matches = guarding.backtest(store, lesson, chosen)
@@ -77,5 +77,7 @@ def guard(
         if not dry_run and (
             as_json or not is_interactive() or typer.confirm("Set this guard?", default=True)
         ):
-            lesson = guarding.set_guard(store, lesson.id, chosen)
-            cards.print_result(store, lesson, f"Its guard {guarding.describe(chosen)}.", as_json=as_json)
+            (done,) = actions.perform(store, "guard", [lesson.id], Options(guard=chosen))
+            cards.print_results(
+                store, [(done.lesson, actions.message(store, "guard", done))], as_json=as_json
+            )

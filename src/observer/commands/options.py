@@ -1,14 +1,19 @@
 """Options and questions that several commands share."""
 
+import inspect
 import sys
-from typing import Annotated
+from collections.abc import Callable, Mapping
+from typing import Annotated, TypeVar
 
 import typer
 
 from observer.config.paths import Home
 from observer.core.errors import UsageError
+from observer.core.lesson_fields import EDITABLE
 from observer.core.wording import one_line, visible
 from observer.store.store import Store
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def _complete_id(incomplete: str) -> list[tuple[str, str]]:
@@ -24,7 +29,34 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 LessonId = Annotated[
     str, typer.Argument(metavar="ID", help="A lesson's id, or its start.", autocompletion=_complete_id)
 ]
+LessonIds = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="ID",
+        help="Lessons' ids, or their starts. It is done to all or none.",
+        autocompletion=_complete_id,
+    ),
+]
+FIELD_FLAGS: dict[str, tuple[object, object]] = {
+    field.name: (Annotated[str | None, typer.Option(help=field.editable)], None) for field in EDITABLE
+}
 ProjectPath = Annotated[str | None, typer.Option("--project", metavar="PATH", help="Only this project.")]
+
+
+def with_flags(flags: Mapping[str, tuple[object, object]]) -> Callable[[Command], Command]:
+    """Give a command more flags, by annotation and default. It receives them in its `**` parameter."""
+
+    def extend(command: Command) -> Command:
+        *named, _ = inspect.signature(command).parameters.values()
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+            for name, (annotation, default) in flags.items()
+        ]
+        command.__signature__ = inspect.Signature([*named, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {one.name: one.annotation for one in (*named, *added)}
+        return command
+
+    return extend
 
 
 def is_interactive() -> bool:

@@ -6,6 +6,8 @@ import re
 import sys
 from pathlib import Path
 
+import msgspec
+
 from observer.core.wording import visible
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
@@ -25,7 +27,7 @@ def say(*parts: str | tuple[str, str], err: bool = False) -> None:
 
 
 def print_json(value: object) -> None:
-    text = json.dumps(value, indent=2, ensure_ascii=False)
+    text = json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False)
     # JSON may leave these raw, but terminals act on them.
     print(
         re.sub("[\x7f-\x9f\u2028-\u202e\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):04x}", text),

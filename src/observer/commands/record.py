@@ -50,7 +50,7 @@ def record(
             store, settings.load(store.home), line, hint, (expected_cost, actual_cost)
         )
         if as_json:
-            candidate = done.candidate and views.view(store, done.candidate)
+            candidate = done.candidate and views.view(store, done.candidate).as_json()
             print_json(
                 {
                     "name": done.event.text,
@@ -62,6 +62,6 @@ def record(
             return
     say(f"Recorded {done.event.text}: {'failed' if done.event.failed else 'passed'}.")
     if done.candidate:
-        say(f"The hint is lesson {done.candidate.id} ({done.candidate.status}).")
+        say(f"The hint is lesson {done.candidate.id} ({done.candidate.status.label}).")
     if done.known_fix:
-        say(f"Known fix ({done.known_fix['id']}, {done.known_fix['status']}): {done.known_fix['text']}")
+        say(f"Known fix ({done.known_fix.id}, {done.known_fix.status.label}): {done.known_fix.text}")

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
+from msgspec.structs import asdict, astuple
 from rich import box
 from rich.table import Table
 
@@ -35,23 +36,23 @@ def report(
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """Show whether corrections are getting rarer, which commands are reliable, and what it all cost."""
+    """Show whether you are repeating yourself less."""
     with opened() as store:
         catch_up(store, settings.load(store.home))
         answers.withhold_stale(store)
         found = reports.build(store, store.projects.named(project).id if project else None)
-    totals, commands = found["totals"], found["commands"]
+    totals, commands = found.totals, found.commands
     if as_json:
         print_json(found)
         return
     headline = (
-        f"{counted(totals['sessions'], 'session')}, {counted(totals['messages'], 'message')}, "
-        f"{counted(totals['corrections'], 'correction')}; {counted(commands['runs'], 'command run')}, "
-        f"{commands['failed']:,} failed."
+        f"{counted(totals.sessions, 'session')}, {counted(totals.messages, 'message')}, "
+        f"{counted(totals.corrections, 'correction')}; {counted(commands.runs, 'command run')}, "
+        f"{commands.failed:,} failed."
     )
     say(
         *["# Observer report\n\n"] * markdown,
-        headline if totals["sessions"] else "No history yet. `observer scan` reads your past sessions.",
+        headline if totals.sessions else "No history yet. `observer scan` reads your past sessions.",
     )
     for section in (section for section in _sections(found) if section.rows):
         more = (
@@ -86,77 +87,73 @@ def _escaped(cell: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", cell).replace("\n", "<br>")
 
 
-def _sections(found: dict[str, Any]) -> Iterator[Section]:
-    commands, lessons = found["commands"], found["lessons"]
+def _sections(found: reports.Report) -> Iterator[Section]:
+    commands, lessons = found.commands, found.lessons
     weeks = [
-        [w["week"], w["sessions"], w["corrections"], w["corrections_per_session"], w["activations"] or ""]
-        for w in reversed(found["weeks"])
+        [w.week, w.sessions, w.corrections, w.corrections_per_session, w.activations or ""]
+        for w in reversed(found.weeks)
     ]
     yield Section(
         "Corrections per session", ["Week of", "Sessions", "Corrections", "Per session", "Activations"], weeks
     )
-    for title, name in (
-        ("Lessons that help most", "helping_most"),
-        ("Lessons that help least", "helping_least"),
+    for title, listed in (
+        ("Lessons that help most", lessons.helping_most),
+        ("Lessons that help least", lessons.helping_least),
     ):
         yield Section(
             title,
             ["Id", "Lesson", "Effect"],
-            [[one["id"], one["text"], outcomes.summary(one)] for one in lessons[name]],
+            [[one.id, one.text, outcomes.summary(one)] for one in listed],
         )
-    yield Section("Active lessons", ["Verdict", "Lessons"], list(lessons["verdicts"].items()))
-    reliable = [
-        [one["command"], one["runs"], duration(one["mean_duration_ms"])] for one in commands["reliable"]
-    ]
+    yield Section("Active lessons", ["Verdict", "Lessons"], list(lessons.verdicts.items()))
+    reliable = [[one.command, one.runs, duration(one.mean_duration_ms)] for one in commands.reliable]
     yield Section("Reliable commands", ["Command", "Runs", "Mean"], reliable)
     failing = [
         [
-            one["command"],
-            f"{one['passed']}/{one['runs']} ({one['pass_rate']:.0%})",
-            one["errors"],
-            one["fix"] and one["fix"]["text"],
+            one.command,
+            f"{one.passed}/{one.runs} ({one.pass_rate:.0%})",
+            one.errors,
+            one.fix and one.fix.text,
         ]
-        for one in commands["failing"]
+        for one in commands.failing
     ]
     yield Section("Commands with known failures", ["Command", "Passed", "Errors", "Known fix"], failing)
     runs = [
         [
-            one["at"][:16].replace("T", " "),
-            "failed" if one["failed"] else "passed",
-            duration(one["duration_ms"]),
-            one["command"],
+            one.at[:16].replace("T", " "),
+            "failed" if one.failed else "passed",
+            duration(one.duration_ms),
+            one.command,
         ]
-        for one in commands["last_runs"]
+        for one in commands.last_runs
     ]
     yield Section("Last runs", ["When (UTC)", "Result", "Took", "Command"], runs, reports.LAST_RUNS)
     yield Section(
         "Actual against expected cost",
         ["Name", "Expected", "Actual", "Ratio"],
-        [list(one.values()) for one in commands["costs"]],
+        [astuple(one) for one in commands.costs],
     )
-    skills = [
-        [one["skill"], one["invocations"], f"{one['tokens']:,}", one["corrections"]]
-        for one in found["skills"]
-    ]
+    skills = [[one.skill, one.invocations, f"{one.tokens:,}", one.corrections] for one in found.skills]
     yield Section("Skills", ["Skill", "Invocations", "Tokens", "Corrections after"], skills)
-    for title, name in (("Most used answers", "most_used"), ("Stale answers", "stale")):
-        yield Section(
-            title, ["Id", "Question", "Hits"], [list(one.values()) for one in found["answers"][name]]
-        )
+    for title, listed_answers in (
+        ("Most used answers", found.answers.most_used),
+        ("Stale answers", found.answers.stale),
+    ):
+        yield Section(title, ["Id", "Question", "Hits"], [astuple(one) for one in listed_answers])
     sessions = [
         [
-            one["at"][:10],
-            one["session"][:13],
-            short_path(one["project"]).rpartition("/")[2],
-            [x["text"] for x in one["taught"]] or "nothing",
+            one.at[:10],
+            one.session[:13],
+            short_path(one.project).rpartition("/")[2],
+            [x.text for x in one.taught] or "nothing",
         ]
-        for one in found["sessions"]
+        for one in found.sessions
     ]
     yield Section("Recent sessions", ["Day", "Session", "Project", "Taught"], sessions)
     costs = [
-        [name.replace("_", " ").capitalize(), one["calls"], f"{one['tokens']:,}", dollars(one["usd"])]
-        for name, one in found["curator"].items()
+        [name.replace("_", " ").capitalize(), one.calls, f"{one.tokens:,}", dollars(one.usd)]
+        for name, one in asdict(found.curator).items()
     ]
     yield Section(
-        "Curator cost", ["Period", "Calls", "Tokens", "Cost"], costs if found["totals"]["sessions"] else []
+        "Curator cost", ["Period", "Calls", "Tokens", "Cost"], costs if found.totals.sessions else []
     )

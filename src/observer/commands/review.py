@@ -1,7 +1,8 @@
 """The queue in the terminal: one key a decision."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import typer
 from rich.columns import Columns
@@ -13,11 +14,12 @@ from observer.commands.guard import print_backtest
 from observer.commands.options import Json, ProjectPath, is_interactive
 from observer.commands.printing import say
 from observer.core.errors import ObserverError
-from observer.core.model import Lesson, Status
+from observer.core.model import Guard, Lesson, Status
 from observer.core.wording import counted, visible
-from observer.lessons import answers, guarding, lifecycle, views
+from observer.lessons import actions, answers, delivery, guarding, views
+from observer.lessons.fingerprint import require_unchanged
 from observer.lessons.ledger import acting
-from observer.sharing import repository
+from observer.lessons.step import Options
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -59,6 +61,17 @@ def _ask(prompt: str, initial: str = "") -> str:
     import prompt_toolkit
 
     return prompt_toolkit.prompt(f"\n{prompt}: ", default=visible(initial)).strip()
+
+
+def _ask_guard(store: Store, lesson: Lesson) -> Guard | None:
+    known = lesson.guard or lesson.suggested_guard or Guard()
+    command = _ask("Leading words of the command, or nothing for paths", known.command)
+    path = "" if command else _ask("Glob of the paths", known.path)
+    print_backtest(guarding.backtest(store, lesson, guarding.chosen(lesson, command, path, block=False)))
+    say(f"{guarding.WARNING_NOTE}\n{guarding.BOUNDARY_NOTE}\n")
+    say(("w", "cyan"), " warn  ", ("b", "cyan"), " block  any other key: cancel")
+    how = typer.getchar()
+    return guarding.chosen(lesson, command, path, block=how == "b") if how in ("w", "b") else None
 
 
 class Review:
@@ -107,7 +120,7 @@ class Review:
         else:
             self._screen.print(cards.text("That was the last one.", "bold"))
         if self._to_pin:
-            keys["p"] = Key("pin the last", self._pin)
+            keys["+"] = Key("pin the last", self._pin)
         if self._done:
             keys["u"] = Key("undo", self._undo)
         labels = {key: entry.label for key, entry in keys.items()} | {"q": "quit"}
@@ -117,103 +130,44 @@ class Review:
         )
         return keys
 
-    def _keys(self, lesson: Lesson, shown: dict[str, Any]) -> dict[str, Key]:
-        store = self._store
+    def _keys(self, lesson: Lesson, shown: views.LessonDetail) -> dict[str, Key]:
+        offered = [one for one in actions.offered(self._store, lesson) if one.place == "card" or one.asks]
+        keys = {one.key: Key(one.label.lower(), partial(self._act, one, lesson, shown)) for one in offered}
+        return keys | {"s": Key("skip", self._skip)}
 
-        def change(action: Callable[[], object], note: str = "") -> str:
-            with acting(store):
-                views.require_unchanged(store, lesson.id, shown["seen"])
-                action()
-            self._done.append((self._position, lesson.id))
-            self._to_pin = ""
-            now = store.lessons.named(lesson.id)
-            if now.active and not lesson.active:
-                when, may_pin = views.delivery(store, now)
-                self._to_pin = lesson.id if may_pin else ""
-                return f"Accepted. {when}"
-            return note or f"{lesson.id} is {now.status}."
-
-        def move(action: str, **options: Any) -> str:
-            return change(lambda: lifecycle.move(store, lesson.id, action, **options))
-
-        def edit() -> str:
-            text = _ask("Lesson", shown["draft_text"])
-            return (
-                change(lambda: lifecycle.edit(store, lesson.id, text=text), "Edited.")
-                if text not in ("", shown["draft_text"])
-                else ""
-            )
-
-        def guard() -> str:
-            known = lesson.guard or lesson.suggested_guard
-            command = _ask(
-                "Leading words of the command, or nothing for paths", known.command if known else ""
-            )
-            path = "" if command else _ask("Glob of the paths", known.path if known else "")
-            print_backtest(
-                guarding.backtest(store, lesson, guarding.chosen(lesson, command, path, block=False))
-            )
-            say(
-                f"{guarding.WARNING_NOTE}\n{guarding.BOUNDARY_NOTE}\n\n",
-                ("w", "cyan"),
-                " warn  ",
-                ("b", "cyan"),
-                " block  any other key: cancel",
-            )
-            if (how := typer.getchar()) not in ("w", "b"):
+    def _act(self, action: actions.Action, lesson: Lesson, shown: views.LessonDetail) -> str:
+        store, options = self._store, Options()
+        if action.asks == "reason":
+            options.reason = _ask("Why")
+        elif action.asks == "edit":
+            options.text = _ask("Lesson", shown.draft_text)
+            if options.text in ("", shown.draft_text):
                 return ""
-
-            def accept_and_guard() -> None:
-                if not lesson.active:
-                    lifecycle.move(store, lesson.id, "accept")
-                guarding.set_guard(store, lesson.id, guarding.chosen(lesson, command, path, block=how == "b"))
-
-            return change(accept_and_guard, "Guarded.")
-
-        if lesson.active:
-            keys = {
-                "k": Key("keep", lambda: move("keep")),
-                "x": Key("archive", lambda: move("archive")),
-                "e": Key("reword", edit),
-                "g": Key("guard", guard),
-            }
-            if lesson.project_id and lesson.attention == "repeated":
-                keys["m"] = Key(
-                    "move to CLAUDE.md",
-                    lambda: change(
-                        lambda: repository.move_to_instructions(store, lesson.id),
-                        "The project's active lessons are in its instruction file now.",
-                    ),
-                )
-            return keys | {"s": Key("skip", self._skip)}
-        keys = {"a": Key("accept this one" if shown["rivals"] else "accept", lambda: move("accept"))}
-        if shown["rivals"]:
-            keys["o"] = Key(
-                "keep the other", lambda: change(lambda: lifecycle.prefer_rivals(store, lesson.id))
-            )
-        if shown["supersedes"]:
-            keys["b"] = Key("keep both", lambda: move("accept", keep_both=True))
-        keys["d"] = Key("dismiss", lambda: move("dismiss"))
-        keys["r"] = Key("dismiss with reason", lambda: move("dismiss", reason=_ask("Why")))
-        if "defer" in shown["allowed"]:
-            keys["l"] = Key("later", lambda: move("defer"))
-        return keys | {
-            "e": Key("edit", edit),
-            "g": Key("accept and guard", guard),
-            "s": Key("skip", self._skip),
-        }
+        elif action.asks == "guard":
+            options.guard = _ask_guard(store, lesson)
+            if options.guard is None:
+                return ""
+        with acting(store):
+            require_unchanged(store, lesson.id, shown.seen)
+            if options.guard and not lesson.active:
+                actions.take(store, "accept", lesson.id)
+            (done,) = actions.perform(store, action.name, [lesson.id], options)
+        self._done.append((self._position, lesson.id))
+        may_pin = done.lesson.active and not lesson.active and delivery.describe(store, done.lesson)[1]
+        self._to_pin = lesson.id if may_pin else ""
+        return actions.message(store, action.name, done)
 
     def _skip(self) -> str:
         self._position += 1
         return ""
 
     def _pin(self) -> str:
-        lifecycle.edit(self._store, self._to_pin, pinned=True)
+        (done,) = actions.perform(self._store, "pin", [self._to_pin])
         self._done.append(self._done[-1])
         self._to_pin = ""
-        return "Pinned: it is shown at every start."
+        return actions.message(self._store, "pin", done)
 
     def _undo(self) -> str:
         self._position, lesson_id = self._done.pop()
         self._to_pin = ""
-        return f"Took back {lifecycle.undo(self._store, lesson_id)[1]}."
+        return actions.message(self._store, "undo", actions.perform(self._store, "undo", [lesson_id])[0])

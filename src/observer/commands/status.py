@@ -20,42 +20,37 @@ def print_status(as_json: bool) -> int:
         raise
     if as_json:
         print_json(found)
-        return int(not found["healthy"])
+        return int(not found.healthy)
 
     def row(label: str, *facts: object) -> None:
         say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact))
 
-    daemon, events, curator = found["daemon"], found["events"], found["curator"]
-    say(
-        ("● Healthy", "green")
-        if found["healthy"]
-        else (f"● {counted(len(found['problems']), 'problem')}", "red")
-    )
-    row("Daemon", f"running (pid {daemon['pid']})" if daemon["running"] else "not running")
-    row("Lessons", f"{found['in_review']:,} to review", f"{found['lessons'].get('activated', 0):,} active")
+    daemon, events, curator = found.daemon, found.events, found.curator
+    say(("● Healthy", "green") if found.healthy else (f"● {counted(len(found.problems), 'problem')}", "red"))
+    row("Daemon", f"running (pid {daemon.pid})" if daemon.running else "not running")
+    row("Lessons", f"{found.in_review:,} to review", f"{found.lessons.get('activated', 0):,} active")
     row(
         "Events",
-        counted(events["messages"], "message"),
-        counted(events["commands"], "command"),
-        f"{events['waiting']:,} waiting",
+        counted(events.messages, "message"),
+        counted(events.commands, "command"),
+        f"{events.waiting:,} waiting",
     )
     row(
         "Curator",
-        curator["backend"],
-        curator["model"],
-        f"last success {ago(curator['last_success'])}",
-        curator["model"]
-        and f"{dollars(curator['spent_today_usd'])} of {dollars(curator['daily_budget_usd'])} today",
-        curator["dropped_proposals"] and f"{counted(curator['dropped_proposals'], 'proposal')} dropped",
+        curator.backend,
+        curator.model,
+        f"last success {ago(curator.last_success)}",
+        curator.model and f"{dollars(curator.spent_today_usd)} of {dollars(curator.daily_budget_usd)} today",
+        curator.dropped_proposals and f"{counted(curator.dropped_proposals, 'proposal')} dropped",
     )
-    for agent in found["agents"]:
-        row(agent["name"], counted(agent["files"], "file"), f"last event {ago(agent['last_event'])}")
-    if found["problems"] or found["notices"]:
+    for agent in found.agents:
+        row(agent.name, counted(agent.files, "file"), f"last event {ago(agent.last_event)}")
+    if found.problems or found.notices:
         say()
-    for problem in found["problems"]:
+    for problem in found.problems:
         say(("✗ ", "red"), problem)
-    for notice in found["notices"]:
+    for notice in found.notices:
         say(("· ", "yellow"), notice)
-    if found["in_review"]:
+    if found.in_review:
         say("\nNext: ", ("observer review", "bold"))
-    return int(not found["healthy"])
+    return int(not found.healthy)

@@ -1,33 +1,79 @@
-"""Builds the command tree."""
+"""Builds the command tree, and its short and long help."""
 
 import importlib
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-# Help panel, module and commands. A command's module is imported only when it runs.
+from observer.commands.printing import say
+
+# Heading, module and commands. A command's module is imported only when it runs.
 GROUPS = (
+    ("Set-up", "setup", "setup doctor"),
+    ("Set-up", "configure", "enable disable project config"),
+    ("Set-up", "demo", "demo"),
     ("Every day", "daemon", "status"),
     ("Every day", "review", "review"),
     ("Every day", "serve", "dashboard"),
     ("Every day", "browse", "list show search add"),
     ("Every day", "report", "report"),
-    ("Set-up", "setup", "setup doctor"),
-    ("Set-up", "configure", "enable disable project config"),
-    ("Set-up", "demo", "demo"),
+    ("Every day", "tree", "help"),
     ("Learning", "scan", "scan"),
     ("Learning", "daemon", "run start stop logs"),
     ("Learning", "record", "record"),
-    (
-        "Lessons",
-        "lifecycle",
-        "accept approve defer dismiss materialize activate deactivate restore keep archive",
-    ),
-    ("Lessons", "revise", "promote evolve edit undo confirm contradict decay"),
-    ("Lessons", "guard", "guard"),
     ("Data", "data", "export import forget"),
     ("Data", "serve", "mcp"),
+    ("Lessons", "act", "edit"),
+    ("Lessons", "guard", "guard"),
+    ("Lessons", "decay", "decay"),
 )
+_WRITTEN = {name: (heading, module) for heading, module, names in GROUPS for name in names.split()}
+# What a person needs in their first month.
+SHORT_LIST = "setup scan review dashboard status list show add accept edit guard report help"
+SUMMARY = "Learns from your corrections to coding agents, so that you make each one once."
+
+Command = Callable[..., None] | typer.Typer
+
+
+def commands(only: str = "") -> dict[str, tuple[str, Command]]:
+    """Each command with its heading. If `only` names one, the others are not loaded."""
+    found: dict[str, tuple[str, Command]] = {}
+    if only not in _WRITTEN:
+        from observer.commands.act import command_for
+        from observer.lessons.actions import ACTIONS
+
+        found = {name: ("Lessons", command_for(action)) for name, action in ACTIONS.items() if action.help}
+        if only in found:
+            return {only: found[only]}
+    written = {}
+    for name in [only] if only in _WRITTEN else _WRITTEN:
+        heading, module_name = _WRITTEN[name]
+        module = importlib.import_module(f"observer.commands.{module_name}")
+        written[name] = (heading, getattr(module, f"{name}_", None) or getattr(module, name))
+    return written | found
+
+
+def help_(
+    command: Annotated[list[str] | None, typer.Argument(metavar="[COMMAND]", help="Show its flags.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every command.")] = False,
+) -> None:
+    """Show a command's flags; with --all, list every command."""
+    if command:
+        build(command[0])([*command, "--help"], prog_name="observer")
+    known = commands()
+    say(f"Usage: observer COMMAND [OPTIONS]\n\n{SUMMARY}")
+    last_heading = ""
+    for name in known if everything else SHORT_LIST.split():
+        heading, one = known[name]
+        if (heading := heading if everything else "Commands") != last_heading:
+            say((f"\n{(last_heading := heading)}:", "bold"))
+        summary = (one.info.help if isinstance(one, typer.Typer) else one.__doc__) or ""
+        say((f"  {name:<12}", "cyan"), summary.partition("\n")[0].partition(". ")[0].rstrip("."))
+    if everything:
+        say("\nOptions: --version, --install-completion, --show-completion")
+    else:
+        say("\nNew here? Run `observer setup` in a project. `observer help --all` has the rest.")
 
 
 def _print_version(wanted: bool) -> None:
@@ -43,28 +89,21 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learns from your corrections to coding agents, so that you make each one once.
-
-    New here? Try `observer demo`, then run `observer setup` in a project.
-    """
+    """The options that stand before any command."""
 
 
 def build(only: str = "") -> typer.Typer:
-    commands = {name: (panel, module) for panel, module, names in GROUPS for name in names.split()}
+    found = commands(only)
     app = typer.Typer(
-        no_args_is_help=True,
-        add_completion=only not in commands,
+        add_completion=only not in found,
         pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
+        rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(_root)
-    for name in [only] if only in commands else commands:
-        panel, module_name = commands[name]
-        module = importlib.import_module(f"observer.commands.{module_name}")
-        command = getattr(module, f"{name}_" if name in ("list", "import") else name)
+    app.callback(help=SUMMARY)(_root)
+    for name, (_, command) in found.items():
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, rich_help_panel=panel)
+            app.add_typer(command, name=name)
         else:
-            app.command(name, rich_help_panel=panel)(command)
+            app.command(name)(command)
     return app

@@ -95,6 +95,19 @@ class Status(StrEnum):
     QUARANTINED = "quarantined"
     SUPERSEDED = "superseded"
 
+    @property
+    def label(self) -> str:
+        """What people read. The value itself stands only in JSON and in flags."""
+        return _STATUS_LABELS.get(self, self.value)
+
+
+_STATUS_LABELS = {
+    Status.PENDING: "in review",
+    Status.NEEDS_EVIDENCE: "deferred",
+    Status.MATERIALIZED: "drafted",
+    Status.ACTIVATED: "active",
+}
+
 
 RETIRED = (Status.DISMISSED, Status.ARCHIVED, Status.QUARANTINED, Status.SUPERSEDED)
 LIVE = tuple(status for status in Status if status not in RETIRED)
@@ -198,3 +211,10 @@ class Change(Struct):
     cause: str
     status: str
     confidence: float
+
+
+class Findings(Struct):
+    """What a health check adds to `status`. Each sentence names a cause and its remedy."""
+
+    problems: list[str] = []
+    notices: list[str] = []

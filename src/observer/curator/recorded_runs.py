@@ -22,7 +22,7 @@ from observer.store.store import Store
 class Recorded(Struct):
     event: Event
     candidate: Lesson | None = None
-    known_fix: dict[str, str] | None = None
+    known_fix: report.LessonStatus | None = None
 
 
 def record(

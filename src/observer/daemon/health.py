@@ -2,10 +2,11 @@
 
 import os
 import time
-from typing import Any
+
+from msgspec import Struct
 
 from observer.config.settings import Settings
-from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Progress
+from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
 from observer.core.times import HOUR, iso, iso_or_none, start_of_day
 from observer.core.wording import counted
 from observer.curator import last_failure
@@ -19,32 +20,69 @@ SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 LOW_DISK_BYTES = 2**20
 
 
-class _Findings:
-    def __init__(self) -> None:
-        self.problems: list[str] = []
-        self.notices: list[str] = []
+class DaemonStatus(Struct):
+    running: bool
+    pid: int | None
+    installed: bool
 
 
-def status(store: Store, settings: Settings) -> dict[str, Any]:
-    found = _Findings()
-    parts = {
-        "daemon": _daemon(store, found),
-        "events": (events := _events(store, settings, found)),
-        "lessons": store.lessons.count_by_status(),
-        "in_review": store.lessons.count(Filter(in_review=True)),
-        "curator": _curator(store, settings, events["waiting"], found),
-        "agents": (agents := _agents(store, found)),
-    }
-    events["skipped_lines"] = sum(agent["skipped_lines"] for agent in agents)
-    if events["skipped_lines"]:
+class EventCounts(Struct):
+    messages: int
+    commands: int
+    waiting: int
+    set_aside: int
+    skipped_lines: int = 0
+
+
+class CuratorStatus(Struct):
+    backend: str
+    model: str | None
+    last_success: str | None
+    last_error: str | None
+    next_try: str | None
+    spent_today_usd: float
+    tokens_today: int
+    daily_budget_usd: float
+    dropped_proposals: int
+
+
+class SourceStatus(Struct):
+    name: str
+    files: int
+    last_event: str | None
+    skipped_lines: int
+    barren_files: int  # those that grew without giving events
+
+
+class Health(Struct):
+    healthy: bool
+    problems: list[str]
+    notices: list[str]
+    daemon: DaemonStatus
+    events: EventCounts
+    lessons: dict[str, int]
+    in_review: int
+    curator: CuratorStatus
+    agents: list[SourceStatus]
+
+
+def status(store: Store, settings: Settings) -> Health:
+    found = Findings()
+    daemon, events = _daemon(store, found), _events(store, settings, found)
+    curator, agents = _curator(store, settings, events.waiting, found), _agents(store, found)
+    events.skipped_lines = sum(agent.skipped_lines for agent in agents)
+    if events.skipped_lines:
         found.notices.append(
-            f"{counted(events['skipped_lines'], 'damaged or oversized line')} skipped; the rest was read."
+            f"{counted(events.skipped_lines, 'damaged or oversized line')} skipped; the rest was read."
         )
     _files_disk_and_clock(store, found)
-    return {"healthy": not found.problems, "problems": found.problems, "notices": found.notices, **parts}
+    lessons, in_review = store.lessons.count_by_status(), store.lessons.count(Filter(in_review=True))
+    return Health(
+        not found.problems, found.problems, found.notices, daemon, events, lessons, in_review, curator, agents
+    )
 
 
-def _daemon(store: Store, found: _Findings) -> dict[str, Any]:
+def _daemon(store: Store, found: Findings) -> DaemonStatus:
     pid, installed = running_pid(store.home), bool(store.meta.get("service"))
     if pid is not None:
         for name, problem in store.meta.get("daemon_problems", {}).items():
@@ -59,10 +97,10 @@ def _daemon(store: Store, found: _Findings) -> dict[str, Any]:
             "The daemon is not running, so lessons come only from `observer scan`. "
             "`observer setup` installs it."
         )
-    return {"running": pid is not None, "pid": pid or None, "installed": installed}
+    return DaemonStatus(running=pid is not None, pid=pid or None, installed=installed)
 
 
-def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int]:
+def _events(store: Store, settings: Settings, found: Findings) -> EventCounts:
     counts = store.events.counts()
     is_offline = not settings.curator.uses_model
 
@@ -71,26 +109,26 @@ def _events(store: Store, settings: Settings, found: _Findings) -> dict[str, int
             count for _, progress, is_disabled, count in counts if progress in stages and not is_disabled
         )
 
-    events = {
-        "messages": sum(count for kind, _, _, count in counts if kind == "user"),
-        "commands": sum(count for kind, _, _, count in counts if kind == "command"),
-        "waiting": at(*(NEEDS_OFFLINE if is_offline else NEEDS_MODEL)),
-        "set_aside": at(Progress.SET_ASIDE),
-    }
+    events = EventCounts(
+        messages=sum((count for kind, _, _, count in counts if kind == "user")),
+        commands=sum((count for kind, _, _, count in counts if kind == "command")),
+        waiting=at(*(NEEDS_OFFLINE if is_offline else NEEDS_MODEL)),
+        set_aside=at(Progress.SET_ASIDE),
+    )
     if not is_offline and (held := at(Progress.HELD, Progress.SEEN_OFFLINE)):
         found.notices.append(
             f"{counted(held, 'event')} of history will go to the model only when you run `observer scan`."
         )
-    if events["set_aside"]:
+    if events.set_aside:
         found.notices.append(
-            f"{counted(events['set_aside'], 'event')} set aside, because the curator kept failing there "
+            f"{counted(events.set_aside, 'event')} set aside, because the curator kept failing there "
             f"({store.meta.get('set_aside_cause')}). `observer scan --retry` tries again; "
             "add --dry-run to see them."
         )
     return events
 
 
-def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -> dict[str, Any]:
+def _curator(store: Store, settings: Settings, waiting: int, found: Findings) -> CuratorStatus:
     curator, today = settings.curator, start_of_day(time.time())
     spent, failing = budget.spent_today(store), last_failure.current(store)
     if failing:
@@ -102,32 +140,32 @@ def _curator(store: Store, settings: Settings, waiting: int, found: _Findings) -
         paused = pause["why"] if pause and waiting and start_of_day(pause["at"]) == today else ""
         if refusal := paused or budget.refusal(store, curator):
             found.notices.append(refusal)
-    return {
-        "backend": curator.backend,
-        "model": None if not curator.uses_model else curator.model,
-        "last_success": iso_or_none(store.calls.last_success()),
-        "last_error": failing and failing.cause,
-        "next_try": failing and iso(failing.next_try(settings.daemon.interval_secs)),
-        "spent_today_usd": spent.usd,
-        "tokens_today": spent.tokens,
-        "daily_budget_usd": curator.daily_budget_usd,
-        "dropped_proposals": store.calls.spend().dropped,
-    }
+    return CuratorStatus(
+        backend=curator.backend,
+        model=None if not curator.uses_model else curator.model,
+        last_success=iso_or_none(store.calls.last_success()),
+        last_error=failing.cause if failing else None,
+        next_try=iso(failing.next_try(settings.daemon.interval_secs)) if failing else None,
+        spent_today_usd=spent.usd,
+        tokens_today=spent.tokens,
+        daily_budget_usd=curator.daily_budget_usd,
+        dropped_proposals=store.calls.spend().dropped,
+    )
 
 
-def _agents(store: Store, found: _Findings) -> list[dict[str, Any]]:
+def _agents(store: Store, found: Findings) -> list[SourceStatus]:
     last_events = store.sessions.last_event_by_agent()
     agents = []
     for name, files, skipped_lines, barren in store.files.by_agent(SUSPECT_BYTES_WITHOUT_EVENTS):
         last_event = iso_or_none(last_events.get(name))
         agents.append(
-            {
-                "name": name,
-                "files": files,
-                "last_event": last_event,
-                "skipped_lines": skipped_lines,
-                "barren_files": barren,
-            }
+            SourceStatus(
+                name=name,
+                files=files,
+                last_event=last_event,
+                skipped_lines=skipped_lines,
+                barren_files=barren,
+            )
         )
         if barren:
             found.notices.append(
@@ -143,7 +181,7 @@ def _first_two(problems: list[str]) -> list[str]:
     return [*problems[:2], f"And {counted(len(problems) - 2, 'more file')} like these."]
 
 
-def _files_disk_and_clock(store: Store, found: _Findings) -> None:
+def _files_disk_and_clock(store: Store, found: Findings) -> None:
     with_problems = [problem for path, problem in store.files.problems().items() if os.path.lexists(path)]
     found.problems += _first_two([problem for problem in with_problems if problem.startswith("Cannot")])
     found.notices += _first_two([problem for problem in with_problems if not problem.startswith("Cannot")])

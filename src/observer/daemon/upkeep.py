@@ -8,6 +8,7 @@ from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
 from observer.impact import outcomes
 from observer.lessons import answers, confidence, projects
+from observer.lessons.render import shared_folder
 from observer.lessons.render.publish import publish
 from observer.sharing import repository
 from observer.sources import ingest
@@ -39,7 +40,7 @@ def run(store: Store, settings: Settings) -> None:
 def _receive_shared(store: Store) -> None:
     problems = []
     for project in store.projects.all():
-        folder = Path(project.path) / repository.FOLDER
+        folder = Path(project.path) / shared_folder.FOLDER
         if project.enabled and folder.is_absolute() and folder != store.home.root:
             try:
                 repository.receive(store, project.id, folder)

@@ -12,11 +12,12 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from observer.config import settings
 from observer.core import times, wording
 from observer.core.errors import ObserverError
-from observer.core.model import LIVE, Guard, Kind, Status
+from observer.core.lesson_fields import EDITABLE
+from observer.core.model import LIVE, Kind, Status
 from observer.daemon import health as daemon_health
 from observer.dashboard import charts
 from observer.impact import outcomes, report
-from observer.lessons import answers, guarding, views
+from observer.lessons import actions, answers, delivery, guarding, views
 from observer.sources.ingest import catch_up
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -50,9 +51,11 @@ def _templates() -> jinja2.Environment:
         best_first=views.best_first,
         effect=outcomes.summary,
         folder=lambda path: path.rpartition("/")[2] if path else "all projects",
-        guard=lambda fields: guarding.describe(Guard(**fields)),
+        guard=guarding.describe,
     )
-    templates.globals.update(status_names=views.STATUS_NAMES, kinds=list(Kind))
+    templates.globals.update(
+        statuses=list(Status), kinds=list(Kind), all_actions=actions.ACTIONS, editable=EDITABLE
+    )
     return templates
 
 
@@ -98,7 +101,7 @@ def inbox(request: Request) -> Response:
     with Store(request.app.state.home) as store:
         answers.withhold_stale(store)
         page = _page(request, store, _TABS[tab], "review", CARDS_PER_PAGE)
-        cards = [views.detail(store, one) for one in page["lessons"]]
+        cards = [(views.detail(store, one), actions.offered(store, one)) for one in page["lessons"]]
         counts = {name: store.lessons.count(where) for name, where in _TABS.items()}
         has_history = bool(store.sessions.last_event_by_agent())
         return _render(
@@ -118,7 +121,9 @@ def lessons(request: Request) -> Response:
     with Store(request.app.state.home) as store:
         page = _page(request, store, where, "confidence", ROWS_PER_PAGE)
         asked_in = given.get("in", page["lessons"][0].project_id if page["lessons"] else None)
-        told = views.recall_preview(store, asked_in or None, given["prompt"]) if "prompt" in given else None
+        told = (
+            delivery.recall_preview(store, asked_in or None, given["prompt"]) if "prompt" in given else None
+        )
         rows = [views.view(store, one) for one in page["lessons"]]
         return _render(
             request,
@@ -151,12 +156,13 @@ def lesson(request: Request) -> Response:
             "refusal": refusal,
         }
         notes = (guarding.WARNING_NOTE, guarding.BOUNDARY_NOTE)
-        proof, course = outcomes.proof(store, found), charts.course(card["history"])
+        proof, course = outcomes.proof(store, found), charts.course(card.history)
         return _render(
             request,
             store,
             "lesson",
             card=card,
+            offered=actions.offered(store, found),
             proof=proof,
             course=course,
             backtest=backtest,
@@ -173,7 +179,7 @@ def impact(request: Request) -> Response:
             store,
             "impact",
             report=found,
-            chart=charts.weekly(found["weeks"]),
+            chart=charts.weekly(found.weeks),
             projects=store.projects.all(),
         )
 

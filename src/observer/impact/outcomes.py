@@ -1,7 +1,8 @@
 """Whether a lesson helps: the sessions in which it was followed or broken, before and after activation."""
 
 from collections.abc import Callable
-from typing import Any
+
+from msgspec import Struct
 
 from observer.config.phrases import Phrases
 from observer.core import shell, words
@@ -18,6 +19,28 @@ MIN_SESSIONS_AFTER = 5
 # "Helps" needs a rate that would have given at least this many lapses since the activation.
 MIN_EXPECTED_LAPSES = 2
 _SESSIONS_PER_COMMIT = 100
+
+
+class Side(Struct):
+    """The sessions before, or after, a lesson's activation."""
+
+    sessions: int = 0
+    lapses: int = 0
+
+
+class Proof(Struct):
+    """Each number counts sessions."""
+
+    shown: int
+    followed: int
+    broken: int
+    warned: int
+    blocked: int
+    taught_again: int
+    before: Side
+    after: Side
+    verdict: str
+
 
 Judge = Callable[[Session, list[Event]], list[Sighting]]
 
@@ -121,7 +144,7 @@ def _guard_judge(store: Store, lesson: Lesson) -> Judge:
     return judge
 
 
-def proof(store: Store, lesson: Lesson, sessions: list[Session] | None = None) -> dict[str, Any]:
+def proof(store: Store, lesson: Lesson, sessions: list[Session] | None = None) -> Proof:
     """Counts of sessions, and what may be said from them. `sessions` are those of the lesson's project."""
     sessions = store.sessions.of_project(lesson.project_id) if sessions is None else sessions
     seen = {
@@ -135,45 +158,47 @@ def proof(store: Store, lesson: Lesson, sessions: list[Session] | None = None) -
     }
     lapses = seen["broken"] | (taught if lesson.kind in TAUGHT_KINDS else {})
     since = lesson.activated_at or float("inf")
-    sides = {"before": {"sessions": 0, "lapses": 0}, "after": {"sessions": 0, "lapses": 0}}
+    before, after = Side(), Side()
     followed = set(seen["followed"])
     for session in sessions:
         if session.messages or session.commands:
             # A session that was under way at the activation counts where its lapse fell.
             is_after = lapses.get(session.key, session.started_at) > since
-            side = sides["after" if is_after else "before"]
-            side["sessions"] += 1
-            side["lapses"] += session.key in lapses
+            side = after if is_after else before
+            side.sessions += 1
+            side.lapses += session.key in lapses
             was_told = session.key in seen["shown"] or session.key in seen["blocked"]
             if lesson.guard and was_told and session.commands and session.key not in lapses:
                 followed.add(session.key)
-    return {
-        **{what: len(found) for what, found in seen.items()},
-        "followed": len(followed),
-        "taught_again": sum(at > since for at in taught.values()),
-        **sides,
-        "verdict": _verdict(lesson, sides["before"], sides["after"]),
-    }
+    counts = {what: len(found) for what, found in seen.items()} | {"followed": len(followed)}
+    taught_again = sum(at > since for at in taught.values())
+    return Proof(
+        **counts,
+        taught_again=taught_again,
+        before=before,
+        after=after,
+        verdict=_verdict(lesson, before, after),
+    )
 
 
-def _verdict(lesson: Lesson, before: dict[str, int], after: dict[str, int]) -> str:
+def _verdict(lesson: Lesson, before: Side, after: Side) -> str:
     if not lesson.activated_at:
         return "not active yet"
-    if not before["lapses"] and not after["lapses"]:
+    if not before.lapses and not after.lapses:
         return "not measurable"
-    if after["sessions"] < MIN_SESSIONS_AFTER:
+    if after.sessions < MIN_SESSIONS_AFTER:
         return "too early to tell"
-    expected = before["lapses"] / max(1, before["sessions"]) * after["sessions"]
-    if after["lapses"] > expected / 2:
-        return "not helping" if after["lapses"] > 1 else "too early to tell"
+    expected = before.lapses / max(1, before.sessions) * after.sessions
+    if after.lapses > expected / 2:
+        return "not helping" if after.lapses > 1 else "too early to tell"
     return "helps" if expected >= MIN_EXPECTED_LAPSES else "too early to tell"
 
 
-def summary(found: dict[str, Any]) -> str:
-    before, after = found["before"], found["after"]
-    if found["verdict"] == "not measurable":
+def summary(found: Proof) -> str:
+    before, after = found.before, found.after
+    if found.verdict == "not measurable":
         return "not measurable: no session on record went against it"
     return (
-        f"{found['verdict']}: needed in {before['lapses']} of {before['sessions']} sessions before, "
-        f"{after['lapses']} of {after['sessions']} since"
+        f"{found.verdict}: needed in {before.lapses} of {before.sessions} sessions before, "
+        f"{after.lapses} of {after.sessions} since"
     )

@@ -20,7 +20,7 @@ from observer.core.errors import ObserverError
 from observer.core.project import Place
 from observer.daemon import health
 from observer.install import service
-from observer.lessons import intake, lifecycle
+from observer.lessons import actions, intake
 from observer.lessons.render.publish import publish
 from observer.sources.scope import Scope
 from observer.store.store import Store
@@ -59,10 +59,10 @@ def examine(home: Home, place: Place) -> Iterator[Check]:
 
 def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Check]:
     status = health.status(store, chosen)
-    if status["daemon"]["running"]:
-        yield Check("daemon", "ok", f"running (pid {status['daemon']['pid']})")
-    yield from (Check("status", "problem", problem) for problem in status["problems"])
-    yield from (Check("status", "notice", notice) for notice in status["notices"])
+    if status.daemon.running:
+        yield Check("daemon", "ok", f"running (pid {status.daemon.pid})")
+    yield from (Check("status", "problem", problem) for problem in status.problems)
+    yield from (Check("status", "notice", notice) for notice in status.notices)
     yield _check(
         "project",
         store.projects.enabled(place),
@@ -177,7 +177,7 @@ def _hook_answers() -> bool:
     """The hook hides its errors from the agent, so it is tried for real, in a home of its own."""
     with tempfile.TemporaryDirectory() as folder, Store(Home(Path(folder))) as store:
         lesson, _ = intake.add(store, None, "A test lesson.")
-        lifecycle.move(store, lesson.id, "accept")
+        actions.take(store, "accept", lesson.id)
         request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
         command = ["/bin/sh", "-c", launcher.script(store.home), "hook", DEFAULT_AGENT.name]
         return (

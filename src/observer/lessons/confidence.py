@@ -2,11 +2,11 @@
 
 import time
 
-from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Lesson, Status
 from observer.core.times import WEEK
 from observer.core.wording import counted
 from observer.lessons.ledger import Ledger, acting
+from observer.lessons.step import Done, Step
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -39,31 +39,27 @@ def reinforce(lesson: Lesson, now: float, times: int = 1) -> None:
         lesson.attention = ""
 
 
-def confirm(store: Store, lesson_id: str) -> Lesson:
-    with acting(store) as ledger:
-        lesson = _require(store.lessons.named(lesson_id), "confirm", LIVE)
-        old = as_of(lesson, ledger.now)
-        reinforce(lesson, ledger.now)
-        why = "you confirmed it" + (f"; {CEILING} is the most" if lesson.confidence == old else "")
-        ledger.record(lesson, "confirm", f"{old:.2f} → {lesson.confidence:.2f}: {why}")
-    return lesson
+def confirm(step: Step) -> Done:
+    lesson, now = step.lesson, step.ledger.now
+    old = as_of(lesson, now)
+    reinforce(lesson, now)
+    why = "you confirmed it" + (f"; {CEILING} is the most" if lesson.confidence == old else "")
+    return step.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
 
 
-def contradict(store: Store, lesson_id: str, *, harmful: bool = False) -> Lesson:
-    with acting(store) as ledger:
-        lesson = _require(store.lessons.named(lesson_id), "contradict", (*LIVE, Status.ARCHIVED))
-        old = as_of(lesson, ledger.now)
-        lesson.confidence = min(old, max(FLOOR, round(old - (0.05 if lesson.origin == "user" else 0.10), 2)))
-        lesson.undecayed = round(lesson.undecayed - (old - lesson.confidence), 2)  # the clock runs on
-        lesson.harmful += harmful
-        why = "you marked it harmful" if harmful else "you contradicted it"
-        if harmful and lesson.harmful >= HARMFUL_LIMIT:
-            lesson.status, lesson.attention = Status.QUARANTINED, ""
-            why += " a second time, so it is quarantined"
-        else:
-            why += _fade(lesson, archive_active=False)
-        ledger.record(lesson, "contradict", f"{old:.2f} → {lesson.confidence:.2f}: {why}")
-    return lesson
+def contradict(step: Step) -> Done:
+    lesson, harmful = step.lesson, step.options.harmful
+    old = as_of(lesson, step.ledger.now)
+    lesson.confidence = min(old, max(FLOOR, round(old - (0.05 if lesson.origin == "user" else 0.10), 2)))
+    lesson.undecayed = round(lesson.undecayed - (old - lesson.confidence), 2)  # the clock runs on
+    lesson.harmful += harmful
+    why = "you marked it harmful" if harmful else "you contradicted it"
+    if harmful and lesson.harmful >= HARMFUL_LIMIT:
+        lesson.status, lesson.attention = Status.QUARANTINED, ""
+        why += " a second time, so it is quarantined"
+    else:
+        why += _fade(lesson, archive_active=False)
+    return step.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
 
 
 def decay(
@@ -114,11 +110,3 @@ def _fade(lesson: Lesson, *, archive_active: bool) -> str:
     # A rule that works causes no more corrections, so silence alone must not take it from the agent.
     lesson.attention = "faded"
     return f"; below {ARCHIVE_BELOW}, so review asks whether it is still true"
-
-
-def _require(lesson: Lesson, action: str, statuses: tuple[Status, ...]) -> Lesson:
-    if lesson.status not in statuses:
-        raise ObserverError(
-            f"Cannot {action} {lesson.id}: it is {lesson.status}. Allowed now: restore, undo."
-        )
-    return lesson

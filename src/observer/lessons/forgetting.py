@@ -10,9 +10,8 @@ from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson, Status
 from observer.core.project import locate
-from observer.impact import outcomes
 from observer.lessons.ledger import acting
-from observer.sharing import repository
+from observer.lessons.render import shared_folder
 from observer.store.lessons import Filter
 from observer.store.sessions import Session
 from observer.store.store import Store
@@ -83,7 +82,6 @@ def exported_files(store: Store, lesson: Lesson) -> list[Path]:
 
 
 def carry_out(store: Store, plan: Plan) -> None:
-    outcomes.measure(store)
     keys = [session.key for session in plan.sessions]
     quoted = [
         item for lesson in plan.lessons for item in store.lessons.evidence(lesson.id) if item.role == "user"
@@ -135,7 +133,7 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> None:
     for lesson in lessons:
         for path in exported_files(store, lesson):
             path.unlink()
-            repository.write_index(path.parent)
+            shared_folder.write_index(path.parent)
         for output in store.outputs.of(lesson.id):
             store.outputs.remove(output.path)
         for folder in (store.home.drafts / lesson.id, store.home.backups / lesson.id):

@@ -7,9 +7,9 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Event, Guard, Lesson
 from observer.core.project import locate
 from observer.lessons import confidence
-from observer.lessons.ledger import acting
 from observer.lessons.render import documents
 from observer.lessons.render.publish import guard_words
+from observer.lessons.step import Done, Step
 from observer.store.store import Store
 
 WARNING_NOTE = "A warning reaches the agent only after the command has run. To stop it first, block it."
@@ -65,17 +65,17 @@ def backtest(store: Store, lesson: Lesson, guard: Guard) -> list[Event]:
     return sorted(filter(matcher(store, guard), calls), key=lambda event: event.at)
 
 
-def set_guard(store: Store, lesson_id: str, guard: Guard | None) -> Lesson:
-    with acting(store) as ledger:
-        lesson = store.lessons.named(lesson_id)
-        if guard and not lesson.active:
-            raise ObserverError(
-                f"Only an active lesson can have a guard, and {lesson.id} is {lesson.status}. "
-                "Accept it first."
-            )
-        if guard != lesson.guard:
-            confidence.restart(lesson, ledger.now)
-            lesson.guard = guard
-            lesson.attention = "" if guard else lesson.attention
-            ledger.record(lesson, "guard", describe(guard) if guard else "turned off")
-    return lesson
+def set_guard(step: Step) -> Done:
+    """Set the guard in the options, or turn the present one off if there is none."""
+    lesson, guard = step.lesson, step.options.guard
+    if guard and not lesson.active:
+        raise ObserverError(
+            f"Only an active lesson can have a guard, and {lesson.id} is {lesson.status.label}. "
+            "Accept it first."
+        )
+    if guard != lesson.guard:
+        confidence.restart(lesson, step.ledger.now)
+        lesson.guard = guard
+        lesson.attention = "" if guard else lesson.attention
+        step.finish(describe(guard) if guard else "turned off")
+    return Done(lesson, describe(guard) if guard else "is off")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
 from observer.core.wording import counted
-from observer.lessons import answers, confidence
+from observer.lessons import answers, confidence, editing
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents
 from observer.store.lessons import Filter, wording_key
@@ -76,17 +76,15 @@ def add(
     kind: Kind = Kind.RULE,
     *,
     sources: Sequence[str] = (),
-    trigger: str = "",
-    question: str = "",
+    fields: dict[str, str] | None = None,
     fix: Fix | None = None,
     route: Route | None = None,
 ) -> tuple[Lesson, Result]:
     """A lesson in the user's own words. It waits in review like any other."""
     with acting(store) as ledger:
         lesson = ledger.new(project_id, kind, text, "user", fix=fix, route=route)
-        lesson.source, lesson.trigger, lesson.question = map(
-            documents.clean, (", ".join(sources), trigger, question)
-        )
+        lesson.source = documents.clean(", ".join(sources))
+        editing.set_fields(lesson, fields or {})
         if kind is Kind.ANSWER:
             lesson.files = answers.fingerprint(store, project_id, list(sources))
             lesson.source = ", ".join(lesson.files)

@@ -57,7 +57,11 @@ class Ledger:
 def acting(store: Store, actor: str = "user") -> Iterator[Ledger]:
     """A transaction for changing lessons. Their files are rendered after the outermost one commits."""
     is_outermost = not store.database.in_transaction
+    if is_outermost:
+        store.after_publishing.clear()  # those of an action that failed
     with store.transaction():
         yield Ledger(store, actor)
     if is_outermost:
         publish(store)
+        for change in store.after_publishing:
+            change()

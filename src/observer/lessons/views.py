@@ -3,14 +3,15 @@
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from observer.core.errors import ObserverError
-from observer.core.model import TAUGHT_KINDS, Kind, Lesson, Status, digest
+from observer.core.lesson_fields import FIELDS
+from observer.core.model import Fix, Guard, Kind, Lesson, Origin, Route, Status
 from observer.core.times import iso, iso_or_none
-from observer.lessons import lifecycle, suggestions
+from observer.lessons import actions, lifecycle, suggestions
+from observer.lessons.fingerprint import review_fingerprint
 from observer.lessons.render import documents, own_files, skills
-from observer.recall import selection
-from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.store import Store
 
 ATTENTION = {
@@ -19,158 +20,160 @@ ATTENTION = {
     "or move it to CLAUDE.md.",
     "stale": "Its source files have changed, so it is withheld. Is it still true?",
 }
-STATUS_NAMES = {status: status.capitalize() for status in Status} | {
-    Status.PENDING: "To review",
-    Status.NEEDS_EVIDENCE: "Needs evidence",
-    Status.MATERIALIZED: "Drafted",
-    Status.ACTIVATED: "Active",
-}
-_PLAIN_FIELDS = (
-    "origin source pinned trigger wrong why english keywords question missing reason harmful replaces version"
-)
 
 
-def view(store: Store, lesson: Lesson) -> dict[str, Any]:
+class EvidenceView(Struct):
+    quote: str
+    role: str
+    session: str
+    message: str
+    before: str
+    at: str
+    confirmed: bool
+
+
+class ChangeView(Struct):
+    at: str
+    action: str
+    actor: str
+    cause: str
+    status: Status
+    confidence: float
+
+
+class LessonRef(Struct):
+    id: str
+    text: str
+
+
+class LessonView(Struct, kw_only=True):
+    id: str
+    kind: Kind
+    status: Status
+    text: str
+    confidence: float
+    project: str | None
+    project_id: str | None
+    sessions: int
+    conflicts_with: list[str]
+    evidence: list[EvidenceView]
+    origin: Origin
+    pinned: bool
+    fields: dict[str, str]  # by the table of lesson fields; in JSON they stand at the top level
+    keywords: list[str]
+    harmful: int
+    replaces: list[str]
+    version: int
+    guard: Guard | None
+    suggested_guard: Guard | None
+    fix: Fix | None
+    route: Route | None
+    files: list[str]
+    stale: bool
+    hits: int
+    in_review: bool
+    attention: str | None
+    suggest_promote: bool
+    allowed: list[str]
+    created_at: str
+    activated_at: str | None
+
+    @property
+    def notes(self) -> list[tuple[str, str]]:
+        """The labels and values of the fields that are set and are no part of what the agent gets."""
+        values = self.fields | {"source": self.fields["source"] or ", ".join(self.files)}
+        return [
+            (field.label, values[field.name]) for field in FIELDS if not field.told and values[field.name]
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        found: dict[str, Any] = msgspec.to_builtins(self)
+        del found["fields"]
+        return found | self.fields
+
+
+class LessonDetail(LessonView, kw_only=True):
+    """With the history, the draft and what activating it would do."""
+
+    draft: str
+    draft_text: str
+    seen: str  # its review fingerprint
+    draft_path: str | None
+    skill_paths: list[str]
+    rivals: list[LessonView]
+    supersedes: list[LessonRef]
+    history: list[ChangeView]
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"rivals": [rival.as_json() for rival in self.rivals]}
+
+
+_COPIED = [name for name in LessonView.__struct_fields__ if name in Lesson.__struct_fields__]
+
+
+def view(store: Store, lesson: Lesson) -> LessonView:
     evidence = store.lessons.evidence(lesson.id)
     project = store.projects.get(lesson.project_id) if lesson.project_id else None
-    return {
-        "id": lesson.id,
-        "kind": lesson.kind,
-        "status": lesson.status,
-        "text": lesson.text,
-        "confidence": lesson.confidence,
+    derived: dict[str, Any] = {
         "project": project and project.path,
-        "project_id": lesson.project_id,
         "sessions": len({item.session for item in evidence if item.session}),
-        "conflicts_with": lesson.conflicts_with,
         "evidence": [
-            {
-                **{name: getattr(item, name) for name in ("quote", "role", "session", "message", "before")},
-                "at": iso(item.at),
-                "confirmed": bool(item.confirmed),
-            }
-            for item in evidence
+            EvidenceView(
+                one.quote, one.role, one.session, one.message, one.before, iso(one.at), bool(one.confirmed)
+            )
+            for one in evidence
         ],
-        **{name: getattr(lesson, name) for name in _PLAIN_FIELDS.split()},
-        **{
-            name: msgspec.to_builtins(getattr(lesson, name))
-            for name in ("guard", "suggested_guard", "fix", "route")
-        },
+        "fields": {field.name: getattr(lesson, field.name) for field in FIELDS},
         "files": list(lesson.files),
         "stale": lesson.attention == "stale",
         "hits": len(store.sightings.of(lesson.id, "shown")),
         "in_review": lesson.in_review,
         "attention": ATTENTION.get(lesson.attention),
         "suggest_promote": suggestions.wants_promotion(store, lesson),
-        "allowed": lifecycle.allowed(lesson),
+        "allowed": actions.allowed(lesson),
         "created_at": iso(lesson.created_at),
         "activated_at": iso_or_none(lesson.activated_at),
     }
+    return LessonView(**{name: getattr(lesson, name) for name in _COPIED} | derived)
 
 
-def detail(store: Store, lesson: Lesson) -> dict[str, Any]:
-    """The view, with the history, the draft and what activating it would do."""
+def detail(store: Store, lesson: Lesson) -> LessonDetail:
     drafted, found = lesson, view(store, lesson)
     try:
         drafted = lesson if lesson.active else lifecycle.as_drafted(store, msgspec.structs.replace(lesson))
     except ObserverError as error:  # an unusable draft must not keep the queue from being shown
-        found["attention"] = str(error)
+        found.attention = str(error)
     draft = own_files.draft_path(store, lesson)
-    rivals = {one.id: one for one in store.lessons.several(lesson.conflicts_with) if one.live}
     displaced = [] if lesson.active else lifecycle.displaced(store, lesson)
-    return found | {
-        "draft": documents.as_given(drafted),
-        "draft_text": drafted.text,
-        "seen": seen(store, lesson),
-        "draft_path": str(draft) if draft.exists() else None,
-        "skill_paths": list(map(str, skills.paths(store, lesson))),
-        "rivals": [view(store, rival) for rival in rivals.values()],
-        "supersedes": [{"id": one.id, "text": one.text} for one in displaced],
-        "history": [
-            msgspec.to_builtins(change) | {"at": iso(change.at)} for change in store.history.of(lesson.id)
+    return LessonDetail(
+        **msgspec.structs.asdict(found),
+        draft=documents.as_given(drafted),
+        draft_text=drafted.text,
+        seen=review_fingerprint(store, lesson),
+        draft_path=str(draft) if draft.exists() else None,
+        skill_paths=list(map(str, skills.paths(store, lesson))),
+        rivals=[view(store, rival) for rival in store.lessons.several(lesson.conflicts_with) if rival.live],
+        supersedes=[LessonRef(one.id, one.text) for one in displaced],
+        history=[
+            ChangeView(iso(one.at), one.action, one.actor, one.cause, Status(one.status), one.confidence)
+            for one in store.history.of(lesson.id)
         ],
-    }
+    )
 
 
-def best_first(evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def best_first(evidence: list[EvidenceView]) -> list[EvidenceView]:
     """The user's own words, then the rest; the latest session first, and each session in its order."""
-    latest = {item["session"]: index for index, item in enumerate(evidence)}
-    return sorted(evidence, key=lambda item: (item["role"] != "user", -latest[item["session"]]))
+    latest = {item.session: index for index, item in enumerate(evidence)}
+    return sorted(evidence, key=lambda item: (item.role != "user", -latest[item.session]))
 
 
-def around_quote(evidence: dict[str, Any], chars: int) -> tuple[str, str, str]:
+def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
     """A quote, with this much of its message on each side."""
-    before, quote, after = evidence["message"].partition(evidence["quote"])
+    before, quote, after = evidence.message.partition(evidence.quote)
     if not quote:
-        return "", evidence["quote"], ""
-    if evidence["role"] == "tool":  # the command and the quote's own lines are enough
+        return "", evidence.quote, ""
+    if evidence.role == "tool":  # the command and the quote's own lines are enough
         lines = before.split("\n")
         before = "\n".join([lines[0][:chars], *lines[1:][-1:]])
         return before[-2 * chars :], quote, after.partition("\n")[0][:chars]
     return "… " * (len(before) > chars) + before[-chars:], quote, after[:chars] + " …" * (len(after) > chars)
-
-
-def seen(store: Store, lesson: Lesson) -> str:
-    """Stands for all that a reviewer decides on: the lesson, its draft and what it would replace."""
-    displaced = [other.id for other in lifecycle.displaced(store, lesson)]
-    draft = own_files.draft_path(store, lesson)
-    return str(digest(lesson.version, draft.read_bytes() if draft.is_file() else b"", displaced))
-
-
-def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
-    lesson = store.lessons.named(lesson_id)
-    if seen(store, lesson) != shown:
-        last = store.history.of(lesson.id)[-1]
-        raise ObserverError(
-            f"Not done: this lesson or its draft changed since it was shown. It is {lesson.status}; "
-            f"the last change was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}. "
-            "Look at it again."
-        )
-
-
-def delivery(store: Store, lesson: Lesson) -> tuple[str, bool]:
-    """When the agent will see an active lesson, and whether pinning it would bring that forward."""
-    snapshot = Snapshot(str(store.home.root))
-    scope = lesson.project_id or GLOBAL
-    if not snapshot.inject:
-        return "No agent will see it while recall.inject_activated_instincts is false.", False
-    if snapshot.enabled(scope) is False:
-        return "No agent will see it while its project is disabled. `observer enable` changes that.", False
-    if lesson.kind is Kind.WORKFLOW:
-        paths = ", ".join(map(str, skills.paths(store, lesson)))
-        return (
-            f"It is a skill now: {paths}" if paths else "No skill was written: the project's folder is gone.",
-            False,
-        )
-    body = documents.body(lesson)
-    cards = snapshot.lessons(scope)
-    if len(body.encode()) > selection.MAX_BYTES - 200:
-        return "It is too long for the agent to be given. Shorten it with `observer edit`.", False
-    if any(
-        card.body == body for card in selection.at_start(cards, snapshot.session_limit, lambda card: True)
-    ):
-        return "The agent will see it from the start of its next session.", False
-    if lesson.kind in TAUGHT_KINDS:
-        return (
-            f"It is outside the top {snapshot.session_limit}, "
-            "so the agent will see it only when a prompt bears on it.",
-            True,
-        )
-    return (
-        f"The agent will see it when {'that failure recurs or ' if lesson.fix else ''}a prompt bears on it.",
-        False,
-    )
-
-
-def recall_preview(store: Store, project_id: str | None, prompt: str) -> dict[str, str]:
-    """What a new session in that project would be told, at its start and then for this prompt."""
-    snapshot = Snapshot(str(store.home.root))
-    scope = project_id or GLOBAL
-    project = store.projects.get(scope)
-    cards = snapshot.lessons(scope) if snapshot.inject and snapshot.enabled(scope) is not False else []
-    cards = [card for card in cards if selection.is_fresh(card.files, project.path if project else "")]
-    start, shown = selection.render(selection.at_start(cards, snapshot.session_limit, lambda card: True))
-    return {
-        "start": start,
-        "prompt": selection.render(selection.for_prompt(cards, prompt, lambda card: card not in shown))[0],
-    }

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
 from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.model import Event, EventKind, Evidence, Fix, Kind, Lesson, Sighting, Status
@@ -14,7 +16,7 @@ from observer.core.project import Place
 from observer.core.redact import excerpt
 from observer.core.wording import one_line
 from observer.impact import report
-from observer.lessons import answers, grounding, intake, lifecycle
+from observer.lessons import actions, answers, grounding, intake, lifecycle
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents
 from observer.recall.selection import is_fresh
@@ -62,8 +64,10 @@ def search(store: Store, place: Place, query: str) -> list[dict[str, Any]]:
 
 def commands(store: Store, place: Place) -> dict[str, Any]:
     project_id = _scopes(store, place)[0]
-    found = report.commands(store, project_id, (Status.ACTIVATED,)) if project_id else {}
-    return {name: found.get(name, [])[:20] for name in ("reliable", "failing")}
+    if project_id is None:
+        return {"reliable": [], "failing": []}
+    found = report.commands(store, project_id, (Status.ACTIVATED,))
+    return {"reliable": to_builtins(found.reliable[:20]), "failing": to_builtins(found.failing[:20])}
 
 
 def evidence_for(
@@ -158,5 +162,5 @@ def is_open_question(store: Store, place: Place, text: str) -> bool:
 def make_permanent(store: Store, lesson: Lesson) -> Lesson:
     """Activate and pin a lesson. Call this only after the user has agreed in the client's dialog."""
     with acting(store):
-        lifecycle.move(store, lesson.id, "accept")
-        return lifecycle.edit(store, lesson.id, pinned=True)
+        actions.take(store, "accept", lesson.id)
+        return actions.take(store, "pin", lesson.id)

@@ -12,7 +12,7 @@ from observer.core.project import Place, locate
 from observer.core.wording import one_line
 from observer.lessons import confidence, intake
 from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import documents
+from observer.lessons.render import documents, shared_folder
 from observer.sharing import peers, repository
 from observer.store.store import Store
 
@@ -38,7 +38,7 @@ def run(store: Store, path: Path, place: Place | None) -> Imported:
     if not path.exists():
         raise ObserverError(f"Cannot import {path}: there is no such file or folder.")
     result = Imported()
-    is_shared = path.name == repository.FOLDER and not (path / "observer.db").exists()
+    is_shared = path.name == shared_folder.FOLDER and not (path / "observer.db").exists()
     found = (
         sorted(one for one in path.rglob("*") if one.is_file() and not one.is_symlink())
         if path.is_dir()
@@ -47,13 +47,13 @@ def run(store: Store, path: Path, place: Place | None) -> Imported:
     here = locate(str(Path.cwd()))
     foreign: list[tuple[Path, peers.Foreign]] = []
     with acting(store, "import") as ledger:
-        for file in repository.lesson_files(path) if is_shared else found:
+        for file in shared_folder.lesson_files(path) if is_shared else found:
             is_candidate = file.suffix.lower() in _SUFFIXES and not file.name.startswith(
                 ("observations", "processed-")
             )
             text = files.read_text(file) if is_candidate else ""
             if is_shared or "observer" in documents.split(text)[0]:
-                owner = locate(str(file.parent.parent)) if file.parent.name == repository.FOLDER else here
+                owner = locate(str(file.parent.parent)) if file.parent.name == shared_folder.FOLDER else here
                 result.count(
                     repository.take(
                         ledger, store.projects.ensure(place or owner).id, file, repository.read(file)

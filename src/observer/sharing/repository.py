@@ -8,16 +8,16 @@ from msgspec import Struct
 
 from observer.core import files, words
 from observer.core.errors import ObserverError
+from observer.core.lesson_fields import EXPORTED
 from observer.core.model import Evidence, Fix, Kind, Lesson, Project, Route, Status, digest
-from observer.lessons import intake, lifecycle
+from observer.lessons import intake
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import blocks, documents, own_files
+from observer.lessons.render.shared_folder import FOLDER, INDEX, lesson_files, write_index
 from observer.store.lessons import Filter
 from observer.store.outputs import Output
 from observer.store.store import Store
 
-FOLDER = ".observer"
-INDEX = "INDEX.md"
 FORMAT = "1"
 MAX_FILE_BYTES = 100_000
 
@@ -39,7 +39,7 @@ def render(lesson: Lesson, folders: list[str]) -> str:
         fields["keywords"] = ", ".join(lesson.keywords)
     if lesson.files:
         fields["files"] = ", ".join(lesson.files)
-    content = documents.body(lesson) + (f"\nEnglish: {lesson.english}" if lesson.english else "")
+    content = documents.body(lesson, EXPORTED)
     if lesson.kind is Kind.WORKFLOW:
         fields |= {"name": documents.skill_name(lesson), "description": lesson.text}
         fields |= {"english": lesson.english} if lesson.english else {}
@@ -93,30 +93,6 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
         if write_index(folder):
             result.written.append(INDEX)
     return result
-
-
-def write_index(folder: Path) -> bool:
-    if not folder.is_dir() or (folder / INDEX).is_symlink():
-        return False
-    lines = ["# Lessons", ""]
-    for path in lesson_files(folder):
-        fields, content = documents.split(files.read_text(path))
-        first, *rest = content.strip().splitlines() or [""]
-        english = next((line.removeprefix("English: ") for line in rest if line.startswith("English: ")), "")
-        lines.append(
-            f"- [{fields.get('kind', Kind.RULE)}]({path.name}): {fields.get('english') or english or first}"
-        )
-    return files.replace(folder / INDEX, "\n".join(lines) + "\n", 0o644)
-
-
-def lesson_files(folder: Path) -> list[Path]:
-    """The lesson files in a shared folder. Symlinks are skipped: one could point at any file."""
-    found = sorted(folder.glob("*.[mM][dD]")) if not folder.is_symlink() else []
-    return [
-        path
-        for path in found
-        if path.stem.upper() not in ("INDEX", "README") and path.is_file() and not path.is_symlink()
-    ]
 
 
 def receive(store: Store, project_id: str, folder: Path) -> list[intake.Result]:
@@ -207,7 +183,7 @@ def _parse(ledger: Ledger, project_id: str, path: Path, text: str) -> Lesson:
         head = f"name: {documents.skill_name(lesson)}\ndescription: {description}"
         lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"
     else:
-        documents.adopt_shared_body(lesson, content)
+        documents.adopt_body(lesson, content, EXPORTED)
     if kind is Kind.FIX and "command" in fields:
         lesson.fix = Fix(fields["command"], fields.get("error", ""))
     if kind is Kind.ANSWER:
@@ -224,13 +200,3 @@ def _file_name(lesson: Lesson) -> str:
 def export_block(store: Store, project_id: str, path: Path) -> tuple[list[Lesson], bool]:
     with acting(store):
         return blocks.write(store, path, project_id)
-
-
-def move_to_instructions(store: Store, lesson_id: str) -> Path:
-    """For a lesson that is still repeated. The block holds all the project's active lessons."""
-    with acting(store):
-        lesson = lifecycle.require(store, lesson_id, "keep")
-        path = blocks.default_file(store, lesson)
-        lifecycle.move(store, lesson.id, "keep", reason=f"written to {path.name}")
-        blocks.write(store, path, lesson.project_id or "")
-    return path

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from observer.core import words
 from observer.core.errors import ObserverError
+from observer.core.lesson_fields import searched_text
 from observer.core.model import Evidence, Lesson, digest
 from observer.store.database import IN_LIST, Table, listed
 
@@ -119,15 +120,7 @@ class Lessons(Table):
             *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
             msgspec.json.encode(lesson),
         )
-        searched = [
-            lesson.text,
-            lesson.english,
-            lesson.trigger,
-            lesson.question,
-            lesson.why,
-            *lesson.keywords,
-        ]
-        indexed = " ".join(words.stems(" ".join(searched), single_characters=True))
+        indexed = " ".join(words.stems(searched_text(lesson), single_characters=True))
         self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
         self._db.run("INSERT OR IGNORE INTO wordings VALUES (?, ?)", wording_key(lesson.text), lesson.id)
 

@@ -1,5 +1,6 @@
 """One handle on everything that is stored. Each thread opens its own."""
 
+from collections.abc import Callable
 from typing import Self
 
 from observer.config.paths import Home
@@ -21,6 +22,7 @@ class Store:
         self.home, self.is_scratch = home, scratch
         self.database = database = Database(home, scratch=scratch)
         self.transaction = database.transaction
+        self.after_publishing: list[Callable[[], object]] = []  # file changes that wait for the commit
         self.calls = Calls(database)
         self.events = Events(database)
         self.files = Files(database)

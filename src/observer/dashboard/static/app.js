@@ -146,7 +146,7 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]")) return;
   if (key === "Enter" && !target.matches(".card")) return;
   const step = { j: 1, k: -1 }[key];
-  const bulk = selected().length && $(`[data-bulk=${{ d: "dismiss", v: "evolve" }[key]}]`);
+  const bulk = selected().length && $$("[data-bulk]").find((one) => one.dataset.bulkKey === key);
   const withKey = (root) => $$("[data-key]", root).find((one) => one.dataset.key === key && !one.hidden);
   const control = bulk || (current() && withKey(current())) || (withKey(document)?.closest(".card") ? null : withKey(document));
   if (step) makeCurrent(items()[items().indexOf(current()) + step] ?? current());

@@ -3,15 +3,16 @@
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from observer.core.errors import ObserverError
+from observer.core.lesson_fields import TOLD, LessonField
 from observer.core.model import Kind, Lesson, Route
 from observer.core.redact import redact
 from observer.core.wording import one_line
 
 MAX_TEXT_CHARS = 20_000
-_LABELS = {"question": "Question", "trigger": "When", "why": "Why"}
 _FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)")
 
 
@@ -31,10 +32,10 @@ def checked(text: str) -> str:
     return text
 
 
-def body(lesson: Lesson) -> str:
-    """Exactly what the agent is told."""
+def body(lesson: Lesson, fields: Sequence[LessonField] = TOLD) -> str:
+    """The text, then a line for each of these fields. By default, exactly what the agent is told."""
     notes = [
-        f"{label}: {one_line(value)}" for name, label in _LABELS.items() if (value := getattr(lesson, name))
+        f"{field.label}: {one_line(value)}" for field in fields if (value := getattr(lesson, field.name))
     ]
     return "\n".join([lesson.text, *notes])
 
@@ -64,19 +65,15 @@ def adopt(lesson: Lesson, text: str) -> None:
     lesson.document = text
 
 
-def adopt_body(lesson: Lesson, content: str, labels: dict[str, str] = _LABELS) -> None:
+def adopt_body(lesson: Lesson, content: str, fields: Sequence[LessonField] = TOLD) -> None:
     lines = content.splitlines()
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
-    for name, label in labels.items():
-        note = next((line for line in lines[first + 1 :] if line.startswith(f"{label}: ")), None)
-        setattr(lesson, name, clean(note.partition(": ")[2]) if note else "")
+    for field in fields:
+        note = next((line for line in lines[first + 1 :] if line.startswith(f"{field.label}: ")), None)
+        setattr(lesson, field.name, clean(note.partition(": ")[2]) if note else "")
         if note:
             lines.remove(note)
     lesson.text = checked("\n".join(lines))
-
-
-def adopt_shared_body(lesson: Lesson, content: str) -> None:
-    adopt_body(lesson, content, {**_LABELS, "english": "English"})
 
 
 def split(text: str) -> tuple[dict[str, str], str]:

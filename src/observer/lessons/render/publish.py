@@ -14,6 +14,7 @@ import msgspec
 from observer.config import settings
 from observer.core import files, shell, words
 from observer.core.errors import ObserverError, explain
+from observer.core.lesson_fields import recalled_text
 from observer.core.model import Guard, Kind, Lesson, Status
 from observer.core.wording import one_line
 from observer.lessons.render import blocks, documents, own_files, skills
@@ -67,7 +68,6 @@ def _sync(store: Store, lesson: Lesson) -> None:
 
 def _card(store: Store, lesson: Lesson, folders: list[str] | None) -> tuple[Any, ...]:
     body = documents.body(lesson)
-    searched = " ".join([lesson.text, lesson.english, lesson.trigger, lesson.question, *lesson.keywords])
     recurs = False
     if lesson.kind is Kind.FIX:
         sessions = {item.session for item in store.lessons.evidence(lesson.id)}
@@ -76,7 +76,7 @@ def _card(store: Store, lesson: Lesson, folders: list[str] | None) -> tuple[Any,
     in_block = body if folders is None else blocks.wording(lesson, folders)
     return (
         *(lesson.id, str(lesson.kind), body, (lesson.confidence, lesson.created_at), lesson.pinned, recurs),
-        " ".join(dict.fromkeys(words.terms(searched))),
+        " ".join(dict.fromkeys(words.terms(recalled_text(lesson)))),
         *failure_signature(lesson),
         *(lesson.files or None, guard, "" if in_block == body else in_block),
     )

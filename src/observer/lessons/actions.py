@@ -1,0 +1,189 @@
+"""The table of what a user can do to a lesson. The commands, the review and the page are built on it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from observer.core.errors import ObserverError
+from observer.core.model import LIVE, RETIRED, Lesson, Status
+from observer.lessons import confidence, delivery, editing, guarding, lifecycle, suggestions, undoing
+from observer.lessons.fingerprint import require_unchanged
+from observer.lessons.ledger import Ledger, acting
+from observer.lessons.render import own_files
+from observer.lessons.step import Done, Options, Step
+from observer.store.store import Store
+
+
+class Action(Struct, frozen=True):
+    name: str
+    label: str
+    key: str
+    message: str  # may hold {id}, {detail} and {draft}
+    sources: tuple[Status, ...] = tuple(Status)
+    target: Status | None = None  # None: the lesson stays where it is
+    run: Callable[[Step], Done] = Step.finish
+    help: str = ""  # of its command; without one it has no generated command
+    flags: tuple[str, ...] = ()  # the options that its command takes
+    # Where it is offered: on every card, in a card's menu, on a lesson's own page, or nowhere by itself.
+    place: Literal["card", "menu", "page", ""] = "menu"
+    asks: Literal["", "reason", "edit", "guard"] = ""  # what the user fills in first
+    obstacle: Callable[[Lesson], str] = lambda lesson: ""  # why it cannot be done, after "it is"
+    useful: Callable[[Store, Lesson], object] = lambda store, lesson: True  # whether to offer it
+    variant_of: str = ""  # the action that the history names
+    preset: Mapping[str, Any] = {}  # options that it always has
+    takes_all: bool = False  # it runs once, on all the lessons together
+    tells_delivery: bool = False
+
+
+def _not_back_in_review(lesson: Lesson) -> str:
+    return "" if lesson.attention else "active and not back in review"
+
+
+def _has_rivals(store: Store, lesson: Lesson) -> bool:
+    return any(rival.live for rival in store.lessons.several(lesson.conflicts_with))
+
+
+_INACTIVE = tuple(status for status in LIVE if status is not Status.ACTIVATED)
+_ACTIVE = (Status.ACTIVATED,)
+
+# fmt: off
+_ALL = (
+    Action("accept", "Accept", "a", "Activated.", _INACTIVE, Status.ACTIVATED, lifecycle.activate,
+           "Activate lessons, so that your agents get them.", ("keep_both",), "card", tells_delivery=True),
+    Action("keep other", "Keep the other", "o", "Dismissed.", _INACTIVE, Status.DISMISSED,
+           lifecycle.dismiss_for_rivals, place="card", useful=_has_rivals, variant_of="dismiss"),
+    Action("keep both", "Keep both", "b", "Activated.", _INACTIVE, Status.ACTIVATED, lifecycle.activate,
+           place="card", useful=lifecycle.displaced, variant_of="accept", preset={"keep_both": True},
+           tells_delivery=True),
+    Action("approve", "Approve only", "p", "Approved. `observer accept {id}` activates it.",
+           (Status.PENDING, Status.NEEDS_EVIDENCE), Status.APPROVED,
+           help="Agree with lessons, without activating them yet."),
+    Action("defer", "Later", "l", "Deferred. Evidence from a new session will bring it back.",
+           (Status.PENDING,), Status.NEEDS_EVIDENCE, help="Put lessons aside until there is more evidence.",
+           place="card"),
+    Action("materialize", "Write the draft", "m", "Edit {draft} if you like, then `observer activate {id}`.",
+           (Status.APPROVED, Status.DEACTIVATED), Status.MATERIALIZED,
+           help="Write lessons' drafts, for you to edit."),
+    Action("activate", "Activate", "t", "Activated.", (Status.MATERIALIZED, Status.DEACTIVATED),
+           Status.ACTIVATED, lifecycle.activate, "Give lessons' drafts to the agent, with your edits.",
+           ("keep_both",), tells_delivery=True),
+    Action("deactivate", "Deactivate", "i", "Deactivated. New sessions will not see it.", _ACTIVE,
+           Status.DEACTIVATED, help="Stop giving lessons to the agent.", place="card"),
+    Action("dismiss", "Dismiss", "d", "Dismissed.", _INACTIVE, Status.DISMISSED, lifecycle.dismiss,
+           "Reject lessons. They are not proposed again.", ("reason",), "card"),
+    Action("dismiss with reason", "Dismiss with a reason", "r", "Dismissed.", _INACTIVE, Status.DISMISSED,
+           lifecycle.dismiss, asks="reason", variant_of="dismiss"),
+    Action("restore", "Restore", "R", "It is back in review.", RETIRED, Status.PENDING, lifecycle.restore,
+           "Bring dismissed, archived, quarantined or superseded lessons back to review.", place="card"),
+    Action("promote", "Promote", "w", "This is a new global candidate. `observer accept {id}` activates it.",
+           LIVE, run=lifecycle.promote, help="Propose a project's lessons for all projects.",
+           obstacle=lifecycle.why_not_promote),
+    Action("evolve", "Combine", "v", "Combined into a new candidate. Accepting it supersedes {detail}.", LIVE,
+           run=lifecycle.evolve, help="Combine lessons into one new candidate.", flags=("text",),
+           takes_all=True),
+    Action("keep", "Keep", "y", "Kept.", _ACTIVE, Status.ACTIVATED, lifecycle.keep,
+           "Say that active lessons that are back in review are still right.", place="card",
+           obstacle=_not_back_in_review),
+    Action("archive", "Archive", "z", "Archived.", _ACTIVE, Status.ARCHIVED,
+           help="Retire active lessons that are back in review.", place="card", obstacle=_not_back_in_review),
+    Action("move", "Move to CLAUDE.md", "f", "The project's active lessons are in {detail}.", _ACTIVE,
+           Status.ACTIVATED, lifecycle.move_to_instructions, place="card", obstacle=_not_back_in_review,
+           useful=lambda store, lesson: lesson.project_id, variant_of="keep"),
+    Action("edit", "Edit", "e", "Saved. {detail}", run=editing.edit, place="card", asks="edit",
+           tells_delivery=True),
+    Action("guard", "Guard", "g", "Its guard {detail}.", run=guarding.set_guard, place="card", asks="guard",
+           useful=lambda store, lesson: lesson.live),
+    Action("pin", "Pin", "*", "Pinned.", LIVE, run=editing.edit, variant_of="edit", preset={"pinned": True},
+           useful=lambda store, lesson: not lesson.pinned, tells_delivery=True),
+    Action("unpin", "Unpin", "*", "Unpinned.", run=editing.edit, variant_of="edit", preset={"pinned": False},
+           useful=lambda store, lesson: lesson.pinned, tells_delivery=True),
+    Action("confirm", "Confirm", "c", "Confidence {detail}.", LIVE, run=confidence.confirm, place="page",
+           help="Say that lessons hold. This raises their confidence and restarts their decay."),
+    Action("contradict", "Contradict", "n", "Confidence {detail}.", (*LIVE, Status.ARCHIVED),
+           run=confidence.contradict, help="Say that lessons were wrong here. This lowers their confidence.",
+           flags=("harmful",), place="page"),
+    Action("harmful", "It was harmful", "h", "Confidence {detail}.", (*LIVE, Status.ARCHIVED),
+           run=confidence.contradict, place="page", variant_of="contradict", preset={"harmful": True}),
+    Action("undo", "Undo its last action", "U", "Took back {detail}.", run=undoing.undo,
+           help="Take back your last action on lessons."),
+)
+# fmt: on
+ACTIONS = {action.name: action for action in _ALL}
+
+
+def _obstacle(action: Action, lesson: Lesson) -> str:
+    return action.obstacle(lesson) if lesson.status in action.sources else lesson.status.label
+
+
+def allowed(lesson: Lesson) -> list[str]:
+    """The commands that would now move this lesson, or make a candidate from it."""
+    moves = (one for one in _ALL if one.help and (one.target or one.name in ("promote", "evolve")))
+    return [action.name for action in moves if not _obstacle(action, lesson)]
+
+
+def offered(store: Store, lesson: Lesson) -> list[Action]:
+    """The actions to show with a lesson."""
+    return [one for one in _ALL if one.place and not _obstacle(one, lesson) and one.useful(store, lesson)]
+
+
+def require(store: Store, name: str, lesson_id: str) -> Lesson:
+    """The lesson, or an error if the action cannot be taken on it."""
+    lesson = store.lessons.named(lesson_id)
+    if obstacle := _obstacle(ACTIONS[name], lesson):
+        raise ObserverError(
+            f"Cannot {ACTIONS[name].variant_of or name} {lesson.id}: it is {obstacle}. "
+            f"Allowed now: {', '.join(allowed(lesson))}."
+        )
+    return lesson
+
+
+def perform(
+    store: Store,
+    name: str,
+    lesson_ids: Sequence[str],
+    options: Options | None = None,
+    *,
+    shown: Mapping[str, str] | None = None,
+) -> list[Done]:
+    """Take an action on all these lessons, or on none. `shown` has the fingerprints that a reviewer saw."""
+    action = ACTIONS[name]
+    options = msgspec.structs.replace(options or Options(), **action.preset)
+    with acting(store):
+        for lesson_id, fingerprint in (shown or {}).items():
+            require_unchanged(store, lesson_id, fingerprint)
+        ids = list(dict.fromkeys(store.lessons.named(one).id for one in lesson_ids))
+        done = []
+        for group in [ids] if action.takes_all else [[one] for one in ids]:
+            # Read only now, since the action on an earlier lesson may have changed this one.
+            lessons = [require(store, name, one) for one in group]
+            ledger = Ledger(store, "user")  # one each, so that each can be undone alone
+            done.append(
+                action.run(
+                    Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
+                )
+            )
+    return done
+
+
+def take(store: Store, name: str, lesson_id: str, **options: Any) -> Lesson:
+    """Take an action on one lesson."""
+    return perform(store, name, [lesson_id], Options(**options))[0].lesson
+
+
+def message(store: Store, name: str, done: Done) -> str:
+    """What to tell the user, once the action has committed."""
+    action, lesson = ACTIONS[name], done.lesson
+    parts = [
+        action.message.format(
+            id=lesson.id, detail=done.detail, draft=own_files.draft_path(store, lesson)
+        ).strip()
+    ]
+    if action.tells_delivery and lesson.active:
+        parts.append(delivery.describe(store, lesson)[0])
+    if action.target is Status.ACTIVATED and suggestions.wants_promotion(store, lesson):
+        parts.append(
+            f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."
+        )
+    return " ".join(parts)

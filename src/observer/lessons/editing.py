@@ -1,0 +1,51 @@
+"""Changing a lesson's text, fields, sources or pin."""
+
+from observer.core.errors import ObserverError
+from observer.core.lesson_fields import EDITABLE
+from observer.core.model import Kind, Lesson
+from observer.core.wording import one_line
+from observer.lessons import answers, confidence, lifecycle
+from observer.lessons.render import documents, own_files
+from observer.lessons.step import Done, Step
+
+
+def set_fields(lesson: Lesson, values: dict[str, str]) -> list[str]:
+    """Set the editable fields that are given. Return the names of those that changed."""
+    changed = []
+    for field in (field for field in EDITABLE if field.name in values):
+        value = one_line(documents.clean(values[field.name]))
+        if value != getattr(lesson, field.name):
+            setattr(lesson, field.name, value)
+            changed.append(field.name)
+    return changed
+
+
+def edit(step: Step) -> Done:
+    store, lesson, options = step.ledger.store, step.lesson, step.options
+    draft = own_files.draft_path(store, lesson)
+    changes, note = [], ""
+    if options.text is not None or options.fields:
+        lifecycle.as_drafted(store, lesson)  # start from the user's edits, so that none is lost
+        if lesson.kind is Kind.WORKFLOW and lesson.document:
+            raise ObserverError(f"This skill was edited by hand. Change {draft}, then activate it again.")
+        lesson.document = ""
+        lesson.attention = "stale" if lesson.attention == "stale" else ""
+    if options.text is not None:
+        changes.append(f"text was: {lesson.text}")
+        lesson.text, lesson.english = documents.checked(options.text), ""
+        if own_files.is_foreign(store, draft):
+            note = f"This text replaces your edits in {draft}. That file stays as it is."
+    changes += [f"{name} changed" for name in set_fields(lesson, options.fields)]
+    if options.sources:
+        if lesson.kind is Kind.ANSWER:
+            lesson.files = answers.fingerprint(store, lesson.project_id, list(options.sources))
+        lesson.source = documents.clean(", ".join(options.sources))
+        changes.append("source changed")
+    if options.pinned is not None and options.pinned != lesson.pinned:
+        confidence.restart(lesson, step.ledger.now)
+        lesson.pinned = options.pinned
+        lesson.attention = "" if lesson.attention == "faded" else lesson.attention
+        changes.append("pinned" if lesson.pinned else "unpinned")
+    if changes:
+        step.finish("; ".join(changes))
+    return Done(lesson, note)

@@ -1,0 +1,59 @@
+import re
+
+import pytest
+import released
+
+from observer.lessons.actions import ACTIONS
+
+
+def listed(text):
+    return re.findall(r"(?m)^  ([a-z]+) ", text)
+
+
+def test_the_help_is_short_and_the_long_one_has_every_command(world):
+    short = world.run("--help").stdout
+    assert 0 < len(listed(short)) <= 14
+    assert len(short.splitlines()) <= 24 and max(map(len, short.splitlines())) <= 80
+    every = {name for name in released.flags() if name and " " not in name}
+    assert set(listed(world.run("help", "--all").stdout)) == every
+    flags = world.run("help", "accept").stdout
+    assert "--keep-both" in flags and "<bool>" not in flags
+
+
+def test_a_guessed_verb_gets_its_command(world):
+    active, waiting = world.active("Use pnpm."), world.json("add", "Sign tags.")["id"]
+    assert "observer edit --pin" in world.run("pin", active).stderr
+    assert world.json("show", active)["pinned"]
+    assert world.json("reject", waiting)["status"] == "dismissed"
+    for verb in ("rm", "remove"):
+        assert f"observer forget --lesson {active}" in world.run(verb, active, code=2).stderr
+    assert len(world.lessons()) == 2
+
+
+def test_an_action_on_several_lessons_is_done_to_all_or_none(world):
+    one, two, three = (world.json("add", text)["id"] for text in ("One.", "Two.", "Three."))
+    world.run("dismiss", three)
+    for bad in (three, "nothing"):
+        world.run("accept", one, two, bad, code=1)
+        assert world.told() == ""
+    assert [lesson["status"] for lesson in world.json("accept", one, two, one)] == ["activated"] * 2
+    assert [lesson["pinned"] for lesson in world.json("edit", one, two, "--pin")] == [True] * 2
+    world.run("undo", one, two)
+    assert world.json("undo", one)["status"] == "pending_review"
+    assert [lesson["id"] for lesson in world.json("list", "--status", "active")] == [two]
+
+
+def test_messages_use_no_internal_names(world):
+    lesson = world.json("add", "Use pnpm.")["id"]
+    printed = ""
+    for action in ("list", "activate", "defer", "defer", "approve", "materialize", "list", "approve", "show"):
+        done = world.run(action, *[lesson] * (action != "list"), code=None)
+        printed += done.stdout + done.stderr
+    assert "drafted" in printed
+    assert re.findall("pending_review|needs_more_evidence|materialized", printed) == []
+
+
+@pytest.mark.parametrize("key", sorted({action.key for action in ACTIONS.values()} - {ACTIONS["pin"].key}))
+def test_a_key_has_one_meaning(key):
+    assert len([action for action in ACTIONS.values() if action.key == key]) == 1
+    assert key not in "jkxusq/+[]?1234"  # these move, select, undo and quit
