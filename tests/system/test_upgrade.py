@@ -1,0 +1,100 @@
+"""What users of release 0.1.0 stored still opens, and what their programs call still answers."""
+
+import json
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import released
+from released import PROJECT
+from world import CHECKOUT
+
+import observer
+
+FIXTURE = CHECKOUT / "tests" / "fixtures" / "release-0.1.0"
+INTERFACE = json.loads((FIXTURE / "interface.json").read_text())
+
+
+@pytest.fixture
+def upgraded(world):
+    """The release's home, with today's code at the paths that its launcher names."""
+    shutil.copytree(FIXTURE / "home", world.state)
+    launcher = world.state / "bin" / "hook"
+    script = launcher.read_text()
+    for written, today in (
+        ("/home/dev/venv/bin/python", sys.executable),
+        ("/home/dev/venv/site-packages", Path(observer.__file__).parents[1]),
+        ("/home/dev/.observer", world.state),
+    ):
+        script = script.replace(written, str(today))
+    launcher.write_text(script)
+    launcher.chmod(0o700)
+    with closing(sqlite3.connect(world.state / "observer.db")) as database, database:
+        database.execute(
+            "UPDATE outputs SET path = replace(path, '/home/dev/.observer', ?)", [str(world.state)]
+        )
+    return world
+
+
+def assert_hooks_deliver_and_block(world, session):
+    for agent, start, before, shell in (
+        ("claude-code", "SessionStart", "PreToolUse", "Bash"),
+        ("codex", "SessionStart", "PreToolUse", "Bash"),
+        ("gemini", "BeforeAgent", "BeforeTool", "run_shell_command"),
+    ):
+        where = {"agent": agent, "cwd": PROJECT, "session": f"{session}-{agent}"}
+        told = world.told(start, prompt="hello", **where)
+        assert "Use pnpm instead of npm." in told and "Keep replies short." in told
+        assert "changelog" not in told
+        replies = [
+            json.dumps(world.hook(before, tool_name=shell, tool_input={"command": command}, **where))
+            for command in ("npm install", "pnpm install")
+        ]
+        assert ['"deny"' in reply for reply in replies] == [True, False]
+    edit = {"file_path": f"{PROJECT}/src/generated/api.ts"}
+    assert "generated" in world.told(
+        "PreToolUse", cwd=PROJECT, session=session, tool_name="Edit", tool_input=edit
+    )
+
+
+def test_the_hooks_work_before_any_command_has_run_and_after(upgraded):
+    database = (upgraded.state / "observer.db").read_bytes()
+    assert_hooks_deliver_and_block(upgraded, "first")
+    assert (upgraded.state / "observer.db").read_bytes() == database
+    upgraded.status()
+    assert_hooks_deliver_and_block(upgraded, "second")
+
+
+def contains(new, old):
+    """Whether `new` has all of `old`. It may have more keys."""
+    if isinstance(old, dict):
+        return isinstance(new, dict) and all(
+            key in new and contains(new[key], item) for key, item in old.items()
+        )
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(contains, new, old))
+    return new == old
+
+
+def test_the_home_opens_whole(upgraded):
+    for stored in json.loads((FIXTURE / "lessons.json").read_text()):
+        shown = upgraded.json("show", stored["id"])
+        assert [key for key, value in stored.items() if not contains(shown[key], value)] == []
+    events = upgraded.status()["events"]
+    assert (events["messages"], events["commands"]) == (12, 12)
+    assert upgraded.json("config", "get", "recall.session_limit") == 7
+
+
+def test_every_released_command_and_flag_exists():
+    today = released.flags()
+    lost = {name: set(flags.split()) - set(today[name]) for name, flags in INTERFACE["flags"].items()}
+    assert {name: flags for name, flags in lost.items() if flags} == {}
+
+
+def test_every_released_json_key_and_setting_is_printed(upgraded):
+    today = released.json_keys(lambda *arguments: upgraded.json(*arguments, code=None))
+    lost = {name: set(keys.split()) - set(today[name]) for name, keys in INTERFACE["json"].items()}
+    assert {name: keys for name, keys in lost.items() if keys} == {}
