@@ -240,7 +240,7 @@ def hook(source: Path, work: Path, megabytes: float) -> None:
         (
             "UserPromptSubmit",
             {"prompt": "rebuild the cache7 widget with tool7, then check the log"},
-            "cache7",
+            "tool7",
         ),
         (
             "PostToolUseFailure",
