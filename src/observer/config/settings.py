@@ -63,8 +63,13 @@ class Observe(Struct):
 
 
 class Recall(Struct):
+    session_bytes: Count = 16_000
     session_limit: Count = 5
     inject_activated_instincts: bool = True
+
+
+class Sync(Struct):
+    folder: str = ""
 
 
 class Settings(Struct):
@@ -72,6 +77,7 @@ class Settings(Struct):
     daemon: Daemon = field(default_factory=Daemon)
     observe: Observe = field(default_factory=Observe)
     recall: Recall = field(default_factory=Recall)
+    sync: Sync = field(default_factory=Sync)
 
     def flat(self) -> dict[str, Any]:
         return _flatten(msgspec.to_builtins(self))

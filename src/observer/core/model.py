@@ -5,6 +5,7 @@ from enum import IntEnum, StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 EventKind = Literal["user", "agent", "command", "edit", "skill", "tool"]
 # masked: exit 0 through a pipe, with a failure in the output. denied: it never ran.
@@ -115,9 +116,25 @@ TAUGHT_KINDS = (Kind.RULE, Kind.CORRECTION, Kind.FACT)
 
 
 class Guard(Struct, frozen=True):
+    """Rules that a tool call may meet, and what happens then. With neither `block` nor `once` it warns."""
+
+    # The first of `commands` and of `paths`: all that a guard of format 1 has, in the database and in JSON.
     command: str = ""
     path: str = ""
     block: bool = False
+    once: bool = False  # it refuses the first try only
+    commands: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()  # words that excuse a command
+    paths: tuple[str, ...] = ()
+    adds: tuple[str, ...] = ()  # regular expressions for the text that an edit adds
+    in_paths: tuple[str, ...] = ()  # where `adds` applies; none for everywhere
+    except_paths: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for first, every in (("command", "commands"), ("path", "paths")):
+            rules = tuple(filter(None, getattr(self, every) or [getattr(self, first)]))
+            force_setattr(self, every, rules)
+            force_setattr(self, first, rules[0] if rules else "")
 
 
 class Fix(Struct):
@@ -173,12 +190,17 @@ class Lesson(Struct, kw_only=True):
     english: str = ""
     keywords: list[str] = []
     question: str = ""  # what an answer answers
+    when_paths: list[str] = []  # its scope: globs, and the leading words of commands
+    when_commands: list[str] = []
+    written_in: str = ""  # an instruction file that says it already, though the user had to repeat it
     missing: str = ""  # what would settle a lesson that needs more evidence
     reason: str = ""  # why it was dismissed
     attention: Literal["", "faded", "repeated", "stale"] = ""  # why it is back in review
 
     conflicts_with: list[str] = []
     replaces: list[str] = []
+    refines: str = ""  # the one of `replaces` that it words better
+    merged_into: str = ""  # the lesson that the user said is the same; later evidence goes there
     promoted_from: str = ""
     guard: Guard | None = None
     suggested_guard: Guard | None = None

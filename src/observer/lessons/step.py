@@ -19,6 +19,8 @@ class Options(Struct, kw_only=True):
     fields: dict[str, str] = {}  # new values of editable lesson fields
     sources: Sequence[str] = ()
     pinned: bool | None = None
+    when_paths: Sequence[str] | None = None  # None leaves the scope as it is
+    when_commands: Sequence[str] | None = None
     guard: Guard | None = None
 
 

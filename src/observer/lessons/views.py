@@ -61,6 +61,11 @@ class LessonView(Struct, kw_only=True):
     pinned: bool
     fields: dict[str, str]  # by the table of lesson fields; in JSON they stand at the top level
     keywords: list[str]
+    when_paths: list[str]
+    when_commands: list[str]
+    written_in: str
+    refines: str
+    merged_into: str
     harmful: int
     replaces: list[str]
     version: int
