@@ -15,9 +15,9 @@ from observer.config import credentials, settings
 from observer.config.paths import Home
 from observer.core.model import Progress
 from observer.core.project import locate
+from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.curator.model import prompt
-from observer.curator.plan import Selection
 from observer.lessons import intake
 from observer.lessons.ledger import acting
 from observer.store.lessons import Filter

@@ -17,7 +17,7 @@ from observer.config.settings import Curator, Settings
 from observer.core import times
 from observer.core.model import Progress
 from observer.core.project import locate
-from observer.curator import plan
+from observer.curator import backlog, plan
 from observer.curator.curate import curate
 from observer.curator.model import backfill
 from observer.impact import report
@@ -54,13 +54,13 @@ def coverage(root: Path, part: str) -> None:
         read(store, chosen, root / part)
         new = Counter(
             event.key
-            for window in plan.make(store, chosen, plan.Selection()).windows
+            for window in plan.make(store, chosen, backlog.Selection()).windows
             for event in window.new_events
         )
-        curate(store, chosen, plan.Selection())
+        curate(store, chosen, backlog.Selection())
         first = list(server.bodies)
         read(store, chosen, root / part)
-        curate(store, chosen, plan.Selection())
+        curate(store, chosen, backlog.Selection())
     sent = " ".join(" ".join(json.loads(body)["messages"][0]["content"] for body in first).split())
     typed = [row for row in rows(root / "typed-messages.jsonl") if row["file"].startswith(part)]
     print(f"\n{part or 'all agents'}")
@@ -105,7 +105,7 @@ def daily_cost(root: Path) -> None:
                     store.events.add(stored, [event], Progress.NEW, 0)
             for session in store.sessions.waiting([Progress.NEW]):
                 chosen.daemon.quiet_secs = 1e18 if tick * interval - session.last_at < quiet else 0
-                selection = plan.Selection(by_daemon=True, sessions=[session.key])
+                selection = backlog.Selection(by_daemon=True, sessions=[session.key])
                 for request in backfill.requests(store, chosen, selection):
                     days[session.project_id, int(tick * interval // times.DAY)].append(
                         backfill.estimate(chosen, [request]).cost_usd or 0

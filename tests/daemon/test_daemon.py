@@ -11,8 +11,8 @@ from world import children_of, is_alive, wait_for
 
 from observer.config.settings import Settings
 from observer.core.times import DAY, WEEK
+from observer.curator.backlog import Selection
 from observer.curator.curate import curate
-from observer.curator.plan import Selection
 from observer.daemon import upkeep
 from observer.lessons.ledger import acting
 from observer.sources import ingest

@@ -18,7 +18,7 @@ from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
 from observer.core.wording import counted, dollars, either
-from observer.curator import plan
+from observer.curator import backlog
 from observer.curator.curate import curate
 from observer.curator.model import backfill
 from observer.curator.results import Summary
@@ -67,7 +67,7 @@ def scan(
             else discovery.watched(store.home, chosen)
         )
         tally, found = _read(store, stored, scope, sources)
-        selection = plan.Selection(
+        selection = backlog.Selection(
             sessions=set(store.files.sessions(found)) if paths else None, project_id=only
         )
         if retry:
@@ -122,7 +122,7 @@ def _read(
     return ingester.tally, found
 
 
-def _curate(store: Store, chosen: Settings, selection: plan.Selection, *, ask: bool) -> Summary:
+def _curate(store: Store, chosen: Settings, selection: backlog.Selection, *, ask: bool) -> Summary:
     summary, calls = Summary(), 0
     if chosen.curator.uses_model:
         estimate = backfill.estimate(chosen, backfill.requests(store, chosen, selection))
@@ -149,7 +149,7 @@ def _curate(store: Store, chosen: Settings, selection: plan.Selection, *, ask: b
                 return summary
 
 
-def _preview(store: Store, chosen: Settings, selection: plan.Selection, as_json: bool) -> None:
+def _preview(store: Store, chosen: Settings, selection: backlog.Selection, as_json: bool) -> None:
     is_offline = not chosen.curator.uses_model
     model = chosen.with_backend("anthropic") if is_offline else chosen
     requests = list(backfill.requests(store, model, selection))

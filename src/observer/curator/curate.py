@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
-from observer.curator import last_failure, lock, plan
+from observer.curator import backlog, last_failure, lock
 from observer.curator.model import model_run
 from observer.curator.model.caller import START_SECS, Caller, Stopped
 from observer.curator.offline import offline_run
@@ -18,7 +18,7 @@ from observer.store.store import Store
 def curate(
     store: Store,
     settings: Settings,
-    selection: plan.Selection,
+    selection: backlog.Selection,
     *,
     stop: threading.Event | None = None,
     wait_secs: float = 0,
@@ -56,7 +56,7 @@ def _update_failure_state(store: Store, settings: Settings, summary: Summary, *,
     backend, earlier = settings.curator.backend, last_failure.current(store)
     if earlier is None or summary.failure:
         return
-    stages = plan.stages(backend, by_daemon=by_daemon)
+    stages = backlog.stages(backend, by_daemon=by_daemon)
     if backend == earlier.backend and earlier.in_a_row >= model_run.GIVE_UP_AFTER:
         stages += (Progress.SET_ASIDE,)
     if not store.sessions.waiting(stages):

@@ -18,8 +18,8 @@ from observer.config.paths import Home
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.curator import last_failure, lock
+from observer.curator.backlog import Selection
 from observer.curator.curate import curate
-from observer.curator.plan import Selection
 from observer.daemon import instance, logs, upkeep
 from observer.daemon.watcher import Watcher
 from observer.recall.snapshot import config_stamp

@@ -8,9 +8,9 @@ from world import children_of, is_alive, wait_for
 
 from observer.config import settings
 from observer.curator import last_failure, lock
+from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.curator.model import backfill
-from observer.curator.plan import Selection
 
 FAILURES = {
     "timed out": Reply(trickle=True),

@@ -2,8 +2,8 @@ import pytest
 from transcripts import read
 
 from observer.config.settings import Settings
+from observer.curator.backlog import Selection
 from observer.curator.curate import curate
-from observer.curator.plan import Selection
 from observer.store.lessons import Filter
 
 

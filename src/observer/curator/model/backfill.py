@@ -7,7 +7,7 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.core.wording import counted, dollars
-from observer.curator import plan
+from observer.curator import backlog, plan
 from observer.curator.model import budget, model_run
 from observer.curator.model.protocol import Request
 from observer.store.store import Store
@@ -31,7 +31,7 @@ class Estimate(Struct):
         )
 
 
-def requests(store: Store, settings: Settings, selection: plan.Selection) -> Iterator[Request]:
+def requests(store: Store, settings: Settings, selection: backlog.Selection) -> Iterator[Request]:
     return (
         model_run.request_for(store, settings, window)
         for window in plan.make(store, settings, selection).windows
@@ -46,20 +46,20 @@ def estimate(settings: Settings, planned: Iterable[Request]) -> Estimate:
 
 
 def _restage(
-    store: Store, settings: Settings, selection: plan.Selection, stages: list[Progress], to: Progress
+    store: Store, settings: Settings, selection: backlog.Selection, stages: list[Progress], to: Progress
 ) -> None:
     with store.transaction():
-        store.events.restage(plan.sessions_at(store, settings, selection, stages), stages, to)
+        store.events.restage(backlog.sessions_at(store, settings, selection, stages), stages, to)
 
 
-def hold(store: Store, settings: Settings, selection: plan.Selection) -> None:
+def hold(store: Store, settings: Settings, selection: backlog.Selection) -> None:
     _restage(store, settings, selection, [Progress.NEW], Progress.HELD)
 
 
-def release(store: Store, settings: Settings, selection: plan.Selection) -> None:
+def release(store: Store, settings: Settings, selection: backlog.Selection) -> None:
     """From here on the daemon may finish what a scan has begun."""
     _restage(store, settings, selection, [Progress.HELD, Progress.SEEN_OFFLINE], Progress.NEW)
 
 
-def take_up_set_aside(store: Store, settings: Settings, selection: plan.Selection) -> None:
+def take_up_set_aside(store: Store, settings: Settings, selection: backlog.Selection) -> None:
     _restage(store, settings, selection, [Progress.SET_ASIDE], Progress.NEW)

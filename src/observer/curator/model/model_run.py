@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
-from observer.curator import last_failure, plan, results
+from observer.curator import backlog, last_failure, plan, results
 from observer.curator.lock import MAX_HOLD_SECS
 from observer.curator.model import budget, prompt
 from observer.curator.model.caller import Caller
@@ -45,7 +45,7 @@ def input_tokens(request: Request) -> int:
 
 class ModelRun:
     def __init__(
-        self, store: Store, settings: Settings, selection: plan.Selection, caller: Caller, summary: Summary
+        self, store: Store, settings: Settings, selection: backlog.Selection, caller: Caller, summary: Summary
     ) -> None:
         self._store, self._settings, self._selection, self._caller, self._summary = (
             store,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core.model import LIVE, Progress
-from observer.curator import plan, results, windows
+from observer.curator import backlog, plan, results, windows
 from observer.curator.model import prompt
 from observer.curator.offline.rules import Offline, is_opposite
 from observer.curator.results import Summary
@@ -20,14 +20,14 @@ from observer.store.store import Store
 def run(
     store: Store,
     settings: Settings,
-    selection: plan.Selection,
+    selection: backlog.Selection,
     summary: Summary,
     must_end: Callable[[], bool],
 ) -> None:
     phrases = Phrases(store.home)
     curator = Offline(phrases)
     told: dict[str, str] = {}
-    for session, events, fresh in plan.waiting(store, settings, selection):
+    for session, events, fresh in backlog.waiting(store, settings, selection):
         if must_end():
             summary.out_of_time = True
             break
@@ -38,7 +38,7 @@ def run(
             # Once for each project, with its first session, while all of its new messages are still waiting.
             messages = store.events.recent("user", project_id, plan.HISTORY_SESSIONS)
             found += curator.repeated(
-                messages, {one.key for one in messages if one.progress in plan.stages("offline")}
+                messages, {one.key for one in messages if one.progress in backlog.stages("offline")}
             )
         # The outer transaction puts off the publishing: once for the run is enough.
         with store.transaction(), acting(store, "curator") as ledger:
