@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from observer.core.invisible import spelt_out
+
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
@@ -18,10 +20,7 @@ def one_line(text: str) -> str:
 
 def visible(text: str) -> str:
     """Control and hidden characters spelt out, so that they neither steer a terminal nor go unseen."""
-    if text.isprintable():
-        return text
-    kept = "\n\t\u00a0\u200c\u200d\u3000"  # some scripts and emoji need the joiners
-    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text.replace("\r\n", "\n"))
+    return spelt_out(text.replace("\r\n", "\n"))
 
 
 def duration(milliseconds: float | None) -> str:

@@ -37,6 +37,11 @@ def sentences(message: str) -> list[str]:
     return [one_line(part) for part in parts if 0 < len(part) <= MAX_SENTENCE_CHARS]
 
 
+def asks_to_remember(phrases: Phrases, message: str) -> bool:
+    """Whether a typed message says outright to remember something."""
+    return any(phrases.search("remember", one) and not one.endswith("?") for one in sentences(message))
+
+
 class Offline:
     def __init__(self, phrases: Phrases) -> None:
         self._phrases = phrases

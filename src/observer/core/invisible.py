@@ -1,0 +1,47 @@
+"""Invisible characters, which could carry words to an agent that no reviewer saw."""
+
+import re
+
+# Unicode's Default_Ignorable_Code_Point, with the control characters and the annotation marks.
+_INVISIBLE = (
+    "\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
+    "\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3"
+    "\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
+)
+# Arabic, Syriac and their neighbours, the scripts of India, Sinhala, Myanmar, Khmer and Mongolian.
+_JOINING = "\u0620-\u0dff\u1000-\u109f\u1780-\u17b3\u17b6-\u17ff\u1820-\u18af\ufb50-\ufdff\ufe70-\ufefc"
+_EMOJI = "\u00a9\u00ae\u203c\u2049\u2122\u2139\u2194-\u2bff\u3030\u303d\u3297\u3299\U0001f000-\U0001faff"
+_FLAGS = (
+    "".join(chr(0xE0000 + ord(letter)) for letter in f"{code}\x7f") for code in ("gbeng", "gbsct", "gbwls")
+)
+# Each is needed only once in its place, so none of them can spell anything.
+_NEEDED = (
+    f"(?<=[{_JOINING}])[\u200c\u200d]",
+    f"(?<=[{_EMOJI}])(?:\ufe0f?\u200d(?=[{_EMOJI}])|[\ufe0e\ufe0f])",
+    "(?<=[0-9#*])\ufe0f(?=\u20e3)",
+    "(?<=[\u1820-\u18af])[\u180b-\u180f]",
+    f"(?<=\U0001f3f4)(?:{'|'.join(_FLAGS)})",
+)
+# Not compiled here: most commands import this module, and few meet text that is not plain.
+_PATTERN = f"({'|'.join(_NEEDED)})|[{_INVISIBLE}]"
+
+
+def without_invisible(text: str) -> str:
+    """Remove invisible characters, except the joiners and selectors that a script or an emoji needs."""
+    return text if _is_plain(text) else re.sub(_PATTERN, lambda match: match[1] or "", text)
+
+
+def spelt_out(text: str) -> str:
+    """Write as an escape each character that `without_invisible` removes, and each other unprintable one."""
+    if _is_plain(text):
+        return text
+    return re.sub(f"{_PATTERN}|([^ -~\n\t])", _escape, text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    is_shown = match[1] or (match[2] and (match[2].isprintable() or match[2] in "\u00a0\u3000"))
+    return match[0] if is_shown else ascii(match[0])[1:-1]
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.replace("\n", "").isprintable()
