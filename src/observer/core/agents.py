@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import os
 
+from observer.core import plain_json
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -35,15 +37,27 @@ class Agent:
     transcripts: tuple[tuple[str, str], ...]  # subfolders, each with a glob for the paths in it
     hooks_file_name: str
     mcp_file_name: str
-    instruction_files: tuple[str, ...]  # it reads the first that exists
     skills_folder: str  # in a project; it holds `skills/`
+
+    # Its instruction files, as instruction_files.py finds them. A name that ends in / is a folder of rules.
+    instruction_files: tuple[str, ...]  # those that people keep at a project's top, the usual one first
+    global_instructions: tuple[str, ...]  # in its own folder
+    folder_instructions: tuple[str, ...]  # in each folder, from the project's top down to the working one
+    fallback_instructions: tuple[str, ...] = ()  # the same, if none of those folders has such a file
+    reads_one_file_a_folder = False
+    reads_above_project = False
+    reads_html_comments = True
+    import_depth = 0  # how far it follows `@path`
+    subagents_without_instructions: tuple[str, ...] = ()
 
     hooks: tuple[tuple[str, str], ...]  # its event names, each with its moment
     hook_timeout = 5  # five seconds, in the agent's own unit
     shell_tool: str
     edit_tools: tuple[str, ...]
+    read_tools: tuple[str, ...] = ()  # without any, it reads through its shell
     skill_tool = ""
 
+    context_bytes = 9500  # for one reply. Clients cut at 10,000 characters (Claude Code) or bytes (Codex).
     takes_context_before_tool = True
     reports_failures = True  # whether a hook can tell a failed command from one that passed
     capture_events: tuple[str, ...] = ()  # where `setup --capture` hooks in
@@ -52,6 +66,13 @@ class Agent:
     @property
     def moments(self) -> dict[str, str]:
         return dict(self.hooks)
+
+    def hooked_tools(self, moment: str) -> tuple[str, ...]:
+        """The tools that the hook must hear of at this moment; none if the moment is not about tools."""
+        guarded = (self.shell_tool, *self.edit_tools)
+        if moment == (BEFORE_TOOL if self.takes_context_before_tool else AFTER_TOOL):
+            return guarded + self.read_tools
+        return {BEFORE_TOOL: guarded, AFTER_TOOL: guarded[:1], FAILURE: guarded[:1]}.get(moment, ())
 
     def folder(self) -> str:
         return os.path.expanduser(os.environ.get(self.folder_variable) or self.default_folder)
@@ -64,6 +85,22 @@ class Agent:
 
     def global_skills_folder(self) -> str:
         return os.path.expanduser(f"~/{self.skills_folder}")
+
+    def added_instructions(self, checkout: str) -> list[str]:
+        """The names of instruction files that its settings add."""
+        return []
+
+    def excluded_instructions(self, checkout: str) -> list[str]:
+        """Globs for the instruction files that its settings tell it to skip."""
+        return []
+
+    def instruction_bytes(self, checkout: str) -> int | None:
+        """How much of the project's instruction files it reads, all together, if there is a limit."""
+        return None
+
+    def memory_folder(self, root: str, checkout: str) -> str:
+        """Where it keeps its own notes on a repository, if it does."""
+        return ""
 
     def refusal(self, event: str, reason: str) -> dict[str, Any]:
         """The hook's reply that stops a tool call."""
@@ -88,6 +125,11 @@ class ClaudeCode(Agent):
     transcripts = (("projects", "*.jsonl"),)
     hooks_file_name, mcp_file_name = "settings.json", ".claude.json"
     instruction_files = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
+    global_instructions = ("CLAUDE.md", "rules/")
+    folder_instructions = ("CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/", "CLAUDE.local.md")
+    fallback_instructions = ("AGENTS.md", ".claude/AGENTS.md")
+    reads_above_project, reads_html_comments, import_depth = True, False, 4
+    subagents_without_instructions = ("Explore", "Plan")
     skills_folder = ".claude"
     hooks = (
         ("SessionStart", START),
@@ -97,6 +139,7 @@ class ClaudeCode(Agent):
         ("PostToolUseFailure", FAILURE),
     )
     shell_tool, edit_tools, skill_tool = "Bash", ("Edit", "MultiEdit", "Write", "NotebookEdit"), "Skill"
+    read_tools = ("Read",)
     capture_events = ("PostToolUse", "PostToolUseFailure")
 
     def mcp_file(self) -> str:
@@ -109,6 +152,23 @@ class ClaudeCode(Agent):
     def hooks_off_setting(self, settings: dict[str, Any]) -> str:
         return "disableAllHooks" if settings.get("disableAllHooks") else ""
 
+    def excluded_instructions(self, checkout: str) -> list[str]:
+        return [glob for globs in self._settings("claudeMdExcludes", checkout) for glob in _strings(globs)]
+
+    def memory_folder(self, root: str, checkout: str) -> str:
+        is_off = os.environ.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in ("1", "true")
+        if is_off or self._settings("autoMemoryEnabled", checkout)[-1:] == [False]:
+            return ""
+        # Only the user's own settings count: a repository must not point us at other files.
+        if moved := _strings(_json_values("autoMemoryDirectory", self.hooks_file())):
+            return os.path.expanduser(moved[-1])
+        name = "".join(c if c.isascii() and c.isalnum() else "-" * (1 + (c > "\uffff")) for c in root)
+        return os.path.join(self.folder(), "projects", name, "memory")
+
+    def _settings(self, key: str, checkout: str) -> list[Any]:
+        in_project = (f"{checkout}/.claude/settings{part}.json" for part in ("", ".local"))
+        return _json_values(key, self.hooks_file(), *in_project)
+
 
 class Codex(Agent):
     name, title, program, aliases = "codex", "Codex", "codex", ("codex-cli",)
@@ -116,9 +176,12 @@ class Codex(Agent):
     transcripts = (("sessions", "*.jsonl*"), ("archived_sessions", "*.jsonl*"))
     hooks_file_name, mcp_file_name = "hooks.json", "config.toml"
     instruction_files = ("AGENTS.md",)
+    global_instructions = folder_instructions = ("AGENTS.override.md", "AGENTS.md")
+    reads_one_file_a_folder = True
     skills_folder = ".agents"
     hooks = (
         ("SessionStart", START),
+        ("SubagentStart", SUBAGENT),
         ("UserPromptSubmit", PROMPT),
         ("PreToolUse", BEFORE_TOOL),
         ("PostToolUse", AFTER_TOOL),
@@ -127,19 +190,35 @@ class Codex(Agent):
     reports_failures = False
     trust_note = "Codex skips hooks until you trust them: start `codex`, open /hooks, and trust observer's."
 
+    def instruction_bytes(self, checkout: str) -> int:
+        limit = 32_768
+        for path in (self.mcp_file(), f"{checkout}/.codex/config.toml"):
+            # Not tomllib, which takes longer to import than the hook to run.
+            for value in _after("project_doc_max_bytes", path):
+                number = value.partition("\n")[0].partition("#")[0].strip("= \t\r").replace("_", "")
+                limit = int(number) if number.isdecimal() else limit
+        return limit
+
 
 class Gemini(Agent):
     name, title, program, aliases = "gemini", "Gemini CLI", "gemini", ("gemini-cli",)
     folder_variable, default_folder = "GEMINI_CLI_HOME", "~"
     transcripts = (("tmp", "*/chats/*.json*"),)
     hooks_file_name = mcp_file_name = "settings.json"
-    instruction_files = ("GEMINI.md",)
+    instruction_files = global_instructions = folder_instructions = ("GEMINI.md",)
+    import_depth = 5
     skills_folder = ".agents"
     # No SessionStart: context given there makes Gemini drop the user's prompt on resume.
     hooks = (("BeforeAgent", PROMPT), ("BeforeTool", BEFORE_TOOL), ("AfterTool", AFTER_TOOL))
     hook_timeout = 5000
     shell_tool, edit_tools, skill_tool = "run_shell_command", ("replace", "write_file"), "activate_skill"
+    read_tools = ("read_file",)
+    context_bytes = 200_000
     takes_context_before_tool = False
+
+    def added_instructions(self, checkout: str) -> list[str]:
+        values = _json_values("fileName", self.hooks_file(), f"{checkout}/.gemini/settings.json")
+        return _strings(values[-1]) if values else []
 
     def folder(self) -> str:
         return os.path.join(super().folder(), ".gemini")
@@ -156,11 +235,40 @@ class Gemini(Agent):
         return "hooksConfig.enabled" if isinstance(section, dict) and section.get("enabled") is False else ""
 
 
+def _after(key: str, path: str) -> list[str]:
+    """The text after each mention of a key in a settings file, except those in line comments."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return []
+    with open(path, "rb") as file:
+        parts = file.read().decode(errors="replace").split(key)
+    return [
+        parts[index]
+        for index in range(1, len(parts))
+        if not parts[index - 1].rpartition("\n")[2].lstrip().startswith(("#", "//"))
+    ]
+
+
+def _json_values(key: str, *paths: str) -> list[Any]:
+    """A setting's value in each of these files. Only the value is parsed, since they may hold comments."""
+    values = []
+    for text in (text for path in paths for text in _after(f'"{key}"', path)):
+        try:
+            values.append(plain_json.loads(text.lstrip().removeprefix(":")))
+        except ValueError:
+            continue  # the agent itself reports its broken settings
+    return values
+
+
+def _strings(value: object) -> list[str]:
+    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str)]
+
+
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (ClaudeCode(), Codex(), Gemini())}
 # The one that is set up if none is found.
 DEFAULT_AGENT = AGENTS[ClaudeCode.name]
 
 SHELL_TOOLS = {agent.shell_tool for agent in AGENTS.values()}
 EDIT_TOOLS = {tool for agent in AGENTS.values() for tool in agent.edit_tools}
+READ_TOOLS = {tool for agent in AGENTS.values() for tool in agent.read_tools}
 SKILL_TOOLS = {agent.skill_tool for agent in AGENTS.values() if agent.skill_tool}
 INSTRUCTION_FILES = tuple({name: None for agent in AGENTS.values() for name in agent.instruction_files})

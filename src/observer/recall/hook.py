@@ -4,7 +4,7 @@ import _signal
 import os
 import sys
 
-from observer.recall import plain_json
+from observer.core import plain_json
 from observer.recall.hook_call import HookCall
 
 DEADLINE_SECS = 2

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 
-from observer.core import agents, matching, shell
+from observer.core import agents, matching, plain_json, shell
 from observer.core.project import locate
-from observer.recall import plain_json, selection
+from observer.recall import selection
 from observer.recall.snapshot import GLOBAL, ActiveLesson, Snapshot
 
 TYPE_CHECKING = False

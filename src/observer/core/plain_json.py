@@ -17,8 +17,12 @@ class _Options:
 
 
 def loads(text: str) -> Any:
+    """The value that the text starts with."""
     options: Any = _Options()
-    return _json.make_scanner(options)(text.lstrip("\ufeff \t\r\n"), 0)[0]
+    try:
+        return _json.make_scanner(options)(text.lstrip("\ufeff \t\r\n"), 0)[0]
+    except (StopIteration, SystemError):  # how the scanner fails while `json` is not imported
+        raise ValueError("not JSON") from None
 
 
 def dumps(value: object) -> str:

@@ -1,0 +1,175 @@
+"""Which instruction files an agent loads in a folder: CLAUDE.md and its like, imports, rules and memory.
+
+Where it is unsure whether the agent reads a file, the file is left out: a lesson given twice costs less than
+one never given. The hook imports this, so it reads Markdown by lines and not with a parser.
+"""
+
+import os
+
+from observer.core.agents import BLOCK_END, BLOCK_START, Agent
+from observer.core.project import Place, locate
+
+_MAX_FILE_BYTES = 4 * 2**20
+_MEMORY_INDEX, _MEMORY_LINES, _MEMORY_BYTES = "MEMORY.md", 200, 25_000
+
+
+class InstructionFile:
+    def __init__(self, path: str, *, personal: bool) -> None:
+        self.path = path
+        self.personal = personal  # outside the repository: the user's global files, a parent folder's, memory
+        self.text = ""  # what the agent gets: without front matter or what it skips, and cut at its limit
+        self.outside_block = ""  # the same without the block that `export --to` keeps there
+        self.front_matter = ""
+        self.on_demand = False  # not loaded at the start: a rule with `paths:`, or one of memory's notes
+        self.error = ""  # why it could not be read
+
+
+def loaded(agent: Agent, folder: str, *, on_demand: bool = False) -> list[InstructionFile]:
+    """What an agent started in this folder reads, in its order. `on_demand` adds what it may read later."""
+    if not folder.startswith("/"):
+        return []
+    folder = os.path.realpath(folder)
+    loader = _Loader(agent, locate(folder))
+    loader.add_global_files()
+    loader.add_project_files(folder)
+    loader.add_memory(with_notes=on_demand)
+    return [file for file in loader.files.values() if on_demand or not file.on_demand]
+
+
+def prose_lines(text: str) -> list[str]:
+    """The lines of a Markdown text, with those of fenced code blocks made empty."""
+    lines = text.splitlines()
+    if "```" in text or "~~~" in text:
+        fence = ""
+        for number, line in enumerate(lines):
+            start = line.lstrip()[:3]
+            if fence or (start in ("```", "~~~") and line.count(start) == 1):
+                fence = "" if start == fence else fence or start
+                lines[number] = ""
+    return lines
+
+
+class _Loader:
+    def __init__(self, agent: Agent, place: Place) -> None:
+        self._agent, self._place = agent, place
+        self._added_names = agent.added_instructions(place.checkout)
+        self._excluded = agent.excluded_instructions(place.checkout)
+        self._room: int | None = None
+        self.files: dict[str, InstructionFile] = {}  # by real path: CLAUDE.md is often a link to AGENTS.md
+
+    def add_global_files(self) -> None:
+        home = self._agent.folder()
+        for path in self._paths_in(home, self._agent.global_instructions):
+            self._add(path, imports_within=os.path.realpath(home))
+
+    def add_project_files(self, working_folder: str) -> None:
+        agent, checkout = self._agent, self._place.checkout
+        parts = working_folder.split("/")
+        folders = ["/".join(parts[:end]) for end in range(2, len(parts) + 1)]
+        folders = [one for one in folders if agent.reads_above_project or len(one) >= len(checkout)]
+        paths = [path for one in folders for path in self._paths_in(one, agent.folder_instructions)]
+        hiding = (
+            path
+            for path in paths
+            if path.endswith(agent.folder_instructions)
+            and os.path.realpath(os.path.dirname(path)) != os.path.realpath(agent.folder())
+            and os.path.getsize(path)
+        )
+        if not any(hiding):
+            paths += [path for one in folders for path in self._paths_in(one, agent.fallback_instructions)]
+        self._room = agent.instruction_bytes(checkout)
+        for path in paths:
+            self._add(path, imports_within=checkout)
+
+    def add_memory(self, *, with_notes: bool) -> None:
+        folder = self._agent.memory_folder(self._place.root, self._place.checkout)
+        for path in _markdown_files(folder) if folder else []:
+            is_index = path == os.path.join(folder, _MEMORY_INDEX)
+            self._room = _MEMORY_BYTES
+            if (is_index or with_notes) and (file := self._add(path, imports_within="")):
+                file.on_demand = not is_index
+                file.text = file.outside_block = "\n".join(file.text.split("\n")[:_MEMORY_LINES])
+
+    def _paths_in(self, folder: str, names: tuple[str, ...]) -> list[str]:
+        paths = []
+        for name in (*names, *self._added_names) if names else ():
+            path = f"{folder}/{name}"
+            paths += _markdown_files(path) if name.endswith("/") else [path] * os.path.isfile(path)
+        return paths[:1] if self._agent.reads_one_file_a_folder else paths
+
+    def _add(self, path: str, *, imports_within: str, depth: int = 0) -> InstructionFile | None:
+        real = os.path.realpath(path)
+        if real in self.files or self._is_excluded(path):
+            return None
+        in_agents_folder = path.startswith(self._agent.folder() + "/")
+        file = self.files[real] = InstructionFile(
+            path,
+            personal=not real.startswith(self._place.checkout + "/")
+            or (in_agents_folder and not self._place.checkout.startswith(self._agent.folder() + "/")),
+        )
+        file.front_matter, text = _split_front_matter(self._read(file))
+        file.on_demand = "/rules/" in path and "\npaths:" in "\n" + file.front_matter
+        before, _, rest = text.partition(BLOCK_START)
+        file.text, file.outside_block = text, before + rest.partition(BLOCK_END)[2]
+        if not self._agent.reads_html_comments:
+            file.text, file.outside_block = _without_comments(text), _without_comments(file.outside_block)
+        if imports_within and depth < self._agent.import_depth and not file.on_demand:
+            for name in _imports(file.text):
+                target = os.path.normpath(os.path.join(os.path.dirname(real), os.path.expanduser(name)))
+                if os.path.isfile(target) and os.path.realpath(target).startswith(imports_within + "/"):
+                    self._add(target, imports_within=imports_within, depth=depth + 1)
+        return file
+
+    def _is_excluded(self, path: str) -> bool:
+        if not self._excluded:
+            return False
+        from observer.core.matching import path_matches
+
+        return any(path_matches(glob, path, "") for glob in self._excluded)
+
+    def _read(self, file: InstructionFile) -> str:
+        try:
+            with open(file.path, "rb") as opened:
+                data = opened.read() if os.path.getsize(file.path) <= _MAX_FILE_BYTES else b""
+        except OSError as error:
+            file.error = error.strerror or "unreadable"
+            return ""
+        if self._room is not None:
+            if len(data) > self._room:
+                # A line that is cut short may say something else than it did.
+                data, self._room = data[: self._room].rpartition(b"\n")[0], 0
+            self._room = max(0, self._room - len(data))
+        return data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _markdown_files(folder: str) -> list[str]:
+    found: list[str] = []
+    walked = set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True) if os.path.isdir(folder) else ():
+        if (real := os.path.realpath(parent)) in walked:
+            subfolders.clear()
+        walked.add(real)
+        found += [os.path.join(parent, name) for name in names if name.endswith(".md")]
+    return sorted(filter(os.path.isfile, found))
+
+
+def _split_front_matter(text: str) -> tuple[str, str]:
+    front_matter, end, rest = text[4:].partition("\n---") if text.startswith("---\n") else ("", "", "")
+    return (front_matter, rest.partition("\n")[2]) if end else ("", text)
+
+
+def _without_comments(text: str) -> str:
+    """Without the HTML comments that start a line."""
+    kept, *parts = text.split("<!--")
+    for part in parts:
+        _, end, rest = part.partition("-->")
+        starts_line = not kept[kept.rfind("\n") + 1 :].strip()
+        kept += rest if end and starts_line else "<!--" + part
+    return kept
+
+
+def _imports(text: str) -> list[str]:
+    """The paths named as `@path`, outside code."""
+    lines = [line for line in prose_lines(text) if "@" in line] if "@" in text else []
+    words = [word for line in lines for word in " ".join(line.split("`")[::2]).split()]
+    return [word[1:].partition("#")[0] for word in words if word.startswith("@") and "\0" not in word]
