@@ -3,15 +3,13 @@
 The hook imports this, so the records are plain classes and their paths are strings.
 """
 
-from __future__ import annotations
-
 import os
 
 from observer.core import plain_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Self
 
 # The moments at which an agent calls the hook.
 START = "start"
@@ -34,9 +32,12 @@ class Agent:
 
     folder_variable: str  # the environment variable that moves its folder
     default_folder: str
+    profile: str | None = None  # that variable's value, "" if unset; None follows the environment
     transcripts: tuple[tuple[str, str], ...]  # subfolders, each with a glob for the paths in it
     hooks_file_name: str
     mcp_file_name: str
+    project_settings: tuple[str, ...]  # settings files in a project; they override the user's
+    settings_allow_comments = False
     skills_folder: str  # in a project; it holds `skills/`
 
     # Its instruction files, as instruction_files.py finds them. A name that ends in / is a folder of rules.
@@ -74,8 +75,24 @@ class Agent:
             return guarded + self.read_tools
         return {BEFORE_TOOL: guarded, AFTER_TOOL: guarded[:1], FAILURE: guarded[:1]}.get(moment, ())
 
+    def at(self, profile: str) -> "Self":
+        """This agent under one of several profiles, whatever the environment says."""
+        moved = type(self)()
+        moved.profile = profile
+        return moved
+
+    def moved_to(self) -> str:
+        return os.environ.get(self.folder_variable, "") if self.profile is None else self.profile
+
     def folder(self) -> str:
-        return os.path.expanduser(os.environ.get(self.folder_variable) or self.default_folder)
+        return os.path.expanduser(self.moved_to() or self.default_folder)
+
+    def settings_file(self) -> str:
+        return self.hooks_file()
+
+    def settings_files(self, checkout: str) -> list[str]:
+        """All that apply in a project. A later one overrides an earlier one."""
+        return [self.settings_file(), *(f"{checkout}/{name}" for name in self.project_settings)]
 
     def hooks_file(self) -> str:
         return os.path.join(self.folder(), self.hooks_file_name)
@@ -102,20 +119,20 @@ class Agent:
         """Where it keeps its own notes on a repository, if it does."""
         return ""
 
-    def refusal(self, event: str, reason: str) -> dict[str, Any]:
+    def refusal(self, event: str, reason: str) -> "dict[str, Any]":
         """The hook's reply that stops a tool call."""
         decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": event, **decision}}
 
-    def failure_output(self, request: dict[str, Any]) -> str:
+    def failure_output(self, request: "dict[str, Any]") -> str:
         """The output of a finished command, or nothing if it is known not to have failed."""
         if request.get("is_interrupt"):
             return ""
         output = request.get("error") or request.get("tool_response") or ""
         return str(output.get("llmContent", "") if isinstance(output, dict) else output)
 
-    def hooks_off_setting(self, settings: dict[str, Any]) -> str:
-        """The name of the setting in its hooks file that turns all hooks off, if that is set."""
+    def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
+        """The name of the setting in its settings file that turns all hooks off, if that is set."""
         return ""
 
 
@@ -124,6 +141,7 @@ class ClaudeCode(Agent):
     folder_variable, default_folder = "CLAUDE_CONFIG_DIR", "~/.claude"
     transcripts = (("projects", "*.jsonl"),)
     hooks_file_name, mcp_file_name = "settings.json", ".claude.json"
+    project_settings = (".claude/settings.json", ".claude/settings.local.json")
     instruction_files = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
     global_instructions = ("CLAUDE.md", "rules/")
     folder_instructions = ("CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/", "CLAUDE.local.md")
@@ -143,13 +161,12 @@ class ClaudeCode(Agent):
     capture_events = ("PostToolUse", "PostToolUseFailure")
 
     def mcp_file(self) -> str:
-        is_moved = os.environ.get(self.folder_variable)
-        return super().mcp_file() if is_moved else os.path.expanduser(f"~/{self.mcp_file_name}")
+        return super().mcp_file() if self.moved_to() else os.path.expanduser(f"~/{self.mcp_file_name}")
 
     def global_skills_folder(self) -> str:
         return self.folder()
 
-    def hooks_off_setting(self, settings: dict[str, Any]) -> str:
+    def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
         return "disableAllHooks" if settings.get("disableAllHooks") else ""
 
     def excluded_instructions(self, checkout: str) -> list[str]:
@@ -165,9 +182,8 @@ class ClaudeCode(Agent):
         name = "".join(c if c.isascii() and c.isalnum() else "-" * (1 + (c > "\uffff")) for c in root)
         return os.path.join(self.folder(), "projects", name, "memory")
 
-    def _settings(self, key: str, checkout: str) -> list[Any]:
-        in_project = (f"{checkout}/.claude/settings{part}.json" for part in ("", ".local"))
-        return _json_values(key, self.hooks_file(), *in_project)
+    def _settings(self, key: str, checkout: str) -> "list[Any]":
+        return _json_values(key, *self.settings_files(checkout))
 
 
 class Codex(Agent):
@@ -175,6 +191,7 @@ class Codex(Agent):
     folder_variable, default_folder = "CODEX_HOME", "~/.codex"
     transcripts = (("sessions", "*.jsonl*"), ("archived_sessions", "*.jsonl*"))
     hooks_file_name, mcp_file_name = "hooks.json", "config.toml"
+    project_settings = (".codex/config.toml",)
     instruction_files = ("AGENTS.md",)
     global_instructions = folder_instructions = ("AGENTS.override.md", "AGENTS.md")
     reads_one_file_a_folder = True
@@ -190,9 +207,19 @@ class Codex(Agent):
     reports_failures = False
     trust_note = "Codex skips hooks until you trust them: start `codex`, open /hooks, and trust observer's."
 
+    def settings_file(self) -> str:
+        return self.mcp_file()
+
+    def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
+        features = settings.get("features")
+        if not isinstance(features, dict):
+            return ""
+        name = "hooks" if "hooks" in features else "codex_hooks"
+        return f"features.{name}" if features.get(name) is False else ""
+
     def instruction_bytes(self, checkout: str) -> int:
         limit = 32_768
-        for path in (self.mcp_file(), f"{checkout}/.codex/config.toml"):
+        for path in self.settings_files(checkout):
             # Not tomllib, which takes longer to import than the hook to run.
             for value in _after("project_doc_max_bytes", path):
                 number = value.partition("\n")[0].partition("#")[0].strip("= \t\r").replace("_", "")
@@ -205,6 +232,7 @@ class Gemini(Agent):
     folder_variable, default_folder = "GEMINI_CLI_HOME", "~"
     transcripts = (("tmp", "*/chats/*.json*"),)
     hooks_file_name = mcp_file_name = "settings.json"
+    project_settings, settings_allow_comments = (".gemini/settings.json",), True
     instruction_files = global_instructions = folder_instructions = ("GEMINI.md",)
     import_depth = 5
     skills_folder = ".agents"
@@ -217,22 +245,27 @@ class Gemini(Agent):
     takes_context_before_tool = False
 
     def added_instructions(self, checkout: str) -> list[str]:
-        values = _json_values("fileName", self.hooks_file(), f"{checkout}/.gemini/settings.json")
+        values = _json_values("fileName", *self.settings_files(checkout))
         return _strings(values[-1]) if values else []
 
     def folder(self) -> str:
         return os.path.join(super().folder(), ".gemini")
 
-    def refusal(self, event: str, reason: str) -> dict[str, Any]:
+    def refusal(self, event: str, reason: str) -> "dict[str, Any]":
         return {"decision": "deny", "reason": reason}
 
-    def failure_output(self, request: dict[str, Any]) -> str:
+    def failure_output(self, request: "dict[str, Any]") -> str:
         output = super().failure_output(request)
         return output if "Exit Code: " in output else ""
 
-    def hooks_off_setting(self, settings: dict[str, Any]) -> str:
+    def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
         section = settings.get("hooksConfig")
-        return "hooksConfig.enabled" if isinstance(section, dict) and section.get("enabled") is False else ""
+        if not isinstance(section, dict):
+            return ""
+        if section.get("enabled") is False:
+            return "hooksConfig.enabled"
+        disabled = _strings(section.get("disabled"))
+        return "hooksConfig.disabled" if any(f"bin/hook {self.name}" in one for one in disabled) else ""
 
 
 def _after(key: str, path: str) -> list[str]:
@@ -248,7 +281,7 @@ def _after(key: str, path: str) -> list[str]:
     ]
 
 
-def _json_values(key: str, *paths: str) -> list[Any]:
+def _json_values(key: str, *paths: str) -> "list[Any]":
     """A setting's value in each of these files. Only the value is parsed, since they may hold comments."""
     values = []
     for text in (text for path in paths for text in _after(f'"{key}"', path)):

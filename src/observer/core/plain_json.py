@@ -1,7 +1,5 @@
 """JSON through the C module behind `json`, whose Python half imports re and would double the hook's time."""
 
-from __future__ import annotations
-
 import _json
 
 TYPE_CHECKING = False
@@ -16,7 +14,7 @@ class _Options:
     parse_int = int
 
 
-def loads(text: str) -> Any:
+def loads(text: str) -> "Any":
     """The value that the text starts with."""
     options: Any = _Options()
     try:
