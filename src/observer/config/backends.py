@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from observer.core.agents import AGENTS, Agent, ClaudeCode
+
 DEFAULT_MODEL = "claude-haiku-5-5"
 
 
@@ -21,15 +23,31 @@ class Backend(NamedTuple):
     name: str
     summary: str  # what choosing it means, for `setup`
     module: str = ""  # none: it asks no model
-    program: str = ""  # one that it runs
+    client: Agent | None = None  # the agent whose program and login it uses
     package: str = ""  # one that comes with the extra of the same name
-    key_variable: str = ""
+    key_variables: tuple[str, ...] = ()  # any one of them will do
     needs_key: bool = False
+    gateway_key_variables: tuple[str, ...] = ()  # keys that count only at another address than the default
+    account_variables: tuple[str, ...] = ()  # what else belongs with a key and its address
     address_variable: str = ""
-    default_model: str = ""
+    default_address: str = ""
+    vendor: str = ""  # who is at the default address
+    clouds: Mapping[str, str] = {}  # variables that send the calls elsewhere, each with the recipient
+    default_model: str = DEFAULT_MODEL
     prices: Mapping[str, Price] = {}  # a model that is not here is capped by tokens
     window_chars: int = 60_000
     has_small_context: bool = False  # so the reply is bounded by the window's size
+
+    @property
+    def program(self) -> str:
+        return self.client.program if self.client else ""
+
+    @property
+    def key_variable(self) -> str:
+        return self.key_variables[0] if self.key_variables else ""
+
+    def has_key(self, environment: Mapping[str, str]) -> bool:
+        return any(name in environment for name in self.key_variables)
 
     def missing(self, environment: Mapping[str, str]) -> tuple[str, str] | None:
         """What keeps it from working here, and the remedy."""
@@ -37,7 +55,7 @@ class Backend(NamedTuple):
             return f"{self.program} is not on the PATH.", "Install it, then run `observer setup`."
         if self.package and not importlib.util.find_spec(self.package):
             return f"The {self.package} package is missing.", f"Install the [{self.package}] extra."
-        if self.needs_key and self.key_variable not in environment:
+        if self.needs_key and not self.has_key(environment):
             return f"{self.key_variable} is not set.", "Set it, then run `observer setup`."
         return None
 
@@ -47,39 +65,47 @@ _CLAUDE_PRICES = {
     "claude-haiku-4-5": Price(1.0, 5.0),
     "claude-haiku-4-5-20251001": Price(1.0, 5.0),
 }
-OFFLINE = Backend("offline", "built-in rules; free, and nothing leaves this machine")
-_ALL = (
-    OFFLINE,
-    Backend(
-        "anthropic",
-        "finds much more; sends redacted excerpts to Anthropic with your key, within a daily budget",
-        module="anthropic",
-        key_variable="ANTHROPIC_API_KEY",
-        needs_key=True,
-        address_variable="ANTHROPIC_BASE_URL",
-        default_model=DEFAULT_MODEL,
-        prices=_CLAUDE_PRICES,
-    ),
-    Backend(
-        "claude-cli",
-        "finds much more; sends redacted excerpts through your Claude Code login",
-        module="claude_cli",
-        program="claude",
-        key_variable="CLAUDE_CODE_OAUTH_TOKEN",
-        address_variable="ANTHROPIC_BASE_URL",
-        default_model=DEFAULT_MODEL,
-        prices=_CLAUDE_PRICES,
-    ),
-    Backend(
-        "openai",
-        "Ollama, llama.cpp or another server that you name in curator.base_url",
-        module="openai",
-        package="openai",
-        key_variable="OPENAI_API_KEY",
-        address_variable="OPENAI_BASE_URL",
-        # A local server often has 4,096 tokens for the instructions, the window and the reply together.
-        window_chars=6000,
-        has_small_context=True,
-    ),
+ANTHROPIC = Backend(
+    "anthropic",
+    "Anthropic's API, with your key",
+    module="anthropic",
+    key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    needs_key=True,
+    account_variables=("ANTHROPIC_CUSTOM_HEADERS",),
+    address_variable="ANTHROPIC_BASE_URL",
+    default_address="https://api.anthropic.com",
+    vendor="Anthropic",
+    prices=_CLAUDE_PRICES,
 )
-BACKENDS = {backend.name: backend for backend in _ALL}
+CLAUDE_CLI = ANTHROPIC._replace(
+    name="claude-cli",
+    summary="Claude, through your Claude Code login",
+    module="claude_cli",
+    client=AGENTS[ClaudeCode.name],
+    key_variables=("CLAUDE_CODE_OAUTH_TOKEN",),
+    needs_key=False,
+    gateway_key_variables=ANTHROPIC.key_variables,
+    clouds={
+        "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+        "CLAUDE_CODE_USE_VERTEX": "Google Cloud",
+        "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+    },
+)
+OPENAI = Backend(
+    "openai",
+    "Ollama, llama.cpp, OpenAI or another server with its API",
+    module="openai",
+    package="openai",
+    key_variables=("OPENAI_API_KEY",),
+    account_variables=("OPENAI_ORG_ID", "OPENAI_PROJECT_ID"),
+    address_variable="OPENAI_BASE_URL",
+    default_address="https://api.openai.com/v1",
+    vendor="OpenAI",
+    default_model="gpt-5.4-mini",
+    # A local server often has 4,096 tokens for the instructions, the window and the reply together.
+    window_chars=6000,
+    has_small_context=True,
+)
+OFFLINE = Backend("offline", "built-in rules: free and private, but they miss most lessons")
+# In the order in which `setup` recommends them.
+BACKENDS = {backend.name: backend for backend in (CLAUDE_CLI, ANTHROPIC, OPENAI, OFFLINE)}
