@@ -14,6 +14,7 @@ from observer.core.errors import ObserverError
 from observer.store.migrations import MIGRATIONS
 
 BUSY_SECS = 60
+OLDEST_SQLITE = (3, 35)  # for RETURNING
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 _PRAGMAS = (
     "synchronous = NORMAL",
@@ -26,6 +27,11 @@ _PRAGMAS = (
 class Database:
     def __init__(self, home: Home, *, scratch: bool = False) -> None:
         """A scratch database is a temporary copy: nothing done to it lasts."""
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise ObserverError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and observer needs "
+                f"{'.'.join(map(str, OLDEST_SQLITE))} or newer. Install observer with a newer Python build."
+            )
         home.create()
         if not home.database.exists():
             home.database.touch(mode=0o600)
@@ -89,6 +95,20 @@ class Database:
             self.rows("COMMIT")
         finally:
             self._connection.rollback()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Inside a transaction: an error takes back only what was done in here."""
+        self.rows("SAVEPOINT part")
+        try:
+            yield
+        except BaseException:
+            if self.in_transaction:  # a full disk has rolled all of it back
+                self.rows("ROLLBACK TO part")
+            raise
+        finally:
+            if self.in_transaction:
+                self.rows("RELEASE part")
 
     def expect_many_writes(self) -> None:
         """Let the log grow to 100 MB between checkpoints, so that a page is copied once, not often."""

@@ -104,4 +104,32 @@ CREATE TABLE calls (
 CREATE INDEX calls_by_time ON calls (at);
 """
 
-MIGRATIONS = [FORMAT_1]
+FORMAT_2 = """
+CREATE INDEX events_typed ON events (id) WHERE kind = 'user';
+CREATE INDEX history_undoable ON history (id) WHERE undo IS NOT NULL;
+
+-- What may go to a model. `provider` is its backend and address. The project '*' stands for those that
+-- `enable --all` will cover, and a `since` of NULL for one that is left out of them.
+CREATE TABLE project_consents (
+    provider TEXT, project_id TEXT, since REAL, PRIMARY KEY (provider, project_id)
+) WITHOUT ROWID;
+CREATE TABLE history_consents (
+    provider TEXT, session TEXT, until REAL NOT NULL, PRIMARY KEY (provider, session)
+) WITHOUT ROWID;
+
+-- Hashes of the sentences of wrappers and of scripts' prompts that were known by their recurrence.
+CREATE TABLE boilerplate (key INTEGER, kind TEXT, PRIMARY KEY (key, kind)) WITHOUT ROWID;
+-- Messages that turned out, whole or in part, not to be the user's word. Evidence that quotes them goes too.
+CREATE TABLE retractions (key INTEGER PRIMARY KEY, reason TEXT NOT NULL, whole INTEGER NOT NULL);
+-- Folders of sessions that no longer exist: what they were compared with, and the project that they fit.
+CREATE TABLE vanished_folders (
+    folder TEXT PRIMARY KEY, compared_with INTEGER NOT NULL, project_id TEXT NOT NULL,
+    joined INTEGER NOT NULL, evidence TEXT NOT NULL
+) WITHOUT ROWID;
+
+-- What format 1 stored needs repairs that SQL cannot make. See daemon/repairs.py.
+INSERT INTO meta SELECT 'repairs_due', 'true'
+    WHERE EXISTS (SELECT 1 FROM projects) OR EXISTS (SELECT 1 FROM lessons);
+"""
+
+MIGRATIONS = [FORMAT_1, FORMAT_2]
