@@ -7,7 +7,16 @@ import typer
 
 from observer.commands import cards
 from observer.commands.context import opened
-from observer.commands.options import FIELD_FLAGS, Json, LessonIds, is_interactive, with_flags
+from observer.commands.options import (
+    FIELD_FLAGS,
+    Json,
+    LessonId,
+    LessonIds,
+    WhenCommands,
+    WhenPaths,
+    is_interactive,
+    with_flags,
+)
 from observer.commands.printing import say
 from observer.core.errors import UsageError
 from observer.lessons import actions, delivery, lifecycle
@@ -51,12 +60,21 @@ def edit(
     source: Annotated[
         list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
     ] = None,
+    when_paths: WhenPaths = None,
+    when_commands: WhenCommands = None,
     as_json: Json = False,
     **fields: str | None,
 ) -> None:
     """Change what a lesson says, or pin it."""
     given = {name: value for name, value in fields.items() if value is not None}
-    options = Options(text=text, fields=given, pinned=pin, sources=source or ())
+    options = Options(
+        text=text,
+        fields=given,
+        pinned=pin,
+        sources=source or (),
+        when_paths=when_paths,
+        when_commands=when_commands,
+    )
     if options == Options():
         raise UsageError(
             "Say what to change, such as --text or --pin. `observer edit --help` lists the flags."
@@ -64,9 +82,18 @@ def edit(
     _act("edit", lesson_ids, options, as_json)
 
 
+def merge(
+    lesson_id: LessonId,
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The id of the lesson that stays.")],
+    as_json: Json = False,
+) -> None:
+    """Say that two lessons are one. The first one's evidence counts as a repeat of the second."""
+    _act("merge", [lesson_id], Options(into=into), as_json)
+
+
 def _act(name: str, lesson_ids: list[str], options: Options, as_json: bool) -> None:
     action, asks = actions.ACTIONS[name], is_interactive() and not as_json
-    activates = action.run is lifecycle.activate
+    activates = action.activates
     with opened() as store:
         if activates:
             _confirm_activation(store, name, lesson_ids, options, asks=asks, err=as_json)

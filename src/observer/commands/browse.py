@@ -7,14 +7,22 @@ import typer
 
 from observer.commands import cards
 from observer.commands.context import known_place, opened, scope
-from observer.commands.options import FIELD_FLAGS, Json, LessonId, ProjectPath, with_flags
+from observer.commands.options import (
+    FIELD_FLAGS,
+    Json,
+    LessonId,
+    ProjectPath,
+    WhenCommands,
+    WhenPaths,
+    with_flags,
+)
 from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.errors import UsageError
 from observer.core.model import LIVE, Fix, Kind, Route, Status
-from observer.core.wording import counted, either
+from observer.core.wording import counted, either, one_line
 from observer.impact import outcomes
-from observer.lessons import actions, answers, confidence, delivery, intake, views
+from observer.lessons import actions, answers, closest, confidence, delivery, intake, views
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents
 from observer.sources.ingest import catch_up
@@ -139,6 +147,8 @@ def add(
     project: Annotated[
         str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")
     ] = None,
+    when_paths: WhenPaths = None,
+    when_commands: WhenCommands = None,
     as_json: Json = False,
     **fields: str | None,
 ) -> None:
@@ -166,6 +176,10 @@ def add(
                 fix=fix,
                 route=route,
             )
+            if lesson.live and (when_paths or when_commands):
+                lesson = actions.take(
+                    store, "edit", lesson.id, when_paths=when_paths, when_commands=when_commands
+                )
             if accept and not lesson.active:
                 lesson = actions.take(store, "accept", lesson.id)
         if lesson.active:
@@ -176,6 +190,10 @@ def add(
                 f"{'activates it' if lesson.live else 'brings it back'}."
             )
         notes = ["" if result == "queued" else "You have this lesson already.", lesson.missing, hint]
+        if result == "queued" and (alike := closest.active(store, lesson)):
+            notes.append("The closest active lessons, in case it repeats or contradicts one:")
+            notes += [f"  {other.id}  {one_line(other.text)}" for other in alike]
+            notes.append(f"`observer merge {lesson.id} ID` joins two; `observer deactivate ID` retires one.")
         cards.print_results(store, [(lesson, "\n".join(filter(None, notes)))], as_json=as_json)
 
 

@@ -40,6 +40,20 @@ LessonIds = Annotated[
 FIELD_FLAGS: dict[str, tuple[object, object]] = {
     field.name: (Annotated[str | None, typer.Option(help=field.editable)], None) for field in EDITABLE
 }
+WhenPaths = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--when-path", metavar="GLOB", help="Its scope: files that it is about. Repeatable; '' for none."
+    ),
+]
+WhenCommands = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--when-command",
+        metavar="WORDS",
+        help="Its scope: commands that it is about. Repeatable; '' for none.",
+    ),
+]
 ProjectPath = Annotated[str | None, typer.Option("--project", metavar="PATH", help="Only this project.")]
 
 

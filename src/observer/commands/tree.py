@@ -24,7 +24,7 @@ GROUPS = (
     ("Learning", "record", "record"),
     ("Data", "data", "export import forget"),
     ("Data", "serve", "mcp"),
-    ("Lessons", "act", "edit"),
+    ("Lessons", "act", "edit merge"),
     ("Lessons", "guard", "guard"),
     ("Lessons", "decay", "decay"),
 )

@@ -64,7 +64,7 @@ class Observe(Struct):
 
 class Recall(Struct):
     session_bytes: Count = 16_000
-    session_limit: Count = 5
+    session_limit: Count = 10_000  # more lessons than any budget of bytes holds
     inject_activated_instincts: bool = True
 
 

@@ -143,7 +143,7 @@ def _curator(store: Store, settings: Settings, waiting: int, found: Findings) ->
     return CuratorStatus(
         backend=curator.backend,
         model=None if not curator.uses_model else curator.model,
-        last_success=iso_or_none(store.calls.last_success()),
+        last_success=iso_or_none(store.calls.last_success(curator.backend)),
         last_error=failing.cause if failing else None,
         next_try=iso(failing.next_try(settings.daemon.interval_secs)) if failing else None,
         spent_today_usd=spent.usd,

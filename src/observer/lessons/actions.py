@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, RETIRED, Lesson, Status
-from observer.lessons import confidence, delivery, editing, guarding, lifecycle, suggestions, undoing
+from observer.lessons import confidence, delivery, editing, guarding, lifecycle, merging, suggestions, undoing
 from observer.lessons.fingerprint import require_unchanged
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import own_files
@@ -28,13 +28,17 @@ class Action(Struct, frozen=True):
     flags: tuple[str, ...] = ()  # the options that its command takes
     # Where it is offered: on every card, in a card's menu, on a lesson's own page, or nowhere by itself.
     place: Literal["card", "menu", "page", ""] = "menu"
-    asks: Literal["", "reason", "edit", "guard"] = ""  # what the user fills in first
+    asks: Literal["", "reason", "edit", "guard", "merge"] = ""  # what the user fills in first
     obstacle: Callable[[Lesson], str] = lambda lesson: ""  # why it cannot be done, after "it is"
     useful: Callable[[Store, Lesson], object] = lambda store, lesson: True  # whether to offer it
     variant_of: str = ""  # the action that the history names
     preset: Mapping[str, Any] = {}  # options that it always has
     takes_all: bool = False  # it runs once, on all the lessons together
     tells_delivery: bool = False
+
+    @property
+    def activates(self) -> bool:
+        return self.run in (lifecycle.activate, lifecycle.activate_with_guard)
 
 
 def _not_back_in_review(lesson: Lesson) -> str:
@@ -52,6 +56,12 @@ _ACTIVE = (Status.ACTIVATED,)
 _ALL = (
     Action("accept", "Accept", "a", "Activated.", _INACTIVE, Status.ACTIVATED, lifecycle.activate,
            "Activate lessons, so that your agents get them.", ("keep_both",), "card", tells_delivery=True),
+    Action("accept with guard", "Accept and guard", "G", "Activated. Its guard {detail}.", _INACTIVE,
+           Status.ACTIVATED, lifecycle.activate_with_guard, place="card", variant_of="accept",
+           useful=lambda store, lesson: lesson.suggested_guard, tells_delivery=True),
+    Action("supersede", "Supersede the other too", "B", "Activated, and it {detail}.", LIVE, Status.ACTIVATED,
+           lifecycle.activate, place="card", useful=lifecycle.outliving, variant_of="accept",
+           preset={"supersede_all": True}, tells_delivery=True),
     Action("keep other", "Keep the other", "o", "Dismissed.", _INACTIVE, Status.DISMISSED,
            lifecycle.dismiss_for_rivals, place="card", useful=_has_rivals, variant_of="dismiss"),
     Action("keep both", "Keep both", "b", "Activated.", _INACTIVE, Status.ACTIVATED, lifecycle.activate,
@@ -75,6 +85,8 @@ _ALL = (
            "Reject lessons. They are not proposed again.", ("reason",), "card"),
     Action("dismiss with reason", "Dismiss with a reason", "r", "Dismissed.", _INACTIVE, Status.DISMISSED,
            lifecycle.dismiss, asks="reason", variant_of="dismiss"),
+    Action("merge", "Same as…", "=", "Merged into {detail}", LIVE, Status.SUPERSEDED, merging.merge,
+           place="card", asks="merge"),
     Action("restore", "Restore", "R", "It is back in review.", RETIRED, Status.PENDING, lifecycle.restore,
            "Bring dismissed, archived, quarantined or superseded lessons back to review.", place="card"),
     Action("promote", "Promote", "w", "This is a new global candidate. `observer accept {id}` activates it.",
@@ -154,17 +166,17 @@ def perform(
         for lesson_id, fingerprint in (shown or {}).items():
             require_unchanged(store, lesson_id, fingerprint)
         ids = list(dict.fromkeys(store.lessons.named(one).id for one in lesson_ids))
-        done = []
-        for group in [ids] if action.takes_all else [[one] for one in ids]:
+        done: dict[str, Done] = {}
+        ordered = undoing.in_order(store, ids) if action.run is undoing.undo else ids
+        for group in [ids] if action.takes_all else ([one] for one in ordered):
             # Read only now, since the action on an earlier lesson may have changed this one.
             lessons = [require(store, name, one) for one in group]
             ledger = Ledger(store, "user")  # one each, so that each can be undone alone
-            done.append(
-                action.run(
-                    Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
-                )
-            )
-    return done
+            if action.activates and options.edits:
+                editing.edit(Step(ledger, lessons[0], options, "edit", None))
+            step = Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
+            done[group[0]] = action.run(step)
+    return [done[one] for one in ids if one in done]
 
 
 def take(store: Store, name: str, lesson_id: str, **options: Any) -> Lesson:
@@ -182,6 +194,12 @@ def message(store: Store, name: str, done: Done) -> str:
     ]
     if action.tells_delivery and lesson.active:
         parts.append(delivery.describe(store, lesson)[0])
+    for rival in lifecycle.outliving(store, lesson) if action.activates else ():
+        parts.append(
+            f"It conflicts with the {'project' if rival.project_id else 'global'} lesson {rival.id}, "
+            f"and both stay active. `observer deactivate {rival.id}` retires that one; `observer undo {lesson.id}` "
+            "takes this one back."
+        )
     if action.target is Status.ACTIVATED and suggestions.wants_promotion(store, lesson):
         parts.append(
             f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."

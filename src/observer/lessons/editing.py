@@ -1,6 +1,11 @@
-"""Changing a lesson's text, fields, sources or pin."""
+"""Changing a lesson's text, fields, scope, sources or pin."""
 
-from observer.core.errors import ObserverError
+from collections.abc import Sequence
+
+import msgspec
+
+from observer.core import shell
+from observer.core.errors import ObserverError, UsageError
 from observer.core.lesson_fields import EDITABLE
 from observer.core.model import Kind, Lesson
 from observer.core.wording import one_line
@@ -20,22 +25,43 @@ def set_fields(lesson: Lesson, values: dict[str, str]) -> list[str]:
     return changed
 
 
+def set_scope(lesson: Lesson, paths: Sequence[str] | None, commands: Sequence[str] | None) -> bool:
+    """Replace the parts of its scope that are given. Say whether that changed it."""
+    before = lesson.when_paths, lesson.when_commands
+    if paths is not None:
+        lesson.when_paths = [path.removeprefix("./") for path in _distinct(paths)]
+    if commands is not None:
+        lesson.when_commands = _distinct(commands)
+        for command in lesson.when_commands:
+            if len(shell.commands(command)) != 1:
+                raise UsageError(
+                    f"{command!r} cannot be a scope. Give the start of one command, such as 'git push'."
+                )
+    return before != (lesson.when_paths, lesson.when_commands)
+
+
+def _distinct(values: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, (one_line(documents.clean(value)) for value in values))))
+
+
 def edit(step: Step) -> Done:
     store, lesson, options = step.ledger.store, step.lesson, step.options
     draft = own_files.draft_path(store, lesson)
-    changes, note = [], ""
+    changes, note, before = [], "", msgspec.json.encode(lesson)
     if options.text is not None or options.fields:
         lifecycle.as_drafted(store, lesson)  # start from the user's edits, so that none is lost
         if lesson.kind is Kind.WORKFLOW and lesson.document:
             raise ObserverError(f"This skill was edited by hand. Change {draft}, then activate it again.")
         lesson.document = ""
         lesson.attention = "stale" if lesson.attention == "stale" else ""
-    if options.text is not None:
+    if options.text is not None and documents.checked(options.text) != lesson.text:
         changes.append(f"text was: {lesson.text}")
         lesson.text, lesson.english = documents.checked(options.text), ""
         if own_files.is_foreign(store, draft):
             note = f"This text replaces your edits in {draft}. That file stays as it is."
     changes += [f"{name} changed" for name in set_fields(lesson, options.fields)]
+    if set_scope(lesson, options.when_paths, options.when_commands):
+        changes.append("scope changed")
     if options.sources:
         if lesson.kind is Kind.ANSWER:
             lesson.files = answers.fingerprint(store, lesson.project_id, list(options.sources))
@@ -46,6 +72,6 @@ def edit(step: Step) -> Done:
         lesson.pinned = options.pinned
         lesson.attention = "" if lesson.attention == "faded" else lesson.attention
         changes.append("pinned" if lesson.pinned else "unpinned")
-    if changes:
+    if changes or msgspec.json.encode(lesson) != before:
         step.finish("; ".join(changes))
     return Done(lesson, note)

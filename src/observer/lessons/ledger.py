@@ -2,14 +2,15 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from observer.core.model import Change, Kind, Lesson, Origin
+from observer.core.model import Change, Evidence, Kind, Lesson, Origin
 from observer.lessons.render import documents, own_files
 from observer.lessons.render.publish import publish
 from observer.store.history import Before
+from observer.store.lessons import evidence_key
 from observer.store.store import Store
 
 
@@ -19,7 +20,7 @@ class Ledger:
     def __init__(self, store: Store, actor: str) -> None:
         self.store, self.actor = store, actor
         self.now = time.time()
-        self._batch = secrets.token_hex(8)
+        self._batch = f"{store.lot or secrets.token_hex(8)}/{secrets.token_hex(4)}"
         self._recorded: set[str] = set()
 
     def new(
@@ -40,15 +41,29 @@ class Ledger:
             undecayed=confidence,
         )
 
-    def record(self, lesson: Lesson, action: str, cause: str = "", *, undoable: bool = True) -> None:
+    def record(
+        self,
+        lesson: Lesson,
+        action: str,
+        cause: str = "",
+        *,
+        undoable: bool = True,
+        evidence: Sequence[Evidence] = (),
+    ) -> None:
+        """Save the lesson. `evidence` is added to it, and an undo takes that away again."""
         before = None
         if undoable and self.actor == "user" and lesson.id not in self._recorded:
-            before = Before(self.store.lessons.get(lesson.id))
+            before = Before(
+                self.store.lessons.get(lesson.id), added_evidence=list(map(evidence_key, evidence))
+            )
             instinct = own_files.instinct_path(self.store, lesson)
             if own_files.is_foreign(self.store, instinct):
                 before.instinct = instinct.read_text(errors="replace")
             self._recorded.add(lesson.id)
         self.store.lessons.save(lesson)
+        if evidence:
+            self.store.lessons.add_evidence(lesson.id, list(evidence))
+            self.store.sessions.remeasure(item.session for item in evidence)
         change = Change(self.now, action, self.actor, cause, lesson.status, lesson.confidence)
         self.store.history.add(lesson.id, change, self._batch, before)
 
@@ -58,6 +73,7 @@ def acting(store: Store, actor: str = "user") -> Iterator[Ledger]:
     """A transaction for changing lessons. Their files are rendered after the outermost one commits."""
     is_outermost = not store.database.in_transaction
     if is_outermost:
+        store.lot = secrets.token_hex(8)
         store.after_publishing.clear()  # those of an action that failed
     with store.transaction():
         yield Ledger(store, actor)

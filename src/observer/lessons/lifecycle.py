@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from observer.core.errors import ObserverError
 from observer.core.lesson_fields import FIELDS
 from observer.core.model import Kind, Lesson, Origin, Status, digest
-from observer.lessons import answers, confidence
+from observer.lessons import answers, confidence, guarding
 from observer.lessons.ledger import Ledger
 from observer.lessons.render import blocks, documents, own_files
-from observer.lessons.step import Done, Step
+from observer.lessons.step import Done, Options, Step
 from observer.store.store import Store
 
 
@@ -19,6 +21,12 @@ def displaced(store: Store, lesson: Lesson) -> list[Lesson]:
         other for other in linked if other.id in lesson.replaces or other.project_id == lesson.project_id
     ]
     return [other for other in rivals if other.live]
+
+
+def outliving(store: Store, lesson: Lesson) -> list[Lesson]:
+    """The active rivals that activating it leaves active, because one of the two is global."""
+    rivals = store.lessons.several(set(lesson.conflicts_with) - set(lesson.replaces))
+    return [other for other in rivals if other.active and other.project_id != lesson.project_id]
 
 
 def as_drafted(store: Store, lesson: Lesson) -> Lesson:
@@ -49,7 +57,7 @@ def restore(step: Step) -> Done:
     lesson = step.lesson
     cause = f"{lesson.confidence:.2f} → {lesson.starting_confidence:.2f}: back at its starting confidence"
     confidence.restart(lesson, step.ledger.now, lesson.starting_confidence)
-    lesson.reason, lesson.harmful = "", 0
+    lesson.reason, lesson.harmful, lesson.merged_into = "", 0, ""
     return step.finish(cause)
 
 
@@ -71,7 +79,8 @@ def activate(step: Step) -> Done:
     as_drafted(store, lesson)
     if lesson.kind is Kind.ANSWER:
         lesson.files = answers.fingerprint(store, lesson.project_id, list(lesson.files))
-    others = displaced(store, lesson)
+    others = displaced(store, lesson) + (outliving(store, lesson) if step.options.supersede_all else [])
+    were_active = {other.id for other in others if other.active}
     for other in others:
         if keep_both:
             other.conflicts_with = [rival for rival in other.conflicts_with if rival != lesson.id]
@@ -80,10 +89,26 @@ def activate(step: Step) -> Done:
             other.status, other.attention = Status.SUPERSEDED, ""
             ledger.record(other, "supersede", f"replaced by {lesson.id}")
     if keep_both:
-        lesson.conflicts_with, lesson.replaces = [], []
-    lesson.activated_at, lesson.missing = ledger.now, ""
+        lesson.conflicts_with, lesson.replaces, lesson.refines = [], [], ""
+    elif refined := next((other for other in others if other.id == lesson.refines), None):
+        # A better wording must not lose what the user had set up for the old one.
+        lesson.pinned |= refined.pinned
+        lesson.guard = lesson.guard or (refined.guard if refined.id in were_active else None)
+    lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     ids = ", ".join(other.id for other in others)
     return step.finish(f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else "")
+
+
+def activate_with_guard(step: Step) -> Done:
+    """With the guard that the user gave, or else the suggested one, which then refuses once."""
+    lesson, suggested = step.lesson, step.lesson.suggested_guard
+    guard = step.options.guard or (suggested and replace(suggested, once=True, block=False))
+    if guard is None:
+        raise ObserverError(
+            f"No guard is suggested for {lesson.id}. Accept it, then use `observer guard {lesson.id}`."
+        )
+    activate(step)
+    return guarding.set_guard(replace(step, name="guard", options=Options(guard=guard)))
 
 
 def why_not_promote(lesson: Lesson) -> str:
@@ -101,7 +126,14 @@ def promote(step: Step) -> Done:
             f"That is the global lesson {known.id} already ({known.status.label}). "
             f"See `observer show {known.id}`."
         )
-    carried = (*(field.name for field in FIELDS if field.inherited), "keywords", "fix", "route")
+    carried = (
+        *(field.name for field in FIELDS if field.inherited),
+        "keywords",
+        "fix",
+        "route",
+        "when_paths",
+        "when_commands",
+    )
     fields: dict[str, Any] = {name: getattr(source, name) for name in carried}
     candidate = ledger.new(None, source.kind, source.text, source.origin, promoted_from=source.id, **fields)
     candidate.suggested_guard = source.guard or source.suggested_guard

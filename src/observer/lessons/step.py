@@ -22,6 +22,13 @@ class Options(Struct, kw_only=True):
     when_paths: Sequence[str] | None = None  # None leaves the scope as it is
     when_commands: Sequence[str] | None = None
     guard: Guard | None = None
+    into: str = ""  # the lesson that stays after a merge
+    supersede_all: bool = False  # also rivals that belong elsewhere: the global one, or a project's
+
+    @property
+    def edits(self) -> bool:
+        scope = self.when_paths, self.when_commands
+        return self.text is not None or bool(self.fields) or scope != (None, None)
 
 
 class Done(NamedTuple):

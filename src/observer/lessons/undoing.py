@@ -1,11 +1,39 @@
 """Taking back the user's last action on a lesson, with all that it did to other lessons."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from observer.core import files
 from observer.core.errors import ObserverError
 from observer.lessons.render import own_files
 from observer.lessons.step import Done, Step
+from observer.store.store import Store
+
+
+class Decision(NamedTuple):
+    action: str
+    lesson_ids: list[str]  # undoing these takes it back
+
+
+def last_decision(store: Store) -> Decision | None:
+    """What the user did last, wherever they did it, and have not taken back."""
+    lines = store.history.last_lot()
+    return Decision(lines[0].action, list({line.lesson_id: None for line in lines})) if lines else None
+
+
+def in_order(store: Store, lesson_ids: list[str]) -> Iterator[str]:
+    """Each lesson for as long as its last decision has an action left to undo, newest action first."""
+    last = {one: store.history.last_undoable(one) for one in lesson_ids}
+    yield from (one for one, line in last.items() if line is None)  # `undo` refuses these
+    lots = {one: line.lot for one, line in last.items() if line}
+
+    def left(lesson_id: str) -> int:
+        line = store.history.last_undoable(lesson_id)
+        return line.line if line and line.lot == lots[lesson_id] else 0
+
+    while waiting := sorted(filter(left, lots), key=left, reverse=True):
+        yield from filter(left, waiting)
 
 
 def undo(step: Step) -> Done:
@@ -15,10 +43,13 @@ def undo(step: Step) -> Done:
         raise ObserverError(
             f"There is nothing to undo for {lesson.id}. `observer show {lesson.id}` has its history."
         )
-    batch, action = last
+    batch, action = last.batch, last.action
     for other_id, before in store.history.befores(batch).items():
-        is_untouched = (store.history.last_undoable(other_id) or ("",))[0] == batch
+        is_untouched = (latest := store.history.last_undoable(other_id)) and latest.batch == batch
         store.history.mark_undone(batch, other_id)
+        if before.added_evidence:
+            withdrawn = store.lessons.withdraw_evidence(other_id, set(before.added_evidence))
+            store.sessions.remeasure(item.session for item in withdrawn)
         if not is_untouched or not (current := store.lessons.get(other_id)):
             continue
         if before.lesson is None:

@@ -107,6 +107,7 @@ class LessonDetail(LessonView, kw_only=True):
     skill_paths: list[str]
     rivals: list[LessonView]
     supersedes: list[LessonRef]
+    stays_beside: list[LessonRef]  # rivals that stay active with it, because one of the two is global
     history: list[ChangeView]
 
     def as_json(self) -> dict[str, Any]:
@@ -159,6 +160,7 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         skill_paths=list(map(str, skills.paths(store, lesson))),
         rivals=[view(store, rival) for rival in store.lessons.several(lesson.conflicts_with) if rival.live],
         supersedes=[LessonRef(one.id, one.text) for one in displaced],
+        stays_beside=[LessonRef(one.id, one.text) for one in lifecycle.outliving(store, lesson)],
         history=[
             ChangeView(iso(one.at), one.action, one.actor, one.cause, Status(one.status), one.confidence)
             for one in store.history.of(lesson.id)

@@ -45,6 +45,7 @@ class Calls(Table):
     def recent(self, limit: int) -> list[Call]:
         return [Call(*row) for row in self._db.rows("SELECT * FROM calls ORDER BY id DESC LIMIT ?", limit)]
 
-    def last_success(self) -> float | None:
-        at: float | None = self._db.value("SELECT at FROM calls WHERE error IS NULL ORDER BY id DESC LIMIT 1")
+    def last_success(self, backend: str) -> float | None:
+        sql = "SELECT at FROM calls WHERE error IS NULL AND backend = ? ORDER BY id DESC LIMIT 1"
+        at: float | None = self._db.value(sql, backend)
         return at

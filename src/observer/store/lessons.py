@@ -1,6 +1,6 @@
 """Lessons, their evidence and their search index."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -13,6 +13,11 @@ from observer.core.model import Evidence, Lesson, digest
 from observer.store.database import IN_LIST, Table, listed
 
 _decode = msgspec.json.Decoder(Lesson).decode
+MIN_ID_START = 4
+_SEARCH = (
+    "number IN (SELECT rowid FROM lesson_words WHERE words MATCH ? "
+    "UNION SELECT number FROM lessons WHERE id >= ? AND id < ? || '~')"
+)
 _ORDERS = {
     "confidence": "confidence DESC, number DESC",
     "review": "sessions DESC, confirmed DESC, confidence DESC, number",
@@ -37,14 +42,20 @@ class Filter(Struct, kw_only=True):
             conditions[f"coalesce(project_id, '') {IN_LIST}"] = listed(
                 project or "" for project in self.projects
             )
+        values = list(conditions.values())
         if self.search:
             stems = words.terms(self.search) or words.stems(self.search)
             # One Latin letter is a word, as in C++. One Chinese character starts many.
             query = " ".join(f'"{stem}"' + "*" * (len(stem.encode()) > 1) for stem in stems) or '""'
-            conditions["number IN (SELECT rowid FROM lesson_words WHERE words MATCH ?)"] = query
-        return " AND ".join([*conditions, "in_review" if self.in_review else "true"]), list(
-            conditions.values()
-        )
+            conditions[_SEARCH] = None
+            start = self.search.strip().lower()
+            # A shorter start would be found in ids by chance.
+            values += [query, *[start if len(start) >= MIN_ID_START else "~"] * 2]
+        return " AND ".join([*conditions, "in_review" if self.in_review else "true"]), values
+
+
+def evidence_key(item: Evidence) -> int:
+    return digest(item.session, float(item.at), item.quote)
 
 
 def wording_key(text: str) -> int:
@@ -58,7 +69,7 @@ class Lessons(Table):
 
     def named(self, name: str) -> Lesson:
         """The lesson with this id, or with the only id that starts so."""
-        found = self._select("substr(id, 1, ?) = ? LIMIT 5", len(name), name.lower()) if name else []
+        found = self._select("id >= ?1 AND id < ?1 || '~' LIMIT 5", name.lower()) if name else []
         if len(found) > 1:
             raise ObserverError(
                 f"{name} could be {' or '.join(one.id for one in found)}. Type more of the id."
@@ -150,6 +161,15 @@ class Lessons(Table):
         rows = [(lesson_id, *msgspec.structs.astuple(item)) for item in evidence]
         self._db.run_many("INSERT OR IGNORE INTO evidence VALUES (?,?,?,?,?,?,?,?,?)", rows)
         self._rank([lesson_id])
+
+    def withdraw_evidence(self, lesson_id: str, keys: Collection[int]) -> list[Evidence]:
+        withdrawn = [item for item in self.evidence(lesson_id) if evidence_key(item) in keys]
+        self._db.run_many(
+            "DELETE FROM evidence WHERE lesson_id = ? AND session = ? AND at = ? AND quote = ?",
+            [(lesson_id, item.session, item.at, item.quote) for item in withdrawn],
+        )
+        self._rank([lesson_id])
+        return withdrawn
 
     def mark_confirmed(self, event_keys: list[int]) -> None:
         sql = f"UPDATE evidence SET confirmed = 1 WHERE event_key {IN_LIST} RETURNING lesson_id"
