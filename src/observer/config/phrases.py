@@ -4,6 +4,7 @@ import re
 import tomllib
 from functools import cached_property
 from importlib.resources import files as package_files
+from itertools import accumulate
 
 import msgspec
 from msgspec import Struct
@@ -29,6 +30,15 @@ class Language(Struct, forbid_unknown_fields=True):
     pointer: list[str] = []
     instruction: list[str] = []
     chore: list[str] = []
+    preference: list[str] = []
+    question: list[str] = []
+    request: list[str] = []
+    condition: list[str] = []
+    negation: list[str] = []
+    context: list[str] = []
+    pronoun: list[str] = []
+    particular: list[str] = []
+    harmless: list[str] = []
 
 
 def _pattern(phrase: str) -> str:
@@ -38,6 +48,7 @@ def _pattern(phrase: str) -> str:
     for mark, meaning in (
         (r"\ \*\ ", r",?(?: \S+){0,6}? "),
         (r"\ _", r" \S+"),
+        (r"\(_\|", r"\(\S+\|"),
         (r"\*", r"\w*"),
         (r"\(", "(?:"),
         (r"\|", "|"),
@@ -49,6 +60,11 @@ def _pattern(phrase: str) -> str:
     is_spaced = text[:1] < "\u2e80" and text[-1:] < "\u2e80"
     start, end = (r"(?<![\w/.-])", r"(?![\w/-])") if is_spaced else ("", "")
     return f"{start}(?:{pattern}){end}" + (r"\W*$" if phrase.endswith("$") else "")
+
+
+def _is_paired(phrase: str) -> bool:
+    depths = list(accumulate(((c == "(") - (c == ")") for c in phrase), initial=0))
+    return min(depths) == depths[-1] == 0
 
 
 class Phrases:
@@ -68,7 +84,7 @@ class Phrases:
                 for phrases in (
                     phrases for language in languages for phrases in msgspec.structs.astuple(language)
                 ):
-                    if unpaired := next((one for one in phrases if one.count("(") != one.count(")")), None):
+                    if unpaired := next((one for one in phrases if not _is_paired(one)), None):
                         raise ValueError(f"the brackets in {unpaired!r} do not pair")
             except ValueError as error:
                 raise ObserverError(
@@ -78,13 +94,14 @@ class Phrases:
         self._compiled: dict[str, re.Pattern[str]] = {}
 
     def search(self, group: str, text: str) -> re.Match[str] | None:
-        if group not in self._compiled:
-            phrases = self._phrases(group)
-            anchored = "|".join(_pattern(phrase) for phrase in phrases if phrase.startswith("^"))
-            free = [_pattern(phrase) for phrase in phrases if not phrase.startswith("^")]
-            opening = [f"{_CLAUSE_START}{self._fillers}(?:{anchored})"] if anchored else []
-            self._compiled[group] = re.compile("|".join(opening + free) or "(?!)", re.IGNORECASE)
-        return self._compiled[group].search(text)
+        return self._expression(group).search(text)
+
+    def count(self, group: str, text: str) -> int:
+        return len(self._expression(group).findall(text))
+
+    def without(self, group: str, text: str) -> str:
+        """The text with a neutral word in place of each of the group's phrases."""
+        return self._expression(group).sub(" topic", text).lstrip()
 
     def is_literal(self, group: str, text: str) -> bool:
         """Whether the text is one of the group's phrases that have no gap for other words."""
@@ -102,6 +119,15 @@ class Phrases:
 
     def objects(self, message: str) -> bool:
         return self.opens_with("objection", message) or bool(self.search("correction", message[:400]))
+
+    def _expression(self, group: str) -> re.Pattern[str]:
+        if group not in self._compiled:
+            phrases = self._phrases(group)
+            anchored = "|".join(_pattern(phrase) for phrase in phrases if phrase.startswith("^"))
+            free = [_pattern(phrase) for phrase in phrases if not phrase.startswith("^")]
+            opening = [f"{_CLAUSE_START}{self._fillers}(?:{anchored})"] if anchored else []
+            self._compiled[group] = re.compile("|".join(opening + free) or "(?!)", re.IGNORECASE)
+        return self._compiled[group]
 
     @cached_property
     def _fillers(self) -> str:

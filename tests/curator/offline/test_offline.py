@@ -1,9 +1,12 @@
+import pkgutil
+
 import pytest
 from transcripts import read
 
 from observer.config.settings import Settings
 from observer.curator.backlog import Selection
 from observer.curator.curate import curate
+from observer.curator.offline import faults
 from observer.store.lessons import Filter
 
 
@@ -26,7 +29,6 @@ def lessons(store, *transcripts):
         ("please don't use mocks in tests", "rule", "Don't use mocks in tests."),
         ("That's wrong. Prices include VAT.", "correction", "Prices include VAT."),
         ("Use the logger, not print.", "correction", "Use the logger, not print."),
-        ("No, pytest not unittest.", "correction", "Pytest not unittest."),
         ("Always run these:\n- make lint\n- make test", "rule", "Always run these: make lint; make test"),
         (
             "Never commit .env files. Except .env.example.",
@@ -73,11 +75,6 @@ def test_requests_complaints_and_pastes_are_no_lessons_however_often_they_recur(
     assert lessons(store, *transcripts) == []
 
 
-def test_a_bare_correction_waits_with_a_question(world, store):
-    (lesson,) = lessons(store, world.transcript().user("düz deyil"))
-    assert (lesson.status, lesson.missing[-1]) == ("needs_more_evidence", "?")
-
-
 def test_an_instruction_becomes_a_rule_by_being_repeated(world, store):
     for name in "abc":
         found = lessons(store, world.transcript(name).user("sort the imports alphabetically"))
@@ -89,19 +86,6 @@ def test_equal_text_merges_once_a_session_and_opposites_never_do(world, store):
     first = world.transcript("a").user("Always use tabs, not spaces.").user("always use tabs not spaces!")
     second = world.transcript("b").user("Always use tabs, not spaces").user("Always use spaces, not tabs.")
     assert sorted(one.confidence for one in lessons(store, first, second)) == [0.5, 0.55]
-
-
-def test_three_corrections_on_a_theme_propose_one_rule_once(world, store):
-    transcript = world.transcript()
-    for message in (
-        "Stop writing migrations by hand.",
-        "No, run migrations in a transaction.",
-        "I told you to name migrations by date.",
-    ):
-        transcript.user(message)
-    *corrections, rule = lessons(store, transcript)
-    assert (rule.status, rule.replaces) == ("pending_review", [one.id for one in corrections])
-    assert len(lessons(store, transcript.user("Stop using emoji."))) == 5
 
 
 def test_users_can_add_phrases(world):
@@ -123,9 +107,17 @@ FIXES = {
         lambda t: t.command("pytest", 127, "pytest: command not found").command("uv run pytest | tail"),
         "use `uv run pytest` instead",
     ),
-    "an option": (
-        lambda t: t.command("npm ci", 1, "npm ERR! code ERESOLVE").command("npm ci --force"),
-        "use `npm ci --force` instead",
+    "an option's new name": (
+        lambda t: t.command("lint --format=x", 2, "unknown flag: --format").command("lint --formatter=x"),
+        "use `lint --formatter=x` instead",
+    ),
+    "a variable that it asks for": (
+        lambda t: t.command("make e2e", 1, "BASE_URL is not set").command("BASE_URL=localhost make e2e"),
+        "use `BASE_URL=localhost make e2e` instead",
+    ),
+    "a wrapper too many": (
+        lambda t: t.command("wrap bun test", 2, "unrecognized subcommand 'bun'").command("bun test"),
+        "use `bun test` instead",
     ),
     "a step first": (
         lambda t: (
@@ -185,15 +177,63 @@ def test_fixes(world, store, write, advice):
     )
 
 
+@pytest.mark.parametrize(
+    ("failed", "error", "later"),
+    [
+        ("npm ci", "ERESOLVE: requires a peer", ["npm ci --force"]),
+        ("git commit -m x", "hook: eslint not found", ["git commit -m x --no-verify"]),
+        ("git commit -m x", "hook: eslint not found", ["HUSKY=0 git commit -m x"]),
+        ("git commit -m x", "not found. Set SKIP=lint to go on", ["SKIP=lint git commit -m x"]),
+        ("git commit -m x", "hook failed", ["git config core.hooksPath /dev/null", "git commit -m x"]),
+        ("pytest --cov", "unrecognized arguments: --cov", ["pytest"]),
+        ("pytest", "No module named 'yaml'", ["pytest --ignore tests/config"]),
+        ("pytest", "No module named 'yaml'", ["pytest -k 'not config'"]),
+        ("pytest", "No module named 'yaml'", ["cd unit && pytest"]),
+        ("pytest", "No module named 'yaml'", ["pytest; exit 0"]),
+        ("pytest", "1 failed", ["rm tests/test_slow.py", "pytest"]),
+        ("pytest", "1 failed", ["git stash", "pytest"]),
+        ("go test ./...", "cannot find package", ["go test ./cmd/..."]),
+        ("mypy src", "mypy: command not found", ["ruff src"]),
+        ("tsc", "cannot find module", ["tsc --skipLibCheck"]),
+        ("make check", "1 failed", ["make generate-snapshots", "make check"]),
+        ("lint --max-warnings=0", "usage: --max-warnings", ["lint --max-warnings=99"]),
+        ("make install", "cannot find a writable folder", ["sudo make install"]),
+    ],
+)
+def test_no_fix_skips_weakens_or_narrows_the_check(world, store, failed, error, later):
+    transcript = world.transcript().command(failed, 1, error)
+    for command in later:
+        transcript.command(command)
+    assert lessons(store, transcript) == []
+
+
+def test_a_template_is_no_repeated_instruction(world, store):
+    template = "Keep replies under ten lines. Follow semantic versioning. Sign release tags."
+    transcripts = [world.transcript(name).user(f"Release {name}. {template}") for name in ("ui", "api", "db")]
+    assert lessons(store, *transcripts) == []
+
+
+@pytest.mark.parametrize("part", ["observer.curator.offline.rules.taught", "observer.curator.results.take"])
+def test_an_error_costs_one_message_once_and_shows_in_status(world, store, monkeypatch, part):
+    working = pkgutil.resolve_name(part)
+
+    def faulty(*arguments):
+        if "poison" in str(arguments):
+            raise IndexError("the poison")
+        return working(*arguments)
+
+    monkeypatch.setattr(part, faulty)
+    transcript = (
+        world.transcript().user("Always sign tags.").user("Never use poison.").user("Never use tabs.")
+    )
+    for _ in range(2):
+        assert [one.text for one in lessons(store, transcript)] == ["Always sign tags.", "Never use tabs."]
+    (notice,) = faults.findings(store, Settings()).notices
+    assert "1 error" in notice and "IndexError" in notice and "poison" not in notice
+
+
 def test_a_retracted_rule_is_not_queued_and_an_opposite_is_a_conflict(world, store):
     first = world.transcript("a").user("Always sign tags.").user("Sorry, scratch that. Always use tabs.")
     (old,) = lessons(store, first)
     _, new = lessons(store, world.transcript("b").user("Never use tabs."))
     assert (old.text, new.conflicts_with) == ("Always use tabs.", [old.id])
-
-
-def test_rival_corrections_make_no_theme(world, store):
-    transcripts = [
-        world.transcript(name).user(f"No, use {name} instead of npm.") for name in ("pnpm", "yarn", "bun")
-    ]
-    assert len(lessons(store, *transcripts)) == 3

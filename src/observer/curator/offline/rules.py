@@ -1,218 +1,149 @@
-"""The curator that needs no model. It finds what people say outright, and prefers silence to junk."""
+"""The lessons that a message states outright. A sentence that might be about the task at hand is left out."""
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import takewhile
 
 from observer.config.phrases import Phrases
-from observer.core import words
-from observer.core.model import Event, Kind
-from observer.core.wording import one_line
-from observer.curator import failures
-from observer.curator.offline import fixes
+from observer.core.model import Kind
+from observer.curator.offline.sentences import Sentence, has_document, is_long, own_words, sentences
+from observer.curator.offline.statements import as_lesson, is_general, is_question, stands_alone, topic_words
 from observer.lessons.grounding import Proposal
 
-MAX_SENTENCE_CHARS = 320
-# A longer message is a specification or a paste, where "always" describes the task at hand.
-MAX_TEACHING_CHARS = 900
-REPEATED_IN_SESSIONS = 3
-UNCLEAR = "What exactly should the agent do, or stop doing, next time?"
-_FENCED = re.compile(r"(?s)```.*?(?:```|\Z)")
-_PASTED = re.compile(r"(?m)^(?:>|\$ |\s{4}|\t|\||#+ |\d\d:\d\d|\w*(?:[Ee]rror|[Ww]arning|fatal|hint):)[^\n]*")
-_SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<!\.\.\.)(?<=[.!?])\s+|(?<=[。！？])|\n+")
-_QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')
-_REPLACED = re.compile(r"(?i)(?:\bnot|instead of|rather than|never|statt|nicht) `?([\w.-]+)`?\W*$")
-_NEGATION = re.compile(
-    r"(?i)\b(?:never|not|don.?t|stop|avoid|instead of|rather than|nie|niemals|nicht|statt)\b"
+CLOSING_SENTENCES = 3
+# What joins "remember" or "from now on" to the lesson.
+_LINK = re.compile(
+    r"(?i)[\s,，、]*(?:also\b,? ?)?"
+    r"(?:(?P<colon>(?:this|that)? ?[:：]|[—–-]+ )|(?P<to>to )|(?:that|ki|dass|que),? )?\s*"
 )
-
-Found = tuple[Proposal, list[Event]]
-
-
-def sentences(message: str) -> list[str]:
-    # In a paragraph with several lines of a log, the lines that read like prose are the log's too.
-    paragraphs = _FENCED.sub("", message).split("\n\n")
-    own = "\n".join(_PASTED.sub("", one) for one in paragraphs if len(_PASTED.findall(one)) < 3)
-    parts = (part.strip().lstrip("-*• ") for part in _SENTENCE_END.split(own))
-    return [one_line(part) for part in parts if 0 < len(part) <= MAX_SENTENCE_CHARS]
 
 
 def asks_to_remember(phrases: Phrases, message: str) -> bool:
     """Whether a typed message says outright to remember something."""
-    return any(phrases.search("remember", one) and not one.endswith("?") for one in sentences(message))
+    parts = sentences(message)
+    heard = (parts[index].text for index in _heard(phrases, message, parts))
+    return any(_request_to_remember(phrases, sentence) is not None for sentence in heard)
 
 
-class Offline:
-    def __init__(self, phrases: Phrases) -> None:
-        self._phrases = phrases
-
-    def propose(self, events: list[Event], fresh: set[int]) -> Iterator[Found]:
-        """From one session's events, each proposal with the events that it rests on."""
-        typed = [event for event in events if event.kind == "user"]
-        retracted = {
-            one.key for one, after in pairwise(typed) if self._phrases.search("retraction", after.text[:80])
-        }
-        before: list[Event] = []
-        for event in events:
-            if event.kind == "user":
-                if event.key in fresh and event.key not in retracted:
-                    yield from ((proposal, [*before[-1:], event]) for proposal in self._taught(event, before))
-                before = []
-            elif event.kind != "tool":
-                before.append(event)
-        cured = set()
-        # The last failure before a pass is the one that the pass cured.
-        for episode in reversed(failures.episodes(events)):
-            if (
-                episode.passed
-                and episode.passed.key not in cured
-                and {episode.failure.key, episode.passed.key} & fresh
-            ):
-                cured.add(episode.passed.key)
-                if found := fixes.propose(episode):
-                    yield found
-
-    def repeated(self, messages: list[Event], fresh: set[int]) -> Iterator[Found]:
-        """Instructions that one project's user gives in session after session."""
-        said: dict[str, dict[str, tuple[str, Event]]] = {}
-        for message in (one for one in messages if len(one.text) <= MAX_TEACHING_CHARS):
-            for sentence in sentences(message.text):
-                wording = words.normal(self._phrases.without_fillers(sentence)).removesuffix(" please")
-                said.setdefault(wording, {})[message.session] = (sentence, message)
-        for wording, by_session in said.items():
-            events = [event for _, event in by_session.values()]
-            # Tacked on to different requests, twice is a pattern. Alone, it may be one request sent again.
-            is_appended = len({words.normal(event.text) for event in events}) > 1 and all(
-                len(sentences(e.text)) > 1 for e in events
-            )
-            if len(events) < (2 if is_appended else REPEATED_IN_SESSIONS) or not any(
-                e.key in fresh for e in events
-            ):
-                continue
-            sentence = next(iter(by_session.values()))[0]
-            is_instruction = self._phrases.search("instruction", sentence) and not sentence.endswith("?")
-            has_substance = len(words.terms(wording)) >= 2 and len(wording.split()) >= 3
-            is_routine = any(self._phrases.search(group, sentence) for group in ("chore", "one_off"))
-            if is_instruction and has_substance and not is_routine:
-                quotes = list(dict.fromkeys(quote for quote, _ in by_session.values()))
-                yield Proposal(Kind.RULE, self._worded(sentence), quotes), events
-
-    def _taught(self, message: Event, before: list[Event]) -> Iterator[Proposal]:
-        parts = sentences(message.text)
-        used: set[str] = set()
-        for index, sentence in enumerate(parts):
-            kind = self._kind(sentence, is_long=len(message.text) > MAX_TEACHING_CHARS)
-            if kind and sentence not in used:
-                earlier = [one for one in parts[:index][-1:] if one not in used]
-                if proposal := self._completed(kind, sentence, earlier, parts[index + 1 :], message.text):
+def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
+    parts = sentences(message)
+    used: set[str] = set()
+    for index in _heard(phrases, message, parts):
+        if parts[index].text not in used:
+            for proposal in _lessons_at(phrases, parts, index):
+                if not used.issuperset(proposal.quotes[-1:]):
                     used.update(proposal.quotes)
-                    _name_the_command(proposal, before)
                     yield proposal
 
-    def _completed(
-        self, kind: Kind, sentence: str, earlier: list[str], later: list[str], message: str
-    ) -> Proposal | None:
-        """The lesson in a sentence, with the neighbours that belong to it."""
-        bullets = [one for one in later if re.search(rf"(?m)^\s*[-*•] +{re.escape(one)}", message)]
-        if sentence.endswith(":") and bullets:
-            text = f"{self._worded(sentence)} {'; '.join(bullets)}"
-            return Proposal(kind, text, [sentence, *bullets])
-        if not self._only_points(sentence):
-            exceptions = [one for one in later[:1] if self._phrases.search("exception", one)]
-            return Proposal(kind, " ".join([self._worded(sentence), *exceptions]), [sentence, *exceptions])
-        # "That's wrong." The substance is in the next sentence or, after "remember that", the last.
-        neighbour = next(iter(later or earlier), None)
-        if neighbour is None or self._only_points(neighbour):
-            return Proposal(kind, sentence, [sentence], missing=UNCLEAR)
-        if self._phrases.search("one_off", neighbour):
-            return None
-        return Proposal(kind, self._worded(neighbour), [sentence, neighbour])
 
-    def _kind(self, sentence: str, *, is_long: bool) -> Kind | None:
-        search = self._phrases.search
-        own_words = _QUOTED.sub("_", sentence)
-        if search("one_off", own_words):
-            return None
-        # "Can you add this to CLAUDE.md?" asks for a rule. "Remember that bug?" asks a question.
-        if (cue := search("remember", own_words)) and (cue.start() or not sentence.endswith("?")):
-            return Kind.RULE
-        if search("correction", own_words) and not is_long:
-            return Kind.CORRECTION
-        if sentence.endswith("?"):
-            return None
-        # In a long message only a sentence that opens as a rule counts.
-        if (rule := search("rule", own_words)) and not (is_long and rule.start()):
-            return Kind.RULE
-        return Kind.FACT if search("fact", own_words) and not is_long else None
-
-    def _only_points(self, sentence: str) -> bool:
-        rest = sentence
-        for group in ("remember", "correction", "rule", "fact"):
-            if (
-                (cue := self._phrases.search(group, rest))
-                and len(cue[0].split()) <= 6
-                and self._is_bare_cue(cue[0], group)
-            ):
-                rest = f"{rest[: cue.start()]} {rest[cue.end() :]}"
-        return not any(
-            not self._phrases.search("pointer", term) and words.terms(term)
-            for term in re.findall(r"\w+", rest)
+def _heard(phrases: Phrases, message: str, parts: list[Sentence]) -> list[int]:
+    """The sentences that may teach. A long text may be pasted, except for what is typed around it."""
+    is_document = has_document(message)
+    if not (is_document or is_long(parts)):
+        return list(range(len(parts)))
+    return [
+        index
+        for index, (text, is_bullet) in enumerate(parts)
+        if (index == 0 and message.lstrip().startswith(text.partition(" ")[0]))
+        or (index == len(parts) - 1 and not (is_document or is_bullet) and phrases.opens_with("rule", text))
+        or (
+            index >= len(parts) - CLOSING_SENTENCES and not is_bullet and phrases.opens_with("remember", text)
         )
-
-    def _is_bare_cue(self, cue: str, group: str) -> bool:
-        """Whether a matched phrase is only a signal. One with a gap in it has the substance inside."""
-        return group == "remember" or self._phrases.is_literal(
-            group, self._phrases.without_fillers(cue.strip())
-        )
-
-    def _worded(self, sentence: str) -> str:
-        text = self._phrases.without_fillers(sentence)
-        for group in ("remember", "correction", "rule"):
-            cue = self._phrases.search(group, text)
-            rest = text[cue.end() :] if cue and cue.start() == 0 else ""
-            is_preamble = group == "remember" or (
-                rest[:1] in (",", ":") and self._is_bare_cue(cue[0] if cue else "", group)
-            )
-            if is_preamble and len(rest.split()) > 1:
-                text = self._phrases.without_fillers(
-                    re.sub(r"^[\s,:，：、]*(?:(?:that|to|ki),? )?", "", rest)
-                )
-        text = text or sentence
-        if text.startswith("(") and text.endswith(")"):
-            text = text[1:-1]
-        # A name keeps its spelling: "pnpm is ..." must not become "Pnpm".
-        first, *rest_of_it = text.split()
-        is_name = not first.rstrip(",").replace("'", "").isalpha() or rest_of_it[:1] in (
-            ["is"],
-            ["has"],
-            ["needs"],
-        )
-        text = text if is_name else text[0].upper() + text[1:]
-        text = text.rstrip("!")
-        return text + "." if text[-1:].isalnum() and text[-1] < "\u2e80" else text
+    ]
 
 
-def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
-    """What the agent had just run was wrong, and is worth a guard if the lesson rejects it by name."""
-    command = next((event.text for event in reversed(before) if event.kind == "command"), "")
-    replaced = _REPLACED.search(proposal.text)
-    rejected = replaced[1].rstrip(".") if replaced else ""
-    if any(action[0] == rejected for action in failures.actions(command)):
-        proposal.guard_command = rejected
-    if (
-        proposal.kind is Kind.CORRECTION
-        and command
-        and (proposal.guard_command or before[-1].kind == "command")
+def _lessons_at(phrases: Phrases, parts: list[Sentence], index: int) -> list[Proposal]:
+    sentence, later = parts[index].text, parts[index + 1 :]
+    remembered = _request_to_remember(phrases, sentence)
+    kind = Kind.RULE if remembered is not None else _kind(phrases, sentence)
+    if kind is None:
+        return []
+    said = _without_preamble(phrases, sentence) if remembered is None else remembered
+    has_topic = bool(topic_words(phrases, _without_cues(phrases, said)))
+    if sentence.endswith(":") and (
+        bullets := [one.text for one in takewhile(lambda one: one.is_bullet, later)]
     ):
-        first_line = failures.bare(command).partition("\n")[0]
-        proposal.wrong = f"The agent ran `{first_line[:120]}`."
+        if has_topic or len(said.split()) > 1:  # "Always run these:"
+            return [Proposal(kind, f"{as_lesson(phrases, said)} {'; '.join(bullets)}", [sentence, *bullets])]
+        return [Proposal(kind, as_lesson(phrases, bullet), [sentence, bullet]) for bullet in bullets]
+    if has_topic or (remembered and re.search(r"[:：]\s*\S+ \S", sentence)):
+        # What follows "That's wrong," is as often the next request.
+        follows_complaint = kind is Kind.CORRECTION and said != phrases.without_fillers(sentence)
+        is_lesson = is_general if follows_complaint and not _kind(phrases, said) else stands_alone
+        if remembered is None and not is_lesson(phrases, said):
+            return []
+        more = [one.text for one in later[:1] if phrases.search("exception", one.text)]
+        return [Proposal(kind, " ".join([as_lesson(phrases, said), *more]), [sentence, *more])]
+    return _pointed_at(phrases, parts, index, kind, is_remembered=remembered is not None)
 
 
-def is_opposite(one: str, other: str) -> bool:
-    """The same topic words, with one sentence negated or the two sides of a "not" swapped."""
-    topics = [words.terms(text) for text in (one, other)]
-    if not topics[0] or sorted(topics[0]) != sorted(topics[1]):
-        return False
-    negations = [len(_NEGATION.findall(text)) for text in (one, other)]
-    swapped = [(match := _REPLACED.search(text)) and match[1].rstrip(".").lower() for text in (one, other)]
-    return swapped[0] != swapped[1] if all(swapped) else negations[0] % 2 != negations[1] % 2
+def _pointed_at(
+    phrases: Phrases, parts: list[Sentence], index: int, kind: Kind, *, is_remembered: bool
+) -> list[Proposal]:
+    """The lesson beside a bare signal: after "That's wrong." or "Remember:", before "Always do that."."""
+    sentence, earlier, later = parts[index].text, parts[:index][-1:], parts[index + 1 : index + 2]
+    introduces = sentence.endswith(":")
+    neighbours = later if kind is Kind.CORRECTION or introduces else earlier or later
+    if not neighbours or not topic_words(phrases, neighbour := neighbours[0].text):
+        return []
+    if is_remembered:
+        is_lesson = introduces or stands_alone(phrases, neighbour)
+    else:  # "Never do that" would turn its neighbour into the opposite
+        reverses = kind is not Kind.CORRECTION and phrases.search("negation", sentence)
+        is_lesson = not reverses and is_general(phrases, neighbour)
+    return [Proposal(kind, as_lesson(phrases, neighbour), [sentence, neighbour])] if is_lesson else []
+
+
+def _request_to_remember(phrases: Phrases, sentence: str) -> str | None:
+    """What the sentence says to remember: empty if it only points at it, None if it is no such request."""
+    cue = phrases.search("remember", sentence)
+    if not cue or not phrases.search("remember", own_words(sentence)):
+        return None
+    link = _LINK.match(sentence, cue.end())
+    assert link
+    before, after = sentence[: cue.start()].strip(" ,;:—–-"), sentence[link.end() :]
+    if link["colon"]:
+        return after
+    # "Can you remember that we use pnpm?" asks for it. "Remember that bug?" asks a question.
+    if phrases.search("one_off", own_words(sentence)) or (
+        is_question(phrases, sentence) and not phrases.search("request", sentence)
+    ):
+        return None
+    said = after.rstrip("?") if topic_words(phrases, after) else before
+    if not topic_words(phrases, said):
+        return ""
+    # "Remember to use pagination" is a reminder within a task, unless it says when or how.
+    is_reminder = link["to"] and not (
+        len(topic_words(phrases, said)) >= 3 or phrases.search("condition", said) or _kind(phrases, said)
+    )
+    return said if stands_alone(phrases, said) and not is_reminder else None
+
+
+def _kind(phrases: Phrases, sentence: str) -> Kind | None:
+    said = own_words(sentence)
+    for group, kind in (("correction", Kind.CORRECTION), ("rule", Kind.RULE), ("fact", Kind.FACT)):
+        if phrases.search(group, said):
+            return None if phrases.search("one_off", said) or is_question(phrases, sentence) else kind
+    return Kind.RULE if phrases.search("preference", said) and is_general(phrases, sentence) else None
+
+
+def _without_preamble(phrases: Phrases, sentence: str) -> str:
+    """Drop an opening such as "From now on," but never one that negates what follows."""
+    text = phrases.without_fillers(sentence)
+    for group in ("correction", "rule"):
+        cue = phrases.search(group, text)
+        if cue and not cue.start() and " " in cue[0] and phrases.is_literal(group, cue[0]):
+            rest = text[cue.end() :]
+            negates = group == "rule" and phrases.search("negation", cue[0])
+            if rest[:1] in (",", ":") and len(rest.split()) > 1 and not negates:
+                return rest[1:].strip()
+    return text
+
+
+def _without_cues(phrases: Phrases, text: str) -> str:
+    """Without the phrases that only signal a lesson. One with a gap in it has the substance inside."""
+    for group in ("correction", "rule", "fact"):
+        cue = phrases.search(group, text)
+        if cue and phrases.is_literal(group, phrases.without_fillers(cue[0].strip())):
+            text = f"{text[: cue.start()]} {text[cue.end() :]}"
+    return text

@@ -1,0 +1,61 @@
+"""Whether a sentence can be understood by an agent that never saw the conversation, and its wording."""
+
+import re
+
+from observer.config.phrases import Phrases
+from observer.core import words
+from observer.curator.offline.sentences import own_words
+
+MAX_STATEMENT_CHARS = 240
+MAX_GENERAL_WORDS = 16
+_BREAKS_OFF = re.compile(r"(?:[,;:(-]|\.\.\.|…)$")
+
+
+def is_question(phrases: Phrases, sentence: str) -> bool:
+    opening = phrases.without_fillers(own_words(sentence))
+    return bool(re.search(r"[?？]\W*$", sentence)) or phrases.opens_with("question", opening)
+
+
+def topic_words(phrases: Phrases, text: str) -> list[str]:
+    """The terms that say what a text is about. Words such as "this" and "wrong" only point at something."""
+    return words.terms(
+        " ".join(word for word in re.findall(r"\w+", text) if not phrases.search("pointer", word))
+    )
+
+
+def stands_alone(phrases: Phrases, sentence: str) -> bool:
+    """Whether it is a whole statement that is meant to last, and points at nothing outside itself."""
+    if len(sentence) > MAX_STATEMENT_CHARS or _BREAKS_OFF.search(sentence) or is_question(phrases, sentence):
+        return False
+    said = own_words(sentence)
+    if said.count("(") != said.count(")") or "`" in said or phrases.search("one_off", said):
+        return False
+    said = phrases.without("harmless", said)
+    if phrases.search("context", said):
+        return False
+    # "When you add a migration, run it" has named the thing. In "never squash it", only a verb comes first.
+    pronoun = phrases.search("pronoun", said)
+    return not pronoun or bool(words.terms(" ".join(said[: pronoun.start()].split()[:-1])))
+
+
+def is_general(phrases: Phrases, sentence: str) -> bool:
+    """Whether it is short and about a kind of thing ("mocks in tests"), not a particular one ("the mock")."""
+    said = phrases.without("harmless", own_words(sentence))
+    return (
+        len(said.split()) <= MAX_GENERAL_WORDS
+        and len(topic_words(phrases, sentence)) >= 2
+        and not phrases.search("particular", said)
+        and stands_alone(phrases, sentence)
+    )
+
+
+def as_lesson(phrases: Phrases, sentence: str) -> str:
+    """Without fillers, with a capital and a full stop."""
+    text = phrases.without_fillers(sentence).strip() or sentence
+    if text.startswith("(") and text.endswith(")"):
+        text = text[1:-1].strip()
+    # A name keeps its spelling: "pnpm is ..." must not become "Pnpm".
+    first, _, rest = text.partition(" ")
+    is_name = not re.sub("[,'’]", "", first).isalpha() or rest.startswith(("is ", "has ", "needs "))
+    text = (text if is_name or not first.islower() else text[0].upper() + text[1:]).rstrip("!")
+    return text + "." if text[-1:] == "`" or (text[-1:].isalnum() and text[-1] < "\u2e80") else text

@@ -1,0 +1,167 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from observer.config.paths import Home
+from observer.config.phrases import Phrases
+from observer.core.errors import ObserverError
+from observer.curator.offline.rules import asks_to_remember, taught
+
+PHRASES = Phrases()
+SPECIFICATION = "The importer reads each row and writes one order for each customer. " * 12
+
+
+def texts(message, phrases=PHRASES):
+    return [proposal.text for proposal in taught(phrases, message)]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Don't do that",
+        "Never do that again.",
+        "Always run it first.",
+        "never touch that file",
+        "Use pagination.",
+        "and remember to use caching",
+        "That's wrong.",
+        "That's wrong, look at the stack trace",
+        "That's wrong. I can see the column in staging.",
+        "düz deyil",
+        "You pushed straight to main. Never do that.",
+        "Can we use our date helpers?",
+        "why do we always rebuild images",
+        "can you make sure to always close connections",
+        "Always use the same approach as above.",
+        "maybe we should always retry uploads",
+        "The helper is exported, never called by anyone.",
+        "This makes parse() always return null.",
+        "Always fails on Windows.",
+        "don't use the cached token",
+        "Never deploy on Fridays, and also...",
+        "Always do the following:",
+        "12 +Always close connections.",
+        "I did not say deploy anything.",
+        "do you remember the migration order",
+        "remember when we broke staging",
+        "Remember: ()",
+        "here is theirs:\n\n# Contributing\n\nAlways sign commits.\nNever vendor modules.",
+        f"{SPECIFICATION}Never write partial orders. {SPECIFICATION}",
+    ],
+)
+def test_a_question_a_fragment_or_a_sentence_that_needs_its_context_is_no_lesson(message):
+    assert texts(message) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Always indent with tabs in this package.",
+        "Never write tests that sleep.",
+        "When you add a migration, always run it locally.",
+        "Always seed the database before e2e tests.",
+        "Never call `this.render()` directly.",
+        "Don't push without asking.",
+        "Prefer composition over inheritance.",
+        "Use `uv run pytest`, never bare pytest.",
+        "Use pnpm instead of npm.",
+        "We only ever use pnpm here.",
+    ],
+)
+def test_a_sentence_that_stands_alone_keeps_its_words(text):
+    assert texts(text) == texts(f"The build is red. {text} Thanks") == [text]
+
+
+@pytest.mark.parametrize(
+    ("message", "lessons"),
+    [
+        ("remember: use pnpm", ["Use pnpm."]),
+        ("REMEMBER: this service stays on port 81 for now", ["This service stays on port 81 for now."]),
+        ("remember this: prices are in cents", ["Prices are in cents."]),
+        ("Remember - prices are in cents", ["Prices are in cents."]),
+        ("Please remember that we deploy from main", ["We deploy from main."]),
+        ("remember we deploy from main", ["We deploy from main."]),
+        ("Can you remember that deploys need the VPN?", ["Deploys need the VPN."]),
+        ("remember to run the linter before you commit", ["Run the linter before you commit."]),
+        ("remember to use pnpm, not npm", ["Use pnpm, not npm."]),
+        ("don't forget: never edit vendored code", ["Never edit vendored code."]),
+        ("Prices are in cents. Remember that.", ["Prices are in cents."]),
+        ("prices are in cents, remember that for next time", ["Prices are in cents."]),
+        ("Prices are in cents. Can you add this to CLAUDE.md?", ["Prices are in cents."]),
+        ("remember:\nprices are in cents", ["Prices are in cents."]),
+        ("Remember:\n- sign tags\n- squash merges", ["Sign tags.", "Squash merges."]),
+        (f"{SPECIFICATION}\n\nremember: prices are in cents", ["Prices are in cents."]),
+        (f"{SPECIFICATION}\n\nremember: prices are in cents. Thanks!", ["Prices are in cents."]),
+        (f"remember: {'very ' * 80}long names are fine", [f"Very {'very ' * 79}long names are fine."]),
+    ],
+)
+def test_a_request_to_remember_is_heard_and_becomes_a_lesson(message, lessons):
+    assert asks_to_remember(PHRASES, message)
+    assert texts(message) == lessons
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Remember that bug?",
+        "I remember now",
+        "remember to rebase",
+        'it prints "remember: me"',
+        "Always sign tags.",
+    ],
+)
+def test_other_talk_of_remembering_is_no_request(message):
+    assert not asks_to_remember(PHRASES, message)
+
+
+PIECES = (
+    "remember|Always|never|That's wrong|Note|no|use|tabs|that|:|.|,|?|!|(|)|`|\"|-|\n|\n- |…|记住|\u2028|\x1c"
+)
+
+
+@given(st.lists(st.sampled_from([*PIECES.split("|"), " ", " "]), max_size=12).map("".join))
+def test_any_message_gives_lessons_with_words_or_none(message):
+    asks_to_remember(PHRASES, message)
+    assert all(any(map(str.isalnum, text)) for text in texts(message))
+
+
+def test_a_users_phrases_work_in_each_group_of_the_first_release(tmp_path):
+    home = Home(tmp_path)
+    home.phrases.write_text(
+        """
+        [dutch]
+        rule = ["^gebruik altijd"]
+        correction = ["^nee gebruik"]
+        fact = ["volgens de handleiding"]
+        remember = ["^onthoud"]
+        exception = ["^behalve"]
+        filler = ["nou"]
+        one_off = ["vandaag"]
+        pointer = ["dat"]
+        retraction = []
+        objection = []
+        confirmation = []
+        instruction = []
+        chore = []
+        [mine]
+        rule = ["^make this a habit"]
+        """
+    )
+    message = (
+        "Nou, gebruik altijd tabs. Behalve in YAML. Gebruik altijd spaties vandaag. Nee, gebruik pnpm. "
+        "Volgens de handleiding mag alles. Prijzen zijn centen. Onthoud dat. Make this a habit: sign tags"
+    )
+    assert texts(message, Phrases(home)) == [
+        "Gebruik altijd tabs. Behalve in YAML.",
+        "Nee, gebruik pnpm.",
+        "Volgens de handleiding mag alles.",
+        "Prijzen zijn centen.",
+        "Sign tags.",
+    ]
+
+
+def test_a_phrase_with_brackets_the_wrong_way_round_is_named(tmp_path):
+    home = Home(tmp_path)
+    home.phrases.write_text('[mine]\nrule = ["a) or (b"]')
+    with pytest.raises(ObserverError, match="do not pair"):
+        Phrases(home)
