@@ -48,14 +48,14 @@ def normal(text: str) -> str:
 
 
 def stems(text: str, *, single_characters: bool = False) -> list[str]:
-    return [_stem(word) for word in _split(text, single_characters)]
+    return [_stem(word) for word in split(text, single_characters)]
 
 
 def terms(text: str) -> list[str]:
     """The stems that carry a topic."""
     return [
         _stem(word)
-        for word in _split(text, False)
+        for word in split(text, False)
         if word not in COMMON and not (len(word) < 2 and word.isascii())
     ]
 
@@ -77,7 +77,7 @@ def _is_unspaced(character: str) -> bool:
     )
 
 
-def _split(text: str, single_characters: bool) -> list[str]:
+def split(text: str, single_characters: bool) -> list[str]:
     text = text.replace("İ", "i").lower().translate(_SEPARATORS)
     if text.isascii():
         return text.split()
