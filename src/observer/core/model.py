@@ -211,6 +211,10 @@ class Lesson(Struct, kw_only=True):
     document: str = ""  # the draft as the user or a colleague wrote it
     draft_taken: int = 0  # the digest of the edited draft that was last activated
 
+    decided: dict[str, tuple[float, float, int]] = field(default_factory=dict)  # see lessons/stamps.py
+    former_ids: list[str] = []  # the ids under which other machines had learned it
+    withheld: bool = False  # an active answer that is in review only since its sources differ on this machine
+
     @property
     def live(self) -> bool:
         return self.status in LIVE

@@ -197,8 +197,8 @@ def message(store: Store, name: str, done: Done) -> str:
     for rival in lifecycle.outliving(store, lesson) if action.activates else ():
         parts.append(
             f"It conflicts with the {'project' if rival.project_id else 'global'} lesson {rival.id}, "
-            f"and both stay active. `observer deactivate {rival.id}` retires that one; `observer undo {lesson.id}` "
-            "takes this one back."
+            f"and both stay active. `observer deactivate {rival.id}` retires that one; "
+            f"`observer undo {lesson.id}` takes this one back."
         )
     if action.target is Status.ACTIVATED and suggestions.wants_promotion(store, lesson):
         parts.append(

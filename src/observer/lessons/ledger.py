@@ -1,5 +1,6 @@
 """Every change to a lesson goes through here, and so gets its history line, its undo and its files."""
 
+from observer.lessons import stamps
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -60,6 +61,7 @@ class Ledger:
             if own_files.is_foreign(self.store, instinct):
                 before.instinct = instinct.read_text(errors="replace")
             self._recorded.add(lesson.id)
+        stamps.update(self.store, lesson, action, self.actor, self.now)
         self.store.lessons.save(lesson)
         if evidence:
             self.store.lessons.add_evidence(lesson.id, list(evidence))

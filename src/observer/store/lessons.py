@@ -70,6 +70,10 @@ class Lessons(Table):
     def named(self, name: str) -> Lesson:
         """The lesson with this id, or with the only id that starts so."""
         found = self._select("id >= ?1 AND id < ?1 || '~' LIMIT 5", name.lower()) if name else []
+        # Sync gives twins one id, and the other must keep working.
+        found = found or self._select(
+            "? IN (SELECT value FROM json_each(CAST(body AS TEXT), '$.former_ids'))", name.lower()
+        )
         if len(found) > 1:
             raise ObserverError(
                 f"{name} could be {' or '.join(one.id for one in found)}. Type more of the id."
