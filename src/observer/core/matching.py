@@ -1,58 +1,43 @@
-"""Whether a command or an edit meets a guard. Guards catch habits; they are no security boundary."""
+"""Whether a command or a path meets a rule of a guard or of a scope."""
 
 import os
 
-# Options that may stand between a program and its subcommand, and take a value.
-_LEADING_OPTIONS = frozenset(
-    [
-        "-C",
-        "-c",
-        "--prefix",
-        "--cwd",
-        "--dir",
-        "--filter",
-        "--git-dir",
-        "--work-tree",
-        "-n",
-        "--namespace",
-        "--context",
-    ]
-)
+from observer.core import globs
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 
-def command_matches(guard: list[str], commands: list[list[str]]) -> bool:
-    """`guard` is leading words, then flags that may stand anywhere after them."""
-    return any(words[0] == guard[0] and _arguments_match(guard[1:], words[1:]) for words in commands)
+def command_matches(rule: list[str], commands: list[list[str]], without: "Sequence[str]" = ()) -> bool:
+    """Whether one of the commands runs what the rule names, and has none of the words that excuse it.
 
+    Wrappers and runners are looked through. One that the rule names has to be there.
+    """
+    from observer.core import arguments, wrappers  # here, since an edit needs neither
 
-def _arguments_match(guard: list[str], arguments: list[str]) -> bool:
-    first_flag = next((index for index, word in enumerate(guard) if word.startswith("-")), len(guard))
-    position = 0
-    for word in guard[:first_flag]:
-        while position < len(arguments) and arguments[position].startswith("-"):
-            position += 2 if arguments[position] in _LEADING_OPTIONS else 1
-        if arguments[position : position + 1] != [word]:
-            return False
-        position += 1
-    return all(_has(arguments[position:], word) for word in guard[first_flag:])
-
-
-def _is_short_flags(word: str) -> bool:
-    return word.startswith("-") and word[1:].isalpha() and len(word) <= 5
-
-
-def _has(arguments: list[str], wanted: str) -> bool:
-    if wanted.startswith("-") and wanted != "--" and "--" in arguments:
-        arguments = arguments[: arguments.index("--")]
-    if any(word == wanted or word.startswith(wanted + "=") for word in arguments):
-        return True
-    letters = "".join(word[1:] for word in arguments if _is_short_flags(word))
-    return _is_short_flags(wanted) and all(letter in letters for letter in wanted[1:])
+    for needed, wanted in wrappers.layers(rule)[-1:]:
+        for command in commands:
+            for before, words in wrappers.layers(command, guessing=True):
+                if (
+                    arguments.match(wanted, words)
+                    and all(any(globs.word_matches(one, word) for word in before) for one in needed)
+                    and not any(
+                        all(arguments.has(words, [*before, *words], word) for word in excuse.split())
+                        for excuse in without
+                    )
+                ):
+                    return True
+    return False
 
 
 def path_matches(glob: str, path: str, checkout: str) -> bool:
     """As in .gitignore: a glob without a slash matches at any depth, and a folder covers what is in it."""
     path = os.path.normpath(os.path.join(checkout, path))
+    return any(_glob_matches(one, path, checkout) for one in globs.alternatives(glob))
+
+
+def _glob_matches(glob: str, path: str, checkout: str) -> bool:
     glob = os.path.expanduser(glob).removeprefix("./").rstrip("/")
     if glob.startswith("/") and _parts_match(glob.split("/"), path.split("/")):
         return True
@@ -67,22 +52,7 @@ def _parts_match(pattern: list[str], parts: list[str]) -> bool:
         return True
     if pattern[0] == "**":
         return any(_parts_match(pattern[1:], parts[skip:]) for skip in range(len(parts)))
-    return bool(parts) and _name_matches(pattern[0], parts[0]) and _parts_match(pattern[1:], parts[1:])
-
-
-def _name_matches(pattern: str, name: str) -> bool:
-    # Not fnmatch: it imports re, which alone would double the hook's time.
-    if "*" not in pattern and "?" not in pattern:
-        return pattern == name
-    ends = {0}
-    for char in pattern:
-        if char == "*":
-            ends = set(range(min(ends), len(name) + 1))
-        else:
-            ends = {end + 1 for end in ends if end < len(name) and char in ("?", name[end])}
-        if not ends:
-            return False
-    return len(name) in ends
+    return bool(parts) and globs.name_matches(pattern[0], parts[0]) and _parts_match(pattern[1:], parts[1:])
 
 
 def patched_paths(patch: str) -> list[str]:

@@ -1,32 +1,17 @@
 """Splits a command line into the commands that it would run. shlex knows no here-documents, and needs re."""
 
+from observer.core import wrappers
+
 MAX_DEPTH = 20
 MAX_CHARS = 100_000
-
-_KEYWORDS = frozenset(["if", "then", "else", "elif", "do", "while", "until", "!", "{", "}"])
-_SHELLS = frozenset(["sh", "bash", "zsh", "dash"])
-# Programs that run the rest of the line, each with its options that take a value.
-_WRAPPERS = {
-    "sudo": ("-u", "-g", "-h", "-p", "-C", "-D", "--user", "--group"),
-    "doas": ("-u",),
-    "env": ("-u", "-C", "--unset", "--chdir"),
-    "time": ("-f", "-o"),
-    "nice": ("-n",),
-    "timeout": ("-s", "-k", "--signal", "--kill-after"),
-    "xargs": ("-n", "-I", "-P", "-L", "-d", "-s", "-a"),
-    "nohup": (),
-    "exec": (),
-    "command": (),
-    "stdbuf": (),
-}
 
 
 class Unparsable(Exception):
     pass
 
 
-def commands(line: str, depth: int = 0) -> list[list[str]]:
-    """The words of each command, without assignments, wrappers and redirections. Nothing if unparsable."""
+def invocations(line: str, depth: int = 0) -> list[list[str]]:
+    """The words of each command, with its assignments and wrappers. Nothing if unparsable."""
     if len(line) > MAX_CHARS:
         return []
     parser = _Parser(line)
@@ -35,34 +20,32 @@ def commands(line: str, depth: int = 0) -> list[list[str]]:
     except Unparsable:
         return []
     found = []
-    for words in filter(None, map(_unwrapped, parser.found)):
+    for words in parser.found:
+        if not (layers := wrappers.layers(words)):
+            continue
         found.append(words)
-        if words[0] in _SHELLS:
-            scripts = [word for index, word in enumerate(words[1:]) if _is_c_option(words[index])]
-            found += commands(scripts[0], depth + 1) if scripts else []
+        innermost = layers[-1][1]
+        if innermost[0] in wrappers.SHELLS:
+            scripts = [word for index, word in enumerate(innermost[1:]) if _is_c_option(innermost[index])]
+            outer = words[: -len(innermost)]
+            found += [outer + inner for inner in invocations(scripts[0], depth + 1)] if scripts else []
     return found
+
+
+def commands(line: str) -> list[list[str]]:
+    """The words of each command, without assignments, wrappers and redirections. Nothing if unparsable."""
+    unwrapped = (wrappers.layers(words, runners=False)[-1][1] for words in invocations(line))
+    return [words for words in unwrapped if words[0] not in wrappers.WRAPPERS or words[0] == "command"]
+
+
+def rule_words(text: str) -> list[str]:
+    """The words of a guard's or a scope's command. Nothing unless the text is exactly one command."""
+    found = invocations(text)
+    return found[0] if len(found) == 1 else []
 
 
 def _is_c_option(word: str) -> bool:
     return word.startswith("-") and word[1:].isalpha() and "c" in word
-
-
-def _unwrapped(words: list[str]) -> list[str]:
-    index = 0
-    while index < len(words):
-        word = words[index]
-        program = word.rpartition("/")[2]
-        index += 1
-        if word in _KEYWORDS or ("=" in word and word.partition("=")[0].isidentifier()):
-            continue
-        if program not in _WRAPPERS or (
-            program == "command" and words[index : index + 1] in (["-v"], ["-V"])
-        ):
-            return [program, *words[index:]]
-        while index < len(words) and words[index].startswith("-"):
-            index += 2 if words[index] in _WRAPPERS[program] else 1
-        index += program == "timeout"  # its duration
-    return []
 
 
 class _Parser:

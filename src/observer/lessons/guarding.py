@@ -1,39 +1,144 @@
-"""Setting a guard, and trying it against the past."""
+"""Checking, describing and setting a guard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
 
 from observer.core import matching, shell
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Event, Guard, Lesson
 from observer.core.project import locate
-from observer.lessons import confidence
-from observer.lessons.render import documents
-from observer.lessons.render.publish import guard_words
+from observer.core.redact import redact
+from observer.core.wording import either
+from observer.lessons import asked, confidence, guard_rules, patterns
 from observer.lessons.step import Done, Step
+from observer.recall import guards
 from observer.store.store import Store
 
-WARNING_NOTE = "A warning reaches the agent only after the command has run. To stop it first, block it."
+WARNING_NOTE = "A warning reaches the agent only after the call has run. To stop it first, refuse it."
 BOUNDARY_NOTE = "Guards catch habits. They are no security boundary: a script or an alias gets past them."
+MAX_RULES = 20
+_VERBS = {guards.WARN: "warns about", guards.ONCE: "refuses once", guards.BLOCK: "blocks"}
 
 
-def chosen(lesson: Lesson, command: str | None, path: str | None, *, block: bool) -> Guard:
-    """The guard that the user describes; or else the present one, or the curator's suggestion."""
-    known = lesson.guard or lesson.suggested_guard or Guard()
-    if command is None and path is None:
-        command, path = known.command, known.path
-    guard = Guard(documents.clean(command or ""), documents.clean(path or ""), block)
-    if not guard.command and not guard.path:
-        raise UsageError("Say what to guard: --command WORDS, such as 'git push --force', or --path GLOB.")
-    if guard.command and len(shell.commands(guard.command)) != 1:
+def settled(lesson: Lesson, typed: Guard) -> Guard:
+    """The guard that the user describes. Without rules, it takes those of the present or suggested one."""
+    known = lesson.guard or lesson.suggested_guard
+    if known and not (typed.commands or typed.paths or typed.adds):
+        typed = replace(
+            known,
+            block=typed.block,
+            once=typed.once,
+            without=typed.without or known.without,
+            in_paths=typed.in_paths or known.in_paths,
+            except_paths=typed.except_paths or known.except_paths,
+        )
+    return checked(typed, lesson)
+
+
+def checked(guard: Guard, lesson: Lesson | None = None) -> Guard:
+    """The guard as it may be stored, or a UsageError that says what is wrong with it."""
+    guard = Guard(
+        block=guard.block,
+        once=guard.once,
+        commands=_cleaned(guard.commands),
+        without=_cleaned(guard.without),
+        paths=_cleaned(guard.paths),
+        adds=_cleaned(guard.adds, strip="\r\n"),  # a space may be part of a pattern
+        in_paths=_cleaned(guard.in_paths),
+        except_paths=_cleaned(guard.except_paths),
+    )
+    if problem := _problem(guard):
+        raise UsageError(problem)
+    for pattern in guard.adds:
+        patterns.check(pattern)
+    if lesson and (spelling := _asked_and_stopped(guard, lesson)):
         raise UsageError(
-            f"Cannot guard {guard.command!r}. Give the leading words of one command, such as 'npm install'."
+            f"The lesson asks for `{spelling}`, and this guard would stop that. Guard the mistake instead."
         )
     return guard
 
 
+def _cleaned(rules: Iterable[str], strip: str | None = None) -> tuple[str, ...]:
+    kept = tuple(dict.fromkeys(rule.replace("\0", "").strip(strip) for rule in rules if rule.strip()))
+    if any(redact(rule) != rule for rule in kept):
+        raise UsageError(
+            "That rule seems to hold a secret, which is never stored. Put a wildcard in its place."
+        )
+    return kept
+
+
+def _problem(guard: Guard) -> str:
+    if not (guard.commands or guard.paths or guard.adds):
+        return "Say what to guard: --command WORDS, such as 'git push --force', --path GLOB or --adds REGEX."
+    if guard.block and guard.once:
+        return "A guard refuses always (--block) or the first try only (--once). Give one of the two."
+    if guard.without and not guard.commands:
+        return "--without excuses a command. Give --command too, or leave files out with --except."
+    if (guard.in_paths or guard.except_paths) and not guard.adds:
+        return (
+            "--in and --except say where --adds applies. Give --adds too, or guard whole files with --path."
+        )
+    if len(guard.commands + guard.paths + guard.adds) > MAX_RULES:
+        return f"A guard has at most {MAX_RULES} rules. Join some of them with a wildcard."
+    for command in guard.commands:
+        words = shell.rule_words(command)
+        if not words or words[0].startswith("-"):
+            return f"Cannot guard {command!r}. Give the leading words of one command, such as 'npm install'."
+    for glob in guard.paths + guard.in_paths + guard.except_paths:
+        if glob.startswith("!") or ".." in glob.split("/") or not glob.strip("./"):
+            return (
+                f"No file would match {glob!r}. Give a glob from the top of the repository, "
+                "such as 'src/generated/**' or '*.lock', or '**' for all."
+            )
+    return ""
+
+
+def _asked_and_stopped(guard: Guard, lesson: Lesson) -> str:
+    rules = guard_rules.compiled(guard, lesson)
+    spellings = (one.text for one in asked.spellings(lesson) if one.unconditional)
+    return next((text for text in spellings if guards.command_meets(rules, text, {})), "")
+
+
 def describe(guard: Guard) -> str:
-    targets = [f"`{guard.command}`"] * bool(guard.command) + [f"edits to {guard.path}"] * bool(guard.path)
-    return f"{'blocks' if guard.block else 'warns about'} {' and '.join(targets)}"
+    return f"{_VERBS[guard_rules.mode(guard)]} {describe_rules(guard)}"
+
+
+def describe_rules(guard: Guard) -> str:
+    def listed(lead: str, rules: tuple[str, ...], mark: str = "") -> str:
+        return lead + either(f"{mark}{rule}{mark}" for rule in rules) if rules else ""
+
+    parts = (
+        listed("", guard.commands, "`") + listed(" without ", guard.without, "`"),
+        listed("edits to ", guard.paths),
+        listed("edits that add ", guard.adds, "`")
+        + listed(" in ", guard.in_paths)
+        + listed(" except ", guard.except_paths),
+    )
+    return " and ".join(filter(None, parts))
+
+
+def notes(lesson: Lesson, guard: Guard) -> list[str]:
+    """What the user should know before setting it."""
+    found = []
+    excused: dict[str, None] = {}
+    for _, _, without, allowed in guard_rules.compiled(guard, lesson)[1]:
+        excused |= dict.fromkeys([*map(" ".join, allowed), *without[len(guard.without) :]])
+    if excused:
+        found.append(
+            f"It lets {either(f'`{one}`' for one in excused)} through, since the lesson asks for that."
+        )
+    if lesson.guard and lesson.guard != guard:
+        found.append(f"This replaces its guard, which {describe(lesson.guard)}.")
+    return [*found, *[WARNING_NOTE] * (guard_rules.mode(guard) == guards.WARN), BOUNDARY_NOTE]
+
+
+def chosen(lesson: Lesson, command: str | None, path: str | None, *, block: bool) -> Guard:
+    return settled(lesson, Guard(command or "", path or "", block))
+
+
+def guard_words(guard: Guard) -> list[str]:
+    return shell.rule_words(guard.command)
 
 
 def matcher(store: Store, guard: Guard) -> Callable[[Event], bool]:
@@ -45,7 +150,7 @@ def matcher(store: Store, guard: Guard) -> Callable[[Event], bool]:
             return (
                 bool(words)
                 and words[0] in event.text
-                and matching.command_matches(words, shell.commands(event.text))
+                and matching.command_matches(words, shell.invocations(event.text))
             )
         if event.kind != "edit" or not guard.path or not event.text:
             return False
@@ -79,3 +184,10 @@ def set_guard(step: Step) -> Done:
         lesson.attention = "" if guard else lesson.attention
         step.finish(describe(guard) if guard else "turned off")
     return Done(lesson, describe(guard) if guard else "is off")
+
+
+def standing(lesson: Lesson) -> str:
+    """What the lesson's guard does now. Only an active lesson's does anything."""
+    if not lesson.guard or lesson.active:
+        return describe(lesson.guard) if lesson.guard else ""
+    return f"off while the lesson is {lesson.status.label} (it was set on {describe_rules(lesson.guard)})"
