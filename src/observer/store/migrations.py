@@ -127,6 +127,47 @@ CREATE TABLE vanished_folders (
     joined INTEGER NOT NULL, evidence TEXT NOT NULL
 ) WITHOUT ROWID;
 
+-- Each guard that a lesson has had, NULL for none, so that a verdict rests on the guard of its time.
+-- `seen_from` is NULL until the past has been judged by it.
+CREATE TABLE guard_versions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, lesson_id TEXT NOT NULL, since REAL NOT NULL, guard TEXT,
+    seen_from REAL
+);
+CREATE INDEX guard_versions_by_lesson ON guard_versions (lesson_id);
+INSERT INTO guard_versions (lesson_id, since, guard)
+    SELECT id, coalesce((SELECT max(at) FROM history WHERE lesson_id = lessons.id AND action = 'guard'), 0),
+        json_extract(CAST(body AS TEXT), '$.guard')
+    FROM lessons WHERE json_extract(CAST(body AS TEXT), '$.guard') IS NOT NULL;
+UPDATE sightings SET what = (SELECT 'met:' || id FROM guard_versions WHERE lesson_id = sightings.lesson_id)
+    WHERE what = 'broken' AND lesson_id IN (SELECT lesson_id FROM guard_versions);
+CREATE TRIGGER guard_insert AFTER INSERT ON lessons
+WHEN json_extract(CAST(new.body AS TEXT), '$.guard') IS NOT NULL BEGIN
+    INSERT INTO guard_versions (lesson_id, since, guard) VALUES
+        (new.id, (julianday('now') - 2440587.5) * 86400, json_extract(CAST(new.body AS TEXT), '$.guard'));
+END;
+CREATE TRIGGER guard_update AFTER UPDATE OF body ON lessons
+WHEN json_extract(CAST(new.body AS TEXT), '$.guard')
+    IS NOT json_extract(CAST(old.body AS TEXT), '$.guard') BEGIN
+    INSERT INTO guard_versions (lesson_id, since, guard) VALUES
+        (new.id, (julianday('now') - 2440587.5) * 86400, json_extract(CAST(new.body AS TEXT), '$.guard'));
+END;
+CREATE TRIGGER guard_delete AFTER DELETE ON lessons BEGIN
+    DELETE FROM guard_versions WHERE lesson_id = old.id;
+END;
+
+-- Whether a message counts as a correction depends on the lessons that quote it.
+CREATE TRIGGER recount_dismissed AFTER UPDATE OF status, kind ON lessons
+WHEN (new.status = 'dismissed') != (old.status = 'dismissed') OR new.kind != old.kind BEGIN
+    UPDATE sessions SET measured = 0 WHERE key IN (SELECT session FROM evidence WHERE lesson_id = new.id);
+END;
+CREATE TRIGGER recount_quoted AFTER INSERT ON evidence BEGIN
+    UPDATE sessions SET measured = 0 WHERE key = new.session;
+END;
+CREATE TRIGGER recount_unquoted AFTER DELETE ON evidence BEGIN
+    UPDATE sessions SET measured = 0 WHERE key = old.session;
+END;
+UPDATE sessions SET measured = 0;
+
 -- What format 1 stored needs repairs that SQL cannot make. See daemon/repairs.py.
 INSERT INTO meta SELECT 'repairs_due', 'true'
     WHERE EXISTS (SELECT 1 FROM projects) OR EXISTS (SELECT 1 FROM lessons);
