@@ -14,7 +14,7 @@ from observer.config.paths import Home
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Project
 from observer.core.wording import counted
-from observer.curator import last_failure
+from observer.curator import consent, last_failure
 from observer.lessons import projects
 from observer.lessons.render.publish import publish
 from observer.store.lessons import Filter
@@ -56,6 +56,7 @@ def _switch(path: str | None, everything: bool, enabled: bool, as_json: bool) ->
         if place and not os.path.isdir(place.checkout) and not store.projects.find(place):
             say(f"Note: {place.checkout} is no folder at present. Check the path.", err=True)
         concerned = projects.set_enabled(store, place, enabled)
+        consent.follow_enabling(store)
         if as_json:
             print_json([_view(store, one) for one in concerned] if everything else _view(store, concerned[0]))
             return
@@ -152,6 +153,8 @@ def set_value(
     saved = settings.save(Home(), key, value)
     try:
         with opened() as store:
+            if key == "curator.backend":
+                consent.choose(store, settings.load(store.home, overrides=False))
             if key.startswith("curator."):
                 last_failure.reset_backoff(store)
             publish(store)

@@ -9,6 +9,7 @@ from observer.config import settings
 from observer.config.paths import Home
 from observer.core.errors import ObserverError
 from observer.core.project import Place, locate
+from observer.curator import consent
 from observer.store.store import Store
 
 
@@ -17,6 +18,11 @@ def opened(*, scratch: bool = False) -> Iterator[Store]:
     home = Home()
     settings.load(home)  # a misspelt key is an error in every command
     with Store(home, scratch=scratch) as store:
+        consent.refresh(store)  # first, while the files still show when a choice was made
+        if store.meta.get("repairs_due") and not scratch:
+            from observer.daemon import repairs
+
+            repairs.run(store)
         if not scratch and (
             not home.snapshot.exists() or store.lessons.unpublished() or store.meta.get("unwritten")
         ):

@@ -17,11 +17,13 @@ from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
+from observer.core.model import NEEDS_MODEL
 from observer.core.wording import counted, dollars, either
-from observer.curator import backlog
+from observer.curator import backlog, consent
 from observer.curator.curate import curate
 from observer.curator.model import backfill
 from observer.curator.results import Summary
+from observer.daemon import upkeep
 from observer.lessons import projects
 from observer.lessons.render.publish import publish
 from observer.sources import bulk, discovery
@@ -84,6 +86,8 @@ def scan(
             if no_curate
             else _curate(store, chosen, selection, ask=is_interactive() and not yes and not as_json)
         )
+        for problem in upkeep.tidy(store, stored):
+            say(problem, err=True)
         if as_json:
             print_json({"read": msgspec.to_builtins(tally), "curated": msgspec.to_builtins(summary)})
         elif not no_curate:
@@ -125,15 +129,16 @@ def _read(
 def _curate(store: Store, chosen: Settings, selection: backlog.Selection, *, ask: bool) -> Summary:
     summary, calls = Summary(), 0
     if chosen.curator.uses_model:
+        # Listed first, so that a yes covers nothing that is written while the question stands.
+        estimated = backlog.sessions_at(store, chosen, selection, NEEDS_MODEL)
         estimate = backfill.estimate(chosen, backfill.requests(store, chosen, selection))
         if calls := estimate.calls:
             say(estimate.describe(chosen), err=True)
-        # Held until the user agrees, so that neither a no nor Ctrl-C leaves it for the daemon to send.
-        if calls and ask:
-            backfill.hold(store, chosen, selection)
-            if not typer.confirm("Send it?", default=True, err=True):
-                return summary
-        backfill.release(store, chosen, selection)
+        if calls and ask and not typer.confirm("Send it?", default=True, err=True):
+            return summary
+        consent.grant_history(store, chosen, estimated)
+        if calls > 1 and sys.stderr.isatty():
+            say("You can start already, in another terminal: ", ("observer review", "bold"), err=True)
     with _bar() as bar:
         task = bar.add_task("Curating", total=calls or None)
         while True:

@@ -6,6 +6,7 @@ from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.times import ago
 from observer.core.wording import counted, dollars
+from observer.curator import offline_advice
 from observer.daemon import health
 
 
@@ -13,7 +14,11 @@ def print_status(as_json: bool) -> int:
     """Returns the exit code."""
     try:
         with opened() as store:
-            found = health.status(store, settings.load(store.home))
+            chosen = settings.load(store.home)
+            found = health.status(store, chosen)
+            # A program that polls the JSON does not use up the one telling.
+            advice = (offline_advice.pending if as_json else offline_advice.once)(store, chosen, "status")
+            found.notices += filter(None, [advice])
     except ObserverError as error:
         if as_json:
             print_json({"healthy": False, "problems": [str(error)], "notices": []})

@@ -1,13 +1,17 @@
 """The events that wait for a curator, and that it may have."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
+from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress
+from observer.curator.consent import Consent
 from observer.sources.scope import Scope
+from observer.store.consents import Cover
 from observer.store.sessions import Session
 from observer.store.store import Store
 
@@ -18,12 +22,12 @@ class Selection(Struct):
     by_daemon: bool = False
     sessions: Collection[str] | None = None
     project_id: str | None = None
+    at_once: bool = False  # the daemon does not wait for the latest turn's outcome
+    for_estimate: bool = False  # also what consent does not cover yet; such a plan is never sent
 
 
-def stages(backend: str, *, by_daemon: bool = False) -> tuple[Progress, ...]:
-    if backend == "offline":
-        return NEEDS_OFFLINE
-    return (Progress.NEW,) if by_daemon else NEEDS_MODEL
+def stages(backend: str) -> tuple[Progress, ...]:
+    return NEEDS_MODEL if BACKENDS[backend].module else NEEDS_OFFLINE
 
 
 def sessions_at(
@@ -44,15 +48,31 @@ def waiting(
     store: Store, settings: Settings, selection: Selection
 ) -> Iterator[tuple[Session, list[Event], set[int]]]:
     """Newest first: each session, its events, and the keys of those that the curator has yet to see."""
-    wanted = stages(settings.curator.backend, by_daemon=selection.by_daemon)
-    for session in sessions_at(store, settings, selection, wanted):
+    wanted = stages(settings.curator.backend)
+    sessions = sessions_at(store, settings, selection, wanted)
+    needs_consent = settings.curator.uses_model and not selection.for_estimate
+    covers: list[tuple[Session, Cover | None]] = [(session, None) for session in sessions]
+    if needs_consent:
+        covers = [*Consent(store, settings).covers(sessions)]
+    for session, cover in covers:
+        if cover and not store.consents.count_covered(session, cover, wanted):
+            continue
         events = store.events.of_session(session)
-        if selection.by_daemon and 0 <= time.time() - session.grown_at < settings.daemon.quiet_secs:
+        if cover:  # the rest is not sent even as context
+            covered = store.consents.covered_keys(session, cover)
+            events = [event for event in events if event.key in covered]
+        is_busy = 0 <= time.time() - session.grown_at < settings.daemon.quiet_secs
+        if selection.by_daemon and is_busy and not selection.at_once:
             # The latest turn waits for its outcome.
             last_typed = max((index for index, event in enumerate(events) if event.kind == "user"), default=0)
             events = events[:last_typed]
-        if selection.by_daemon and settings.curator.uses_model:
-            # What was read before a model was chosen goes to it only through scan, not even as context.
-            events = [one for one in events if one.progress not in (Progress.HELD, Progress.SEEN_OFFLINE)]
         if fresh := {one.key for one in events if one.progress in wanted and one.kind in ("user", "command")}:
             yield session, events, fresh
+
+
+def covered(store: Store, settings: Settings) -> Counter[str]:
+    """How many messages ("user") and commands wait for the chosen model, and may go to it."""
+    counts: Counter[str] = Counter()
+    for session, cover in Consent(store, settings).covers(store.sessions.waiting(NEEDS_MODEL)):
+        counts.update(store.consents.count_covered(session, cover, NEEDS_MODEL))
+    return counts

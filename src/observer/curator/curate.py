@@ -7,7 +7,7 @@ from collections.abc import Callable
 from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.curator import backlog, last_failure, lock
-from observer.curator.model import model_run
+from observer.curator.model import calling, model_run
 from observer.curator.model.caller import START_SECS, Caller, Stopped
 from observer.curator.offline import offline_run
 from observer.curator.results import Summary
@@ -29,26 +29,24 @@ def curate(
     stop, summary, backend = stop or threading.Event(), summary or Summary(), settings.curator.backend
     summary.out_of_time = False
     with lock.analyzing(store.home, wait_secs):
-        last_start = (
-            time.monotonic() + lock.MAX_HOLD_SECS - model_run.deadline_secs(settings) - 2 * START_SECS
-        )
+        last_start = time.monotonic() + lock.MAX_HOLD_SECS - calling.deadline_secs(settings) - 2 * START_SECS
 
         def must_end() -> bool:
             return stop.is_set() or time.monotonic() > last_start
 
         try:
-            if backend == "offline":
+            if not settings.curator.uses_model:
                 offline_run.run(store, settings, selection, summary, must_end)
             else:
                 with Caller(store.home, backend, stop) as caller:
                     model_run.ModelRun(store, settings, selection, caller, summary).run(must_end, on_window)
         except Stopped:
             return summary
-        _update_failure_state(store, settings, summary, by_daemon=selection.by_daemon)
+        _update_failure_state(store, settings, summary)
     return summary
 
 
-def _update_failure_state(store: Store, settings: Settings, summary: Summary, *, by_daemon: bool) -> None:
+def _update_failure_state(store: Store, settings: Settings, summary: Summary) -> None:
     """Record a budget pause, and clear the last failure once no event waits or is set aside for it."""
     pause = {"at": time.time(), "why": summary.paused} if summary.paused else None
     if pause or store.meta.get("budget_pause"):
@@ -56,9 +54,8 @@ def _update_failure_state(store: Store, settings: Settings, summary: Summary, *,
     backend, earlier = settings.curator.backend, last_failure.current(store)
     if earlier is None or summary.failure:
         return
-    stages = backlog.stages(backend, by_daemon=by_daemon)
-    if backend == earlier.backend and earlier.in_a_row >= model_run.GIVE_UP_AFTER:
-        stages += (Progress.SET_ASIDE,)
-    if not store.sessions.waiting(stages):
+    gave_up = backend == earlier.backend and earlier.in_a_row >= model_run.GIVE_UP_AFTER
+    is_waiting = settings.curator.uses_model and backlog.covered(store, settings)
+    if not is_waiting and not (gave_up and store.sessions.waiting([Progress.SET_ASIDE])):
         with acting(store, "curator"):
             last_failure.save(store, None)

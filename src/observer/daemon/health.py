@@ -9,8 +9,9 @@ from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
 from observer.core.times import HOUR, iso, iso_or_none, start_of_day
 from observer.core.wording import counted
-from observer.curator import last_failure
+from observer.curator import backlog, last_failure
 from observer.curator.model import budget
+from observer.curator.offline import faults
 from observer.daemon.instance import running_pid
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -18,6 +19,8 @@ from observer.store.store import Store
 # A session's first request logs about this much before anything is typed.
 SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 LOW_DISK_BYTES = 2**20
+# Each part of the product checks itself.
+_CHECKS = (faults.findings,)
 
 
 class DaemonStatus(Struct):
@@ -76,6 +79,10 @@ def status(store: Store, settings: Settings) -> Health:
             f"{counted(events.skipped_lines, 'damaged or oversized line')} skipped; the rest was read."
         )
     _files_disk_and_clock(store, found)
+    for check in _CHECKS:
+        more = check(store, settings)
+        found.problems += more.problems
+        found.notices += more.notices
     lessons, in_review = store.lessons.count_by_status(), store.lessons.count(Filter(in_review=True))
     return Health(
         not found.problems, found.problems, found.notices, daemon, events, lessons, in_review, curator, agents
@@ -115,7 +122,7 @@ def _events(store: Store, settings: Settings, found: Findings) -> EventCounts:
         waiting=at(*(NEEDS_OFFLINE if is_offline else NEEDS_MODEL)),
         set_aside=at(Progress.SET_ASIDE),
     )
-    if not is_offline and (held := at(Progress.HELD, Progress.SEEN_OFFLINE)):
+    if not is_offline and (held := events.waiting - backlog.covered(store, settings).total()):
         found.notices.append(
             f"{counted(held, 'event')} of history will go to the model only when you run `observer scan`."
         )
@@ -137,8 +144,12 @@ def _curator(store: Store, settings: Settings, waiting: int, found: Findings) ->
         )
     if curator.uses_model:
         pause = store.meta.get("budget_pause")
-        paused = pause["why"] if pause and waiting and start_of_day(pause["at"]) == today else ""
-        if refusal := paused or budget.refusal(store, curator):
+        paused = pause["why"] if pause and waiting else ""
+        if not paused.startswith(budget.TOO_SMALL) and pause and start_of_day(pause["at"]) != today:
+            paused = ""
+        if paused.startswith(budget.TOO_SMALL):
+            found.problems.append(paused)
+        elif refusal := paused or budget.refusal(store, curator):
             found.notices.append(refusal)
     return CuratorStatus(
         backend=curator.backend,

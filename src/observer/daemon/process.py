@@ -17,10 +17,8 @@ from observer.config import settings
 from observer.config.paths import Home
 from observer.core import files
 from observer.core.errors import ObserverError, explain
-from observer.curator import last_failure, lock
-from observer.curator.backlog import Selection
-from observer.curator.curate import curate
-from observer.daemon import instance, logs, upkeep
+from observer.curator import consent, lock
+from observer.daemon import hearing, instance, logs, repairs, upkeep
 from observer.daemon.watcher import Watcher
 from observer.recall.snapshot import config_stamp
 from observer.sources import discovery
@@ -59,6 +57,10 @@ class Daemon:
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._stop.set())
+        with Store(self._home) as store:
+            # Before anyone can see that we run, so that what they write from then on is covered.
+            if instance.running_pid(self._home) is None:
+                consent.refresh(store, by_daemon=True)
         with Store(self._home) as store, self._only_instance():
             self._log = logs.start(self._home)
             self._log.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
@@ -93,9 +95,12 @@ class Daemon:
             held.release()
 
     def _loop(self, store: Store) -> None:
+        self._attempt("reading", lambda: repairs.run(store))
+        listener = hearing.Listener(store)
         while not self._stop.is_set():
-            self._attempt("settings", self._reload)
+            self._attempt("settings", lambda: self._reload(store))
             self._attempt("reading", lambda: self._read(store))
+            self._attempt("listening", lambda: self._listen(store, listener))
             if not self._scheduler.running:  # after the first reading, so that its first run has work
                 self._schedule()
                 self._scheduler.start()
@@ -118,10 +123,11 @@ class Daemon:
                 next_run_time=datetime.now(UTC),
             )
 
-    def _reload(self) -> None:
+    def _reload(self, store: Store) -> None:
         stamp = config_stamp(str(self._home.root))
         if stamp != self._config_stamp:
             self._settings = settings.load(self._home)
+            consent.refresh(store, by_daemon=True)
             self._config_stamp = stamp
             self._watcher.sources = discovery.watched(self._home, self._settings)
             self._watcher.sweep_soon()
@@ -167,6 +173,7 @@ class Daemon:
                 [project.id for project in store.projects.all() if project.enabled],
             )
             if enabled != self._enabled:
+                consent.refresh(store, by_daemon=True)
                 self._enabled = enabled
                 self._watcher.sweep_soon()
 
@@ -175,28 +182,23 @@ class Daemon:
             raise _Stopping
         self._heartbeat()
 
-    def _curate(self) -> None:
-        chosen = self._settings
-        with Store(self._home) as store:
-            if last_failure.must_back_off(store, chosen):
-                return
-            with contextlib.suppress(lock.Busy):  # a scan is at it
-                summary = curate(store, chosen, Selection(by_daemon=True), stop=self._stop)
-                if summary.failure:
-                    self._log.warning(
-                        "curator failed", cause=summary.failure.cause, remedy=summary.failure.remedy
-                    )
-                if summary.calls or summary.queued or summary.merged:
-                    counts = {
-                        name: getattr(summary, name)
-                        for name in ("events", "calls", "queued", "merged", "set_aside")
-                    }
-                    self._log.info(
-                        "curated",
-                        **counts,
-                        dropped=dict(summary.dropped),
-                        cost_usd=round(summary.cost_usd, 6),
-                    )
+    def _listen(self, store: Store, listener: hearing.Listener) -> None:
+        if sessions := listener.sessions(store):
+            self._scheduler.add_job(self._attempt, args=("remembering", lambda: self._curate(sessions)))
+
+    def _curate(self, asked_in: set[str] | None = None) -> None:
+        with Store(self._home) as store, contextlib.suppress(lock.Busy):  # a scan is at it
+            summary = hearing.run(store, self._settings, self._stop, asked_in)
+            if failure := summary.failure:
+                self._log.warning("curator failed", cause=failure.cause, remedy=failure.remedy)
+            if summary.calls or summary.queued or summary.merged:
+                counts = {
+                    name: getattr(summary, name)
+                    for name in ("events", "calls", "queued", "merged", "set_aside")
+                }
+                self._log.info(
+                    "curated", **counts, dropped=dict(summary.dropped), cost_usd=round(summary.cost_usd, 6)
+                )
 
     def _keep_up(self) -> None:
         with Store(self._home) as store:
@@ -218,7 +220,7 @@ class Daemon:
                 trace=True,
             )
         finally:
-            del self._busy_since[name]
+            self._busy_since.pop(name, None)  # two of one name may have overlapped
 
     def _set_problem(self, name: str, problem: str, *, trace: bool = False) -> None:
         if problem and problem != self._problems.get(name):  # once, not at every tick

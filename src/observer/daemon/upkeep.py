@@ -1,6 +1,7 @@
 """Periodic maintenance: decay, retention and shared files. It goes by the clock, not by run counts."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from observer.config.settings import Settings
@@ -16,25 +17,53 @@ from observer.store.store import Store
 
 RECALL_MEMORY_DAYS = 30
 
+Job = Callable[[], object]
+
+
+def tidy(store: Store, settings: Settings) -> list[str]:
+    """What must happen with or without the daemon. Return the problems."""
+    return _each(
+        lambda: ingest.catch_up(store, settings),
+        lambda: confidence.decay(store),
+        lambda: answers.withhold_stale(store),
+        lambda: projects.join_vanished_folders(store),
+        lambda: _expire(store, settings),
+        lambda: publish(store),
+    )
+
 
 def run(store: Store, settings: Settings) -> None:
-    now = time.time()
-    ingest.catch_up(store, settings)
-    outcomes.measure(store)
-    confidence.decay(store)
-    answers.withhold_stale(store)
-    projects.join_vanished_folders(store)
-    _receive_shared(store)
+    problems = tidy(store, settings) + _each(lambda: outcomes.measure(store), lambda: _receive_shared(store))
+    if problems:
+        raise ObserverError(" ".join(problems))
+
+
+def _each(*jobs: Job) -> list[str]:
+    """One job's failure does not keep the others from running."""
+    problems = []
+    for job in jobs:
+        try:
+            job()
+        except (ObserverError, OSError) as error:
+            problems.append(explain(error))
+    return list(dict.fromkeys(problems))
+
+
+def _expire(store: Store, settings: Settings) -> None:
     # At most hourly, since it walks all events; at once if the setting or the clock has changed.
+    now, days = time.time(), settings.observe.retention_days
     last_at, last_days = store.meta.get("expired", (0, None))
-    if not 0 <= now - last_at < HOUR or last_days != settings.observe.retention_days:
+    if 0 <= now - last_at < HOUR and last_days == days:
+        return
+    if sessions := store.events.sessions_read_before(now - days * DAY):
+        outcomes.measure(store)  # the counts outlive the events
+    for session_id in sessions:
         with store.transaction():
-            store.events.expire(now - settings.observe.retention_days * DAY)
-            store.meta.set("expired", (now, settings.observe.retention_days))
-        for memory in store.home.recall_sessions.glob("*"):
-            if memory.stat().st_mtime < now - RECALL_MEMORY_DAYS * DAY:
-                memory.unlink()
-    publish(store)
+            store.events.expire(session_id, now - days * DAY)
+    store.meta.set("expired", (now, days))
+    for memory in store.home.recall_sessions.parent.glob("*/*"):
+        if memory.stat().st_mtime < now - RECALL_MEMORY_DAYS * DAY:
+            memory.unlink(missing_ok=True)
 
 
 def _receive_shared(store: Store) -> None:

@@ -8,7 +8,17 @@ from msgspec import Struct
 
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, RETIRED, Lesson, Status
-from observer.lessons import confidence, delivery, editing, guarding, lifecycle, merging, suggestions, undoing
+from observer.lessons import (
+    confidence,
+    delivery,
+    editing,
+    guarding,
+    lifecycle,
+    merging,
+    notes,
+    suggestions,
+    undoing,
+)
 from observer.lessons.fingerprint import require_unchanged
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import own_files
@@ -176,6 +186,7 @@ def perform(
                 editing.edit(Step(ledger, lessons[0], options, "edit", None))
             step = Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
             done[group[0]] = action.run(step)
+    notes.withdraw(store, ids)
     return [done[one] for one in ids if one in done]
 
 

@@ -1,6 +1,5 @@
 """Every change to a lesson goes through here, and so gets its history line, its undo and its files."""
 
-from observer.lessons import stamps
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from observer.core.model import Change, Evidence, Kind, Lesson, Origin
+from observer.lessons import stamps
 from observer.lessons.render import documents, own_files
 from observer.lessons.render.publish import publish
 from observer.store.history import Before
@@ -65,7 +65,6 @@ class Ledger:
         self.store.lessons.save(lesson)
         if evidence:
             self.store.lessons.add_evidence(lesson.id, list(evidence))
-            self.store.sessions.remeasure(item.session for item in evidence)
         change = Change(self.now, action, self.actor, cause, lesson.status, lesson.confidence)
         self.store.history.add(lesson.id, change, self._batch, before)
 

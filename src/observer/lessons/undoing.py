@@ -48,8 +48,7 @@ def undo(step: Step) -> Done:
         is_untouched = (latest := store.history.last_undoable(other_id)) and latest.batch == batch
         store.history.mark_undone(batch, other_id)
         if before.added_evidence:
-            withdrawn = store.lessons.withdraw_evidence(other_id, set(before.added_evidence))
-            store.sessions.remeasure(item.session for item in withdrawn)
+            store.lessons.withdraw_evidence(other_id, set(before.added_evidence))
         if not is_untouched or not (current := store.lessons.get(other_id)):
             continue
         if before.lesson is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from observer.core.model import Event, EventKind, Progress
+from observer.core.model import NEEDS_OFFLINE, Event, EventKind, Progress
 from observer.store.database import IN_LIST, Table, listed
 from observer.store.projects import ENABLED
 from observer.store.sessions import Session
@@ -112,13 +112,33 @@ class Events(Table):
             *(int(progress), listed(session.id for session in sessions), listed(stages)),
         )
 
-    def expire(self, read_before: float) -> int:
-        """Remove old events, except in sessions that a curator has yet to finish."""
-        unfinished = listed([Progress.HELD, Progress.NEW, Progress.SET_ASIDE])
+    def sessions_read_before(self, time: float) -> list[int]:
+        """The ids of the sessions with events read by then, except those that no curator has finished."""
+        return self._db.column(
+            "SELECT id FROM sessions WHERE "
+            "(SELECT read_at FROM events WHERE session_id = sessions.id ORDER BY events.id LIMIT 1) < ? "
+            f"AND id NOT IN (SELECT session_id FROM tallies WHERE count AND progress {IN_LIST})",
+            *(time, listed(NEEDS_OFFLINE)),
+        )
+
+    def expire(self, session_id: int, read_before: float) -> int:
+        """Remove a session's old events. Those that were set aside wait for `scan --retry`."""
         return self._erase(
-            "read_at < ? AND session_id NOT IN "
-            f"(SELECT session_id FROM tallies WHERE count AND progress {IN_LIST})",
-            *(read_before, unfinished),
+            "session_id = ? AND read_at < ? AND progress != ?",
+            session_id,
+            read_before,
+            int(Progress.SET_ASIDE),
+        )
+
+    def last_id(self) -> int:
+        return int(self._db.value("SELECT coalesce(max(id), 0) FROM events"))
+
+    def typed_between(self, after_id: int, last_id: int, since: float) -> list[Event]:
+        """The messages that were stored after one event and up to another, and typed since that time."""
+        return list(
+            self._select(
+                "kind = 'user' AND events.id > ? AND events.id <= ? AND at >= ?", after_id, last_id, since
+            )
         )
 
     def erase_sessions(self, sessions: list[Session]) -> int:

@@ -135,9 +135,12 @@ class Lessons(Table):
             *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
             msgspec.json.encode(lesson),
         )
-        indexed = " ".join(words.stems(searched_text(lesson), single_characters=True))
-        self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
+        self._index(number, lesson)
         self._db.run("INSERT OR IGNORE INTO wordings VALUES (?, ?)", wording_key(lesson.text), lesson.id)
+
+    def reindex(self) -> None:
+        for number, body in self._db.rows("SELECT number, body FROM lessons"):
+            self._index(number, _decode(body))
 
     def wording_keys(self, lesson_id: str) -> list[int]:
         return self._db.column("SELECT key FROM wordings WHERE lesson_id = ?", lesson_id)
@@ -166,14 +169,13 @@ class Lessons(Table):
         self._db.run_many("INSERT OR IGNORE INTO evidence VALUES (?,?,?,?,?,?,?,?,?)", rows)
         self._rank([lesson_id])
 
-    def withdraw_evidence(self, lesson_id: str, keys: Collection[int]) -> list[Evidence]:
+    def withdraw_evidence(self, lesson_id: str, keys: Collection[int]) -> None:
         withdrawn = [item for item in self.evidence(lesson_id) if evidence_key(item) in keys]
         self._db.run_many(
             "DELETE FROM evidence WHERE lesson_id = ? AND session = ? AND at = ? AND quote = ?",
             [(lesson_id, item.session, item.at, item.quote) for item in withdrawn],
         )
         self._rank([lesson_id])
-        return withdrawn
 
     def mark_confirmed(self, event_keys: list[int]) -> None:
         sql = f"UPDATE evidence SET confirmed = 1 WHERE event_key {IN_LIST} RETURNING lesson_id"
@@ -195,6 +197,21 @@ class Lessons(Table):
             listed(sessions),
         )
 
+    def last_evidence_row(self) -> int:
+        return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM evidence"))
+
+    def taught_after(self, row: int, since: float) -> dict[str, list[Lesson]]:
+        """By session, the lessons that got a quote after that row of evidence, typed since that time."""
+        taught: dict[str, list[Lesson]] = {}
+        for session, body in self._db.rows(
+            "SELECT session, body FROM evidence CROSS JOIN lessons ON id = lesson_id "
+            "WHERE evidence.rowid > ? AND role = 'user' AND at >= ? "
+            "GROUP BY session, number ORDER BY max(at) DESC",
+            *(row, since),
+        ):
+            taught.setdefault(session, []).append(_decode(body))
+        return taught
+
     def quoted_events(self, where: Filter) -> set[int]:
         condition, values = where.sql()
         return set(
@@ -202,6 +219,10 @@ class Lessons(Table):
                 f"SELECT event_key FROM evidence JOIN lessons ON id = lesson_id WHERE {condition}", *values
             )
         )
+
+    def _index(self, number: int, lesson: Lesson) -> None:
+        indexed = " ".join(words.stems(searched_text(lesson), single_characters=True))
+        self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
 
     def _rank(self, ids: list[str]) -> None:
         self._db.run(

@@ -5,6 +5,7 @@ from typing import Self
 
 from observer.config.paths import Home
 from observer.store.calls import Calls
+from observer.store.consents import Consents
 from observer.store.database import Database
 from observer.store.events import Events
 from observer.store.files import Files
@@ -13,8 +14,10 @@ from observer.store.lessons import Lessons
 from observer.store.meta import Meta
 from observer.store.outputs import Outputs
 from observer.store.projects import Projects
+from observer.store.retractions import Retractions
 from observer.store.sessions import Sessions
 from observer.store.sightings import Sightings
+from observer.store.vanished import VanishedFolders
 
 
 class Store:
@@ -25,6 +28,7 @@ class Store:
         self.after_publishing: list[Callable[[], object]] = []  # file changes that wait for the commit
         self.lot = ""  # names the decision under way: one undo takes back all of its actions
         self.calls = Calls(database)
+        self.consents = Consents(database)
         self.events = Events(database)
         self.files = Files(database)
         self.history = History(database)
@@ -32,8 +36,10 @@ class Store:
         self.meta = Meta(database)
         self.outputs = Outputs(database)
         self.projects = Projects(database)
+        self.retractions = Retractions(database)
         self.sessions = Sessions(database)
         self.sightings = Sightings(database)
+        self.vanished = VanishedFolders(database)
 
     def __enter__(self) -> Self:
         return self

@@ -7,10 +7,9 @@ from transcripts import read
 from world import children_of, is_alive, wait_for
 
 from observer.config import settings
-from observer.curator import last_failure, lock
+from observer.curator import consent, last_failure, lock
 from observer.curator.backlog import Selection
 from observer.curator.curate import curate
-from observer.curator.model import backfill
 
 FAILURES = {
     "timed out": Reply(trickle=True),
@@ -74,11 +73,12 @@ def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypat
     chosen, model.answer = settings.load(store.home), reply
     transcript, start = world.transcript(), time.time()
     before = set(children_of(os.getpid()))
+    consent.refresh(store)
     for tick in range(24 * 12):
         monkeypatch.setattr(time, "time", lambda now=start + tick * 300: now)
         if tick % 12 == 0:
             read(store, transcript.user(f"message {tick}").path)
-            backfill.release(store, chosen, Selection())
+            consent.grant_history(store, chosen, store.sessions.of_project(None))
         if not last_failure.must_back_off(store, chosen):
             curate(store, chosen, Selection(by_daemon=True))
     assert 20 <= len(model.requests) <= 50

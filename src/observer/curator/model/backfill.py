@@ -1,14 +1,15 @@
-"""Estimate the cost of sending history to a model, and record consent."""
+"""Estimate the cost of sending history to a model."""
 
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.core.wording import counted, dollars
 from observer.curator import backlog, plan
-from observer.curator.model import budget, model_run
+from observer.curator.model import budget, calling
 from observer.curator.model.protocol import Request
 from observer.store.store import Store
 
@@ -33,33 +34,19 @@ class Estimate(Struct):
 
 def requests(store: Store, settings: Settings, selection: backlog.Selection) -> Iterator[Request]:
     return (
-        model_run.request_for(store, settings, window)
-        for window in plan.make(store, settings, selection).windows
+        calling.request_for(store, settings, window)
+        for window in plan.make(store, settings, replace(selection, for_estimate=True)).windows
     )
 
 
 def estimate(settings: Settings, planned: Iterable[Request]) -> Estimate:
-    sizes = list(map(model_run.input_tokens, planned))
+    sizes = list(map(calling.input_tokens, planned))
     costs = [budget.cost(settings.curator, size, budget.EXPECTED_REPLY_TOKENS) for size in sizes]
     is_priced = budget.cost(settings.curator, 0, 0) is not None
     return Estimate(len(sizes), sum(sizes), round(sum(filter(None, costs)), 6) if is_priced else None)
 
 
-def _restage(
-    store: Store, settings: Settings, selection: backlog.Selection, stages: list[Progress], to: Progress
-) -> None:
-    with store.transaction():
-        store.events.restage(backlog.sessions_at(store, settings, selection, stages), stages, to)
-
-
-def hold(store: Store, settings: Settings, selection: backlog.Selection) -> None:
-    _restage(store, settings, selection, [Progress.NEW], Progress.HELD)
-
-
-def release(store: Store, settings: Settings, selection: backlog.Selection) -> None:
-    """From here on the daemon may finish what a scan has begun."""
-    _restage(store, settings, selection, [Progress.HELD, Progress.SEEN_OFFLINE], Progress.NEW)
-
-
 def take_up_set_aside(store: Store, settings: Settings, selection: backlog.Selection) -> None:
-    _restage(store, settings, selection, [Progress.SET_ASIDE], Progress.NEW)
+    with store.transaction():
+        sessions = backlog.sessions_at(store, settings, selection, [Progress.SET_ASIDE])
+        store.events.restage(sessions, [Progress.SET_ASIDE], Progress.NEW)

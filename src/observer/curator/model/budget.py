@@ -10,6 +10,7 @@ from observer.store.store import Store
 
 BYTES_PER_TOKEN = 3
 EXPECTED_REPLY_TOKENS = 800
+TOO_SMALL = "A whole day's budget is too small for a single call"
 
 
 def estimated_tokens(text: str) -> int:
@@ -29,6 +30,16 @@ def cost(curator: Curator, input_tokens: int, output_tokens: int) -> float | Non
 def spent_today(store: Store) -> Spend:
     today = start_of_day(time.time())
     return store.calls.spend(today, today + DAY + HOUR)  # a local day may have 25 hours
+
+
+def too_small(curator: Curator, input_tokens: int) -> str:
+    """Why a call of this size fits no day's budget, or nothing. A budget of 0 is a pause, not a mistake."""
+    price, tokens = cost(curator, input_tokens, EXPECTED_REPLY_TOKENS), input_tokens + EXPECTED_REPLY_TOKENS
+    if price is not None and 0 < curator.daily_budget_usd < price:
+        return f"{TOO_SMALL}, which would cost ${price:.4f}. Raise curator.daily_budget_usd."
+    if price is None and 0 < curator.daily_token_limit < tokens:
+        return f"{TOO_SMALL}, which would take {tokens:,} tokens. Raise curator.daily_token_limit."
+    return ""
 
 
 def refusal(store: Store, curator: Curator, input_tokens: int = 0) -> str:

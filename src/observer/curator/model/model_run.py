@@ -1,148 +1,141 @@
-"""One run of a model curator: window by window, within the budget."""
+"""One run of a model curator: window by window, within consent and the budget."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
-from observer.curator import backlog, last_failure, plan, results
-from observer.curator.lock import MAX_HOLD_SECS
-from observer.curator.model import budget, prompt
+from observer.curator import backlog, consent, last_failure, plan, results
+from observer.curator.model import budget, calling, prompt
 from observer.curator.model.caller import Caller
-from observer.curator.model.protocol import SPLIT_REMEDY, Failure, Request
+from observer.curator.model.protocol import Failure, Request
 from observer.curator.results import Summary
 from observer.curator.windows import SPLIT_AT_FAILED_ATTEMPTS, Window
 from observer.lessons.ledger import acting
-from observer.store.calls import Call
 from observer.store.store import Store
 
 SET_ASIDE_AT_FAILED_ATTEMPTS = 3
 # One bad window fails twice in a row at most while it is split. More than that is the model's fault.
 GIVE_UP_AFTER = 3
-
-
-def deadline_secs(settings: Settings) -> float:
-    return min(settings.daemon.watchdog_secs, MAX_HOLD_SECS - 300)
-
-
-def request_for(store: Store, settings: Settings, window: Window) -> Request:
-    curator, text = settings.curator, prompt.render(store, settings, window)
-    return Request(
-        curator.model,
-        curator.base_url,
-        prompt.system(),
-        text,
-        prompt.schema(settings),
-        prompt.limits(settings).reply_tokens,
-    )
-
-
-def input_tokens(request: Request) -> int:
-    return budget.estimated_tokens(request.system + request.prompt + json.dumps(request.schema))
+_EVERY_REQUEST = "A request without any events fails too. Check curator.model and curator.base_url."
 
 
 class ModelRun:
     def __init__(
         self, store: Store, settings: Settings, selection: backlog.Selection, caller: Caller, summary: Summary
     ) -> None:
-        self._store, self._settings, self._selection, self._caller, self._summary = (
-            store,
-            settings,
-            selection,
-            caller,
-            summary,
-        )
+        self._store, self._settings, self._selection = store, settings, selection
+        self._caller, self._summary = caller, summary
         earlier = last_failure.current(store)
         # The daemon counts on from its last run, so that a curator that always fails gets one call a run.
         self._in_a_row = earlier.in_a_row if earlier and selection.by_daemon else 0
+        self._has_answered = False
 
     def run(self, must_end: Callable[[], bool], on_window: Callable[[int], None]) -> None:
         store, summary = self._store, self._summary
+        consent.refresh(store)
         planned = plan.make(store, self._settings, self._selection)
         with store.transaction():
             store.events.advance(planned.not_worth_sending, Progress.DONE)
             store.lessons.mark_confirmed(planned.confirmed)
         summary.events += len(planned.not_worth_sending)
         waiting = deque(planned.windows)
-        while waiting and not summary.paused:
+        while waiting:
             if must_end():
                 summary.out_of_time = True
                 return
-            window = waiting.popleft()
-            project = store.projects.get(window.project_id)
-            if project and project.enabled is not False and (failure := self._send(window)):
-                waiting += self._handle_failure(window, failure)
-                if failure.fault != "window" or self._in_a_row >= GIVE_UP_AFTER:
-                    summary.failure = failure if waiting else summary.failure
-                    return
+            if not self._take_up(waiting.popleft(), waiting):
+                return
             on_window(len(waiting))
 
-    def _send(self, window: Window) -> Failure | None:
+    def _take_up(self, window: Window, waiting: deque[Window]) -> bool:
+        """Send a window, or queue its halves, or leave it. Say whether the run goes on."""
         store, curator, summary = self._store, self._settings.curator, self._summary
-        request = request_for(store, self._settings, window)
-        estimate = input_tokens(request)
-        summary.paused = budget.refusal(store, curator, estimate)
-        if summary.paused:
-            return None
-        # Booked first: a call that we do not live to see the end of is paid for all the same.
-        call = Call(None, time.time(), curator.backend, curator.model, len(window.new_events), estimate)
-        call.cost_usd, call.error = budget.cost(curator, estimate, 0), "not finished"
-        store.calls.save(call)
-        response = self._caller.ask(request, deadline_secs(self._settings))
-        failure, proposals = response.failure, []
-        if failure is None:
-            try:
-                proposals = prompt.parse(response.text)
-            except (ValueError, RecursionError) as error:
-                # Only where it went wrong: the message may quote the reply.
-                place = str(error).partition(" - at ")[2]
-                failure = Failure(
-                    f"the reply is invalid: it does not fit the schema{place and ' at '}{place}",
-                    SPLIT_REMEDY,
-                    "window",
-                )
-        if response.input_tokens or (failure and failure.fault != "timeout"):
-            call.input_tokens, call.output_tokens = response.input_tokens, response.output_tokens
-        else:  # billed, but we were not told for how much
-            call.output_tokens = budget.estimated_tokens(response.text)
-        call.cost_usd = response.cost_usd or budget.cost(curator, call.input_tokens, call.output_tokens)
-        call.error = failure.cause if failure else None
-        summary.calls += 1
-        summary.cost_usd += call.cost_usd or 0
-        self._in_a_row = self._in_a_row + 1 if failure else 0
+        consent.refresh(store)
+        if not consent.Consent(store, self._settings).allows(window.events):
+            return True
+        request = calling.request_for(store, self._settings, window)
+        if too_small := budget.too_small(curator, calling.input_tokens(request)):
+            if len(window.passages) > 1:
+                waiting.extendleft(reversed(window.halves()))
+            else:
+                summary.paused = too_small
+            return True
+        if refusal := budget.refusal(store, curator, calling.input_tokens(request)):
+            summary.paused = summary.paused or refusal
+            return False
+        if not (failure := self._send(window, request)):
+            return True
+        failure = self._blame(window, failure)
+        waiting += self._handle_failure(window, failure)
+        if failure.fault == "window" and self._in_a_row < GIVE_UP_AFTER:
+            return True
+        summary.failure = failure if waiting else summary.failure
+        return False
+
+    def _ask(self, request: Request, events: int) -> calling.Answer:
+        answer = calling.ask(self._store, self._settings, self._caller, request, events)
+        self._summary.calls += 1
+        self._summary.cost_usd += answer.call.cost_usd or 0
+        self._has_answered |= answer.failure is None
+        return answer
+
+    def _send(self, window: Window, request: Request) -> Failure | None:
+        answer = self._ask(request, len(window.new_events))
+        if answer.failure:
+            self._note(answer.failure)
+        else:
+            self._take(window, answer)
+        self._in_a_row = self._in_a_row + 1 if answer.failure else 0
+        return answer.failure
+
+    def _take(self, window: Window, answer: calling.Answer) -> None:
+        store, summary = self._store, self._summary
         told = results.normal_lines(prompt.instructions(store, window.project_id))
         with acting(store, "curator") as ledger:
-            if failure is None:
-                queued, dropped = summary.queued, summary.dropped.total()
-                project = store.projects.get(window.project_id)  # it may have been merged meanwhile
-                assert project
-                for proposal in proposals:
+            queued, dropped = summary.queued, summary.dropped.total()
+            # Meanwhile the project may have been merged into another, or forgotten.
+            if project := store.projects.get(window.project_id):
+                for proposal in answer.proposals:
                     results.take(ledger, project.id, proposal, window.events, told, summary)
-                confirmed = [
-                    line.event.key for passage in window.passages for line in passage.lines if line.confirmed
-                ]
-                results.finish(ledger, project.id, confirmed, summary)
-                store.events.advance(window.new_events, Progress.DONE)
-                store.events.add_tombstones(passage.routine for passage in window.passages if passage.routine)
-                summary.events += len(window.new_events)
-                call.queued, call.dropped = summary.queued - queued, summary.dropped.total() - dropped
-            self._note(failure)
-            store.calls.save(call)
-        return failure
+            lines = [line for passage in window.passages for line in passage.lines]
+            store.lessons.mark_confirmed([line.event.key for line in lines if line.confirmed])
+            store.events.advance(window.new_events, Progress.DONE)
+            store.events.add_tombstones(passage.routine for passage in window.passages if passage.routine)
+            summary.events += len(window.new_events)
+            answer.call.queued, answer.call.dropped = (
+                summary.queued - queued,
+                summary.dropped.total() - dropped,
+            )
+            store.calls.save(answer.call)
+            self._note(None)
 
     def _note(self, failure: Failure | None) -> None:
-        earlier = last_failure.current(self._store)
-        if failure:
-            in_a_row = (earlier.in_a_row if earlier else 0) + 1
-            backend = self._settings.curator.backend
-            earlier = last_failure.LastFailure(
-                backend, failure.cause, failure.remedy, time.time(), in_a_row, failure.retry_after_secs
-            )
-        elif earlier:
-            earlier.in_a_row = 0
-        last_failure.save(self._store, earlier if failure or self._summary.failure else None)
+        with acting(self._store, "curator"):  # the hook's snapshot holds the failure
+            earlier = last_failure.current(self._store)
+            if failure:
+                in_a_row = (earlier.in_a_row if earlier else 0) + 1
+                backend = self._settings.curator.backend
+                earlier = last_failure.LastFailure(
+                    backend, failure.cause, failure.remedy, time.time(), in_a_row, failure.retry_after_secs
+                )
+            elif earlier:
+                earlier.in_a_row = 0
+            last_failure.save(self._store, earlier if failure or self._summary.failure else None)
+
+    def _blame(self, window: Window, failure: Failure) -> Failure:
+        """Before events are set aside, make sure that the same request passes without them."""
+        is_last_try = window.failed_attempts + 1 >= SET_ASIDE_AT_FAILED_ATTEMPTS and len(window.passages) == 1
+        if failure.fault != "window" or not is_last_try or self._has_answered:
+            return failure
+        request = calling.request_for(self._store, self._settings, Window(window.project_id, []))
+        if budget.refusal(self._store, self._settings.curator, calling.input_tokens(request)):
+            return Failure(failure.cause, failure.remedy)
+        if self._ask(request, 0).failure is None:
+            return failure
+        self._note(general := Failure(failure.cause, _EVERY_REQUEST))
+        return general
 
     def _handle_failure(self, window: Window, failure: Failure) -> list[Window]:
         """Leave the window waiting, or set it aside; or return its halves, to be tried in this run."""
@@ -150,13 +143,10 @@ class ModelRun:
             self._store.events.count_failed_attempt(window.new_events)
             for event in window.new_events:
                 event.failed_attempts += 1
-        if (
-            failure.fault == "window"
-            and window.failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS
-            and len(window.passages) > 1
-        ):
+        attempts = window.failed_attempts if failure.fault == "window" else 0
+        if attempts >= SPLIT_AT_FAILED_ATTEMPTS and len(window.passages) > 1:
             return window.halves()
-        if failure.fault == "window" and window.failed_attempts >= SET_ASIDE_AT_FAILED_ATTEMPTS:
+        if attempts >= SET_ASIDE_AT_FAILED_ATTEMPTS:
             self._store.events.advance(window.new_events, Progress.SET_ASIDE)
             self._store.meta.set("set_aside_cause", failure.cause)
             self._summary.set_aside += len(window.new_events)

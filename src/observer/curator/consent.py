@@ -1,0 +1,157 @@
+"""The one rule for what may go to a model, and the stored consents that it rests on.
+
+Choosing a curator is consent for the enabled projects from then on. A scan that curates is consent for the
+history that it names. Each holds for one backend at one address, and ends when another curator is chosen or
+the project is disabled.
+"""
+
+import time
+from collections.abc import Iterable
+from contextlib import nullcontext
+
+from observer.config import credentials, settings
+from observer.config.settings import Settings
+from observer.core.model import Event
+from observer.sources.scope import Scope
+from observer.store.consents import NEVER, Cover
+from observer.store.sessions import Session
+from observer.store.store import Store
+
+_FUTURE_PROJECTS = "*"
+_CHOICE = "curator_choice"  # what config.toml said when we last looked
+_PERSONAL_FILES = "personal_files_consent"
+
+
+def provider(store: Store, chosen: Settings) -> str:
+    """Who would get the events, or nothing for a curator that sends none."""
+    curator = chosen.curator
+    return f"{curator.backend} {credentials.address(store.home, curator)}" if curator.uses_model else ""
+
+
+class Consent:
+    """What this curator may be sent, as things stand when this is made."""
+
+    def __init__(self, store: Store, chosen: Settings) -> None:
+        self._store, self._provider = store, provider(store, chosen)
+        self._paths = {project.id: project.path for project in store.projects.all()}
+        self._since = store.consents.of_projects(self._provider)
+        self._readable, self._enabled = Scope(store, chosen, named=True), Scope(store, chosen)
+
+    def covers(self, sessions: list[Session]) -> list[tuple[Session, Cover]]:
+        """The sessions of which something may be sent, each with that part."""
+        until = self._store.consents.of_history(self._provider, sessions)
+        since = {
+            project_id: self._project_since(project_id)
+            for project_id in {session.project_id for session in sessions}
+            if project_id in self._paths and self._readable.allows(self._paths[project_id])
+        }
+        return [
+            (session, Cover(until.get(session.key, -NEVER), since[session.project_id]))
+            for session in sessions
+            if session.project_id in since
+            and (session.key in until or session.last_at >= since[session.project_id])
+        ]
+
+    def allows(self, events: Iterable[Event]) -> bool:
+        keys = {event.key: event.session for event in events}
+        sessions = [one for key in set(keys.values()) if (one := self._store.sessions.get(key))]
+        covered = (self._store.consents.covered_keys(*pair) for pair in self.covers(sessions))
+        return not set(keys).difference(*covered)
+
+    def _project_since(self, project_id: str) -> float:
+        path = self._paths[project_id]
+        if not self._enabled.allows(path):
+            return NEVER
+        # Outside git, a folder is enabled by the one that holds it.
+        holders = (one for one, outer in self._paths.items() if path.startswith(outer + "/"))
+        times = [self._since[one] for one in holders if one in self._since]
+        found = [self._since[project_id]] if project_id in self._since else times
+        found = found or [self._since.get(_FUTURE_PROJECTS)]
+        return max(NEVER if since is None else since for since in found)
+
+
+def refresh(store: Store, *, by_daemon: bool = False) -> None:
+    """Record the choices made since we last looked: the curator in the settings, and the enabled projects."""
+    # Nearly always nothing has changed, and then no write lock is taken.
+    for lock in (nullcontext(), store.transaction()):
+        with lock:
+            chosen, stated = settings.load(store.home), settings.load(store.home, overrides=False)
+            choice = [stated.curator.backend, stated.curator.base_url]
+            is_new_choice, current = store.meta.get(_CHOICE) != choice, provider(store, chosen)
+            stored = {name: store.consents.of_projects(name) for name in store.consents.providers()}
+            # A shell may name another curator than the daemon's, without ending the daemon's.
+            kept = {} if is_new_choice else {k: v for k, v in stored.items() if k == current or not by_daemon}
+            wanted = {name: _follow_projects(store, kept[name], time.time()) for name in kept}
+            if current:
+                began = (
+                    _chosen_at(store) if is_new_choice and chosen.curator == stated.curator else time.time()
+                )
+                wanted[current] = _follow_projects(store, kept.get(current, {}), began)
+            wanted = {name: since for name, since in wanted.items() if since}
+            if wanted == stored and not is_new_choice:
+                return
+            if store.database.in_transaction:
+                for name in stored | wanted:
+                    store.consents.set_projects(name, wanted.get(name, {}))
+                if is_new_choice:
+                    _end_others(store, current)
+                    store.meta.set(_CHOICE, choice)
+
+
+def choose(store: Store, chosen: Settings, *, personal_files: bool | None = None) -> None:
+    """The user has named this curator, so no other may go on."""
+    with store.transaction():
+        refresh(store, by_daemon=True)
+        _end_others(store, current := provider(store, chosen))
+        if personal_files is not None:
+            store.meta.set(_PERSONAL_FILES, current if personal_files else None)
+
+
+def follow_enabling(store: Store) -> None:
+    """Call this after projects were enabled or disabled."""
+    with store.transaction():
+        refresh(store)
+        store.consents.keep_history_in(one.id for one in store.projects.all() if one.enabled is not False)
+
+
+def grant_history(store: Store, chosen: Settings, sessions: list[Session]) -> None:
+    with store.transaction():
+        store.consents.add_history(provider(store, chosen), sessions)
+
+
+def covers_personal_files(store: Store, chosen: Settings) -> bool:
+    """Whether the user agreed that this curator gets their global instruction files and memory."""
+    return chosen.curator.uses_model and store.meta.get(_PERSONAL_FILES) == provider(store, chosen)
+
+
+def _end_others(store: Store, current: str) -> None:
+    store.consents.keep_history_of(current)
+    if store.meta.get(_PERSONAL_FILES) != current:
+        store.meta.set(_PERSONAL_FILES, None)
+
+
+def _follow_projects(store: Store, since: dict[str, float | None], began: float) -> dict[str, float | None]:
+    """From when each project is covered. One that is newly enabled starts at `began`."""
+    states = {project.id: project.enabled for project in store.projects.all()}
+    states[_FUTURE_PROJECTS] = store.projects.default()
+    followed: dict[str, float | None] = {}
+    for project_id, enabled in states.items():
+        if enabled:
+            followed[project_id] = since.get(project_id, since.get(_FUTURE_PROJECTS)) or began
+        elif enabled is False:
+            followed[project_id] = None
+    return followed
+
+
+def _chosen_at(store: Store) -> float:
+    """For a choice made by hand or in an older version: a time by which it and the enabled projects stood.
+
+    Enabling a project rewrites the hook's snapshot.
+    """
+    snapshots = list(store.home.snapshot.parent.glob("snapshot-*"))
+    written = [
+        path.stat().st_ctime
+        for path in (store.home.config, store.home.credentials, *snapshots)
+        if path.exists()
+    ]
+    return min(max(written), time.time()) if snapshots else time.time()
