@@ -1,4 +1,4 @@
-"""Scores a curator on labelled messages, failures and lesson pairs, through the real pipeline.
+"""Scores a curator through the real pipeline: on whole histories, or on labelled rows.
 
 It uses your settings and keys, and a throwaway database. With a hosted model it costs money.
 """
@@ -7,8 +7,12 @@ import argparse
 import json
 import os
 import sys
+import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
+import answers_folder
+import histories
 from common import Row, read, rows, share, throwaway_store
 
 from observer.config import credentials, settings
@@ -135,6 +139,19 @@ def shortlist(pairs: list[Row]) -> None:
         )
 
 
+def score_history(history: Path, lessons: list[Row], arguments: argparse.Namespace) -> None:
+    print(history.name, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Home((arguments.keep or Path(scratch)) / history.name)
+        if not arguments.score_only:
+            chosen = {"OBSERVER_CURATOR_BACKEND": arguments.curator} if arguments.curator else {}
+            answers = arguments.answers and answers_folder.serving(arguments.answers / history.name)
+            with answers or nullcontext(chosen) as variables:
+                histories.scan(history, home, variables)
+        with Store(home) as store:
+            histories.score(store, lessons, arguments.verbose)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -142,15 +159,25 @@ def main() -> None:
         nargs="?",
         type=Path,
         default=Path(__file__).parent / "data",
-        help=f"holds {', '.join(FILES)}",
+        help=f"holds transcripts and {histories.LABELS}, or {', '.join(FILES)}",
     )
     parser.add_argument("--curator", choices=settings.BACKENDS, help="default: the one in your settings")
-    parser.add_argument("--verbose", action="store_true", help="print the false alarms")
+    parser.add_argument("--verbose", action="store_true", help="print the cards or the false alarms")
+    for_history = parser.add_argument_group("for a history")
+    for_history.add_argument("--answers", type=Path, help="write each prompt there, and wait for its answer")
+    for_history.add_argument("--keep", type=Path, help="keep the home in this folder, or go on with it")
+    for_history.add_argument("--score-only", action="store_true", help="score the kept home as it is")
     arguments = parser.parse_args()
-    if not any((arguments.folder / name).exists() for name in FILES):
-        parser.error(f"{arguments.folder} holds none of {', '.join(FILES)}")
-    chosen = settings.load(Home()).with_backend(arguments.curator)
+    if arguments.score_only and not arguments.keep:
+        parser.error("--score-only needs --keep")
     os.environ.update(credentials.environment(Home()))
+    if found := histories.labelled(arguments.folder):
+        for history, lessons in found.items():
+            score_history(history, lessons, arguments)
+        return
+    if not any((arguments.folder / name).exists() for name in FILES):
+        parser.error(f"{arguments.folder} holds none of {', '.join([histories.LABELS, *FILES])}")
+    chosen = settings.load(Home()).with_backend(arguments.curator)
     print(f"{chosen.curator.backend} on {arguments.folder}")
     with throwaway_store() as store:
         score(store, chosen, arguments.folder, arguments.verbose)

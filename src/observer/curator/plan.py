@@ -5,10 +5,12 @@ from msgspec import Struct
 from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core.model import Event, digest
-from observer.curator import backlog, windows
+from observer.curator import backlog, passages, routines, windows
 from observer.curator.backlog import Selection
 from observer.curator.model import prompt
-from observer.curator.windows import Line, Passage, Window
+from observer.curator.passages import Line, Passage
+from observer.curator.shortening import ends
+from observer.curator.windows import Window
 from observer.store.sessions import Session
 from observer.store.store import Store
 
@@ -26,10 +28,15 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
     limit = prompt.limits(settings).events
     by_project: dict[str, list[Passage]] = {}
     spare: dict[str, dict[int, tuple[Session, Event]]] = {}
+    roots: dict[str, list[str]] = {}
     for session, events, fresh in backlog.waiting(store, settings, selection):
         confirmed = windows.confirmed_messages(events, phrases)
         plan.confirmed += confirmed
-        found = windows.passages(session, events, fresh, confirmed, limit)
+        if session.project_id not in roots:
+            roots[session.project_id] = sorted(
+                store.projects.paths(session.project_id), key=len, reverse=True
+            )
+        found = passages.of_session(session, events, fresh, confirmed, limit, roots[session.project_id])
         by_project.setdefault(session.project_id, []).extend(found)
         left = fresh - {line.event.key for passage in found for line in passage.lines}
         spare.setdefault(session.project_id, {}).update(
@@ -47,13 +54,15 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
 
 def _routines(store: Store, project_id: str, spare: dict[int, tuple[Session, Event]]) -> list[Passage]:
     """Each repeated sequence is shown once, with a run that has not been shown for another reason."""
-    passages = []
-    seen = windows.routines(store.events.recent("command", project_id, HISTORY_SESSIONS)) if spare else {}
+    found = []
+    seen = routines.find(store.events.recent("command", project_id, HISTORY_SESSIONS)) if spare else {}
     for shape, runs in seen.items():
         identity = digest(project_id, shape)
         run = next((run for run in reversed(runs) if all(event.key in spare for event in run)), None)
         if run and not store.events.tombstoned([identity]):
             session = spare[run[0].key][0]
-            lines = [Line(spare.pop(event.key)[1], windows.COMMAND_CHARS, True) for event in run]
-            passages.append(Passage(session, lines, identity, len(runs)))
-    return passages
+            lines = [
+                Line(spare.pop(event.key)[1], ends(event.text, *passages.FULL), "", True) for event in run
+            ]
+            found.append(Passage(session, lines, identity, len(runs)))
+    return found

@@ -2,14 +2,23 @@
 
 from collections import Counter
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
-from observer.core import words
-from observer.core.model import Event, Kind
+from observer.core.errors import ObserverError
+from observer.core.model import TAUGHT_KINDS, Event, Evidence, Kind, Lesson
+from observer.curator import written
 from observer.curator.model.protocol import Failure
-from observer.lessons import intake, suggestions
-from observer.lessons.grounding import Proposal, Ungrounded, ground
+from observer.curator.written import Written
+from observer.lessons import intake, refining
+from observer.lessons.grounding import MAX_PROPOSED_CHARS, Proposal, Ungrounded, ground
 from observer.lessons.ledger import Ledger
+from observer.store.store import Store
+
+_WHY_DROPPED = {
+    "outdated": "you said otherwise later",
+    "reworded": "you have reworded that lesson",
+    "forgotten": "you have dismissed or forgotten it",
+}
 
 
 class Summary(Struct):
@@ -26,52 +35,76 @@ class Summary(Struct):
 
 
 def take(
-    ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event], told: str, summary: Summary
+    ledger: Ledger,
+    project_id: str,
+    proposal: Proposal | None,
+    events: list[Event],
+    told: list[Written],
+    summary: Summary,
 ) -> None:
-    """`told` is the project's instruction files, normalised."""
+    """A proposal that is malformed (None) or cannot be used is counted, and costs only itself."""
     store = ledger.store
-    try:
-        lesson, evidence = ground(ledger, project_id, proposal, events)
-    except Ungrounded as reason:
-        summary.dropped[str(reason)] += 1
+    if proposal is None:
+        summary.dropped["it does not fit the schema"] += 1
         return
     named = {
         one.id: one
         for one in store.lessons.several([proposal.lesson_id, *proposal.combines])
         if one.project_id in (project_id, None)
     }
-    related = named.get(proposal.lesson_id)
+    related = named.get(proposal.lesson_id) if proposal.relation != "new" else None
     same = related if proposal.relation == "same" else None
-    if not same and not intake.with_same_text(store, lesson) and _is_told(lesson.text, told):
+    if same and not proposal.text.strip():
+        proposal = structs.replace(proposal, text=same.text[:MAX_PROPOSED_CHARS])
+    try:
+        lesson, evidence = ground(ledger, project_id, proposal, events)
+    except Ungrounded as reason:
+        summary.dropped[str(reason)] += 1
+        return
+    except (ObserverError, ValueError, OSError, RuntimeError):  # a model's text may be no valid path or name
+        summary.dropped["one of its fields cannot be used"] += 1
+        return
+    is_only_written = _note_written(store, lesson, proposal, evidence, told)
+    if is_only_written and not same and not intake.with_same_text(store, lesson):
         summary.dropped["the project's instructions say it already"] += 1
         return
     parts = [one for one in named.values() if one.id in proposal.combines and one.live and one.project_id]
     if len(parts) > 1 and lesson.kind in (Kind.RULE, Kind.CORRECTION):
         lesson.kind, lesson.replaces = Kind.RULE, [part.id for part in parts]
-    rival = related if proposal.relation == "conflicts" else None
-    lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
+    if related and proposal.relation == "refines" and not lesson.replaces:
+        lesson, result = refining.submit(ledger, lesson, evidence, related)
+    else:
+        rival = related if proposal.relation == "conflicts" else None
+        lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
     for part in parts if result == "queued" and lesson.replaces else ():
         store.lessons.add_evidence(lesson.id, store.lessons.evidence(part.id))
     summary.queued += result == "queued"
     summary.merged += result == "merged"
-    if result == "forgotten" or not lesson.live:
-        summary.dropped["you have dismissed or forgotten it"] += 1
+    if result in _WHY_DROPPED or not lesson.live:
+        summary.dropped[_WHY_DROPPED.get(result, _WHY_DROPPED["forgotten"])] += 1
+
+
+def _note_written(
+    store: Store, lesson: Lesson, proposal: Proposal, evidence: list[Evidence], told: list[Written]
+) -> bool:
+    """Set `written_in` if the user repeated an instruction file. True if one says it and they did not."""
+    file, sentence = written.saying(told, lesson.text), lesson.text
+    if file is None:
+        file, sentence = written.quoted(told, proposal.written), proposal.written
+    if file is None:
+        return False
+    typed = [item for item in evidence if item.role == "user"]
+    if lesson.kind not in TAUGHT_KINDS or written.came_later(
+        store, lesson.project_id or "", file, sentence, max(typed, key=lambda item: item.at)
+    ):
+        return True
+    lesson.written_in = file.name
+    return False
 
 
 def finish(ledger: Ledger, project_id: str, confirmed: list[int], summary: Summary) -> None:
     ledger.store.lessons.mark_confirmed(confirmed)
-    summary.queued += suggestions.combine_themes(ledger, project_id)
 
 
-def normal_lines(instructions: str) -> str:
-    lines = (
-        line.strip().lstrip("-*#>0123456789. ").replace("**", "")
-        for line in instructions.replace(". ", ".\n").splitlines()
-    )
-    return "".join(f"\n{words.normal(line)}" for line in lines) + "\n"
-
-
-def _is_told(text: str, told: str) -> bool:
-    # From the start of a sentence: "Never use npm" does not say "Use npm".
-    wording = words.normal(text)
-    return f"\n{wording}\n" in told or f"\n{wording} " in told
+def normal_lines(told: list[Written]) -> list[Written]:
+    return told

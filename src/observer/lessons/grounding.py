@@ -23,21 +23,30 @@ _ERROR_LINE = re.compile(
 
 
 class Proposal(Struct):
+    """What a curator proposes. A model is asked for these fields, by these names."""
+
     kind: Kind
     text: str
     quotes: list[str]
-    relation: Literal["new", "same", "conflicts"] = "new"
+    relation: Literal["new", "same", "refines", "conflicts"] = "new"
     lesson_id: str = ""
-    wrong: str = ""
-    why: str = ""
-    trigger: str = ""
     keywords: list[str] = []
+    trigger: str = ""
+    why: str = ""
     english: str = ""
+    wrong: str = ""
     source: str = ""
+    written: str = ""  # the sentence of an instruction file that says it already
     missing: str = ""
-    combines: list[str] = []
+    when_paths: list[str] = []
+    when_commands: list[str] = []
     guard_command: str = ""
+    guard_without: list[str] = []
     guard_path: str = ""
+    guard_adds: str = ""
+    guard_in: list[str] = []
+    guard_except: list[str] = []
+    combines: list[str] = []
     question: str = ""
     files: list[str] = []
     name: str = ""
@@ -45,6 +54,20 @@ class Proposal(Struct):
     check: str = ""
     avoids: str = ""
     dead_end: str = ""
+
+    @property
+    def guard(self) -> Guard | None:
+        command, path, adds = _short(self.guard_command), _short(self.guard_path), self.guard_adds
+        if not (command or path or adds.strip()):
+            return None
+        return Guard(
+            command,
+            path,
+            without=tuple(_few(self.guard_without) if command else ()),
+            adds=(adds,) if adds.strip() else (),
+            in_paths=tuple(_few(self.guard_in) if adds else ()),
+            except_paths=tuple(_few(self.guard_except) if adds else ()),
+        )
 
 
 class Ungrounded(Exception):
@@ -55,6 +78,11 @@ class Hit(NamedTuple):
     event: Event
     quote: str  # as it stands in the event
     in_output: bool
+
+    @property
+    def is_typed(self) -> bool:
+        """A message's output is what the user pasted into it."""
+        return self.event.kind == "user" and not self.in_output
 
 
 def find(quote: str, events: list[Event]) -> list[Hit]:
@@ -96,8 +124,11 @@ def ground(
     lesson = ledger.new(project_id, proposal.kind, one_line(proposal.text))
     for name in ("wrong", "why", "trigger", "english", "source", "missing", "question"):
         setattr(lesson, name, _short(getattr(proposal, name)))
-    lesson.keywords = [_short(word) for word in proposal.keywords[:12]]
-    lesson.suggested_guard = _suggested_guard(proposal)
+    lesson.keywords = _few(proposal.keywords)
+    # A path outside the project would hold on this machine only, and "**" is no scope.
+    lesson.when_paths = [one for one in _few(proposal.when_paths) if one[0] not in "/~" and one.strip("*./")]
+    lesson.when_commands = [one for one in _few(proposal.when_commands) if len(shell.commands(one)) == 1]
+    lesson.suggested_guard = proposal.guard
     if lesson.english == lesson.text:
         lesson.english = ""
 
@@ -121,12 +152,16 @@ def ground(
 
 
 def _short(text: str) -> str:
-    return excerpt(one_line(text), 500)
+    return excerpt(one_line(documents.clean(text)), 500)
+
+
+def _few(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(_short, texts[:12]))))
 
 
 def _with_typed(hits: list[Hit]) -> list[Hit]:
     """The user's own words come first. Other quotes are context, and only from the sessions of those."""
-    typed = [hit for hit in hits if hit.event.kind == "user"]
+    typed = [hit for hit in hits if hit.is_typed]
     if not typed:
         raise Ungrounded("no quote is from the user")
     sessions, quotes = {hit.event.session for hit in typed}, {hit.quote.lower() for hit in typed}
@@ -185,15 +220,9 @@ def _ground_workflow(lesson: Lesson, proposal: Proposal, hits: list[Hit], events
     return kept
 
 
-def _suggested_guard(proposal: Proposal) -> Guard | None:
-    command, path = _short(proposal.guard_command), _short(proposal.guard_path)
-    command = command if len(shell.commands(command)) == 1 else ""
-    return Guard(command, path) if command or path else None
-
-
 def _evidence(hit: Hit, events: list[Event]) -> Evidence:
     event = hit.event
-    role = event.kind if event.kind in ("user", "agent") else "tool"
+    role = "user" if hit.is_typed else "agent" if event.kind == "agent" else "tool"
     text = (
         f"$ {event.text}\n{event.output}".strip()
         if event.kind == "command"

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
+from observer.core import words
 from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
 from observer.core.wording import counted
-from observer.lessons import answers, confidence, editing
+from observer.lessons import answers, confidence, editing, reversals
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 
-Result = Literal["queued", "merged", "known", "forgotten"]
+# outdated: the user said otherwise later. reworded: these are the old words of a lesson that they edited.
+Result = Literal["queued", "merged", "known", "forgotten", "outdated", "reworded"]
 _RETURNING = (Status.ARCHIVED, Status.DEACTIVATED, Status.SUPERSEDED)
 NEAR_IDENTICAL_ROUTE = 0.75
 
@@ -21,9 +23,28 @@ def with_same_text(store: Store, lesson: Lesson) -> Lesson | None:
     """The known lesson with equal text: in this project, or else a global one."""
     found = [one for one in store.lessons.worded(lesson.text) if one.project_id in (lesson.project_id, None)]
     # One that has these words now goes before one that had them until it was edited.
+    wording = words.normal(lesson.text)
     return min(
-        found, key=lambda one: (one.text != lesson.text, one.project_id is None, not one.live), default=None
+        found,
+        key=lambda one: (words.normal(one.text) != wording, one.project_id is None, not one.live),
+        default=None,
     )
+
+
+def _kept(store: Store, lesson: Lesson) -> Lesson:
+    """The lesson that stayed, if this one was merged into another."""
+    seen = {lesson.id}
+    while (
+        not lesson.live and lesson.merged_into not in seen and (into := store.lessons.get(lesson.merged_into))
+    ):
+        seen.add((lesson := into).id)
+    return lesson
+
+
+def _may_differ(store: Store, known: Lesson, text: str) -> bool:
+    """Whether the user edited it from this text into words that could as well say the opposite."""
+    was_extended = f"{words.normal(known.text)} ".startswith(f"{words.normal(text)} ")
+    return not was_extended and reversals.is_edited(store, known)
 
 
 def submit(
@@ -39,20 +60,22 @@ def submit(
     is_taught = lesson.origin == "user" or any(item.role == "user" for item in evidence)
     if not is_taught and store.events.tombstoned([wording_key(lesson.text)]):
         return lesson, "forgotten"
-    known = with_same_text(store, lesson) or same_as
+    known = with_same_text(store, lesson)
+    if known and _may_differ(store, known, lesson.text):
+        if not (same_as or rival or lesson.origin == "user"):
+            return known, "reworded"
+        known = None
+    known = known or same_as
+    known = known and _kept(store, known)
     if earlier := _earlier_route(store, lesson, known):
         assert lesson.route
         lesson.replaces, lesson.route.name, known = [earlier.id], documents.skill_name(earlier), None
     if known:
-        return known, _merge(ledger, known, lesson, evidence)
+        return _teach_again(ledger, known, lesson, evidence, rival)
     if lesson.kind is Kind.WORKFLOW and not lesson.document:
         lesson.missing = documents.missing_from(lesson.route)
     if lesson.missing and lesson.status is Status.PENDING:
         lesson.status = Status.NEEDS_EVIDENCE
-    if rival and rival.live:
-        lesson.conflicts_with = [rival.id]
-        rival.conflicts_with.append(lesson.id)
-        ledger.record(rival, "conflict", f"contradicted by the candidate {lesson.id}", undoable=False)
     sessions = len({item.session for item in evidence if item.session})
     if sessions > 1:
         confidence.reinforce(lesson, ledger.now, sessions - 1)
@@ -66,7 +89,31 @@ def submit(
     )
     store.lessons.add_evidence(lesson.id, evidence)
     store.sessions.remeasure(item.session for item in evidence)
-    return lesson, "queued"
+    if rival and (rival := _kept(store, rival)).live:
+        reversals.settle(ledger, lesson, rival)
+    return lesson, "queued" if lesson.live else "outdated"
+
+
+def _teach_again(
+    ledger: Ledger, known: Lesson, proposed: Lesson, evidence: list[Evidence], rival: Lesson | None
+) -> tuple[Lesson, Result]:
+    store = ledger.store
+    if known.status is Status.SUPERSEDED and proposed.origin == "curated":
+        following, contradicts = reversals.successor(store, known) or (None, False)
+        if following and not contradicts:
+            known = following
+        elif following:
+            rival = following
+            if reversals.last_taught(evidence) < reversals.last_taught(store.lessons.evidence(rival.id)):
+                store.lessons.add_evidence(known.id, evidence)
+                return known, "outdated"
+    result = merge(ledger, known, proposed, evidence)
+    if result == "merged" and known.live:
+        # A new teaching may have made it the later of two opposites.
+        rivals = store.lessons.several([*known.conflicts_with, *([rival.id] if rival else [])])
+        for other in (one for one in rivals if one.live and one.id != known.id and known.live):
+            reversals.settle(ledger, known, other)
+    return known, "outdated" if result == "merged" and known.status is Status.SUPERSEDED else result
 
 
 def add(
@@ -91,7 +138,10 @@ def add(
         return submit(ledger, lesson, [])
 
 
-def _merge(ledger: Ledger, known: Lesson, proposed: Lesson, evidence: list[Evidence]) -> Result:
+def merge(
+    ledger: Ledger, known: Lesson, proposed: Lesson, evidence: list[Evidence], *, ask_again: bool = True
+) -> Result:
+    """Add what is new of the evidence. With `ask_again`, that may bring the lesson back into review."""
     store = ledger.store
     if known.status in (Status.DISMISSED, Status.QUARANTINED):
         return "known"
@@ -112,10 +162,13 @@ def _merge(ledger: Ledger, known: Lesson, proposed: Lesson, evidence: list[Evide
         if known.status in _RETURNING:
             confidence.restart(known, ledger.now, max(old, known.starting_confidence))
         confidence.reinforce(known, ledger.now, sessions)
-        cause += _bring_back(known, proposed, fresh, sessions)
+        cause += _bring_back(known, proposed, fresh, sessions) if ask_again else ""
     if not known.active:  # an active lesson changes only by the user's hand
         known.keywords = known.keywords or proposed.keywords
         known.english = known.english or proposed.english
+        known.written_in = known.written_in or proposed.written_in
+    if not known.guard:  # only a suggestion, which the agent never gets
+        known.suggested_guard = known.suggested_guard or proposed.suggested_guard
     ledger.record(known, "evidence", f"{old:.2f} → {known.confidence:.2f}: {cause}", undoable=False)
     store.lessons.add_evidence(known.id, fresh)
     store.sessions.remeasure(item.session for item in fresh)

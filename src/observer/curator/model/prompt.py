@@ -1,73 +1,73 @@
 """A window as the request that a model gets, and the model's reply as proposals."""
 
 import re
+from collections.abc import Iterator
 from importlib.resources import files as package_files
 from itertools import groupby, zip_longest
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from observer.config.settings import Settings
-from observer.core.agents import INSTRUCTION_FILES
-from observer.core.model import Kind, Lesson, Status
-from observer.core.redact import excerpt
-from observer.core.times import iso
-from observer.curator.windows import Line, Window
+from observer.core.model import LIVE, TAUGHT_KINDS, Kind, Lesson, Status
+from observer.core.times import HOUR, iso
+from observer.curator import written
+from observer.curator.passages import Line
+from observer.curator.windows import Window
+from observer.lessons import reversals
 from observer.lessons.grounding import Proposal
-from observer.lessons.render import blocks
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
 SHORTLIST = 20
-_PROPOSAL_TOKENS = 150
+# A local model with a smaller window than this gets the short prompt, and is asked only for the basic fields.
+# Every field costs reply tokens, and a small model fills with junk what it should leave empty.
+DETAILS_FROM_CHARS = 16_000
+_BASIC_FIELDS = ("kind", "text", "quotes", "relation", "lesson_id", "keywords", "trigger", "why", "english")
+_BASIC_PROPOSAL_TOKENS, _DETAILED_PROPOSAL_TOKENS = 150, 300
+_REJECTED = (Status.DISMISSED, Status.QUARANTINED)
 _LIST_ITEMS = 20
 _OUR_TAGS = re.compile(
-    r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|routine|user|agent|command|output|edit|skill)\b)"
+    r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|later|routine|user|agent|command|output|edit|skill)\b)"
 )
 _RESULTS = {"masked": "exit 0, but the output shows a failure", "denied": "refused", "running": "unknown"}
 
 
 class WindowLimits(NamedTuple):
     events: int
-    lessons: int
-    instructions: int
+    known: int  # for the lessons and the instruction files together
     reply_tokens: int
+    has_details: bool
 
 
 class Reply(msgspec.Struct):
-    proposals: list[dict[str, Any]]
+    proposals: list[msgspec.Raw]
 
 
 def limits(settings: Settings) -> WindowLimits:
     chars = max(2000, settings.curator.window_chars or settings.curator.provider.window_chars)
+    is_small = settings.curator.provider.has_small_context
     # Thinking counts toward the reply's limit with the hosted models.
-    reply_tokens = min(8000, max(900, chars // 7)) if settings.curator.provider.has_small_context else 8000
-    return WindowLimits(chars * 6 // 10, chars // 4, chars * 15 // 100, reply_tokens)
+    reply_tokens = min(8000, max(900, chars // 7)) if is_small else 16_000
+    has_details = not is_small or chars >= DETAILS_FROM_CHARS
+    return WindowLimits(chars * 6 // 10, chars * 38 // 100, reply_tokens, has_details)
 
 
-def system() -> str:
-    return package_files("observer.curator.model").joinpath("prompt.md").read_text("utf-8")
+def system(settings: Settings | None = None) -> str:
+    names = ["prompt.md"] + ["prompt_details.md"] * (not settings or limits(settings).has_details)
+    return "\n".join(package_files(__package__).joinpath(name).read_text("utf-8") for name in names)
 
 
 def schema(settings: Settings) -> dict[str, Any]:
-    """Flat and closed, with no unions: the subset that every backend enforces."""
+    """Flat and closed, with no unions and nothing optional: the subset that every backend enforces."""
 
     def array(items: dict[str, Any], most: int) -> dict[str, Any]:
         # A small model repeats itself until it is cut off. Anthropic's API takes no bounds.
         bound = {"maxItems": most} if settings.curator.provider.has_small_context else {}
         return {"type": "array", "items": items, **bound}
 
-    text = {"type": "string"}
-    fields: dict[str, Any] = {
-        field.name: array(text, _LIST_ITEMS) if field.type == list[str] else text
-        for field in msgspec.structs.fields(Proposal)
-    }
-    fields["kind"] = text | {"enum": list(map(str, Kind))}
-    fields["relation"] = text | {"enum": ["new", "same", "conflicts"]}
-    fields["lesson_id"] = {"type": ["string", "null"]}
-
-    def closed(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
+    def closed(properties: dict[str, Any]) -> dict[str, Any]:
+        required = list(properties)
         return {
             "type": "object",
             "properties": properties,
@@ -75,60 +75,77 @@ def schema(settings: Settings) -> dict[str, Any]:
             "additionalProperties": False,
         }
 
-    proposal = closed(fields, ["kind", "text", "quotes", "relation"])
-    most = limits(settings).reply_tokens // _PROPOSAL_TOKENS
-    return closed({"proposals": array(proposal, most)}, ["proposals"])
+    space, text = limits(settings), {"type": "string"}
+    fields: dict[str, Any] = {
+        field.name: array(text, _LIST_ITEMS) if field.type == list[str] else text
+        for field in msgspec.structs.fields(Proposal)
+        if space.has_details or field.name in _BASIC_FIELDS
+    }
+    fields["kind"] = text | {"enum": list(map(str, Kind if space.has_details else [*TAUGHT_KINDS, Kind.FIX]))}
+    fields["relation"] = text | {"enum": ["new", "same", "refines", "conflicts"]}
+    each = _DETAILED_PROPOSAL_TOKENS if space.has_details else _BASIC_PROPOSAL_TOKENS
+    return closed({"proposals": array(closed(fields), space.reply_tokens // each)})
 
 
-def parse(text: str) -> list[Proposal]:
-    """Raises ValueError for a reply that does not fit the schema."""
+def parse(text: str) -> list[Proposal | None]:
+    """None stands for a malformed proposal. Raises ValueError if the reply is no list of proposals at all."""
     given = msgspec.json.decode(text.strip().removeprefix("```json").strip("`"), type=Reply).proposals
-    return [msgspec.convert({k: v for k, v in fields.items() if v is not None}, Proposal) for fields in given]
+    return list(map(_proposal, given))
 
 
-def instructions(store: Store, project_id: str) -> str:
-    """What the project tells its agents already, without the block that we wrote there."""
-    project = store.projects.get(project_id)
-    root = Path(project.path if project else "")
-    paths = dict.fromkeys((root / name).resolve() for name in INSTRUCTION_FILES) if root.is_absolute() else {}
-    # A cloned repository could link its CLAUDE.md to any file of the user's.
-    inside = [path for path in paths if path.is_relative_to(root) and path.is_file()]
-    return "\n".join(blocks.outside(path.read_text("utf-8-sig", errors="replace")) for path in inside).strip()
+def _proposal(given: msgspec.Raw) -> Proposal | None:
+    try:
+        fields = msgspec.json.decode(given, type=dict[str, Any])
+        for name in ("kind", "relation", "lesson_id"):  # structured output does not guarantee an enum's case
+            fields[name] = str(fields.get(name) or "").strip().lower() or None
+        return msgspec.convert({name: one for name, one in fields.items() if one is not None}, Proposal)
+    except ValueError:
+        return None
 
 
-def known_lessons(store: Store, window: Window, chars: int) -> list[Lesson]:
-    """The lessons to show the model: all if they fit, else the closest to each message and failure."""
-    where = Filter(projects=[window.project_id, None])
-    candidates = store.lessons.find(where, limit=chars // 50 + 1)
-    if sum(len(_lesson(lesson)) for lesson in candidates) > chars:
-        queries = [f"{e.text} {e.output}" for e in window.new_events if e.kind == "user" or e.failed]
-        closest = zip_longest(*(store.lessons.similar(query, where, SHORTLIST) for query in queries))
-        candidates = [lesson for rank in closest for lesson in rank if lesson] + candidates
-    chosen = []
-    for lesson in {lesson.id: lesson for lesson in candidates}.values():
-        chars -= len(_lesson(lesson))
-        if chars < 0:
-            break
-        chosen.append(lesson)
-    return chosen
+def instructions(store: Store, project_id: str) -> list[written.Written]:
+    return written.read(store, Settings(), project_id)
 
 
 def render(store: Store, settings: Settings, window: Window) -> str:
-    space = limits(settings)
-    parts = ["<window>"]
-    if told := instructions(store, window.project_id):
-        parts.append(f"<instructions>\n{_inert(excerpt(told, space.instructions))}\n</instructions>")
-    parts += map(_lesson, known_lessons(store, window, space.lessons))
+    room = limits(settings).known
+    queries = [f"{one.text} {one.output}" for one in window.new_events if one.kind == "user" or one.failed]
+    files = written.read(store, settings, window.project_id)
+    parts = [
+        f'<instructions file="{_inert(name)}">\n{_inert(text)}\n</instructions>'
+        for name, text in written.closest(files, queries, room * 2 // 5)
+    ]
+    parts += _known_lessons(store, window.project_id, queries, room - sum(map(len, parts)))
     for (_, routine), group in groupby(
         window.in_order(), lambda passage: (passage.session.id, passage.routine)
     ):
         passages = list(group)
-        lines = [_line(line) for passage in passages for line in passage.lines]
+        lines = [line for passage in passages for line in passage.lines]
         if routine:
-            parts += [f'<routine runs="{passages[0].runs}">', *lines, "</routine>"]
+            parts += [f'<routine runs="{passages[0].runs}">', *map(_line, lines), "</routine>"]
         else:
-            parts += [f'<session date="{iso(passages[0].lines[0].event.at)[:16]}">', *lines, "</session>"]
-    return "\n".join([*parts, "</window>", "Propose the lessons in this window, if there are any, as JSON."])
+            parts += [f'<session date="{_date(lines[0].event.at)}">', *_dated(lines), "</session>"]
+    ask = "Propose the lessons in this window, if there are any, as JSON."
+    return "\n".join(["<window>", *parts, "</window>", ask])
+
+
+def _known_lessons(store: Store, project_id: str, queries: list[str], chars: int) -> list[str]:
+    """All if they fit, else the closest to each message and failure. A superseded one has a successor."""
+    where = Filter(projects=[project_id, None], statuses=[*LIVE, *_REJECTED, Status.ARCHIVED])
+    candidates = store.lessons.find(where, limit=chars // 50 + 1)
+    if sum(len(lesson.text) + len(lesson.reason) + 90 for lesson in candidates) > chars:
+        closest = zip_longest(*(store.lessons.similar(query, where, SHORTLIST) for query in queries))
+        candidates = [lesson for rank in closest for lesson in rank if lesson] + candidates
+    chosen = []
+    for lesson in {lesson.id: lesson for lesson in candidates}.values():
+        if lesson.merged_into:
+            continue
+        shown = _lesson(store, lesson)
+        chars -= len(shown) + 1
+        if chars < 0:
+            break
+        chosen.append(shown)
+    return chosen
 
 
 def _inert(text: str) -> str:
@@ -136,21 +153,32 @@ def _inert(text: str) -> str:
     return _OUR_TAGS.sub("‹", text)
 
 
-def _lesson(lesson: Lesson) -> str:
-    rejected = lesson.status in (Status.DISMISSED, Status.QUARANTINED)
-    note = f" (dismissed: {lesson.reason or 'no reason given'})" if rejected else ""
-    return f'<lesson id="{lesson.id}" kind="{lesson.kind}">{_inert(lesson.text[:400] + note[:200])}</lesson>'
+def _date(at: float) -> str:
+    return iso(at)[:16]
+
+
+def _lesson(store: Store, lesson: Lesson) -> str:
+    note = f" (dismissed: {lesson.reason or 'no reason given'})" if lesson.status in _REJECTED else ""
+    date = _date(reversals.last_taught(store.lessons.evidence(lesson.id)) or lesson.created_at)
+    active = ' active="yes"' if lesson.active else ""
+    text = _inert(lesson.text[:400] + note[:200])
+    return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}"{active}>{text}</lesson>'
+
+
+def _dated(lines: list[Line]) -> Iterator[str]:
+    """A session's lines, with the time again where it went on hours or days later."""
+    stated = lines[0].event.at
+    for line in lines:
+        if line.event.kind == "user" and line.event.at - stated > 3 * HOUR:
+            stated = line.event.at
+            yield f'<later date="{_date(stated)}"/>'
+        yield _line(line)
 
 
 def _line(line: Line) -> str:
     event = line.event
-    text = event.text
-    if len(text) > line.chars:
-        text = "… " + text[-line.chars :] if event.kind == "agent" else text[: line.chars] + " …"
     attributes = ' confirmed="yes"' if line.confirmed else ""
     if event.kind == "command":
         attributes = f' result="{_RESULTS.get(event.outcome, event.outcome)}"'
-    output = (
-        f"<output>{_inert(event.output[: line.chars])}</output>" if event.output and line.shows_output else ""
-    )
-    return f"<{event.kind}{attributes}>{_inert(text)}</{event.kind}>{output}"
+    output = f"<output>{_inert(line.output)}</output>" if line.output else ""
+    return f"<{event.kind}{attributes}>{_inert(line.text)}</{event.kind}>{output}"

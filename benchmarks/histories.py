@@ -1,0 +1,107 @@
+"""Scores a curator on whole histories: folders of transcripts, with a lessons.jsonl of what they taught."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from common import Row, rows, share
+
+from observer.config.paths import Home
+from observer.core import times, words
+from observer.core.model import Evidence, Lesson, Status
+from observer.store.lessons import Filter
+from observer.store.store import Store
+
+LABELS = "lessons.jsonl"
+FIRST_CARDS = 20
+
+
+def labelled(folder: Path) -> dict[Path, list[Row]]:
+    """Each history with its lessons. The labels are in `folder` or beside it, and may name a `developer`."""
+    folder = folder.resolve()
+    labels = next((one / LABELS for one in (folder, folder.parent) if (one / LABELS).exists()), None)
+    found: dict[Path, list[Row]] = {}
+    for row in rows(labels) if labels else ():
+        history = labels.parent / row.get("developer", "")
+        found.setdefault(history if history.is_dir() else folder, []).append(row)
+    return {history: lessons for history, lessons in found.items() if history.is_relative_to(folder)}
+
+
+def scan(history: Path, home: Home, variables: dict[str, str]) -> None:
+    """Run the real `observer scan` in `home`, with the user's settings."""
+    home.create()
+    for own, copy in ((Home().config, home.config), (Home().phrases, home.phrases)):
+        if own.exists():
+            shutil.copy(own, copy)
+    environment = os.environ | variables | {"OBSERVER_HOME": str(home.root)}
+    done = subprocess.run([sys.executable, "-m", "observer", "scan", history, "--yes"], env=environment)
+    with Store(home) as store:
+        if done.returncode or store.meta.get("budget_pause"):
+            sys.exit("No score: the scan did not finish.")
+
+
+def _rests_on(item: Evidence, teaching: Row) -> bool:
+    """Whether both quote the same message. They need not choose the same words of it."""
+    if item.session != teaching["session"]:
+        return False
+    is_same_time = "at" in teaching and abs(item.at - times.parse(teaching["at"])) < 1
+    return is_same_time or words.normal(teaching["quote"]) in words.normal(item.message)
+
+
+def score(store: Store, lessons: list[Row], verbose: bool) -> None:
+    cards = store.lessons.find(Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE]), "review")
+    matches: dict[str, Counter[int]] = {}  # for each card, how many teachings of each lesson it quotes
+    for card in cards:
+        evidence = store.lessons.evidence(card.id)
+        matches[card.id] = Counter(
+            number
+            for number, lesson in enumerate(lessons)
+            for teaching in lesson["taught"]
+            if any(_rests_on(item, teaching) for item in evidence)
+        )
+    found = {number for matched in matches.values() for number in matched}
+    repeated = {number for number, lesson in enumerate(lessons) if len(lesson["taught"]) > 1}
+    assigned = _one_card_each(matches)
+    baseless = [card for card in cards if not matches[card.id]]
+    duplicates = [card for card in cards if matches[card.id] and card.id not in assigned.values()]
+    share("lessons found", len(found), len(lessons))
+    share("  with a card of their own", len(assigned), len(lessons))
+    share("lessons taught twice or more, found", len(found & repeated), len(repeated))
+    share("  with a card of their own", len(repeated & assigned.keys()), len(repeated))
+    share("candidates that rest on no lesson", len(baseless), len(cards))
+    first = cards[:FIRST_CARDS]
+    share(f"  among the first {FIRST_CARDS}", sum(card in baseless for card in first), len(first))
+    share("duplicates: a further card for the same lesson", len(duplicates), len(cards))
+    spent = store.calls.spend()
+    print(f"{spent.calls} calls, {spent.tokens:,} tokens, ${spent.usd:.4f}")
+    if verbose:
+        _print_cards(cards, {card_id: lessons[number] for number, card_id in assigned.items()}, duplicates)
+        for number in sorted(set(range(len(lessons))) - assigned.keys()):
+            print("shares a card:" if number in found else "missed:", ascii(lessons[number]["text"]))
+
+
+def _one_card_each(matches: dict[str, Counter[int]]) -> dict[int, str]:
+    """Pair as many lessons as possible with a card of their own: one message may teach several."""
+    assigned: dict[int, str] = {}
+
+    def place(card_id: str, tried: set[int]) -> bool:
+        for number, _ in matches[card_id].most_common():
+            if number not in tried:
+                tried.add(number)
+                if number not in assigned or place(assigned[number], tried):
+                    assigned[number] = card_id
+                    return True
+        return False
+
+    for card_id in matches:
+        place(card_id, set())
+    return assigned
+
+
+def _print_cards(cards: list[Lesson], labels: dict[str, Row], duplicates: list[Lesson]) -> None:
+    for number, card in enumerate(cards, 1):
+        label = labels.get(card.id, {"text": "duplicate" if card in duplicates else "no lesson"})["text"]
+        print(f"{number:>3}. {card.kind}: {card.text!a}\n       label: {label!a}")

@@ -1,0 +1,138 @@
+"""What a project's instruction files and memory say already, so that a curator does not propose it again."""
+
+import os
+import re
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from observer.config import profiles
+from observer.config.settings import Settings
+from observer.core import instruction_files, words
+from observer.core.instruction_files import InstructionFile
+from observer.core.model import Evidence, Findings
+from observer.core.redact import redact
+from observer.store.store import Store
+
+_PART_CHARS = 400
+_PART_START = re.compile(r"\n\s*\n|\n(?=#|[-*+] |\d+\. )")
+_LIST_MARK = re.compile(r"^[\s>#]*(?:[-*+]\s+|\d+[.)]\s+)?")
+
+
+class Written(Struct):
+    name: str  # as the user knows it: within the project, or from their home
+    text: str
+    sentences: str  # normalised, one a line
+
+
+def read(store: Store, settings: Settings, project_id: str) -> list[Written]:
+    """The readable files that this curator may know, without the block that we wrote there."""
+    project = store.projects.get(project_id)
+    if project is None:
+        return []
+    return [
+        Written(_name(file, project.path), text, _sentences(text))
+        for file in _files(store, settings, project.path)
+        if (text := file.outside_block.strip())
+    ]
+
+
+def findings(store: Store, settings: Settings) -> Findings:
+    enabled = [project for project in store.projects.all() if project.enabled]
+    files = {file.path: file for project in enabled for file in _files(store, settings, project.path)}
+    return Findings(
+        notices=[
+            f"Cannot read {file.path}: {file.error}. The curator goes on without it, and may propose what "
+            "it says already. Make the file readable."
+            for file in files.values()
+            if file.error
+        ]
+    )
+
+
+def _files(store: Store, settings: Settings, folder: str) -> list[InstructionFile]:
+    # `offline` sends nothing, so it needs no consent.
+    with_personal = not settings.curator.uses_model
+    found = {
+        os.path.realpath(file.path): file
+        for agent in profiles.known(store.home)
+        for file in instruction_files.loaded(agent, folder, on_demand=True)
+        if with_personal or not file.personal
+    }
+    return sorted(found.values(), key=lambda file: (file.personal, file.on_demand))
+
+
+def _name(file: InstructionFile, folder: str) -> str:
+    for root, short in ((os.path.realpath(folder), ""), (os.path.expanduser("~"), "~/")):
+        if file.path.startswith(root + "/"):
+            return short + file.path[len(root) + 1 :]
+    return file.path
+
+
+def _sentences(text: str) -> str:
+    lines = (_LIST_MARK.sub("", line).replace("**", "") for line in text.splitlines())
+    return "".join(f"\n{words.normal(one)}" for line in lines for one in line.split(". ")) + "\n"
+
+
+def saying(files: list[Written], text: str) -> Written | None:
+    """The file in which this text stands word for word."""
+    wording = _sentences(text).split()
+    # From the start of a sentence: "Never use npm" does not say "Use npm".
+    pattern = re.compile(r"\n" + r"\s+".join(map(re.escape, wording)) + r"\s")
+    return next((file for file in files if wording and pattern.search(file.sentences)), None)
+
+
+def quoted(files: list[Written], quote: str) -> Written | None:
+    """The file that a model's quote is from."""
+    wording = " ".join(_sentences(quote).split())
+    return next(
+        (file for file in files if len(wording) >= 8 and wording in " ".join(file.sentences.split())), None
+    )
+
+
+def came_later(store: Store, project_id: str, file: Written, text: str, teaching: Evidence) -> bool:
+    """Whether an agent wrote `text` there only after this teaching, as on "add this to CLAUDE.md"."""
+    wording = words.normal(text)
+    return any(
+        edit.at >= teaching.at and (edit.session == teaching.session or wording in words.normal(edit.output))
+        for edit in store.events.of_kind("edit", project_id, os.path.basename(file.name))
+    )
+
+
+def closest(files: list[Written], queries: list[str], chars: int) -> list[tuple[str, str]]:
+    """Each file's name and redacted text. If they do not all fit, the parts that are closest to a query."""
+    if sum(len(file.text) for file in files) <= chars:
+        return [(file.name, redact(file.text)) for file in files]
+    parts = [(file.name, part) for file in files for part in _parts(redact(file.text))]
+    holding: dict[str, list[int]] = {}
+    for number, (_, part) in enumerate(parts):
+        for term in set(words.terms(part)):
+            holding.setdefault(term, []).append(number)
+    ranked = zip_longest(*(_ranked(query, holding) for query in queries))
+    best = [number for rank in ranked for _, number in sorted(filter(None, rank), reverse=True)]
+    chosen = set()
+    for number in dict.fromkeys([*best, *range(len(parts))]):
+        if (size := len(parts[number][1]) + 1) <= chars:
+            chosen.add(number)
+            chars -= size
+    shown: dict[str, list[str]] = {}
+    for name, part in (parts[number] for number in sorted(chosen)):
+        shown.setdefault(name, []).append(part)
+    return [(name, "\n".join(texts)) for name, texts in shown.items()]
+
+
+def _parts(text: str) -> list[str]:
+    """Paragraphs and list items. A long one is divided between its sentences or lines."""
+    parts: list[str] = []
+    for paragraph in filter(None, map(str.strip, _PART_START.split(text))):
+        parts += [paragraph] if len(paragraph) <= _PART_CHARS else re.split(r"\n|(?<=\.) ", paragraph)
+    return parts
+
+
+def _ranked(query: str, holding: dict[str, list[int]]) -> list[tuple[float, int]]:
+    """The scores and numbers of the best few parts. A word counts for more where few parts have it."""
+    scores: dict[int, float] = {}
+    for term in set(words.terms(query)):
+        for number in holding.get(term, ()):
+            scores[number] = scores.get(number, 0) + 1 / len(holding[term])
+    return sorted(((score, number) for number, score in scores.items()), reverse=True)[:10]
