@@ -1,6 +1,6 @@
 """Removes lessons, sessions or the raw history from every place where we keep them."""
 
-import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -8,16 +8,20 @@ from msgspec import Struct
 
 from observer.core import files
 from observer.core.errors import ObserverError
-from observer.core.model import Lesson, Status
-from observer.core.project import locate
-from observer.lessons.ledger import acting
-from observer.lessons.render import shared_folder
-from observer.store.lessons import Filter
+from observer.core.lesson_fields import FIELDS
+from observer.core.model import Evidence, Kind, Lesson, Status
+from observer.lessons import traces
+from observer.lessons.ledger import Ledger, acting
+from observer.lessons.lineage import Lineage
+from observer.lessons.render import documents, leftovers, shared_folder
+from observer.lessons.traces import Words
+from observer.store.erasure import Erasure
+from observer.store.lessons import Filter, evidence_key
 from observer.store.sessions import Session
 from observer.store.store import Store
 
-# Shorter text turns up in unrelated messages by chance.
-_DISTINCTIVE_CHARS = 12
+# So that no transaction keeps the daemon or another command waiting.
+SESSIONS_AT_ONCE = 25
 
 
 class Plan(Struct):
@@ -25,24 +29,20 @@ class Plan(Struct):
     sessions: list[Session] = []
     raw_history: bool = False  # every event; lessons keep their quotes
     project_id: str | None = None
-
-
-class _Logged(Struct):
-    session: str = ""
-    cwd: str = ""
-    lessons: list[str] = []
+    namesakes: list[Lesson] = []  # they stay, though they hold the same words: they were not made from these
 
 
 def of_lesson(store: Store, lesson_id: str) -> Plan:
-    """Plan to forget a lesson and the lessons made from it, which repeat its text."""
-    lesson = store.lessons.named(lesson_id)
-    derived = [
-        other
-        for other in store.lessons.find(Filter())
-        if (other.promoted_from == lesson.id or lesson.id in other.replaces)
-        and lesson.text.rstrip(".") in other.text
-    ]
-    return Plan([lesson, *derived])
+    return of_lessons(store, [store.lessons.named(lesson_id).id])
+
+
+def of_lessons(store: Store, ids: Iterable[str]) -> Plan:
+    """Plan to forget lessons and all that were made from them."""
+    lineage = Lineage(store)
+    lessons = lineage.with_derived(ids)
+    words, gone = Words(one.text for one in lessons), {one.id for one in lessons}
+    staying = (one for one in lineage.lessons.values() if one.id not in gone)
+    return Plan(lessons, namesakes=[one for one in staying if _says(one, words)])
 
 
 def of_session(store: Store, name: str) -> Plan:
@@ -54,20 +54,23 @@ def of_session(store: Store, name: str) -> Plan:
         raise ObserverError(
             f"{name} {problem}. `observer show ID` and `observer report` print the sessions' ids."
         )
-    taught = store.lessons.taught_in([found[0].key])
-    own = [
-        one
-        for one in taught
-        if one.origin == "curated" and {e.session for e in store.lessons.evidence(one.id)} == {found[0].key}
-    ]
-    return Plan(own, found)
+    lineage, key = Lineage(store), found[0].key
+    own = []
+    for lesson in store.lessons.taught_in([key]):
+        # The quotes of a duplicate that was merged into it did not give it its words.
+        duplicates = (one.id for one in lineage.lessons.values() if one.merged_into == lesson.id)
+        merged = {evidence_key(item) for one in duplicates for item in store.lessons.evidence(one)}
+        evidence = store.lessons.evidence(lesson.id)
+        sessions = {item.session for item in evidence if evidence_key(item) not in merged}
+        if lesson.origin == "curated" and (sessions or {item.session for item in evidence}) == {key}:
+            own.append(lesson.id)
+    return Plan(lineage.with_derived(own), found)
 
 
 def of_project(store: Store, project_id: str) -> Plan:
+    own = (one.id for one in store.lessons.find(Filter(projects=[project_id])))
     return Plan(
-        store.lessons.find(Filter(projects=[project_id])),
-        store.sessions.of_project(project_id),
-        project_id=project_id,
+        Lineage(store).with_derived(own), store.sessions.of_project(project_id), project_id=project_id
     )
 
 
@@ -82,83 +85,120 @@ def exported_files(store: Store, lesson: Lesson) -> list[Path]:
 
 
 def carry_out(store: Store, plan: Plan) -> None:
-    keys = [session.key for session in plan.sessions]
-    quoted = [
-        item for lesson in plan.lessons for item in store.lessons.evidence(lesson.id) if item.role == "user"
-    ]
+    erasure, lineage = Erasure(store.database), Lineage(store)
+    gone = {lesson.id: lesson for lesson in plan.lessons}
+    quoted = _own_evidence(store, lineage, gone)
+    words = _words(erasure, plan, quoted)
     # A whole project or session takes its own events with it. Only a single lesson must be hunted for.
-    texts = (
-        []
-        if plan.sessions
-        else [lesson.text.rstrip(".") for lesson in plan.lessons] + [item.quote for item in quoted]
-    )
-    texts = [text for text in texts if len(text) >= _DISTINCTIVE_CHARS]
-    _withdraw(store, plan.lessons)
-    with acting(store):
+    hunted = Words([]) if plan.sessions else words
+    events = erasure.events_with(hunted.are_in) if hunted else {}
+    events |= {item.event_key: item.session for item in quoted if item.event_key}
+    staying = [one for one in lineage.lessons.values() if one.id not in gone]
+    untouched = {one.id for one in staying if _says(one, words)}
+    quotes = set(map(evidence_key, quoted))
+    borrowed = {
+        one.id: [
+            evidence_key(item)
+            for item in store.lessons.evidence(one.id)
+            if evidence_key(item) in quotes or hunted.are_in(item.quote)
+        ]
+        for one in staying
+        if one.id not in untouched
+    }
+    contexts = erasure.contexts_with(words.are_in) if words else []
+
+    problems = _withdraw(store, plan.lessons)
+    _erase_sessions(store, plan)
+    with acting(store) as ledger:
+        erasure.remove_events(events)
+        erasure.blank_contexts(contexts)
+        store.files.clear_positions([*events.values(), *(session.key for session in plan.sessions)])
         for lesson in plan.lessons:
             store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
             store.lessons.remove(lesson.id)
-        store.events.erase([item.event_key for item in quoted if item.event_key], texts)
-        store.lessons.blank_context(texts)
-        store.events.erase_sessions(plan.sessions)
-        store.files.clear_positions(keys + [item.session for item in quoted])
-        if not plan.raw_history:
-            store.lessons.remove_evidence(keys)
-            for session in plan.sessions:
-                store.sessions.remove(session)
-    for log in (store.home.observations, store.home.rotated_observations):
-        if log.exists():
-            files.replace(
-                log,
-                b"".join(
-                    line
-                    for line in log.read_bytes().splitlines(True)
-                    if not _is_forgotten_line(store, plan, texts, line)
-                ),
-            )
-    for backup in store.home.backups.glob("observer-*"):
-        backup.unlink()
+            if lesson.kind is Kind.WORKFLOW:
+                leftovers.note_forgotten_skill(store, lesson.id, lesson.project_id)
+        for lesson_id, keys in borrowed.items():
+            if keys:
+                store.lessons.withdraw_evidence(lesson_id, keys)
+        _detach(ledger, staying, gone, words)
+        if plan.sessions and not plan.raw_history:
+            store.lessons.remove_evidence([session.key for session in plan.sessions])
+            erasure.remove_sessions([session.key for session in plan.sessions])
+    if words:
+        lines = erasure.history_with(words.are_in, untouched)
+        with store.transaction():
+            erasure.blank_history(lines)
+    for log in traces.observation_logs(store) if plan.raw_history else ():
+        files.replace(log, b"")
+    traces.filter_observations(store, hunted, [session.key for session in plan.sessions], plan.project_id)
+    traces.sweep_home(store, words, gone)
     store.database.scrub()
-    if problems := store.meta.get("unwritten"):
+    if problems := problems | store.meta.get("unwritten", {}):
         raise ObserverError(
             f"It is gone from observer's home, but may remain in a file. {' '.join(problems.values())}"
         )
 
 
-def _withdraw(store: Store, lessons: list[Lesson]) -> None:
-    """Dismiss the lessons, which removes their skills and block lines; then delete their other files."""
+def _says(lesson: Lesson, words: Words) -> bool:
+    """Whether the words are in what the agent would get, which only the user may change."""
+    return words.are_within([documents.body(lesson), lesson.document, lesson.route, lesson.fix])
+
+
+def _own_evidence(store: Store, lineage: Lineage, gone: dict[str, Lesson]) -> list[Evidence]:
+    """Their evidence, without what they only carry from a source that stays."""
+    sources = {source for one in gone for source in lineage.sources[one]} - set(gone)
+    carried = {evidence_key(item) for source in sources for item in store.lessons.evidence(source)}
+    return [item for one in gone for item in store.lessons.evidence(one) if evidence_key(item) not in carried]
+
+
+def _words(erasure: Erasure, plan: Plan, quoted: list[Evidence]) -> Words:
+    texts = [text for one in plan.lessons for text in (one.text, one.english, *erasure.earlier_texts(one.id))]
+    if not plan.sessions:
+        # The user's words and the commands. A line of output, such as "command not found", is everybody's.
+        texts += [one.quote for one in quoted if one.role == "user" or f"$ {one.quote}" in one.message]
+        texts += [command for one in plan.lessons if one.fix for command in (one.fix.failed, one.fix.cure)]
+    return Words(texts)
+
+
+def _erase_sessions(store: Store, plan: Plan) -> None:
+    for start in range(0, len(plan.sessions), SESSIONS_AT_ONCE):
+        with store.transaction():
+            store.events.erase_sessions(plan.sessions[start : start + SESSIONS_AT_ONCE])
+
+
+def _withdraw(store: Store, lessons: list[Lesson]) -> dict[str, str]:
+    """Dismiss the lessons, which removes their skills and block lines, and delete their shared files.
+
+    Return the problems with files that could not be written.
+    """
     with acting(store):
         for lesson in lessons:
             store.lessons.save(msgspec.structs.replace(lesson, status=Status.DISMISSED))
-    for lesson in lessons:
-        for path in exported_files(store, lesson):
-            path.unlink()
-            shared_folder.write_index(path.parent)
-        for output in store.outputs.of(lesson.id):
+    shared = [path for lesson in lessons for path in exported_files(store, lesson)]
+    for path in shared:
+        path.unlink()
+    for folder in {path.parent for path in shared}:
+        shared_folder.write_index(folder)
+    with store.transaction():
+        for output in (output for lesson in lessons for output in store.outputs.of(lesson.id)):
             store.outputs.remove(output.path)
-        for folder in (store.home.drafts / lesson.id, store.home.backups / lesson.id):
-            if folder.exists():
-                shutil.rmtree(folder)
+    return dict(store.meta.get("unwritten", {}))
 
 
-def _is_forgotten_line(store: Store, plan: Plan, texts: list[str], line: bytes) -> bool:
-    if plan.raw_history:
-        return True
-    try:
-        logged, content = msgspec.json.decode(line, type=_Logged), msgspec.json.decode(line)
-    except ValueError:
-        return any(name.encode() in line for name in [*texts, *(session.key for session in plan.sessions)])
-    project = store.projects.find(locate(logged.cwd)) if plan.project_id and logged.cwd else None
-    return (
-        any(
-            logged.session.removeprefix("session-") == session.key.removeprefix("session-")
-            for session in plan.sessions
-        )
-        or (project is not None and project.id == plan.project_id)
-        or any(
-            text.lower() in value.lower()
-            for text in texts
-            for value in content.values()
-            if isinstance(value, str)
-        )
-    )
+def _detach(ledger: Ledger, staying: list[Lesson], gone: dict[str, Lesson], words: Words) -> None:
+    """Take from the other lessons what they had from the forgotten ones."""
+    replaced = {source for one in gone.values() if one.live or one.activated_at for source in one.replaces}
+    for known in staying:
+        lesson = msgspec.structs.replace(known)
+        lesson.conflicts_with = [rival for rival in lesson.conflicts_with if rival not in gone]
+        notes = [
+            field.name for field in FIELDS if not field.told and words.are_in(getattr(lesson, field.name))
+        ]
+        for name in notes if notes and not _says(lesson, words) else ():
+            setattr(lesson, name, "")
+        cause = "a related lesson was forgotten"
+        if lesson.id in replaced and lesson.status is Status.SUPERSEDED:
+            lesson.status, cause = Status.PENDING, "the lesson that replaced it was forgotten"
+        if lesson != known:
+            ledger.record(lesson, "forget", cause, undoable=False)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from observer.store.database import Table
+from observer.store.database import IN_LIST, Table, listed
 
 OutputKind = Literal["draft", "instinct", "skill", "shared", "block"]
 
@@ -29,6 +29,26 @@ class Outputs(Table):
     def save(self, output: Output) -> None:
         self._db.run(
             "REPLACE INTO outputs VALUES (?, ?, ?, ?)", output.path, output.kind, output.owner, output.digest
+        )
+
+    def move(self, old_folder: str, new_folder: str) -> None:
+        """A repository has moved, with the files that we wrote in it."""
+        self._db.run(
+            "UPDATE OR REPLACE outputs SET path = ?2 || substr(path, length(?1) + 1) "
+            "WHERE path > ?1 || '/' AND path < ?1 || '0' AND kind IN ('skill', 'shared', 'block')",
+            *(old_folder, new_folder),
+        )
+
+    def note_lines(self, lines: list[tuple[int, str]]) -> None:
+        """Record hashes of lines in a block, each with its lesson. They go with its wordings."""
+        self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", lines)
+
+    def statuses_behind(self, keys: list[int], project_id: str) -> list[str]:
+        """The statuses of a project's lessons that have had one of these lines or wordings."""
+        return self._db.column(
+            "SELECT status FROM wordings CROSS JOIN lessons ON id = lesson_id "
+            f"WHERE key {IN_LIST} AND project_id = ?",
+            *(listed(keys), project_id),
         )
 
     def remove(self, path: str) -> None:

@@ -1,13 +1,14 @@
 """The marked block in an instruction file such as CLAUDE.md. Every byte outside it stays as it is."""
 
+import os
 import re
 from pathlib import Path
 
-from observer.core import files
+from observer.core import files, instruction_files
 from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
-from observer.lessons.render import documents
+from observer.lessons.render import documents, leftovers
 from observer.recall.selection import bullet
 from observer.store.lessons import Filter
 from observer.store.outputs import Output
@@ -31,11 +32,11 @@ def write(store: Store, path: Path, project_id: str) -> tuple[list[Lesson], bool
     lessons = store.lessons.find(
         Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id]), "newest"
     )[::-1]
-    text = files.read_text(path, exact=True) if path.exists() else ""
+    text = files.read_text(path, exact=True) if path.exists() else _imports_for(path)
     newline = "\r\n" if "\r\n" in text else "\n"
     folders = store.projects.paths(project_id)
-    lines = [BLOCK_START, _HEADING, *(bullet(wording(lesson, folders)) for lesson in lessons), BLOCK_END]
-    block = "\n".join(lines).replace("\n", newline)
+    bullets = {lesson.id: bullet(wording(lesson, folders)) for lesson in lessons}
+    block = "\n".join([BLOCK_START, _HEADING, *bullets.values(), BLOCK_END]).replace("\n", newline)
     start, end = text.find(BLOCK_START), text.find(BLOCK_END)
     if start == end == -1:
         gap = "" if not text.lstrip("\ufeff") else newline if text.endswith("\n") else newline * 2
@@ -48,7 +49,20 @@ def write(store: Store, path: Path, project_id: str) -> tuple[list[Lesson], bool
         )
     changed = files.replace(path, text, 0o644)
     store.outputs.save(Output(str(path), "block", project_id, 0))
+    store.outputs.note_lines([(leftovers.line_key(line), lesson_id) for lesson_id, line in bullets.items()])
     return lessons, changed
+
+
+def _imports_for(new_file: Path) -> str:
+    """A new CLAUDE.md would hide AGENTS.md from Claude Code, so it starts by importing that."""
+    hidden = [
+        file.path
+        for agent in AGENTS.values()
+        if agent.import_depth and new_file.name in agent.folder_instructions
+        for file in instruction_files.loaded(agent, str(new_file.parent.absolute()))
+        if Path(file.path).name in agent.fallback_instructions and not file.personal
+    ]
+    return "".join(f"@{os.path.relpath(path, new_file.parent.resolve())}\n" for path in hidden)
 
 
 def default_file(store: Store, lesson: Lesson) -> Path:
@@ -61,12 +75,10 @@ def default_file(store: Store, lesson: Lesson) -> Path:
 
 
 def refresh(store: Store, output: Output) -> None:
-    """Removing the block, or the file, is how the user says that we should stop."""
+    """A file without the block is left alone. It stays on record, since another branch may have the block."""
     path = Path(output.path)
     if path.is_file() and any(marker.encode() in path.read_bytes() for marker in (BLOCK_START, BLOCK_END)):
         write(store, path, output.owner)
-    else:
-        store.outputs.remove(output.path)
 
 
 def outside(text: str) -> str:
