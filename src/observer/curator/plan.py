@@ -46,9 +46,7 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
         found += _routines(store, project_id, spare[project_id])
         plan.not_worth_sending += [event for _, event in spare[project_id].values()]
         plan.windows += windows.pack(project_id, found, limit)
-    plan.windows.sort(
-        key=lambda window: (window.failed_attempts, -max(one.session.last_at for one in window.passages))
-    )
+    plan.windows.sort(key=lambda window: (window.failed_attempts, -window.passages[0].session.last_at))
     return plan
 
 

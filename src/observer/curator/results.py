@@ -102,9 +102,5 @@ def _note_written(
     return False
 
 
-def finish(ledger: Ledger, project_id: str, confirmed: list[int], summary: Summary) -> None:
-    ledger.store.lessons.mark_confirmed(confirmed)
-
-
 def normal_lines(told: list[Written]) -> list[Written]:
     return told

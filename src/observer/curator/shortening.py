@@ -4,6 +4,7 @@ import re
 from itertools import groupby
 
 _LOG_HEAD, _LOG_TAIL = 300, 200
+_PARAGRAPH_WORDS = 15
 _LIST_ITEM = re.compile(r"\s*(?:[-*•>]|\d{1,2}[.)]) ")
 _PLAIN_WORD = re.compile(r"""[("'“]?[^\W\d_]+(?:['’，。、-][^\W\d_]+)*[)"'”.,:;!?。！？]*""")
 
@@ -26,10 +27,10 @@ def without_logs(message: str) -> str:
 
 
 def _is_prose(line: str) -> bool:
-    if _LIST_ITEM.match(line):
-        return True
+    if _LIST_ITEM.match(line) or any("\u0e00" <= char <= "\ud7af" and char.isalpha() for char in line):
+        return True  # Thai, Chinese and Japanese have no words to count
     tokens = line.split()
-    if not (tokens[0][0].isalpha() or tokens[0][0] in "`\"'“("):  # a timestamp, a path, a brace
-        return False
-    has_unspaced_script = any("\u0e00" <= char <= "\ud7af" and char.isalpha() for char in line)
-    return has_unspaced_script or 2 * sum(bool(_PLAIN_WORD.fullmatch(one)) for one in tokens) >= len(tokens)
+    plain = sum(bool(_PLAIN_WORD.fullmatch(token)) for token in tokens)
+    # A log line starts with a timestamp, a path or an indent. So may a paragraph, but it has more words.
+    starts_like_a_sentence = line[:4].lstrip()[:1].isalpha() or line[0] in "`\"'“(@#*"
+    return plain >= _PARAGRAPH_WORDS or (starts_like_a_sentence and 2 * plain >= len(tokens))

@@ -12,6 +12,7 @@ from observer.core import instruction_files, words
 from observer.core.instruction_files import InstructionFile
 from observer.core.model import Evidence, Findings
 from observer.core.redact import redact
+from observer.curator import consent
 from observer.store.store import Store
 
 _PART_CHARS = 400
@@ -52,7 +53,7 @@ def findings(store: Store, settings: Settings) -> Findings:
 
 def _files(store: Store, settings: Settings, folder: str) -> list[InstructionFile]:
     # `offline` sends nothing, so it needs no consent.
-    with_personal = not settings.curator.uses_model
+    with_personal = not settings.curator.uses_model or consent.covers_personal_files(store, settings)
     found = {
         os.path.realpath(file.path): file
         for agent in profiles.known(store.home)

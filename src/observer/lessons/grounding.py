@@ -229,7 +229,8 @@ def _evidence(hit: Hit, events: list[Event]) -> Evidence:
         else f"{event.text}\n{event.output}".strip()
     )
     start = max(0, text.find(hit.quote) - 400)
-    message = ("… " if start else "") + text[start : start + len(hit.quote) + 900]
+    end = start + len(hit.quote) + 900
+    message = "… " * (start > 0) + text[start:end] + " …" * (end < len(text))
     before = ""
     if role == "user":
         earlier = [one for one in events[: events.index(event)] if one.session == event.session]
