@@ -157,7 +157,7 @@ def test_what_is_forgotten_is_gone_from_every_file_and_stays_gone(world, what):
     world.run("enable")
     message = "Always feed the zanzibar service first."
     world.transcript("private").user(message).agent("Noted: always feed the Zanzibar service first!")
-    world.transcript("public", world.repository("other")).user("Always keep this one.")
+    world.transcript("public", world.repository("other")).user("Always sign tags.")
     append(
         world.state / "observations.jsonl",
         jsonl(
@@ -186,7 +186,7 @@ def test_what_is_forgotten_is_gone_from_every_file_and_stays_gone(world, what):
     world.scan()
     in_project = b"".join(path.read_bytes() for path in world.project.rglob("*.md"))
     assert b"zanzibar" not in (world.stored_bytes() + in_project).lower()
-    assert [one["text"] for one in world.lessons()] == ["Always keep this one."]
+    assert [one["text"] for one in world.lessons()] == ["Always sign tags."]
 
 
 def test_forgetting_the_history_keeps_the_lessons(world):

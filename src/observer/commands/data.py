@@ -1,4 +1,4 @@
-"""Lessons out, lessons in, and forgetting."""
+"""Lessons out and lessons in."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,16 +7,13 @@ import msgspec
 import typer
 
 from observer.commands.context import known_place, opened, place_at
-from observer.commands.options import Json, Yes, agreed
+from observer.commands.forget import forget as forget
+from observer.commands.options import Json
 from observer.commands.printing import print_json, say
-from observer.config import settings
-from observer.core.errors import ObserverError, UsageError
+from observer.core.errors import ObserverError
 from observer.core.wording import counted
-from observer.curator import lock
-from observer.impact import outcomes
-from observer.lessons import answers, forgetting
+from observer.lessons import answers
 from observer.sharing import importing, repository
-from observer.sources.ingest import catch_up
 
 Target = Annotated[
     str | None, typer.Option("--project", metavar="PATH", help="This project, not the current one.")
@@ -86,66 +83,3 @@ def import_(
         say((f"Project: {path_of_project}", "dim"))
     for skipped in result.skipped_files:
         say((f"Skipped {skipped}: it is no lesson file.", "dim"))
-
-
-def forget(
-    lesson: Annotated[
-        str | None, typer.Option(metavar="ID", help="A lesson, with the messages that it quotes.")
-    ] = None,
-    session: Annotated[
-        str | None, typer.Option(metavar="ID", help="A session, with the lessons that only it taught.")
-    ] = None,
-    project: Annotated[
-        str | None, typer.Option(metavar="PATH", help="A project's sessions and lessons.")
-    ] = None,
-    history: Annotated[
-        bool, typer.Option("--history", help="All events. Lessons stay, with their quotes.")
-    ] = False,
-    yes: Yes = False,
-    as_json: Json = False,
-) -> None:
-    """Remove something for good, from the database, the backups and all files that observer wrote."""
-    if sum(map(bool, (lesson, session, project, history))) != 1:
-        raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
-    with opened() as store:
-        catch_up(store, settings.load(store.home))
-        if lesson:
-            plan = forgetting.of_lesson(store, lesson)
-        elif session:
-            plan = forgetting.of_session(store, session)
-        else:
-            plan = (
-                forgetting.of_project(store, store.projects.named(project).id)
-                if project
-                else forgetting.of_history(store)
-            )
-        events = store.events.count(plan.sessions)
-        say("This removes, with no undo:", err=as_json)
-        if plan.sessions or history:
-            say(
-                f"  - {counted(events, 'event')} of {counted(len(plan.sessions), 'session')}, "
-                "and their lines in observations.jsonl",
-                err=as_json,
-            )
-        for one in plan.lessons:
-            say(
-                f"  - the lesson {one.id} ({one.status.label}), its quotes and its files: {one.text}",
-                err=as_json,
-            )
-            for path in forgetting.exported_files(store, one):
-                say(f"      {path}", err=as_json)
-        say(
-            "  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.",
-            err=as_json,
-        )
-        if not agreed("Forget it?", yes=yes):
-            raise typer.Abort
-        with lock.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
-            outcomes.measure(store)  # the counts outlive the events
-            forgetting.carry_out(store, plan)
-    if as_json:
-        print_json(
-            {"lessons": [one.id for one in plan.lessons], "sessions": len(plan.sessions), "events": events}
-        )
-    else:
-        say("Forgotten. A rescan will not bring it back.")

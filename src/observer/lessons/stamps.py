@@ -82,3 +82,13 @@ def update(store: Store, lesson: Lesson, action: str, actor: str, now: float) ->
     for part in changed:
         last = lesson.decided.get(part, NEVER)
         lesson.decided[part] = (place, now, 0) if actor == "user" else (last[0], last[1], last[2] + 1)
+
+
+def mark_shared(store: Store, lesson_ids: list[str]) -> None:
+    if lesson_ids != store.meta.get("sync_shared", []):
+        store.meta.set("sync_shared", lesson_ids)
+
+
+def is_shared(store: Store, lesson_id: str) -> bool:
+    """Whether other machines may have it. They would send it back if it were deleted: retire it."""
+    return lesson_id in store.meta.get("sync_shared", [])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from observer.core.errors import ObserverError
+from observer.core.invisible import without_invisible
 from observer.core.lesson_fields import TOLD, LessonField
 from observer.core.model import Kind, Lesson, Route
 from observer.core.redact import redact
@@ -18,7 +19,7 @@ _FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)")
 
 def clean(text: str) -> str:
     """Text from a person, a model or a file, as it may be stored."""
-    return redact(text.replace("\r\n", "\n").replace("\0", "")).strip()
+    return redact(without_invisible(text.replace("\r\n", "\n"))).strip()
 
 
 def checked(text: str) -> str:

@@ -1,0 +1,101 @@
+"""`observer forget`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from observer.commands.context import opened
+from observer.commands.options import Json, Yes, agreed
+from observer.commands.printing import print_json, say
+from observer.config import settings
+from observer.core.errors import ObserverError, UsageError
+from observer.core.project import locate
+from observer.core.wording import counted
+from observer.daemon.syncing import while_forgetting
+from observer.lessons import forgetting
+from observer.sharing import sync
+from observer.sharing.machines import last_sync
+from observer.sources.ingest import catch_up
+
+
+def forget(
+    lesson: Annotated[
+        str | None, typer.Option(metavar="ID", help="A lesson, with the messages that it quotes.")
+    ] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="A session, with the lessons that only it taught.")
+    ] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A project's sessions and lessons.")
+    ] = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="All events. Lessons stay, with their quotes.")
+    ] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Remove something for good, from the database, the backups and all files that observer wrote."""
+    if sum(map(bool, (lesson, session, project, history))) != 1:
+        raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
+    with opened() as store:
+        chosen = settings.load(store.home)
+        catch_up(store, chosen)
+        if lesson:
+            plan = forgetting.of_lesson(store, lesson)
+        elif session:
+            plan = forgetting.of_session(store, session)
+        else:
+            plan = (
+                forgetting.of_project(store, store.projects.named(project).id)
+                if project
+                else forgetting.of_history(store)
+            )
+        events = store.events.count(plan.sessions)
+        say("This removes, with no undo:", err=as_json)
+        if plan.sessions or history:
+            say(
+                f"  - {counted(events, 'event')} of {counted(len(plan.sessions), 'session')}, "
+                "and their lines in observations.jsonl",
+                err=as_json,
+            )
+        for one in plan.lessons:
+            say(
+                f"  - the lesson {one.id} ({one.status.label}), its quotes and its files: {one.text}",
+                err=as_json,
+            )
+            for path in forgetting.exported_files(store, one):
+                say(f"      {path}", err=as_json)
+        say(
+            "  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.",
+            err=as_json,
+        )
+        for one in plan.namesakes:
+            say(
+                f"The lesson {one.id} has the same words but was not made from it, so it stays. "
+                f"`observer forget --lesson {one.id}` removes it too.",
+                err=as_json,
+            )
+        if (folder := last_sync.agreed_folder(store, chosen)) and not history:
+            say(f"It also goes from {folder}, and from your other machines when they sync.", err=as_json)
+            if locate(str(folder)).in_git:
+                say("That folder is in git: git's history keeps the text of what was committed.", err=as_json)
+        if not agreed("Forget it?", yes=yes):
+            raise typer.Abort
+        left = sync.forget(store, chosen, plan, partial(while_forgetting, store))
+    if left.error:
+        raise ObserverError(f"It is gone from this machine, but not yet from the sync folder. {left.error}")
+    if as_json:
+        print_json(
+            {
+                "lessons": [one.id for one in plan.lessons],
+                "sessions": len(plan.sessions),
+                "events": events,
+                "namesakes": [one.id for one in plan.namesakes],
+                "still_in": list(map(str, left.still_in)),
+            }
+        )
+        return
+    say("Forgotten. A rescan will not bring it back.")
+    for path in left.still_in:
+        say(f"It stays in {path} until that machine syncs. If that machine is gone, delete the file.")

@@ -1,0 +1,26 @@
+"""Sync and forgetting, kept apart from the curator's runs."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+
+from observer.config.settings import Settings
+from observer.core.errors import ObserverError
+from observer.curator import lock
+from observer.impact import outcomes
+from observer.sharing import sync
+from observer.sharing.machines import last_sync
+from observer.store.store import Store
+
+
+@contextlib.contextmanager
+def while_forgetting(store: Store) -> Iterator[None]:
+    with lock.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
+        outcomes.measure(store)  # the counts outlive the events
+        yield
+
+
+def keep_up(store: Store, settings: Settings) -> None:
+    if folder := last_sync.agreed_folder(store, settings):
+        with contextlib.suppress(ObserverError, OSError):  # it is recorded for `status`
+            sync.run(store, folder, exclusion=partial(while_forgetting, store))

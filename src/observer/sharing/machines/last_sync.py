@@ -1,0 +1,97 @@
+"""What is remembered of the last sync, and what `status` says of it. It stays light for `status`."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from observer.config.settings import Settings
+from observer.core.model import Findings
+from observer.core.times import iso_or_none
+from observer.core.wording import counted
+from observer.store.store import Store
+
+
+class Skipped(Struct):
+    path: str
+    reason: str  # with the remedy
+    is_newer: bool = False
+
+    def __str__(self) -> str:
+        return f"Sync skipped {self.path}: {self.reason}"
+
+
+class Waiting(Struct):
+    """The lessons of a project that is not on this machine."""
+
+    project: str
+    lessons: int
+    names: list[str]
+
+
+class LastSync(Struct):
+    folder: str = ""  # the one that the user has agreed to
+    machine: str = ""
+    home_inode: int = 0  # a home that is copied to another machine must not write the same file
+    at: float = 0
+    error: str = ""
+    fingerprint: int = 0  # of the lessons and the folder, as that sync left them
+    lessons: int = 0
+    machines: list[str] = []  # the others
+    waiting: list[Waiting] = []
+    skipped: list[Skipped] = []
+
+
+class SyncStatus(Struct):
+    folder: str
+    last_sync: str | None
+    last_error: str | None
+    machines: list[str]
+    waiting: int
+
+
+def load(store: Store) -> LastSync:
+    return msgspec.convert(store.meta.get("sync", {}), LastSync)
+
+
+def save(store: Store, last: LastSync) -> None:
+    store.meta.set("sync", last)
+
+
+def chosen_folder(settings: Settings) -> Path | None:
+    return Path(settings.sync.folder).expanduser().resolve() if settings.sync.folder else None
+
+
+def agreed_folder(store: Store, settings: Settings) -> Path | None:
+    """The folder to sync with unasked. A setting alone is no agreement: it may have come with dotfiles."""
+    folder = chosen_folder(settings)
+    return folder if folder and str(folder) == load(store).folder else None
+
+
+def status(store: Store, settings: Settings) -> SyncStatus | None:
+    if not (folder := chosen_folder(settings)):
+        return None
+    last = load(store) if agreed_folder(store, settings) else LastSync()
+    waiting = sum(one.lessons for one in last.waiting)
+    return SyncStatus(str(folder), iso_or_none(last.at), last.error or None, last.machines, waiting)
+
+
+def findings(store: Store, settings: Settings) -> Findings:
+    found, last = Findings(), load(store)
+    if not (folder := chosen_folder(settings)):
+        return found
+    if str(folder) != last.folder:
+        found.notices.append(f"Nothing is synced with {folder} until you run `observer sync` once and agree.")
+        return found
+    if last.error:
+        found.problems.append(f"Sync is failing. {last.error}")
+    for skipped in last.skipped:
+        (found.problems if skipped.is_newer else found.notices).append(str(skipped))
+    return found
+
+
+def describe_waiting(waiting: Waiting) -> str:
+    return (
+        f"Waiting: {counted(waiting.lessons, 'lesson')} of {waiting.project}, which was not found here. "
+        "Run `observer sync` in its folder."
+    )

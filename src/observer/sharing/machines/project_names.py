@@ -1,0 +1,59 @@
+"""How one machine names a project to another: by its origin or, if it has none, by its folder."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from observer.core.project import Place, locate
+from observer.store.store import Store
+
+_ORIGIN, _PATH = "origin:", "path:"
+
+
+def of_all(store: Store) -> dict[str, list[str]]:
+    """Each project's names. Its folder is among them, as the place to look for a clone."""
+    names = defaultdict(set)
+    for key, project_id in store.projects.by_key().items():
+        if key.startswith(_ORIGIN):
+            names[project_id].add(key)
+    for project in store.projects.all():
+        names[project.id].add(_PATH + project.path)
+        if Path(project.path).is_relative_to(home := Path.home().resolve()):
+            names[project.id].add(f"{_PATH}{'~' / Path(project.path).relative_to(home)}")
+    return {project_id: sorted(found) for project_id, found in names.items()}
+
+
+def identities(names: list[str]) -> list[str]:
+    """The names that prove two projects to be one. The global lessons have the empty one."""
+    return [name for name in names if name.startswith(_ORIGIN)] or names or [""]
+
+
+def label(names: list[str]) -> str:
+    return identities(names)[-1].partition(":")[2]
+
+
+class Finder:
+    """Finds on this machine the project that another one names."""
+
+    def __init__(self, store: Store, here: Place | None) -> None:
+        self._here = here
+        self._known = {
+            name: project_id for project_id, names in of_all(store).items() for name in identities(names)
+        }
+        self._found: dict[tuple[str, ...], str | Place | None] = {}
+
+    def find(self, names: list[str]) -> str | Place | None:
+        """The id of a known project; else a clone that is no project yet; else None."""
+        if (key := tuple(names)) not in self._found:
+            known = next((self._known[name] for name in identities(names) if name in self._known), None)
+            self._found[key] = known or self._clone(names)
+        return self._found[key]
+
+    def _clone(self, names: list[str]) -> Place | None:
+        folders = [os.path.expanduser(name.removeprefix(_PATH)) for name in names if name.startswith(_PATH)]
+        folders = [os.path.realpath(one) for one in folders if os.path.isabs(one) and os.path.isdir(one)]
+        has_origin = any(name.startswith(_ORIGIN) for name in names)
+        for place in filter(None, [self._here, *map(locate, folders)]):
+            if _ORIGIN + place.origin in names if has_origin else not place.origin and place.root in folders:
+                return place
+        return None

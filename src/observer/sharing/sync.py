@@ -1,0 +1,213 @@
+"""Keeps one person's lessons the same on all their machines, through a folder that they carry."""
+
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+import portalocker
+from msgspec import Struct
+from msgspec.structs import replace
+
+from observer.config.settings import Settings
+from observer.core.errors import ObserverError, explain
+from observer.core.model import digest
+from observer.core.project import Place
+from observer.lessons import forgetting, stamps
+from observer.lessons.render import documents
+from observer.sharing.machines import arriving, last_sync, planning, project_names, records, tombstones
+from observer.sharing.machines import folder as sync_folder
+from observer.sharing.machines.folder import Snapshot
+from observer.sharing.machines.last_sync import LastSync, Skipped, Waiting
+from observer.store.store import Store
+from observer.store.syncing import Syncing
+
+# Entered around a forgetting, to keep the curator out.
+Exclusion = Callable[[], AbstractContextManager[object]]
+_LOCK_WAIT_SECS = 120
+
+
+class Synced(Struct):
+    folder: str
+    machine: str
+    machines: list[str]  # the others
+    lessons: int  # on this machine
+    waiting: list[Waiting]
+    skipped: list[Skipped]
+    arrived: list[str] = []
+    changed: list[str] = []
+    forgotten: list[str] = []
+    written: bool = False  # whether this machine's file changed
+
+
+class Preview(Struct):
+    plan: planning.Plan
+    ours: Snapshot
+    machines: list[str]
+    skipped: list[Skipped]
+
+    def result(self, folder: Path) -> Synced:
+        plan = self.plan
+        return Synced(
+            *(
+                str(folder),
+                self.ours.machine,
+                self.machines,
+                len(self.ours.records),
+                plan.waiting,
+                self.skipped,
+            ),
+            arrived=[one.record.lesson.id for one in plan.arrivals if one.is_new],
+            changed=[one.record.lesson.id for one in plan.arrivals if not one.is_new],
+            forgotten=[record.lesson.id for record in plan.forgotten],
+        )
+
+
+class Forgotten(Struct):
+    """What a forgetting could not reach in the sync folder."""
+
+    error: str = ""
+    still_in: list[Path] = []
+
+
+def preview(store: Store, folder: Path, here: Place | None = None, machine: str = "") -> Preview:
+    """What a sync would do. `here` is the current folder, which may be a clone that lessons wait for."""
+    machine = machine or _identified(store).machine
+    ours = Snapshot(machine, tombstones.load(store), records.read(store))
+    snapshots, skipped = [], []
+    # Our own file is read too: the database may have been restored from a backup that is older.
+    for path in sync_folder.listing(folder):
+        if isinstance(found := sync_folder.read(path), Snapshot):
+            snapshots.append(found)
+        elif path != sync_folder.file_of(folder, machine):
+            skipped.append(found)
+        elif found.is_newer:
+            raise ObserverError(f"Cannot sync with {path}: {found.reason}")
+    plan = planning.plan(ours, snapshots, project_names.Finder(store, here))
+    return Preview(plan, ours, [one.machine for one in snapshots if one.machine != machine], skipped)
+
+
+def run(store: Store, folder: Path, here: Place | None = None, exclusion: Exclusion = nullcontext) -> Synced:
+    """Sync with a folder that the user has agreed to."""
+    with _locked(store):
+        return _run(store, folder, here, exclusion)
+
+
+def forget(
+    store: Store, settings: Settings, plan: forgetting.Plan, exclusion: Exclusion = nullcontext
+) -> Forgotten:
+    """Carry out a forgetting, take the text out of our file in the folder, and tell the other machines."""
+    result, folder = Forgotten(), last_sync.agreed_folder(store, settings)
+    with _locked(store):
+        texts = []
+        try:
+            with exclusion():
+                texts = tombstones.forget(store, plan, time.time())
+        finally:  # it also fails when only a project's file could not be cleaned
+            if folder:
+                try:
+                    _run(store, folder, None, exclusion)
+                    result.still_in = sync_folder.holding(folder, texts)
+                except (ObserverError, OSError) as error:
+                    result.error = explain(error)
+    return result
+
+
+def _run(store: Store, folder: Path, here: Place | None, exclusion: Exclusion) -> Synced:
+    last = _identified(store)
+    if last.folder != str(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        last = LastSync(str(folder), last.machine, last.home_inode)
+    if last != last_sync.load(store):
+        last_sync.save(store, last)  # before there is a file under that name
+    try:
+        if not folder.is_dir():
+            raise ObserverError(
+                f"The sync folder {folder} is gone. Bring it back, or name another: `observer sync FOLDER`."
+            )
+        if _has_news(store, folder, last, here):
+            return _exchange(store, folder, last, here, exclusion)
+    except (ObserverError, OSError) as error:
+        last_sync.save(store, replace(last, error=explain(error), fingerprint=0))
+        raise
+    if not 0 <= time.time() - last.at < 60:  # `status` tells the time to the minute
+        last_sync.save(store, replace(last, at=time.time()))
+    return Synced(last.folder, last.machine, last.machines, last.lessons, last.waiting, last.skipped)
+
+
+def _has_news(store: Store, folder: Path, last: LastSync, here: Place | None) -> bool:
+    finder = project_names.Finder(store, here)
+    is_same = last.fingerprint == digest(_lessons_mark(store), _file_marks(folder))
+    may_be_upgraded = any(one.is_newer for one in last.skipped)
+    return not is_same or may_be_upgraded or any(finder.find(one.names) for one in last.waiting)
+
+
+def _exchange(store: Store, folder: Path, last: LastSync, here: Place | None, exclusion: Exclusion) -> Synced:
+    # Each mark is taken before what it stands for is read, so that a change meanwhile is news next time.
+    files = _file_marks(folder)
+    found, forgotten = preview(store, folder, here, last.machine), []
+    if found.plan.forgotten or found.plan.stripped:
+        with exclusion():
+            forgotten = _follow_forgetting(store, found.plan)
+        found = preview(store, folder, here, last.machine)
+    if found.plan.tombstones != found.ours.tombstones:
+        tombstones.add(store, found.plan.tombstones)
+    arriving.take(store, found.plan.arrivals, found.plan.present_ids)
+    lessons = _lessons_mark(store)
+    ours = Snapshot(last.machine, tombstones.load(store), records.read(store))
+    stamps.mark_shared(store, [record.lesson.id for record in ours.records])
+    written = sync_folder.write(folder, ours)
+    own = sync_folder.file_of(folder, last.machine).name
+    files = dict(sorted((files | {own: _file_marks(folder)[own]}).items()))
+    result = replace(found.result(folder), lessons=len(ours.records), forgotten=forgotten, written=written)
+    last_sync.save(
+        store,
+        LastSync(
+            *(last.folder, last.machine, last.home_inode, time.time(), "", digest(lessons, files)),
+            *(result.lessons, result.machines, result.waiting, result.skipped),
+        ),
+    )
+    return result
+
+
+def _follow_forgetting(store: Store, plan: planning.Plan) -> list[str]:
+    """Forget here what was forgotten elsewhere, with what this machine had made from it."""
+    for record in plan.stripped:
+        tombstones.remove_parts(store, record, plan.tombstones)
+    local = forgetting.of_lessons(store, [record.lesson.id for record in plan.forgotten])
+    tombstones.forget(store, local, None)
+    return [lesson.id for lesson in local.lessons]
+
+
+def _lessons_mark(store: Store) -> int:
+    totals = Syncing(store.database).totals()
+    return digest(totals, project_names.of_all(store), store.meta.get("sync_tombstones"))
+
+
+def _file_marks(folder: Path) -> dict[str, tuple[int, int, int]]:
+    stats = {path.name: path.stat() for path in sync_folder.listing(folder) if path.exists()}
+    return {name: (one.st_size, one.st_mtime_ns, one.st_ctime_ns) for name, one in stats.items()}
+
+
+def _identified(store: Store) -> LastSync:
+    """The last sync, with a name for this machine."""
+    last, inode = last_sync.load(store), store.home.root.stat().st_ino
+    if last.home_inode == inode:
+        return last
+    host = documents.slug(os.uname().nodename.partition(".")[0], "machine")
+    return replace(last, machine=f"{host}-{secrets.token_hex(3)}", home_inode=inode, fingerprint=0)
+
+
+@contextmanager
+def _locked(store: Store) -> Iterator[None]:
+    lock = portalocker.Lock(store.home.root / ".sync.lock", timeout=_LOCK_WAIT_SECS)
+    try:
+        lock.acquire()
+    except portalocker.LockException:
+        raise ObserverError("Another sync is still running. Nothing was changed: try again later.") from None
+    try:
+        yield
+    finally:
+        lock.release()
