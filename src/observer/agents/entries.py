@@ -1,131 +1,161 @@
 """Our entries in an agent's settings. Everything else there stays as it is."""
 
-import hashlib
 import json
 import os
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from observer.agents import launcher
 from observer.agents.settings_file import Document
 from observer.config.paths import Home
-from observer.core import agents
 from observer.core.agents import Agent
 
 MCP_NAME = "observer"
 Groups = dict[str, list[dict[str, Any]]]
+_RELEASED_MCP_ARGUMENTS = ["-P", "-m", "observer", "mcp"]
+
+
+class Entry(NamedTuple):
+    """One of our hooks in a settings file."""
+
+    event: str
+    group_index: int
+    hook_index: int
+    group: dict[str, Any]
+    runs_here: bool  # else it came from another machine, and names a launcher that only that one has
+
+    @property
+    def hook(self) -> Any:
+        return self.group["hooks"][self.hook_index]
 
 
 def is_present(agent: Agent) -> bool:
     return os.path.isdir(agent.folder()) or shutil.which(agent.program) is not None
 
 
+def read(agent: Agent, path: str | Path) -> Document:
+    return Document(path, allows_comments=agent.settings_allow_comments)
+
+
 def hook_groups(home: Home, agent: Agent, *, capture: bool = False) -> Groups:
-    tools = "|".join([agent.shell_tool, *agent.edit_tools])
-    matchers = {
-        agents.BEFORE_TOOL: tools,
-        agents.FAILURE: agent.shell_tool,
-        agents.AFTER_TOOL: agent.shell_tool if agent.takes_context_before_tool else tools,
-    }
     hook = {"type": "command", "command": launcher.command(home, agent.name), "timeout": agent.hook_timeout}
-    groups: Groups = {
-        event: [({"matcher": matchers[moment]} if moment in matchers else {}) | {"hooks": [hook]}]
-        for event, moment in agent.moments.items()
-    }
+    groups: Groups = {}
+    for event, moment in agent.moments.items():
+        tools = agent.hooked_tools(moment)
+        groups[event] = [({"matcher": "|".join(tools)} if tools else {}) | {"hooks": [hook]}]
     for event in agent.capture_events if capture else ():
         captured = {"type": "command", "command": launcher.command(home, launcher.CAPTURE), "async": True}
         groups.setdefault(event, []).append({"hooks": [captured]})
     return groups
 
 
-def our_hooks(home: Home, document: Document) -> list[tuple[str, int, int, dict[str, Any]]]:
-    """Our hook entries, each with its event, its group's index and its index in that group."""
+def _runs_here(home: Home, command: str) -> bool | None:
+    """None for a command that is not ours, or that belongs to another observer home."""
+    try:
+        program, *arguments = shlex.split(command)
+    except ValueError:
+        return None
+    if os.path.realpath(os.path.expanduser(os.path.expandvars(program))) == str(home.launcher.resolve()):
+        return True
+    is_released_form = re.fullmatch(r"/.*observer.*/bin/hook", program) and arguments[1:] == ["||", "true"]
+    return False if is_released_form and not os.path.exists(program) else None
+
+
+def our_hooks(home: Home, document: Document) -> list[Entry]:
     found = []
     for event, groups in document.section("hooks").items():
         for group_index, group in enumerate(groups if isinstance(groups, list) else []):
-            hooks = group.get("hooks", []) if isinstance(group, dict) else None
-            if not isinstance(hooks, list):
-                raise document.unusable(f'an entry under "{event}" has no list of hooks')
-            for index, hook in enumerate(hooks):
-                if isinstance(hook, dict) and str(hook.get("command")).startswith(
-                    shlex.quote(str(home.launcher)) + " "
-                ):
-                    found.append((event, group_index, index, hook))
+            hooks = group.get("hooks") if isinstance(group, dict) else None
+            for index, hook in enumerate(hooks if isinstance(hooks, list) else []):
+                command = str(hook.get("command")) if isinstance(hook, dict) else ""
+                if (runs_here := _runs_here(home, command)) is not None:
+                    found.append(Entry(event, group_index, index, group, runs_here))
     return found
 
 
-def captures(home: Home, document: Document) -> bool:
-    return any(
-        hook["command"] == launcher.command(home, launcher.CAPTURE) for *_, hook in our_hooks(home, document)
-    )
+def is_capture(entry: Entry) -> bool:
+    return shlex.split(entry.hook["command"])[1:2] == [launcher.CAPTURE]
 
 
-def set_hooks(home: Home, document: Document, wanted: Groups) -> None:
-    """Make our entries the wanted ones. A correct one is not moved: Codex ties trust to its position."""
-    section = document.section("hooks")
-    for event, group_index, index, _ in reversed(our_hooks(home, document)):
-        group = section[event][group_index]
-        if group not in wanted.get(event, []):
-            del group["hooks"][index]
-            if not group["hooks"]:
-                del section[event][group_index]
-            if not section[event]:
-                del section[event]
-    for event, groups in wanted.items():
+def set_hooks(home: Home, agent: Agent, document: Document, *, present: bool, capture: bool = False) -> None:
+    """Add, update or remove our hooks. No entry moves if it need not: Codex ties trust to its position."""
+    ours, section = our_hooks(home, document), document.section("hooks")
+    missing = hook_groups(home, agent, capture=capture or any(map(is_capture, ours))) if present else {}
+    surplus = []
+    for entry in ours:
+        wanted = missing.get(entry.event)
+        if not wanted or len(entry.group["hooks"]) > 1:
+            surplus.append(entry)
+            continue
+        group = wanted.pop(0)
+        released = group["hooks"][0] | {"command": launcher.released_command(home, agent.name)}
+        if not (agent.trust_note and entry.group == group | {"hooks": [released]}):  # it would lose trust
+            section[entry.event][entry.group_index] = group
+    for entry in reversed(surplus):
+        groups = section[entry.event]
+        del groups[entry.group_index]["hooks"][entry.hook_index]
+        if not groups[entry.group_index]["hooks"]:
+            del groups[entry.group_index]
+        if not groups:
+            del section[entry.event]
+    for event, groups in missing.items():
         if not isinstance(section.setdefault(event, []), list):
             raise document.unusable(f'"{event}" is not a list')
-        section[event] += [group for group in groups if group not in section[event]]
+        section[event] += groups
     document.put("hooks", section)
 
 
-def has_hooks(home: Home, agent: Agent) -> bool:
-    events = {event for event, *_ in our_hooks(home, Document(Path(agent.hooks_file())))}
-    return events >= agent.moments.keys()
+def mcp_section(path: Path) -> str:
+    return "mcp_servers" if path.suffix == ".toml" else "mcpServers"
+
+
+def mcp_server(home: Home) -> dict[str, Any]:
+    return {"command": "/bin/sh", "args": ["-c", f"exec {launcher.portable_path(home)} {launcher.MCP}"]}
 
 
 def set_mcp_server(home: Home, document: Document, *, present: bool) -> None:
-    name = "mcp_servers" if document.path.suffix == ".toml" else "mcpServers"
+    name = mcp_section(document.path)
     section = document.section(name)
-    entry = {
-        "command": sys.executable,
-        "args": ["-P", "-m", "observer", "mcp"],
-        "env": {"OBSERVER_HOME": str(home.root)},
-    }
-    known = section.get(MCP_NAME)
-    if known is not None and (not isinstance(known, dict) or known.get("args") != entry["args"]):
-        return  # a server of the user's own that has our name
-    if not present:
+    if (known := section.get(MCP_NAME)) is not None and not _is_our_server(known):
+        return
+    if present:
+        section[MCP_NAME] = (known or {}) | mcp_server(home)
+        if known and list(known.get("env") or ()) == ["OBSERVER_HOME"]:
+            del section[MCP_NAME]["env"]  # the launcher knows it
+    else:
         section.pop(MCP_NAME, None)
-    elif known is None:
-        section[MCP_NAME] = entry
-    elif any(known.get(key) != value for key, value in entry.items()):
-        known.update(entry)
     document.put(name, section)
+
+
+def _is_our_server(entry: Any) -> bool:
+    """False for a server of the user's own that has our name."""
+    arguments = entry.get("args") if isinstance(entry, dict) else None
+    is_launched = re.search(rf"exec .*/bin/hook'? {launcher.MCP}", json.dumps(arguments))
+    return arguments == _RELEASED_MCP_ARGUMENTS or bool(is_launched)
 
 
 def untrusted_hooks(home: Home, agent: Agent) -> list[str]:
     """The events whose hook Codex skips without a word, because the user has not trusted it as it is now."""
     if not agent.trust_note:
         return []
-    document = Document(Path(agent.hooks_file()))
-    states = Document(Path(agent.mcp_file())).section("hooks").get("state", {})
+    import hashlib
+
+    document = read(agent, agent.hooks_file())
+    states = read(agent, agent.settings_file()).section("hooks").get("state", {})
     untrusted = []
-    for event, group_index, index, hook in our_hooks(home, document):
-        name = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
-        group = document.data["hooks"][event][group_index]
-        identity = {**group, "event_name": name, "hooks": [{"async": False, **hook}]}
+    for entry in our_hooks(home, document):
+        name = re.sub(r"(?<!^)(?=[A-Z])", "_", entry.event).lower()
+        identity = {**entry.group, "event_name": name, "hooks": [{"async": False, **entry.hook}]}
         text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         paths = (document.path, document.path.parent.resolve() / document.path.name)
-        state: Any = next(
-            filter(None, (states.get(f"{path}:{name}:{group_index}:{index}") for path in paths)), {}
-        )
+        keys = (f"{path}:{name}:{entry.group_index}:{entry.hook_index}" for path in paths)
+        state: Any = next(filter(None, map(states.get, keys)), {})
         if (
             state.get("trusted_hash") != f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
             or state.get("enabled") is False
         ):
-            untrusted.append(event)
+            untrusted.append(entry.event)
     return untrusted

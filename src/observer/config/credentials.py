@@ -120,8 +120,3 @@ def for_service(home: Home, curator: settings.Curator, *, with_login: bool) -> d
         kept.pop(backend.client.folder_variable, None)
         names.append(backend.client.folder_variable)
     return kept | {name: shell[name] for name in names if name in shell}
-
-
-def with_shell_keys(home: Home, backend: str) -> str | None:
-    wanted = for_service(home, settings.load(home).with_backend(backend).curator, with_login=False)
-    return None if wanted == stored(home) else as_text(wanted)

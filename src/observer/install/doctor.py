@@ -9,17 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from observer.agents import entries, launcher
-from observer.agents.settings_file import Document
-from observer.config import credentials, settings
-from observer.config.backends import DEFAULT_MODEL
+from observer.agents import entries, installed, launcher
+from observer.config import credentials, profiles, settings
 from observer.config.paths import Home
 from observer.config.phrases import Phrases
 from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.errors import ObserverError
 from observer.core.project import Place
 from observer.daemon import health
-from observer.install import service
+from observer.install import curators, service
 from observer.lessons import actions, intake
 from observer.lessons.render.publish import publish
 from observer.sources.scope import Scope
@@ -103,57 +101,38 @@ def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Che
 
 
 def _agents(store: Store) -> Iterator[Check]:
-    home, wanted = store.home, store.meta.get("agents", [])
-    present = [agent for agent in AGENTS.values() if entries.is_present(agent)]
-    hooked = False
-    for agent in present:
-        try:
-            has_hooks = entries.has_hooks(home, agent)
-            hooked |= has_hooks
-            bad, remedy = (
-                f"The hooks are missing from {agent.hooks_file()}.",
-                f"Run `observer setup --agent {agent.name}`.",
-            )
-            yield _check(
-                agent.name,
-                has_hooks,
-                "hooks installed",
-                bad,
-                remedy,
-                notice=bool(wanted) and agent.name not in wanted,
-            )
-            if setting := agent.hooks_off_setting(Document(Path(agent.hooks_file())).data):
-                yield Check(
-                    agent.name,
-                    "problem",
-                    f"{agent.hooks_file()} turns all hooks off.",
-                    f"Remove {setting} there.",
-                )
-            if has_hooks and agent.trust_note:
-                untrusted = entries.untrusted_hooks(home, agent)
-                yield _check(
-                    agent.name,
-                    not untrusted,
-                    "hooks trusted",
-                    f"Not trusted: {', '.join(untrusted)}.",
-                    agent.trust_note,
-                )
-        except ObserverError as error:
-            yield Check(agent.name, "problem", str(error))
-    if not present:
+    """What is wrong with a profile that was set up is among the findings of `status`."""
+    home, set_up = store.home, installed.set_up_profiles(store)
+    in_use = [profile for profile in set_up if os.path.isdir(profile.folder())]
+    for profile in in_use:
+        if not installed.check(home, profile).problems:
+            trusted = " and trusted" * bool(profile.trust_note)
+            yield Check(profile.name, "ok", f"hooks installed{trusted} in {profile.hooks_file()}")
+    others = [
+        profile
+        for profile in map(profiles.current, AGENTS.values())
+        if entries.is_present(profile) and all(profile.folder() != one.folder() for one in in_use)
+    ]
+    for profile in others:
+        yield Check(
+            profile.name,
+            "notice" if in_use else "problem",
+            f"The hooks are missing from {profile.hooks_file()}.",
+            f"Run `observer setup --agent {profile.name}`.",
+        )
+    if not in_use and not others:
         yield Check(
             "agents",
             "problem",
             "No agent was found, so no hook is installed.",
             f"Install one of {', '.join(agent.title for agent in AGENTS.values())}. {SETUP}",
         )
-    if hooked:
-        is_current = os.access(home.launcher, os.X_OK) and home.launcher.read_text() == launcher.script(home)
+    if in_use and launcher.can_start(home):
         yield _check(
             "launcher",
-            is_current,
+            launcher.starts_this_installation(home),
             "current",
-            f"{home.launcher} is missing or starts another installation.",
+            f"{home.launcher} starts another installation.",
             SETUP,
         )
         yield _check(
@@ -187,18 +166,30 @@ def _hook_answers() -> bool:
 
 
 def _curator(store: Store, chosen: settings.Settings) -> Iterator[Check]:
-    backend = chosen.curator.provider
-    missing = backend.missing(credentials.environment(store.home))
-    yield Check("curator", "problem", *missing) if missing else Check("curator", "ok", backend.name)
-    if backend.needs_key and store.meta.get("service"):
-        yield _check(
-            "curator",
-            backend.key_variable in credentials.stored(store.home),
-            "the service has a key",
-            f"The service cannot see {backend.key_variable}.",
-            f"Set it in this shell. {SETUP}",
-        )
-    if backend.module and not backend.default_model and chosen.curator.model == DEFAULT_MODEL:
+    home, curator = store.home, chosen.curator
+    backend, address = curator.provider, credentials.address(home, curator)
+    if missing := curators.missing(home, curator):
+        yield Check("curator", "problem", *missing)
+        return
+    yield Check("curator", "ok", f"{backend.name}, {curator.model} at {address}" if address else backend.name)
+    if curator.uses_model and store.meta.get("service"):
+        kept = credentials.stored(home)
+        if backend.needs_key and not backend.has_key(kept):
+            yield Check(
+                "curator",
+                "problem",
+                f"The service cannot see {backend.key_variable}.",
+                f"Set it in this shell. {SETUP}",
+            )
+        saved = settings.load(home, overrides=False).with_backend(backend.name).curator
+        if (of_service := credentials.address(home, saved, kept)) != address:
+            yield Check(
+                "curator",
+                "problem",
+                f"The service would send to {of_service}, and this shell to {address}.",
+                SETUP,
+            )
+    if curators.needs_model(home, curator):
         yield Check(
             "curator", "notice", "curator.model is still the default.", "Set it to your server's model."
         )

@@ -1,149 +1,167 @@
 """Everything that `setup` changes, as a plan that can be shown first. Making the plan changes nothing."""
 
-import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from observer.agents import entries, launcher
-from observer.agents.settings_file import Document
-from observer.config import credentials, settings
-from observer.config.backends import BACKENDS
+from msgspec.structs import replace
+
+from observer.agents import entries, installed, launcher
+from observer.config import credentials, profiles, settings
 from observer.config.paths import Home
 from observer.core import files
-from observer.core.agents import Agent
+from observer.core.agents import AGENTS, Agent
 from observer.core.project import Place
-from observer.curator import last_failure
+from observer.curator import consent, last_failure
 from observer.daemon.instance import running_pid
-from observer.install import service
+from observer.install import agent_files, service
+from observer.install.steps import Obstacle, Step
 from observer.lessons import projects
 from observer.store.store import Store
 
-
-class Step(NamedTuple):
-    what: str
-    apply: Callable[[Store], object]
+_CHOSEN_SETTINGS = ("base_url", "model", "backend")  # the backend last: a running daemon acts on it
 
 
 class Choices(NamedTuple):
     agents: list[Agent]
-    backend: str | None
+    curator: settings.Curator | None  # None: the user chose none, and the present one stays
+    has_read_terms: bool  # what a model is sent was shown to a person, not to a script
     place: Place | None
     capture: bool
     with_service: bool
 
 
-def possible_curators(home: Home) -> dict[str, str]:
-    """The curators that could work on this machine, each with a one-line description."""
-    environment = credentials.environment(home)
-    return {one.name: one.summary for one in BACKENDS.values() if not one.missing(environment)}
+class Plan(NamedTuple):
+    steps: list[Step]
+    obstacles: list[Obstacle]
+
+    @classmethod
+    def of(cls, planned: list[Step | Obstacle]) -> "Plan":
+        steps = [one for one in planned if isinstance(one, Step)]
+        return cls(steps, [one for one in planned if isinstance(one, Obstacle)])
+
+    @property
+    def changes(self) -> list[str]:
+        return [step.what for step in self.steps if step.what]
 
 
-def set_backend(store: Store, backend: str) -> None:
-    settings.save(store.home, "curator.backend", backend)
-    last_failure.reset_backoff(store)
-
-
-def plan(home: Home, store: Store | None, choices: Choices) -> list[Step]:
-    """`store` is None before the first run, so that a dry run need not create it."""
-    steps: list[Step] = []
-    if choices.backend and choices.backend != settings.load(home, overrides=False).curator.backend:
-        steps.append(
-            Step(f"Use the {choices.backend} curator", partial(set_backend, backend=choices.backend))
-        )
-    if choices.place and not (store and store.projects.enabled(choices.place)):
-        steps.append(
-            Step(
-                f"Enable {choices.place.root}",
-                partial(projects.set_enabled, place=choices.place, enabled=True),
-            )
-        )
-    if choices.agents:
-        steps += _write(home.launcher, launcher.script(home), "Write the hook's launcher,", 0o700)
-    steps += _agent_steps(home, choices.agents, capture=choices.capture, present=True)
-    names = sorted(
-        {*(store.meta.get("agents", []) if store else []), *(agent.name for agent in choices.agents)}
-    )
-    if steps and choices.agents:
-        steps.append(Step("", lambda store: store.meta.set("agents", names)))
-    if choices.with_service:
-        steps += _service_steps(home, store, choices.backend or settings.load(home).curator.backend)
-    return steps
-
-
-def plan_removal(home: Home, store: Store | None, agents: list[Agent], *, everything: bool) -> list[Step]:
-    steps = _agent_steps(home, agents, capture=False, present=False)
-    left = [
-        name
-        for name in (store.meta.get("agents", []) if store else [])
-        if name not in {agent.name for agent in agents}
+def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
+    """This shell's profile of the named agents, or of all that are found; and those set up earlier."""
+    current = [profiles.current(agent) for agent in named or filter(entries.is_present, AGENTS.values())]
+    earlier = [
+        one for one in _earlier_profiles(home, named or AGENTS.values()) if os.path.isdir(one.folder())
     ]
-    if steps:
-        steps.append(Step("", lambda store: store.meta.set("agents", left)))
-    if not everything:
-        return steps
-    defined = service.definition(home) if service.is_installed(home) else None
-    if defined or running_pid(home) is not None or (store and store.meta.get("service")):
-        steps.append(Step("Stop the daemon", _uninstall_service))
-    for path in [home.launcher, home.credentials, *(defined[:1] if defined else ())]:
-        if path.exists():
-            steps.append(Step(f"Remove {path}", partial(_unlink, path)))
-    return steps
+    return profiles.distinct(current + earlier)
 
 
-def _agent_steps(home: Home, agents: list[Agent], *, capture: bool, present: bool) -> list[Step]:
-    has_mcp = importlib.util.find_spec("mcp") is not None
-    steps = []
-    for agent in agents:
-
-        def edit(document: Document, agent: Agent = agent) -> None:
-            if document.path == Path(agent.hooks_file()):
-                wanted = entries.hook_groups(home, agent, capture=capture or entries.captures(home, document))
-                entries.set_hooks(home, document, wanted if present else {})
-            if document.path == Path(agent.mcp_file()) and (has_mcp or not present):
-                entries.set_mcp_server(home, document, present=present)
-
-        for path in dict.fromkeys(
-            [Path(agent.hooks_file()), *([Path(agent.mcp_file())] if has_mcp or not present else [])]
-        ):
-            document = Document(path)
-            edit(document)
-            if document.is_changed:
-                parts = ["hooks"] if path == Path(agent.hooks_file()) else []
-                if not parts or (path == Path(agent.mcp_file()) and has_mcp):
-                    parts.append("the MCP server")
-                what = f"{'Add' if present else 'Remove'} {' and '.join(parts)} for {agent.title} in {path}"
-                steps.append(Step(what, partial(_edit_file, path, edit)))
-    return steps
+def profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
+    """All profiles, except that a named agent whose folder variable is set means that one profile."""
+    chosen = []
+    for current in map(profiles.current, named or AGENTS.values()):
+        every = [current, *_earlier_profiles(home, [current])]
+        means_one = named and current.moved_to()
+        chosen += [one for one in every if not means_one or one.folder() == current.folder()]
+    return profiles.distinct(chosen)
 
 
-def _edit_file(path: Path, edit: Callable[[Document], None], store: Store) -> None:
-    document = Document(path)  # read anew: the agent may have written it while the user thought
-    edit(document)
-    created = set(store.meta.get("created_files", []))
-    if not document.data and str(path) in created:
-        path.unlink(missing_ok=True)
-        created.remove(str(path))
-    else:
-        created |= set() if os.path.lexists(path) else {str(path)}
-        files.replace(path, document.text())
-    store.meta.set("created_files", sorted(created))
+def _earlier_profiles(home: Home, agents: Iterable[Agent]) -> list[Agent]:
+    names, remembered = {agent.name for agent in agents}, profiles.remembered(home)
+    folders = {one.folder() for one in remembered}
+    unrecorded = [one for one in installed.hooked_profiles(home) if one.folder() not in folders]
+    return [one for one in remembered + unrecorded if one.name in names]
 
 
-def _service_steps(home: Home, store: Store | None, backend: str) -> list[Step]:
-    steps = []
-    if keys := credentials.with_shell_keys(home, backend):
-        steps += _write(
-            home.credentials, keys, "Keep this shell's key for the service, readable only by you, in", 0o600
-        )
-        steps.append(Step("", last_failure.reset_backoff))
-    defined = service.definition(home)
-    unit = _write(*defined, "Install the service,", 0o644) if defined else []
-    if unit or running_pid(home) is None or not (store and store.meta.get("service")):
-        steps += [*unit, Step("Start the daemon", _install_service)]
-    return steps
+def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
+    """`store` is None before the first run, so that a dry run need not create it."""
+    steps: list[Step | Obstacle] = []
+    has_service = bool(store and store.meta.get("service"))
+    variables = _variable_steps(home, choices.curator) if choices.with_service or has_service else []
+    steps += variables
+    if choices.curator:
+        steps += _curator_steps(home, store, choices.curator, has_read_terms=choices.has_read_terms)
+    if choices.place and not (store and store.projects.enabled(choices.place)):
+        enable = partial(projects.set_enabled, place=choices.place, enabled=True)
+        steps.append(Step(f"Enable {choices.place.root}", enable))
+    steps += _write(home.launcher, launcher.script(home), "Write the hook's launcher,", 0o700)
+    for agent in choices.agents:
+        steps += agent_files.plan(home, agent, present=True, capture=choices.capture)
+    remembered = profiles.remembered(home)
+    new = [one for one in choices.agents if profiles.key(one) not in map(profiles.key, remembered)]
+    what = f"Follow the sessions in {', '.join(one.folder() for one in new)}" if new else ""
+    steps.append(Step(what, partial(_record_profiles, added=new, removed=[])))
+    if choices.with_service:
+        defined = service.definition(home)
+        unit = _write(*defined, "Install the service,", 0o644) if defined else []
+        if unit or variables or running_pid(home) is None or not has_service:
+            steps += [*unit, Step("Start the daemon", _install_service)]
+    return Plan.of(steps)
+
+
+def plan_removal(home: Home, store: Store | None, agents: list[Agent], *, everything: bool) -> Plan:
+    steps = [step for agent in agents for step in agent_files.plan(home, agent, present=False)]
+    set_up = installed.set_up_profiles(store) if store else []
+    gone = [one.folder() for one in set_up if profiles.key(one) in map(profiles.key, agents)]
+    what = f"Forget that {', '.join(gone)} had hooks" if gone and not steps else ""
+    steps.append(Step(what, partial(_record_profiles, added=[], removed=agents)))
+    if everything:
+        defined = service.definition(home) if service.is_installed(home) else None
+        if defined or running_pid(home) is not None or (store and store.meta.get("service")):
+            steps.append(Step("Stop the daemon", _uninstall_service))
+        for path in [home.launcher, home.credentials, *(defined[:1] if defined else ())]:
+            if path.exists():
+                steps.append(Step(f"Remove {path}", partial(_unlink, path)))
+    return Plan.of(steps)
+
+
+def _record_profiles(store: Store, added: list[Agent], removed: list[Agent]) -> None:
+    every = profiles.remembered(store.home) + added
+    left = [one for one in every if profiles.key(one) not in map(profiles.key, removed)]
+    profiles.remember(store.home, left)
+    names = set(store.meta.get("agents", [])) - {one.name for one in removed}
+    store.meta.set("agents", sorted(names | {one.name for one in left}))
+
+
+def _curator_steps(
+    home: Home, store: Store | None, curator: settings.Curator, *, has_read_terms: bool
+) -> list[Step]:
+    saved = settings.load(home, overrides=False).curator
+    implied = settings.load(home).with_backend(curator.backend).curator
+    changed = {
+        name: getattr(curator, name)
+        for name in _CHOSEN_SETTINGS
+        if getattr(curator, name) != getattr(saved if name == "backend" else implied, name)
+    }
+
+    def choose(store: Store) -> None:
+        for name, value in changed.items():
+            is_default = name == "model" and value == curator.provider.default_model
+            settings.save(home, f"curator.{name}", "" if is_default else value)
+        consent.choose(store, settings.load(home), personal_files=has_read_terms or None)
+        last_failure.reset_backoff(store)
+
+    model = f", with {curator.model}" if curator.uses_model else ""
+    is_agreed = store and consent.covers_personal_files(store, replace(settings.load(home), curator=curator))
+    is_news = changed or (curator.uses_model and has_read_terms and not is_agreed)
+    return [Step(f"Use the {curator.backend} curator{model}" if is_news else "", choose)]
+
+
+def _variable_steps(home: Home, chosen: settings.Curator | None) -> list[Step]:
+    """Setting up a second profile must not move the curator to that profile's login."""
+    with_login = bool(chosen) or not profiles.remembered(home)
+    kept = credentials.stored(home)
+    wanted = credentials.for_service(home, chosen or settings.load(home).curator, with_login=with_login)
+    if wanted == kept:
+        return []
+    added = ", ".join(name for name, value in wanted.items() if kept.get(name) != value)
+    dropped = ", ".join(name for name in kept if name not in wanted)
+    what = f"Keep this shell's {added} for the service" if added else f"Take {dropped} from the service"
+    what += f", and drop {dropped}," if added and dropped else ","
+    return [
+        *_write(home.credentials, credentials.as_text(wanted), f"{what} readable only by you, in", 0o600),
+        Step("", last_failure.reset_backoff),
+    ]
 
 
 def _install_service(store: Store) -> str:

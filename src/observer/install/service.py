@@ -8,18 +8,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from observer.config.backends import BACKENDS
 from observer.config.paths import Home
-from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.daemon.instance import running_pid
 
 UNIT, LABEL = "observer.service", "lesson-observer"
 COMMAND = [sys.executable, "-P", "-m", "observer", "run"]
 WAIT_SECS = 30
-_FOLDER_VARIABLES = [agent.folder_variable for agent in AGENTS.values()]
+BOOTSTRAP_SECS = 10
 
 
 def _template(name: str) -> Path:
@@ -29,12 +29,11 @@ def _template(name: str) -> Path:
 
 
 def _environment(home: Home) -> dict[str, str]:
-    """A service sees nothing of the shell, so it is told where the clients and their folders are."""
+    """A service sees nothing of the shell, so it is told where the clients are."""
     needed = [*(backend.program for backend in BACKENDS.values() if backend.program), "node"]
     programs = [str(Path(found).parent) for name in needed if (found := shutil.which(name))]
     path = ":".join(dict.fromkeys([*programs, "/usr/local/bin", "/usr/bin", "/bin"]))
-    folders = {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
-    return {"PATH": path, "OBSERVER_HOME": str(home.root), **folders}
+    return {"PATH": path, "OBSERVER_HOME": str(home.root)}
 
 
 def systemd_unit(home: Home) -> str:
@@ -82,7 +81,9 @@ def _manage(*, start: bool, lasting: bool, home: Home) -> bool:
     if sys.platform == "darwin":
         domain = f"gui/{os.getuid()}"
         _succeeds("launchctl", "bootout", f"{domain}/{LABEL}")
-        return not start or _succeeds("launchctl", "bootstrap", domain, str(defined[0]))
+        # launchd refuses a job for some seconds after it has booted it out.
+        bootstrap = partial(_succeeds, "launchctl", "bootstrap", domain, str(defined[0]))
+        return not start or _wait_until(bootstrap, BOOTSTRAP_SECS, pause_secs=0.5)
     action = (["enable" if start else "disable", "--now"]) if lasting else ["start" if start else "stop"]
     return _succeeds("systemctl", "--user", "daemon-reload") and _succeeds(
         "systemctl", "--user", *action, UNIT
@@ -93,11 +94,15 @@ def _succeeds(*command: str) -> bool:
     return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).returncode == 0
 
 
-def _wait_until(condition: Callable[[], object]) -> bool:
-    deadline = time.monotonic() + WAIT_SECS
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return bool(condition())
+def _wait_until(
+    condition: Callable[[], object], seconds: float = WAIT_SECS, pause_secs: float = 0.05
+) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause_secs)
+    return True
 
 
 def start(home: Home, *, at_login: bool = False) -> str:

@@ -38,7 +38,7 @@ class Caller:
         self._kill()
 
     def ask(self, request: Request, deadline_secs: float) -> Response:
-        environment = credentials.environment(self._home)
+        environment = credentials.environment(self._home, BACKENDS[self._backend])
         response = Response()
         if self._process is None:
             self._process = subprocess.Popen(
@@ -58,7 +58,7 @@ class Caller:
             response = self._receive(deadline_secs)
         if failure := response.failure:
             # A server may echo the key, in a form that no pattern knows.
-            for name in (backend.key_variable for backend in BACKENDS.values()):
+            for name in (name for backend in BACKENDS.values() for name in backend.key_variables):
                 if len(key := environment.get(name, "")) >= 8:
                     failure.cause = failure.cause.replace(key, name)
             failure.cause = one_line(excerpt(failure.cause, 400))

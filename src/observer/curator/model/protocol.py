@@ -1,5 +1,6 @@
 """What passes between the curator and its worker process, as lines of JSON."""
 
+import re
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -32,27 +33,34 @@ class Response(Struct):
 
 SPLIT_REMEDY = "If it keeps failing, the window is split and the part at fault is set aside."
 CUT_OFF = Failure("the reply was cut off", SPLIT_REMEDY, "window")
+LATER_REMEDY = "It is tried again later; `observer scan` tries at once."
+_ABOUT_MONEY = re.compile(r"credit|billing|usage limit|insufficient.quota|current quota", re.I)
+_ABOUT_SIZE = re.compile(r"too (long|large|many tokens)|context.(length|size|window|limit)", re.I)
+# The parts of a request that are the same for every window.
+_ABOUT_SETTINGS = re.compile(
+    r"schema|grammar|output_config|response_format|max_(completion_)?tokens|temperature|header|api.key"
+    r"|(unknown|unsupported|unrecognized|invalid) (model|parameter|request argument)"
+    r"|model\b.*\b(not (found|supported|exist|support|available)|is invalid|required)",
+    re.I,
+)
 
 
 def http_failure(status: int, message: str, sign_in: str, retry_after: str | None = None) -> Failure:
     cause = f"HTTP {status}: {message[:300]}"
-    wait = float(retry_after) if retry_after and retry_after.isdigit() else 0
     if status in (401, 403):
         return Failure(f"authentication failed, {cause}", sign_in)
-    if status == 402 or (
-        status == 400 and any(word in message.lower() for word in ("credit", "billing", "usage limit"))
-    ):
+    if status == 402 or (status in (400, 429) and _ABOUT_MONEY.search(message)):
         return Failure(cause, "Check the account's credit and limits.")
-    if status == 404:
+    if status == 413 or (status in (400, 422) and _ABOUT_SIZE.search(message)):
+        remedy = f"If the model's context is small, lower curator.window_chars. {SPLIT_REMEDY}"
+        return Failure(cause, remedy, "window")
+    if status in (400, 422) and not _ABOUT_SETTINGS.search(message):
+        return Failure(cause, SPLIT_REMEDY, "window")
+    if status < 500 and status not in (408, 409, 429):
         return Failure(cause, "Check curator.model and curator.base_url.")
-    if status in (400, 413, 422):
-        return Failure(
-            cause, f"If the model's context is small, lower curator.window_chars. {SPLIT_REMEDY}", "window"
-        )
+    wait = float(retry_after) if retry_after and retry_after.isdigit() else 0
     kind = "rate limited" if status == 429 else "server error"
-    return Failure(
-        f"{kind}, {cause}", "It is tried again later; `observer scan` tries at once.", retry_after_secs=wait
-    )
+    return Failure(f"{kind}, {cause}", LATER_REMEDY, retry_after_secs=wait)
 
 
 def unreachable(address: object) -> Failure:

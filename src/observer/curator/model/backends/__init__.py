@@ -1,1 +1,1 @@
-"""One module a model API. They run in the worker process only."""
+"""One module a model API. Those that need an SDK are imported in the worker process only."""

@@ -1,7 +1,10 @@
 """Anthropic's API, with structured output."""
 
+import os
+
 import anthropic
 
+from observer.config.backends import ANTHROPIC
 from observer.curator.model.protocol import (
     CUT_OFF,
     SPLIT_REMEDY,
@@ -16,8 +19,10 @@ SIGN_IN = "Set a valid ANTHROPIC_API_KEY, then run `observer setup` so that the 
 
 
 def ask(request: Request) -> Response:
+    # Always named, or the SDK could take an address from a profile of its own.
+    address = request.base_url or os.environ.get(ANTHROPIC.address_variable) or ANTHROPIC.default_address
     # No retries: the SDK would sleep inside the call, and spend money that the budget has not seen.
-    client = anthropic.Anthropic(base_url=request.base_url or None, max_retries=0, timeout=None)
+    client = anthropic.Anthropic(base_url=address, max_retries=0, timeout=None)
     try:
         # Not `parse`: it raises on a cut-off reply, and the usage is lost with it.
         message = client.messages.create(

@@ -1,55 +1,146 @@
-"""Servers that speak OpenAI's chat API: Ollama, llama.cpp and others."""
+"""Servers that speak OpenAI's chat API: Ollama, llama.cpp and others.
+
+They take different parameters. A request adapts to what the server answers, never to a model's name.
+"""
 
 import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
 
 import openai
 
-from observer.curator.model.protocol import CUT_OFF, Failure, Request, Response, http_failure, unreachable
+from observer.config.backends import OPENAI
+from observer.curator.model.protocol import (
+    CUT_OFF,
+    SPLIT_REMEDY,
+    Failure,
+    Request,
+    Response,
+    http_failure,
+    unreachable,
+)
 
 SIGN_IN = "Set a valid OPENAI_API_KEY, then run `observer setup` so that the service has it too."
+THINKING_TOKENS = 8000
+_OPTIONAL = ("max_tokens", "temperature", "reasoning_effort", "strict")
+# Ollama keeps at least half of its context, which is 2,048 tokens or more.
+_LEAST_KEPT_TOKENS = 1024
+
+
+@dataclass
+class _Dialect:
+    """What this server's answers have shown. It lasts for the worker's life, which is one run."""
+
+    refused: set[str] = field(default_factory=set)
+    thinks: bool = False
+
+
+_dialect = _Dialect()
 
 
 def ask(request: Request) -> Response:
-    base_url, key = request.base_url or os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
-    if not base_url and not key:
-        return Response(
-            failure=Failure(
-                "no server is set", "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
-            )
-        )
-    client = openai.OpenAI(base_url=base_url, api_key=key or "local", max_retries=0, timeout=None)
+    address = request.base_url or os.environ.get(OPENAI.address_variable)
+    key = os.environ.get(OPENAI.key_variable)
+    if not address and not key:
+        remedy = "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
+        return Response(failure=Failure("no server is set", remedy))
+    client = openai.OpenAI(base_url=address, api_key=key or "local", max_retries=0, timeout=None)
+    response = Response()
     try:
-        completion = client.chat.completions.create(
-            model=request.model,
-            max_tokens=request.max_tokens,
-            temperature=0,
-            messages=[
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.prompt},
-            ],
-            response_format={
-                "type": "json_schema",
-                "json_schema": {"name": "lessons", "schema": request.schema},
-            },
-        )
+        while not _attempt(client, request, response):
+            pass
     except openai.APIStatusError as error:
-        said = str(error.body.get("message")) if isinstance(error.body, dict) else error.message
-        return Response(
-            failure=http_failure(error.status_code, said, SIGN_IN, error.response.headers.get("retry-after"))
-        )
+        retry_after = error.response.headers.get("retry-after")
+        response.failure = http_failure(error.status_code, _said(error), SIGN_IN, retry_after)
     except openai.APIConnectionError:
-        return Response(failure=unreachable(client.base_url))
+        response.failure = unreachable(client.base_url)
+    return response
+
+
+def _parameters(request: Request) -> dict[str, Any]:
+    refused = _dialect.refused
+    # Ollama ignores the newer name, and would then have no limit.
+    limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
+    schema = {"name": "lessons", "schema": request.schema} | ({} if "strict" in refused else {"strict": True})
+    parameters = {
+        "model": request.model,
+        "messages": [
+            {"role": "system", "content": request.system},
+            {"role": "user", "content": request.prompt},
+        ],
+        "response_format": {"type": "json_schema", "json_schema": schema},
+        limit: request.max_tokens + THINKING_TOKENS * _dialect.thinks,
+        "temperature": 0,
+        **({"reasoning_effort": "low"} if _dialect.thinks else {}),
+    }
+    return {name: value for name, value in parameters.items() if name not in refused}
+
+
+def _said(error: openai.APIStatusError) -> str:
+    return str(error.body.get("message") or error.body) if isinstance(error.body, dict) else error.message
+
+
+def _refused_parameter(error: openai.APIStatusError) -> str | None:
+    about = f"{error.param} {_said(error)}"
+    if error.status_code not in (400, 422) or "context" in about:
+        return None
+    # A schema that strict mode cannot take, and a model that cannot be told how much to think.
+    about = about.replace("response_format", "strict").replace("thinking", "reasoning_effort")
+    return next((name for name in _OPTIONAL if name in about and name not in _dialect.refused), None)
+
+
+def _attempt(client: openai.OpenAI, request: Request, response: Response) -> bool:
+    """Make one call, and add its outcome to the response. False if it is worth making another way."""
+    try:
+        completion = client.chat.completions.create(**_parameters(request))
+    except openai.APIStatusError as error:
+        if not (name := _refused_parameter(error)):
+            raise
+        _dialect.refused.add(name)
+        return False
     if not getattr(completion, "choices", None):
-        return Response(
-            failure=Failure(
-                "the reply is invalid: it is not from a chat API",
-                "Check curator.base_url; it usually ends in /v1.",
-            )
-        )
+        remedy = "Check curator.base_url; it usually ends in /v1."
+        response.failure = Failure("the reply is invalid: it is not from a chat API", remedy)
+        return True
     choice, usage = completion.choices[0], completion.usage
-    return Response(
-        choice.message.content or "",
-        usage.prompt_tokens if usage else 0,
-        usage.completion_tokens if usage else 0,
-        failure=CUT_OFF if choice.finish_reason == "length" else None,
-    )
+    read = getattr(usage, "prompt_tokens", 0) or 0
+    response.input_tokens += read
+    response.output_tokens += getattr(usage, "completion_tokens", 0) or 0
+    thought, response.text = _thought_and_answer(choice.message, usage)
+    if _was_cut_short(request, read):
+        response.failure = Failure(
+            f"the server cut the prompt short, to {read:,} tokens",
+            "Raise the model's context (OLLAMA_CONTEXT_LENGTH for Ollama), or lower curator.window_chars.",
+            "window",
+        )
+    elif choice.finish_reason == "length":
+        if (thought or not response.text) and not _dialect.thinks:
+            _dialect.thinks = True
+            return False
+        remedy = "Give it a larger context, or choose another curator.model."
+        response.failure = (
+            CUT_OFF if response.text else Failure("the model thought and never answered", remedy)
+        )
+    elif choice.finish_reason == "content_filter" or choice.message.refusal:
+        response.failure = Failure("the model stopped with refusal", SPLIT_REMEDY, "window")
+    return True
+
+
+def _thought_and_answer(message: Any, usage: Any) -> tuple[bool, str]:
+    """Servers report thinking as a count, in a field of its own, or between tags before the answer."""
+    content = message.content or ""
+    answer = re.sub(r"(?s)\A\s*<think>.*?(</think>|\Z)", "", content)
+    counted = getattr(getattr(usage, "completion_tokens_details", None), "reasoning_tokens", 0)
+    apart = getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None)
+    return bool(counted or apart or answer != content), answer.strip()
+
+
+def _was_cut_short(request: Request, read_tokens: int) -> bool:
+    """Ollama drops the start of a prompt that overflows its context, and shows it only in the count.
+
+    Whole text has about a token or more for each word or run of signs, and for every five characters.
+    """
+    text = request.system + request.prompt
+    pieces = len(re.findall(r"\w+|[^\w\s]+", text))
+    return _LEAST_KEPT_TOKENS <= read_tokens < min(0.8 * pieces, len(text) / 5)

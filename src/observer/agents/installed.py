@@ -1,0 +1,132 @@
+"""Whether the hooks that `setup` installed can still run. `status` asks, so this only reads small files."""
+
+import contextlib
+import glob
+import os
+import shlex
+from pathlib import Path
+
+from observer.agents import entries, launcher
+from observer.config import profiles
+from observer.config.paths import Home
+from observer.config.settings import Settings
+from observer.core.agents import AGENTS, BEFORE_TOOL, PROMPT, START, Agent
+from observer.core.errors import ObserverError, explain
+from observer.core.model import Findings
+from observer.core.wording import either
+from observer.store.store import Store
+
+# Without the hook for one of these, lessons or guards are lost. Any other hook only adds to them.
+_ESSENTIAL_MOMENTS = (START, PROMPT, BEFORE_TOOL)
+
+
+def hooked_profiles(home: Home) -> list[Agent]:
+    """The profiles that hold our hooks, among the current ones and folders such as ~/.claude-work."""
+    found: list[Agent] = []
+    for agent in AGENTS.values():
+        beside = sorted(glob.glob(glob.escape(os.path.expanduser(agent.default_folder)) + "?*"))
+        nearby = map(agent.at, beside) if agent.default_folder != "~" else ()
+        for profile in (profiles.current(agent), agent.at(""), *nearby):
+            with contextlib.suppress(ObserverError, OSError):
+                hooks = entries.our_hooks(home, entries.read(profile, profile.hooks_file()))
+                is_new = all(profile.hooks_file() != one.hooks_file() for one in found)
+                found += [profile] if is_new and any(entry.runs_here for entry in hooks) else []
+    return found
+
+
+def adopt_released_profiles(store: Store) -> None:
+    """Release 0.1.0 stored only the names of the agents that were set up."""
+    named = store.meta.get("agents", [])
+    if found := [profile for profile in hooked_profiles(store.home) if profile.name in named]:
+        profiles.remember(store.home, [*profiles.remembered(store.home), *found])
+
+
+def set_up_profiles(store: Store) -> list[Agent]:
+    remembered = profiles.remembered(store.home)
+    unplaced = set(store.meta.get("agents", [])) - {profile.name for profile in remembered}
+    return remembered + [profiles.current(agent) for agent in AGENTS.values() if agent.name in unplaced]
+
+
+def findings(store: Store, settings: Settings) -> Findings:
+    found = Findings()
+    try:
+        in_use = [profile for profile in set_up_profiles(store) if os.path.isdir(profile.folder())]
+    except ObserverError as error:
+        return Findings([str(error)])
+    if not in_use:
+        if store.lessons.count_by_status().get("activated"):
+            found.notices.append("No agent is set up, so no lesson reaches one. Run `observer setup`.")
+        return found
+    if not launcher.can_start(store.home):
+        found.problems.append(
+            f"The hooks cannot run: {store.home.launcher} is missing or starts another installation. "
+            "Run `observer setup`."
+        )
+    roots = [project.path for project in store.projects.all() if project.enabled]
+    for profile in in_use:
+        of_profile = check(store.home, profile)
+        found.problems += of_profile.problems
+        found.notices += of_profile.notices + _off_in_projects(profile, roots)
+    return Findings(list(dict.fromkeys(found.problems)), list(dict.fromkeys(found.notices)))
+
+
+def check(home: Home, profile: Agent) -> Findings:
+    """What keeps one profile's hooks from running."""
+    try:
+        hooks = entries.our_hooks(home, entries.read(profile, profile.hooks_file()))
+        switch = profile.hooks_off_setting(entries.read(profile, profile.settings_file()).data)
+        untrusted = entries.untrusted_hooks(home, profile)
+    except (ObserverError, OSError) as error:
+        return Findings([f"The hooks of {profile.title} cannot be checked. {explain(error)}"])
+    found, path, title = Findings(), profile.hooks_file(), profile.title
+    essential = {event for event, moment in profile.hooks if moment in _ESSENTIAL_MOMENTS}
+    matchers = {
+        entry.event: entry.group.get("matcher", "")
+        for entry in hooks
+        if entry.runs_here and not entries.is_capture(entry)
+    }
+    if essential - matchers.keys():
+        found.problems.append(
+            f"The hooks are missing from {path}, so lessons do not reach {title}. "
+            f"Run `observer setup`, or `{_removal(profile)}` if you want it so."
+        )
+    elif outdated := [
+        event
+        for event, moment in profile.hooks
+        if event not in matchers or not _covers(matchers[event], profile.hooked_tools(moment))
+    ]:
+        found.notices.append(
+            f"{path} lacks the newest {either(outdated)} hook, so some lessons reach {title} late or never. "
+            "Run `observer setup`."
+        )
+    if switch:
+        found.problems.append(
+            f"{profile.settings_file()} turns all hooks off, so lessons do not reach {title}. "
+            f"Remove {switch} there."
+        )
+    elif untrusted:
+        (found.problems if essential & set(untrusted) else found.notices).append(
+            f"Not trusted, or switched off, in {path}: {', '.join(untrusted)}. {profile.trust_note}"
+        )
+    return found
+
+
+def _covers(matcher: object, tools: tuple[str, ...]) -> bool:
+    return matcher in ("", "*", ".*") or set(tools) <= set(str(matcher).split("|"))
+
+
+def _removal(profile: Agent) -> str:
+    variable = f"{profile.folder_variable}={shlex.quote(profile.moved_to())} " if profile.moved_to() else ""
+    return f"{variable}observer setup --remove --agent {profile.name}"
+
+
+def _off_in_projects(profile: Agent, roots: list[str]) -> list[str]:
+    notices = []
+    for path in (Path(root, name) for root in roots for name in profile.project_settings):
+        with contextlib.suppress(ObserverError, OSError):
+            if path.is_file() and (switch := profile.hooks_off_setting(entries.read(profile, path).data)):
+                notices.append(
+                    f"{path} turns hooks off, so lessons do not reach {profile.title} in that project. "
+                    f"Remove {switch} there."
+                )
+    return notices
