@@ -16,8 +16,7 @@ def jsonl(*records):
 def read(store, *paths):
     settings = Settings()
     ingester = Ingester(store, settings, Scope(store, settings, named=True))
-    for path in ingester.changed(map(str, paths)):
-        ingester.read(path)
+    ingester.read_all(ingester.changed(map(str, paths)))
     return ingester.tally
 
 

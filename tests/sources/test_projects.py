@@ -42,7 +42,7 @@ def test_a_vanished_folder_joins_what_contains_it_and_merge_joins_the_rest(world
         "d": "/gone/tree",
         "e": world.project / "deleted",
     }.items():
-        world.transcript(name, folder).user(f"Always do thing {name} first.")
+        world.transcript(name, folder).user(f"Always run make seed-{name} before the tests.")
     world.scan()
     assert sorted(paths(world)) == ["/gone/app", "/gone/tree", str(world.project)]
     lesson = world.json("list", "--project", "/gone/tree")[0]

@@ -2,7 +2,7 @@
 
 from observer.core.errors import ObserverError
 from observer.core.model import Project
-from observer.core.project import Place
+from observer.core.project import Place, locate
 from observer.lessons.ledger import acting
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -31,6 +31,21 @@ def merge(store: Store, source: Project, target: Project) -> None:
 
 
 def join_vanished_folders(store: Store) -> None:
-    for stray, container in store.projects.vanished_inside_others():
-        if target := store.projects.get(container.id):  # it may itself have been merged just now
-            merge(store, stray, target)
+    for stray in store.projects.strays():
+        if home := store.projects.home_of(stray):
+            merge(store, stray, home)
+
+
+def join_bare_worktrees(store: Store) -> None:
+    """Each worktree of a bare repository with no origin was once a project. If one is disabled, all are."""
+    first: dict[str, Project] = {}
+    for project in store.projects.all():
+        place = locate(project.path)
+        if place.root == project.path and place.bare_keys() and store.projects.find(place) == project:
+            target = first.setdefault(place.git_dir, project)
+            with store.transaction():
+                if store.projects.choice(project) is False:
+                    store.projects.set_enabled(target.id, False)
+                if target is not project:
+                    merge(store, project, target)
+                store.projects.ensure(place)

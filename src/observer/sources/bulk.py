@@ -18,13 +18,18 @@ SHARE_FROM_BYTES = 48 * 2**20
 
 
 def read_all(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
-    """Read the files. This process and its helper take them from opposite ends of the list."""
-    paths = list(sizes)
     if sum(sizes.values()) < SHARE_FROM_BYTES or (os.cpu_count() or 1) < 2 or ingester.store.is_scratch:
-        for path in paths:
+        for path, size in sizes.items():
             ingester.read(path)
-            on_read(sizes[path])
-        return
+            on_read(size)
+    else:
+        _share(ingester, sizes, on_read)
+    ingester.finish()
+
+
+def _share(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
+    """This process and its helper take the files from opposite ends of the list."""
+    paths = list(sizes)
     ingester.store.database.expect_many_writes()
     context = multiprocessing.get_context("spawn")  # an SQLite connection must not cross a fork
     ours, theirs = context.Pipe()

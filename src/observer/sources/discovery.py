@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from observer.config import profiles
 from observer.config.paths import Home
 from observer.config.settings import Settings
-from observer.core.agents import AGENTS
 
 # Kept beside transcripts by the clients, or by git, and never transcripts themselves.
 _OTHER_FOLDERS = frozenset(["tool-results", ".git", "node_modules"])
@@ -43,10 +43,10 @@ def own_logs(home: Home) -> list[Source]:
 
 
 def watched(home: Home, settings: Settings) -> list[Source]:
-    """The agents' own folders, the user's extra sources and our log."""
+    """The folders of every agent's profiles, the user's extra sources and our log."""
     agents = [
         Source(Path(agent.folder(), name), glob)
-        for agent in AGENTS.values()
+        for agent in profiles.known(home)
         for name, glob in agent.transcripts
     ]
     extra = [

@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import msgspec
@@ -12,8 +12,9 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core.errors import explain
 from observer.core.model import Event, Progress
-from observer.sources import discovery
-from observer.sources.reader import Batch, Memory
+from observer.core.project import Place
+from observer.sources import discovery, placing, recurrence
+from observer.sources.reader import Batch, Memory, Reader
 from observer.sources.scope import Scope
 from observer.sources.tailer import Piece, Tail, UnknownFormat
 from observer.store.files import FileRecord
@@ -30,6 +31,7 @@ class Tally(Struct):
     passed_over: int = 0  # files with a project that may not be read
     unknown: list[str] = []
     unreadable: list[str] = []
+    joined: list[placing.Joined] = []
 
     def add(self, other: "Tally") -> None:
         for name in self.__struct_fields__:
@@ -46,15 +48,15 @@ class Ingester:
     ) -> None:
         self.store, self.settings, self.scope = store, settings, scope
         self._on_piece = on_piece
-        self._progress = Progress.HELD if not settings.curator.uses_model else Progress.NEW
         self._projects: dict[tuple[str, str], str] = {}
+        self._has_swept = False
         self.tally = Tally()
 
     def changed(self, paths: Iterable[str]) -> dict[str, int]:
         """The files that are worth opening, with their sizes."""
         stamps, passed_over = self.store.files.stamps(), self.store.files.passed_over()
         with_problems = self.store.files.problems()
-        sizes = {}
+        sizes, waiting = {}, {}
         for path in paths:
             try:
                 status = os.stat(path)
@@ -67,17 +69,44 @@ class Ingester:
                 continue
             if self.scope.skips(path):
                 self.tally.passed_over += 1
-            elif (
-                stamps.get(path) != stamp(status)
-                or path in with_problems
-                or self._now_allowed(passed_over.get(path, []))
-            ):
+            elif stamps.get(path) != stamp(status) or path in with_problems:
                 sizes[path] = status.st_size
             elif path in passed_over:
+                waiting[path] = status.st_size
+        unread = [path for path in sizes if path not in stamps or path in passed_over]
+        self._place(unread, {path: passed_over[path] for path in (*unread, *waiting) if path in passed_over})
+        self._has_swept = True
+        for path, size in waiting.items():
+            if self._now_allowed(passed_over[path]):
+                sizes[path] = size
+            else:
                 self.tally.passed_over += 1
         return sizes
 
+    def has_changed(self, path: str) -> bool:
+        """As `changed`, for one file: it does not load the records of all."""
+        record = self.store.files.get(path) or FileRecord(path)
+        return os.path.isfile(path) and (
+            (record.inode, record.size, record.mtime_ns) != stamp(os.stat(path))
+            or bool(record.problem)
+            or self._now_allowed(record.passed_over)
+        )
+
+    def read_all(self, paths: Collection[str]) -> None:
+        if not self._has_swept:
+            self._place([path for path in paths if not self.store.files.get(path)], {})
+        for path in paths:
+            self.read(path)
+        self.finish()
+
+    def finish(self) -> None:
+        """What only several files together can show: which text recurs, and whose a removed folder was."""
+        recurrence.sift(self.store)
+        if self._has_swept:
+            self.tally.joined += placing.place_strays(self.store)
+
     def read(self, path: str) -> None:
+        """One file of many; `finish` follows the last."""
         if self.scope.skips(path):
             return
         record = self.store.files.get(path) or FileRecord(path)
@@ -88,7 +117,7 @@ class Ingester:
                     record = self._moved_here(path, status) or record
                 if self._now_allowed(record.passed_over):
                     record.position = b""
-                self._follow(Tail(Path(path), file, record.position), record, status)
+                self._follow(Tail(Path(path), file, record.position, self._prepare), record, status)
         except FileNotFoundError:
             return
         except UnknownFormat as error:
@@ -103,9 +132,9 @@ class Ingester:
         store, now = self.store, time.time()
         by_session: dict[str, list[Event]] = {}
         for event in batch.events.values():
-            if event.kind != "edit" or not self.scope.skips(event.text):
+            if event.kind != "edit" or self._may_read_edit(event.text):
                 by_session.setdefault(event.session, []).append(event)
-        stored, barred = [], []
+        stored, barred = [], [(folder, "") for folder in sorted(batch.barred)]
         for key, events in by_session.items():
             place = batch.places.get(key) or (memory.folder, memory.origin)
             if not self.scope.allows(*place):
@@ -114,10 +143,15 @@ class Ingester:
             # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
             if store.sessions.get(key) or store.events.any_unknown(events):
                 session = store.sessions.open(key, agent, self._project_id(place), events[0].at)
-                self.tally.events += store.events.add(session, events, self._progress, now)
+                if any(event.kind == "user" and recurrence.may_recur(event) for event in events):
+                    store.retractions.expect_sifting()
+                self.tally.events += store.events.add(session, events, Progress.NEW, now)
                 stored.append(key)
         for old_key, new_key in batch.renames if stored else ():
             store.events.rename(old_key, new_key)
+        if batch.rewound:
+            rewound = store.retractions.in_session(memory.session, batch.rewound)
+            store.retractions.retract(dict.fromkeys(rewound, ""), recurrence.REWIND)
         if batch.sightings:
             store.sightings.add(batch.sightings)
             store.sessions.remeasure(sighting.session for sighting in batch.sightings)
@@ -144,6 +178,7 @@ class Ingester:
             record.inode, record.size, record.mtime_ns = stamp(status)
         if memory.folder and not self.scope.allows(memory.folder, memory.origin):
             record.passed_over = [(memory.folder, memory.origin)]
+            self._remember_worktree(self.scope.place(memory.folder, memory.origin))
         # A transcript may start with a message and name its folder only in the next line.
         elif memory.folder or piece.batch.places or not piece.batch.events:
             sessions, barred = self.store_batch(piece.batch, position.agent, memory)
@@ -161,6 +196,22 @@ class Ingester:
             self.tally.skipped_lines += piece.skipped.count
             self.tally.damage += [piece.skipped.first] if piece.skipped.count else []
         self.store.files.save(record)
+
+    def _prepare(self, reader: Reader) -> None:
+        reader.is_barred = self.scope.bars
+
+    def _may_read_edit(self, path: str) -> bool:
+        is_disabled = path.startswith("/") and self.scope.is_disabled(path.rpartition("/")[0])
+        return not is_disabled and not self.scope.skips(path)
+
+    def _place(self, new: list[str], passed_over: dict[str, list[tuple[str, str]]]) -> None:
+        self.tally.joined += placing.place_folders(self.store, self.scope, new, passed_over)
+        self.scope.reconsider()
+
+    def _remember_worktree(self, place: Place) -> None:
+        """Once it is removed, nothing else may tell that its sessions belong to a disabled project."""
+        if place.in_git and (project := self.store.projects.find(place)) and not place.submodule:
+            self.store.projects.remember_folders(project.id, [place.checkout])
 
     def _project_id(self, place: tuple[str, str]) -> str:
         if place not in self._projects:
@@ -188,8 +239,8 @@ class Ingester:
 def catch_up(store: Store, settings: Settings) -> None:
     """Read our own log, so that reports are right without the daemon. Once read, a long one is rotated."""
     ingester = Ingester(store, settings, Scope(store, settings))
-    for path in ingester.changed(str(source.root) for source in discovery.own_logs(store.home)):
-        ingester.read(path)
+    logs = [str(source.root) for source in discovery.own_logs(store.home)]
+    ingester.read_all([path for path in logs if ingester.has_changed(path)])
     log = store.home.observations
     if needs_rotation(log) and not ingester.tally.unreadable:
         with store.transaction():  # so that two processes do not both rotate

@@ -1,17 +1,37 @@
 """Whole lines from a file that someone else is still writing, and what can be saved of a damaged one."""
 
 import codecs
+import io
 import json
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 MAX_LINE_BYTES = 32 * 2**20
 _CHUNK = 2**20
 
 
-def whole_lines(file: BinaryIO) -> Iterator[tuple[bytes | None, int]]:
-    """Each line from the current position, with the offset after it. None stands for one that is too long."""
-    offset = file.tell()
+def is_compressed(path: Path) -> bool:
+    return path.name.endswith(".zst")
+
+
+def lines_from(path: Path, file: BinaryIO, offset: int) -> Iterator[tuple[bytes | None, int]]:
+    """Each line from an offset on, with the offset after it. None stands for one that is too long."""
+    file.seek(offset)
+    return _decompressed_lines(path, file) if is_compressed(path) else _whole_lines(file, offset)
+
+
+def _decompressed_lines(path: Path, file: BinaryIO) -> Iterator[tuple[bytes | None, int]]:
+    import zstandard
+
+    stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+    try:
+        yield from _whole_lines(io.BufferedReader(cast(io.RawIOBase, stream)), 0)
+    except zstandard.ZstdError as error:
+        raise OSError(0, "it is damaged, or not compressed with zstd", str(path)) from error
+
+
+def _whole_lines(file: BinaryIO, offset: int) -> Iterator[tuple[bytes | None, int]]:
     while line := file.readline(MAX_LINE_BYTES + 2):
         start, offset = offset, offset + len(line)
         if start == 0:

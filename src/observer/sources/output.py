@@ -80,7 +80,7 @@ def is_masked_failure(command: str, output: str) -> bool:
     """A pipeline exits as its last command does, so `npm test | tail` passes with failing tests."""
     if "|" not in command:
         return False
-    end = "\n" + _plain(output[-SEARCHED_CHARS:]) + "\n"
+    end = "\n" + plain(output[-SEARCHED_CHARS:]) + "\n"
     has_phrase = any(phrase in end for phrase in _FAILURE_PHRASES) and _FAILURE_PHRASE.search(end)
     if not has_phrase and (not _FAILURE_LINE.search(end) or _NONE_FAILED.search(end)):
         return False
@@ -105,15 +105,16 @@ def looks_like_error(output: str) -> bool:
 
 def of_failure(output: str) -> str:
     """From the first line that names the error, and the end."""
-    text = _plain(output if len(output) <= 200_000 else output[-200_000:].partition("\n")[2]).strip()
+    text = plain(output if len(output) <= 200_000 else output[-200_000:].partition("\n")[2]).strip()
     if len(text) > 600 and (error := _FAILURE_LINE.search("\n" + text) or _ERROR_WORDS.search(text[:20_000])):
         text = text[text.rfind("\n", 0, error.start()) + 1 :]
     return excerpt(text, 400, 200)
 
 
 def of_success(output: str) -> str:
-    return excerpt(_plain(output[-1000:]).strip(), 0, 100)
+    return excerpt(plain(output[-1000:]).strip(), 0, 100)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Without colour codes and Windows line ends."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\r\n", "\n")

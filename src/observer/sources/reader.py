@@ -1,5 +1,7 @@
 """What all readers share. Events are made only here, so no format can skip redaction."""
 
+import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -7,11 +9,16 @@ from msgspec import Struct
 
 from observer.core import times
 from observer.core.agents import EDIT_TOOLS, INSTRUCTION_FILES, SHELL_TOOLS, SKILL_TOOLS
+from observer.core.edits import Edit
 from observer.core.model import Event, EventKind, Outcome, Sighting, digest
 from observer.core.redact import excerpt
-from observer.sources import output
+from observer.sources import output, wrappers
+from observer.sources.clues import Clues
 
 MAX_OPEN_CALLS = 64
+MAX_REWOUND_TURNS = 30
+# How a prompt came that no terminal or editor sent. It stands in the `tool` of the user's event.
+PRINT_MODE, SDK = "print", "sdk"
 
 
 class Memory(Struct, omit_defaults=True):
@@ -25,6 +32,8 @@ class Memory(Struct, omit_defaults=True):
     reply: str = ""
     reply_tokens: int = 0
     unassigned_tokens: int = 0
+    away: bool = False  # the session has moved into a folder that may not be read
+    turns: list[tuple[list[int], list[int]]] = []  # the latest: what a rewind would name, and what was typed
     notes: dict[str, Any] = {}  # a format's own; never text from the file
 
 
@@ -33,6 +42,8 @@ class Batch(Struct):
     places: dict[str, tuple[str, str]] = {}  # a session's folder and origin, where not the whole file's
     renames: list[tuple[int, int]] = []
     sightings: list[Sighting] = []
+    rewound: list[int] = []
+    barred: set[str] = set()  # folders that a session moved into, and that may not be read
 
 
 class Reader:
@@ -42,6 +53,11 @@ class Reader:
         self.path = path
         self.memory = memory
         self.batch = Batch()
+        self.is_barred: Callable[[str], bool] = lambda _: False
+        self._working_folder = ""
+        # Only for `rereading.py`, which stores nothing. A scan does not decode these.
+        self.edits: dict[int, Edit] | None = None
+        self.clues: Clues | None = None
 
     @staticmethod
     def claims(record: dict[str, Any]) -> bool:
@@ -60,6 +76,32 @@ class Reader:
         if not 0 < self.memory.at < 1e10:
             self.memory.at = self.path.stat().st_mtime
 
+    def move_to(self, folder: str) -> None:
+        """Follow the session's working folder. Nothing is kept of what happens in a barred one."""
+        if folder != self._working_folder:
+            self._working_folder = folder
+            self.memory.away = self.is_barred(folder)
+            if self.memory.away:
+                self.batch.barred.add(folder)
+
+    def start_turn(self, *names: str) -> None:
+        """The user speaks. A later rewind may give one of these names, to take back all from here on."""
+        self.memory.turns.append(([_short(name) for name in names], []))
+        del self.memory.turns[:-MAX_REWOUND_TURNS]
+
+    def has_turn(self, name: str) -> bool:
+        wanted = _short(name)
+        return any(wanted in names for names, _ in self.memory.turns)
+
+    def rewind_to(self, name: str) -> None:
+        wanted, turns = _short(name), self.memory.turns
+        self.rewind(next((len(turns) - at for at, (names, _) in enumerate(turns) if wanted in names), 0))
+
+    def rewind(self, turns: int) -> None:
+        """Take back what was typed in the last turns. Their commands did run, and stay."""
+        for _ in range(min(turns, len(self.memory.turns))):
+            self.batch.rewound += self.memory.turns.pop()[1]
+
     def count_tokens(self, reply: str, tokens: int) -> None:
         """A reply's usage is repeated on each of its lines. The next event carries what is new of it."""
         memory = self.memory
@@ -69,9 +111,16 @@ class Reader:
             memory.unassigned_tokens += tokens - memory.reply_tokens
             memory.reply_tokens = tokens
 
-    def typed(self, identity: str, text: str) -> Event | None:
-        text = text.strip()
-        return self._add(identity, "user", excerpt(text, 6000, 2000)) if text else None
+    def typed(self, identity: str, text: str, sent_by: str = "") -> Event | None:
+        """A paste is not the user's word, but may explain it: its ends are kept as the event's output."""
+        typed, pasted = wrappers.split_pastes(text)
+        if not (typed := wrappers.unwrapped(typed)):
+            return None
+        event = self._add(identity, "user", excerpt(typed, 6000, 2000))
+        event.tool, event.output = sent_by, excerpt(output.plain(pasted), 400, 200)
+        if self.memory.turns and event.key not in self.memory.turns[-1][1]:
+            self.memory.turns[-1][1].append(event.key)
+        return event
 
     def said(self, identity: str, text: str) -> Event | None:
         text = text.strip()
@@ -83,11 +132,19 @@ class Reader:
         event.tool, event.outcome = tool[:80], "running"
         if written and target.endswith(INSTRUCTION_FILES):
             event.output = excerpt(written, 900, 300)
+        if self.memory.away:
+            return event
         open_calls = self.memory.open_calls
         open_calls[call_id] = event
+        if self.clues is not None and kind == "edit":
+            self.clues.files.add(target)
         if len(open_calls) > MAX_OPEN_CALLS:
             del open_calls[next(iter(open_calls))]
         return event
+
+    def note_edit(self, call_id: str, edits: list[Edit]) -> None:
+        if self.edits is not None and edits:
+            self.edits.setdefault(digest(call_id), edits[0])
 
     def end_call(
         self,
@@ -100,6 +157,10 @@ class Reader:
         event = self.memory.open_calls.pop(call_id, None)
         if event is None:
             return
+        if self.memory.away:
+            text = ""
+        if self.clues is not None and event.kind == "command":
+            self.clues.note_command(event.text, text)
         if event.kind == "command" and outcome == "passed":
             if output.is_masked_failure(event.text, text):
                 outcome = "masked"
@@ -116,12 +177,18 @@ class Reader:
     def _add(self, identity: str, kind: EventKind, text: str) -> Event:
         memory = self.memory
         event = Event(digest(identity), memory.session, kind, memory.at, text)
+        if memory.away:
+            return event
         if known := self.batch.events.get(event.key):
             return known
         if kind != "user":
             event.tokens, memory.unassigned_tokens = memory.unassigned_tokens, 0
         self.batch.events[event.key] = event
         return event
+
+
+def _short(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace"))
 
 
 def outcome_of(exit_code: int | None) -> Outcome:

@@ -2,6 +2,7 @@
 
 import os
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from observer.config.settings import Settings
 from observer.core.project import Place, locate
@@ -20,6 +21,7 @@ class Scope:
         ]
         self._places: dict[tuple[str, str], Place] = {}
         self._allowed: dict[tuple[str, str], bool] = {}
+        self._disabled: dict[tuple[str, str], bool] = {}
 
     def skips(self, path: str) -> bool:
         """A skip path is an absolute folder, or a name or glob that matches at any depth."""
@@ -40,16 +42,47 @@ class Scope:
 
     def allows(self, folder: str, origin: str = "") -> bool:
         if (folder, origin) not in self._allowed:
-            self._allowed[folder, origin] = not self.skips(folder) and self._allows(
+            self._allowed[folder, origin] = not self.bars(folder, origin) and self._includes(
                 self.place(folder, origin)
             )
         return self._allowed[folder, origin]
 
-    def _allows(self, place: Place) -> bool:
-        enabled = self._store.projects.enabled(place)
-        if enabled is False or self.skips(place.root):
+    def bars(self, folder: str, origin: str = "") -> bool:
+        """Whether a folder is out of bounds for any session and any scan."""
+        if self._skipped and (self.skips(folder) or self.skips(self.place(folder, origin).root)):
+            return True
+        return self.is_disabled(folder, origin)
+
+    def is_disabled(self, folder: str, origin: str = "") -> bool:
+        if not self._any_disabled:
             return False
+        if (folder, origin) not in self._disabled:
+            place = self.place(folder, origin)
+            self._disabled[folder, origin] = self._store.projects.enabled(place) is False or (
+                not os.path.isdir(folder) and self._was_disabled(os.path.realpath(folder), place)
+            )
+        return self._disabled[folder, origin]
+
+    def reconsider(self) -> None:
+        """Folders have been joined to projects, so earlier answers may be wrong."""
+        self._allowed.clear()
+        self._disabled.clear()
+
+    @cached_property
+    def _any_disabled(self) -> bool:
+        return self._store.projects.any_disabled()
+
+    def _was_disabled(self, folder: str, place: Place) -> bool:
+        """A removed folder may have been a disabled project's. If the user enables it by name, it was not."""
+        projects = self._store.projects
+        if place.in_git:
+            return projects.was_disabled_at(folder, below=place.checkout)
+        if (project := projects.find(place)) and project.path == place.root and projects.choice(project):
+            return False
+        return projects.was_disabled_at(folder, below="") or self._store.vanished.may_be_disabled(place.root)
+
+    def _includes(self, place: Place) -> bool:
         if self.only:
             project = self._store.projects.find(place)
             return project is not None and project.id == self.only
-        return self.named or bool(enabled)
+        return self.named or bool(self._store.projects.enabled(place))

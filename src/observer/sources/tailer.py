@@ -13,14 +13,15 @@ from msgspec import Struct, field
 from observer.core.errors import ObserverError
 from observer.core.redact import excerpt
 from observer.sources.formats import READERS
-from observer.sources.lines import MAX_LINE_BYTES, encode, salvage, whole_lines
+from observer.sources.lines import MAX_LINE_BYTES, encode, is_compressed, lines_from, salvage
 from observer.sources.reader import Batch, Memory, Reader
 
 PIECE_BYTES = 8 * 2**20
 SNIFFED_LINES = 200
 _SAMPLE_BYTES = 1024
 _TOO_LONG = f"it is longer than {MAX_LINE_BYTES // 2**20} MiB"
-_DAMAGE = (ValueError, RecursionError, OverflowError)
+# Whatever a line of an unexpected shape raises in a reader costs only that line.
+_DAMAGE = (ValueError, RecursionError, ArithmeticError, LookupError, TypeError, AttributeError)
 
 
 class UnknownFormat(ObserverError):
@@ -55,8 +56,11 @@ class Piece(Struct):
 
 
 class Tail:
-    def __init__(self, path: Path, file: BinaryIO, stored: bytes) -> None:
-        self._path, self._file = path, file
+    def __init__(
+        self, path: Path, file: BinaryIO, stored: bytes, prepare: Callable[[Reader], None] = lambda _: None
+    ) -> None:
+        self._path, self._file, self._prepare = path, file, prepare
+        stored = b"" if is_compressed(path) else stored  # it never grows, and cannot be entered midway
         self.position = msgspec.json.decode(stored, type=Position) if stored else Position()
         if self.position.offset and self.position.sample != self._sample(self.position.offset):
             self.position = Position()
@@ -73,15 +77,13 @@ class Tail:
             yield Piece(reader.batch, 0, skipped, last=True)
             return
         if not position.agent:
-            self._file.seek(0)
-            head = (line for line, _ in whole_lines(self._file) if line and not line.isspace())
+            head = (line for line, _ in lines_from(self._path, self._file, 0) if line and not line.isspace())
             position.agent = self._detect_format(islice(head, SNIFFED_LINES))
         if not position.agent:
             return
         reader = self._reader(position.agent, position)
-        self._file.seek(position.offset)
         offset, memory, unchecked = position.offset, position.memory, True
-        for line, offset in whole_lines(self._file):
+        for line, offset in lines_from(self._path, self._file, position.offset):
             if cause := _TOO_LONG if line is None else _feed(reader, line):
                 skipped.note(f"{self._path}, line {position.lines + 1}", cause)
             position.lines += line is None or line.endswith(b"\n")
@@ -102,7 +104,9 @@ class Tail:
 
     def _reader(self, agent: str, position: Position) -> Reader:
         position.agent = agent
-        return READERS[agent](self._path, position.memory)
+        reader = READERS[agent](self._path, position.memory)
+        self._prepare(reader)
+        return reader
 
     def _detect_format(self, lines: Iterator[bytes] | list[bytes]) -> str:
         """The agent whose format these lines are in, or nothing while there is no line to tell by."""

@@ -45,6 +45,15 @@ class Files(Table):
             listed(paths),
         )
 
+    def by_project(self, project_ids: list[str]) -> dict[str, list[str]]:
+        rows = self._db.rows(
+            "SELECT project_id, json_group_array(DISTINCT files.path) "
+            "FROM files, json_each(files.sessions) AS one "
+            f"CROSS JOIN sessions ON sessions.key = one.value WHERE project_id {IN_LIST} GROUP BY 1",
+            listed(project_ids),
+        )
+        return {project_id: msgspec.json.decode(paths) for project_id, paths in rows}
+
     def by_agent(self, barren_from: int) -> list[tuple[str, int, int, int]]:
         """Each agent with its files, their skipped lines, and those that grew this much without an event."""
         return self._db.rows(

@@ -8,6 +8,7 @@ from observer.core.model import Project
 from observer.core.project import Place, locate
 from observer.store.database import Table
 from observer.store.meta import Meta
+from observer.store.outputs import Outputs
 
 # Some logs name a project only by a hash of its path: "sha256:<leading hex digits>/<name>".
 HASHED = "sha256:"
@@ -46,6 +47,9 @@ class Projects(Table):
     def enabled(self, place: Place) -> bool | None:
         """Outside git a subfolder is a project of its own, but the choice made for its parent covers it."""
         project = self.find(place)
+        inner = place.submodule and self.find(place.submodule)
+        if inner and self.choice(inner) is False:
+            return False
         if project and project.enabled is not None:
             return project.enabled
         outer = None if place.in_git else self._by_keys(place.outer_keys())
@@ -53,16 +57,19 @@ class Projects(Table):
 
     def ensure(self, place: Place) -> Project:
         with self._db.transaction():
+            if place.submodule and self._by_keys(place.keys()[:1]):
+                place = place.submodule
             project = self.find(place)
             exists = os.path.isdir(place.root)
             if project is None:
                 project = Project(
-                    hashlib.sha256(place.keys()[0].encode()).hexdigest()[:12], place.root, self.default()
+                    hashlib.sha256(place.own_keys()[0].encode()).hexdigest()[:12], place.root, self.default()
                 )
                 self._db.run(
                     "INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists
                 )
             elif exists and not self._is_at_its_path(project):
+                Outputs(self._db).move(project.path, place.root)
                 project.path = place.root
                 self._db.run(
                     "UPDATE projects SET path = ?, vanished = 0 WHERE id = ?", place.root, project.id
@@ -70,16 +77,36 @@ class Projects(Table):
             self._remember(place, project)
         return project
 
+    def remember_folders(self, project_id: str, folders: list[str]) -> None:
+        """So that the sessions in these worktrees keep their project once the folders are removed."""
+        self._db.run_many(
+            "REPLACE INTO project_keys VALUES (?, ?)", [(f"path:{one}", project_id) for one in folders]
+        )
+
+    def was_disabled_at(self, folder: str, below: str) -> bool:
+        """Whether a removed folder, or a parent of it `below` another, belonged to a disabled project."""
+        keys = [f"path:{folder}", *Place(folder, folder).outer_keys()]
+        project = self._by_keys([key for key in keys if key.startswith(f"path:{below}/")])
+        return project is not None and self.choice(project) is False
+
+    def any_disabled(self) -> bool:
+        return self.default() is False or bool(self._db.value("SELECT 1 FROM projects WHERE enabled = 0"))
+
+    def choice(self, project: Project) -> bool | None:
+        """What the user said of this very project, whatever they said of all."""
+        enabled = self._db.value("SELECT enabled FROM projects WHERE id = ?", project.id)
+        return None if enabled is None else bool(enabled)
+
     def _is_at_its_path(self, project: Project) -> bool:
         there = self.find(locate(project.path)) if os.path.isdir(project.path) else None
         return there is not None and there.id == project.id
 
     def _remember(self, place: Place, project: Project) -> None:
-        keys = [f"path:{place.root}", f"path:{place.checkout}"]
+        keys = [f"path:{place.root}", f"path:{place.checkout}", *place.bare_keys()]
         if place.origin:
-            keys += place.keys()[:2]
+            keys += place.own_keys()[:2]
             self._db.run(
-                "DELETE FROM project_keys WHERE key = ? AND project_id = ?", place.keys()[2], project.id
+                "DELETE FROM project_keys WHERE key = ? AND project_id = ?", place.own_keys()[2], project.id
             )
         elif not self._db.value(
             "SELECT 1 FROM project_keys WHERE project_id = ? AND key LIKE 'origin:%'", project.id
@@ -109,19 +136,26 @@ class Projects(Table):
         Meta(self._db).set("enable_all", enabled)
         self._db.run("UPDATE projects SET enabled = NULL WHERE enabled")
 
-    def vanished_inside_others(self) -> list[tuple[Project, Project]]:
-        """Vanished folders that were met before the project that contains them, each with that project."""
+    def strays(self) -> list[Project]:
+        """Projects that are only a folder which was gone when we met it, and that the user has left alone."""
         rows = self._db.rows(
-            f"{_SELECT} WHERE vanished AND projects.enabled IS NULL ORDER BY length(path) DESC"
+            f"{_SELECT} WHERE vanished AND projects.enabled IS NULL "
+            "AND id NOT IN (SELECT project_id FROM project_keys WHERE key LIKE 'origin:%') "
+            "ORDER BY length(path) DESC"
         )
-        with_origin = self._db.column("SELECT project_id FROM project_keys WHERE key LIKE 'origin:%'")
-        pairs = ((stray, self._container(Place(stray.path, stray.path))) for stray in map(_project, rows))
-        return [(s, home) for s, home in pairs if home and home.id != s.id and s.id not in with_origin]
+        return [_project(row) for row in rows]
+
+    def home_of(self, stray: Project) -> Project | None:
+        """The project that a stray's folder has since been found to belong to, or that contains it."""
+        place = Place(stray.path, stray.path)
+        found = (self._by_keys(place.keys()), self._container(place))
+        return next((project for project in found if project and project.id != stray.id), None)
 
     def merge(self, source: Project, target: Project) -> None:
         self._db.run("UPDATE project_keys SET project_id = ? WHERE project_id = ?", target.id, source.id)
         self._db.run("UPDATE sessions SET project_id = ? WHERE project_id = ?", target.id, source.id)
         self._db.run("UPDATE outputs SET owner = ? WHERE owner = ?", target.id, source.id)
+        self._db.run("UPDATE vanished_folders SET project_id = ? WHERE project_id = ?", target.id, source.id)
         self._db.run("REPLACE INTO project_keys VALUES (?, ?)", f"id:{source.id}", target.id)
         sql = (
             "UPDATE projects SET enabled = (SELECT enabled FROM projects WHERE id = ?) "

@@ -6,16 +6,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from observer.core import edits
 from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Outcome, digest
-from observer.sources import output
-from observer.sources.reader import Reader, tool_kind
+from observer.sources import output, wrappers
+from observer.sources.reader import PRINT_MODE, SDK, Reader, tool_kind
 
 _READ_TYPES = frozenset(["user", "assistant", "queue-operation", "attachment"])
-_WRAPPERS = re.compile(
-    r"(?s)<(system-reminder|ide_\w+|task-notification|teammate-message|[\w-]+-hook|local-command-\w+"
-    r"|bash-(?:input|stdout|stderr|notification)|agent-notification|hook_context)\b[^>]*>.*?(?:</\1>|\Z)"
-)
 _NOTIFICATIONS = ("<task-notification>", "<bash-notification>", "<agent-notification>")
 _NOT_TYPED = re.compile(
     r"\[Request interrupted|Implement the following plan:|This session is being continued"
@@ -82,6 +79,8 @@ class _Attachment(Struct, gc=False):
 class _Line(Struct, gc=False):
     type: str = ""
     uuid: str | None = ""
+    parentUuid: str | None = ""
+    entrypoint: str | None = ""
     sessionId: str | None = ""
     cwd: str | None = ""
     timestamp: str | None = ""
@@ -98,6 +97,15 @@ class _Line(Struct, gc=False):
     isMeta: bool | None = False
     isCompactSummary: bool | None = False
     isApiErrorMessage: bool | None = False
+
+
+class _Details(Struct):
+    """What only a second reading decodes."""
+
+    gitBranch: str | None = ""
+    prUrl: str = ""
+    message: dict[str, Any] | None = None
+    toolUseResult: Any = None
 
 
 class _Kind(Struct):
@@ -124,12 +132,23 @@ def _typed_part(text: str) -> str:
     """What a person typed, without all that the client puts around it or in its place."""
     if text.lstrip().startswith(_NOTIFICATIONS):  # the client adds a line of its own after these
         return ""
-    text = (_WRAPPERS.sub("", text) if "<" in text else text).strip()
+    text = wrappers.unwrapped(text)
     if text.startswith(("<command-name>", "<command-message>")):
         arguments = _tagged("command-args", text)
         # The client's own commands come name first, and one word after them is an option: `/model opus`.
         return "" if text.startswith("<command-name>") and " " not in arguments else arguments
     return "" if _NOT_TYPED.match(text) else text
+
+
+def _has_result(message: _Message) -> bool:
+    return isinstance(message.content, list) and any(block.type == "tool_result" for block in message.content)
+
+
+def _sent_by(record: _Line, texts: list[str]) -> str:
+    """Whether a script may have sent this. A front end's wrapper shows that a person did."""
+    if record.origin or not (record.entrypoint or "").startswith("sdk") or texts[0].startswith("<system"):
+        return ""
+    return PRINT_MODE if record.entrypoint == "sdk-cli" else SDK
 
 
 class ClaudeCode(Reader):
@@ -151,12 +170,18 @@ class ClaudeCode(Reader):
             if msgspec.json.decode(line, type=_Kind).type in _READ_TYPES:
                 raise
             return
+        if record.type == "pr-link" and self.clues is not None:
+            self.clues.note_pull_request(msgspec.json.decode(line, type=_Details).prUrl)
         if record.type not in _READ_TYPES:
             return
         memory = self.memory
         memory.session = record.sessionId or memory.session or self.path.stem
         if not memory.folder and (record.cwd or record.message):
             memory.folder = record.cwd or str(self.path.parent)
+        if record.cwd:
+            self.move_to(record.cwd)
+        if self.edits is not None or self.clues is not None:
+            self._details(record, msgspec.json.decode(line, type=_Details))
         self.move_clock(record.timestamp)
         identity = record.uuid or str(digest(line.strip()))
         if record.type == "assistant" and record.message:
@@ -173,7 +198,31 @@ class ClaudeCode(Reader):
         elif not attached and record.type != "queue-operation":
             raise ValueError("a message line without a message")
 
+    def _details(self, record: _Line, details: _Details) -> None:
+        content = (details.message or {}).get("content")
+        blocks = content if isinstance(content, list) else []
+        calls = [
+            one for one in blocks if one.get("type") == "tool_use" and isinstance(one.get("input"), dict)
+        ]
+        if self.clues is not None and f"{record.cwd}/".startswith(f"{self.memory.folder}/"):
+            self.clues.branches.add(details.gitBranch or "")
+            self.clues.files.update(str(call["input"].get("file_path", "")) for call in calls)
+        if self.edits is None:
+            return
+        for call in calls:
+            if tool_kind(call["name"]) == "edit":
+                self.note_edit(call["id"], edits.of_call(call["input"]))
+        result = details.toolUseResult
+        for block in blocks if isinstance(result, dict) else ():
+            # Only the result of a Write says what the file held before.
+            key = digest(block.get("tool_use_id"))
+            former = "" if result.get("type") == "create" else result.get("originalFile")
+            if (edit := self.edits.get(key)) and edit.old is None and isinstance(former, str):
+                self.edits[key] = edits.Edit(edit.path, former, edit.new)
+
     def _assistant(self, record: _Line, message: _Message, identity: str) -> None:
+        if record.parentUuid and not record.isSidechain:
+            self.memory.notes["reply"] = identity
         if record.isApiErrorMessage or message.model == "<synthetic>":
             return
         if message.usage:
@@ -210,10 +259,22 @@ class ClaudeCode(Reader):
         else:
             texts = [block.text for block in message.content if block.type == "text"]
         if texts:
-            self._prompt(identity, "\n".join(filter(None, map(_typed_part, texts))))
+            if not _has_result(message):
+                self._follow_branch(record, identity)
+            self._prompt(identity, "\n".join(filter(None, map(_typed_part, texts))), _sent_by(record, texts))
             if texts[0].startswith("<command-message>") and (name := _tagged("command-name", texts[0])):
                 self.start_call(f"{identity}:skill", "skill", "slash command", name.lstrip("/"))
                 self.end_call(f"{identity}:skill", "unknown")
+
+    def _follow_branch(self, record: _Line, identity: str) -> None:
+        """A rewind leaves no marker: the next message names a parent that an earlier message came after."""
+        notes = self.memory.notes
+        if record.parentUuid == "" or self.has_turn(f"own:{identity}"):  # a resume may log a line again
+            return
+        # Without a parent it replaces the first message, if the file links its lines at all.
+        if record.parentUuid or "reply" in notes:
+            self.rewind_to(str(record.parentUuid))
+        self.start_turn(f"own:{identity}", str(record.parentUuid), notes.get("reply") or f"own:{identity}")
 
     def _result(self, record: _Line, block: _Block) -> None:
         call_id = block.tool_use_id
@@ -250,8 +311,8 @@ class ClaudeCode(Reader):
             queued = [*self.memory.notes.get("queued", []), [digest(text), event.key]]
             self.memory.notes["queued"] = queued[-_MAX_QUEUED:]
 
-    def _prompt(self, identity: str, text: str) -> None:
-        event = self.typed(identity, text)
+    def _prompt(self, identity: str, text: str, sent_by: str = "") -> None:
+        event = self.typed(identity, text, sent_by)
         queued = self.memory.notes.get("queued")
         if event and queued:
             wording = digest(text)

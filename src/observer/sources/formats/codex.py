@@ -1,22 +1,27 @@
 """Codex rollouts: the current ones, which log finished items, and the older ones, which log calls."""
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 from msgspec import Raw, Struct
 
+from observer.core import edits
 from observer.core.matching import patched_paths
 from observer.core.model import digest
 from observer.core.project import normal_origin
-from observer.sources.reader import Reader, outcome_of
+from observer.sources.formats.codex_prompts import identifying_part, typed_part
+from observer.sources.lines import lines_from
+from observer.sources.reader import PRINT_MODE, SDK, Reader, outcome_of
 
 _SHELL_CALLS = ("exec_command", "shell_command", "shell", "local_shell")
-_INJECTED = re.compile(r"\s*(?:<([a-z]+[_ ][a-z_ ]+|skill)\b[^>]*>|</?image\b|# AGENTS\.md instructions)")
-_REQUEST = "## My request for Codex:"
 _EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code: |"exit_code":\s*)(-?\d+)', re.MULTILINE)
 _STILL_RUNNING = re.compile(
     r"^(?:Process running with session|Script running with cell) ID (\w+)", re.MULTILINE
@@ -38,6 +43,10 @@ class _Part(Struct):
 class _Duration(Struct):
     secs: int = 0
     nanos: int = 0
+
+
+class _Goal(Struct):
+    objective: str = ""
 
 
 class _Item(Struct):
@@ -62,15 +71,23 @@ class _Item(Struct):
     success: bool = True
     info: dict[str, Any] | None = None
     item: "_Item | None" = None
+    goal: _Goal | None = None
+    num_turns: int = 0
+    cwd: str | None = ""
 
 
 class _Meta(Struct):
     id: str = ""
     cwd: str = ""
     source: Any = ""
+    originator: str | None = ""
     history_mode: str = ""
     forked_from_id: str | None = None
     git: dict[str, str | None] | None = None
+
+
+class _Turn(Struct):
+    cwd: str = ""
 
 
 class _Kind(Struct):
@@ -83,8 +100,13 @@ def _command_line(command: list[str] | str) -> str:
     return command[2] if len(command) == 3 and command[1] in ("-c", "-lc") else shlex.join(command)
 
 
-def _typed_part(parts: Iterable[str]) -> str:
-    return "\n".join(part.rpartition(_REQUEST)[2] for part in parts if not _INJECTED.match(part)).strip()
+def _edits_of(path: str, change: dict[str, Any]) -> list[edits.Edit]:
+    if change.get("unified_diff"):
+        return [edits.of_diff(path, change["unified_diff"])]
+    content = str(change.get("content") or "")
+    return [
+        edits.Edit(path, content, "") if change.get("type") == "delete" else edits.Edit(path, "", content)
+    ]
 
 
 class Codex(Reader):
@@ -99,6 +121,8 @@ class Codex(Reader):
         self.move_clock(record.timestamp)
         if record.type == "session_meta":
             self._session(msgspec.json.decode(record.payload, type=_Meta))
+        elif record.type == "turn_context":
+            self._turn_folder(msgspec.json.decode(record.payload, type=_Turn).cwd)
         elif record.type in ("event_msg", "response_item"):
             kind = msgspec.json.decode(record.payload, type=_Kind).type
             if handle := _HANDLERS.get((record.type, kind)):
@@ -118,55 +142,91 @@ class Codex(Reader):
         memory.notes["items"] = bool(meta.history_mode == "paginated")
         # An older fork replays its parent under new timestamps. So a message is known by the conversation
         # that led to it, from the first session of the family.
-        memory.notes["thread"] = digest(self._first_ancestor(meta))
+        memory.notes["thread"] = memory.notes["family"] = digest(self._first_ancestor(meta))
+        if meta.source == "exec":
+            memory.notes["sent_by"] = SDK if "sdk" in (meta.originator or "") else PRINT_MODE
+        if self.clues is not None and meta.git:
+            self.clues.commits.add(meta.git.get("commit_hash") or "")
+            self.clues.branches.add(meta.git.get("branch") or "")
+
+    def _turn_folder(self, folder: str) -> None:
+        if folder:
+            self.memory.notes["folder"] = folder
+            self.move_to(folder)
+
+    @contextmanager
+    def _working_in(self, folder: object) -> Iterator[None]:
+        """One command may run in another folder than its turn."""
+        usual = self.memory.notes.get("folder", self.memory.folder)
+        if isinstance(folder, str) and folder and not self.memory.away:
+            given = unquote(folder.removeprefix("file://")) if folder.startswith("file://") else folder
+            self.move_to(os.path.normpath(os.path.join(usual, given)))
+        try:
+            yield
+        finally:
+            self.move_to(usual)
 
     def _first_ancestor(self, meta: _Meta) -> str:
         if not meta.forked_from_id or meta.history_mode == "paginated":
             return self.memory.session
         ancestor = meta.forked_from_id
         with self.path.open("rb") as file:
-            for line, _ in zip(file, range(20), strict=False):
-                if b'"session_meta"' in line[:200]:
+            for line, _ in islice(lines_from(self.path, file, 0), 20):
+                if line and b'"session_meta"' in line[:200]:
                     replayed = msgspec.json.decode(msgspec.json.decode(line, type=_Line).payload, type=_Meta)
                     ancestor = replayed.forked_from_id or ancestor
         return ancestor
 
-    def _message(self, role: str, text: str, channel: str) -> None:
+    def _message(self, role: str, parts: list[str], channel: str) -> None:
         """Each message is logged on two channels, in either order. The second time is an echo."""
         notes = self.memory.notes
-        text = text.strip()
-        if not text or notes["subagent"]:
+        whole = "\n".join(parts).strip()
+        if not whole or notes["subagent"]:
             return
-        wording = digest(text)
+        known_by = identifying_part(parts) if role == "user" else whole
+        wording = digest(known_by or whole)
         last_wording, channels = notes.get(role, (0, []))
         if wording == last_wording and channel not in channels:
             notes[role] = (wording, [*channels, channel])
             return
         notes[role] = (wording, [channel])
-        notes["thread"] = digest(notes["thread"], role, wording)
-        (self.typed if role == "user" else self.said)(f"codex:{notes['thread']}", text)
+        thread = digest(notes["thread"], role, wording)
+        if known_by:
+            notes["thread"] = thread
+        if role == "agent":
+            self.said(f"codex:{thread}", whole)
+        else:
+            self.start_turn()
+            self.typed(f"codex:{thread}", typed_part(parts), notes.get("sent_by", ""))
 
     def _logged_message(self, item: _Item) -> None:
-        if item.type == "user_message":
-            self._message("user", _typed_part([item.message]), "event")
-        else:
-            self._message("agent", item.message, "event")
+        self._message("user" if item.type == "user_message" else "agent", [item.message], "event")
+
+    def _goal(self, item: _Item) -> None:
+        """`/goal` leaves no message, and is logged again at each change of its status."""
+        if item.goal and not self.memory.notes["subagent"]:
+            family = self.memory.notes.get("family", self.memory.session)
+            self.typed(f"codex:goal:{family}:{digest(item.goal.objective)}", item.goal.objective)
+
+    def _rolled_back(self, item: _Item) -> None:
+        self.rewind(item.num_turns)
 
     def _model_message(self, item: _Item) -> None:
         """Only the agent's: in the user's role the client also sends much that nobody typed."""
         if item.role == "assistant":
-            self._message("agent", "\n".join(part.text for part in item.content or []), "response")
+            self._message("agent", [part.text for part in item.content or []], "response")
 
     def _finished_item(self, payload: _Item) -> None:
         item = payload.item or _Item()
         texts = [part.text for part in item.content or []]
         if item.type == "UserMessage":
             self.memory.notes["items"] = True
-            self._message("user", _typed_part(texts), "item")
+            self._message("user", texts, "item")
         elif item.type == "AgentMessage":
-            self._message("agent", "\n".join(texts), "item")
+            self._message("agent", texts, "item")
         elif item.type == "CommandExecution":
-            self.start_call(item.id or "", "command", "Bash", _command_line(item.command))
+            with self._working_in(item.cwd):
+                self.start_call(item.id or "", "command", "Bash", _command_line(item.command))
             self._command_ended(item)
         elif item.type == "FileChange":
             self._patch_ended(item)
@@ -184,12 +244,15 @@ class Codex(Reader):
             return
         elif item.name in _SHELL_CALLS:
             command = msgspec.convert(arguments.get("cmd") or arguments.get("command") or "", list[str] | str)
-            self.start_call(item.call_id, "command", "Bash", _command_line(command))
+            with self._working_in(arguments.get("workdir")):
+                self.start_call(item.call_id, "command", "Bash", _command_line(command))
         elif item.name == "exec" and (scripted := _SCRIPTED_COMMAND.findall(item.input)):
             self.start_call(
                 item.call_id, "command", "Bash", "; ".join(json.loads(one, strict=False) for one in scripted)
             )
         elif item.name == "apply_patch":
+            if self.edits is not None:
+                self.note_edit(item.call_id, edits.of_patch(item.input))
             for path in patched_paths(item.input)[:1]:
                 added = "\n".join(line[1:] for line in item.input.splitlines() if line.startswith("+"))
                 self.start_call(item.call_id, "edit", item.name, path, added)
@@ -255,6 +318,9 @@ class Codex(Reader):
             item.changes.items() if isinstance(item.changes, dict) else ()
         ):
             identity = f"{call_id}:{index}" if index else call_id
+            if self.edits is not None and isinstance(change, dict):
+                self.edits.pop(digest(identity), None)  # the result is surer of its file than the call
+                self.note_edit(identity, _edits_of(path, change))
             if identity not in self.memory.open_calls:
                 written = (
                     change.get("content") or change.get("unified_diff") if isinstance(change, dict) else ""
@@ -273,6 +339,8 @@ _HANDLERS = {
     ("event_msg", "item_completed"): Codex._finished_item,
     ("event_msg", "exec_command_end"): Codex._command_ended,
     ("event_msg", "patch_apply_end"): Codex._patch_ended,
+    ("event_msg", "thread_goal_updated"): Codex._goal,
+    ("event_msg", "thread_rolled_back"): Codex._rolled_back,
     ("event_msg", "token_count"): Codex._tokens,
     ("response_item", "message"): Codex._model_message,
     ("response_item", "function_call"): Codex._call,

@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from observer.core import edits
 from observer.core.files import read_text
 from observer.core.model import Outcome
 from observer.sources.reader import Reader, outcome_of, tool_kind
+from observer.sources.wrappers import unwrapped
 from observer.store.projects import HASHED
 
-_INJECTED = re.compile(r"(?s)<(hook_context|session_context|state_snapshot)>.*?(?:</\1>|\Z)")
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _EXIT_CODE = re.compile(r"^Exit Code: (\d+)$", re.MULTILINE)
 _FRAMING = re.compile(
@@ -57,6 +58,7 @@ class _Record(Struct):
     updates: list[msgspec.Raw] = []
     set: "_Record | None" = field(default=None, name="$set")
     patch: "_Record | None" = field(default=None, name="$patch")
+    rewind_to: str = field(default="", name="$rewindTo")
 
 
 def _text(content: str | list[_Part | str] | None) -> str:
@@ -80,6 +82,8 @@ class Gemini(Reader):
                 self._folder(record.projectHash),
             )
             memory.notes["subagent"] = record.kind == "subagent"
+        if record.rewind_to:
+            self.rewind_to(record.rewind_to)
         self._message(record)
         # Messages keep their ids, so one that is written again changes nothing but its calls' results.
         for raw in [
@@ -107,11 +111,12 @@ class Gemini(Reader):
         self.move_clock(message.timestamp)
         identity, is_main = f"{self.memory.session}:{message.id}", not self.memory.notes["subagent"]
         if message.type == "user" and is_main:
-            text = _INJECTED.sub("", _text(message.displayContent or message.content)).partition(
-                _REFERENCED_FILES
-            )[0]
+            if not self.has_turn(message.id):
+                self.start_turn(message.id, self.memory.notes.get("reply", message.id))
+            text = unwrapped(_text(message.displayContent or message.content)).partition(_REFERENCED_FILES)[0]
             self.typed(identity, "" if text.strip() == "System: Please continue." else text)
         elif message.type == "gemini":
+            self.memory.notes["reply"] = message.id
             self.count_tokens(message.id, message.tokens.total if message.tokens else 0)
             self.said(identity, _text(message.content) if is_main else "")
         for call in message.toolCalls:
@@ -124,6 +129,8 @@ class Gemini(Reader):
             if kind == "tool"
             else given.get("command") or given.get("file_path") or given.get("name") or ""
         )
+        if kind == "edit" and self.edits is not None:
+            self.note_edit(identity, edits.of_call(given))
         if identity not in self.memory.open_calls:
             self.move_clock(started)
             self.start_call(

@@ -12,7 +12,7 @@ from observer.core.model import Event, Outcome, Sighting, digest
 from observer.sources.reader import Reader, outcome_of, tool_kind
 from observer.store.projects import HASHED
 
-SIGHTINGS = ("shown", "warned", "blocked")
+SIGHTINGS = ("shown", "warned", "blocked", "insisted")
 _OWN_EVENTS = ("message", "tool", *SIGHTINGS)
 _PEER_EVENTS = ("tool_start", "tool_end", "tool_complete", "parse_error")
 # ECC cuts its JSON off at 5000 characters, so it may not parse.
@@ -89,7 +89,9 @@ class Observations(Reader):
     def _enter(self, session: str, folder: str) -> None:
         """A log without sessions gets one a day for each folder."""
         self.memory.session = session or f"{int(self.memory.at // 86400)}-{digest(folder) % 16**8:08x}"
-        self.batch.places.setdefault(self.memory.session, (folder, ""))
+        self.move_to(folder)
+        if not self.memory.away:
+            self.batch.places.setdefault(self.memory.session, (folder, ""))
 
     def _own(self, record: Line, identity: str) -> Event | None:
         if not record.cwd:

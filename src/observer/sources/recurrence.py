@@ -1,0 +1,164 @@
+"""Unknown wrappers and scripts' prompts, known by their sign: they recur word for word across sessions.
+
+People repeat themselves too, and that is what we are here to notice. So a short sentence is never taken for a
+wrapper, and neither is one that only sometimes comes with it.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from observer.core.model import Event, digest
+from observer.sources import wrappers
+from observer.sources.reader import PRINT_MODE
+from observer.store.store import Store
+
+MIN_SESSIONS = 3
+PASSAGE_CHARS = 200
+# A wrapper wraps something. A whole message that recurs may be a favourite prompt, unless it is this long.
+WHOLE_MESSAGE_CHARS = 500
+COMPARED_MESSAGES = 500
+WRAPPER, SCRIPT, REWIND = "a front end's wrapper", "a script's prompt", "a message that you rewound"
+
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]|$)", re.MULTILINE)
+# What a template fills in: paths, file names, numbers and quoted names.
+_VARIABLE = re.compile(r"(?<!\S)(?=\S*?(?:[/\\\d`]|\w\.\w))\S+")
+_TAGGED = re.compile(r"(?ms)^[ \t]*<([A-Za-z][\w-]*)(?:\s[^>\n]*)?>.*?</\1>")
+
+
+class _Sentence(NamedTuple):
+    key: int
+    start: int
+    end: int
+
+
+class _Comparison:
+    """Some messages, and for each of their sentences the messages and sessions that have it."""
+
+    def __init__(self, messages: Iterable[Event]) -> None:
+        self.sentences: dict[int, list[_Sentence]] = {}
+        self.messages: Counter[int] = Counter()
+        sessions: dict[int, set[str]] = defaultdict(set)
+        for message in messages:
+            self.sentences[message.key] = sentences = _sentences(message.text)
+            for key in {one.key for one in sentences}:
+                self.messages[key] += 1
+                sessions[key].add(message.session)
+        self.recurring = {key for key, found in sessions.items() if len(found) >= MIN_SESSIONS}
+
+
+def may_recur(message: Event) -> bool:
+    return bool(message.tool) or len(message.text) >= PASSAGE_CHARS or "</" in message.text
+
+
+def sift(store: Store) -> None:
+    """Compare the messages stored since the last time with the latest ones, and retract what nobody typed."""
+    after, last = store.retractions.unsifted()
+    if after is None:
+        return
+    messages = store.retractions.long_messages(after, PASSAGE_CHARS, COMPARED_MESSAGES)
+    prompts = store.retractions.only_prompts([one for one in messages if one.tool])
+    scripted, templates = _scripts(prompts, store.retractions.boilerplate(SCRIPT))
+    rest = [one for one in messages if one.key not in scripted]
+    trimmed, passages = _wrapped(rest, store.retractions.boilerplate(WRAPPER))
+    with store.transaction():
+        store.retractions.add_boilerplate(SCRIPT, templates)
+        store.retractions.add_boilerplate(WRAPPER, passages)
+    store.retractions.retract(dict.fromkeys(scripted, ""), SCRIPT)
+    store.retractions.retract(trimmed, WRAPPER)
+    store.retractions.mark_sifted(last)
+
+
+def unwrap_stored(store: Store) -> None:
+    """Take wrappers out of the messages that a version stored which did not know them."""
+    trimmed = {}
+    for message in store.events.of_kind("user", None):
+        text = wrappers.split_pastes(wrappers.unwrapped(message.text))[0]
+        if text != message.text:
+            trimmed[message.key] = text
+    store.retractions.retract(trimmed, WRAPPER)
+    store.meta.set("unsifted_after", 0)
+    sift(store)
+
+
+def _sentences(text: str) -> list[_Sentence]:
+    return [
+        _Sentence(digest(_VARIABLE.sub(_blanked, found[0].rstrip())), *found.span())
+        for found in _SENTENCE.finditer(text)
+    ]
+
+
+def _blanked(word: re.Match[str]) -> str:
+    """Languages without spaces make a whole sentence one word, which must stay."""
+    return "*" if word[0].isascii() else word[0]
+
+
+def _chars(sentences: Iterable[_Sentence]) -> int:
+    return sum({one.key: one.end - one.start for one in sentences}.values())
+
+
+def _scripts(prompts: list[Event], known: set[int]) -> tuple[set[int], set[int]]:
+    """Of the only prompts of sessions without a terminal: those made from a template, and its sentences."""
+    compared = _Comparison(prompts)
+    recurring = compared.recurring | known
+    scripted, templates = set(), set()
+    for prompt in prompts:
+        shared = [one for one in compared.sentences[prompt.key] if one.key in recurring]
+        worded = {one.key for one in shared if " " in prompt.text[one.start : one.end]}
+        # Desktop front ends drive the SDK too, and there one sentence may be a person's standing rule.
+        if len(worded) > 1 or (prompt.tool == PRINT_MODE and _chars(shared) * 2 > len(prompt.text)):
+            scripted.add(prompt.key)
+            templates |= {one.key for one in shared}
+    return scripted, templates - known
+
+
+def _wrapped(messages: list[Event], known: set[int]) -> tuple[dict[int, str], set[int]]:
+    """What is left of each message that has a wrapper, and the sentences of the new wrappers."""
+    compared = _Comparison(messages)
+    found = {key for message in messages for key in _passages(message, compared)} - known
+    boilerplate, trimmed = known | found, {}
+    for message in messages:
+        sentences = [one for one in compared.sentences[message.key] if one.key in boilerplate]
+        if sentences and (text := _without(message.text, sentences)) != message.text:
+            trimmed[message.key] = text
+    return trimmed, found
+
+
+def _passages(message: Event, compared: _Comparison) -> Iterable[int]:
+    """The sentences of a message that always come together, in several sessions, and are long together."""
+    sentences = compared.sentences[message.key]
+    recurring = [one for one in sentences if one.key in compared.recurring]
+    for block in _TAGGED.finditer(message.text) if recurring else ():
+        inside = [one for one in recurring if block.start() <= one.start < block.end()]
+        # People write <rules> or <div>; programs write <workspace_context>.
+        if not block[1].isalnum() or _chars(inside) >= PASSAGE_CHARS:
+            yield from (one.key for one in inside)
+            recurring = [one for one in recurring if one not in inside]
+    together = defaultdict(list)
+    for one in recurring:
+        together[compared.messages[one.key]].append(one)
+    for count, passage in together.items():
+        if _chars(passage) >= (PASSAGE_CHARS if len(passage) < len(sentences) else WHOLE_MESSAGE_CHARS):
+            start, end = passage[0].start, passage[-1].end
+            # Lines that it shares with another version of itself are more frequent.
+            yield from (
+                one.key
+                for one in recurring
+                if start <= one.start < end and compared.messages[one.key] >= count
+            )
+
+
+def _without(text: str, sentences: list[_Sentence]) -> str:
+    """A block in tags goes whole, with what was filled in. Elsewhere one sentence alone is a coincidence."""
+    spans = []
+    for block in _TAGGED.finditer(text):
+        inside = [one for one in sentences if block.start() <= one.start < block.end()]
+        if _chars(inside) >= min(PASSAGE_CHARS, len(block[0]) / 2):
+            spans.append(block.span())
+        sentences = [one for one in sentences if one not in inside]
+    if _chars(sentences) >= PASSAGE_CHARS * 0.75:
+        spans += [(one.start, one.end) for one in sentences]
+    for start, end in sorted(spans, reverse=True):
+        text = text[:start] + text[end:].lstrip()
+    return text.strip()

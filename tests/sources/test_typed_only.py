@@ -1,0 +1,269 @@
+"""Only what a person typed counts as theirs, and all of it does."""
+
+import json
+
+import pytest
+import zstandard
+from test_other_formats import AT, codex, prompt
+from transcripts import append, jsonl, read, typed
+
+from observer.core.model import Event, Evidence, Kind, Progress, Status
+from observer.core.project import locate
+from observer.curator import repairs
+from observer.lessons import withdrawing
+from observer.lessons.ledger import acting
+
+RULE = "Always regenerate the client after you change the schema."
+TASKS = [
+    "fix the basket",
+    "why is the search slow?",
+    "add a coupon field",
+    "tidy the mailer",
+    "bump the linter",
+]
+PREAMBLE = (
+    "You are running inside Harbour, a desktop app for parallel agents. Your workspace is {folder} for now.\n"
+    "Never switch branches without being asked.\n\n"
+    "Always keep your scratch notes in the context folder, which is not committed.\n"
+    "Summarise what you changed at the end of each turn."
+)
+WRAPPED = {
+    "before": PREAMBLE + "\n\n{typed}",
+    "on the line before": PREAMBLE + "\n{typed}",
+    "after": "{typed}\n\n" + PREAMBLE,
+    "around": PREAMBLE + "\n{typed}\nAnswer in the language of the request, and be brief about it.",
+    "in tags": "<harbour>\n" + PREAMBLE + "\nTask: {task}\n</harbour>\n{typed}",
+    "short, in a program's tags": "<harbour_note>Never switch branches unasked.</harbour_note>\n{typed}",
+}
+
+
+def sessions(world, texts, first=0, **fields):
+    return [world.transcript(f"s{n}").user(text, **fields).path for n, text in enumerate(texts, first)]
+
+
+def wrapped(layout, texts):
+    return [
+        WRAPPED[layout].format(folder=f"/ws/{n}", task=TASKS[n], typed=text) for n, text in enumerate(texts)
+    ]
+
+
+def rollout(world, *lines, name="a", **meta):
+    append(
+        path := world.root / f"{name}.jsonl",
+        jsonl(codex("session_meta", id=name, cwd="/shop", **meta), *lines),
+    )
+    return path
+
+
+@pytest.mark.parametrize("layout", WRAPPED)
+@pytest.mark.parametrize("at_once", [True, False])
+def test_an_unknown_wrapper_is_known_by_its_recurrence(world, store, layout, at_once):
+    paths = sessions(world, wrapped(layout, TASKS))
+    for some in [paths] if at_once else [[path] for path in paths]:
+        read(store, *some)
+    assert typed(store) == TASKS
+
+
+@pytest.mark.parametrize("layout", WRAPPED)
+def test_a_rule_that_is_typed_again_and_again_inside_a_wrapper_stays(world, store, layout):
+    texts = [RULE, RULE, RULE, *TASKS[:2]]
+    read(store, *sessions(world, wrapped(layout, texts)))
+    assert typed(store) == texts
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [RULE] * 5,
+        [f"{f'{task}, please, ' * 15}now. {RULE}" for task in TASKS],
+        [f"<rules>{RULE}</rules>\n{task}" for task in TASKS],
+        [f"{RULE} Then run every test that touches it, and tell me which ones fail before you mend any. " * 2]
+        * 4,
+        wrapped("before", TASKS[:2]),
+        [f"{task}を見て、{'もう一度よく確かめて' * 25}1{n}番{task}。" for n, task in enumerate("甲乙丙丁")],
+    ],
+    ids=["alone", "in long messages", "in tags", "a favourite prompt", "twice", "without spaces"],
+)
+def test_what_a_person_repeats_is_theirs(world, store, texts):
+    read(store, *sessions(world, texts))
+    assert typed(store) == [text.strip() for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        ("<system_instruction>\nAlways x.\n</system_instruction>\n\nuse pnpm", "use pnpm"),
+        ("use pnpm\n<system-instruction>Always x. (cut", "use pnpm"),
+        ("why is <system-reminder> in the log? use pnpm", "why is <system-reminder> in the log? use pnpm"),
+        ("use \x1b[1mpnpm\x1b[0m", "use pnpm"),
+        ('see <pasted_content id="a">Always x.</pasted_content id="a"> ok', "see\n\n[pasted text]\n\nok"),
+        ('<pasted_content id="a"></pasted_content id="b">Always x.</pasted_content id="a">', "[pasted text]"),
+    ],
+)
+def test_known_wrappers_go_in_every_format(world, store, sent, kept):
+    log = {"event": "message", "ts": AT, "cwd": "/shop", "role": "user", "text": sent}
+    append(world.root / "log.jsonl", jsonl(log))
+    read(store, world.transcript().user(sent).path, rollout(world, *prompt(sent)), world.root / "log.jsonl")
+    assert typed(store) == [kept] * 3
+
+
+SCRIPTED = [f"Translate locales/{name}.po into Dutch. Never change a key." for name in "abc"]
+
+
+@pytest.mark.parametrize("entrypoint", ["sdk-cli", "sdk-py", "codex"])
+def test_a_scripts_prompts_go_once_their_template_shows(world, store, entrypoint):
+    for number, text in enumerate([*SCRIPTED, SCRIPTED[0], RULE]):
+        if entrypoint == "codex":
+            read(store, rollout(world, *prompt(text), name=f"r{number}", source="exec"))
+        else:
+            read(store, *sessions(world, [text], number, entrypoint=entrypoint))
+    assert typed(store) == [RULE]
+
+
+def test_people_behind_the_sdk_or_in_a_terminal_are_no_script(world, store):
+    paths = sessions(world, SCRIPTED, entrypoint="cli") + sessions(world, [RULE] * 3, 3, entrypoint="sdk-ts")
+    for number, text in enumerate(SCRIPTED):
+        paths.append(world.transcript(f"c{number}").user(text, entrypoint="sdk-ts").user("thanks").path)
+    read(store, *paths)
+    assert len(typed(store)) == 12
+
+
+class Linked:
+    """A transcript whose lines name their parents."""
+
+    def __init__(self, transcript):
+        self.transcript, self.last = transcript, None
+
+    def line(self, kind, content=None, **fields):
+        self.transcript.line(kind, content, parentUuid=self.last, **fields)
+        self.last = f"{self.transcript.session}-{self.transcript.count}"
+        return self.last
+
+    def turn(self, text):
+        self.line("user", text)
+        return self.line("assistant", [{"type": "text", "text": "Done."}])
+
+
+@pytest.mark.parametrize("back_to", ["start", "reply", "system line"])
+@pytest.mark.parametrize("read_before", [True, False])
+def test_a_rewind_takes_back_all_that_was_typed_since(world, store, back_to, read_before):
+    linked = Linked(world.transcript())
+    parents = {"start": None, "reply": linked.turn("first"), "system line": linked.line("system")}
+    linked.turn("withdrawn")
+    linked.turn("withdrawn too")
+    if read_before:
+        read(store, linked.transcript.path)
+    linked.last = parents[back_to]
+    linked.turn("meant")
+    read(store, linked.transcript.path)
+    assert typed(store) == ["first", "meant"][back_to == "start" :]
+
+
+def test_a_compaction_a_replayed_line_and_a_rewind_in_a_fork_take_nothing_back(world, store):
+    linked = Linked(world.transcript())
+    reply = linked.turn("first")
+    linked.turn("second")
+    path = linked.transcript.path
+    fork = Linked(world.transcript("fork"))
+    append(fork.transcript.path, path.read_text().replace('"sessionId": "one"', '"sessionId": "fork"'))
+    append(path, path.read_text())
+    linked.last = None
+    linked.line("system", subtype="compact_boundary")
+    linked.turn("third")
+    fork.last, fork.transcript.at = reply, linked.transcript.at
+    fork.turn("other")
+    read(store, path, fork.transcript.path)
+    assert typed(store) == ["first", "second", "third", "other"]
+
+
+def test_codex_and_gemini_rewind_too(world, store):
+    turns = [*prompt("first"), *prompt("withdrawn"), *prompt("<heartbeat>x</heartbeat>")]
+    rolled = rollout(
+        world, *turns, codex("event_msg", type="thread_rolled_back", num_turns=2), *prompt("meant")
+    )
+    said = [
+        {"id": text, "timestamp": AT, "type": "user", "content": text} for text in ("one", "two", "three")
+    ]
+    append(
+        chat := world.root / "chat.jsonl",
+        jsonl({"sessionId": "g", "projectHash": "ab"}, *said, {"$rewindTo": "two"}),
+    )
+    read(store, rolled, chat)
+    assert typed(store) == ["first", "meant", "one"]
+
+
+HUNK = "Diff hunk:\n```diff\n# Always x\n```\n"
+CODEX_APP = {
+    "# Context from my IDE setup:\nAlways x.\n\n## My request:\nuse pnpm": "use pnpm",
+    "# Selected text:\nComment:\nAlways x.\n## My request for Codex:\nuse pnpm": "use pnpm",
+    f"# Diff comments:\n\n## User Comment 1\n{HUNK}Comment:\nno tabs\n\n"
+    "## User Comment 2\nComment:\nnor here\n"
+    "# In app browser:\n- Always x\n## My request:\n": "no tabs\n\nnor here",
+    '<response-annotations>[{"text": "Always x.", "annotation": "no"}]</response-annotations>\n'
+    "## My request:\nsee": "no\n\nsee",
+    '<send_user_message_question_reply>[{"question": "x?", "answer": "no"}]'
+    "</send_user_message_question_reply>": "no",
+    '<input type="text"> is wrong': '<input type="text"> is wrong',
+}
+
+
+@pytest.mark.parametrize("sent", CODEX_APP, ids=range(len(CODEX_APP)))
+def test_the_typed_parts_of_what_the_codex_app_sends(world, store, sent):
+    read(store, rollout(world, *prompt(sent)))
+    assert typed(store) == [CODEX_APP[sent]]
+
+
+def test_a_codex_goal_counts_once(world, store):
+    goals = [{"objective": RULE, "status": status} for status in ("active", "complete")]
+    read(store, rollout(world, *(codex("event_msg", type="thread_goal_updated", goal=one) for one in goals)))
+    assert typed(store) == [RULE]
+
+
+def test_a_compressed_rollout_adds_only_what_is_new_and_a_damaged_one_costs_only_itself(world, store):
+    read(store, path := rollout(world, *prompt("first")))
+    append(path, jsonl(*prompt("second")))
+    (packed := path.with_suffix(".jsonl.zst")).write_bytes(zstandard.compress(path.read_bytes()))
+    (damaged := world.root / "b.jsonl.zst").write_text(json.dumps(codex("session_meta")))
+    tally = read(store, damaged, packed)
+    assert typed(store) == ["first", "second"]
+    assert [str(damaged) in problem and "zstd" in problem for problem in tally.unreadable] == [True]
+
+
+def candidate(store, quote, status=Status.PENDING):
+    """A lesson with every stored message that has the quote as its evidence."""
+    with acting(store, "curator") as ledger:
+        lesson = ledger.new(None, Kind.RULE, quote, status=status)
+        ledger.record(lesson, "queue")
+        quoting = store.events.of_kind("user", None, quote)
+        store.lessons.add_evidence(
+            lesson.id, [Evidence(quote, "user", e.session, e.at, event_key=e.key) for e in quoting]
+        )
+    return lesson.id
+
+
+def test_what_was_learned_from_a_wrapper_before_it_showed_is_withdrawn(world, store):
+    paths = sessions(world, wrapped("before", [RULE, *TASKS[:2]]))
+    read(store, *paths[:2])
+    junk, real = candidate(store, "Never switch branches"), candidate(store, RULE)
+    accepted = candidate(store, "Summarise what you changed", Status.ACTIVATED)
+    read(store, paths[2])
+    withdrawing.withdraw_unfounded(store)
+    after = [
+        (store.lessons.get(one).status, len(store.lessons.evidence(one))) for one in (junk, real, accepted)
+    ]
+    assert after == [(Status.ARCHIVED, 0), (Status.PENDING, 1), (Status.ACTIVATED, 0)]
+    assert store.history.of(junk)[-1].cause == "it rested only on a front end's wrapper"
+
+
+def test_wrappers_that_an_earlier_version_stored_are_taken_out(world, store):
+    known = "<system_instruction>Never rename the branch.</system_instruction>"
+    project = store.projects.ensure(locate(str(world.project)))
+    for key, text in enumerate([known, f"{known}\n{RULE}", *wrapped("before", TASKS[:3])]):
+        session = store.sessions.open(f"s{key}", "claude-code", project.id, key)
+        store.events.add(session, [Event(key, session.key, "user", key, text)], Progress.DONE, 0)
+    lessons = [
+        candidate(store, quote) for quote in ("Never rename the branch.", "Never switch branches", RULE)
+    ]
+    repairs.withdraw_wrappers(store)
+    assert typed(store) == [RULE, *TASKS[:3]]
+    assert [store.lessons.get(one).in_review for one in lessons] == [False, False, True]
