@@ -14,7 +14,8 @@ def activate(store, *texts):
     return [actions.take(store, "accept", intake.add(store, None, text)[0].id).id for text in texts]
 
 
-def test_a_session_starts_with_the_pinned_and_the_top_five(world, store):
+def test_with_a_limit_a_session_starts_with_the_pinned_and_the_top_ones(world, store):
+    world.run("config", "set", "recall.session_limit", "5")
     ids = [activate(store, f"Rule {number}.")[0] for number in range(8)]
     actions.take(store, "confirm", ids[1])
     assert "outside the top 5" in world.run("edit", ids[0], "--trigger", "").stdout
@@ -22,7 +23,7 @@ def test_a_session_starts_with_the_pinned_and_the_top_five(world, store):
     intake.add(store, None, "Not accepted.")
     reply = world.hook("SessionStart")
     assert reply["hookSpecificOutput"]["additionalContext"].splitlines()[1:] == [
-        f"- Rule {n}." for n in (0, 1, 7, 6, 5, 4)
+        f"- Rule {n}." for n in (0, 1, 4, 5, 6, 7)
     ]
     assert reply["systemMessage"] == "observer: 1 lesson waits for you. Run `observer review`."
     assert (
@@ -56,10 +57,9 @@ def test_search_words_find_what_the_text_does_not(world, store):
 def test_lessons_over_the_cap_are_left_out_whole(world, store):
     texts = [f"{number} " + "длинно " * 300 + "END." for number in range(5)]
     activate(store, "Short.", *texts)
-    world.run("config", "set", "recall.session_limit", "9")
     told = world.told()
     assert len(json.dumps(world.hook("SessionStart"), ensure_ascii=False).encode()) < 10_000
-    assert told.splitlines()[1:] == [f"- {text}" for text in (texts[4], texts[3], "Short.")]
+    assert told.splitlines()[1:] == [f"- {text}" for text in ("Short.", texts[3], texts[4])]
 
 
 def test_a_failure_gets_its_fix_and_a_recurring_one_is_told_at_the_start(world):

@@ -103,6 +103,10 @@ class Agent:
     def global_skills_folder(self) -> str:
         return os.path.expanduser(f"~/{self.skills_folder}")
 
+    def launch_folder(self, cwd: str) -> str:
+        """In a hook: where it was started, and so looked for instruction files. `cwd` may follow a `cd`."""
+        return cwd
+
     def added_instructions(self, checkout: str) -> list[str]:
         """The names of instruction files that its settings add."""
         return []
@@ -168,6 +172,10 @@ class ClaudeCode(Agent):
 
     def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
         return "disableAllHooks" if settings.get("disableAllHooks") else ""
+
+    def launch_folder(self, cwd: str) -> str:
+        started_in = os.environ.get("CLAUDE_PROJECT_DIR", "")
+        return started_in if started_in and cwd.startswith(started_in + "/") else cwd
 
     def excluded_instructions(self, checkout: str) -> list[str]:
         return [glob for globs in self._settings("claudeMdExcludes", checkout) for glob in _strings(globs)]

@@ -24,15 +24,16 @@ class InstructionFile:
         self.error = ""  # why it could not be read
 
 
-def loaded(agent: Agent, folder: str, *, on_demand: bool = False) -> list[InstructionFile]:
+def loaded(
+    agent: Agent, folder: str, *, on_demand: bool = False, with_memory_notes: bool = True
+) -> list[InstructionFile]:
     """What an agent started in this folder reads, in its order. `on_demand` adds what it may read later."""
-    if not folder.startswith("/"):
-        return []
-    folder = os.path.realpath(folder)
-    loader = _Loader(agent, locate(folder))
+    is_known = folder.startswith("/")  # some logs name a project only by a hash
+    loader = _Loader(agent, locate(folder) if is_known else Place(os.devnull, os.devnull))
     loader.add_global_files()
-    loader.add_project_files(folder)
-    loader.add_memory(with_notes=on_demand)
+    if is_known:
+        loader.add_project_files(os.path.realpath(folder))
+        loader.add_memory(with_notes=on_demand and with_memory_notes)
     return [file for file in loader.files.values() if on_demand or not file.on_demand]
 
 

@@ -1,6 +1,7 @@
 """The hook's process: one request on stdin, at most one reply on stdout, and always exit 0."""
 
 import _signal
+import gc
 import os
 import sys
 
@@ -14,6 +15,7 @@ def main(home: str, agent: str) -> None:
     # Nothing may hold up the agent: not a stdin that stays open, nor a stalled disk.
     _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))
     _signal.alarm(DEADLINE_SECS)
+    gc.disable()  # the process is over before any garbage matters
     try:
         request = plain_json.loads(sys.stdin.buffer.read().decode(errors="replace"))
         call = HookCall(home, agent, request)

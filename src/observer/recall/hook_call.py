@@ -1,160 +1,181 @@
 """One call of the hook: what to tell the agent and the user, and the record of it."""
 
-from __future__ import annotations
-
 import os
 import time
 
-from observer.core import agents, matching, plain_json, shell
+from observer.core import agents, plain_json
 from observer.core.project import locate
-from observer.recall import selection
-from observer.recall.snapshot import GLOBAL, ActiveLesson, Snapshot
+from observer.recall.snapshot import GLOBAL, Snapshot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-STARTED = "started"
+    from observer.recall.briefing import Briefing
+    from observer.recall.session import Memory
+
+
+class _Guarded:
+    __slots__ = ("guard", "id", "number")
+
+    def __init__(self, lesson_id: str, guard: object, number: int) -> None:
+        self.id, self.guard, self.number = lesson_id, guard, number
 
 
 class HookCall:
-    def __init__(self, home: str, agent: str, request: dict[str, Any]) -> None:
+    """Most calls have nothing to say, so each step imports what it needs only when it is reached."""
+
+    def __init__(self, home: str, agent: str, request: "dict[str, Any]") -> None:
         self._home, self._agent, self._request = home, agents.AGENTS[agent], request
         self._event = request["hook_event_name"]
         self._snapshot = Snapshot(home)
         self._place = locate(request["cwd"])
         self._project = self._snapshot.project_at(self._place)
         self._session = str(request.get("session_id") or "")
-        name = "".join(char for char in self._session if char.isalnum() or char == "-")[:100]
-        self._memory = os.path.join(home, "recall", "sessions", name or "unnamed")
-        self._seen: set[str] = set()
-        self._seen_changed = False
-        self._sightings: dict[str, list[ActiveLesson]] = {}
-        self._block: str | None = None
+        self._memory: Memory | None = None
+        self._briefing: Briefing | None = None
+        self._sightings: dict[str, list[int]] = {}
 
-    def reply(self) -> dict[str, Any]:
+    def reply(self) -> "dict[str, Any]":
         if not self._snapshot.inject or self._snapshot.enabled(self._project) is False:
             return {}
         moment = self._agent.moments[self._event]
-        if moment == agents.BEFORE_TOOL:
-            return self._before_tool()
-        if moment in (agents.FAILURE, agents.AFTER_TOOL):
-            return self._after_tool()
-        lessons = self._snapshot.lessons(self._project)
-        if moment == agents.SUBAGENT:
-            return self._context(selection.at_start(lessons, self._snapshot.session_limit, self._wanted))
-        return self._turn(moment, lessons)
+        if moment in (agents.START, agents.SUBAGENT):
+            return self._start(moment)
+        return self._prompt() if moment == agents.PROMPT else self._tool_call(moment)
 
     def record(self) -> None:
-        for what, lessons in self._sightings.items():
-            line = {
-                "ts": time.time(),
-                "event": what,
-                "session": self._session,
-                "lessons": [c.id for c in lessons],
-            }
-            _write(os.path.join(self._home, "observations.jsonl"), plain_json.dumps(line) + "\n", os.O_APPEND)
-        if self._seen_changed:
-            os.makedirs(os.path.dirname(self._memory), exist_ok=True)
-            _write(self._memory, "\n".join(self._seen), os.O_TRUNC)
+        if self._memory and self._briefing:
+            self._memory.save()
+            self._sight("shown", [*self._briefing.given, *self._briefing.in_files])
+        if self._sightings:
+            ids, now = self._snapshot.part("ids").split(), time.time()
+            records = (
+                {"ts": now, "event": what, "session": self._session, "lessons": [ids[n] for n in numbers]}
+                for what, numbers in self._sightings.items()
+            )
+            log = os.path.join(self._home, "observations.jsonl")
+            lines = "".join(plain_json.dumps(record) + "\n" for record in records)
+            os.write(
+                os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), lines.encode(errors="replace")
+            )
 
-    def _turn(self, moment: str, lessons: list[ActiveLesson]) -> dict[str, Any]:
+    def _start(self, moment: str) -> "dict[str, Any]":
+        # After a compaction or /clear the agent has forgotten what it was given. After a resume it has not.
+        source = self._request.get("source")
+        reply = self._context(self._open_briefing(anew=source != "resume").at_start())
+        return reply | _to_user(self._notice() if moment == agents.START and source != "compact" else "")
+
+    def _prompt(self) -> "dict[str, Any]":
+        from observer.recall.session import take_note
+
         prompt = str(self._request.get("prompt") or "")
         if prompt.lstrip().startswith("<task-notification>"):
             return {}
-        # After a compaction or /clear the agent has forgotten what it was shown. After a resume it has not.
-        remembered = set(_read(self._memory).split())
-        self._seen = set() if moment == agents.START else set(remembered)
-        starts_here = agents.START not in self._agent.moments.values() and STARTED not in remembered
-        starting = moment == agents.START or starts_here
-        chosen = selection.at_start(lessons, self._snapshot.session_limit, self._wanted) if starting else []
-        if prompt:
-            chosen += selection.for_prompt(
-                lessons, prompt, lambda lesson: lesson not in chosen and self._wanted(lesson)
-            )
-        reply = self._context(chosen)
-        self._seen.update(lesson.id for lesson in self._sightings.get("shown", []))
-        self._seen.update(remembered if self._request.get("source") == "resume" else [])
-        self._seen.update([STARTED] if starts_here else [])
-        self._seen_changed = self._seen != remembered
-        if starting and self._request.get("source") != "compact" and (notice := self._notice()):
-            reply["systemMessage"] = notice
-        return reply
+        briefing = self._open_briefing()
+        starts_here = not briefing.has_started and agents.START not in self._agent.moments.values()
+        reply = self._context(briefing.at_prompt(prompt))
+        return reply | _to_user(self._notice() if starts_here else "", take_note(self._home, self._session))
 
-    def _before_tool(self) -> dict[str, Any]:
-        met = self._met_guards()
-        if blocking := [lesson for lesson in met if lesson.guard and lesson.guard[2]]:
-            reason, self._sightings["blocked"] = selection.render(
-                blocking, "Blocked by a rule that the user has set:"
-            )
-            return self._agent.refusal(self._event, reason)
-        return self._warn(met) if self._agent.takes_context_before_tool else {}
-
-    def _after_tool(self) -> dict[str, Any]:
-        if not self._agent.takes_context_before_tool and (met := self._met_guards()):
-            return self._warn(met)
-        if not (output := self._agent.failure_output(self._request)):
+    def _tool_call(self, moment: str) -> "dict[str, Any]":
+        tool, before = self._request.get("tool_name"), moment == agents.BEFORE_TOOL
+        # The one moment of each call at which this agent takes context, whether or not the call fails.
+        can_speak = moment != agents.FAILURE and before == self._agent.takes_context_before_tool
+        told: list[tuple[list[int], str]] = []
+        if tool not in agents.READ_TOOLS and (before or can_speak):
+            refusal = self._judge(told, before=before, can_warn=can_speak)
+            if refusal:
+                return self._agent.refusal(self._event, refusal)
+        if not before and tool in agents.SHELL_TOOLS:
+            self._find_fixes(told)
+        in_scope = self._in_scope() if can_speak else []
+        if not told and not in_scope:
             return {}
-        programs = [words[0] for words in shell.commands(self._command())]
-        lessons = self._snapshot.lessons(self._project)
-        if not self._agent.reports_failures:
-            # `cat` of a log that holds the error is no failure.
-            lessons = [lesson for lesson in lessons if lesson.program in programs]
-        return self._context(
-            selection.for_failure(lessons, programs, output),
-            "A fix for this failure is known (from observer):",
+        briefing = self._open_briefing()
+        for numbers, text in told:
+            briefing.note(numbers, text)
+        return self._context(*(text for _, text in told), briefing.in_scope(in_scope))
+
+    def _judge(self, told: list[tuple[list[int], str]], *, before: bool, can_warn: bool) -> str:
+        """The reason for refusing the call, if a guard does. A warning is added to `told`."""
+        guarded = [_Guarded(*row) for row in self._snapshot.rows("guards", self._project)]
+        if not guarded:
+            return ""
+        from observer.recall import guards
+
+        checkout, memory = self._place.checkout, self._memory_path()
+        verdict = guards.judge(self._request, checkout, guarded, memory, before=before, can_warn=can_warn)
+        for what, met in (
+            ("blocked", verdict.refused),
+            ("warned", verdict.warned),
+            ("insisted", verdict.insisted),
+        ):
+            self._sight(what, [lesson.number for lesson in met])
+        if numbers := [lesson.number for lesson in verdict.refused or verdict.warned]:
+            told.append((numbers, self._text(verdict.heading, numbers)))
+        return told[-1][1] if verdict.refused else ""
+
+    def _find_fixes(self, told: list[tuple[list[int], str]]) -> None:
+        output = self._agent.failure_output(self._request)
+        if output and self._snapshot.rows("fixes", self._project):
+            from observer.core import shell
+            from observer.recall import briefing_text, selection
+
+            commands = shell.commands(str(self._request["tool_input"].get("command") or ""))
+            programs, failed = [words[0] for words in commands], self._agent.reports_failures
+            numbers = selection.for_failure(
+                self._snapshot, self._project, programs, output, known_to_fail=failed
+            )
+            if numbers:
+                self._sight("shown", numbers)
+                told.append((numbers, self._text(briefing_text.FIX_HEADING, numbers)))
+
+    def _in_scope(self) -> list[int]:
+        if not self._snapshot.has_rows(self._project, "paths", "commands"):
+            return []
+        from observer.recall import scopes
+
+        request, checkout = self._request, self._place.checkout
+        is_shell = request.get("tool_name") in agents.SHELL_TOOLS
+        return scopes.met(
+            self._snapshot, self._project, checkout, request["cwd"], request["tool_input"], is_shell=is_shell
         )
 
-    def _command(self) -> str:
-        is_shell = self._request.get("tool_name") in agents.SHELL_TOOLS
-        return str(self._request["tool_input"].get("command", "")) if is_shell else ""
+    def _open_briefing(self, *, anew: bool = False) -> "Briefing":
+        from observer.recall.briefing import Briefing
+        from observer.recall.session import Memory
 
-    def _met_guards(self) -> list[ActiveLesson]:
-        lessons = self._snapshot.lessons(self._project, guarded_only=True)
-        if not lessons:
-            return []
-        commands = shell.commands(self._command())
-        paths: list[str] = []
-        if self._request.get("tool_name") in agents.EDIT_TOOLS:
-            given = self._request["tool_input"]
-            named = given.get("file_path") or given.get("notebook_path")
-            paths = [named] if named else matching.patched_paths(str(given.get("command", "")))
-            paths = [os.path.realpath(os.path.join(self._request["cwd"], path)) for path in paths]
-        met = []
-        for lesson in lessons:
-            words, glob, _ = lesson.guard or ([], "", False)
-            edits = glob and any(matching.path_matches(glob, path, self._place.checkout) for path in paths)
-            if edits or (words and matching.command_matches(words, commands)):
-                met.append(lesson)
-        return met
-
-    def _warn(self, lessons: list[ActiveLesson]) -> dict[str, Any]:
-        return self._context(lessons, "That call went against a rule that the user has set:", "warned")
-
-    def _context(
-        self, lessons: list[ActiveLesson], heading: str = selection.HEADING, what: str = "shown"
-    ) -> dict[str, Any]:
-        text, shown = selection.render(lessons, heading)
-        if not shown:
-            return {}
-        self._sightings[what] = shown
-        return {"hookSpecificOutput": {"hookEventName": self._event, "additionalContext": text}}
-
-    def _wanted(self, lesson: ActiveLesson) -> bool:
+        self._memory = memory = Memory(self._memory_path())
+        if anew:
+            memory.clear()
+        checkout = self._place.checkout
+        self._briefing = briefing = Briefing(self._snapshot, self._agent, self._project, checkout, memory)
         if (
-            lesson.id in self._seen
-            or f"\n{selection.bullet(lesson.in_block or lesson.body)}\n" in self._exported()
+            not memory.started
+            and self._request.get("agent_type") not in self._agent.subagents_without_instructions
         ):
-            return False
-        return selection.is_fresh(lesson.files, self._place.checkout)
+            briefing.read_files(self._agent.launch_folder(self._request["cwd"]))
+        return briefing
 
-    def _exported(self) -> str:
-        """Our marked block in the instruction file that this agent reads anyway."""
-        if self._block is None:
-            paths = (os.path.join(self._place.checkout, name) for name in self._agent.instruction_files)
-            text = next((_read(path) for path in paths if os.path.isfile(path)), "")
-            self._block = text.partition(agents.BLOCK_START)[2].partition(agents.BLOCK_END)[0]
-        return self._block
+    def _memory_path(self) -> str:
+        from observer.recall.session import memory_path
+
+        return memory_path(self._home, self._session, str(self._request.get("agent_id") or ""))
+
+    def _text(self, heading: str, numbers: list[int]) -> str:
+        from observer.recall.briefing_text import render_within
+
+        return render_within(heading, list(map(self._snapshot.lesson, numbers)), self._agent.context_bytes)
+
+    def _context(self, *texts: str) -> "dict[str, Any]":
+        text = "\n\n".join(filter(None, texts))
+        return (
+            {"hookSpecificOutput": {"hookEventName": self._event, "additionalContext": text}} if text else {}
+        )
+
+    def _sight(self, what: str, numbers: list[int]) -> None:
+        if numbers:
+            self._sightings.setdefault(what, []).extend(numbers)
 
     def _notice(self) -> str:
         if self._snapshot.failure:
@@ -164,15 +185,6 @@ class HookCall:
         return f"observer: {lessons} for you. Run `observer review`." if waiting else ""
 
 
-def _read(path: str) -> str:
-    try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.read()
-    except OSError:
-        return ""
-
-
-def _write(path: str, text: str, how: int) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600)
-    os.write(descriptor, text.encode(errors="replace"))
-    os.close(descriptor)
+def _to_user(*lines: str) -> dict[str, str]:
+    """No client passes this on to the model."""
+    return {"systemMessage": "\n".join(filter(None, lines))} if any(lines) else {}

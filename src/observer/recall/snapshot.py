@@ -1,57 +1,45 @@
-"""What the hook knows: the active lessons, in a file that loads in a millisecond.
+"""What the hook knows: the active lessons, in a file of which each event decodes only the parts it needs.
 
 It is rendered from the database and never migrated. A new layout takes a new file name, and the next command
-or the daemon writes it.
+or the daemon writes it. packing.py lays it out.
 """
-
-from __future__ import annotations
 
 import marshal
 import os
-
-from observer.core.project import Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-FILE = "recall/snapshot-1"
+    from observer.core.project import Place
+
+FILE = "recall/snapshot-2"
+RELEASED_FILE = "recall/snapshot-1"
 GLOBAL = ""
+
+# A lesson's claim to a place at the start of a session.
+PINNED = "p"
+TAUGHT = "t"  # a rule, correction or fact
+RECURRING = "r"  # a fix whose failure was seen in more than one session
+SCOPED = "s"  # one of those two that can wait for its scope
+ON_DEMAND = "d"  # an answer or another fix
+SKILL = "k"
 
 
 class ActiveLesson:
-    """An active lesson as the hook sees it."""
+    """The words of an active lesson."""
 
-    __slots__ = (
-        "body",
-        "error",
-        "files",
-        "guard",
-        "id",
-        "in_block",
-        "kind",
-        "pinned",
-        "program",
-        "rank",
-        "recurs",
-        "terms",
-    )
+    __slots__ = ("body", "brief", "created_at", "files", "id", "kind", "number")
 
-    def __init__(self, fields: tuple[Any, ...]) -> None:
+    def __init__(self, number: int, fields: "tuple[Any, ...]") -> None:
+        self.number = number  # its rank among all active lessons, 0 for the best
         self.id: str
         self.kind: str
         self.body: str
-        self.rank: tuple[float, float]  # confidence, then when it was queued
-        self.pinned: bool
-        self.recurs: bool  # a fix whose failure was seen in more than one session
-        self.terms: str  # search words
-        self.program: str  # of a fix's failed command
-        self.error: str  # the terms of its error
-        self.files: dict[str, str] | None
-        self.guard: tuple[list[str], str, bool] | None  # words, glob, and whether it blocks
-        self.in_block: str  # how an exported block words it, if not as `body` does
-        self.id, self.kind, self.body, self.rank, self.pinned, self.recurs = fields[:6]
-        self.terms, self.program, self.error, self.files, self.guard, self.in_block = fields[6:]
+        self.brief: str  # the body without its reason
+        self.created_at: float
+        self.files: dict[str, str] | None  # an answer's sources and their digests
+        self.id, self.kind, self.body, self.brief, self.created_at, self.files = fields
 
 
 def config_stamp(home: str) -> int:
@@ -59,57 +47,96 @@ def config_stamp(home: str) -> int:
     return os.stat(path).st_mtime_ns if os.path.exists(path) else 0
 
 
-def _edited(home: str, content: dict[str, Any]) -> dict[str, Any]:
-    """The kill switch must work the moment it is saved, also with no daemon to write a new snapshot."""
-    import tomllib
-
-    try:
-        with open(os.path.join(home, "config.toml"), encoding="utf-8-sig") as file:
-            return {**content["default_recall"], **tomllib.loads(file.read()).get("recall", {})}
-    except (OSError, ValueError):
-        return {**content["recall"]}
-
-
 class Snapshot:
     def __init__(self, home: str) -> None:
-        with open(os.path.join(home, FILE), "rb") as file:
-            content = marshal.loads(file.read())
-        recall = (
-            content["recall"] if content["config_stamp"] == config_stamp(home) else _edited(home, content)
-        )
-        inject = os.environ.get(
-            "OBSERVER_RECALL_INJECT_ACTIVATED_INSTINCTS", recall["inject_activated_instincts"]
-        )
-        self.inject = str(inject).lower() not in ("false", "0")
-        self.session_limit = int(os.environ.get("OBSERVER_RECALL_SESSION_LIMIT", recall["session_limit"]))
-        self.failure: str = content["failure"]
-        self.in_review: dict[str, int] = content["in_review"]
-        self._keys: dict[str, str] = content["keys"]
-        self._enabled: dict[str, bool | None] = content["enabled"]  # GLOBAL: for unknown projects
-        self._pools: dict[tuple[str, bool], bytes] = content["pools"]  # by project, and whether guarded
+        self._home = home
+        data = _read(home)
+        self._head: dict[str, Any] = marshal.loads(data)
+        self._parts = memoryview(data)[len(data) - self._head["size"] :]
+        self._decoded: dict[str, Any] = {}
+        self._recall: dict[str, Any] = {}
+        self.failure: str = self._head["failure"]
+        self.in_review: dict[str, int] = self._head["in_review"]
 
-    def project_at(self, place: Place) -> str:
+    @property
+    def inject(self) -> bool:
+        return str(self._setting("inject_activated_instincts")).lower() not in ("false", "0")
+
+    @property
+    def session_bytes(self) -> int:
+        return self._count("session_bytes")
+
+    @property
+    def session_limit(self) -> int:
+        return self._count("session_limit")
+
+    def project_at(self, place: "Place") -> str:
+        known = self.part("project_keys")
         # Outside git nothing marks a project's top, and the agent's folder follows its `cd`.
         keys = place.keys() if place.in_git else place.keys() + place.outer_keys()
-        return next((self._keys[key] for key in keys if key in self._keys), GLOBAL)
+        return next((known[key] for key in keys if key in known), GLOBAL)
 
     def enabled(self, project: str) -> bool | None:
-        return self._enabled[project]
+        enabled: dict[str, bool | None] = self._head["enabled"]
+        return enabled.get(project, enabled[GLOBAL])
 
-    def lessons(self, project: str, *, guarded_only: bool = False) -> list[ActiveLesson]:
-        """This project's and the global ones, best first."""
-        wanted = [(scope, guarded) for scope in {project, GLOBAL} for guarded in {True, guarded_only}]
-        lessons = [
-            ActiveLesson(fields)
-            for key in wanted
-            if key in self._pools
-            for fields in marshal.loads(self._pools[key])
-        ]
-        lessons.sort(key=lambda lesson: lesson.rank, reverse=True)
-        if guarded_only:
-            return lessons
-        # A promoted lesson is active twice, and is told once.
-        distinct: dict[str, ActiveLesson] = {}
-        for lesson in lessons:
-            distinct.setdefault(lesson.body, lesson).pinned |= lesson.pinned
-        return list(distinct.values())
+    def projects_with_lessons(self) -> list[str]:
+        """GLOBAL, which stands for all the others, and those with lessons of their own."""
+        return [name.removeprefix("pool:") for name in self._head["parts"] if name.startswith("pool:")]
+
+    def part(self, name: str) -> "Any":
+        """One of the parts that packing.py describes. An absent one is empty."""
+        if name not in self._decoded:
+            start = self._head["parts"].get(name)
+            self._decoded[name] = () if start is None else marshal.loads(self._parts[start:])
+        return self._decoded[name]
+
+    def rows(self, table: str, project: str) -> "list[Any]":
+        """A table's rows for this project's lessons and the global ones."""
+        return [row for scope in dict.fromkeys((project, GLOBAL)) for row in self.part(f"{table}:{scope}")]
+
+    def has_rows(self, project: str, *tables: str) -> bool:
+        return any(f"{table}:{one}" in self._head["parts"] for table in tables for one in (project, GLOBAL))
+
+    def pool(self, project: str) -> list[int]:
+        """The numbers of this project's lessons and the global ones, best first."""
+        return list(self.part(f"pool:{project}") or self.part(f"pool:{GLOBAL}"))
+
+    def lesson(self, number: int) -> ActiveLesson:
+        return ActiveLesson(number, marshal.loads(self._parts[self.part("offsets")[number] :]))
+
+    def lessons(self, project: str) -> list[ActiveLesson]:
+        return [self.lesson(number) for number in self.pool(project)]
+
+    def _count(self, name: str) -> int:
+        value = str(self._setting(name))
+        # `status` names a setting that is no number. Until it is mended, the last good one holds.
+        return int(value if value.isdecimal() else self._head["recall"][name])
+
+    def _setting(self, name: str) -> object:
+        if not self._recall:
+            is_current = self._head["config_stamp"] == config_stamp(self._home)
+            self._recall = self._head["recall"] if is_current else self._edited_settings()
+        return os.environ.get(f"OBSERVER_RECALL_{name.upper()}", self._recall[name])
+
+    def _edited_settings(self) -> "dict[str, Any]":
+        """The kill switch must work the moment it is saved, also with no daemon to write a new snapshot."""
+        import tomllib
+
+        try:
+            with open(os.path.join(self._home, "config.toml"), encoding="utf-8-sig") as file:
+                return {**self._head["default_recall"], **tomllib.loads(file.read()).get("recall", {})}
+        except FileNotFoundError:
+            return {**self._head["default_recall"]}
+        except (OSError, ValueError):
+            return {**self._head["recall"]}
+
+
+def _read(home: str) -> bytes:
+    try:
+        with open(os.path.join(home, FILE), "rb") as file:
+            return file.read()
+    except FileNotFoundError:
+        from observer.recall import released_snapshot
+
+        return released_snapshot.repacked(os.path.join(home, RELEASED_FILE))

@@ -3,29 +3,22 @@
 A changed lesson stays marked until this has run, so a crash in between is mended by the next command.
 """
 
-import marshal
-import shlex
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import msgspec
-
-from observer.config import settings
-from observer.core import files, shell, words
+from observer.core import files
 from observer.core.errors import ObserverError, explain
-from observer.core.lesson_fields import recalled_text
-from observer.core.model import Guard, Kind, Lesson, Status
-from observer.core.wording import one_line
-from observer.lessons.render import blocks, documents, own_files, skills
-from observer.recall import selection, snapshot
-from observer.store.lessons import Filter
+from observer.core.model import Kind, Lesson
+from observer.lessons.render import blocks, hook_snapshot, own_files, skills
+from observer.lessons.render.hook_snapshot import failure_signature as failure_signature
+from observer.recall import snapshot
 from observer.store.store import Store
 
 
 def publish(store: Store) -> None:
     with store.transaction():  # also keeps two processes from writing the same files at once
-        files.replace(store.home.snapshot, _snapshot(store))
+        files.replace(store.home.snapshot, hook_snapshot.render(store))
+        (store.home.root / snapshot.RELEASED_FILE).unlink(missing_ok=True)
         problems: dict[str, str] = store.meta.get("unwritten", {})
         retried = store.lessons.several(problems)
         # Those that leave go first: a new version of a skill takes over the old one's folder.
@@ -48,60 +41,7 @@ def publish(store: Store) -> None:
         store.lessons.mark_published()
 
 
-def guard_words(guard: Guard) -> list[str]:
-    return next(iter(shell.commands(guard.command)), None) or shlex.split(guard.command)
-
-
-def failure_signature(lesson: Lesson) -> tuple[str, str]:
-    """The program and error terms by which a fix's failure is known again."""
-    if not lesson.fix:
-        return "", ""
-    programs = [command[0] for command in shell.commands(lesson.fix.failed) if command[0] != "cd"]
-    return programs[0] if programs else "", selection.error_terms(lesson.fix.error)
-
-
 def _sync(store: Store, lesson: Lesson) -> None:
     own_files.sync(store, lesson)
     if lesson.kind is Kind.WORKFLOW:
         skills.sync(store, lesson)
-
-
-def _card(store: Store, lesson: Lesson, folders: list[str] | None) -> tuple[Any, ...]:
-    body = documents.body(lesson)
-    recurs = False
-    if lesson.kind is Kind.FIX:
-        sessions = {item.session for item in store.lessons.evidence(lesson.id)}
-        recurs = len(sessions.union(store.sightings.of(lesson.id, "broken"))) > 1
-    guard = lesson.guard and (guard_words(lesson.guard), lesson.guard.path, lesson.guard.block)
-    in_block = body if folders is None else blocks.wording(lesson, folders)
-    return (
-        *(lesson.id, str(lesson.kind), body, (lesson.confidence, lesson.created_at), lesson.pinned, recurs),
-        " ".join(dict.fromkeys(words.terms(recalled_text(lesson)))),
-        *failure_signature(lesson),
-        *(lesson.files or None, guard, "" if in_block == body else in_block),
-    )
-
-
-def _snapshot(store: Store) -> bytes:
-    stamp = snapshot.config_stamp(str(store.home.root))
-    folders = {block.owner: store.projects.paths(block.owner) for block in store.outputs.of_kind("block")}
-    pools: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
-    for lesson in store.lessons.find(Filter(statuses=[Status.ACTIVATED])):
-        scope = lesson.project_id or snapshot.GLOBAL
-        pools.setdefault((scope, lesson.guard is not None), []).append(
-            _card(store, lesson, folders.get(scope))
-        )
-    failure = store.meta.get("curator_failure")
-    content = {
-        "config_stamp": stamp,
-        # The hook applies the overrides of its own environment.
-        "recall": msgspec.to_builtins(settings.load(store.home, overrides=False).recall),
-        "default_recall": msgspec.to_builtins(settings.Recall()),
-        "failure": one_line(failure["cause"])[:100] if failure else "",
-        "in_review": store.lessons.in_review_by_project(),
-        "keys": store.projects.by_key(),
-        "enabled": {p.id: p.enabled for p in store.projects.all()}
-        | {snapshot.GLOBAL: store.projects.default()},
-        "pools": {key: marshal.dumps(cards, 2) for key, cards in pools.items()},
-    }
-    return marshal.dumps(content, 2)  # the same bytes for the same content, in every Python

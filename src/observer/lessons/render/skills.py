@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from observer.core.agents import AGENTS, DEFAULT_AGENT
+from observer.config import profiles
+from observer.core.agents import DEFAULT_AGENT
 from observer.core.model import Kind, Lesson
 from observer.lessons.render import documents, own_files
 from observer.store.store import Store
@@ -19,7 +20,7 @@ def paths(store: Store, lesson: Lesson) -> list[Path]:
     used = {DEFAULT_AGENT.name, *store.meta.get("agents", []), *store.sessions.last_event_by_agent()}
     folders = [
         root / agent.skills_folder if project else Path(agent.global_skills_folder())
-        for agent in AGENTS.values()
+        for agent in profiles.known(store.home)
         if agent.name in used or (root / agent.skills_folder).is_dir()
     ]
     name = documents.skill_name(lesson)

@@ -1,0 +1,186 @@
+"""Which lessons an agent gets at the start, at a prompt and in a scope, within the session's budget.
+
+The hook, `preview` and every message about when a lesson arrives all ask this one class.
+"""
+
+from observer.recall import briefing_text
+from observer.recall.snapshot import PINNED, RECURRING, SCOPED, TAUGHT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from observer.core.agents import Agent
+    from observer.recall.session import Memory
+    from observer.recall.snapshot import Snapshot
+
+START_SHARE = 0.75  # of the budget
+SCOPE_SHARE = 0.125  # of the budget: prompts leave this much to the lessons that wait for their scope
+PROMPT_SHARE = 0.5  # of what is left, while more is waiting than that can hold
+BEARING_PER_PROMPT = 3
+
+
+class Plan:
+    """Where each lesson with a claim to the start stands. All are lists of numbers, best first."""
+
+    def __init__(self) -> None:
+        self.start: list[int] = []
+        self.overflow: list[int] = []  # no room at the start, so prompts bring them
+        self.scoped: list[int] = []  # no room at the start, so they wait for their scope
+        self.over_limit: list[int] = []  # beyond `recall.session_limit`
+
+
+class Briefing:
+    def __init__(
+        self, snapshot: "Snapshot", agent: "Agent", project: str, checkout: str, memory: "Memory"
+    ) -> None:
+        self._snapshot, self._agent, self._project = snapshot, agent, project
+        self._checkout, self._memory = checkout, memory
+        self._keys: list[str] = snapshot.part("keys").split()
+        self._sizes: list[int] = snapshot.part("sizes")
+        self._budget = snapshot.session_bytes
+        self._reply_bytes = 0
+        self.pool = snapshot.pool(project)
+        self.given: list[int] = []  # by this object
+        self.in_files: dict[int, str] = {}  # found by this object, each with the file's path
+
+    @property
+    def has_started(self) -> bool:
+        return self._memory.started
+
+    def read_files(self, folder: str) -> None:
+        """Note the lessons that the agent reads in its instruction files, when started in this folder."""
+        if self.pool:
+            from observer.recall import written
+
+            found = written.in_files(self._snapshot, self._project, self._agent, folder)
+            self.in_files = {number: found[number] for number in self.pool if number in found}
+            self._memory.in_files.update(self._keys[number] for number in self.in_files)
+
+    def plan(self) -> Plan:
+        """When all do not fit, those with a scope wait first, and then rank decides."""
+        claims, keys, in_files = self._snapshot.part("claims"), self._keys, self._memory.in_files
+        pool = [number for number in self.pool if keys[number] not in in_files] if in_files else self.pool
+        plan = Plan()
+        plan.over_limit = [n for n in pool if claims[n] in (TAUGHT, SCOPED)][self._snapshot.session_limit :]
+        if over_limit := set(plan.over_limit):
+            pool = [number for number in pool if number not in over_limit]
+        unscoped = [
+            number
+            for number in pool
+            if claims[number] in (TAUGHT, RECURRING) or (claims[number] == PINNED and self.is_fresh(number))
+        ]
+        scoped = [number for number in pool if claims[number] == SCOPED]
+        plan.start = self._fitting(unscoped + scoped, self._start_room())
+        chosen = set(plan.start)
+        plan.overflow = [number for number in unscoped if number not in chosen]
+        plan.scoped = [number for number in scoped if number not in chosen]
+        return plan
+
+    def at_start(self) -> str:
+        """What belongs at the start and was not given yet: later, the lessons accepted since."""
+        return self._due(self.plan())
+
+    def at_prompt(self, prompt: str) -> str:
+        from observer.recall import relevance
+
+        plan = self.plan()
+        due = self._due(plan)
+        if not prompt.strip():
+            return due
+        scores = relevance.matches(self._snapshot, self.pool, prompt) if self.pool else {}
+        bearing = self._new([number for number, score in scores.items() if score >= 1])
+        bearing = list(filter(self.is_fresh, bearing[: BEARING_PER_PROMPT * 10]))[:BEARING_PER_PROMPT]
+        waiting = self._new(plan.overflow)
+        members = set(waiting)
+        ordered = [*bearing, *(number for number in scores if number in members), *waiting]
+        heading = briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
+        room = self._room(heading)
+        if self.prompts_bring_all(plan):
+            ordered = [*(number for number in ordered if number in members), *bearing]
+        else:
+            # The best match comes even if it is long: it may have no other chance.
+            best = self._sizes[ordered[0]] if ordered and ordered[0] in scores else 0
+            room = min(room, max(int(self._left_for_prompts(plan) * PROMPT_SHARE), best))
+        more = self._give(heading, ordered, room, with_reasons=not waiting)
+        return "\n\n".join(filter(None, (due, more)))
+
+    def in_scope(self, numbers: list[int]) -> str:
+        heading = briefing_text.SCOPE_HEADING
+        new = list(filter(self.is_fresh, self._new(numbers)))
+        # While the budget is short, a reason would take the place of a later lesson.
+        plan = self.plan() if new else Plan()
+        is_roomy = self.size(self._new(plan.overflow + plan.scoped)) * 2 <= self._room(heading)
+        return self._give(heading, new, self._room(heading), with_reasons=is_roomy)
+
+    def note(self, numbers: "Iterable[int]", text: str) -> None:
+        """A guard or a fix has given these lessons in this reply. That costs no budget."""
+        self._memory.given.update(self._keys[number] for number in numbers)
+        self._reply_bytes += len(text.encode(errors="replace")) + 2 * bool(text)
+
+    def end_reply(self) -> None:
+        self._reply_bytes = 0
+
+    def prompts_bring_all(self, plan: Plan) -> bool:
+        """Whether the budget holds all that did not fit the start, so that it comes whatever is asked."""
+        waiting = self.size(filter(self.has_room_for, self._new(plan.overflow)))
+        replies = 1 + 2 * waiting // self._agent.context_bytes
+        frames = replies * briefing_text.frame_size(briefing_text.HEADING)
+        return not waiting or waiting + frames <= self._left_for_prompts(plan)
+
+    def has_room_for(self, number: int) -> bool:
+        return self._sizes[number] <= self._room(briefing_text.HEADING)
+
+    def size(self, numbers: "Iterable[int]") -> int:
+        return sum(map(self._sizes.__getitem__, numbers))
+
+    def is_fresh(self, number: int) -> bool:
+        if not (files := self._snapshot.lesson(number).files):
+            return True
+        from observer.recall.selection import is_fresh
+
+        return is_fresh(files, self._checkout)
+
+    def _due(self, plan: Plan) -> str:
+        is_first = not self._memory.started
+        self._memory.started = True
+        heading = briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
+        room = min(self._start_room(), self._room(heading)) if is_first else self._room(heading)
+        return self._give(heading, plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
+
+    def _start_room(self) -> int:
+        room = min(self._agent.context_bytes, int(self._budget * START_SHARE))
+        return room - briefing_text.frame_size(briefing_text.HEADING)
+
+    def _left_for_prompts(self, plan: Plan) -> int:
+        waiting = self._new(plan.scoped)
+        needed = self.size(waiting) + len(waiting) * briefing_text.frame_size(briefing_text.SCOPE_HEADING)
+        return self._budget - self._memory.spent_bytes - min(needed, int(self._budget * SCOPE_SHARE))
+
+    def _room(self, heading: str) -> int:
+        left = self._budget - self._memory.spent_bytes - 2 * bool(self._reply_bytes)
+        return min(self._agent.context_bytes - self._reply_bytes, left) - briefing_text.frame_size(heading)
+
+    def _new(self, numbers: list[int]) -> list[int]:
+        had, keys = self._memory.given | self._memory.in_files, self._keys
+        return [number for number in numbers if keys[number] not in had]
+
+    def _fitting(self, numbers: list[int], room: int) -> list[int]:
+        """A lesson that does not fit is left out whole, and a later, shorter one may take its place."""
+        chosen, sizes = [], self._sizes
+        for number in numbers:
+            if sizes[number] <= room:
+                room -= sizes[number]
+                chosen.append(number)
+        return chosen
+
+    def _give(self, heading: str, numbers: list[int], room: int, *, with_reasons: bool) -> str:
+        chosen = self._fitting(self._new(list(dict.fromkeys(numbers))), room)
+        chosen = list({self._keys[number]: number for number in chosen}.values())  # a promoted one, once
+        lessons = [self._snapshot.lesson(number) for number in chosen]
+        text = briefing_text.render(heading, lessons, room - self.size(chosen) if with_reasons else 0)
+        if text:
+            self._memory.spent_bytes += len(text.encode(errors="replace")) + 2 * bool(self._reply_bytes)
+            self.given += chosen
+            self.note(chosen, text)
+        return text

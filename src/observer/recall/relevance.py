@@ -1,0 +1,42 @@
+"""How well lessons match a prompt."""
+
+from observer.core import words
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from observer.recall.snapshot import Snapshot
+
+PROMPT_CHARS = 2000
+# Set with benchmarks/recall.py.
+MIN_SCORE, TUNED_FOR_LESSONS = 0.36, 120
+# Words that turn up in talk about any code. They count half.
+_EVERYDAY = """
+app application agent branch bug build button case class command comment commit config content data default
+description detail directory doc document edit end error example feature field folder function hand id
+instance issue item key last later line list local log long main merge message method mode module name
+number open option order output page part path pr print problem process push read remove reply request
+result return review script second server service session short single small source state step store string
+summary support system task test text time tool type unless value version view word
+"""
+
+
+def matches(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[int, float]:
+    """The lessons that share a word with the prompt, best first, each with its score.
+
+    From a score of 1 a lesson bears on the prompt: its rarer words make up a fair share of it.
+    """
+    asked, index, members = set(words.terms(prompt[:PROMPT_CHARS])), snapshot.part("terms"), set(pool)
+    shared = sorted(asked.intersection(index))
+    everyday = set(words.stems(_EVERYDAY)) if shared else set()
+    weights: dict[int, float] = {}
+    for term in shared:
+        users = members.intersection(index[term])
+        weight = max(len(users), 1) ** -0.25 * (0.5 if term in everyday else 1)
+        for number in users:
+            weights[number] = weights.get(number, 0) + weight
+    # With few lessons, a chance overlap is unlikely, so less is asked of one.
+    needed = MIN_SCORE * min(1, len(pool) / TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
+    counts = snapshot.part("term_counts")
+    # The length is capped, so that the curator's search words do not count against a lesson.
+    scores = {number: weights[number] / min(counts[number], 7) ** 0.25 / needed for number in sorted(weights)}
+    return {number: scores[number] for number in sorted(scores, key=scores.__getitem__, reverse=True)}

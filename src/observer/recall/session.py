@@ -1,0 +1,73 @@
+"""What a session has been given since it started or was last compacted, and the note for its user."""
+
+import os
+
+_STARTED, _GIVEN, _IN_FILE, _SPENT = "started", "given", "in-file", "spent"
+
+
+def memory_path(home: str, session_id: str, subagent_id: str = "") -> str:
+    """A subagent has a context of its own, and so a memory of its own."""
+    name = _file_name(session_id) + (f".{_file_name(subagent_id)}" if subagent_id else "")
+    return os.path.join(home, "recall", "sessions", name)
+
+
+def note_path(home: str, session_id: str) -> str:
+    """The file whose text the session's user sees at their next prompt, once."""
+    return os.path.join(home, "recall", "notes", _file_name(session_id))
+
+
+def take_note(home: str, session_id: str) -> str:
+    path = note_path(home, session_id)
+    taken = f"{path}.shown"
+    try:
+        os.rename(path, taken)  # first, so that a note written meanwhile is kept for the next prompt
+        with open(taken, "rb") as file:
+            os.unlink(taken)
+            return file.read().decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+class Memory:
+    """Without a path it is that of a new session, and is never saved."""
+
+    def __init__(self, path: str = "") -> None:
+        self._descriptor, self._saved = _open_locked(path) if path else (None, "")
+        lines = {words[0]: words[1:] for words in map(str.split, self._saved.splitlines()) if words}
+        self.started = _STARTED in lines
+        self.given = set(lines.get(_GIVEN, ()))  # the lessons' keys
+        self.in_files = set(lines.get(_IN_FILE, ()))  # as the files were at the start, when it read them
+        self.spent_bytes = sum(int(word) for word in lines.get(_SPENT, ()) if word.isdecimal())
+
+    def clear(self) -> None:
+        self.started, self.given, self.in_files, self.spent_bytes = False, set(), set(), 0
+
+    def save(self) -> None:
+        """Also lets the session's next hook go on."""
+        if self._descriptor is None:
+            return
+        lines = [
+            " ".join([_GIVEN, *sorted(self.given)]),
+            " ".join([_IN_FILE, *sorted(self.in_files)]),
+            f"{_SPENT} {self.spent_bytes}",
+            _STARTED * self.started,
+        ]
+        if (text := "\n".join(lines)) != self._saved:
+            os.ftruncate(self._descriptor, os.pwrite(self._descriptor, text.encode(), 0))
+        os.close(self._descriptor)
+        self._descriptor = None
+
+
+def _open_locked(path: str) -> tuple[int | None, str]:
+    """Agents make several tool calls at once, and only one of them may bring a lesson."""
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        os.lockf(descriptor, os.F_LOCK, 0)
+        return descriptor, os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+    except OSError:
+        return None, ""  # on a full disk, a lesson given twice is better than none
+
+
+def _file_name(identifier: str) -> str:
+    return "".join(char for char in identifier if char.isalnum() or char == "-")[:100] or "unnamed"

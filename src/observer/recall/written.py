@@ -1,0 +1,72 @@
+"""Which lessons stand word for word in an agent's instruction files.
+
+Whole sentences are compared, since "Use npm." also stands in "Never use npm."
+"""
+
+from observer.core.instruction_files import loaded, prose_lines
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from observer.core.agents import Agent
+    from observer.recall.snapshot import Snapshot
+
+_MARKS = ("`", "**", "__", '"', "'", "‘", "’", "“", "”")
+_BLOCK_STARTS = frozenset("-*+#>|0123456789")
+_SENTENCE_ENDS = (". ", "! ", ": ", "。", "！")
+
+
+def sentences(markdown: str) -> list[str]:
+    """Its sentences, without list markers, emphasis, line wrapping, letter case or final punctuation."""
+    text = "\n".join(prose_lines(markdown))
+    for mark in _MARKS:
+        text = text.replace(mark, "")
+    if " -" in text:
+        # Options keep their case: `git branch -d` and `-D` are different advice.
+        first, *rest = text.split(" -")
+        text = " -".join([first, *("^" + part if part[:1].isupper() else part for part in rest)])
+    pieces = []
+    for line in text.lower().split("\n"):
+        line = line.strip()
+        if not line:
+            line = "\n"
+        elif line[0] in _BLOCK_STARTS:
+            marker, _, rest_of_line = line.partition(" ")
+            if marker in ("-", "*", "+") or (marker[:-1].isdecimal() and marker[-1] in ".)"):
+                line = "\n" + rest_of_line
+            elif marker[0] in "#|":
+                line = "\n" + rest_of_line + "\n"
+            elif marker == ">":
+                line = rest_of_line
+        pieces.append(line)
+    text = " ".join(pieces).replace("\t", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    for end in _SENTENCE_ENDS:
+        text = text.replace(end, "\n")
+    return [sentence for part in text.split("\n") if (sentence := part.strip(" .!;"))]
+
+
+def in_files(snapshot: "Snapshot", project: str, agent: "Agent", folder: str) -> dict[int, str]:
+    """The numbers of the lessons that this agent reads anyway, each with the path of the file."""
+    found: dict[int, str] = {}
+    for file in loaded(agent, folder, on_demand=True, with_memory_notes=False):
+        known, written = snapshot.part("sentences"), set(sentences(file.text))
+        numbers = {
+            number
+            for first in written.intersection(known)
+            for number, rest in known[first]
+            if written.issuperset(rest)
+        }
+        if numbers and file.on_demand:
+            numbers &= _scoped_within(snapshot, project, file.front_matter)
+        found = dict.fromkeys(numbers, file.path) | found
+    return found
+
+
+def _scoped_within(snapshot: "Snapshot", project: str, front_matter: str) -> set[int]:
+    """The lessons whose whole scope is among the `paths` of a rule file, which the agent loads there."""
+    globs = {word.strip("\"'[],") for word in front_matter.split()}
+    paths = snapshot.rows("paths", project)
+    wider = [number for _, glob, number in paths if glob not in globs]
+    wider += [number for _, _, number in snapshot.rows("commands", project)]
+    return {number for _, _, number in paths}.difference(wider)
