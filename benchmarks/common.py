@@ -29,8 +29,7 @@ def throwaway_store() -> Iterator[Store]:
 
 def read(store: Store, settings: Settings, path: Path) -> None:
     ingester = Ingester(store, settings, Scope(store, settings, named=True))
-    for found in ingester.changed(Source(path.resolve()).files([])):
-        ingester.read(found)
+    ingester.read_all(ingester.changed(Source(path.resolve()).files([])))
 
 
 def share(label: str, count: int, total: int) -> None:

@@ -56,9 +56,12 @@ def score(store: Store, lessons: list[Row], verbose: bool) -> None:
     matches: dict[str, Counter[int]] = {}  # for each card, how many teachings of each lesson it quotes
     for card in cards:
         evidence = store.lessons.evidence(card.id)
+        terms = set(words.terms(card.text))
+        # Of two lessons that one message taught, the one with more of the card's words is tried first.
+        closest = sorted(enumerate(lessons), key=lambda one: -len(terms & set(words.terms(one[1]["text"]))))
         matches[card.id] = Counter(
             number
-            for number, lesson in enumerate(lessons)
+            for number, lesson in closest
             for teaching in lesson["taught"]
             if any(_rests_on(item, teaching) for item in evidence)
         )

@@ -78,7 +78,7 @@ class _Choice:
         self._span_edges[self._position[last.key] + 1] -= 1
 
     def _show_message(self, message: Event, turn: list[Event], sequel: list[Event]) -> None:
-        self._show(message, WHOLE, BRIEF)
+        self._show(message, WHOLE, TURN)  # its output is what was pasted into it
         said = [event for event in turn if event.kind == "agent"]
         is_short = len(message.text.encode()) <= SHORT_REPLY_CHARS
         for event in said[-1:]:
