@@ -1,44 +1,75 @@
 """Setting a guard, after its backtest."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from observer.commands import cards
 from observer.commands.context import opened
 from observer.commands.options import Json, LessonId, is_interactive
 from observer.commands.printing import print_json, say
-from observer.core.model import Event
+from observer.core.errors import UsageError
+from observer.core.model import Guard
 from observer.core.times import iso
-from observer.core.wording import counted
+from observer.impact import backtest
 from observer.lessons import actions, guarding
 from observer.lessons.step import Options
 
-SHOWN_MATCHES = 8
+_EXAMPLE_CHARS = 110
 
 
-def print_backtest(matches: list[Event], *, err: bool = False) -> None:
-    failed = sum(event.failed for event in matches)
-    say(f"It would have met {counted(len(matches), 'past call')}, of which {failed} failed.", err=err)
-    for event in matches[-SHOWN_MATCHES:]:
-        say(
-            (f"  {iso(event.at)[:10]} ", "dim"),
-            ("✗ ", "red") if event.failed else "  ",
-            event.text.partition("\n")[0][:100],
-            err=err,
-        )
+def print_backtest(found: backtest.Backtest, examples: int = backtest.EXAMPLES, *, err: bool = False) -> None:
+    for line in found.summary:
+        say(line, err=err)
+    for firing in found.examples[:examples]:
+        text = firing.text if len(firing.text) <= _EXAMPLE_CHARS else firing.text[: _EXAMPLE_CHARS - 1] + "…"
+        say((f"  {iso(firing.at)[:10]} ", "dim"), ("✗ ", "red") if firing.failed else "  ", text, err=err)
+    if found.warning:
+        say((found.warning, "yellow"), err=err)
+
+
+def _as_json(found: backtest.Backtest) -> dict[str, Any]:
+    matches = [
+        {"command": f.event.text, "failed": f.failed, "session": f.session, "at": iso(f.at), "line": f.line}
+        for f in found.firings
+    ]
+    return {
+        "matches": matches,
+        "sessions": found.sessions,
+        "sessions_met": found.sessions_met,
+        "per_session": round(found.per_session, 3),
+        "before_taught": msgspec.to_builtins(found.before_taught),
+        "after_taught": msgspec.to_builtins(found.after_taught),
+        "transcripts": found.transcripts,
+        "transcripts_gone": found.transcripts_gone,
+        "nags": found.nags,
+        "warning": found.warning,
+    }
+
+
+def _rules(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Rules = list[str] | None
 
 
 def guard(
     lesson_id: LessonId,
     command: Annotated[
-        str | None, typer.Option(metavar="WORDS", help="Leading words, such as 'git push --force'.")
+        Rules, _rules("--command", "WORDS", "A command, such as 'git push --force'; * within a word.")
     ] = None,
-    path: Annotated[
-        str | None, typer.Option(metavar="GLOB", help="Paths not to edit, such as 'src/generated/**'.")
-    ] = None,
+    without: Annotated[Rules, _rules("--without", "WORD", "A word that excuses the command.")] = None,
+    path: Annotated[Rules, _rules("--path", "GLOB", "Paths not to edit, such as 'src/generated/**'.")] = None,
+    adds: Annotated[Rules, _rules("--adds", "REGEX", "Text that an edit must not add.")] = None,
+    in_paths: Annotated[Rules, _rules("--in", "GLOB", "Where --adds applies, such as '*.go'.")] = None,
+    except_paths: Annotated[Rules, _rules("--except", "GLOB", "Where --adds does not apply.")] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Refuse the first try. The same call goes through if it is repeated.")
+    ] = False,
     block: Annotated[
-        bool, typer.Option("--block", help="Refuse the call. A warning comes only after it ran.")
+        bool, typer.Option("--block", help="Refuse the call always. A warning comes only after it ran.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show the past calls that it would have met.")
@@ -46,10 +77,23 @@ def guard(
     off: Annotated[bool, typer.Option("--off", help="Remove the guard.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Warn about, or block, calls that go against an active lesson.
+    """Warn about, or refuse, calls that go against an active lesson.
+
+    One call sets the whole guard, and each rule's flag can be repeated. With no rule, it takes those of the
+    present or suggested guard.
 
     Guards catch habits. They are no security boundary: a script or an alias gets past them.
     """
+    typed = Guard(
+        block=block,
+        once=once,
+        commands=tuple(command or ()),
+        without=tuple(without or ()),
+        paths=tuple(path or ()),
+        adds=tuple(adds or ()),
+        in_paths=tuple(in_paths or ()),
+        except_paths=tuple(except_paths or ()),
+    )
     with opened() as store:
         lesson = store.lessons.named(lesson_id)
         if off:
@@ -57,25 +101,20 @@ def guard(
             note = "Its guard would be off." if dry_run else "Its guard is off."
             cards.print_results(store, [(lesson, note)], as_json=as_json)
             return
-        chosen = guarding.chosen(lesson, command, path, block=block)
-        matches = guarding.backtest(store, lesson, chosen)
+        if any(not rule.strip() for rule in adds or ()):
+            raise UsageError("--adds is empty. Give a regular expression, in single quotes.")
+        chosen = guarding.settled(lesson, typed)
+        if not dry_run:
+            guarding.require_active(lesson)
+        found = backtest.run(store, lesson, chosen)
         if dry_run and as_json:
-            print_json(
-                {
-                    "matches": [
-                        {"command": e.text, "failed": e.failed, "session": e.session, "at": iso(e.at)}
-                        for e in matches
-                    ]
-                }
-            )
+            print_json(_as_json(found))
             return
-        print_backtest(matches, err=as_json)
-        if lesson.guard and lesson.guard != chosen:
-            say(f"This replaces its guard, which {guarding.describe(lesson.guard)}.", err=as_json)
-        for note in [guarding.WARNING_NOTE + " (--block)"] * (not block) + [guarding.BOUNDARY_NOTE]:
-            say((note, "dim"), err=as_json)
+        print_backtest(found, err=as_json)
+        for note in guarding.notes(lesson, chosen):
+            say((note + " (--once or --block)" * (note == guarding.WARNING_NOTE), "dim"), err=as_json)
         if not dry_run and (
-            as_json or not is_interactive() or typer.confirm("Set this guard?", default=True)
+            as_json or not is_interactive() or typer.confirm("Set this guard?", default=not found.warning)
         ):
             (done,) = actions.perform(store, "guard", [lesson.id], Options(guard=chosen))
             cards.print_results(

@@ -15,7 +15,7 @@ from observer.lessons.step import Done, Step
 from observer.recall import guards
 from observer.store.store import Store
 
-WARNING_NOTE = "A warning reaches the agent only after the call has run. To stop it first, refuse it."
+WARNING_NOTE = "A warning reaches the agent only after the command or edit has run. To stop it first, refuse it."
 BOUNDARY_NOTE = "Guards catch habits. They are no security boundary: a script or an alias gets past them."
 MAX_RULES = 20
 _VERBS = {guards.WARN: "warns about", guards.ONCE: "refuses once", guards.BLOCK: "blocks"}
@@ -170,14 +170,19 @@ def backtest(store: Store, lesson: Lesson, guard: Guard) -> list[Event]:
     return sorted(filter(matcher(store, guard), calls), key=lambda event: event.at)
 
 
-def set_guard(step: Step) -> Done:
-    """Set the guard in the options, or turn the present one off if there is none."""
-    lesson, guard = step.lesson, step.options.guard
-    if guard and not lesson.active:
+def require_active(lesson: Lesson) -> None:
+    if not lesson.active:
         raise ObserverError(
             f"Only an active lesson can have a guard, and {lesson.id} is {lesson.status.label}. "
             "Accept it first."
         )
+
+
+def set_guard(step: Step) -> Done:
+    """Set the guard in the options, or turn the present one off if there is none."""
+    lesson, guard = step.lesson, step.options.guard
+    if guard:
+        require_active(lesson)
     if guard != lesson.guard:
         confidence.restart(lesson, step.ledger.now)
         lesson.guard = guard

@@ -1,0 +1,99 @@
+"""Queries for backtests, proofs and the report."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from observer.core.model import Event, Guard
+from observer.store.database import IN_LIST, Table, listed
+from observer.store.sessions import Session
+
+
+class GuardVersion(Struct):
+    """A guard that a lesson had from some moment on, or None while it had none."""
+
+    id: int
+    lesson_id: str
+    since: float
+    guard: Guard | None
+    seen_from: float | None  # the start of the oldest session that it was tried on; None until then
+
+    @property
+    def sighting(self) -> str:
+        """The name of the sightings of calls that met it."""
+        return f"met:{self.id}"
+
+
+class Outcomes(Table):
+    def transcripts(self) -> dict[str, list[str]]:
+        """The files that each session was read from."""
+        found: dict[str, list[str]] = {}
+        for session, path in self._db.rows(
+            "SELECT session.value, files.path FROM files, json_each(files.sessions) AS session "
+            "WHERE agent != 'observations'"
+        ):
+            found.setdefault(session, []).append(path)
+        return found
+
+    def calls(self, session: Session) -> list[Event]:
+        """A session's commands and edits, oldest first."""
+        rows = self._db.rows(
+            "SELECT key, ?, kind, at, text, tool, outcome, output FROM events "
+            "WHERE session_id = ? AND kind IN ('command', 'edit') ORDER BY at, id",
+            *(session.key, session.id),
+        )
+        return [Event(*row) for row in rows]
+
+    def has_events(self, session: Session) -> bool:
+        return bool(self._db.value("SELECT 1 FROM events WHERE session_id = ? LIMIT 1", session.id))
+
+    def guard_versions(self, lesson_ids: Iterable[str]) -> dict[str, list[GuardVersion]]:
+        """Oldest first."""
+        found: dict[str, list[GuardVersion]] = {}
+        for number, lesson_id, since, guard, seen_from in self._db.rows(
+            "SELECT id, lesson_id, since, guard, seen_from FROM guard_versions "
+            f"WHERE lesson_id {IN_LIST} ORDER BY id",
+            listed(lesson_ids),
+        ):
+            rules = msgspec.json.decode(guard, type=Guard) if guard else None
+            found.setdefault(lesson_id, []).append(GuardVersion(number, lesson_id, since, rules, seen_from))
+        return found
+
+    def ever_guarded(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT lesson_id FROM guard_versions")
+
+    def mark_tried(self, version: GuardVersion, seen_from: float) -> None:
+        self._db.run("UPDATE guard_versions SET seen_from = ? WHERE id = ?", seen_from, version.id)
+
+    def save_counts(self, session: Session) -> None:
+        """A session that grew while it was being measured stays unmeasured."""
+        self._db.run(
+            "UPDATE sessions SET measured = grown_at = ?, messages = ?, commands = ?, corrections = ? "
+            "WHERE id = ?",
+            *(session.grown_at, session.messages, session.commands, session.corrections, session.id),
+        )
+
+    def status_changes(self, lesson_ids: Iterable[str]) -> list[tuple[str, float, str]]:
+        """Lesson, time and status for each line of these lessons' histories, oldest first."""
+        return self._db.rows(
+            f"SELECT lesson_id, at, status FROM history WHERE lesson_id {IN_LIST} ORDER BY id",
+            listed(lesson_ids),
+        )
+
+    def teachings(self, lesson_ids: Iterable[str]) -> list[tuple[str, str, float]]:
+        """Lesson, session and time of each message that taught one of these lessons, oldest first."""
+        return self._db.rows(
+            "SELECT lesson_id, session, at FROM evidence "
+            f"WHERE lesson_id {IN_LIST} AND role = 'user' AND session != '' ORDER BY at",
+            listed(lesson_ids),
+        )
+
+    def sightings(self, lesson_id: str) -> dict[str, dict[str, float]]:
+        """For each thing that was seen of a lesson: the sessions, each with the last time."""
+        found: dict[str, dict[str, float]] = {}
+        for what, session, at in self._db.rows(
+            "SELECT what, session, at FROM sightings WHERE lesson_id = ?", lesson_id
+        ):
+            found.setdefault(what, {})[session] = at
+        return found
