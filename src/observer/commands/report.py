@@ -1,38 +1,38 @@
-"""The report, for the terminal or as Markdown."""
+"""The report's first screen."""
 
-import re
-from collections.abc import Iterator, Sequence
-from typing import Annotated, NamedTuple
+import shutil
+import textwrap
+from collections.abc import Sized
+from datetime import date
+from typing import Annotated
 
 import typer
-from msgspec.structs import asdict, astuple
-from rich import box
-from rich.table import Table
+from rich.cells import cell_len, set_cell_size
 
-from observer.commands import cards
 from observer.commands.context import opened
 from observer.commands.options import Json, ProjectPath
-from observer.commands.printing import print_json, say, short_path
+from observer.commands.printing import print_json, say
 from observer.config import settings
-from observer.core.wording import counted, dollars, duration, one_line
-from observer.impact import outcomes
+from observer.core.wording import counted, one_line, visible
+from observer.impact import overview
 from observer.impact import report as reports
+from observer.impact.repeats import Repeats
 from observer.lessons import answers
 from observer.sources.ingest import catch_up
 
-SHOWN_ROWS = 12
-CELL_CHARS = 100
-
-
-class Section(NamedTuple):
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    limit: int = SHOWN_ROWS
+# With these, the screen has at most 40 lines at 80 columns.
+WEEKS, LESSONS, GUARDS, VERDICTS = 8, 4, 2, 2
+BAR_CELLS = 20
+QUESTION = "Are you repeating yourself less?"
+NO_HISTORY = "No history yet. `observer scan` reads your past sessions."
 
 
 def report(
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    everything: Annotated[
+        bool,
+        typer.Option("--all", help="Print whole lists, and the tables of commands, skills and sessions."),
+    ] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print all of it as Markdown.")] = False,
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
@@ -40,120 +40,83 @@ def report(
     with opened() as store:
         catch_up(store, settings.load(store.home))
         answers.withhold_stale(store)
-        found = reports.build(store, store.projects.named(project).id if project else None)
-    totals, commands = found.totals, found.commands
+        build = reports.build if as_json or everything or markdown else overview.build
+        found = build(store, store.projects.named(project).id if project else None)
     if as_json:
         print_json(found)
-        return
-    headline = (
+    elif isinstance(found, reports.Report):
+        _print_all(found, markdown=markdown)
+    elif found.totals.sessions or found.guards.lessons:
+        _print_overview(found)
+    else:
+        say(NO_HISTORY)
+
+
+def _print_all(found: reports.Report, *, markdown: bool) -> None:
+    from observer.commands.report_tables import print_tables
+
+    totals, commands = found.totals, found.commands
+    counts = (
         f"{counted(totals.sessions, 'session')}, {counted(totals.messages, 'message')}, "
         f"{counted(totals.corrections, 'correction')}; {counted(commands.runs, 'command run')}, "
         f"{commands.failed:,} failed."
     )
-    say(
-        *["# Observer report\n\n"] * markdown,
-        headline if totals.sessions else "No history yet. `observer scan` reads your past sessions.",
-    )
-    for section in (section for section in _sections(found) if section.rows):
-        more = (
-            f" ({section.limit} of {len(section.rows)}; --json has all)"
-            if len(section.rows) > section.limit
-            else ""
-        )
-        rows = [[_cell(value) for value in row] for row in section.rows[: section.limit]]
-        if markdown:
-            say(f"\n## {section.title}{more}\n")
-            for row in [list(section.columns), None, *rows]:
-                say("| ", " | ".join(map(_escaped, row) if row else ["---"] * len(section.columns)), " |")
-        else:
-            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
-            for column in section.columns:
-                table.add_column(column, overflow="fold")
-            for row in rows:
-                table.add_row(*map(cards.text, row))
-            say((f"\n{section.title}", "bold"), (more, "dim"))
-            cards.console().print(table)
+    say(*["# Observer report\n\n"] * markdown, counts if totals.sessions else NO_HISTORY)
+    if totals.sessions:
+        repeats = found.repeats
+        say("\n", " ".join([QUESTION, repeats.answer, repeats.because, *repeats.caveats]))
+    print_tables(found, markdown=markdown)
 
 
-def _cell(value: object) -> str:
-    lines = [
-        one_line(line)
-        for line in (value if isinstance(value, list) else ["" if value is None else str(value)])
-    ]
-    return "\n".join(line if len(line) <= CELL_CHARS else line[: CELL_CHARS - 1] + "…" for line in lines)
+def _print_overview(found: overview.Overview) -> None:
+    repeats = found.repeats
+    say((f"{QUESTION} {repeats.answer}", "bold"))
+    say(textwrap.fill(repeats.because, _width()))
+    for caveat in repeats.caveats:
+        say((caveat, "dim"))
+    _print_weeks(repeats)
+    if repeats.still_repeated:
+        _heading("Still repeated", LESSONS, repeats.still_repeated)
+    for one in repeats.still_repeated[:LESSONS]:
+        say(_clipped(f"{one.repeats:>3}× {one_line(one.text)}"))
+        say((f"     {one.next_step}: ", "dim"), (one.command, "cyan"))
+    say()
+    _fact("Lessons", found.lessons.summary)
+    for lesson in found.lessons.judged[:VERDICTS]:
+        say(_clipped(f"         {lesson.verdict}: {lesson.id} {one_line(lesson.text)}"))
+    _fact("Guards", found.guards.summary)
+    for guard in found.guards.lessons[:GUARDS]:
+        say(_clipped(f"         {guard.summary.partition(', ')[0]}: {one_line(guard.text)}"))
+    _fact("Cost", found.curator.summary)
+    say(("\n`observer report --all` has the whole lists, and the tables of commands.", "dim"))
 
 
-def _escaped(cell: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", cell).replace("\n", "<br>")
+def _print_weeks(repeats: Repeats) -> None:
+    if not repeats.before_active + repeats.while_active:
+        return
+    weeks = repeats.weeks[-WEEKS:]
+    most = max(BAR_CELLS, *(week.before_active + week.while_active for week in weeks))
+    _heading("Repeats per week", WEEKS, repeats.weeks, "the last ")
+    say(("  Week of  Sessions  ░ Lesson not active  █ Lesson active", "dim"))
+    for week in weeks:
+        before, after = (-(-count * BAR_CELLS // most) for count in (week.before_active, week.while_active))
+        counts = f"{week.sessions:>10}{week.before_active:>21}{week.while_active:>17}"
+        bars = f"  {'░' * before}{'█' * after}"
+        say(_clipped(f"{date.fromisoformat(week.week):%e %b}".rjust(9) + counts + bars).rstrip())
 
 
-def _sections(found: reports.Report) -> Iterator[Section]:
-    commands, lessons = found.commands, found.lessons
-    weeks = [
-        [w.week, w.sessions, w.corrections, w.corrections_per_session, w.activations or ""]
-        for w in reversed(found.weeks)
-    ]
-    yield Section(
-        "Corrections per session", ["Week of", "Sessions", "Corrections", "Per session", "Activations"], weeks
-    )
-    for title, listed in (
-        ("Lessons that help most", lessons.helping_most),
-        ("Lessons that help least", lessons.helping_least),
-    ):
-        yield Section(
-            title,
-            ["Id", "Lesson", "Effect"],
-            [[one.id, one.text, outcomes.summary(one)] for one in listed],
-        )
-    yield Section("Active lessons", ["Verdict", "Lessons"], list(lessons.verdicts.items()))
-    reliable = [[one.command, one.runs, duration(one.mean_duration_ms)] for one in commands.reliable]
-    yield Section("Reliable commands", ["Command", "Runs", "Mean"], reliable)
-    failing = [
-        [
-            one.command,
-            f"{one.passed}/{one.runs} ({one.pass_rate:.0%})",
-            one.errors,
-            one.fix and one.fix.text,
-        ]
-        for one in commands.failing
-    ]
-    yield Section("Commands with known failures", ["Command", "Passed", "Errors", "Known fix"], failing)
-    runs = [
-        [
-            one.at[:16].replace("T", " "),
-            "failed" if one.failed else "passed",
-            duration(one.duration_ms),
-            one.command,
-        ]
-        for one in commands.last_runs
-    ]
-    yield Section("Last runs", ["When (UTC)", "Result", "Took", "Command"], runs, reports.LAST_RUNS)
-    yield Section(
-        "Actual against expected cost",
-        ["Name", "Expected", "Actual", "Ratio"],
-        [astuple(one) for one in commands.costs],
-    )
-    skills = [[one.skill, one.invocations, f"{one.tokens:,}", one.corrections] for one in found.skills]
-    yield Section("Skills", ["Skill", "Invocations", "Tokens", "Corrections after"], skills)
-    for title, listed_answers in (
-        ("Most used answers", found.answers.most_used),
-        ("Stale answers", found.answers.stale),
-    ):
-        yield Section(title, ["Id", "Question", "Hits"], [astuple(one) for one in listed_answers])
-    sessions = [
-        [
-            one.at[:10],
-            one.session[:13],
-            short_path(one.project).rpartition("/")[2],
-            [x.text for x in one.taught] or "nothing",
-        ]
-        for one in found.sessions
-    ]
-    yield Section("Recent sessions", ["Day", "Session", "Project", "Taught"], sessions)
-    costs = [
-        [name.replace("_", " ").capitalize(), one.calls, f"{one.tokens:,}", dollars(one.usd)]
-        for name, one in asdict(found.curator).items()
-    ]
-    yield Section(
-        "Curator cost", ["Period", "Calls", "Tokens", "Cost"], costs if found.totals.sessions else []
-    )
+def _heading(title: str, limit: int, rows: Sized, which: str = "") -> None:
+    say((f"\n{title}", "bold"), (f" ({which}{limit} of {len(rows)})" * (len(rows) > limit), "dim"))
+
+
+def _fact(name: str, text: str) -> None:
+    say((f"{name:<9}", "bold"), f"\n{' ' * 9}".join(textwrap.wrap(text, _width() - 9)))
+
+
+def _width() -> int:
+    return max(80, shutil.get_terminal_size().columns)
+
+
+def _clipped(line: str) -> str:
+    line = visible(line)
+    return line if cell_len(line) <= _width() else set_cell_size(line, _width() - 1) + "…"

@@ -2,47 +2,41 @@
 
 import math
 import time
+from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Any
 
 from msgspec.structs import asdict
 
 from observer.core.times import parse
-from observer.impact.report import Week
+from observer.impact.repeats import RepeatWeek
 from observer.lessons.views import ChangeView
 
 WEEKS_SHOWN = 26
-PLOT_TOP, PLOT_HEIGHT = 22, 150
+PLOT_TOP, PLOT_HEIGHT, PLOT_LEFT = 30, 150, 7
 
 
-def weekly(weeks: list[Week]) -> dict[str, Any]:
-    """A bar for each week. A long time without sessions shrinks to one gap."""
+def weekly(weeks: Sequence[RepeatWeek]) -> dict[str, Any]:
+    """A stacked bar of repeats for each week. A long time without sessions shrinks to one gap."""
     slots: list[dict[str, Any]] = []
     for week in weeks:
-        missing = (
-            (date.fromisoformat(week.week) - date.fromisoformat(slots[-1]["week"])) // timedelta(weeks=1) - 1
-            if slots
-            else 0
-        )
+        start = date.fromisoformat(week.week)
+        missing = (start - date.fromisoformat(slots[-1]["week"])) // timedelta(weeks=1) - 1 if slots else 0
         slots += [{"gap": missing}] * bool(missing) + [asdict(week)]
     slots = slots[-WEEKS_SHOWN:]
-    top = max(1, math.ceil(max((slot.get("corrections_per_session") or 0 for slot in slots), default=0)))
-    width = 94 / max(len(slots), 8)
+    most = max((slot.get("before_active", 0) + slot.get("while_active", 0) for slot in slots), default=0)
+    top = max(2, 2 * math.ceil(most / 2))  # so that the middle line is a whole number
+    base, width = PLOT_TOP + PLOT_HEIGHT, (99 - PLOT_LEFT) / max(len(slots), 6)
     labelled = -99.0
     for index, slot in enumerate(slots):
-        height = (slot.get("corrections_per_session") or 0) / top * PLOT_HEIGHT
-        middle = 6 + (index + 0.5) * width
-        slot |= {
-            "middle": middle,
-            "x": middle - width * 0.3,
-            "width": width * 0.6,
-            "height": max(height, 1.5),
-        }
-        slot["y"] = PLOT_TOP + PLOT_HEIGHT - slot["height"]
-        if "week" in slot and middle - labelled > 15:
+        middle = PLOT_LEFT + (index + 0.5) * width
+        lower, upper = (slot.get(part, 0) / top * PLOT_HEIGHT for part in ("before_active", "while_active"))
+        slot |= {"middle": middle, "x": middle - width * 0.3, "width": width * 0.6}
+        slot["bars"] = [("before", base - lower, lower), ("active", base - lower - upper, upper)]
+        if "week" in slot and middle - labelled > 14 and middle < 96:
             labelled, slot["label"] = middle, f"{date.fromisoformat(slot['week']):%-d %b}"
-    grid = [{"value": f"{top * share:g}", "y": PLOT_TOP + PLOT_HEIGHT * (1 - share)} for share in (0, 0.5, 1)]
-    return {"slots": slots, "grid": grid, "base": PLOT_TOP + PLOT_HEIGHT}
+    grid = [{"value": f"{top * share:g}", "y": base - PLOT_HEIGHT * share} for share in (0, 0.5, 1)]
+    return {"slots": slots, "grid": grid, "base": base, "left": PLOT_LEFT}
 
 
 def course(history: list[ChangeView]) -> str:

@@ -1,28 +1,31 @@
-"""Whether a lesson helps: the sessions in which it was followed or broken, before and after activation."""
+"""Whether a lesson helps: its lapses before it was active, against those while it was.
 
-from collections.abc import Callable
+What can be seen of a lapse depends on the guard of the time. So each guard that the lesson has had, and the
+time without one, is compared with the earlier sessions as that same guard sees them.
+"""
 
-from msgspec import Struct
+from bisect import bisect_right
 
-from observer.config.phrases import Phrases
-from observer.core import shell, words
-from observer.core.model import LIVE, TAUGHT_KINDS, Event, Kind, Lesson, Sighting, Status, digest
-from observer.lessons import confidence, guarding
-from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render.publish import failure_signature
-from observer.recall import selection
-from observer.store.lessons import Filter
-from observer.store.sessions import Session
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from observer.core.model import TAUGHT_KINDS, Guard, Lesson
+from observer.core.wording import counted
+from observer.impact.measuring import began, measure
+from observer.impact.past import FOREVER, Past, Period
 from observer.store.store import Store
 
+__all__ = ["Proof", "Side", "measure", "proof", "proof_from", "summary"]
+
 MIN_SESSIONS_AFTER = 5
-# "Helps" needs a rate that would have given at least this many lapses since the activation.
-MIN_EXPECTED_LAPSES = 2
-_SESSIONS_PER_COMMIT = 100
+# "Helps" needs this many lapses before, and a rate that would have given as many since. One proves nothing:
+# every lesson was taught once.
+MIN_LAPSES = 2
+HELPS, NOT_HELPING, TOO_EARLY, NOT_MEASURABLE = "helps", "not helping", "too early to tell", "not measurable"
 
 
 class Side(Struct):
-    """The sessions before, or after, a lesson's activation."""
+    """The sessions before a lesson was first active, or those while it was."""
 
     sessions: int = 0
     lapses: int = 0
@@ -36,169 +39,169 @@ class Proof(Struct):
     broken: int
     warned: int
     blocked: int
+    insisted: int
     taught_again: int
     before: Side
     after: Side
+    given: Side  # those of `after` in which an agent was given the lesson
     verdict: str
+    because: str  # why there is no verdict
 
 
-Judge = Callable[[Session, list[Event]], list[Sighting]]
+class _Watch(Struct):
+    """One way of seeing lapses, and the periods in which the lesson was active with it."""
+
+    lapses: dict[str, float]  # by session
+    seen_from: float = 0
+    curated_only: bool = False  # it sees only what the user said again
+    periods: list[Period] = []
+    before: Side = field(default_factory=Side)
+    after: Side = field(default_factory=Side)
+    given: Side = field(default_factory=Side)
+
+    def covers(self, at: float) -> bool:
+        index = bisect_right(self.periods, (at, FOREVER))
+        return bool(index) and at < self.periods[index - 1][1]
+
+    def expected(self, sessions: int) -> float:
+        return self.before.lapses / max(1, self.before.sessions) * sessions
 
 
-def is_known_failure(signature: tuple[str, str], event: Event) -> bool:
-    if not event.failed or not signature[1]:
-        return False
-    programs = [command[0] for command in shell.commands(event.text)]
-    return selection.is_same_failure(*signature, programs, set(words.stems(event.output)))
+def proof(store: Store, lesson: Lesson) -> Proof:
+    return proof_from(Past(store, [lesson], lesson.project_id), lesson)
 
 
-def correction_keys(store: Store) -> set[int]:
-    """The messages that taught a rule or a correction, unless the user dismissed it."""
-    kept = [status for status in Status if status is not Status.DISMISSED]
-    return store.lessons.quoted_events(Filter(kinds=[Kind.RULE, Kind.CORRECTION], statuses=kept))
-
-
-def is_correction(event: Event, taught: set[int], phrases: Phrases) -> bool:
-    return event.kind == "user" and (event.key in taught or phrases.objects(event.text))
-
-
-def measure(store: Store) -> None:
-    """Bring the sessions' counts and the lessons' sightings up to date. They outlive the events."""
-    lessons = [one for one in store.lessons.find(Filter(statuses=LIVE)) if one.guard or one.fix]
-    signatures = {
-        one.id: digest(one.guard and (one.guard.command, one.guard.path), one.fix) for one in lessons
-    }
-    known = store.meta.get("measured_lessons", {})
-    if signatures != known:
-        with store.transaction():
-            for lesson in (one for one in lessons if known.get(one.id) != signatures[one.id]):
-                store.sightings.clear(lesson.id, "followed")
-                store.sightings.clear(lesson.id, "broken")
-                store.sessions.remeasure(
-                    session.key for session in store.sessions.of_project(lesson.project_id)
-                )
-            store.meta.set("measured_lessons", signatures)
-    sessions = store.sessions.unmeasured()
-    if not sessions:
-        return
-    phrases, taught = Phrases(store.home), correction_keys(store)
-    judges = [
-        (one, _fix_judge(one) if one.fix and not one.guard else _guard_judge(store, one)) for one in lessons
-    ]
-    for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
-        with acting(store, "daemon") as ledger:
-            for session in sessions[start : start + _SESSIONS_PER_COMMIT]:
-                events = store.events.of_session(session)
-                if events:  # otherwise they have aged out, and the last counts stand
-                    session.messages = sum(event.kind == "user" for event in events)
-                    session.commands = sum(event.kind in ("command", "edit") for event in events)
-                    session.corrections = sum(is_correction(event, taught, phrases) for event in events)
-                store.sessions.set_counts(session)
-                for lesson, judge in judges:
-                    if lesson.project_id in (None, session.project_id):
-                        _note(ledger, lesson, judge(session, events))
-
-
-def _note(ledger: Ledger, lesson: Lesson, sightings: list[Sighting]) -> None:
-    ledger.store.sightings.add(sightings)
-    used_at = min(ledger.now, max((one.at for one in sightings if one.what == "followed"), default=0))
-    current = ledger.store.lessons.get(lesson.id) if lesson.fix and used_at > lesson.idle_since else None
-    if current and used_at > current.idle_since:
-        confidence.restart(current, used_at)
-        ledger.record(current, "used", "its fix was used, so its decay starts anew")
-
-
-def _fix_judge(lesson: Lesson) -> Judge:
-    assert lesson.fix
-    signature = failure_signature(lesson)
-    failed = shell.commands(lesson.fix.failed)
-    cure = next(
-        (one for one in shell.commands(lesson.fix.cure) if one not in failed and one[0] != "cd"), None
-    )
-
-    def judge(session: Session, events: list[Event]) -> list[Sighting]:
-        found = []
-        for event in events:
-            if is_known_failure(signature, event):
-                found.append(Sighting(lesson.id, session.key, "broken", event.at))
-            elif (
-                cure
-                and event.outcome == "passed"
-                and cure[0] in event.text
-                and cure in shell.commands(event.text)
-            ):
-                found.append(Sighting(lesson.id, session.key, "followed", event.at))
-        return found
-
-    return judge
-
-
-def _guard_judge(store: Store, lesson: Lesson) -> Judge:
-    assert lesson.guard
-    matches = guarding.matcher(store, lesson.guard)
-
-    def judge(session: Session, events: list[Event]) -> list[Sighting]:
-        lapses = [event for event in events if event.outcome != "denied" and matches(event)]
-        return [Sighting(lesson.id, session.key, "broken", event.at) for event in lapses[-1:]]
-
-    return judge
-
-
-def proof(store: Store, lesson: Lesson, sessions: list[Session] | None = None) -> Proof:
-    """Counts of sessions, and what may be said from them. `sessions` are those of the lesson's project."""
-    sessions = store.sessions.of_project(lesson.project_id) if sessions is None else sessions
-    seen = {
-        what: store.sightings.of(lesson.id, what)
-        for what in ("shown", "followed", "broken", "warned", "blocked")
-    }
-    taught = {
-        item.session: item.at
-        for item in store.lessons.evidence(lesson.id)
-        if item.role == "user" and item.session
-    }
-    lapses = seen["broken"] | (taught if lesson.kind in TAUGHT_KINDS else {})
-    since = lesson.activated_at or float("inf")
-    before, after = Side(), Side()
-    followed = set(seen["followed"])
-    for session in sessions:
-        if session.messages or session.commands:
-            # A session that was under way at the activation counts where its lapse fell.
-            is_after = lapses.get(session.key, session.started_at) > since
-            side = after if is_after else before
-            side.sessions += 1
-            side.lapses += session.key in lapses
-            was_told = session.key in seen["shown"] or session.key in seen["blocked"]
-            if lesson.guard and was_told and session.commands and session.key not in lapses:
-                followed.add(session.key)
-    counts = {what: len(found) for what, found in seen.items()} | {"followed": len(followed)}
-    taught_again = sum(at > since for at in taught.values())
+def proof_from(past: Past, lesson: Lesson) -> Proof:
+    seen = past.queries.sightings(lesson.id)
+    shown, warned, blocked, insisted = (seen.get(w, {}) for w in ("shown", "warned", "blocked", "insisted"))
+    taught, given = dict(past.teachings.get(lesson.id, [])), {*shown, *warned, *blocked}
+    periods = past.active_periods(lesson)
+    first_active = periods[0][0] if periods else FOREVER
+    broken = dict(seen.get("broken", {})) if lesson.fix else {}
+    always = broken | (taught if lesson.kind in TAUGHT_KINDS else {})
+    watches, current = _watches(past, lesson, seen, always, periods)
+    followed = set(seen.get("followed", {}))
+    for watch in watches:
+        clean = _count(past, lesson, watch, first_active, given)
+        followed.update(clean if watch.lapses is not always else ())
+    # A stretch in which no lapse could be seen says nothing for the lesson.
+    telling = [one for one in watches if one.before.lapses or one.after.lapses] or watches
+    main = max(telling, key=lambda one: (one.after.sessions, one.before.lapses))
+    after, when_given = _sum([one.after for one in telling]), _sum([one.given for one in telling])
+    verdict, because = _verdict(lesson, telling, after, when_given, is_watched=current in telling)
     return Proof(
-        **counts,
-        taught_again=taught_again,
-        before=before,
+        shown=len(shown),
+        followed=len(followed),
+        broken=len({*broken, *(key for what in seen if what.startswith("met:") for key in seen[what])}),
+        warned=len(warned),
+        blocked=len(blocked),
+        insisted=len(insisted),
+        taught_again=sum(at > first_active for at in taught.values()),
+        before=main.before,
         after=after,
-        verdict=_verdict(lesson, before, after),
+        given=when_given,
+        verdict=verdict,
+        because=because,
     )
 
 
-def _verdict(lesson: Lesson, before: Side, after: Side) -> str:
+def _watches(
+    past: Past,
+    lesson: Lesson,
+    seen: dict[str, dict[str, float]],
+    always: dict[str, float],
+    active: list[Period],
+) -> tuple[list[_Watch], _Watch]:
+    """One for each set of rules that the lesson has had, one for none; and the one of today."""
+    current = _Watch(always, curated_only=not lesson.fix)
+    by_rules: dict[Guard | None, _Watch] = {None: current}
+    changes = [(0.0, current)]
+    for version in past.guards.get(lesson.id, []):
+        rules = version.guard and replace(version.guard, block=False, once=False)
+        current = by_rules.setdefault(rules, _Watch(dict(always), version.seen_from or 0))
+        for key, at in seen.get(version.sighting, {}).items():
+            current.lapses[key] = max(at, current.lapses.get(key, 0))
+        changes.append((version.since, current))
+    for (since, watch), until in zip(changes, [*(at for at, _ in changes[1:]), FOREVER], strict=True):
+        overlaps = ((max(since, start), min(until, end)) for start, end in active)
+        watch.periods += [(start, end) for start, end in overlaps if start < end]
+    # A call that the hook saw go through is a lapse, also where no transcript of it was read.
+    for key, at in (seen.get("warned", {}) | seen.get("insisted", {})).items():
+        for watch in (one for rules, one in by_rules.items() if rules and one.covers(at)):
+            watch.lapses[key] = max(at, watch.lapses.get(key, 0))
+    return list(by_rules.values()), current
+
+
+def _count(past: Past, lesson: Lesson, watch: _Watch, first_active: float, given: set[str]) -> list[str]:
+    """Fill in the watch's sides. Return the sessions that had the lesson, made calls and kept it."""
+    scope, curated_only = lesson.project_id, watch.curated_only
+    watch.before.sessions = past.count(scope, (watch.seen_from, first_active), curated_only=curated_only)
+    watch.after.sessions = sum(past.count(scope, one, curated_only=curated_only) for one in watch.periods)
+    clean = []
+    for key in given | watch.lapses.keys():
+        if not (session := past.session(key, scope)):
+            continue
+        is_counted = not (curated_only and key in past.uncurated)
+        in_before = is_counted and watch.seen_from <= began(session) < first_active
+        in_after = is_counted and watch.covers(began(session))
+        # A session that was under way at a change counts where its lapse fell.
+        lapse = past.moment(key, watch.lapses[key]) if key in watch.lapses else None
+        if lapse is not None and lapse < first_active:
+            watch.before.sessions += not in_before
+            watch.before.lapses += 1
+        elif lapse is not None and watch.covers(lapse):
+            watch.before.sessions -= in_before
+            watch.after.sessions += not in_after
+            watch.after.lapses += 1
+            watch.given.sessions += key in given
+            watch.given.lapses += key in given
+        elif in_after and key in given:
+            watch.given.sessions += 1
+            clean += [key] * bool(session.commands)
+    return clean
+
+
+def _sum(sides: list[Side]) -> Side:
+    return Side(sum(side.sessions for side in sides), sum(side.lapses for side in sides))
+
+
+def _verdict(
+    lesson: Lesson, watches: list[_Watch], after: Side, given: Side, *, is_watched: bool
+) -> tuple[str, str]:
     if not lesson.activated_at:
-        return "not active yet"
-    if not before.lapses and not after.lapses:
-        return "not measurable"
-    if after.sessions < MIN_SESSIONS_AFTER:
-        return "too early to tell"
-    expected = before.lapses / max(1, before.sessions) * after.sessions
-    if after.lapses > expected / 2:
-        return "not helping" if after.lapses > 1 else "too early to tell"
-    return "helps" if expected >= MIN_EXPECTED_LAPSES else "too early to tell"
+        return "not active yet", ""
+    if not after.lapses and not any(one.before.lapses for one in watches):
+        return NOT_MEASURABLE, "no session on record went against it"
+    if given.sessions:
+        expected = sum(one.expected(one.given.sessions) for one in watches)
+        if (
+            after.sessions >= MIN_SESSIONS_AFTER
+            and given.lapses >= MIN_LAPSES
+            and given.lapses > expected / 2
+        ):
+            return NOT_HELPING, ""
+        recurring = [one for one in watches if one.before.lapses >= MIN_LAPSES]
+        if (
+            sum(one.given.sessions for one in recurring) >= MIN_SESSIONS_AFTER
+            and sum(one.expected(one.given.sessions) for one in recurring) >= MIN_LAPSES
+            and given.lapses <= expected / 2
+            and after.lapses <= sum(one.expected(one.after.sessions) for one in watches) / 2
+        ):
+            return HELPS, ""
+    if not is_watched:
+        return NOT_MEASURABLE, "the guard that saw its lapses was changed or turned off"
+    if after.sessions and not given.sessions:
+        return TOO_EARLY, "no agent was given it in those sessions"
+    if not after.lapses and all(one.before.lapses < MIN_LAPSES for one in watches):
+        return TOO_EARLY, "it was needed only once"
+    return TOO_EARLY, ""
 
 
 def summary(found: Proof) -> str:
     before, after = found.before, found.after
-    if found.verdict == "not measurable":
-        return "not measurable: no session on record went against it"
+    if found.verdict == NOT_MEASURABLE:
+        return f"{found.verdict}: {found.because}"
     return (
-        f"{found.verdict}: needed in {before.lapses} of {before.sessions} sessions before, "
-        f"{after.lapses} of {after.sessions} since"
+        f"{found.verdict}: needed in {before.lapses} of {counted(before.sessions, 'session')} before, "
+        f"{after.lapses} of {after.sessions} since{f'; {found.because}' * bool(found.because)}"
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from observer.core.model import Event, Guard
+from observer.core.model import Event, Guard, Sighting
 from observer.store.database import IN_LIST, Table, listed
 from observer.store.sessions import Session
 
@@ -45,8 +45,27 @@ class Outcomes(Table):
         )
         return [Event(*row) for row in rows]
 
+    def messages(self, session: Session) -> list[Event]:
+        sql = "SELECT key, ?, kind, at, text FROM events WHERE session_id = ? AND kind = 'user'"
+        return [Event(*row) for row in self._db.rows(sql, session.key, session.id)]
+
+    def add_sightings(self, sightings: list[Sighting]) -> None:
+        """None is added for a lesson or a session that was forgotten meanwhile."""
+        self._db.run_many(
+            "INSERT INTO sightings SELECT lessons.id, key, ?, ? FROM lessons, sessions "
+            "WHERE lessons.id = ? AND key = ? ON CONFLICT DO UPDATE SET at = max(at, excluded.at)",
+            [(one.what, one.at, one.lesson_id, one.session) for one in sightings],
+        )
+
     def has_events(self, session: Session) -> bool:
         return bool(self._db.value("SELECT 1 FROM events WHERE session_id = ? LIMIT 1", session.id))
+
+    def with_waiting_messages(self, stages: Iterable[int]) -> list[str]:
+        return self._db.column(
+            "SELECT key FROM sessions WHERE id IN "
+            f"(SELECT session_id FROM tallies WHERE count AND kind = 'user' AND progress {IN_LIST})",
+            listed(stages),
+        )
 
     def guard_versions(self, lesson_ids: Iterable[str]) -> dict[str, list[GuardVersion]]:
         """Oldest first."""
@@ -87,6 +106,13 @@ class Outcomes(Table):
             "SELECT lesson_id, session, at FROM evidence "
             f"WHERE lesson_id {IN_LIST} AND role = 'user' AND session != '' ORDER BY at",
             listed(lesson_ids),
+        )
+
+    def guard_sightings(self) -> list[tuple[str, str, str]]:
+        """Lesson, session and what came of it, wherever the hook met a guard."""
+        return self._db.rows(
+            "SELECT lesson_id, session, what FROM sightings WHERE what IN ('warned', 'blocked', 'insisted') "
+            "AND lesson_id IN (SELECT id FROM lessons)"
         )
 
     def sightings(self, lesson_id: str) -> dict[str, dict[str, float]]:

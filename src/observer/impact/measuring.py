@@ -1,0 +1,192 @@
+"""Records what sessions show of each lesson, and their counts. Both outlive the events.
+
+Sessions are read and judged outside any transaction, so the write lock is held only to store the result.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from observer.config.phrases import Phrases
+from observer.core import shell
+from observer.core.model import LIVE, Event, Kind, Lesson, Sighting, Status, digest
+from observer.impact.firings import Replay
+from observer.impact.known_failures import KnownFailures
+from observer.lessons import confidence, guard_rules
+from observer.lessons.ledger import acting
+from observer.store.lessons import Filter
+from observer.store.outcomes import GuardVersion, Outcomes
+from observer.store.sessions import Session
+from observer.store.store import Store
+
+if TYPE_CHECKING:
+    from observer.recall.guards import Rules
+
+_SESSIONS_PER_COMMIT = 250
+_ROWS_PER_COMMIT = 2000
+_LESSONS_PER_COMMIT = 50
+
+
+class Corrections:
+    """A correction taught a rule or a correction, or opens with an objection. A dismissed one is none."""
+
+    def __init__(self, store: Store) -> None:
+        kept = [status for status in Status if status is not Status.DISMISSED]
+        quoted = store.lessons.quoted_events
+        self._taught = quoted(Filter(kinds=[Kind.RULE, Kind.CORRECTION], statuses=kept))
+        self._dismissed = quoted(Filter(statuses=[Status.DISMISSED]))
+        self._phrases = Phrases(store.home)
+
+    def __contains__(self, event: Event) -> bool:
+        return event.kind == "user" and (
+            event.key in self._taught
+            or (event.key not in self._dismissed and self._phrases.objects(event.text))
+        )
+
+
+class _Judges:
+    """Some fixes and guards, arranged so that a session meets only those that could concern it."""
+
+    def __init__(self, fixes: list[Lesson], versions: list[tuple[Lesson, GuardVersion, float]]) -> None:
+        self.failures = KnownFailures(fixes)
+        self.scopes = {fix.project_id for fix in fixes} | {lesson.project_id for lesson, _, _ in versions}
+        self._cures: dict[tuple[str, ...], list[Lesson]] = {}
+        for fix in fixes:
+            if cure := _cure(fix):
+                self._cures.setdefault(cure, []).append(fix)
+        self._curing_programs = {cure[0] for cure in self._cures}
+        self._guards: dict[str | None, list[tuple[int, Rules, float]]] = {}
+        for lesson, version, until in versions:
+            if version.guard:
+                rules = guard_rules.compiled(version.guard, lesson)
+                self._guards.setdefault(lesson.project_id, []).append((version.id, rules, until))
+
+    def rules(self, session: Session) -> dict[int, Rules]:
+        guards = self._guards.get(None, []) + self._guards.get(session.project_id, [])
+        return {number: rules for number, rules, until in guards if began(session) < until}
+
+    def fix_sightings(self, session: Session, calls: list[Event]) -> list[Sighting]:
+        found = []
+        for event in calls:
+            seen = [(fix, "broken") for fix in self.failures.matching(event)]
+            if event.outcome == "passed" and event.kind == "command" and self._may_cure(event.text):
+                cured = (self._cures.get(tuple(words), ()) for words in shell.commands(event.text))
+                seen += [(fix, "followed") for fixes in cured for fix in fixes]
+            found += [
+                Sighting(fix.id, session.key, what, event.at)
+                for fix, what in seen
+                if fix.project_id in (None, session.project_id)
+            ]
+        return found
+
+    def _may_cure(self, line: str) -> bool:
+        return bool(self._cures) and not self._curing_programs.isdisjoint(line.translate(_SEPARATORS).split())
+
+
+_SEPARATORS = str.maketrans(dict.fromkeys(";&|()/'\"`", " "))
+
+
+def began(session: Session) -> float:
+    """Whatever its clock said, a session began no later than we read it."""
+    return min(session.started_at, session.grown_at or session.started_at)
+
+
+def _cure(lesson: Lesson) -> tuple[str, ...]:
+    assert lesson.fix
+    failed = shell.commands(lesson.fix.failed)
+    return next((tuple(w) for w in shell.commands(lesson.fix.cure) if w not in failed and w[0] != "cd"), ())
+
+
+def measure(store: Store) -> None:
+    """Judge new and grown sessions by all fixes and guards, and the others by new fixes and guards."""
+    queries = Outcomes(store.database)
+    fixes = [one for one in store.lessons.find(Filter(statuses=LIVE, kinds=[Kind.FIX])) if one.fix]
+    signatures = {one.id: digest(one.fix.failed, one.fix.error, one.fix.cure) for one in fixes if one.fix}
+    known = store.meta.get("measured_fixes", {})
+    new_fixes = [one for one in fixes if known.get(one.id) != signatures[one.id]]
+    versions = _guard_versions(store)
+    untried = [one for one in versions if one[1].seen_from is None]
+    for fix in (one for one in new_fixes if one.id in known):  # its error or cure was edited
+        with store.transaction():
+            store.sightings.clear(fix.id, "followed")
+            store.sightings.clear(fix.id, "broken")
+
+    grown = store.sessions.unmeasured()
+    run = _Run(store, {version.id: version for _, version, _ in versions})
+    if grown:
+        run.judge(grown, _Judges(fixes, versions), Corrections(store))
+    if new_fixes or untried:
+        judges, done = _Judges(new_fixes, untried), {session.id for session in grown}
+        everywhere = None in judges.scopes
+        rest = [s for s in store.sessions.of_project(None) if everywhere or s.project_id in judges.scopes]
+        run.judge([session for session in rest if session.id not in done], judges, None)
+    if untried or signatures != known:
+        with store.transaction():
+            for _, version, _ in untried:
+                queries.mark_tried(version, run.seen_from.get(version.id, version.since))
+            store.meta.set("measured_fixes", signatures)
+    _restart_decay(store, [fix for fix in fixes if run.used.get(fix.id, 0) > fix.idle_since], run.used)
+
+
+def _guard_versions(store: Store) -> list[tuple[Lesson, GuardVersion, float]]:
+    """Each guard that a lesson has had, and when it ended."""
+    queries = Outcomes(store.database)
+    lessons = store.lessons.several(queries.ever_guarded())
+    found = []
+    by_lesson = queries.guard_versions(lesson.id for lesson in lessons)
+    for lesson in lessons:
+        versions = by_lesson.get(lesson.id, [])
+        ends = [version.since for version in versions[1:]] + [float("inf")]
+        found += [(lesson, one, until) for one, until in zip(versions, ends, strict=False) if one.guard]
+    return found
+
+
+class _Run:
+    def __init__(self, store: Store, versions: dict[int, GuardVersion]) -> None:
+        self._store, self._versions = store, versions
+        self._queries, self._replay = Outcomes(store.database), Replay(store)
+        self.used: dict[str, float] = {}  # when each fix was last seen in use
+        self.seen_from: dict[int, float] = {}
+
+    def judge(self, sessions: list[Session], judges: _Judges, corrections: Corrections | None) -> None:
+        """With `corrections`, the sessions are counted too."""
+        for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
+            batch = sessions[start : start + _SESSIONS_PER_COMMIT]
+            found = [one for session in batch for one in self._one(session, judges, corrections)]
+            for number, firings in self._replay.take().items():
+                version = self._versions[number]
+                found += [Sighting(version.lesson_id, f.session, version.sighting, f.at) for f in firings]
+            for first in range(0, len(found), _ROWS_PER_COMMIT):
+                with self._store.transaction():
+                    self._queries.add_sightings(found[first : first + _ROWS_PER_COMMIT])
+            if corrections:
+                with self._store.transaction():
+                    for session in batch:
+                        self._queries.save_counts(session)
+
+    def _one(self, session: Session, judges: _Judges, corrections: Corrections | None) -> list[Sighting]:
+        calls, messages = self._queries.calls(session), self._queries.messages(session)
+        if not calls and not messages and not self._queries.has_events(session):
+            return []  # they have aged out, and the last counts stand
+        if corrections:
+            session.messages, session.commands = len(messages), len(calls)
+            session.corrections = sum(message in corrections for message in messages)
+        rules = judges.rules(session)
+        for number, (_, commands, paths, _) in rules.items():
+            if commands or paths or self._replay.has_transcript(session.key):
+                self.seen_from[number] = min(self.seen_from.get(number, float("inf")), began(session))
+        self._replay.add((call for call in calls if call.outcome != "denied"), session.project_id, rules)
+        found = judges.fix_sightings(session, calls)
+        for one in (one for one in found if one.what == "followed"):
+            self.used[one.lesson_id] = max(self.used.get(one.lesson_id, 0), min(one.at, time.time()))
+        return found
+
+
+def _restart_decay(store: Store, fixes: list[Lesson], used: dict[str, float]) -> None:
+    for start in range(0, len(fixes), _LESSONS_PER_COMMIT):
+        with acting(store, "daemon") as ledger:
+            for fix in store.lessons.several(one.id for one in fixes[start : start + _LESSONS_PER_COMMIT]):
+                if used[fix.id] > fix.idle_since:
+                    confidence.restart(fix, used[fix.id])
+                    ledger.record(fix, "used", "its fix was used, so its decay starts anew")

@@ -1,0 +1,170 @@
+"""The report's first screen: repeats, what lessons and guards did about them, and the cost."""
+
+import time
+from collections import Counter
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from observer.core.times import DAY, start_of_day
+from observer.core.wording import counted, dollars
+from observer.impact import outcomes, repeats
+from observer.impact.past import Past
+from observer.store.calls import Spend
+from observer.store.lessons import Filter
+from observer.store.store import Store
+
+RANKED_LESSONS = 5
+
+
+class Totals(Struct):
+    sessions: int
+    messages: int
+    corrections: int
+    active_lessons: int
+
+
+class LessonProof(outcomes.Proof):
+    id: str
+    text: str
+
+
+class Verdicts(Struct):
+    helping_most: list[LessonProof]
+    helping_least: list[LessonProof]
+    verdicts: dict[str, int]
+    judged: list[LessonProof]  # all that help or do not, those that do not first
+
+    @property
+    def summary(self) -> str:
+        if not (active := sum(self.verdicts.values())):
+            return "None is active. `observer review` shows those that wait."
+        helps, fails = (self.verdicts.get(name, 0) for name in (outcomes.HELPS, outcomes.NOT_HELPING))
+        parts = [
+            f"{helps:,} help{'s' * (helps == 1)}" * bool(helps),
+            f"{fails:,} do{'es' * (fails == 1)} not help" * bool(fails),
+            f"{active - helps - fails:,} without a verdict yet" * (active > helps + fails),
+        ]
+        return f"{active:,} active: {', '.join(filter(None, parts))}."
+
+
+class GuardRecord(Struct):
+    """Each number counts sessions."""
+
+    id: str
+    text: str
+    stopped: int = 0
+    insisted: int = 0  # refused once, and then let through
+    warned: int = 0
+
+    @property
+    def summary(self) -> str:
+        return _guard_counts(self)
+
+
+class Guards(Struct):
+    on: int
+    stopped: int
+    insisted: int
+    warned: int
+    lessons: list[GuardRecord]
+
+    @property
+    def summary(self) -> str:
+        if not self.on and not self.lessons:
+            return "None is on. `observer guard ID` stops a mistake before it is made."
+        return f"{self.on:,} on. {_guard_counts(self).capitalize() or 'No call has met one yet'}."
+
+
+def _guard_counts(one: Guards | GuardRecord) -> str:
+    words = (("stopped", one.stopped), ("overruled by the agent", one.insisted), ("only warned", one.warned))
+    return ", ".join(f"{word} {counted(count, 'time')}" for word, count in words if count)
+
+
+class CuratorCost(Struct):
+    today: Spend
+    last_30_days: Spend
+    total: Spend
+
+    @property
+    def summary(self) -> str:
+        recent, total = self.last_30_days, self.total
+        if not total.calls:
+            return "Nothing: no model has been called."
+        if total.unpriced_tokens == total.tokens > 0:
+            return f"{recent.tokens:,} tokens in 30 days, {total.tokens:,} in all, at no known price."
+        unpriced = f", and {total.unpriced_tokens:,} tokens at no known price" * bool(total.unpriced_tokens)
+        return f"{dollars(recent.usd)} in the last 30 days, {dollars(total.usd)} in all{unpriced}."
+
+
+class Overview(Struct):
+    totals: Totals
+    repeats: repeats.Repeats
+    lessons: Verdicts
+    guards: Guards
+    curator: CuratorCost
+
+
+def build(store: Store, project_id: str | None = None) -> Overview:
+    outcomes.measure(store)
+    past = Past(store, store.lessons.find(Filter(projects=[project_id, None] if project_id else None)))
+    sessions = [one for one in past.sessions.values() if project_id in (None, one.project_id)]
+    return Overview(
+        totals=Totals(
+            sessions=len(sessions),
+            messages=sum(session.messages for session in sessions),
+            corrections=sum(session.corrections for session in sessions),
+            active_lessons=sum(lesson.active for lesson in past.lessons),
+        ),
+        repeats=repeats.build(past, project_id),
+        lessons=_verdicts(past),
+        guards=_guards(past, project_id),
+        curator=CuratorCost(
+            today=store.calls.spend(start_of_day(time.time())),
+            last_30_days=store.calls.spend(time.time() - 30 * DAY),
+            total=store.calls.spend(),
+        ),
+    )
+
+
+def _verdicts(past: Past) -> Verdicts:
+    rows = [
+        LessonProof(**asdict(outcomes.proof_from(past, one)), id=one.id, text=one.text)
+        for one in past.lessons
+        if one.active
+    ]
+
+    def gain(row: LessonProof) -> float:
+        before, after = (side.lapses / max(1, side.sessions) for side in (row.before, row.after))
+        return before - after
+
+    ranked = sorted(rows, key=gain)
+    most = [row for row in reversed(ranked) if row.verdict == outcomes.HELPS]
+    least = [row for row in ranked if row.verdict == outcomes.NOT_HELPING]
+    counts = dict(Counter(row.verdict for row in rows))
+    return Verdicts(most[:RANKED_LESSONS], least[:RANKED_LESSONS], counts, least + most)
+
+
+def _guards(past: Past, project_id: str | None) -> Guards:
+    lessons = {lesson.id: lesson for lesson in past.lessons}
+    seen: dict[tuple[str, str], set[str]] = {}
+    for lesson_id, session, what in past.queries.guard_sightings():
+        lesson = lessons.get(lesson_id)
+        if lesson and (
+            lesson.project_id == project_id or not project_id or past.session(session, project_id)
+        ):
+            seen.setdefault((lesson_id, session), set()).add(what)
+    records: dict[str, GuardRecord] = {}
+    for (lesson_id, _), whats in seen.items():
+        record = records.setdefault(lesson_id, GuardRecord(lesson_id, lessons[lesson_id].text))
+        record.stopped += "blocked" in whats and "insisted" not in whats
+        record.insisted += "insisted" in whats
+        record.warned += "warned" in whats
+    rows = sorted(records.values(), key=lambda one: (-one.stopped, -one.insisted - one.warned))
+    return Guards(
+        on=sum(lesson.active and bool(lesson.guard) for lesson in past.lessons),
+        stopped=sum(one.stopped for one in rows),
+        insisted=sum(one.insisted for one in rows),
+        warned=sum(one.warned for one in rows),
+        lessons=rows,
+    )
