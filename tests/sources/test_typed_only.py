@@ -176,6 +176,17 @@ def test_a_compaction_a_replayed_line_and_a_rewind_in_a_fork_take_nothing_back(w
     assert typed(store) == ["first", "second", "third", "other"]
 
 
+def test_the_clients_own_commands_may_share_a_parent(world, store):
+    linked = Linked(world.transcript())
+    caveat = linked.line("user", "Caveat: The messages below", isMeta=True)
+    linked.line("user", "<command-name>/clear</command-name>")
+    linked.turn("first")
+    linked.last = caveat
+    linked.line("user", "<bash-input>make</bash-input>")
+    read(store, linked.transcript.path)
+    assert typed(store) == ["first"]
+
+
 def test_codex_and_gemini_rewind_too(world, store):
     turns = [*prompt("first"), *prompt("withdrawn"), *prompt("<heartbeat>x</heartbeat>")]
     rolled = rollout(

@@ -259,14 +259,15 @@ class ClaudeCode(Reader):
         else:
             texts = [block.text for block in message.content if block.type == "text"]
         if texts:
+            typed = "\n".join(filter(None, map(_typed_part, texts)))
             if not _has_result(message):
-                self._follow_branch(record, identity)
-            self._prompt(identity, "\n".join(filter(None, map(_typed_part, texts))), _sent_by(record, texts))
+                self._follow_branch(record, identity, is_typed=bool(typed))
+            self._prompt(identity, typed, _sent_by(record, texts))
             if texts[0].startswith("<command-message>") and (name := _tagged("command-name", texts[0])):
                 self.start_call(f"{identity}:skill", "skill", "slash command", name.lstrip("/"))
                 self.end_call(f"{identity}:skill", "unknown")
 
-    def _follow_branch(self, record: _Line, identity: str) -> None:
+    def _follow_branch(self, record: _Line, identity: str, *, is_typed: bool) -> None:
         """A rewind leaves no marker: the next message names a parent that an earlier message came after."""
         notes = self.memory.notes
         if record.parentUuid == "" or self.has_turn(f"own:{identity}"):  # a resume may log a line again
@@ -274,7 +275,9 @@ class ClaudeCode(Reader):
         # Without a parent it replaces the first message, if the file links its lines at all.
         if record.parentUuid or "reply" in notes:
             self.rewind_to(str(record.parentUuid))
-        self.start_turn(f"own:{identity}", str(record.parentUuid), notes.get("reply") or f"own:{identity}")
+        # Older versions hang all of the client's own commands on one line, and that is no rewind.
+        parents = [str(record.parentUuid) if is_typed else "", notes.get("reply", "")]
+        self.start_turn(f"own:{identity}", *filter(None, parents))
 
     def _result(self, record: _Line, block: _Block) -> None:
         call_id = block.tool_use_id
