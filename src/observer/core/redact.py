@@ -60,6 +60,7 @@ def _secrets(text: str) -> list[tuple[int, int]]:
     # A token right after a colour code or a literal \n would be missed. The length stays, so spans still fit.
     if "\\" in text or "\x1b" in text:
         blanked = _ESCAPES.sub(lambda match: "\n".rjust(len(match[0])), text)
+        blanked = blanked.replace("\\\n", "  ").replace("\\\r\n", "   ")  # a command continued over lines
         if blanked != text:
             text = blanked
             spans += secret_rules.find(text)

@@ -1,50 +1,36 @@
 """The secrets that redact-secret misses: in arguments, variables, cookies, cut-off keys and prose."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-_VALUE = r"""(?:\\?"(?P<double>[^"\n]+?)\\?(?:"|$)|'(?P<single>[^'\n]+)(?:'|$)|(?P<bare>[^\s"'`]+))"""
+from observer.core import secret_values as values
+from observer.core.words import COMMON
+
+_VALUE = r"""(?:\\*"(?P<double>[^"\n]+?)\\*(?:"|$)|'(?P<single>[^'\n]+)(?:'|$)|(?P<bare>[^\s"'`]+))"""
 _WORD = r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|`(?P<tick>[^`\n]+)`|(?P<bare>[^\s"'`]+))"""
-_REFERENCE = re.compile(r"\$[A-Z_][A-Z_0-9]*\W*$|\$[{(]|\$[a-z_]+$|<.*>$|\{|%\w+%$|\*+$|\.\.\.|[=>(\[]")
-_CODE = re.compile(
-    r"(?i:true|false|null|none|nil|undefined|str|string|int|bool|boolean|number|await|new|read|write)\W*$"
-    r"|[A-Za-z_][\w.]*[(\[]|(?:process|os|self|this|env|config|settings|secrets|req|args)\.[\w.]+\W*$"
-)
-_HASH = re.compile(r"(?:[0-9a-f]{7,12}|[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\W*$")
-_PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-_/.'’][^\W\d_]+)*\W*$")
 _KEY_PREFIX = re.compile(r"(?i)(?:api|access|secret|private|signing|encryption|master).?$")
-_DESCRIBING = re.compile(
-    r"(?i)\w+(?:ed|ing|ect|id|al|ble|ory|ly)\W*$|(?:always|never|already|longer|shorter|hidden|unknown|default"
-    r"|random|strong|secure|public|present|without|either|neither|different|written|somewhere|plain\w*)\W*$"
-)
-_OPTION_START = re.compile(r"(?:(?<![\w-])--?[\w-]*|\b(?:set|setenv|ENV) [\w./:]*)$")
+_OPTION_START = re.compile(r"(?:(?<![\w-])--?[\w-]*|\b(?:setx?|setenv|ENV) (?:-+\w+ )*[\w./:]*)$")
 _AFTER_AN_OPTION = re.compile(
     r"(?i)(?:flag|option|argument|parameter|switch|value|instead|when|with|\w{1,3})\W*$"
 )
 _ABOUT_A_SECRET = re.compile(
     r"(?i)_(?:count|file|path|dir|url|uri|id|name|len\w*|type|ttl|expir\w*|limit|size|header|mode|enabled|field"
-    r"|label|policy|endpoint|provider|prefix|hash|at|var|usage|method|user\w*|host|version|error|reset)(?:_|$)"
+    r"|label|policy|endpoint|provider|prefix|hash|at|var|usage|method|user\w*|host|version|error|reset|sock)(?:_|$)"
 )
-_VARIABLE = re.compile(r"(?i)[a-z_.]*(?:key|token|secret|password)[a-z_]*[;,)]*$")
 _PORTS = re.compile(r"[\d.]+:[\d:]+(?:/\w+)?$|\d{2,5}$")
 
 
 def _is_literal(match: re.Match[str], value: str) -> bool:
-    return not _REFERENCE.match(value)
+    return not values.is_reference(value)
 
 
-def _looks_random(value: str) -> bool:
-    return len(value) >= 16 and any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
-
-
-def _is_variable(text: str, start: int, value: str) -> bool:
-    """`token = response.token` is code. A shell or .env file has no spaces around its signs."""
-    return text[start - 2 : start] == "= " and bool(_VARIABLE.match(value))
-
-
-def _is_no_port(match: re.Match[str], value: str) -> bool:
-    return _is_literal(match, value) and not _PORTS.match(value)
+def _is_password_option(match: re.Match[str], value: str) -> bool:
+    """After `-p`, which may also give a port, or belong to another command further on in a sentence."""
+    between = match[0].split()[:-1]
+    is_prose = any(word in COMMON and not before.startswith("-") for before, word in pairwise(between))
+    return _is_literal(match, value) and not _PORTS.match(value) and not is_prose
 
 
 def _before(match: re.Match[str]) -> str:
@@ -53,25 +39,26 @@ def _before(match: re.Match[str]) -> str:
 
 def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     name, before, is_bare = match["name"].lower(), _before(match), match.lastgroup == "bare"
-    if _REFERENCE.match(value) or (is_bare and _CODE.match(value)) or value.isspace():
+    if values.is_reference(value) or (is_bare and values.is_code(value)) or value.isspace():
         return False
-    if _ABOUT_A_SECRET.search(match["suffix"]) or (
-        is_bare and _is_variable(match.string, match.start("bare"), value)
+    if _ABOUT_A_SECRET.search(re.sub("(?<![A-Z_])(?=[A-Z])", "_", match["suffix"])) or (
+        is_bare and values.is_variable(match.string, match.start("bare"), value)
     ):
         return False
-    if value.startswith(("~/", "./")) or (
-        match["suffix"] and "pass" not in name and not _looks_random(value)
-    ):
+    is_quoted_code = not is_bare and len(value) >= 8 and bool(re.fullmatch(r"[^\s/]*\d[^\s/]*", value))
+    is_unlike_a_word = is_quoted_code or values.is_long_and_mixed(value)
+    if values.is_path(value) or (match["suffix"] and "pass" not in name and not is_unlike_a_word):
         return False
     # These are everyday words. Only a prefix such as DB_ or API_ makes them names of secrets.
     if name == "key" and not _KEY_PREFIX.search(before):
-        return before.endswith("_") and _looks_random(value) and not _HASH.match(value)
+        return before.endswith("_") and values.is_long_and_mixed(value) and not values.is_hash(value)
     if name in ("pass", "pw", "pwd", "auth") and not before.endswith(("_", "-", "PG", "DB")):
-        return name == "pass" and match["sign"] == "=" and not value.isdigit() and not before[-1:].isalpha()
+        starts_word = not before[-1:].isalpha() or before.endswith("SSH")
+        return name in ("pass", "pwd") and match["sign"] == "=" and not value.isdigit() and starts_word
     if "pass" not in name and value.rstrip(",;").isdigit():
         return len(value) > 9
     # "token: expired" is prose, where "password: letmein" on a line of its own is a setting.
-    if is_bare and match["sign"] != "=" and _PLAIN_WORD.match(value):
+    if is_bare and match["sign"] != "=" and values.is_plain_word(value):
         ends_line = not match.string[match.end() : match.end() + 20].partition("\n")[0].strip()
         return len(value) >= 16 or (ends_line and ("pass" in name or "secret" in name))
     return len(value) >= 3
@@ -81,13 +68,21 @@ def _is_option_value(match: re.Match[str], value: str) -> bool:
     option = _OPTION_START.search(_before(match))
     if (
         not option
-        or _REFERENCE.match(value)
+        or values.is_reference(value)
         or (match["name"].lower() == "key" and not _KEY_PREFIX.search(option[0]))
     ):
         return False
-    if _AFTER_AN_OPTION.match(value) and _PLAIN_WORD.match(value):
+    if values.is_plain_word(value) and (_AFTER_AN_OPTION.match(value) or _is_in_a_sentence(match, option)):
         return False
-    return option[0].startswith(("-", "ENV")) or not _PLAIN_WORD.match(value) or len(value) >= 16
+    return option[0].startswith(("-", "ENV")) or not values.is_plain_word(value) or len(value) >= 16
+
+
+def _is_in_a_sentence(match: re.Match[str], option: re.Match[str]) -> bool:
+    """Whether everyday words stand on both sides: "never use --password arguments in scripts"."""
+    before = option.string[: option.start()].lower().split()[-1:]
+    after = match.string[match.end() : match.end() + 20].partition("\n")[0].split()[:1]
+    ends_sentence = not after and match[0].endswith((".", "?"))
+    return bool(before) and before[0] in COMMON and (ends_sentence or not COMMON.isdisjoint(after))
 
 
 def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
@@ -95,15 +90,17 @@ def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
     is_name = value.startswith(("/", "~", "./", "http", "-", "@")) or re.fullmatch(
         r"[A-Z]+(?:_[A-Z]+)+\W*", value
     )
-    if is_name or _REFERENCE.match(value):
+    if is_name or values.is_reference(value) or values.is_code(value):
         return False
     if match["name"].lower() in ("secret", "token", "key"):
-        return _looks_random(value) and (is_linked or not _HASH.match(value))
+        is_stated = is_linked and "-" not in value and "/" not in value
+        is_secret = values.is_long_and_mixed(value) and (is_stated or values.looks_generated(value))
+        return is_secret and (is_linked or not values.is_hash(value))
     if match.lastgroup != "bare":
-        return is_linked or not _PLAIN_WORD.match(value)
-    if _PLAIN_WORD.match(value):
+        return is_linked or not values.is_plain_word(value)
+    if values.is_plain_word(value):
         is_stated = is_linked and not match["link"].endswith("to")
-        return is_stated and len(value.rstrip(".,")) >= 6 and not _DESCRIBING.match(value)
+        return is_stated and len(value.rstrip(".,")) >= 6 and not values.is_describing(value)
     return len(value) >= 6 and (is_linked or any(c.isdigit() for c in value))
 
 
@@ -114,6 +111,17 @@ def _is_key_material(line: str) -> bool:
 
 def _is_no_word(match: re.Match[str], value: str) -> bool:
     return not (value.isalpha() and value[1:].islower() and len(value) < 16)
+
+
+def _is_cookie(match: re.Match[str], value: str) -> bool:
+    name, _, content = value.partition("=")
+    return name.lower() not in ("samesite", "path", "domain", "max-age", "expires") and _is_literal(
+        match, content
+    )
+
+
+def _is_in_text_about_secrets(match: re.Match[str], value: str) -> bool:
+    return len(value) >= 6 and not values.is_plain_word(value) and _is_literal(match, value)
 
 
 class Rule(NamedTuple):
@@ -127,20 +135,30 @@ _AT_A_NAME = (
     Rule(
         "pass pw secret token credential auth key",
         r"(?im)(?P<name>pass(?:word|wd|wort|phrase)?|pwd?|secret|token|credentials?|auth|key)"
-        r"""(?P<suffix>(?:_[a-z0-9]+){0,3})\\?["']?\**[ \t]*(?::[ \t]*\w+[ \t]+(?==))?"""  # a type may follow
+        r"""(?P<suffix>(?:_[a-z0-9]+|(?-i:[A-Z][a-z0-9]+)){0,3})"""
+        r"""\\*["']?\**[ \t]*(?::[ \t]*\w+[ \t]+(?==))?"""  # a type may follow
         rf"(?P<sign>=>|:=|=(?!=)|:(?!:))(?:\*\* )?[ \t]*{_VALUE}",
         _is_assigned_secret,
     ),
     Rule(
         "pass secret token key",
         r"""(?im)(?:password|secret|token|(?<=api.)key|(?<=api)key)"""
-        r"""(?:>|["'], *["']|",\s*"value": *"|\n\s*value: *["']?)([^\s"'<]{6,})(?=</|"\s*}|["']\)|["']?$)""",
+        r"""(?:>|["'], *["']|",\s*"value": *"|\n\s*value: *["']?|["']\s+value=["'])"""
+        r"""([^\s"'<]{6,})(?=</|["']\s*[}/>]|["']\)|["']?$)""",
         lambda match, value: (
             _is_literal(match, value) and ("value" in match[0] or ">" in match[0] or match[0][0].isupper())
         ),
     ),
-    Rule("pass", r"(?im)password:\n+ *(\S{6,})$", lambda match, value: not _PLAIN_WORD.match(value)),
-    Rule("pass", r"(?i)(?<=with )password '([^'\n]+)'"),
+    Rule("pass", r"(?im)password:\n+ *(\S{6,})$", lambda match, value: not values.is_plain_word(value)),
+    Rule("pass secret token", r"(?im)(?:password|passwd|secret|token): *[|>][-+]?\r?\n +(\S+)\r?$"),
+    Rule(
+        "pass secret token key",
+        r"(?i)(?:password|secret|token|(?<=api.)key)[*`]* *\| *`?([^\s|`]{6,})`? *\|",
+        lambda match, value: _is_literal(match, value) and not values.is_plain_word(value),
+    ),
+    Rule("pass", r"(?i)(?:(?<=with )|(?<=encrypted ))password '([^'\n]+)'"),
+    Rule("pass", rf"(?m)password-stdin[^\n|;&]{{0,100}}<<< ?{_VALUE}"),
+    Rule("pass", rf"(?m)(?<=ht)passwd(?= (?:-\w+ )*-\w*b)(?: [^\s|;&>]+){{2,6}} (?![|;&>]){_VALUE}"),
     Rule("密码 パスワード", r"(?:密码|パスワード) ?[是为は:：] ?([!-~]{6,})"),
     Rule("auth", r"""auth ?= ?\(["'][^"']*["'], *["']([^"'\n]+)"""),
     Rule("sig=", r"(?<=[?&])sig=([\w%+/=-]{16,})"),
@@ -162,21 +180,22 @@ _AT_A_NAME = (
         _is_spoken_secret,
     ),
     Rule(
-        "auth", r"""(?i)authorization\\?["']?\s*[:=]\s*\\?["']?(?:[a-z]+ )?([\w.~+/=:-]{8,})""", _is_no_word
+        "auth", r"""(?i)authorization\\*["']?\s*[:=]\s*\\*["']?(?:[a-z]+ )?([\w.~+/=:-]{8,})""", _is_no_word
     ),
     Rule("bearer", r"(?i)bearer ([\w.~+/=-]{12,})", _is_no_word),
-    Rule("cookie", r"""(?i)cookie["']?[: ]\s*["']?([\w.-]+=[^\n"']+)"""),
+    Rule("cookie", r"""(?i)cookie["']?(?::\s*["']?| +["'])([\w.-]+=[^\n"']+)""", _is_cookie),
+    Rule("cookie", r"""(?i)cookie +([\w.-]+=[^\s"']+)""", _is_cookie),
     Rule("://", r"""://[^\s:/@]*:(?!\d+/)([^\s"']{1,200})@[\w\[]"""),
     Rule("://", r"://([\w-]{20,})@"),
-    Rule("mysql mariadb", rf"(?m)[a-z]+(?: [^\n|;&]{{0,200}}?)? -p{_VALUE}", _is_no_port),
+    Rule("mysql mariadb", rf"(?m)[a-z]+(?: [^\n|;&]{{0,200}}?)? -p{_VALUE}", _is_password_option),
     Rule(
         "sshpass login mongo",
         rf"(?m)(?:sshpass|(?<=\w )login|mongo[a-z]*)(?: [^\n|;&]{{0,200}}?)? -p ?{_VALUE}",
-        _is_no_port,
+        _is_password_option,
     ),
     Rule("redis-cli", rf"(?m)[^\n|;&]{{9,200}}? -a {_VALUE}"),
-    Rule("identified", r"(?i)identified by '([^'\n]+)'"),
-    Rule("sk-", r"(?<![A-Za-z])(sk-[\w-]{20,})", lambda match, value: _looks_random(value)),
+    Rule("identified", r"""(?i)identified (?:with \S+ )?(?:by|as) ["']([^"'\n]+)"""),
+    Rule("sk-", r"(?<![A-Za-z])(sk-[\w-]{20,})", lambda match, value: values.is_long_and_mixed(value)),
     Rule(
         "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ xox akia glpat- k_live_ npm_ hf_ aiza",
         r"((?:gh[pousr]_|github_pat_|xox[abprs]-|AKIA|glpat-|k_live_|npm_|hf_|AIza)[\w-]{16,})",
@@ -192,36 +211,82 @@ _AT_A_NAME = (
 _NEAR_A_NAME = (
     Rule("-----end", r"(?<![\w+/=])((?:[\w+/=]+\s+){1,200}?)-----END [A-Z ]*PRIVATE KEY"),
     Rule("curl", r"""\s(?:-u ?|--user[ =])["']?(?!\d+:\d+\b)[^\s:"']*:([^\s"']+)"""),
+    Rule("curl", r"""\s-b ?["']?([\w.-]+=(?:[^\s"']|(?<=;) )+)""", _is_cookie),
+    Rule("@tcp( @unix(", r"""(?<![\w.-])[\w.-]+:([^\s"']{1,100})@(?:tcp|unix)\("""),
+    Rule(
+        "password",
+        r"""(?i)(?<![^\s"'`])([^\s"'`]+)["'`]? (?:as|is|for) (?:the|my|your|our|a) (?:\w+ )?password\b""",
+        _is_in_text_about_secrets,
+    ),
     Rule("-stdin sudo", rf"(?m)(?:echo|printf) {_VALUE}(?= *\|[^\n]*(?:--password-stdin|sudo -S))"),
 )
 # The middle of a key has no name near it: only lines of base64.
 _BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\Z))")
 
 
-def _by_hint() -> dict[str, list[tuple[re.Pattern[str], Rule, bool]]]:
-    table: dict[str, list[tuple[re.Pattern[str], Rule, bool]]] = {}
+# Whatever the syntax, a generated string close to one of these names is a secret.
+_NAME = re.compile(
+    r"pass(?:w|phr)|pwd|secret|credential|token(?!s|iz)|(?:(?<=api)|(?<=api.)|(?<=access.))key"
+)
+_NAME_HINTS = ("pass", "pw", "secret", "credential", "token", "key")
+_STRING = re.compile(r"""[^\s"'`<>|;,=:()\[\]{}\\]{12,}""")
+NEAR_CHARS = 60
+
+_Compiled = list[tuple[re.Pattern[str], Rule, bool]]
+
+
+def _by_hint() -> dict[str, _Compiled]:
+    table: dict[str, _Compiled] = {}
     for rule in _AT_A_NAME + _NEAR_A_NAME:
         for hint in rule.hints.split():
             table.setdefault(hint, []).append((re.compile(rule.pattern), rule, rule in _AT_A_NAME))
     return table
 
 
+def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
+    """Looking for one character is much quicker than for a word, and rules out most hints."""
+    groups: dict[str, list[str]] = {}
+    for hint in hints:
+        rarest = next((c for c in "@şパ密=_zqx:-kw" if c in hint), "")
+        groups.setdefault(rarest, []).append(hint)
+    return groups
+
+
 _RULES = _by_hint()
+_HINTS = list(_by_rarest_character(_RULES).items())
 
 
 def find(text: str) -> list[tuple[int, int]]:
     spans = []
     lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for hint in [hint for hint in _RULES if hint in lowered]:
+    for hint in [hint for rarest, hints in _HINTS if rarest in lowered for hint in hints if hint in lowered]:
         for pattern, rule, is_anchored in _RULES[hint]:
             for match in _at_each(hint, lowered, pattern, text) if is_anchored else pattern.finditer(text):
                 group = match.lastindex or 0
                 if rule.confirms(match, match[group]):
                     spans.append(match.span(group))
-    for match in _BASE64_LINE.finditer("\n" + text):
+        if hint in _NAME_HINTS:
+            for name in _at_each(hint, lowered, _NAME, lowered):
+                spans += _generated_near(name, text)
+    for match in _BASE64_LINE.finditer("\n" + text) if len(text) >= 60 else ():
         if _is_key_material(match[1]):
             spans.append((match.start(1) - 1, match.end(1) - 1))
     return spans
+
+
+def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]:
+    """Before the name on its line, or after it."""
+    start = max(name.start() - NEAR_CHARS - 200, text.rfind("\n", 0, name.start()) + 1)
+    for string in _STRING.finditer(text, start, name.end() + NEAR_CHARS + 400):
+        value = string[0].rstrip(".?")
+        if string.start() > name.end() + NEAR_CHARS:
+            break
+        if (
+            string.end() >= name.start() - NEAR_CHARS
+            and values.looks_generated(value)
+            and not (values.is_hash(value) or values.is_path(value) or values.is_reference(value))
+        ):
+            yield string.start(), string.start() + len(value)
 
 
 def _at_each(hint: str, lowered: str, pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
@@ -234,9 +299,10 @@ def _at_each(hint: str, lowered: str, pattern: re.Pattern[str], text: str) -> li
 
 
 def is_harmless(text: str, start: int, end: int) -> bool:
-    """For the library's findings: a variable, or the word after the colon in "add a secret: Settings > …"."""
+    """For the library's findings: a variable, a type, or the word after the colon in "a secret: Settings"."""
     word = text[start:end]
     is_prose = (
         text[start - 2 : start] == ": " and word.isalpha() and word.istitle() and text[end : end + 1] == " "
     )
-    return is_prose or _is_variable(text, start, word)
+    is_type = word.isalpha() and values.is_code(word)
+    return is_prose or is_type or values.is_variable(text, start, word)

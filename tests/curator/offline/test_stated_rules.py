@@ -45,6 +45,7 @@ def texts(message, phrases=PHRASES):
         "do you remember the migration order",
         "remember when we broke staging",
         "Remember: ()",
+        "remember:\n\n[pasted text]\n\nand fix the build",
         "here is theirs:\n\n# Contributing\n\nAlways sign commits.\nNever vendor modules.",
         f"{SPECIFICATION}Never write partial orders. {SPECIFICATION}",
     ],

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core.model import LIVE, Progress
-from observer.curator import backlog, plan, results, windows
-from observer.curator.model import prompt
+from observer.curator import backlog, plan, results, windows, written
 from observer.curator.offline import proposals
 from observer.curator.offline.faults import Faults
 from observer.curator.results import Summary
@@ -27,7 +26,7 @@ def run(
     must_end: Callable[[], bool],
 ) -> None:
     phrases, faults = Phrases(store.home), Faults(store)
-    told: dict[str, str] = {}
+    told: dict[str, list[written.Written]] = {}
     for session, events, fresh in backlog.waiting(store, settings, selection):
         if must_end():
             summary.out_of_time = True
@@ -39,7 +38,7 @@ def run(
             found += proposals.of_session(phrases, events, fresh, faults)
             confirmed += windows.confirmed_messages(events, phrases)
         if project_id not in told:
-            told[project_id] = results.normal_lines(prompt.instructions(store, project_id))
+            told[project_id] = written.read(store, settings, project_id)
             # Once for each project, with its first session, while all of its new messages are still waiting.
             messages = store.events.recent("user", project_id, plan.HISTORY_SESSIONS)
             waiting = {one.key for one in messages if one.progress in backlog.stages("offline")}

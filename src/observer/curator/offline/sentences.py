@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from observer.core.wording import one_line
+from observer.sources.wrappers import PASTE_MARK
 
 # More prose than this is a specification or a paste, where "always" describes the task at hand.
 MAX_TEACHING_CHARS = 700
@@ -27,7 +28,7 @@ class Sentence(NamedTuple):
 
 def sentences(message: str) -> list[Sentence]:
     # In a paragraph with several lines of a log, the lines that read like prose are the log's too.
-    paragraphs = _FENCED.sub("", message).split("\n\n")
+    paragraphs = _FENCED.sub("", message).replace(PASTE_MARK, "…").split("\n\n")
     own = "\n".join(_PASTED.sub("", one) for one in paragraphs if len(_PASTED.findall(one)) < 3)
     found = []
     for line in own.splitlines():
