@@ -17,6 +17,7 @@ class Reply:
     trickle: bool = False
     input_tokens: int = 1000
     headers: dict = field(default_factory=dict)
+    error: dict = field(default_factory=dict)  # more fields of an error's body, such as `param`
 
 
 def proposing(*proposals):
@@ -67,7 +68,7 @@ def _anthropic(reply, request):
         {"type": "content_block_stop", "index": 0},
         {
             "type": "message_delta",
-            "delta": {"stop_reason": "tool_use" if reply.call else "end_turn"},
+            "delta": {"stop_reason": "tool_use" if reply.call else reply.stop_reason},
             "usage": usage,
         },
         {"type": "message_stop"},
@@ -75,7 +76,7 @@ def _anthropic(reply, request):
 
 
 def _chat(reply, request):
-    finish = "length" if reply.stop_reason == "max_tokens" else "stop"
+    finish = {"max_tokens": "length", "refusal": "content_filter"}.get(reply.stop_reason, "stop")
     choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": finish}
     return json.dumps(
         {"choices": [choice], "usage": {"prompt_tokens": reply.input_tokens, "completion_tokens": 100}}
@@ -123,6 +124,19 @@ _DIALECTS = {
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        """As a proxy it forwards nothing."""
+        self.server.tunnels.append(self.path)
+        self.send_error(403)
+
+    def do_GET(self):
+        if not (self.path.endswith("/v1/models") and self.server.models):
+            self.send_error(404)
+            return
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": [{"id": name} for name in self.server.models]}).encode())
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         dialect = next(
@@ -132,6 +146,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         server = self.server
+        server.request_headers.append(self.headers)
         server.requests.append(body)
         reply = (
             server.script.pop(0)
@@ -140,7 +155,9 @@ class _Handler(BaseHTTPRequestHandler):
             if callable(server.answer)
             else server.answer
         )
-        error = json.dumps({"type": "error", "error": {"type": "api_error", "message": reply.text}})
+        error = json.dumps(
+            {"type": "error", "error": {"type": "api_error", "message": reply.text} | reply.error}
+        )
         text = dialect(reply, json.loads(body)) if reply.status == 200 else error
         with contextlib.suppress(ConnectionError):
             self.send_response(reply.status)
@@ -165,6 +182,7 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.script, self.answer = [], [], Reply()
+        self.request_headers, self.tunnels, self.models = [], [], []
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

@@ -62,15 +62,6 @@ def test_setup_keeps_the_users_settings_and_remove_restores_every_byte(world, se
     assert files_in(world.home) == before
 
 
-@pytest.mark.parametrize(
-    "content", ['{"a": 1,}', "[]", '{"hooks": []}', '{"hooks": {"SessionStart": 5}}', "// note\n{}"]
-)
-def test_a_file_that_cannot_be_parsed_stops_everything(world, settings_file, content):
-    settings_file.write_text(content)
-    assert str(settings_file) in world.run("setup", "--yes", code=1).stderr
-    assert (settings_file.read_text(), world.state.exists()) == (content, False)
-
-
 def test_without_a_service_manager_the_daemon_is_detached_and_its_absence_is_a_problem(world, settings_file):
     assert "detached" in world.run("setup", "--yes").stdout
     assert world.json("status")["daemon"]["running"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_STRING_OR_COMMENT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|(//[^\r\n]*|/\*.*?\*/)', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|(//(?:[^\r\n]*\S)?|/\*.*?\*/)', re.DOTALL)
 _GAP = re.compile(r"[\s,:]*")
 _Path = tuple[str | int, ...]
 
