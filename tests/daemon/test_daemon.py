@@ -10,6 +10,7 @@ from transcripts import append, jsonl, read, typed
 from world import children_of, is_alive, wait_for
 
 from observer.config.settings import Settings
+from observer.core.model import Progress
 from observer.core.times import DAY, WEEK
 from observer.curator.backlog import Selection
 from observer.curator.curate import curate
@@ -44,7 +45,7 @@ def test_it_follows_folders_that_appear_vanish_and_are_enabled_later(world, stor
 def test_sigterm_during_a_call_stops_cleanly_and_loses_nothing(world, model):
     world.run("enable")
     model.script = [Reply(trickle=True)]
-    world.transcript().user("hello there")
+    world.transcript().when(time.time()).user("hello there")
     daemon = world.daemon()
     wait_for(lambda: model.requests)
     (worker,) = children_of(daemon.pid)
@@ -60,7 +61,7 @@ def test_sigterm_during_a_call_stops_cleanly_and_loses_nothing(world, model):
 def test_the_latest_turn_waits_for_its_outcome(world, model):
     world.run("enable")
     world.env["OBSERVER_DAEMON_QUIET_SECS"] = "3600"
-    world.transcript().user("the earlier turn").user("the latest turn")
+    world.transcript().when(time.time()).user("the earlier turn").user("the latest turn")
     world.daemon()
     wait_for(lambda: world.status()["events"]["waiting"] == 1)
     assert ["latest turn" in window for window in model.windows] == [False]
@@ -72,7 +73,7 @@ def test_history_from_before_a_model_was_chosen_goes_only_through_scan(world, mo
     transcript = world.transcript().user("old message").command("old-command", 1).agent("old reply")
     world.run("scan")
     world.env["OBSERVER_CURATOR_BACKEND"] = "anthropic"
-    transcript.user("new message")
+    transcript.when(time.time()).user("new message")
     world.daemon()
     wait_for(lambda: model.requests and world.status()["events"]["waiting"] == 2)
     assert "old" not in model.windows[0]
@@ -137,3 +138,20 @@ def test_our_log_is_rotated_only_after_it_was_read(world, store):
         ingest.catch_up(store, Settings())
         assert not store.home.observations.exists()
     assert typed(store) == ["one", "two", "three"]
+
+
+def test_a_scan_applies_retention_and_one_event_set_aside_keeps_no_other(world, store):
+    world.transcript().user("Always use pnpm.").user("set aside").user("please go on")
+    world.scan()
+    store.events.advance(
+        [one for one in store.events.of_kind("user", None) if "aside" in one.text], Progress.SET_ASIDE
+    )
+    world.run("config", "set", "observe.retention_days", 0)
+    world.scan()
+    assert typed(store) == ["set aside"]
+    assert world.json("report")["totals"]["messages"] == 3
+
+
+def test_an_offline_user_is_told_once_how_to_do_better(world):
+    assert any("offline curator finds only" in notice for notice in world.status()["notices"])
+    assert ["offline curator finds only" in world.run("status").stdout for _ in range(2)] == [True, False]

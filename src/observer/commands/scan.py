@@ -17,7 +17,6 @@ from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
-from observer.core.model import NEEDS_MODEL
 from observer.core.wording import counted, dollars, either
 from observer.curator import backlog, consent
 from observer.curator.curate import curate
@@ -75,7 +74,7 @@ def scan(
         if retry:
             backfill.take_up_set_aside(store, chosen, selection)
         if dry_run:
-            _preview(store, chosen, selection, as_json)
+            _preview(store, chosen, selection, scope, as_json)
             return
         projects.join_vanished_folders(store)
         publish(store)
@@ -84,7 +83,7 @@ def scan(
         summary = (
             Summary()
             if no_curate
-            else _curate(store, chosen, selection, ask=is_interactive() and not yes and not as_json)
+            else _curate(store, chosen, selection, scope, ask=is_interactive() and not yes and not as_json)
         )
         for problem in upkeep.tidy(store, stored):
             say(problem, err=True)
@@ -126,17 +125,19 @@ def _read(
     return ingester.tally, found
 
 
-def _curate(store: Store, chosen: Settings, selection: backlog.Selection, *, ask: bool) -> Summary:
+def _curate(
+    store: Store, chosen: Settings, selection: backlog.Selection, scope: Scope, *, ask: bool
+) -> Summary:
     summary, calls = Summary(), 0
     if chosen.curator.uses_model:
         # Listed first, so that a yes covers nothing that is written while the question stands.
-        estimated = backlog.sessions_at(store, chosen, selection, NEEDS_MODEL)
+        named, selection = backfill.named(store, chosen, selection, scope)
         estimate = backfill.estimate(chosen, backfill.requests(store, chosen, selection))
         if calls := estimate.calls:
             say(estimate.describe(chosen), err=True)
         if calls and ask and not typer.confirm("Send it?", default=True, err=True):
             return summary
-        consent.grant_history(store, chosen, estimated)
+        consent.grant_history(store, chosen, named)
         if calls > 1 and sys.stderr.isatty():
             say("You can start already, in another terminal: ", ("observer review", "bold"), err=True)
     with _bar() as bar:
@@ -154,10 +155,12 @@ def _curate(store: Store, chosen: Settings, selection: backlog.Selection, *, ask
                 return summary
 
 
-def _preview(store: Store, chosen: Settings, selection: backlog.Selection, as_json: bool) -> None:
+def _preview(
+    store: Store, chosen: Settings, selection: backlog.Selection, scope: Scope, as_json: bool
+) -> None:
     is_offline = not chosen.curator.uses_model
     model = chosen.with_backend("anthropic") if is_offline else chosen
-    requests = list(backfill.requests(store, model, selection))
+    requests = list(backfill.requests(store, model, backfill.named(store, model, selection, scope)[1]))
     estimate = backfill.estimate(model, requests)
     shared: dict[str, Any] = {"system": requests[0].system, "schema": requests[0].schema} if requests else {}
     if as_json:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
+from observer.core.wording import counted
 from observer.curator import backlog, last_failure, lock
 from observer.curator.model import calling, model_run
 from observer.curator.model.caller import START_SECS, Caller, Stopped
@@ -39,7 +40,14 @@ def curate(
                 offline_run.run(store, settings, selection, summary, must_end)
             else:
                 with Caller(store.home, backend, stop) as caller:
-                    model_run.ModelRun(store, settings, selection, caller, summary).run(must_end, on_window)
+                    run = model_run.ModelRun(store, settings, selection, caller, summary)
+                    run.run(must_end, on_window)
+                if run.withheld:
+                    summary.paused = (
+                        f"{counted(run.withheld, 'event')} not sent: you no longer agree to that, since the "
+                        "curator was changed or the project disabled."
+                    )
+                    return summary
         except Stopped:
             return summary
         _update_failure_state(store, settings, summary)

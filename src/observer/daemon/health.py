@@ -9,10 +9,11 @@ from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
 from observer.core.times import HOUR, iso, iso_or_none, start_of_day
 from observer.core.wording import counted
-from observer.curator import backlog, last_failure
+from observer.curator import backlog, last_failure, written
 from observer.curator.model import budget
 from observer.curator.offline import faults
 from observer.daemon.instance import running_pid
+from observer.lessons.render import leftovers
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -20,7 +21,7 @@ from observer.store.store import Store
 SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 LOW_DISK_BYTES = 2**20
 # Each part of the product checks itself.
-_CHECKS = (faults.findings,)
+_CHECKS = (faults.findings, leftovers.findings, written.findings)
 
 
 class DaemonStatus(Struct):
@@ -124,7 +125,8 @@ def _events(store: Store, settings: Settings, found: Findings) -> EventCounts:
     )
     if not is_offline and (held := events.waiting - backlog.covered(store, settings).total()):
         found.notices.append(
-            f"{counted(held, 'event')} of history will go to the model only when you run `observer scan`."
+            f"{counted(held, 'event')} of history will go to the model only when you run `observer scan` "
+            "(with --all for projects that are not enabled)."
         )
     if events.set_aside:
         found.notices.append(

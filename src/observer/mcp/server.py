@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import AcceptedElicitation, Context, Elicit, ElicitationResult, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 from observer.config.paths import Home
@@ -14,9 +15,18 @@ from observer.core.errors import ObserverError
 from observer.core.model import Kind
 from observer.core.project import Place, locate
 from observer.core.wording import one_line
+from observer.curator import agent_proposals
 from observer.lessons.render import documents
 from observer.mcp import knowledge
 from observer.store.store import Store
+
+# Codex shows only about 250 characters up front, so the first two sentences say when to use which tool.
+INSTRUCTIONS = (
+    "The user's approved lessons for this project. Call search_lessons before you research how something is "
+    "done here, or when a command fails. Call propose_lesson when the user corrects you or says to remember "
+    "something. Propose only what should hold in later sessions, as one sentence with the user's exact words "
+    "as `quote`. A proposal waits until the user accepts it, so do not say that it is saved as a rule."
+)
 
 
 class Decision(BaseModel):
@@ -55,10 +65,10 @@ def _ask_user(
             not can_ask
             or kind == Kind.ANSWER
             or not wording.isprintable()
-            or not knowledge.is_open_question(store, place, wording)
+            or not agent_proposals.is_open_question(store, place, wording)
         ):
             return Decision(permanent=False)
-        evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
+        evidence = agent_proposals.evidence_for(store, place, quote, file, line, failed_check)
     return Elicit(f"Make this a permanent rule?\n\n{wording}\n\nSource: {evidence[0].quote!r}", Decision)
 
 
@@ -78,13 +88,13 @@ def propose_lesson(
     An answer needs its `question` and a `file`.
     """
     with _project() as (store, place):
-        evidence = knowledge.evidence_for(store, place, quote, file, line, failed_check)
+        evidence = agent_proposals.evidence_for(store, place, quote, file, line, failed_check)
         said_yes = isinstance(decision, AcceptedElicitation) and decision.data.permanent
-        lesson = knowledge.propose(
+        lesson = agent_proposals.propose(
             store, place, text, Kind(kind), evidence, question if kind == "answer" else ""
         )
         if said_yes and lesson.live and not lesson.active:
-            lesson = knowledge.make_permanent(store, lesson)
+            lesson = agent_proposals.make_permanent(store, lesson)
     notes = {True: "It is active.", False: "It waits for the user in `observer review`."}
     return {
         "id": lesson.id,
@@ -94,9 +104,10 @@ def propose_lesson(
 
 
 def serve() -> None:
-    server = MCPServer(
-        "observer", instructions="Lessons that the user has approved for this project.", log_level="WARNING"
-    )
-    for tool in (search_lessons, reliable_commands, propose_lesson):
-        server.add_tool(tool)
+    server = MCPServer("observer", instructions=INSTRUCTIONS, log_level="WARNING")
+    for tool in (search_lessons, reliable_commands):
+        server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+    # Without these Codex asks before each call, or fails it where it may not ask.
+    adds_only = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+    server.add_tool(propose_lesson, annotations=adds_only)
     server.run()

@@ -106,3 +106,28 @@ def test_a_run_gives_up_the_lock_when_its_time_is_over(world, store, monkeypatch
     monkeypatch.setattr(lock, "MAX_HOLD_SECS", 0)
     summary = curate(store, settings.Settings(), Selection())
     assert (summary.out_of_time, summary.events) == (True, 0)
+
+
+def test_an_error_that_every_request_gets_sets_nothing_aside(world, model):
+    world.transcript().user("hello there")
+    model.answer = Reply("unacceptable", 400)
+    for _ in range(3):
+        done = world.scan(code=1)
+    assert "without any events fails too" in done.stderr
+    assert world.json("status", code=1)["events"]["set_aside"] == 0
+    model.answer = lambda body: Reply("unacceptable", 400) if "hello" in body else Reply()
+    assert "set aside" in world.scan(code=1).stderr
+
+
+def test_windows_are_cut_to_fit_a_small_budget_and_one_that_fits_no_call_is_a_problem(world, model):
+    transcript = world.transcript()
+    for number in range(60):
+        transcript.user(f"step {number}: " + f"look at page {number} " * 30)
+    world.env["OBSERVER_CURATOR_MODEL"] = "unpriced"
+    world.run("config", "set", "curator.daily_token_limit", 500)
+    world.scan()
+    (problem,) = world.json("status", code=1)["problems"]
+    assert "too small" in problem and "curator.daily_token_limit" in problem and not model.requests
+    world.run("config", "set", "curator.daily_token_limit", 8000)
+    world.scan()
+    assert model.requests and world.status()["healthy"]

@@ -6,11 +6,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from observer.config.settings import Settings
-from observer.core.model import Progress
+from observer.core.model import NEEDS_MODEL, Progress
 from observer.core.wording import counted, dollars
 from observer.curator import backlog, plan
+from observer.curator.consent import Consent
 from observer.curator.model import budget, calling
 from observer.curator.model.protocol import Request
+from observer.sources.scope import Scope
+from observer.store.sessions import Session
 from observer.store.store import Store
 
 
@@ -30,6 +33,20 @@ class Estimate(Struct):
             f"{size}, cost about {dollars(self.cost_usd)}. "
             f"It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
         )
+
+
+def named(
+    store: Store, settings: Settings, selection: backlog.Selection, scope: Scope
+) -> tuple[list[Session], backlog.Selection]:
+    """The waiting sessions that a scan names; and a selection of those and the ones agreed to before.
+
+    A plain scan names the enabled projects, not every project that an earlier scan has read.
+    """
+    waiting = backlog.sessions_at(store, settings, selection, NEEDS_MODEL)
+    in_scope = {project.id for project in store.projects.all() if scope.allows(project.path)}
+    sessions = [session for session in waiting if session.project_id in in_scope]
+    agreed = [session for session, _ in Consent(store, settings).covers(waiting)]
+    return sessions, replace(selection, sessions={session.key for session in sessions + agreed})
 
 
 def requests(store: Store, settings: Settings, selection: backlog.Selection) -> Iterator[Request]:

@@ -18,7 +18,7 @@ from observer.store.store import Store
 
 class Answer(NamedTuple):
     call: Call
-    proposals: Sequence[Proposal]
+    proposals: Sequence[Proposal | None]  # None: a malformed one
     failure: Failure | None
 
 
@@ -31,7 +31,7 @@ def request_for(store: Store, settings: Settings, window: Window) -> Request:
     return Request(
         curator.model,
         curator.base_url,
-        prompt.system(),
+        prompt.system(settings),
         text,
         prompt.schema(settings),
         prompt.limits(settings).reply_tokens,

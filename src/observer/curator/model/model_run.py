@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
-from observer.curator import backlog, consent, last_failure, plan, results
-from observer.curator.model import budget, calling, prompt
+from observer.curator import backlog, consent, last_failure, plan, results, written
+from observer.curator.model import budget, calling
 from observer.curator.model.caller import Caller
 from observer.curator.model.protocol import Failure, Request
 from observer.curator.results import Summary
@@ -31,6 +31,7 @@ class ModelRun:
         # The daemon counts on from its last run, so that a curator that always fails gets one call a run.
         self._in_a_row = earlier.in_a_row if earlier and selection.by_daemon else 0
         self._has_answered = False
+        self.withheld = 0  # events whose consent was taken back during the run
 
     def run(self, must_end: Callable[[], bool], on_window: Callable[[int], None]) -> None:
         store, summary = self._store, self._summary
@@ -54,6 +55,7 @@ class ModelRun:
         store, curator, summary = self._store, self._settings.curator, self._summary
         consent.refresh(store)
         if not consent.Consent(store, self._settings).allows(window.events):
+            self.withheld += len(window.new_events)
             return True
         request = calling.request_for(store, self._settings, window)
         if too_small := budget.too_small(curator, calling.input_tokens(request)):
@@ -92,7 +94,7 @@ class ModelRun:
 
     def _take(self, window: Window, answer: calling.Answer) -> None:
         store, summary = self._store, self._summary
-        told = results.normal_lines(prompt.instructions(store, window.project_id))
+        told = written.read(store, self._settings, window.project_id)
         with acting(store, "curator") as ledger:
             queued, dropped = summary.queued, summary.dropped.total()
             # Meanwhile the project may have been merged into another, or forgotten.

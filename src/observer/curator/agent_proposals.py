@@ -1,0 +1,130 @@
+"""Lessons that an agent proposes through MCP. Their sources are checked, and only the user approves."""
+
+import contextlib
+import re
+import time
+from pathlib import Path
+
+from observer.config import settings
+from observer.core.errors import ObserverError
+from observer.core.model import Event, EventKind, Evidence, Fix, Kind, Lesson
+from observer.core.project import Place
+from observer.core.redact import excerpt
+from observer.core.wording import one_line
+from observer.lessons import actions, answers, grounding, intake, lifecycle
+from observer.lessons.ledger import acting
+from observer.lessons.render import documents
+from observer.sources import discovery
+from observer.sources.ingest import Ingester
+from observer.sources.scope import Scope
+from observer.store.store import Store
+
+_RECENT_SESSIONS = 20
+_PAUSES_SECS = (0, 0.3, 1)
+NEEDS_SOURCE = (
+    "A proposal needs a source: `quote` (the user's exact words), `file` and `line`, "
+    "or `failed_check` (a command that failed)."
+)
+
+
+def scopes(store: Store, place: Place) -> list[str | None]:
+    if store.projects.enabled(place) is False:
+        raise ObserverError("The user has disabled observer for this project.")
+    project = store.projects.find(place)
+    return [project.id, None] if project else [None]
+
+
+def evidence_for(
+    store: Store, place: Place, quote: str, file: str, line: int, failed_check: str
+) -> list[Evidence]:
+    """Check a proposal's sources. One that is not found in the history is attributed to the agent."""
+    project_id, now = scopes(store, place)[0], time.time()
+    evidence = []
+    if file:
+        path = (Path(place.checkout) / file).resolve()
+        is_inside = path.is_relative_to(place.checkout) and path.is_file()
+        lines = path.read_text(errors="replace").splitlines() if is_inside else []
+        if not 0 < line <= len(lines):
+            raise ObserverError(f"{file} is no file in this project that has a line {line}.")
+        name = f"{path.relative_to(place.checkout)}:{line}"
+        evidence.append(Evidence(f"{name}: {excerpt(lines[line - 1].strip(), 300)}", "file", "", now))
+    claims: dict[EventKind, str] = {"user": quote, "command": failed_check}
+    for kind, text in claims.items():
+        if claim := documents.clean(text)[:1000]:
+            found = _in_history(store, project_id, claim, kind) if project_id else None
+            evidence.append(found or Evidence(claim, "agent", "", now))
+    if not evidence:
+        raise ObserverError(NEEDS_SOURCE)
+    return evidence
+
+
+def _in_history(store: Store, project_id: str, claim: str, kind: EventKind) -> Evidence | None:
+    """The claim may be a moment old: the daemon may not run, and clients write transcripts in batches."""
+    is_followed = (project := store.projects.get(project_id)) and project.enabled
+    for pause in _PAUSES_SECS if is_followed else (0,):
+        time.sleep(pause)
+        if is_followed:
+            _read_latest(store, project_id)
+        recent = store.events.recent(kind, project_id, _RECENT_SESSIONS)
+        if hits := grounding.find(claim, [event for event in recent if kind == "user" or event.failed]):
+            return _as_evidence(hits[-1].event, hits[-1].quote)
+    return None
+
+
+def _as_evidence(event: Event, quote: str) -> Evidence:
+    role = "user" if event.kind == "user" else "tool"
+    return Evidence(
+        quote, role, event.session, event.at, f"{event.text}\n{event.output}".strip()[:1500], "", event.key
+    )
+
+
+def _read_latest(store: Store, project_id: str) -> None:
+    chosen = settings.load(store.home)
+    ingester = Ingester(store, chosen, Scope(store, chosen, only=project_id))
+    paths = (path for source in discovery.watched(store.home, chosen) for path in source.files([]))
+    for path in ingester.changed(paths):
+        with contextlib.suppress(OSError):  # gone or unreadable: that is for `status` to report
+            if Path(path).stat().st_mtime > time.time() - 3600:
+                ingester.read(path)
+
+
+def propose(
+    store: Store, place: Place, text: str, kind: Kind, evidence: list[Evidence], question: str = ""
+) -> Lesson:
+    with acting(store, "agent") as ledger:
+        project = store.projects.ensure(place)
+        lesson = ledger.new(project.id, kind, one_line(text), "agent", question=documents.clean(question))
+        files = [re.split(r":\d+: ", item.quote)[0] for item in evidence if item.role == "file"]
+        unverified = all(item.role == "agent" for item in evidence)
+        lesson.source = "an agent's word, not found in the history" if unverified else ", ".join(files)
+        if kind is Kind.ANSWER:
+            lesson.files = answers.fingerprint(store, project.id, files)
+        if kind is Kind.FIX and (failure := next((item for item in evidence if item.role == "tool"), None)):
+            lesson.fix = Fix(
+                failure.message.partition("\n")[0], grounding.error_line(failure.message.partition("\n")[2])
+            )
+        lesson, result = intake.submit(ledger, lesson, evidence)
+    if result == "forgotten":
+        raise ObserverError("The user has removed this lesson for good. Do not propose it again.")
+    return lesson
+
+
+def is_open_question(store: Store, place: Place, text: str) -> bool:
+    """Whether a yes would activate just the text that the user is asked about, and replace nothing."""
+    known = [
+        one for one in store.lessons.worded(documents.clean(text)) if one.project_id in scopes(store, place)
+    ]
+    return all(
+        one.live
+        and not one.active
+        and documents.body(one) == documents.clean(text)
+        and not lifecycle.displaced(store, one)
+        for one in known
+    )
+
+
+def make_permanent(store: Store, lesson: Lesson) -> Lesson:
+    """Activate and pin a lesson. Call this only after the user has agreed in the client's dialog."""
+    with acting(store):
+        actions.take(store, "accept", lesson.id)
+        return actions.take(store, "pin", lesson.id)

@@ -1,0 +1,89 @@
+"""With the daemon at its default interval, which no test waits for."""
+
+import time
+
+import pytest
+from model_server import proposal, proposing
+from real_agents import Agents
+from world import wait_for
+
+from observer.config import settings
+from observer.daemon import catch_up
+
+
+@pytest.fixture
+def listening(world, store):
+    def start():
+        world.run("enable")
+        world.env |= {"OBSERVER_DAEMON_INTERVAL_SECS": "300", "OBSERVER_DAEMON_QUIET_SECS": "60"}
+        world.daemon()
+        wait_for(lambda: store.meta.get("expired"))  # its first periodic run is over
+
+    return start
+
+
+def line_after(world, text, session="one"):
+    world.transcript(session).when(time.time()).user(text)
+    wait_for(lambda: list((world.state / "recall" / "notes").glob("[!.]*")))
+    return world.hook("UserPromptSubmit", session=session, prompt="go on")
+
+
+def test_remember_is_noted_at_once_and_the_user_alone_is_told_once(world, listening):
+    listening()
+    reply = line_after(world, "remember: we deploy on Tuesdays")
+    (lesson,) = world.lessons()
+    assert (
+        lesson["text"] in reply["systemMessage"]
+        and f"observer accept {lesson['id']}" in reply["systemMessage"]
+    )
+    assert "hookSpecificOutput" not in reply
+    assert world.hook("UserPromptSubmit", session="one", prompt="go on") == {}
+
+
+def test_repeating_an_active_lesson_offers_a_guard(world, listening):
+    active = world.active("Always sign tags.")
+    listening()
+    line = line_after(world, "remember: always sign tags")["systemMessage"]
+    assert "repeat an active lesson" in line and f"observer guard {active}" in line
+
+
+def test_a_model_gets_only_that_session_and_a_spent_budget_is_admitted(world, model, listening):
+    model.answer = proposing(proposal("Deploy on Tuesdays.", "we deploy on Tuesdays"))
+    listening()
+    world.transcript("other").when(time.time()).user("please sort the export")
+    assert "Deploy on Tuesdays." in line_after(world, "remember: we deploy on Tuesdays")["systemMessage"]
+    assert ["sort the export" in request for request in model.requests] == [False]
+    world.run("config", "set", "curator.daily_budget_usd", 0)
+    wait_for(lambda: model.requests[1:] or "reloaded" in world.run("logs").stdout)
+    assert "cannot look at it now" in line_after(world, "remember: tag releases", "two")["systemMessage"]
+
+
+def test_a_line_is_dropped_once_the_user_has_decided(world, listening):
+    listening()
+    world.transcript().when(time.time()).user("remember: we deploy on Tuesdays")
+    wait_for(lambda: list((world.state / "recall" / "notes").glob("[!.]*")))
+    world.run("dismiss", world.lessons()[0]["id"])
+    assert world.hook("UserPromptSubmit", session="one", prompt="go on") == {}
+
+
+def test_the_real_claude_code_is_heard_and_its_model_never_gets_the_line(world, server, listening):
+    agents = Agents(world, server)
+    world.run("setup", "--yes", "--no-service", "--agent", "claude-code")
+    listening()
+    agents.claude("remember: we deploy on Tuesdays")
+    (note,) = wait_for(lambda: list((world.state / "recall" / "notes").glob("[!.]*")))
+    assert "Tuesdays" in note.read_text()
+    requests = agents.claude("go on", options=["--continue"])
+    assert not note.exists() and not any("observer accept" in request for request in requests)
+
+
+def test_catching_up_needs_no_daemon_and_sends_only_when_asked(world, model, store, monkeypatch):
+    world.run("enable")
+    world.transcript().user("an old message").when(time.time()).user("Always sign tags.")
+    assert catch_up.run(store, settings.load(store.home)) == (0, 0, "")
+    assert [lesson["text"] for lesson in world.lessons()] == ["Always sign tags."]
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    assert catch_up.run(store, settings.load(store.home))[:2] == (1, 1) and not model.requests
+    catch_up.send(store, settings.load(store.home))
+    assert ["old message" in request for request in model.requests] == [False]
