@@ -39,8 +39,8 @@ def read(store: Store, settings: Settings, project_id: str) -> list[Written]:
 
 
 def findings(store: Store, settings: Settings) -> Findings:
-    enabled = [project for project in store.projects.all() if project.enabled]
-    files = {file.path: file for project in enabled for file in _files(store, settings, project.path)}
+    projects = [project for project in store.projects.all() if project.enabled is not False]
+    files = {file.path: file for project in projects for file in _files(store, settings, project.path)}
     return Findings(
         notices=[
             f"Cannot read {file.path}: {file.error}. The curator goes on without it, and may propose what "

@@ -1,5 +1,6 @@
 """A window as the request that a model gets, and the model's reply as proposals."""
 
+import json
 import re
 from collections.abc import Iterator
 from importlib.resources import files as package_files
@@ -41,7 +42,7 @@ class WindowLimits(NamedTuple):
 
 
 class Reply(msgspec.Struct):
-    proposals: list[msgspec.Raw]
+    proposals: list[Any]
 
 
 def limits(settings: Settings) -> WindowLimits:
@@ -89,13 +90,14 @@ def schema(settings: Settings) -> dict[str, Any]:
 
 def parse(text: str) -> list[Proposal | None]:
     """None stands for a malformed proposal. Raises ValueError if the reply is no list of proposals at all."""
-    given = msgspec.json.decode(text.strip().removeprefix("```json").strip("`"), type=Reply).proposals
-    return list(map(_proposal, given))
+    # Not msgspec's decoder, which refuses the whole reply for half a surrogate pair in one proposal.
+    reply = json.loads(text.strip().removeprefix("```json").strip("`"))
+    return list(map(_proposal, msgspec.convert(reply, Reply).proposals))
 
 
-def _proposal(given: msgspec.Raw) -> Proposal | None:
+def _proposal(given: object) -> Proposal | None:
     try:
-        fields = msgspec.json.decode(given, type=dict[str, Any])
+        fields = msgspec.json.decode(msgspec.json.encode(given), type=dict[str, Any])
         for name in ("kind", "relation", "lesson_id"):  # structured output does not guarantee an enum's case
             fields[name] = str(fields.get(name) or "").strip().lower() or None
         return msgspec.convert({name: one for name, one in fields.items() if one is not None}, Proposal)

@@ -1,0 +1,90 @@
+"""What a model is shown, and what it is asked for."""
+
+import json
+
+import pytest
+from curating import MODEL, answer, shown, windows
+from model_server import proposal
+
+from observer.config.settings import Settings
+from observer.curator.model import prompt
+from observer.curator.shortening import without_logs
+
+DAY, START = 86400, 1_767_261_600  # 2026-01-01, 10:00 UTC
+LOG = "\n".join(f"2026-01-01 10:00:{n:02} WARN pool.go:{n} retry in {n}ms" for n in range(60))
+
+
+def test_sessions_late_messages_and_lessons_carry_dates(world, store):
+    first = world.transcript("a").when(START + 9 * DAY).user("we sign our tags")
+    answer(store, first, proposal("Sign tags.", "we sign our tags"))
+    text = shown(store, world.transcript("b").when(START).user("one").when(START + 2 * DAY).user("two"))
+    assert 'date="2026-01-10T10:00">Sign tags.' in text
+    assert '<session date="2026-01-01T10:00">\n<user>one</user>\n<later date="2026-01-03T10:00"/>' in text
+
+
+def test_a_turn_is_shown_from_both_ends_and_a_cure_is_whole(world, store):
+    cure = "docker compose run --rm " + "--env A=b " * 25 + "db migrate"
+    transcript = world.transcript().command("make e2e", 1, "no such table").command("ls").command(cure)
+    transcript.command("make e2e").agent("I mocked it. " + "Details. " * 150 + "Shall I go on?")
+    text = shown(store, transcript.user("why did you do it that way?"))
+    assert all(part in text for part in (cure, "I mocked it.", "Shall I go on?"))
+    assert ">ls<" not in text
+
+
+def test_a_loop_of_edits_and_tests_is_shown_once(world, store):
+    transcript = world.transcript()
+    for _ in range(5):
+        for _ in range(4):
+            transcript.command("make test", 1, "1 failed").edit("src/a.py").edit("src/a.py")
+        transcript.command("make test")
+    text = shown(store, transcript)
+    assert (text.count("1 failed"), text.count("<edit>"), text.count("<edit>src/a.py<")) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "never retry more than twice",
+        "- no `sleep()` in `pool.go`",
+        "ログは英語で書いてください",
+        "@pool.go is generated, leave it",
+        "3 is right, and " + "I would like that to hold for all the other services too, " * 12,
+    ],
+)
+def test_a_pasted_log_is_folded_and_the_sentence_in_it_stays(said):
+    short = without_logs(f"{LOG}\n{said}\n{LOG}")
+    assert said in short
+    assert len(short) < len(said) + len(LOG) / 2
+
+
+def test_a_message_too_long_for_a_small_window_keeps_both_ends(world, store):
+    small = Settings().with_backend("anthropic")
+    small.curator.window_chars = 3000
+    text = shown(
+        store, world.transcript().user("First this. " + "Then more. " * 500 + "Last that."), settings=small
+    )
+    assert ("First this." in text, "Last that." in text, len(text) < 3000) == (True, True, True)
+
+
+def test_a_routine_does_not_pull_an_old_window_ahead(world, store):
+    small = Settings().with_backend("anthropic")
+    small.curator.window_chars = 2000
+    sessions = [world.transcript(f"s{day}").when(START + day * DAY) for day in range(3)]
+    for day, session in enumerate(sessions):
+        session.user(f"day{day} " * 140).command("make build").command("make ship")
+    order = [one.passages[0].session.key for one in windows(store, *sessions, settings=small)]
+    assert order == ["s2", "s1", "s0"]
+
+
+def test_nothing_is_optional_and_a_small_model_can_fit_a_full_reply():
+    local = Settings()
+    local.curator.backend = "openai"
+    for settings in (MODEL, local):
+        item = prompt.schema(settings)["properties"]["proposals"]["items"]
+        assert item["required"] == list(item["properties"])
+        assert all(name in prompt.system(settings) for name in item["required"])
+    proposals = prompt.schema(local)["properties"]["proposals"]
+    usual = dict.fromkeys(proposals["items"]["required"], "") | {"text": "x" * 120, "quotes": ["x" * 100]}
+    reply_tokens = prompt.limits(local).reply_tokens
+    assert len(json.dumps([usual] * proposals["maxItems"])) / 3 < reply_tokens
+    assert len(prompt.system(local)) / 4 + local.curator.provider.window_chars / 3 + reply_tokens < 4096
