@@ -28,9 +28,9 @@ soak: $(VENV)/.installed-dev
 bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/speed.py $(DATA)
 
-# Scores your curator. CURATOR names another, and DATA other labelled files.
+# Scores your curator. CURATOR names another, DATA a labelled history or other labelled files. See OPTIONS=--help.
 evaluate: $(VENV)/.installed-dev
-	$(BIN)/python benchmarks/evaluate.py $(DATA) $(if $(CURATOR),--curator $(CURATOR))
+	$(BIN)/python benchmarks/evaluate.py $(DATA) $(if $(CURATOR),--curator $(CURATOR)) $(OPTIONS)
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/python tests/command_reference.py > docs/commands.md

@@ -10,11 +10,14 @@ from observer.lessons.ledger import acting
 from observer.lessons.step import Options
 from observer.store.lessons import Filter
 
+# All at one time, or the later of two opposites would replace the other. After any lesson was activated.
+TAUGHT_AT = time.time() + 86400
+
 
 def taught(store, text, session="one", project_id=None, rival=None, **fields):
     with acting(store, "curator") as ledger:
         lesson = ledger.new(project_id, Kind.RULE, text, **fields)
-        return intake.submit(ledger, lesson, [Evidence(text, "user", session, time.time())], rival=rival)[0]
+        return intake.submit(ledger, lesson, [Evidence(text, "user", session, TAUGHT_AT)], rival=rival)[0]
 
 
 def statuses(store, *lessons):

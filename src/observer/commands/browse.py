@@ -25,6 +25,7 @@ from observer.impact import outcomes
 from observer.lessons import actions, answers, closest, confidence, delivery, intake, views
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents
+from observer.lessons.step import Done
 from observer.sources.ingest import catch_up
 from observer.store.lessons import Filter
 
@@ -86,8 +87,9 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
         outcomes.measure(store)
         lesson = store.lessons.named(lesson_id)
         found, proof = views.detail(store, lesson), outcomes.proof(store, lesson)
+        arrival = delivery.arrivals(store, [lesson]).get(lesson.id)
     if as_json:
-        print_json(found.as_json() | {"proof": proof})
+        print_json(found.as_json() | {"proof": proof, "arrives": arrival and arrival.arrives})
         return
     screen = cards.console()
     screen.print(
@@ -100,6 +102,7 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
         for name in ("shown", "taught_again", "followed", "broken")
     )
     facts = [("Effect", outcomes.summary(proof)), ("Sessions", counts)] if lesson.activated_at else []
+    facts += [("Arrives", arrival.sentence)] if arrival else []
     facts += [("Draft", found.draft_path)] if found.draft_path else []
     facts.append(("Allowed now", ", ".join(found.allowed)))
     facts += [
@@ -163,6 +166,7 @@ def add(
         else None
     )
     with opened() as store:
+        earlier = delivery.before_change(store)
         with acting(store):
             project_id = None if is_global else store.projects.ensure(known_place(store, project)).id
             sources = [_as_given(name, kind) for name in source or []]
@@ -183,7 +187,7 @@ def add(
             if accept and not lesson.active:
                 lesson = actions.take(store, "accept", lesson.id)
         if lesson.active:
-            hint = delivery.describe(store, lesson)[0]
+            hint = actions.with_arrivals(store, earlier, [Done(lesson)])[0].arrival
         else:
             hint = (
                 f"`observer {'accept' if lesson.live else 'restore'} {lesson.id}` "

@@ -41,6 +41,7 @@ def _view(store: Store, one: Project) -> dict[str, Any]:
         "id": one.id,
         "path": one.path,
         "paths": store.projects.paths(one.id),
+        "joined": store.vanished.joined_to(one.id),
         "enabled": bool(one.enabled),
         "disabled": one.enabled is False,
         "sessions": len(store.sessions.of_project(one.id)),
@@ -93,6 +94,7 @@ def list_projects(as_json: Json = False) -> None:
         return
     for one, view in found:
         counts = f"  {counted(view['sessions'], 'session')}, {counted(view['lessons'], 'lesson')}"
+        counts += f", {counted(len(view['joined']), 'removed folder')} joined" * bool(view["joined"])
         say(
             (f"{one.id}  ", "dim"),
             (f"{_STATES[one.enabled]:<12} ", "green" if one.enabled else "dim"),

@@ -25,7 +25,7 @@ from observer.curator.results import Summary
 from observer.daemon import upkeep
 from observer.lessons import projects
 from observer.lessons.render.publish import publish
-from observer.sources import bulk, discovery
+from observer.sources import bulk, discovery, placing
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
 from observer.store.lessons import Filter
@@ -186,6 +186,8 @@ def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
         f"Read {counted(tally.events, 'new event')} from "
         f"{counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}."
     )
+    for sentence in placing.describe(tally.joined):
+        say(sentence)
     if tally.skipped_lines:
         say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}; the rest was read.")
         for example in tally.damage[:3]:

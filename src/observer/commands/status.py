@@ -1,7 +1,7 @@
 """The text of `status`. Prompts and status bars call it often, so it runs without typer."""
 
 from observer.commands.context import opened
-from observer.commands.printing import print_json, say
+from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.times import ago
@@ -48,6 +48,14 @@ def print_status(as_json: bool) -> int:
         curator.model and f"{dollars(curator.spent_today_usd)} of {dollars(curator.daily_budget_usd)} today",
         curator.dropped_proposals and f"{counted(curator.dropped_proposals, 'proposal')} dropped",
     )
+    if sync := found.sync:
+        row(
+            "Sync",
+            short_path(sync.folder),
+            f"last sync {ago(sync.last_sync)}",
+            counted(len(sync.machines), "other machine"),
+            sync.waiting and f"{counted(sync.waiting, 'lesson')} waiting for a clone",
+        )
     for agent in found.agents:
         row(agent.name, counted(agent.files, "file"), f"last event {ago(agent.last_event)}")
     if found.problems or found.notices:

@@ -17,12 +17,15 @@ GROUPS = (
     ("Every day", "review", "review"),
     ("Every day", "serve", "dashboard"),
     ("Every day", "browse", "list show search add"),
+    ("Every day", "preview", "preview"),
     ("Every day", "report", "report"),
     ("Every day", "tree", "help"),
     ("Learning", "scan", "scan"),
     ("Learning", "daemon", "run start stop logs"),
     ("Learning", "record", "record"),
-    ("Data", "data", "export import forget"),
+    ("Data", "data", "export import"),
+    ("Data", "sync", "sync"),
+    ("Data", "forget", "forget"),
     ("Data", "serve", "mcp"),
     ("Lessons", "act", "edit merge"),
     ("Lessons", "guard", "guard"),
@@ -30,7 +33,7 @@ GROUPS = (
 )
 _WRITTEN = {name: (heading, module) for heading, module, names in GROUPS for name in names.split()}
 # What a person needs in their first month.
-SHORT_LIST = "setup scan review dashboard status list show add accept edit guard report help"
+SHORT_LIST = "setup scan review dashboard status list show add accept edit guard preview report help"
 SUMMARY = "Learns from your corrections to coding agents, so that you make each one once."
 
 Command = Callable[..., None] | typer.Typer

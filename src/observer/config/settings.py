@@ -88,8 +88,8 @@ class Settings(Struct):
         curator = msgspec.structs.replace(
             self.curator, backend=_checked("curator.backend", backend, "--curator")
         )
-        if curator.model == (self.curator.provider.default_model or DEFAULT_MODEL):
-            curator.model = curator.provider.default_model or DEFAULT_MODEL
+        if curator.model == self.curator.provider.default_model:
+            curator.model = curator.provider.default_model
         return msgspec.structs.replace(self, curator=curator)
 
 
@@ -112,7 +112,7 @@ def load(home: Home, *, overrides: bool = True) -> Settings:
         section, _, name = key.partition(".")
         setattr(getattr(settings, section), name, checked)
     if not any(key == "curator.model" and value for key, value, _ in given):
-        settings.curator.model = settings.curator.provider.default_model or DEFAULT_MODEL
+        settings.curator.model = settings.curator.provider.default_model
     return settings
 
 

@@ -86,6 +86,7 @@ def _read_latest(store: Store, project_id: str) -> None:
         with contextlib.suppress(OSError):  # gone or unreadable: that is for `status` to report
             if Path(path).stat().st_mtime > time.time() - 3600:
                 ingester.read(path)
+    ingester.finish()
 
 
 def propose(

@@ -12,7 +12,9 @@ from observer.curator.model import calling, model_run
 from observer.curator.model.caller import START_SECS, Caller, Stopped
 from observer.curator.offline import offline_run
 from observer.curator.results import Summary
+from observer.lessons import withdrawing
 from observer.lessons.ledger import acting
+from observer.sources import recurrence
 from observer.store.store import Store
 
 
@@ -30,6 +32,8 @@ def curate(
     stop, summary, backend = stop or threading.Event(), summary or Summary(), settings.curator.backend
     summary.out_of_time = False
     with lock.analyzing(store.home, wait_secs):
+        recurrence.sift(store)  # in case a reading was killed before it
+        withdrawing.withdraw_unfounded(store)
         last_start = time.monotonic() + lock.MAX_HOLD_SECS - calling.deadline_secs(settings) - 2 * START_SECS
 
         def must_end() -> bool:

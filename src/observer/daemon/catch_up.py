@@ -30,8 +30,7 @@ def run(store: Store, settings: Settings) -> Waiting:
         ingester = Ingester(store, settings, Scope(store, settings))
         # A folder that cannot be read is for `status` to report.
         paths = (path for source in discovery.watched(store.home, settings) for path in source.files([]))
-        for path in ingester.changed(paths):
-            ingester.read(path)
+        ingester.read_all(ingester.changed(paths))
     if settings.curator.uses_model:
         return waiting(store, settings)
     if store.sessions.waiting(backlog.stages(settings.curator.backend)):

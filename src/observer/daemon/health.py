@@ -5,6 +5,7 @@ import time
 
 from msgspec import Struct
 
+from observer.agents import installed
 from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
 from observer.core.times import HOUR, iso, iso_or_none, start_of_day
@@ -13,7 +14,9 @@ from observer.curator import backlog, last_failure, written
 from observer.curator.model import budget
 from observer.curator.offline import faults
 from observer.daemon.instance import running_pid
+from observer.lessons import delivery
 from observer.lessons.render import leftovers
+from observer.sharing.machines import last_sync
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -21,7 +24,14 @@ from observer.store.store import Store
 SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 LOW_DISK_BYTES = 2**20
 # Each part of the product checks itself.
-_CHECKS = (faults.findings, leftovers.findings, written.findings)
+_CHECKS = (
+    installed.findings,
+    delivery.findings,
+    last_sync.findings,
+    faults.findings,
+    leftovers.findings,
+    written.findings,
+)
 
 
 class DaemonStatus(Struct):
@@ -68,6 +78,7 @@ class Health(Struct):
     in_review: int
     curator: CuratorStatus
     agents: list[SourceStatus]
+    sync: last_sync.SyncStatus | None
 
 
 def status(store: Store, settings: Settings) -> Health:
@@ -86,16 +97,25 @@ def status(store: Store, settings: Settings) -> Health:
         found.notices += more.notices
     lessons, in_review = store.lessons.count_by_status(), store.lessons.count(Filter(in_review=True))
     return Health(
-        not found.problems, found.problems, found.notices, daemon, events, lessons, in_review, curator, agents
+        not found.problems,
+        found.problems,
+        found.notices,
+        daemon,
+        events,
+        lessons,
+        in_review,
+        curator,
+        agents,
+        last_sync.status(store, settings),
     )
 
 
 def _daemon(store: Store, found: Findings) -> DaemonStatus:
-    pid, installed = running_pid(store.home), bool(store.meta.get("service"))
+    pid, is_installed = running_pid(store.home), bool(store.meta.get("service"))
     if pid is not None:
         for name, problem in store.meta.get("daemon_problems", {}).items():
             (found.notices if name == "watching" else found.problems).append(problem)
-    elif installed:
+    elif is_installed:
         found.problems.append(
             "The daemon is installed but not running. Run `observer start`; "
             "`observer logs` may say why it stopped."
@@ -105,7 +125,7 @@ def _daemon(store: Store, found: Findings) -> DaemonStatus:
             "The daemon is not running, so lessons come only from `observer scan`. "
             "`observer setup` installs it."
         )
-    return DaemonStatus(running=pid is not None, pid=pid or None, installed=installed)
+    return DaemonStatus(running=pid is not None, pid=pid or None, installed=is_installed)
 
 
 def _events(store: Store, settings: Settings, found: Findings) -> EventCounts:

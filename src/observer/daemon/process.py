@@ -21,7 +21,7 @@ from observer.curator import consent, lock
 from observer.daemon import hearing, instance, logs, repairs, upkeep
 from observer.daemon.watcher import Watcher
 from observer.recall.snapshot import config_stamp
-from observer.sources import discovery
+from observer.sources import discovery, placing
 from observer.sources.ingest import Ingester
 from observer.sources.scope import Scope
 from observer.store.store import Store
@@ -129,7 +129,6 @@ class Daemon:
             self._settings = settings.load(self._home)
             consent.refresh(store, by_daemon=True)
             self._config_stamp = stamp
-            self._watcher.sources = discovery.watched(self._home, self._settings)
             self._watcher.sweep_soon()
             self._schedule()
             self._log.info("settings reloaded", curator=self._settings.curator.backend)
@@ -139,11 +138,12 @@ class Daemon:
         is_sweep, hinted = self._watcher.is_sweep_due(), self._watcher.hints()
         if not is_sweep and not hinted:
             return
+        if is_sweep:  # a profile may have been set up since
+            self._watcher.sources = discovery.watched(self._home, self._settings)
         ingester = Ingester(store, self._settings, Scope(store, self._settings), self._on_piece)
         unreadable: list[OSError] = []
         try:
-            for path in ingester.changed(self._watcher.sweep(unreadable)) if is_sweep else hinted:
-                ingester.read(path)
+            ingester.read_all(ingester.changed(self._watcher.sweep(unreadable)) if is_sweep else hinted)
         except _Stopping:
             return
         except BaseException:
@@ -154,6 +154,8 @@ class Daemon:
             self._watcher.poll_closely(store.files.stamps())
             self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
             self._set_problem("watching", self._watcher.problem)
+        for sentence in placing.describe(ingester.tally.joined):
+            self._log.info("joined", what=sentence)
         if ingester.tally.skipped_lines or (is_sweep and ingester.tally.events):
             self._log.info(
                 "read",

@@ -7,8 +7,9 @@ from pathlib import Path
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
+from observer.daemon import syncing
 from observer.impact import outcomes
-from observer.lessons import answers, confidence, projects
+from observer.lessons import answers, confidence, projects, withdrawing
 from observer.lessons.render import shared_folder
 from observer.lessons.render.publish import publish
 from observer.sharing import repository
@@ -27,13 +28,18 @@ def tidy(store: Store, settings: Settings) -> list[str]:
         lambda: confidence.decay(store),
         lambda: answers.withhold_stale(store),
         lambda: projects.join_vanished_folders(store),
+        lambda: withdrawing.withdraw_unfounded(store),
         lambda: _expire(store, settings),
         lambda: publish(store),
     )
 
 
 def run(store: Store, settings: Settings) -> None:
-    problems = tidy(store, settings) + _each(lambda: outcomes.measure(store), lambda: _receive_shared(store))
+    problems = tidy(store, settings) + _each(
+        lambda: outcomes.measure(store),
+        lambda: _receive_shared(store),
+        lambda: syncing.keep_up(store, settings),
+    )
     if problems:
         raise ObserverError(" ".join(problems))
 

@@ -23,6 +23,7 @@ from observer.lessons.fingerprint import require_unchanged
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import own_files
 from observer.lessons.step import Done, Options, Step
+from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
 
 
@@ -172,6 +173,7 @@ def perform(
     """Take an action on all these lessons, or on none. `shown` has the fingerprints that a reviewer saw."""
     action = ACTIONS[name]
     options = msgspec.structs.replace(options or Options(), **action.preset)
+    earlier = delivery.before_change(store) if action.tells_delivery else None
     with acting(store):
         for lesson_id, fingerprint in (shown or {}).items():
             require_unchanged(store, lesson_id, fingerprint)
@@ -187,7 +189,18 @@ def perform(
             step = Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
             done[group[0]] = action.run(step)
     notes.withdraw(store, ids)
-    return [done[one] for one in ids if one in done]
+    results = [done[one] for one in ids if one in done]
+    return results if earlier is None else with_arrivals(store, earlier, results)
+
+
+def with_arrivals(store: Store, earlier: Snapshot | None, results: list[Done]) -> list[Done]:
+    """Add when each lesson arrives. `earlier` is from `delivery.before_change`, and the change has committed."""
+    lessons = [done.lesson for done in results]
+    sentences = {name: arrival.sentence for name, arrival in delivery.arrivals(store, lessons).items()}
+    if sentences:
+        last = next(reversed(sentences))
+        sentences[last] = f"{sentences[last]} {delivery.pushed_out(store, earlier, lessons)}".strip()
+    return [done._replace(arrival=sentences.get(done.lesson.id, "")) for done in results]
 
 
 def take(store: Store, name: str, lesson_id: str, **options: Any) -> Lesson:
@@ -204,7 +217,7 @@ def message(store: Store, name: str, done: Done) -> str:
         ).strip()
     ]
     if action.tells_delivery and lesson.active:
-        parts.append(delivery.describe(store, lesson)[0])
+        parts.append(done.arrival or delivery.describe(store, lesson)[0])
     for rival in lifecycle.outliving(store, lesson) if action.activates else ():
         parts.append(
             f"It conflicts with the {'project' if rival.project_id else 'global'} lesson {rival.id}, "

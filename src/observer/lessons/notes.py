@@ -6,13 +6,10 @@ from pathlib import Path
 from observer.core import files
 from observer.core.model import Lesson
 from observer.core.wording import one_line, visible
+from observer.recall.session import note_path
 from observer.store.store import Store
 
 TEXT_CHARS = 200
-
-
-def note_path(home: str, session: str) -> str:
-    return f"{home}/recall/notes/{''.join(char for char in session if char.isalnum() or char == '-')[:100]}"
 
 
 def about(lessons: list[Lesson]) -> str:

@@ -4,8 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from observer.core import files
 from observer.core.errors import ObserverError
+from observer.core.model import Status
+from observer.lessons import stamps
 from observer.lessons.render import own_files
 from observer.lessons.step import Done, Step
 from observer.store.store import Store
@@ -51,10 +55,11 @@ def undo(step: Step) -> Done:
             store.lessons.withdraw_evidence(other_id, set(before.added_evidence))
         if not is_untouched or not (current := store.lessons.get(other_id)):
             continue
-        if before.lesson is None:
+        if before.lesson is None and not stamps.is_shared(store, other_id):
             store.lessons.remove(other_id)
             continue
-        earlier = before.lesson
+        # Another machine would send a deleted candidate back.
+        earlier = before.lesson or replace(current, status=Status.ARCHIVED)
         earlier.version, earlier.project_id = current.version, current.project_id
         earlier.conflicts_with = list(dict.fromkeys(earlier.conflicts_with + current.conflicts_with))
         step.ledger.record(earlier, "undo", f"took back {action}", undoable=False)

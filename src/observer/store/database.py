@@ -209,7 +209,7 @@ class Database:
         return ObserverError(
             f"The database {self._home.database} is damaged. Stop the daemon and restore it from a backup; "
             f"or move it aside, then run `observer import {self._home.instincts}` and `observer scan` "
-            "to rebuild it."
+            "to rebuild it, or `observer sync` if you sync."
         )
 
 

@@ -144,14 +144,6 @@ class Events(Table):
     def erase_sessions(self, sessions: list[Session]) -> int:
         return self._erase(f"session_id {IN_LIST}", listed(session.id for session in sessions))
 
-    def erase(self, keys: list[int], containing: list[str]) -> int:
-        self.add_tombstones(keys)
-        return self._erase(
-            f"key {IN_LIST} OR EXISTS "
-            "(SELECT 1 FROM json_each(?) WHERE instr(lower(text || output), lower(value)))",
-            *(listed(keys), listed(containing)),
-        )
-
     def add_tombstones(self, keys: Iterable[int]) -> None:
         self._db.run("INSERT OR IGNORE INTO tombstones SELECT value FROM json_each(?)", listed(keys))
 

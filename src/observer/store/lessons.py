@@ -185,12 +185,6 @@ class Lessons(Table):
         sql = f"DELETE FROM evidence WHERE session {IN_LIST} RETURNING lesson_id"
         self._rank(self._db.column(sql, listed(sessions)))
 
-    def blank_context(self, containing: list[str]) -> None:
-        """Take forgotten text out of the exchanges that other lessons show around their quotes."""
-        for text in containing:
-            self._db.run("UPDATE evidence SET before = '' WHERE instr(lower(before), lower(?))", text)
-            self._db.run("UPDATE evidence SET message = quote WHERE instr(lower(message), lower(?))", text)
-
     def taught_in(self, sessions: list[str]) -> list[Lesson]:
         return self._select(
             f"id IN (SELECT lesson_id FROM evidence WHERE session {IN_LIST}) ORDER BY number",
