@@ -194,7 +194,7 @@ def perform(
 
 
 def with_arrivals(store: Store, earlier: Snapshot | None, results: list[Done]) -> list[Done]:
-    """Add when each lesson arrives. `earlier` is from `delivery.before_change`, and the change has committed."""
+    """Add when each lesson arrives. Call it after the commit, with what `delivery.before_change` gave."""
     lessons = [done.lesson for done in results]
     sentences = {name: arrival.sentence for name, arrival in delivery.arrivals(store, lessons).items()}
     if sentences:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
-from observer.curator import backlog, consent, last_failure, plan, results, written
+from observer.curator import backlog, consent, last_failure, plan, proposed_guards, results, written
 from observer.curator.model import budget, calling
 from observer.curator.model.caller import Caller
 from observer.curator.model.protocol import Failure, Request
@@ -95,6 +95,7 @@ class ModelRun:
     def _take(self, window: Window, answer: calling.Answer) -> None:
         store, summary = self._store, self._summary
         told = written.read(store, self._settings, window.project_id)
+        proposed_guards.drop_misses(store, window.project_id, answer.proposals, window.events)
         with acting(store, "curator") as ledger:
             queued, dropped = summary.queued, summary.dropped.total()
             # Meanwhile the project may have been merged into another, or forgotten.
