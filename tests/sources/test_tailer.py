@@ -1,10 +1,13 @@
 import codecs
+import contextlib
 import json
+import os
 
 import pytest
-from transcripts import append, jsonl, read, typed
+from test_other_formats import codex
+from transcripts import Transcript, append, jsonl, read, typed
 
-from observer.sources import bulk
+from observer.sources import bulk, rereading
 from observer.sources.lines import MAX_LINE_BYTES
 
 
@@ -103,3 +106,49 @@ def test_a_scan_that_is_shared_with_a_second_process_reads_every_file(world):
         )
     assert "Read 30 new events from 30 files" in world.scan("--no-curate").stdout
     assert world.status()["events"]["messages"] == 30
+
+
+def test_odd_files_cost_only_themselves(world, transcript):
+    folder = transcript.path.parent
+    world.run("disable", world.repository("client"))
+    os.mkfifo(folder / "pipe.jsonl")
+    (folder / "loop.jsonl").symlink_to("loop.jsonl")
+    (folder / "folder.jsonl").mkdir()
+    (folder / "binary.jsonl").write_bytes(bytes(range(256)))
+    with contextlib.suppress(OSError):  # macOS refuses such a name
+        (folder / os.fsdecode(b"caf\xe9.jsonl")).write_bytes(transcript.path.read_bytes())
+    for number, cwd in enumerate(["/a\0b", "/half\ud83d", "/" + "x" * 5000, "C:\\code", ""]):
+        world.transcript(f"odd{number}", cwd or ".").user("odd")
+    chats = world.home / ".gemini/tmp/shop/chats"
+    append(chats / "a.jsonl", jsonl({"sessionId": "g", "projectHash": "ab"}, {"id": "1", "type": "user"}))
+    append(chats.parent / ".project_root", b"\xff\xfe")
+    world.transcript("z").user("last")
+    done = world.run("scan", "--all", "--no-curate", code=1)
+    assert "loop.jsonl" in done.stderr and "binary.jsonl" in done.stderr and "project_root" in done.stderr
+    assert world.status()["events"]["messages"] == 7
+
+
+def test_the_text_of_edits_can_be_read_again(world, store, transcript):
+    written = {"file_path": "/shop/a.py", "content": "new"}
+    transcript.edit("b.py", "added").call("Write", written, toolUseResult={"originalFile": "old"})
+    change = {"type": "FileChange", "id": "p", "changes": {"/shop/c.py": {"unified_diff": "@@\n-x\n+y"}}}
+    lines = [
+        codex("session_meta", id="a", cwd="/shop"),
+        codex("event_msg", type="item_completed", item=change),
+    ]
+    append(rollout := world.root / "rollout.jsonl", jsonl(*lines))
+    read(store, transcript.path, rollout)
+    edits = rereading.edits_in(str(transcript.path)) | rereading.edits_in(str(rollout))
+    found = [(edits[event.key].old, edits[event.key].new) for event in store.events.of_kind("edit", None)]
+    assert sorted(found) == [("", "added"), ("old", "new"), ("x", "y")]
+    assert rereading.edits_in(str(world.root / "gone.jsonl")) == {}
+
+
+def test_every_profile_that_was_set_up_is_read(world):
+    world.env["CLAUDE_CONFIG_DIR"] = str(work := world.home / ".claude-work")
+    Transcript(work / "projects/shop/w.jsonl", "w", world.project).user("at work")
+    world.run("setup", "--yes", "--no-service", "--agent", "claude-code")
+    del world.env["CLAUDE_CONFIG_DIR"]
+    world.transcript().user("at home")
+    world.run("scan", "--no-curate")
+    assert world.status()["events"]["messages"] == 2

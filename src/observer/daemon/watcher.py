@@ -1,6 +1,8 @@
 """Which files may have changed. File events are only hints, so sizes are polled too."""
 
+import contextlib
 import os
+import stat
 import threading
 import time
 from pathlib import Path
@@ -53,9 +55,11 @@ class Watcher(events.FileSystemEventHandler):
 
     def is_sweep_due(self) -> bool:
         """Also follows the roots: a watch dies with its folder, and cannot be set before it exists."""
-        roots = {
-            source.root: source.root.stat().st_ino for source in self.sources if os.path.isdir(source.root)
-        }
+        roots = {}
+        for source in self.sources:
+            with contextlib.suppress(OSError):
+                if stat.S_ISDIR((status := source.root.stat()).st_mode):
+                    roots[source.root] = status.st_ino
         if roots != self._roots:
             self._watch(roots)
             self.sweep_soon()
@@ -75,7 +79,7 @@ class Watcher(events.FileSystemEventHandler):
     def hints(self) -> list[str]:
         found = []
         while self._hinted:
-            if self._holds(path := self._hinted.pop()):
+            if self._holds(path := self._hinted.pop()) and os.path.isfile(path):  # opening a pipe would block
                 found.append(path)
         single_files = [str(source.root) for source in self.sources if source.root not in self._roots]
         for path in {*found, *self._recent, *single_files}:

@@ -1,5 +1,6 @@
 """Finds the files to read."""
 
+import errno
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -23,19 +24,35 @@ class Source(NamedTuple):
     def holds(self, path: str) -> bool:
         root = str(self.root)
         inside = path.startswith(root + "/") and _OTHER_FOLDERS.isdisjoint(path[len(root) :].split("/"))
-        return path == root or (inside and self._counts(path))
+        return path == root or (inside and self._counts(path) and _is_storable(path))
 
     def files(self, unreadable: list[OSError]) -> Iterator[str]:
-        if self.root.is_file():
+        if os.path.isfile(self.root):
             yield str(self.root)
-        elif self.root.is_dir():
+        elif _may_be_folder(self.root):
             for folder, subfolders, names in os.walk(self.root, onerror=unreadable.append):
                 subfolders[:] = sorted(set(subfolders) - _OTHER_FOLDERS)
-                yield from filter(self._counts, (f"{folder}/{name}" for name in sorted(names)))
+                for path in filter(self._counts, (f"{folder}/{name}" for name in sorted(names))):
+                    if _is_storable(path):
+                        yield path
+                    else:
+                        unreadable.append(OSError(errno.EILSEQ, "its name is not UTF-8", ascii(path)))
 
     def _counts(self, path: str) -> bool:
         is_companion = path.endswith(".meta.json") or path.rpartition("/")[2].startswith(".")
         return not is_companion and (self.glob == "*" or fnmatchcase(path, self.glob))
+
+
+def _may_be_folder(root: Path) -> bool:
+    """If a parent forbids the look, walking it reports that."""
+    try:
+        return root.is_dir()
+    except OSError:
+        return True
+
+
+def _is_storable(path: str) -> bool:
+    return path.isascii() or path.encode(errors="replace").decode() == path
 
 
 def own_logs(home: Home) -> list[Source]:

@@ -16,7 +16,7 @@ from observer.core.project import Place
 from observer.sources import discovery, placing, recurrence
 from observer.sources.reader import Batch, Memory, Reader
 from observer.sources.scope import Scope
-from observer.sources.tailer import Piece, Tail, UnknownFormat
+from observer.sources.tailer import DAMAGE, Piece, Tail, UnknownFormat
 from observer.store.files import FileRecord
 from observer.store.store import Store
 
@@ -123,7 +123,13 @@ class Ingester:
         except UnknownFormat as error:
             self._note(record, str(error), self.tally.unknown)
         except OSError as error:
+            error.filename = error.filename or path
             self._note(record, explain(error), self.tally.unreadable)
+        except DAMAGE as error:
+            problem = (
+                f"Skipped {path}: it cannot be read ({type(error).__name__}). Move it away, or report this."
+            )
+            self._note(record, problem, self.tally.unreadable)
 
     def store_batch(
         self, batch: Batch, agent: str, memory: Memory
@@ -231,6 +237,7 @@ class Ingester:
 
     def _note(self, record: FileRecord, problem: str, listed: list[str]) -> None:
         listed.append(problem)
+        record = self.store.files.get(record.path) or FileRecord(record.path)  # without what was rolled back
         if record.problem != problem:
             record.problem = problem
             self.store.files.save(record)

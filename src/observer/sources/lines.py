@@ -1,6 +1,7 @@
 """Whole lines from a file that someone else is still writing, and what can be saved of a damaged one."""
 
 import codecs
+import errno
 import io
 import json
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import Any, BinaryIO, cast
 
 MAX_LINE_BYTES = 32 * 2**20
 _CHUNK = 2**20
+# Python's own json writes NaN and Infinity.
+_LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
 def is_compressed(path: Path) -> bool:
@@ -28,7 +31,7 @@ def _decompressed_lines(path: Path, file: BinaryIO) -> Iterator[tuple[bytes | No
     try:
         yield from _whole_lines(io.BufferedReader(cast(io.RawIOBase, stream)), 0)
     except zstandard.ZstdError as error:
-        raise OSError(0, "it is damaged, or not compressed with zstd", str(path)) from error
+        raise OSError(errno.EILSEQ, "it is damaged, or not compressed with zstd", str(path)) from error
 
 
 def _whole_lines(file: BinaryIO, offset: int) -> Iterator[tuple[bytes | None, int]]:
@@ -58,7 +61,7 @@ def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
     position = 0
     while position < len(text):
         try:
-            record, position = json.JSONDecoder(strict=False).raw_decode(text, position)
+            record, position = _LENIENT.raw_decode(text, position)
         except (ValueError, RecursionError):
             break
         if not isinstance(record, dict):
@@ -72,3 +75,11 @@ def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
 def encode(record: object) -> bytes:
     """Clients cut text in the middle of an emoji, and strict decoders refuse the half that is left."""
     return json.dumps(record, ensure_ascii=False).encode(errors="replace")
+
+
+def read_companion(path: Path) -> str:
+    """A file that describes a transcript. It raises OSError, which costs that transcript and no other."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise OSError(errno.EILSEQ, "it is not UTF-8 text", str(path)) from None

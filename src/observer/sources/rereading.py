@@ -7,11 +7,11 @@ from pathlib import Path
 from observer.core.edits import Edit
 from observer.sources.clues import Clues
 from observer.sources.reader import Memory, Reader
-from observer.sources.tailer import Tail, UnknownFormat
+from observer.sources.tailer import DAMAGE, Tail, UnknownFormat
 
 
 def edits_in(path: str) -> dict[int, Edit]:
-    """The edits, unredacted, by the keys of their events. None if the file is gone or unreadable."""
+    """The edits, unredacted, by the keys of their events. Empty if the file is gone or unreadable."""
     edits: dict[int, Edit] = {}
     _read(path, lambda reader: setattr(reader, "edits", edits))
     return edits
@@ -28,7 +28,7 @@ def place_of(path: str) -> tuple[str, str]:
 
 
 def _read(path: str, prepare: Callable[[Reader], None], *, only_start: bool = False) -> Memory:
-    with contextlib.suppress(OSError, UnknownFormat), open(path, "rb") as file:
+    with contextlib.suppress(OSError, UnknownFormat, *DAMAGE), open(path, "rb") as file:
         tail = Tail(Path(path), file, b"", prepare)
         for _ in tail.pieces(lambda *_: not only_start):
             if only_start:

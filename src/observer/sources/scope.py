@@ -59,7 +59,7 @@ class Scope:
         if (folder, origin) not in self._disabled:
             place = self.place(folder, origin)
             self._disabled[folder, origin] = self._store.projects.enabled(place) is False or (
-                not os.path.isdir(folder) and self._was_disabled(os.path.realpath(folder), place)
+                not os.path.isdir(folder) and self._was_disabled(folder, place)
             )
         return self._disabled[folder, origin]
 
@@ -76,10 +76,12 @@ class Scope:
         """A removed folder may have been a disabled project's. If the user enables it by name, it was not."""
         projects = self._store.projects
         if place.in_git:
-            return projects.was_disabled_at(folder, below=place.checkout)
+            return projects.was_disabled_at(os.path.realpath(folder), below=place.checkout)
         if (project := projects.find(place)) and project.path == place.root and projects.choice(project):
             return False
-        return projects.was_disabled_at(folder, below="") or self._store.vanished.may_be_disabled(place.root)
+        return projects.was_disabled_at(place.checkout, below="") or self._store.vanished.may_be_disabled(
+            place.root
+        )
 
     def _includes(self, place: Place) -> bool:
         if self.only:

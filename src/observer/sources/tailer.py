@@ -21,7 +21,7 @@ SNIFFED_LINES = 200
 _SAMPLE_BYTES = 1024
 _TOO_LONG = f"it is longer than {MAX_LINE_BYTES // 2**20} MiB"
 # Whatever a line of an unexpected shape raises in a reader costs only that line.
-_DAMAGE = (ValueError, RecursionError, ArithmeticError, LookupError, TypeError, AttributeError)
+DAMAGE = (ValueError, RecursionError, ArithmeticError, LookupError, TypeError, AttributeError)
 
 
 class UnknownFormat(ObserverError):
@@ -139,13 +139,13 @@ def _feed(reader: Reader, line: bytes) -> str:
     """Give a line to the reader. If some of it was lost, return why."""
     try:
         reader.read(line)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         records, complete = salvage(line)
         cause = "" if complete or not line.strip() else str(error) or "it cannot be read"
         for record in records:
             try:
                 reader.read(encode(record))
-            except _DAMAGE as refusal:
+            except DAMAGE as refusal:
                 cause = str(refusal) or "it cannot be read"
         return cause
     return ""

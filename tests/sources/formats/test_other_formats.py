@@ -267,3 +267,20 @@ def test_a_skipped_line_is_named_with_its_cause(world, change, cause):
     world.run("scan", log)
     append(log, "\n" + jsonl(line | change))
     assert f"{log}, line 2: {cause}" in world.run("scan", log).stdout
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"event": "Tool ", "outcome": "FAILED", "tool": "bash"},
+        {"duration_ms": float("nan")},
+        {"output": None, "tokens": None, "id": None},
+        {"session": 7, "id": 1},
+    ],
+    ids=["case", "nan", "nulls", "numbers"],
+)
+def test_a_log_as_scripts_really_write_it(world, store, change):
+    line = {"event": "tool", "ts": AT, "cwd": "/shop", "tool": "Bash", "input": "make", "outcome": "failed"}
+    append(path := world.root / "log.jsonl", jsonl(line | change))
+    assert read(store, path).skipped_lines == 0
+    assert commands(store) == [("make", "failed")]

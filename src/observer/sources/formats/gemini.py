@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct, field
 
 from observer.core import edits
-from observer.core.files import read_text
 from observer.core.model import Outcome
+from observer.sources.lines import read_companion
 from observer.sources.reader import Reader, outcome_of, tool_kind
 from observer.sources.wrappers import unwrapped
 from observer.store.projects import HASHED
@@ -98,9 +98,9 @@ class Gemini(Reader):
             (folder.parent for folder in self.path.parents if folder.name == "chats"), self.path.parent
         )
         if (own / ".project_root").is_file():
-            return read_text(own / ".project_root").strip()
+            return read_companion(own / ".project_root").strip()
         if (registry := own.parent.parent / "projects.json").is_file():
-            slugs = msgspec.json.decode(read_text(registry), type=dict[str, Any]).get("projects", {})
+            slugs = msgspec.json.decode(read_companion(registry), type=dict[str, Any]).get("projects", {})
             if folder := next((path for path, slug in slugs.items() if slug == own.name), None):
                 return str(folder)
         return f"{HASHED}{project_hash[:16]}/{own.name[:24]}" if project_hash else str(own)

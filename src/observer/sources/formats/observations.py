@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from observer.core.files import read_text
 from observer.core.model import Event, Outcome, Sighting, digest
+from observer.sources.lines import read_companion
 from observer.sources.reader import Reader, outcome_of, tool_kind
 from observer.store.projects import HASHED
 
@@ -53,10 +53,20 @@ class Observations(Reader):
 
     @staticmethod
     def claims(record: dict[str, Any]) -> bool:
-        return record.get("event") in _OWN_EVENTS + _PEER_EVENTS or {"ts", "tool", "target"} <= record.keys()
+        event = _word(str(record.get("event")))
+        return event in _OWN_EVENTS + _PEER_EVENTS or {"ts", "tool", "target"} <= record.keys()
 
     def read(self, line: bytes) -> None:
-        self.take(msgspec.json.decode(line, type=Line, strict=False), line.strip())
+        try:
+            record = msgspec.json.decode(line, type=Line, strict=False)
+        except msgspec.ValidationError:
+            # Scripts write null for what they do not know, and count their sessions and lines.
+            given = msgspec.json.decode(line, type=dict[str, Any])
+            given = {key: value for key, value in given.items() if value is not None}
+            given |= {key: str(given[key]) for key in ("id", "session") if isinstance(given.get(key), int)}
+            record = msgspec.convert(given, Line, strict=False)
+        record.event, record.role, record.outcome = map(_word, (record.event, record.role, record.outcome))
+        self.take(record, line.strip())
 
     def take(self, record: Line, raw: bytes) -> Event | None:
         self.move_clock(record.ts or record.timestamp)
@@ -102,7 +112,9 @@ class Observations(Reader):
         self.count_tokens(identity, record.tokens)
         if record.event == "message":
             return (self.typed if record.role == "user" else self.said)(identity, record.text or "")
-        event = self.start_call(identity, tool_kind(record.tool), record.tool, record.input)
+        kind = tool_kind(record.tool)
+        kind = tool_kind(record.tool.strip().capitalize()) if kind == "tool" else kind
+        event = self.start_call(identity, kind, record.tool, record.input)
         stated: dict[str, Outcome] = {"passed": "passed", "failed": "failed"}
         outcome = stated.get(record.outcome) or outcome_of(record.exit_code)
         seconds = -1 if record.duration_ms is None else record.duration_ms / 1000
@@ -147,7 +159,7 @@ class Observations(Reader):
         if record.project_id not in roots:
             described = (folder / "project.json" for folder in self.path.parents[:2])
             root = next(
-                (json.loads(read_text(path)).get("root") for path in described if path.exists()), None
+                (json.loads(read_companion(path)).get("root") for path in described if path.exists()), None
             )
             roots[record.project_id] = root or f"{HASHED}{record.project_id or 'none'}/{record.project_name}"
         return str(roots[record.project_id])
@@ -157,6 +169,10 @@ class Observations(Reader):
         event = self.start_call(identity, tool_kind(record.tool), record.tool, record.target or "")
         self.end_call(identity, "unknown", seconds=-1)
         return event
+
+
+def _word(value: str) -> str:
+    return value.strip().lower()
 
 
 def _ecc_output(text: str) -> str:
