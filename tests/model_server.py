@@ -39,6 +39,18 @@ def _events(*events):
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
+def _tool_input(call, request):
+    """Claude Code checks structured output against the schema, so a proposal gets the fields that it lacks."""
+    name, given = call
+    if name != "StructuredOutput":
+        return given
+    (schema,) = (tool["input_schema"] for tool in request["tools"] if tool["name"] == name)
+    fields = schema["properties"]["proposals"]["items"]["properties"]
+    blank = {key: [] if field["type"] == "array" else "" for key, field in fields.items()}
+    stated = ({key: value for key, value in one.items() if value is not None} for one in given["proposals"])
+    return {"proposals": [blank | one for one in stated]}
+
+
 def _anthropic(reply, request):
     block = {"type": "text", "text": reply.text}
     usage = {"input_tokens": reply.input_tokens, "output_tokens": 100}
@@ -60,7 +72,7 @@ def _anthropic(reply, request):
     start, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}
     if reply.call:
         start = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": reply.call[0], "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.call[1])}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(_tool_input(reply.call, request))}
     return _events(
         {"type": "message_start", "message": message | {"content": []}},
         {"type": "content_block_start", "index": 0, "content_block": start},

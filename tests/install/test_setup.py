@@ -3,7 +3,7 @@ import plistlib
 import subprocess
 
 import pytest
-from world import CHECKOUT, tool, wait_for
+from world import CHECKOUT, tool
 
 from observer.config.paths import Home
 from observer.install import service
@@ -72,22 +72,6 @@ def test_without_a_service_manager_the_daemon_is_detached_and_its_absence_is_a_p
     world.run("start")
     world.run("setup", "--remove", "--yes")
     assert world.json("status")["daemon"] == {"running": False, "pid": None, "installed": False}
-
-
-def test_the_service_gets_its_key_from_a_private_file(world, settings_file, model):
-    key = world.env["ANTHROPIC_API_KEY"]
-    (world.bin / "systemctl").symlink_to(tool("systemctl"))
-    world.run("setup", "--yes", "--curator", "anthropic")
-    world.run("stop")
-    assert key not in (world.home / ".config/systemd/user/observer.service").read_text()
-    assert (world.state / "credentials.env").stat().st_mode & 0o777 == 0o600
-    del world.env["ANTHROPIC_API_KEY"]
-    world.transcript().user("hello there")
-    world.daemon()
-    wait_for(lambda: world.status()["curator"]["last_success"])
-    world.run("setup", "--remove", "--yes")
-    assert key.encode() not in world.stored_bytes()
-    assert not (world.home / ".config/systemd/user/observer.service").exists()
 
 
 def test_the_service_definitions_are_valid(world):

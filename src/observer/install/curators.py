@@ -122,7 +122,7 @@ def _recipient(home: Home, curator: Curator) -> str:
     who = f"{backend.vendor} ({address})" if address == backend.default_address else address
     key = next((name for name in backend.key_variables if name in variables), "")
     means = f", through {backend.client.title}" if backend.client else f", with your {key}" if key else ""
-    return f"{curator.model} at {who}{' on this machine' * is_local(address)}{means}."
+    return f"{curator.model} at {who}{means}."
 
 
 def _cost(home: Home, curator: Curator) -> str:
@@ -136,5 +136,9 @@ def _cost(home: Home, curator: Curator) -> str:
     if (price := budget.cost(curator, tokens, budget.EXPECTED_REPLY_TOKENS)) is not None:
         return f"about {dollars(price)} for a full call; it stops at {cap} a day."
     is_free = is_local(address) and not backend.has_key(variables)
-    what = "only this machine's time" if is_free else "this model's price is unknown to observer"
+    what = (
+        "nothing, if that server runs the model itself"
+        if is_free
+        else "this model's price is unknown to observer"
+    )
     return f"{what}; it stops at {curator.daily_token_limit:,} tokens a day."

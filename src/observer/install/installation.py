@@ -89,7 +89,8 @@ def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
         steps += agent_files.plan(home, agent, present=True, capture=choices.capture)
     remembered = profiles.remembered(home)
     new = [one for one in choices.agents if profiles.key(one) not in map(profiles.key, remembered)]
-    what = f"Follow the sessions in {', '.join(one.folder() for one in new)}" if new else ""
+    is_only_news = new and not Plan.of(steps).changes
+    what = f"Remember that {', '.join(one.folder() for one in new)} is set up" if is_only_news else ""
     steps.append(Step(what, partial(_record_profiles, added=new, removed=[])))
     if choices.with_service:
         defined = service.definition(home)

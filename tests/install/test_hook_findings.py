@@ -1,0 +1,121 @@
+"""What `status` says about the hooks."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from real_agents import Agents
+
+from observer.agents import installed
+from observer.config import settings
+from observer.core.agents import AGENTS
+from observer.core.project import locate
+from observer.install import installation
+
+
+def set_up(world, store, name):
+    agents = installation.profiles_to_set_up(store.home, [AGENTS[name]])
+    choices = installation.Choices(agents, None, False, locate(str(world.project)), False, False)
+    for step in installation.plan(store.home, store, choices).steps:
+        step.apply(store)
+
+
+def found(store):
+    findings = installed.findings(store, settings.load(store.home))
+    return findings.problems, findings.notices
+
+
+def change(path, edit):
+    data = json.loads(path.read_text())
+    edit(data)
+    path.write_text(json.dumps(data))
+
+
+CLAUDE, GEMINI = ".claude/settings.json", ".gemini/settings.json"
+BREAKAGES = {
+    "all removed": (CLAUDE, lambda data: data.pop("hooks"), "are missing"),
+    "the start removed": (CLAUDE, lambda data: data["hooks"].pop("SessionStart"), "are missing"),
+    "claude off": (CLAUDE, lambda data: data.update(disableAllHooks=True), "disableAllHooks"),
+    "gemini off": (GEMINI, lambda data: data.update(hooksConfig={"enabled": False}), "hooksConfig.enabled"),
+    "damaged": (GEMINI, lambda data: data.update(hooks=[]), "Cannot parse"),
+}
+
+
+@pytest.mark.parametrize(("name", "edit", "cause"), BREAKAGES.values(), ids=BREAKAGES)
+def test_hooks_that_cannot_run_are_a_problem(world, store, name, edit, cause):
+    for agent in ("claude-code", "gemini"):
+        set_up(world, store, agent)
+    assert found(store) == ([], [])
+    change(world.home / name, edit)
+    (problem,), notices = found(store)
+    assert cause in problem and name in problem and not notices
+
+
+def test_a_launcher_whose_python_is_gone_is_a_problem(world, store):
+    set_up(world, store, "claude-code")
+    store.home.launcher.write_text(store.home.launcher.read_text().replace(sys.executable, "/gone/python"))
+    assert "cannot run" in world.json("status", code=1)["problems"][0]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda data: data["hooks"].pop("SubagentStart"),
+        lambda data: data["hooks"]["PreToolUse"][0].update(matcher="Bash|Edit|MultiEdit|Write|NotebookEdit"),
+    ],
+    ids=["an event", "a tool"],
+)
+def test_a_hook_that_an_upgrade_added_is_a_notice_until_setup(world, store, edit):
+    set_up(world, store, "claude-code")
+    change(world.home / CLAUDE, edit)
+    problems, (notice,) = found(store)
+    assert not problems and "observer setup" in notice
+    set_up(world, store, "claude-code")
+    assert found(store) == ([], [])
+
+
+def test_a_project_that_turns_hooks_off_is_named(world, store):
+    set_up(world, store, "claude-code")
+    (world.project / ".claude").mkdir()
+    (world.project / ".claude/settings.local.json").write_text('{"disableAllHooks": true}')
+    assert "settings.local.json turns hooks off" in found(store)[1][0]
+
+
+def test_an_agent_that_was_uninstalled_is_no_problem_but_lessons_without_any_are_a_notice(world, store):
+    set_up(world, store, "claude-code")
+    shutil.rmtree(world.home / ".claude")
+    assert found(store) == ([], [])
+    world.active("Keep replies short.")
+    problems, (notice,) = found(store)
+    assert not problems and "No agent is set up" in notice
+
+
+@pytest.mark.parametrize("switch", ["hooks", "codex_hooks"])
+def test_status_agrees_with_the_real_codex(world, store, server, switch):
+    agents, config, lesson = Agents(world, server), world.home / ".codex/config.toml", "Keep replies short."
+    config.write_text('mcp_servers.docs = { command = "docs", enabled = false }\n' + config.read_text())
+    set_up(world, store, "codex")
+    world.active(lesson)
+    assert "Not trusted" in found(store)[0][0]
+    agents.trust_codex_hooks()
+    assert found(store) == ([], []) and lesson in agents.codex("hello")[0]
+    config.write_text(f"{config.read_text()}\n[features]\n{switch} = false\n")
+    assert f"features.{switch}" in found(store)[0][0] and lesson not in agents.codex("hello")[0]
+
+
+def test_the_real_gemini_runs_the_hooks_and_the_server_of_a_file_with_comments(world, store, server):
+    agents, path = Agents(world, server), world.home / GEMINI
+    path.write_text(path.read_text().replace("{", "{ // mine\n /* too */", 1))
+    set_up(world, store, "gemini")
+    world.active("Keep replies short.")
+    world.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    request = agents.gemini("hello")[0]
+    assert "Keep replies short." in request and "search_lessons" in request
+
+
+def test_the_check_imports_nothing_heavy():
+    code = "import sys, observer.agents.installed; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"tomlkit", "typer", "rich", "structlog", "anthropic"}.isdisjoint(loaded)

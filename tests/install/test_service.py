@@ -1,0 +1,128 @@
+"""What the service is given of the shell, and how it is started."""
+
+import sys
+import time
+
+import pytest
+from model_server import ModelServer
+from world import wait_for
+
+from observer.config import credentials
+from observer.config.backends import ANTHROPIC, CLAUDE_CLI
+from observer.config.paths import Home
+from observer.config.settings import Curator
+from observer.install import service
+
+GATEWAY = {"ANTHROPIC_API_KEY": "key-of-the-gateway", "ANTHROPIC_BASE_URL": "https://gateway.invalid"}
+
+
+def program(world, name, script):
+    (world.bin / name).write_text(f"#!/bin/sh\n{script}\n")
+    (world.bin / name).chmod(0o755)
+
+
+@pytest.fixture
+def home():
+    Home().create()
+    return Home()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the systemd unit")
+@pytest.mark.parametrize(
+    ("backend", "variable", "path"),
+    [
+        ("anthropic", "ANTHROPIC_BASE_URL", ""),
+        ("anthropic", "OBSERVER_CURATOR_BASE_URL", ""),
+        ("openai", "OPENAI_BASE_URL", "/v1"),
+    ],
+)
+def test_the_service_sends_the_shells_key_to_the_shells_address(world, server, backend, variable, path):
+    program(world, "systemctl", "")
+    bare, key = world.env, "key-of-the-gateway"
+    with ModelServer() as proxy:
+        network = {"HTTPS_PROXY": proxy.url, "NO_PROXY": "127.0.0.1"}
+        world.env = bare | network | {variable: server.url + path, f"{backend.upper()}_API_KEY": key}
+        world.run("setup", "--yes", "--curator", backend)
+        unit = world.home / ".config/systemd/user/observer.service"
+        assert key not in unit.read_text()
+        assert Home().credentials.stat().st_mode & 0o777 == 0o600
+        assert credentials.stored(Home()).items() >= network.items()
+
+        world.env = bare
+        world.daemon()
+        world.transcript().when(time.time()).user("hello there")
+        wait_for(lambda: server.requests or proxy.tunnels)
+        assert proxy.tunnels == [] and key in str(server.request_headers[0])
+    world.run("setup", "--remove", "--yes")
+    assert key.encode() not in world.stored_bytes() and not unit.exists()
+
+
+@pytest.mark.parametrize(
+    ("shell", "key", "address"),
+    [
+        ({}, "key-of-the-gateway", "https://gateway.invalid"),
+        ({"ANTHROPIC_API_KEY": "key-of-the-gateway"}, "key-of-the-gateway", "https://gateway.invalid"),
+        ({"ANTHROPIC_API_KEY": "another"}, "another", "https://api.anthropic.com"),
+        ({"ANTHROPIC_BASE_URL": "https://me:secret@other.invalid/"}, None, "https://other.invalid"),
+    ],
+)
+def test_a_stored_key_and_address_are_never_mixed_with_the_shells(home, monkeypatch, shell, key, address):
+    home.credentials.write_text(credentials.as_text(GATEWAY))
+    for name, value in shell.items():
+        monkeypatch.setenv(name, value)
+    curator = Curator("anthropic")
+    kept = credentials.for_service(home, curator, with_login=True)
+    for variables in (credentials.environment(home, ANTHROPIC), kept):
+        assert (variables.get("ANTHROPIC_API_KEY"), credentials.address(home, curator, variables)) == (
+            key,
+            address,
+        )
+
+
+def test_headers_certificates_and_proxies_are_kept_exactly_and_nothing_else(home, monkeypatch):
+    needed = {
+        "ANTHROPIC_AUTH_TOKEN": "token",
+        "ANTHROPIC_CUSTOM_HEADERS": 'X-Team: "shop" # 1\nX-Cost: ü',
+        "https_proxy": "http://proxy.invalid:3128",
+        "SSL_CERT_FILE": "/etc/our certificates.pem",
+        "SSL_CERT_DIR": "/etc/ours",
+        "NODE_EXTRA_CA_CERTS": "/etc/ours/root.pem",
+    }
+    for name, value in (needed | {"OPENAI_API_KEY": "unrelated"}).items():
+        monkeypatch.setenv(name, value)
+    wanted = credentials.for_service(home, Curator("anthropic"), with_login=True)
+    home.credentials.write_text(credentials.as_text(wanted))
+    assert credentials.stored(home) == needed
+
+
+def test_a_file_typed_by_hand_is_understood(home):
+    home.credentials.write_bytes(
+        b"\xef\xbb\xbf# mine\r\nexport A=one  # note\r\n\r\nB = 'two'\r\nC=\"a#b\" # note\r\n"
+    )
+    assert credentials.stored(home) == {"A": "one", "B": "two", "C": "a#b"}
+
+
+def test_a_second_profile_does_not_take_over_the_curators_login(world, monkeypatch):
+    program(world, "systemctl", "")
+    monkeypatch.setattr(world, "env", world.env | {"CLAUDE_CONFIG_DIR": str(world.home / "personal")})
+    world.run("setup", "--yes", "--curator", "claude-cli")
+    world.env["CLAUDE_CONFIG_DIR"] = str(world.home / "work")
+    world.run("setup", "--yes")
+    assert credentials.environment(Home(), CLAUDE_CLI)["CLAUDE_CONFIG_DIR"] == str(world.home / "personal")
+
+
+def test_doctor_notices_a_service_that_has_the_key_without_its_address(world, store):
+    store.meta.set("service", True)
+    store.home.credentials.write_text("ANTHROPIC_API_KEY=key-of-the-gateway\n")
+    world.env |= GATEWAY | {"OBSERVER_CURATOR_BACKEND": "anthropic"}
+    assert "The service would send to https://api.anthropic.com" in world.run("doctor", code=1).stdout
+
+
+def test_launchd_is_asked_again_while_it_still_refuses_the_job(world, home, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    asked = world.root / "asked"
+    program(world, "launchctl", f'[ "$1" = bootout ] && exit 0\n[ -f {asked} ] || {{ : > {asked}; exit 5; }}')
+    path, text = service.definition(home)
+    path.parent.mkdir(parents=True)
+    path.write_text(text)
+    assert service.start(home) == "as a service" and asked.exists()
