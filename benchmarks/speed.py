@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from pathlib import Path
+
+from timing import OBSERVER, against_bare, environment, measure, process_facts, report
+from year import year
 
 from observer.agents import launcher
 from observer.config.paths import Home
@@ -22,8 +24,6 @@ from observer.lessons import actions, intake
 from observer.lessons.ledger import acting
 from observer.store.store import Store
 
-OBSERVER = str(Path(sys.executable).with_name("observer"))
-BARE = [sys.executable, "-I", "-S", "-c", "pass"]
 BARE_LOOP = """
 import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
@@ -34,43 +34,6 @@ for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
 IDS = re.compile(
     rb"(?:[0-9a-f]{8}(?=-[0-9a-f]{4}-[0-9a-f]{4}-)|(?<=toolu_)\w{8}|(?<=call_)\w{8}(?=\w{8})|(?<=msg_)\w{8})"
 )
-
-
-def measure(command: list[str], home: Path, stdin: bytes = b"") -> tuple[float, float]:
-    """Wall seconds and CPU seconds of one process with its children."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        command, env=environment(home), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
-    )
-    process.stdin.write(stdin)
-    process.stdin.close()
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0, f"{command} failed"
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-
-
-def environment(home: Path) -> dict[str, str]:
-    return {"HOME": str(home), "PATH": os.environ["PATH"]}
-
-
-def report(what: str, value: float, target: float | None, unit: str = "×") -> None:
-    verdict = (
-        "" if target is None else f"  (target {target:g}{unit}: {'met' if value <= target else 'MISSED'})"
-    )
-    print(f"{what:<66} {value:8.2f}{unit}{verdict}", flush=True)
-
-
-def against_bare(command: list[str], home: Path, stdin: bytes = b"", *, cpu: bool) -> float:
-    pairs = [(measure(command, home, stdin)[cpu], measure(BARE, home)[cpu]) for _ in range(41)]
-    return statistics.median(ours for ours, _ in pairs) / statistics.median(bare for _, bare in pairs)
-
-
-def process_facts(pid: int) -> tuple[float, float]:
-    """CPU seconds so far, and peak resident MB."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), int(peak[1]) / 1024 if peak else 0
 
 
 def multiply(
@@ -128,8 +91,8 @@ def scan_beside_loop(data: Path) -> list[float]:
 def scanning(source: Path, work: Path, megabytes: float) -> None:
     size = multiply(source, work, megabytes=megabytes)
     bare, bare_cpu, ours, our_cpu, _, stored = scan_beside_loop(work)
-    report(f"scan of {megabytes:g} MB, to a loop of json.loads ({bare:.1f} s)", ours / bare, 2)
-    report("  in CPU time, since it uses two cores", our_cpu / bare_cpu, None)
+    report(f"scan of {megabytes:g} MB, to a loop of json.loads ({bare:.1f} s)", ours / bare, 1.5)
+    report("  in CPU time, since it uses two cores", our_cpu / bare_cpu, 2.2)
     report("the database, to the transcripts", stored / size * 100, 10, "%")
     multiply(source, work, megabytes=megabytes * 10)
     longer_bare, _, longer, _, peak, _ = scan_beside_loop(work)
@@ -152,7 +115,7 @@ def many_files(source: Path, work: Path, megabytes: float) -> None:
         before = process_facts(daemon.pid)[0]
         time.sleep(120)
         after, peak = process_facts(daemon.pid)
-        report("the idle daemon with those files, over two minutes: memory", peak, 60, " MB")
+        report("the idle daemon with those files, over two minutes: memory", peak, 50, " MB")
         report("  of one core", (after - before) / 120 * 100, 0.5, "%")
         with Store(Home(work / ".observer")) as store:
             report(
@@ -258,47 +221,11 @@ def hook(source: Path, work: Path, megabytes: float) -> None:
         reply = subprocess.run(command, input=request, env=environment(work), capture_output=True).stdout
         assert expected in reply.decode(), f"the hook did not answer {event}"
         ratio = against_bare(command, work, request, cpu=True)
-        report(f"hook's CPU, 1,000 lessons, 200 guards: {event} {fields.get('tool_name', '')}", ratio, 2.5)
-
-
-def dashboard(source: Path, work: Path, megabytes: float) -> None:
-    def page_times(folder: Path, count: int) -> dict[str, float]:
-        fill(folder, count, active=False)
-        command = [OBSERVER, "dashboard", "--no-open", "--port", "0"]
-        with subprocess.Popen(
-            command, env=environment(folder), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-        ) as server:
-            url, browser = (
-                server.stdout.readline().strip(),
-                urllib.request.build_opener(
-                    urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({})
-                ),
-            )
-
-            def seconds(address: str) -> float:
-                started = time.perf_counter()
-                browser.open(address).read()
-                return time.perf_counter() - started
-
-            seconds(url)
-            times = {
-                path: statistics.median(seconds(url.partition("/?")[0] + path) for _ in range(9))
-                for path in ("/", "/lessons", "/lessons?q=rebuild")
-            }
-            server.terminate()
-        return times
-
-    few, many = page_times(work / "few", 50), page_times(work / "many", 5000)
-    for path in few:
-        report(
-            f"page {path} with 5,000 lessons ({many[path] * 1000:.0f} ms), to 50",
-            many[path] / few[path],
-            None,
-        )
+        report(f"hook's CPU, 1,000 lessons, 200 guards: {event} {fields.get('tool_name', '')}", ratio, 1.8)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (hook, status, dashboard, scanning, many_files)}
+    parts = {part.__name__: part for part in (hook, status, year, scanning, many_files)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "folder", nargs="?", type=Path, help="real transcripts; without them, scans are left out"
