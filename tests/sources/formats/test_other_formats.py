@@ -254,10 +254,10 @@ def test_status_warns_when_a_file_grows_without_events(world):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"event": "MESSAGE"}, "its `event` is neither message nor tool"),
+        ({"event": "prompt"}, "its `event` is neither message nor tool"),
         ({"cwd": ""}, "it needs a `cwd`"),
         ({"text": None}, "a message needs a `text`"),
-        ({"role": "User"}, "a message needs a `text`, and a `role` of user or agent"),
+        ({"role": "human"}, "a message needs a `text`, and a `role` of user or agent"),
         ({"ts": "ghp_" + "a1B2" * 9}, "Invalid isoformat string: '[REDACTED]'"),
     ],
 )
