@@ -1,6 +1,6 @@
 """Every command, page and daemon job on a heavy user's year, on a tenth of it, and on an empty home.
 
-`python benchmarks/year.py FOLDER [WORD...]` keeps the homes in FOLDER, and times only what starts with a WORD.
+`python benchmarks/year.py FOLDER [WORD...]` keeps the homes there, and times what starts with a WORD.
 """
 
 import os

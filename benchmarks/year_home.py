@@ -22,7 +22,7 @@ TURNS = 8
 _NOUNS = [
     f"{noun}{number}" for number in range(100) for noun in ("cache", "queue", "schema", "widget", "page")
 ]
-_VERBS = "rename sort split merge export import cache check rebuild document test deploy".split()
+_VERBS = ("rename", "sort", "split", "merge", "export", "import", "cache", "check", "rebuild", "test")
 
 
 def build(home: Path, share: float) -> None:
