@@ -1,12 +1,11 @@
 """The daemon's log, as rotated lines of JSON: counts, paths and causes, never transcript text."""
 
+import json
 import logging
 import sys
+import traceback
+from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
-from typing import Any
-
-import structlog
-from structlog.typing import EventDict
 
 from observer.config.paths import Home
 from observer.core.redact import redact
@@ -15,26 +14,29 @@ MAX_BYTES = 2**20
 KEPT_FILES = 3
 
 
-def _redacted(_logger: object, _method: str, entry: EventDict) -> EventDict:
-    return {key: redact(value) if isinstance(value, str) else value for key, value in entry.items()}
+class Log:
+    def __init__(self, home: Home) -> None:
+        home.log.parent.mkdir(exist_ok=True)
+        self._logger = logging.getLogger("observer")
+        self._logger.setLevel(logging.INFO)
+        self._logger.addHandler(
+            RotatingFileHandler(home.log, maxBytes=MAX_BYTES, backupCount=KEPT_FILES, encoding="utf-8")
+        )
+        if sys.stderr.isatty():
+            self._logger.addHandler(logging.StreamHandler())
+        logging.raiseExceptions = False  # a full disk shows in status, not as a traceback for each line
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)  # it warns when a run outlasts its interval
 
+    def info(self, event: str, **facts: object) -> None:
+        self._write("info", event, facts)
 
-def start(home: Home) -> Any:
-    home.log.parent.mkdir(exist_ok=True)
-    logger = logging.getLogger("observer")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(
-        RotatingFileHandler(home.log, maxBytes=MAX_BYTES, backupCount=KEPT_FILES, encoding="utf-8")
-    )
-    if sys.stderr.isatty():
-        logger.addHandler(logging.StreamHandler())
-    logging.raiseExceptions = False  # a full disk shows in status, not as a traceback for each line
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)  # it warns whenever a run outlasts its interval
-    processors: list[Any] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,  # the other formatters write out local variables
-        _redacted,
-        structlog.processors.JSONRenderer(),
-    ]
-    return structlog.wrap_logger(logger, processors=processors)
+    def warning(self, event: str, **facts: object) -> None:
+        self._write("warning", event, facts)
+
+    def error(self, event: str, *, exc_info: bool = False, **facts: object) -> None:
+        self._write("error", event, facts | ({"exception": traceback.format_exc()} if exc_info else {}))
+
+    def _write(self, level: str, event: str, facts: dict[str, object]) -> None:
+        entry = {key: redact(value) if isinstance(value, str) else value for key, value in facts.items()}
+        timestamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        self._logger.info(json.dumps(entry | {"event": event, "level": level, "timestamp": timestamp}))

@@ -62,7 +62,7 @@ class Daemon:
             if instance.running_pid(self._home) is None:
                 consent.refresh(store, by_daemon=True)
         with Store(self._home) as store, self._only_instance():
-            self._log = logs.start(self._home)
+            self._log = logs.Log(self._home)
             self._log.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
             if self._home.launcher.exists():  # an upgrade may have moved Python or the package
                 files.replace(self._home.launcher, launcher.script(self._home))

@@ -20,7 +20,7 @@ _PRAGMAS = (
     "synchronous = NORMAL",
     "wal_autocheckpoint = 4000",
     "journal_size_limit = 4194304",
-    "cache_size = -8000",
+    "cache_size = -2000",
 )
 
 
@@ -113,6 +113,7 @@ class Database:
     def expect_many_writes(self) -> None:
         """Let the log grow to 100 MB between checkpoints, so that a page is copied once, not often."""
         self.rows("PRAGMA wal_autocheckpoint = 100000")
+        self.rows("PRAGMA cache_size = -16000")
 
     def check(self) -> None:
         if self.value("PRAGMA quick_check(1)") != "ok":
