@@ -1,18 +1,31 @@
 """The real pipeline on example sessions, in a throwaway home."""
 
 import contextlib
+import io
+import json
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from observer.commands import review, scan, serve
+from observer.agents import launcher
+from observer.commands import cards, review, scan, serve
+from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.commands.printing import say
+from observer.core import files
+from observer.core.agents import AGENTS, DEFAULT_AGENT
+from observer.core.model import Guard
+from observer.lessons import actions, views
+from observer.lessons.step import Options
+from observer.store.lessons import Filter
+from observer.store.store import Store
 
 EXAMPLES = Path(__file__).parent / "examples"
+_MISTAKE = "npm install left-pad"
 
 
 def demo(
@@ -20,17 +33,61 @@ def demo(
 ) -> None:
     """Try observer on example sessions, in a throwaway home. It needs no key and touches nothing of yours."""
     with tempfile.TemporaryDirectory(prefix="observer-demo-") as folder:
-        for name in [name for name in os.environ if name.startswith("OBSERVER_")]:
+        moved = {agent.folder_variable for agent in AGENTS.values()}
+        for name in [name for name in os.environ if name.startswith("OBSERVER_") or name in moved]:
             del os.environ[name]
         os.environ["OBSERVER_HOME"] = folder
-        say(("Reading a few example sessions with the offline curator.", "bold"))
-        with contextlib.suppress(typer.Exit):
+        if not dashboard:  # the browser needs the real one
+            os.environ["HOME"] = folder  # so that the user's own instruction files change nothing here
+        with contextlib.suppress(typer.Exit), contextlib.redirect_stdout(io.StringIO()):
             scan.scan([EXAMPLES])
         if dashboard:
             serve.dashboard(port=0)
         else:
-            if is_interactive():
-                say("\nPress any key to review them.")
-                typer.getchar()
-            review.review()
+            with opened() as store:
+                waiting = _show_the_loop(store)
+            if is_interactive() and typer.confirm(f"\nReview the other {waiting} candidates yourself?"):
+                review.review()
     say("\nThat home is gone now. For your own sessions, run ", ("observer setup", "bold"), " in a project.")
+
+
+def _show_the_loop(store: Store) -> int:
+    """Follow the most repeated lesson from its correction to its guard. Return how many others wait."""
+    lesson, *others = store.lessons.find(Filter(in_review=True), "review")
+    project = store.projects.get(lesson.project_id or "")
+    assert project
+    files.replace(store.home.launcher, launcher.script(store.home), 0o700)
+
+    _step("1. You corrected your agent, in two example sessions. observer made a card of it.")
+    cards.console().print(cards.card(views.detail(store, lesson), quotes=2), width=100)
+
+    _step("2. You accept it, with a guard that refuses the mistake once.")
+    say((f"$ observer accept {lesson.id} && observer guard {lesson.id} --command npm --once", "dim"))
+    (done,) = actions.perform(store, "accept with guard", [lesson.id], Options(guard=Guard("npm", once=True)))
+    say(actions.message(store, "accept with guard", done))
+
+    _step("3. The next session starts, and the hook gives the agent this:")
+    _quote(_hook(store, project.path, "SessionStart")["additionalContext"])
+
+    _step(f"4. The agent tries `{_MISTAKE}` all the same. The command does not run; it is told:")
+    call = {"tool_name": DEFAULT_AGENT.shell_tool, "tool_input": {"command": _MISTAKE}}
+    _quote(_hook(store, project.path, "PreToolUse", **call)["permissionDecisionReason"])
+    return len(others)
+
+
+def _step(text: str) -> None:
+    say((f"\n{text}", "bold"))
+
+
+def _quote(text: str) -> None:
+    for line in text.splitlines():
+        say(("  │ ", "cyan"), line)
+
+
+def _hook(store: Store, folder: str, event: str, **fields: object) -> dict[str, str]:
+    """Call the real hook, as an agent does."""
+    request = json.dumps({"hook_event_name": event, "cwd": folder, "session_id": "demo", **fields})
+    command = [str(store.home.launcher), DEFAULT_AGENT.name]
+    reply = subprocess.run(["/bin/sh", *command], input=request, capture_output=True, text=True, check=True)
+    output: dict[str, str] = json.loads(reply.stdout)["hookSpecificOutput"]
+    return output
