@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import json
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,13 @@ Row = dict[str, Any]
 
 
 def rows(path: Path) -> list[Row]:
-    return [json.loads(line) for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
+    found = []
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            found += [json.loads(line.decode("utf-8-sig"))] if line.strip() else []
+        except ValueError as error:
+            sys.exit(f"{path}, line {number}: {error}. Save it as UTF-8, with one JSON object a line.")
+    return found
 
 
 @contextmanager

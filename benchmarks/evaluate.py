@@ -19,6 +19,7 @@ from observer.config import credentials, settings
 from observer.config.paths import Home
 from observer.core.model import Progress
 from observer.core.project import locate
+from observer.curator import consent
 from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.curator.model import prompt
@@ -59,6 +60,8 @@ def run(store: Store, chosen: settings.Settings, sessions: dict[str, tuple[str, 
     log = store.home.root / "labelled.jsonl"
     log.write_text("".join(json.dumps(line) + "\n" for line in lines))
     read(store, chosen, log)
+    consent.refresh(store)
+    consent.grant_history(store, chosen, store.sessions.of_project(None))
     while (summary := curate(store, chosen, Selection())).out_of_time or (
         summary.failure and summary.failure.fault == "window"
     ):

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import msgspec
 from common import Row, rows, share
 
 from observer.config.paths import Home
@@ -19,12 +20,28 @@ LABELS = "lessons.jsonl"
 FIRST_CARDS = 20
 
 
+class _Teaching(msgspec.Struct):
+    session: str
+    quote: str
+    at: str = ""
+
+
+class _Label(msgspec.Struct):
+    text: str
+    taught: list[_Teaching]
+    developer: str = ""
+
+
 def labelled(folder: Path) -> dict[Path, list[Row]]:
     """Each history with its lessons. The labels are in `folder` or beside it, and may name a `developer`."""
     folder = folder.resolve()
     labels = next((one / LABELS for one in (folder, folder.parent) if (one / LABELS).exists()), None)
     found: dict[Path, list[Row]] = {}
     for row in rows(labels) if labels else ():
+        try:
+            msgspec.convert(row, _Label)
+        except msgspec.ValidationError as error:
+            sys.exit(f"{labels} has a line that is no lesson: {error}. docs/curators.md shows the format.")
         history = labels.parent / row.get("developer", "")
         found.setdefault(history if history.is_dir() else folder, []).append(row)
     return {history: lessons for history, lessons in found.items() if history.is_relative_to(folder)}
@@ -47,8 +64,8 @@ def _rests_on(item: Evidence, teaching: Row) -> bool:
     """Whether both quote the same message. They need not choose the same words of it."""
     if item.session != teaching["session"]:
         return False
-    is_same_time = "at" in teaching and abs(item.at - times.parse(teaching["at"])) < 1
-    return is_same_time or words.normal(teaching["quote"]) in words.normal(item.message)
+    is_same_time = teaching.get("at") and abs(item.at - times.parse(teaching["at"])) < 1
+    return bool(is_same_time) or words.normal(teaching["quote"]) in words.normal(item.message)
 
 
 def score(store: Store, lessons: list[Row], verbose: bool) -> None:

@@ -100,7 +100,3 @@ def _note_written(
         return True
     lesson.written_in = file.name
     return False
-
-
-def normal_lines(told: list[Written]) -> list[Written]:
-    return told

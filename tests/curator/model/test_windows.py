@@ -11,6 +11,7 @@ from observer.curator.model import prompt
 from observer.curator.shortening import without_logs
 
 DAY, START = 86400, 1_767_261_600  # 2026-01-01, 10:00 UTC
+WORDS = ("east", "west", "down")
 LOG = "\n".join(f"2026-01-01 10:00:{n:02} WARN pool.go:{n} retry in {n}ms" for n in range(60))
 
 
@@ -71,7 +72,7 @@ def test_a_routine_does_not_pull_an_old_window_ahead(world, store):
     small.curator.window_chars = 2000
     sessions = [world.transcript(f"s{day}").when(START + day * DAY) for day in range(3)]
     for day, session in enumerate(sessions):
-        session.user(f"day{day} " * 140).command("make build").command("make ship")
+        session.user(f"{WORDS[day]} " * 140).command("make build").command("make ship")
     order = [one.passages[0].session.key for one in windows(store, *sessions, settings=small)]
     assert order == ["s2", "s1", "s0"]
 

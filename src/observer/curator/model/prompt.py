@@ -54,8 +54,8 @@ def limits(settings: Settings) -> WindowLimits:
     return WindowLimits(chars * 6 // 10, chars * 38 // 100, reply_tokens, has_details)
 
 
-def system(settings: Settings | None = None) -> str:
-    names = ["prompt.md"] + ["prompt_details.md"] * (not settings or limits(settings).has_details)
+def system(settings: Settings) -> str:
+    names = ["prompt.md"] + ["prompt_details.md"] * limits(settings).has_details
     return "\n".join(package_files(__package__).joinpath(name).read_text("utf-8") for name in names)
 
 
@@ -103,10 +103,6 @@ def _proposal(given: object) -> Proposal | None:
         return msgspec.convert({name: one for name, one in fields.items() if one is not None}, Proposal)
     except ValueError:
         return None
-
-
-def instructions(store: Store, project_id: str) -> list[written.Written]:
-    return written.read(store, Settings(), project_id)
 
 
 def render(store: Store, settings: Settings, window: Window) -> str:
