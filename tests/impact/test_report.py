@@ -1,3 +1,6 @@
+from rich.cells import cell_len
+from observer.core.model import Evidence, Kind, Sighting
+from observer.lessons.ledger import acting
 import time
 
 from observer.core.times import DAY, WEEK
@@ -40,7 +43,8 @@ def test_commands_skills_and_sessions(world):
     assert len(report["commands"]["last_runs"]) == 11
     assert "Use pnpm." in [lesson["text"] for lesson in report["sessions"][0]["taught"]]
     assert "| make \\| lint | 1/5 (20%) |" in world.run("report", "--markdown").stdout
-    assert "Reliable commands" in world.run("report").stdout
+    assert "Reliable commands" in world.run("report", "--all").stdout
+    assert "make build" not in world.run("report").stdout
 
 
 def test_recorded_runs(world):
@@ -85,6 +89,7 @@ def test_proof_compares_before_and_after_and_admits_what_it_cannot_tell(world):
     )
     assert world.json("show", helping)["proof"]["verdict"] == "too early to tell"
     for number in range(5):
+        world.hook("SessionStart", session=f"after{number}")
         world.transcript(f"after{number}").when(time.time() + 5).user(
             "Always sign commits." if number else "hello"
         )
@@ -126,3 +131,38 @@ def test_using_a_fix_restarts_its_decay(world, store):
     world.scan()
     world.run("decay")
     assert store.lessons.get(lesson.id).idle_since > time.time() - 4 * WEEK
+
+
+def test_sessions_that_the_curator_has_not_read_are_not_taken_for_quiet_ones(world):
+    for number in range(6):
+        world.transcript(f"before{number}").when(time.time() - DAY + number).user("Always use pnpm.")
+    world.scan()
+    lesson = world.json("accept", world.lessons()[0]["id"])["id"]
+    for number in range(6):
+        world.hook("SessionStart", session=f"after{number}")
+        world.transcript(f"after{number}").when(time.time() + 5).user("hello")
+    world.scan("--no-curate")
+    assert world.json("show", lesson)["proof"]["verdict"] == "too early to tell"
+    printed = world.run("report").stdout
+    assert "Too early to tell." in printed and "Not yet searched for repeats: 6 sessions" in printed
+    world.scan()
+    assert world.json("show", lesson)["proof"]["verdict"] == "helps"
+    assert world.run("report").stdout.startswith(
+        "Are you repeating yourself less? Yes.\n0 repeats in your last 6 sessions, against 5 in the 6 before"
+    )
+
+
+def test_the_first_screen_has_forty_lines_at_most_and_the_rest_is_behind_a_flag(world, store):
+    for week in range(12):
+        world.transcript(f"w{week}").when(time.time() - week * WEEK - DAY).user("hello")
+    world.scan("--no-curate")
+    with acting(store) as ledger:
+        for number in range(9):
+            lesson = ledger.new(None, Kind.RULE, f"Rule {number} \x1b[2J " + "长\n" * 100)
+            taught = [Evidence("so", "user", f"w{w}", time.time() - w * WEEK - DAY) for w in range(12)]
+            ledger.record(lesson, "add", evidence=taught)
+            store.sightings.add([Sighting(lesson.id, "w0", what, 0) for what in ("blocked", "warned")])
+    lines = world.run("report").stdout.splitlines()
+    assert len(lines) <= 40 and max(map(cell_len, lines)) <= 80 and "\x1b" not in "".join(lines)
+    assert "Still repeated (4 of 9)" in lines
+    assert world.run("report", "--markdown").stdout.count("observer accept") == 9

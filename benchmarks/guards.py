@@ -1,0 +1,132 @@
+"""Tries the labelled checks of real histories as guards, and times the hook with many guards.
+
+A history is a folder of transcripts. `lessons.jsonl` beside it has each lesson's `developer` (that folder's
+name), `text`, `taught` and, for some, a `check`.
+"""
+
+import argparse
+import json
+import random
+import resource
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from common import Row, read, rows, share, throwaway_store
+
+from observer.agents import launcher
+from observer.config.settings import Settings
+from observer.core import times
+from observer.core.errors import UsageError
+from observer.core.model import Evidence, Guard, Kind, Lesson, Status
+from observer.core.project import locate
+from observer.impact import backtest
+from observer.lessons import guarding
+from observer.lessons.ledger import acting
+from observer.store.store import Store
+
+
+def as_guard(check: Row) -> Guard:
+    """A check's `paths` say where its text applies. Without a text they are not to be edited at all."""
+    paths, adds = tuple(check.get("paths", ())), check.get("adds")
+    return Guard(
+        once=True,
+        commands=tuple(check.get("command", ())),
+        without=tuple(check.get("without", ())),
+        paths=() if adds else paths,
+        adds=(adds,) if adds else (),
+        in_paths=paths if adds else (),
+        except_paths=tuple(check.get("except", ())) if adds else (),
+    )
+
+
+def add_lesson(store: Store, row: Row) -> Lesson:
+    with acting(store) as ledger:
+        lesson = ledger.new(None, Kind.RULE, row["text"])
+        taught = [Evidence(t["quote"], "user", t["session"], times.parse(t["at"])) for t in row["taught"]]
+        ledger.record(lesson, "add", evidence=taught)
+    return lesson
+
+
+def trial(root: Path, developer: str, sample: int) -> None:
+    lessons = [row for row in rows(root / "lessons.jsonl") if row["developer"] == developer]
+    checked = [row for row in lessons if row.get("check")]
+    results = []
+    with throwaway_store() as store:
+        read(store, Settings(), root / developer)
+        for row in checked:
+            lesson = add_lesson(store, row)
+            try:
+                guard = guarding.checked(as_guard(row["check"]), lesson)
+            except UsageError as error:
+                print(f"  refused: {error}")
+                continue
+            results.append((lesson, backtest.run(store, lesson, guard)))
+    firings = [(lesson, firing) for lesson, found in results for firing in found.firings]
+    sessions = max(found.sessions for _, found in results)
+    since = sum(found.after_taught.firings for _, found in results)
+    print(developer)
+    share("lessons with a check", len(checked), len(lessons))
+    share("checks that can be set as guards", len(results), len(checked))
+    share("guards that fire", sum(bool(found.firings) for _, found in results), len(results))
+    share("guards that would nag", sum(found.nags for _, found in results), len(results))
+    share("sessions with a firing", len({firing.session for _, firing in firings}), sessions)
+    share("firings after the lesson was taught", since, len(firings))
+    print(f"firings per session: {len(firings) / sessions:.2f}, or {since / sessions:.2f} once taught")
+    for lesson, firing in random.Random(0).sample(firings, min(sample, len(firings))):
+        print(f"\n{lesson.text}\n  {times.iso(firing.at)} {firing.session[:8]} {firing.text[:300]}")
+
+
+def cpu_secs(command: list[str], request: bytes) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, input=request, capture_output=True, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def many_guards(number: int) -> Guard:
+    if number < 50:
+        return Guard(once=True, adds=(rf"\bcall{number}\(",), in_paths=(f"pkg{number}/**/*.go", "*.rs"))
+    if number < 100:
+        return Guard(block=True, paths=(f"generated{number}/**",))
+    return Guard(block=True, commands=(f"tool{number} deploy --force",))
+
+
+def hook_cost(runs: int) -> None:
+    with throwaway_store() as store:
+        project = store.home.root / "shop"
+        (project / ".git").mkdir(parents=True)
+        with acting(store) as ledger:
+            project_id = store.projects.ensure(locate(str(project))).id
+            for number in range(200):
+                fields = {"status": Status.ACTIVATED, "guard": many_guards(number)}
+                ledger.record(ledger.new(project_id, Kind.RULE, f"Keep rule {number}.", **fields), "add")
+        script = store.home.root / "hook"
+        script.write_text(launcher.script(store.home))
+        bare = ["/bin/sh", "-c", f'exec "{sys.executable}" -I -S -c pass']
+        hook = ["/bin/sh", str(script), "claude-code"]
+        fields = {"hook_event_name": "PreToolUse", "cwd": str(project), "session_id": "s"}
+        lapse = {"tool_name": "Edit", "tool_input": {"file_path": "pkg1/a.go", "new_string": "call1()"}}
+        reply = subprocess.run(hook, input=json.dumps(fields | lapse), capture_output=True, text=True).stdout
+        assert '"deny"' in reply, "a hook that does nothing would be fast"
+        for label, tool, given in (
+            ("an edit that meets no path", "Edit", {"file_path": "web/app.ts", "new_string": "call1()"}),
+            ("an edit under a text rule", "Edit", {"file_path": "pkg1/a.go", "new_string": "other()"}),
+            ("a command that meets none", "Bash", {"command": "cd web && npm test 2>&1 | tail -5"}),
+        ):
+            request = json.dumps(fields | {"tool_name": tool, "tool_input": given}).encode()
+            ratios = [cpu_secs(hook, request) / cpu_secs(bare, b"") for _ in range(runs)]
+            print(f"200 guards, {label}: {statistics.median(ratios):.2f} times a bare interpreter's CPU time")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("histories", type=Path, nargs="*", help="folders of transcripts; none times the hook")
+    parser.add_argument("--sample", type=int, default=0, help="print this many random firings of each")
+    parser.add_argument("--runs", type=int, default=60)
+    arguments = parser.parse_args()
+    for history in arguments.histories:
+        trial(history.parent, history.name, arguments.sample)
+    if not arguments.histories:
+        hook_cost(arguments.runs)

@@ -1,0 +1,141 @@
+"""A verdict rests on what happened at the time."""
+
+import time
+
+import pytest
+from transcripts import read
+
+from observer.core.model import Evidence, Guard, Kind, Sighting
+from observer.core.project import locate
+from observer.core.times import DAY
+from observer.impact import outcomes, overview
+from observer.lessons import actions
+from observer.lessons.ledger import acting
+
+
+class Story:
+    """A lesson about npm, and sessions that happen around its changes."""
+
+    def __init__(self, world, store):
+        self.world, self.store, self.count = world, store, 0
+        with acting(store) as ledger:
+            project = store.projects.ensure(locate(str(world.project)))
+            self.lesson = ledger.new(project.id, Kind.RULE, "Use pnpm.")
+            ledger.record(self.lesson, "add")
+
+    def take(self, action, **options):
+        actions.take(self.store, action, self.lesson.id, **options)
+        time.sleep(0.01)  # SQLite's clock counts milliseconds
+
+    def sessions(self, count, command="pnpm install", *, shown=True, taught=False, text=""):
+        for _ in range(count):
+            self.count += 1
+            name = f"s{self.count}"
+            # Transcripts count seconds, so these are dated by when they are read.
+            transcript = self.world.transcript(name).when(time.time() + DAY).command(command).edit("a.js", text)
+            read(self.store, transcript.path)
+            if shown:
+                self.store.sightings.add([Sighting(self.lesson.id, name, "shown", time.time())])
+            if taught:
+                self.store.lessons.add_evidence(self.lesson.id, [Evidence("pnpm!", "user", name, time.time())])
+        time.sleep(0.01)
+
+    def proof(self):
+        outcomes.measure(self.store)
+        found = outcomes.proof(self.store, self.store.lessons.get(self.lesson.id))
+        before, after = found.before, found.after
+        return found.verdict, (before.lapses, before.sessions), (after.lapses, after.sessions)
+
+
+@pytest.fixture
+def story(world, store):
+    return Story(world, store)
+
+
+@pytest.fixture
+def guarded(story):
+    story.sessions(6, "npm install", shown=False)
+    story.take("accept")
+    story.take("guard", guard=Guard("npm"))
+    return story
+
+
+def test_a_lesson_helps_if_its_lapses_end_and_not_if_they_go_on(guarded):
+    guarded.sessions(4)
+    assert guarded.proof() == ("too early to tell", (6, 6), (0, 4))
+    guarded.sessions(2)
+    assert guarded.proof() == ("helps", (6, 6), (0, 6))
+    guarded.sessions(7, "npm install")
+    assert guarded.proof() == ("not helping", (6, 6), (7, 13))
+
+
+@pytest.mark.parametrize("guard", [None, Guard("yarn")])
+def test_sessions_in_which_no_lapse_could_be_seen_give_no_verdict(guarded, guard):
+    guarded.take("guard", guard=guard)
+    guarded.sessions(6, "npm install")
+    assert guarded.proof() == ("not measurable", (6, 6), (0, 0))
+
+
+@pytest.mark.parametrize("command", ["pnpm install", "npm install"])
+def test_a_lesson_that_no_agent_was_given_has_no_verdict(guarded, command):
+    guarded.sessions(6, command, shown=False)
+    assert guarded.proof()[0] == "too early to tell"
+    assert "no agent was given it" in guarded.world.run("show", guarded.lesson.id).stdout
+
+
+def test_no_later_change_rewrites_the_record(guarded):
+    guarded.sessions(6)
+    guarded.take("deactivate")
+    assert "warns about" not in guarded.world.run("show", guarded.lesson.id).stdout
+    guarded.sessions(3, "npm install", shown=False)
+    guarded.take("activate")
+    assert guarded.proof() == ("helps", (6, 6), (0, 6))
+    for guard in (Guard("pnpm install"), Guard("npm", block=True), None):
+        guarded.take("guard", guard=guard)
+        assert guarded.proof() == ("helps", (6, 6), (0, 6))
+    guarded.store.events.erase_sessions(guarded.store.sessions.of_project(None))
+    assert guarded.proof() == ("helps", (6, 6), (0, 6))
+
+
+def test_a_text_rule_sees_lapses_in_the_transcripts(story):
+    story.sessions(6, text="var a", shown=False)
+    story.take("accept")
+    story.take("guard", guard=Guard(adds=(r"\bvar\b",)))
+    story.sessions(5, text="let a")
+    story.sessions(1, text="var b")
+    assert story.proof() == ("helps", (6, 6), (1, 6))
+
+
+def test_one_teaching_proves_nothing(story):
+    story.sessions(1, taught=True, shown=False)
+    story.take("accept")
+    story.sessions(8)
+    assert story.proof() == ("too early to tell", (1, 1), (0, 8))
+
+
+def test_repeats_are_split_by_whether_the_lesson_was_active_then(story):
+    story.sessions(3, taught=True, shown=False)
+    (waiting,) = overview.build(story.store).repeats.still_repeated
+    assert (waiting.repeats, waiting.command) == (2, f"observer accept {story.lesson.id}")
+    story.take("accept")
+    assert overview.build(story.store).repeats.still_repeated == []
+    for shown, step in ((False, "was not given it"), (True, "Reword it")):
+        story.sessions(1, taught=True, shown=shown)
+        assert step in overview.build(story.store).repeats.still_repeated[0].next_step
+    story.take("promote")
+    story.take("deactivate")
+    story.sessions(1, taught=True, shown=False)
+    story.take("activate")
+    repeats = overview.build(story.store).repeats
+    assert (repeats.before_active, repeats.while_active) == (3, 2)
+
+
+def test_a_dismissed_lessons_message_is_no_correction(world):
+    world.transcript().command("npm test").user("no, use pnpm instead of npm")
+    world.scan()
+    (lesson,) = world.lessons()
+    counts = []
+    for action in ("dismiss", "restore"):
+        world.run(action, lesson["id"])
+        counts.append(world.json("report")["totals"]["corrections"])
+    assert counts == [0, 1]

@@ -1,0 +1,199 @@
+"""Which commands and which added text meet a guard, and which guards can be set."""
+
+import pytest
+
+from observer.core import edits, matching
+from observer.core.errors import UsageError
+from observer.core.model import Guard, Kind, Lesson
+from observer.lessons import guard_rules, guarding, patterns
+from observer.recall import added_text, guards
+
+
+def lesson(text="Ask me first."):
+    return Lesson(id="a1", project_id=None, kind=Kind.RULE, text=text, created_at=0)
+
+
+def meets(command, line, text="Ask me first.", without=()):
+    guard = guarding.checked(Guard(command, without=without), lesson(text))
+    return guards.command_meets(guard_rules.compiled(guard, lesson(text)), line, {})
+
+
+@pytest.mark.parametrize(
+    ("rule", "forbidden", "harmless"),
+    [
+        ("git push --force", "git -c a=b push -f origin", "git push --force-with-lease"),
+        ("git push --force", "git push -uf origin main", "git push --force=false"),
+        ("git push --force*", "git push --force-with-lease", "git push --follow-tags"),
+        ("git push", "git --no-pager push", "git --no-pager log push"),
+        ("git push", "sudo -u ci bash -c 'git push'", "git -C push status"),
+        ("git commit --no-verify", "git commit -anm done", "git commit -m '-n is no flag here'"),
+        ("git commit -n", "git commit -n -m'tidy'", "git commit -mnit"),
+        ("git add -A", "git add --all", "git add -- -A"),
+        ("git checkout -- .", "git checkout -- .", "git checkout main"),
+        ("git clean -fd", "git clean -xdf", "git clean -nd"),
+        ("git reset --hard", "git reset HEAD~1 --hard", "git reset --soft HEAD~1"),
+        ("rm -rf", "rm --recursive --force out", "rm -- -rf"),
+        ("rm -rf", "find . -name out -exec rm -Rf {} +", "find . -name rm -print"),
+        ("npm install", "npm i left-pad", "npm --silent run install"),
+        ("npm install -g", "npm --global install serve", "npm install serve"),
+        ("npm install", "npm --loglevel warn install", "npm --workspace web run install"),
+        ("kubectl delete", "kubectl --kubeconfig prod.yml delete pod a", "kubectl get pod delete"),
+        ("terraform apply -auto-approve", "terraform -chdir=x apply -auto-approve", "terraform apply"),
+        ("go test -tags=e2e", "go test ./... -tags e2e", "go test -tags=unit ./e2e"),
+        ("go test -c", "go test -c ./pkg", "go test -race ./pkg"),
+        ("cargo publish", "cargo +nightly publish", "cargo package"),
+        ("mise run test:*", "mise run test:e2e", "mise run lint"),
+        ("pip install", "python3.12 -u -m pip install x", "python -m pip show install"),
+        ("pip install", "pip3 install x", "uv pip install x"),
+        ("rails db:drop", "RAILS_ENV=test bundle exec rails db:drop", "bundle exec rails db:migrate"),
+        ("prisma db push", "npx -y prisma@latest db push", "npx -p prisma tsc"),
+        ("prisma db push", "pnpm --filter api prisma db push", "pnpm add prisma"),
+        ("pytest", "uv run --with x pytest", "uv run --with pytest python a.py"),
+        ("python -m pytest", "python3 -m pytest -q", "python -m pip install pytest"),
+        ("sudo pip install", "sudo -H python -m pip install x", "sudo ls && pip install x"),
+        ("sudo", "cd a; sudo make", "echo sudo"),
+        ("HUSKY=0 git commit", "env HUSKY=0 git commit -m a", "git commit -m a"),
+        ("./deploy.sh", "bash scripts/deploy.sh", "cat deploy.sh"),
+    ],
+)
+def test_a_command_is_met_in_its_everyday_spellings(rule, forbidden, harmless):
+    assert [meets(rule, line) for line in (rule, forbidden, harmless)] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("line", "met"),
+    [
+        ("go test ./...", True),
+        ("go test -race ./...", False),
+        ("CI=1 go test", False),
+        ("go test -race ./a && go test ./b", True),
+        ("go test ./... | grep -- -race", True),
+    ],
+)
+def test_a_word_excuses_only_its_own_command(line, met):
+    assert meets("go test", line, without=("-race", "CI=*")) == met
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "asked", "mistake"),
+    [
+        ("Use `poetry run pytest`, not pytest.", "pytest", "poetry run pytest -x a", "python -m pytest"),
+        ("Run the specs with bundle exec rspec.", "rspec", "bundle exec rspec spec", "rspec spec"),
+        ("Never run bare mypy; use `uv run mypy src`.", "mypy", "uv run mypy tests", "mypy src"),
+        ("Don't call rake without `bundle exec`.", "rake", "bundle exec rake db", "rake db"),
+        ("Use uv for all Python commands.", "python", "uv run python a.py", "python a.py"),
+        ("Use `.venv/bin/pytest` instead of `pytest`.", "pytest", ".venv/bin/pytest -q", "pytest -q"),
+        ("Use `python -m pip`, never bare pip.", "pip install", "python -m pip install x", "pip install x"),
+        ("Run the tests as `CI=1 npm test`.", "npm test", "CI=1 npm test", "npm test"),
+        ("Always run `go test -race ./...`.", "go test", "go test -race ./a", "go test ./..."),
+        ("Use `git push --force-with-lease`.", "git push --f*", "git push --force-with-lease", "git push --force"),
+        ("Use `npm ci`, nothing else of npm.", "npm", "npm ci", "npm install"),
+        ("测试请用 `uv run pytest`，不要直接用 pytest。", "pytest", "uv run pytest", "pytest"),
+    ],
+)
+def test_the_spelling_that_the_lesson_asks_for_is_let_through(text, rule, asked, mistake):
+    assert [meets(rule, line, text) for line in (asked, mistake)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "line"),
+    [
+        ("Never run `npx prisma migrate reset`.", "prisma migrate reset", "npx prisma migrate reset"),
+        ("Use `npx prisma migrate dev`, not reset.", "prisma migrate reset", "npx prisma migrate reset"),
+        ("Ask before you run `git push --force origin`.", "git push", "git push --force origin"),
+        ("Run `uv run alembic downgrade` only when told to.", "alembic downgrade", "uv run alembic downgrade"),
+        ("`sudo make install` broke the machine.", "make install", "sudo make install"),
+        ("Use `jest` instead of `npx jest`.", "npx jest", "npx jest"),
+        ("Run `terraform apply` in CI, never here.", "terraform apply", "terraform apply"),
+        ("Use pnpm, not npm.", "npm", "npm install"),
+        ("Use npm ci.", "npm install", "npm install"),
+    ],
+)
+def test_a_spelling_that_the_lesson_only_mentions_is_not(text, rule, line):
+    assert meets(rule, line, text)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "old", "new", "found"),
+    [
+        (r"\bany\b", "", "let a: any", ["let a: any"]),
+        (r"\bany\b", "let a: any\nb()", "if (c) {\n  let a: any\r\n}", []),
+        (r"\bany\b", "let a: any", "let a: any\nlet a: any", ["let a: any"]),
+        (r"\bany\b", "f(any, any)", "f(any, any)\ng()", []),
+        (r"\bany\b", "let a: any", "let a: string", []),
+        (r"^\s*print\(", "print(1)", "a\n\nprint(1)\nprint(2)", ["print(2)"]),
+        (r";$", "", "a;\r\nb", ["a;"]),
+        (r"except:\s+pass", "except:\n  log()", "except:\n  pass", ["pass"]),
+        (r"except:\s+pass", "except:\n  pass", "b()\nexcept:\n  pass", []),
+    ],
+)
+def test_only_added_lines_count(pattern, old, new, found):
+    assert added_text.search(pattern, (), old, new) == found
+
+
+def test_text_that_the_lesson_asks_for_is_let_through():
+    rule = guard_rules.compiled(Guard(adds=(r"time\.Now\(\)",)), lesson("Use `time.Now().UTC()` in records."))[3]
+    assert added_text.search(rule[0][0], rule[1], "", "a = time.Now().UTC()\nb = time.Now()") == [
+        "b = time.Now()"
+    ]
+
+
+def test_a_patch_is_read_as_a_patch():
+    patch = """*** Begin Patch
+*** Update File: a.ts
+@@ function any()
+ kept
+-removed
++added
+*** Add File: b.ts
++*** Delete File: quoted.ts
+*** Update File: c.ts
+*** Move to: d.ts
++moved
+*** Delete File: e.ts
+*** End Patch"""
+    assert [(one.path, one.old, one.new) for one in edits.of_patch(patch)] == [
+        ("a.ts", "kept\nremoved", "kept\nadded"),
+        ("b.ts", None, "*** Delete File: quoted.ts"),
+        ("c.ts", "", ""),
+        ("d.ts", "", "moved"),
+        ("e.ts", "", ""),
+    ]
+
+
+def test_a_glob_may_list_alternatives():
+    paths = ("src/a.ts", "src/b/c.tsx", "src/a.js")
+    assert [matching.path_matches("src/**/*.{ts,tsx}", path, "/shop") for path in paths] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("guard", "cause"),
+    [
+        (Guard(), "Say what to guard"),
+        (Guard("a && b"), "one command"),
+        (Guard("--force"), "one command"),
+        (Guard("npm", block=True, once=True), "one of the two"),
+        (Guard(path="a", without=("b",)), "--command too"),
+        (Guard("npm", in_paths=("*.ts",)), "--adds too"),
+        (Guard(path="../up"), "No file would match"),
+        (Guard("pnpm install"), "asks for `pnpm install`"),
+        (Guard(adds=("print(",)), "no Python regular expression"),
+        (Guard(adds=("[[:space:]]x",)), "no Python regular expression"),
+        (Guard(adds=("any|",)), "matches any text"),
+        *(
+            (Guard(adds=(slow,)), "too long")
+            for slow in (r"(a+)+$", r"(\w+\s?)*;", r"import (\w+,? ?)+ from", r"(\d|\d\d)+x", r".*.*.*=.*;")
+        ),
+    ],
+)
+def test_a_bad_guard_is_refused_with_its_cause(guard, cause):
+    with pytest.raises(UsageError, match=cause):
+        guarding.checked(guard, lesson("Use `pnpm install`."))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r":\s*any\b", r".*console\.log.*", r"(?i)mock\w*\(.*(db|database)", r"catch\s*\(\w+\)\s*\{\s*\}", r"\w+!\."],
+)
+def test_an_everyday_pattern_is_accepted(pattern):
+    patterns.check(pattern)

@@ -1,0 +1,105 @@
+"""Guards as each agent meets them, through the real hook."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from world import CHECKOUT
+
+from observer.core.model import Guard
+from observer.lessons import actions
+
+LESSON = "Use the logger."
+PRINTS = ("--adds", r"fmt\.Println", "--in", "*.go", "--except", "*_test.go")
+OLD = "package a\nfmt.Println(1)\n"
+
+
+def patch(header, *lines):
+    return {"command": "\n".join(["*** Begin Patch", f"*** {header}", *lines, "*** End Patch"])}
+
+
+def calls(path, line):
+    """Each agent's ways of adding a line to a file that holds OLD."""
+    edit = {"file_path": path, "old_string": OLD, "new_string": OLD + line}
+    whole = {"file_path": path, "content": OLD + line}
+    update = patch(f"Update File: {path}", "@@", " fmt.Println(1)", "-fmt.Println(0)", f"+{line}")
+    return [
+        ("claude-code", "Edit", edit),
+        ("claude-code", "MultiEdit", {"file_path": path, "edits": [edit]}),
+        ("claude-code", "Write", whole),
+        ("codex", "apply_patch", update),
+        ("codex", "Bash", {"command": f"apply_patch <<'EOF'\n{update['command']}\nEOF"}),
+        ("gemini", "replace", edit),
+        ("gemini", "write_file", whole),
+    ]
+
+
+def refusal(world, agent, tool, given, **fields):
+    event = "BeforeTool" if agent == "gemini" else "PreToolUse"
+    reply = json.dumps(world.hook(event, agent, tool_name=tool, tool_input=given, **fields))
+    return reply if '"deny"' in reply else ""
+
+
+def test_every_way_of_editing_is_refused_only_for_text_that_it_adds(world):
+    world.run("guard", world.active(LESSON), *PRINTS, "--block")
+    (world.project / "a.go").write_text("\ufeff" + OLD, newline="\r\n")
+    for call in calls("a.go", "fmt.Println(2)"):
+        assert LESSON in refusal(world, *call), call
+    for path, line in (("a.go", "log.Info(2)"), ("a_test.go", "fmt.Println(2)"), ("a.md", "fmt.Println(2)")):
+        assert [call for call in calls(path, line) if refusal(world, *call)] == []
+
+
+def test_once_refuses_each_call_once_in_each_session_and_subagent(world):
+    world.run("guard", lesson := world.active(LESSON), *PRINTS, "--command", "go run", "--once")
+    first, second = (calls("a.go", f"fmt.Println({number})")[0] for number in (2, 3))
+    assert "same call again" in refusal(world, *first)
+    assert [bool(refusal(world, *call)) for call in (first, second, second, first)] == [False, True, False, False]
+    assert refusal(world, *first, session="s2") and refusal(world, *first, agent_id="helper")
+    run = [("claude-code", "Bash", {"command": "go run .", "description": why}) for why in ("try", "insist")]
+    assert [bool(refusal(world, *call)) for call in run] == [True, False]
+    assert world.json("report")["guards"]["lessons"] == [
+        {"id": lesson, "text": LESSON, "stopped": 1, "insisted": 1, "warned": 0}
+    ]
+    assert b"Println(2)" not in world.stored_bytes()
+
+
+def test_insisting_does_not_pass_a_guard_that_blocks(world):
+    world.run("guard", world.active(LESSON), "--command", "go", "--once")
+    world.run("guard", world.active("Never run it."), "--command", "go run", "--block")
+    replies = [refusal(world, "codex", "Bash", {"command": "go run ."}) for _ in range(2)]
+    assert all("Never run it." in reply and "same call again" not in reply for reply in replies)
+
+
+def test_gemini_is_warned_after_a_write_although_the_file_then_has_the_text(world):
+    world.run("guard", world.active(LESSON), *PRINTS)
+    file = world.project / "a.go"
+    file.write_text(OLD)
+    for line, warned in (("log.Info(2)\n", False), ("fmt.Println(2)\n", True)):
+        call = {"tool_name": "write_file", "tool_input": {"file_path": "a.go", "content": OLD + line}}
+        assert world.hook("BeforeTool", "gemini", **call) == {}
+        file.write_text(OLD + line)
+        assert ("went against" in world.told("AfterTool", agent="gemini", **call)) == warned
+
+
+def test_a_slow_pattern_lets_the_call_through_and_other_guards_still_hold(world, store):
+    actions.take(store, "guard", world.active("Slow."), guard=Guard(block=True, adds=("(a+)+$",)))
+    world.run("guard", world.active(LESSON), *PRINTS, "--block")
+    slow = "a" * 60 + "!"
+    assert not refusal(world, *calls("a.go", slow)[0])
+    assert LESSON in refusal(world, *calls("a.go", f"{slow} fmt.Println(2)")[0])
+
+
+@pytest.mark.parametrize(("path", "loads_re"), [("a.md", False), ("a_test.go", False), ("a.go", True)])
+def test_re_is_imported_only_for_a_path_under_a_text_rule(world, path, loads_re):
+    world.run("guard", world.active(LESSON), *PRINTS, "--block")
+    start = "import sys; sys.path.append(sys.argv[1]); from observer.recall.hook import main; main(*sys.argv[2:])"
+    request = {"hook_event_name": "PreToolUse", "cwd": str(world.project), "tool_name": "Edit"}
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-X", "importtime", "-c", start, CHECKOUT / "src", world.state, "claude-code"],
+        input=json.dumps(request | {"tool_input": calls(path, "b()")[0][2]}),
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert ("observer.recall.guards" in imported, "re" in imported) == (True, loads_re)
