@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from observer.core import wrappers
 from observer.core.model import Lesson
 
 _CODE = re.compile(r"`+([^`\n]+)`+|(?<!\w)\"([^\"\n]+)\"(?!\w)|(?<!\w)'([^'\n]+)'(?!\w)")
@@ -36,9 +37,24 @@ def spellings(lesson: Lesson) -> list[Spelling]:
     found = [Spelling(lesson.fix.cure, True, False)] if lesson.fix and lesson.fix.cure else []
     for text in (lesson.text, lesson.english):
         spans = iter([next(filter(None, match.groups())) for match in _CODE.finditer(text)])
-        for clause in _CLAUSE_END.split(_CODE.sub(_MARK, text)):
-            found += _in_clause(clause, [next(spans, "") for _ in range(clause.count(_MARK))])
+        clauses = [
+            (clause, [next(spans, "") for _ in range(clause.count(_MARK))])
+            for clause in _CLAUSE_END.split(_CODE.sub(_MARK, text))
+        ]
+        for clause, own_spans in clauses:
+            found += _in_clause(clause, own_spans)
+            if own_spans and not (_FORBIDS.search(clause) or _CONDITIONAL.search(clause)):
+                others = " ".join(" ".join([one, *more]) for one, more in clauses if more is not own_spans)
+                found += [Spelling(span, True, False) for span in own_spans if _is_set_against(span, others)]
     return found
+
+
+def _is_set_against(span: str, rest: str) -> bool:
+    """In any language: a command is written with a runner here, and without it in another clause."""
+    layers = wrappers.layers(span.split())
+    if len(layers) < 2 or layers[0][1][0] not in wrappers.RUNNERS:
+        return False
+    return " ".join(layers[-1][1]) in rest and span not in rest
 
 
 def _in_clause(clause: str, spans: list[str]) -> list[Spelling]:

@@ -41,7 +41,7 @@ def _command_rule(words: list[str], without: tuple[str, ...], spellings: list[as
         before, own = wrappers.layers(command, guessing=True)[-1]
         if _is_only_a_runner(command):
             without += (command[0],) * (command[0] not in (*needed, wanted[0]))
-        elif matching.command_matches(words, [command]):
+        elif matching.command_matches(words, [command]) or (before and own == wanted[: len(own)]):
             # Its arguments are an example. What it asks for is the runner, or else the further words.
             if set(before) - set(needed) and own[0] == wanted[0]:
                 command = command[: len(command) - len(own) + 1] + wanted[1:]
