@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from world import wait_for
 
@@ -180,7 +182,8 @@ def test_half_an_emoji_is_no_error():
 
 def test_no_secret_reaches_the_database_the_log_or_a_request(world, model):
     world.run("enable")
-    transcript = world.transcript()
+    world.daemon()
+    transcript = world.transcript().when(time.time() + 1)
     for form, secret in SECRETS:
         text = form.format(secret)
         transcript.agent(text).command(text, 1, text).user(text)
@@ -188,7 +191,6 @@ def test_no_secret_reaches_the_database_the_log_or_a_request(world, model):
         "assistant",
         [{"type": "tool_use", "id": "open", "name": "Bash", "input": {"command": f"echo {GITHUB}"}}],
     )
-    world.daemon()
     wait_for(lambda: model.requests and not world.status()["events"]["waiting"])
     world.run("add", f"Log in with {GITHUB}", "--source", GITHUB, "--trigger", GITHUB, "--accept")
     everything = world.stored_bytes().decode(errors="replace") + "".join(model.windows)

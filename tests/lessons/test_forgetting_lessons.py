@@ -10,7 +10,7 @@ from transcripts import Transcript, read
 from world import SOAK
 
 from observer.config.paths import Home
-from observer.config.settings import Settings
+from observer.config.settings import Settings, Sync
 from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Route
@@ -22,7 +22,7 @@ from observer.lessons.actions import perform
 from observer.lessons.ledger import acting
 from observer.lessons.render import leftovers, own_files
 from observer.lessons.step import Options
-from observer.sharing import repository
+from observer.sharing import repository, sync
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -75,6 +75,8 @@ def do(store, project, step, one, other):
             files.replace(store.home.root / "recall/notes/session", f"Noted: {one.text[:28]}…")
         case "back up":
             files.replace(store.home.backups / "observer-format-1.db", one.text)
+        case "sync":
+            sync.run(store, store.home.root.with_name("synced"))
         case "export":
             repository.export(store, project, Path(project.path))
         case "block":
@@ -86,7 +88,7 @@ def do(store, project, step, one, other):
 STEPS = [
     *("accept", "accept", "keep both", "dismiss", "deactivate", "restore", "undo", "promote", "evolve"),
     *("evolve in other words", "merge", "edit", "extend", "refine", "change its files", "note", "back up"),
-    *("export", "block"),
+    *("export", "block", "sync"),
 ]
 
 
@@ -108,6 +110,7 @@ STEPS = [
 def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, steps, what):
     root = Path(tempfile.mkdtemp(dir=world.root))
     (shop := root / "shop").joinpath(".git").mkdir(parents=True)
+    (synced := root / "synced").mkdir()
     with Store(Home(root / "state")) as store:
         private = Transcript(root / "a.jsonl", "private", shop).user(f"hello. {PRIVATE}")
         private.agent(f"Noted: **{PRIVATE.upper()}**")
@@ -123,10 +126,10 @@ def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, ste
             "session": lambda: forgetting.of_session(store, "private"),
             "project": lambda: forgetting.of_project(store, project.id),
         }[what]()
-        forgetting.carry_out(store, plan)
-        assert holding(b"zanzibar", store.home.root, shop) == []
+        sync.forget(store, Settings(sync=Sync(str(synced))), plan)
+        assert holding(b"zanzibar", store.home.root, shop, synced) == []
         teach(store, private.user("go on"), public)
-        assert holding(b"zanzibar", store.home.root, shop) == []
+        assert holding(b"zanzibar", store.home.root, shop, synced) == []
     shutil.rmtree(root)
 
 

@@ -35,6 +35,7 @@ class Language(Struct, forbid_unknown_fields=True):
     request: list[str] = []
     condition: list[str] = []
     negation: list[str] = []
+    verb: list[str] = []
     context: list[str] = []
     pronoun: list[str] = []
     particular: list[str] = []

@@ -84,8 +84,9 @@ def test_an_instruction_becomes_a_rule_by_being_repeated(world, store):
 
 def test_equal_text_merges_once_a_session_and_opposites_never_do(world, store):
     first = world.transcript("a").user("Always use tabs, not spaces.").user("always use tabs not spaces!")
-    second = world.transcript("b").user("Always use tabs, not spaces").user("Always use spaces, not tabs.")
-    assert sorted(one.confidence for one in lessons(store, first, second)) == [0.5, 0.55]
+    (tabs,) = lessons(store, first, world.transcript("b").user("Always use tabs, not spaces"))
+    assert tabs.confidence == 0.55
+    assert len(lessons(store, world.transcript("c").user("Always use spaces, not tabs."))) == 2
 
 
 def test_users_can_add_phrases(world):

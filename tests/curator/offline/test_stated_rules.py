@@ -45,6 +45,12 @@ def texts(message, phrases=PHRASES):
         "do you remember the migration order",
         "remember when we broke staging",
         "Remember: ()",
+        "Remember: don't do that",
+        "don't forget the tests",
+        "remember that bug in the parser",
+        "every time you commit something breaks",
+        "we should never have merged it",
+        "stop running the tests",
         "remember:\n\n[pasted text]\n\nand fix the build",
         "here is theirs:\n\n# Contributing\n\nAlways sign commits.\nNever vendor modules.",
         f"{SPECIFICATION}Never write partial orders. {SPECIFICATION}",
@@ -67,6 +73,8 @@ def test_a_question_a_fragment_or_a_sentence_that_needs_its_context_is_no_lesson
         "Use `uv run pytest`, never bare pytest.",
         "Use pnpm instead of npm.",
         "We only ever use pnpm here.",
+        "Use slog instead of fmt for logging.",
+        "No emoji in commit messages from now on.",
     ],
 )
 def test_a_sentence_that_stands_alone_keeps_its_words(text):
@@ -77,6 +85,9 @@ def test_a_sentence_that_stands_alone_keeps_its_words(text):
     ("message", "lessons"),
     [
         ("remember: use pnpm", ["Use pnpm."]),
+        ("remember: no emoji", ["No emoji."]),
+        ("remember: always ask first", ["Always ask first."]),
+        ("remember the proxy strips cookies", ["The proxy strips cookies."]),
         ("REMEMBER: this service stays on port 81 for now", ["This service stays on port 81 for now."]),
         ("remember this: prices are in cents", ["Prices are in cents."]),
         ("Remember - prices are in cents", ["Prices are in cents."]),

@@ -7,14 +7,21 @@ from itertools import takewhile
 from observer.config.phrases import Phrases
 from observer.core.model import Kind
 from observer.curator.offline.sentences import Sentence, has_document, is_long, own_words, sentences
-from observer.curator.offline.statements import as_lesson, is_general, is_question, stands_alone, topic_words
+from observer.curator.offline.statements import (
+    as_lesson,
+    is_general,
+    is_question,
+    stands_alone,
+    topic_words,
+    without_fillers,
+)
 from observer.lessons.grounding import Proposal
 
 CLOSING_SENTENCES = 3
 # What joins "remember" or "from now on" to the lesson.
 _LINK = re.compile(
     r"(?i)[\s,，、]*(?:also\b,? ?)?"
-    r"(?:(?P<colon>(?:this|that)? ?[:：]|[—–-]+ )|(?P<to>to )|(?:that|ki|dass|que),? )?\s*"
+    r"(?:(?P<colon>(?:this|that)? ?[:：]|[—–-]+ )|(?P<to>to )|(?P<that>that )|(?:ki|dass|que),? )?\s*"
 )
 
 
@@ -66,9 +73,9 @@ def _lessons_at(phrases: Phrases, parts: list[Sentence], index: int) -> list[Pro
         if has_topic or len(said.split()) > 1:  # "Always run these:"
             return [Proposal(kind, f"{as_lesson(phrases, said)} {'; '.join(bullets)}", [sentence, *bullets])]
         return [Proposal(kind, as_lesson(phrases, bullet), [sentence, bullet]) for bullet in bullets]
-    if has_topic or (remembered and re.search(r"[:：]\s*\S+ \S", sentence)):
+    if has_topic or (remembered and " " in said and stands_alone(phrases, said)):
         # What follows "That's wrong," is as often the next request.
-        follows_complaint = kind is Kind.CORRECTION and said != phrases.without_fillers(sentence)
+        follows_complaint = kind is Kind.CORRECTION and said != without_fillers(phrases, sentence)
         is_lesson = is_general if follows_complaint and not _kind(phrases, said) else stands_alone
         if remembered is None and not is_lesson(phrases, said):
             return []
@@ -116,7 +123,10 @@ def _request_to_remember(phrases: Phrases, sentence: str) -> str | None:
     is_reminder = link["to"] and not (
         len(topic_words(phrases, said)) >= 3 or phrases.search("condition", said) or _kind(phrases, said)
     )
-    return said if stands_alone(phrases, said) and not is_reminder else None
+    names_a_thing = (link["that"] or phrases.opens_with("particular", said)) and not (
+        phrases.search("verb", said) or _kind(phrases, said)
+    )
+    return said if stands_alone(phrases, said) and not (is_reminder or names_a_thing) else None
 
 
 def _kind(phrases: Phrases, sentence: str) -> Kind | None:
@@ -129,7 +139,7 @@ def _kind(phrases: Phrases, sentence: str) -> Kind | None:
 
 def _without_preamble(phrases: Phrases, sentence: str) -> str:
     """Drop an opening such as "From now on," but never one that negates what follows."""
-    text = phrases.without_fillers(sentence)
+    text = without_fillers(phrases, sentence)
     for group in ("correction", "rule"):
         cue = phrases.search(group, text)
         if cue and not cue.start() and " " in cue[0] and phrases.is_literal(group, cue[0]):

@@ -49,9 +49,19 @@ def is_general(phrases: Phrases, sentence: str) -> bool:
     )
 
 
+def without_fillers(phrases: Phrases, sentence: str) -> str:
+    """The "no" of "no, use tabs" goes. That of "no tabs" stays."""
+    rest = phrases.without_fillers(sentence)
+    last = re.search(r"\w+ $", sentence.removesuffix(rest))
+    if last and phrases.search("negation", last[0]):
+        opens_a_clause = any(phrases.opens_with(group, rest) for group in ("rule", "fact", "instruction"))
+        return rest if opens_a_clause else last[0] + rest
+    return rest
+
+
 def as_lesson(phrases: Phrases, sentence: str) -> str:
     """Without fillers, with a capital and a full stop."""
-    text = phrases.without_fillers(sentence).strip() or sentence
+    text = without_fillers(phrases, sentence).strip() or sentence
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1].strip()
     # A name keeps its spelling: "pnpm is ..." must not become "Pnpm".
