@@ -205,7 +205,7 @@ def test_openai_servers_get_small_windows_and_a_cap_in_tokens(world, server):
     server.script = [proposing(proposal("A rule.", "message number 0"))]
     world.env["OBSERVER_CURATOR_DAILY_TOKEN_LIMIT"] = "5500"
     assert "token budget is spent" in world.scan().stdout
-    assert (len(server.requests), len(world.lessons())) == (2, 1)
+    assert (len(server.requests), len(world.lessons())) == (3, 1)
     del world.env["OBSERVER_CURATOR_DAILY_TOKEN_LIMIT"]
     world.scan()
     assert max(map(len, server.windows)) <= 6000
