@@ -12,6 +12,7 @@ from observer.core.project import locate
 from observer.curator import repairs
 from observer.lessons import withdrawing
 from observer.lessons.ledger import acting
+from observer.sources import recurrence
 
 RULE = "Always regenerate the client after you change the schema."
 TASKS = [
@@ -278,3 +279,18 @@ def test_wrappers_that_an_earlier_version_stored_are_taken_out(world, store):
     repairs.withdraw_wrappers(store)
     assert typed(store) == [RULE, *TASKS[:3]]
     assert [store.lessons.get(one).in_review for one in lessons] == [False, False, True]
+
+
+def test_stored_context_of_the_codex_app_is_taken_out(world, store):
+    project = store.projects.ensure(locate(str(world.project)))
+    session = store.sessions.open("s", "codex", project.id, 0)
+    events = [Event(key, "s", "user", key, text) for key, text in enumerate(CODEX_APP)]
+    store.events.add(session, events, Progress.DONE, 0)
+    repairs.withdraw_wrappers(store)
+    assert typed(store) == list(CODEX_APP.values())
+
+
+def test_a_long_history_is_sifted_in_rounds(world, store, monkeypatch):
+    monkeypatch.setattr(recurrence, "MESSAGES_AT_ONCE", 2)
+    read(store, *sessions(world, wrapped("before", TASKS)))
+    assert typed(store) == TASKS

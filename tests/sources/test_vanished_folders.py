@@ -143,7 +143,9 @@ def test_the_worktrees_of_a_bare_repository_are_one_project(world, store, shop):
     assert store.projects.find(locate(str(third))).path == str(first)
 
 
-@pytest.mark.parametrize("known_by", ["an earlier scan", "git's list", "its name", "a branch", "a commit"])
+@pytest.mark.parametrize(
+    "known_by", ["an earlier scan", "disabling", "git's list", "its name", "a branch", "a commit"]
+)
 def test_a_removed_worktree_of_a_disabled_project_is_not_read(world, store, shop, known_by):
     switch(store, shop, False)
     world.git(
@@ -152,13 +154,15 @@ def test_a_removed_worktree_of_a_disabled_project_is_not_read(world, store, shop
     transcript = world.transcript("a", tree).user("private", gitBranch="fix-tests" * (known_by == "a branch"))
     if known_by == "an earlier scan":
         read(store, transcript.path)
+    if known_by == "disabling":
+        switch(store, shop, False)
     if known_by == "a commit":
         EVIDENCE[known_by](transcript, head(shop))
     shutil.rmtree(tree)
     if known_by != "git's list":
         world.git("worktree", "prune")
-    for _ in range(2):
-        read(store, transcript.path, world.transcript("b", world.root / "lima").user("other").path)
+    read(store, transcript.path, world.transcript("b", world.root / "lima").user("other").path)
+    read(store, world.transcript("later", tree).user("private too").path)
     assert typed(store) == ["other"]
 
 

@@ -67,6 +67,16 @@ def _repository(checkouts: list[str]) -> Place | None:
     return None
 
 
+def listed_worktrees(git_dir: str) -> list[str]:
+    """Git also lists a worktree whose folder was deleted, until it is pruned."""
+    try:
+        entries = [entry.path for entry in os.scandir(f"{git_dir}/worktrees")]
+    except OSError:
+        return []
+    pointers = ((entry, read_git_file(f"{entry}/gitdir")) for entry in entries)
+    return [os.path.dirname(os.path.realpath(os.path.join(entry, to))) for entry, to in pointers if to]
+
+
 def normal_origin(url: str) -> str:
     """One spelling for the SSH and HTTPS addresses of a repository, without any credentials."""
     url = url.strip().rstrip("/").removesuffix(".git").removeprefix("file://")

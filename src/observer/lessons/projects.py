@@ -2,7 +2,7 @@
 
 from observer.core.errors import ObserverError
 from observer.core.model import Project
-from observer.core.project import Place, locate
+from observer.core.project import Place, listed_worktrees, locate
 from observer.lessons.ledger import acting
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -16,6 +16,8 @@ def set_enabled(store: Store, place: Place | None, enabled: bool) -> list[Projec
             return store.projects.all()
         project = store.projects.ensure(place)
         store.projects.set_enabled(project.id, enabled)
+        if place.in_git and project.path == place.root:
+            store.projects.remember_folders(project.id, listed_worktrees(place.git_dir))
         project.enabled = enabled
         return [project]
 

@@ -4,7 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from observer.core.model import Project, digest
 from observer.core.project import Place, locate
@@ -137,11 +137,12 @@ def _place(store: Store, repositories: list[Repository], clues: dict[str, Clues]
             )
     for folder, fit in fits.items():
         beside[os.path.dirname(folder)] += [fit.repository] if fit and fit.is_sure else []
-    joined, stamp = [], _stamp(repositories)
+    joined, stamp, earlier = [], _stamp(repositories), store.vanished.all()
     for folder, fit in fits.items():
         if not fit and not clues[folder].origins:
             fit = fitting.fit_by_neighbours(folder, beside[os.path.dirname(folder)])
-        found = VanishedFolder(folder, stamp)
+        # A doubt stays, though the transcript that raised it may be gone.
+        found = structs.replace(earlier.get(folder) or VanishedFolder(folder, 0), compared_with=stamp)
         with store.transaction():
             if fit and (project_id := fit.repository.project_id):
                 found = VanishedFolder(folder, stamp, project_id, fit.is_sure, fit.evidence)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from observer.core.model import Event, digest
 from observer.sources import wrappers
-from observer.sources.reader import PRINT_MODE
+from observer.sources.formats import READERS
+from observer.sources.reader import PRINT_MODE, Reader
 from observer.store.store import Store
 
 MIN_SESSIONS = 3
@@ -19,6 +20,7 @@ PASSAGE_CHARS = 200
 # A wrapper wraps something. A whole message that recurs may be a favourite prompt, unless it is this long.
 WHOLE_MESSAGE_CHARS = 500
 COMPARED_MESSAGES = 500
+MESSAGES_AT_ONCE = 3000
 WRAPPER, SCRIPT, REWIND = "a front end's wrapper", "a script's prompt", "a message that you rewound"
 
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]|$)", re.MULTILINE)
@@ -54,10 +56,11 @@ def may_recur(message: Event) -> bool:
 
 def sift(store: Store) -> None:
     """Compare the messages stored since the last time with the latest ones, and retract what nobody typed."""
-    after, last = store.retractions.unsifted()
-    if after is None:
-        return
-    messages = store.retractions.long_messages(after, PASSAGE_CHARS, COMPARED_MESSAGES)
+    while waiting := store.retractions.unsifted(PASSAGE_CHARS, MESSAGES_AT_ONCE, COMPARED_MESSAGES):
+        _sift(store, *waiting)
+
+
+def _sift(store: Store, messages: list[Event], last: int) -> None:
     prompts = store.retractions.only_prompts([one for one in messages if one.tool])
     scripted, templates = _scripts(prompts, store.retractions.boilerplate(SCRIPT))
     rest = [one for one in messages if one.key not in scripted]
@@ -72,9 +75,10 @@ def sift(store: Store) -> None:
 
 def unwrap_stored(store: Store) -> None:
     """Take wrappers out of the messages that a version stored which did not know them."""
+    readers = {one.key: READERS.get(one.agent, Reader) for one in store.sessions.of_project(None)}
     trimmed = {}
     for message in store.events.of_kind("user", None):
-        text = wrappers.split_pastes(wrappers.unwrapped(message.text))[0]
+        text = readers[message.session].unwrap(wrappers.split_pastes(message.text)[0])
         if text != message.text:
             trimmed[message.key] = text
     store.retractions.retract(trimmed, WRAPPER)

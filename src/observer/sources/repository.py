@@ -8,7 +8,7 @@ import re
 from functools import cached_property
 from glob import escape, glob
 
-from observer.core.project import Place, read_git_file
+from observer.core.project import Place, listed_worktrees, read_git_file
 
 # Deleted branches live on in the reflog, in the last fetch and in the settings.
 _BRANCH = re.compile(
@@ -33,13 +33,7 @@ class Repository:
 
     @cached_property
     def worktrees(self) -> list[str]:
-        """Git lists a worktree whose folder was deleted, until it is pruned."""
-        pointers = {os.path.dirname(path): read_git_file(path) for path in self._files("worktrees/*/gitdir")}
-        return [
-            os.path.dirname(os.path.realpath(os.path.join(folder, pointer)))
-            for folder, pointer in pointers.items()
-            if pointer
-        ]
+        return listed_worktrees(self._git_dir)
 
     @cached_property
     def branches(self) -> set[str]:

@@ -9,7 +9,8 @@ from observer.store.meta import Meta
 
 _MESSAGES_PER_COMMIT = 500
 _LONG = """
-SELECT events.key, sessions.key, kind, at, text, tool FROM events CROSS JOIN sessions ON sessions.id = session_id
+SELECT events.id, events.key, sessions.key, kind, at, text, tool
+FROM events CROSS JOIN sessions ON sessions.id = session_id
 WHERE kind = 'user' AND (tool != '' OR length(text) >= ? OR instr(text, '</'))
 """
 # A trimmed message that has since aged out cannot be checked, and what quotes it stays.
@@ -24,21 +25,21 @@ class Retractions(Table):
         """Call this before storing messages that may recur, in the same transaction."""
         self._db.run("INSERT OR IGNORE INTO meta SELECT 'unsifted_after', coalesce(max(id), 0) FROM events")
 
-    def unsifted(self) -> tuple[int | None, int]:
-        """The event after which messages wait to be sifted, if any do, and the latest message."""
-        return Meta(self._db).get("unsifted_after"), self._latest_message()
+    def unsifted(self, chars: int, most: int, earlier: int) -> tuple[list[Event], int] | None:
+        """If any wait: the next messages that may recur, with some `earlier` ones, and how far they reach."""
+        after, last = Meta(self._db).get("unsifted_after"), self._latest_message()
+        if after is None:
+            return None
+        rows = self._db.rows(f"{_LONG} AND events.id > ? ORDER BY events.id LIMIT ?", chars, after, most)
+        last = rows[-1][0] if len(rows) == most else last
+        rows += self._db.rows(
+            f"{_LONG} AND events.id <= ? ORDER BY events.id DESC LIMIT ?", chars, after, earlier
+        )
+        return [Event(*row[1:]) for row in rows], last
 
     def mark_sifted(self, last: int) -> None:
         with self._db.transaction():  # another process may have stored more meanwhile
             Meta(self._db).set("unsifted_after", last if self._latest_message() > last else None)
-
-    def long_messages(self, after: int, chars: int, earlier: int) -> list[Event]:
-        """The messages after that event which may recur, and some `earlier` ones."""
-        rows = self._db.rows(f"{_LONG} AND events.id > ?", chars, after)
-        rows += self._db.rows(
-            f"{_LONG} AND events.id <= ? ORDER BY events.id DESC LIMIT ?", chars, after, earlier
-        )
-        return [Event(*row) for row in rows]
 
     def only_prompts(self, messages: list[Event]) -> list[Event]:
         """Those that are the only message of their session."""
@@ -73,7 +74,8 @@ class Retractions(Table):
             gone = [key for key in some if not remains[key]]
             with self._db.transaction():
                 self._db.run(
-                    f"UPDATE sessions SET measured = 0 WHERE id IN (SELECT session_id FROM events WHERE key {IN_LIST})",
+                    f"UPDATE sessions SET measured = 0 "
+                    f"WHERE id IN (SELECT session_id FROM events WHERE key {IN_LIST})",
                     listed(some),
                 )
                 self._db.run_many("UPDATE events SET text = ? WHERE key = ?", [(remains[k], k) for k in some])
@@ -89,7 +91,8 @@ class Retractions(Table):
 
     def remove_unfounded_evidence(self, lesson_ids: list[str]) -> None:
         self._db.run(
-            f"DELETE FROM evidence WHERE rowid IN (SELECT evidence.rowid {_UNFOUNDED} AND +lesson_id {IN_LIST})",
+            f"DELETE FROM evidence WHERE rowid IN "
+            f"(SELECT evidence.rowid {_UNFOUNDED} AND +lesson_id {IN_LIST})",
             listed(lesson_ids),
         )
 

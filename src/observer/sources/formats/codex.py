@@ -116,6 +116,10 @@ class Codex(Reader):
     def claims(record: dict[str, Any]) -> bool:
         return record.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in record
 
+    @staticmethod
+    def unwrap(message: str) -> str:
+        return typed_part([message])
+
     def read(self, line: bytes) -> None:
         record = msgspec.json.decode(line, type=_Line)
         self.move_clock(record.timestamp)
