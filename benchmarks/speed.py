@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from guards import hook_cost
 from timing import OBSERVER, against_bare, environment, measure, process_facts, report
 from year import year
 
@@ -225,7 +226,7 @@ def hook(source: Path, work: Path, megabytes: float) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (hook, status, year, scanning, many_files)}
+    parts = {part.__name__: part for part in (hook, hook_cost, status, year, scanning, many_files)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "folder", nargs="?", type=Path, help="real transcripts; without them, scans are left out"
