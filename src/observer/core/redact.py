@@ -4,7 +4,7 @@ import re
 
 import redact_secret
 
-from observer.core import secret_rules
+from observer.core import secret_rules, secret_search
 
 MASK = "[REDACTED]"
 GAP = " […] "
@@ -56,14 +56,14 @@ def _masked(text: str, start: int, end: int) -> str:
 
 
 def _secrets(text: str) -> list[tuple[int, int]]:
-    spans = secret_rules.find(text)
+    spans = secret_search.find(text)
     # A token right after a colour code or a literal \n would be missed. The length stays, so spans still fit.
     if "\\" in text or "\x1b" in text:
         blanked = _ESCAPES.sub(lambda match: "\n".rjust(len(match[0])), text)
         blanked = blanked.replace("\\\n", "  ").replace("\\\r\n", "   ")  # a command continued over lines
         if blanked != text:
             text = blanked
-            spans += secret_rules.find(text)
+            spans += secret_search.find(text)
     for finding in redact_secret.scan(text, policy=_redact_all):
         if not secret_rules.is_harmless(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))

@@ -1,7 +1,7 @@
 """The secrets that redact-secret misses: in arguments, variables, cookies, cut-off keys and prose."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -46,8 +46,8 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     ):
         return False
     is_quoted_code = not is_bare and len(value) >= 8 and bool(re.fullmatch(r"[^\s/]*\d[^\s/]*", value))
-    is_unlike_a_word = is_quoted_code or values.is_long_and_mixed(value)
-    if values.is_path(value) or (match["suffix"] and "pass" not in name and not is_unlike_a_word):
+    is_strong = is_quoted_code or values.is_long_and_mixed(value)
+    if values.is_path(value) or (match["suffix"] and "pass" not in name and not is_strong):
         return False
     # These are everyday words. Only a prefix such as DB_ or API_ makes them names of secrets.
     if name == "key" and not _KEY_PREFIX.search(before):
@@ -104,11 +104,6 @@ def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
     return len(value) >= 6 and (is_linked or any(c.isdigit() for c in value))
 
 
-def _is_key_material(line: str) -> bool:
-    is_path = line.count("/") > 4
-    return not is_path and any(c.isdigit() for c in line) and line not in (line.lower(), line.upper())
-
-
 def _is_no_word(match: re.Match[str], value: str) -> bool:
     return not (value.isalpha() and value[1:].islower() and len(value) < 16)
 
@@ -120,7 +115,7 @@ def _is_cookie(match: re.Match[str], value: str) -> bool:
     )
 
 
-def _is_in_text_about_secrets(match: re.Match[str], value: str) -> bool:
+def _is_unlike_a_word(match: re.Match[str], value: str) -> bool:
     return len(value) >= 6 and not values.is_plain_word(value) and _is_literal(match, value)
 
 
@@ -131,7 +126,7 @@ class Rule(NamedTuple):
 
 
 # The pattern starts at the hint. These words are everywhere, so it is tried there and nowhere else.
-_AT_A_NAME = (
+AT_A_NAME = (
     Rule(
         "pass pw secret token credential auth key",
         r"(?im)(?P<name>pass(?:word|wd|wort|phrase)?|pwd?|secret|token|credentials?|auth|key)"
@@ -154,7 +149,7 @@ _AT_A_NAME = (
     Rule(
         "pass secret token key",
         r"(?i)(?:password|secret|token|(?<=api.)key)[*`]* *\| *`?([^\s|`]{6,})`? *\|",
-        lambda match, value: _is_literal(match, value) and not values.is_plain_word(value),
+        _is_unlike_a_word,
     ),
     Rule("pass", r"(?i)(?:(?<=with )|(?<=encrypted ))password '([^'\n]+)'"),
     Rule("pass", rf"(?m)password-stdin[^\n|;&]{{0,100}}<<< ?{_VALUE}"),
@@ -208,7 +203,7 @@ _AT_A_NAME = (
     ),
 )
 # The secret may stand anywhere around the hint.
-_NEAR_A_NAME = (
+NEAR_A_NAME = (
     Rule("-----end", r"(?<![\w+/=])((?:[\w+/=]+\s+){1,200}?)-----END [A-Z ]*PRIVATE KEY"),
     Rule("curl", r"""\s(?:-u ?|--user[ =])["']?(?!\d+:\d+\b)[^\s:"']*:([^\s"']+)"""),
     Rule("curl", r"""\s-b ?["']?([\w.-]+=(?:[^\s"']|(?<=;) )+)""", _is_cookie),
@@ -216,86 +211,10 @@ _NEAR_A_NAME = (
     Rule(
         "password",
         r"""(?i)(?<![^\s"'`])([^\s"'`]+)["'`]? (?:as|is|for) (?:the|my|your|our|a) (?:\w+ )?password\b""",
-        _is_in_text_about_secrets,
+        _is_unlike_a_word,
     ),
     Rule("-stdin sudo", rf"(?m)(?:echo|printf) {_VALUE}(?= *\|[^\n]*(?:--password-stdin|sudo -S))"),
 )
-# The middle of a key has no name near it: only lines of base64.
-_BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\Z))")
-
-
-# Whatever the syntax, a generated string close to one of these names is a secret.
-_NAME = re.compile(
-    r"pass(?:w|phr)|pwd|secret|credential|token(?!s|iz)|(?:(?<=api)|(?<=api.)|(?<=access.))key"
-)
-_NAME_HINTS = ("pass", "pw", "secret", "credential", "token", "key")
-_STRING = re.compile(r"""[^\s"'`<>|;,=:()\[\]{}\\]{12,}""")
-NEAR_CHARS = 60
-
-_Compiled = list[tuple[re.Pattern[str], Rule, bool]]
-
-
-def _by_hint() -> dict[str, _Compiled]:
-    table: dict[str, _Compiled] = {}
-    for rule in _AT_A_NAME + _NEAR_A_NAME:
-        for hint in rule.hints.split():
-            table.setdefault(hint, []).append((re.compile(rule.pattern), rule, rule in _AT_A_NAME))
-    return table
-
-
-def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
-    """Looking for one character is much quicker than for a word, and rules out most hints."""
-    groups: dict[str, list[str]] = {}
-    for hint in hints:
-        rarest = next((c for c in "@şパ密=_zqx:-kw" if c in hint), "")
-        groups.setdefault(rarest, []).append(hint)
-    return groups
-
-
-_RULES = _by_hint()
-_HINTS = list(_by_rarest_character(_RULES).items())
-
-
-def find(text: str) -> list[tuple[int, int]]:
-    spans = []
-    lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for hint in [hint for rarest, hints in _HINTS if rarest in lowered for hint in hints if hint in lowered]:
-        for pattern, rule, is_anchored in _RULES[hint]:
-            for match in _at_each(hint, lowered, pattern, text) if is_anchored else pattern.finditer(text):
-                group = match.lastindex or 0
-                if rule.confirms(match, match[group]):
-                    spans.append(match.span(group))
-        if hint in _NAME_HINTS:
-            for name in _at_each(hint, lowered, _NAME, lowered):
-                spans += _generated_near(name, text)
-    for match in _BASE64_LINE.finditer("\n" + text) if len(text) >= 60 else ():
-        if _is_key_material(match[1]):
-            spans.append((match.start(1) - 1, match.end(1) - 1))
-    return spans
-
-
-def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]:
-    """Before the name on its line, or after it."""
-    start = max(name.start() - NEAR_CHARS - 200, text.rfind("\n", 0, name.start()) + 1)
-    for string in _STRING.finditer(text, start, name.end() + NEAR_CHARS + 400):
-        value = string[0].rstrip(".?")
-        if string.start() > name.end() + NEAR_CHARS:
-            break
-        if (
-            string.end() >= name.start() - NEAR_CHARS
-            and values.looks_generated(value)
-            and not (values.is_hash(value) or values.is_path(value) or values.is_reference(value))
-        ):
-            yield string.start(), string.start() + len(value)
-
-
-def _at_each(hint: str, lowered: str, pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
-    matches = []
-    position = -1
-    while (position := lowered.find(hint, position + 1)) >= 0:
-        if match := pattern.match(text, position):
-            matches.append(match)
-    return matches
 
 
 def is_harmless(text: str, start: int, end: int) -> bool:

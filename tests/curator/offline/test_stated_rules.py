@@ -45,6 +45,8 @@ def texts(message, phrases=PHRASES):
         "do you remember the migration order",
         "remember when we broke staging",
         "Remember: ()",
+        f'That\'s wrong. "{"Handlers receive raw request bodies and " * 4}headers" says the manual',
+        "fix the one in setup, we always want typed ids",
         "Remember: don't do that",
         "don't forget the tests",
         "remember that bug in the parser",

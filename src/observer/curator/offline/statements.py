@@ -42,7 +42,7 @@ def is_general(phrases: Phrases, sentence: str) -> bool:
     """Whether it is short and about a kind of thing ("mocks in tests"), not a particular one ("the mock")."""
     said = phrases.without("harmless", own_words(sentence))
     return (
-        len(said.split()) <= MAX_GENERAL_WORDS
+        len(sentence.split()) <= MAX_GENERAL_WORDS
         and len(topic_words(phrases, sentence)) >= 2
         and not phrases.search("particular", said)
         and stands_alone(phrases, sentence)
