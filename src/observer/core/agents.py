@@ -49,6 +49,7 @@ class Agent:
     reads_above_project = False
     reads_html_comments = True
     import_depth = 0  # how far it follows `@path`
+    imports_above_working_folder = True
     subagents_without_instructions: tuple[str, ...] = ()
 
     hooks: tuple[tuple[str, str], ...]  # its event names, each with its moment
@@ -103,6 +104,10 @@ class Agent:
     def global_skills_folder(self) -> str:
         return os.path.expanduser(f"~/{self.skills_folder}")
 
+    def forked_from(self, request: "dict[str, Any]") -> str:
+        """The id of the session or subagent whose context a new subagent inherits, if it does."""
+        return ""
+
     def launch_folder(self, cwd: str) -> str:
         """In a hook: where it was started, and so looked for instruction files. `cwd` may follow a `cd`."""
         return cwd
@@ -151,6 +156,7 @@ class ClaudeCode(Agent):
     folder_instructions = ("CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/", "CLAUDE.local.md")
     fallback_instructions = ("AGENTS.md", ".claude/AGENTS.md")
     reads_above_project, reads_html_comments, import_depth = True, False, 4
+    imports_above_working_folder = False  # it asks the user first, and we cannot know the answer
     subagents_without_instructions = ("Explore", "Plan")
     skills_folder = ".claude"
     hooks = (
@@ -224,6 +230,13 @@ class Codex(Agent):
             return ""
         name = "hooks" if "hooks" in features else "codex_hooks"
         return f"features.{name}" if features.get(name) is False else ""
+
+    def forked_from(self, request: "dict[str, Any]") -> str:
+        try:
+            with open(request["transcript_path"], "rb") as file:
+                return str(plain_json.loads(file.readline().decode())["payload"]["forked_from_id"] or "")
+        except (OSError, ValueError, LookupError, TypeError):
+            return ""
 
     def instruction_bytes(self, checkout: str) -> int:
         limit = 32_768

@@ -80,7 +80,7 @@ class _Loader:
             paths += [path for one in folders for path in self._paths_in(one, agent.fallback_instructions)]
         self._room = agent.instruction_bytes(checkout)
         for path in paths:
-            self._add(path, imports_within=checkout)
+            self._add(path, imports_within=checkout if agent.imports_above_working_folder else working_folder)
 
     def add_memory(self, *, with_notes: bool) -> None:
         folder = self._agent.memory_folder(self._place.root, self._place.checkout)

@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from observer.recall.snapshot import Snapshot
 
 START_SHARE = 0.75  # of the budget
-SCOPE_SHARE = 0.125  # of the budget: prompts leave this much to the lessons that wait for their scope
-PROMPT_SHARE = 0.5  # of what is left, while more is waiting than that can hold
+RESERVE_SHARE = 0.125  # of the budget, kept for lessons whose scope or prompt comes later
 BEARING_PER_PROMPT = 3
 
 
@@ -99,9 +98,9 @@ class Briefing:
         if self.prompts_bring_all(plan):
             ordered = [*(number for number in ordered if number in members), *bearing]
         else:
-            # The best match comes even if it is long: it may have no other chance.
-            best = self._sizes[ordered[0]] if ordered and ordered[0] in scores else 0
-            room = min(room, max(int(self._left_for_prompts(plan) * PROMPT_SHARE), best))
+            # What bears on the prompt may draw on the reserve.
+            unreserved = self._room(heading, reserved=int(self._budget * RESERVE_SHARE))
+            room = min(room, max(unreserved, self.size(bearing)))
         more = self._give(heading, ordered, room, with_reasons=not waiting)
         return "\n\n".join(filter(None, (due, more)))
 
@@ -126,7 +125,10 @@ class Briefing:
         waiting = self.size(filter(self.has_room_for, self._new(plan.overflow)))
         replies = 1 + 2 * waiting // self._agent.context_bytes
         frames = replies * briefing_text.frame_size(briefing_text.HEADING)
-        return not waiting or waiting + frames <= self._left_for_prompts(plan)
+        scoped = self._new(plan.scoped)
+        for_scopes = self.size(scoped) + len(scoped) * briefing_text.frame_size(briefing_text.SCOPE_HEADING)
+        reserved = min(for_scopes, int(self._budget * RESERVE_SHARE))
+        return not waiting or waiting + frames <= self._budget - self._memory.spent_bytes - reserved
 
     def has_room_for(self, number: int) -> bool:
         return self._sizes[number] <= self._room(briefing_text.HEADING)
@@ -152,13 +154,8 @@ class Briefing:
         room = min(self._agent.context_bytes, int(self._budget * START_SHARE))
         return room - briefing_text.frame_size(briefing_text.HEADING)
 
-    def _left_for_prompts(self, plan: Plan) -> int:
-        waiting = self._new(plan.scoped)
-        needed = self.size(waiting) + len(waiting) * briefing_text.frame_size(briefing_text.SCOPE_HEADING)
-        return self._budget - self._memory.spent_bytes - min(needed, int(self._budget * SCOPE_SHARE))
-
-    def _room(self, heading: str) -> int:
-        left = self._budget - self._memory.spent_bytes - 2 * bool(self._reply_bytes)
+    def _room(self, heading: str, reserved: int = 0) -> int:
+        left = self._budget - self._memory.spent_bytes - reserved - 2 * bool(self._reply_bytes)
         return min(self._agent.context_bytes - self._reply_bytes, left) - briefing_text.frame_size(heading)
 
     def _new(self, numbers: list[int]) -> list[int]:

@@ -61,9 +61,17 @@ class HookCall:
             )
 
     def _start(self, moment: str) -> "dict[str, Any]":
+        from observer.recall.session import Memory, memory_path
+
         # After a compaction or /clear the agent has forgotten what it was given. After a resume it has not.
         source = self._request.get("source")
-        reply = self._context(self._open_briefing(anew=source != "resume").at_start())
+        earlier = None if source == "resume" else Memory()
+        if moment == agents.SUBAGENT and (parent := self._agent.forked_from(self._request)):
+            earlier = Memory(
+                memory_path(self._home, self._session, "" if parent == self._session else parent)
+            )
+            earlier.save()
+        reply = self._context(self._open_briefing(earlier).at_start())
         return reply | _to_user(self._notice() if moment == agents.START and source != "compact" else "")
 
     def _prompt(self) -> "dict[str, Any]":
@@ -141,13 +149,13 @@ class HookCall:
             self._snapshot, self._project, checkout, request["cwd"], request["tool_input"], is_shell=is_shell
         )
 
-    def _open_briefing(self, *, anew: bool = False) -> "Briefing":
+    def _open_briefing(self, in_place_of_saved: "Memory | None" = None) -> "Briefing":
         from observer.recall.briefing import Briefing
         from observer.recall.session import Memory
 
         self._memory = memory = Memory(self._memory_path())
-        if anew:
-            memory.clear()
+        if in_place_of_saved:
+            memory.become(in_place_of_saved)
         checkout = self._place.checkout
         self._briefing = briefing = Briefing(self._snapshot, self._agent, self._project, checkout, memory)
         if (

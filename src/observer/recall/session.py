@@ -39,8 +39,9 @@ class Memory:
         self.in_files = set(lines.get(_IN_FILE, ()))  # as the files were at the start, when it read them
         self.spent_bytes = sum(int(word) for word in lines.get(_SPENT, ()) if word.isdecimal())
 
-    def clear(self) -> None:
-        self.started, self.given, self.in_files, self.spent_bytes = False, set(), set(), 0
+    def become(self, other: "Memory") -> None:
+        self.started, self.spent_bytes = other.started, other.spent_bytes
+        self.given, self.in_files = set(other.given), set(other.in_files)
 
     def save(self) -> None:
         """Also lets the session's next hook go on."""
