@@ -14,15 +14,13 @@ import time
 from pathlib import Path
 
 from guards import hook_cost
+from hook import hook
 from timing import OBSERVER, against_bare, environment, measure, process_facts, report
 from year import year
 
-from observer.agents import launcher
 from observer.config.paths import Home
-from observer.core.model import Event, Fix, Guard, Kind, Progress
+from observer.core.model import Event, Progress
 from observer.core.project import locate
-from observer.lessons import actions, intake
-from observer.lessons.ledger import acting
 from observer.store.store import Store
 
 BARE_LOOP = """
@@ -161,68 +159,6 @@ def status(source: Path, work: Path, megabytes: float) -> None:
         against_bare([OBSERVER, "status"], work, cpu=False),
         15,
     )
-
-
-def fill(work: Path, count: int, *, active: bool) -> Home:
-    topics = [f"{noun}{number}" for number in range(50) for noun in ("cache", "queue", "schema", "widget")]
-    with Store(home := Home(work / ".observer")) as store, acting(store):
-        project = store.projects.ensure(locate(str(work)))
-        for number in range(count):
-            text = (
-                f"When the {topics[number % 200]} changes, "
-                f"rebuild {topics[number * 7 % 199]} with tool{number} and check the log."
-            )
-            lesson, _ = intake.add(store, project.id, text)
-            if active:
-                actions.take(store, "accept", lesson.id)
-            if active and number < 200:
-                actions.take(
-                    store,
-                    "guard",
-                    lesson.id,
-                    guard=Guard(f"tool{number} install --force", f"gen{number}/**", True),
-                )
-    return home
-
-
-def hook(source: Path, work: Path, megabytes: float) -> None:
-    home = fill(work, 1000, active=True)
-    with Store(home) as store:
-        fix, _ = intake.add(
-            store, None, "Refresh the lockfile.", Kind.FIX, fix=Fix("tool7", "lockfile is stale")
-        )
-        actions.take(store, "accept", fix.id)
-    home.launcher.parent.mkdir()
-    home.launcher.write_text(launcher.script(home))
-    home.launcher.chmod(0o700)
-    shell = {
-        "tool_name": "Bash",
-        "tool_input": {"command": "cd web && CI=1 tool7 install --force | tail -n 5"},
-    }
-    for event, fields, expected in (
-        ("SessionStart", {}, "rebuild"),
-        (
-            "UserPromptSubmit",
-            {"prompt": "rebuild the cache7 widget with tool7, then check the log"},
-            "tool7",
-        ),
-        (
-            "PostToolUseFailure",
-            shell | {"error": "Exit code 1\nError: lockfile is stale"},
-            "Refresh the lockfile.",
-        ),
-        ("PreToolUse", shell, "deny"),
-        ("PreToolUse", {"tool_name": "Edit", "tool_input": {"file_path": f"{work}/gen7/a.py"}}, "deny"),
-    ):
-        request = json.dumps(
-            {"hook_event_name": event, "cwd": str(work), "session_id": "s", **fields}
-        ).encode()
-        command = ["/bin/sh", "-c", launcher.command(home, "claude-code")]
-        # A hook that fails is silent and fast, so its reply is checked first.
-        reply = subprocess.run(command, input=request, env=environment(work), capture_output=True).stdout
-        assert expected in reply.decode(), f"the hook did not answer {event}"
-        ratio = against_bare(command, work, request, cpu=True)
-        report(f"hook's CPU, 1,000 lessons, 200 guards: {event} {fields.get('tool_name', '')}", ratio, 1.8)
 
 
 def main() -> None:
