@@ -40,7 +40,7 @@ def _events(*events):
 
 
 def _tool_input(call, request):
-    """Claude Code checks structured output against the schema, so a proposal gets the fields that it lacks."""
+    """Claude Code checks structured output against the schema, so a proposal gets its missing fields."""
     name, given = call
     if name != "StructuredOutput":
         return given
@@ -108,6 +108,15 @@ def _responses(reply, request):
             "name": reply.call[0],
             "call_id": f"call_{uuid.uuid4().hex}",
             "input": reply.call[1],
+        }
+    if reply.call and isinstance(reply.call[1], dict):
+        namespace, _, name = reply.call[0].rpartition(".")
+        item = {
+            "type": "function_call",
+            "namespace": namespace,
+            "name": name,
+            "call_id": item["call_id"],
+            "arguments": json.dumps(reply.call[1]),
         }
     usage = {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20}
     return _events(

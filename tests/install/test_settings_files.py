@@ -208,3 +208,24 @@ def test_a_read_only_file_stops_only_its_agent_and_what_is_printed_works(world):
     assert world.status()["healthy"]
     assert "by hand" in world.run("setup", "--remove", "--yes", code=1).stderr
     assert (world.home / ".gemini/settings.json").read_text() == "{}"
+
+
+def test_toml_1_1_is_changed_like_any_other(world, store):
+    text = "tools = {\n  web = true, # note1\n}\n"
+    path = save(world, ".codex/config.toml", text)
+    run(store, "codex", present=True)
+    assert path.read_text().startswith(f"{text}\n[mcp_servers.observer]\n")
+    run(store, "codex", present=False)
+    assert path.read_text() == text
+
+
+def test_the_releases_mcp_entry_is_updated_with_what_the_user_added_to_it(world, store):
+    path = save(
+        world,
+        ".codex/config.toml",
+        '[mcp_servers.observer]\ncommand = "/old/python"\nargs = ["-P", "-m", "observer", "mcp"]\n'
+        'startup_timeout_sec = 30\n\n[mcp_servers.observer.env]\nOBSERVER_HOME = "/old"\n',
+    )
+    run(store, "codex", present=True)
+    (server,) = tomllib.loads(path.read_text())["mcp_servers"].values()
+    assert server == entries.mcp_server(store.home) | {"startup_timeout_sec": 30}

@@ -145,6 +145,8 @@ def untrusted_hooks(home: Home, agent: Agent) -> list[str]:
 
     document = read(agent, agent.hooks_file())
     states = read(agent, agent.settings_file()).section("hooks").get("state", {})
+    if not isinstance(states, dict) or not all(isinstance(state, dict) for state in states.values()):
+        states = {}
     untrusted = []
     for entry in our_hooks(home, document):
         name = re.sub(r"(?<!^)(?=[A-Z])", "_", entry.event).lower()

@@ -106,7 +106,7 @@ def check(home: Home, profile: Agent) -> Findings:
         )
     elif untrusted:
         (found.problems if essential & set(untrusted) else found.notices).append(
-            f"Not trusted, or switched off, in {path}: {', '.join(untrusted)}. {profile.trust_note}"
+            f"{profile.trust_note} Not trusted or switched off in {path}: {', '.join(untrusted)}."
         )
     return found
 

@@ -32,7 +32,9 @@ class Document:
 
     def _parse(self, text: str) -> Any:
         if self.is_toml:
-            return tomllib.loads(text)
+            with contextlib.suppress(tomllib.TOMLDecodeError):
+                return tomllib.loads(text)
+            return self._syntax.loads(text)  # Codex also takes TOML 1.1
         plain = json_text.without_comments(text) if self._allows_comments else text
         return json.loads(plain if plain.strip() else "{}")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|' r"'{3}.*?'{3,5}|" r'"(?:\\.|[^"\\])*"|' r"'[^']*'|" r"(#[^\r\n]*)|[][{}\n]",
@@ -16,6 +17,13 @@ _TOKEN = re.compile(
 
 def comments(text: str) -> list[str]:
     return list(filter(None, _TOKEN.findall(text)))
+
+
+def loads(text: str) -> Any:
+    try:
+        return tomlkit.parse(text).unwrap()
+    except TOMLKitError as error:  # not all of them are ValueErrors
+        raise ValueError(error) from None
 
 
 def dumps(value: dict[str, Any]) -> str:

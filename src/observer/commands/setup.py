@@ -21,7 +21,6 @@ from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
 from observer.core.errors import UsageError
-from observer.core.model import Findings
 from observer.core.project import Place
 from observer.core.wording import either
 from observer.curator import consent
@@ -85,10 +84,7 @@ def setup(
         failed.add(chosen.backend)
     exit_code = _carry_out(plan, "Set up.", is_agreed=is_agreed, dry_run=dry_run, as_json=as_json)
     if not dry_run and (is_agreed or not plan.changes):
-        for one in agents:
-            found = installed.check(home, one) if not exit_code else Findings()
-            for finding in found.problems + found.notices:
-                say((finding, "yellow"), err=as_json)
+        _say_what_hooks_lack(home, agents, plan, as_json=as_json)
         if not project:
             say("This folder is no project, so none was enabled. Run `observer enable` in one.", err=as_json)
         elif is_agreed:
@@ -179,6 +175,14 @@ def _carry_out(plan: Plan, done: str, *, is_agreed: bool, dry_run: bool, as_json
     if as_json:
         print_json({"changes": plan.changes, "applied": is_agreed, "problems": list(map(str, obstacles))})
     return int(bool(obstacles) and not dry_run)
+
+
+def _say_what_hooks_lack(home: Home, agents: list[Agent], plan: Plan, *, as_json: bool) -> None:
+    for one in agents:
+        if not any(one.hooks_file() in str(obstacle) for obstacle in plan.obstacles):
+            found = installed.check(home, one)
+            for finding in found.problems + found.notices:
+                say((finding, "yellow"), err=as_json)
 
 
 def _offer_scan(home: Home, project: Place, *, asks: bool, as_json: bool) -> None:

@@ -40,7 +40,7 @@ def offer_of(home: Home, settings: Settings, name: str, *, afresh: bool = False)
         and curator.provider.vendor != present.provider.vendor
     ):
         curator = replace(curator, base_url="", model=curator.provider.default_model)
-    return offer(home, _with_local_server(home, curator) if curator.provider is OPENAI else curator)
+    return offer(home, _with_local_server(home, curator))
 
 
 def offer(home: Home, curator: Curator) -> Offer:
@@ -83,8 +83,8 @@ def is_local(address: str) -> bool:
 
 
 def _with_local_server(home: Home, curator: Curator) -> Curator:
-    """Ollama, if it runs here and the user has named no other server."""
-    if credentials.address(home, curator) != OPENAI.default_address:
+    """Ollama, if it runs here and the user has neither named a server nor a key for OpenAI."""
+    if not needs_address(home, curator):
         return curator
     host = (os.environ.get("OLLAMA_HOST") or "localhost").removeprefix("http://").rstrip("/")
     host = host.replace("0.0.0.0", "localhost")

@@ -77,7 +77,10 @@ def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
     """`store` is None before the first run, so that a dry run need not create it."""
     steps: list[Step | Obstacle] = []
     has_service = bool(store and store.meta.get("service"))
-    variables = _variable_steps(home, choices.curator) if choices.with_service or has_service else []
+    # Setting up a second profile must not move the curator to that profile's login.
+    with_login = bool(choices.curator) or not has_service or service.names_a_profile(home)
+    is_for_service = choices.with_service or has_service
+    variables = _variable_steps(home, choices.curator, with_login=with_login) if is_for_service else []
     steps += variables
     if choices.curator:
         steps += _curator_steps(home, store, choices.curator, has_read_terms=choices.has_read_terms)
@@ -148,9 +151,7 @@ def _curator_steps(
     return [Step(f"Use the {curator.backend} curator{model}" if is_news else "", choose)]
 
 
-def _variable_steps(home: Home, chosen: settings.Curator | None) -> list[Step]:
-    """Setting up a second profile must not move the curator to that profile's login."""
-    with_login = bool(chosen) or not profiles.remembered(home)
+def _variable_steps(home: Home, chosen: settings.Curator | None, *, with_login: bool) -> list[Step]:
     kept = credentials.stored(home)
     wanted = credentials.for_service(home, chosen or settings.load(home).curator, with_login=with_login)
     if wanted == kept:

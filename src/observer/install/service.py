@@ -13,6 +13,7 @@ from pathlib import Path
 
 from observer.config.backends import BACKENDS
 from observer.config.paths import Home
+from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.daemon.instance import running_pid
 
@@ -71,6 +72,13 @@ def is_installed(home: Home) -> bool:
         f"{home.root}{end}".replace("%", "%%" if end == '"' else "%") in defined[0].read_text()
         for end in ('"', "<")
     )
+
+
+def names_a_profile(home: Home) -> bool:
+    """Whether the service file is one of release 0.1.0 that holds an agent's folder variable."""
+    defined = definition(home)
+    text = defined[0].read_text() if defined and is_installed(home) else ""
+    return any(agent.folder_variable in text for agent in AGENTS.values())
 
 
 def _manage(*, start: bool, lasting: bool, home: Home) -> bool:
