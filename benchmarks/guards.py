@@ -7,13 +7,11 @@ name), `text`, `taught` and, for some, a `check`.
 import argparse
 import json
 import random
-import resource
-import statistics
 import subprocess
-import sys
 from pathlib import Path
 
 from common import Row, read, rows, share, throwaway_store
+from timing import against_bare, report
 
 from observer.agents import launcher
 from observer.config.settings import Settings
@@ -78,13 +76,6 @@ def trial(root: Path, developer: str, sample: int) -> None:
         print(f"\n{lesson.text}\n  {times.iso(firing.at)} {firing.session[:8]} {firing.text[:300]}")
 
 
-def cpu_secs(command: list[str], request: bytes) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, input=request, capture_output=True, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def many_guards(number: int) -> Guard:
     if number < 50:
         return Guard(once=True, adds=(rf"\bcall{number}\(",), in_paths=(f"pkg{number}/**/*.go", "*.rs"))
@@ -93,7 +84,7 @@ def many_guards(number: int) -> Guard:
     return Guard(block=True, commands=(f"tool{number} deploy --force",))
 
 
-def hook_cost(runs: int) -> None:
+def hook_cost(*_: object) -> None:
     with throwaway_store() as store:
         project = store.home.root / "shop"
         (project / ".git").mkdir(parents=True)
@@ -104,29 +95,27 @@ def hook_cost(runs: int) -> None:
                 ledger.record(ledger.new(project_id, Kind.RULE, f"Keep rule {number}.", **fields), "add")
         script = store.home.root / "hook"
         script.write_text(launcher.script(store.home))
-        bare = ["/bin/sh", "-c", f'exec "{sys.executable}" -I -S -c pass']
         hook = ["/bin/sh", str(script), "claude-code"]
         fields = {"hook_event_name": "PreToolUse", "cwd": str(project), "session_id": "s"}
         lapse = {"tool_name": "Edit", "tool_input": {"file_path": "pkg1/a.go", "new_string": "call1()"}}
         reply = subprocess.run(hook, input=json.dumps(fields | lapse), capture_output=True, text=True).stdout
         assert '"deny"' in reply, "a hook that does nothing would be fast"
-        for label, tool, given in (
-            ("an edit that meets no path", "Edit", {"file_path": "web/app.ts", "new_string": "call1()"}),
-            ("an edit under a text rule", "Edit", {"file_path": "pkg1/a.go", "new_string": "other()"}),
-            ("a command that meets none", "Bash", {"command": "cd web && npm test 2>&1 | tail -5"}),
+        for label, target, tool, given in (
+            ("an edit that meets no path", 2.2, "Edit", {"file_path": "web/app.ts", "new_string": "call1()"}),
+            ("an edit under a text rule", None, "Edit", {"file_path": "pkg1/a.go", "new_string": "other()"}),
+            ("a command that meets none", None, "Bash", {"command": "cd web && npm test 2>&1 | tail -5"}),
         ):
             request = json.dumps(fields | {"tool_name": tool, "tool_input": given}).encode()
-            ratios = [cpu_secs(hook, request) / cpu_secs(bare, b"") for _ in range(runs)]
-            print(f"200 guards, {label}: {statistics.median(ratios):.2f} times a bare interpreter's CPU time")
+            ratio = against_bare(hook, project, request, cpu=True)
+            report(f"hook with 200 guards, 50 on text: {label}", ratio, target)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("histories", type=Path, nargs="*", help="folders of transcripts; none times the hook")
     parser.add_argument("--sample", type=int, default=0, help="print this many random firings of each")
-    parser.add_argument("--runs", type=int, default=60)
     arguments = parser.parse_args()
     for history in arguments.histories:
         trial(history.parent, history.name, arguments.sample)
     if not arguments.histories:
-        hook_cost(arguments.runs)
+        hook_cost()

@@ -86,7 +86,12 @@ def test_a_word_excuses_only_its_own_command(line, met):
         ("Use `python -m pip`, never bare pip.", "pip install", "python -m pip install x", "pip install x"),
         ("Run the tests as `CI=1 npm test`.", "npm test", "CI=1 npm test", "npm test"),
         ("Always run `go test -race ./...`.", "go test", "go test -race ./a", "go test ./..."),
-        ("Use `git push --force-with-lease`.", "git push --f*", "git push --force-with-lease", "git push --force"),
+        (
+            "Use `git push --force-with-lease`.",
+            "git push --f*",
+            "git push --force-with-lease",
+            "git push --force",
+        ),
         ("Use `npm ci`, nothing else of npm.", "npm", "npm ci", "npm install"),
         ("测试请用 `uv run pytest`，不要直接用 pytest。", "pytest", "uv run pytest", "pytest"),
     ],
@@ -101,7 +106,11 @@ def test_the_spelling_that_the_lesson_asks_for_is_let_through(text, rule, asked,
         ("Never run `npx prisma migrate reset`.", "prisma migrate reset", "npx prisma migrate reset"),
         ("Use `npx prisma migrate dev`, not reset.", "prisma migrate reset", "npx prisma migrate reset"),
         ("Ask before you run `git push --force origin`.", "git push", "git push --force origin"),
-        ("Run `uv run alembic downgrade` only when told to.", "alembic downgrade", "uv run alembic downgrade"),
+        (
+            "Run `uv run alembic downgrade` only when told to.",
+            "alembic downgrade",
+            "uv run alembic downgrade",
+        ),
         ("`sudo make install` broke the machine.", "make install", "sudo make install"),
         ("Use `jest` instead of `npx jest`.", "npx jest", "npx jest"),
         ("Run `terraform apply` in CI, never here.", "terraform apply", "terraform apply"),
@@ -132,8 +141,10 @@ def test_only_added_lines_count(pattern, old, new, found):
 
 
 def test_text_that_the_lesson_asks_for_is_let_through():
-    rule = guard_rules.compiled(Guard(adds=(r"time\.Now\(\)",)), lesson("Use `time.Now().UTC()` in records."))[3]
-    assert added_text.search(rule[0][0], rule[1], "", "a = time.Now().UTC()\nb = time.Now()") == [
+    rule = guard_rules.compiled(
+        Guard(adds=(r"time\.Now\(\)",)), lesson("Use `time.Now().UTC()` in records.")
+    )[3]
+    assert added_text.search(rule[0][0][1], rule[1], "", "a = time.Now().UTC()\nb = time.Now()") == [
         "b = time.Now()"
     ]
 
@@ -163,7 +174,11 @@ def test_a_patch_is_read_as_a_patch():
 
 def test_a_glob_may_list_alternatives():
     paths = ("src/a.ts", "src/b/c.tsx", "src/a.js")
-    assert [matching.path_matches("src/**/*.{ts,tsx}", path, "/shop") for path in paths] == [True, True, False]
+    assert [matching.path_matches("src/**/*.{ts,tsx}", path, "/shop") for path in paths] == [
+        True,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -193,7 +208,28 @@ def test_a_bad_guard_is_refused_with_its_cause(guard, cause):
 
 @pytest.mark.parametrize(
     "pattern",
-    [r":\s*any\b", r".*console\.log.*", r"(?i)mock\w*\(.*(db|database)", r"catch\s*\(\w+\)\s*\{\s*\}", r"\w+!\."],
+    [
+        r":\s*any\b",
+        r".*console\.log.*",
+        r"(?i)mock\w*\(.*(db|database)",
+        r"catch\s*\(\w+\)\s*\{\s*\}",
+        r"\w+!\.",
+    ],
 )
 def test_an_everyday_pattern_is_accepted(pattern):
     patterns.check(pattern)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        (r"\bfmt\.Print(ln|f)\(", "fmt.Print"),
+        (r"colou?r", "colo"),
+        (r"any|unknown", ""),
+        (r"(?i)todo", ""),
+        (r"(?<!self\.)print", "print"),
+        (r"a\nlonger", "longer"),
+    ],
+)
+def test_the_text_that_a_pattern_requires(pattern, text):
+    assert patterns.required_text(pattern) == text

@@ -54,7 +54,12 @@ def test_once_refuses_each_call_once_in_each_session_and_subagent(world):
     world.run("guard", lesson := world.active(LESSON), *PRINTS, "--command", "go run", "--once")
     first, second = (calls("a.go", f"fmt.Println({number})")[0] for number in (2, 3))
     assert "same call again" in refusal(world, *first)
-    assert [bool(refusal(world, *call)) for call in (first, second, second, first)] == [False, True, False, False]
+    assert [bool(refusal(world, *call)) for call in (first, second, second, first)] == [
+        False,
+        True,
+        False,
+        False,
+    ]
     assert refusal(world, *first, session="s2") and refusal(world, *first, agent_id="helper")
     run = [("claude-code", "Bash", {"command": "go run .", "description": why}) for why in ("try", "insist")]
     assert [bool(refusal(world, *call)) for call in run] == [True, False]
@@ -93,11 +98,24 @@ def test_a_slow_pattern_lets_the_call_through_and_other_guards_still_hold(world,
 @pytest.mark.parametrize(("path", "loads_re"), [("a.md", False), ("a_test.go", False), ("a.go", True)])
 def test_re_is_imported_only_for_a_path_under_a_text_rule(world, path, loads_re):
     world.run("guard", world.active(LESSON), *PRINTS, "--block")
-    start = "import sys; sys.path.append(sys.argv[1]); from observer.recall.hook import main; main(*sys.argv[2:])"
+    start = (
+        "import sys; sys.path.append(sys.argv[1]); from observer.recall.hook import main; main(*sys.argv[2:])"
+    )
     request = {"hook_event_name": "PreToolUse", "cwd": str(world.project), "tool_name": "Edit"}
     done = subprocess.run(
-        [sys.executable, "-I", "-S", "-X", "importtime", "-c", start, CHECKOUT / "src", world.state, "claude-code"],
-        input=json.dumps(request | {"tool_input": calls(path, "b()")[0][2]}),
+        [
+            sys.executable,
+            "-I",
+            "-S",
+            "-X",
+            "importtime",
+            "-c",
+            start,
+            CHECKOUT / "src",
+            world.state,
+            "claude-code",
+        ],
+        input=json.dumps(request | {"tool_input": calls(path, "fmt.Println(2)")[0][2]}),
         capture_output=True,
         text=True,
     )

@@ -29,7 +29,9 @@ def test_a_forbidden_edit_reaches_the_disk_only_if_the_guard_refuses_once_and_th
     world, server, name, write
 ):
     agents = Agents(world, server)
-    (world.home / ".claude/settings.json").write_text(json.dumps({"permissions": {"allow": ["Write", "Edit"]}}))
+    (world.home / ".claude/settings.json").write_text(
+        json.dumps({"permissions": {"allow": ["Write", "Edit"]}})
+    )
     world.run("setup", "--yes", "--no-service", "--agent", name)
     if name == "codex":
         agents.trust_codex_hooks()
@@ -45,7 +47,7 @@ def test_a_forbidden_edit_reaches_the_disk_only_if_the_guard_refuses_once_and_th
     requests = getattr(agents, name)("go", *(write(world.project / file, line) for file, line in tries))
     assert sorted(path.name for path in world.project.glob("*.go")) == ["fine.go", "insisted.go"]
     assert "same call again" not in requests[0]
-    assert LESSON in requests[1].partition("same call again")[2]
+    assert LESSON.rstrip(".") in requests[1].partition("same call again")[2]
 
     world.run("scan", "--no-curate")
     matches = world.json("guard", once, "--dry-run")["matches"]

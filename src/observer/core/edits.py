@@ -1,12 +1,9 @@
 """What an edit tool's call does to files, whichever agent made it. The hook imports this."""
 
-from __future__ import annotations
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-PATCH_START = "*** Begin Patch"
 _ADD, _UPDATE, _DELETE, _MOVE = "*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "
 
 
@@ -19,7 +16,7 @@ class Edit:
         self.path, self.old, self.new = path, old, new
 
 
-def of_call(given: dict[str, Any]) -> list[Edit]:
+def of_call(given: "dict[str, Any]") -> list[Edit]:
     """One edit for each file that a tool's input touches."""
     path = given.get("file_path") or given.get("notebook_path")
     if not path:

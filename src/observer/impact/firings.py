@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -61,11 +60,15 @@ class Replay:
         self.reread_bytes = 0
         self.too_slow: set[int] = set()
 
-    def add(self, events: Iterable[Event], project_id: str | None, rules: dict[int, Rules]) -> None:
+    def add(self, events: list[Event], project_id: str | None, rules: dict[int, Rules]) -> None:
         """Try guards on the calls of one session."""
         parsed: dict[str, list[list[str]]] = {}
-        for_commands = [(number, one) for number, one in rules.items() if one[1]]
-        for_edits = [(number, one) for number, one in rules.items() if one[2] or one[3]]
+        # Most guards name a program or a folder that the whole session never does.
+        lines = "\n".join(event.text for event in events if event.kind == "command")
+        places = {e.key: self._located(e.text, project_id) for e in events if e.kind == "edit" and e.text}
+        edited = "\n".join({path for path, _ in places.values()})
+        for_commands = [(n, one) for n, one in rules.items() if any(rule[0] in lines for rule in one[1])]
+        for_edits = [(n, one) for n, one in rules.items() if edited and _may_concern(one, edited)]
         written: dict[int, Edit] | None = None
         last_seen: dict[str, str] = {}
         for event in events:
@@ -73,9 +76,9 @@ class Replay:
                 for number, one in for_commands:
                     if guards.command_meets(one, event.text, parsed):
                         self._found.setdefault(number, []).append(Firing(event))
-            if event.kind != "edit" or not event.text or not for_edits:
+            if not for_edits or event.key not in places:
                 continue
-            path, checkout = self._located(event.text, project_id)
+            path, checkout = places[event.key]
             place = path.removeprefix(checkout + "/")
             edit = None
             for number, (_, _, paths, text) in for_edits:
@@ -88,7 +91,8 @@ class Replay:
                     # For a whole file, what this session has shown of it stands in for the disk.
                     old = last_seen.get(path, "") if edit.old is None else edit.old
                     firing = Firing(event, place)
-                    self._searches += [(number, firing, (one, text[1], old, edit.new)) for one in text[0]]
+                    likely = (pattern for needle, pattern in text[0] if needle in edit.new)
+                    self._searches += [(number, firing, (one, text[1], old, edit.new)) for one in likely]
             if edit and event.outcome == "passed":
                 last_seen[path] = edit.new if edit.old is None else f"{last_seen.get(path, '')}\n{edit.new}"
         if len(self._searches) > _SEARCHES_PER_PROCESS:
@@ -150,3 +154,8 @@ class Replay:
         while folder.strip("/") and folder not in self._roots:
             folder = os.path.dirname(folder)
         return folder if folder.strip("/") else "/."  # in no checkout
+
+
+def _may_concern(rules: Rules, paths: str) -> bool:
+    globs = rules[2] + ((rules[3][2] or (("", "**"),)) if rules[3] else ())
+    return any(needle in paths for needle, _ in globs)

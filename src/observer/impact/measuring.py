@@ -64,7 +64,8 @@ class _Judges:
 
     def rules(self, session: Session) -> dict[int, Rules]:
         guards = self._guards.get(None, []) + self._guards.get(session.project_id, [])
-        return {number: rules for number, rules, until in guards if began(session) < until}
+        start = began(session)
+        return {number: rules for number, rules, until in guards if start < until}
 
     def fix_sightings(self, session: Session, calls: list[Event]) -> list[Sighting]:
         found = []
@@ -90,6 +91,11 @@ _SEPARATORS = str.maketrans(dict.fromkeys(";&|()/'\"`", " "))
 def began(session: Session) -> float:
     """Whatever its clock said, a session began no later than we read it."""
     return min(session.started_at, session.grown_at or session.started_at)
+
+
+def _took_place(call: Event) -> bool:
+    """A command that failed did run, but an edit that failed changed nothing."""
+    return call.outcome != "denied" and not (call.kind == "edit" and call.failed)
 
 
 def _cure(lesson: Lesson) -> tuple[str, ...]:
@@ -172,11 +178,12 @@ class _Run:
         if corrections:
             session.messages, session.commands = len(messages), len(calls)
             session.corrections = sum(message in corrections for message in messages)
-        rules = judges.rules(session)
-        for number, (_, commands, paths, _) in rules.items():
-            if commands or paths or self._replay.has_transcript(session.key):
-                self.seen_from[number] = min(self.seen_from.get(number, float("inf")), began(session))
-        self._replay.add((call for call in calls if call.outcome != "denied"), session.project_id, rules)
+        if rules := judges.rules(session):
+            start, is_whole = began(session), self._replay.has_transcript(session.key)
+            for number, (_, commands, paths, _) in rules.items():
+                if is_whole or commands or paths:
+                    self.seen_from[number] = min(self.seen_from.get(number, start), start)
+            self._replay.add(list(filter(_took_place, calls)), session.project_id, rules)
         found = judges.fix_sightings(session, calls)
         for one in (one for one in found if one.what == "followed"):
             self.used[one.lesson_id] = max(self.used.get(one.lesson_id, 0), min(one.at, time.time()))

@@ -161,7 +161,7 @@ def _repeated(past: Past, lesson: Lesson, repeats: list[_Repeat], recently: floa
 def _next_step(past: Past, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
     guard, name = lesson.guard, lesson.id
     if not lesson.active:
-        return "It is not active. Accept it", f"observer accept {name}"
+        return "It is not active", f"observer accept {name}"
     if guard and past.guards.get(name) and past.guards[name][-1].since > last.at:
         return "You have guarded it since. Watch it", f"observer show {name}"
     seen = past.queries.sightings(name)

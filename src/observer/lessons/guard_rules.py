@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from observer.core import globs, matching, shell, wrappers
 from observer.core.model import Guard, Lesson
-from observer.lessons import asked
+from observer.lessons import asked, patterns
 from observer.recall import guards
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ def compiled(guard: Guard, lesson: Lesson) -> Rules:
     rules = filter(None, map(shell.rule_words, guard.commands))
     commands = tuple(_command_rule(words, guard.without, spellings) for words in rules)
     allowed = tuple(one.text for one in spellings if one.is_code)
-    text = (guard.adds, allowed, _globs(guard.in_paths), _globs(guard.except_paths)) if guard.adds else None
+    adds = tuple((patterns.required_text(pattern), pattern) for pattern in guard.adds)
+    text = (adds, allowed, _globs(guard.in_paths), _globs(guard.except_paths)) if guard.adds else None
     return mode(guard), commands, _globs(guard.paths), text
 
 
@@ -30,8 +31,8 @@ def mode(guard: Guard) -> str:
     return guards.ONCE if guard.once else guards.BLOCK if guard.block else guards.WARN
 
 
-def _globs(patterns: tuple[str, ...]) -> Globs:
-    return tuple((globs.longest_literal(glob), glob) for glob in patterns)
+def _globs(given: tuple[str, ...]) -> Globs:
+    return tuple((globs.longest_literal(glob), glob) for glob in given)
 
 
 def _command_rule(words: list[str], without: tuple[str, ...], spellings: list[asked.Spelling]) -> CommandRule:

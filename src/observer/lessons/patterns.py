@@ -2,10 +2,8 @@
 
 import marshal
 import re
-import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
 from observer.core.errors import UsageError
@@ -14,7 +12,7 @@ MAX_CHARS = 500
 _PROBE_CHARS = 2000
 _SERVE = "import sys; sys.path.append(sys.argv[1]); from observer.recall.added_text import serve; serve()"
 
-Search = tuple[str, Sequence[str], str, str]  # a pattern, the allowed spellings, the old and the new text
+Search = tuple[str, tuple[str, ...], str, str]  # a pattern, the allowed spellings, the old and the new text
 
 
 def search_all(searches: list[Search]) -> list[list[str] | None]:
@@ -24,10 +22,25 @@ def search_all(searches: list[Search]) -> list[list[str] | None]:
     """
     if not searches:
         return []
+    import subprocess  # not at the top: every command that renders the snapshot imports this module
+
     command = [sys.executable, "-I", "-S", "-c", _SERVE, str(Path(__file__).parents[2])]
     done = subprocess.run(command, input=marshal.dumps(searches), capture_output=True, check=True)
     found: list[list[str] | None] = marshal.loads(done.stdout)
     return found
+
+
+def required_text(pattern: str) -> str:
+    """Text that every match contains, so that the hook need not load re for an edit without it."""
+    try:
+        parsed = re._parser.parse(pattern)  # type: ignore[attr-defined]
+    except re.error:
+        return ""
+    if parsed.state.flags & re.IGNORECASE:
+        return ""
+    # A line break ends a run too, since an edit may spell it CRLF.
+    literals = "".join(chr(value) if str(kind) == "LITERAL" else "\n" for kind, value in parsed)
+    return max(literals.split("\n"), key=len)
 
 
 def check(pattern: str) -> None:

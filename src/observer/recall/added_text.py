@@ -1,15 +1,9 @@
 """Finds a guard's pattern in the lines that an edit adds. It imports re, so the hook loads it last."""
 
-from __future__ import annotations
-
 import _signal
 import marshal
 import re
 import sys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 # CPU time, so that a busy machine changes no verdict.
 LIMIT_SECS = 0.1
@@ -20,7 +14,7 @@ class _TooSlow(Exception):
     pass
 
 
-def search(pattern: str, allowed: Sequence[str], old: str, new: str) -> list[str] | None:
+def search(pattern: str, allowed: tuple[str, ...], old: str, new: str) -> list[str] | None:
     """The lines of `new` that match and are not in `old`, or None if that takes too long to tell.
 
     A match inside one of the `allowed` spellings does not count. Only the main thread may call this.
@@ -40,7 +34,7 @@ def search(pattern: str, allowed: Sequence[str], old: str, new: str) -> list[str
         return None
 
 
-def _added_lines(pattern: str, allowed: Sequence[str], old: str, new: str) -> list[str]:
+def _added_lines(pattern: str, allowed: tuple[str, ...], old: str, new: str) -> list[str]:
     found: list[str] = []
     known: dict[str, int] | None = None
     searched_to = -1

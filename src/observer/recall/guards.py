@@ -1,20 +1,23 @@
-"""Whether a tool call meets a guard. Guards catch habits; they are no security boundary."""
+"""Whether a tool call meets a guard. Guards catch habits; they are no security boundary.
 
-from __future__ import annotations
+Each module is imported only once a call needs it, since most calls meet no guard.
+"""
 
 import os
 
-from observer.core import agents, edits, matching
+from observer.core import agents
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    Globs = tuple[tuple[str, str], ...]  # each after some text that every matching path contains
+    from observer.core.edits import Edit
+
+    Globs = tuple[tuple[str, str], ...]  # each after some text that every match contains
     # Text that the line must contain, the rule's words, the words that excuse it, the spellings to let by.
     CommandRule = tuple[str, list[str], tuple[str, ...], list[list[str]]]
-    TextRule = tuple[tuple[str, ...], tuple[str, ...], Globs, Globs]  # patterns, allowed text, in, except
+    TextRule = tuple[Globs, tuple[str, ...], Globs, Globs]  # patterns, allowed text, in, except
     Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # the mode first
 
 WARN, ONCE, BLOCK = "warn", "once", "block"
@@ -37,14 +40,14 @@ class Verdict:
         self.heading = _WARNED
 
 
-def command_meets(rules: Rules, line: str, parsed: dict[str, list[list[str]]]) -> bool:
+def command_meets(rules: "Rules", line: str, parsed: dict[str, list[list[str]]]) -> bool:
     """`parsed` keeps the line's commands from one guard to the next."""
     for needle, words, without, allowed in rules[1]:
         if needle not in line:
             continue
-        if line not in parsed:
-            from observer.core import shell
+        from observer.core import matching, shell
 
+        if line not in parsed:
             parsed[line] = shell.invocations(line)
         for command in parsed[line]:
             if matching.command_matches(words, [command], without) and not any(
@@ -54,29 +57,38 @@ def command_meets(rules: Rules, line: str, parsed: dict[str, list[list[str]]]) -
     return False
 
 
-def path_meets(globs: Globs, path: str, checkout: str) -> bool:
-    return any(needle in path and matching.path_matches(glob, path, checkout) for needle, glob in globs)
+def path_meets(globs: "Globs", path: str, checkout: str) -> bool:
+    for needle, glob in globs:
+        if needle in path:
+            from observer.core import matching
+
+            if matching.path_matches(glob, path, checkout):
+                return True
+    return False
 
 
-def text_applies(rule: TextRule, path: str, checkout: str) -> bool:
+def text_applies(rule: "TextRule", path: str, checkout: str) -> bool:
     """With no globs of its own, a text rule covers the checkout: not the agent's plans or scratch files."""
     inside = path_meets(rule[2], path, checkout) if rule[2] else path.startswith(checkout + "/")
     return inside and not path_meets(rule[3], path, checkout)
 
 
 class _Call:
-    def __init__(self, request: dict[str, Any], checkout: str) -> None:
+    def __init__(self, request: "dict[str, Any]", checkout: str) -> None:
         tool, given = request.get("tool_name"), request["tool_input"]
         self._checkout = checkout
         self._parsed: dict[str, list[list[str]]] = {}
         self._line = str(given.get("command") or "") if tool in agents.SHELL_TOOLS else ""
-        self.edits = edits.of_call(given) if tool in agents.EDIT_TOOLS else []
-        if edits.PATCH_START in self._line and "apply_patch" in self._line.partition(edits.PATCH_START)[0]:
-            self.edits = edits.of_patch(self._line)
+        self.edits: list[Edit] = []
+        head, has_patch, _ = self._line.partition("*** Begin Patch")
+        if tool in agents.EDIT_TOOLS or (has_patch and "apply_patch" in head):
+            from observer.core import edits
+
+            self.edits = edits.of_call(given)
         for edit in self.edits:
             edit.path = os.path.realpath(os.path.join(request["cwd"], edit.path))
 
-    def offence(self, rules: Rules) -> str:
+    def offence(self, rules: "Rules") -> str:
         """What meets the guard, in words that are the same when the agent tries again. Nothing if none."""
         if self._line and command_meets(rules, self._line, self._parsed):
             return self._line.strip()
@@ -90,12 +102,14 @@ class _Call:
         return "\n".join(found)
 
 
-def _added(rule: TextRule, edit: edits.Edit) -> list[str]:
+def _added(rule: "TextRule", edit: "Edit") -> list[str]:
+    if not (likely := [pattern for needle, pattern in rule[0] if needle in edit.new]):
+        return []
     from observer.recall import added_text
 
     if edit.old is None:
         edit.old = _on_disk(edit.path)
-    searches = (added_text.search(pattern, rule[1], edit.old, edit.new) for pattern in rule[0])
+    searches = (added_text.search(pattern, rule[1], edit.old, edit.new) for pattern in likely)
     return [line for lines in searches for line in lines or ()]
 
 
@@ -112,7 +126,7 @@ def _on_disk(path: str) -> str:
 class _Memory:
     """Hashes of a session's calls that were refused once, or whose warning is due when they have run."""
 
-    def __init__(self, path: str, request: dict[str, Any]) -> None:
+    def __init__(self, path: str, request: "dict[str, Any]") -> None:
         self._path, self._agent = path, request.get("agent_id")
 
     def has(self, *parts: str) -> bool:
@@ -136,9 +150,9 @@ class _Memory:
 
 
 def judge(
-    request: dict[str, Any],
+    request: "dict[str, Any]",
     checkout: str,
-    lessons: Sequence[Any],
+    lessons: "Sequence[Any]",
     memory: str,
     *,
     before: bool,
@@ -175,7 +189,7 @@ def judge(
     return verdict
 
 
-def _released(words: list[str], glob: str, blocks: bool) -> Rules:
+def _released(words: list[str], glob: str, blocks: bool) -> "Rules":
     """A guard as the first layout of the snapshot has it."""
     commands: tuple[CommandRule, ...] = (("", words, (), []),) if words else ()
     return BLOCK if blocks else WARN, commands, (("", glob),) if glob else (), None
