@@ -1,4 +1,4 @@
-"""Scores which lessons a prompt brings up, from the lessons' text alone."""
+"""Scores which lessons bear on a prompt, from the lessons' text alone."""
 
 import argparse
 from pathlib import Path
@@ -7,7 +7,8 @@ from common import rows, share, throwaway_store
 
 from observer.lessons import actions, intake
 from observer.lessons.ledger import acting
-from observer.recall import selection
+from observer.recall import relevance
+from observer.recall.briefing import BEARING_PER_PROMPT
 from observer.recall.snapshot import GLOBAL, Snapshot
 
 
@@ -21,10 +22,13 @@ def main() -> None:
         with acting(store):
             for text in dict.fromkeys(row["a"] for row in rows(folder / "lesson-pairs.jsonl")):
                 actions.take(store, "accept", intake.add(store, None, text)[0].id)
-        cards = Snapshot(str(store.home.root)).lessons(GLOBAL)
+        snapshot = Snapshot(str(store.home.root))
+    cards = snapshot.pool(GLOBAL)
 
     def shown(prompt: str) -> list[str]:
-        return [card.body for card in selection.for_prompt(cards, prompt, lambda card: True)]
+        scores = relevance.matches(snapshot, cards, prompt)
+        bearing = sorted((number for number in scores if scores[number] >= 1), key=lambda n: -scores[n])
+        return [snapshot.lesson(number).body for number in bearing[:BEARING_PER_PROMPT]]
 
     prompts = rows(folder / "prompts.jsonl")
     wanting, others = ([row for row in prompts if bool(row["lesson"]) is has] for has in (True, False))

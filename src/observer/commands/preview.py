@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from observer.commands.context import known_place, opened
+from observer.commands.context import opened
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.core.agents import AGENTS
+from observer.core.errors import ObserverError
 from observer.core.wording import counted, either, one_line
 from observer.lessons import delivery
 
@@ -31,9 +32,11 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Show what a new session would be told. Nothing is recorded."""
+    folder = os.path.abspath(os.path.expanduser(project or "."))
     with opened() as store:
-        known_place(store, project)
-        shown = delivery.preview(store, os.path.abspath(os.path.expanduser(project or ".")), agent, prompt)
+        if not os.path.isdir(folder) and folder not in store.projects.all_paths():
+            raise ObserverError(f"{folder} is no folder and no known project. Check the path.")
+        shown = delivery.preview(store, folder, agent, prompt)
         if as_json:
             print_json(shown)
             return

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from observer.recall.snapshot import Snapshot
 
 START_SHARE = 0.75  # of the budget
-RESERVE_SHARE = 0.125  # of the budget, kept for lessons whose scope or prompt comes later
+SCOPE_SHARE = 0.125  # the most that prompts leave to the lessons that wait for their scope
+MATCH_SHARE = 0.0625  # kept for lessons that bear on a later prompt
 BEARING_PER_PROMPT = 3
 
 
@@ -88,18 +89,20 @@ class Briefing:
         if not prompt.strip():
             return due
         scores = relevance.matches(self._snapshot, self.pool, prompt) if self.pool else {}
-        bearing = self._new([number for number, score in scores.items() if score >= 1])
+        matching = sorted(scores, key=scores.__getitem__, reverse=True)
+        bearing = self._new([number for number in matching if scores[number] >= 1])
         bearing = list(filter(self.is_fresh, bearing[: BEARING_PER_PROMPT * 10]))[:BEARING_PER_PROMPT]
         waiting = self._new(plan.overflow)
         members = set(waiting)
-        ordered = [*bearing, *(number for number in scores if number in members), *waiting]
+        ordered = [*bearing, *filter(members.__contains__, matching), *waiting]
         heading = briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
-        room = self._room(heading)
+        for_scopes, for_matches = self._kept_for_scopes(plan), int(self._budget * MATCH_SHARE)
+        room = self._room(heading, reserved=for_scopes)
         if self.prompts_bring_all(plan):
-            ordered = [*(number for number in ordered if number in members), *bearing]
+            ordered = [*filter(members.__contains__, ordered), *bearing]
         else:
-            # What bears on the prompt may draw on the reserve.
-            unreserved = self._room(heading, reserved=int(self._budget * RESERVE_SHARE))
+            # Most of the budget is spent now, since a lesson prevents nothing until it is given.
+            unreserved = self._room(heading, reserved=max(for_scopes, for_matches) + for_matches)
             room = min(room, max(unreserved, self.size(bearing)))
         more = self._give(heading, ordered, room, with_reasons=not waiting)
         return "\n\n".join(filter(None, (due, more)))
@@ -108,8 +111,7 @@ class Briefing:
         heading = briefing_text.SCOPE_HEADING
         new = list(filter(self.is_fresh, self._new(numbers)))
         # While the budget is short, a reason would take the place of a later lesson.
-        plan = self.plan() if new else Plan()
-        is_roomy = self.size(self._new(plan.overflow + plan.scoped)) * 2 <= self._room(heading)
+        is_roomy = self._room(heading, reserved=int(self._budget * SCOPE_SHARE)) > 2 * self.size(new)
         return self._give(heading, new, self._room(heading), with_reasons=is_roomy)
 
     def note(self, numbers: "Iterable[int]", text: str) -> None:
@@ -122,13 +124,12 @@ class Briefing:
 
     def prompts_bring_all(self, plan: Plan) -> bool:
         """Whether the budget holds all that did not fit the start, so that it comes whatever is asked."""
-        waiting = self.size(filter(self.has_room_for, self._new(plan.overflow)))
+        room = self._room(briefing_text.HEADING)
+        waiting = self.size([number for number in self._new(plan.overflow) if self._sizes[number] <= room])
         replies = 1 + 2 * waiting // self._agent.context_bytes
         frames = replies * briefing_text.frame_size(briefing_text.HEADING)
-        scoped = self._new(plan.scoped)
-        for_scopes = self.size(scoped) + len(scoped) * briefing_text.frame_size(briefing_text.SCOPE_HEADING)
-        reserved = min(for_scopes, int(self._budget * RESERVE_SHARE))
-        return not waiting or waiting + frames <= self._budget - self._memory.spent_bytes - reserved
+        left = self._budget - self._memory.spent_bytes - self._kept_for_scopes(plan)
+        return not waiting or waiting + frames <= left
 
     def has_room_for(self, number: int) -> bool:
         return self._sizes[number] <= self._room(briefing_text.HEADING)
@@ -149,6 +150,11 @@ class Briefing:
         heading = briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
         room = min(self._start_room(), self._room(heading)) if is_first else self._room(heading)
         return self._give(heading, plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
+
+    def _kept_for_scopes(self, plan: Plan) -> int:
+        waiting = self._new(plan.scoped)
+        needed = self.size(waiting) + len(waiting) * briefing_text.frame_size(briefing_text.SCOPE_HEADING)
+        return min(needed, int(self._budget * SCOPE_SHARE))
 
     def _start_room(self) -> int:
         room = min(self._agent.context_bytes, int(self._budget * START_SHARE))

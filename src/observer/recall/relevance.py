@@ -21,7 +21,7 @@ summary support system task test text time tool type unless value version view w
 
 
 def matches(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[int, float]:
-    """The lessons that share a word with the prompt, best first, each with its score.
+    """The lessons that share a word with the prompt, by rank, each with its score.
 
     From a score of 1 a lesson bears on the prompt: its rarer words make up a fair share of it.
     """
@@ -38,5 +38,8 @@ def matches(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[int, flo
     needed = MIN_SCORE * min(1, len(pool) / TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
     counts = snapshot.part("term_counts")
     # The length is capped, so that the curator's search words do not count against a lesson.
-    scores = {number: weights[number] / min(counts[number], 7) ** 0.25 / needed for number in sorted(weights)}
-    return {number: scores[number] for number in sorted(scores, key=scores.__getitem__, reverse=True)}
+    divisors = [needed * count**0.25 for count in range(8)]
+    return {
+        number: weights[number] / divisors[counts[number] if counts[number] < 7 else 7]
+        for number in sorted(weights)
+    }

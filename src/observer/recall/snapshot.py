@@ -93,7 +93,7 @@ class Snapshot:
 
     def rows(self, table: str, project: str) -> "list[Any]":
         """A table's rows for this project's lessons and the global ones."""
-        return [row for scope in dict.fromkeys((project, GLOBAL)) for row in self.part(f"{table}:{scope}")]
+        return [*self.part(f"{table}:{project}"), *(self.part(f"{table}:{GLOBAL}") if project else ())]
 
     def has_rows(self, project: str, *tables: str) -> bool:
         return any(f"{table}:{one}" in self._head["parts"] for table in tables for one in (project, GLOBAL))
