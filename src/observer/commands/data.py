@@ -1,5 +1,6 @@
 """Lessons out and lessons in."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,13 +8,14 @@ import msgspec
 import typer
 
 from observer.commands.context import known_place, opened, place_at
-from observer.commands.forget import forget as forget
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
-from observer.core.errors import ObserverError
-from observer.core.wording import counted
+from observer.core.errors import ObserverError, UsageError
+from observer.core.wording import counted, one_line
 from observer.lessons import answers
 from observer.sharing import importing, repository
+
+_SKIPPED_SHOWN = 10
 
 Target = Annotated[
     str | None, typer.Option("--project", metavar="PATH", help="This project, not the current one.")
@@ -59,15 +61,29 @@ def export(
 def import_(
     path: Annotated[Path, typer.Argument(help="A file or a folder.")],
     project: Target = None,
+    is_global: Annotated[
+        bool, typer.Option("--global", help="For all projects, such as the rules in your own CLAUDE.md.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Queue the lessons in a .observer folder, or those of arcforge, ECC, claude-reflect or rc."""
+    """Queue the rules of an instruction file, or another tool's lessons, for review.
+
+    It reads CLAUDE.md and its like, a rules folder, a memory folder, a .observer folder, and the files of
+    arcforge, ECC, claude-reflect and rc. It changes none of them.
+    """
+    if project and is_global:
+        raise UsageError("Give --project or --global, not both.")
     with opened() as store:
         place = known_place(store, project) if project else None
-        result = importing.run(store, path.absolute().parent.resolve() / path.absolute().name, place)
+        full = Path(os.path.abspath(path.expanduser()))
+        result = importing.run(store, full.parent.resolve() / full.name, place, is_global=is_global)
     if as_json:
         print_json(msgspec.to_builtins(result))
         return
+    for candidate in result.candidates:
+        say((f"{candidate.id}  ", "cyan"), one_line(candidate.text), (f"  {candidate.source}", "dim"))
+        for alike in candidate.closest:
+            say((f"          close to the active {alike.id}: ", "yellow"), one_line(alike.text))
     others = {
         "rejected there, so kept out of review": result.dismissed,
         "known already": result.known,
@@ -81,5 +97,11 @@ def import_(
     )
     for path_of_project in result.projects:
         say((f"Project: {path_of_project}", "dim"))
-    for skipped in result.skipped_files:
-        say((f"Skipped {skipped}: it is no lesson file.", "dim"))
+    for note in result.notes:
+        say(note)
+    for skipped in result.skipped_files[:_SKIPPED_SHOWN]:
+        say((f"Skipped {skipped}: it is {'a link' if os.path.islink(skipped) else 'no lesson file'}.", "dim"))
+    if more := len(result.skipped_files[_SKIPPED_SHOWN:]):
+        say((f"Skipped {more:,} more; --json lists them.", "dim"))
+    if result.queued:
+        say("Next: ", ("observer review", "bold"))

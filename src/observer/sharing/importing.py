@@ -5,18 +5,30 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from observer.core import files
+from observer.core import words
+from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
-from observer.core.model import Evidence, Status
+from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate
 from observer.core.wording import one_line
-from observer.lessons import confidence, intake
+from observer.lessons import closest, confidence, editing, intake
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents, shared_folder
-from observer.sharing import peers, repository
+from observer.sharing import import_files, repository
+from observer.sharing.found import Foreign
 from observer.store.store import Store
 
-_SUFFIXES = (".md", ".yaml", ".yml", ".json", ".jsonl")
+
+class Alike(Struct):
+    id: str
+    text: str
+
+
+class Candidate(Struct):
+    id: str
+    text: str
+    source: str
+    closest: list[Alike]  # active lessons that it may repeat or contradict
 
 
 class Imported(Struct):
@@ -26,60 +38,71 @@ class Imported(Struct):
     forgotten: int = 0
     not_lessons: int = 0
     skipped_files: list[str] = []
-    projects: list[str] = []  # where other tools' lessons went
-
-    def count(self, result: intake.Result) -> None:
-        name = "known" if result == "merged" else result
-        setattr(self, name, getattr(self, name) + 1)
+    projects: list[str] = []  # where the lessons of other tools and of instruction files went
+    notes: list[str] = []
+    candidates: list[Candidate] = []
 
 
-def run(store: Store, path: Path, place: Place | None) -> Imported:
+def run(store: Store, path: Path, place: Place | None, *, is_global: bool = False) -> Imported:
     """Lessons go to `place` if given; else to the project that their file names; else to the current one."""
     if not path.exists():
         raise ObserverError(f"Cannot import {path}: there is no such file or folder.")
-    result = Imported()
-    is_shared = path.name == shared_folder.FOLDER and not (path / "observer.db").exists()
-    found = (
-        sorted(one for one in path.rglob("*") if one.is_file() and not one.is_symlink())
-        if path.is_dir()
-        else [path]
+    read = import_files.read(path)
+    _require_lessons(path, read, is_global=is_global)
+    readings, here = read.foreign | read.written, locate(str(Path.cwd()))
+    result = Imported(
+        not_lessons=sum(reading.not_lessons for reading in readings.values()),
+        skipped_files=list(map(str, read.skipped)),
+        notes=[f"{file.name}: {note}" for file, reading in readings.items() for note in reading.notes],
     )
-    here = locate(str(Path.cwd()))
-    foreign: list[tuple[Path, peers.Foreign]] = []
+    named = _places(
+        store, {one.folder for reading in read.foreign.values() for one in reading.lessons} - {""}
+    )
+    owners = {file: _owner(store, file) for file in read.written}
+    # A lesson may stand in several files, and the first decides: a rejection, else a confidence.
+    entries = sorted(
+        ((file, entry) for file, reading in readings.items() for entry in reading.lessons),
+        key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None),
+    )
+    outcomes: list[tuple[Lesson, intake.Result]] = []
     with acting(store, "import") as ledger:
-        for file in shared_folder.lesson_files(path) if is_shared else found:
-            is_candidate = file.suffix.lower() in _SUFFIXES and not file.name.startswith(
-                ("observations", "processed-")
+        for shared in read.shared:
+            folder = shared.path.parent
+            owner = locate(str(folder.parent)) if folder.name == shared_folder.FOLDER else here
+            outcomes.append(repository.take(ledger, store.projects.ensure(place or owner).id, shared))
+        targets = [place or owners.get(file) or named.get(entry.folder, here) for file, entry in entries]
+        distinct = {} if is_global else {target.root: target for target in targets}
+        projects = {root: store.projects.ensure(target) for root, target in distinct.items()}
+        for (file, entry), target in zip(entries, targets, strict=True):
+            outcomes.append(
+                _take(ledger, None if is_global else projects[target.root].id, file, entry, target)
             )
-            text = files.read_text(file) if is_candidate else ""
-            if is_shared or "observer" in documents.split(text)[0]:
-                owner = locate(str(file.parent.parent)) if file.parent.name == shared_folder.FOLDER else here
-                result.count(
-                    repository.take(
-                        ledger, store.projects.ensure(place or owner).id, file, repository.read(file)
-                    )
-                )
-            elif is_candidate and (entries := peers.read(file, text)) is not None:
-                foreign += [(file, entry) for entry in entries if entry]
-                result.not_lessons += entries.count(None)
-            else:
-                result.skipped_files.append(str(file))
-        if found and len(result.skipped_files) == len(found):
-            hint = (
-                "For a log of observations, use `observer scan`."
-                if "observations" in path.name
-                else "See `observer import --help` for what is read."
-            )
-            raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
-        places = _places(store, {entry.folder for _, entry in foreign} - {""})
-        # A lesson may stand in several files, and the first decides: a rejection, else a confidence.
-        for file, entry in sorted(
-            foreign, key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None)
-        ):
-            project = store.projects.ensure(place or places.get(entry.folder, here))
-            result.projects = sorted({*result.projects, project.path})
-            _take(ledger, project.id, file, entry, result)
+    result.projects = sorted({project.path for project in projects.values()})
+    for lesson, outcome in outcomes:
+        _count(store, result, lesson, outcome)
     return result
+
+
+def _require_lessons(path: Path, read: import_files.Read, *, is_global: bool) -> None:
+    if read.shared and is_global:
+        raise ObserverError(
+            f"Cannot import {path} with --global: a colleague's lessons belong to the project."
+        )
+    if read.shared or read.foreign or any(one.lessons for one in read.written.values()):
+        return
+    if read.written:
+        notes = "".join(f" {file.name}: {note}" for file, one in read.written.items() for note in one.notes)
+        raise ObserverError(
+            f"Cannot import {path}: no list item or short paragraph in it states a rule.{notes} "
+            "`observer add` takes a lesson in any words."
+        )
+    if read.skipped:
+        hint = (
+            "For a log of observations, use `observer scan`."
+            if "observations" in path.name
+            else "See `observer import --help` for what is read."
+        )
+        raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
 
 
 def _places(store: Store, folders: set[str]) -> dict[str, Place]:
@@ -94,7 +117,20 @@ def _places(store: Store, folders: set[str]) -> dict[str, Place]:
     return {folder: place for folder, place in places.items() if are_several or folder not in lost}
 
 
-def _take(ledger: Ledger, project_id: str, file: Path, entry: peers.Foreign, result: Imported) -> None:
+def _owner(store: Store, file: Path) -> Place | None:
+    """The project whose memory or instruction file this is. A home that is kept in git is none."""
+    if file.parent.name == "memory":
+        for project in store.projects.all():
+            folders = (agent.memory_folder(project.path, project.path) for agent in AGENTS.values())
+            if file.parent.parent.name in (Path(folder).parent.name for folder in folders if folder):
+                return locate(project.path)
+    place = locate(str(file.parent))
+    return place if place.in_git and Path(place.root) != Path.home().resolve() else None
+
+
+def _take(
+    ledger: Ledger, project_id: str | None, file: Path, entry: Foreign, place: Place
+) -> tuple[Lesson, intake.Result]:
     stated = (
         0.5 if entry.confidence is None else min(confidence.CEILING, max(confidence.FLOOR, entry.confidence))
     )
@@ -104,16 +140,32 @@ def _take(ledger: Ledger, project_id: str, file: Path, entry: peers.Foreign, res
         )
     except ObserverError as error:
         raise ObserverError(f"Cannot import {file}: {error} Nothing was imported.") from None
-    if intake.with_same_text(ledger.store, lesson):
-        result.known += 1
-        return
-    lesson.source = documents.clean(f"{entry.tool} ({file.name})")
-    lesson.trigger = one_line(documents.clean(entry.trigger))
+    if known := intake.with_same_text(ledger.store, lesson):
+        return known, "known"
+    name = file.relative_to(place.checkout) if file.is_relative_to(place.checkout) else file.name
+    lesson.source = documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}:{entry.line}")
+    lesson.trigger, lesson.why = (one_line(documents.clean(one)) for one in (entry.trigger, entry.why))
+    editing.set_scope(lesson, entry.paths, None)
     if entry.tool == "observer":
         documents.adopt_body(lesson, lesson.text)
     lesson.reason = f"rejected in {entry.tool}" if entry.status is Status.DISMISSED else ""
-    _, outcome = intake.submit(ledger, lesson, [Evidence(lesson.source, "file", "", ledger.now)])
-    if outcome == "queued" and not lesson.live:
+    return intake.submit(ledger, lesson, [Evidence(lesson.source, "file", "", ledger.now)])
+
+
+def _count(store: Store, result: Imported, lesson: Lesson, outcome: intake.Result) -> None:
+    if outcome == "forgotten":
+        result.forgotten += 1
+    elif outcome not in ("queued", "outdated"):
+        result.known += 1
+    elif not lesson.live:
         result.dismissed += 1
     else:
-        result.count(outcome)
+        result.queued += 1
+        alike = [Alike(one.id, one.text) for one in closest.active(store, lesson) if _overlap(lesson, one)]
+        result.candidates.append(Candidate(lesson.id, lesson.text, lesson.source, alike))
+
+
+def _overlap(lesson: Lesson, other: Lesson) -> bool:
+    """In a list of fifty candidates, one word in common with a long lesson is only noise."""
+    ours, theirs = set(words.terms(lesson.text)), set(words.terms(f"{other.text} {other.english}"))
+    return 4 * len(ours & theirs) >= min(len(ours), len(theirs))

@@ -1,25 +1,22 @@
 """Lessons as files in a repository's .observer/, to be committed. What arrives there is only ever queued."""
 
-import json
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from observer.core import files, words
 from observer.core.errors import ObserverError
-from observer.core.lesson_fields import EXPORTED
-from observer.core.model import Evidence, Fix, Kind, Lesson, Project, Route, Status, digest
+from observer.core.model import Evidence, Lesson, Project, Status, digest
 from observer.lessons import intake
 from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import blocks, documents, own_files
+from observer.lessons.render import blocks, own_files
 from observer.lessons.render.shared_folder import FOLDER, INDEX, lesson_files, write_index
+from observer.sharing import shared_file
+from observer.sharing.shared_file import SharedFile
 from observer.store.lessons import Filter
 from observer.store.outputs import Output
 from observer.store.store import Store
-
-FORMAT = "1"
-MAX_FILE_BYTES = 100_000
 
 
 class Exported(Struct):
@@ -28,37 +25,6 @@ class Exported(Struct):
     written: list[str] = []
     removed: list[str] = []
     queued: int = 0
-
-
-def render(lesson: Lesson, folders: list[str]) -> str:
-    """A lesson's shared file. It has no ids, quotes or local paths, so it is equal on every machine."""
-    fields: dict[str, str] = {}
-    if lesson.fix:
-        fields |= {"command": lesson.fix.failed.partition("\n")[0], "error": lesson.fix.error}
-    if lesson.keywords:
-        fields["keywords"] = ", ".join(lesson.keywords)
-    if lesson.files:
-        fields["files"] = ", ".join(lesson.files)
-    content = documents.body(lesson, EXPORTED)
-    if lesson.kind is Kind.WORKFLOW:
-        fields |= {"name": documents.skill_name(lesson), "description": lesson.text}
-        fields |= {"english": lesson.english} if lesson.english else {}
-        content = documents.split(documents.document(lesson))[1].strip()
-    head = [
-        f"{key}: {json.dumps(documents.without_local_paths(value, folders), ensure_ascii=False)}"
-        for key, value in fields.items()
-    ]
-    return "\n".join(
-        [
-            "---",
-            f"observer: {FORMAT}",
-            f"kind: {lesson.kind}",
-            *head,
-            "---",
-            documents.without_local_paths(content, folders),
-            "",
-        ]
-    )
 
 
 def export(store: Store, project: Project, checkout: Path) -> Exported:
@@ -79,11 +45,11 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
         }
         result = Exported(str(folder), sum(lesson.active for lesson in lessons), queued=queued)
         for lesson in lessons:
-            path = folder / names.get(lesson.id, _file_name(lesson))
+            path = folder / names.get(lesson.id, shared_file.name_for(lesson))
             if path.is_symlink():
                 raise ObserverError(f"Cannot export to {path}: it is a link. Remove it, then export again.")
             if lesson.active and lesson.id not in outdated:
-                text = render(lesson, folders)
+                text = shared_file.render(lesson, folders)
                 if not path.exists() or files.read_text(path) != text:
                     own_files.write(store, path, text, "shared", lesson.id, 0o644)
                     result.written.append(path.name)
@@ -97,46 +63,37 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
 
 def receive(store: Store, project_id: str, folder: Path) -> list[intake.Result]:
     """Queue what is new or changed in a shared folder. If one file cannot be read, nothing is."""
-    texts = {path: read(path) for path in lesson_files(folder)}
-    changed = {
-        path: text
-        for path, text in texts.items()
-        if (known := store.outputs.at(str(path))) is None or known.digest != digest(text)
-    }
-    results: list[intake.Result] = ["known"] * (len(texts) - len(changed))
+    paths = lesson_files(folder)
+    changed = [
+        shared_file.read(path)
+        for path in paths
+        if (known := store.outputs.at(str(path))) is None or known.digest != digest(shared_file.text_of(path))
+    ]
+    results: list[intake.Result] = ["known"] * (len(paths) - len(changed))
     if changed:
         with acting(store, "import") as ledger:
-            results += [take(ledger, project_id, path, text) for path, text in changed.items()]
+            results += [take(ledger, project_id, shared)[1] for shared in changed]
     return results
 
 
-def read(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ObserverError(
-            f"Cannot import {path}: it is over {MAX_FILE_BYTES:,} bytes, too long for a lesson. "
-            "Shorten or remove it."
-        )
-    return files.read_text(path)
-
-
-def take(ledger: Ledger, project_id: str, path: Path, text: str) -> intake.Result:
-    store = ledger.store
+def take(ledger: Ledger, project_id: str, shared: SharedFile) -> tuple[Lesson, intake.Result]:
+    store, path = ledger.store, shared.path
     recorded = store.outputs.at(str(path))
-    if recorded and recorded.digest == digest(text):
-        return "known"
-    try:
-        lesson = _parse(ledger, project_id, path, text)
-    except ObserverError as error:
-        raise ObserverError(f"Cannot import {path}: {error} Nothing was imported.") from None
-    evidence = [Evidence(f"{FOLDER}/{path.name}", "file", "", ledger.now)]
+    if recorded and recorded.digest == shared.digest:
+        return shared.lesson, "known"
+    lesson_id = ledger.new(project_id, shared.lesson.kind, shared.lesson.text).id
+    lesson = replace(
+        shared.lesson, id=lesson_id, project_id=project_id, created_at=ledger.now, idle_since=ledger.now
+    )
+    evidence = [Evidence(lesson.source, "file", "", ledger.now)]
     earlier = store.lessons.get(recorded.owner) if recorded else _owner_elsewhere(store, project_id, path)
-    folders = store.projects.paths(project_id)
     result: intake.Result = "known"
-    if earlier and words.normal(render(earlier, folders)) == words.normal(render(lesson, folders)):
+    if earlier and _says_the_same(earlier, lesson, store.projects.paths(project_id)):
         lesson = earlier
     elif earlier and earlier.live:
         # What the user approved stays as it is until they have seen the new version.
         lesson.replaces = [earlier.id, *earlier.replaces]
+        lesson.refines = earlier.id if earlier.active else earlier.refines
         ledger.record(lesson, "queue", f"{lesson.source} has changed")
         store.lessons.add_evidence(lesson.id, evidence)
         if not earlier.active:
@@ -144,11 +101,21 @@ def take(ledger: Ledger, project_id: str, path: Path, text: str) -> intake.Resul
             ledger.record(earlier, "supersede", f"its file has changed; see {lesson.id}")
         result = "queued"
     elif known := intake.with_same_text(store, lesson):
+        if lesson.suggested_guard and not (known.guard or known.suggested_guard):
+            known.suggested_guard = lesson.suggested_guard
+            ledger.record(known, "evidence", f"{lesson.source} suggests a guard")
         lesson = known
     else:
         lesson, result = intake.submit(ledger, lesson, evidence)
-    store.outputs.save(Output(str(path), "shared", lesson.id, digest(text)))
-    return result
+    store.outputs.save(Output(str(path), "shared", lesson.id, shared.digest))
+    return lesson, result
+
+
+def _says_the_same(known: Lesson, arrived: Lesson, folders: list[str]) -> bool:
+    """A guard is news only if the file has one that was neither set nor suggested here."""
+    texts = {words.normal(shared_file.render(one, folders, with_guard=False)) for one in (known, arrived)}
+    seen = [shared_file.guard_rules(one, folders) for one in (None, known.guard, known.suggested_guard)]
+    return len(texts) == 1 and shared_file.guard_rules(arrived.suggested_guard, folders) in seen
 
 
 def _owner_elsewhere(store: Store, project_id: str, path: Path) -> Lesson | None:
@@ -157,44 +124,6 @@ def _owner_elsewhere(store: Store, project_id: str, path: Path) -> Lesson | None
         one.owner for one in store.outputs.of_kind("shared") if one.path.endswith(f"/{path.name}")
     )
     return next((owner for owner in reversed(owners) if owner.project_id == project_id), None)
-
-
-def _parse(ledger: Ledger, project_id: str, path: Path, text: str) -> Lesson:
-    fields, content = documents.split(documents.clean(text))
-    if any(line.startswith(("<<<<<<< ", ">>>>>>> ")) for line in text.splitlines()):
-        raise ObserverError("it has merge conflict markers. Resolve them.")
-    if content.startswith("---"):
-        raise ObserverError("its front matter is not closed. End it with a line of ---.")
-    if fields.get("observer", FORMAT) != FORMAT:
-        raise ObserverError("a newer observer wrote it. Upgrade observer.")
-    try:
-        kind = msgspec.convert(fields.get("kind", Kind.RULE).lower(), Kind)
-    except msgspec.ValidationError:
-        raise ObserverError(f"its kind is {fields['kind']!r}. Use one of {', '.join(Kind)}.") from None
-    lesson = ledger.new(
-        project_id, kind, fields.get("description") or content, "imported", source=f"{FOLDER}/{path.name}"
-    )
-    lesson.keywords = [word.strip() for word in fields.get("keywords", "").split(",") if word.strip()]
-    if kind is Kind.WORKFLOW:
-        lesson.route = Route(documents.slug(fields.get("name", ""), ""))
-        lesson.english = fields.get("english", "")
-        # Only these two keys: front matter can grant a skill tools, or give it hooks.
-        description = json.dumps(lesson.text, ensure_ascii=False)
-        head = f"name: {documents.skill_name(lesson)}\ndescription: {description}"
-        lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"
-    else:
-        documents.adopt_body(lesson, content, EXPORTED)
-    if kind is Kind.FIX and "command" in fields:
-        lesson.fix = Fix(fields["command"], fields.get("error", ""))
-    if kind is Kind.ANSWER:
-        # The digests are taken at activation, from this machine's files.
-        lesson.files = dict.fromkeys(filter(None, map(str.strip, fields.get("files", "").split(","))), "")
-    return lesson
-
-
-def _file_name(lesson: Lesson) -> str:
-    text = documents.without_local_paths(lesson.english or lesson.text, [])
-    return f"{documents.slug(text)}-{digest(words.normal(lesson.text)) % 16**6:06x}.md"
 
 
 def export_block(store: Store, project_id: str, path: Path) -> tuple[list[Lesson], bool]:

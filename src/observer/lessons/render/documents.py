@@ -1,6 +1,5 @@
 """A lesson as text: what the agent gets, and the Markdown file that people may edit."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -12,9 +11,9 @@ from observer.core.lesson_fields import TOLD, LessonField
 from observer.core.model import Kind, Lesson, Route
 from observer.core.redact import redact
 from observer.core.wording import one_line
+from observer.lessons.render import front_matter
 
 MAX_TEXT_CHARS = 20_000
-_FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)")
 
 
 def clean(text: str) -> str:
@@ -57,10 +56,12 @@ def as_given(lesson: Lesson) -> str:
 def adopt(lesson: Lesson, text: str) -> None:
     """Make an edited document the lesson's content."""
     text = clean(text) + "\n"
-    fields, content = split(text)
+    block, content = front_matter.split(text)
+    if not block and re.match(r"---[ \t]*\n(?:id|kind|name):", text):
+        raise ObserverError("Its front matter is not closed. End it with a line of ---.")
     if lesson.kind is Kind.WORKFLOW:
         checked(content)
-        lesson.text = fields.get("description") or lesson.text
+        lesson.text = clean(front_matter.text(front_matter.parse(block), "description")) or lesson.text
     else:
         adopt_body(lesson, content)
     lesson.document = text
@@ -75,26 +76,6 @@ def adopt_body(lesson: Lesson, content: str, fields: Sequence[LessonField] = TOL
         if note:
             lines.remove(note)
     lesson.text = checked("\n".join(lines))
-
-
-def split(text: str) -> tuple[dict[str, str], str]:
-    """Flat front matter, and what follows it."""
-    match = _FRONT_MATTER.match(text)
-    return (front_matter(match[1]), text[match.end() :]) if match else ({}, text)
-
-
-def front_matter(block: str) -> dict[str, str]:
-    pairs = (line.partition(":") for line in block.splitlines())
-    return {key.strip(): _unquoted(value.strip()) for key, colon, value in pairs if colon and key[:1] != "#"}
-
-
-def _unquoted(value: str) -> str:
-    if len(value) < 2 or value[0] not in "\"'" or value[-1] != value[0]:
-        return value
-    try:
-        return str(json.loads(value))
-    except ValueError:  # other tools leave inner quotes unescaped
-        return value[1:-1]
 
 
 def slug(text: str, fallback: str = "lesson") -> str:
@@ -140,7 +121,7 @@ def _skill(lesson: Lesson) -> str:
         "The failure this avoids": route.avoids,
         "What did not work": route.dead_end,
     }
-    head = f"---\nname: {skill_name(lesson)}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---"
+    head = f"---\nname: {skill_name(lesson)}\ndescription: {front_matter.quoted(description)}\n---"
     parts = [head, lesson.text, *(f"## {title}\n\n{text}" for title, text in sections.items() if text)]
     # A credential is named by its variable.
     return re.sub(r"\b([A-Z][A-Z0-9_]+)=[\"']?\[REDACTED\][\"']?", r'\1="$\1"', "\n\n".join(parts)) + "\n"

@@ -1,10 +1,12 @@
 """The `.observer/` folder of a repository: its lesson files and its index."""
 
+import contextlib
 from pathlib import Path
 
 from observer.core import files
+from observer.core.errors import ObserverError
 from observer.core.model import Kind
-from observer.lessons.render import documents
+from observer.lessons.render import front_matter
 
 FOLDER = ".observer"
 INDEX = "INDEX.md"
@@ -15,7 +17,10 @@ def write_index(folder: Path) -> bool:
         return False
     lines = ["# Lessons", ""]
     for path in lesson_files(folder):
-        fields, content = documents.split(files.read_text(path))
+        block, content = front_matter.split(files.read_text(path))
+        fields: front_matter.Fields = {}
+        with contextlib.suppress(ObserverError):  # the import names a colleague's broken file
+            fields = front_matter.parse(block)
         first, *rest = content.strip().splitlines() or [""]
         english = next((line.removeprefix("English: ") for line in rest if line.startswith("English: ")), "")
         lines.append(

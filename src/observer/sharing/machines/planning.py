@@ -95,7 +95,8 @@ def _forgotten_ids(snapshots: list[Snapshot], tombstones: Tombstones) -> set[str
 
 def _made_from(ids: set[str], snapshot: Snapshot) -> set[str]:
     """These lessons and all that were made from them. They wait until that machine has forgotten too."""
-    sources = [(one.lesson.id, {one.lesson.promoted_from, *one.lesson.replaces}) for one in snapshot.records]
+    lessons = (record.lesson for record in snapshot.records)
+    sources = [(one.id, {one.promoted_from, one.merged_into, *one.replaces}) for one in lessons]
     while ids and (more := {one for one, made_from in sources if not made_from.isdisjoint(ids)} - ids):
         ids = ids | more
     return ids

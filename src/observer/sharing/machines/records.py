@@ -139,7 +139,9 @@ def relinked(record: Record, present_ids: Mapping[str, str]) -> Record:
 
 def _rank(lesson: Lesson, part: str) -> tuple[stamps.Stamp, int, bytes]:
     """Where nobody has decided, the fuller version wins: any rule will do that all machines share."""
-    content = msgspec.json.encode(stamps.values(lesson, part), order="sorted")
+    # A default of 0 is 0.0 once it has been stored.
+    values = [float(one) if isinstance(one, int) else one for one in stamps.values(lesson, part)]
+    content = msgspec.json.encode(values, order="sorted")
     return lesson.decided.get(part, stamps.NEVER), len(content), content
 
 

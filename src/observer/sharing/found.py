@@ -1,0 +1,26 @@
+"""What a reader finds in a file that is imported."""
+
+from msgspec import Struct
+
+from observer.core.model import Kind, Status
+
+
+class Foreign(Struct):
+    """A lesson as another tool or an instruction file has it."""
+
+    text: str
+    tool: str = ""
+    kind: Kind = Kind.RULE
+    trigger: str = ""
+    why: str = ""
+    paths: list[str] = []  # its scope
+    line: int = 0
+    confidence: float | None = None
+    status: Status = Status.PENDING
+    folder: str = ""  # its project, where the file names one: a path, or a hash of one
+
+
+class Reading(Struct):
+    lessons: list[Foreign] = []
+    not_lessons: int = 0  # entries, list items and paragraphs that hold none
+    notes: list[str] = []  # what else was left out or changed, and why

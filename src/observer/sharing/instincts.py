@@ -1,0 +1,150 @@
+"""The instinct files of ECC and arcforge, rc's facts and our own instincts. Models wrote many of them."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from markdown_it import MarkdownIt
+
+from observer.core.errors import ObserverError
+from observer.core.files import read_text
+from observer.core.model import Kind, Status
+from observer.lessons.render import front_matter
+from observer.lessons.render.front_matter import Fields
+from observer.sharing.found import Foreign, Reading
+from observer.store.projects import HASHED
+
+_RULE = re.compile(r"(?m)^---[ \t]*$\n?")
+_CODE_FENCE = r"(?:`{3,}|~{3,})"
+_OPENS_CODE = re.compile(rf"(?m)^{_CODE_FENCE}(\w*)\s*\Z")
+_CLOSES_CODE = re.compile(rf"(?m)^{_CODE_FENCE}[ \t]*$")
+_STARTS_WITH_KEY = re.compile(r"(?:\s*#.*\n)*\s*[\w-]+ ?:")
+_OWN_KEY = re.compile(r"(?m)^\s*(?:id|trigger|confidence|title) ?:")
+_FOLDER_STATUS = {".disabled": Status.DISMISSED, "archived": Status.ARCHIVED}
+
+
+def read(path: Path, text: str) -> Reading | None:
+    """None if it is no such file."""
+    reading = Reading()
+    for fields, content in _listed(path, text) or _fenced(text):
+        if "title" in fields and "scope" in fields and "id" not in fields:
+            text = content.strip() or front_matter.text(fields, "title")
+            reading.lessons.append(Foreign(text, "rc", Kind.FACT))
+        elif "id" in fields and "kind" in fields and "trigger" not in fields:
+            reading.lessons.append(
+                Foreign(content.strip(), "observer", msgspec.convert(fields["kind"], Kind))
+            )
+        elif (
+            "id" in fields or "confidence" in fields or ("trigger" in fields and _sections(content)["action"])
+        ):
+            _add_instinct(reading, path, fields, content)
+    return reading if reading != Reading() else None
+
+
+def hashed(project_id: object, name: object) -> str:
+    return f"{HASHED}{project_id}/{name}" if project_id else ""
+
+
+def _listed(path: Path, text: str) -> list[tuple[Fields, str]]:
+    """Plain YAML: one instinct, or ECC's export of a list."""
+    is_one = re.search(r"(?m)^action ?:", text) and not _RULE.search(text)
+    if path.suffix.lower() == ".md" or not (is_one or re.search(r"(?m)^instincts ?:", text)):
+        return []
+    fields = front_matter.parse(text)
+    return [(one, "") for one in fields.get("instincts", [fields]) if isinstance(one, dict)]
+
+
+def _fenced(text: str) -> Iterator[tuple[Fields, str]]:
+    """Each front matter with its content. A line of --- may also be a horizontal rule in the content."""
+    parts = _RULE.split(text)
+    heads: list[int] = []
+    for index, part in enumerate(parts):
+        if index and index - 1 not in heads and _STARTS_WITH_KEY.match(part) and _OWN_KEY.search(part):
+            heads.append(index)
+    if heads and heads[-1] == len(parts) - 1:
+        if not re.search(r"(?m)^action ?:", parts[-1]):
+            raise ObserverError("its front matter is not closed. End it with a line of ---.")
+        parts.append("")
+    is_in_code = bool(heads and _OPENS_CODE.search(parts[heads[0] - 1]))
+    for head, following in pairwise([*heads, len(parts)]):
+        content = "\n---\n".join(parts[head + 1 : following])
+        if is_in_code:
+            content = _without_wrapper(content, is_last=following == len(parts))
+        yield front_matter.parse(parts[head]), content
+
+
+def _without_wrapper(content: str, *, is_last: bool) -> str:
+    """Models copy the code fence around the example that they were shown, or around its front matter."""
+    if not is_last:
+        content = _OPENS_CODE.sub("", content)
+    closers = list(_CLOSES_CODE.finditer(content))
+    if closers and not content[: closers[0].start()].strip():
+        return content[closers[0].end() :]
+    is_unpaired = len(re.findall(rf"(?m)^{_CODE_FENCE}", content)) % 2
+    return content[: closers[-1].start()] if closers and is_unpaired else content
+
+
+def _sections(content: str) -> dict[str, str]:
+    """The text under Action and under Trigger, the title, and as "" the text under it."""
+    lines, found = content.split("\n"), dict.fromkeys(("action", "trigger", "title", ""), "")
+    name, level = "", 0
+    tokens = MarkdownIt().disable("lheading").parse(content)
+    for token, following in pairwise([*tokens, None]):
+        if token is None or token.level or not token.map:
+            continue
+        if token.type == "heading_open" and following:
+            heading = following.content.strip("*: ")
+            if not (name == "action" and int(token.tag[1]) > level and heading.lower() != "evidence"):
+                name, level = heading.lower(), int(token.tag[1])
+                if name not in ("action", "trigger", "evidence") and not found["title"]:
+                    name, found["title"] = "", heading
+        elif token.type == "hr":
+            name = name and "other"
+        elif name in found and (name or token.info != "json"):
+            block = "\n".join(lines[slice(*token.map)]).strip()
+            found[name] = f"{found[name]}\n\n{block}".strip()
+    return found
+
+
+def _add_instinct(reading: Reading, path: Path, fields: Fields, content: str) -> None:
+    sections, name = _sections(content), front_matter.text(fields, "id") or "without an id"
+    text = sections["action"] or front_matter.text(fields, "action") or sections[""] or sections["title"]
+    if not text:
+        reading.not_lessons += 1
+        reading.notes.append(f"the instinct {name} has no text under ## Action.")
+        return
+    stated = front_matter.text(fields, "confidence")
+    if (confidence := _confidence(stated)) is None and stated:
+        reading.notes.append(
+            f"the instinct {name} has the confidence {stated!r}, no number from 0 to 1: it is not kept."
+        )
+    reading.lessons.append(
+        Foreign(
+            text,
+            "arcforge" if "last_confirmed" in fields else "ECC",
+            trigger=front_matter.text(fields, "trigger") or sections["trigger"],
+            folder=_folder(path, fields, content),
+            confidence=confidence,
+            status=_FOLDER_STATUS.get(path.parent.name, Status.PENDING),
+        )
+    )
+
+
+def _folder(path: Path, fields: Fields, content: str) -> str:
+    """ECC keeps each project's root in a file above its instincts. arcforge has only a hash of it."""
+    described = next((one for folder in path.parents[:3] if (one := folder / "project.json").is_file()), None)
+    if described and (root := msgspec.json.decode(read_text(described), type=dict[str, Any]).get("root")):
+        return str(root)
+    if scope := re.search(r'"project": "(.*)",\s*"project_id": "(\w+)"', content):
+        return hashed(scope[2], scope[1])
+    return hashed(front_matter.text(fields, "project_id"), front_matter.text(fields, "project_name"))
+
+
+def _confidence(text: str) -> float | None:
+    if not (match := re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", text)):
+        return None
+    number = float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+    return number if number <= 1 else None

@@ -1,0 +1,150 @@
+"""One lesson as a file in a repository's .observer/: writing it, and reading a colleague's."""
+
+import re
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from observer.core import files, words
+from observer.core.errors import ObserverError
+from observer.core.lesson_fields import EXPORTED
+from observer.core.model import Fix, Guard, Kind, Lesson, Route, digest
+from observer.lessons import editing, guarding
+from observer.lessons.render import documents, front_matter
+from observer.lessons.render.front_matter import Fields
+from observer.lessons.render.shared_folder import FOLDER
+
+FORMAT = "1"
+MAX_FILE_BYTES = 100_000
+# Whether it warns or refuses is each person's own choice.
+_GUARD_RULES = ("commands", "without", "paths", "adds", "in_paths", "except_paths")
+
+
+class SharedFile(Struct):
+    path: Path
+    digest: int
+    lesson: Lesson  # without an id or a project
+
+
+def name_for(lesson: Lesson) -> str:
+    text = documents.without_local_paths(lesson.english or lesson.text, [])
+    return f"{documents.slug(text)}-{digest(words.normal(lesson.text)) % 16**6:06x}.md"
+
+
+def guard_rules(guard: Guard | None, folders: list[str]) -> dict[str, list[str]]:
+    return {
+        name: [documents.without_local_paths(rule, folders) for rule in rules]
+        for name in _GUARD_RULES
+        if guard and (rules := getattr(guard, name))
+    }
+
+
+def render(lesson: Lesson, folders: list[str], *, with_guard: bool = True) -> str:
+    """It has no ids, quotes or local paths, so it is equal on every machine."""
+    texts: dict[str, str] = {}
+    if lesson.fix:
+        texts |= {"command": lesson.fix.failed.partition("\n")[0], "error": lesson.fix.error}
+    if lesson.keywords:
+        texts["keywords"] = ", ".join(lesson.keywords)
+    if lesson.files:
+        texts["files"] = ", ".join(lesson.files)
+    content = documents.body(lesson, EXPORTED)
+    if lesson.kind is Kind.WORKFLOW:
+        texts |= {"name": documents.skill_name(lesson), "description": lesson.text}
+        texts |= {"english": lesson.english} if lesson.english else {}
+        content = front_matter.split(documents.document(lesson))[1].strip()
+    # A colleague's suggestion stays in the file, whether or not it was taken up here.
+    guard = lesson.guard or (lesson.suggested_guard if lesson.origin == "imported" else None)
+    more = {
+        "when_paths": [documents.without_local_paths(glob, folders) for glob in lesson.when_paths],
+        "when_commands": [documents.without_local_paths(one, folders) for one in lesson.when_commands],
+        "guard": guard_rules(guard, folders) if with_guard else None,
+    }
+    fields: dict[str, object] = {
+        key: documents.without_local_paths(text, folders) for key, text in texts.items()
+    }
+    fields |= {key: value for key, value in more.items() if value}
+    # One line a key, which is all that version 0.1 reads.
+    head = [f"{key}: {front_matter.quoted(value)}" for key, value in fields.items()]
+    body = documents.without_local_paths(content, folders)
+    return "\n".join(["---", f"observer: {FORMAT}", f"kind: {lesson.kind}", *head, "---", body, ""])
+
+
+def is_one(block: str) -> bool:
+    """Whether this front matter is that of a shared file."""
+    return bool(re.search(r"(?m)^\s*observer ?:", block))
+
+
+def text_of(path: Path) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ObserverError(
+            f"Cannot import {path}: it is over {MAX_FILE_BYTES:,} bytes, too long for a lesson. "
+            "Shorten or remove it."
+        )
+    return files.read_text(path)
+
+
+def read(path: Path) -> SharedFile:
+    text = text_of(path)
+    try:
+        return SharedFile(path, digest(text), _parse(path, text))
+    except ObserverError as error:
+        raise ObserverError(f"Cannot import {path}: {error} Nothing was imported.") from None
+
+
+def _parse(path: Path, text: str) -> Lesson:
+    if any(line.startswith(("<<<<<<< ", ">>>>>>> ")) for line in text.splitlines()):
+        raise ObserverError("it has merge conflict markers. Resolve them.")
+    block, content = front_matter.split(documents.clean(text))
+    if content.startswith("---") and not block:
+        raise ObserverError("its front matter is not closed. End it with a line of ---.")
+    fields = front_matter.parse(block)
+
+    def field(key: str) -> str:
+        return documents.clean(front_matter.text(fields, key))  # again, for what an escape spelt out
+
+    if (field("observer") or FORMAT) != FORMAT:
+        raise ObserverError("a newer observer wrote it. Upgrade observer.")
+    try:
+        kind = msgspec.convert(field("kind").lower() or Kind.RULE, Kind)
+    except msgspec.ValidationError:
+        raise ObserverError(f"its kind is {field('kind')!r}. Use one of {', '.join(Kind)}.") from None
+    text = documents.checked(field("description") or content)
+    lesson = Lesson(id="", project_id=None, kind=kind, text=text, origin="imported", created_at=0)
+    lesson.source = documents.clean(f"{FOLDER}/{path.name}")
+    lesson.keywords = list(filter(None, map(documents.clean, front_matter.items(fields, "keywords"))))
+    if kind is Kind.WORKFLOW:
+        lesson.route, lesson.english = Route(documents.slug(field("name"), "")), field("english")
+        # Only these two keys: front matter can grant a skill tools, or give it hooks.
+        head = f"name: {documents.skill_name(lesson)}\ndescription: {front_matter.quoted(lesson.text)}"
+        lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"
+    else:
+        documents.adopt_body(lesson, content, EXPORTED)
+    if kind is Kind.FIX and "command" in fields:
+        lesson.fix = Fix(field("command"), field("error"))
+    if kind is Kind.ANSWER:
+        # The digests are taken at activation, from this machine's files.
+        lesson.files = dict.fromkeys(filter(None, map(str.strip, field("files").split(","))), "")
+    editing.set_scope(
+        lesson, front_matter.items(fields, "when_paths"), front_matter.items(fields, "when_commands")
+    )
+    lesson.suggested_guard = _guard(fields)
+    return lesson
+
+
+def _guard(fields: Fields) -> Guard | None:
+    if not (given := fields.get("guard")):
+        return None
+    try:
+        lists = msgspec.convert(given, dict[str, str | list[str]])
+        rules = {
+            name: [one] if isinstance(one, str) else one
+            for name, one in lists.items()
+            if name in _GUARD_RULES
+        }
+        return guarding.checked(msgspec.convert(rules, Guard))
+    except msgspec.ValidationError:
+        raise ObserverError(f"its guard must hold lists named {', '.join(_GUARD_RULES)}.") from None
+    except ObserverError as error:
+        raise ObserverError(f"its guard cannot be used. {error}") from None
