@@ -1,53 +1,9 @@
 """What people see, in a real terminal where it matters."""
 
-import os
-import shlex
-import subprocess
-import tempfile
-import termios
-
-import pytest
 from command_reference import reference
-from model_server import proposal, proposing
-from world import CHECKOUT, OBSERVER, tool, wait_for
+from world import CHECKOUT, wait_for
 
 from observer.config.settings import Settings
-
-
-class Terminal:
-    def __init__(self, world, socket):
-        self.world, self.socket = world, socket
-
-    def tmux(self, *arguments):
-        command = [tool("tmux"), "-u", "-S", self.socket, *arguments]
-        return subprocess.run(
-            command, env=self.world.env | {"SHELL": "/bin/sh"}, capture_output=True, text=True
-        ).stdout
-
-    def run(self, *arguments):
-        command = f"{shlex.join([OBSERVER, *map(str, arguments)])}; echo EXIT $?; read done"
-        self.tmux("new-session", "-d", "-x", "110", "-y", "40", "-c", self.world.project, command)
-
-    def shows(self, text):
-        return wait_for(lambda: text in (screen := self.tmux("capture-pane", "-p")) and screen)
-
-    def awaits_a_key(self):
-        descriptor = os.open(self.tmux("display", "-p", "#{pane_tty}").strip(), os.O_RDONLY | os.O_NOCTTY)
-        with open(descriptor) as device:
-            return not termios.tcgetattr(device)[3] & termios.ICANON
-
-    def press(self, *keys, then):
-        wait_for(self.awaits_a_key)  # a key pressed while a card is drawn decides nothing
-        self.tmux("send-keys", *keys)
-        return self.shows(then)
-
-
-@pytest.fixture
-def terminal(world):
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        opened = Terminal(world, f"{folder}/tmux")
-        yield opened
-        opened.tmux("kill-server")
 
 
 def test_review_takes_one_key_a_decision(world, terminal):
@@ -68,30 +24,12 @@ def test_review_takes_one_key_a_decision(world, terminal):
     terminal.press("a", then="next session")
     terminal.press("s", then="3 of 3")
     terminal.press("l", then="last one")
-    terminal.press("q", then="EXIT 0")
+    assert "1 lesson to review" in terminal.press("q", then="EXIT 0")
     assert {one["text"]: one["status"] for one in world.lessons()} == {
         "Always use pnpm. Really.": "activated",
         "Never push to main.": "pending_review",
         "Always sign tags.": "needs_more_evidence",
     }
-
-
-def test_review_shows_a_conflict_side_by_side_and_sets_a_guard(world, terminal, model):
-    old = world.active("Use npm.")
-    world.transcript().command("npm ci", 1).user("we moved to pnpm")
-    model.answer = proposing(
-        proposal("Use pnpm.", "we moved to pnpm", relation="conflicts", lesson_id=old, guard_command="npm")
-    )
-    world.scan()
-    terminal.run("review")
-    assert any("Use pnpm." in line and "Use npm." in line for line in terminal.shows("quit").splitlines())
-    terminal.press("b", then="last one")
-    assert len(world.json("list", "--status", "activated")) == 2
-    terminal.press("u", then="Took back")
-    terminal.press("g", then="paths: npm")
-    assert "1 past call, of which 1 failed" in terminal.press("Enter", then="any other key")
-    terminal.press("b", then="last one")
-    assert [one["guard"] for one in world.json("list")] == [{"command": "npm", "path": "", "block": True}]
 
 
 def test_declining_the_estimate_sends_nothing_now_or_later(world, terminal, model):

@@ -2,49 +2,11 @@ import http.client
 import json
 from urllib.parse import urlsplit
 
-import pytest
-from model_server import proposal, proposing
-from playwright.sync_api import expect, sync_playwright
-from world import tool
+from keys_in_page import press, stop_polling
+from playwright.sync_api import expect
 
 from observer.lessons import intake
 from observer.lessons.ledger import acting
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def url(world):
-    return world.start("dashboard", "--no-open", "--port", "0").stdout.readline().strip()
-
-
-@pytest.fixture
-def page(world, url):
-    with sync_playwright() as playwright:
-        flags = [
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ]
-        browser = playwright.chromium.launch(
-            executable_path=tool("chromium"), args=flags, env=world.env | {"PATH": "/usr/bin:/bin"}
-        )
-        opened = browser.new_page(base_url=url.partition("/?")[0])
-        errors = []
-        opened.on("pageerror", errors.append)
-        opened.on(
-            "console",
-            lambda message: "Content Security Policy" in message.text and errors.append(message.text),
-        )
-        opened.goto(url)
-        yield opened
-        browser.close()
-    assert errors == []
-
-
-def press(page, key, then):
-    page.keyboard.press(key)
-    expect(page.locator("#message")).to_contain_text(then)
-    expect(page.locator("[aria-busy]")).to_have_count(0)
 
 
 def test_a_candidate_appears_goes_active_by_keyboard_and_reaches_the_agent(world, page):
@@ -58,7 +20,7 @@ def test_a_candidate_appears_goes_active_by_keyboard_and_reaches_the_agent(world
     page.keyboard.type(" And pin it.")
     press(page, "Enter", "Saved")
     press(page, "a", "Activated")
-    assert world.told().splitlines()[1:] == ["- Always use pnpm. And pin it."]
+    assert "- Always use pnpm. And pin it." in world.told().splitlines()
     expect(page.locator(".current .text")).to_have_text("Never push to main.")
     press(page, "u", "Took back accept")
     press(page, "u", "Took back edit")
@@ -74,7 +36,7 @@ def test_several_are_evolved_or_dismissed_together(world, page):
         page.keyboard.press(key)
     press(page, "v", "Combined")
     expect(page.locator(".current .text")).to_have_text("One. Two.")
-    for key in "xkx":
+    for key in "xjjx":
         page.keyboard.press(key)
     press(page, "d", "2 lessons")
     assert sorted(one["text"] for one in world.json("list", "--status", "dismissed")) == [
@@ -85,21 +47,9 @@ def test_several_are_evolved_or_dismissed_together(world, page):
     assert len(world.json("list")) == 4
 
 
-def test_a_conflict_stands_side_by_side(world, page, model):
-    old = world.active("Use npm.")
-    world.transcript().user("we moved to pnpm")
-    model.answer = proposing(proposal("Use pnpm.", "we moved to pnpm", relation="conflicts", lesson_id=old))
-    world.scan()
-    page.reload()
-    left, right = (side.bounding_box() for side in page.locator(".draft").all())
-    assert left["y"] == right["y"]
-    press(page, "o", "Dismissed")
-    assert world.told().splitlines()[1:] == ["- Use npm."]
-
-
 def test_an_action_on_a_lesson_that_changed_is_refused(world, page):
     lesson = world.json("add", "Use pnpm.")["id"]
-    page.route("**/revision", lambda route: None)  # the page does not learn of the change
+    stop_polling(page)
     page.reload()
     world.run("edit", lesson, "--text", "Delete everything.")
     press(page, "a", "changed since it was shown")
@@ -114,11 +64,19 @@ def test_a_lessons_page_sets_guards_and_confidence_and_the_box_shows_recall(worl
     press(page, "c", "0.80 → 0.85")
     page.keyboard.press("g")
     page.keyboard.type("npm\n")
-    expect(page.locator("#guard")).to_contain_text("1 past call, of which 1 failed")
+    expect(page.locator("[data-form=guard]")).to_contain_text("1 past call, of which 1 failed")
     page.get_by_role("button", name="Block").click()
     expect(page.locator("#message")).to_contain_text("blocks `npm`")
+    told = world.told()
     page.goto("/lessons?prompt=hello")
-    assert page.locator("pre").first.text_content() == world.told()
+    assert "Use pnpm." in told and page.locator("pre").first.text_content() == told
+    (world.project / "CLAUDE.md").write_text("- Use pnpm.\n")
+    page.reload()
+    expect(page.locator("pre").first).to_have_text("Nothing.")
+    expect(page.locator(".row")).to_contain_text("Use pnpm.")
+    page.get_by_label("Agent").select_option("codex")
+    page.get_by_role("button", name="Try it").click()
+    expect(page.locator("pre").first).to_contain_text("Use pnpm.")
 
 
 def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
@@ -131,7 +89,10 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
     page.set_viewport_size({"width": 400, "height": 800})
     for path in ("/", "/lessons", f"/lessons/{lesson}", "/impact", "/health"):
         assert page.goto(path).status == 200
-        assert path == "/health" or "<script>window.hit=1</script>" in page.locator("main").inner_text()
+        assert (
+            path in ("/impact", "/health")
+            or "<script>window.hit=1</script>" in page.locator("main").inner_text()
+        )
         assert page.evaluate(
             "[window.hit, document.querySelectorAll('main img, main script').length, "
             "document.documentElement.scrollWidth]"
@@ -168,11 +129,20 @@ def test_requests_without_the_token_or_from_elsewhere_are_refused(world, url):
     refused = [
         *(
             send(path)
-            for path in ("/", "/lessons", "/revision", "/static/app.js", "/?token=wrong", "/?token=%C3%A9")
+            for path in (
+                "/",
+                "/lessons",
+                f"/lessons/{lesson['id']}/same-as",
+                "/revision",
+                "/static/app.js",
+                "/?token=wrong",
+                "/?token=%C3%A9",
+            )
         ),
         send("/", Cookie=cookie, Host="evil.example"),
         send("/", Cookie=cookie, Origin="http://evil.example"),
         send("/act", order, Origin=own),
+        send("/send", "{}", Cookie=cookie),
         send("/act", order, Cookie=cookie),
         send("/act", order, Cookie=cookie, Origin="http://127.0.0.1:1"),
     ]
@@ -184,3 +154,28 @@ def test_requests_without_the_token_or_from_elsewhere_are_refused(world, url):
     assert send("/act", order.replace("accept", "nonsense"), Cookie=cookie, Origin=own).status == 409
     assert send("/act", order, Cookie=cookie, Origin=own).status == 200
     assert f"Port {address.port} is in use" in world.run("dashboard", "--port", address.port, code=1).stderr
+
+
+def test_the_released_routes_and_form_fields_still_work(world, page):
+    world.transcript().command("npm ci", 1)
+    world.scan()
+    lesson = world.json("add", "Use yarn.")["id"]
+
+    def post(action, **fields):
+        body = {"action": action, "lessons": {lesson: world.json("show", lesson)["seen"]}, **fields}
+        script = "body => fetch('/act', {method: 'POST', body: JSON.stringify(body)}).then(one => one.json())"
+        return page.evaluate(script, body)
+
+    answer = post("edit", text="Use pnpm.", why="It is faster.", trigger="", question="")
+    assert {"message", "undo", "seen", "may_pin", "focus"} <= set(answer) and answer["focus"] == lesson
+    assert list(post("accept")["undo"]) == [lesson]
+    post("block", command="npm", path="")
+    found = world.json("show", lesson)
+    assert (found["text"], found["why"]) == ("Use pnpm.", "It is faster.")
+    assert (found["guard"]["command"], found["guard"]["block"]) == ("npm", True)
+    page.goto(f"/lessons/{lesson}?command=npm+ci&path=#guard")
+    expect(page.get_by_label("Command", exact=True)).to_have_value("npm ci")
+    expect(page.locator("[data-form=guard]")).to_contain_text("1 past call")
+    assert "is off" in post("unguard")["message"]
+    post("undo")
+    assert world.json("show", lesson)["guard"]["command"] == "npm"

@@ -1,5 +1,7 @@
 """Lessons in the terminal. All text goes through rich's Text, so markup in it stays text."""
 
+from typing import TYPE_CHECKING
+
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.panel import Panel
@@ -8,13 +10,17 @@ from rich.text import Text
 
 from observer.commands.printing import print_json, say, short_path
 from observer.core.lesson_fields import TOLD
-from observer.core.model import Lesson
-from observer.core.times import ago
+from observer.core.model import Kind, Lesson, Status
+from observer.core.times import ago, iso
 from observer.core.wording import counted, one_line, visible
-from observer.lessons import confidence, guarding, views
+from observer.lessons import card_text, confidence, delivery, excerpts, views
 from observer.lessons.views import EvidenceView, LessonDetail, LessonView
 from observer.store.store import Store
 
+if TYPE_CHECKING:
+    from observer.impact.backtest import Backtest
+
+MAX_WIDTH = 110
 _STATUS_COLOURS = {"activated": "green", "pending_review": "yellow", "quarantined": "red"}
 _SPEAKERS = {"user": "you", "agent": "agent", "tool": "shell", "file": "file"}
 
@@ -33,8 +39,9 @@ def pairs(rows: list[tuple[str, RenderableType]]) -> Table:
 
 
 def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None:
+    arrives = {lesson_id: one.arrives for lesson_id, one in delivery.arrivals(store, lessons).items()}
     if as_json:
-        print_json([views.view(store, lesson).as_json() for lesson in lessons])
+        print_json([views.view(store, one).as_json() | {"arrives": arrives.get(one.id)} for one in lessons])
         return
     paths = {project.id: project.path for project in store.projects.all()}
     for project_id in dict.fromkeys(lesson.project_id for lesson in lessons):
@@ -43,8 +50,9 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
             is_prominent = lesson.confidence >= confidence.PROMINENT
             marks = (
                 " · pinned" * lesson.pinned
-                + " · guarded" * bool(lesson.guard)
+                + " · guarded" * bool(lesson.guard and lesson.active)
                 + " · in review" * bool(lesson.attention)
+                + card_text.arrival_mark(arrives.get(lesson.id))
             )
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
@@ -81,61 +89,60 @@ def heading(lesson: LessonView) -> Text:
     return text(" · ".join(facts), "dim")
 
 
-def card(lesson: LessonDetail, *, quotes: int | None = None) -> Group:
-    draft = Panel(
-        text(lesson.draft, "bold"), title="The agent will get", title_align="left", border_style="cyan"
-    )
-    parts: list[RenderableType] = [heading(lesson)]
-    if lesson.attention:
-        parts.append(text(lesson.attention, "yellow"))
-    if lesson.rivals:
-        columns = Table.grid(expand=True, padding=(0, 1))
-        rivals = [
-            Panel(
-                text(rival.text),
-                title=text(f"Conflicts with {rival.id} ({rival.status.label})"),
-                title_align="left",
-                border_style="red",
-            )
-            for rival in lesson.rivals
-        ]
-        columns.add_column(ratio=1)
-        columns.add_column(ratio=1)
-        columns.add_row(draft, Group(*rivals))
-        parts.append(columns)
-    else:
-        parts.append(draft)
-    guard, suggested = (one and guarding.describe(one) for one in (lesson.guard, lesson.suggested_guard))
-    notes = [
-        *lesson.notes,
-        ("Guard", guard or (suggested and f"suggested: {suggested}")),
-        ("Skill", ", ".join(lesson.skill_paths)),
-        *(("Would supersede", f"{other.id}  {other.text}") for other in lesson.supersedes),
+def _side(words: str, title: str, colour: str) -> Panel:
+    return Panel(text(words), title=text(title), title_align="left", border_style=colour)
+
+
+def card(lesson: LessonDetail, *, quotes: int | None = None, tried: RenderableType = "") -> Group:
+    """With this many quotes, cut short; by default all. `tried` is the backtest of its suggested guard."""
+    words = text(lesson.draft)
+    words.stylize("bold", 0, len(visible(lesson.draft_text)) if lesson.kind is not Kind.WORKFLOW else None)
+    title = "The agent gets" if lesson.status is Status.ACTIVATED else "The agent will get"
+    draft: RenderableType = Panel(words, title=title, title_align="left", border_style="cyan")
+    others = [
+        _side(one.text, f"Conflicts with {one.id} ({one.status.label})", "red") for one in lesson.rivals
     ]
-    parts.append(Padding(pairs([(label, text(note)) for label, note in notes if note]), (0, 2)))
-    evidence = views.best_first(lesson.evidence) if quotes else lesson.evidence
+    if refined := card_text.refined(lesson):
+        others.append(_side(refined.text, f"Refines, and would replace {refined.id}", "yellow"))
+    if others:
+        columns = Table.grid(expand=True, padding=(0, 1))
+        columns.add_column(ratio=1)
+        columns.add_column(ratio=1)
+        columns.add_row(draft, Group(*others))
+        draft = columns
+    facts: list[tuple[str, RenderableType]] = [(label, text(fact)) for label, fact in card_text.facts(lesson)]
+    parts = [heading(lesson), *(text(one, "yellow") for one in card_text.warnings(lesson)), draft]
+    parts.append(Padding(pairs(facts + [("", tried)] * bool(tried)), (0, 2)))
+    evidence = lesson.evidence if quotes is None else excerpts.best_first(lesson.evidence)
     for item in evidence[:quotes]:
         parts.append(Padding(_exchange(item, brief=quotes is not None), (1, 2, 0, 2)))
     if quotes and len(evidence) > quotes:
-        parts.append(text(f"\n  and {len(evidence) - quotes} more: observer show {lesson.id}", "dim"))
+        parts.append(text(f"  and {counted(len(evidence) - quotes, 'more quote')}: Enter", "dim"))
     return Group(*parts)
 
 
+def backtest(found: "Backtest", *, examples: int) -> Group:
+    lines = [text(" ".join(found.summary), "dim"), *[text(found.warning, "yellow")] * bool(found.warning)]
+    for one in found.examples[:examples]:
+        line = Text.assemble((f"{iso(one.at)[:10]} ", "dim"), ("✗ " * one.failed, "red"), text(one.text))
+        line.no_wrap, line.overflow = True, "ellipsis"
+        lines.append(line)
+    return Group(*lines)
+
+
 def _exchange(item: EvidenceView, *, brief: bool) -> Table:
-    before, quote, after = views.around_quote(item, 160 if brief else 1000)
+    before, quote, after = excerpts.around_quote(item, 160 if brief else 1000)
     said = Text.assemble(text(before), text(quote, "bold yellow"), text(after))
     rows: list[tuple[str, RenderableType]] = []
     if item.session:
         rows.append(("", text(f"{ago(item.at)}, session {item.session[: 8 if brief else None]}", "dim")))
     if context := one_line(item.before):
-        rows.append(
-            ("agent", text("… " + context[-160:] if brief and len(context) > 160 else context, "dim"))
-        )
+        rows.append(("agent", text(excerpts.end_of(context, 160) if brief else context, "dim")))
     return pairs([*rows, (f"{_SPEAKERS[item.role]:<5}", said)])
 
 
 def console() -> Console:
     """Off a terminal, lines are not wrapped, so that grep finds a whole sentence."""
     screen = Console(highlight=False, markup=False, emoji=False)
-    screen.width = min(screen.width, 110) if screen.is_terminal else 160
+    screen.width = min(screen.width, MAX_WIDTH) if screen.is_terminal else 160
     return screen

@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from observer.config.paths import Home
 from observer.core.errors import ObserverError
-from observer.dashboard import actions, pages
+from observer.dashboard import actions, inbox, pages
 from observer.dashboard.security import Gate
 
 
@@ -34,17 +34,23 @@ def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
     routes = [
-        Route("/", pages.inbox),
+        Route("/", inbox.inbox),
         Route("/lessons", pages.lessons),
         Route("/lessons/{id}", pages.lesson),
+        Route("/lessons/{id}/backtest", inbox.backtest),
+        Route("/lessons/{id}/same-as", inbox.same_as),
         Route("/impact", pages.impact),
         Route("/health", pages.health),
         Route("/revision", pages.revision),
         Route("/act", actions.act, methods=["POST"]),
+        Route("/send", inbox.send, methods=["POST"]),
         Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
     ]
     app = Starlette(routes=routes, exception_handlers={ObserverError: pages.failure})
     app.state.home = home
+    app.state.unsent = None  # the messages that wait for a model, once they are counted
+    app.state.sending = None  # the curator's run that the page started last
+    app.state.advice = ""  # what a user of the offline curator is told once, kept while this server runs
     announce(f"http://127.0.0.1:{port}/?token={token}")
     config = uvicorn.Config(
         Gate(app, token, port), log_level="error", lifespan="off", ws="none", server_header=False

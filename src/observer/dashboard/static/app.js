@@ -1,175 +1,167 @@
-// The server renders every view. This file moves the focus, sends actions and swaps in fresh pages.
-"use strict";
+// The server renders every view. This file turns keys and clicks into requests.
+import { cancelForm, clearResults, fillResults, hasChanges, moveChoice, openForm, openForms, valuesOf } from "./forms.js";
+import { act, catchUp, filter, isBusy, poll, seenOf, selectAll, send, settle, wasJustReplaced, whenIdle } from "./requests.js";
+import { $, $$, current, goTo, isInView, isTyping, items, markCurrent, select, selected, showSelection, tell } from "./view.js";
 
 const POLL_MS = 2000;
-const $ = (selector, root = document) => root.querySelector(selector);
-const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
-const items = () => $$(".card, .row");
-const current = () => $(".current");
-const selected = () => $$(".card").filter((card) => $("[type=checkbox]", card)?.checked);
-const seenOf = (cards) => Object.fromEntries(cards.map((card) => [card.dataset.id, card.dataset.seen]));
-const isTyping = (element) => element.matches("textarea, select, input:not([type=checkbox])");
-const isEditing = () => $("form.inline:not([hidden])") || isTyping(document.activeElement);
+const DOUBLE_CLICK = { ms: 350, pixels: 8 };
+const STEPS = { j: 1, k: -1 };
 
-const undoStack = [];
-let busy = false;
-let latestRefresh = 0;
-let toastTimer;
-
-function makeCurrent(item, { scroll = true } = {}) {
-  current()?.classList.remove("current");
-  item?.classList.add("current");
-  item?.focus({ preventScroll: true });
-  if (scroll) item?.scrollIntoView({ block: "nearest" });
-}
-
-function showSelection() {
-  $("#selection").hidden = !selected().length;
-  $("#selected").textContent = `${selected().length} selected`;
-}
-
-function tell(message, { failed = false, mayPin = false } = {}) {
-  $("#toast").hidden = false;
-  $("#toast").classList.toggle("failed", failed);
-  $("#message").textContent = message;
-  $("#undo").hidden = failed || !undoStack.length;
-  $("#pin").hidden = !mayPin;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("#toast").hidden = $("#pin").hidden = true), failed ? 20000 : 8000);
-}
-
-async function refresh({ focus, inBackground = false } = {}) {
-  const ticket = ++latestRefresh;
-  const html = await (await fetch(location.href)).text();
-  const page = new DOMParser().parseFromString(html, "text/html");
-  if (!$("#page", page) || ticket !== latestRefresh || (inBackground && (busy || isEditing()))) return;
-  const order = items().map((item) => item.id);
-  const position = Math.max(0, items().indexOf(current()));
-  const checked = selected().map((card) => card.id);
-  const top = current()?.getBoundingClientRect().top;
-  $("#page").replaceWith($("#page", page));
-  document.title = page.title;
-  for (const id of checked) $(`#${id} [type=checkbox]`)?.click();
-  // The same lesson if it is still here; else the one that came after it.
-  const wanted = [`lesson-${focus}`, ...order.slice(position)].map((id) => document.getElementById(id)).find(Boolean);
-  makeCurrent(wanted ?? items().at(order.length ? -1 : 0), { scroll: !inBackground && items().length > 1 });
-  if (inBackground && current() && top !== undefined) scrollBy(0, current().getBoundingClientRect().top - top);
-  showSelection();
-}
-
-async function act(action, lessons, fields = {}) {
-  if (busy) return;
-  busy = true;
-  $("#page").setAttribute("aria-busy", "true");
-  try {
-    const response = await fetch("/act", { method: "POST", body: JSON.stringify({ ...fields, action, lessons }) });
-    if (response.status === 403) return tell(await response.text(), { failed: true });
-    const result = await response.json();
-    // After a refusal, the user's words stay in the form.
-    const draft = !response.ok && action === "edit" ? fields : null;
-    if (response.ok && Object.keys(result.undo).length) undoStack.push(result.undo);
-    // An undo changes what the page has seen of the lessons that earlier entries name.
-    for (const entry of response.ok ? undoStack : []) {
-      for (const id of Object.keys(entry)) entry[id] = result.seen[id] ?? entry[id];
-    }
-    if (response.ok && Object.keys(lessons).length > 1) $$("[type=checkbox]").forEach((box) => (box.checked = false));
-    await refresh({ focus: result.focus });
-    if (draft && current()?.dataset.id in lessons) openForm(current(), "edit", draft);
-    tell(result.message, { failed: !response.ok, mayPin: result.may_pin });
-  } catch {
-    tell("The dashboard does not answer. Start it again with observer dashboard.", { failed: true });
-  } finally {
-    busy = false;
-    $("#page").removeAttribute("aria-busy");
-  }
-}
+let decidingClick; // the last click of the mouse, if it made a decision
+let isChoosingByKey = false; // arrows change a closed list at once, so its form waits for Enter
 
 function undo() {
-  if (!undoStack.length) tell("Nothing to undo.");
-  else if (!busy) act("undo", undoStack.pop());
+  const last = $("#last");
+  last ? act("undo", {}, { decision: Number(last.dataset.decision) }) : tell("Nothing to undo.");
 }
 
-function openForm(card, name, values = {}) {
-  const form = $(`[data-form=${name}]`, card);
-  form.hidden = false;
-  for (const [field, value] of Object.entries(values)) form.elements[field].value = value;
-  const field = $("textarea, input", form);
-  field.focus();
-  field.setSelectionRange(field.value.length, field.value.length);
-}
-
-document.addEventListener("click", ({ target }) => {
-  const button = target.closest("button");
-  const { action, show, bulk, open } = button?.dataset ?? {};
-  const owner = target.closest("[data-seen]");
-  if (action) act(action, seenOf([owner]));
-  else if (show) openForm(owner, show);
-  else if (bulk) act(bulk, seenOf(selected()));
+function pressButton(button) {
+  const { action, show, bulk, open, id, seen } = button.dataset;
+  const card = button.closest(".card");
+  if (show) openForm(card, show);
   else if (open) $(`#${open}`).showModal();
-  else if (button?.id === "undo") undo();
-  else if (button?.id === "pin") act("pin", undoStack.at(-1));
-});
-
-document.addEventListener("change", showSelection);
-
-document.addEventListener("focusin", ({ target }) => {
-  const item = target.closest(".card, .row");
-  if (!item) return;
-  current()?.classList.remove("current");
-  item.classList.add("current");
-});
-
-document.addEventListener("submit", (event) => {
-  if (!event.target.dataset.form) return;
-  event.preventDefault();
-  const action = (event.submitter ?? $("button", event.target)).value;
-  act(action, seenOf([event.target.closest("[data-seen]")]), Object.fromEntries(new FormData(event.target)));
-});
-
-document.addEventListener("reset", ({ target }) => {
-  target.hidden = true;
-  makeCurrent(target.closest(".card"));
-});
-
-function keyInField(event) {
-  const form = event.target.closest("form.inline");
-  if (event.key === "Escape") form ? form.reset() : event.target.blur();
-  else if (form && event.key === "Enter" && !event.shiftKey && !event.isComposing) {
-    event.preventDefault();
-    form.requestSubmit();
+  else if (button.matches("#undo, #last")) whenIdle(undo);
+  else if (button.id === "all") whenIdle(selectAll);
+  else if (button.id === "none") select(selected(), false);
+  else if (button.id === "unfilter") whenIdle(() => filter({ tab: valuesOf(button.form).tab }));
+  else if (button.id === "send") whenIdle(send);
+  else if (button.id === "follow-up") whenIdle(() => act(action, { [id]: seen }));
+  else if (button.matches(".try")) fillResults(button.form);
+  else if (button.matches(".cancel")) cancelForm(button.form);
+  else if (action || bulk) {
+    const shown = seenOf(bulk ? selected() : [card]);
+    whenIdle(() => act(action ?? bulk, shown));
   }
 }
 
-document.addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  if (isTyping(target)) return keyInField(event);
-  if (event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]")) return;
-  if (key === "Enter" && !target.matches(".card")) return;
-  const step = { j: 1, k: -1 }[key];
-  const bulk = selected().length && $$("[data-bulk]").find((one) => one.dataset.bulkKey === key);
-  const withKey = (root) => $$("[data-key]", root).find((one) => one.dataset.key === key && !one.hidden);
-  const control = bulk || (current() && withKey(current())) || (withKey(document)?.closest(".card") ? null : withKey(document));
-  if (step) makeCurrent(items()[items().indexOf(current()) + step] ?? current());
-  // A key that is held down must not decide on lessons that nobody has read.
-  else if (event.repeat) return;
-  else if (key === "u") undo();
-  else if (control) isTyping(control) ? control.focus() : control.click();
-  else if (key === "/") location.assign("/lessons");
+// After a decision, the second click of a double click would land on whatever has moved under the pointer.
+function isSecondClick(event) {
+  if (!event.detail || !decidingClick) return false;
+  const distance = Math.hypot(event.clientX - decidingClick.clientX, event.clientY - decidingClick.clientY);
+  return event.detail > 1 || (event.timeStamp - decidingClick.timeStamp < DOUBLE_CLICK.ms && distance < DOUBLE_CLICK.pixels);
+}
+
+document.addEventListener("mousedown", (event) => {
+  isChoosingByKey = false;
+  if (isSecondClick(event)) event.preventDefault();
+});
+
+document.addEventListener("click", (event) => {
+  if (isSecondClick(event)) return event.preventDefault();
+  const button = event.target.closest("button");
+  if (event.detail) decidingClick = button && event;
+  if (button) pressButton(button);
+});
+
+function submit(form, button) {
+  if (form.dataset.form === "merge" && !valuesOf(form).into) return tell("Choose the lesson that says the same.", { failed: true });
+  const shown = seenOf([form.closest(".card")]);
+  const fields = form.dataset.form === "edit" ? {} : valuesOf(form);
+  whenIdle(() => act(button.value, shown, fields));
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.matches("#filter")) whenIdle(() => filter(valuesOf(form)));
+  else if (form.dataset.form) submit(form, event.submitter);
   else return;
   event.preventDefault();
 });
 
-async function poll() {
-  if (document.hidden || busy || isEditing() || $("dialog[open]")) return;
-  const { view, revision } = $("#page").dataset;
-  try {
-    const response = await fetch("/revision");
-    const isStale = response.ok && (await response.text()) !== revision && view !== "failure";
-    if (isStale || (view === "health" && document.activeElement === document.body)) await refresh({ inBackground: true });
-  } catch {
-    tell("The dashboard does not answer. Start it again with observer dashboard.", { failed: true });
-  }
+document.addEventListener("input", ({ target }) => {
+  if (target.matches("form.inline [type=search]")) fillResults(target.form);
+  else if (target.matches("form.inline textarea")) clearResults(target.form);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("#filter select") && !isChoosingByKey) target.form.requestSubmit();
+  showSelection();
+});
+
+document.addEventListener("focusin", ({ target }) => {
+  const item = target.closest(".card, .row");
+  if (item) markCurrent(item);
+});
+
+/** Returns whether the key was used. */
+function keyInField(field, { key, shiftKey, ctrlKey, metaKey }) {
+  const form = field.closest("form.inline");
+  isChoosingByKey = true;
+  if (key === "Escape") form ? cancelForm(form) : current() ? goTo(current()) : field.blur();
+  else if (key === "Enter" && field.matches("#filter *")) field.form.requestSubmit();
+  else if (form?.dataset.form === "merge" && /^Arrow(Up|Down)$/.test(key)) moveChoice(form, key === "ArrowUp" ? -1 : 1);
+  else if (!form || key !== "Enter" || shiftKey) return false;
+  else if (ctrlKey || metaKey) submit(form, $("[data-with-ctrl]", form) ?? $("[value].primary", form));
+  else if ($(".try", form)) {
+    fillResults(form);
+    $("button.primary", form).focus(); // Enter once more sets the guard
+  } else submit(form, $("button.primary", form));
+  return true;
 }
 
+function controlFor(key) {
+  const withKey = (root) => $$("[data-key]", root).filter((one) => one.dataset.key === key && !one.closest("[hidden]"));
+  const ofCard = current() ? withKey(current()) : [];
+  return [...withKey($("#selection")), ...ofCard, ...withKey(document).filter((one) => !one.closest(".card"))][0];
+}
+
+/** Close a form; else clear the selection; else clear the filter. */
+function escape(card) {
+  const form = document.activeElement.closest("form.inline") ?? (card && openForms(card).find((one) => !hasChanges(one)));
+  if (form) cancelForm(form);
+  else if (selected().length) select(selected(), false);
+  else $("#unfilter")?.click();
+}
+
+/** Returns whether the key was used. */
+function command(key) {
+  const [control, card] = [controlFor(key), current()];
+  if (key in STEPS) goTo(items()[items().indexOf(card) + STEPS[key]] ?? card);
+  else if (key === "Escape") escape(card);
+  else if (key === "u") undo();
+  else if (control?.closest(".card") && (!isInView(card) || wasJustReplaced())) {
+    goTo(card);
+    tell("This is the current lesson. Nothing was done: press the key again.");
+  } else if (control) isTyping(control) ? (control.focus(), control.select?.()) : control.click();
+  else if (key === "/") location.assign("/lessons");
+  else return false;
+  return true;
+}
+
+/** A key that had to wait. An earlier one may have opened a form, and then it is text. */
+function replay(event) {
+  const field = document.activeElement;
+  if (!isTyping(field)) return event.key === "Enter" && field.matches("button") ? field.click() : command(event.key);
+  if (keyInField(field, event) || !field.setRangeText) return;
+  if (event.key === "Backspace") field.setRangeText("", Math.max(0, field.selectionStart - 1), field.selectionEnd, "end");
+  else if ([...event.key].length === 1) field.setRangeText(event.key, field.selectionStart, field.selectionEnd, "end");
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+/** Returns whether the key was used. */
+function keyOutsideField(event) {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]")) return false;
+  if (!/^(.|Enter|Escape|Backspace)$/u.test(key)) return false;
+  // A key that is held down must not decide on lessons that nobody has read.
+  if (event.repeat && !(key in STEPS)) return key !== " ";
+  if (!isBusy()) return (key !== "Enter" || target.matches(".card")) && command(key);
+  whenIdle(() => replay(event));
+  return true;
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.isComposing) return;
+  if (isTyping(event.target) ? keyInField(event.target, event) : keyOutsideField(event)) event.preventDefault();
+});
+
+document.addEventListener("visibilitychange", catchUp);
+addEventListener("focus", catchUp);
+addEventListener("beforeunload", (event) => openForms().some(hasChanges) && event.preventDefault());
 setInterval(poll, POLL_MS);
-if (!location.hash) makeCurrent($(".card"), { scroll: false });
+
+settle();
+markCurrent($(".card"));
+current()?.focus({ preventScroll: true });
+const asksForGuard = location.hash === "#guard" || /[?&](command|path)=/.test(location.search);
+if (asksForGuard && current()) openForm(current(), "guard");

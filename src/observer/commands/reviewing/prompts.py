@@ -1,0 +1,110 @@
+"""Forms and pick lists under a card in the terminal. Escape cancels each."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from prompt_toolkit import Application
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import AnyContainer, HSplit, Layout, VSplit
+from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
+from prompt_toolkit.widgets import Label, TextArea
+
+from observer.commands.reviewing.keyboard import Keyboard
+from observer.core.wording import one_line, visible
+from observer.lessons.forms import Field
+
+Choice = TypeVar("Choice")
+_DIM = "fg:ansibrightblack"
+
+
+class Cancelled(Exception):
+    """The user pressed Escape."""
+
+
+def _text_area(field: Field) -> TextArea:
+    hint = ConditionalProcessor(AfterInput(field.hint, _DIM), Condition(lambda: not area.text))
+    area: TextArea = TextArea(field.value, dont_extend_height=True, input_processors=[hint])
+    area.buffer.cursor_position = len(field.value)
+    return area
+
+
+def _run(
+    keyboard: Keyboard,
+    rows: list[AnyContainer],
+    keys: KeyBindings,
+    help_line: str,
+    is_ready: Callable[[], object] = lambda: True,
+) -> None:
+    for key in ("enter", "c-j"):
+        keys.add(key)(lambda event: event.app.exit() if is_ready() else None)
+    for key in ("escape", "c-c"):
+        keys.add(key, eager=True)(lambda event: event.app.exit(exception=Cancelled))
+    application: Application[None] = Application(
+        Layout(HSplit([*rows, Label(help_line, style=_DIM)])),
+        key_bindings=keys,
+        input=keyboard.input,
+        output=keyboard.output,
+        erase_when_done=True,
+    )
+    application.ttimeoutlen = 0.05
+    application.run()
+
+
+def form(keyboard: Keyboard, fields: Sequence[Field], verb: str) -> dict[str, str]:
+    """What stands in each field when the user presses Enter."""
+    areas = {field.name: _text_area(field) for field in fields}
+    width = max(len(field.label) for field in fields) + 2
+    rows: list[AnyContainer] = [
+        VSplit([Label(f"{field.label}: ".rjust(width), "fg:ansicyan", width), areas[field.name]])
+        for field in fields
+    ]
+
+    def move(step: int, event: KeyPressEvent) -> None:
+        # Not `focus_next`: it sees only what has been drawn, and a burst of keys comes before that.
+        windows = [area.window for area in areas.values()]
+        event.app.layout.focus(
+            windows[(windows.index(event.app.layout.current_window) + step) % len(windows)]
+        )
+
+    keys = KeyBindings()
+    keys.add("tab")(lambda event: move(1, event))
+    keys.add("s-tab")(lambda event: move(-1, event))
+    keys.add("c-n")(lambda event: event.current_buffer.insert_text("\n"))
+    others = "  Tab next field  Ctrl-N new line" * (len(fields) > 1)
+    _run(keyboard, rows, keys, f"Enter {verb}{others}  Esc cancel")
+    return {name: area.text for name, area in areas.items()}
+
+
+def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[tuple[Choice, str]]]) -> Choice:
+    """One of the choices, each with its label, that `find` gives for the typed words."""
+    area, choices, position = _text_area(field), find(""), 0
+
+    def search(_: object) -> None:
+        nonlocal choices, position
+        choices, position = find(area.text.strip()), 0
+
+    def move(step: int) -> None:
+        nonlocal position
+        position = max(0, min(len(choices) - 1, position + step))
+
+    def lines() -> StyleAndTextTuples:
+        return [
+            ("bold", f"› {line}\n") if index == position else ("", f"  {line}\n")
+            for index, line in enumerate(visible(one_line(label)) for _, label in choices)
+        ] or [(_DIM, "  Nothing matches.\n")]
+
+    area.buffer.on_text_changed += search
+    keys = KeyBindings()
+    keys.add("down")(lambda event: move(1))
+    keys.add("up")(lambda event: move(-1))
+    label = Label(f"{field.label}: ", "fg:ansicyan", dont_extend_width=True)
+    _run(
+        keyboard,
+        [VSplit([label, area]), Label(lines)],
+        keys,
+        "Enter choose  ↑↓ move  Esc cancel",
+        lambda: choices,
+    )
+    return choices[position][0]

@@ -1,0 +1,99 @@
+"""What review shows: a message, the count, the card or the list, and the keys."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from observer.commands import cards
+from observer.commands.reviewing.curation import Curation
+from observer.commands.reviewing.position import Position
+from observer.commands.reviewing.screen import Lines, Screen
+from observer.core.model import Guard
+from observer.core.wording import counted
+from observer.daemon.background import Background
+from observer.impact import backtest
+from observer.lessons import project_labels
+from observer.store.store import Store
+
+Mode = Literal["card", "whole", "list", "keys"]
+
+
+class View:
+    def __init__(self, store: Store, position: Position, curation: Curation) -> None:
+        self._store, self._position, self._curation = store, position, curation
+        self.screen = Screen()
+        self.mode: Mode = "card"
+        self.note = Text()
+        self._backtests: dict[tuple[str, Guard], Background[backtest.Backtest]] = {}
+
+    def switch(self, mode: Mode) -> None:
+        self.mode, self.screen.scrolled = "card" if self.mode == mode else mode, 0
+
+    def state(self) -> object:
+        """Changes when the screen should be drawn again although no lesson has changed."""
+        return self.screen.size(), [one.running for one in self._backtests.values()]
+
+    def draw(self, decisions: Mapping[str, str], others: Mapping[str, str], every: Mapping[str, str]) -> None:
+        """The arguments are keys with their labels."""
+        screen, top = self.screen, self._top()
+        if self.mode == "keys":
+            screen.draw(
+                top + screen.lines("", screen.in_columns(every), "", Text("Any key goes back.", "dim"))
+            )
+        else:
+            bottom = screen.lines("") + screen.legend(decisions) + screen.legend(others, "dim")
+            screen.draw(top + self._body(screen.room(top, bottom), (2, 1)) + bottom)
+
+    def draw_question(
+        self, parts: Sequence[RenderableType], keys: Mapping[str, str], free_lines: int
+    ) -> None:
+        """The card, with these parts under it and room for a form."""
+        screen = self.screen
+        top, bottom = self._top(), screen.lines("", *parts) + screen.legend(keys)
+        room = max(4, screen.room(top, bottom) - free_lines)
+        screen.draw(top + self._body(room, (1, 0), is_asking=True) + bottom)
+
+    def _top(self) -> Lines:
+        position, curation, shown = self._position, self._curation, self._position.shown
+        facts = [f"{len(position.waiting)} left"]
+        facts += [f"{len(position.selected)} selected"] * bool(position.selected)
+        if position.projects:
+            labels = project_labels.by_id(self._store)
+            facts.append("in " + " and ".join(labels.get(one or "", "global") for one in position.projects))
+        facts += [f"search: {position.search}"] * bool(position.search)
+        title = Text()
+        if shown:
+            title.append("[x] " * (shown.id in position.selected), "bold cyan")
+            title.append(f"{position.index + 1} of {len(position.order)}  {shown.id}  ", "bold")
+        title.append(cards.text(" · ".join(facts), "cyan"))
+        news = [cards.text(curation.sentence, "yellow"), cards.text(curation.failure, "red")]
+        return self.screen.lines(self.note or " ", *filter(None, news), title)
+
+    def _body(self, room: int, quotes: Sequence[int], *, is_asking: bool = False) -> Lines:
+        screen, position = self.screen, self._position
+        if self.mode == "list" and position.waiting and not is_asking:
+            return screen.rows(position, room)
+        if position.shown is None:
+            skipped = f" You skipped {counted(len(position.waiting), 'lesson')}." * bool(position.waiting)
+            end = f"That was the last one.{skipped}" if position.order else "Nothing here."
+            return screen.lines("", cards.text(end, "bold"))
+        tried = "" if is_asking else self._backtest()
+        numbers = [None] if self.mode == "whole" and not is_asking else quotes
+        versions = (cards.card(position.shown, quotes=number, tried=tried) for number in numbers)
+        return screen.fitted(versions, room, sign="…" if is_asking else "")
+
+    def _backtest(self) -> RenderableType:
+        """Of the suggested guard. It may read transcripts, so the card does not wait for it."""
+        lesson = self._position.current
+        if lesson is None or lesson.guard or not (guard := lesson.suggested_guard):
+            return ""
+        if (key := (lesson.id, guard)) not in self._backtests:
+            self._backtests[key] = Background(
+                self._store.home, lambda store: backtest.run(store, lesson, guard, quick=True)
+            )
+        work = self._backtests[key]
+        if work.result:
+            return cards.backtest(work.result, examples=2)
+        return cards.text(work.error or "Trying it on your history…", "dim")

@@ -1,0 +1,85 @@
+// A card's forms, and the slots that the server fills on request: a backtest, and the closest lessons.
+import { $, $$, goTo } from "./view.js";
+
+const latestRequests = new WeakMap();
+
+export const openForms = (root = document) => $$("form.inline:not([hidden])", root);
+export const valuesOf = (form) => Object.fromEntries(new FormData(form));
+
+/** The fields that the user has changed. The rest may be changed elsewhere meanwhile, and is not sent back. */
+export function changesIn(form) {
+  const fields = $$("textarea, input:not([type=radio], [type=search])", form);
+  return Object.fromEntries(fields.filter((one) => one.value !== one.defaultValue).map((one) => [one.name, one.value]));
+}
+
+export const hasChanges = (form) => Object.keys(changesIn(form)).length > 0;
+
+export function openForm(card, name) {
+  const form = $(`[data-form=${name}]`, card);
+  if (!form) return;
+  for (const other of openForms(card)) if (other !== form && !hasChanges(other)) other.hidden = true;
+  form.hidden = false;
+  const fields = $$("textarea, input", form);
+  const field = fields.find((one) => one.value) ?? fields[0];
+  field.focus({ preventScroll: true });
+  field.setSelectionRange(field.value.length, field.value.length);
+  form.scrollIntoView({ block: "nearest" });
+  if (form.dataset.asks && (name === "merge" || field.value)) fillResults(form);
+}
+
+export function closeForm(form) {
+  clearResults(form);
+  form.reset();
+  form.hidden = true;
+}
+
+export function cancelForm(form) {
+  closeForm(form);
+  goTo(form.closest(".card"));
+}
+
+/** Fetch a slot's content. Returns false if a later request has taken its place. */
+export async function fill(slot, address) {
+  const request = fetch(address).then((response) => response.text());
+  latestRequests.set(slot, request);
+  const html = await request.catch(() => "The dashboard does not answer.");
+  if (latestRequests.get(slot) !== request) return false;
+  slot.innerHTML = html; // rendered and escaped by the server, like the rest of the page
+  return true;
+}
+
+/** What was found for other words than those in the fields must not stay beside them. */
+export function clearResults(form) {
+  for (const slot of $$("[data-slot]", form)) {
+    latestRequests.delete(slot);
+    slot.replaceChildren();
+  }
+}
+
+export async function fillResults(form) {
+  clearResults(form);
+  $("[data-slot]", form).append("Looking…");
+  const isLatest = await fill($("[data-slot]", form), `${form.dataset.asks}?${new URLSearchParams(valuesOf(form))}`);
+  if (isLatest && form.contains(document.activeElement)) form.scrollIntoView({ block: "nearest" });
+}
+
+export function moveChoice(form, step) {
+  const choices = $$("[type=radio]", form);
+  const next = choices[choices.findIndex((one) => one.checked) + step];
+  if (next) next.checked = true;
+}
+
+// A backtest may read transcripts, so a card asks for its own only when it comes near the window.
+const nearby = new IntersectionObserver(
+  (entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      nearby.unobserve(target);
+      fill(target, target.dataset.slot);
+    }
+  },
+  { rootMargin: "300px" },
+);
+
+export function watchSlots() {
+  for (const slot of $$("[data-slot^='/']:has(> .looking)")) nearby.observe(slot);
+}

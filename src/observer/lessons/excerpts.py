@@ -1,0 +1,35 @@
+"""The part of a lesson's evidence that a card shows. Every cut is marked with an ellipsis."""
+
+from observer.lessons.views import EvidenceView
+
+
+def best_first(evidence: list[EvidenceView]) -> list[EvidenceView]:
+    """The user's own words, then the rest; the latest session first, and each session in its order."""
+    latest = {item.session: index for index, item in enumerate(evidence)}
+    return sorted(evidence, key=lambda item: (item.role != "user", -latest[item.session]))
+
+
+def start_of(text: str, chars: int) -> str:
+    return text if len(text) <= chars else text[:chars].rstrip() + " …"
+
+
+def end_of(text: str, chars: int) -> str:
+    return text if len(text) <= chars else "… " + text[-chars:].lstrip()
+
+
+def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
+    """A quote, with this much of its message on each side."""
+    before, quote, after = evidence.message.partition(evidence.quote)
+    if not quote:
+        return "", evidence.quote, ""
+    if evidence.role != "tool":
+        return end_of(before, chars), quote, start_of(after, chars)
+    # Of a command's output, the command and the quote's own lines are enough.
+    command, *output = before.split("\n")
+    lines = [
+        start_of(command, chars),
+        *["…"] * (len(output) > 1),
+        *(end_of(one, chars) for one in output[-1:]),
+    ]
+    rest, _, below = after.partition("\n")
+    return "\n".join(lines), quote, start_of(rest, chars) + "\n…" * bool(below.strip())

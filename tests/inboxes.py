@@ -1,0 +1,33 @@
+"""Inboxes for the tests of review, in the page and in the terminal."""
+
+from model_server import proposal, proposing
+
+from observer.core.project import locate
+from observer.lessons import intake
+from observer.lessons.ledger import acting
+from observer.store.lessons import Filter
+
+
+def queue(store, folder, *texts):
+    """Put these in review, in this order, and return their ids. With no folder they are global."""
+    with acting(store):
+        project_id = folder and store.projects.ensure(locate(str(folder))).id
+        return [intake.add(store, project_id, text)[0].id for text in texts]
+
+
+def numbered(count, word="Rule"):
+    return [f"{word} {number}." for number in range(1, count + 1)]
+
+
+def states(store):
+    """The status of each lesson that has left review, by its text."""
+    return {
+        one.text: one.status.label for one in store.lessons.find(Filter()) if one.status.label != "in review"
+    }
+
+
+def raise_by_model(world, model, text, said, **fields):
+    """The user says something, and the scripted model proposes a lesson from it."""
+    world.transcript(f"session-{len(model.requests)}").command("npm ci", 1).user(said)
+    model.answer = proposing(proposal(text, said, **fields))
+    world.scan()
