@@ -58,6 +58,8 @@ def _runs_here(home: Home, command: str) -> bool | None:
         program, *arguments = shlex.split(command)
     except ValueError:
         return None
+    if not program.endswith("/bin/hook"):
+        return None
     if os.path.realpath(os.path.expanduser(os.path.expandvars(program))) == str(home.launcher.resolve()):
         return True
     is_released_form = re.fullmatch(r"/.*observer.*/bin/hook", program) and arguments[1:] == ["||", "true"]

@@ -6,17 +6,50 @@ import textwrap
 import typer
 from msgspec.structs import replace
 
+from observer.commands.context import opened
+from observer.commands.options import is_interactive
 from observer.commands.printing import say
 from observer.config.paths import Home
-from observer.config.settings import Curator, Settings
+from observer.config.settings import Curator, Settings, load
 from observer.core.wording import visible
+from observer.curator import consent
 from observer.curator.model import trial
 from observer.install import curators
 from observer.install.curators import Offer
-from observer.store.store import Store
+from observer.install.installation import store_if_any
+
+OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
 
 
-def ask(home: Home, settings: Settings, failed: set[str]) -> Curator:
+def choose(home: Home, name: str | None, failed: set[str], *, asks: bool, err: bool) -> Curator | None:
+    """The curator that the user chooses now, if any, after saying what a model is sent."""
+    present = load(home)
+    if name:
+        chosen = present.with_backend(name).curator
+        if asks and chosen.uses_model:
+            chosen = _complete(home, curators.offer_of(home, present, name)) or _ask(home, present, failed)
+        elif lacking := curators.missing(home, chosen):
+            say((f"The {name} curator cannot work yet. {' '.join(lacking)}", "yellow"), err=True)
+    elif asks and (failed or not _has_full_consent(home, present.curator)):
+        chosen = _ask(home, present, failed)
+    else:
+        note = "--curator NAME chooses another." if present.curator.uses_model else OFFLINE_NOTE
+        say(f"Curator: {present.curator.backend}. ", (note, "dim"), err=err)
+        return None
+    if chosen.uses_model:
+        say(err=err)
+        personal_files = is_interactive() or _has_full_consent(home, chosen)
+        for label, text in curators.terms(home, chosen, personal_files=personal_files).items():
+            say((f"  {label:<6}", "bold"), _wrapped(text, " " * 8).lstrip(), err=err)
+    return chosen
+
+
+def _has_full_consent(home: Home, curator: Curator) -> bool:
+    with store_if_any(home) as store:
+        return bool(store and consent.covers_personal_files(store, replace(load(home), curator=curator)))
+
+
+def _ask(home: Home, settings: Settings, failed: set[str]) -> Curator:
     """Show the curators, and recommend the best one that could work and has not just failed."""
     offers = {offer.curator.backend: offer for offer in curators.offers(home, settings)}
     ready = [name for name, offer in offers.items() if not offer.obstacle and name not in failed]
@@ -34,11 +67,11 @@ def ask(home: Home, settings: Settings, failed: set[str]) -> Curator:
         answer = str(typer.prompt("Which one?", default=default)).strip().lower()
         if (offer := offers.get(numbered.get(answer, answer))) is None:
             say(f"Type a number from 1 to {len(offers)}, or a name.")
-        elif chosen := complete(home, offer):
+        elif chosen := _complete(home, offer):
             return chosen
 
 
-def complete(home: Home, offer: Offer) -> Curator | None:
+def _complete(home: Home, offer: Offer) -> Curator | None:
     """Ask for a server and its model where they are still open. None if the curator cannot work."""
     if curators.needs_address(home, offer.curator):
         address = typer.prompt(
@@ -58,15 +91,11 @@ def complete(home: Home, offer: Offer) -> Curator | None:
     return offer.curator
 
 
-def print_terms(home: Home, curator: Curator, *, personal_files: bool, err: bool) -> None:
-    say(err=err)
-    for label, text in curators.terms(home, curator, personal_files=personal_files).items():
-        say((f"  {label:<6}", "bold"), _wrapped(text, " " * 8).lstrip(), err=err)
-
-
-def works(store: Store, settings: Settings) -> bool:
-    say(f"Trying {settings.curator.model} with one tiny call, which holds nothing of yours…")
-    if failure := trial.run(store, settings):
+def works(curator: Curator) -> bool:
+    say(f"Trying {curator.model} with one tiny call, which holds nothing of yours…")
+    with opened() as store:
+        failure = trial.run(store, replace(load(store.home), curator=curator))
+    if failure:
         say((f"It failed: {failure.cause.rstrip('.')}. {failure.remedy}", "red"))
     else:
         say(("It works.", "green"))

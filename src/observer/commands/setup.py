@@ -2,13 +2,11 @@
 
 import platform
 import sys
-from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
-from msgspec.structs import replace
 
 from observer.agents import installed
 from observer.commands import choose_curator
@@ -23,15 +21,21 @@ from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
 from observer.core.errors import UsageError
 from observer.core.project import Place
 from observer.core.wording import either
-from observer.curator import consent
-from observer.install import curators, installation
 from observer.install import doctor as checks
+from observer.install import installation
 from observer.install.installation import Choices, Plan
 from observer.install.steps import Obstacle
 from observer.lessons.render.publish import publish
-from observer.store.store import Store
 
-OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
+
+class _Mode(NamedTuple):
+    yes: bool
+    dry_run: bool
+    as_json: bool
+
+    @property
+    def asks(self) -> bool:
+        return is_interactive() and not any(self)
 
 
 def setup(
@@ -54,42 +58,48 @@ def setup(
     as_json: Json = False,
 ) -> None:
     """Connect your agents, enable this project and start the daemon."""
-    home, asks = Home(), is_interactive() and not yes and not dry_run and not as_json
+    home, mode = Home(), _Mode(yes, dry_run, as_json)
     settings.load(home).with_backend(curator)  # a mistake in either is an error before anything else
     named = _named_agents(agent or [])
     if remove:
-        agents = installation.profiles_to_remove(home, named)
-        with _store_if_any(home) as store:
-            plan = installation.plan_removal(home, store, agents, everything=not named)
-        done = f"Removed. Your lessons and history are still in {home.root}."
-        is_agreed = _show_and_ask(plan, yes=yes, dry_run=dry_run, as_json=as_json)
-        raise typer.Exit(_carry_out(plan, done, is_agreed=is_agreed, dry_run=dry_run, as_json=as_json))
-
+        raise typer.Exit(_remove(home, named, mode))
     agents, place = _profiles(home, named), place_at()
     project = None if Path.home().resolve().is_relative_to(place.root) else place
     say(f"Agents: {', '.join(map(_title, agents))}", err=as_json)
-    failed: set[str] = set()
-    while True:
-        chosen = _curator(home, None if failed else curator, failed, asks=asks, as_json=as_json)
-        choices = Choices(agents, chosen, is_interactive(), project, capture, not no_service)
-        with _store_if_any(home) as store:
-            plan = installation.plan(home, store, choices)
-        is_agreed = _show_and_ask(plan, yes=yes, dry_run=dry_run, as_json=as_json)
-        if not (asks and is_agreed and chosen and chosen.uses_model):
-            break
-        with opened() as store:
-            if choose_curator.works(store, replace(settings.load(home), curator=chosen)):
-                break
-        say("Nothing was changed.")
-        failed.add(chosen.backend)
-    exit_code = _carry_out(plan, "Set up.", is_agreed=is_agreed, dry_run=dry_run, as_json=as_json)
+    choices = Choices(agents, None, is_interactive(), project, capture, not no_service)
+    plan, is_agreed = _agree_on_a_plan(home, choices, curator, mode)
+    exit_code = _carry_out(plan, "Set up.", mode, is_agreed=is_agreed)
     if not dry_run and (is_agreed or not plan.changes):
-        _say_what_hooks_lack(home, agents, plan, as_json=as_json)
+        _say_what_hooks_lack(home, agents, plan, mode)
         if not project:
             say("This folder is no project, so none was enabled. Run `observer enable` in one.", err=as_json)
         elif is_agreed:
-            _offer_scan(home, project, asks=asks, as_json=as_json)
+            _offer_scan(home, project, mode)
     raise typer.Exit(exit_code)
+
+
+def _remove(home: Home, named: list[Agent], mode: _Mode) -> int:
+    agents = installation.profiles_to_remove(home, named)
+    with installation.store_if_any(home) as store:
+        plan = installation.plan_removal(home, store, agents, everything=not named)
+    done = f"Removed. Your lessons and history are still in {home.root}."
+    return _carry_out(plan, done, mode, is_agreed=_show_and_ask(plan, mode))
+
+
+def _agree_on_a_plan(home: Home, choices: Choices, name: str | None, mode: _Mode) -> tuple[Plan, bool]:
+    """The plan, and whether the user agreed to it. If their model fails its trial, they choose again."""
+    failed: set[str] = set()
+    while True:
+        chosen = choose_curator.choose(
+            home, None if failed else name, failed, asks=mode.asks, err=mode.as_json
+        )
+        with installation.store_if_any(home) as store:
+            plan = installation.plan(home, store, choices._replace(curator=chosen))
+        is_agreed = _show_and_ask(plan, mode)
+        if not (mode.asks and is_agreed and chosen and chosen.uses_model) or choose_curator.works(chosen):
+            return plan, is_agreed
+        say("Nothing was changed.")
+        failed.add(chosen.backend)
 
 
 def _named_agents(names: list[str]) -> list[Agent]:
@@ -110,54 +120,15 @@ def _title(profile: Agent) -> str:
     return f"{profile.title} ({short_path(profile.folder())})" if profile.moved_to() else profile.title
 
 
-def _store_if_any(home: Home) -> AbstractContextManager[Store | None]:
-    return Store(home) if home.database.exists() else nullcontext()
-
-
-def _has_full_consent(home: Home, chosen: settings.Settings) -> bool:
-    with _store_if_any(home) as store:
-        return bool(store and consent.covers_personal_files(store, chosen))
-
-
-def _curator(
-    home: Home, name: str | None, failed: set[str], *, asks: bool, as_json: bool
-) -> settings.Curator | None:
-    """The curator that the user chooses now, if any, after saying what a model is sent."""
-    present = settings.load(home)
-    chosen: settings.Curator | None
-    if name:
-        chosen = present.with_backend(name).curator
-        if asks and chosen.uses_model:
-            chosen = choose_curator.complete(home, curators.offer_of(home, present, name))
-            chosen = chosen or choose_curator.ask(home, present, failed)
-        elif lacking := curators.missing(home, chosen):
-            say((f"The {name} curator cannot work yet. {' '.join(lacking)}", "yellow"), err=True)
-    else:
-        is_settled = not failed and _has_full_consent(home, present)
-        if is_settled or not asks:
-            other = (
-                "--curator NAME chooses another."
-                if is_settled or present.curator.uses_model
-                else OFFLINE_NOTE
-            )
-            say(f"Curator: {present.curator.backend}. ", (other, "dim"), err=as_json)
-            return None
-        chosen = choose_curator.ask(home, present, failed)
-    if chosen.uses_model:
-        personal_files = is_interactive() or _has_full_consent(home, replace(present, curator=chosen))
-        choose_curator.print_terms(home, chosen, personal_files=personal_files, err=as_json)
-    return chosen
-
-
-def _show_and_ask(plan: Plan, *, yes: bool, dry_run: bool, as_json: bool) -> bool:
+def _show_and_ask(plan: Plan, mode: _Mode) -> bool:
     if not plan.changes:
-        say("Nothing else to change." if plan.obstacles else "Nothing to change.", err=as_json)
+        say("Nothing else to change." if plan.obstacles else "Nothing to change.", err=mode.as_json)
         return False
-    say("\nThis will:", *(f"\n  - {change}" for change in plan.changes), err=as_json)
-    return not dry_run and agreed("Go ahead?", yes=yes, default=True)
+    say("\nThis will:", *(f"\n  - {change}" for change in plan.changes), err=mode.as_json)
+    return not mode.dry_run and agreed("Go ahead?", yes=mode.yes, default=True)
 
 
-def _carry_out(plan: Plan, done: str, *, is_agreed: bool, dry_run: bool, as_json: bool) -> int:
+def _carry_out(plan: Plan, done: str, mode: _Mode, *, is_agreed: bool) -> int:
     """Apply the plan if the user agreed, and say what is left to do by hand. Returns the exit code."""
     obstacles = list(plan.obstacles)
     if is_agreed:
@@ -165,29 +136,29 @@ def _carry_out(plan: Plan, done: str, *, is_agreed: bool, dry_run: bool, as_json
             for step in plan.steps:
                 try:
                     if isinstance(note := step.apply(store), str):
-                        say(note, err=as_json)
+                        say(note, err=mode.as_json)
                 except Obstacle as obstacle:
                     obstacles.append(obstacle)
             publish(store)
-        say(("Done, except for this:", "yellow") if obstacles else (done, "green"), err=as_json)
+        say(("Done, except for this:", "yellow") if obstacles else (done, "green"), err=mode.as_json)
     for one in obstacles:
         say(f"\n{one}", err=True)
-    if as_json:
+    if mode.as_json:
         print_json({"changes": plan.changes, "applied": is_agreed, "problems": list(map(str, obstacles))})
-    return int(bool(obstacles) and not dry_run)
+    return int(bool(obstacles) and not mode.dry_run)
 
 
-def _say_what_hooks_lack(home: Home, agents: list[Agent], plan: Plan, *, as_json: bool) -> None:
+def _say_what_hooks_lack(home: Home, agents: list[Agent], plan: Plan, mode: _Mode) -> None:
     for one in agents:
         if not any(one.hooks_file() in str(obstacle) for obstacle in plan.obstacles):
             found = installed.check(home, one)
             for finding in found.problems + found.notices:
-                say((finding, "yellow"), err=as_json)
+                say((finding, "yellow"), err=mode.as_json)
 
 
-def _offer_scan(home: Home, project: Place, *, asks: bool, as_json: bool) -> None:
-    if not asks:
-        say("`observer scan` looks for lessons in past sessions.", err=as_json)
+def _offer_scan(home: Home, project: Place, mode: _Mode) -> None:
+    if not mode.asks:
+        say("`observer scan` looks for lessons in past sessions.", err=mode.as_json)
     elif settings.load(home).curator.uses_model:
         say("\nReading this project's past sessions, to estimate what it takes to find their lessons.")
         scan(project=project.root)  # it asks before it sends anything

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +48,11 @@ class Plan(NamedTuple):
         return [step.what for step in self.steps if step.what]
 
 
+def store_if_any(home: Home) -> AbstractContextManager[Store | None]:
+    """None before the first run, so that a plan alone creates nothing."""
+    return Store(home) if home.database.exists() else nullcontext()
+
+
 def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
     """This shell's profile of the named agents, or of all that are found; and those set up earlier."""
     current = [profiles.current(agent) for agent in named or filter(entries.is_present, AGENTS.values())]
@@ -74,7 +80,6 @@ def _earlier_profiles(home: Home, agents: Iterable[Agent]) -> list[Agent]:
 
 
 def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
-    """`store` is None before the first run, so that a dry run need not create it."""
     steps: list[Step | Obstacle] = []
     has_service = bool(store and store.meta.get("service"))
     # Setting up a second profile must not move the curator to that profile's login.
