@@ -144,16 +144,14 @@ class _Finder:
         is_entry = re.match(r"‹code› ?[-—–:：(]", words)  # of a list of files or commands
         if context.lists_plans or re.match(r"\[[xX]\]|\[[^\]]*\]\([^)]*\)(?:$|:| [-—–])|@\S+$", text):
             return False
-        if not self._is_english:
-            # We know no grammar but English, so only labels and lists of files or commands are left out.
-            is_long = len(prose) >= 4 or sum(one > "\u2e80" for one in "".join(prose)) >= 6
-            return is_long and not is_entry and not words.endswith((":", "："))
-        if words.endswith(":") or not words:
+        if not words or words.endswith((":", "：")):
             return False
-        is_terse_rule = is_item and (
-            context.prefix or (context.lists_rules and len(prose) > 1 and not is_entry)
-        )
-        return bool(is_terse_rule) or grammar.instructs(text)
+        if is_item and (context.prefix or (context.lists_rules and len(prose) > 1 and not is_entry)):
+            return True
+        if self._is_english:
+            return grammar.instructs(text)
+        # We know no other grammar, so only labels and lists of files or commands are left out.
+        return not is_entry and (len(prose) >= 4 or sum(one > "\u2e80" for one in "".join(prose)) >= 6)
 
     def _add(self, text: str, line: int, context: _Context) -> None:
         text = re.sub(r"(`+).+?\1|\*\*", lambda match: match[0] if match[1] else "", text)
