@@ -63,7 +63,9 @@ def test_one_undo_takes_back_a_lot_even_where_one_superseded_another(store):
 
 def test_accepting_with_new_words_and_a_guard_is_one_decision(store):
     lesson = taught(store, "Use pnpm.", suggested_guard=Guard("npm install"))
-    done = actions.take(store, "accept with guard", lesson.id, text="Only pnpm.", when_commands=["npm"])
+    with acting(store):
+        actions.take(store, "edit", lesson.id, text="Only pnpm.", when_commands=["npm"])
+        done = actions.take(store, "accept with guard", lesson.id)
     assert (done.active, done.text, done.when_commands) == (True, "Only pnpm.", ["npm"])
     assert done.guard == Guard("npm install", once=True)
     undone = actions.take(store, "undo", lesson.id)

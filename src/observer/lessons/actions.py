@@ -184,8 +184,6 @@ def perform(
             # Read only now, since the action on an earlier lesson may have changed this one.
             lessons = [require(store, name, one) for one in group]
             ledger = Ledger(store, "user")  # one each, so that each can be undone alone
-            if action.activates and options.edits:
-                editing.edit(Step(ledger, lessons[0], options, "edit", None))
             step = Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
             done[group[0]] = action.run(step)
     notes.withdraw(store, ids)

@@ -25,11 +25,6 @@ class Options(Struct, kw_only=True):
     into: str = ""  # the lesson that stays after a merge
     supersede_all: bool = False  # also rivals that belong elsewhere: the global one, or a project's
 
-    @property
-    def edits(self) -> bool:
-        scope = self.when_paths, self.when_commands
-        return self.text is not None or bool(self.fields) or scope != (None, None)
-
 
 class Done(NamedTuple):
     lesson: Lesson  # the one that changed, or the candidate that the action made

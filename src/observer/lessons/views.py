@@ -166,21 +166,3 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
             for one in store.history.of(lesson.id)
         ],
     )
-
-
-def best_first(evidence: list[EvidenceView]) -> list[EvidenceView]:
-    """The user's own words, then the rest; the latest session first, and each session in its order."""
-    latest = {item.session: index for index, item in enumerate(evidence)}
-    return sorted(evidence, key=lambda item: (item.role != "user", -latest[item.session]))
-
-
-def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
-    """A quote, with this much of its message on each side."""
-    before, quote, after = evidence.message.partition(evidence.quote)
-    if not quote:
-        return "", evidence.quote, ""
-    if evidence.role == "tool":  # the command and the quote's own lines are enough
-        lines = before.split("\n")
-        before = "\n".join([lines[0][:chars], *lines[1:][-1:]])
-        return before[-2 * chars :], quote, after.partition("\n")[0][:chars]
-    return "… " * (len(before) > chars) + before[-chars:], quote, after[:chars] + " …" * (len(after) > chars)
