@@ -84,7 +84,9 @@ def test_each_rule_becomes_a_candidate_with_its_file_and_line(world, store, mark
         ("## Niemals\n- Direkt auf main pushen", ["Niemals: Direkt auf main pushen"]),
         ("## Don't\nPush to main.", ["Don't: Push to main."]),
         ("## Commit rules\nTypes:\n- `feat`: new features", []),
-        ("- 提交前必须运行测试。", ["提交前必须运行测试。"]),
+        ("- Type errors:\n  - Add a check for None", ["Add a check for None (Type errors)"]),
+        ("- For a fix, add\n\n  ```\n  Fixes: 1\n  ```", []),
+        ("- 提交前必须运行测试。\n- 这是一个网上商店的项目。", ["提交前必须运行测试。"]),
     ],
 )
 def test_an_item_keeps_what_its_heading_or_lead_in_says_of_it(markdown, expected):

@@ -32,6 +32,8 @@ def bring(world, store, name, text):
         f"{HEAD}# Lint\n\nFrom checkout.\n\n---\n### Action:\nLint last.\n### Evidence\n- seen\n{TAGS}",
         f"{HEAD}# Lint\nLint last.\n## Evidence\n- seen\n{TAGS}",
         f"Here they are:\n```markdown\n{LINT}{TAGS}```\nThat is all.\n",
+        f"```yaml\n# Export\n\n{LINT}{TAGS}\n```\n",
+        (LINT + TAGS).replace(": ", ":\u00a0"),
         f"```yaml\n{LINT}```\n\n```yaml\n{TAGS}```\n",
         f"```yaml\n{HEAD}```\n## Action\nLint last.\n{TAGS}",
         LINT.replace("0.7", "70%").replace("before a push", ">\n  before a\n  push")

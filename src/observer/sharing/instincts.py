@@ -53,7 +53,7 @@ def _listed(path: Path, text: str) -> list[tuple[Fields, str]]:
     is_one = re.search(r"(?m)^action ?:", text) and not _RULE.search(text)
     if path.suffix.lower() == ".md" or not (is_one or re.search(r"(?m)^instincts ?:", text)):
         return []
-    fields = front_matter.parse(text)
+    fields = front_matter.parse(re.sub(rf"\A\s*{_CODE_FENCE}.*|\n{_CODE_FENCE}\s*\Z", "", text))
     return [(one, "") for one in fields.get("instincts", [fields]) if isinstance(one, dict)]
 
 
@@ -68,7 +68,7 @@ def _fenced(text: str) -> Iterator[tuple[Fields, str]]:
         if not re.search(r"(?m)^action ?:", parts[-1]):
             raise ObserverError("its front matter is not closed. End it with a line of ---.")
         parts.append("")
-    is_in_code = bool(heads and _OPENS_CODE.search(parts[heads[0] - 1]))
+    is_in_code = bool(heads) and _has_unpaired_fence("".join(parts[: heads[0]]))
     for head, following in pairwise([*heads, len(parts)]):
         content = "\n---\n".join(parts[head + 1 : following])
         if is_in_code:
@@ -83,8 +83,11 @@ def _without_wrapper(content: str, *, is_last: bool) -> str:
     closers = list(_CLOSES_CODE.finditer(content))
     if closers and not content[: closers[0].start()].strip():
         return content[closers[0].end() :]
-    is_unpaired = len(re.findall(rf"(?m)^{_CODE_FENCE}", content)) % 2
-    return content[: closers[-1].start()] if closers and is_unpaired else content
+    return content[: closers[-1].start()] if closers and _has_unpaired_fence(content) else content
+
+
+def _has_unpaired_fence(text: str) -> bool:
+    return len(re.findall(rf"(?m)^{_CODE_FENCE}", text)) % 2 == 1
 
 
 def _sections(content: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
@@ -10,44 +9,17 @@ from markdown_it.tree import SyntaxTreeNode
 from observer.core.wording import one_line
 from observer.sharing import rule_sentences as grammar
 from observer.sharing.found import Foreign, Reading
+from observer.sharing.list_context import Context
 
 MAX_PARAGRAPH_CHARS, MAX_ITEM_CHARS = 300, 600  # of longer ones, each sentence is judged alone
 _LISTS = ("bullet_list", "ordered_list")
-# Under such a heading a terse item is a rule, though it has no verb: "Tabs, not spaces".
-_ABOUT_RULES = re.compile(
-    r"(?i)\b(?:rules?|conventions?|style|guidelines?|guardrails?|standards?|principles?|practices?|polic(?:y|ies)"
-    r"|constraints?|preferences?|naming|formatting|gotchas?|always|must|do|do's|dos)\b"
-)
-_TASK = re.compile(r"(?i)(?:how to|\w+ing (?:a|an|the|new|your))\b")
-_PLANS = re.compile(r"(?i)\b(?:to-?dos?|roadmap|backlog|next steps|future|changelog|table of contents)\b")
 _POINTS_BACK = re.compile(r"(?i)(?:this|that|these|those|it|they|then|otherwise|instead|also)\b")
 _POINTS_ON = re.compile(
-    r"(?i)\b(?:following|follows|below|these|this|like|with|using|via|by|as|run|use|example)\b"
+    r"(?i)\b(?:following|follows|below|these|this|like|with|using|via|by|as|run|use|add|example)\b"
 )
-
-
-class _Context(NamedTuple):
-    """What headings and lead-ins say of the items under them."""
-
-    prefix: str = ""  # such as "Never", without which an item would say its opposite
-    trigger: str = ""
-    lists_rules: bool = False
-    lists_plans: bool = False
-
-    def under(self, lead: str, *, is_heading: bool = False) -> "_Context":
-        words = re.sub(r"^[\W\d_]+|[\s:*_]+$", "", lead.replace("**", ""))
-        if lead.lstrip("*").startswith("`"):
-            words = lead.replace("**", "").rstrip(": ")
-        is_both = re.search(r"(?i)\bdo'?s?\b.*(?:\band\b|[&/])", words)
-        is_negative = grammar.prohibits(lead) and not is_both and len(words.split()) <= 8
-        is_condition = grammar.is_condition(words) or _TASK.match(words)
-        return _Context(
-            words if is_negative else "" if _ABOUT_RULES.search(words) else self.prefix,
-            words if is_condition and not is_negative and len(words) < 100 else self.trigger,
-            bool(_ABOUT_RULES.search(words))
-            or (self.lists_rules and not is_heading and "example" not in words.lower()),
-            bool(_PLANS.search(words)) or self.lists_plans,
-        )
+_INTRODUCES = re.compile(r"(?:[:：][*_]*|\b(?:with|using|via|like|run|use|add))$|^[^\w*]*\*\*[^*.!]+\*\*$")
+# A ticked box, a line of an index, an include, and what a file says of itself.
+_NEVER_A_RULE = re.compile(r"\[[xX]\]|\[[^\]]*\]\([^)]*\)(?:$|:| [-—–])|@\S+$|This (?:file|document|guide) ")
 
 
 def read(text: str) -> Reading:
@@ -55,7 +27,7 @@ def read(text: str) -> Reading:
     tree = SyntaxTreeNode(MarkdownIt("commonmark", {"html": False}).enable("table").parse(text))
     prose = "\n".join(node.content for node in tree.walk() if node.type == "inline")
     finder = _Finder(is_english=grammar.is_english(prose))
-    finder.add_blocks(tree.children, _Context())
+    finder.add_blocks(tree.children, Context())
     return finder.reading
 
 
@@ -64,31 +36,29 @@ class _Finder:
         self.reading = Reading()
         self._is_english = is_english
 
-    def add_blocks(self, blocks: list[SyntaxTreeNode], outer: _Context, *, in_item: bool = False) -> None:
-        headings: dict[str, _Context] = {}
+    def add_blocks(self, blocks: list[SyntaxTreeNode], outer: Context, *, in_item: bool = False) -> None:
+        headings: dict[str, Context] = {}
         section = context = outer
         taken = None
         for block in blocks:
             if block.type == "heading":
                 headings = {tag: one for tag, one in headings.items() if tag < block.tag}
                 parent = [outer, *headings.values()][-1]
-                section = context = headings[block.tag] = parent.under(_text(block), is_heading=True)
+                section = context = headings[block.tag] = parent.under_heading(_text(block))
             elif block.type == "blockquote":
                 self.add_blocks(block.children, section)
             elif block.type in _LISTS and block is not taken:
                 for item in block.children:
                     self.add_blocks(item.children, context, in_item=True)
                 context = section
-            elif block.type == "paragraph":
+            elif block.type == "paragraph" and _text(block):
                 text, following = _text(block), block.next_sibling
                 is_item = in_item and block is blocks[0]
-                is_label = text.rstrip("*_").endswith((":", "：")) or re.fullmatch(
-                    r"\W*\*\*[^*.!]+\*\*", text
-                )
+                is_label = _INTRODUCES.search(text)
                 if following and following.type in _LISTS and (is_label or is_item):
                     if self._add_lead(block, following, section):
                         taken = following
-                    context = section.under(grammar.sentences(text)[-1])
+                    context = (section.under_item if is_item else section.under)(grammar.sentences(text)[-1])
                 elif is_label and following and following.type in ("fence", "code_block", "table"):
                     self.reading.not_lessons += not self._add_if_whole(block, section)
                 else:
@@ -96,7 +66,7 @@ class _Finder:
             elif block.type == "table":
                 self.reading.not_lessons += 1
 
-    def _add_lead(self, lead: SyntaxTreeNode, items: SyntaxTreeNode, context: _Context) -> bool:
+    def _add_lead(self, lead: SyntaxTreeNode, items: SyntaxTreeNode, context: Context) -> bool:
         """Say whether the list was taken with it, as in "Use these prefixes:" and a list of words."""
         text = _text(lead)
         is_rule = self._is_english and grammar.instructs(text.rstrip(":*") + ".")
@@ -110,7 +80,7 @@ class _Finder:
         self._add_if_whole(lead, context)
         return False
 
-    def _add_if_whole(self, lead: SyntaxTreeNode, context: _Context) -> bool:
+    def _add_if_whole(self, lead: SyntaxTreeNode, context: Context) -> bool:
         """Add a paragraph that introduces something, without a last sentence that needs what follows."""
         *earlier, last = grammar.sentences(_text(lead))
         is_whole = len(grammar.plain(last).split()) > 4 and not _POINTS_ON.search(" ".join(last.split()[-3:]))
@@ -119,7 +89,7 @@ class _Finder:
             self._add(text, _line(lead), context)
         return is_rule
 
-    def _add_paragraph(self, block: SyntaxTreeNode, context: _Context, *, is_item: bool) -> None:
+    def _add_paragraph(self, block: SyntaxTreeNode, context: Context, *, is_item: bool) -> None:
         count = len(self.reading.lessons)
         for text, line in self._pieces(block, MAX_ITEM_CHARS if is_item else MAX_PARAGRAPH_CHARS):
             if self._is_rule(text, context, is_item=is_item and text == _text(block)):
@@ -138,22 +108,21 @@ class _Finder:
                 if len(sentence) <= limit and not _POINTS_BACK.match(grammar.plain(sentence)):
                     yield sentence, first + sum(start <= text.index(sentence) for start in starts)
 
-    def _is_rule(self, text: str, context: _Context, *, is_item: bool) -> bool:
+    def _is_rule(self, text: str, context: Context, *, is_item: bool) -> bool:
         words = grammar.plain(text)
         prose = re.findall(r"\w+", words.replace("‹code›", ""))
         is_entry = re.match(r"‹code› ?[-—–:：(]", words)  # of a list of files or commands
-        if context.lists_plans or re.match(r"\[[xX]\]|\[[^\]]*\]\([^)]*\)(?:$|:| [-—–])|@\S+$", text):
+        if context.lists_plans or _NEVER_A_RULE.match(text):
             return False
         if not words or words.endswith((":", "：")):
             return False
-        if is_item and (context.prefix or (context.lists_rules and len(prose) > 1 and not is_entry)):
+        if is_item and (context.prefix or (context.rule_levels and len(prose) > 1 and not is_entry)):
             return True
         if self._is_english:
             return grammar.instructs(text)
-        # We know no other grammar, so only labels and lists of files or commands are left out.
-        return not is_entry and (len(prose) >= 4 or sum(one > "\u2e80" for one in "".join(prose)) >= 6)
+        return not is_entry and grammar.may_instruct_in_another_language(words)
 
-    def _add(self, text: str, line: int, context: _Context) -> None:
+    def _add(self, text: str, line: int, context: Context) -> None:
         text = re.sub(r"(`+).+?\1|\*\*", lambda match: match[0] if match[1] else "", text)
         if context.prefix and not re.match(r"(?i)\W*(?:never|don['’]t|do not|avoid|no)\b", text):
             text = f"{context.prefix}: {text}"

@@ -48,7 +48,7 @@ class _QueueLine(Struct):
 
 def read(path: Path, text: str) -> Reading | None:
     """None if it is no such file."""
-    if '"candidate_id"' in text and '"event_type"' in text.lstrip().partition("\n")[0]:
+    if '"candidate_id"' in text[:2000] and '"event_type"' in text[:2000]:
         return _queue(text)
     content = msgspec.json.decode(text) if path.suffix.lower() == ".json" else None
     if isinstance(content, dict) and "lessons" in content:

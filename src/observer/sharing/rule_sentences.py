@@ -49,6 +49,10 @@ _PROHIBITION = re.compile(
     r"|proh?ibid[oa]s?|não|no hacer|vietato|нельзя|никогда|запрещ\w*)\b"
     r"|禁止|不要|严禁|避免|いけない|しないこと|금지|[❌🚫⛔]"
 )
+_ORDER_IN_HAN = re.compile(
+    "必须|必須|禁止|严禁|不要|不得|不能|不允许|应该|应当|需要|请|务必|使用|优先|避免|一律|只能|始终|确保|保持|遵循"
+    "|(?:こと|[うくすつむる]|ない)。?$|ください|必ず|べき|ないで"
+)
 _ENGLISH = re.compile(r"(?i)\b(?:the|and|with|for|of|to|is|are|this|when|use|not|never|always|before)\b")
 
 
@@ -90,6 +94,13 @@ def is_english(markdown: str) -> bool:
     foreign = sum(not one.isascii() for one in letters) / max(len(letters), 1)
     share = len(_ENGLISH.findall(text)) / max(len(text.split()), 1)
     return foreign < 0.2 and (share >= 0.04 or (not foreign and any(map(is_order, text.split("\n")))))
+
+
+def may_instruct_in_another_language(words: str) -> bool:
+    """Chinese and Japanese mark an instruction with a few words. Elsewhere only short labels are left out."""
+    if re.search("[\u3040-\u30ff\u4e00-\u9fff]", words):
+        return bool(_ORDER_IN_HAN.search(words))
+    return len(re.findall(r"[^\s:]+", words.replace("‹code›", ""))) >= 4
 
 
 def _instructs(sentence: str) -> bool:

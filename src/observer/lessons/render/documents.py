@@ -18,7 +18,8 @@ MAX_TEXT_CHARS = 20_000
 
 def clean(text: str) -> str:
     """Text from a person, a model or a file, as it may be stored."""
-    return redact(without_invisible(text.replace("\r\n", "\n"))).strip()
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", text.replace("\r\n", "\n"))  # pasted from a terminal, with colours
+    return redact(without_invisible(plain)).strip()
 
 
 def checked(text: str) -> str:
@@ -71,8 +72,8 @@ def adopt_body(lesson: Lesson, content: str, fields: Sequence[LessonField] = TOL
     lines = content.splitlines()
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     for field in fields:
-        note = next((line for line in lines[first + 1 :] if line.startswith(f"{field.label}: ")), None)
-        setattr(lesson, field.name, clean(note.partition(": ")[2]) if note else "")
+        note = next((line for line in lines[first + 1 :] if re.match(rf"{field.label}:\s", line)), None)
+        setattr(lesson, field.name, clean(note.partition(":")[2]) if note else "")
         if note:
             lines.remove(note)
     lesson.text = checked("\n".join(lines))

@@ -41,6 +41,8 @@ def parse(block: str) -> Fields:
         is_valid = isinstance(load(entry[0].lstrip(" -")), dict)
         return entry[0] if is_valid or value in "[{" else f"{key} {quoted(_unquoted(value))}"
 
+    # Editors and web pages put tabs and no-break spaces where YAML wants spaces.
+    block = re.sub(r"(?m)^[\s-]*(?:[\w-]+:[ \u00a0])?", lambda start: _spaced(start[0]), block)
     found = load(block)
     if isinstance(found, str) and isinstance(found := load(_ENTRY.sub(mended, block)), str):
         raise ObserverError(f"The YAML is not valid near {found}. Write one `key: value` a line.")
@@ -63,6 +65,10 @@ def items(fields: Fields, key: str) -> list[str]:
     value = fields.get(key, [])
     found = re.split(r",(?![^{}]*})", value) if isinstance(value, str) else value
     return [one.strip() for one in found if isinstance(one, str) and one.strip()]
+
+
+def _spaced(text: str) -> str:
+    return text.replace("\u00a0", " ").replace("\t", "  ")
 
 
 def _unquoted(value: str) -> str:

@@ -1,0 +1,51 @@
+"""What the headings and lead-ins of a Markdown text say of the items under them."""
+
+import re
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from observer.sharing import rule_sentences as grammar
+
+_ABOUT_RULES = re.compile(
+    r"(?i)\b(?:rules?|conventions?|style|guidelines?|guardrails?|standards?|principles?|practices?"
+    r"|polic(?:y|ies)|constraints?|preferences?|naming|formatting|gotchas?|always|must|do|do's|dos)\b"
+    r"|规则|规范|约定|原则|ルール|規約|方針"
+)
+_DO_AND_DONT = re.compile(r"(?i)\bdo'?s?\b.*(?:\band\b|[&/])")
+_TASK = re.compile(r"(?i)(?:how to|\w+ing (?:a|an|the|new|your))\b")
+_PLANS = re.compile(r"(?i)\b(?:to-?dos?|roadmap|backlog|next steps|future|changelog|table of contents)\b")
+
+
+class Context(Struct, frozen=True):
+    prefix: str = ""  # such as "Never", without which an item would say its opposite
+    trigger: str = ""
+    # For how many more levels a terse item is a rule, though it has no verb: "Tabs, not spaces".
+    rule_levels: int = 0
+    lists_plans: bool = False
+
+    def under_heading(self, heading: str) -> "Context":
+        return replace(self, rule_levels=0).under(heading)
+
+    def under_item(self, item: str) -> "Context":
+        """An item that is only a topic, such as "Type errors", says when those under it apply."""
+        context, topic = self.under(item), _words(item)
+        is_topic = len(topic.split()) <= 4 and not (grammar.instructs(topic) or _ABOUT_RULES.search(topic))
+        return replace(context, trigger=topic) if is_topic and topic != context.prefix else context
+
+    def under(self, lead: str) -> "Context":
+        words = _words(lead)
+        is_negative = grammar.prohibits(lead) and not _DO_AND_DONT.search(words) and len(words.split()) <= 8
+        is_condition = (grammar.is_condition(words) or _TASK.match(words)) and len(words) < 100
+        lists_rules = _ABOUT_RULES.search(words)
+        return Context(
+            words if is_negative else "" if lists_rules else self.prefix,
+            words if is_condition and not is_negative else self.trigger,
+            2 if lists_rules else 0 if "example" in words.lower() else max(0, self.rule_levels - 1),
+            bool(_PLANS.search(words)) or self.lists_plans,
+        )
+
+
+def _words(lead: str) -> str:
+    """Without its number, emphasis and colon. A cross that stands alone stays: it says "not this"."""
+    return re.sub(r"^[^\w`]+|^[\d. ]+ |[\s:：*_]+$", "", lead.replace("**", "")) or lead.strip("*: ")
