@@ -17,7 +17,7 @@ from observer.config.settings import Curator, Settings
 from observer.core import times
 from observer.core.model import Progress
 from observer.core.project import locate
-from observer.curator import backlog, plan
+from observer.curator import backlog, consent, plan
 from observer.curator.curate import curate
 from observer.curator.model import backfill
 from observer.impact import report
@@ -52,6 +52,8 @@ def coverage(root: Path, part: str) -> None:
     with throwaway_store() as store:
         store.home.credentials.write_text("ANTHROPIC_API_KEY=for-the-local-server")
         read(store, chosen, root / part)
+        consent.refresh(store)
+        consent.grant_history(store, chosen, store.sessions.of_project(None))
         new = Counter(
             event.key
             for window in plan.make(store, chosen, backlog.Selection()).windows
@@ -105,7 +107,7 @@ def daily_cost(root: Path) -> None:
                     store.events.add(stored, [event], Progress.NEW, 0)
             for session in store.sessions.waiting([Progress.NEW]):
                 chosen.daemon.quiet_secs = 1e18 if tick * interval - session.last_at < quiet else 0
-                selection = backlog.Selection(by_daemon=True, sessions=[session.key])
+                selection = backlog.Selection(by_daemon=True, sessions=[session.key], for_estimate=True)
                 for request in backfill.requests(store, chosen, selection):
                     days[session.project_id, int(tick * interval // times.DAY)].append(
                         backfill.estimate(chosen, [request]).cost_usd or 0
