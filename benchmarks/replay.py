@@ -19,11 +19,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from observer.config.paths import Home
-from observer.core.model import Evidence, Kind, Lesson
-from observer.core.project import locate
-from observer.lessons import actions
 from observer.lessons.ledger import acting
 from observer.store.store import Store
+
+try:
+    from observer.core.model import Evidence, Kind, Lesson, Status
+    from observer.core.project import locate
+except ModuleNotFoundError:  # release 0.1.0
+    from observer.model import Evidence, Kind, Lesson, Status
+    from observer.project import locate
 
 Row = dict[str, Any]
 # At the same instant: a repeat is judged before its prompt reaches the hook, and accepted after.
@@ -126,8 +130,9 @@ class Installation:
                 fields |= {f"when_{name}": values for name, values in row.get("when", {}).items()}
             with acting(self.store) as ledger:
                 lesson = ledger.new(self._project_id, Kind(row.get("kind", "rule")), row["text"], **fields)
-                ledger.record(lesson, "queue")
-                self._ids[row["text"]] = actions.take(self.store, "accept", lesson.id).id
+                lesson.status, lesson.activated_at = Status.ACTIVATED, ledger.now
+                ledger.record(lesson, "accept")
+            self._ids[row["text"]] = lesson.id
         return self._ids[row["text"]]
 
     def add_evidence(self, step: Step) -> None:

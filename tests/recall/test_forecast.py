@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from sessions import EVENTS, Session, activate, fillers
+from hook_sessions import EVENTS, Session, activate, fillers
 from world import SOAK
 
 from observer.config.paths import Home

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from sessions import EVENTS, Session, activate
+from hook_sessions import EVENTS, Session, activate
 
 from observer.core.agents import AGENTS
 from observer.core.instruction_files import loaded

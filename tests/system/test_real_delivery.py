@@ -1,0 +1,91 @@
+"""What reaches the model's request, through the real clients."""
+
+import re
+
+import pytest
+from model_server import Reply
+from real_agents import Agents, codex_shell
+from hook_sessions import activate, fillers
+
+from observer.core.agents import AGENTS
+from observer.core.instruction_files import loaded
+
+SCOPED = "Run database migrations with alembic, and never by hand. " * 3 + "The end."
+READS = {
+    "claude": lambda path: Reply(call=("Read", {"file_path": str(path)})),
+    "codex": lambda path: codex_shell(f"cat db/{path.name}"),
+    "gemini": lambda path: Reply(call=("read_file", {"file_path": f"db/{path.name}"})),
+}
+
+
+@pytest.fixture
+def agents(world, server):
+    return Agents(world, server)
+
+
+def set_up(world, agents, name):
+    world.run("setup", "--yes", "--no-service", "--agent", name)
+    if name == "codex":
+        agents.trust_codex_hooks()
+    return getattr(agents, name)
+
+
+@pytest.mark.parametrize("name", READS)
+def test_a_full_start_arrives_uncut_and_a_scoped_lesson_once(world, agents, store, name):
+    ask = set_up(world, agents, name)
+    texts = [f"Rule {number:02} says to keep it short. ".ljust(148, "x") + "END." for number in range(60)]
+    texts += fillers(50)
+    activate(store, world.project, *texts[60:])
+    activate(store, world.project, *texts[:60])
+    activate(store, world.project, SCOPED, when_paths=["db/**"])
+    (world.project / "db").mkdir()
+    for path in (paths := [world.project / "db" / file for file in ("a.sql", "b.sql")]):
+        path.write_text("SELECT 1;\n")
+    requests = ask("go", *map(READS[name], paths))
+    assert [text for text in texts if requests[0].count(text) != 1] == []
+    assert [request.count(SCOPED) for request in requests] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("fork_turns", ["none", "all"])
+def test_a_codex_subagent_has_each_lesson_once(world, agents, store, server, fork_turns):
+    ask = set_up(world, agents, "codex")
+    activate(store, world.project, SCOPED)
+    wait = Reply(call=("collaboration.wait_agent", {"timeout_ms": 60_000}))
+
+    def is_of_subagent(request):
+        return '"recipient":"/root/helper"' in request
+
+    server.answer = lambda body: Reply("Done.") if is_of_subagent(body) or "timeout_ms\\" in body else wait
+    spawn = {"task_name": "helper", "message": "look around", "fork_turns": fork_turns}
+    requests = ask("go", Reply(call=("collaboration.spawn_agent", spawn)))
+    assert [request.count(SCOPED) for request in requests if is_of_subagent(request)] == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "agent", "start_in"),
+    [
+        ("claude", "claude-code", ""),
+        ("claude", "claude-code", "web"),
+        ("codex", "codex", "web"),
+        ("gemini", "gemini", "web"),
+    ],
+)
+def test_the_files_that_we_say_an_agent_loads_are_those_that_it_sends(world, agents, name, agent, start_in):
+    files = {
+        **dict.fromkeys(("../CLAUDE.md", "../AGENTS.md", "../GEMINI.md", "AGENTS.md", "CLAUDE.local.md"), ""),
+        **dict.fromkeys(("web/AGENTS.md", "web/AGENTS.override.md", "web/CLAUDE.md", "web/GEMINI.md"), ""),
+        **dict.fromkeys(("docs/a.md", "docs/b.md", ".claude/rules/deep/a.md", ".claude/CLAUDE.md"), ""),
+        **dict.fromkeys(
+            ("../home/.claude/CLAUDE.md", "../home/.codex/AGENTS.md", "../home/.gemini/GEMINI.md"), ""
+        ),
+        "CLAUDE.md": "@docs/a.md and `@docs/b.md`\n\n<!--\nMARK99\n-->\n",
+        "GEMINI.md": "@./docs/a.md\n",
+        ".claude/rules/db.md": "---\npaths:\n  - db/**\n---\n",
+    }
+    for number, (file, text) in enumerate(files.items()):
+        (path := world.project / file).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\nMARK{number}\n")
+    world.project /= start_in
+    expected = "".join(file.text for file in loaded(AGENTS[agent], str(world.project)))
+    sent = getattr(agents, name)("go")[0]
+    assert set(re.findall(r"MARK\d+", sent)) == set(re.findall(r"MARK\d+", expected)) != set()
