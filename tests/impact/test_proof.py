@@ -32,12 +32,16 @@ class Story:
             self.count += 1
             name = f"s{self.count}"
             # Transcripts count seconds, so these are dated by when they are read.
-            transcript = self.world.transcript(name).when(time.time() + DAY).command(command).edit("a.js", text)
+            transcript = (
+                self.world.transcript(name).when(time.time() + DAY).command(command).edit("a.js", text)
+            )
             read(self.store, transcript.path)
             if shown:
                 self.store.sightings.add([Sighting(self.lesson.id, name, "shown", time.time())])
             if taught:
-                self.store.lessons.add_evidence(self.lesson.id, [Evidence("pnpm!", "user", name, time.time())])
+                self.store.lessons.add_evidence(
+                    self.lesson.id, [Evidence("pnpm!", "user", name, time.time())]
+                )
         time.sleep(0.01)
 
     def proof(self):
@@ -139,3 +143,11 @@ def test_a_dismissed_lessons_message_is_no_correction(world):
         world.run(action, lesson["id"])
         counts.append(world.json("report")["totals"]["corrections"])
     assert counts == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "fell"),
+    [((4, 3), (5, 0), True), ((60, 2), (60, 0), False), ((60, 8), (60, 1), True), ((1, 1), (99, 0), False)],
+)
+def test_a_fall_that_chance_explains_is_none(before, after, fell):
+    assert outcomes.fell(outcomes.Side(*before), outcomes.Side(*after)) == fell

@@ -82,8 +82,8 @@ def _print_overview(found: overview.Overview) -> None:
         say((f"     {one.next_step}: ", "dim"), (one.command, "cyan"))
     say()
     _fact("Lessons", found.lessons.summary)
-    for lesson in found.lessons.judged[:VERDICTS]:
-        say(_clipped(f"         {lesson.verdict}: {lesson.id} {one_line(lesson.text)}"))
+    for lesson in found.lessons.helping_most[:VERDICTS]:
+        say(_clipped(f"         {lesson.verdict}: {one_line(lesson.text)}"))
     _fact("Guards", found.guards.summary)
     for guard in found.guards.lessons[:GUARDS]:
         say(_clipped(f"         {guard.summary.partition(', ')[0]}: {one_line(guard.text)}"))

@@ -5,6 +5,7 @@ time without one, is compared with the earlier sessions as that same guard sees 
 """
 
 from bisect import bisect_right
+from math import comb
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -15,12 +16,11 @@ from observer.impact.measuring import began, measure
 from observer.impact.past import FOREVER, Past, Period
 from observer.store.store import Store
 
-__all__ = ["Proof", "Side", "measure", "proof", "proof_from", "summary"]
+__all__ = ["Proof", "Side", "fell", "measure", "proof", "proof_from", "summary"]
 
 MIN_SESSIONS_AFTER = 5
-# "Helps" needs this many lapses before, and a rate that would have given as many since. One proves nothing:
-# every lesson was taught once.
-MIN_LAPSES = 2
+MIN_LAPSES = 2  # one proves nothing: every lesson was taught once
+MAX_CHANCE = 0.1
 HELPS, NOT_HELPING, TOO_EARLY, NOT_MEASURABLE = "helps", "not helping", "too early to tell", "not measurable"
 
 
@@ -161,6 +161,15 @@ def _count(past: Past, lesson: Lesson, watch: _Watch, first_active: float, given
     return clean
 
 
+def fell(before: Side, after: Side) -> bool:
+    """Whether lapses became rarer by more than chance would explain: Fisher's exact test, one-sided."""
+    if before.lapses < MIN_LAPSES or after.sessions < MIN_SESSIONS_AFTER:
+        return False
+    lapses = before.lapses + after.lapses
+    as_few = sum(comb(after.sessions, n) * comb(before.sessions, lapses - n) for n in range(after.lapses + 1))
+    return as_few / comb(before.sessions + after.sessions, lapses) <= MAX_CHANCE
+
+
 def _sum(sides: list[Side]) -> Side:
     return Side(sum(side.sessions for side in sides), sum(side.lapses for side in sides))
 
@@ -180,12 +189,10 @@ def _verdict(
             and given.lapses > expected / 2
         ):
             return NOT_HELPING, ""
-        recurring = [one for one in watches if one.before.lapses >= MIN_LAPSES]
         if (
-            sum(one.given.sessions for one in recurring) >= MIN_SESSIONS_AFTER
-            and sum(one.expected(one.given.sessions) for one in recurring) >= MIN_LAPSES
-            and given.lapses <= expected / 2
+            given.lapses <= expected / 2
             and after.lapses <= sum(one.expected(one.after.sessions) for one in watches) / 2
+            and any(fell(one.before, one.given) for one in watches)
         ):
             return HELPS, ""
     if not is_watched:

@@ -77,8 +77,8 @@ class Guards(Struct):
 
 
 def _guard_counts(one: Guards | GuardRecord) -> str:
-    words = (("stopped", one.stopped), ("overruled by the agent", one.insisted), ("only warned", one.warned))
-    return ", ".join(f"{word} {counted(count, 'time')}" for word, count in words if count)
+    words = (("stopped a call", one.stopped), ("overruled", one.insisted), ("warned", one.warned))
+    return ", ".join(f"{word} in {counted(count, 'session')}" for word, count in words if count)
 
 
 class CuratorCost(Struct):
@@ -155,16 +155,19 @@ def _guards(past: Past, project_id: str | None) -> Guards:
         ):
             seen.setdefault((lesson_id, session), set()).add(what)
     records: dict[str, GuardRecord] = {}
-    for (lesson_id, _), whats in seen.items():
+    stopped: set[str] = set()
+    for (lesson_id, session), whats in seen.items():
         record = records.setdefault(lesson_id, GuardRecord(lesson_id, lessons[lesson_id].text))
-        record.stopped += "blocked" in whats and "insisted" not in whats
+        if "blocked" in whats and "insisted" not in whats:
+            record.stopped += 1
+            stopped.add(session)
         record.insisted += "insisted" in whats
         record.warned += "warned" in whats
     rows = sorted(records.values(), key=lambda one: (-one.stopped, -one.insisted - one.warned))
     return Guards(
         on=sum(lesson.active and bool(lesson.guard) for lesson in past.lessons),
-        stopped=sum(one.stopped for one in rows),
-        insisted=sum(one.insisted for one in rows),
-        warned=sum(one.warned for one in rows),
+        stopped=len(stopped),
+        insisted=len({session for (_, session), whats in seen.items() if "insisted" in whats}),
+        warned=len({session for (_, session), whats in seen.items() if "warned" in whats}),
         lessons=rows,
     )

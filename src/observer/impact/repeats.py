@@ -9,6 +9,7 @@ from observer.core.model import TAUGHT_KINDS, Lesson, Status
 from observer.core.times import DAY, iso
 from observer.core.wording import counted
 from observer.impact.measuring import began
+from observer.impact.outcomes import Side, fell
 from observer.impact.past import Past, Period
 
 COMPARED_SESSIONS, MIN_SESSIONS, MIN_EXPECTED = 100, 5, 3
@@ -135,7 +136,8 @@ def _answer(
         return "No.", because
     if expected < MIN_EXPECTED or len(earlier) < MIN_SESSIONS:
         return "Too few repeats to tell.", because
-    return "Yes." if now <= expected / 2 else "Not clearly.", because
+    sides = (Side(len(keys), sum(key in repeats for key in keys)) for keys in (earlier, later))
+    return "Yes." if now <= expected / 2 and fell(*sides) else "Not clearly.", because
 
 
 def _caveats(past: Past, uncurated: int) -> list[str]:

@@ -1,21 +1,21 @@
 """Checking, describing and setting a guard."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from observer.core import matching, shell
+from observer.core import shell
 from observer.core.errors import ObserverError, UsageError
-from observer.core.model import Event, Guard, Lesson
-from observer.core.project import locate
+from observer.core.model import Guard, Lesson, Status
 from observer.core.redact import redact
 from observer.core.wording import either
 from observer.lessons import asked, confidence, guard_rules, patterns
 from observer.lessons.step import Done, Step
 from observer.recall import guards
-from observer.store.store import Store
 
-WARNING_NOTE = "A warning reaches the agent only after the command or edit has run. To stop it first, refuse it."
+WARNING_NOTE = (
+    "A warning reaches the agent only after the command or edit has run. To stop it first, refuse it."
+)
 BOUNDARY_NOTE = "Guards catch habits. They are no security boundary: a script or an alias gets past them."
 MAX_RULES = 20
 _VERBS = {guards.WARN: "warns about", guards.ONCE: "refuses once", guards.BLOCK: "blocks"}
@@ -133,43 +133,6 @@ def notes(lesson: Lesson, guard: Guard) -> list[str]:
     return [*found, *[WARNING_NOTE] * (guard_rules.mode(guard) == guards.WARN), BOUNDARY_NOTE]
 
 
-def chosen(lesson: Lesson, command: str | None, path: str | None, *, block: bool) -> Guard:
-    return settled(lesson, Guard(command or "", path or "", block))
-
-
-def guard_words(guard: Guard) -> list[str]:
-    return shell.rule_words(guard.command)
-
-
-def matcher(store: Store, guard: Guard) -> Callable[[Event], bool]:
-    words = guard_words(guard)
-    roots = sorted(store.projects.all_paths(), key=len, reverse=True)
-
-    def matches(event: Event) -> bool:
-        if event.kind == "command":
-            return (
-                bool(words)
-                and words[0] in event.text
-                and matching.command_matches(words, shell.invocations(event.text))
-            )
-        if event.kind != "edit" or not guard.path or not event.text:
-            return False
-        checkout = next((root for root in roots if event.text.startswith(root + "/")), "")
-        return matching.path_matches(
-            guard.path, event.text, checkout or locate(event.text.rpartition("/")[0]).checkout or "/."
-        )
-
-    return matches
-
-
-def backtest(store: Store, lesson: Lesson, guard: Guard) -> list[Event]:
-    """The past calls that it would have met."""
-    program = guard_words(guard)[:1]
-    calls = list(store.events.of_kind("command", lesson.project_id, program[0])) if program else []
-    calls += store.events.of_kind("edit", lesson.project_id) if guard.path else ()
-    return sorted(filter(matcher(store, guard), calls), key=lambda event: event.at)
-
-
 def require_active(lesson: Lesson) -> None:
     if not lesson.active:
         raise ObserverError(
@@ -191,8 +154,8 @@ def set_guard(step: Step) -> Done:
     return Done(lesson, describe(guard) if guard else "is off")
 
 
-def standing(lesson: Lesson) -> str:
-    """What the lesson's guard does now. Only an active lesson's does anything."""
-    if not lesson.guard or lesson.active:
-        return describe(lesson.guard) if lesson.guard else ""
-    return f"off while the lesson is {lesson.status.label} (it was set on {describe_rules(lesson.guard)})"
+def standing(guard: Guard | None, status: Status) -> str:
+    """What a lesson's guard does now. Only an active lesson's does anything."""
+    if not guard or status is Status.ACTIVATED:
+        return describe(guard) if guard else ""
+    return f"off while the lesson is {status.label} (it was set on {describe_rules(guard)})"
