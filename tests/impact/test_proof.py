@@ -90,7 +90,7 @@ def test_a_lesson_that_no_agent_was_given_has_no_verdict(guarded, command):
 def test_no_later_change_rewrites_the_record(guarded):
     guarded.sessions(6)
     guarded.take("deactivate")
-    assert "warns about" not in guarded.world.run("show", guarded.lesson.id).stdout
+    assert "off while the lesson is deactivated" in guarded.world.run("show", guarded.lesson.id).stdout
     guarded.sessions(3, "npm install", shown=False)
     guarded.take("activate")
     assert guarded.proof() == ("helps", (6, 6), (0, 6))
@@ -123,7 +123,7 @@ def test_repeats_are_split_by_whether_the_lesson_was_active_then(story):
     assert (waiting.repeats, waiting.command) == (2, f"observer accept {story.lesson.id}")
     story.take("accept")
     assert overview.build(story.store).repeats.still_repeated == []
-    for shown, step in ((False, "was not given it"), (True, "Reword it")):
+    for shown, step in ((False, "was not given it"), (True, "reword it")):
         story.sessions(1, taught=True, shown=shown)
         assert step in overview.build(story.store).repeats.still_repeated[0].next_step
     story.take("promote")

@@ -138,7 +138,7 @@ def measure(store: Store) -> None:
 def _guard_versions(store: Store) -> list[tuple[Lesson, GuardVersion, float]]:
     """Each guard that a lesson has had, and when it ended."""
     queries = Outcomes(store.database)
-    lessons = store.lessons.several(queries.ever_guarded())
+    lessons = [lesson for lesson in store.lessons.several(queries.ever_guarded()) if lesson.live]
     found = []
     by_lesson = queries.guard_versions(lesson.id for lesson in lessons)
     for lesson in lessons:

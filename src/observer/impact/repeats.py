@@ -174,7 +174,7 @@ def _next_step(past: Past, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
     if guard and last.session in seen.get("warned", ()) and not (guard.block or guard.once):
         return "A warning comes too late. Refuse once", f"observer guard {name} --once"
     if guard:
-        return "Its guard did not prevent it. Reword it", f"observer edit {name}"
+        return "Its guard did not prevent it. Reword it", f"observer edit {name} --text TEXT"
     if lesson.suggested_guard:
         return "Turn on its suggested guard", f"observer guard {name} --once"
-    return "The agent had it. Reword it, or guard it", f"observer edit {name}"
+    return "The agent had it. Guard or reword it", f"observer edit {name} --text TEXT"
