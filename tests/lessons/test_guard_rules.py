@@ -190,6 +190,7 @@ def test_a_glob_may_list_alternatives():
         (Guard("npm", block=True, once=True), "one of the two"),
         (Guard(path="a", without=("b",)), "--command too"),
         (Guard("npm", in_paths=("*.ts",)), "--adds too"),
+        (Guard("DB_PASSWORD=hunter2hunter2 psql"), "a secret"),
         (Guard(path="../up"), "No file would match"),
         (Guard("pnpm install"), "asks for `pnpm install`"),
         (Guard(adds=("print(",)), "no Python regular expression"),
@@ -218,6 +219,11 @@ def test_a_bad_guard_is_refused_with_its_cause(guard, cause):
 )
 def test_an_everyday_pattern_is_accepted(pattern):
     patterns.check(pattern)
+
+
+@pytest.mark.parametrize("pattern", [r"API_KEY=\w+", "-----BEGIN RSA PRIVATE KEY-----", "\t", "any "])
+def test_a_pattern_is_stored_as_it_was_typed(pattern):
+    assert guarding.checked(Guard(adds=(pattern,))).adds == (pattern,)
 
 
 @pytest.mark.parametrize(

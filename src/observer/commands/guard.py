@@ -66,7 +66,8 @@ def guard(
     in_paths: Annotated[Rules, _rules("--in", "GLOB", "Where --adds applies, such as '*.go'.")] = None,
     except_paths: Annotated[Rules, _rules("--except", "GLOB", "Where --adds does not apply.")] = None,
     once: Annotated[
-        bool, typer.Option("--once", help="Refuse the first try. The same call goes through if it is repeated.")
+        bool,
+        typer.Option("--once", help="Refuse the first try. The same call goes through if it is repeated."),
     ] = False,
     block: Annotated[
         bool, typer.Option("--block", help="Refuse the call always. A warning comes only after it ran.")
@@ -101,7 +102,7 @@ def guard(
             note = "Its guard would be off." if dry_run else "Its guard is off."
             cards.print_results(store, [(lesson, note)], as_json=as_json)
             return
-        if any(not rule.strip() for rule in adds or ()):
+        if "" in (adds or ()):
             raise UsageError("--adds is empty. Give a regular expression, in single quotes.")
         chosen = guarding.settled(lesson, typed)
         if not dry_run:

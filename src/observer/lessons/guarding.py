@@ -1,5 +1,6 @@
 """Checking, describing and setting a guard."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -60,12 +61,18 @@ def checked(guard: Guard, lesson: Lesson | None = None) -> Guard:
 
 
 def _cleaned(rules: Iterable[str], strip: str | None = None) -> tuple[str, ...]:
-    kept = tuple(dict.fromkeys(rule.replace("\0", "").strip(strip) for rule in rules if rule.strip()))
-    if any(redact(rule) != rule for rule in kept):
+    kept = tuple(filter(None, dict.fromkeys(rule.replace("\0", "").strip(strip) for rule in rules)))
+    if any(map(_holds_a_secret, kept)):
         raise UsageError(
             "That rule seems to hold a secret, which is never stored. Put a wildcard in its place."
         )
     return kept
+
+
+def _holds_a_secret(rule: str) -> bool:
+    """A pattern for secrets, such as `API_KEY=\\w+`, looks like one too, but has no value in it."""
+    masked = redact(rule)
+    return any(word not in masked for word in re.findall(r"\w{5,}", rule) if word not in ("BEGIN", "PRIVATE"))
 
 
 def _problem(guard: Guard) -> str:
