@@ -8,7 +8,7 @@ from msgspec import Struct
 from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Event
 from observer.curator import failures
-from observer.curator.shortening import ends, without_logs
+from observer.curator.shortening import ends, items_named, without_logs
 from observer.store.sessions import Session
 
 # How many characters are shown from the start and from the end of a text.
@@ -47,6 +47,10 @@ class Passage(Struct):
         return sum(line.size for line in self.lines)
 
     @property
+    def messages(self) -> int:
+        return sum(line.is_new and line.event.kind == "user" for line in self.lines)
+
+    @property
     def failed_attempts(self) -> int:
         return max((line.event.failed_attempts for line in self.lines if line.is_new), default=0)
 
@@ -56,6 +60,7 @@ class _Choice:
 
     def __init__(self, events: list[Event], fresh: set[int]) -> None:
         self.rooms: dict[int, tuple[Room, Room]] = {}  # for its text and for its output
+        self.replies: dict[int, str] = {}  # for the end of an agent's turn, what the user answered
         self._events, self._fresh = events, fresh
         self._position = {event.key: index for index, event in enumerate(events)}
         self._span_edges = [0] * (len(events) + 1)
@@ -83,6 +88,7 @@ class _Choice:
         is_short = len(message.text.encode()) <= SHORT_REPLY_CHARS
         for event in said[-1:]:
             self._show(event, TURN_END if is_short else TURN)
+            self.replies[event.key] = message.text
         self._show_actions(turn, 1 if is_short else ACTIONS_BEFORE)
         if _ABOUT_INSTRUCTIONS.search(message.text):  # "add this to AGENTS.md" says nothing by itself
             for event in said[-12:]:
@@ -149,7 +155,8 @@ def of_session(
             text = next((text[len(root) + 1 :] for root in roots if text.startswith(root + "/")), text)
         text_room, output_room = choice.rooms[event.key]
         output = _cut(event.output, output_room, limit) if output_room != NOTHING else ""
-        line = Line(event, _cut(text, text_room, limit), output, event.key in fresh, event.key in confirmed)
+        text = _cut(text, text_room, limit, choice.replies.get(event.key, ""))
+        line = Line(event, text, output, event.key in fresh, event.key in confirmed)
         if found[-1].lines and (found[-1].lines[-1].event.kind == "user" or size + line.size > limit):
             found[-1].continues = event.kind == "user" or within_span[index] > 0
             found.append(Passage(session, []))
@@ -159,10 +166,11 @@ def of_session(
     return _without_idle(found)
 
 
-def _cut(text: str, room: Room, limit: int) -> str:
+def _cut(text: str, room: Room, limit: int, reply: str = "") -> str:
     """A text takes at most two thirds of a window, however small that is."""
     share = min(1, limit * 2 / 3 / sum(room))
-    return ends(text, int(room[0] * share), int(room[1] * share))
+    head, tail = int(room[0] * share), int(room[1] * share)
+    return ends(text, head, tail, items_named(text, reply) if share == 1 else [])
 
 
 def _without_idle(found: list[Passage]) -> list[Passage]:

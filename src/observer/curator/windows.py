@@ -11,6 +11,8 @@ from observer.curator.passages import Passage
 
 # From this many failed calls on, a window is sent in halves.
 SPLIT_AT_FAILED_ATTEMPTS = 2
+# Given more typed messages at once, a model reports the clearest few lessons and passes over the rest.
+MAX_MESSAGES = 28
 
 
 class Window(Struct):
@@ -24,6 +26,10 @@ class Window(Struct):
     @property
     def new_events(self) -> list[Event]:
         return [line.event for passage in self.passages for line in passage.lines if line.is_new]
+
+    @property
+    def size(self) -> int:
+        return sum(passage.size for passage in self.passages)
 
     @property
     def failed_attempts(self) -> int:
@@ -53,16 +59,18 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
     windows: list[Window] = []
     for failed_attempts in sorted({passage.failed_attempts for passage in found}):
         packed: list[Window] = []
-        room = 0
+        room = messages_left = 0
         for group in _groups(
             [passage for passage in found if passage.failed_attempts == failed_attempts], limit
         ):
             size = sum(passage.size for passage in group)
-            if size > room:
+            messages = sum(passage.messages for passage in group)
+            if size > room or messages > messages_left:
                 packed.append(Window(project_id, []))
-                room = limit
+                room, messages_left = limit, MAX_MESSAGES
             packed[-1].passages += group
             room -= size
+            messages_left -= messages
         windows += (
             [half for window in packed for half in window.halves()]
             if failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS
@@ -73,12 +81,14 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
 
 def _groups(found: list[Passage], limit: int) -> Iterator[list[Passage]]:
     group: list[Passage] = []
-    size = 0
+    size = messages = 0
     for passage in found:
-        if group and (not group[-1].continues or size + passage.size > limit):
+        is_full = size + passage.size > limit or messages + passage.messages > MAX_MESSAGES
+        if group and (not group[-1].continues or is_full):
             yield group
-            group, size = [], 0
+            group, size, messages = [], 0, 0
         group.append(passage)
         size += passage.size
+        messages += passage.messages
     if group:
         yield group

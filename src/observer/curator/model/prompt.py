@@ -106,12 +106,14 @@ def _proposal(given: object) -> Proposal | None:
 
 
 def render(store: Store, settings: Settings, window: Window) -> str:
-    room = limits(settings).known
+    space = limits(settings)
+    # A lesson that is not shown may be proposed again, so lessons also get room that the events leave.
+    room = space.known + max(0, min(space.events - window.size, space.events // 2))
     queries = [f"{one.text} {one.output}" for one in window.new_events if one.kind == "user" or one.failed]
     files = written.read(store, settings, window.project_id)
     parts = [
         f'<instructions file="{_inert(name)}">\n{_inert(text)}\n</instructions>'
-        for name, text in written.closest(files, queries, room * 2 // 5)
+        for name, text in written.closest(files, queries, space.known * 2 // 5)
     ]
     parts += _known_lessons(store, window.project_id, queries, room - sum(map(len, parts)))
     for (_, routine), group in groupby(
