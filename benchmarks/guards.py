@@ -72,6 +72,8 @@ def trial(root: Path, developer: str, sample: int) -> None:
     share("sessions with a firing", len({firing.session for _, firing in firings}), sessions)
     share("firings after the lesson was taught", since, len(firings))
     print(f"firings per session: {len(firings) / sessions:.2f}, or {since / sessions:.2f} once taught")
+    quiet = sum(len(found.firings) for _, found in results if not found.nags)
+    print(f"firings per session without the guards that would nag: {quiet / sessions:.2f}")
     for lesson, firing in random.Random(0).sample(firings, min(sample, len(firings))):
         print(f"\n{lesson.text}\n  {times.iso(firing.at)} {firing.session[:8]} {firing.text[:300]}")
 
