@@ -82,8 +82,9 @@ def test_a_rule_that_is_typed_again_and_again_inside_a_wrapper_stays(world, stor
         * 4,
         wrapped("before", TASKS[:2]),
         [f"{task}を見て、{'もう一度よく確かめて' * 25}1{n}番{task}。" for n, task in enumerate("甲乙丙丁")],
+        [f"{task}\n" + json.dumps({"log": [number] * 150}) for number, task in enumerate(TASKS)],
     ],
-    ids=["alone", "in long messages", "in tags", "a favourite prompt", "twice", "without spaces"],
+    ids=["alone", "in long messages", "in tags", "a favourite prompt", "twice", "without spaces", "logs"],
 )
 def test_what_a_person_repeats_is_theirs(world, store, texts):
     read(store, *sessions(world, texts))

@@ -87,15 +87,13 @@ def unwrap_stored(store: Store) -> None:
 
 
 def _sentences(text: str) -> list[_Sentence]:
-    return [
-        _Sentence(digest(_VARIABLE.sub(_blanked, found[0].rstrip())), *found.span())
-        for found in _SENTENCE.finditer(text)
-    ]
+    return [_Sentence(_key(found[0].rstrip()), *found.span()) for found in _SENTENCE.finditer(text)]
 
 
-def _blanked(word: re.Match[str]) -> str:
-    """Languages without spaces make a whole sentence one word, which must stay."""
-    return "*" if word[0].isascii() else word[0]
+def _key(sentence: str) -> int:
+    """One that is all paths and numbers, such as a line of JSON, recurs only if it does so exactly."""
+    template = _VARIABLE.sub("*", sentence)
+    return digest(template if template.count("*") * 2 <= template.count(" ") + 1 else sentence)
 
 
 def _chars(sentences: Iterable[_Sentence]) -> int:

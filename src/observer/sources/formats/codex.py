@@ -14,7 +14,6 @@ import msgspec
 from msgspec import Raw, Struct
 
 from observer.core import edits
-from observer.core.matching import patched_paths
 from observer.core.model import digest
 from observer.core.project import normal_origin
 from observer.sources.formats.codex_prompts import identifying_part, typed_part
@@ -255,11 +254,11 @@ class Codex(Reader):
                 item.call_id, "command", "Bash", "; ".join(json.loads(one, strict=False) for one in scripted)
             )
         elif item.name == "apply_patch":
-            if self.edits is not None:
-                self.note_edit(item.call_id, edits.of_patch(item.input))
-            for path in patched_paths(item.input)[:1]:
+            patched = edits.of_patch(item.input)
+            self.note_edit(item.call_id, patched)
+            for edit in patched[:1]:
                 added = "\n".join(line[1:] for line in item.input.splitlines() if line.startswith("+"))
-                self.start_call(item.call_id, "edit", item.name, path, added)
+                self.start_call(item.call_id, "edit", item.name, edit.path, added)
         elif item.name in ("write_stdin", "wait"):
             # The exit code of a long command comes with the result of a later poll.
             process = f"process:{arguments.get('session_id') or arguments.get('cell_id')}"
