@@ -123,13 +123,15 @@ class Installation:
         self._project_id = self.store.projects.ensure(locate(str(self.project))).id
         self._ids: dict[str, str] = {}
 
-    def accept(self, row: Row) -> str:
+    def accept(self, row: Row, origin: str = "curated") -> str:
         if row["text"] not in self._ids:
             fields = {name: row[name] for name in ("trigger", "why", "keywords") if name in row}
             if "when_paths" in Lesson.__struct_fields__:
                 fields |= {f"when_{name}": values for name, values in row.get("when", {}).items()}
             with acting(self.store) as ledger:
-                lesson = ledger.new(self._project_id, Kind(row.get("kind", "rule")), row["text"], **fields)
+                lesson = ledger.new(
+                    self._project_id, Kind(row.get("kind", "rule")), row["text"], origin, **fields
+                )
                 lesson.status, lesson.activated_at = Status.ACTIVATED, ledger.now
                 ledger.record(lesson, "accept")
             self._ids[row["text"]] = lesson.id
@@ -159,7 +161,7 @@ class Result(NamedTuple):
 
 
 def replay(folder: Path, lessons: list[Row], active: list[Row], *, counts_teachings: bool) -> Result:
-    """`active` are accepted beforehand, and the other lessons when they are first taught."""
+    """`active` are added beforehand, and the other lessons are accepted when they are first taught."""
     covered: dict[str, list[bool]] = {}
     context: dict[str, str] = {}
     spent: dict[str, int] = {}
@@ -167,7 +169,7 @@ def replay(folder: Path, lessons: list[Row], active: list[Row], *, counts_teachi
         installed = Installation(Path(home).resolve())
         with acting(installed.store):
             for row in active:
-                installed.accept(row)
+                installed.accept(row, "user")
         steps = [*session_steps(folder, installed.project), *teaching_steps(lessons)]
         for step in sorted(steps, key=lambda one: (one.at, one.what)):
             if step.what == REPEAT:

@@ -42,6 +42,18 @@ def test_the_start_is_grouped_and_stays_the_same_when_ranks_change(world, store,
     assert Session(store, world.project).start() == told
 
 
+def test_a_lesson_added_by_hand_and_then_repeated_was_taught_twice(world, store, session):
+    store.home.config.write_text("[recall]\nsession_limit = 1\n")
+    ids = [
+        activate(store, world.project, f"From {origin}.", origin=origin, confidence=0.5)[0]
+        for origin in ("user", "curated")
+    ]
+    with acting(store):
+        for name in ids:
+            store.lessons.add_evidence(name, [Evidence("said", "user", "a", 1)])
+    assert session.start().splitlines()[1:] == ["- From user."]
+
+
 def test_reasons_go_first_then_lessons_with_a_scope_then_the_lowest_rank(world, store):
     def start():
         return Session(store, world.project).start()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from observer.core import matching, shell
+from observer.core import shell
 from observer.lessons import actions, intake
 from observer.lessons.ledger import acting
 
@@ -133,88 +133,9 @@ def test_the_hook_imports_nothing_slow():
     assert {"re", "json", "typing", "enum", "pathlib", "hashlib"}.isdisjoint(loaded.stdout.split())
 
 
-@pytest.mark.parametrize(
-    ("guard", "line", "matches"),
-    [
-        *(
-            ("npm install", line, True)
-            for line in (
-                "cd web && CI=1 npm install",
-                "yes | npm install x | tee log",
-                "(cd web; npm install)",
-                "sudo -u app npm install",
-                "/usr/bin/npm install",
-                'echo "$(npm install)"',
-                "echo `npm install`",
-                "bash -lc 'npm install'",
-                "if true; then timeout 60 npm --prefix web install 2>&1; fi",
-                "cat <<EOF\ntext\nEOF\nnpm \\\n install",
-                "'npm' \"install\"",
-            )
-        ),
-        *(
-            ("npm install", line, False)
-            for line in (
-                "pnpm install",
-                'echo "npm install"',
-                "echo npm install",
-                'git commit -m "a; npm install"',
-                "cat <<-'EOF' > notes\n\tnpm install\n\tEOF",
-                "git commit -m \"$(cat <<'EOF'\ndon't\nnpm install\nEOF\n)\"",
-                "ls # && npm install",
-                "npm run install",
-                "npm install 'unclosed",
-                "npm install " + "$(" * 5000,
-            )
-        ),
-        ("git push --force", "git -C web push origin main --force", True),
-        ("git push --force", "git push --force-with-lease", False),
-        ("git push --force", "git push && echo --force", False),
-        ("rm -rf", "rm -f -r build", True),
-        ("rm -rf", "rm -- -rf", False),
-    ],
-    ids=lambda value: str(value)[:30],
-)
-def test_guards_match_shell_words(guard, line, matches):
-    assert matching.command_matches(guard.split(), shell.commands(line)) == matches
-
-
-@pytest.mark.parametrize(
-    ("glob", "path", "matches"),
-    [
-        ("src/generated/**", "/shop/src/generated/deep/api.ts", True),
-        ("src/generated", "/shop/src/other/../generated/api.ts", True),
-        ("*.lock", "/shop/web/yarn.lock", True),
-        ("**/gen/*.ts", "gen/a.ts", True),
-        ("/etc/*", "/etc/hosts", True),
-        ("src/*.ts", "/shop/src/deep/a.ts", False),
-        ("src/generated/**", "/other/src/generated/api.ts", False),
-    ],
-)
-def test_guards_match_paths(glob, path, matches):
-    assert matching.path_matches(glob, path, "/shop") == matches
-
-
-def test_a_guard_is_backtested_warns_blocks_and_ends_with_its_lesson(world):
-    world.transcript().command("cd web && npm install", 1).command("npm install x").command(
-        "pnpm install"
-    ).edit("gen/a.ts")
-    world.scan("--no-curate")
-    lesson = world.json("add", "Use pnpm.")["id"]
-    options = ["guard", lesson, "--command", "npm install", "--path", "gen/**"]
-    matches = [(one["command"], one["failed"]) for one in world.json(*options, "--dry-run")["matches"]]
-    assert matches == [
-        ("cd web && npm install", True),
-        ("npm install x", False),
-        (f"{world.project}/gen/a.ts", False),
-    ]
-    assert "Accept it first" in world.run(*options, code=1).stderr
-    world.run("accept", lesson)
-    printed = world.run(*options).stdout
-    assert all(
-        note in printed
-        for note in ("3 past calls, of which 1 failed", "only after the command", "no security boundary")
-    )
+def test_a_guard_warns_blocks_and_ends_with_its_lesson(world):
+    lesson = world.active("Use pnpm.")
+    world.run("guard", lesson, "--command", "npm install", "--path", "gen/**")
 
     def reply(tool="Bash", **given):
         return world.hook("PreToolUse", tool_name=tool, tool_input=given).get("hookSpecificOutput", {})

@@ -3,7 +3,7 @@
 from observer.core.agents import START, Agent
 from observer.recall.briefing import Briefing
 from observer.recall.session import Memory
-from observer.recall.snapshot import PINNED, SKILL, Snapshot
+from observer.recall.snapshot import SKILL, Snapshot
 
 # How a lesson arrives, from the best to the worst. The first word of each is the value of `arrives` in JSON.
 IN_FILE = "file"
@@ -43,10 +43,6 @@ class Forecast:
 
     def at_prompt(self, prompt: str) -> str:
         return "" if self.silenced else self._briefing.at_prompt(prompt)
-
-    def pinned(self) -> list[int]:
-        claims = self._snapshot.part("claims")
-        return [number for number in self.ways if claims[number] == PINNED]
 
     def _ways(self) -> dict[int, str]:
         briefing, plan, snapshot = self._briefing, self._plan, self._snapshot

@@ -56,9 +56,9 @@ class HookCall:
             )
             log = os.path.join(self._home, "observations.jsonl")
             lines = "".join(plain_json.dumps(record) + "\n" for record in records)
-            os.write(
-                os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), lines.encode(errors="replace")
-            )
+            descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            os.write(descriptor, lines.encode(errors="replace"))
+            os.close(descriptor)
 
     def _start(self, moment: str) -> "dict[str, Any]":
         from observer.recall.session import Memory, memory_path

@@ -26,7 +26,9 @@ def render(store: Store) -> bytes:
         teachings.recurring_fixes(store.database),
     )
     lessons = store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest")
-    lessons.sort(key=lambda one: (one.pinned, max(taught[one.id], 1), one.confidence), reverse=True)
+    lessons.sort(
+        key=lambda one: (one.pinned, _times_taught(one, taught[one.id]), one.confidence), reverse=True
+    )
     entries = [_entry(one, folders.get(one.project_id or ""), recurs=one.id in recurring) for one in lessons]
     failure = store.meta.get("curator_failure")
     enabled = {project.id: project.enabled for project in store.projects.all()}
@@ -48,6 +50,11 @@ def failure_signature(lesson: Lesson) -> tuple[str, str]:
         return "", ""
     programs = [command[0] for command in shell.commands(lesson.fix.failed) if command[0] != "cd"]
     return programs[0] if programs else "", selection.error_terms(lesson.fix.error)
+
+
+def _times_taught(lesson: Lesson, sessions: int) -> int:
+    """Adding or importing a lesson is a teaching too, though it is in no session."""
+    return max(1, sessions + (lesson.origin in ("user", "imported")))
 
 
 def _entry(lesson: Lesson, block_folders: list[str] | None, *, recurs: bool) -> Entry:

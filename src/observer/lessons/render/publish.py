@@ -10,7 +10,6 @@ from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Kind, Lesson
 from observer.lessons.render import blocks, hook_snapshot, own_files, skills
-from observer.lessons.render.hook_snapshot import failure_signature as failure_signature
 from observer.recall import snapshot
 from observer.store.store import Store
 

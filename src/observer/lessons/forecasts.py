@@ -1,0 +1,44 @@
+"""The hook's forecast for each project that is concerned and each agent that is set up."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from observer.config import profiles
+from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
+from observer.core.model import Lesson
+from observer.recall.forecast import Forecast
+from observer.recall.snapshot import GLOBAL, Snapshot
+from observer.store.store import Store
+
+
+def for_projects(store: Store, snapshot: Snapshot, projects: Iterable[str]) -> Iterator[Forecast]:
+    agents = agents_in_use(store)
+    for project in projects:
+        folder = project_folder(store, project)
+        for agent in agents:
+            yield Forecast(snapshot, agent, project, folder, folder)
+
+
+def projects_of(snapshot: Snapshot, lessons: Iterable[Lesson]) -> list[str]:
+    """A global lesson concerns every project."""
+    own = {lesson.project_id or GLOBAL for lesson in lessons}
+    return sorted(own.union(snapshot.projects_with_lessons()) if GLOBAL in own else own)
+
+
+def agents_in_use(store: Store) -> list[Agent]:
+    """Those that were set up."""
+    names = store.meta.get("agents", [])
+    return (
+        profiles.remembered(store.home)
+        or [AGENTS[name] for name in AGENTS if name in names]
+        or [DEFAULT_AGENT]
+    )
+
+
+def project_folder(store: Store, project_id: str) -> str:
+    project = store.projects.get(project_id) if project_id else None
+    return project.path if project else ""
+
+
+def project_name(store: Store, project_id: str) -> str:
+    return Path(project_folder(store, project_id)).name
