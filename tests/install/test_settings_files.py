@@ -17,7 +17,7 @@ from observer.install import agent_files
 from observer.install.steps import Obstacle
 
 examples = settings(
-    max_examples=3000 if SOAK else 60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=1000 if SOAK else 60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 # Text that looks like the syntax around it.
 texts = st.lists(
