@@ -43,7 +43,8 @@ class Place:
 
 def locate(folder: str, origin: str = "") -> Place:
     """`origin` is what a transcript says of the repository; it counts only when the folder cannot tell."""
-    if not folder.startswith("/") or "\0" in folder:
+    folder = folder.replace("\0", "")  # no system call takes a path with one
+    if not folder.startswith("/"):
         return Place(_without_worktree(folder), folder, normal_origin(origin))
     folder = os.path.realpath(folder)
     exists = os.path.isdir(folder)

@@ -76,7 +76,7 @@ class Scope:
         """A removed folder may have been a disabled project's. If the user enables it by name, it was not."""
         projects = self._store.projects
         if place.in_git:
-            return projects.was_disabled_at(os.path.realpath(folder), below=place.checkout)
+            return projects.was_disabled_at(os.path.realpath(folder.replace("\0", "")), below=place.checkout)
         if (project := projects.find(place)) and project.path == place.root and projects.choice(project):
             return False
         return projects.was_disabled_at(place.checkout, below="") or self._store.vanished.may_be_disabled(
