@@ -141,13 +141,13 @@ class ThreeMachines(RuleBasedStateMachine):
         self.sync(to)
 
     def carry_all(self):
-        for _ in range(6):
+        for done in range(6):
             before = [versions[-1:] for versions in self.versions]
             for source in range(3):
                 self.sync(source)
                 for to in {0, 1, 2} - {source}:
                     self.carry(source, to, 0, 1)
-            if before == [versions[-1:] for versions in self.versions]:
+            if done and before == [versions[-1:] for versions in self.versions]:
                 return
         raise AssertionError("the files keep changing")
 
