@@ -154,6 +154,7 @@ def test_the_inbox_catches_up_without_the_daemon_and_advises_an_offline_user(wor
     world.transcript().when(time.time()).user("Never push to main.")
     page.reload()
     is_current(page, "Never push to main.")
+    expect(page.locator("#advice")).to_have_count(0)
     assert "offline curator" not in world.run("review").stdout
 
 

@@ -95,6 +95,15 @@ def test_select_all_takes_what_the_search_and_project_show_on_every_page(world, 
     assert states(store) == {}
 
 
+def test_j_goes_on_past_the_end_of_the_page(world, store, page):
+    queue(store, world.project, *numbered(45))
+    page.reload()
+    page.keyboard.type("j" * 21)
+    is_current(page, "Rule 22.")
+    press(page, "d", "Dismissed")
+    is_current(page, "Rule 23.")
+
+
 def test_a_combined_card_is_in_view_to_be_edited_in_a_long_inbox(world, store, page):
     queue(store, world.project, *numbered(45))
     page.reload()

@@ -13,23 +13,31 @@ from observer.dashboard import rendering
 from observer.impact import backtest as backtests
 from observer.lessons import answers, closest, forms, guarding
 from observer.lessons.queues import MOST_AT_ONCE, QUEUES, Queue
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 CARDS_PER_PAGE = 20
 
 
-def _in_hand(request: Request, store: Store, queue: Queue) -> list[Lesson]:
-    """The cards that a refreshing page has, in its order, so that none moves while the user reads."""
-    order, editing = (request.query_params.get(name, "").split(",") for name in ("cards", "editing"))
-    found = {one.id: one for one in store.lessons.several(order) if queue.keeps(one) or one.id in editing}
-    return [found[one] for one in dict.fromkeys(order) if one in found]
+def _cards(request: Request, store: Store, queue: Queue, where: Filter, offset: int) -> list[Lesson]:
+    """A page that refreshes names its cards. They keep their order, so none moves while it is read."""
+    given = request.query_params
+    order, editing = (given.get(name, "").split(",") for name in ("cards", "editing"))
+    kept = {one.id: one for one in store.lessons.several(order) if queue.keeps(one) or one.id in editing}
+    cards = {one: kept[one] for one in order if one in kept}
+    size = len(cards) + CARDS_PER_PAGE if given.get("more") == "next" else CARDS_PER_PAGE
+    if given.get("more") == "all":
+        size, offset = MOST_AT_ONCE, 0
+    for one in store.lessons.find(where, "review", size, offset):
+        if len(cards) < size:
+            cards.setdefault(one.id, one)
+    return list(cards.values())
 
 
 def inbox(request: Request) -> Response:
     given = request.query_params
     tab = given["tab"] if given.get("tab") in QUEUES else "review"
     projects, search = rendering.projects_asked_for(request), given.get("q", "").strip()
-    size = MOST_AT_ONCE if given.get("page") == "all" else CARDS_PER_PAGE
     with Store(request.app.state.home) as store:
         state, chosen = request.app.state, settings.load(store.home)
         is_curating = rendering.is_curating(request, store)
@@ -37,19 +45,18 @@ def inbox(request: Request) -> Response:
             state.unsent = catch_up.run(store, chosen)
         unsent, state.unsent = state.unsent, None if is_curating else state.unsent
         answers.withhold_stale(store)
-        page = rendering.paged(request, store, QUEUES[tab].where(projects, search), "review", size)
-        lessons = {one.id: one for one in _in_hand(request, store, QUEUES[tab])}
-        for one in page["lessons"]:
-            if len(lessons) < size:
-                lessons.setdefault(one.id, one)
-        state.advice = state.advice or offline_advice.once(store, chosen, "review")
+        where = QUEUES[tab].where(projects, search)
+        page = rendering.paged(request, store, where, "review", CARDS_PER_PAGE)
+        lessons = _cards(request, store, QUEUES[tab], where, (page["number"] - 1) * CARDS_PER_PAGE)
+        if "cards" not in given:
+            state.advice = offline_advice.once(store, chosen, "review")
         return rendering.render(
             request,
             store,
             "inbox",
             tab=tab,
             page=page,
-            cards=[rendering.card(store, one) for one in lessons.values()],
+            cards=[rendering.card(store, one) for one in lessons],
             tabs=[
                 (name, one.label, store.lessons.count(one.where(projects, search)))
                 for name, one in QUEUES.items()

@@ -19,7 +19,7 @@ from observer.store.lessons import Filter
 from observer.store.store import Store
 
 # What the page's script adds to an address when it refreshes. No link carries these on.
-_OF_A_REFRESH = {"cards": "", "editing": "", "catch_up": ""}
+_OF_A_REFRESH = {"cards": "", "editing": "", "more": "", "catch_up": ""}
 
 
 @jinja2.pass_context

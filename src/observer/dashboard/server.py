@@ -50,7 +50,7 @@ def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:
     app.state.home = home
     app.state.unsent = None  # the messages that wait for a model, once they are counted
     app.state.sending = None  # the curator's run that the page started last
-    app.state.advice = ""  # what a user of the offline curator is told once, kept while this server runs
+    app.state.advice = ""  # what a user of the offline curator is told once, kept until a reload
     announce(f"http://127.0.0.1:{port}/?token={token}")
     config = uvicorn.Config(
         Gate(app, token, port), log_level="error", lifespan="off", ws="none", server_header=False

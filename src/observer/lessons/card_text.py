@@ -1,6 +1,6 @@
 """What a card says besides the lesson and its quotes, in the terminal and on the page."""
 
-from observer.core.model import Guard, Status, digest
+from observer.core.model import Status, digest
 from observer.lessons import guarding
 from observer.lessons.actions import ACTIONS
 from observer.lessons.views import LessonDetail, LessonRef
@@ -55,16 +55,10 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
         ("Skill goes to", ", ".join(shown.skill_paths)),
         *(("Would supersede", f"{one.id}  {one.text}") for one in shown.supersedes if one.id not in beside),
         ("Merged into", shown.merged_into),
-        ("Guard", shown.guard and _guard(shown.guard, shown.status)),
+        ("Guard", guarding.standing(shown.guard, shown.status)),
         ("Suggested guard", suggested and f"refuse once: {guarding.describe_rules(suggested)}"),
     ]
     return [(label, value) for label, value in found if value]
-
-
-def _guard(guard: Guard, status: Status) -> str:
-    if status is Status.ACTIVATED:
-        return guarding.describe(guard)
-    return f"off while the lesson is {status.label} (it was set on {guarding.describe_rules(guard)})"
 
 
 def refined(shown: LessonDetail) -> LessonRef | None:

@@ -49,7 +49,7 @@ def decide(
         for one, card in cards.items()
     }
     edits = {one: forms.edits(cards[one], values) for one, values in (typed or {}).items() if one in cards}
-    edits = {one: edit for one, edit in edits.items() if edit.edits}
+    edits = {one: edit for one, edit in edits.items() if edit != Options()}
     if len(cards) == len(edits) == 1 and name == "edit":
         options = edits.popitem()[1]
     # A selection may hold an active lesson that is back in review. The others need not wait for it.

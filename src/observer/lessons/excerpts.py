@@ -1,4 +1,6 @@
-"""The part of a lesson's evidence that a card shows. Every cut is marked with an ellipsis."""
+"""The part of a lesson's evidence that a card shows. A cut falls between words, and has an ellipsis."""
+
+import re
 
 from observer.lessons.views import EvidenceView
 
@@ -10,11 +12,11 @@ def best_first(evidence: list[EvidenceView]) -> list[EvidenceView]:
 
 
 def start_of(text: str, chars: int) -> str:
-    return text if len(text) <= chars else text[:chars].rstrip() + " …"
+    return text if len(text) <= chars else re.sub(r"\s+\S{0,20}\Z", "", text[:chars]) + " …"
 
 
 def end_of(text: str, chars: int) -> str:
-    return text if len(text) <= chars else "… " + text[-chars:].lstrip()
+    return text if len(text) <= chars else "… " + re.sub(r"\A\S{0,20}\s+", "", text[-chars:])
 
 
 def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:

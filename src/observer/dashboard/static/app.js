@@ -1,6 +1,6 @@
 // The server renders every view. This file turns keys and clicks into requests.
 import { cancelForm, clearResults, fillResults, hasChanges, moveChoice, openForm, openForms, valuesOf } from "./forms.js";
-import { act, catchUp, filter, isBusy, poll, seenOf, selectAll, send, settle, wasJustReplaced, whenIdle } from "./requests.js";
+import { act, catchUp, filter, goBeyond, isBusy, poll, seenOf, selectAll, send, settle, wasJustReplaced, whenIdle } from "./requests.js";
 import { $, $$, current, goTo, isInView, isTyping, items, markCurrent, select, selected, showSelection, tell } from "./view.js";
 
 const POLL_MS = 2000;
@@ -116,7 +116,8 @@ function escape(card) {
 /** Returns whether the key was used. */
 function command(key) {
   const [control, card] = [controlFor(key), current()];
-  if (key in STEPS) goTo(items()[items().indexOf(card) + STEPS[key]] ?? card);
+  if (key === "j" && card === $$(".card").at(-1) && $("#next")) goBeyond();
+  else if (key in STEPS) goTo(items()[items().indexOf(card) + STEPS[key]] ?? card);
   else if (key === "Escape") escape(card);
   else if (key === "u") undo();
   else if (control?.closest(".card") && (!isInView(card) || wasJustReplaced())) {
@@ -144,7 +145,7 @@ function keyOutsideField(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]")) return false;
   if (!/^(.|Enter|Escape|Backspace)$/u.test(key)) return false;
   // A key that is held down must not decide on lessons that nobody has read.
-  if (event.repeat && !(key in STEPS)) return key !== " ";
+  if (event.repeat && (isBusy() || !(key in STEPS))) return key !== " ";
   if (!isBusy()) return (key !== "Enter" || target.matches(".card")) && command(key);
   whenIdle(() => replay(event));
   return true;

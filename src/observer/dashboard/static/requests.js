@@ -4,6 +4,7 @@ import { morph } from "./morph.js";
 import { $, $$, cardOf, current, goTo, items, markCurrent, select, selected, showSelection, tell } from "./view.js";
 
 const NO_ANSWER = "The dashboard does not answer. Start it again with `observer dashboard`.";
+const CRASHED = "That failed inside the dashboard. The terminal that runs it has the error.";
 const REMEMBERED_CARDS = 300;
 const TIME_TO_NOTICE_MS = 1000;
 
@@ -37,12 +38,12 @@ async function exclusively(work) {
   $("#waiting").hidden = !waiting.length;
 }
 
-async function fetchPage(focus, more) {
+async function fetchPage(focus, extra) {
   const address = new URL(location.href);
   const place = order.indexOf(current()?.dataset.id);
   if (focus && !order.includes(focus)) order.splice(Math.max(0, place), 0, focus);
   const editing = openForms().filter(hasChanges).map((form) => form.closest(".card").dataset.id);
-  for (const [name, value] of Object.entries({ cards: [...order, ...editing], editing, ...more })) address.searchParams.set(name, value);
+  for (const [name, value] of Object.entries({ cards: [...order, ...editing], editing, ...extra })) address.searchParams.set(name, value);
   return new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
 }
 
@@ -58,9 +59,9 @@ export function settle() {
  * Fetch the page again. `answered` are the lessons that the user has just had an answer about.
  * Returns whether the card that is now current was on the page before, in these words.
  */
-async function refresh({ focus, answered = [], inBackground = false, more = {} } = {}) {
+async function refresh({ focus, answered = [], inBackground = false, extra = {} } = {}) {
   const ticket = ++latestRefresh;
-  const page = await fetchPage(focus, more);
+  const page = await fetchPage(focus, extra);
   if (!$("#page", page) || ticket !== latestRefresh || (inBackground && busy)) return false;
   const [was, hadFocus, before] = [current(), document.activeElement, items()];
   const read = new Map($$(".card").map((card) => [card, card.dataset.seen]));
@@ -101,6 +102,7 @@ export function act(action, lessons, fields = {}) {
     for (const card of cards) card.classList.add("deciding");
     const response = await post("/act", { ...typedOn(cards), ...fields, action, lessons });
     if (response.status === 403) return tell(await response.text(), { failed: true });
+    if (response.status === 500) return tell(CRASHED, { failed: true });
     const result = await response.json();
     if (response.ok) {
       const isSpent = (form) => action !== "edit" || form.dataset.form === "edit";
@@ -122,10 +124,19 @@ export function act(action, lessons, fields = {}) {
 export function selectAll() {
   if (selected().length && selected().length === $$(".card").length) return select(selected(), false);
   return exclusively(async () => {
-    if ($(".pager")) await refresh({ more: { page: "all" } });
+    if ($(".pager")) await refresh({ extra: { more: "all" } });
     select($$(".card"), true);
     const left = $("[data-total]").dataset.total - selected().length;
     if (left > 0) tell(`These are the first ${selected().length}. Another ${left} come after them.`);
+    return true;
+  });
+}
+
+/** Go on past the last card, to those of the next page. */
+export function goBeyond() {
+  return exclusively(async () => {
+    await refresh({ extra: { more: "next" } });
+    goTo(items()[items().indexOf(current()) + 1] ?? current());
     return true;
   });
 }
@@ -167,5 +178,5 @@ export async function poll() {
 /** Read what the agents wrote while the user was away from this tab. */
 export async function catchUp() {
   if (document.hidden || busy || $("#page").dataset.view !== "inbox") return;
-  await refresh({ inBackground: true, more: { catch_up: 1 } }).catch(() => tell(NO_ANSWER, { failed: true }));
+  await refresh({ inBackground: true, extra: { catch_up: 1 } }).catch(() => tell(NO_ANSWER, { failed: true }));
 }
