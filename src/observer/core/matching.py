@@ -53,9 +53,3 @@ def _parts_match(pattern: list[str], parts: list[str]) -> bool:
     if pattern[0] == "**":
         return any(_parts_match(pattern[1:], parts[skip:]) for skip in range(len(parts)))
     return bool(parts) and globs.name_matches(pattern[0], parts[0]) and _parts_match(pattern[1:], parts[1:])
-
-
-def patched_paths(patch: str) -> list[str]:
-    """The files that one of Codex's patches touches."""
-    headers = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
-    return [line.partition(": ")[2].strip() for line in patch.splitlines() if line.startswith(headers)]
