@@ -10,6 +10,7 @@ from observer.core.times import HOUR
 from observer.store.store import Store
 
 MAX_WAIT_SECS = HOUR
+MAX_STATED_WAIT_SECS = 6 * HOUR  # a usage limit names its end, but the user may have raised it since
 _KEY = "curator_failure"
 
 
@@ -25,7 +26,7 @@ class LastFailure(Struct):
         if not self.in_a_row:
             return self.at
         doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)
-        return self.at + min(MAX_WAIT_SECS, max(doubled, self.retry_after_secs))
+        return self.at + max(min(MAX_WAIT_SECS, doubled), min(MAX_STATED_WAIT_SECS, self.retry_after_secs))
 
 
 def current(store: Store) -> LastFailure | None:

@@ -215,7 +215,7 @@ class Lessons(Table):
         )
 
     def _index(self, number: int, lesson: Lesson) -> None:
-        indexed = " ".join(words.stems(searched_text(lesson), single_characters=True))
+        indexed = " ".join(words.split(searched_text(lesson), single_characters=True))
         self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
 
     def _rank(self, ids: list[str]) -> None:
