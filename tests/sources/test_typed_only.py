@@ -126,8 +126,8 @@ def test_people_behind_the_sdk_or_in_a_terminal_are_no_script(world, store):
     paths = sessions(world, SCRIPTED, entrypoint="cli") + sessions(world, [RULE] * 3, 3, entrypoint="sdk-ts")
     for number, text in enumerate(SCRIPTED):
         paths.append(world.transcript(f"c{number}").user(text, entrypoint="sdk-ts").user("thanks").path)
-    read(store, *paths)
-    assert len(typed(store)) == 12
+    read(store, *paths, *sessions(world, ["hello"] * 3, 6, entrypoint="sdk-cli"))
+    assert len(typed(store)) == 15
 
 
 class Linked:

@@ -109,7 +109,9 @@ def _scripts(prompts: list[Event], known: set[int]) -> tuple[set[int], set[int]]
         shared = [one for one in compared.sentences[prompt.key] if one.key in recurring]
         worded = {one.key for one in shared if " " in prompt.text[one.start : one.end]}
         # Desktop front ends drive the SDK too, and there one sentence may be a person's standing rule.
-        if len(worded) > 1 or (prompt.tool == PRINT_MODE and _chars(shared) * 2 > len(prompt.text)):
+        if len(worded) > 1 or (
+            worded and prompt.tool == PRINT_MODE and _chars(shared) * 2 > len(prompt.text)
+        ):
             scripted.add(prompt.key)
             templates |= {one.key for one in shared}
     return scripted, templates - known
