@@ -23,7 +23,7 @@ export function openForm(card, name) {
   const field = fields.find((one) => one.value) ?? fields[0];
   field.focus({ preventScroll: true });
   field.setSelectionRange(field.value.length, field.value.length);
-  form.scrollIntoView({ block: "nearest" });
+  for (const part of [card, form]) part.scrollIntoView({ block: "nearest" }); // the whole card, if it fits
   if (form.dataset.asks && (name === "merge" || field.value)) fillResults(form);
 }
 
