@@ -15,6 +15,7 @@ from pathlib import Path
 
 from guards import hook_cost
 from hook import hook
+from syncing import syncing
 from timing import OBSERVER, against_bare, environment, measure, process_facts, report
 from year import year
 
@@ -162,7 +163,7 @@ def status(source: Path, work: Path, megabytes: float) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (hook, hook_cost, status, year, scanning, many_files)}
+    parts = {part.__name__: part for part in (hook, hook_cost, status, year, syncing, scanning, many_files)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "folder", nargs="?", type=Path, help="real transcripts; without them, scans are left out"
