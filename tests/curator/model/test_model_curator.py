@@ -203,7 +203,7 @@ def test_openai_servers_get_small_windows_and_a_cap_in_tokens(world, server):
     for number in range(60):
         transcript.user(f"message number {number} " + "with more words " * 20)
     server.script = [proposing(proposal("A rule.", "message number 0"))]
-    world.env["OBSERVER_CURATOR_DAILY_TOKEN_LIMIT"] = "5500"
+    world.env["OBSERVER_CURATOR_DAILY_TOKEN_LIMIT"] = "5900"
     assert "token budget is spent" in world.scan().stdout
     assert (len(server.requests), len(world.lessons())) == (3, 1)
     del world.env["OBSERVER_CURATOR_DAILY_TOKEN_LIMIT"]

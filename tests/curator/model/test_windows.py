@@ -9,6 +9,7 @@ from model_server import proposal
 from observer.config.settings import Settings
 from observer.curator.model import prompt
 from observer.curator.shortening import without_logs
+from observer.curator.windows import MAX_MESSAGES
 
 DAY, START = 86400, 1_767_261_600  # 2026-01-01, 10:00 UTC
 WORDS = ("east", "west", "down")
@@ -30,6 +31,34 @@ def test_a_turn_is_shown_from_both_ends_and_a_cure_is_whole(world, store):
     text = shown(store, transcript.user("why did you do it that way?"))
     assert all(part in text for part in (cure, "I mocked it.", "Shall I go on?"))
     assert ">ls<" not in text
+
+
+@pytest.mark.parametrize("label", ["{}. ", "**{})** ", "### Option {}: ", "- **{}.** ", "| {} | "])
+@pytest.mark.parametrize(("labels", "reply"), [("123", "2"), ("ABC", "I think B is the one for us")])
+def test_the_option_that_a_reply_names_is_shown(world, store, label, labels, reply):
+    more = "Details. " * 40
+    options = [f"{label.format(one)}Go {way}. {more}" for one, way in zip(labels, WORDS, strict=True)]
+    text = shown(store, world.transcript().agent("\n".join([more, *options, "Which one?"])).user(reply))
+    assert [way for way in WORDS if way in text] == ["west"]
+    assert "Which one?" in text
+
+
+def test_many_short_messages_are_spread_over_windows_and_each_is_sent_once(world, store):
+    transcript, said = world.transcript(), [f"step {number}" for number in range(2 * MAX_MESSAGES + 1)]
+    for message in said:
+        transcript.user(message)
+    typed = [[event.text for event in window.new_events] for window in windows(store, transcript)]
+    assert list(map(len, typed)) == [MAX_MESSAGES, MAX_MESSAGES, 1]
+    assert [message for window in typed for message in window] == said
+
+
+def test_known_lessons_get_the_room_that_a_short_window_leaves(world, store):
+    texts = [f"Keep module {number} free of {'very ' * 30}old code." for number in range(120)]
+    first = world.transcript("a").user("keep them all tidy")
+    answer(store, first, *(proposal(text, "keep them all tidy") for text in texts))
+    text = shown(store, world.transcript("b").user("hello"))
+    assert len(text) > prompt.limits(MODEL).known
+    assert all(one in text for one in texts)
 
 
 def test_a_loop_of_edits_and_tests_is_shown_once(world, store):
