@@ -115,8 +115,8 @@ def test_same_as_merges_into_the_chosen_lesson(world, store, terminal):
     world.transcript().user("Never push to main.")
     world.scan()
     terminal.review()
-    terminal.press("=", then="› Open a pull request for main. (active)")
-    terminal.press("sig", then="› Sign every tag.")
+    terminal.press("=", then="› (active) Open a pull request for main.")
+    terminal.press("sig", then="› (active) Sign every tag.")
     terminal.press(*["BSpace"] * 3, "Enter", then=f"Merged into {kept}")
     assert [one.quote for one in store.lessons.evidence(kept)] == ["Never push to main."]
     terminal.press("u", then="│ Never push to main.")

@@ -86,6 +86,7 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
     world.transcript().agent(hostile).command(hostile, 1, hostile).user(hostile)
     world.scan()
     lesson = world.lessons()[0]["id"]
+    world.run("edit", lesson, "--why", hostile, "--when-path", hostile)  # and the header gets its Undo
     page.set_viewport_size({"width": 400, "height": 800})
     for path in ("/", "/lessons", f"/lessons/{lesson}", "/impact", "/health"):
         assert page.goto(path).status == 200

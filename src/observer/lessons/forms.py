@@ -35,8 +35,8 @@ GUARD_MODES = {  # the first is offered first
 REASON = Field("reason", "Why", hint="A model curator learns from this.")
 SAME_AS = Field("q", "Same as", hint="The closest lessons. Type words or an id to find another.")
 _SCOPE = (
-    Field("when_paths", "Scope: paths", hint="Files that it is about, such as src/api/**"),
-    Field("when_commands", "Scope: commands", hint="Commands that it is about, such as git push"),
+    Field("when_paths", "Path scope", hint="Files that it is about, such as src/api/**"),
+    Field("when_commands", "Command scope", hint="Commands that it is about, such as git push"),
 )
 _RULES = {  # by the attribute of `Guard`; named as the flags of `observer guard` are
     "commands": Field("command", "Command", hint="Its leading words, such as npm install"),

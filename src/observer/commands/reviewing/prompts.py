@@ -1,5 +1,6 @@
 """Forms and pick lists under a card in the terminal. Escape cancels each."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
 from prompt_toolkit.widgets import Label, TextArea
 
 from observer.commands.reviewing.keyboard import Keyboard
-from observer.core.wording import one_line, visible
+from observer.core.wording import visible
 from observer.lessons.forms import Field
 
 Choice = TypeVar("Choice")
@@ -90,9 +91,14 @@ def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[tupl
         position = max(0, min(len(choices) - 1, position + step))
 
     def lines() -> StyleAndTextTuples:
+        width = keyboard.output.get_size().columns - 3
+        labels = (
+            "\n    ".join(textwrap.wrap(visible(label), width - 2, max_lines=2, placeholder=" …"))
+            for _, label in choices
+        )
         return [
-            ("bold", f"› {line}\n") if index == position else ("", f"  {line}\n")
-            for index, line in enumerate(visible(one_line(label)) for _, label in choices)
+            ("bold fg:ansicyan", f"› {label}\n") if index == position else ("", f"  {label}\n")
+            for index, label in enumerate(labels)
         ] or [(_DIM, "  Nothing matches.\n")]
 
     area.buffer.on_text_changed += search

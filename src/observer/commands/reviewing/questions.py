@@ -84,9 +84,9 @@ class Questions:
     def same_as(self, lesson: Lesson) -> str:
         def find(search: str) -> list[tuple[str, str]]:
             found = closest.merge_targets(self._store, lesson, search)
-            return [(one.id, f"{one.text} ({one.status.label})") for one in found]
+            return [(one.id, f"({one.status.label}) {one.text}") for one in found]
 
-        self._view.draw_question([], {}, _LISTED + 3)
+        self._view.draw_question([], {}, 2 * len(find("")) + 3)
         return prompts.choose(self._keyboard, forms.SAME_AS, find)
 
     def search(self, words: str) -> str:

@@ -16,6 +16,7 @@ from observer.core.wording import counted
 from observer.lessons.render import documents
 
 Lines = list[list[Segment]]
+_NAMES = {"enter": "Enter", "escape": "Esc", "space": "Space", "tab": "Tab"}
 
 
 class Screen:
@@ -87,7 +88,7 @@ class Screen:
 
 
 def _key(key: str, label: str, style: str = "") -> Text:
-    return Text.assemble((key.capitalize() if len(key) > 1 else key, "bold cyan"), (f" {label}", style))
+    return Text.assemble((_NAMES.get(key, key), "bold cyan"), (f" {label}", style))
 
 
 def _row(lesson: Lesson, position: Position) -> Table:

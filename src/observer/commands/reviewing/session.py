@@ -73,6 +73,7 @@ class Session:
                 position.look_around()
 
     def _press(self, key: Key) -> None:
+        self._view.note = cards.text("")
         try:
             key.press()
         except Cancelled:
