@@ -133,7 +133,7 @@ def _cost(home: Home, curator: Curator) -> str:
     if login in ("claude.ai", "oauth_token") and address not in backend.clouds.values():
         return f"it counts toward your plan's usage, and stops each day at what would cost {cap} by API."
     tokens = budget.estimated_tokens("x" * (curator.window_chars or backend.window_chars))
-    if (price := budget.cost(curator, tokens, budget.EXPECTED_REPLY_TOKENS)) is not None:
+    if (price := budget.cost(curator, tokens, budget.expected_reply_tokens(tokens))) is not None:
         return f"about {dollars(price)} for a full call; it stops at {cap} a day."
     is_free = is_local(address) and not backend.has_key(variables)
     what = (

@@ -58,7 +58,7 @@ def requests(store: Store, settings: Settings, selection: backlog.Selection) -> 
 
 def estimate(settings: Settings, planned: Iterable[Request]) -> Estimate:
     sizes = list(map(calling.input_tokens, planned))
-    costs = [budget.cost(settings.curator, size, budget.EXPECTED_REPLY_TOKENS) for size in sizes]
+    costs = [budget.cost(settings.curator, size, budget.expected_reply_tokens(size)) for size in sizes]
     is_priced = budget.cost(settings.curator, 0, 0) is not None
     return Estimate(len(sizes), sum(sizes), round(sum(filter(None, costs)), 6) if is_priced else None)
 

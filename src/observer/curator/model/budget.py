@@ -9,12 +9,16 @@ from observer.store.calls import Spend
 from observer.store.store import Store
 
 BYTES_PER_TOKEN = 3
-EXPECTED_REPLY_TOKENS = 800
 TOO_SMALL = "A whole day's budget is too small for a single call"
 
 
 def estimated_tokens(text: str) -> int:
     return len(text.encode()) // BYTES_PER_TOKEN
+
+
+def expected_reply_tokens(input_tokens: int) -> int:
+    """A full window yields about eight proposals, each with every field; a short one yields few."""
+    return min(2400, max(800, input_tokens // 4))
 
 
 def cost(curator: Curator, input_tokens: int, output_tokens: int) -> float | None:
@@ -34,7 +38,10 @@ def spent_today(store: Store) -> Spend:
 
 def too_small(curator: Curator, input_tokens: int) -> str:
     """Why a call of this size fits no day's budget, or nothing. A budget of 0 is a pause, not a mistake."""
-    price, tokens = cost(curator, input_tokens, EXPECTED_REPLY_TOKENS), input_tokens + EXPECTED_REPLY_TOKENS
+    price, tokens = (
+        cost(curator, input_tokens, expected_reply_tokens(input_tokens)),
+        input_tokens + expected_reply_tokens(input_tokens),
+    )
     if price is not None and 0 < curator.daily_budget_usd < price:
         return f"{TOO_SMALL}, which would cost ${price:.4f}. Raise curator.daily_budget_usd."
     if price is None and 0 < curator.daily_token_limit < tokens:
@@ -45,13 +52,16 @@ def too_small(curator: Curator, input_tokens: int) -> str:
 def refusal(store: Store, curator: Curator, input_tokens: int = 0) -> str:
     """Why a call of this size may not be made today, or nothing."""
     spent = spent_today(store)
-    price = cost(curator, input_tokens, EXPECTED_REPLY_TOKENS)
+    price = cost(curator, input_tokens, expected_reply_tokens(input_tokens))
     if spent.usd + (price or 0) > curator.daily_budget_usd or spent.usd >= curator.daily_budget_usd:
         return (
             f"Today's budget is spent: ${spent.usd:.4f} of ${curator.daily_budget_usd:g} leaves no room "
             "for the next call. Events wait until tomorrow, or until you raise curator.daily_budget_usd."
         )
-    if price is None and spent.tokens + input_tokens + EXPECTED_REPLY_TOKENS > curator.daily_token_limit:
+    if (
+        price is None
+        and spent.tokens + input_tokens + expected_reply_tokens(input_tokens) > curator.daily_token_limit
+    ):
         return (
             "Today's token budget is spent: "
             f"{spent.tokens:,} of {curator.daily_token_limit:,} leaves no room for the "
