@@ -79,7 +79,7 @@ class Agents:
     def codex(self, prompt, *script):
         return self._run([tool("codex"), "exec", prompt], script, TEST_KEY="test")
 
-    def gemini(self, prompt, *script):
+    def gemini(self, prompt, *script, options=()):
         command = [
             tool("gemini"),
             "--skip-trust",
@@ -87,6 +87,7 @@ class Agents:
             "gemini-2.5-flash",
             "--approval-mode",
             "yolo",
+            *options,
             "-p",
             prompt,
         ]

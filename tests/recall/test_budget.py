@@ -130,6 +130,18 @@ def test_a_lesson_accepted_or_reworded_during_a_session_comes_at_the_next_prompt
     assert session.prompt("go on") == session.start(source="resume") == ""
 
 
+def test_gemini_gets_its_lessons_again_once_its_transcript_shows_a_compaction(world, store):
+    activate(store, world.project, MIGRATIONS)
+    session, transcript = Session(store, world.project, "gemini"), world.root / "session.jsonl"
+    reply = '{"type":"gemini","content":[{"text":"Got it. Thanks for the additional context!"}]}'
+    told = []
+    for line in ("{}", json.dumps({"type": "user", "content": reply}), reply, "{}"):
+        with transcript.open("a") as file:
+            file.write(line + "\n")
+        told.append(MIGRATIONS in session.told("BeforeAgent", prompt="go", transcript_path=str(transcript)))
+    assert told == [True, False, True, False]
+
+
 def test_a_promoted_lesson_is_given_once(world, store, session):
     store.home.config.write_text("[recall]\nsession_limit = 0\n")
     for folder in (world.project, None):

@@ -97,7 +97,9 @@ def test_the_kill_switch_works_the_moment_it_is_saved(world):
 )
 def test_broken_input_is_met_with_silence(world, data):
     world.active("Use pnpm.")
-    done = subprocess.run([world.hook_command().split()[0], "claude-code"], input=data, capture_output=True)
+    world.hook_command()
+    launcher = world.state / "bin" / "hook"
+    done = subprocess.run([launcher, "claude-code"], input=data, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 

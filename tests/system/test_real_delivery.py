@@ -1,11 +1,13 @@
 """What reaches the model's request, through the real clients."""
 
+import json
 import re
 
+import model_server
 import pytest
-from model_server import Reply
-from real_agents import Agents, codex_shell
 from hook_sessions import activate, fillers
+from model_server import Reply
+from real_agents import Agents, codex_shell, gemini_shell
 
 from observer.core.agents import AGENTS
 from observer.core.instruction_files import loaded
@@ -44,6 +46,23 @@ def test_a_full_start_arrives_uncut_and_a_scoped_lesson_once(world, agents, stor
     requests = ask("go", *map(READS[name], paths))
     assert [text for text in texts if requests[0].count(text) != 1] == []
     assert [request.count(SCOPED) for request in requests] == [0, 1, 1]
+
+
+def test_gemini_gets_its_lessons_again_after_a_compaction(world, agents, store, monkeypatch):
+    def summary(reply, request):
+        content = {"role": "model", "parts": [{"text": "<state_snapshot>So far.</state_snapshot>"}]}
+        return json.dumps({"candidates": [{"content": content, "finishReason": "STOP"}]})
+
+    monkeypatch.setitem(model_server._DIALECTS, ":generateContent", summary)
+    ask = set_up(world, agents, "gemini")
+    settings = world.home / ".gemini/settings.json"
+    settings.write_text(
+        json.dumps(json.loads(settings.read_text()) | {"model": {"compressionThreshold": 0.005}})
+    )
+    activate(store, world.project, SCOPED)
+    ask("first", *[gemini_shell("seq 1 3000")] * 2)
+    last = [ask(prompt, options=["--resume", "latest"])[-1] for prompt in ("second", "third")]
+    assert [(request.count(SCOPED), "So far." in request) for request in last] == [(0, True), (1, True)]
 
 
 @pytest.mark.parametrize("fork_turns", ["none", "all"])

@@ -60,6 +60,7 @@ class Agent:
     skill_tool = ""
 
     context_bytes = 9500  # for one reply. Clients cut at 10,000 characters (Claude Code) or bytes (Codex).
+    compaction_mark = b""  # if no hook tells of a compaction: what its transcript gains at one
     takes_context_before_tool = True
     reports_failures = True  # whether a hook can tell a failed command from one that passed
     capture_events: tuple[str, ...] = ()  # where `setup --capture` hooks in
@@ -263,6 +264,8 @@ class Gemini(Agent):
     shell_tool, edit_tools, skill_tool = "run_shell_command", ("replace", "write_file"), "activate_skill"
     read_tools = ("read_file",)
     context_bytes = 200_000
+    # It puts this reply after its summary. PreCompress is of no use: it fires before every request.
+    compaction_mark = b'"text":"Got it. Thanks for the additional context!"'
     takes_context_before_tool = False
 
     def added_instructions(self, checkout: str) -> list[str]:

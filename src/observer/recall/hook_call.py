@@ -156,6 +156,8 @@ class HookCall:
         self._memory = memory = Memory(self._memory_path())
         if in_place_of_saved:
             memory.become(in_place_of_saved)
+        elif mark := self._agent.compaction_mark:
+            memory.forget_if_compacted(str(self._request.get("transcript_path") or ""), mark)
         checkout = self._place.checkout
         self._briefing = briefing = Briefing(self._snapshot, self._agent, self._project, checkout, memory)
         if (

@@ -2,7 +2,8 @@
 
 import os
 
-_STARTED, _GIVEN, _IN_FILE, _SPENT = "started", "given", "in-file", "spent"
+_STARTED, _GIVEN, _IN_FILE, _SPENT, _READ = "started", "given", "in-file", "spent", "transcript"
+_MAX_TRANSCRIPT_BYTES = 32 * 2**20  # searched in one call
 
 
 def memory_path(home: str, session_id: str, subagent_id: str = "") -> str:
@@ -38,6 +39,19 @@ class Memory:
         self.given = set(lines.get(_GIVEN, ()))  # the lessons' keys
         self.in_files = set(lines.get(_IN_FILE, ()))  # as the files were at the start, when it read them
         self.spent_bytes = sum(int(word) for word in lines.get(_SPENT, ()) if word.isdecimal())
+        self._transcript_bytes = sum(int(word) for word in lines.get(_READ, ()) if word.isdecimal())
+
+    def forget_if_compacted(self, transcript: str, mark: bytes) -> None:
+        """Look for the mark in what the transcript has gained since the last look."""
+        if not os.path.isfile(transcript) or not os.access(transcript, os.R_OK):
+            return
+        with open(transcript, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(max(self._transcript_bytes, size - _MAX_TRANSCRIPT_BYTES))
+            is_compacted = self.started and mark in file.read()
+        self._transcript_bytes = size
+        if is_compacted:
+            self.become(Memory())
 
     def become(self, other: "Memory") -> None:
         self.started, self.spent_bytes = other.started, other.spent_bytes
@@ -51,6 +65,7 @@ class Memory:
             " ".join([_GIVEN, *sorted(self.given)]),
             " ".join([_IN_FILE, *sorted(self.in_files)]),
             f"{_SPENT} {self.spent_bytes}",
+            f"{_READ} {self._transcript_bytes}",
             _STARTED * self.started,
         ]
         if (text := "\n".join(lines)) != self._saved:
