@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
+from hook_sessions import EVENTS, Session, activate, fillers
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from hook_sessions import EVENTS, Session, activate, fillers
 from world import SOAK
 
 from observer.config.paths import Home
@@ -141,3 +141,11 @@ def test_status_says_when_lessons_have_no_sure_way_in(world, store):
     assert all(text in told for text in fillers(200))
     world.run("config", "set", "recall.inject_activated_instincts", "false")
     assert "Recall is switched off" in notices()
+
+
+def test_a_damaged_snapshot_is_written_again_by_whatever_reads_it(world, store):
+    activate(store, world.project, "Be brief.")
+    for damaged in (b"", b"garbage", store.home.snapshot.read_bytes()[:-10]):
+        store.home.snapshot.write_bytes(damaged)
+        assert "Be brief." in delivery.preview(store, str(world.project)).text
+        assert "Be brief." in Session(store, world.project).start()

@@ -82,6 +82,7 @@ def test_only_the_agents_that_load_a_file_are_spared_its_lesson(world, store, fi
         ("# Tests\nRun make seed before\nthe tests", True),
         ("1. Be brief. **Run `make seed` before the tests!** Then lint.\n2. Push.", True),
         ("* IMPORTANT: run  make seed before the tests;\n* push", True),
+        (RULE.replace(" ", "\xa0", 1), True),
         (f"\ufeff{RULE}\r\nBe brief.\r\n", True),
         (f"Caf\xe9.\n\n{RULE}".encode("latin-1"), True),
         ("Never run `make seed` before the tests.", False),

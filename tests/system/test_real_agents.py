@@ -23,13 +23,13 @@ def test_a_correction_reaches_claude_code_only_while_it_is_accepted(world, agent
     agents.claude(CORRECTION, options=["--continue"])
     (lesson,) = wait_for(world.lessons)
     assert (lesson["text"], lesson["status"]) == (LESSON, "pending_review")
-    assert LESSON not in agents.claude("hello")[0]
+    assert LESSON not in agents.claude("what is in this folder?")[0]
 
     world.run("accept", lesson["id"])
-    assert LESSON in agents.claude("hello")[0]
+    assert LESSON in agents.claude("list the open tasks")[0]
 
     world.run("deactivate", lesson["id"])
-    assert LESSON not in agents.claude("hello")[0]
+    assert LESSON not in agents.claude("how do I build it?")[0]
     wait_for(
         lambda: (
             world.status()["events"]
@@ -48,14 +48,20 @@ def test_a_correction_in_codex_reaches_all_three_agents(world, agents):
     (lesson,) = wait_for(world.lessons)
     world.run("accept", lesson["id"])
 
-    assert LESSON not in agents.codex("hello")[0]
+    assert LESSON not in agents.codex("what is in this folder?")[0]
     assert "Not trusted" in world.run("doctor", code=1).stdout
     agents.trust_codex_hooks()
     world.run("doctor")
     assert "Nothing to change" in world.run("setup", "--yes", "--no-service").stdout
 
-    for ask in (agents.claude, agents.codex, agents.gemini):
-        assert LESSON in ask("hello")[0]
+    # The same prompt three times would be taken for a script's.
+    prompts = {
+        agents.claude: "list the open tasks",
+        agents.codex: "how do I build it?",
+        agents.gemini: "hello",
+    }
+    for ask, prompt in prompts.items():
+        assert LESSON in ask(prompt)[0]
     wait_for(lambda: world.status()["events"]["messages"] == 5 and world.status()["events"]["waiting"] == 0)
     status = world.status()
     assert {agent["name"] for agent in status["agents"] if agent["last_event"]} == {

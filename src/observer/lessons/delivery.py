@@ -42,7 +42,7 @@ def arrivals(store: Store, lessons: Iterable[Lesson]) -> dict[str, Arrival]:
     active = [lesson for lesson in lessons if lesson.active]
     if not active:
         return {}
-    snapshot = Snapshot(str(store.home.root))
+    snapshot = forecasts.current_snapshot(store)
     keys = snapshot.part("keys").split()
     key_of = dict(zip(snapshot.part("ids").split(), keys, strict=True))
     # A promoted lesson and its original are given as one, so they are looked up by their words.
@@ -69,16 +69,16 @@ def describe(store: Store, lesson: Lesson) -> tuple[str, bool]:
 
 def before_change(store: Store) -> Snapshot | None:
     """For `pushed_out`. Inside a transaction there is nothing to compare: the snapshot waits for its end."""
-    if store.database.in_transaction or not store.home.snapshot.exists():
+    if store.database.in_transaction or store.is_scratch:
         return None
-    return Snapshot(str(store.home.root))
+    return forecasts.current_snapshot(store)
 
 
 def pushed_out(store: Store, earlier: Snapshot | None, changed: Sequence[Lesson]) -> str:
     """Names the other lessons that a change to these has cost their place at the start, if any."""
     if earlier is None:
         return ""
-    now = Snapshot(str(store.home.root))
+    now = forecasts.current_snapshot(store)
     projects, own = forecasts.projects_of(now, changed), {lesson.id for lesson in changed}
     ids_before, ids_now = earlier.part("ids").split(), now.part("ids").split()
     lost: dict[str, str] = {}
@@ -101,7 +101,7 @@ def pushed_out(store: Store, earlier: Snapshot | None, changed: Sequence[Lesson]
 
 def preview(store: Store, folder: str, agent_name: str | None = None, prompt: str = "") -> Preview:
     """What a new session in this folder would get. Without a folder, one outside any project."""
-    snapshot = Snapshot(str(store.home.root))
+    snapshot = forecasts.current_snapshot(store)
     place = locate(folder)
     agent = _agent_named(agent_name) if agent_name else profiles.current(forecasts.agents_in_use(store)[0])
     session = Forecast(snapshot, agent, snapshot.project_at(place), folder, place.checkout)
@@ -118,7 +118,7 @@ def preview(store: Store, folder: str, agent_name: str | None = None, prompt: st
 def findings(store: Store, settings: Settings) -> Findings:
     if not settings.recall.inject_activated_instincts:
         return Findings(notices=[_SWITCHED_OFF])
-    snapshot = Snapshot(str(store.home.root))
+    snapshot = forecasts.current_snapshot(store)
     ids, claims = snapshot.part("ids").split(), snapshot.part("claims")
     ways = [
         (one.project, number, way)

@@ -11,6 +11,17 @@ from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.store import Store
 
 
+def current_snapshot(store: Store) -> Snapshot:
+    """One that is missing or damaged is written again first."""
+    try:
+        return Snapshot(str(store.home.root))
+    except (FileNotFoundError, EOFError, ValueError, TypeError, LookupError):
+        from observer.lessons.render.publish import publish
+
+        publish(store)
+        return Snapshot(str(store.home.root))
+
+
 def for_projects(store: Store, snapshot: Snapshot, projects: Iterable[str]) -> Iterator[Forecast]:
     agents = agents_in_use(store)
     for project in projects:

@@ -23,7 +23,7 @@ import marshal
 import zlib
 
 from observer.recall import briefing_text
-from observer.recall.snapshot import GLOBAL, SKILL
+from observer.recall.snapshot import END, GLOBAL, SKILL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def pack(head: "dict[str, Any]", project_keys: dict[str, str], ranked: list[Entr
     for name, part in parts.items():
         starts[name] = len(data)
         data += marshal.dumps(part, _VERSION)
+    data += END
     return marshal.dumps({**head, "parts": starts, "size": len(data)}, _VERSION) + data
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FILE = "recall/snapshot-2"
 RELEASED_FILE = "recall/snapshot-1"
+END = b"\nend\n"
 GLOBAL = ""
 
 # A lesson's claim to a place at the start of a session.
@@ -52,6 +53,8 @@ class Snapshot:
         self._home = home
         data = _read(home)
         self._head: dict[str, Any] = marshal.loads(data)
+        if not data.endswith(END):
+            raise EOFError("the snapshot is cut short")
         self._parts = memoryview(data)[len(data) - self._head["size"] :]
         self._decoded: dict[str, Any] = {}
         self._recall: dict[str, Any] = {}

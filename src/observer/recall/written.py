@@ -38,7 +38,7 @@ def sentences(markdown: str) -> list[str]:
             elif marker == ">":
                 line = rest_of_line
         pieces.append(line)
-    text = " ".join(pieces).replace("\t", " ")
+    text = " ".join(pieces).replace("\t", " ").replace("\xa0", " ")
     while "  " in text:
         text = text.replace("  ", " ")
     for end in _SENTENCE_ENDS:
