@@ -1,5 +1,7 @@
 """What people see, in a real terminal where it matters."""
 
+import time
+
 from command_reference import reference
 from world import CHECKOUT, wait_for
 
@@ -39,7 +41,7 @@ def test_declining_the_estimate_sends_nothing_now_or_later(world, terminal, mode
     terminal.shows("Send it?")
     terminal.tmux("send-keys", "n", "Enter")
     terminal.shows("EXIT 0")
-    world.transcript("two").user("new work")
+    world.transcript("two").when(time.time()).user("new work")
     world.daemon()
     wait_for(lambda: model.requests)
     assert "old history" not in "".join(model.windows)
@@ -55,8 +57,8 @@ def test_escape_codes_and_markup_are_shown_as_text(world, terminal):
         ["show", lesson],
         ["review"],
         ["search", "print"],
-        ["report"],
-        ["scan", "--dry-run"],
+        ["report", "--all"],
+        ["scan", world.home / ".claude", "--dry-run"],
         ["list", "--json"],
     ):
         printed = world.run(*command).stdout

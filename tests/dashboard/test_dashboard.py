@@ -90,10 +90,7 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
     page.set_viewport_size({"width": 400, "height": 800})
     for path in ("/", "/lessons", f"/lessons/{lesson}", "/impact", "/health"):
         assert page.goto(path).status == 200
-        assert (
-            path in ("/impact", "/health")
-            or "<script>window.hit=1</script>" in page.locator("main").inner_text()
-        )
+        assert path == "/health" or "<script>window.hit=1</script>" in page.locator("main").text_content()
         assert page.evaluate(
             "[window.hit, document.querySelectorAll('main img, main script').length, "
             "document.documentElement.scrollWidth]"
