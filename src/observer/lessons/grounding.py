@@ -124,6 +124,10 @@ def ground(
     lesson = ledger.new(project_id, proposal.kind, one_line(proposal.text))
     for name in ("wrong", "why", "trigger", "english", "source", "missing", "question"):
         setattr(lesson, name, _short(getattr(proposal, name)))
+    # A source stays only if the window names it: a model may make one up.
+    named = lesson.source.casefold()
+    if not any(named in text.casefold() for event in events for text in (event.text, event.output)):
+        lesson.source = ""
     lesson.keywords = _few(proposal.keywords)
     # A path outside the project would hold on this machine only, and "**" is no scope.
     lesson.when_paths = [one for one in _few(proposal.when_paths) if one[0] not in "/~" and one.strip("*./")]

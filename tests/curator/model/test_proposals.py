@@ -228,3 +228,10 @@ def test_bundles_of_the_released_version_are_withdrawn_and_the_users_own_stay(st
         "Log to stderr.",
         "About log: by user.",
     ]
+
+
+@pytest.mark.parametrize(("source", "kept"), [("docs/ports.md", "docs/ports.md"), ("docs/other.md", "")])
+def test_a_source_is_kept_only_if_the_window_names_it(world, store, source, kept):
+    said = "the proxy owns port 81, see docs/ports.md"
+    answer(store, world.transcript().user(said), proposal("The proxy owns port 81.", said, source=source))
+    assert [lesson.source for lesson in waiting(store)] == [kept]
