@@ -8,7 +8,9 @@ from observer.impact import backtest
 def test_text_is_tried_on_the_transcripts_that_still_exist(world):
     now = time.time()
     early = world.transcript("early").when(now - 3 * DAY).edit("a.ts", "let a: any").edit("a.md", "any")
-    early.call("Edit", {"file_path": f"{world.project}/a.ts", "old_string": "b: any", "new_string": "b: any\nc"})
+    early.call(
+        "Edit", {"file_path": f"{world.project}/a.ts", "old_string": "b: any", "new_string": "b: any\nc"}
+    )
     world.transcript("taught").when(now - 2 * DAY).user("Never use the any type.")
     late = world.transcript("late", world.project / ".claude/worktrees/gone").when(now - DAY)
     late.edit("src/b.ts", "const DB_PASSWORD='hunter2hunter2' as any")

@@ -1,9 +1,10 @@
-from rich.cells import cell_len
-from observer.core.model import Evidence, Kind, Sighting
-from observer.lessons.ledger import acting
 import time
 
+from rich.cells import cell_len
+
+from observer.core.model import Evidence, Kind, Sighting
 from observer.core.times import DAY, WEEK
+from observer.lessons.ledger import acting
 
 
 def test_without_history_it_says_so(world):

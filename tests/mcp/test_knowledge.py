@@ -10,6 +10,7 @@ from model_server import proposal, proposing
 from world import OBSERVER
 
 from observer.core.project import locate
+from observer.curator import agent_proposals
 from observer.mcp import knowledge
 
 ROUTE = {
@@ -145,7 +146,7 @@ def test_a_quote_counts_as_the_users_though_the_client_writes_it_a_moment_later(
     world.run("enable")
     transcript = world.transcript().user("hello")
     monkeypatch.setattr(knowledge.time, "sleep", lambda secs: secs and transcript.user("you talk too much"))
-    (found,) = knowledge.evidence_for(store, locate(str(world.project)), "you talk too much", "", 0, "")
+    (found,) = agent_proposals.evidence_for(store, locate(str(world.project)), "you talk too much", "", 0, "")
     assert found.role == "user"
 
 

@@ -81,8 +81,8 @@ def test_a_database_of_format_1_opens_whole(world):
     )
     assert [change["action"] for change in lesson["history"]] == ["queue", "evidence", "accept", "guard"]
     assert world.told(cwd="/home/dev/shop").splitlines()[1:] == [
-        "- Keep replies short.",
         "- Use pnpm instead of npm.",
+        "- Keep replies short.",
     ]
     assert world.json("undo", lesson["id"])["guard"] is None
     assert "Read 0 new events" in world.run("scan", CHECKOUT / "src/observer/commands/examples").stdout

@@ -1,7 +1,7 @@
 """Chooses what a model sees of a session. Every typed message is shown; no keyword decides that."""
 
 import re
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ Room = tuple[int, int]
 NOTHING, BRIEF, TURN_END, TURN, FULL, WHOLE = (0, 0), (120, 0), (0, 160), (180, 240), (400, 200), (6000, 2000)
 ACTIONS_BEFORE = 3
 STEPS_AFTER_UNCURED = 3
+ROUTE_STEPS = 6
 SHORT_REPLY_CHARS = 12  # "yes", "2", "commit": it answers the end of the agent's turn
 _TAG_CHARS = 40
 _ABOUT_INSTRUCTIONS = re.compile(r"(?i)\b(?:claude|agents|gemini)(?:\.local)?\.md|\bmemory\b|\bmemori[sz]e")
@@ -130,6 +131,9 @@ class _Choice:
                     self._show_actions(edits if passed else [], 2)
                 for step in commands if passed else commands[:STEPS_AFTER_UNCURED]:
                     self._show(step, BRIEF if step in retries else FULL)  # any of them may be the cure
+                # Another route may have led around the failure, and its check comes last.
+                for step in takewhile(lambda one: not one.failed, commands[:ROUTE_STEPS]):
+                    self._show(step, BRIEF)
                 if passed:
                     self._show(passed, FULL)
                     self._span(failure, passed)
