@@ -22,7 +22,7 @@ clients:
 	npm install --prefix .clients --no-audit --no-fund --no-package-lock $(CLIENTS)
 
 soak: $(VENV)/.installed-dev
-	SOAK=1 $(BIN)/pytest -n auto tests/system/test_crashes.py tests/system/test_concurrency.py tests/system/test_properties.py
+	SOAK=1 $(BIN)/pytest -n auto $$(grep -rl --include='test_*.py' SOAK tests)
 
 # DATA is a folder of real transcripts.
 bench: $(VENV)/.installed

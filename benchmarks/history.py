@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from common import Row, read, rows, share, throwaway_store
 
+from observer.config.phrases import Phrases
 from observer.config.settings import Curator, Settings
 from observer.core import times
 from observer.core.model import Progress
@@ -20,6 +21,7 @@ from observer.core.project import locate
 from observer.curator import backlog, consent, plan
 from observer.curator.curate import curate
 from observer.curator.model import backfill
+from observer.curator.offline.rules import asks_to_remember
 from observer.impact import report
 
 
@@ -91,6 +93,10 @@ def daily_cost(root: Path) -> None:
             (session, source.events.of_session(session)) for session in source.sessions.of_project(None)
         ]
         paths = {project.id: project.path for project in source.projects.all()}
+        phrases = Phrases(source.home)
+    asked = sum(
+        one.kind == "user" and asks_to_remember(phrases, one.text) for _, events in sessions for one in events
+    )
     arrivals = defaultdict(list)
     for session, events in sessions:
         for event in events:
@@ -130,6 +136,7 @@ def daily_cost(root: Path) -> None:
         f"a day: median ${statistics.median(totals):.4f}; "
         f"the busiest ${sum(busiest):.4f} in {len(busiest)} calls"
     )
+    print(f'at most {asked} more for messages that say "remember", which are curated at once')
     print(f"eight hours with a call at every interval: ${statistics.mean(calls) * 8 * 3600 / interval:.3f}")
 
 
@@ -185,7 +192,12 @@ def main() -> None:
     parser.add_argument(
         "folder", type=Path, help="holds claude-code/, codex/, gemini/ and typed-messages.jsonl"
     )
-    root = parser.parse_args().folder.resolve()
+    parser.add_argument("--cost-only", action="store_true", help="then any folder of transcripts will do")
+    arguments = parser.parse_args()
+    root = arguments.folder.resolve()
+    if arguments.cost_only:
+        daily_cost(root)
+        return
     coverage(root, "claude-code")
     coverage(root, "")
     daily_cost(root)

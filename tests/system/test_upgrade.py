@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -10,9 +11,11 @@ from pathlib import Path
 import pytest
 import released
 from released import PROJECT
-from world import CHECKOUT
+from world import CHECKOUT, SOAK
 
 import observer
+from observer.config.paths import Home
+from observer.store.store import Store
 
 FIXTURE = CHECKOUT / "tests" / "fixtures" / "release-0.1.0"
 INTERFACE = json.loads((FIXTURE / "interface.json").read_text())
@@ -79,13 +82,52 @@ def contains(new, old):
     return new == old
 
 
-def test_the_home_opens_whole(upgraded):
+def assert_opens_whole(upgraded):
     for stored in json.loads((FIXTURE / "lessons.json").read_text()):
         shown = upgraded.json("show", stored["id"])
         assert [key for key, value in stored.items() if not contains(shown[key], value)] == []
     events = upgraded.status()["events"]
     assert (events["messages"], events["commands"]) == (12, 12)
     assert upgraded.json("config", "get", "recall.session_limit") == 7
+
+
+def test_the_home_opens_whole(upgraded):
+    assert_opens_whole(upgraded)
+
+
+# Prints how many SQL statements the upgrade takes, unless it is killed at the one that is given.
+UPGRADE_UNTIL = """
+import itertools, os, sqlite3, sys
+from observer.commands.context import opened
+statements, connect = itertools.count(), sqlite3.connect
+def traced(*arguments, **options):
+    connection = connect(*arguments, **options)
+    connection.set_trace_callback(lambda _: next(statements) == int(sys.argv[1]) and os.kill(os.getpid(), 9))
+    return connection
+sqlite3.connect = traced
+with opened():
+    print(next(statements))
+"""
+KILLS = 12 if SOAK else 4
+
+
+@pytest.mark.parametrize("moment", range(KILLS))
+def test_an_upgrade_that_is_killed_leaves_the_hooks_working_and_is_finished_later(upgraded, moment):
+    def upgrade(home, until):
+        environment = upgraded.env | {"OBSERVER_HOME": str(home)}
+        return subprocess.run(
+            [sys.executable, "-c", UPGRADE_UNTIL, str(until)], env=environment, capture_output=True
+        )
+
+    rehearsal = shutil.copytree(FIXTURE / "home", upgraded.root / "rehearsal")
+    statements = int(upgrade(rehearsal, -1).stdout)
+    # Denser at the start, where the format changes.
+    assert upgrade(upgraded.state, int(0.95 * statements * ((moment + 1) / KILLS) ** 2)).returncode == -9
+    assert_hooks_deliver_and_block(upgraded, "killed")
+    assert_opens_whole(upgraded)
+    with Store(Home(upgraded.state)) as store:
+        assert not store.meta.get("repairs_due")
+    assert_hooks_deliver_and_block(upgraded, "finished")
 
 
 def test_every_released_command_and_flag_exists():
