@@ -43,10 +43,27 @@ def take(
     summary: Summary,
 ) -> None:
     """A proposal that is malformed (None) or cannot be used is counted, and costs only itself."""
-    store = ledger.store
     if proposal is None:
         summary.dropped["it does not fit the schema"] += 1
         return
+    try:
+        with ledger.store.database.savepoint():
+            _take(ledger, project_id, proposal, events, told, summary)
+    except (ObserverError, OSError):  # the database or the disk, which no proposal is to blame for
+        raise
+    except Exception as error:  # else its window would be paid for again in every run
+        summary.dropped[f"storing it failed with {type(error).__name__}"] += 1
+
+
+def _take(
+    ledger: Ledger,
+    project_id: str,
+    proposal: Proposal,
+    events: list[Event],
+    told: list[Written],
+    summary: Summary,
+) -> None:
+    store = ledger.store
     named = {
         one.id: one
         for one in store.lessons.several([proposal.lesson_id, *proposal.combines])
