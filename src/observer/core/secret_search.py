@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 from observer.core import secret_values as values
 from observer.core.secret_rules import AT_A_NAME, NEAR_A_NAME, Rule
@@ -30,34 +31,47 @@ def _by_hint() -> dict[str, _Compiled]:
 
 
 def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
-    """Looking for one character is much quicker than for a word, and rules out most hints."""
     groups: dict[str, list[str]] = {}
     for hint in hints:
-        rarest = next((c for c in "@şパ密=_zqx:-kw" if c in hint), "")
+        rarest = next((c for c in "@şパ密=zqxk_:wbgpuc-" if c in hint), hint[0])
         groups.setdefault(rarest, []).append(hint)
     return groups
 
 
+def _within(character: str, hints: list[str]) -> str:
+    """A pattern for the character where it is part of one of the hints. It consumes nothing else."""
+    rests = (f"{re.escape(hint.partition(character)[2])}(?<={re.escape(hint)})" for hint in hints)
+    return f"{re.escape(character)}(?={'|'.join(rests)})"
+
+
 _RULES = _by_hint()
-_HINTS = list(_by_rarest_character(_RULES).items())
+_HINTS = _by_rarest_character(_RULES)
+# One pass that stops only at rare characters is much quicker than a search for each hint.
+_HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
 
 
 def find(text: str) -> list[tuple[int, int]]:
-    spans = []
+    spans: list[tuple[int, int]] = []
     lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for hint in [hint for rarest, hints in _HINTS if rarest in lowered for hint in hints if hint in lowered]:
-        for pattern, rule, is_anchored in _RULES[hint]:
-            for match in _at_each(hint, lowered, pattern, text) if is_anchored else pattern.finditer(text):
-                group = match.lastindex or 0
-                if rule.confirms(match, match[group]):
-                    spans.append(match.span(group))
-        if hint in _NAME_HINTS:
-            for name in _at_each(hint, lowered, _NAME, lowered):
-                spans += _generated_near(name, text)
+    for character in set(_HINTED.findall(lowered)):
+        for hint in _HINTS[character]:
+            if hint in lowered:
+                spans += _at_hint(hint, text, lowered)
     for match in _BASE64_LINE.finditer("\n" + text) if len(text) >= 60 else ():
         if _is_key_material(match[1]):
             spans.append((match.start(1) - 1, match.end(1) - 1))
     return spans
+
+
+def _at_hint(hint: str, text: str, lowered: str) -> Iterator[tuple[int, int]]:
+    positions = _positions(hint, lowered)
+    for pattern, rule, is_anchored in _RULES[hint]:
+        for match in map(pattern.match, repeat(text), positions) if is_anchored else pattern.finditer(text):
+            if match and rule.confirms(match, match[group := match.lastindex or 0]):
+                yield match.span(group)
+    for position in positions if hint in _NAME_HINTS else ():
+        if name := _NAME.match(lowered, position):
+            yield from _generated_near(name, text)
 
 
 def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]:
@@ -75,13 +89,12 @@ def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]
             yield string.start(), string.start() + len(value)
 
 
-def _at_each(hint: str, lowered: str, pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
-    matches = []
+def _positions(hint: str, lowered: str) -> list[int]:
+    positions = []
     position = -1
     while (position := lowered.find(hint, position + 1)) >= 0:
-        if match := pattern.match(text, position):
-            matches.append(match)
-    return matches
+        positions.append(position)
+    return positions
 
 
 def _is_key_material(line: str) -> bool:

@@ -5,6 +5,7 @@ import stat
 import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -16,11 +17,12 @@ from observer.core.project import Place
 from observer.sources import discovery, placing, recurrence
 from observer.sources.reader import Batch, Memory, Reader
 from observer.sources.scope import Scope
-from observer.sources.tailer import DAMAGE, Piece, Tail, UnknownFormat
+from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
 from observer.store.files import FileRecord
 from observer.store.store import Store
 
 ROTATE_BYTES = 10 * 2**20
+EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short
 
 
 class Tally(Struct):
@@ -40,6 +42,15 @@ class Tally(Struct):
 
 def stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino % 2**63, status.st_size, status.st_mtime_ns
+
+
+class _Ending(NamedTuple):
+    """A file's last piece, read and not yet stored."""
+
+    piece: Piece
+    position: Position
+    record: FileRecord
+    status: os.stat_result
 
 
 class Ingester:
@@ -105,8 +116,19 @@ class Ingester:
         if self._has_swept:
             self.tally.joined += placing.place_strays(self.store)
 
-    def read(self, path: str) -> None:
-        """One file of many; `finish` follows the last."""
+    def read_together(self, paths: Iterable[str]) -> None:
+        """Files share a transaction, since each commit rewrites much of the index of events."""
+        endings: list[_Ending] = []
+        for path in paths:
+            self.read(path, endings)
+            if sum(len(one.piece.batch.events) for one in endings) >= EVENTS_AT_ONCE:
+                self._commit_together(endings)
+                endings = []
+        if endings:
+            self._commit_together(endings)
+
+    def read(self, path: str, endings: list[_Ending] | None = None) -> None:
+        """One file of many; `finish` follows the last. Given `endings`, its last piece is left there."""
         if self.scope.skips(path):
             return
         record = self.store.files.get(path) or FileRecord(path)
@@ -117,7 +139,7 @@ class Ingester:
                     record = self._moved_here(path, status) or record
                 if self._now_allowed(record.passed_over):
                     record.position = b""
-                self._follow(Tail(Path(path), file, record.position, self._prepare), record, status)
+                self._follow(Tail(Path(path), file, record.position, self._prepare), record, status, endings)
         except FileNotFoundError:
             return
         except UnknownFormat as error:
@@ -163,22 +185,46 @@ class Ingester:
             store.sessions.remeasure(sighting.session for sighting in batch.sightings)
         return stored, barred
 
-    def _follow(self, tail: Tail, record: FileRecord, status: os.stat_result) -> None:
+    def _follow(
+        self, tail: Tail, record: FileRecord, status: os.stat_result, endings: list[_Ending] | None
+    ) -> None:
         if tail.from_start:
             record = FileRecord(record.path)
         record.problem, record.inode, record.size = "", stamp(status)[0], -1
         for piece in tail.pieces(self.scope.allows):
+            if piece.last and endings is not None:
+                endings.append(_Ending(piece, tail.position, record, status))
+                return
             with self.store.transaction():
-                self._commit(piece, tail, record, status)
+                self._commit(piece, tail.position, record, status)
             self._on_piece()
         if record.size < 0:  # nothing to tell its format by, so far
             record.inode, record.size, record.mtime_ns = stamp(status)
             self.store.files.save(record)
+        self._count(record)
+
+    def _commit_together(self, endings: list[_Ending]) -> None:
+        before = Tally()
+        before.add(self.tally)
+        try:
+            with self.store.transaction():
+                for ending in endings:
+                    self._commit(*ending)
+                    self._count(ending.record)
+        except (OSError, *DAMAGE):
+            # All was rolled back. Read one by one, a file that cannot be stored costs only itself.
+            self.tally = before
+            self._projects.clear()
+            for ending in endings:
+                self.read(ending.record.path)
+        self._on_piece()
+
+    def _count(self, record: FileRecord) -> None:
         self.tally.files += 1
         self.tally.passed_over += bool(record.passed_over)
 
-    def _commit(self, piece: Piece, tail: Tail, record: FileRecord, status: os.stat_result) -> None:
-        position, memory = tail.position, tail.position.memory
+    def _commit(self, piece: Piece, position: Position, record: FileRecord, status: os.stat_result) -> None:
+        memory = position.memory
         record.agent = position.agent
         if piece.last:
             record.inode, record.size, record.mtime_ns = stamp(status)

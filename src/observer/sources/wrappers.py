@@ -14,6 +14,7 @@ _NAMES = (
     # Gemini CLI
     r"|hook_context|session_context|state_snapshot"
 )
+_OPENING = re.compile(rf"<(?:{_NAMES})")  # each wrapper has one, and it is far quicker to look for
 # A tag that is never closed was cut off, unless it stands inside a line, where a person is talking about it.
 _WRAPPER = re.compile(rf"(?ms)<({_NAMES})(?:\s[^>]*)?>.*?</\1>|^[ \t]*<(?:{_NAMES})(?:\s[^>]*)?>.*")
 # The closing tag repeats the id, so that a paste cannot end itself.
@@ -22,7 +23,7 @@ _PASTE = re.compile(r'(?s)\s*<pasted_content( id="[^"]*"|)[^>]*>(.*?)(?:</pasted
 
 def unwrapped(text: str) -> str:
     """Tags inside a paste are left alone: one that is cut off there must not swallow what was typed after."""
-    if "<" in text:
+    if _OPENING.search(text):
         pastes = list(_PASTE.finditer(text)) if "<pasted_content" in text else []
         start, end = (pastes[0].start(), pastes[-1].end()) if pastes else (0, 0)
         text = _WRAPPER.sub("", text[:start]) + text[start:end] + _WRAPPER.sub("", text[end:])

@@ -93,6 +93,11 @@ class _Kind(Struct):
     type: str = ""
 
 
+_decode_line = msgspec.json.Decoder(_Line).decode
+_decode_kind = msgspec.json.Decoder(_Kind).decode
+_decode_item = msgspec.json.Decoder(_Item).decode
+
+
 def _command_line(command: list[str] | str) -> str:
     if isinstance(command, str):
         return command
@@ -120,18 +125,18 @@ class Codex(Reader):
         return typed_part([message])
 
     def read(self, line: bytes) -> None:
-        record = msgspec.json.decode(line, type=_Line)
+        record = _decode_line(line)
         self.move_clock(record.timestamp)
         if record.type == "session_meta":
             self._session(msgspec.json.decode(record.payload, type=_Meta))
         elif record.type == "turn_context":
             self._turn_folder(msgspec.json.decode(record.payload, type=_Turn).cwd)
         elif record.type in ("event_msg", "response_item"):
-            kind = msgspec.json.decode(record.payload, type=_Kind).type
+            kind = _decode_kind(record.payload).type
             if handle := _HANDLERS.get((record.type, kind)):
                 if not self.memory.session:
                     self._session(_Meta())
-                handle(self, msgspec.json.decode(record.payload, type=_Item))
+                handle(self, _decode_item(record.payload))
 
     def _session(self, meta: _Meta) -> None:
         memory = self.memory
@@ -176,7 +181,7 @@ class Codex(Reader):
         with self.path.open("rb") as file:
             for line, _ in islice(lines_from(self.path, file, 0), 20):
                 if line and b'"session_meta"' in line[:200]:
-                    replayed = msgspec.json.decode(msgspec.json.decode(line, type=_Line).payload, type=_Meta)
+                    replayed = msgspec.json.decode(_decode_line(line).payload, type=_Meta)
                     ancestor = replayed.forked_from_id or ancestor
         return ancestor
 
