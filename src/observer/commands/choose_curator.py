@@ -1,8 +1,5 @@
 """The part of `setup` in which the user chooses who finds the lessons."""
 
-import shutil
-import textwrap
-
 import typer
 from msgspec.structs import replace
 
@@ -40,7 +37,7 @@ def choose(home: Home, name: str | None, failed: set[str], *, asks: bool, err: b
         say(err=err)
         personal_files = is_interactive() or _has_full_consent(home, chosen)
         for label, text in curators.terms(home, chosen, personal_files=personal_files).items():
-            say((f"  {label:<6}", "bold"), _wrapped(text, " " * 8).lstrip(), err=err)
+            say((f"  {label:<6}", "bold"), text, err=err, indent=8)
     return chosen
 
 
@@ -61,7 +58,7 @@ def _ask(home: Home, settings: Settings, failed: set[str]) -> Curator:
         note = "  (recommended)" if name == default and curator.uses_model else ""
         say(f"  {number}  ", (f"{name:<12}", "dim" if obstacle else "bold"), summary, (note, "green"))
         if obstacle:
-            say((_wrapped(obstacle, " " * 17), "dim"))
+            say(" " * 17, (obstacle, "dim"))
     numbered = {str(number): name for number, name in enumerate(offers, 1)}
     while True:
         answer = str(typer.prompt("Which one?", default=default)).strip().lower()
@@ -84,7 +81,7 @@ def _complete(home: Home, offer: Offer) -> Curator | None:
         say((offer.obstacle, "yellow"))
         return None
     if len(offer.models) > 1:
-        say(_wrapped(f"Its models: {', '.join(offer.models)}"))
+        say(f"Its models: {', '.join(offer.models)}")
     if len(offer.models) > 1 or (not offer.models and curators.needs_model(home, offer.curator)):
         model = typer.prompt("Which model?", default=visible(offer.curator.model))
         return replace(offer.curator, model=model.strip())
@@ -100,8 +97,3 @@ def works(curator: Curator) -> bool:
     else:
         say(("It works.", "green"))
     return failure is None
-
-
-def _wrapped(text: str, indent: str = "") -> str:
-    width = max(40, shutil.get_terminal_size().columns - 1)
-    return textwrap.fill(text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)

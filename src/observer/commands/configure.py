@@ -136,13 +136,13 @@ def get(
     if as_json:
         print_json(values[key] if key else values)
     elif key:
-        say(values[key] if isinstance(values[key], str) else json.dumps(values[key]))
+        say(values[key] if isinstance(values[key], str) else json.dumps(values[key]), wrap=False)
     else:
         for name, value in values.items():
             overridden = (
                 f"  # from {settings.variable(name)}" if settings.variable(name) in os.environ else ""
             )
-            say(f"{name} = {json.dumps(value, ensure_ascii=False)}", (overridden, "dim"))
+            say(f"{name} = {json.dumps(value, ensure_ascii=False)}", (overridden, "dim"), wrap=False)
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})

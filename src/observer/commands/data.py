@@ -81,14 +81,19 @@ def import_(
         print_json(msgspec.to_builtins(result))
         return
     for candidate in result.candidates:
-        say((f"{candidate.id}  ", "cyan"), one_line(candidate.text), (f"  {candidate.source}", "dim"))
+        say(
+            (f"{candidate.id}  ", "cyan"),
+            one_line(candidate.text),
+            (f"  {candidate.source}", "dim"),
+            indent=10,
+        )
         for alike in candidate.closest:
             say((f"          close to the active {alike.id}: ", "yellow"), one_line(alike.text))
     others = {
         "rejected there, so kept out of review": result.dismissed,
         "known already": result.known,
         "forgotten": result.forgotten,
-        "without a lesson": result.not_lessons,
+        "passed over as no lesson": result.not_lessons,
     }
     say(
         f"Queued {counted(result.queued, 'lesson')}",

@@ -1,5 +1,6 @@
 """Setting a guard, after its backtest."""
 
+import sys
 from typing import Annotated, Any
 
 import msgspec
@@ -8,7 +9,7 @@ import typer
 from observer.commands import cards
 from observer.commands.context import opened
 from observer.commands.options import Json, LessonId, is_interactive
-from observer.commands.printing import print_json, say
+from observer.commands.printing import print_json, say, terminal_width
 from observer.core.errors import UsageError
 from observer.core.model import Guard
 from observer.core.times import iso
@@ -16,14 +17,15 @@ from observer.impact import backtest
 from observer.lessons import actions, guarding
 from observer.lessons.step import Options
 
-_EXAMPLE_CHARS = 110
+_PIPE_WIDTH, _DATE_WIDTH = 125, 15
 
 
 def print_backtest(found: backtest.Backtest, examples: int = backtest.EXAMPLES, *, err: bool = False) -> None:
     for line in found.summary:
         say(line, err=err)
+    room = max((terminal_width(sys.stderr if err else sys.stdout) or _PIPE_WIDTH) - _DATE_WIDTH, 20)
     for firing in found.examples[:examples]:
-        text = firing.text if len(firing.text) <= _EXAMPLE_CHARS else firing.text[: _EXAMPLE_CHARS - 1] + "…"
+        text = firing.text if len(firing.text) <= room else firing.text[: room - 1] + "…"
         say((f"  {iso(firing.at)[:10]} ", "dim"), ("✗ ", "red") if firing.failed else "  ", text, err=err)
     if found.warning:
         say((found.warning, "yellow"), err=err)
@@ -113,7 +115,8 @@ def guard(
             return
         print_backtest(found, err=as_json)
         for note in guarding.notes(lesson, chosen):
-            say((note + " (--once or --block)" * (note == guarding.WARNING_NOTE), "dim"), err=as_json)
+            flags = " --once and --block do that." * (note == guarding.WARNING_NOTE)
+            say((note + flags, "dim"), err=as_json)
         if not dry_run and (
             as_json or not is_interactive() or typer.confirm("Set this guard?", default=not found.warning)
         ):

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import TextIO
 
 import msgspec
 
@@ -12,9 +13,17 @@ from observer.core.wording import visible
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
+_STYLE_CODE = re.compile(r"\x1b\[\d+m")
+_BULLET = re.compile(r" *(?:[-·✗] )?")
+# A command in backticks counts as one word, so that it can be copied whole.
+_GAP_AND_WORD = re.compile(r"( *)((?:`[^`]*`|[^ ])+)")
 
-def say(*parts: str | tuple[str, str], err: bool = False) -> None:
-    """Print one line. A part is text, or text and a style."""
+
+def say(*parts: str | tuple[str, str], err: bool = False, indent: int = 0, wrap: bool = True) -> None:
+    """Print one line. A part is text, or text and a style.
+
+    In a terminal a long line breaks between words, and goes on at `indent`, or else under its first word.
+    """
     stream = sys.stderr if err else sys.stdout
     has_colour = stream.isatty() and not os.environ.get("NO_COLOR")
     styled = []
@@ -23,7 +32,31 @@ def say(*parts: str | tuple[str, str], err: bool = False) -> None:
         styled.append(
             f"\x1b[{_STYLES[style]}m{visible(text)}\x1b[0m" if style and has_colour else visible(text)
         )
-    print("".join(styled), file=stream, flush=True)
+    lines = "".join(styled).split("\n")
+    if wrap and (width := terminal_width(stream)):
+        lines = [_wrapped(line, width, indent) for line in lines]
+    print("\n".join(lines), file=stream, flush=True)
+
+
+def terminal_width(stream: TextIO) -> int:
+    """0 for a pipe or a file."""
+    return os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
+
+
+def _wrapped(line: str, width: int, indent: int) -> str:
+    plain = _STYLE_CODE.sub("", line)
+    if len(plain) <= width:
+        return line
+    indent = min(indent or len(_BULLET.findall(plain)[0]), width // 2)
+    pieces, column = [], 0
+    for gap, word in _GAP_AND_WORD.findall(line):
+        size = len(_STYLE_CODE.sub("", word))
+        if column > indent and column + len(gap) + size > width:
+            gap, column = "\n" + " " * indent, indent + size
+        else:
+            column += len(gap) + size
+        pieces.append(gap + word)
+    return "".join(pieces)
 
 
 def print_json(value: object) -> None:

@@ -1,7 +1,6 @@
 """The report's first screen."""
 
 import shutil
-import textwrap
 from collections.abc import Sized
 from datetime import date
 from typing import Annotated
@@ -71,7 +70,7 @@ def _print_all(found: reports.Report, *, markdown: bool) -> None:
 def _print_overview(found: overview.Overview) -> None:
     repeats = found.repeats
     say((f"{QUESTION} {repeats.answer}", "bold"))
-    say(textwrap.fill(repeats.because, _width()))
+    say(repeats.because)
     for caveat in repeats.caveats:
         say((caveat, "dim"))
     _print_weeks(repeats)
@@ -110,7 +109,7 @@ def _heading(title: str, limit: int, rows: Sized, which: str = "") -> None:
 
 
 def _fact(name: str, text: str) -> None:
-    say((f"{name:<9}", "bold"), f"\n{' ' * 9}".join(textwrap.wrap(text, _width() - 9)))
+    say((f"{name:<9}", "bold"), text, indent=9)
 
 
 def _width() -> int:

@@ -36,7 +36,12 @@ def print_tables(found: reports.Report, *, markdown: bool) -> None:
         if markdown:
             say(f"\n## {section.title}{more}\n")
             for row in [list(section.columns), None, *rows]:
-                say("| ", " | ".join(map(escaped, row) if row else ["---"] * len(section.columns)), " |")
+                say(
+                    "| ",
+                    " | ".join(map(escaped, row) if row else ["---"] * len(section.columns)),
+                    " |",
+                    wrap=False,
+                )
         else:
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
             for column in section.columns:

@@ -94,7 +94,7 @@ def scan(
     if summary.failure:
         raise ObserverError(
             f"The curator failed: {summary.failure.cause.rstrip('.')}. "
-            f"{summary.failure.remedy} Its events are still waiting."
+            f"{summary.failure.remedy} Its events wait for the next `observer scan`."
         )
     if summary.set_aside:
         raise ObserverError(
@@ -173,19 +173,19 @@ def _preview(
         )
         return
     if requests:
-        say(("── Sent with every request ──\n", "cyan"), requests[0].system, json.dumps(requests[0].schema))
+        heading = ("── Sent with every request ──\n", "cyan")
+        say(heading, requests[0].system, json.dumps(requests[0].schema), wrap=False)
     for number, request in enumerate(requests, 1):
-        say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), request.prompt)
+        say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), request.prompt, wrap=False)
     if is_offline:
         say("\nThe offline curator sends nothing and costs nothing. This is what a model would get.")
     say(estimate.describe(model))
 
 
 def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
-    say(
-        f"Read {counted(tally.events, 'new event')} from "
-        f"{counted(found - len(tally.unknown) - len(tally.unreadable), 'file')}."
-    )
+    files = found - len(tally.unknown) - len(tally.unreadable)
+    if tally.events or not files or files > tally.passed_over:
+        say(f"Read {counted(tally.events, 'new event')} from {counted(files, 'file')}.")
     for sentence in placing.describe(tally.joined):
         say(sentence)
     if tally.skipped_lines:

@@ -142,7 +142,7 @@ def _carry_out(plan: Plan, done: str, mode: _Mode, *, is_agreed: bool) -> int:
             publish(store)
         say(("Done, except for this:", "yellow") if obstacles else (done, "green"), err=mode.as_json)
     for one in obstacles:
-        say(f"\n{one}", err=True)
+        say(f"\n{one}", err=True, wrap=False)  # it may hold settings to copy
     if mode.as_json:
         print_json({"changes": plan.changes, "applied": is_agreed, "problems": list(map(str, obstacles))})
     return int(bool(obstacles) and not mode.dry_run)
@@ -182,6 +182,7 @@ def doctor(as_json: Json = False) -> None:
     else:
         marks = {"ok": ("✓", "green"), "notice": ("·", "yellow"), "problem": ("✗", "red")}
         for check in found:
-            say(marks[check.result], (f" {check.name:<12}", "dim"), f"{check.detail} {check.remedy}".strip())
+            detail = f"{check.detail} {check.remedy}".strip()
+            say(marks[check.result], (f" {check.name:<12}", "dim"), detail, indent=14)
         say(("\n" + " · ".join(f"{name} {fact}" for name, fact in facts.items()), "dim"))
     raise typer.Exit(not healthy)

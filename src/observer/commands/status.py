@@ -28,10 +28,13 @@ def print_status(as_json: bool) -> int:
         return int(not found.healthy)
 
     def row(label: str, *facts: object) -> None:
-        say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact))
+        say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact), indent=15)
 
     daemon, events, curator = found.daemon, found.events, found.curator
-    say(("● Healthy", "green") if found.healthy else (f"● {counted(len(found.problems), 'problem')}", "red"))
+    if not found.healthy:
+        say((f"● {counted(len(found.problems), 'problem')}", "red"))
+    else:
+        say(("● Healthy", "green") if daemon.running else ("● No problems, but not running", "yellow"))
     row("Daemon", f"running (pid {daemon.pid})" if daemon.running else "not running")
     row("Lessons", f"{found.in_review:,} to review", f"{found.lessons.get('activated', 0):,} active")
     row(
@@ -57,7 +60,8 @@ def print_status(as_json: bool) -> int:
             sync.waiting and f"{counted(sync.waiting, 'lesson')} waiting for a clone",
         )
     for agent in found.agents:
-        row(agent.name, counted(agent.files, "file"), f"last event {ago(agent.last_event)}")
+        if agent.last_event or agent.barren_files:  # the log that holds only the hook's notes is no news
+            row(agent.name, counted(agent.files, "file"), f"last event {ago(agent.last_event)}")
     if found.problems or found.notices:
         say()
     for problem in found.problems:

@@ -72,7 +72,7 @@ def help_(
         if (heading := heading if everything else "Commands") != last_heading:
             say((f"\n{(last_heading := heading)}:", "bold"))
         summary = (one.info.help if isinstance(one, typer.Typer) else one.__doc__) or ""
-        say((f"  {name:<12}", "cyan"), summary.partition("\n")[0].partition(". ")[0].rstrip("."))
+        say((f"  {name:<12}", "cyan"), summary.partition("\n")[0].partition(". ")[0].rstrip("."), indent=14)
     if everything:
         say("\nOptions: --version, --install-completion, --show-completion")
     else:
