@@ -1,29 +1,39 @@
-"""Runs a command or a daemon job, and writes its longest hold of the write lock to a file.
+"""Runs a command or a daemon job, and writes its longest holds of the write lock to a file.
 
 python lock_holds.py FILE ARGUMENT...
 """
 
 import atexit
+import json
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from observer import cli
-from observer.config import settings
-from observer.config.paths import Home
-from observer.daemon import hearing, upkeep
 from observer.store.database import Database
-from observer.store.store import Store
 
-holds = [0.0]
-JOBS: dict[str, Callable[[Store], object]] = {
-    "upkeep": lambda store: upkeep.run(store, settings.load(store.home)),
-    "curating": lambda store: hearing.run(store, settings.load(store.home), threading.Event()),
-}
+holds = {"writing": 0.0, "VACUUM": 0.0}
+
+
+def run_job(name: str) -> None:
+    """Its imports are here, so that they add nothing to the time of a command."""
+    from observer.config import settings
+    from observer.config.paths import Home
+    from observer.daemon import hearing, upkeep
+    from observer.store.store import Store
+
+    with Store(Home()) as store:
+        job = {"upkeep": upkeep.run, "curating": partial(hearing.run, stop=threading.Event())}[name]
+        job(store, settings.load(store.home))
+
+
+def note(kind: str, started: float) -> None:
+    holds[kind] = max(holds[kind], time.perf_counter() - started)
 
 
 def watch() -> None:
@@ -34,15 +44,17 @@ def watch() -> None:
         with transaction(database):
             started = time.perf_counter()
             yield
-        holds.append(time.perf_counter() - started)
+        note("writing", started)
 
     def timed(method: Callable[..., Any]) -> Callable[..., Any]:
         """Outside a transaction, a statement that writes holds the lock by itself."""
 
         def call(database: Database, sql: str, *values: Any) -> Any:
             started, result = time.perf_counter(), method(database, sql, *values)
-            if not sql.lstrip().startswith(("SELECT", "WITH", "BEGIN", "PRAGMA quick_check")):
-                holds.append(time.perf_counter() - started)
+            if not sql.lstrip().startswith(
+                ("SELECT", "WITH", "BEGIN", "PRAGMA quick_check", "PRAGMA wal_checkpoint(PASSIVE)")
+            ):
+                note(sql if sql in holds else "writing", started)
             return result
 
         return call
@@ -54,9 +66,8 @@ def watch() -> None:
 if __name__ == "__main__":
     watch()
     result = Path(sys.argv.pop(1))
-    atexit.register(lambda: result.write_text(str(max(holds))))
+    atexit.register(lambda: result.write_text(json.dumps(holds)))
     if sys.argv[1] == "job":
-        with Store(Home()) as opened:
-            JOBS[sys.argv[2]](opened)
+        run_job(sys.argv[2])
     else:
         cli.main()

@@ -3,6 +3,7 @@
 `python benchmarks/year.py FOLDER [WORD...]` keeps the homes there, and times what starts with a WORD.
 """
 
+import json
 import os
 import pty
 import shlex
@@ -26,9 +27,10 @@ from observer.core.model import Status
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-ROUNDS = 3
+EVERY_DAY_ROUNDS = 5  # their target is close; one round tells whether the others grow twelvefold
 SHARES = {"empty": 0, "tenth": 0.1, "year": 1}
 FIRST_CARD = "review to its first card"
+ARRIVING = "sync onto a new machine"
 EVERY_DAY = (FIRST_CARD, "list", "accept {waiting}", "preview")
 COMMANDS = """
 status; doctor; list; list --all --json; search cache1; show {active}; review --json; preview; report
@@ -36,7 +38,8 @@ report --json; project list; config get; logs; add 'Sign every tag.'; accept {wa
 defer {waiting}; approve {waiting}; deactivate {active}; edit {active} --text 'Sign tags.'; confirm {active}
 contradict {active}; promote {active}; evolve {active} {waiting}; merge {waiting} {active}
 guard {active} --command 'git status' --dry-run; guard {active} --command 'git status' --once
-guard {active} --adds cache1 --dry-run; decay; record make --error 'no rule' --hint 'Run configure.'
+guard {active} --adds cache1 --dry-run; decay --as-of {next_year}
+record make --error 'no rule' --hint 'Run configure.'
 scan; scan --dry-run; enable; disable; export; import CLAUDE.md; sync {home}/carried --yes
 project merge {home}/code/project1 .; forget --lesson {active} --yes; forget --session {session} --yes
 forget --project . --yes; setup --yes --no-service; job upkeep; job curating
@@ -50,6 +53,7 @@ class Sample:
     def __init__(self, home: Path, share: float) -> None:
         self.home, self._state, self._saved = home, home / ".observer", home / "saved"
         self._project = home / "code" / "project0"
+        self.holds: dict[str, float] = {}  # each command's longest hold of the write lock
         if not self._saved.exists():
             year_home.build(home, share)
             shutil.copytree(self._state, self._saved)
@@ -62,16 +66,32 @@ class Sample:
             }
             sessions = store.sessions.of_project(here[0])
         self._names = {name: lessons[0].id for name, lessons in found.items() if lessons}
+        self._names["next_year"] = f"{time.localtime().tm_year + 1}-12-31"
         self._names |= {"home": str(home), "session": sessions[0].key if sessions else ""}
 
     def command(self, line: str) -> float:
-        if line.startswith("job"):
-            return self._run(self._watched(line))
-        return self._run([OBSERVER, *shlex.split(line.format(**self._names))])
+        self._reset()
+        return self._run(line)
 
-    def longest_hold(self, line: str) -> float:
-        self._run(self._watched(line))
-        return float((self.home / "hold").read_text())
+    def arriving(self) -> float:
+        """A first sync that brings every lesson."""
+        self.command("sync {home}/carried --yes")
+        shutil.rmtree(self._state)
+        return self._run("sync --yes {home}/carried")
+
+    def _run(self, line: str) -> float:
+        script, hold = Path(__file__).resolve().with_name("lock_holds.py"), self.home / "hold"
+        command = [sys.executable, str(script), str(hold), *shlex.split(line.format(**self._names))]
+        started = time.perf_counter()
+        done = subprocess.run(
+            command, cwd=self._project, env=environment(self.home), capture_output=True, text=True
+        )
+        seconds = time.perf_counter() - started
+        assert done.returncode == 0, f"{line}: {done.stdout[-500:]}{done.stderr[-2000:]}"
+        for kind, held in json.loads(hold.read_text()).items():
+            name = line if kind == "writing" else f"{kind}, in forget"
+            self.holds[name] = max(self.holds.get(name, 0), held)
+        return seconds
 
     def first_card(self) -> float:
         self._reset()
@@ -112,20 +132,6 @@ class Sample:
             finally:
                 server.terminate()
 
-    def _watched(self, line: str) -> list[str]:
-        script = str(Path(__file__).resolve().with_name("lock_holds.py"))
-        return [sys.executable, script, str(self.home / "hold"), *shlex.split(line.format(**self._names))]
-
-    def _run(self, command: list[str]) -> float:
-        self._reset()
-        started = time.perf_counter()
-        done = subprocess.run(
-            command, cwd=self._project, env=environment(self.home), capture_output=True, text=True
-        )
-        seconds = time.perf_counter() - started
-        assert done.returncode == 0, f"{command}: {done.stdout[-500:]}{done.stderr[-2000:]}"
-        return seconds
-
     def _reset(self) -> None:
         for folder in (self._state, self.home / "carried", self._project / ".observer"):
             shutil.rmtree(folder, ignore_errors=True)
@@ -136,24 +142,24 @@ class Sample:
         os.sync()
 
 
-def _median(measure: Callable[[], float]) -> float:
-    return statistics.median(measure() for _ in range(ROUNDS))
-
-
 def year(source: Path | None, work: Path, megabytes: float, only: Sequence[str] = ("",)) -> None:
     empty, tenth, whole = (Sample(work / name, share) for name, share in SHARES.items())
     lines = [line.strip() for line in COMMANDS.strip().replace("\n", ";").split(";")]
     timed: dict[str, Callable[[Sample], float]] = {FIRST_CARD: Sample.first_card}
     timed |= {line: partial(Sample.command, line=line) for line in lines}
+    timed[ARRIVING] = Sample.arriving
     timed |= {f"page {path}": partial(Sample.page, path=path) for path in PAGES}
-    holds = {}
     for name in (name for name in timed if name.startswith(tuple(only))):
-        small, large = (_median(partial(timed[name], sample)) for sample in (tenth, whole))
+        samples, rounds = (
+            ((tenth, whole, empty), EVERY_DAY_ROUNDS) if name in EVERY_DAY else ((tenth, whole), 1)
+        )
+        # The homes take turns, so that a busy moment does not fall on one alone.
+        times = [[timed[name](sample) for sample in samples] for _ in range(rounds)]
+        small, large, *bare = map(statistics.median, zip(*times, strict=True))
         report(f"{name[:44]} ({large:.2f} s), to a tenth", large / small, 12)
-        if name in EVERY_DAY:
-            report("  to an empty home", large / _median(partial(timed[name], empty)), 2)
-        if name in lines:
-            holds[name] = whole.longest_hold(name)
+        if bare:
+            report("  to an empty home", large / bare[0], 2)
+    holds = whole.holds
     for name in sorted(holds, key=holds.__getitem__, reverse=True)[:8]:
         report(f"longest hold of the write lock: {name[:34]}", holds[name], 0.25, " s")
 

@@ -68,7 +68,9 @@ class Backtest(Struct):
             lines.append(f"Before the lesson was taught: {before}. Since: {after}.")
         if self.transcripts is not None and (self.transcripts or self.transcripts_gone):
             gone = f"; {self.transcripts_gone:,} more no longer exist" if self.transcripts_gone else ""
-            lines.append(f"Edits are not stored, so this rests on {counted(self.transcripts, 'transcript')}{gone}.")
+            lines.append(
+                f"Edits are not stored, so this rests on {counted(self.transcripts, 'transcript')}{gone}."
+            )
         return lines
 
     def _how_often(self) -> str:

@@ -5,7 +5,7 @@ import time
 from observer.core.model import LIVE, Lesson, Status
 from observer.core.times import WEEK
 from observer.core.wording import counted
-from observer.lessons.ledger import Ledger, acting
+from observer.lessons.ledger import Ledger, one_decision
 from observer.lessons.step import Done, Step
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -73,20 +73,23 @@ def decay(
     """Every live lesson as it stands at that time, with the reason if that is a change."""
     where = where or Filter()
     where.statuses = LIVE
+    now = time.time()
+    results = {one.id: (one, _decay(one, now, at, by_user)) for one in store.lessons.find(where)}
 
-    def decayed() -> list[tuple[Lesson, str]]:
-        now = time.time()
-        return [(lesson, _decay(lesson, now, at, by_user)) for lesson in store.lessons.find(where)]
+    def save(lesson_id: str) -> None:
+        lesson = store.lessons.get(lesson_id)  # again, now that nobody else can change it
+        if lesson is None or not lesson.live:
+            del results[lesson_id]
+            return
+        cause = _decay(lesson, now, at, by_user)
+        results[lesson_id] = lesson, cause
+        if cause:
+            Ledger(store, "user" if by_user else "daemon").record(lesson, "decay", cause)
 
-    results = decayed()
-    if dry_run or not any(cause for _, cause in results):
-        return results
-    with acting(store, "user" if by_user else "daemon") as ledger:
-        results = decayed()  # again, now that nobody else can change them
-        for lesson, cause in results:
-            if cause:
-                Ledger(store, ledger.actor).record(lesson, "decay", cause)  # each is undone on its own
-    return results
+    if not dry_run and (changed := [lesson.id for lesson, cause in results.values() if cause]):
+        with one_decision(store):
+            store.database.in_turns(changed, save)
+    return list(results.values())
 
 
 def _decay(lesson: Lesson, now: float, at: float | None, by_user: bool) -> str:

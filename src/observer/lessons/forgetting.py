@@ -20,9 +20,6 @@ from observer.store.lessons import Filter, evidence_key
 from observer.store.sessions import Session
 from observer.store.store import Store
 
-# So that no transaction keeps the daemon or another command waiting.
-SESSIONS_AT_ONCE = 25
-
 
 class Plan(Struct):
     lessons: list[Lesson] = []
@@ -108,7 +105,7 @@ def carry_out(store: Store, plan: Plan) -> None:
     contexts = erasure.contexts_with(words.are_in) if words else []
 
     problems = _withdraw(store, plan.lessons)
-    _erase_sessions(store, plan)
+    store.database.in_turns(plan.sessions, lambda session: store.events.erase_sessions([session]))
     with acting(store) as ledger:
         erasure.remove_events(events)
         erasure.blank_contexts(contexts)
@@ -159,12 +156,6 @@ def _words(erasure: Erasure, plan: Plan, quoted: list[Evidence]) -> Words:
         texts += [one.quote for one in quoted if one.role == "user" or f"$ {one.quote}" in one.message]
         texts += [command for one in plan.lessons if one.fix for command in (one.fix.failed, one.fix.cure)]
     return Words(texts)
-
-
-def _erase_sessions(store: Store, plan: Plan) -> None:
-    for start in range(0, len(plan.sessions), SESSIONS_AT_ONCE):
-        with store.transaction():
-            store.events.erase_sessions(plan.sessions[start : start + SESSIONS_AT_ONCE])
 
 
 def _withdraw(store: Store, lessons: list[Lesson]) -> dict[str, str]:

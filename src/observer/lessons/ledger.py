@@ -72,12 +72,18 @@ class Ledger:
 @contextmanager
 def acting(store: Store, actor: str = "user") -> Iterator[Ledger]:
     """A transaction for changing lessons. Their files are rendered after the outermost one commits."""
+    with one_decision(store), store.transaction():
+        yield Ledger(store, actor)
+
+
+@contextmanager
+def one_decision(store: Store) -> Iterator[None]:
+    """One decision, which may take several transactions. The files are rendered once, at its end."""
     is_outermost = not store.database.in_transaction
     if is_outermost:
         store.lot = secrets.token_hex(8)
         store.after_publishing.clear()  # those of an action that failed
-    with store.transaction():
-        yield Ledger(store, actor)
+    yield
     if is_outermost:
         publish(store)
         for change in store.after_publishing:

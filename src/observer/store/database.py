@@ -2,10 +2,11 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,6 +15,7 @@ from observer.core.errors import ObserverError
 from observer.store.migrations import MIGRATIONS
 
 BUSY_SECS = 60
+TURN_SECS = 0.05
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 _PRAGMAS = (
@@ -22,6 +24,7 @@ _PRAGMAS = (
     "journal_size_limit = 4194304",
     "cache_size = -2000",
 )
+_Item = TypeVar("_Item")
 
 
 class Database:
@@ -96,6 +99,30 @@ class Database:
         finally:
             self._connection.rollback()
 
+    def in_turns(self, items: Iterable[_Item], write: Callable[[_Item], object]) -> None:
+        """Write each item whole, in transactions so short that no other writer is kept waiting."""
+        left = deque(items)
+        while left:
+            with self.transaction():
+                end = time.monotonic() + TURN_SECS
+                write(left.popleft())
+                while left and time.monotonic() < end:
+                    write(left.popleft())
+            if left and not self.in_transaction:
+                time.sleep(TURN_SECS / 5)  # SQLite has no queue: a waiting writer must find the lock free
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """All queries in here see one state, and keep no writer waiting."""
+        if self.in_transaction:
+            yield
+            return
+        self.rows("BEGIN")
+        try:
+            yield
+        finally:
+            self._connection.rollback()
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Inside a transaction: an error takes back only what was done in here."""
@@ -122,7 +149,8 @@ class Database:
     def scrub(self) -> None:
         """Leave no trace of deleted rows in the search index, freed pages or the write-ahead log."""
         self.rows("INSERT INTO lesson_words (lesson_words) VALUES ('rebuild')")
-        self.rows("VACUUM")
+        self.rows("VACUUM")  # the one long hold of the write lock: nothing less clears every page
+        self.rows("PRAGMA wal_checkpoint(PASSIVE)")  # most of the copying, while others can write
         if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise ObserverError(
                 "Another program is reading the database, so its log still holds deleted text. "

@@ -157,8 +157,11 @@ class Lessons(Table):
         """The lessons that changed since their files and the snapshot were last written."""
         return self._select("unpublished")
 
-    def mark_published(self) -> None:
-        self._db.run("UPDATE lessons SET unpublished = 0 WHERE unpublished")
+    def mark_published(self, written: list[Lesson]) -> None:
+        """One that has changed again since it was read stays marked."""
+        by_id = {lesson.id: lesson for lesson in written}
+        same = (lesson.id for lesson in self.unpublished() if by_id.get(lesson.id) == lesson)
+        self._db.run(f"UPDATE lessons SET unpublished = 0 WHERE id {IN_LIST}", listed(same))
 
     def evidence(self, lesson_id: str) -> list[Evidence]:
         rows = self._db.rows("SELECT * FROM evidence WHERE lesson_id = ? ORDER BY at, rowid", lesson_id)

@@ -10,11 +10,12 @@ def sessions_by_lesson(database: Database) -> dict[str, int]:
 
 def recurring_fixes(database: Database) -> set[str]:
     """The active fixes whose failure was seen in more than one session."""
-    fixes = "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix'"
+    # Two sightings settle it, however many there are.
+    broken = "SELECT session FROM sightings WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
+    sessions = f"SELECT session FROM evidence WHERE lesson_id = lessons.id UNION SELECT * FROM ({broken})"
     return set(
         database.column(
-            f"SELECT lesson_id FROM (SELECT lesson_id, session FROM evidence WHERE lesson_id IN ({fixes}) "
-            f"UNION SELECT lesson_id, session FROM sightings WHERE lesson_id IN ({fixes}) "
-            "AND what = 'broken') GROUP BY lesson_id HAVING count(*) > 1"
+            "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix' "
+            f"AND (SELECT count(*) FROM ({sessions})) > 1"
         )
     )

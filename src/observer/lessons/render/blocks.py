@@ -79,8 +79,3 @@ def refresh(store: Store, output: Output) -> None:
     path = Path(output.path)
     if path.is_file() and any(marker.encode() in path.read_bytes() for marker in (BLOCK_START, BLOCK_END)):
         write(store, path, output.owner)
-
-
-def outside(text: str) -> str:
-    before, _, rest = text.partition(BLOCK_START)
-    return before + rest.partition(BLOCK_END)[2]

@@ -3,44 +3,66 @@
 A changed lesson stays marked until this has run, so a crash in between is mended by the next command.
 """
 
+import fcntl
 from collections.abc import Callable
 from functools import partial
 
 from observer.core import files
 from observer.core.errors import ObserverError, explain
-from observer.core.model import Kind, Lesson
+from observer.core.model import Kind
 from observer.lessons.render import blocks, hook_snapshot, own_files, skills
 from observer.recall import snapshot
 from observer.store.store import Store
 
 
 def publish(store: Store) -> None:
-    with store.transaction():  # also keeps two processes from writing the same files at once
-        files.replace(store.home.snapshot, hook_snapshot.render(store))
-        (store.home.root / snapshot.RELEASED_FILE).unlink(missing_ok=True)
-        problems: dict[str, str] = store.meta.get("unwritten", {})
-        retried = store.lessons.several(problems)
-        # Those that leave go first: a new version of a skill takes over the old one's folder.
-        changed = sorted(store.lessons.unpublished() + retried, key=lambda lesson: lesson.active)
-        tasks: dict[str, Callable[[], None]] = {
-            lesson.id: partial(_sync, store, lesson) for lesson in changed
-        }
-        scopes = {lesson.project_id for lesson in changed}
-        for block in store.outputs.of_kind("block"):
-            if block.owner in scopes or block.path in problems:
-                tasks[block.path] = partial(blocks.refresh, store, block)
-        problems = {}
-        for name, task in tasks.items():
-            try:
-                task()
-            except (OSError, ObserverError) as error:
-                # One bad file must not stop the others; status shows it.
-                problems[name] = explain(error)
-        store.meta.set("unwritten", problems or None)
-        store.lessons.mark_published()
+    # Read before the snapshot is: what changes later keeps its mark, and its own publisher follows.
+    marked, earlier_problems = store.lessons.unpublished(), store.meta.get("unwritten", {})
+    _write_snapshot(store)
+    if not marked and not earlier_problems:
+        return
+    # Those that leave go first: a new version of a skill takes over the old one's folder.
+    changed = sorted(marked + store.lessons.several(earlier_problems), key=lambda lesson: lesson.active)
+    tasks: dict[str, Callable[[], None]] = {one.id: partial(_sync, store, one.id) for one in changed}
+    scopes = {lesson.project_id for lesson in changed}
+    for block in store.outputs.of_kind("block"):
+        if block.owner in scopes or block.path in earlier_problems:
+            tasks[block.path] = partial(_refresh, store, block.path)
+    problems = {}
+
+    def attempt(name: str) -> None:
+        try:
+            tasks[name]()
+        except (OSError, ObserverError) as error:
+            # One bad file must not stop the others; status shows it.
+            problems[name] = explain(error)
+
+    # Each task reads its lessons again under the write lock, so no process writes an older state last.
+    store.database.in_turns(tasks, attempt)
+    with store.transaction():
+        tried = {*tasks, *earlier_problems}
+        others = {name: why for name, why in store.meta.get("unwritten", {}).items() if name not in tried}
+        store.meta.set("unwritten", others | problems or None)
+        store.lessons.mark_published(marked)
 
 
-def _sync(store: Store, lesson: Lesson) -> None:
-    own_files.sync(store, lesson)
-    if lesson.kind is Kind.WORKFLOW:
-        skills.sync(store, lesson)
+def _write_snapshot(store: Store) -> None:
+    """One process at a time, so the newest state is written last. The holder waits for no other lock."""
+    with (store.home.root / ".snapshot.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with store.database.reading():
+            rendered = hook_snapshot.render(store)
+        files.replace(store.home.snapshot, rendered)
+    (store.home.root / snapshot.RELEASED_FILE).unlink(missing_ok=True)
+
+
+def _sync(store: Store, lesson_id: str) -> None:
+    if lesson := store.lessons.get(lesson_id):
+        own_files.sync(store, lesson)
+        if lesson.kind is Kind.WORKFLOW:
+            skills.sync(store, lesson)
+
+
+def _refresh(store: Store, path: str) -> None:
+    if block := store.outputs.at(path):
+        blocks.refresh(store, block)

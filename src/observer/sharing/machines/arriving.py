@@ -19,25 +19,22 @@ from observer.sharing.machines.records import Record
 from observer.store.store import Store
 from observer.store.syncing import Syncing
 
-_BATCH = 100  # lessons in one transaction, so that other writers hardly wait
-
 
 def take(store: Store, arrivals: list[Arrival], present_ids: Mapping[str, str]) -> None:
     clones = {one.project.root: one.project for one in arrivals if isinstance(one.project, Place)}
     project_ids = {root: store.projects.ensure(place).id for root, place in clones.items()}
     arrivals = sorted(arrivals, key=lambda one: one.record.lesson.created_at)
-    for start in range(0, len(arrivals), _BATCH):
-        batch = arrivals[start : start + _BATCH]
-        with store.transaction():
-            # Read again, since the user may have decided something while the plan was made.
-            ids = [one for arrival in batch for one in arrival.record.ids]
-            ours = {record.lesson.id: record for record in records.read(store, ids)}
-            for arrival in batch:
-                held = [ours[one] for one in arrival.record.ids if one in ours]
-                merged = records.relinked(reduce(records.merge, [*held, arrival.record]), present_ids)
-                project = arrival.project
-                project_id = project_ids[project.root] if isinstance(project, Place) else project
-                _store(Ledger(store, stamps.SYNC), merged, held, project_id, arrival.machine)
+
+    def store_one(arrival: Arrival) -> None:
+        # Read again, since the user may have decided something while the plan was made.
+        ours = {record.lesson.id: record for record in records.read(store, arrival.record.ids)}
+        held = [ours[one] for one in arrival.record.ids if one in ours]
+        merged = records.relinked(reduce(records.merge, [*held, arrival.record]), present_ids)
+        project = arrival.project
+        project_id = project_ids[project.root] if isinstance(project, Place) else project
+        _store(Ledger(store, stamps.SYNC), merged, held, project_id, arrival.machine)
+
+    store.database.in_turns(arrivals, store_one)
     if arrivals:
         publish(store)
 

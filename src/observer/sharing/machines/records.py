@@ -68,6 +68,8 @@ def read(store: Store, ids: list[str] | None = None) -> list[Record]:
     """This machine's lessons with these ids, or all."""
     table = Syncing(store.database)
     lessons = store.lessons.find(Filter(), "newest") if ids is None else store.lessons.several(ids)
+    if not lessons:
+        return []
     evidence, history, wordings = table.evidence(ids), table.history(ids), table.wordings(ids)
     names = project_names.of_all(store)
     found = []
