@@ -72,6 +72,8 @@ def list_(
                     "dim",
                 )
             )
+        elif not lessons and not as_json and (status or kind):
+            say("No lesson here is of that status or kind.")
         elif not lessons and not as_json:
             say(
                 "No lessons here. `observer scan` looks for some in your history, "

@@ -59,6 +59,7 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
                 (f"{lesson.status.label:<11}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
                 (one_line(lesson.text), "bold" if is_prominent else ""),
                 (marks, "dim"),
+                indent=31,
             )
             for field in TOLD if is_prominent else ():
                 if note := getattr(lesson, field.name):

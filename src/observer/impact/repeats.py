@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from observer.core.model import TAUGHT_KINDS, Lesson, Status
+from observer.core.model import TAUGHT_KINDS, Lesson, Progress, Status
 from observer.core.times import DAY, iso
 from observer.core.wording import counted
 from observer.impact.measuring import began
@@ -75,8 +75,12 @@ def build(past: Past, project_id: str | None) -> Repeats:
     recently = max((session.last_at for session in talked), default=0) - STILL_DAYS * DAY
     still = [_repeated(past, one, by_lesson[one.id], recently) for one in lessons.values() if one.live]
     while_active = sum(messages.values())
+    answer, because = _answer(curated, Counter(session for session, _ in messages), first_active)
+    if answer == "Yes." and not past.uses_model and past.queries.with_waiting_messages([Progress.DONE]):
+        answer, because = "Not clearly.", f"{because} But a model searched earlier ones, and notices more."
     return Repeats(
-        *_answer(curated, Counter(session for session, _ in messages), first_active),
+        answer,
+        because,
         caveats=_caveats(past, len(talked) - len(curated)),
         before_active=len(messages) - while_active,
         while_active=while_active,
@@ -120,7 +124,10 @@ def _answer(
     earlier = [key for at, key in sessions if at < first_active]
     later = [key for at, key in sessions if at >= first_active]
     if len(later) < MIN_SESSIONS:
-        return "Too early to tell.", f"{so_far}, and only {len(later)} came after you accepted a lesson."
+        return (
+            "Too early to tell.",
+            f"{so_far}. Since you accepted a lesson: {counted(len(later), 'session')}.",
+        )
     when = "before you accepted a lesson"
     if len(earlier) < MIN_SESSIONS:  # no history was read, so the first sessions stand in for it
         half = min(len(later) // 2, COMPARED_SESSIONS)
