@@ -59,11 +59,10 @@ def forget(
                 "and their lines in observations.jsonl",
                 err=as_json,
             )
+        if plan.lessons:
+            say(f"  - {counted(len(plan.lessons), 'lesson')}, with all quotes and files:", err=as_json)
         for one in plan.lessons:
-            say(
-                f"  - the lesson {one.id} ({one.status.label}), its quotes and its files: {one.text}",
-                err=as_json,
-            )
+            say((f"    {one.id} ({one.status.label})  ", "dim"), one.text, err=as_json, indent=6)
             for path in forgetting.exported_files(store, one):
                 say(f"      {path}", err=as_json)
         say(
