@@ -58,12 +58,6 @@ class Sessions(Table):
         )
         return self._select("key = ?", key)[0]
 
-    def set_counts(self, session: Session) -> None:
-        self._db.run(
-            "UPDATE sessions SET measured = 1, messages = ?, commands = ?, corrections = ? WHERE id = ?",
-            *(session.messages, session.commands, session.corrections, session.id),
-        )
-
     def remeasure(self, keys: Iterable[str]) -> None:
         self._db.run(f"UPDATE sessions SET measured = 0 WHERE key {IN_LIST}", listed(keys))
 
