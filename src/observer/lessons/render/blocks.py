@@ -9,6 +9,7 @@ from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
 from observer.lessons.render import documents, leftovers
+from observer.recall import written
 from observer.recall.selection import bullet
 from observer.store.lessons import Filter
 from observer.store.outputs import Output
@@ -28,14 +29,20 @@ def wording(lesson: Lesson, folders: list[str]) -> str:
 
 
 def write(store: Store, path: Path, project_id: str) -> tuple[list[Lesson], bool]:
-    """The lessons now in the block, and whether the file changed."""
+    """The lessons now in the file, and whether the file changed."""
     lessons = store.lessons.find(
         Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id]), "newest"
     )[::-1]
     text = files.read_text(path, exact=True) if path.exists() else _imports_for(path)
     newline = "\r\n" if "\r\n" in text else "\n"
     folders = store.projects.paths(project_id)
-    bullets = {lesson.id: bullet(wording(lesson, folders)) for lesson in lessons}
+    # A rule that was imported from this file stands in it already.
+    own = set(written.sentences(_outside(text)))
+    bullets = {
+        lesson.id: bullet(words)
+        for lesson in lessons
+        if not own.issuperset(written.sentences(words := wording(lesson, folders)) or [words])
+    }
     block = "\n".join([BLOCK_START, _HEADING, *bullets.values(), BLOCK_END]).replace("\n", newline)
     start, end = text.find(BLOCK_START), text.find(BLOCK_END)
     if start == end == -1:
@@ -79,3 +86,8 @@ def refresh(store: Store, output: Output) -> None:
     path = Path(output.path)
     if path.is_file() and any(marker.encode() in path.read_bytes() for marker in (BLOCK_START, BLOCK_END)):
         write(store, path, output.owner)
+
+
+def _outside(text: str) -> str:
+    before, _, rest = text.partition(BLOCK_START)
+    return before + rest.partition(BLOCK_END)[2]
