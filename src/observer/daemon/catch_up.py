@@ -65,8 +65,4 @@ def send(store: Store, settings: Settings) -> Summary:
 
 
 def is_curating(store: Store) -> bool:
-    try:
-        with lock.analyzing(store.home):
-            return False
-    except lock.Busy:
-        return True
+    return lock.is_held(store.home)

@@ -14,7 +14,7 @@ from observer.core.model import LIVE, Event, Kind, Lesson, Sighting, Status, dig
 from observer.impact.firings import Replay
 from observer.impact.known_failures import KnownFailures
 from observer.lessons import confidence, guard_rules
-from observer.lessons.ledger import acting
+from observer.lessons.ledger import Ledger, one_decision
 from observer.store.lessons import Filter
 from observer.store.outcomes import GuardVersion, Outcomes
 from observer.store.sessions import Session
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _SESSIONS_PER_COMMIT = 250
 _ROWS_PER_COMMIT = 2000
-_LESSONS_PER_COMMIT = 50
 
 
 class Corrections:
@@ -191,9 +190,11 @@ class _Run:
 
 
 def _restart_decay(store: Store, fixes: list[Lesson], used: dict[str, float]) -> None:
-    for start in range(0, len(fixes), _LESSONS_PER_COMMIT):
-        with acting(store, "daemon") as ledger:
-            for fix in store.lessons.several(one.id for one in fixes[start : start + _LESSONS_PER_COMMIT]):
-                if used[fix.id] > fix.idle_since:
-                    confidence.restart(fix, used[fix.id])
-                    ledger.record(fix, "used", "its fix was used, so its decay starts anew")
+    def restart(lesson_id: str) -> None:
+        if (fix := store.lessons.get(lesson_id)) and used[fix.id] > fix.idle_since:
+            confidence.restart(fix, used[fix.id])
+            Ledger(store, "daemon").record(fix, "used", "its fix was used, so its decay starts anew")
+
+    if fixes:
+        with one_decision(store):
+            store.database.in_turns([fix.id for fix in fixes], restart)

@@ -91,9 +91,8 @@ class Database:
         if self.in_transaction:
             yield
             return
-        # IMMEDIATE: a reader that later wants to write would fail at once instead of waiting its turn.
-        self.rows("BEGIN IMMEDIATE")
         try:
+            self._begin()
             yield
             self.rows("COMMIT")
         finally:
@@ -156,6 +155,26 @@ class Database:
                 "Another program is reading the database, so its log still holds deleted text. "
                 "Close that program and run this again."
             )
+
+    def _begin(self) -> None:
+        """SQLite's own wait slows to ten tries a second, and misses the gaps between another's writes."""
+        deadline = time.monotonic() + BUSY_SECS
+        with self._explained():
+            self._connection.execute("PRAGMA busy_timeout = 0")
+            try:
+                while not self.in_transaction:
+                    try:
+                        # IMMEDIATE: a reader that later wants to write would fail instead of waiting.
+                        self._connection.execute("BEGIN IMMEDIATE")
+                    except sqlite3.OperationalError as error:
+                        if (
+                            not error.sqlite_errorname.startswith("SQLITE_BUSY")
+                            or time.monotonic() > deadline
+                        ):
+                            raise
+                        time.sleep(0.002)
+            finally:
+                self._connection.execute(f"PRAGMA busy_timeout = {BUSY_SECS * 1000:.0f}")
 
     def _upgrade(self) -> None:
         if self._format() == len(MIGRATIONS):
