@@ -31,10 +31,7 @@ def print_status(as_json: bool) -> int:
         say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact), indent=15)
 
     daemon, events, curator = found.daemon, found.events, found.curator
-    if not found.healthy:
-        say((f"● {counted(len(found.problems), 'problem')}", "red"))
-    else:
-        say(("● Healthy", "green") if daemon.running else ("● No problems, but not running", "yellow"))
+    say((f"● {found.headline}", "red" if found.problems else "green" if daemon.running else "yellow"))
     row("Daemon", f"running (pid {daemon.pid})" if daemon.running else "not running")
     row("Lessons", f"{found.in_review:,} to review", f"{found.lessons.get('activated', 0):,} active")
     row(

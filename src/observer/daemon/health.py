@@ -80,6 +80,12 @@ class Health(Struct):
     agents: list[SourceStatus]
     sync: last_sync.SyncStatus | None
 
+    @property
+    def headline(self) -> str:
+        if self.problems:
+            return counted(len(self.problems), "problem")
+        return "Healthy" if self.daemon.running else "Healthy, but the daemon is not running"
+
 
 def status(store: Store, settings: Settings) -> Health:
     found = Findings()
