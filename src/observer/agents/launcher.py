@@ -46,7 +46,11 @@ def can_start(home: Home) -> bool:
 
 
 def starts_this_installation(home: Home) -> bool:
-    return _named_files(home) == [sys.executable, str(_HOOK)]
+    # By folder, since `python` and `python3` there are one interpreter.
+    return list(map(os.path.dirname, _named_files(home))) == [
+        os.path.dirname(sys.executable),
+        str(_HOOK.parent),
+    ]
 
 
 def script(home: Home) -> str:
