@@ -6,7 +6,8 @@ TEXT = "Before reporting that the tests pass, always run `mise run test:ci` and 
 def test_a_terminal_gets_whole_words_and_commands_under_their_column(world, terminal):
     world.active(TEXT)
     terminal.run("list", size=(70, 20))
-    rows = terminal.shows("EXIT 0").partition("EXIT")[0].splitlines()[1:]
+    lines = terminal.shows("EXIT 0").partition("EXIT")[0].splitlines()
+    rows = [line for line in lines if line.startswith("  ")]  # not the project's path, which may take several
     assert " ".join(row[31:] for row in rows) == TEXT
     assert any("`mise run test:ci`" in row for row in rows)
 

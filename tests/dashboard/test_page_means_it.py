@@ -37,7 +37,8 @@ def test_a_double_click_is_one_action(world, store, page, action, state):
     queue(store, world.project, *numbered(4))
     page.reload()
     double_click(page, page.locator(f"[data-action={action}]").first)
-    card(page, "Rule 2.").locator(f"[data-action={action}]").dblclick()
+    # Elsewhere on the button: at the same spot and this soon, it would be a third click of the first gesture.
+    card(page, "Rule 2.").locator(f"[data-action={action}]").dblclick(position={"x": 8, "y": 8})
     is_current(page, "Rule 3.")
     press(page, "l", "Deferred")
     assert states(store) == {"Rule 1.": state, "Rule 2.": state, "Rule 3.": "deferred"}
