@@ -128,6 +128,13 @@ def test_other_talk_of_remembering_is_no_request(message):
     assert not asks_to_remember(PHRASES, message)
 
 
+@pytest.mark.parametrize("item", [":", "...", "that", "(?)"])
+def test_a_list_item_that_says_nothing_is_no_lesson(item):
+    assert texts(f"remember:\n- {item}") == []
+    assert texts(f"remember:\n- {item}\n- use tabs") == ["Use tabs."]
+    assert texts(f"Always run these:\n- {item}\n- `make lint`") == ["Always run these: `make lint`"]
+
+
 PIECES = (
     "remember|Always|never|That's wrong|Note|no|use|tabs|that|:|.|,|?|!|(|)|`|\"|-|\n|\n- |…|记住|\u2028|\x1c"
 )

@@ -67,9 +67,8 @@ def _lessons_at(phrases: Phrases, parts: list[Sentence], index: int) -> list[Pro
         return []
     said = _without_preamble(phrases, sentence) if remembered is None else remembered
     has_topic = bool(topic_words(phrases, _without_cues(phrases, said)))
-    if sentence.endswith(":") and (
-        bullets := [one.text for one in takewhile(lambda one: one.is_bullet, later)]
-    ):
+    listed = [one.text for one in takewhile(lambda one: one.is_bullet, later)]
+    if sentence.endswith(":") and (bullets := [text for text in listed if topic_words(phrases, text)]):
         if has_topic or len(said.split()) > 1:  # "Always run these:"
             return [Proposal(kind, f"{as_lesson(phrases, said)} {'; '.join(bullets)}", [sentence, *bullets])]
         return [Proposal(kind, as_lesson(phrases, bullet), [sentence, bullet]) for bullet in bullets]
