@@ -22,7 +22,7 @@ clients:
 	npm install --prefix .clients --no-audit --no-fund --no-package-lock $(CLIENTS)
 
 soak: $(VENV)/.installed-dev
-	SOAK=1 $(BIN)/pytest -n auto $$(grep -rl --include='test_*.py' SOAK tests)
+	SOAK=1 $(BIN)/pytest -n auto $$(grep -rlE --include='test_*.py' 'SOAK|hypothesis' tests)
 
 # DATA is a folder of real transcripts.
 bench: $(VENV)/.installed

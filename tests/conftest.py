@@ -2,11 +2,23 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 from model_server import ModelServer
-from world import World
+from world import SOAK, World
 
 from observer.config.paths import Home
 from observer.store.store import Store
+
+# `make test` repeats its examples, and passes on a machine of any speed. `make soak` tries many new ones.
+settings.register_profile(
+    "observer",
+    max_examples=20_000 if SOAK else 100,
+    derandomize=not SOAK,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("observer")
 
 
 @pytest.fixture(autouse=True)

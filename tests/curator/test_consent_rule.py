@@ -9,7 +9,6 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -156,14 +155,7 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
         monkeypatch.setattr(curate, "Caller", lambda *_: contextlib.nullcontext(caller))
         run_state_machine_as_test(
             Machine,
-            settings=hypothesis_settings(
-                max_examples=200 if SOAK else 15,
-                stateful_step_count=20,
-                deadline=None,
-                database=None,
-                derandomize=not SOAK,
-                suppress_health_check=list(HealthCheck),
-            ),
+            settings=hypothesis_settings(max_examples=200 if SOAK else 15, stateful_step_count=20),
         )
     assert server.requests
 

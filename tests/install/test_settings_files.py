@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from world import SOAK
 
@@ -16,9 +16,7 @@ from observer.core.agents import AGENTS
 from observer.install import agent_files
 from observer.install.steps import Obstacle
 
-examples = settings(
-    max_examples=1000 if SOAK else 60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
+examples = settings(max_examples=1000 if SOAK else 60)
 # Text that looks like the syntax around it.
 texts = st.lists(
     st.sampled_from([*"a,:{}[]#\"'\\\nü ", "//", "/*", "*/", "[mcp_servers.observer]"]), max_size=4

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from transcripts import Transcript, read
 from world import SOAK
@@ -92,11 +92,7 @@ STEPS = [
 ]
 
 
-@settings(
-    max_examples=400 if SOAK else 30,
-    deadline=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
+@settings(max_examples=400 if SOAK else 30)
 @given(
     st.lists(
         st.tuples(st.sampled_from(STEPS), st.integers(0, 5), st.integers(0, 5)), min_size=4, max_size=16

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from hook_sessions import EVENTS, Session, activate, fillers
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from world import SOAK
 
@@ -34,13 +34,7 @@ LESSONS = st.lists(
 )
 
 
-@settings(
-    max_examples=1500 if SOAK else 60,
-    derandomize=not SOAK,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+@settings(max_examples=1500 if SOAK else 60)
 @given(
     LESSONS,
     st.sampled_from(list(EVENTS)),

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from machine import Machine
@@ -203,9 +203,6 @@ def test_three_machines_end_with_the_same_lessons():
         settings=settings(
             max_examples=500 if SOAK else 12,
             stateful_step_count=50,
-            deadline=None,
-            database=None,
             phases=[Phase.generate],  # shrinking takes minutes
-            suppress_health_check=list(HealthCheck),
         ),
     )

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from unittest import mock
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_claude_code import TYPED
 from test_other_formats import LOGS, OLD_ROLLOUT, codex, gemini_messages
@@ -26,13 +26,7 @@ from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-examples = settings(
-    max_examples=1500 if SOAK else 60,
-    derandomize=not SOAK,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+examples = settings(max_examples=1500 if SOAK else 60)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
