@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from observer.config.paths import Home
@@ -141,6 +141,7 @@ PIECES = (
 
 
 @given(st.lists(st.sampled_from([*PIECES.split("|"), " ", " "]), max_size=12).map("".join))
+@example("记住Note:``")
 def test_any_message_gives_lessons_with_words_or_none(message):
     asks_to_remember(PHRASES, message)
     assert all(any(map(str.isalnum, text)) for text in texts(message))

@@ -38,7 +38,8 @@ def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
     for index in _heard(phrases, message, parts):
         if parts[index].text not in used:
             for proposal in _lessons_at(phrases, parts, index):
-                if not used.issuperset(proposal.quotes[-1:]):
+                has_words = any(map(str.isalnum, proposal.text))  # rewording drops fillers
+                if has_words and not used.issuperset(proposal.quotes[-1:]):
                     used.update(proposal.quotes)
                     yield proposal
 
