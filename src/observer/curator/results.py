@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import Struct, field, structs
 
 from observer.core.errors import ObserverError
-from observer.core.model import TAUGHT_KINDS, Event, Evidence, Kind, Lesson
+from observer.core.model import TAUGHT_KINDS, Event, Evidence, Lesson
 from observer.curator import written
 from observer.curator.model.protocol import Failure
 from observer.curator.written import Written
@@ -85,16 +85,20 @@ def _take(
     if is_only_written and not same and not intake.with_same_text(store, lesson):
         summary.dropped["the project's instructions say it already"] += 1
         return
-    parts = [one for one in named.values() if one.id in proposal.combines and one.live and one.project_id]
-    if len(parts) > 1 and lesson.kind in (Kind.RULE, Kind.CORRECTION):
-        lesson.kind, lesson.replaces = Kind.RULE, [part.id for part in parts]
-    if related and proposal.relation == "refines" and not lesson.replaces:
-        lesson, result = refining.submit(ledger, lesson, evidence, related)
-    else:
-        rival = related if proposal.relation == "conflicts" else None
+    rival = related if proposal.relation == "conflicts" else None
+    refined = related if proposal.relation == "refines" else None
+    covered = [one for one in named.values() if one is refined or one.id in proposal.combines]
+    # A project's wording replaces no global lesson, and only what was taught in words can be joined.
+    parts = [
+        one
+        for one in covered
+        if one.live and one.project_id and one is not rival and {lesson.kind, one.kind} <= {*TAUGHT_KINDS}
+    ]
+    if same or rival:
         lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
-    for part in parts if result == "queued" and lesson.replaces else ():
-        store.lessons.add_evidence(lesson.id, store.lessons.evidence(part.id))
+    else:
+        lesson, result = refining.submit(ledger, lesson, evidence, refined, parts)
+    refining.absorb(ledger, lesson, parts)
     summary.queued += result == "queued"
     summary.merged += result == "merged"
     if result in _WHY_DROPPED or not lesson.live:

@@ -28,8 +28,8 @@ class Proposal(Struct):
     kind: Kind
     text: str
     quotes: list[str]
+    lesson_id: str = ""  # before the relation, so that a model compares before it decides
     relation: Literal["new", "same", "refines", "conflicts"] = "new"
-    lesson_id: str = ""
     keywords: list[str] = []
     trigger: str = ""
     why: str = ""

@@ -1,12 +1,26 @@
-"""A curator's better or wider wording of a known lesson."""
+"""A curator's better or wider wording of one known lesson, or of several."""
 
-from observer.core.model import Evidence, Lesson, Status
+from observer.core.model import Evidence, Kind, Lesson, Status
 from observer.lessons import intake, reversals
 from observer.lessons.ledger import Ledger
 from observer.store.lessons import Filter
+from observer.store.store import Store
 
 
 def submit(
+    ledger: Ledger, lesson: Lesson, evidence: list[Evidence], refined: Lesson | None, parts: list[Lesson]
+) -> tuple[Lesson, intake.Result]:
+    """Take in a lesson that may reword `refined` and cover `parts`. Call `absorb` with the result."""
+    staying = [part for part in parts if not _can_be_merged(ledger.store, part)]
+    if len(staying) > 1:
+        lesson.kind = Kind.RULE if lesson.kind is Kind.CORRECTION else lesson.kind
+        lesson.replaces = [part.id for part in staying]
+    elif known := next(iter(staying), refined):
+        return _refine(ledger, lesson, evidence, known)
+    return intake.submit(ledger, lesson, evidence)
+
+
+def _refine(
     ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Lesson
 ) -> tuple[Lesson, intake.Result]:
     """Reword a waiting candidate. What the user has accepted or worded changes only if they accept this."""
@@ -36,6 +50,24 @@ def submit(
         # Kept there too, in case the new wording is dismissed. That card is all the review it needs.
         intake.merge(ledger, original, lesson, evidence, ask_again=False)
     return result
+
+
+def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
+    """Merge the waiting candidates that this lesson covers into it, so that review shows one card."""
+    store = ledger.store
+    for part in (one for one in parts if lesson.live and one.id != lesson.id):
+        is_merged = _can_be_merged(store, part)
+        if is_merged or part.id in lesson.replaces:
+            intake.merge(ledger, lesson, part, store.lessons.evidence(part.id), ask_again=False)
+        if is_merged:
+            part.status, part.merged_into = Status.SUPERSEDED, lesson.id
+            ledger.record(part, "merge", f"covered by {lesson.id}", undoable=False)
+
+
+def _can_be_merged(store: Store, part: Lesson) -> bool:
+    """A card that would replace another lesson, or contradicts one, holds a decision of its own."""
+    linked = store.lessons.several([*part.replaces, *part.conflicts_with])
+    return reversals.is_untouched(store, part) and not any(one.live for one in linked)
 
 
 def _reword(ledger: Ledger, candidate: Lesson, better: Lesson) -> None:

@@ -96,6 +96,51 @@ def test_a_refinement_of_an_active_lesson_is_one_candidate(store, teach, decisio
     assert 2 in days(store, stayed)
 
 
+@pytest.mark.parametrize("relation", ["new", "refines"])
+def test_a_rule_that_covers_waiting_candidates_is_their_one_card(store, teach, relation):
+    teach(1, "Close files in tests.")
+    teach(2, "Close sockets.")
+    files, sockets = waiting(store)
+    ids = [sockets.id] if relation == "refines" else [files.id, sockets.id]
+    teach(3, "Close what you open.", relation, files, combines=ids)
+    teach(4, "Close sockets.")
+    assert [(one.text, days(store, one)) for one in waiting(store)] == [
+        ("Close what you open.", [1, 2, 3, 4])
+    ]
+    assert actions.take(store, "restore", sockets.id).in_review
+
+
+@pytest.mark.parametrize("relation", ["same", "refines"])
+def test_a_repeat_can_show_that_two_waiting_cards_are_one(store, teach, relation):
+    teach(1, "Close what you open.")
+    teach(2, "Close sockets.")
+    wide, narrow = waiting(store)
+    if relation == "same":
+        teach(3, "", "same", wide, combines=[narrow.id])
+    else:
+        teach(3, wide.text, "refines", narrow)
+    assert [(one.id, days(store, one)) for one in waiting(store)] == [(wide.id, [1, 2, 3])]
+
+
+def test_a_combined_rule_replaces_what_the_user_decided_only_once_it_is_accepted(store, teach):
+    for day, text in enumerate(["Close files.", "Close pipes.", "Close sockets."]):
+        teach(day, text)
+    parts = waiting(store)
+    actions.take(store, "accept", parts[0].id)
+    actions.take(store, "edit", parts[1].id, text="Close both ends of a pipe.")
+    teach(3, "Close what you open.", combines=[one.id for one in parts])
+    edited, combined = waiting(store)
+    assert (edited.id, store.lessons.get(parts[0].id).active) == (parts[1].id, True)
+    actions.take(store, "accept", combined.id)
+    assert [days(store, one) for one in store.lessons.find(Filter(statuses=LIVE))] == [[0, 1, 2, 3]]
+
+
+def test_the_closest_lesson_is_left_alone_by_a_new_one(store, teach):
+    teach(1, "Close files.")
+    teach(2, "Open files in binary mode.", "new", waiting(store)[0])
+    assert [days(store, one) for one in waiting(store)] == [[1], [2]]
+
+
 def test_a_refinement_leaves_the_users_own_words(store, teach):
     teach(1, "Test the parser.")
     edited = actions.take(store, "edit", waiting(store)[0].id, text="Fuzz the parser.")

@@ -160,9 +160,9 @@ def _date(at: float) -> str:
 def _lesson(store: Store, lesson: Lesson) -> str:
     note = f" (dismissed: {lesson.reason or 'no reason given'})" if lesson.status in _REJECTED else ""
     date = _date(reversals.last_taught(store.lessons.evidence(lesson.id)) or lesson.created_at)
-    active = ' active="yes"' if lesson.active else ""
-    text = _inert(lesson.text[:400] + note[:200])
-    return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}"{active}>{text}</lesson>'
+    trigger = lesson.trigger and f" (trigger: {lesson.trigger[:200]})"
+    text = _inert(lesson.text[:400] + trigger + note[:200])
+    return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}">{text}</lesson>'
 
 
 def _dated(lines: list[Line]) -> Iterator[str]:
