@@ -57,6 +57,7 @@ def test_each_rule_becomes_a_candidate_with_its_file_and_line(world, store, mark
     ]
     again = importing.run(store, path, None)
     assert (again.queued, again.known, again.not_lessons, path.read_bytes()) == (0, 4, 3, data)
+    assert "CLAUDE.md:7  **Database**: Postgres 16" in world.run("import", path).stdout
 
 
 @pytest.mark.parametrize(
@@ -77,9 +78,17 @@ def test_each_rule_becomes_a_candidate_with_its_file_and_line(world, store, mark
         ("Run the tests with:\n```\nmake test\n```", []),
         ("Always lint before you push:\n```\nmake lint\n```", ["Always lint before you push"]),
         ("## Roadmap\n- Add a dark mode", []),
+        ("# Todo App\n- Sign tags", ["Sign tags"]),
+        ("## Changelog\n- Add a line for a new flag", ["Add a line for a new flag"]),
+        ("## TODOs\n- Add a cache\n- Never leave one unowned", ["Never leave one unowned"]),
+        ("## Week 2\n- [ ] Build the cart", []),
+        ("## Before a release\n- [ ] Docs up to date", ["Docs up to date (Before a release)"]),
+        ("## Conventions\n### Files\n- Kebab case for the names", ["Kebab case for the names"]),
+        ("# Guidelines\n## Stack\n- Postgres for the data", []),
+        ("Build the site:\n```\nmake site\n```", []),
         ("Use pnpm\nSign tags", ["Use pnpm", "Sign tags"]),
         ("Use pnpm for all of\nthe packages.", ["Use pnpm for all of the packages."]),
-        ("The shop is old. " * 20 + "Sign tags. This must be so.", ["Sign tags."]),
+        ("The shop is old. " * 20 + "Sign tags. This must be so.", ["Sign tags. This must be so."]),
         ("- Verwende für Pakete immer pnpm.\n- `make`: baut alles", ["Verwende für Pakete immer pnpm."]),
         ("## Niemals\n- Direkt auf main pushen", ["Niemals: Direkt auf main pushen"]),
         ("## Don't\nPush to main.", ["Don't: Push to main."]),
@@ -106,6 +115,19 @@ def test_an_item_keeps_what_its_heading_or_lead_in_says_of_it(markdown, expected
         ("Build output is in `dist/`.", False),
         ("`make site` - build the site", False),
         ("The daemon never sleeps.", False),
+        ("Escalate every failed payment.", True),
+        ("Memoize selectors.", True),
+        ("Handles the payments.", False),
+        ("Inside the app, a worker polls.", False),
+        ("No default exports.", True),
+        ("No deeply nested callbacks.", True),
+        ("No linter is configured.", False),
+        ("No account needed.", False),
+        ("One class per file.", True),
+        ("Helpers go in `lib/`.", True),
+        ("If the lock is stale: `make relock`", True),
+        ("Run the linter: `make lint`", False),
+        ("Run the linter: `make lint`, before each push.", True),
         ("Should we move to Rust?", False),
     ],
 )
@@ -131,6 +153,26 @@ def test_a_rule_files_paths_and_a_subfolder_become_the_scope(world, store):
         ".cursor/rules/web.mdc:5": ["*.{css,scss}", "web/**"],
         "billing/AGENTS.md:1": ["billing/**"],
     }
+
+
+def test_terse_items_are_rules_in_a_rule_file_and_at_the_top_of_any(world, store):
+    append(world.project / ".claude/rules/css.md", "# CSS\n- Logical properties for the margins\n")
+    append(world.project / "CLAUDE.md", "- Tabs in the Makefile\n\n# Shop\n- Postgres for the data\n")
+    found = [one.text for one in imported(store, world.project)]
+    assert found == ["Logical properties for the margins", "Tabs in the Makefile"]
+
+
+def test_a_repositorys_other_files_neither_stop_an_import_nor_become_lessons(world, store):
+    others = {
+        "tsconfig.json": "{ // strict\n}",
+        "fixtures/orders.json": '[{"total": 1}]',
+        "docs/intro.md": "---\nid: intro\ntitle: Intro\n---\nWelcome to the shop.\n",
+    }
+    for name, text in (others | {"CLAUDE.md": "- Sign tags.\n"}).items():
+        append(world.project / name, text)
+    (world.project / "NOTES.md").write_bytes("Für später".encode("latin-1"))
+    result = importing.run(store, world.project, None)
+    assert ([one.text for one in result.candidates], len(result.skipped_files)) == (["Sign tags."], 4)
 
 
 def test_a_memory_folder_gives_a_lesson_a_note_to_its_own_project(world, store):

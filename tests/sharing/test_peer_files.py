@@ -57,7 +57,7 @@ def test_code_in_an_action_stays_and_what_is_left_out_is_named(world, store):
     text = f"{HEAD.replace('0.7', 'high')}## Action\n{code}\n---\nid: empty\n---\n"
     result, (lesson,) = bring(world, store, "team.md", text)
     assert (lesson.text, lesson.confidence, result.not_lessons) == (code, 0.5, 1)
-    assert ["'high'" in result.notes[0], "empty" in result.notes[1]] == [True, True]
+    assert ["'high'" in result.notes[0], "empty" in result.passed_over[0].text] == [True, True]
 
 
 def test_a_prompt_with_a_pasted_log_is_no_lesson_and_stops_none(world, store):
@@ -69,7 +69,7 @@ def test_a_prompt_with_a_pasted_log_is_no_lesson_and_stops_none(world, store):
     ]
     result, lessons = bring(world, store, "learnings-queue.json", json.dumps(queue))
     assert ([one.text for one in lessons], result.not_lessons) == (["Sign tags."], 2)
-    assert "entry 1 is too long" in result.notes[0]
+    assert result.passed_over[0].text.startswith("no, still: worker")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from observer.commands.context import known_place, opened, place_at
@@ -44,7 +43,7 @@ def export(
         else:
             result = repository.export(store, owner, Path(place.checkout))
     if as_json:
-        print_json(msgspec.to_builtins(result))
+        print_json(result)
         return
     changes = (
         f"{counted(len(result.written), 'file')} written, {len(result.removed)} removed"
@@ -78,8 +77,17 @@ def import_(
         full = Path(os.path.abspath(path.expanduser()))
         result = importing.run(store, full.parent.resolve() / full.name, place, is_global=is_global)
     if as_json:
-        print_json(msgspec.to_builtins(result))
-        return
+        print_json(result)
+    else:
+        _show(result)
+
+
+def _show(result: importing.Imported) -> None:
+    if result.passed_over:
+        say("Passed over as no lesson (`observer add` takes any that is one):")
+        for one in result.passed_over:
+            say((f"  {one.source}  {one.text}", "dim"), wrap=False)
+        say()
     for candidate in result.candidates:
         say(
             (f"{candidate.id}  ", "cyan"),

@@ -22,5 +22,5 @@ class Foreign(Struct):
 
 class Reading(Struct):
     lessons: list[Foreign] = []
-    not_lessons: int = 0  # entries, list items and paragraphs that hold none
+    passed_over: list[Foreign] = []  # entries, list items and paragraphs that hold none
     notes: list[str] = []  # what else was left out or changed, and why

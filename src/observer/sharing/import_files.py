@@ -13,6 +13,7 @@ from observer.sharing.found import Reading
 from observer.sharing.shared_file import SharedFile
 
 _NOT_ENTERED = {".git", "node_modules", ".venv"}
+_LESSON_FOLDERS = {shared_folder.FOLDER, ".arcforge", ".rc"}
 
 
 class Read(Struct):
@@ -25,19 +26,28 @@ class Read(Struct):
 def read(path: Path) -> Read:
     if path.name == shared_folder.FOLDER and not (path / "observer.db").exists():
         return Read([shared_file.read(file) for file in shared_folder.lesson_files(path)])
-    found, result = _files_in(path) if path.is_dir() else [path], Read()
-    suffixes = {one.suffix.lower() for one in found if one.name[0] != "."}
-    is_rules_folder = suffixes.issubset(instructions.SUFFIXES) and not (path / ".git").exists()
+    result = Read()
+    if not path.is_dir():
+        _read_file(path, result, is_prose=path.suffix.lower() in (*instructions.SUFFIXES, ".txt", ""))
+        return result
+    found, is_repository = _files_in(path), (path / ".git").exists()
+    visible = {file for file in found if not file.name.startswith(".")}
+    is_rules_folder = not is_repository and all(
+        one.suffix.lower() in instructions.SUFFIXES for one in visible
+    )
     for file in found:
-        if file == path:
-            is_prose = file.suffix.lower() in (*instructions.SUFFIXES, ".txt", "")
-        else:
-            is_prose = instructions.is_known(file, path) or (is_rules_folder and file.name[0] != ".")
-            is_prose = is_prose and file.stem.upper() not in ("README", "INDEX")
-        if file != path and file.is_symlink():  # it could lead to any file
+        is_prose = instructions.is_known(file, path) or (is_rules_folder and file in visible)
+        is_log = file.suffix.lower() == ".jsonl" and "queue" not in file.name.lower()
+        if file.is_symlink() or is_log:  # a link could lead to any file
             result.skipped.append(file)
-        else:
-            _read_file(file, result, is_prose=is_prose)
+            continue
+        try:
+            _read_file(file, result, is_prose=is_prose and file.stem.upper() not in ("README", "INDEX"))
+        except ObserverError:
+            # A repository is full of JSON and YAML that was never meant for us.
+            if is_prose or not is_repository or _LESSON_FOLDERS.intersection(file.parts):
+                raise
+            result.skipped.append(file)
     return result
 
 
@@ -51,8 +61,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _read_file(file: Path, result: Read, *, is_prose: bool) -> None:
     suffix = file.suffix.lower()
-    is_json = suffix in (".json", ".jsonl") and not file.name.startswith(("observations", "processed-"))
-    has_front_matter = suffix in (".md", ".yaml", ".yml")
+    is_json, has_front_matter = suffix in (".json", ".jsonl"), suffix in (".md", ".yaml", ".yml")
     text = files.read_text(file) if is_json or has_front_matter or is_prose else ""
     if has_front_matter and shared_file.is_one(front_matter.split(text)[0]):
         result.shared.append(shared_file.read(file))

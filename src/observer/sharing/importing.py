@@ -18,6 +18,8 @@ from observer.sharing import import_files, repository
 from observer.sharing.found import Foreign
 from observer.store.store import Store
 
+_PASSED_OVER_CHARS = 80
+
 
 class Alike(Struct):
     id: str
@@ -31,6 +33,11 @@ class Candidate(Struct):
     closest: list[Alike]  # active lessons that it may repeat or contradict
 
 
+class PassedOver(Struct):
+    text: str
+    source: str
+
+
 class Imported(Struct):
     queued: int = 0
     dismissed: int = 0
@@ -41,6 +48,7 @@ class Imported(Struct):
     projects: list[str] = []  # where the lessons of other tools and of instruction files went
     notes: list[str] = []
     candidates: list[Candidate] = []
+    passed_over: list[PassedOver] = []  # what `not_lessons` counts
 
 
 def run(store: Store, path: Path, place: Place | None, *, is_global: bool = False) -> Imported:
@@ -50,8 +58,16 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
     read = import_files.read(path)
     _require_lessons(path, read, is_global=is_global)
     readings, here = read.foreign | read.written, locate(str(Path.cwd()))
+    passed_over = [
+        PassedOver(
+            one_line(documents.clean(one.text))[:_PASSED_OVER_CHARS], _source(file, one, place or here)
+        )
+        for file, reading in readings.items()
+        for one in reading.passed_over
+    ]
     result = Imported(
-        not_lessons=sum(reading.not_lessons for reading in readings.values()),
+        not_lessons=len(passed_over),
+        passed_over=passed_over,
         skipped_files=list(map(str, read.skipped)),
         notes=[f"{file.name}: {note}" for file, reading in readings.items() for note in reading.notes],
     )
@@ -142,14 +158,19 @@ def _take(
         raise ObserverError(f"Cannot import {file}: {error} Nothing was imported.") from None
     if known := intake.with_same_text(ledger.store, lesson):
         return known, "known"
-    name = file.relative_to(place.checkout) if file.is_relative_to(place.checkout) else file.name
-    lesson.source = documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}:{entry.line}")
+    lesson.source = _source(file, entry, place)
     lesson.trigger, lesson.why = (one_line(documents.clean(one)) for one in (entry.trigger, entry.why))
     editing.set_scope(lesson, entry.paths, None)
     if entry.tool == "observer":
         documents.adopt_body(lesson, lesson.text)
     lesson.reason = f"rejected in {entry.tool}" if entry.status is Status.DISMISSED else ""
     return intake.submit(ledger, lesson, [Evidence(lesson.source, "file", "", ledger.now)])
+
+
+def _source(file: Path, entry: Foreign, place: Place) -> str:
+    name = file.relative_to(place.checkout) if file.is_relative_to(place.checkout) else file.name
+    line = f":{entry.line}" if entry.line else ""
+    return documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}{line}")
 
 
 def _count(store: Store, result: Imported, lesson: Lesson, outcome: intake.Result) -> None:

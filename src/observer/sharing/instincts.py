@@ -23,23 +23,23 @@ _OPENS_CODE = re.compile(rf"(?m)^{_CODE_FENCE}(\w*)\s*\Z")
 _CLOSES_CODE = re.compile(rf"(?m)^{_CODE_FENCE}[ \t]*$")
 _STARTS_WITH_KEY = re.compile(r"(?:\s*#.*\n)*\s*[\w-]+ ?:")
 _OWN_KEY = re.compile(r"(?m)^\s*(?:id|trigger|confidence|title) ?:")
+_INSTINCT_MARK = re.compile(r"(?im)^[\s-]*(?:trigger|confidence|action) ?:|^#+ \W*action\W*$")
 _FOLDER_STATUS = {".disabled": Status.DISMISSED, "archived": Status.ARCHIVED}
 
 
 def read(path: Path, text: str) -> Reading | None:
     """None if it is no such file."""
     reading = Reading()
+    # An `id` alone proves nothing: the pages of a documentation site have one too.
+    has_instincts = "instincts" in path.parts or _INSTINCT_MARK.search(text)
     for fields, content in _listed(path, text) or _fenced(text):
         if "title" in fields and "scope" in fields and "id" not in fields:
-            text = content.strip() or front_matter.text(fields, "title")
-            reading.lessons.append(Foreign(text, "rc", Kind.FACT))
+            fact = content.strip() or front_matter.text(fields, "title")
+            reading.lessons.append(Foreign(fact, "rc", Kind.FACT))
         elif "id" in fields and "kind" in fields and "trigger" not in fields:
-            reading.lessons.append(
-                Foreign(content.strip(), "observer", msgspec.convert(fields["kind"], Kind))
-            )
-        elif (
-            "id" in fields or "confidence" in fields or ("trigger" in fields and _sections(content)["action"])
-        ):
+            kind = msgspec.convert(fields["kind"], Kind)
+            reading.lessons.append(Foreign(content.strip(), "observer", kind))
+        elif has_instincts and (fields.keys() & {"id", "confidence"} or _sections(content)["action"]):
             _add_instinct(reading, path, fields, content)
     return reading if reading != Reading() else None
 
@@ -116,8 +116,7 @@ def _add_instinct(reading: Reading, path: Path, fields: Fields, content: str) ->
     sections, name = _sections(content), front_matter.text(fields, "id") or "without an id"
     text = sections["action"] or front_matter.text(fields, "action") or sections[""] or sections["title"]
     if not text:
-        reading.not_lessons += 1
-        reading.notes.append(f"the instinct {name} has no text under ## Action.")
+        reading.passed_over.append(Foreign(f"The instinct {name} has no text under ## Action."))
         return
     stated = front_matter.text(fields, "confidence")
     if (confidence := _confidence(stated)) is None and stated:

@@ -51,7 +51,9 @@ def read(path: Path, text: str) -> Reading:
         block, content = "", text
     fields, first_line = front_matter.parse(block), text.count("\n") - content.count("\n")
     content = "\n" * first_line + _NOT_THEIR_TEXT.sub(lambda match: "\n" * match[0].count("\n"), content)
-    reading = _note(fields, content) or markdown_rules.read(content)
+    # A list that opens the file is one of rules. In a rule file, so is one under the title.
+    is_rule_file = "rules" in f"{path.parent.name}/{path.name}".lower()
+    reading = _note(fields, content) or markdown_rules.read(content, rule_levels=1 + is_rule_file)
     paths = _scope(path, fields)
     for lesson in reading.lessons:
         lesson.paths = paths
@@ -91,6 +93,6 @@ def _note(fields: Fields, content: str) -> Reading | None:
     if not re.search(r"(?m)^\s*(?:[-*] |```)", text):
         text = one_line(text)
     text = f"{text} {parts.get('how to apply', '')}".strip()
-    return Reading(
-        [Foreign(text, kind=kind, why=parts.get("why", ""), line=line)] if text else [], int(not text)
-    )
+    if not text:
+        return Reading(passed_over=[Foreign("An empty note", line=1)])
+    return Reading([Foreign(text, kind=kind, why=parts.get("why", ""), line=line)])

@@ -9,12 +9,12 @@ from observer.sharing import rule_sentences as grammar
 
 _ABOUT_RULES = re.compile(
     r"(?i)\b(?:rules?|conventions?|style|guidelines?|guardrails?|standards?|principles?|practices?"
-    r"|polic(?:y|ies)|constraints?|preferences?|naming|formatting|gotchas?|always|must|do|do's|dos)\b"
+    r"|polic(?:y|ies)|constraints?|preferences?|naming|formatting|gotchas?|checklist|always|must|do|do's|dos)\b"
     r"|规则|规范|约定|原则|ルール|規約|方針"
 )
 _DO_AND_DONT = re.compile(r"(?i)\bdo'?s?\b.*(?:\band\b|[&/])")
 _TASK = re.compile(r"(?i)(?:how to|\w+ing (?:a|an|the|new|your))\b")
-_PLANS = re.compile(r"(?i)\b(?:to-?dos?|roadmap|backlog|next steps|future|changelog|table of contents)\b")
+_PLANS = re.compile(r"(?i)\b(?:to-?dos?(?: list)?$|roadmap|backlog|next steps|future \w+$|table of contents)")
 
 
 class Context(Struct, frozen=True):
@@ -24,14 +24,12 @@ class Context(Struct, frozen=True):
     rule_levels: int = 0
     lists_plans: bool = False
 
-    def under_heading(self, heading: str) -> "Context":
-        return replace(self, rule_levels=0).under(heading)
-
     def under_item(self, item: str) -> "Context":
         """An item that is only a topic, such as "Type errors", says when those under it apply."""
         context, topic = self.under(item), _words(item)
         is_topic = len(topic.split()) <= 4 and not (grammar.instructs(topic) or _ABOUT_RULES.search(topic))
-        return replace(context, trigger=topic) if is_topic and topic != context.prefix else context
+        is_trigger = is_topic and topic != context.prefix and not grammar.points_back(topic)
+        return replace(context, trigger=topic) if is_trigger else context
 
     def under(self, lead: str) -> "Context":
         words = _words(lead)

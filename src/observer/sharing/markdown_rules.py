@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
+from msgspec.structs import replace
 
 from observer.core.wording import one_line
 from observer.sharing import rule_sentences as grammar
@@ -13,7 +14,6 @@ from observer.sharing.list_context import Context
 
 MAX_PARAGRAPH_CHARS, MAX_ITEM_CHARS = 300, 600  # of longer ones, each sentence is judged alone
 _LISTS = ("bullet_list", "ordered_list")
-_POINTS_BACK = re.compile(r"(?i)(?:this|that|these|those|it|they|then|otherwise|instead|also)\b")
 _POINTS_ON = re.compile(
     r"(?i)\b(?:following|follows|below|these|this|like|with|using|via|by|as|run|use|add|example)\b"
 )
@@ -22,12 +22,12 @@ _INTRODUCES = re.compile(r"(?:[:：][*_]*|\b(?:with|using|via|like|run|use|add))
 _NEVER_A_RULE = re.compile(r"\[[xX]\]|\[[^\]]*\]\([^)]*\)(?:$|:| [-—–])|@\S+$|This (?:file|document|guide) ")
 
 
-def read(text: str) -> Reading:
+def read(text: str, rule_levels: int = 0) -> Reading:
     # With HTML on, a tag such as <rules> would swallow the list under it.
     tree = SyntaxTreeNode(MarkdownIt("commonmark", {"html": False}).enable("table").parse(text))
     prose = "\n".join(node.content for node in tree.walk() if node.type == "inline")
     finder = _Finder(is_english=grammar.is_english(prose))
-    finder.add_blocks(tree.children, Context())
+    finder.add_blocks(tree.children, Context(rule_levels=rule_levels))
     return finder.reading
 
 
@@ -43,8 +43,9 @@ class _Finder:
         for block in blocks:
             if block.type == "heading":
                 headings = {tag: one for tag, one in headings.items() if tag < block.tag}
-                parent = [outer, *headings.values()][-1]
-                section = context = headings[block.tag] = parent.under_heading(_text(block))
+                section = context = [outer, *headings.values()][-1].under(_text(block))
+                # A title such as "Guidelines" stands above the descriptions too.
+                headings[block.tag] = replace(section, rule_levels=0) if block.tag == "h1" else section
             elif block.type == "blockquote":
                 self.add_blocks(block.children, section)
             elif block.type in _LISTS and block is not taken:
@@ -60,17 +61,20 @@ class _Finder:
                         taken = following
                     context = (section.under_item if is_item else section.under)(grammar.sentences(text)[-1])
                 elif is_label and following and following.type in ("fence", "code_block", "table"):
-                    self.reading.not_lessons += not self._add_if_whole(block, section)
+                    self._add_if_whole(block, section)
                 else:
                     self._add_paragraph(block, section, is_item=is_item)
             elif block.type == "table":
-                self.reading.not_lessons += 1
+                cells = (node.content for node in block.children[0].walk() if node.type == "inline")
+                self._pass_over(block, f"A table: {', '.join(cells)}")
 
     def _add_lead(self, lead: SyntaxTreeNode, items: SyntaxTreeNode, context: Context) -> bool:
         """Say whether the list was taken with it, as in "Use these prefixes:" and a list of words."""
         text = _text(lead)
         is_rule = self._is_english and grammar.instructs(text.rstrip(":*") + ".")
         if not is_rule or len(grammar.plain(text).split()) < 3:
+            if len(text.split()) > 4:  # a shorter one is a label, like a heading
+                self._pass_over(lead, text)
             return False
         parts = [_text(node) for node in items.walk() if node.type == "paragraph"]
         whole = f"{text.rstrip(':')}: {'; '.join(part.rstrip('.;,') for part in parts)}"
@@ -80,21 +84,29 @@ class _Finder:
         self._add_if_whole(lead, context)
         return False
 
-    def _add_if_whole(self, lead: SyntaxTreeNode, context: Context) -> bool:
+    def _add_if_whole(self, lead: SyntaxTreeNode, context: Context) -> None:
         """Add a paragraph that introduces something, without a last sentence that needs what follows."""
         *earlier, last = grammar.sentences(_text(lead))
         is_whole = len(grammar.plain(last).split()) > 4 and not _POINTS_ON.search(" ".join(last.split()[-3:]))
         text = " ".join([*earlier, *[re.sub(r":(\W*)$", r"\1", last)] * is_whole])
-        if is_rule := self._is_english and len(text) <= MAX_ITEM_CHARS and grammar.instructs(text):
+        is_caption = not (earlier or context.rule_levels or grammar.is_standing(text))  # "Run all tests:"
+        if self._is_english and not is_caption and len(text) <= MAX_ITEM_CHARS and grammar.instructs(text):
             self._add(text, _line(lead), context)
-        return is_rule
+        else:
+            self._pass_over(lead, _text(lead))
 
     def _add_paragraph(self, block: SyntaxTreeNode, context: Context, *, is_item: bool) -> None:
+        if block.children[0].content.startswith("[ ] "):  # a task, unless the list says when to go through it
+            is_checklist = bool(context.trigger or context.rule_levels)
+            context = replace(
+                context, rule_levels=is_checklist, lists_plans=context.lists_plans or not is_checklist
+            )
         count = len(self.reading.lessons)
         for text, line in self._pieces(block, MAX_ITEM_CHARS if is_item else MAX_PARAGRAPH_CHARS):
             if self._is_rule(text, context, is_item=is_item and text == _text(block)):
                 self._add(text, line, context)
-        self.reading.not_lessons += count == len(self.reading.lessons)
+        if count == len(self.reading.lessons):
+            self._pass_over(block, _text(block))
 
     def _pieces(self, block: SyntaxTreeNode, limit: int) -> Iterator[tuple[str, int]]:
         text, lines, first = _text(block), block.children[0].content.split("\n"), _line(block)
@@ -104,23 +116,27 @@ class _Finder:
             yield text, first
         elif self._is_english:
             starts = [len(one_line(" ".join(lines[:number]))) for number in range(1, len(lines))]
-            for sentence in grammar.sentences(text):
-                if len(sentence) <= limit and not _POINTS_BACK.match(grammar.plain(sentence)):
-                    yield sentence, first + sum(start <= text.index(sentence) for start in starts)
+            for statement in grammar.statements(text):
+                if len(statement) <= MAX_ITEM_CHARS:
+                    yield statement, first + sum(start <= text.find(statement) for start in starts)
 
     def _is_rule(self, text: str, context: Context, *, is_item: bool) -> bool:
         words = grammar.plain(text)
         prose = re.findall(r"\w+", words.replace("‹code›", ""))
         is_entry = re.match(r"‹code› ?[-—–:：(]", words)  # of a list of files or commands
-        if context.lists_plans or _NEVER_A_RULE.match(text):
+        is_terse_rule = context.rule_levels and len(prose) > 1 and not (is_entry or grammar.points_back(text))
+        if _NEVER_A_RULE.match(text) or (context.lists_plans and not grammar.is_standing(text)):
             return False
         if not words or words.endswith((":", "：")):
             return False
-        if is_item and (context.prefix or (context.rule_levels and len(prose) > 1 and not is_entry)):
+        if is_item and (context.prefix or is_terse_rule):
             return True
         if self._is_english:
             return grammar.instructs(text)
         return not is_entry and grammar.may_instruct_in_another_language(words)
+
+    def _pass_over(self, block: SyntaxTreeNode, text: str) -> None:
+        self.reading.passed_over.append(Foreign(text, line=_line(block)))
 
     def _add(self, text: str, line: int, context: Context) -> None:
         text = re.sub(r"(`+).+?\1|\*\*", lambda match: match[0] if match[1] else "", text)

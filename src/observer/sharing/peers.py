@@ -65,7 +65,7 @@ def _status(name: object) -> Status:
 
 def _reflections(entries: list[_Reflection]) -> Reading:
     reading = Reading()
-    for number, entry in enumerate(entries, 1):
+    for entry in entries:
         text, is_explicit = re.sub(r"(?i)^\s*remember:", "", entry.message).strip(), entry.type == "explicit"
         if is_explicit and len(text) > MAX_PROMPT_CHARS:
             text = re.split(r"(?i)\bremember:", text)[-1].strip().partition("\n")[0]
@@ -75,10 +75,8 @@ def _reflections(entries: list[_Reflection]) -> Reading:
             reading.lessons.append(
                 Foreign(text, "claude-reflect", kind, confidence=entry.confidence, folder=entry.project or "")
             )
-            continue
-        reading.not_lessons += 1
-        if text and entry.type != "positive":
-            reading.notes.append(f"entry {number} is too long for a lesson. It starts {text[:50]!r}.")
+        else:
+            reading.passed_over.append(Foreign(text))
     return reading
 
 

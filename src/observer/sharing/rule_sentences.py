@@ -3,22 +3,23 @@
 import re
 
 _VERBS = """
-accept add address adhere adjust aim align allow annotate answer append apply ask assert assign assume
-attach avoid await batch be break bring build bump cache call capture catch centralize change check choose
-cite clarify clean clear close co-locate collect colocate combine comment commit compare compose configure
-confirm consider consult convert copy cover create debug declare decouple default defer define delegate
-delete deploy derive describe design destructure disable disregard do document drop edit eliminate emit
-enable end enforce ensure escape exclude execute explain export expose extend extract fail fall favor favour
-fetch find finish fix flag focus follow format generate get give go group guard handle hide honor honour
-identify ignore implement import include indent inject inspect install investigate isolate keep leave let
-leverage limit lint list load log look maintain make mark match mention merge minimise minimize mirror mock
-modify monitor move name omit open optimize order organize parse pass pick pin place plan prefer prefix
-prepare preserve prevent print prioritise prioritize propagate propose protect provide pull push put raise
-re-run read rebase rebuild record refactor refer reference regenerate register reject rely remember remove
-rename replace reply report require rerun resolve respect respond restart retain return reuse review run
-sanitize save say search select send separate set show sign simplify skip sort specify split squash start
-state stay stick stop store strive structure submit suggest summarize surface take target tell test think
-throw track treat trust try update upgrade use utilize validate verify wait work wrap write
+abort accept act add address adhere adjust aim align allow annotate answer append apply ask assert assign
+assume attach avoid await batch be break bring build bump cache call capture catch change check choose cite
+clean clear clone close co-locate collect colocate combine comment commit compare compose configure confirm
+consider consult convert copy cover create debug declare decouple deduplicate default defer define delegate
+delete deploy derive describe design destroy destructure determine disable discuss disregard do document
+double-check drop edit eliminate emit enable encode end enforce ensure escape exclude execute explain export
+expose extend extract fail fall favor favour fetch find finish fix flag focus follow format gate generate get
+give go group guard handle hardcode hide honor honour ignore implement import include indent inject inspect
+install investigate isolate keep leave let leverage limit lint list load log look maintain make mark match
+mention merge migrate minimise mirror mock monitor move name narrow omit open order override parse pass pause
+pick pin place plan prefer prefix prepare preserve prevent print prioritise propagate propose protect provide
+publish pull push put quote raise re-run read rebase rebuild record redact refactor refer reference regenerate
+register reject rely remember remove rename replace reply report reproduce require rerun reset resolve respect
+respond restart restrict retain retry return reuse revert review run save say search seek select send separate
+set share show sign skip sort speak split squash start state stay stick stop store strive structure stub
+submit suggest supply surface switch sync take target tell test think throw track treat trust try type-check
+understand unwrap update upgrade use validate wait warn work wrap write
 """
 _ADVERB = r"(?:(?:please|also|then|first|just|only|instead|\w{3,}ly),? )*"
 # A noun that looks like a verb is followed by its own: "Test files live in…", "Build output is…".
@@ -26,22 +27,38 @@ _NOUN = (
     r"(?:(?!(?:the|a|an|all|any|that|it|sure|what|\w+ly) )[\w-]+ ){0,2}"
     r"(?:is|are|was|has|have|lives?|uses|runs|goes|contains?|includes|happens|requires|takes|comes|[-—–=→|]) "
 )
+_CONDITIONS = "when(?:ever)?|if|before|after|while|unless|once|for|in|on|to|where|during|instead of"
+_NOT_VERBS = (
+    f"{_CONDITIONS}|about|all|and|at|because|both|but|by|from|here|inside|not|now|of|only|or|over|see|since|so"
+    r"|that|then|through|today|under|via|with|within|without|\w+(?:[^s]s|ed|ing|ly)"
+)
+# A verb that is not listed shows by its ending, or by the object after it: "Escalate every failure".
+_OTHER_VERB = (
+    rf"\w{{3,}}(?:ize|ify)|(?!(?:{_NOT_VERBS}) )[a-z-]+(?= (?:the|an?|all|any|every|each|your|them) )"
+)
+# "No default exports" forbids. "No linter is configured" and "No build required" describe.
+_DESCRIBES_A_LACK = (
+    r"longer|(?:[\w‹›+-]+ ){1,3}(?:(?:is|are|was|exists?)\b|(?!allowed)\w+ed(?: yet| for| \W|\W?$))"
+)
 _ORDER = re.compile(
-    rf"(?i){_ADVERB}(?:(?:always|never|don't|no) (?!longer)\S"
-    rf"|(?:{'|'.join(_VERBS.split())}) (?!of |{_NOUN})\S)"
+    rf"(?i){_ADVERB}(?:(?:always|never|don't|no(?! (?:{_DESCRIBES_A_LACK}))) \S"
+    rf"|(?:{'|'.join(_VERBS.split())}|{_OTHER_VERB}) (?!of |{_NOUN})\S)"
 )
 _DUTY = re.compile(
     r"(?i)\b(?:must|should|shall|mustn't|shouldn't|ought to|ha(?:ve|s) to|needs? to|may not|do not ever"
-    r"|(?:is|are) (?:not )?"
-    r"(?:required|mandatory|forbidden|prohibited|banned|allowed|preferred|discouraged|expected to)"
+    r"|(?:is|are) (?:not )?(?:required|allowed|expected to)|mandatory|forbidden|prohibited|banned|preferred"
+    r"|discouraged|require|belongs? in|go(?:es)? in(?:side)?"
     r"|(?:we|i|you) (?:always|never|only|prefer|don't|do not|want|use|avoid|follow))\b"
-    r"|(?-i:\b(?:NEVER|ALWAYS|DO NOT)\b)"
+    r"|^one .{,30}\bper\b|^(?:important|critical):|(?-i:\b(?:NEVER|ALWAYS|DO NOT|ONLY)\b)"
+)
+# The words that tell a standing rule from a step or a task: they say when, or what to choose.
+_STANDING = re.compile(
+    r"(?i)\b(?:always|never|don't|do not|must|should|only|instead|when|if|before|after|every|each"
+    r"|use|prefer|avoid|keep|follow)\b"
 )
 # An instruction may follow a label, a condition or a description: "Imports: sort them", "If it fails, ask".
 _CLAUSE_BREAK = re.compile(r"[:;] | [-—–]+ |—|, (?:so|but) |(?<=\)) ")
-_CONDITION = re.compile(
-    r"(?i)(?:when(?:ever)?|if|before|after|while|unless|once|for|in|on|to|where|during|instead of)\b"
-)
+_CONDITION = re.compile(rf"(?i)(?:{_CONDITIONS})\b")
 _PROHIBITION = re.compile(
     r"(?i)\b(?:never|don'?ts?|not|avoid|forbidden|prohibited|banned|anti-?patterns?|ask (?:first|before))\b"
     # To miss one would turn the items under it into their opposites, so other languages count here too.
@@ -51,7 +68,7 @@ _PROHIBITION = re.compile(
 )
 _ORDER_IN_HAN = re.compile(
     "必须|必須|禁止|严禁|不要|不得|不能|不允许|应该|应当|需要|请|务必|使用|优先|避免|一律|只能|始终|确保|保持|遵循"
-    "|(?:こと|[うくすつむる]|ない)。?$|ください|必ず|べき|ないで"
+    "|不可|勿|尽量|统一|记得|(?:こと|[うくすつむる]|ない)。?$|ください|必ず|べき|ないで"
 )
 _ENGLISH = re.compile(r"(?i)\b(?:the|and|with|for|of|to|is|are|this|when|use|not|never|always|before)\b")
 
@@ -70,6 +87,14 @@ def sentences(markdown: str) -> list[str]:
     return [part for part in parts if part]
 
 
+def statements(markdown: str) -> list[str]:
+    """Its sentences, each with those after it that cannot stand alone."""
+    found: list[str] = []
+    for sentence in sentences(markdown):
+        found.append(f"{found.pop()} {sentence}" if found and points_back(sentence) else sentence)
+    return found
+
+
 def instructs(markdown: str) -> bool:
     return any(_instructs(plain(sentence)) for sentence in sentences(markdown))
 
@@ -79,8 +104,19 @@ def is_order(markdown: str) -> bool:
     return bool(_ORDER.match(plain(markdown)))
 
 
+def is_standing(markdown: str) -> bool:
+    return bool(_STANDING.search(plain(markdown)))
+
+
 def is_condition(markdown: str) -> bool:
     return bool(_CONDITION.match(plain(markdown)))
+
+
+def points_back(markdown: str) -> bool:
+    """Whether it needs the sentence before it."""
+    return bool(
+        re.match(r"(?i)(?:this|that|these|those|it|they|then|otherwise|instead|also)\b", plain(markdown))
+    )
 
 
 def prohibits(markdown: str) -> bool:
@@ -100,19 +136,23 @@ def may_instruct_in_another_language(words: str) -> bool:
     """Chinese and Japanese mark an instruction with a few words. Elsewhere only short labels are left out."""
     if re.search("[\u3040-\u30ff\u4e00-\u9fff]", words):
         return bool(_ORDER_IN_HAN.search(words))
-    return len(re.findall(r"[^\s:]+", words.replace("‹code›", ""))) >= 4
+    return len(re.findall(r"\w[\w'-]*", words.replace("‹code›", ""))) >= 4
 
 
 def _instructs(sentence: str) -> bool:
     if sentence.endswith("?"):
         return False
+    if re.match(r"(?i)(?:if|when|before|after) [^:]*: ‹code›", sentence):
+        return True
     first, *later = _CLAUSE_BREAK.split(sentence)
-    # After a command or a file comes what it does, which reads like an order: "`make`: build the site".
+    # In a list of commands or files, the captions read like orders: "`make`: build it", "Run tests: `make`".
     if "‹code›" in first and len(first.replace("‹code›", "").split()) <= 2:
-        later = [
-            one for one in later if re.search(r"(?i)\b(?:always|never|don't|do not|before|after)\b", one)
-        ]
+        later = [one for one in later if is_standing(one)]
+    elif re.match(r"(?:\S+ ){0,3}\S+: ‹code›", sentence) and not is_standing(sentence):
+        first = ""
     clauses = [first, *later]
     clauses += [part for one in clauses if _CONDITION.match(one) for part in one.split(", ")[1:]]
-    clauses += re.findall(r"(?i)(?:,|\band) ((?:never|always|don't|do not) (?![a-z]+(?:s|ed)\b).*)", sentence)
+    clauses += re.findall(
+        r"(?i)(?:, |\band |\()((?:never|always|don't|do not) (?![a-z]+(?:s|ed)\b).*)", sentence
+    )
     return bool(_DUTY.search(sentence)) or any(_ORDER.match(clause) for clause in clauses)
