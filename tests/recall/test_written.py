@@ -43,6 +43,17 @@ def write(world, files):
             },
             CLAUDE | CODEX,
         ),
+        (
+            {"AGENTS.md": "Filler.\n" * 4096 + LINE, ".codex/config.toml": "project_doc_max_bytes=65536"},
+            CLAUDE,
+        ),
+        ({"AGENTS.md": LINE, ".codex/config.toml": "project_doc_max_bytes = 0  # none"}, CLAUDE),
+        (
+            {"a.md": LINE, "CLAUDE.md": "Say <!-- @a.md -->\n\n    @a.md\n\n<details>\n@a.md\n</details>"},
+            set(),
+        ),
+        ({"a.md": LINE, "CLAUDE.md": "<details>\n\n- Read\n    - @a.md\n"}, CLAUDE),
+        ({".claude/rules/a.md": f'--- \n"paths" : db/**\n---\n{LINE}'}, set()),
         ({"AGENTS.md": f"<!--\n\n{LINE}\n-->\n"}, CODEX),
         (
             {

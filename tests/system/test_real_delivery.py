@@ -80,6 +80,12 @@ def test_a_codex_subagent_has_each_lesson_once(world, agents, store, server, for
     assert [request.count(SCOPED) for request in requests if is_of_subagent(request)] == [1]
 
 
+def assert_sends_what_we_say(world, agents, name, agent):
+    expected = "".join(file.text for file in loaded(AGENTS[agent], str(world.project)))
+    sent = getattr(agents, name)("go")[0]
+    assert set(re.findall(r"MARK\d+", sent)) == set(re.findall(r"MARK\d+", expected)) != set()
+
+
 @pytest.mark.parametrize(
     ("name", "agent", "start_in"),
     [
@@ -104,7 +110,28 @@ def test_the_files_that_we_say_an_agent_loads_are_those_that_it_sends(world, age
     for number, (file, text) in enumerate(files.items()):
         (path := world.project / file).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{text}\nMARK{number}\n")
+    (world.root / "elsewhere.md").write_text("MARK98\n")
+    (world.project / ".claude/rules/linked.md").symlink_to(world.root / "elsewhere.md")
     world.project /= start_in
-    expected = "".join(file.text for file in loaded(AGENTS[agent], str(world.project)))
-    sent = getattr(agents, name)("go")[0]
-    assert set(re.findall(r"MARK\d+", sent)) == set(re.findall(r"MARK\d+", expected)) != set()
+    assert_sends_what_we_say(world, agents, name, agent)
+
+
+@pytest.mark.parametrize(
+    ("name", "agent", "inner"),
+    [
+        ("claude", "claude-code", "worktree"),
+        ("codex", "codex", "submodule"),
+        ("gemini", "gemini", "submodule"),
+    ],
+)
+def test_so_they_are_in_a_checkout_inside_another(world, agents, name, agent, inner):
+    if inner == "worktree":
+        world.git("worktree", "add", "inner")
+    else:
+        world.commit_all(library := world.repository("library"))
+        world.git("-c", "protocol.file.allow=always", "submodule", "add", library, "inner")
+    names = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "GEMINI.md")
+    for number, file in enumerate([*names, *(f"inner/{one}" for one in names)]):
+        (world.project / file).write_text(f"MARK{number}\n")
+    world.project /= "inner"
+    assert_sends_what_we_say(world, agents, name, agent)

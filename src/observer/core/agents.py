@@ -45,6 +45,7 @@ class Agent:
     global_instructions: tuple[str, ...]  # in its own folder
     folder_instructions: tuple[str, ...]  # in each folder, from the project's top down to the working one
     fallback_instructions: tuple[str, ...] = ()  # the same, if none of those folders has such a file
+    untracked_instructions: tuple[str, ...] = ()  # all that it takes from a checkout around its worktree
     reads_one_file_a_folder = False
     reads_above_project = False
     reads_html_comments = True
@@ -65,6 +66,7 @@ class Agent:
     reports_failures = True  # whether a hook can tell a failed command from one that passed
     capture_events: tuple[str, ...] = ()  # where `setup --capture` hooks in
     trust_note = ""  # if it skips a hook until the user trusts it: how to do that
+    trusted_folders_file_name = ""  # if it runs no hook in a folder that this file marks as not trusted
 
     @property
     def moments(self) -> dict[str, str]:
@@ -156,6 +158,7 @@ class ClaudeCode(Agent):
     global_instructions = ("CLAUDE.md", "rules/")
     folder_instructions = ("CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/", "CLAUDE.local.md")
     fallback_instructions = ("AGENTS.md", ".claude/AGENTS.md")
+    untracked_instructions = ("CLAUDE.local.md",)
     reads_above_project, reads_html_comments, import_depth = True, False, 4
     imports_above_working_folder = False  # it asks the user first, and we cannot know the answer
     subagents_without_instructions = ("Explore", "Plan")
@@ -240,13 +243,10 @@ class Codex(Agent):
             return ""
 
     def instruction_bytes(self, checkout: str) -> int:
-        limit = 32_768
-        for path in self.settings_files(checkout):
-            # Not tomllib, which takes longer to import than the hook to run.
-            for value in _after("project_doc_max_bytes", path):
-                number = value.partition("\n")[0].partition("#")[0].strip("= \t\r").replace("_", "")
-                limit = int(number) if number.isdecimal() else limit
-        return limit
+        # A project's settings count only once the user trusts it, so we let them lower the limit only.
+        own, project = (_toml_numbers("project_doc_max_bytes", one) for one in self.settings_files(checkout))
+        limit = own[-1] if own else 32_768
+        return min([limit, *project])
 
 
 class Gemini(Agent):
@@ -267,6 +267,7 @@ class Gemini(Agent):
     # It puts this reply after its summary. PreCompress is of no use: it fires before every request.
     compaction_mark = b'"text":"Got it. Thanks for the additional context!"'
     takes_context_before_tool = False
+    trusted_folders_file_name = "trustedFolders.json"
 
     def added_instructions(self, checkout: str) -> list[str]:
         values = _json_values("fileName", *self.settings_files(checkout))
@@ -303,6 +304,12 @@ def _after(key: str, path: str) -> list[str]:
         for index in range(1, len(parts))
         if not parts[index - 1].rpartition("\n")[2].lstrip().startswith(("#", "//"))
     ]
+
+
+def _toml_numbers(key: str, path: str) -> list[int]:
+    """A setting's values. Not tomllib, which takes longer to import than the hook to run."""
+    values = (text.partition("\n")[0].partition("#")[0].strip("= \t\r") for text in _after(key, path))
+    return [int(digits) for value in values if (digits := value.replace("_", "")).isdecimal()]
 
 
 def _json_values(key: str, *paths: str) -> "list[Any]":

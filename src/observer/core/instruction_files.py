@@ -64,23 +64,32 @@ class _Loader:
             self._add(path, imports_within=os.path.realpath(home))
 
     def add_project_files(self, working_folder: str) -> None:
-        agent, checkout = self._agent, self._place.checkout
+        agent, place = self._agent, self._place
+        top = "" if agent.reads_above_project else (place.submodule or place).checkout
         parts = working_folder.split("/")
         folders = ["/".join(parts[:end]) for end in range(2, len(parts) + 1)]
-        folders = [one for one in folders if agent.reads_above_project or len(one) >= len(checkout)]
+        folders = [one for one in folders if len(one) >= len(top)]
         paths = [path for one in folders for path in self._paths_in(one, agent.folder_instructions)]
-        hiding = (
-            path
-            for path in paths
-            if path.endswith(agent.folder_instructions)
-            and os.path.realpath(os.path.dirname(path)) != os.path.realpath(agent.folder())
-            and os.path.getsize(path)
-        )
-        if not any(hiding):
+        if not any(map(self._hides_fallback, paths)):
             paths += [path for one in folders for path in self._paths_in(one, agent.fallback_instructions)]
-        self._room = agent.instruction_bytes(checkout)
+        self._room = agent.instruction_bytes(place.checkout)
+        within = place.checkout if agent.imports_above_working_folder else working_folder
         for path in paths:
-            self._add(path, imports_within=checkout if agent.imports_above_working_folder else working_folder)
+            if not self._is_of_outer_checkout(path) and not _is_rule_linked_out(path, within):
+                self._add(path, imports_within=within)
+
+    def _hides_fallback(self, path: str) -> bool:
+        """Rules, the user's global file and an empty file do not."""
+        is_global = os.path.realpath(os.path.dirname(path)) == os.path.realpath(self._agent.folder())
+        return path.endswith(self._agent.folder_instructions) and not is_global and os.path.getsize(path) > 0
+
+    def _is_of_outer_checkout(self, path: str) -> bool:
+        """A worktree inside the main checkout has its own copy of a tracked file, which may be older."""
+        return (
+            path.startswith(self._place.root + "/")
+            and not path.startswith(self._place.checkout + "/")
+            and not path.endswith(self._agent.untracked_instructions)
+        )
 
     def add_memory(self, *, with_notes: bool) -> None:
         folder = self._agent.memory_folder(self._place.root, self._place.checkout)
@@ -109,7 +118,7 @@ class _Loader:
             or (in_agents_folder and not self._place.checkout.startswith(self._agent.folder() + "/")),
         )
         file.front_matter, text = _split_front_matter(self._read(file))
-        file.on_demand = "/rules/" in path and "\npaths:" in "\n" + file.front_matter
+        file.on_demand = "/rules/" in path and "paths" in _keys(file.front_matter)
         before, _, rest = text.partition(BLOCK_START)
         file.text, file.outside_block = text, before + rest.partition(BLOCK_END)[2]
         if not self._agent.reads_html_comments:
@@ -143,6 +152,12 @@ class _Loader:
         return data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
 
 
+def _is_rule_linked_out(path: str, folder: str) -> bool:
+    """Like an import, a rule that is a link to a file outside the folder waits for the user's approval."""
+    real = os.path.realpath(path) if "/rules/" in path else path
+    return real != path and not real.startswith(folder + "/")
+
+
 def _markdown_files(folder: str) -> list[str]:
     found: list[str] = []
     walked = set()
@@ -155,8 +170,13 @@ def _markdown_files(folder: str) -> list[str]:
 
 
 def _split_front_matter(text: str) -> tuple[str, str]:
-    front_matter, end, rest = text[4:].partition("\n---") if text.startswith("---\n") else ("", "", "")
-    return (front_matter, rest.partition("\n")[2]) if end else ("", text)
+    first_line, _, after = text.partition("\n")
+    front_matter, end, rest = after.partition("\n---")
+    return (front_matter, rest.partition("\n")[2]) if first_line.rstrip() == "---" and end else ("", text)
+
+
+def _keys(front_matter: str) -> list[str]:
+    return [line.partition(":")[0].strip(" \"'") for line in front_matter.split("\n")]
 
 
 def _without_comments(text: str) -> str:
@@ -170,7 +190,9 @@ def _without_comments(text: str) -> str:
 
 
 def _imports(text: str) -> list[str]:
-    """The paths named as `@path`, outside code."""
-    lines = [line for line in prose_lines(text) if "@" in line] if "@" in text else []
+    """The paths named as `@path`, outside code, HTML and comments."""
+    paragraphs = "\n".join(prose_lines(text)).split("\n\n") if "@" in text else []
+    prose = [one for one in paragraphs if "@" in one and not one.lstrip("\n").startswith(("<", "    ", "\t"))]
+    lines = [line.partition("<!--")[0] for paragraph in prose for line in paragraph.split("\n")]
     words = [word for line in lines for word in " ".join(line.split("`")[::2]).split()]
     return [word[1:].partition("#")[0] for word in words if word.startswith("@") and "\0" not in word]
