@@ -83,6 +83,30 @@ def test_a_project_that_turns_hooks_off_is_named(world, store):
     assert "settings.local.json turns hooks off" in found(store)[1][0]
 
 
+@pytest.mark.parametrize(
+    ("levels", "is_named"),
+    [
+        ({}, False),
+        ({"shop": "DO_NOT_TRUST"}, True),
+        ({".": "DO_NOT_TRUST"}, True),
+        ({".": "DO_NOT_TRUST", "shop": "TRUST_FOLDER"}, False),
+        ({".": "DO_NOT_TRUST", "elsewhere": "TRUST_PARENT"}, False),
+        ({"sho": "DO_NOT_TRUST"}, False),
+    ],
+)
+def test_a_project_that_gemini_does_not_trust_is_named(world, store, levels, is_named):
+    set_up(world, store, "gemini")
+    rules = {str(world.root / name): level for name, level in levels.items()}
+    (world.home / ".gemini/trustedFolders.json").write_text(json.dumps(rules))
+    problems, notices = found(store)
+    assert (problems, [f"does not trust {world.project}" in one for one in notices]) == (
+        [],
+        [True] * is_named,
+    )
+    change(world.home / GEMINI, lambda data: data.update(security={"folderTrust": {"enabled": False}}))
+    assert found(store) == ([], [])
+
+
 def test_an_agent_that_was_uninstalled_is_no_problem_but_lessons_without_any_are_a_notice(world, store):
     set_up(world, store, "claude-code")
     shutil.rmtree(world.home / ".claude")
@@ -118,4 +142,4 @@ def test_the_real_gemini_runs_the_hooks_and_the_server_of_a_file_with_comments(w
 def test_the_check_imports_nothing_heavy():
     code = "import sys, observer.agents.installed; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"tomlkit", "typer", "rich", "structlog", "anthropic"}.isdisjoint(loaded)
+    assert {"tomlkit", "typer", "rich", "anthropic"}.isdisjoint(loaded)

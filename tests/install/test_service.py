@@ -126,3 +126,14 @@ def test_launchd_is_asked_again_while_it_still_refuses_the_job(world, home, monk
     path.parent.mkdir(parents=True)
     path.write_text(text)
     assert service.start(home) == "as a service" and asked.exists()
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_a_service_file_is_known_by_its_home_whatever_that_is_called(world, monkeypatch, platform):
+    monkeypatch.setattr(sys, "platform", platform)
+    program(world, "systemctl", "")
+    ours = Home(world.root / 'R&D "100%"')
+    path, text = service.definition(ours)
+    path.parent.mkdir(parents=True)
+    path.write_text(text)
+    assert service.installed(ours) and not service.installed(Home(world.root / "R&D"))

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -68,6 +69,12 @@ def test_one_profile_can_be_removed_alone(world, both):
     assert world.status()["healthy"]
 
 
+def test_a_backup_of_a_profile_is_not_set_up(world):
+    set_up(world, "--agent", "claude")
+    shutil.copytree(world.home / ".claude", world.home / ".claude.bak")
+    assert "Nothing to change" in set_up(world).stdout
+
+
 def as_released(store, agent, launcher=None):
     """Write an agent's hooks with the command of release 0.1.0."""
     document = entries.read(agent, agent.hooks_file())
@@ -88,6 +95,13 @@ def test_profiles_that_the_release_set_up_are_found_without_setup(world, store):
     store.meta.set("agents", ["claude-code"])
     installed.adopt_released_profiles(store)
     assert [one.folder() for one in profiles.remembered(store.home)] == [work.folder()]
+
+
+def test_hooks_that_went_missing_under_the_release_are_still_missed(world, store):
+    (world.home / ".claude").mkdir()
+    store.meta.set("agents", ["claude-code"])
+    installed.adopt_released_profiles(store)
+    assert any("hooks are missing" in problem for problem in world.status()["problems"])
 
 
 def test_a_released_codex_entry_stays_so_that_its_trust_holds(world, store):

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from machine import Machine
 from world import World, wait_for
 
 ORIGIN = "git@example.invalid:acme/shop.git"
@@ -51,6 +52,24 @@ def test_the_first_sync_shows_what_arrives_and_one_command_restores_everything(w
     before = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
     assert [machine.json("sync")["written"] for machine in (world, laptop)] == [False, False]
     assert before == {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+
+
+def test_a_long_first_sync_is_summed_up_with_the_active_lessons_first(world):
+    other = Machine(world.root / "other", folder := world.root / "carried")
+    for number in range(40):
+        other.learn(f"Candidate {number}.")
+    other.active("Use pnpm.")
+    other.sync()
+    other.store.database.close()
+    world.project = world.repository("clone", ORIGIN)
+    asked = world.run("sync", folder, code=2).stdout
+    assert "(40 in review, 1 active)" in asked and "Use pnpm." in asked.splitlines()[1]
+    assert (asked.count("Candidate"), "26 more" in asked) == (14, True)
+    assert world.run("sync", folder, "--dry-run").stdout.count("Candidate") == 40
+
+
+def test_an_empty_argument_does_not_put_the_quotes_into_the_current_folder(world):
+    assert "Name the folder" in world.run("sync", "", "--yes", code=2).stderr
 
 
 def test_an_empty_home_finds_its_projects_where_they_were_and_the_rest_wait(world):

@@ -8,8 +8,9 @@ from transcripts import append
 
 from observer.config.settings import Settings, Sync
 from observer.core.model import Guard, Kind
+from observer.core.project import locate
 from observer.core.times import DAY, WEEK
-from observer.lessons import answers, confidence, forgetting, intake
+from observer.lessons import answers, confidence, forgetting, intake, projects
 from observer.lessons.render import own_files
 from observer.sharing import sync
 from observer.sharing.machines import last_sync
@@ -134,6 +135,18 @@ def test_two_lessons_merged_into_each_other_leave_one_active(pair):
             one: (True, ""),
             two: (False, one),
         }
+
+
+def test_after_a_project_merge_on_one_machine_new_lessons_still_reach_the_project_that_stayed(world, pair):
+    a, b = pair
+    for machine in pair:
+        fork = world.repository(f"fork-{id(machine)}", "git@example.invalid:acme/a-fork.git")
+        machine.fork = machine.store.projects.ensure(locate(str(fork)))
+    projects.merge(a.store, a.fork, a.store.projects.get(a.project))
+    a.active(PNPM)
+    settle(a, b)
+    assert [one.project_id for one in b.lessons()] == [b.project]
+    assert not a.sync().written and not b.sync().written
 
 
 def test_an_answer_is_stale_only_where_its_file_differs(pair):

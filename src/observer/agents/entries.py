@@ -137,29 +137,3 @@ def _is_our_server(entry: Any) -> bool:
     arguments = entry.get("args") if isinstance(entry, dict) else None
     is_launched = re.search(rf"exec .*/bin/hook'? {launcher.MCP}", json.dumps(arguments))
     return arguments == _RELEASED_MCP_ARGUMENTS or bool(is_launched)
-
-
-def untrusted_hooks(home: Home, agent: Agent) -> list[str]:
-    """The events whose hook Codex skips without a word, because the user has not trusted it as it is now."""
-    if not agent.trust_note:
-        return []
-    import hashlib
-
-    document = read(agent, agent.hooks_file())
-    states = read(agent, agent.settings_file()).section("hooks").get("state", {})
-    if not isinstance(states, dict) or not all(isinstance(state, dict) for state in states.values()):
-        states = {}
-    untrusted = []
-    for entry in our_hooks(home, document):
-        name = re.sub(r"(?<!^)(?=[A-Z])", "_", entry.event).lower()
-        identity = {**entry.group, "event_name": name, "hooks": [{"async": False, **entry.hook}]}
-        text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-        paths = (document.path, document.path.parent.resolve() / document.path.name)
-        keys = (f"{path}:{name}:{entry.group_index}:{entry.hook_index}" for path in paths)
-        state: Any = next(filter(None, map(states.get, keys)), {})
-        if (
-            state.get("trusted_hash") != f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
-            or state.get("enabled") is False
-        ):
-            untrusted.append(entry.event)
-    return untrusted

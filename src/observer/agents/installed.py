@@ -6,7 +6,7 @@ import os
 import shlex
 from pathlib import Path
 
-from observer.agents import entries, launcher
+from observer.agents import entries, launcher, trust
 from observer.config import profiles
 from observer.config.paths import Home
 from observer.config.settings import Settings
@@ -22,38 +22,35 @@ _ESSENTIAL_MOMENTS = (START, PROMPT, BEFORE_TOOL)
 
 def hooked_profiles(home: Home) -> list[Agent]:
     """The profiles that hold our hooks, among the current ones and folders such as ~/.claude-work."""
-    found: list[Agent] = []
+    found: dict[str, Agent] = {}
     for agent in AGENTS.values():
         beside = sorted(glob.glob(glob.escape(os.path.expanduser(agent.default_folder)) + "?*"))
         nearby = map(agent.at, beside) if agent.default_folder != "~" else ()
         for profile in (profiles.current(agent), agent.at(""), *nearby):
             with contextlib.suppress(ObserverError, OSError):
                 hooks = entries.our_hooks(home, entries.read(profile, profile.hooks_file()))
-                is_new = all(profile.hooks_file() != one.hooks_file() for one in found)
-                found += [profile] if is_new and any(entry.runs_here for entry in hooks) else []
-    return found
+                if any(entry.runs_here for entry in hooks):
+                    found.setdefault(profile.hooks_file(), profile)
+    return list(found.values())
 
 
 def adopt_released_profiles(store: Store) -> None:
     """Release 0.1.0 stored only the names of the agents that were set up."""
-    named = store.meta.get("agents", [])
-    if found := [profile for profile in hooked_profiles(store.home) if profile.name in named]:
-        profiles.remember(store.home, [*profiles.remembered(store.home), *found])
+    found, hooked = profiles.remembered(store.home), hooked_profiles(store.home)
+    for name in store.meta.get("agents", []):
+        # If its hooks have gone, `status` must still miss them.
+        found += [one for one in hooked if one.name == name] or [profiles.current(AGENTS[name])]
+    profiles.remember(store.home, found)
 
 
-def set_up_profiles(store: Store) -> list[Agent]:
-    remembered = profiles.remembered(store.home)
-    unplaced = set(store.meta.get("agents", [])) - {profile.name for profile in remembered}
-    return remembered + [profiles.current(agent) for agent in AGENTS.values() if agent.name in unplaced]
+def profiles_in_use(home: Home) -> list[Agent]:
+    """Those that were set up, unless their folder has been deleted since."""
+    return [profile for profile in profiles.remembered(home) if os.path.isdir(profile.folder())]
 
 
 def findings(store: Store, settings: Settings) -> Findings:
     found = Findings()
-    try:
-        in_use = [profile for profile in set_up_profiles(store) if os.path.isdir(profile.folder())]
-    except ObserverError as error:
-        return Findings([str(error)])
-    if not in_use:
+    if not (in_use := profiles_in_use(store.home)):
         if store.lessons.count_by_status().get("activated"):
             found.notices.append("No agent is set up, so no lesson reaches one. Run `observer setup`.")
         return found
@@ -74,8 +71,11 @@ def check(home: Home, profile: Agent) -> Findings:
     """What keeps one profile's hooks from running."""
     try:
         hooks = entries.our_hooks(home, entries.read(profile, profile.hooks_file()))
-        switch = profile.hooks_off_setting(entries.read(profile, profile.settings_file()).data)
-        untrusted = entries.untrusted_hooks(home, profile)
+        settings = entries.read(profile, profile.settings_file())
+        switch, untrusted = (
+            profile.hooks_off_setting(settings.data),
+            trust.untrusted_hooks(profile, hooks, settings),
+        )
     except (ObserverError, OSError) as error:
         return Findings([f"The hooks of {profile.title} cannot be checked. {explain(error)}"])
     found, path, title = Findings(), profile.hooks_file(), profile.title
@@ -129,4 +129,10 @@ def _off_in_projects(profile: Agent, roots: list[str]) -> list[str]:
                     f"{path} turns hooks off, so lessons do not reach {profile.title} in that project. "
                     f"Remove {switch} there."
                 )
+    with contextlib.suppress(ObserverError, OSError):  # the agent reports its own broken files
+        notices += [
+            f"{profile.title} does not trust {root}, so it runs no hook there and gets no lessons. "
+            "If that is not meant, start it there and run /permissions trust."
+            for root in trust.untrusted_folders(profile, roots)
+        ]
     return notices

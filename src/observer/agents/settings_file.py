@@ -4,11 +4,12 @@ import contextlib
 import copy
 import json
 import os
-import tomllib
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import tomli
 
 from observer.agents import json_text
 from observer.core import files
@@ -32,9 +33,7 @@ class Document:
 
     def _parse(self, text: str) -> Any:
         if self.is_toml:
-            with contextlib.suppress(tomllib.TOMLDecodeError):
-                return tomllib.loads(text)
-            return self._syntax.loads(text)  # Codex also takes TOML 1.1
+            return tomli.loads(text)  # Codex takes TOML 1.1, which tomllib does not
         plain = json_text.without_comments(text) if self._allows_comments else text
         return json.loads(plain if plain.strip() else "{}")
 

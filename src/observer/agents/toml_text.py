@@ -1,13 +1,12 @@
-"""Edits TOML as text. A library's own edits can move a table over the keys and comments beside it."""
+"""Edits TOML as text: tomlkit's own edits put a new table above top-level keys, and drop nearby comments."""
 
 import contextlib
 import re
-import tomllib
 from collections.abc import Iterator
 from typing import Any
 
+import tomli
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|' r"'{3}.*?'{3,5}|" r'"(?:\\.|[^"\\])*"|' r"'[^']*'|" r"(#[^\r\n]*)|[][{}\n]",
@@ -17,13 +16,6 @@ _TOKEN = re.compile(
 
 def comments(text: str) -> list[str]:
     return list(filter(None, _TOKEN.findall(text)))
-
-
-def loads(text: str) -> Any:
-    try:
-        return tomlkit.parse(text).unwrap()
-    except TOMLKitError as error:  # not all of them are ValueErrors
-        raise ValueError(error) from None
 
 
 def dumps(value: dict[str, Any]) -> str:
@@ -70,8 +62,8 @@ def _statements(text: str) -> Iterator[str]:
 def _keys(statement: str) -> tuple[str, ...]:
     """The parts of a header's or an assignment's dotted key."""
     keys: list[str] = []
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        value: Any = tomllib.loads(statement)
+    with contextlib.suppress(tomli.TOMLDecodeError):
+        value: Any = tomli.loads(statement)
         while isinstance(value, dict) and len(value) == 1:
             ((key, value),) = value.items()
             keys.append(key)

@@ -55,29 +55,26 @@ def logs(
     entries = list(_entries(home))[-lines:]
     if as_json and not follow:
         print_json(entries)
-    elif not entries and not follow:
+        return
+    if not entries and not follow:
         say("The log is empty: the daemon has not run yet. `observer start` starts it.")
     latest = ""
-    while follow or (entries and not as_json):
+    while True:
         for entry in entries:
             latest = entry.get("timestamp", latest)
             if as_json:
                 typer.echo(json.dumps(entry))
             else:
-                facts = " ".join(
-                    f"{key}={value}"
-                    for key, value in entry.items()
-                    if key not in ("timestamp", "level", "event")
-                )
-                say(
-                    (f"{latest[:19]} ", "dim"),
-                    (entry["event"], "bold" if entry.get("level") == "info" else "red"),
-                    f" {facts}",
-                )
+                _print_entry(entry, latest)
         if not follow:
             return
         time.sleep(1)
         entries = [entry for entry in _entries(home) if entry.get("timestamp", "") > latest]
+
+
+def _print_entry(entry: dict[str, Any], at: str) -> None:
+    facts = (f" {key}={value}" for key, value in entry.items() if key not in ("timestamp", "level", "event"))
+    say((f"{at[:19]} ", "dim"), (entry["event"], "bold" if entry.get("level") == "info" else "red"), *facts)
 
 
 def _entries(home: Home) -> Iterator[dict[str, Any]]:

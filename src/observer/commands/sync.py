@@ -1,5 +1,6 @@
 """`observer sync`."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -18,10 +19,12 @@ from observer.lessons.render import documents
 from observer.sharing import sync
 from observer.sharing.machines import last_sync, project_names
 
+_LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the screen with them
+
 
 def sync_(
     folder: Annotated[
-        Path | None,
+        str | None,
         typer.Argument(help="A folder that you carry: dotfiles, Syncthing, iCloud. It is remembered."),
     ] = None,
     dry_run: Annotated[
@@ -33,14 +36,16 @@ def sync_(
     """Keep your lessons the same on all your machines, and backed up, through a folder."""
     with opened() as store:
         remembered = last_sync.chosen_folder(settings.load(store.home))
-        if not (chosen := folder.expanduser().resolve() if folder else remembered):
+        if not (chosen := Path(folder).expanduser().resolve() if folder else remembered):
             raise UsageError("Name the folder once: `observer sync FOLDER`, such as ~/dotfiles/observer.")
         if chosen.exists() and not chosen.is_dir():
             raise ObserverError(f"Cannot sync with {chosen}: it is a file. Name the folder that holds it.")
         is_first = str(chosen) != last_sync.load(store).folder
         if dry_run or is_first:
             found = sync.preview(store, chosen, place_at())
-            _show(found, chosen, is_first, err=as_json)
+            _show_plan(found, chosen, None if dry_run else _LESSONS_SHOWN, err=as_json)
+            if is_first:
+                _show_terms(found, err=as_json)
             if dry_run:
                 if as_json:
                     print_json(found.result(chosen))
@@ -64,34 +69,45 @@ def sync_(
     _show_left_out(result)
 
 
-def _show(found: sync.Preview, folder: Path, is_first: bool, *, err: bool) -> None:
+def _show_plan(found: sync.Preview, folder: Path, limit: int | None, *, err: bool) -> None:
     plan, tell = found.plan, partial(say, err=err)
-    if not plan.arrivals and not plan.forgotten:
+    if not folder.exists():
+        tell(f"{short_path(str(folder))} does not exist yet, so nothing arrives from it.")
+    elif not plan.arrivals and not plan.forgotten:
         tell(f"Nothing arrives from {short_path(str(folder))}.")
-    for is_new, heading in ((True, "These arrive:"), (False, "These change, and will then be:")):
-        arrivals = [one.record for one in plan.arrivals if one.is_new is is_new]
-        if arrivals:
-            tell((heading, "bold"))
-        for record in sorted(arrivals, key=lambda one: (one.project, not one.lesson.active)):
-            lesson, project = record.lesson, project_names.label(record.project) or "global"
+    changes = {
+        "These arrive": [one.record for one in plan.arrivals if one.is_new],
+        "These change, and will then be": [one.record for one in plan.arrivals if not one.is_new],
+        "These were forgotten on another machine, and go for good": plan.forgotten,
+    }
+    for heading, records in changes.items():
+        if not records:
+            continue
+        statuses = Counter(one.lesson.status.label for one in records).most_common()
+        tell((heading, "bold"), f" ({', '.join(f'{count:,} {status}' for status, count in statuses)}):")
+        # What acts at once comes first: guards, then the other active lessons.
+        ranked = sorted(records, key=lambda one: (not one.lesson.active, not one.lesson.guard, one.project))
+        for record in ranked[:limit]:
+            lesson, project = record.lesson, project_names.label(record.project)
             tell(
                 (f"  {lesson.id} {lesson.status.label}, {project}: ", "dim"),
                 one_line(documents.as_given(lesson)),
             )
             if lesson.guard:
                 tell(f"      Its guard {guarding.describe(lesson.guard)}.")
-    if plan.forgotten:
-        tell(("These were forgotten on another machine, and go for good:", "bold"))
-    for record in plan.forgotten:
-        tell((f"  {record.lesson.id}: ", "dim"), one_line(record.lesson.text))
-    if is_first:
-        tell(
-            f"\nYour lessons ({len(found.ours.records):,} on this machine) go into the folder as plain text, "
-            "with their quotes from your sessions.\nKeep it private: whoever can write there can activate "
-            "lessons on all your machines, or have them forgotten."
-        )
-        if found.ours.tombstones.ids:
-            tell("What you have forgotten on this machine will be forgotten on the others too.")
+        if limit and len(records) > limit:
+            tell(f"  And {len(records) - limit:,} more. --dry-run lists all.")
+
+
+def _show_terms(found: sync.Preview, *, err: bool) -> None:
+    say(
+        f"\nYour lessons ({len(found.ours.records):,} on this machine) go into the folder as plain text, "
+        "with their quotes from your sessions.\nKeep it private: whoever can write there can activate "
+        "lessons on all your machines, or have them forgotten.",
+        err=err,
+    )
+    if found.ours.tombstones.ids:
+        say("What you have forgotten on this machine will be forgotten on the others too.", err=err)
 
 
 def _show_left_out(result: sync.Synced) -> None:

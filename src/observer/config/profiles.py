@@ -22,12 +22,16 @@ def current(agent: Agent) -> Agent:
     return agent.at(moved_to and os.path.abspath(os.path.expanduser(moved_to)))
 
 
-def key(profile: Agent) -> tuple[str, str]:
+def _key(profile: Agent) -> tuple[str, str]:
     return profile.name, profile.moved_to()
 
 
+def is_among(profile: Agent, others: Iterable[Agent]) -> bool:
+    return _key(profile) in map(_key, others)
+
+
 def distinct(profiles: Iterable[Agent]) -> list[Agent]:
-    return list({key(profile): profile for profile in profiles}.values())
+    return list({_key(profile): profile for profile in profiles}.values())
 
 
 def remembered(home: Home) -> list[Agent]:
@@ -46,7 +50,7 @@ def remembered(home: Home) -> list[Agent]:
 def remember(home: Home, profiles: Iterable[Agent]) -> None:
     """Make these the profiles that are set up."""
     folders: dict[str, list[str]] = {}
-    for name, folder in map(key, distinct(profiles)):
+    for name, folder in map(_key, distinct(profiles)):
         folders.setdefault(name, []).append(folder)
     files.replace(home.root / FILE, msgspec.json.encode(folders) + b"\n")
 

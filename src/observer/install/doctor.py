@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -49,7 +48,7 @@ def examine(home: Home, place: Place) -> Iterator[Check]:
             publish(store)
             yield Check(name, "ok", "whole")
             yield from _loop(store, chosen, place)
-            yield from _agents(store)
+            yield from _agents(home)
             yield from _curator(store, chosen)
     except ObserverError as error:
         yield Check(name, "problem", str(error))
@@ -89,22 +88,21 @@ def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Che
         f"{switch} is false, so no lesson is delivered.",
         f"Run `observer config set {switch} true`.",
     )
-    if service.is_installed(store.home) and (defined := service.definition(store.home)):
+    if unit := service.installed(store.home):
         yield _check(
             "service",
-            defined[0].read_text() == defined[1],
+            unit.path.read_text() == unit.text,
             "installed",
-            f"{defined[0]} names other paths than this shell has.",
+            f"{unit.path} names other paths than this shell has.",
             SETUP,
             notice=True,
         )
 
 
-def _agents(store: Store) -> Iterator[Check]:
+def _agents(home: Home) -> Iterator[Check]:
     """What is wrong with a profile that was set up is among the findings of `status`."""
-    home, set_up = store.home, installed.set_up_profiles(store)
-    in_use = [profile for profile in set_up if os.path.isdir(profile.folder())]
-    for profile in in_use:
+    in_use = installed.profiles_in_use(home)
+    for profile in {one.hooks_file(): one for one in in_use}.values():
         if not installed.check(home, profile).problems:
             trusted = " and trusted" * bool(profile.trust_note)
             yield Check(profile.name, "ok", f"hooks installed{trusted} in {profile.hooks_file()}")

@@ -1,7 +1,5 @@
 """Everything that `setup` changes, as a plan that can be shown first. Making the plan changes nothing."""
 
-import os
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -56,27 +54,18 @@ def store_if_any(home: Home) -> AbstractContextManager[Store | None]:
 def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
     """This shell's profile of the named agents, or of all that are found; and those set up earlier."""
     current = [profiles.current(agent) for agent in named or filter(entries.is_present, AGENTS.values())]
-    earlier = [
-        one for one in _earlier_profiles(home, named or AGENTS.values()) if os.path.isdir(one.folder())
-    ]
-    return profiles.distinct(current + earlier)
+    names = {agent.name for agent in named or AGENTS.values()}
+    return profiles.distinct(current + [one for one in installed.profiles_in_use(home) if one.name in names])
 
 
 def profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
     """All profiles, except that a named agent whose folder variable is set means that one profile."""
-    chosen = []
+    earlier, chosen = profiles.remembered(home) + installed.hooked_profiles(home), []
     for current in map(profiles.current, named or AGENTS.values()):
-        every = [current, *_earlier_profiles(home, [current])]
+        every = [current, *(one for one in earlier if one.name == current.name)]
         means_one = named and current.moved_to()
         chosen += [one for one in every if not means_one or one.folder() == current.folder()]
     return profiles.distinct(chosen)
-
-
-def _earlier_profiles(home: Home, agents: Iterable[Agent]) -> list[Agent]:
-    names, remembered = {agent.name for agent in agents}, profiles.remembered(home)
-    folders = {one.folder() for one in remembered}
-    unrecorded = [one for one in installed.hooked_profiles(home) if one.folder() not in folders]
-    return [one for one in remembered + unrecorded if one.name in names]
 
 
 def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
@@ -95,8 +84,7 @@ def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
     steps += _write(home.launcher, launcher.script(home), "Write the hook's launcher,", 0o700)
     for agent in choices.agents:
         steps += agent_files.plan(home, agent, present=True, capture=choices.capture)
-    remembered = profiles.remembered(home)
-    new = [one for one in choices.agents if profiles.key(one) not in map(profiles.key, remembered)]
+    new = [one for one in choices.agents if not profiles.is_among(one, profiles.remembered(home))]
     is_only_news = new and not Plan.of(steps).changes
     what = f"Remember that {', '.join(one.folder() for one in new)} is set up" if is_only_news else ""
     steps.append(Step(what, partial(_record_profiles, added=new, removed=[])))
@@ -110,15 +98,14 @@ def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
 
 def plan_removal(home: Home, store: Store | None, agents: list[Agent], *, everything: bool) -> Plan:
     steps = [step for agent in agents for step in agent_files.plan(home, agent, present=False)]
-    set_up = installed.set_up_profiles(store) if store else []
-    gone = [one.folder() for one in set_up if profiles.key(one) in map(profiles.key, agents)]
+    gone = [one.folder() for one in profiles.remembered(home) if profiles.is_among(one, agents)]
     what = f"Forget that {', '.join(gone)} had hooks" if gone and not steps else ""
     steps.append(Step(what, partial(_record_profiles, added=[], removed=agents)))
     if everything:
-        defined = service.definition(home) if service.is_installed(home) else None
-        if defined or running_pid(home) is not None or (store and store.meta.get("service")):
+        unit = service.installed(home)
+        if unit or running_pid(home) is not None or (store and store.meta.get("service")):
             steps.append(Step("Stop the daemon", _uninstall_service))
-        for path in [home.launcher, home.credentials, *(defined[:1] if defined else ())]:
+        for path in [home.launcher, home.credentials, *([unit.path] if unit else [])]:
             if path.exists():
                 steps.append(Step(f"Remove {path}", partial(_unlink, path)))
     return Plan.of(steps)
@@ -126,10 +113,9 @@ def plan_removal(home: Home, store: Store | None, agents: list[Agent], *, everyt
 
 def _record_profiles(store: Store, added: list[Agent], removed: list[Agent]) -> None:
     every = profiles.remembered(store.home) + added
-    left = [one for one in every if profiles.key(one) not in map(profiles.key, removed)]
+    left = [one for one in every if not profiles.is_among(one, removed)]
     profiles.remember(store.home, left)
-    names = set(store.meta.get("agents", [])) - {one.name for one in removed}
-    store.meta.set("agents", sorted(names | {one.name for one in left}))
+    store.meta.set("agents", sorted({one.name for one in left}))
 
 
 def _curator_steps(

@@ -2,6 +2,7 @@
 
 import os
 import plistlib
+import re
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from observer.config.backends import BACKENDS
 from observer.config.paths import Home
@@ -21,6 +23,14 @@ UNIT, LABEL = "observer.service", "lesson-observer"
 COMMAND = [sys.executable, "-P", "-m", "observer", "run"]
 WAIT_SECS = 30
 BOOTSTRAP_SECS = 10
+_HOME_SETTING = re.compile(r"OBSERVER_HOME(?:=|</key>\s*).*")
+
+
+class Definition(NamedTuple):
+    """The file that the service manager needs, and what it should hold."""
+
+    path: Path
+    text: str
 
 
 def _template(name: str) -> Path:
@@ -55,42 +65,39 @@ def launchd_plist(home: Home) -> str:
     ).decode()
 
 
-def definition(home: Home) -> tuple[Path, str] | None:
-    """The file that this system's service manager needs, if it has one."""
+def definition(home: Home) -> Definition | None:
+    """None on a system without a service manager."""
     if sys.platform == "darwin":
-        return Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist", launchd_plist(home)
+        return Definition(Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist", launchd_plist(home))
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    return (config / "systemd" / "user" / UNIT, systemd_unit(home)) if shutil.which("systemctl") else None
-
-
-def is_installed(home: Home) -> bool:
-    """Whether the service file exists and names this home, not another."""
-    defined = definition(home)
-    if not defined or not defined[0].exists():
-        return False
-    return any(
-        f"{home.root}{end}".replace("%", "%%" if end == '"' else "%") in defined[0].read_text()
-        for end in ('"', "<")
+    return (
+        Definition(config / "systemd/user" / UNIT, systemd_unit(home)) if shutil.which("systemctl") else None
     )
+
+
+def installed(home: Home) -> Definition | None:
+    """The definition, if its file exists and names this home, not another."""
+    unit = definition(home)
+    if not unit or not unit.path.exists():
+        return None
+    return unit if _HOME_SETTING.findall(unit.path.read_text()) == _HOME_SETTING.findall(unit.text) else None
 
 
 def names_a_profile(home: Home) -> bool:
     """Whether the service file is one of release 0.1.0 that holds an agent's folder variable."""
-    defined = definition(home)
-    text = defined[0].read_text() if defined and is_installed(home) else ""
+    text = unit.path.read_text() if (unit := installed(home)) else ""
     return any(agent.folder_variable in text for agent in AGENTS.values())
 
 
 def _manage(*, start: bool, lasting: bool, home: Home) -> bool:
     """Ask the service manager. False where there is none, or it cannot be reached."""
-    defined = definition(home)
-    if defined is None or not is_installed(home):
+    if not (unit := installed(home)):
         return False
     if sys.platform == "darwin":
         domain = f"gui/{os.getuid()}"
         _succeeds("launchctl", "bootout", f"{domain}/{LABEL}")
         # launchd refuses a job for some seconds after it has booted it out.
-        bootstrap = partial(_succeeds, "launchctl", "bootstrap", domain, str(defined[0]))
+        bootstrap = partial(_succeeds, "launchctl", "bootstrap", domain, str(unit.path))
         return not start or _wait_until(bootstrap, BOOTSTRAP_SECS, pause_secs=0.5)
     action = (["enable" if start else "disable", "--now"]) if lasting else ["start" if start else "stop"]
     return _succeeds("systemctl", "--user", "daemon-reload") and _succeeds(

@@ -24,7 +24,7 @@ from observer.sharing.machines.last_sync import LastSync, Skipped, Waiting
 from observer.store.store import Store
 from observer.store.syncing import Syncing
 
-# Entered around a forgetting, to keep the curator out.
+# A context that keeps the curator from running while lessons are forgotten.
 Exclusion = Callable[[], AbstractContextManager[object]]
 _LOCK_WAIT_SECS = 120
 
@@ -51,14 +51,12 @@ class Preview(Struct):
     def result(self, folder: Path) -> Synced:
         plan = self.plan
         return Synced(
-            *(
-                str(folder),
-                self.ours.machine,
-                self.machines,
-                len(self.ours.records),
-                plan.waiting,
-                self.skipped,
-            ),
+            folder=str(folder),
+            machine=self.ours.machine,
+            machines=self.machines,
+            lessons=len(self.ours.records),
+            waiting=plan.waiting,
+            skipped=self.skipped,
             arrived=[one.record.lesson.id for one in plan.arrivals if one.is_new],
             changed=[one.record.lesson.id for one in plan.arrivals if not one.is_new],
             forgotten=[record.lesson.id for record in plan.forgotten],
@@ -139,14 +137,14 @@ def _run(store: Store, folder: Path, here: Place | None, exclusion: Exclusion) -
 
 def _has_news(store: Store, folder: Path, last: LastSync, here: Place | None) -> bool:
     finder = project_names.Finder(store, here)
-    is_same = last.fingerprint == digest(_lessons_mark(store), _file_marks(folder))
+    is_same = last.fingerprint == digest(_lessons_fingerprint(store), _file_stats(folder))
     may_be_upgraded = any(one.is_newer for one in last.skipped)
     return not is_same or may_be_upgraded or any(finder.find(one.names) for one in last.waiting)
 
 
 def _exchange(store: Store, folder: Path, last: LastSync, here: Place | None, exclusion: Exclusion) -> Synced:
-    # Each mark is taken before what it stands for is read, so that a change meanwhile is news next time.
-    files = _file_marks(folder)
+    # Each half of the fingerprint is taken before its data is read, so a change meanwhile counts next time.
+    files = _file_stats(folder)
     found, forgotten = preview(store, folder, here, last.machine), []
     if found.plan.forgotten or found.plan.stripped:
         with exclusion():
@@ -155,19 +153,16 @@ def _exchange(store: Store, folder: Path, last: LastSync, here: Place | None, ex
     if found.plan.tombstones != found.ours.tombstones:
         tombstones.add(store, found.plan.tombstones)
     arriving.take(store, found.plan.arrivals, found.plan.present_ids)
-    lessons = _lessons_mark(store)
+    lessons = _lessons_fingerprint(store)
     ours = Snapshot(last.machine, tombstones.load(store), records.read(store))
     stamps.mark_shared(store, [record.lesson.id for record in ours.records])
     written = sync_folder.write(folder, ours)
     own = sync_folder.file_of(folder, last.machine).name
-    files = dict(sorted((files | {own: _file_marks(folder)[own]}).items()))
+    files = dict(sorted((files | {own: _file_stats(folder)[own]}).items()))
     result = replace(found.result(folder), lessons=len(ours.records), forgotten=forgotten, written=written)
+    last = replace(last, at=time.time(), error="", fingerprint=digest(lessons, files), lessons=result.lessons)
     last_sync.save(
-        store,
-        LastSync(
-            *(last.folder, last.machine, last.home_inode, time.time(), "", digest(lessons, files)),
-            *(result.lessons, result.machines, result.waiting, result.skipped),
-        ),
+        store, replace(last, machines=result.machines, waiting=result.waiting, skipped=result.skipped)
     )
     return result
 
@@ -181,12 +176,12 @@ def _follow_forgetting(store: Store, plan: planning.Plan) -> list[str]:
     return [lesson.id for lesson in local.lessons]
 
 
-def _lessons_mark(store: Store) -> int:
+def _lessons_fingerprint(store: Store) -> int:
     totals = Syncing(store.database).totals()
     return digest(totals, project_names.of_all(store), store.meta.get("sync_tombstones"))
 
 
-def _file_marks(folder: Path) -> dict[str, tuple[int, int, int]]:
+def _file_stats(folder: Path) -> dict[str, tuple[int, int, int]]:
     stats = {path.name: path.stat() for path in sync_folder.listing(folder) if path.exists()}
     return {name: (one.st_size, one.st_mtime_ns, one.st_ctime_ns) for name, one in stats.items()}
 

@@ -11,16 +11,19 @@ _ORIGIN, _PATH = "origin:", "path:"
 
 
 def of_all(store: Store) -> dict[str, list[str]]:
-    """Each project's names. Its folder is among them, as the place to look for a clone."""
-    names = defaultdict(set)
-    for key, project_id in store.projects.by_key().items():
+    """Each project's names, its present origin first. Its folder says where to look for a clone."""
+    names = defaultdict(list)
+    for key, project_id in sorted(store.projects.by_key().items()):
         if key.startswith(_ORIGIN):
-            names[project_id].add(key)
+            names[project_id].append(key)
     for project in store.projects.all():
-        names[project.id].add(_PATH + project.path)
+        if len(found := names[project.id]) > 1:  # it was renamed, or another was merged into it
+            present = _ORIGIN + locate(project.path).origin
+            found[:] = [one for one in found if one == present] + [one for one in found if one != present]
+        found.append(_PATH + project.path)
         if Path(project.path).is_relative_to(home := Path.home().resolve()):
-            names[project.id].add(f"{_PATH}{'~' / Path(project.path).relative_to(home)}")
-    return {project_id: sorted(found) for project_id, found in names.items()}
+            found.append(f"{_PATH}{'~' / Path(project.path).relative_to(home)}")
+    return dict(names)
 
 
 def identities(names: list[str]) -> list[str]:
@@ -29,7 +32,11 @@ def identities(names: list[str]) -> list[str]:
 
 
 def label(names: list[str]) -> str:
-    return identities(names)[-1].partition(":")[2]
+    """Its origin, or else its folder, from ~ if possible."""
+    if not names:
+        return "global"
+    name = names[0] if names[0].startswith(_ORIGIN) else names[-1]
+    return name.partition(":")[2]
 
 
 class Finder:
