@@ -26,6 +26,8 @@ class Language(Struct, forbid_unknown_fields=True):
     objection: list[str] = []
     confirmation: list[str] = []
     filler: list[str] = []
+    courtesy: list[str] = []
+    unfinished: list[str] = []
     one_off: list[str] = []
     pointer: list[str] = []
     instruction: list[str] = []
@@ -34,6 +36,7 @@ class Language(Struct, forbid_unknown_fields=True):
     question: list[str] = []
     request: list[str] = []
     condition: list[str] = []
+    dependent: list[str] = []
     negation: list[str] = []
     verb: list[str] = []
     context: list[str] = []
@@ -45,11 +48,9 @@ class Language(Struct, forbid_unknown_fields=True):
 def _pattern(phrase: str) -> str:
     """See the head of phrases.toml."""
     text = phrase.strip("^$ ")
-    pattern = re.escape(text)
+    pattern = re.sub(r"\b_\b", r"\\S+", re.escape(text))
     for mark, meaning in (
         (r"\ \*\ ", r",?(?: \S+){0,6}? "),
-        (r"\ _", r" \S+"),
-        (r"\(_\|", r"\(\S+\|"),
         (r"\*", r"\w*"),
         (r"\(", "(?:"),
         (r"\|", "|"),
@@ -106,7 +107,7 @@ class Phrases:
 
     def is_literal(self, group: str, text: str) -> bool:
         """Whether the text is one of the group's phrases that have no gap for other words."""
-        gapless = (phrase for phrase in self._phrases(group) if " * " not in phrase and " _" not in phrase)
+        gapless = (phrase for phrase in self._phrases(group) if not re.search(r" \* |\b_\b", phrase))
         return any(re.fullmatch(_pattern(phrase), text, re.IGNORECASE) for phrase in gapless)
 
     def without_fillers(self, sentence: str) -> str:

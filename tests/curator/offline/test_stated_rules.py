@@ -53,6 +53,21 @@ def texts(message, phrases=PHRASES):
         "every time you commit something breaks",
         "we should never have merged it",
         "stop running the tests",
+        "we never release the mutex",
+        "when the queue is full, we always drop new jobs",
+        "Going forward with the rewrite.",
+        "In the future, we need Windows builds.",
+        "Each time you resize, the grid flickers.",
+        "Whenever you are free, take a look.",
+        "the tooltip says: never reuse passwords",
+        "For this task, never retry uploads.",
+        "use 30, not 60",
+        "use a slider instead of text fields",
+        "Use git blame to see which lines were not reviewed",
+        "Use trim instead of strip in parseHeader.",
+        "Never import the",
+        "Remember me tokens expire too early",
+        "remember: did the backup run?",
         "remember:\n\n[pasted text]\n\nand fix the build",
         "here is theirs:\n\n# Contributing\n\nAlways sign commits.\nNever vendor modules.",
         f"{SPECIFICATION}Never write partial orders. {SPECIFICATION}",
@@ -77,6 +92,19 @@ def test_a_question_a_fragment_or_a_sentence_that_needs_its_context_is_no_lesson
         "We only ever use pnpm here.",
         "Use slog instead of fmt for logging.",
         "No emoji in commit messages from now on.",
+        "We never merge on weekends.",
+        "Fixtures should always live in the support folder.",
+        "The gateway must never cache tokens.",
+        "I need you to always sign tags.",
+        "For dates always use the clock module.",
+        "Always tell me what you changed.",
+        "Each time you add a flag, document it.",
+        "Use arrow functions, not function declarations.",
+        "Use zod, not yup, for validation.",
+        "Use the clock instead of raw timestamps.",
+        "Use 2 spaces, not tabs.",
+        "Install packages with uv, not pip.",
+        "If a deploy fails, never retry it blindly.",
     ],
 )
 def test_a_sentence_that_stands_alone_keeps_its_words(text):
@@ -84,8 +112,30 @@ def test_a_sentence_that_stands_alone_keeps_its_words(text):
 
 
 @pytest.mark.parametrize(
+    ("message", "lesson"),
+    [
+        ("**Never** sign with RSA keys please", "Never sign with RSA keys."),
+        ("fyi we always tag releases :)", "We always tag releases."),
+        ("Moving forward, sign the release tags.", "Sign the release tags."),
+        ("From this point on: no wildcard imports", "No wildcard imports."),
+        ("new rule: migrations need a rollback", "Migrations need a rollback."),
+        ("Great work, but never inline secrets.", "Never inline secrets."),
+        ("fix the typo and from now on spellcheck headings", "From now on spellcheck headings."),
+        ("that broke prod again, never deploy without a canary", "Never deploy without a canary."),
+    ],
+)
+def test_a_rule_loses_what_is_said_around_it_and_is_quoted_as_typed(message, lesson):
+    (proposal,) = taught(PHRASES, message)
+    assert (proposal.text, proposal.quotes) == (lesson, [message])
+
+
+@pytest.mark.parametrize(
     ("message", "lessons"),
     [
+        ("**Remember:** prices are in cents", ["Prices are in cents."]),
+        ("Remember for later: prices are in cents", ["Prices are in cents."]),
+        ("remember this - prices are in cents", ["Prices are in cents."]),
+        ("remember:\n1. Sign tags. They are audited.", ["Sign tags. They are audited."]),
         ("remember: use pnpm", ["Use pnpm."]),
         ("remember: no emoji", ["No emoji."]),
         ("remember: always ask first", ["Always ask first."]),
@@ -135,9 +185,14 @@ def test_a_list_item_that_says_nothing_is_no_lesson(item):
     assert texts(f"Always run these:\n- {item}\n- `make lint`") == ["Always run these: `make lint`"]
 
 
-PIECES = (
-    "remember|Always|never|That's wrong|Note|no|use|tabs|that|:|.|,|?|!|(|)|`|\"|-|\n|\n- |…|记住|\u2028|\x1c"
+@pytest.mark.parametrize(
+    "item", ["is the cache warm?", "why is CI slow", "the billing page", "redis", "lint the", "sign tags and"]
 )
+def test_a_list_item_that_is_a_question_or_a_fragment_is_no_lesson(item):
+    assert texts(f"remember:\n- {item}\n- use tabs") == ["Use tabs."]
+
+
+PIECES = "remember|**|please|Always|never|That's wrong|Note|no|use|tabs|that|:|.|,|?|!|(|)|`|\"|-|\n|\n- |…|记住|\u2028|\x1c"
 
 
 @given(st.lists(st.sampled_from([*PIECES.split("|"), " ", " "]), max_size=12).map("".join))

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import chain, groupby, takewhile
 
 from observer.config.phrases import Phrases
+from observer.core import words
 from observer.core.model import Kind
 from observer.curator.offline.sentences import Sentence, has_document, is_long, own_words, sentences
 from observer.curator.offline.statements import (
     as_lesson,
     is_general,
     is_question,
+    is_whole,
+    plain,
     stands_alone,
     topic_words,
     without_fillers,
@@ -18,29 +21,33 @@ from observer.curator.offline.statements import (
 from observer.lessons.grounding import Proposal
 
 CLOSING_SENTENCES = 3
+_LEAD = re.compile(r"(?i)\W*\w.*(?:[,;:—–]| -| and| but) ?")  # whole clauses, before one that states a rule
 # What joins "remember" or "from now on" to the lesson.
 _LINK = re.compile(
     r"(?i)[\s,，、]*(?:also\b,? ?)?"
-    r"(?:(?P<colon>(?:this|that)? ?[:：]|[—–-]+ )|(?P<to>to )|(?P<that>that )|(?:ki|dass|que),? )?\s*"
+    r"(?:(?P<colon>(?:this|that)? ?(?:[:：]|[—–-]+ ))|(?P<to>to )|(?P<that>that )|(?:ki|dass|que),? )?\s*"
 )
 
 
 def asks_to_remember(phrases: Phrases, message: str) -> bool:
     """Whether a typed message says outright to remember something."""
     parts = sentences(message)
-    heard = (parts[index].text for index in _heard(phrases, message, parts))
+    heard = (plain(phrases, parts[index].text) for index in _heard(phrases, message, parts))
     return any(_request_to_remember(phrases, sentence) is not None for sentence in heard)
 
 
 def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
-    parts = sentences(message)
+    typed = sentences(message)
+    parts = [part._replace(text=plain(phrases, part.text)) for part in typed]
+    as_typed = {part.text: original.text for part, original in zip(parts, typed, strict=True)}
     used: set[str] = set()
-    for index in _heard(phrases, message, parts):
+    for index in _heard(phrases, message, typed):
         if parts[index].text not in used:
             for proposal in _lessons_at(phrases, parts, index):
                 has_words = any(map(str.isalnum, proposal.text))  # rewording drops fillers
                 if has_words and not used.issuperset(proposal.quotes[-1:]):
                     used.update(proposal.quotes)
+                    proposal.quotes = [as_typed[quote] for quote in proposal.quotes]
                     yield proposal
 
 
@@ -51,37 +58,78 @@ def _heard(phrases: Phrases, message: str, parts: list[Sentence]) -> list[int]:
         return list(range(len(parts)))
     return [
         index
-        for index, (text, is_bullet) in enumerate(parts)
+        for index, (text, item) in enumerate(parts)
         if (index == 0 and message.lstrip().startswith(text.partition(" ")[0]))
-        or (index == len(parts) - 1 and not (is_document or is_bullet) and phrases.opens_with("rule", text))
-        or (
-            index >= len(parts) - CLOSING_SENTENCES and not is_bullet and phrases.opens_with("remember", text)
-        )
+        or (index == len(parts) - 1 and not (is_document or item) and phrases.opens_with("rule", text))
+        or (index >= len(parts) - CLOSING_SENTENCES and not item and phrases.opens_with("remember", text))
     ]
 
 
 def _lessons_at(phrases: Phrases, parts: list[Sentence], index: int) -> list[Proposal]:
     sentence, later = parts[index].text, parts[index + 1 :]
     remembered = _request_to_remember(phrases, sentence)
-    kind = Kind.RULE if remembered is not None else _kind(phrases, sentence)
+    meant = _rule_clause(phrases, sentence) if remembered is None else sentence
+    kind = Kind.RULE if remembered is not None else _kind(phrases, meant)
     if kind is None:
         return []
-    said = _without_preamble(phrases, sentence) if remembered is None else remembered
-    has_topic = bool(topic_words(phrases, _without_cues(phrases, said)))
-    listed = [one.text for one in takewhile(lambda one: one.is_bullet, later)]
-    if sentence.endswith(":") and (bullets := [text for text in listed if topic_words(phrases, text)]):
-        if has_topic or len(said.split()) > 1:  # "Always run these:"
-            return [Proposal(kind, f"{as_lesson(phrases, said)} {'; '.join(bullets)}", [sentence, *bullets])]
-        return [Proposal(kind, as_lesson(phrases, bullet), [sentence, bullet]) for bullet in bullets]
-    if has_topic or (remembered and " " in said and stands_alone(phrases, said)):
-        # What follows "That's wrong," is as often the next request.
-        follows_complaint = kind is Kind.CORRECTION and said != without_fillers(phrases, sentence)
-        is_lesson = is_general if follows_complaint and not _kind(phrases, said) else stands_alone
-        if remembered is None and not is_lesson(phrases, said):
-            return []
-        more = [one.text for one in later[:1] if phrases.search("exception", one.text)]
-        return [Proposal(kind, " ".join([as_lesson(phrases, said), *more]), [sentence, *more])]
-    return _pointed_at(phrases, parts, index, kind, is_remembered=remembered is not None)
+    said = _without_preamble(phrases, meant) if remembered is None else remembered
+    if sentence.endswith(":") and later and later[0].item:
+        return _listed(phrases, kind, sentence, said, later)
+    if not _says_something(phrases, said, least_words=2 if remembered else 4):
+        return _pointed_at(phrases, parts, index, kind, is_remembered=remembered is not None)
+    # What follows "That's wrong," is as often the next request.
+    follows_complaint = kind is Kind.CORRECTION and said != without_fillers(phrases, meant)
+    is_lesson = is_general if follows_complaint and not _kind(phrases, said) else stands_alone
+    if not (_is_statement(phrases, said) if remembered else is_lesson(phrases, said)):
+        return []
+    more = [one.text for one in later[:1] if phrases.search("exception", one.text)]
+    return [Proposal(kind, " ".join([as_lesson(phrases, said), *more]), [sentence, *more])]
+
+
+def _rule_clause(phrases: Phrases, sentence: str) -> str:
+    """The rule alone, where it follows a remark or a task: "Looks good, but always sign tags"."""
+    cue = phrases.search("rule", sentence)
+    if not cue or not _LEAD.fullmatch(lead := sentence[: cue.start()]):
+        return sentence
+    clause = sentence[cue.start() :].lstrip()
+    if (
+        any(phrases.search(group, sentence) for group in ("dependent", "one_off"))
+        or not phrases.search("rule", own_words(sentence))
+        or not topic_words(phrases, clause)
+        or not stands_alone(phrases, clause)
+    ):
+        return sentence
+    is_remark = any(phrases.opens_with(group, lead) for group in ("confirmation", "chore"))
+    return clause if is_remark or not stands_alone(phrases, sentence) else sentence
+
+
+def _says_something(phrases: Phrases, text: str, least_words: int) -> bool:
+    """Whether it has a topic, or is a whole instruction in everyday words: "Always ask me first"."""
+    rest = _without_cues(phrases, text)
+    return bool(topic_words(phrases, rest)) or (
+        len(text.split()) >= least_words and bool(rest.strip(" .!")) and stands_alone(phrases, text)
+    )
+
+
+def _is_statement(phrases: Phrases, text: str) -> bool:
+    """All that is asked of what follows "remember:": it is no question, fragment or name of a thing."""
+    names_a_thing = phrases.opens_with("particular", text) and not phrases.search("verb", text)
+    return is_whole(phrases, text) and len(words.split(text, False)) > 1 and not names_a_thing
+
+
+def _listed(phrases: Phrases, kind: Kind, sentence: str, said: str, later: list[Sentence]) -> list[Proposal]:
+    """A lesson for each item after "Remember:", and one for them all after "Always run these:"."""
+    lines = groupby(takewhile(lambda one: one.item, later), lambda one: one.item)
+    items = [[one.text for one in line if not is_question(phrases, one.text)] for _, line in lines]
+    items = [item for item in items if topic_words(phrases, " ".join(item))]
+    if len(said.split()) > 1 or topic_words(phrases, _without_cues(phrases, said)):
+        text = f"{as_lesson(phrases, said)} {'; '.join(map(' '.join, items))}"
+        return [Proposal(kind, text, [sentence, *chain(*items)])] if items else []
+    return [
+        Proposal(kind, as_lesson(phrases, " ".join(item)), [sentence, *item])
+        for item in items
+        if _is_statement(phrases, " ".join(item))
+    ]
 
 
 def _pointed_at(
@@ -94,7 +142,7 @@ def _pointed_at(
     if not neighbours or not topic_words(phrases, neighbour := neighbours[0].text):
         return []
     if is_remembered:
-        is_lesson = introduces or stands_alone(phrases, neighbour)
+        is_lesson = (_is_statement if introduces else stands_alone)(phrases, neighbour)
     else:  # "Never do that" would turn its neighbour into the opposite
         reverses = kind is not Kind.CORRECTION and phrases.search("negation", sentence)
         is_lesson = not reverses and is_general(phrases, neighbour)
@@ -143,7 +191,7 @@ def _without_preamble(phrases: Phrases, sentence: str) -> str:
     for group in ("correction", "rule"):
         cue = phrases.search(group, text)
         if cue and not cue.start() and " " in cue[0] and phrases.is_literal(group, cue[0]):
-            rest = text[cue.end() :]
+            rest = text[len(cue[0].rstrip(",:")) :]
             negates = group == "rule" and phrases.search("negation", cue[0])
             if rest[:1] in (",", ":") and len(rest.split()) > 1 and not negates:
                 return rest[1:].strip()

@@ -23,7 +23,7 @@ _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')
 
 class Sentence(NamedTuple):
     text: str
-    is_bullet: bool
+    item: int  # the number of the line, if that is an item of a list; else 0
 
 
 def sentences(message: str) -> list[Sentence]:
@@ -31,10 +31,10 @@ def sentences(message: str) -> list[Sentence]:
     paragraphs = _FENCED.sub("", message).replace(PASTE_MARK, "…").split("\n\n")
     own = "\n".join(_PASTED.sub("", one) for one in paragraphs if len(_PASTED.findall(one)) < 3)
     found = []
-    for line in own.splitlines():
+    for number, line in enumerate(own.splitlines(), 1):
         bullet = _BULLET.match(line)
         parts = _SENTENCE_END.split(line[bullet.end() :] if bullet else line)
-        found += [Sentence(one_line(part), bool(bullet)) for part in parts if part.strip()]
+        found += [Sentence(one_line(part), number if bullet else 0) for part in parts if part.strip()]
     return found
 
 

@@ -9,6 +9,16 @@ from observer.curator.offline.sentences import own_words
 MAX_STATEMENT_CHARS = 240
 MAX_GENERAL_WORDS = 16
 _BREAKS_OFF = re.compile(r"(?:[,;:(-]|\.\.\.|…)$")
+_BOLD = re.compile(r"\*\*(\w[^*]*(?<! ))\*\*")
+_SMILEY = re.compile(r" [:;]-?[)(DP]$")
+_ONE_SPOT = re.compile(r"\bin (?:[a-z]+[A-Z]|\S+\.\w)")  # a function or a file
+
+
+def plain(phrases: Phrases, sentence: str) -> str:
+    """Without bold marks, and without a closing smiley or "please"."""
+    text = _SMILEY.sub("", _BOLD.sub(r"\1", sentence))
+    courtesy = phrases.search("courtesy", text)
+    return text[: courtesy.start()].rstrip(" ,") if courtesy and courtesy.start() else text
 
 
 def is_question(phrases: Phrases, sentence: str) -> bool:
@@ -23,9 +33,15 @@ def topic_words(phrases: Phrases, text: str) -> list[str]:
     )
 
 
+def is_whole(phrases: Phrases, sentence: str) -> bool:
+    """Whether it is neither a question nor cut off."""
+    is_cut_off = _BREAKS_OFF.search(sentence) or phrases.search("unfinished", sentence)
+    return not (is_cut_off or is_question(phrases, sentence))
+
+
 def stands_alone(phrases: Phrases, sentence: str) -> bool:
     """Whether it is a whole statement that is meant to last, and points at nothing outside itself."""
-    if len(sentence) > MAX_STATEMENT_CHARS or _BREAKS_OFF.search(sentence) or is_question(phrases, sentence):
+    if len(sentence) > MAX_STATEMENT_CHARS or not is_whole(phrases, sentence):
         return False
     said = own_words(sentence)
     if said.count("(") != said.count(")") or "`" in said or phrases.search("one_off", said):
@@ -44,7 +60,7 @@ def is_general(phrases: Phrases, sentence: str) -> bool:
     return (
         len(sentence.split()) <= MAX_GENERAL_WORDS
         and len(topic_words(phrases, sentence)) >= 2
-        and not phrases.search("particular", said)
+        and not (phrases.search("particular", said) or _ONE_SPOT.search(said))
         and stands_alone(phrases, sentence)
     )
 
