@@ -8,7 +8,7 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.core.model import Event, Evidence, Fix, Kind, Lesson
-from observer.impact import report
+from observer.impact import command_runs
 from observer.lessons import intake
 from observer.lessons.grounding import error_line
 from observer.lessons.ledger import acting
@@ -22,7 +22,7 @@ from observer.store.store import Store
 class Recorded(Struct):
     event: Event
     candidate: Lesson | None = None
-    known_fix: report.LessonStatus | None = None
+    known_fix: command_runs.LessonStatus | None = None
 
 
 def record(
@@ -59,5 +59,5 @@ def record(
             )
             recorded.candidate, _ = intake.submit(ledger, lesson, [evidence])
         elif event.failed:
-            recorded.known_fix = report.known_fix(store, project.id, event)
+            recorded.known_fix = command_runs.known_fix(store, project.id, event)
     return recorded

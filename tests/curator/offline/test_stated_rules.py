@@ -192,7 +192,10 @@ def test_a_list_item_that_is_a_question_or_a_fragment_is_no_lesson(item):
     assert texts(f"remember:\n- {item}\n- use tabs") == ["Use tabs."]
 
 
-PIECES = "remember|**|please|Always|never|That's wrong|Note|no|use|tabs|that|:|.|,|?|!|(|)|`|\"|-|\n|\n- |…|记住|\u2028|\x1c"
+PIECES = (
+    "remember|Always|never|That's wrong|Note|no|use|tabs|that|please|"
+    '**|:|.|,|?|!|(|)|`|"|-|\n|\n- |…|记住|\u2028|\x1c'
+)
 
 
 @given(st.lists(st.sampled_from([*PIECES.split("|"), " ", " "]), max_size=12).map("".join))
