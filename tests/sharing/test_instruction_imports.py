@@ -162,6 +162,13 @@ def test_terse_items_are_rules_in_a_rule_file_and_at_the_top_of_any(world, store
     assert found == ["Logical properties for the margins", "Tabs in the Makefile"]
 
 
+def test_a_list_that_was_pasted_with_no_break_spaces_is_a_list(world, store):
+    append(
+        path := world.project / "CLAUDE.md", "## Never\n- Push to main\n- Skip hooks\n".replace(" ", "\xa0")
+    )
+    assert [one.text for one in imported(store, path)] == ["Never: Push to main", "Never: Skip hooks"]
+
+
 def test_a_repositorys_other_files_neither_stop_an_import_nor_become_lessons(world, store):
     others = {
         "tsconfig.json": "{ // strict\n}",

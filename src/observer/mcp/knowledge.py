@@ -10,7 +10,7 @@ from observer.config import settings
 from observer.core.model import Sighting, Status
 from observer.core.project import Place
 from observer.curator.agent_proposals import scopes
-from observer.impact import report
+from observer.impact import command_runs
 from observer.lessons import answers
 from observer.lessons.render import documents
 from observer.recall.selection import is_fresh
@@ -44,5 +44,5 @@ def commands(store: Store, place: Place) -> dict[str, Any]:
     project_id = scopes(store, place)[0]
     if project_id is None:
         return {"reliable": [], "failing": []}
-    found = report.commands(store, project_id, (Status.ACTIVATED,))
+    found = command_runs.commands(store, project_id, (Status.ACTIVATED,))
     return {"reliable": to_builtins(found.reliable[:20]), "failing": to_builtins(found.failing[:20])}

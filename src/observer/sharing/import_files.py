@@ -63,6 +63,7 @@ def _read_file(file: Path, result: Read, *, is_prose: bool) -> None:
     suffix = file.suffix.lower()
     is_json, has_front_matter = suffix in (".json", ".jsonl"), suffix in (".md", ".yaml", ".yml")
     text = files.read_text(file) if is_json or has_front_matter or is_prose else ""
+    text = text.replace("\u00a0", " ")  # as pasted from a web page, where Markdown needs a space
     if has_front_matter and shared_file.is_one(front_matter.split(text)[0]):
         result.shared.append(shared_file.read(file))
         return
