@@ -4,7 +4,7 @@ import re
 
 import redact_secret
 
-from observer.core import secret_rules, secret_search
+from observer.core import secret_rules, secret_search, secret_values
 
 MASK = "[REDACTED]"
 GAP = " […] "
@@ -67,7 +67,7 @@ def _secrets(text: str) -> list[tuple[int, int]]:
     for finding in redact_secret.scan(text, policy=_redact_all):
         if not secret_rules.is_harmless(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))
-    return spans
+    return [(start, end) for start, end in spans if not secret_values.is_setting(text[start:end])]
 
 
 def _redact_all(finding: object, context: object) -> str:

@@ -10,6 +10,7 @@ from observer.core.words import COMMON
 
 _VALUE = r"""(?:\\*"(?P<double>[^"\n]+?)\\*(?:"|$)|'(?P<single>[^'\n]+)(?:'|$)|(?P<bare>[^\s"'`]+))"""
 _WORD = r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|`(?P<tick>[^`\n]+)`|(?P<bare>[^\s"'`]+))"""
+_THEN = r"""["']?(?: ?[:=] ?| (?:is )?)["']?([^\s"';]+)"""
 _KEY_PREFIX = re.compile(r"(?i)(?:api|access|secret|private|signing|encryption|master).?$")
 _OPTION_START = re.compile(r"(?:(?<![\w-])--?[\w-]*|\b(?:setx?|setenv|ENV) (?:-+\w+ )*[\w./:]*)$")
 _AFTER_AN_OPTION = re.compile(
@@ -19,6 +20,9 @@ _ABOUT_A_SECRET = re.compile(
     r"(?i)_(?:count|file|path|dir|url|uri|id|name|len\w*|type|ttl|expir\w*|limit|size|header|mode|enabled|field"
     r"|label|policy|endpoint|provider|prefix|hash|at|var|usage|method|user\w*|host|version|error|reset|sock)(?:_|$)"
 )
+# "The password is inside the vault."
+_SENTENCE_GOES_ON = re.compile(r" +\S+ (?:the|an?|each|every|per|your|our|their|its)\b")
+_FOREIGN_NAMES = "kennwort wachtwoord contraseña senha пароль 비밀번호"
 _PORTS = re.compile(r"[\d.]+:[\d:]+(?:/\w+)?$|\d{2,5}$")
 
 
@@ -27,10 +31,11 @@ def _is_literal(match: re.Match[str], value: str) -> bool:
 
 
 def _is_password_option(match: re.Match[str], value: str) -> bool:
-    """After `-p`, which may also give a port, or belong to another command further on in a sentence."""
+    """The option may belong to another command further on in a sentence, and `-p` may give a port."""
     between = match[0].split()[:-1]
     is_prose = any(word in COMMON and not before.startswith("-") for before, word in pairwise(between))
-    return _is_literal(match, value) and not _PORTS.match(value) and not is_prose
+    is_port = " -p" in match[0] and _PORTS.match(value)
+    return _is_literal(match, value) and not (is_port or is_prose or value in COMMON)
 
 
 def _before(match: re.Match[str]) -> str:
@@ -46,8 +51,9 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     ):
         return False
     is_quoted_code = not is_bare and len(value) >= 8 and bool(re.fullmatch(r"[^\s/]*\d[^\s/]*", value))
-    is_strong = is_quoted_code or values.is_long_and_mixed(value)
-    if values.is_path(value) or (match["suffix"] and "pass" not in name and not is_strong):
+    is_strong = is_quoted_code or values.is_long_and_mixed(value) or values.looks_chosen(value)
+    may_be_password = "pass" in name and (len(value) >= 8 or not values.is_plain_word(value))
+    if values.is_path(value) or (match["suffix"] and not may_be_password and not is_strong):
         return False
     # These are everyday words. Only a prefix such as DB_ or API_ makes them names of secrets.
     if name == "key" and not _KEY_PREFIX.search(before):
@@ -55,7 +61,7 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     if name in ("pass", "pw", "pwd", "auth") and not before.endswith(("_", "-", "PG", "DB")):
         starts_word = not before[-1:].isalpha() or before.endswith("SSH")
         return name in ("pass", "pwd") and match["sign"] == "=" and not value.isdigit() and starts_word
-    if "pass" not in name and value.rstrip(",;").isdigit():
+    if "pass" not in name and value.rstrip(",;.").isdigit():
         return len(value) > 9
     # "token: expired" is prose, where "password: letmein" on a line of its own is a setting.
     if is_bare and match["sign"] != "=" and values.is_plain_word(value):
@@ -88,24 +94,26 @@ def _is_in_a_sentence(match: re.Match[str], option: re.Match[str]) -> bool:
 def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
     is_linked = bool(match["link"])
     is_name = value.startswith(("/", "~", "./", "http", "-", "@")) or re.fullmatch(
-        r"[A-Z]+(?:_[A-Z]+)+\W*", value
+        r"[A-Z]+(?:_(?:[A-Z]+\d?|\d))+\W*", value
     )
     if is_name or values.is_reference(value) or values.is_code(value):
         return False
     if match["name"].lower() in ("secret", "token", "key"):
-        is_stated = is_linked and "-" not in value and "/" not in value
+        is_stated = is_linked and set(value).isdisjoint("-_/")
         is_secret = values.is_long_and_mixed(value) and (is_stated or values.looks_generated(value))
         return is_secret and (is_linked or not values.is_hash(value))
     if match.lastgroup != "bare":
         return is_linked or not values.is_plain_word(value)
     if values.is_plain_word(value):
-        is_stated = is_linked and not match["link"].endswith("to")
-        return is_stated and len(value.rstrip(".,")) >= 6 and not values.is_describing(value)
+        is_stated = re.search(r"\b(?:is|was)\b|:", match["link"] or "") and not _SENTENCE_GOES_ON.match(
+            match.string, match.end() - 1
+        )
+        return bool(is_stated) and len(value.rstrip(".,")) >= 6 and not values.is_describing(value)
     return len(value) >= 6 and (is_linked or any(c.isdigit() for c in value))
 
 
 def _is_no_word(match: re.Match[str], value: str) -> bool:
-    return not (value.isalpha() and value[1:].islower() and len(value) < 16)
+    return not (values.is_plain_word(value) and value[1:].islower() and len(value) < 16)
 
 
 def _is_cookie(match: re.Match[str], value: str) -> bool:
@@ -119,10 +127,25 @@ def _is_unlike_a_word(match: re.Match[str], value: str) -> bool:
     return len(value) >= 6 and not values.is_plain_word(value) and _is_literal(match, value)
 
 
+def _is_generated(match: re.Match[str], value: str) -> bool:
+    return values.is_token(value)
+
+
+def _is_made_up(match: re.Match[str], value: str) -> bool:
+    return values.looks_chosen(value) or values.is_token(value)
+
+
 class Rule(NamedTuple):
     hints: str  # the pattern runs only where one of these words occurs, in any case
     pattern: str  # its last matched group is the secret
     confirms: Callable[[re.Match[str], str], bool] = _is_literal
+
+
+def _option(programs: str, option: str) -> Rule:
+    """A program's option that takes a password."""
+    return Rule(
+        programs, rf"(?m)[a-z7][a-z-]*(?: [^\n|;&]{{0,200}}?)? (?:{option}){_VALUE}", _is_password_option
+    )
 
 
 # The pattern starts at the hint. These words are everywhere, so it is tried there and nowhere else.
@@ -155,12 +178,22 @@ AT_A_NAME = (
     Rule("pass", rf"(?m)password-stdin[^\n|;&]{{0,100}}<<< ?{_VALUE}"),
     Rule("pass", rf"(?m)(?<=ht)passwd(?= (?:-\w+ )*-\w*b)(?: [^\s|;&>]+){{2,6}} (?![|;&>]){_VALUE}"),
     Rule("密码 パスワード", r"(?:密码|パスワード) ?[是为は:：] ?([!-~]{6,})"),
+    # These names are too short or too common to make a secret of any word that follows.
+    Rule(
+        f"pass pw psk {_FOREIGN_NAMES}",
+        rf"(?i)(?:\b(?:pwd?|passe|pass(?=:)|psk|{_FOREIGN_NAMES.replace(' ', '|')})|(?<=require)pass){_THEN}",
+        _is_made_up,
+    ),
+    Rule("pass auth _pat key", rf"(?i)(?:\bpass|\bauth|_pat|(?<=[\w-])key){_THEN}", _is_generated),
+    Rule(
+        "login cred",
+        r"(?i)(?:login|cred(?:ential)?s)(?::| is| are| with| as) (?!e-?mail)\S+ ?[/:] ?(\S+)",
+        _is_made_up,
+    ),
     Rule("auth", r"""auth ?= ?\(["'][^"']*["'], *["']([^"'\n]+)"""),
     Rule("sig=", r"(?<=[?&])sig=([\w%+/=-]{16,})"),
     Rule("://", r"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{20,})"),
     Rule("secret", rf"(?m)secret set [^\n|;&]{{1,100}}? (?:--body|-b) {_VALUE}"),
-    Rule("sqlcmd zip", rf"(?m)(?:sqlcmd|zip)(?: [^\n|;&]{{0,200}}?)? -P ?{_VALUE}"),
-    Rule("openssl", rf"(?m)openssl [^\n|;&]{{0,200}}? (?:-k |pass:){_VALUE}"),
     Rule(
         "pass secret token key",
         rf"(?im)(?P<name>pass(?:word|wd|phrase)?|secret|token|key) +(?!-){_VALUE}",
@@ -182,15 +215,21 @@ AT_A_NAME = (
     Rule("cookie", r"""(?i)cookie +([\w.-]+=[^\s"']+)""", _is_cookie),
     Rule("://", r"""://[^\s:/@]*:(?!\d+/)([^\s"']{1,200})@[\w\[]"""),
     Rule("://", r"://([\w-]{20,})@"),
-    Rule("mysql mariadb", rf"(?m)[a-z]+(?: [^\n|;&]{{0,200}}?)? -p{_VALUE}", _is_password_option),
-    Rule(
-        "sshpass login mongo",
-        rf"(?m)(?:sshpass|(?<=\w )login|mongo[a-z]*)(?: [^\n|;&]{{0,200}}?)? -p ?{_VALUE}",
-        _is_password_option,
-    ),
-    Rule("redis-cli", rf"(?m)[^\n|;&]{{9,200}}? -a {_VALUE}"),
+    _option("mysql mariadb", "-p"),
+    _option("sshpass login mongo", "-p ?"),
+    _option("sqlcmd zip", "-P ?"),
+    _option("openssl", "-k |pass:"),
+    _option("redis-cli", "-a "),
+    _option("ldap", "-w "),
+    _option("ssh-keygen", "-[NP] "),
+    _option("smbclient lftp", r"-[Uu] [^\s%,]+[%,]"),
+    Rule("vault", r"vault login (\S+)", _is_made_up),
     Rule("identified", r"""(?i)identified (?:with \S+ )?(?:by|as) ["']([^"'\n]+)"""),
-    Rule("sk-", r"(?<![A-Za-z])(sk-[\w-]{20,})", lambda match, value: values.is_long_and_mixed(value)),
+    Rule(
+        "sk-",
+        r"(?<![A-Za-z])(sk-[\w-]{20,})",
+        lambda match, value: any(map(values.is_long_and_mixed, value.split("-"))),
+    ),
     Rule(
         "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ xox akia glpat- k_live_ npm_ hf_ aiza",
         r"((?:gh[pousr]_|github_pat_|xox[abprs]-|AKIA|glpat-|k_live_|npm_|hf_|AIza)[\w-]{16,})",
@@ -213,7 +252,11 @@ NEAR_A_NAME = (
         r"""(?i)(?<![^\s"'`])([^\s"'`]+)["'`]? (?:as|is|for) (?:the|my|your|our|a) (?:\w+ )?password\b""",
         _is_unlike_a_word,
     ),
-    Rule("-stdin sudo", rf"(?m)(?:echo|printf) {_VALUE}(?= *\|[^\n]*(?:--password-stdin|sudo -S))"),
+    Rule(
+        "pass sudo secret token",
+        rf"(?m)(?:echo|printf) (?:-n |'%s' )?{_VALUE}"
+        r"(?= *\|[^\n]*(?:--password-stdin|sudo -S|chpasswd|--with-token|secret (?:put|set|create)))",
+    ),
 )
 
 

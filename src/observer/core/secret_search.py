@@ -13,10 +13,14 @@ _BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\
 
 # Whatever the syntax, a generated string close to one of these names is a secret.
 _NAME = re.compile(
-    r"pass(?:w|phr)|pwd|secret|credential|token(?!s|iz)|(?:(?<=api)|(?<=api.)|(?<=access.))key"
+    r"passw(?:or[dt]|d)?|passphrase|pwd|secret|credential|token(?!s|iz)|(?:(?<=api)|(?<=api.)|(?<=access.))key"
 )
 _NAME_HINTS = ("pass", "pw", "secret", "credential", "token", "key")
-_STRING = re.compile(r"""[^\s"'`<>|;,=:()\[\]{}\\]{12,}""")
+_STRING = re.compile(r"""[^\s"'`<>|;,=:：()\[\]{}\\]{8,}""")
+# From a name to the value that is given to it: signs alone, or a little code and then a quotation mark or tag.
+_TO_A_VALUE = re.compile(
+    r"""[^\n]{0,40}(?:[ (=,]["']|[a-z"']>)|(?:'s| --value| (?:will|should) be| \([\w ]+\))?[^\w\n./]{1,6}"""
+)
 NEAR_CHARS = 60
 
 _Compiled = list[tuple[re.Pattern[str], Rule, bool]]
@@ -33,7 +37,7 @@ def _by_hint() -> dict[str, _Compiled]:
 def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for hint in hints:
-        rarest = next((c for c in "@şパ密=zqxk_:wbgpuc-" if c in hint), hint[0])
+        rarest = next((c for c in "@şñп비パ密=zqxk_:wbgpuc-" if c in hint), hint[0])
         groups.setdefault(rarest, []).append(hint)
     return groups
 
@@ -76,15 +80,16 @@ def _at_hint(hint: str, text: str, lowered: str) -> Iterator[tuple[int, int]]:
 
 def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]:
     """Before the name on its line, or after it."""
+    # In lower case, "token" and "secret" are mostly followed by names from code, which have digits too.
+    takes_any = name[0].startswith("p") or text[name.start() : name.end()].isupper()
     start = max(name.start() - NEAR_CHARS - 200, text.rfind("\n", 0, name.start()) + 1)
     for string in _STRING.finditer(text, start, name.end() + NEAR_CHARS + 400):
         value = string[0].rstrip(".?")
         if string.start() > name.end() + NEAR_CHARS:
             break
-        if (
-            string.end() >= name.start() - NEAR_CHARS
-            and values.looks_generated(value)
-            and not (values.is_hash(value) or values.is_path(value) or values.is_reference(value))
+        is_given = takes_any and _TO_A_VALUE.fullmatch(text, name.end(), string.start())
+        if (is_given and values.looks_chosen(value)) or (
+            string.end() >= name.start() - NEAR_CHARS and values.is_token(value)
         ):
             yield string.start(), string.start() + len(value)
 

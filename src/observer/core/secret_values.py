@@ -3,12 +3,18 @@
 import re
 
 _REFERENCE = re.compile(
-    r"\$[A-Z_][A-Z_0-9]*\W*$|\$[{(]|\$[a-z_]+$|<.*>$|\{|%\w+%$|\*+$|\.\.\.|[=>(\[]|[|>][-+]?$"
+    r"\$[A-Z_][A-Z_0-9]*\W*$|\$[{(]|\$[a-z_]+$|<.*>$|\{|%\w+%$|\*+$|\.\.\.|[=>(\[]|[|>][-+]?$|id="
 )
 _CODE = re.compile(
     r"(?i:true|false|null|none|nil|undefined|str|string|bytes|int|bool|boolean|number|any|await|new|read|write"
     r"|secret(?:str|string|bytes))\W*$"
     r"|[A-Za-z_][\w.]*[(\[]|(?:process|os|self|this|env|config|settings|secrets|req|args)\.[\w.]+\W*$"
+)
+# What stands beside the name of a secret when people configure it, or talk about it.
+_SETTING = re.compile(
+    r"(?i)(?:yes|no|on|off|required|optional|enabled|disabled|include|omit|same-origin|inherit|mock"
+    r"|(?:scram-|hmac-)?sha-?\d{1,3}|md5|aes-?\d{3}(?:-[a-z]{3})?|argon2i?d?|[bs]crypt|pbkdf2|ed25519|[hre]s256"
+    r"|base64(?:url|-encoded)?|utf-?8|oauth2?|1password)\W*$"
 )
 _HASH = re.compile(
     r"(?:[0-9a-f]{7,12}(?:\.{2,3}[0-9a-f]{7,12})?|[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\W*$"
@@ -16,10 +22,13 @@ _HASH = re.compile(
 _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-_/.'’][^\W\d_]+)*\W*$")
 _DESCRIBING = re.compile(
     r"(?i)\w+(?:ed|ing|ect|id|al|ble|ory|ly|ive|ous|less)\W*$|[a-z]+-[a-z]+\W*$"
-    r"|(?:always|never|already|longer|shorter|hidden|unknown|default|random|strong|secure|public|private"
+    r"|(?:always|never|already|longer|shorter|hidden|unknown|default|random|strong|secure|secret|public|private"
     r"|present|without|either|neither|different|written|somewhere|plain\w*)\W*$"
 )
 _VARIABLE = re.compile(r"(?i)[a-z_.]*(key|token|secret|password)([a-z_]*)[;,.)]*$")
+_ARGUMENT = re.compile(r"[a-z_.]+[,)]\W*$")
+_OPEN_CALL = re.compile(r"\w\([^()\n]*=$")
+_CHOSEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{3})[A-Za-z0-9!#$%&*+?@^~]{8,}[.,;]?$")
 _PATH = re.compile(r"(?:~|\.\.?)/|/[A-Za-z][a-z]+(?:/[\w.@-]+)+\W*$")
 _WORDS = re.compile(r"[A-Z]?(?=[a-z]*[aeiouy])[a-z]{2,}|[A-Z]{3,}(?![a-z])")
 _RUNS = re.compile(r"[A-Z]+|[a-z]+|[0-9]+")
@@ -32,6 +41,10 @@ def is_reference(value: str) -> bool:
 
 def is_code(value: str) -> bool:
     return bool(_CODE.match(value))
+
+
+def is_setting(value: str) -> bool:
+    return bool(_SETTING.match(value))
 
 
 def is_hash(value: str) -> bool:
@@ -64,8 +77,20 @@ def looks_generated(value: str) -> bool:
     return letters >= 4 and in_words < 0.7 * letters
 
 
+def is_token(value: str) -> bool:
+    """Generated, and nothing else that is: no hash, path or variable."""
+    return looks_generated(value) and not (is_hash(value) or is_path(value) or is_reference(value))
+
+
+def looks_chosen(value: str) -> bool:
+    """Whether it is as people make up passwords: letters and digits, without the joints of a name or path."""
+    return bool(_CHOSEN.match(value)) and not (is_hash(value) or is_reference(value))
+
+
 def is_variable(text: str, start: int, value: str) -> bool:
     """`token = response.token` and `pad_token=eos_token` are code; `PASSWORD=topsecret` is a setting."""
+    if _ARGUMENT.match(value) and _OPEN_CALL.search(text, max(0, start - 80), start):
+        return True
     named = _VARIABLE.match(value)
     if not named or text[start - 2 : start] == "= ":
         return bool(named)
