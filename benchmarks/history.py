@@ -20,7 +20,7 @@ from observer.core.model import Progress
 from observer.core.project import locate
 from observer.curator import backlog, consent, plan
 from observer.curator.curate import curate
-from observer.curator.model import backfill
+from observer.curator.model import backfill, budget, calling
 from observer.curator.offline.rules import asks_to_remember
 from observer.impact import report
 
@@ -114,9 +114,9 @@ def daily_cost(root: Path) -> None:
             for session in store.sessions.waiting([Progress.NEW]):
                 chosen.daemon.quiet_secs = 1e18 if tick * interval - session.last_at < quiet else 0
                 selection = backlog.Selection(by_daemon=True, sessions=[session.key], for_estimate=True)
-                for request in backfill.requests(store, chosen, selection):
+                for request in backfill.preview(store, chosen, selection)[0]:
                     days[session.project_id, int(tick * interval // times.DAY)].append(
-                        backfill.estimate(chosen, [request]).cost_usd or 0
+                        budget.expected_cost(chosen.curator, calling.input_tokens(request)) or 0
                     )
                 planned = plan.make(store, chosen, selection)
                 store.events.advance(

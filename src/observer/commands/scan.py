@@ -24,7 +24,6 @@ from observer.curator.model import backfill
 from observer.curator.results import Summary
 from observer.daemon import upkeep
 from observer.lessons import projects
-from observer.lessons.render.publish import publish
 from observer.sources import bulk, discovery, placing
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
@@ -76,8 +75,7 @@ def scan(
         if dry_run:
             _preview(store, chosen, selection, scope, as_json)
             return
-        projects.join_vanished_folders(store)
-        publish(store)
+        projects.join_vanished_folders(store)  # before curating, or each part would get the same lessons
         if not as_json:
             _print_reading(store, tally, len(found), scope.named)
         summary = (
@@ -132,7 +130,7 @@ def _curate(
     if chosen.curator.uses_model:
         # Listed first, so that a yes covers nothing that is written while the question stands.
         named, selection = backfill.named(store, chosen, selection, scope)
-        estimate = backfill.estimate(chosen, backfill.requests(store, chosen, selection))
+        estimate = backfill.preview(store, chosen, selection)[1]
         if calls := estimate.calls:
             say(estimate.describe(chosen), err=True)
         if calls and ask and not typer.confirm("Send it?", default=True, err=True):
@@ -160,8 +158,7 @@ def _preview(
 ) -> None:
     is_offline = not chosen.curator.uses_model
     model = chosen.with_backend("anthropic") if is_offline else chosen
-    requests = list(backfill.requests(store, model, backfill.named(store, model, selection, scope)[1]))
-    estimate = backfill.estimate(model, requests)
+    requests, estimate = backfill.preview(store, model, backfill.named(store, model, selection, scope)[1])
     shared: dict[str, Any] = {"system": requests[0].system, "schema": requests[0].schema} if requests else {}
     if as_json:
         print_json(

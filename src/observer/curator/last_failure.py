@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from observer.config import settings
 from observer.core.times import HOUR
+from observer.curator.model.protocol import Failure
 from observer.store.store import Store
 
 MAX_WAIT_SECS = HOUR
@@ -35,6 +36,19 @@ def current(store: Store) -> LastFailure | None:
 
 def save(store: Store, failure: LastFailure | None) -> None:
     store.meta.set(_KEY, failure)
+
+
+def record(store: Store, backend: str, failure: Failure) -> None:
+    in_a_row = earlier.in_a_row + 1 if (earlier := current(store)) else 1
+    now = time.time()
+    save(store, LastFailure(backend, failure.cause, failure.remedy, now, in_a_row, failure.retry_after_secs))
+
+
+def record_success(store: Store, *, others_wait: bool) -> None:
+    """End the backing off. The failure stays in `status` while the events that it was for still wait."""
+    if earlier := current(store):
+        earlier.in_a_row = 0
+        save(store, earlier if others_wait else None)
 
 
 def reset_backoff(store: Store) -> None:

@@ -21,6 +21,7 @@ class Plan(Struct):
     windows: list[Window] = []
     not_worth_sending: list[Event] = []  # commands that passed and belong to no story: done without a call
     confirmed: list[int] = []
+    unusable: list[tuple[list[Event], str]] = []  # the events of a session that raised an error, and its name
 
 
 def make(store: Store, settings: Settings, selection: Selection) -> Plan:
@@ -36,7 +37,12 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
             roots[session.project_id] = sorted(
                 store.projects.paths(session.project_id), key=len, reverse=True
             )
-        found = passages.of_session(session, events, fresh, confirmed, limit, roots[session.project_id])
+        try:
+            found = passages.of_session(session, events, fresh, confirmed, limit, roots[session.project_id])
+        except Exception as error:  # else this session would hold up all others, in every run
+            cause = f"{type(error).__name__} in the session {session.key}; please report it"
+            plan.unusable.append(([event for event in events if event.key in fresh], cause))
+            continue
         by_project.setdefault(session.project_id, []).extend(found)
         left = fresh - {line.event.key for passage in found for line in passage.lines}
         spare.setdefault(session.project_id, {}).update(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from observer.core.errors import ObserverError
 from observer.core.model import Event, Guard, Kind, Lesson
 from observer.impact import backtest
 from observer.lessons import grounding, guarding
@@ -51,6 +50,6 @@ def _calls_with_the_mistake(store: Store, proposal: Proposal, events: list[Event
 def _holds(store: Store, lesson: Lesson, rule: Guard, calls: list[Event] | None) -> bool:
     try:
         rule = guarding.checked(rule, lesson)
-    except (ObserverError, ValueError):
+        return calls is None or backtest.meets_any(store, lesson, rule, calls)
+    except Exception:  # whatever a model's rule raises must not lose the reply, which is paid for
         return False
-    return calls is None or backtest.meets_any(store, lesson, rule, calls)

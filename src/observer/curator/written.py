@@ -2,9 +2,9 @@
 
 import os
 import re
+from functools import lru_cache
 from itertools import zip_longest
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from observer.config import profiles
 from observer.config.settings import Settings
@@ -13,17 +13,16 @@ from observer.core.instruction_files import InstructionFile
 from observer.core.model import Evidence, Findings
 from observer.core.redact import redact
 from observer.curator import consent
+from observer.recall.written import sentences
 from observer.store.store import Store
 
 _PART_CHARS = 400
 _PART_START = re.compile(r"\n\s*\n|\n(?=#|[-*+] |\d+\. )")
-_LIST_MARK = re.compile(r"^[\s>#]*(?:[-*+]\s+|\d+[.)]\s+)?")
 
 
-class Written(Struct):
+class Written(NamedTuple):
     name: str  # as the user knows it: within the project, or from their home
     text: str
-    sentences: str  # normalised, one a line
 
 
 def read(store: Store, settings: Settings, project_id: str) -> list[Written]:
@@ -32,7 +31,7 @@ def read(store: Store, settings: Settings, project_id: str) -> list[Written]:
     if project is None:
         return []
     return [
-        Written(_name(file, project.path), text, _sentences(text))
+        Written(_name(file, project.path), text)
         for file in _files(store, settings, project.path)
         if (text := file.outside_block.strip())
     ]
@@ -70,25 +69,25 @@ def _name(file: InstructionFile, folder: str) -> str:
     return file.path
 
 
-def _sentences(text: str) -> str:
-    lines = (_LIST_MARK.sub("", line).replace("**", "") for line in text.splitlines())
-    return "".join(f"\n{words.normal(one)}" for line in lines for one in line.split(". ")) + "\n"
-
-
 def saying(files: list[Written], text: str) -> Written | None:
-    """The file in which this text stands word for word."""
-    wording = _sentences(text).split()
-    # From the start of a sentence: "Never use npm" does not say "Use npm".
-    pattern = re.compile(r"\n" + r"\s+".join(map(re.escape, wording)) + r"\s")
-    return next((file for file in files if wording and pattern.search(file.sentences)), None)
+    """The file in which this text stands word for word, by the test that the hook uses too."""
+    wording = set(sentences(text))
+    return next((file for file in files if wording and wording <= _sentences_of(file)), None)
+
+
+@lru_cache(maxsize=256)
+def _sentences_of(file: Written) -> frozenset[str]:
+    return frozenset(sentences(file.text))
 
 
 def quoted(files: list[Written], quote: str) -> Written | None:
-    """The file that a model's quote is from."""
-    wording = " ".join(_sentences(quote).split())
-    return next(
-        (file for file in files if len(wording) >= 8 and wording in " ".join(file.sentences.split())), None
-    )
+    """The file that a model's quote is from. It may be a part of a sentence, or from a code block."""
+    wording = _unmarked(quote)
+    return next((file for file in files if len(wording) >= 8 and wording in _unmarked(file.text)), None)
+
+
+def _unmarked(markdown: str) -> str:
+    return words.normal(markdown.replace("**", ""))
 
 
 def came_later(store: Store, project_id: str, file: Written, text: str, teaching: Evidence) -> bool:
@@ -104,11 +103,7 @@ def closest(files: list[Written], queries: list[str], chars: int) -> list[tuple[
     """Each file's name and redacted text. If they do not all fit, the parts that are closest to a query."""
     if sum(len(file.text) for file in files) <= chars:
         return [(file.name, redact(file.text)) for file in files]
-    parts = [(file.name, part) for file in files for part in _parts(redact(file.text))]
-    holding: dict[str, list[int]] = {}
-    for number, (_, part) in enumerate(parts):
-        for term in set(words.terms(part)):
-            holding.setdefault(term, []).append(number)
+    parts, holding = _index(tuple(files))
     ranked = zip_longest(*(_ranked(query, holding) for query in queries))
     best = [number for rank in ranked for _, number in sorted(filter(None, rank), reverse=True)]
     chosen = set()
@@ -120,6 +115,17 @@ def closest(files: list[Written], queries: list[str], chars: int) -> list[tuple[
     for name, part in (parts[number] for number in sorted(chosen)):
         shown.setdefault(name, []).append(part)
     return [(name, "\n".join(texts)) for name, texts in shown.items()]
+
+
+@lru_cache(maxsize=4)  # a scan asks again for each window
+def _index(files: tuple[Written, ...]) -> tuple[list[tuple[str, str]], dict[str, list[int]]]:
+    """The files' parts, each with its file's name; and for each word, the numbers of the parts with it."""
+    parts = [(file.name, part) for file in files for part in _parts(redact(file.text))]
+    holding: dict[str, list[int]] = {}
+    for number, (_, part) in enumerate(parts):
+        for term in set(words.terms(part)):
+            holding.setdefault(term, []).append(number)
+    return parts, holding
 
 
 def _parts(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from transcripts import read
 from world import children_of, is_alive, wait_for
 
 from observer.config import settings
-from observer.curator import consent, last_failure, lock
+from observer.curator import consent, last_failure, lock, passages
 from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 
@@ -131,3 +131,22 @@ def test_windows_are_cut_to_fit_a_small_budget_and_one_that_fits_no_call_is_a_pr
     world.run("config", "set", "curator.daily_token_limit", 8000)
     world.scan()
     assert model.requests and world.status()["healthy"]
+
+
+def test_a_session_that_cannot_be_cut_into_windows_holds_up_no_other(world, model, store, monkeypatch):
+    def faulty(text):
+        if "poison" in text:
+            raise IndexError(text)
+        return text
+
+    monkeypatch.setattr(passages, "without_logs", faulty)
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    chosen = settings.load(store.home)
+    read(store, world.transcript("a").user("the poison").path, world.transcript("b").user("hello there").path)
+    consent.refresh(store)
+    consent.grant_history(store, chosen, store.sessions.of_project(None))
+    assert [curate(store, chosen, Selection()).set_aside for _ in range(2)] == [1, 0]
+    assert ["hello there" in window for window in model.windows] == [True]
+    said = str(world.status())
+    assert "IndexError" in said and "poison" not in said

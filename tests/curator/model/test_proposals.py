@@ -216,12 +216,16 @@ def test_a_guard_stays_only_if_it_meets_the_mistake(world, store, fields, guard)
         ("Commit in small steps.", {"written": "Keep commits small."}, ".claude/rules/git.md"),
         ("Commit in small steps.", {"written": "This stands nowhere."}, ""),
         ("Use npm.", {}, ""),
+        ("Squash merges.", {}, ""),
+        ("Vendor modules.", {}, ""),
+        ("Do not vendor modules.", {}, ".claude/rules/git.md"),
     ],
 )
 def test_a_repeat_of_what_is_written_names_the_file(world, store, teach, text, fields, written_in):
     (world.project / ".claude/rules").mkdir(parents=True)
     (world.project / ".claude/rules/git.md").write_text(
-        "1. **Keep commits small.** Sign them.\n- Never use npm."
+        "1. **Keep commits small.** Sign them.\n- Never use npm.\n"
+        "- Squash merges only on release branches.\n- Do not\n  vendor modules."
     )
     teach(1, text, **fields)
     assert waiting(store)[0].written_in == written_in

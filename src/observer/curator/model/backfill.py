@@ -1,6 +1,6 @@
 """Estimate the cost of sending history to a model."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,11 +10,14 @@ from observer.core.model import NEEDS_MODEL, Progress
 from observer.core.wording import counted, dollars
 from observer.curator import backlog, plan
 from observer.curator.consent import Consent
-from observer.curator.model import budget, calling
+from observer.curator.model import budget, calling, prompt
 from observer.curator.model.protocol import Request
 from observer.sources.scope import Scope
 from observer.store.sessions import Session
 from observer.store.store import Store
+
+# A model finds a lesson in about every seventh message, and a lesson takes about 200 characters of a window.
+LESSON_CHARS_PER_MESSAGE = 30
 
 
 class Estimate(Struct):
@@ -49,18 +52,21 @@ def named(
     return sessions, replace(selection, sessions={session.key for session in sessions + agreed})
 
 
-def requests(store: Store, settings: Settings, selection: backlog.Selection) -> Iterator[Request]:
-    return (
-        calling.request_for(store, settings, window)
-        for window in plan.make(store, settings, replace(selection, for_estimate=True)).windows
-    )
-
-
-def estimate(settings: Settings, planned: Iterable[Request]) -> Estimate:
-    sizes = list(map(calling.input_tokens, planned))
-    costs = [budget.cost(settings.curator, size, budget.expected_reply_tokens(size)) for size in sizes]
-    is_priced = budget.cost(settings.curator, 0, 0) is not None
-    return Estimate(len(sizes), sum(sizes), round(sum(filter(None, costs)), 6) if is_priced else None)
+def preview(store: Store, settings: Settings, selection: backlog.Selection) -> tuple[list[Request], Estimate]:
+    """The requests as they would be sent now, and what sending them one after another would cost."""
+    curator, space = settings.curator, prompt.limits(settings)
+    requests, sizes = [], []
+    messages_before: Counter[str] = Counter()
+    for window in plan.make(store, settings, replace(selection, for_estimate=True)).windows:
+        requests.append(request := calling.request_for(store, settings, window))
+        # The lessons that earlier windows yield are shown in this one, as far as it has room.
+        room = max(0, min(space.known, space.known + space.events - len(request.prompt)))
+        found = min(room, messages_before[window.project_id] * LESSON_CHARS_PER_MESSAGE)
+        sizes.append(calling.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
+        messages_before[window.project_id] += sum(passage.messages for passage in window.passages)
+    cost = sum(budget.expected_cost(curator, size) or 0 for size in sizes)
+    is_priced = budget.cost(curator, 0, 0) is not None
+    return requests, Estimate(len(sizes), sum(sizes), round(cost, 6) if is_priced else None)
 
 
 def take_up_set_aside(store: Store, settings: Settings, selection: backlog.Selection) -> None:

@@ -31,6 +31,10 @@ def cost(curator: Curator, input_tokens: int, output_tokens: int) -> float | Non
     return (input_tokens * price.input + output_tokens * price.output) * factor / 1e6
 
 
+def expected_cost(curator: Curator, input_tokens: int) -> float | None:
+    return cost(curator, input_tokens, expected_reply_tokens(input_tokens))
+
+
 def spent_today(store: Store) -> Spend:
     today = start_of_day(time.time())
     return store.calls.spend(today, today + DAY + HOUR)  # a local day may have 25 hours
@@ -38,10 +42,7 @@ def spent_today(store: Store) -> Spend:
 
 def too_small(curator: Curator, input_tokens: int) -> str:
     """Why a call of this size fits no day's budget, or nothing. A budget of 0 is a pause, not a mistake."""
-    price, tokens = (
-        cost(curator, input_tokens, expected_reply_tokens(input_tokens)),
-        input_tokens + expected_reply_tokens(input_tokens),
-    )
+    price, tokens = expected_cost(curator, input_tokens), input_tokens + expected_reply_tokens(input_tokens)
     if price is not None and 0 < curator.daily_budget_usd < price:
         return f"{TOO_SMALL}, which would cost ${price:.4f}. Raise curator.daily_budget_usd."
     if price is None and 0 < curator.daily_token_limit < tokens:
@@ -52,19 +53,16 @@ def too_small(curator: Curator, input_tokens: int) -> str:
 def refusal(store: Store, curator: Curator, input_tokens: int = 0) -> str:
     """Why a call of this size may not be made today, or nothing."""
     spent = spent_today(store)
-    price = cost(curator, input_tokens, expected_reply_tokens(input_tokens))
+    price, tokens = expected_cost(curator, input_tokens), input_tokens + expected_reply_tokens(input_tokens)
     if spent.usd + (price or 0) > curator.daily_budget_usd or spent.usd >= curator.daily_budget_usd:
         return (
             f"Today's budget is spent: ${spent.usd:.4f} of ${curator.daily_budget_usd:g} leaves no room "
             "for the next call. Events wait until tomorrow, or until you raise curator.daily_budget_usd."
         )
-    if (
-        price is None
-        and spent.tokens + input_tokens + expected_reply_tokens(input_tokens) > curator.daily_token_limit
-    ):
+    if price is None and spent.tokens + tokens > curator.daily_token_limit:
         return (
-            "Today's token budget is spent: "
-            f"{spent.tokens:,} of {curator.daily_token_limit:,} leaves no room for the "
-            "next call. Events wait until tomorrow, or until you raise curator.daily_token_limit."
+            f"Today's token budget is spent: {spent.tokens:,} of {curator.daily_token_limit:,} leaves no "
+            "room for the next call. Events wait until tomorrow, or until you raise "
+            "curator.daily_token_limit."
         )
     return ""

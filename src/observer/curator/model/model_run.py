@@ -1,11 +1,10 @@
 """One run of a model curator: window by window, within consent and the budget."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 
 from observer.config.settings import Settings
-from observer.core.model import Progress
+from observer.core.model import Event, Progress
 from observer.curator import backlog, consent, last_failure, plan, proposed_guards, results, written
 from observer.curator.model import budget, calling
 from observer.curator.model.caller import Caller
@@ -41,6 +40,8 @@ class ModelRun:
             store.events.advance(planned.not_worth_sending, Progress.DONE)
             store.lessons.mark_confirmed(planned.confirmed)
         summary.events += len(planned.not_worth_sending)
+        for events, cause in planned.unusable:
+            self._set_aside(events, cause)
         waiting = deque(planned.windows)
         while waiting:
             if must_end():
@@ -86,7 +87,7 @@ class ModelRun:
     def _send(self, window: Window, request: Request) -> Failure | None:
         answer = self._ask(request, len(window.new_events))
         if answer.failure:
-            self._note(answer.failure)
+            self._record_failure(answer.failure)
         else:
             self._take(window, answer)
         self._in_a_row = self._in_a_row + 1 if answer.failure else 0
@@ -107,25 +108,14 @@ class ModelRun:
             store.events.advance(window.new_events, Progress.DONE)
             store.events.add_tombstones(passage.routine for passage in window.passages if passage.routine)
             summary.events += len(window.new_events)
-            answer.call.queued, answer.call.dropped = (
-                summary.queued - queued,
-                summary.dropped.total() - dropped,
-            )
+            answer.call.queued = summary.queued - queued
+            answer.call.dropped = summary.dropped.total() - dropped
             store.calls.save(answer.call)
-            self._note(None)
+            last_failure.record_success(store, others_wait=summary.failure is not None)
 
-    def _note(self, failure: Failure | None) -> None:
+    def _record_failure(self, failure: Failure) -> None:
         with acting(self._store, "curator"):  # the hook's snapshot holds the failure
-            earlier = last_failure.current(self._store)
-            if failure:
-                in_a_row = (earlier.in_a_row if earlier else 0) + 1
-                backend = self._settings.curator.backend
-                earlier = last_failure.LastFailure(
-                    backend, failure.cause, failure.remedy, time.time(), in_a_row, failure.retry_after_secs
-                )
-            elif earlier:
-                earlier.in_a_row = 0
-            last_failure.save(self._store, earlier if failure or self._summary.failure else None)
+            last_failure.record(self._store, self._settings.curator.backend, failure)
 
     def _blame(self, window: Window, failure: Failure) -> Failure:
         """Before events are set aside, make sure that the same request passes without them."""
@@ -137,7 +127,7 @@ class ModelRun:
             return Failure(failure.cause, failure.remedy)
         if self._ask(request, 0).failure is None:
             return failure
-        self._note(general := Failure(failure.cause, _EVERY_REQUEST))
+        self._record_failure(general := Failure(failure.cause, _EVERY_REQUEST))
         return general
 
     def _handle_failure(self, window: Window, failure: Failure) -> list[Window]:
@@ -150,9 +140,12 @@ class ModelRun:
         if attempts >= SPLIT_AT_FAILED_ATTEMPTS and len(window.passages) > 1:
             return window.halves()
         if attempts >= SET_ASIDE_AT_FAILED_ATTEMPTS:
-            self._store.events.advance(window.new_events, Progress.SET_ASIDE)
-            self._store.meta.set("set_aside_cause", failure.cause)
-            self._summary.set_aside += len(window.new_events)
+            self._set_aside(window.new_events, failure.cause)
         else:
             self._summary.failure = failure
         return []
+
+    def _set_aside(self, events: list[Event], cause: str) -> None:
+        self._store.events.advance(events, Progress.SET_ASIDE)
+        self._store.meta.set("set_aside_cause", cause)
+        self._summary.set_aside += len(events)
