@@ -105,10 +105,9 @@ def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
     if match.lastgroup != "bare":
         return is_linked or not values.is_plain_word(value)
     if values.is_plain_word(value):
-        is_stated = re.search(r"\b(?:is|was)\b|:", match["link"] or "") and not _SENTENCE_GOES_ON.match(
-            match.string, match.end() - 1
-        )
-        return bool(is_stated) and len(value.rstrip(".,")) >= 6 and not values.is_describing(value)
+        if _SENTENCE_GOES_ON.match(match.string, match.end() - 1) or values.is_describing(value):
+            return False
+        return len(value.rstrip(".,")) >= 6 and bool(re.search(r"\b(?:is|was)\b|:", match["link"] or ""))
     return len(value) >= 6 and (is_linked or any(c.isdigit() for c in value))
 
 

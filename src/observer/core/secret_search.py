@@ -17,7 +17,7 @@ _NAME = re.compile(
 )
 _NAME_HINTS = ("pass", "pw", "secret", "credential", "token", "key")
 _STRING = re.compile(r"""[^\s"'`<>|;,=:：()\[\]{}\\]{8,}""")
-# From a name to the value that is given to it: signs alone, or a little code and then a quotation mark or tag.
+# From a name to its value: signs alone, or a little code and then a quotation mark or tag.
 _TO_A_VALUE = re.compile(
     r"""[^\n]{0,40}(?:[ (=,]["']|[a-z"']>)|(?:'s| --value| (?:will|should) be| \([\w ]+\))?[^\w\n./]{1,6}"""
 )
