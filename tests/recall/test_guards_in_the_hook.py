@@ -69,6 +69,32 @@ def test_once_refuses_each_call_once_in_each_session_and_subagent(world):
     assert b"Println(2)" not in world.stored_bytes()
 
 
+@pytest.mark.parametrize("mode", ["--once", "--block"])
+def test_the_first_line_of_a_refusal_carries_the_lesson(world, mode):
+    world.run("guard", world.active(LESSON), "--command", "go run", mode)
+    reply = world.hook("PreToolUse", tool_name="Bash", tool_input={"command": "go run ."})
+    first, *rest = reply["hookSpecificOutput"]["permissionDecisionReason"].split("\n")
+    assert first == f"Blocked by a rule that the user has set: {LESSON}"
+    assert ["same call again" in line for line in rest] == [True] * (mode == "--once")
+
+
+def test_a_path_is_met_through_a_link_in_another_worktree_and_after_cd(world):
+    world.commit_all()
+    for worktree in (".claude/worktrees/a", "../beside"):
+        world.git("worktree", "add", worktree)
+    (world.project / "AGENTS.md").touch()
+    for link, target in (("CLAUDE.md", "AGENTS.md"), ("alias.ts", "src/gen/a.ts")):
+        (world.project / link).symlink_to(target)
+    world.run("guard", world.active(LESSON), "--path", "src/gen/**", "--path", "CLAUDE.md", "--block")
+    other = world.repository("other")
+    met = ["CLAUDE.md", "alias.ts", ".claude/worktrees/a/src/gen/a.ts", f"{world.root}/beside/src/gen/a.ts"]
+    paths = [*met, "AGENTS.md", f"{other}/src/gen/a.ts"]
+    assert [path for path in paths if refusal(world, *calls(path, "x")[0])] == met
+    envelope = patch("Add File: gen/a.ts", "+x")["command"]
+    lines = [f"cd {folder} && apply_patch <<'EOF'\n{envelope}\nEOF" for folder in ("'src'", "lib")]
+    assert [bool(refusal(world, "codex", "Bash", {"command": line})) for line in lines] == [True, False]
+
+
 def test_insisting_does_not_pass_a_guard_that_blocks(world):
     world.run("guard", world.active(LESSON), "--command", "go", "--once")
     world.run("guard", world.active("Never run it."), "--command", "go run", "--block")

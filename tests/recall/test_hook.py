@@ -127,7 +127,7 @@ def test_the_hook_needs_no_database_and_survives_an_uninstall(world):
 
 
 def test_the_hook_imports_nothing_slow():
-    code = "import sys; sys.path.append(sys.argv[1]); import observer.recall.hook; print(*sys.modules)"
+    code = "import sys; sys.path.append(sys.argv[1]); import observer.recall.hook_call; print(*sys.modules)"
     packages = shell.__file__.rpartition("/observer/")[0]
     loaded = subprocess.run(
         [sys.executable, "-I", "-S", "-c", code, packages], capture_output=True, text=True, check=True

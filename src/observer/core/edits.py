@@ -1,5 +1,7 @@
 """What an edit tool's call does to files, whichever agent made it. The hook imports this."""
 
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -29,6 +31,17 @@ def of_call(given: "dict[str, Any]") -> list[Edit]:
     old = "\n".join(str(part.get("old_string") or "") for part in parts)
     new = "\n".join(str(part.get("new_string") or part.get("new_source") or "") for part in parts)
     return [Edit(str(path), old, "" if given.get("edit_mode") == "delete" else new)]
+
+
+def of_command(line: str) -> list[Edit]:
+    """The edits of a shell command that runs `apply_patch`, as in `cd web && apply_patch <<EOF`."""
+    head, _, patch = line.partition(PATCH_START)
+    found = of_patch(patch) if "apply_patch" in head else []
+    if head.lstrip().startswith("cd ") and "&&" in head:
+        folder = head.partition("&&")[0].strip().removeprefix("cd ").strip(" \"'")
+        for edit in found:
+            edit.path = os.path.join(folder, edit.path)
+    return found
 
 
 def of_patch(patch: str) -> list[Edit]:

@@ -103,7 +103,7 @@ def preview(store: Store, folder: str, agent_name: str | None = None, prompt: st
     """What a new session in this folder would get. Without a folder, one outside any project."""
     snapshot = forecasts.current_snapshot(store)
     place = locate(folder)
-    agent = _agent_named(agent_name) if agent_name else profiles.current(forecasts.agents_in_use(store)[0])
+    agent = agent_named(agent_name) if agent_name else profiles.current(forecasts.agents_in_use(store)[0])
     session = Forecast(snapshot, agent, snapshot.project_at(place), folder, place.checkout)
     at_prompt, ids = session.at_prompt(prompt), snapshot.part("ids").split()
     lessons = [{"id": ids[number], "arrives": way.split()[0]} for number, way in session.ways.items()]
@@ -146,7 +146,7 @@ def findings(store: Store, settings: Settings) -> Findings:
     return Findings(notices=notices)
 
 
-def _agent_named(name: str) -> Agent:
+def agent_named(name: str) -> Agent:
     for agent in AGENTS.values():
         if name.lower() in (agent.name, *agent.aliases):
             return agent

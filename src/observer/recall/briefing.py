@@ -8,8 +8,6 @@ from observer.recall.snapshot import PINNED, RECURRING, SCOPED, TAUGHT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from observer.core.agents import Agent
     from observer.recall.session import Memory
     from observer.recall.snapshot import Snapshot
@@ -31,6 +29,8 @@ class Plan:
 
 
 class Briefing:
+    """Chooses lessons for one session, and notes in its memory each one that it gives."""
+
     def __init__(
         self, snapshot: "Snapshot", agent: "Agent", project: str, checkout: str, memory: "Memory"
     ) -> None:
@@ -114,9 +114,9 @@ class Briefing:
         is_roomy = self._room(heading, reserved=int(self._budget * SCOPE_SHARE)) > 2 * self.size(new)
         return self._give(heading, new, self._room(heading), with_reasons=is_roomy)
 
-    def note(self, numbers: "Iterable[int]", text: str) -> None:
-        """A guard or a fix has given these lessons in this reply. That costs no budget."""
-        self._memory.given.update(self._keys[number] for number in numbers)
+    def mark_given(self, numbers: list[int], text: str) -> None:
+        """These lessons are in this reply. By itself, as for a guard or a fix, that costs no budget."""
+        self._memory.given.update(map(self._keys.__getitem__, numbers))
         self._reply_bytes += len(text.encode(errors="replace")) + 2 * bool(text)
 
     def end_reply(self) -> None:
@@ -134,13 +134,13 @@ class Briefing:
     def has_room_for(self, number: int) -> bool:
         return self._sizes[number] <= self._room(briefing_text.HEADING)
 
-    def size(self, numbers: "Iterable[int]") -> int:
+    def size(self, numbers: list[int]) -> int:
         return sum(map(self._sizes.__getitem__, numbers))
 
     def is_fresh(self, number: int) -> bool:
         if not (files := self._snapshot.lesson(number).files):
             return True
-        from observer.recall.selection import is_fresh
+        from observer.recall.freshness import is_fresh
 
         return is_fresh(files, self._checkout)
 
@@ -185,5 +185,5 @@ class Briefing:
         if text:
             self._memory.spent_bytes += len(text.encode(errors="replace")) + 2 * bool(self._reply_bytes)
             self.given += chosen
-            self.note(chosen, text)
+            self.mark_given(chosen, text)
         return text

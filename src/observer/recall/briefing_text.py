@@ -7,7 +7,6 @@ if TYPE_CHECKING:
 HEADING = "Lessons that the user has approved for this project (from observer):"
 MORE_HEADING = "More lessons that the user has approved (from observer):"
 SCOPE_HEADING = "The user's lessons for what you are working on (from observer):"
-FIX_HEADING = "A fix for this failure is known (from observer):"
 
 # Rules and corrections stand first, under the heading itself.
 _GROUPS = {"fact": "Facts:", "fix": "Known fixes:", "answer": "Answers:", "workflow": "Workflows:"}
@@ -48,8 +47,14 @@ def render(heading: str, lessons: "list[ActiveLesson]", room_for_reasons: int) -
     return "\n".join(lines) if lessons else ""
 
 
-def render_within(heading: str, lessons: "list[ActiveLesson]", room: int) -> str:
-    """For a guard or a fix, which has only this moment: a text that is too long is cut, not left out."""
-    spare = room - frame_size(heading) - sum(size(lesson.brief) for lesson in lessons)
-    text = render(heading, lessons, max(0, spare)).encode(errors="replace")
-    return text.decode() if len(text) <= room else text[: room - 6].decode(errors="ignore") + " [cut]"
+def render_each(lead: str, lessons: "list[ActiveLesson]", closing: str, room: int) -> str:
+    """For a guard or a fix. The lesson starts on the first line, the only one that a client may show.
+
+    It has only this moment, so a text that is too long loses its reasons and is then cut, not left out.
+    """
+    room -= len(closing) + len(" [cut]\n")
+    for bodies in ([one.body for one in lessons], [one.brief for one in lessons]):
+        text = "\n".join(lead + bullet(body)[1:] for body in dict.fromkeys(bodies)).encode(errors="replace")
+        if len(text) <= room:
+            break
+    return f"{text[:room].decode(errors='ignore')}{' [cut]' * (len(text) > room)}\n{closing}".rstrip()

@@ -1,43 +1,78 @@
 """Whether a tool call meets a guard. Guards catch habits; they are no security boundary.
 
-Each module is imported only once a call needs it, since most calls meet no guard.
+A rule's needle is text that every match contains. Nothing is imported or parsed until one is found.
 """
 
 import os
 
-from observer.core import agents
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
-
     from observer.core.edits import Edit
+    from observer.recall.tool_call import ToolCall
 
-    Globs = tuple[tuple[str, str], ...]  # each after some text that every match contains
-    # Text that the line must contain, the rule's words, the words that excuse it, the spellings to let by.
+    # Plain tuples, since marshal stores no classes. lessons/guard_rules.py makes them.
+    Globs = tuple[tuple[str, str], ...]  # each a needle and a glob, or a needle and a pattern
+    # A needle, the rule's words, the words that excuse it, and the spellings to let through.
     CommandRule = tuple[str, list[str], tuple[str, ...], list[list[str]]]
     TextRule = tuple[Globs, tuple[str, ...], Globs, Globs]  # patterns, allowed text, in, except
-    Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # the mode first
+    Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # mode, commands, paths, text
 
 WARN, ONCE, BLOCK = "warn", "once", "block"
 MAX_FILE_BYTES = 8 * 2**20
 _BLOCKED = "Blocked by a rule that the user has set:"
-_REFUSED_ONCE = (
-    "Blocked by a rule that the user has set. Follow it. "
-    "Only if it does not apply here, make the same call again and it will go through:"
-)
 _WARNED = "That call went against a rule that the user has set:"
+_MAY_INSIST = "Follow it. Only if it does not apply here, make the same call again and it will go through."
 
 
 class Verdict:
-    """The lessons whose guards a call met, by what comes of it, and the words to put before them."""
+    """The numbers of the lessons whose guards a call met, and the words to put around them."""
 
     def __init__(self) -> None:
-        self.refused: list[Any] = []
-        self.warned: list[Any] = []
-        self.insisted: list[Any] = []
-        self.heading = _WARNED
+        self.refused: list[int] = []
+        self.warned: list[int] = []
+        self.insisted: list[int] = []  # refused once before, and now let through
+        self.lead, self.closing = _WARNED, ""
+
+
+def judge(
+    call: "ToolCall", guarded: "list[tuple[str, Rules, int]]", memory: str, *, before: bool, can_warn: bool
+) -> Verdict:
+    """`guarded` has each lesson's id, rules and number. `can_warn` is whether the agent takes context now."""
+    verdict, seen, is_final = Verdict(), _SeenCalls(f"{memory}.guards"), False
+    parsed: dict[str, list[list[str]]] = {}
+    files = [(edit, path, call.checkout(path)) for edit in call.edits for path in call.paths(edit.path)]
+    # Once a whole file is written, the disk no longer tells which of its lines are new.
+    written = [text for edit in call.edits if edit.old is None for text in (edit.path, edit.new)]
+    for lesson_id, rules, number in guarded:
+        mode, _, _, text_rule = rules
+        if mode != WARN and not before:
+            continue
+        # What meets the guard, in words that are the same when the agent tries again.
+        offence = (
+            [call.command.strip()] if call.command and command_meets(rules, call.command, parsed) else []
+        )
+        for edit, path, checkout in files:
+            offence += _in_edit(rules, edit, path, checkout)
+        if not offence:
+            if not before and written and text_rule and seen.has(WARN, lesson_id, *written):
+                verdict.warned.append(number)
+        elif mode == WARN:
+            if can_warn:
+                verdict.warned.append(number)
+            elif written:
+                seen.add(WARN, lesson_id, *written)
+        elif mode == BLOCK:
+            verdict.refused.append(number)
+            is_final = True
+        elif seen.has(ONCE, lesson_id, *offence):
+            verdict.insisted.append(number)
+        # A refusal that cannot be remembered would come again for ever.
+        elif seen.add(ONCE, lesson_id, *offence):
+            verdict.refused.append(number)
+    if verdict.refused:
+        verdict.warned, verdict.insisted = [], []
+        verdict.lead, verdict.closing = _BLOCKED, "" if is_final else _MAY_INSIST
+    return verdict
 
 
 def command_meets(rules: "Rules", line: str, parsed: dict[str, list[list[str]]]) -> bool:
@@ -69,48 +104,28 @@ def path_meets(globs: "Globs", path: str, checkout: str) -> bool:
 
 def text_applies(rule: "TextRule", path: str, checkout: str) -> bool:
     """With no globs of its own, a text rule covers the checkout: not the agent's plans or scratch files."""
-    inside = path_meets(rule[2], path, checkout) if rule[2] else path.startswith(checkout + "/")
-    return inside and not path_meets(rule[3], path, checkout)
+    _, _, within, excepted = rule
+    inside = path_meets(within, path, checkout) if within else path.startswith(checkout + "/")
+    return inside and not path_meets(excepted, path, checkout)
 
 
-class _Call:
-    def __init__(self, request: "dict[str, Any]", checkout: str) -> None:
-        tool, given = request.get("tool_name"), request["tool_input"]
-        self._checkout = checkout
-        self._parsed: dict[str, list[list[str]]] = {}
-        self._line = str(given.get("command") or "") if tool in agents.SHELL_TOOLS else ""
-        self.edits: list[Edit] = []
-        head, has_patch, _ = self._line.partition("*** Begin Patch")
-        if tool in agents.EDIT_TOOLS or (has_patch and "apply_patch" in head):
-            from observer.core import edits
-
-            self.edits = edits.of_call(given)
-        for edit in self.edits:
-            edit.path = os.path.realpath(os.path.join(request["cwd"], edit.path))
-
-    def offence(self, rules: "Rules") -> str:
-        """What meets the guard, in words that are the same when the agent tries again. Nothing if none."""
-        if self._line and command_meets(rules, self._line, self._parsed):
-            return self._line.strip()
-        found = []
-        for edit in self.edits:
-            if path_meets(rules[2], edit.path, self._checkout):
-                found += [edit.path, edit.new]
-            elif rules[3] and edit.new and text_applies(rules[3], edit.path, self._checkout):
-                lines = _added(rules[3], edit)
-                found += [edit.path, *lines] if lines else []
-        return "\n".join(found)
-
-
-def _added(rule: "TextRule", edit: "Edit") -> list[str]:
-    if not (likely := [pattern for needle, pattern in rule[0] if needle in edit.new]):
+def _in_edit(rules: "Rules", edit: "Edit", path: str, checkout: str) -> list[str]:
+    """The path and the offending text, if the edit meets the guard."""
+    _, _, paths, text_rule = rules
+    if path_meets(paths, path, checkout):
+        return [path, edit.new]
+    if not (text_rule and edit.new):
+        return []
+    patterns, allowed, _, _ = text_rule
+    likely = [pattern for needle, pattern in patterns if needle in edit.new]
+    if not likely or not text_applies(text_rule, path, checkout):
         return []
     from observer.recall import added_text
 
     if edit.old is None:
-        edit.old = _on_disk(edit.path)
-    searches = (added_text.search(pattern, rule[1], edit.old, edit.new) for pattern in likely)
-    return [line for lines in searches for line in lines or ()]
+        edit.old = _on_disk(path)
+    lines = [line for one in likely for line in added_text.search(one, allowed, edit.old, edit.new) or ()]
+    return [path, *lines] if lines else []
 
 
 def _on_disk(path: str) -> str:
@@ -123,73 +138,22 @@ def _on_disk(path: str) -> str:
     return ""
 
 
-class _Memory:
-    """Hashes of a session's calls that were refused once, or whose warning is due when they have run."""
+class _SeenCalls:
+    """Checksums of a session's calls that were refused once, or whose warning is due when they have run."""
 
-    def __init__(self, path: str, request: "dict[str, Any]") -> None:
-        self._path, self._agent = path, request.get("agent_id")
+    def __init__(self, path: str) -> None:
+        self._path = path
 
     def has(self, *parts: str) -> bool:
         known = _on_disk(self._path)
-        return bool(known) and self._key(parts) in known
+        return bool(known) and self._line(parts) in known
 
     def add(self, *parts: str) -> bool:
-        try:
-            os.makedirs(os.path.dirname(self._path), exist_ok=True)
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            os.write(descriptor, f"{self._key(parts)}\n".encode())
-            os.close(descriptor)
-        except OSError:
-            return False
-        return True
+        from observer.recall.session import append
 
-    def _key(self, parts: tuple[str, ...]) -> str:
-        import hashlib
+        return append(self._path, self._line(parts))
 
-        return hashlib.blake2b(ascii((self._agent, parts)).encode(), digest_size=12).hexdigest()
+    def _line(self, parts: tuple[str, ...]) -> str:
+        import zlib  # not hashlib, which loads OpenSSL
 
-
-def judge(
-    request: "dict[str, Any]",
-    checkout: str,
-    lessons: "Sequence[Any]",
-    memory: str,
-    *,
-    before: bool,
-    can_warn: bool,
-) -> Verdict:
-    """`lessons` have `id` and `guard`. `can_warn` is whether the agent takes context at this moment."""
-    call, remembered, verdict = _Call(request, checkout), _Memory(f"{memory}.guards", request), Verdict()
-    # Once a file is written, the disk no longer tells which of its lines are new.
-    written = [text for edit in call.edits if edit.old is None for text in (edit.path, edit.new)]
-    is_final = False
-    for lesson in lessons:
-        rules = lesson.guard if len(lesson.guard) > 3 else _released(*lesson.guard)
-        if rules[0] != WARN and not before:
-            continue
-        if not (offence := call.offence(rules)):
-            if not before and written and rules[3] and remembered.has(WARN, lesson.id, *written):
-                verdict.warned.append(lesson)
-        elif rules[0] == WARN:
-            if can_warn:
-                verdict.warned.append(lesson)
-            elif written:
-                remembered.add(WARN, lesson.id, *written)
-        elif rules[0] == BLOCK:
-            verdict.refused.append(lesson)
-            is_final = True
-        elif remembered.has(ONCE, lesson.id, offence):
-            verdict.insisted.append(lesson)
-        # A refusal that cannot be remembered would come again for ever.
-        elif remembered.add(ONCE, lesson.id, offence):
-            verdict.refused.append(lesson)
-    if verdict.refused:
-        verdict.warned, verdict.insisted = [], []
-        verdict.heading = _BLOCKED if is_final else _REFUSED_ONCE
-    return verdict
-
-
-def _released(words: list[str], glob: str, blocks: bool) -> "Rules":
-    """A guard as the first layout of the snapshot has it."""
-    commands: tuple[CommandRule, ...] = (("", words, (), []),) if words else ()
-    return BLOCK if blocks else WARN, commands, (("", glob),) if glob else (), None
+        return f"{zlib.crc32(ascii(parts).encode()):08x}\n"

@@ -2,21 +2,21 @@
 
 import _signal
 import gc
-import os
+import posix
 import sys
-
-from observer.core import plain_json
-from observer.recall.hook_call import HookCall
 
 DEADLINE_SECS = 2
 
 
 def main(home: str, agent: str) -> None:
     # Nothing may hold up the agent: not a stdin that stays open, nor a stalled disk.
-    _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))
+    _signal.signal(_signal.SIGALRM, lambda *_: posix._exit(0))
     _signal.alarm(DEADLINE_SECS)
-    gc.disable()  # the process is over before any garbage matters
+    gc.disable()  # before the imports, which make most of the objects
     try:
+        from observer.core import plain_json
+        from observer.recall.hook_call import HookCall
+
         request = plain_json.loads(sys.stdin.buffer.read().decode(errors="replace"))
         call = HookCall(home, agent, request)
         if reply := call.reply():
@@ -25,4 +25,4 @@ def main(home: str, agent: str) -> None:
         call.record()
     finally:
         # Errors end here too. `observer doctor` runs the hook and reports one that stays silent.
-        os._exit(0)
+        posix._exit(0)

@@ -1,6 +1,5 @@
 """One call of the hook: what to tell the agent and the user, and the record of it."""
 
-import os
 import time
 
 from observer.core import agents, plain_json
@@ -13,13 +12,7 @@ if TYPE_CHECKING:
 
     from observer.recall.briefing import Briefing
     from observer.recall.session import Memory
-
-
-class _Guarded:
-    __slots__ = ("guard", "id", "number")
-
-    def __init__(self, lesson_id: str, guard: object, number: int) -> None:
-        self.id, self.guard, self.number = lesson_id, guard, number
+    from observer.recall.tool_call import ToolCall
 
 
 class HookCall:
@@ -34,7 +27,7 @@ class HookCall:
         self._session = str(request.get("session_id") or "")
         self._memory: Memory | None = None
         self._briefing: Briefing | None = None
-        self._sightings: dict[str, list[int]] = {}
+        self._logged: dict[str, list[int]] = {}  # the lessons, by what happened to them
 
     def reply(self) -> "dict[str, Any]":
         if not self._snapshot.inject or self._snapshot.enabled(self._project) is False:
@@ -45,20 +38,21 @@ class HookCall:
         return self._prompt() if moment == agents.PROMPT else self._tool_call(moment)
 
     def record(self) -> None:
+        """After the reply is out: save the session's memory, and log what was shown and what fired."""
         if self._memory and self._briefing:
             self._memory.save()
-            self._sight("shown", [*self._briefing.given, *self._briefing.in_files])
-        if self._sightings:
+            self._log("shown", [*self._briefing.given, *self._briefing.in_files])
+        if self._logged:
+            from observer.recall.session import append
+
             ids, now = self._snapshot.part("ids").split(), time.time()
             records = (
                 {"ts": now, "event": what, "session": self._session, "lessons": [ids[n] for n in numbers]}
-                for what, numbers in self._sightings.items()
+                for what, numbers in self._logged.items()
             )
-            log = os.path.join(self._home, "observations.jsonl")
-            lines = "".join(plain_json.dumps(record) + "\n" for record in records)
-            descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            os.write(descriptor, lines.encode(errors="replace"))
-            os.close(descriptor)
+            append(
+                f"{self._home}/observations.jsonl", "".join(plain_json.dumps(one) + "\n" for one in records)
+            )
 
     def _start(self, moment: str) -> "dict[str, Any]":
         from observer.recall.session import Memory, memory_path
@@ -67,10 +61,9 @@ class HookCall:
         source = self._request.get("source")
         earlier = None if source == "resume" else Memory()
         if moment == agents.SUBAGENT and (parent := self._agent.forked_from(self._request)):
-            earlier = Memory(
-                memory_path(self._home, self._session, "" if parent == self._session else parent)
-            )
-            earlier.save()
+            subagent = "" if parent == self._session else parent
+            earlier = Memory(memory_path(self._home, self._session, subagent))
+            earlier.save()  # to release its lock
         reply = self._context(self._open_briefing(earlier).at_start())
         return reply | _to_user(self._notice() if moment == agents.START and source != "compact" else "")
 
@@ -86,68 +79,48 @@ class HookCall:
         return reply | _to_user(self._notice() if starts_here else "", take_note(self._home, self._session))
 
     def _tool_call(self, moment: str) -> "dict[str, Any]":
-        tool, before = self._request.get("tool_name"), moment == agents.BEFORE_TOOL
+        from observer.recall.tool_call import ToolCall
+
+        call, before = ToolCall(self._request, self._place), moment == agents.BEFORE_TOOL
         # The one moment of each call at which this agent takes context, whether or not the call fails.
         can_speak = moment != agents.FAILURE and before == self._agent.takes_context_before_tool
-        told: list[tuple[list[int], str]] = []
-        if tool not in agents.READ_TOOLS and (before or can_speak):
-            refusal = self._judge(told, before=before, can_warn=can_speak)
-            if refusal:
-                return self._agent.refusal(self._event, refusal)
-        if not before and tool in agents.SHELL_TOOLS:
-            self._find_fixes(told)
-        in_scope = self._in_scope() if can_speak else []
-        if not told and not in_scope:
+        warned, warning, is_refused = self._judge(call, before=before, can_warn=can_speak)
+        if is_refused:
+            return self._agent.refusal(self._event, warning)
+        fixes, fix = self._fixes(call.command) if call.command and not before else ([], "")
+        in_scope = call.scopes_met(self._snapshot, self._project) if can_speak else []
+        if not (warned or fixes or in_scope):
             return {}
         briefing = self._open_briefing()
-        for numbers, text in told:
-            briefing.note(numbers, text)
-        return self._context(*(text for _, text in told), briefing.in_scope(in_scope))
+        briefing.mark_given(warned, warning)
+        briefing.mark_given(fixes, fix)
+        return self._context(warning, fix, briefing.in_scope(in_scope))
 
-    def _judge(self, told: list[tuple[list[int], str]], *, before: bool, can_warn: bool) -> str:
-        """The reason for refusing the call, if a guard does. A warning is added to `told`."""
-        guarded = [_Guarded(*row) for row in self._snapshot.rows("guards", self._project)]
-        if not guarded:
-            return ""
+    def _judge(self, call: "ToolCall", *, before: bool, can_warn: bool) -> tuple[list[int], str, bool]:
+        """The lessons whose guards speak, their text, and whether the call is refused."""
+        may_meet = (call.command or call.edits) and (before or can_warn)
+        if not may_meet or not (guarded := self._snapshot.rows("guards", self._project)):
+            return [], "", False
         from observer.recall import guards
 
-        checkout, memory = self._place.checkout, self._memory_path()
-        verdict = guards.judge(self._request, checkout, guarded, memory, before=before, can_warn=can_warn)
-        for what, met in (
-            ("blocked", verdict.refused),
-            ("warned", verdict.warned),
-            ("insisted", verdict.insisted),
-        ):
-            self._sight(what, [lesson.number for lesson in met])
-        if numbers := [lesson.number for lesson in verdict.refused or verdict.warned]:
-            told.append((numbers, self._text(verdict.heading, numbers)))
-        return told[-1][1] if verdict.refused else ""
+        verdict = guards.judge(call, guarded, self._memory_path(), before=before, can_warn=can_warn)
+        self._log("blocked", verdict.refused)
+        self._log("warned", verdict.warned)
+        self._log("insisted", verdict.insisted)
+        numbers = verdict.refused or verdict.warned
+        return numbers, self._text(verdict.lead, numbers, verdict.closing), bool(verdict.refused)
 
-    def _find_fixes(self, told: list[tuple[list[int], str]]) -> None:
+    def _fixes(self, command: str) -> tuple[list[int], str]:
+        """The lessons that fix this command's failure, and their text."""
         output = self._agent.failure_output(self._request)
-        if output and self._snapshot.rows("fixes", self._project):
-            from observer.core import shell
-            from observer.recall import briefing_text, selection
+        if not (output and self._snapshot.rows("fixes", self._project)):
+            return [], ""
+        from observer.recall import fixes
 
-            commands = shell.commands(str(self._request["tool_input"].get("command") or ""))
-            programs, failed = [words[0] for words in commands], self._agent.reports_failures
-            numbers = selection.for_failure(
-                self._snapshot, self._project, programs, output, known_to_fail=failed
-            )
-            if numbers:
-                self._sight("shown", numbers)
-                told.append((numbers, self._text(briefing_text.FIX_HEADING, numbers)))
-
-    def _in_scope(self) -> list[int]:
-        if not self._snapshot.has_rows(self._project, "paths", "commands"):
-            return []
-        from observer.recall import scopes
-
-        request, checkout = self._request, self._place.checkout
-        is_shell = request.get("tool_name") in agents.SHELL_TOOLS
-        return scopes.met(
-            self._snapshot, self._project, checkout, request["cwd"], request["tool_input"], is_shell=is_shell
-        )
+        has_failed = self._agent.reports_failures
+        numbers = fixes.for_failure(self._snapshot, self._project, command, output, known_to_fail=has_failed)
+        self._log("shown", numbers)
+        return numbers, self._text(fixes.LEAD, numbers)
 
     def _open_briefing(self, in_place_of_saved: "Memory | None" = None) -> "Briefing":
         from observer.recall.briefing import Briefing
@@ -160,10 +133,8 @@ class HookCall:
             memory.forget_if_compacted(str(self._request.get("transcript_path") or ""), mark)
         checkout = self._place.checkout
         self._briefing = briefing = Briefing(self._snapshot, self._agent, self._project, checkout, memory)
-        if (
-            not memory.started
-            and self._request.get("agent_type") not in self._agent.subagents_without_instructions
-        ):
+        reads_files = self._request.get("agent_type") not in self._agent.subagents_without_instructions
+        if reads_files and not memory.started:
             briefing.read_files(self._agent.launch_folder(self._request["cwd"]))
         return briefing
 
@@ -172,10 +143,13 @@ class HookCall:
 
         return memory_path(self._home, self._session, str(self._request.get("agent_id") or ""))
 
-    def _text(self, heading: str, numbers: list[int]) -> str:
-        from observer.recall.briefing_text import render_within
+    def _text(self, lead: str, numbers: list[int], closing: str = "") -> str:
+        if not numbers:
+            return ""
+        from observer.recall.briefing_text import render_each
 
-        return render_within(heading, list(map(self._snapshot.lesson, numbers)), self._agent.context_bytes)
+        lessons = [self._snapshot.lesson(number) for number in numbers]
+        return render_each(lead, lessons, closing, self._agent.context_bytes)
 
     def _context(self, *texts: str) -> "dict[str, Any]":
         text = "\n\n".join(filter(None, texts))
@@ -183,9 +157,9 @@ class HookCall:
             {"hookSpecificOutput": {"hookEventName": self._event, "additionalContext": text}} if text else {}
         )
 
-    def _sight(self, what: str, numbers: list[int]) -> None:
+    def _log(self, what: str, numbers: list[int]) -> None:
         if numbers:
-            self._sightings.setdefault(what, []).extend(numbers)
+            self._logged.setdefault(what, []).extend(numbers)
 
     def _notice(self) -> str:
         if self._snapshot.failure:

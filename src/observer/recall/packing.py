@@ -1,29 +1,30 @@
-"""The layout of the snapshot: a head, then parts that are decoded one by one.
+"""The layout of the snapshot: the head's size, the head, then parts that are read one by one.
 
 Lessons are numbered by rank. These parts have one item a lesson, in that order:
 
-    offsets       where its words are
-    ids, keys     its id, and a digest of its words by which a session remembers it
+    offsets       where its words start; one more says where the last one's end
+    ids, keys     its id, and a checksum of its words by which a session remembers it
     claims        its claim to a place at the start
     sizes         the bytes that it takes without its reason
     term_counts   how many search words it has
 
-and these look lessons up:
+and these look lessons up. A needle is text that every match contains.
 
     pool:PROJECT     the project's and the global lessons. One that was promoted stands once.
-    terms            search word: numbers
-    sentences        first sentence: number and further sentences, for finding it in an instruction file
-    paths:PROJECT    a piece that any matching path contains, glob, number
-    commands:PROJECT a piece that any matching command contains, words, number
+    terms            search word: its weight and the numbers, still encoded
+    openings         a line for each way in which a file may word a lesson, with its first sentence
+    wordings         for each of those lines: number, further sentences
+    paths:PROJECT    needle, glob, number
+    commands:PROJECT needle, words, number
     fixes:PROJECT    program, error terms, number
-    guards:PROJECT   id, guard, number
+    guards:PROJECT   id, rules, number
 """
 
 import marshal
 import zlib
 
-from observer.recall import briefing_text
-from observer.recall.snapshot import END, GLOBAL, SKILL
+from observer.recall import briefing_text, relevance
+from observer.recall.snapshot import GLOBAL, HEAD_SIZE_BYTES, SKILL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def pack(head: "dict[str, Any]", project_keys: dict[str, str], ranked: list[Entr
     keys = [_key(one) for one in ranked]
     parts = {
         "project_keys": project_keys,
-        "offsets": offsets,
+        "offsets": [*offsets, len(data)],
         "ids": " ".join(one.id for one in ranked),
         "keys": " ".join(keys),
         "claims": "".join(one.claim for one in ranked),
@@ -69,12 +70,13 @@ def pack(head: "dict[str, Any]", project_keys: dict[str, str], ranked: list[Entr
         **_pools(ranked, keys),
         **_look_ups(ranked),
     }
-    starts = {}
+    spans = {}
     for name, part in parts.items():
-        starts[name] = len(data)
+        start = len(data)
         data += marshal.dumps(part, _VERSION)
-    data += END
-    return marshal.dumps({**head, "parts": starts, "size": len(data)}, _VERSION) + data
+        spans[name] = start, len(data)
+    encoded_head = marshal.dumps({**head, "parts": spans, "size": len(data)}, _VERSION)
+    return len(encoded_head).to_bytes(HEAD_SIZE_BYTES) + encoded_head + data
 
 
 def _key(entry: Entry) -> str:
@@ -94,19 +96,22 @@ def _pools(ranked: list[Entry], keys: list[str]) -> dict[str, list[int]]:
 
 def _look_ups(ranked: list[Entry]) -> "dict[str, Any]":
     terms: dict[str, list[int]] = {}
-    sentences: dict[str, list[tuple[int, Sequence[str]]]] = {}
     tables: dict[str, list[tuple[object, object, int]]] = {}
     for number, one in enumerate(ranked):
         for term in one.terms if one.claim != SKILL else ():
             terms.setdefault(term, []).append(number)
-        for wording in filter(None, one.wordings):
-            sentences.setdefault(wording[0], []).append((number, wording[1:]))
-        for piece, glob in one.paths:
-            tables.setdefault(f"paths:{one.project}", []).append((piece, glob, number))
-        for piece, words in one.commands:
-            tables.setdefault(f"commands:{one.project}", []).append((piece, words, number))
+        for needle, glob in one.paths:
+            tables.setdefault(f"paths:{one.project}", []).append((needle, glob, number))
+        for needle, words in one.commands:
+            tables.setdefault(f"commands:{one.project}", []).append((needle, words, number))
         if one.failure[1]:
             tables.setdefault(f"fixes:{one.project}", []).append((*one.failure, number))
         if one.guard:
             tables.setdefault(f"guards:{one.project}", []).append((one.id, one.guard, number))
-    return {"terms": terms, "sentences": sentences, **tables}
+    wordings = [(number, wording) for number, one in enumerate(ranked) for wording in one.wordings if wording]
+    return {
+        "terms": {term: marshal.dumps(found, _VERSION) for term, found in relevance.weighted(terms).items()},
+        "openings": "\n".join(sentences[0] for _, sentences in wordings),
+        "wordings": [(number, sentences[1:]) for number, sentences in wordings],
+        **tables,
+    }

@@ -2,7 +2,7 @@
 
 import marshal
 
-from observer.recall import written
+from observer.recall import guards, written
 from observer.recall.packing import Entry, pack
 from observer.recall.snapshot import ON_DEMAND, PINNED, RECURRING, SKILL, TAUGHT
 
@@ -31,10 +31,14 @@ def repacked(path: str) -> bytes:
 def _entry(project: str, row: "tuple[Any, ...]") -> Entry:
     entry = Entry()
     entry.id, entry.kind, entry.body, (_, entry.created_at), pinned, recurs = row[:6]
-    terms, program, error, entry.files, entry.guard, in_block = row[6:]
+    terms, program, error, entry.files, guard, in_block = row[6:]
     entry.project, entry.terms, entry.failure = project, terms.split(), (program, error)
     entry.brief = entry.body.rpartition("\nWhy: ")[0] or entry.body
     by_kind = {"fix": RECURRING if recurs else ON_DEMAND, "answer": ON_DEMAND, "workflow": SKILL}
     entry.claim = PINNED if pinned else by_kind.get(entry.kind, TAUGHT)
     entry.wordings = [written.sentences(in_block or entry.body)]
+    if guard:
+        words, glob, blocks = guard
+        commands: tuple[guards.CommandRule, ...] = (("", words, (), []),) if words else ()
+        entry.guard = guards.BLOCK if blocks else guards.WARN, commands, (("", glob),) if glob else (), None
     return entry

@@ -1,5 +1,7 @@
 """How well lessons match a prompt."""
 
+import marshal
+
 from observer.core import words
 
 TYPE_CHECKING = False
@@ -20,18 +22,23 @@ summary support system task test text time tool type unless value version view w
 """
 
 
+def weighted(users: dict[str, list[int]]) -> dict[str, tuple[float, list[int]]]:
+    """For the snapshot: each search word with its weight, and the lessons that have it."""
+    everyday = set(words.stems(_EVERYDAY))
+    return {term: (0.5 if term in everyday else 1.0, numbers) for term, numbers in users.items()}
+
+
 def matches(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[int, float]:
     """The lessons that share a word with the prompt, by rank, each with its score.
 
     From a score of 1 a lesson bears on the prompt: its rarer words make up a fair share of it.
     """
     asked, index, members = set(words.terms(prompt[:PROMPT_CHARS])), snapshot.part("terms"), set(pool)
-    shared = sorted(asked.intersection(index))
-    everyday = set(words.stems(_EVERYDAY)) if shared else set()
     weights: dict[int, float] = {}
-    for term in shared:
-        users = members.intersection(index[term])
-        weight = max(len(users), 1) ** -0.25 * (0.5 if term in everyday else 1)
+    for term in sorted(index.keys() & asked):
+        weight, numbers = marshal.loads(index[term])
+        users = members.intersection(numbers)
+        weight *= max(len(users), 1) ** -0.25
         for number in users:
             weights[number] = weights.get(number, 0) + weight
     # With few lessons, a chance overlap is unlikely, so less is asked of one.

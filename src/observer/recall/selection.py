@@ -1,54 +1,7 @@
-"""Whether a fix fits a failure, and whether an answer still holds."""
+"""Earlier names of functions, for the modules that still import them from here."""
 
-import os
+from observer.recall.briefing_text import bullet
+from observer.recall.fixes import error_terms, is_same_failure
+from observer.recall.freshness import file_digest, is_fresh
 
-from observer.core import words
-from observer.recall.briefing_text import bullet as bullet
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from observer.recall.snapshot import Snapshot
-
-FIXES_PER_FAILURE = 3
-
-
-def error_terms(error: str) -> str:
-    """The words of an error that stay the same from one occurrence to the next."""
-    steady = " ".join(word.rpartition("/")[2] for word in error.split())
-    return " ".join(dict.fromkeys(t for t in words.stems(steady) if t.isalpha() and t not in ("exit", "cod")))
-
-
-def is_same_failure(program: str, error: str, programs: list[str], output_terms: set[str]) -> bool:
-    known = error.split()
-    if not known or sum(term in output_terms for term in known) < 0.85 * len(known):
-        return False
-    # A long error speaks for itself. A short one ("not found") only counts from the same program.
-    return len(known) >= 5 or program in programs
-
-
-def for_failure(
-    snapshot: "Snapshot", project: str, programs: list[str], output: str, *, known_to_fail: bool
-) -> list[int]:
-    fixes = snapshot.rows("fixes", project)
-    seen = set(words.stems(output[:3000] + "\n" + output[-3000:])) if fixes else set()
-    numbers = {
-        number
-        for program, error, number in fixes
-        # `cat` of a log that holds the error is no failure.
-        if (known_to_fail or program in programs) and is_same_failure(program, error, programs, seen)
-    }
-    return sorted(numbers.intersection(snapshot.pool(project)))[:FIXES_PER_FAILURE] if numbers else []
-
-
-def is_fresh(files: dict[str, str] | None, checkout: str) -> bool:
-    """Whether an answer's sources are what they were when it was written."""
-    return all(file_digest(os.path.join(checkout, path)) == known for path, known in (files or {}).items())
-
-
-def file_digest(path: str) -> str:
-    import hashlib
-
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return ""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+__all__ = ["bullet", "error_terms", "file_digest", "is_fresh", "is_same_failure"]

@@ -29,8 +29,20 @@ def take_note(home: str, session_id: str) -> str:
         return ""
 
 
+def append(path: str, lines: str) -> bool:
+    """In one write, so that the lines of parallel hooks do not mix. Says whether it worked."""
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        os.write(descriptor, lines.encode(errors="replace"))
+        os.close(descriptor)
+    except OSError:
+        return False
+    return True
+
+
 class Memory:
-    """Without a path it is that of a new session, and is never saved."""
+    """What one session was given, locked until `save`. Without a path it is empty, and is never saved."""
 
     def __init__(self, path: str = "") -> None:
         self._descriptor, self._saved = _open_locked(path) if path else (None, "")

@@ -1,9 +1,10 @@
-"""What the hook knows: the active lessons, in a file of which each event decodes only the parts it needs.
+"""What the hook knows: the active lessons, in a file of which each event reads only the parts it needs.
 
 It is rendered from the database and never migrated. A new layout takes a new file name, and the next command
 or the daemon writes it. packing.py lays it out.
 """
 
+import io
 import marshal
 import os
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 FILE = "recall/snapshot-2"
 RELEASED_FILE = "recall/snapshot-1"
-END = b"\nend\n"
+HEAD_SIZE_BYTES = 4
 GLOBAL = ""
 
 # A lesson's claim to a place at the start of a session.
@@ -30,10 +31,9 @@ SKILL = "k"
 class ActiveLesson:
     """The words of an active lesson."""
 
-    __slots__ = ("body", "brief", "created_at", "files", "id", "kind", "number")
+    __slots__ = ("body", "brief", "created_at", "files", "id", "kind")
 
-    def __init__(self, number: int, fields: "tuple[Any, ...]") -> None:
-        self.number = number  # its rank among all active lessons, 0 for the best
+    def __init__(self, fields: "tuple[Any, ...]") -> None:
         self.id: str
         self.kind: str
         self.body: str
@@ -49,17 +49,25 @@ def config_stamp(home: str) -> int:
 
 
 class Snapshot:
+    """It keeps the file open, so it stays the same when a newer snapshot takes the file's place."""
+
     def __init__(self, home: str) -> None:
-        self._home = home
-        data = _read(home)
-        self._head: dict[str, Any] = marshal.loads(data)
-        if not data.endswith(END):
+        self._home, self._file = home, _open(home)
+        size = self._file.seek(0, os.SEEK_END)
+        self._file.seek(0)
+        head_size = min(int.from_bytes(self._file.read(HEAD_SIZE_BYTES)), size)
+        self._head: dict[str, Any] = marshal.loads(self._file.read(head_size))
+        self._parts_start = HEAD_SIZE_BYTES + head_size
+        if size != self._parts_start + self._head["size"]:
             raise EOFError("the snapshot is cut short")
-        self._parts = memoryview(data)[len(data) - self._head["size"] :]
         self._decoded: dict[str, Any] = {}
         self._recall: dict[str, Any] = {}
         self.failure: str = self._head["failure"]
         self.in_review: dict[str, int] = self._head["in_review"]
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
 
     @property
     def inject(self) -> bool:
@@ -90,26 +98,28 @@ class Snapshot:
     def part(self, name: str) -> "Any":
         """One of the parts that packing.py describes. An absent one is empty."""
         if name not in self._decoded:
-            start = self._head["parts"].get(name)
-            self._decoded[name] = () if start is None else marshal.loads(self._parts[start:])
+            span = self._head["parts"].get(name)
+            self._decoded[name] = self._decode(*span) if span else ()
         return self._decoded[name]
 
     def rows(self, table: str, project: str) -> "list[Any]":
         """A table's rows for this project's lessons and the global ones."""
         return [*self.part(f"{table}:{project}"), *(self.part(f"{table}:{GLOBAL}") if project else ())]
 
-    def has_rows(self, project: str, *tables: str) -> bool:
-        return any(f"{table}:{one}" in self._head["parts"] for table in tables for one in (project, GLOBAL))
-
     def pool(self, project: str) -> list[int]:
         """The numbers of this project's lessons and the global ones, best first."""
         return list(self.part(f"pool:{project}") or self.part(f"pool:{GLOBAL}"))
 
     def lesson(self, number: int) -> ActiveLesson:
-        return ActiveLesson(number, marshal.loads(self._parts[self.part("offsets")[number] :]))
+        """Lessons are numbered by rank, from 0 for the best."""
+        return ActiveLesson(self._decode(*self.part("offsets")[number : number + 2]))
 
     def lessons(self, project: str) -> list[ActiveLesson]:
         return [self.lesson(number) for number in self.pool(project)]
+
+    def _decode(self, start: int, end: int) -> "Any":
+        self._file.seek(self._parts_start + start)
+        return marshal.loads(self._file.read(end - start))
 
     def _count(self, name: str) -> int:
         value = str(self._setting(name))
@@ -131,15 +141,14 @@ class Snapshot:
                 return {**self._head["default_recall"], **tomllib.loads(file.read()).get("recall", {})}
         except FileNotFoundError:
             return {**self._head["default_recall"]}
-        except (OSError, ValueError):
+        except (OSError, ValueError, TypeError):
             return {**self._head["recall"]}
 
 
-def _read(home: str) -> bytes:
+def _open(home: str) -> io.BufferedIOBase:
     try:
-        with open(os.path.join(home, FILE), "rb") as file:
-            return file.read()
+        return open(os.path.join(home, FILE), "rb")
     except FileNotFoundError:
         from observer.recall import released_snapshot
 
-        return released_snapshot.repacked(os.path.join(home, RELEASED_FILE))
+        return io.BytesIO(released_snapshot.repacked(os.path.join(home, RELEASED_FILE)))

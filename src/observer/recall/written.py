@@ -49,14 +49,13 @@ def sentences(markdown: str) -> list[str]:
 def in_files(snapshot: "Snapshot", project: str, agent: "Agent", folder: str) -> dict[int, str]:
     """The numbers of the lessons that this agent reads anyway, each with the path of the file."""
     found: dict[int, str] = {}
-    for file in loaded(agent, folder, on_demand=True, with_memory_notes=False):
-        known, written = snapshot.part("sentences"), set(sentences(file.text))
-        numbers = {
-            number
-            for first in written.intersection(known)
-            for number, rest in known[first]
-            if written.issuperset(rest)
-        }
+    files = loaded(agent, folder, on_demand=True, with_memory_notes=False)
+    openings = snapshot.part("openings").split("\n") if files else []
+    for file in files:
+        written, numbers = set(sentences(file.text)), set()
+        if not written.isdisjoint(openings):
+            pairs = zip(openings, snapshot.part("wordings"), strict=True)
+            numbers = {n for first, (n, rest) in pairs if first in written and written.issuperset(rest)}
         if numbers and file.on_demand:
             numbers &= _scoped_within(snapshot, project, file.front_matter)
         found = dict.fromkeys(numbers, file.path) | found

@@ -9,7 +9,7 @@ from observer.core.model import TAUGHT_KINDS, Kind, Lesson, Status
 from observer.core.wording import one_line
 from observer.lessons import guard_rules
 from observer.lessons.render import blocks, documents
-from observer.recall import selection, snapshot, written
+from observer.recall import fixes, snapshot, written
 from observer.recall.packing import Entry, pack
 from observer.store import teachings
 from observer.store.lessons import Filter
@@ -49,7 +49,7 @@ def failure_signature(lesson: Lesson) -> tuple[str, str]:
     if not lesson.fix:
         return "", ""
     programs = [command[0] for command in shell.commands(lesson.fix.failed) if command[0] != "cd"]
-    return programs[0] if programs else "", selection.error_terms(lesson.fix.error)
+    return programs[0] if programs else "", fixes.error_terms(lesson.fix.error)
 
 
 def _times_taught(lesson: Lesson, sessions: int) -> int:
