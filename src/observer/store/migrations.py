@@ -126,6 +126,14 @@ CREATE TABLE vanished_folders (
     folder TEXT PRIMARY KEY, compared_with INTEGER NOT NULL, project_id TEXT NOT NULL,
     joined INTEGER NOT NULL, evidence TEXT NOT NULL
 ) WITHOUT ROWID;
+-- The origins and commits that a session in such a folder named. Folders that share them are one project.
+CREATE TABLE session_clues (
+    session_id INTEGER NOT NULL, kind TEXT NOT NULL, value TEXT NOT NULL,
+    PRIMARY KEY (session_id, kind, value)
+) WITHOUT ROWID;
+CREATE TRIGGER session_removed AFTER DELETE ON sessions BEGIN
+    DELETE FROM session_clues WHERE session_id = old.id;
+END;
 
 -- Each guard that a lesson has had, NULL for none, so that a verdict rests on the guard of its time.
 -- `seen_from` is NULL until the past has been judged by it.
