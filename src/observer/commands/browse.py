@@ -22,6 +22,7 @@ from observer.core.errors import UsageError
 from observer.core.model import LIVE, Fix, Kind, Route, Status
 from observer.core.wording import counted, either, one_line
 from observer.impact import outcomes
+from observer.impact.measuring import measure
 from observer.lessons import actions, answers, closest, confidence, delivery, intake, views
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents
@@ -86,7 +87,7 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
     with opened() as store:
         catch_up(store, settings.load(store.home))
         answers.withhold_stale(store)
-        outcomes.measure(store)
+        measure(store)
         lesson = store.lessons.named(lesson_id)
         found, proof = views.detail(store, lesson), outcomes.proof(store, lesson)
         arrival = delivery.arrivals(store, [lesson]).get(lesson.id)

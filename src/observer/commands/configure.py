@@ -122,6 +122,8 @@ def merge(
             print_json(_view(store, store.projects.named(joined.id)))
         else:
             say(f"{short_path(joining.path)} is now part of {short_path(joined.path)}.")
+            if settings.load(store.home).sync.folder:  # a merge moves consent, which never travels
+                say("Sync does not carry this: repeat it on your other machines.")
 
 
 @config.command()

@@ -11,7 +11,7 @@ from observer.commands.printing import say
 from observer.core import times
 from observer.core.errors import UsageError
 from observer.core.wording import counted
-from observer.impact import outcomes
+from observer.impact.measuring import measure
 from observer.lessons import confidence
 from observer.store.lessons import Filter
 
@@ -33,7 +33,7 @@ def decay(
     except ValueError:
         raise UsageError(f"Cannot read {as_of!r} as a date. Write it as YYYY-MM-DD.") from None
     with opened() as store:
-        outcomes.measure(store)
+        measure(store)
         results = confidence.decay(
             store, Filter(projects=scope(store, project)), at=at, by_user=True, dry_run=dry_run
         )

@@ -7,7 +7,7 @@ from functools import partial
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.curator import lock
-from observer.impact import outcomes
+from observer.impact.measuring import measure
 from observer.sharing import sync
 from observer.sharing.machines import last_sync
 from observer.store.store import Store
@@ -16,7 +16,7 @@ from observer.store.store import Store
 @contextlib.contextmanager
 def while_forgetting(store: Store) -> Iterator[None]:
     with lock.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
-        outcomes.measure(store)  # the counts outlive the events
+        measure(store)  # the counts outlive the events
         yield
 
 

@@ -8,7 +8,7 @@ from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
 from observer.daemon import syncing
-from observer.impact import outcomes
+from observer.impact.measuring import measure
 from observer.lessons import answers, confidence, projects, withdrawing
 from observer.lessons.render import shared_folder
 from observer.lessons.render.publish import publish
@@ -36,7 +36,7 @@ def tidy(store: Store, settings: Settings) -> list[str]:
 
 def run(store: Store, settings: Settings) -> None:
     problems = tidy(store, settings) + _each(
-        lambda: outcomes.measure(store),
+        lambda: measure(store),
         lambda: _receive_shared(store),
         lambda: syncing.keep_up(store, settings),
     )
@@ -62,7 +62,7 @@ def _expire(store: Store, settings: Settings) -> None:
     if 0 <= now - last_at < HOUR and last_days == days:
         return
     if sessions := store.events.sessions_read_before(now - days * DAY):
-        outcomes.measure(store)  # the counts outlive the events
+        measure(store)  # the counts outlive the events
     for session_id in sessions:
         with store.transaction():
             store.events.expire(session_id, now - days * DAY)

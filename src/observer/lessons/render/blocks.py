@@ -10,7 +10,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
 from observer.lessons.render import documents, leftovers
 from observer.recall import written
-from observer.recall.selection import bullet
+from observer.recall.briefing_text import bullet
 from observer.store.lessons import Filter
 from observer.store.outputs import Output
 from observer.store.store import Store
