@@ -7,7 +7,6 @@ from importlib.resources import files as package_files
 from itertools import accumulate
 
 import msgspec
-from msgspec import Struct
 
 from observer.config.paths import Home
 from observer.core import files
@@ -16,37 +15,8 @@ from observer.core.errors import ObserverError
 _CLAUSE_START = r"(?:^|(?<=[,;:(—–]) ?|(?<= - ))"
 
 
-class Language(Struct, forbid_unknown_fields=True):
-    rule: list[str] = []
-    correction: list[str] = []
-    fact: list[str] = []
-    remember: list[str] = []
-    retraction: list[str] = []
-    exception: list[str] = []
-    objection: list[str] = []
-    confirmation: list[str] = []
-    filler: list[str] = []
-    courtesy: list[str] = []
-    unfinished: list[str] = []
-    one_off: list[str] = []
-    pointer: list[str] = []
-    instruction: list[str] = []
-    chore: list[str] = []
-    preference: list[str] = []
-    question: list[str] = []
-    request: list[str] = []
-    condition: list[str] = []
-    dependent: list[str] = []
-    negation: list[str] = []
-    verb: list[str] = []
-    context: list[str] = []
-    pronoun: list[str] = []
-    particular: list[str] = []
-    harmless: list[str] = []
-
-
 def _pattern(phrase: str) -> str:
-    """See the head of phrases.toml."""
+    """A phrase as a regular expression. The head of phrases.toml explains the marks."""
     text = phrase.strip("^$ ")
     pattern = re.sub(r"\b_\b", r"\\S+", re.escape(text))
     for mark, meaning in (
@@ -69,31 +39,32 @@ def _is_paired(phrase: str) -> bool:
     return min(depths) == depths[-1] == 0
 
 
+def _languages(text: str) -> list[dict[str, list[str]]]:
+    return list(msgspec.convert(tomllib.loads(text), dict[str, dict[str, list[str]]]).values())
+
+
 class Phrases:
     def __init__(self, home: Home | None = None) -> None:
-        texts = {
-            "the built-in phrases": package_files("observer.config")
-            .joinpath("phrases.toml")
-            .read_text("utf-8")
-        }
+        self._languages = _languages(package_files(__package__).joinpath("phrases.toml").read_text("utf-8"))
+        self._compiled: dict[str, re.Pattern[str]] = {}
         if home and home.phrases.exists():
-            texts[str(home.phrases)] = files.read_text(home.phrases)
-        self._languages: list[Language] = []
-        for place, text in texts.items():
+            groups = list(self._languages[0])  # English has them all
             try:
-                languages = msgspec.convert(tomllib.loads(text), dict[str, Language]).values()
-                self._languages += languages
-                for phrases in (
-                    phrases for language in languages for phrases in msgspec.structs.astuple(language)
-                ):
-                    if unpaired := next((one for one in phrases if not _is_paired(one)), None):
-                        raise ValueError(f"the brackets in {unpaired!r} do not pair")
+                for language in _languages(files.read_text(home.phrases)):
+                    self._add(language, groups)
             except ValueError as error:
                 raise ObserverError(
-                    f"Cannot use {place}: {error}. "
-                    f"Each [language] holds lists named {', '.join(Language.__struct_fields__)}."
+                    f"Cannot use {home.phrases}: {error}. "
+                    f"Each [language] holds lists named {', '.join(groups)}."
                 ) from None
-        self._compiled: dict[str, re.Pattern[str]] = {}
+
+    def _add(self, language: dict[str, list[str]], groups: list[str]) -> None:
+        for group, phrases in language.items():
+            if group not in groups:
+                raise ValueError(f"there is no list named {group!r}")
+            if unpaired := next((one for one in phrases if not _is_paired(one)), None):
+                raise ValueError(f"the brackets in {unpaired!r} do not pair")
+        self._languages.append(language)
 
     def search(self, group: str, text: str) -> re.Match[str] | None:
         return self._expression(group).search(text)
@@ -136,9 +107,4 @@ class Phrases:
         return rf"(?:(?:{'|'.join(map(_pattern, self._phrases('filler')))})[\s,.:!…-]+){{0,4}}"
 
     def _phrases(self, group: str) -> list[str]:
-        return [
-            phrase
-            for language in self._languages
-            for phrase in getattr(language, group)
-            if phrase.strip("^$* ")
-        ]
+        return [one for language in self._languages for one in language.get(group, []) if one.strip("^$* ")]

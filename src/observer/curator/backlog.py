@@ -50,9 +50,8 @@ def waiting(
     """Newest first: each session, its events, and the keys of those that the curator has yet to see."""
     wanted = stages(settings.curator.backend)
     sessions = sessions_at(store, settings, selection, wanted)
-    needs_consent = settings.curator.uses_model and not selection.for_estimate
     covers: list[tuple[Session, Cover | None]] = [(session, None) for session in sessions]
-    if needs_consent:
+    if settings.curator.uses_model and not selection.for_estimate:
         covers = [*Consent(store, settings).covers(sessions)]
     for session, cover in covers:
         if cover and not store.consents.count_covered(session, cover, wanted):

@@ -7,7 +7,7 @@ the project is disabled.
 
 import time
 from collections.abc import Iterable
-from contextlib import nullcontext
+from typing import NamedTuple
 
 from observer.config import credentials, settings
 from observer.config.settings import Settings
@@ -20,6 +20,12 @@ from observer.store.store import Store
 _FUTURE_PROJECTS = "*"
 _CHOICE = "curator_choice"  # what config.toml said when we last looked
 _PERSONAL_FILES = "personal_files_consent"
+
+
+class _Update(NamedTuple):
+    provider: str  # the chosen one
+    consents: dict[str, dict[str, float | None]]  # for each provider, from when each project is covered
+    new_choice: list[str] | None
 
 
 def provider(store: Store, chosen: Settings) -> str:
@@ -72,30 +78,33 @@ class Consent:
 
 def refresh(store: Store, *, by_daemon: bool = False) -> None:
     """Record the choices made since we last looked: the curator in the settings, and the enabled projects."""
-    # Nearly always nothing has changed, and then no write lock is taken.
-    for lock in (nullcontext(), store.transaction()):
-        with lock:
-            chosen, stated = settings.load(store.home), settings.load(store.home, overrides=False)
-            choice = [stated.curator.backend, stated.curator.base_url]
-            is_new_choice, current = store.meta.get(_CHOICE) != choice, provider(store, chosen)
-            stored = {name: store.consents.of_projects(name) for name in store.consents.providers()}
-            # A shell may name another curator than the daemon's, without ending the daemon's.
-            kept = {} if is_new_choice else {k: v for k, v in stored.items() if k == current or not by_daemon}
-            wanted = {name: _follow_projects(store, kept[name], time.time()) for name in kept}
-            if current:
-                began = (
-                    _chosen_at(store) if is_new_choice and chosen.curator == stated.curator else time.time()
-                )
-                wanted[current] = _follow_projects(store, kept.get(current, {}), began)
-            wanted = {name: since for name, since in wanted.items() if since}
-            if wanted == stored and not is_new_choice:
-                return
-            if store.database.in_transaction:
-                for name in stored | wanted:
-                    store.consents.set_projects(name, wanted.get(name, {}))
-                if is_new_choice:
-                    _end_others(store, current)
-                    store.meta.set(_CHOICE, choice)
+    if _due(store, by_daemon) is None:  # nearly always, and then no write lock is taken
+        return
+    with store.transaction():
+        if due := _due(store, by_daemon):
+            for name in {*store.consents.providers(), *due.consents}:
+                store.consents.set_projects(name, due.consents.get(name, {}))
+            if due.new_choice:
+                _end_others(store, due.provider)
+                store.meta.set(_CHOICE, due.new_choice)
+
+
+def _due(store: Store, by_daemon: bool) -> _Update | None:
+    """What the settings and the enabled projects call for, unless that is stored already."""
+    chosen, stated = settings.load(store.home), settings.load(store.home, overrides=False)
+    choice = [stated.curator.backend, stated.curator.base_url]
+    is_new_choice, current = store.meta.get(_CHOICE) != choice, provider(store, chosen)
+    stored = {name: store.consents.of_projects(name) for name in store.consents.providers()}
+    # A shell may name another curator than the daemon's, without ending the daemon's.
+    kept = {} if is_new_choice else {k: v for k, v in stored.items() if k == current or not by_daemon}
+    wanted = {name: _follow_projects(store, kept[name], time.time()) for name in kept}
+    if current:
+        began = _chosen_at(store) if is_new_choice and chosen.curator == stated.curator else time.time()
+        wanted[current] = _follow_projects(store, kept.get(current, {}), began)
+    wanted = {name: since for name, since in wanted.items() if since}
+    if wanted == stored and not is_new_choice:
+        return None
+    return _Update(current, wanted, choice if is_new_choice else None)
 
 
 def choose(store: Store, chosen: Settings, *, personal_files: bool | None = None) -> None:

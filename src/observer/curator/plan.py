@@ -31,23 +31,20 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
     spare: dict[str, dict[int, tuple[Session, Event]]] = {}
     roots: dict[str, list[str]] = {}
     for session, events, fresh in backlog.waiting(store, settings, selection):
+        project_id = session.project_id
         confirmed = windows.confirmed_messages(events, phrases)
         plan.confirmed += confirmed
-        if session.project_id not in roots:
-            roots[session.project_id] = sorted(
-                store.projects.paths(session.project_id), key=len, reverse=True
-            )
+        if project_id not in roots:
+            roots[project_id] = sorted(store.projects.paths(project_id), key=len, reverse=True)
         try:
-            found = passages.of_session(session, events, fresh, confirmed, limit, roots[session.project_id])
+            found = passages.of_session(session, events, fresh, confirmed, limit, roots[project_id])
         except Exception as error:  # else this session would hold up all others, in every run
             cause = f"{type(error).__name__} in the session {session.key}; please report it"
             plan.unusable.append(([event for event in events if event.key in fresh], cause))
             continue
-        by_project.setdefault(session.project_id, []).extend(found)
+        by_project.setdefault(project_id, []).extend(found)
         left = fresh - {line.event.key for passage in found for line in passage.lines}
-        spare.setdefault(session.project_id, {}).update(
-            {e.key: (session, e) for e in events if e.key in left}
-        )
+        spare.setdefault(project_id, {}).update({e.key: (session, e) for e in events if e.key in left})
     for project_id, found in by_project.items():
         found += _routines(store, project_id, spare[project_id])
         plan.not_worth_sending += [event for _, event in spare[project_id].values()]

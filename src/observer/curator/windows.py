@@ -60,9 +60,7 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
     for failed_attempts in sorted({passage.failed_attempts for passage in found}):
         packed: list[Window] = []
         room = messages_left = 0
-        for group in _groups(
-            [passage for passage in found if passage.failed_attempts == failed_attempts], limit
-        ):
+        for group in _groups([one for one in found if one.failed_attempts == failed_attempts], limit):
             size = sum(passage.size for passage in group)
             messages = sum(passage.messages for passage in group)
             if size > room or messages > messages_left:
@@ -71,15 +69,14 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
             packed[-1].passages += group
             room -= size
             messages_left -= messages
-        windows += (
-            [half for window in packed for half in window.halves()]
-            if failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS
-            else packed
-        )
+        if failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS:
+            packed = [half for window in packed for half in window.halves()]
+        windows += packed
     return windows
 
 
 def _groups(found: list[Passage], limit: int) -> Iterator[list[Passage]]:
+    """Runs of passages that belong in one window, as far as they fit."""
     group: list[Passage] = []
     size = messages = 0
     for passage in found:

@@ -227,11 +227,8 @@ def _ground_workflow(lesson: Lesson, proposal: Proposal, hits: list[Hit], events
 def _evidence(hit: Hit, events: list[Event]) -> Evidence:
     event = hit.event
     role = "user" if hit.is_typed else "agent" if event.kind == "agent" else "tool"
-    text = (
-        f"$ {event.text}\n{event.output}".strip()
-        if event.kind == "command"
-        else f"{event.text}\n{event.output}".strip()
-    )
+    prompt = "$ " if event.kind == "command" else ""
+    text = f"{prompt}{event.text}\n{event.output}".strip()
     start = max(0, text.find(hit.quote) - 400)
     end = start + len(hit.quote) + 900
     message = "… " * (start > 0) + text[start:end] + " …" * (end < len(text))

@@ -146,12 +146,8 @@ def merge(
     if known.status in (Status.DISMISSED, Status.QUARANTINED):
         return "known"
     earlier = store.lessons.evidence(known.id)
-    seen = {(item.event_key, item.session) if item.event_key else item.quote for item in earlier}
-    fresh = [
-        item
-        for item in evidence
-        if ((item.event_key, item.session) if item.event_key else item.quote) not in seen
-    ]
+    seen = set(map(_occasion, earlier))
+    fresh = [item for item in evidence if _occasion(item) not in seen]
     if not fresh and not (proposed.origin == "user" and known.status in _RETURNING):
         return "known"
     sessions = len({item.session for item in fresh if item.session} - {item.session for item in earlier})
@@ -175,12 +171,15 @@ def merge(
     return "merged"
 
 
+def _occasion(item: Evidence) -> object:
+    """Two quotes from one message are one teaching."""
+    return (item.event_key, item.session) if item.event_key else item.quote
+
+
 def _bring_back(known: Lesson, proposed: Lesson, fresh: list[Evidence], sessions: int) -> str:
     if known.active:
-        if (
-            any(item.role == "user" and item.at > (known.activated_at or 0) for item in fresh)
-            and known.kind is not Kind.ANSWER
-        ):
+        is_repeated = any(item.role == "user" and item.at > (known.activated_at or 0) for item in fresh)
+        if is_repeated and known.kind is not Kind.ANSWER:
             known.attention = "repeated"
             return " although it is active, so it is back in review"
         return ""
@@ -207,10 +206,8 @@ def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson
     if known and any(other.route and other.route.steps == steps for other in others):
         return None
     for other in [known] if known else others:
-        likeness = (
-            other.route
-            and SequenceMatcher(None, " ".join(other.route.steps).split(), " ".join(steps).split()).ratio()
-        )
-        if other.route and (other is known or (likeness or 0) >= NEAR_IDENTICAL_ROUTE):
-            return other
+        if other.route:
+            likeness = SequenceMatcher(None, " ".join(other.route.steps).split(), " ".join(steps).split())
+            if other is known or likeness.ratio() >= NEAR_IDENTICAL_ROUTE:
+                return other
     return None

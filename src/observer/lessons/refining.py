@@ -56,7 +56,7 @@ def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
     """Merge the waiting candidates that this lesson covers into it, so that review shows one card."""
     store = ledger.store
     for part in (one for one in parts if lesson.live and one.id != lesson.id):
-        is_merged = _can_be_merged(store, part)
+        is_merged = not lesson.missing and _can_be_merged(store, part)  # an unclear card hides no clear one
         if is_merged or part.id in lesson.replaces:
             intake.merge(ledger, lesson, part, store.lessons.evidence(part.id), ask_again=False)
         if is_merged:

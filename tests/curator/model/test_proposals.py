@@ -135,6 +135,13 @@ def test_a_combined_rule_replaces_what_the_user_decided_only_once_it_is_accepted
     assert [days(store, one) for one in store.lessons.find(Filter(statuses=LIVE))] == [[0, 1, 2, 3]]
 
 
+def test_a_proposal_that_is_too_unclear_to_act_on_takes_in_no_candidate(store, teach):
+    teach(1, "Close files.")
+    (clear,) = waiting(store)
+    teach(2, "Close things.", combines=[clear.id], missing="Which things?")
+    assert store.lessons.get(clear.id).status is Status.PENDING
+
+
 def test_the_closest_lesson_is_left_alone_by_a_new_one(store, teach):
     teach(1, "Close files.")
     teach(2, "Open files in binary mode.", "new", waiting(store)[0])

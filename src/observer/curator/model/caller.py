@@ -17,7 +17,7 @@ from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.core.redact import excerpt
 from observer.core.wording import one_line
-from observer.curator.model.protocol import Failure, Request, Response
+from observer.curator.model.protocol import Failure, Request, Response, failed
 
 START_SECS = 60
 
@@ -74,17 +74,12 @@ class Caller:
                 raise Stopped
             if time.monotonic() >= deadline:
                 remedy = "If the model is just slow, raise daemon.watchdog_secs."
-                return Response(
-                    failure=Failure(
-                        f"timed out: no whole reply within the deadline of {seconds:g} s", remedy, "timeout"
-                    )
-                )
+                cause = f"timed out: no whole reply within the deadline of {seconds:g} s"
+                return Response(failure=Failure(cause, remedy, "timeout"))
             if select.select([descriptor], [], [], 0.1)[0]:
                 if not (chunk := os.read(descriptor, 2**16)):
-                    return Response(
-                        failure=Failure(
-                            "the curator's process died", "Check the free memory, then run `observer scan`."
-                        )
+                    return failed(
+                        "the curator's process died", "Check the free memory, then run `observer scan`."
                     )
                 data += chunk
         return msgspec.json.decode(data, type=Response)

@@ -31,6 +31,11 @@ class Response(Struct):
     failure: Failure | None = None
 
 
+def failed(cause: str, remedy: str) -> Response:
+    """The response for a failure that any input would meet."""
+    return Response(failure=Failure(cause, remedy))
+
+
 SPLIT_REMEDY = "If it keeps failing, the window is split and the part at fault is set aside."
 CUT_OFF = Failure("the reply was cut off", SPLIT_REMEDY, "window")
 LATER_REMEDY = "It is tried again later; `observer scan` tries at once."

@@ -10,7 +10,7 @@ import threading
 import msgspec
 
 from observer.config.backends import BACKENDS
-from observer.curator.model.protocol import Failure, Request, Response
+from observer.curator.model.protocol import Request, Response, failed
 
 
 def _listen(requests: queue.Queue[bytes]) -> None:
@@ -31,13 +31,7 @@ def main(backend: str) -> None:
     try:
         module = importlib.import_module(f"observer.curator.model.backends.{BACKENDS[backend].module}")
     except ModuleNotFoundError as error:
-        _say(
-            Response(
-                failure=Failure(
-                    f"the package {error.name} is missing", f"Install observer with its [{backend}] extra."
-                )
-            )
-        )
+        _say(failed(f"the package {error.name} is missing", f"Install observer with its [{backend}] extra."))
         os._exit(1)
     _say(Response())
     while True:
@@ -45,13 +39,7 @@ def main(backend: str) -> None:
         try:
             _say(module.ask(request))
         except Exception as error:
-            _say(
-                Response(
-                    failure=Failure(
-                        f"{type(error).__name__}: {error}", "Check curator.base_url and the server's log."
-                    )
-                )
-            )
+            _say(failed(f"{type(error).__name__}: {error}", "Check curator.base_url and the server's log."))
 
 
 if __name__ == "__main__":

@@ -102,10 +102,7 @@ def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
     rejected = replaced[1].rstrip(".") if replaced else ""
     if any(action[0] == rejected for action in failures.actions(command)):
         proposal.guard_command = rejected
-    if (
-        proposal.kind is Kind.CORRECTION
-        and command
-        and (proposal.guard_command or before[-1].kind == "command")
-    ):
+    was_the_cause = command and (proposal.guard_command or before[-1].kind == "command")
+    if proposal.kind is Kind.CORRECTION and was_the_cause:
         first_line = failures.bare(command).partition("\n")[0]
         proposal.wrong = f"The agent ran `{first_line[:120]}`."

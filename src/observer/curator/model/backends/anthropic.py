@@ -11,6 +11,7 @@ from observer.curator.model.protocol import (
     Failure,
     Request,
     Response,
+    failed,
     http_failure,
     unreachable,
 )
@@ -43,11 +44,9 @@ def ask(request: Request) -> Response:
     except TypeError:
         if client.api_key or client.auth_token:
             raise
-        return Response(failure=Failure("there is no API key", SIGN_IN))
+        return failed("there is no API key", SIGN_IN)
     if not isinstance(message, anthropic.types.Message) or not message.usage:
-        return Response(
-            failure=Failure("the reply is invalid: it is not from a Messages API", "Check curator.base_url.")
-        )
+        return failed("the reply is invalid: it is not from a Messages API", "Check curator.base_url.")
     usage = message.usage
     read = (
         usage.input_tokens + (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)

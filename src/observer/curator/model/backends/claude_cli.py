@@ -13,7 +13,15 @@ from typing import Any
 import msgspec
 
 from observer.config.backends import CLAUDE_CLI
-from observer.curator.model.protocol import CUT_OFF, SPLIT_REMEDY, Failure, Request, Response, http_failure
+from observer.curator.model.protocol import (
+    CUT_OFF,
+    SPLIT_REMEDY,
+    Failure,
+    Request,
+    Response,
+    failed,
+    http_failure,
+)
 
 SIGN_IN = "Run `claude` and log in with /login."
 STATUS_SECS = 30
@@ -96,7 +104,7 @@ def _variables(base_url: str) -> dict[str, str]:
 def ask(request: Request) -> Response:
     if not shutil.which(CLAUDE_CLI.program):
         remedy = "Install Claude Code, then run `observer setup` again."
-        return Response(failure=Failure("the claude command was not found", remedy))
+        return failed("the claude command was not found", remedy)
     # Also as settings: `env` in the user's own would otherwise win over the environment.
     forced = VARIABLES | ({CLAUDE_CLI.address_variable: request.base_url} if request.base_url else {})
     options = [
@@ -112,7 +120,7 @@ def ask(request: Request) -> Response:
     if (result := latest.get("result")) is None:
         said = (process.stderr or process.stdout).decode(errors="replace").strip()[-300:]
         cause = f"claude exited with {process.returncode}: {said}"
-        return Response(failure=Failure(cause, "Update Claude Code."))
+        return failed(cause, "Update Claude Code.")
     kinds = ("input", "cache_read_input", "cache_creation_input")
     return Response(
         json.dumps(result.structured_output),

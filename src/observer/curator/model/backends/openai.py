@@ -17,6 +17,7 @@ from observer.curator.model.protocol import (
     Failure,
     Request,
     Response,
+    failed,
     http_failure,
     unreachable,
 )
@@ -44,7 +45,7 @@ def ask(request: Request) -> Response:
     key = os.environ.get(OPENAI.key_variable)
     if not address and not key:
         remedy = "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
-        return Response(failure=Failure("no server is set", remedy))
+        return failed("no server is set", remedy)
     client = openai.OpenAI(base_url=address, api_key=key or "local", max_retries=0, timeout=None)
     response = Response()
     try:
