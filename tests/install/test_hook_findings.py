@@ -18,7 +18,7 @@ from observer.install import installation
 def set_up(world, store, name):
     agents = installation.profiles_to_set_up(store.home, [AGENTS[name]])
     choices = installation.Choices(agents, None, False, locate(str(world.project)), False, False)
-    for step in installation.plan(store.home, store, choices).steps:
+    for step in installation.plan(store.home, choices).steps:
         step.apply(store)
 
 

@@ -1,4 +1,4 @@
-"""Edits JSON as text, so that its layout and its // and /* */ comments stay as they are."""
+"""Edits JSON as text, so that its layout and its // and /* */ comments stay. The json module drops both."""
 
 import json
 import re
@@ -32,6 +32,10 @@ def edited(text: str, old: Any, new: Any) -> Iterator[str]:
     editor = _Editor(text if without_comments(text).strip() else text + "\n" * bool(text.strip()) + "{}\n")
     editor.change((), old, new)
     yield editor.text
+
+
+def loads(text: str) -> Any:
+    return json.loads(text if text.strip() else "{}")
 
 
 def dumps(value: Any, indent: str = "  ") -> str:

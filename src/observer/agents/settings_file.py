@@ -2,26 +2,27 @@
 
 import contextlib
 import copy
-import json
 import os
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import tomli
-
-from observer.agents import json_text
+from observer.agents import json_text, toml_text
 from observer.core import files
 from observer.core.errors import ObserverError
 
 _BYTE_ORDER_MARK = "\ufeff"
 
 
+def syntax_of(path: Path) -> ModuleType:
+    return toml_text if path.suffix == ".toml" else json_text
+
+
 class Document:
     def __init__(self, path: str | Path, *, allows_comments: bool = False) -> None:
         self.path, self._allows_comments = Path(path), allows_comments
-        self.is_toml = self.path.suffix == ".toml"
+        self._syntax = syntax_of(self.path)
         self.saved_text = files.read_text(self.path, exact=True) if self.path.exists() else ""
         self._source = self.saved_text.removeprefix(_BYTE_ORDER_MARK)
         try:
@@ -32,22 +33,11 @@ class Document:
             raise self.unusable("it is not an object")
 
     def _parse(self, text: str) -> Any:
-        if self.is_toml:
-            return tomli.loads(text)  # Codex takes TOML 1.1, which tomllib does not
-        plain = json_text.without_comments(text) if self._allows_comments else text
-        return json.loads(plain if plain.strip() else "{}")
+        return self._syntax.loads(json_text.without_comments(text) if self._allows_comments else text)
 
     @cached_property
     def _saved(self) -> Any:
         return self._parse(self._source)
-
-    @cached_property
-    def _syntax(self) -> ModuleType:
-        if not self.is_toml:
-            return json_text
-        from observer.agents import toml_text  # tomlkit is too slow to import for `status`
-
-        return toml_text
 
     @property
     def is_changed(self) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import tomli
-import tomlkit
 
 _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|' r"'{3}.*?'{3,5}|" r'"(?:\\.|[^"\\])*"|' r"'[^']*'|" r"(#[^\r\n]*)|[][{}\n]",
     re.DOTALL,
 )
+loads = tomli.loads  # Codex takes TOML 1.1, which tomllib does not
 
 
 def comments(text: str) -> list[str]:
@@ -19,6 +19,8 @@ def comments(text: str) -> list[str]:
 
 
 def dumps(value: dict[str, Any]) -> str:
+    import tomlkit  # too slow to import for `status`, which only reads
+
     return tomlkit.dumps(value)
 
 
@@ -39,6 +41,8 @@ def edited(text: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]
             appended += (gap + dumps({section: {name: table}})).replace("\n", newline)
     yield appended
     # A section that is an inline table can be changed only from within.
+    import tomlkit
+
     document: Any = tomlkit.parse(text)
     for section, name, table in changed:
         document[section].pop(name, None)

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.commands.printing import say
+from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.config.settings import Curator, Settings, load
 from observer.core.wording import visible
-from observer.curator import consent
 from observer.curator.model import trial
 from observer.install import curators
 from observer.install.curators import Offer
-from observer.install.installation import store_if_any
+from observer.install.installation import has_full_consent
 
 OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
 
@@ -27,7 +27,7 @@ def choose(home: Home, name: str | None, failed: set[str], *, asks: bool, err: b
             chosen = _complete(home, curators.offer_of(home, present, name)) or _ask(home, present, failed)
         elif lacking := curators.missing(home, chosen):
             say((f"The {name} curator cannot work yet. {' '.join(lacking)}", "yellow"), err=True)
-    elif asks and (failed or not _has_full_consent(home, present.curator)):
+    elif asks and (failed or not has_full_consent(home, present.curator)):
         chosen = _ask(home, present, failed)
     else:
         note = "--curator NAME chooses another." if present.curator.uses_model else OFFLINE_NOTE
@@ -35,20 +35,15 @@ def choose(home: Home, name: str | None, failed: set[str], *, asks: bool, err: b
         return None
     if chosen.uses_model:
         say(err=err)
-        personal_files = is_interactive() or _has_full_consent(home, chosen)
+        personal_files = is_interactive() or has_full_consent(home, chosen)
         for label, text in curators.terms(home, chosen, personal_files=personal_files).items():
             say((f"  {label:<6}", "bold"), text, err=err, indent=8)
     return chosen
 
 
-def _has_full_consent(home: Home, curator: Curator) -> bool:
-    with store_if_any(home) as store:
-        return bool(store and consent.covers_personal_files(store, replace(load(home), curator=curator)))
-
-
 def _ask(home: Home, settings: Settings, failed: set[str]) -> Curator:
     """Show the curators, and recommend the best one that could work and has not just failed."""
-    offers = {offer.curator.backend: offer for offer in curators.offers(home, settings)}
+    offers = {name: curators.offer_of(home, settings, name, afresh=True) for name in BACKENDS}
     ready = [name for name, offer in offers.items() if not offer.obstacle and name not in failed]
     present = settings.curator
     default = present.backend if present.uses_model and present.backend in ready else ready[0]

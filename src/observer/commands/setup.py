@@ -18,13 +18,13 @@ from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
-from observer.core.errors import UsageError
 from observer.core.project import Place
 from observer.core.wording import either
 from observer.install import doctor as checks
 from observer.install import installation
 from observer.install.installation import Choices, Plan
 from observer.install.steps import Obstacle
+from observer.lessons.delivery import agent_named
 from observer.lessons.render.publish import publish
 
 
@@ -60,9 +60,11 @@ def setup(
     """Connect your agents, enable this project and start the daemon."""
     home, mode = Home(), _Mode(yes, dry_run, as_json)
     settings.load(home).with_backend(curator)  # a mistake in either is an error before anything else
-    named = _named_agents(agent or [])
+    named = list(map(agent_named, agent or []))
     if remove:
-        raise typer.Exit(_remove(home, named, mode))
+        plan = installation.plan_removal(home, named)
+        done = f"Removed. Your lessons and history are still in {home.root}."
+        raise typer.Exit(_carry_out(plan, done, mode, is_agreed=_show_and_ask(plan, mode)))
     agents, place = _profiles(home, named), place_at()
     project = None if Path.home().resolve().is_relative_to(place.root) else place
     say(f"Agents: {', '.join(map(_title, agents))}", err=as_json)
@@ -78,14 +80,6 @@ def setup(
     raise typer.Exit(exit_code)
 
 
-def _remove(home: Home, named: list[Agent], mode: _Mode) -> int:
-    agents = installation.profiles_to_remove(home, named)
-    with installation.store_if_any(home) as store:
-        plan = installation.plan_removal(home, store, agents, everything=not named)
-    done = f"Removed. Your lessons and history are still in {home.root}."
-    return _carry_out(plan, done, mode, is_agreed=_show_and_ask(plan, mode))
-
-
 def _agree_on_a_plan(home: Home, choices: Choices, name: str | None, mode: _Mode) -> tuple[Plan, bool]:
     """The plan, and whether the user agreed to it. If their model fails its trial, they choose again."""
     failed: set[str] = set()
@@ -93,20 +87,12 @@ def _agree_on_a_plan(home: Home, choices: Choices, name: str | None, mode: _Mode
         chosen = choose_curator.choose(
             home, None if failed else name, failed, asks=mode.asks, err=mode.as_json
         )
-        with installation.store_if_any(home) as store:
-            plan = installation.plan(home, store, choices._replace(curator=chosen))
+        plan = installation.plan(home, choices._replace(curator=chosen))
         is_agreed = _show_and_ask(plan, mode)
         if not (mode.asks and is_agreed and chosen and chosen.uses_model) or choose_curator.works(chosen):
             return plan, is_agreed
         say("Nothing was changed.")
         failed.add(chosen.backend)
-
-
-def _named_agents(names: list[str]) -> list[Agent]:
-    known = {name: agent for agent in AGENTS.values() for name in (agent.name, *agent.aliases)}
-    if unknown := set(names) - known.keys():
-        raise UsageError(f"Unknown agent {unknown.pop()}. Choose from {', '.join(AGENTS)}.")
-    return [known[name] for name in names]
 
 
 def _profiles(home: Home, named: list[Agent]) -> list[Agent]:

@@ -48,9 +48,9 @@ def sync_(
                 _show_terms(found, err=as_json)
             if dry_run:
                 if as_json:
-                    print_json(found.result(chosen))
+                    print_json(found.result)
                 else:
-                    _show_left_out(found.result(chosen))
+                    _show_left_out(found.result)
                 return
             if not agreed("Sync with this folder from now on?", yes=yes):
                 raise typer.Abort
@@ -112,6 +112,6 @@ def _show_terms(found: sync.Preview, *, err: bool) -> None:
 
 def _show_left_out(result: sync.Synced) -> None:
     for waiting in result.waiting:
-        say(last_sync.describe_waiting(waiting))
+        say(str(waiting))
     for skipped in result.skipped:
         say(("· ", "yellow"), str(skipped))

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from observer.agents import entries, json_text, launcher, toml_text
-from observer.agents.settings_file import Document
+from observer.agents import entries, launcher
+from observer.agents.settings_file import Document, syntax_of
 from observer.config.paths import Home
 from observer.core import files
 from observer.core.agents import Agent
@@ -105,7 +105,7 @@ class Change(NamedTuple):
             wanted["hooks"] = entries.hook_groups(self.home, self.agent, capture=self.capture)
         if self.with_mcp:
             wanted[entries.mcp_section(self.path)] = {entries.MCP_NAME: entries.mcp_server(self.home)}
-        text = (toml_text if self.path.suffix == ".toml" else json_text).dumps(wanted)
+        text = syntax_of(self.path).dumps(wanted)
         return Obstacle(f"{cause} For {self.agent.title}, add this to it by hand:\n\n{text.strip()}\n")
 
 

@@ -1,4 +1,4 @@
-"""Which curators could work on this machine, and what choosing one means."""
+"""Which curators could work on this machine, and what choosing one means. It calls no model."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from observer.config import credentials
-from observer.config.backends import BACKENDS, OPENAI
+from observer.config.backends import OPENAI
 from observer.config.paths import Home
 from observer.config.settings import Curator, Settings
 from observer.core.wording import dollars
@@ -25,20 +25,11 @@ class Offer(NamedTuple):
     models: list[str]  # those of a server on this machine
 
 
-def offers(home: Home, settings: Settings) -> list[Offer]:
-    """Every curator, the best first. It calls no model, and asks no server but one on this machine."""
-    return [offer_of(home, settings, name, afresh=True) for name in BACKENDS]
-
-
 def offer_of(home: Home, settings: Settings, name: str, *, afresh: bool = False) -> Offer:
     """With `afresh`, an address and a model that were set for another vendor's API are not carried over."""
     curator, present = settings.with_backend(name).curator, settings.curator
-    if (
-        afresh
-        and present.uses_model
-        and curator.uses_model
-        and curator.provider.vendor != present.provider.vendor
-    ):
+    changes_vendor = curator.provider.vendor != present.provider.vendor
+    if afresh and changes_vendor and present.uses_model and curator.uses_model:
         curator = replace(curator, base_url="", model=curator.provider.default_model)
     return offer(home, _with_local_server(home, curator))
 
@@ -135,10 +126,7 @@ def _cost(home: Home, curator: Curator) -> str:
     tokens = budget.estimated_tokens("x" * (curator.window_chars or backend.window_chars))
     if (price := budget.cost(curator, tokens, budget.expected_reply_tokens(tokens))) is not None:
         return f"about {dollars(price)} for a full call; it stops at {cap} a day."
-    is_free = is_local(address) and not backend.has_key(variables)
-    what = (
-        "nothing, if that server runs the model itself"
-        if is_free
-        else "this model's price is unknown to observer"
-    )
-    return f"{what}; it stops at {curator.daily_token_limit:,} tokens a day."
+    limit = f"it stops at {curator.daily_token_limit:,} tokens a day"
+    if is_local(address) and not backend.has_key(variables):
+        return f"nothing, if that server runs the model itself; {limit}."
+    return f"this model's price is unknown to observer; {limit}."

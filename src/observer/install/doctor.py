@@ -15,6 +15,7 @@ from observer.config.phrases import Phrases
 from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.errors import ObserverError
 from observer.core.project import Place
+from observer.core.wording import either
 from observer.daemon import health
 from observer.install import curators, service
 from observer.lessons import actions, intake
@@ -32,8 +33,12 @@ class Check(NamedTuple):
     remedy: str = ""
 
 
-def _check(name: str, passed: object, good: str, bad: str, remedy: str, *, notice: bool = False) -> Check:
-    return Check(name, "ok", good) if passed else Check(name, "notice" if notice else "problem", bad, remedy)
+def _problem(name: str, detail: str, remedy: str = "") -> Check:
+    return Check(name, "problem", detail, remedy)
+
+
+def _notice(name: str, detail: str, remedy: str = "") -> Check:
+    return Check(name, "notice", detail, remedy)
 
 
 def examine(home: Home, place: Place) -> Iterator[Check]:
@@ -51,52 +56,37 @@ def examine(home: Home, place: Place) -> Iterator[Check]:
             yield from _agents(home)
             yield from _curator(store, chosen)
     except ObserverError as error:
-        yield Check(name, "problem", str(error))
+        yield _problem(name, str(error))
 
 
 def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Check]:
     status = health.status(store, chosen)
     if status.daemon.running:
         yield Check("daemon", "ok", f"running (pid {status.daemon.pid})")
-    yield from (Check("status", "problem", problem) for problem in status.problems)
-    yield from (Check("status", "notice", notice) for notice in status.notices)
-    yield _check(
-        "project",
-        store.projects.enabled(place),
-        f"{place.root} is enabled",
-        f"{place.root} is not enabled, so it is not read.",
-        "Run `observer enable`.",
-        notice=True,
-    )
+    yield from (_problem("status", problem) for problem in status.problems)
+    yield from (_notice("status", notice) for notice in status.notices)
+    if store.projects.enabled(place):
+        yield Check("project", "ok", f"{place.root} is enabled")
+    else:
+        yield _notice("project", f"{place.root} is not enabled, so it is not read.", "Run `observer enable`.")
     if Scope(store, chosen).skips(place.root):
-        yield Check(
-            "project", "problem", f"{place.root} is under observe.skip_paths.", "Take it out of that setting."
+        yield _problem(
+            "project", f"{place.root} is under observe.skip_paths.", "Take it out of that setting."
         )
     for source in chosen.observe.extra_sources:
         if not (store.home.root / Path(source).expanduser()).exists():
-            yield Check(
-                "sources",
-                "notice",
-                f"{source} does not exist.",
-                "Check observe.extra_sources; it is read once it appears.",
-            )
-    switch = "recall.inject_activated_instincts"
-    yield _check(
-        "recall",
-        chosen.recall.inject_activated_instincts,
-        "on",
-        f"{switch} is false, so no lesson is delivered.",
-        f"Run `observer config set {switch} true`.",
-    )
-    if unit := service.installed(store.home):
-        yield _check(
-            "service",
-            unit.path.read_text() == unit.text,
-            "installed",
-            f"{unit.path} names other paths than this shell has.",
-            SETUP,
-            notice=True,
-        )
+            remedy = "Check observe.extra_sources; it is read once it appears."
+            yield _notice("sources", f"{source} does not exist.", remedy)
+    if chosen.recall.inject_activated_instincts:
+        yield Check("recall", "ok", "on")
+    else:
+        switch = "recall.inject_activated_instincts"
+        remedy = f"Run `observer config set {switch} true`."
+        yield _problem("recall", f"{switch} is false, so no lesson is delivered.", remedy)
+    if (unit := service.installed(store.home)) and unit.path.read_text() == unit.text:
+        yield Check("service", "ok", "installed")
+    elif unit:
+        yield _notice("service", f"{unit.path} names other paths than this shell has.", SETUP)
 
 
 def _agents(home: Home) -> Iterator[Check]:
@@ -112,82 +102,53 @@ def _agents(home: Home) -> Iterator[Check]:
         if entries.is_present(profile) and all(profile.folder() != one.folder() for one in in_use)
     ]
     for profile in others:
-        yield Check(
-            profile.name,
-            "notice" if in_use else "problem",
-            f"The hooks are missing from {profile.hooks_file()}.",
-            f"Run `observer setup --agent {profile.name}`.",
-        )
+        remedy = f"Run `observer setup --agent {profile.name}`."
+        finding = _notice if in_use else _problem
+        yield finding(profile.name, f"The hooks are missing from {profile.hooks_file()}.", remedy)
     if not in_use and not others:
-        yield Check(
-            "agents",
-            "problem",
-            "No agent was found, so no hook is installed.",
-            f"Install one of {', '.join(agent.title for agent in AGENTS.values())}. {SETUP}",
-        )
+        remedy = f"Install {either(agent.title for agent in AGENTS.values())}. {SETUP}"
+        yield _problem("agents", "No agent was found, so no hook is installed.", remedy)
     if in_use and launcher.can_start(home):
-        yield _check(
-            "launcher",
-            launcher.starts_this_installation(home),
-            "current",
-            f"{home.launcher} starts another installation.",
-            SETUP,
-        )
-        yield _check(
-            "hook",
-            _hook_answers(),
-            "delivers a test lesson",
-            "It stayed silent on a test lesson.",
-            "Reinstall observer. " + SETUP,
-        )
-    yield _check(
-        "mcp",
-        importlib.util.find_spec("mcp"),
-        "available",
-        "The MCP server is not installed.",
-        "For it, install the [mcp] extra.",
-        notice=True,
-    )
+        if launcher.starts_this_installation(home):
+            yield Check("launcher", "ok", "current")
+        else:
+            yield _problem("launcher", f"{home.launcher} starts another installation.", SETUP)
+        yield _try_hook()
+    if importlib.util.find_spec("mcp"):
+        yield Check("mcp", "ok", "available")
+    else:
+        yield _notice("mcp", "The MCP server is not installed.", "For it, install the [mcp] extra.")
 
 
-def _hook_answers() -> bool:
+def _try_hook() -> Check:
     """The hook hides its errors from the agent, so it is tried for real, in a home of its own."""
     with tempfile.TemporaryDirectory() as folder, Store(Home(Path(folder))) as store:
         lesson, _ = intake.add(store, None, "A test lesson.")
         actions.take(store, "accept", lesson.id)
         request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
         command = ["/bin/sh", "-c", launcher.script(store.home), "hook", DEFAULT_AGENT.name]
-        return (
-            lesson.text
-            in subprocess.run(command, input=request, capture_output=True, text=True, env={}).stdout
-        )
+        reply = subprocess.run(command, input=request, capture_output=True, text=True, env={}).stdout
+    if lesson.text in reply:
+        return Check("hook", "ok", "delivers a test lesson")
+    return _problem("hook", "It stayed silent on a test lesson.", f"Reinstall observer. {SETUP}")
 
 
 def _curator(store: Store, chosen: settings.Settings) -> Iterator[Check]:
     home, curator = store.home, chosen.curator
     backend, address = curator.provider, credentials.address(home, curator)
     if missing := curators.missing(home, curator):
-        yield Check("curator", "problem", *missing)
+        yield _problem("curator", *missing)
         return
     yield Check("curator", "ok", f"{backend.name}, {curator.model} at {address}" if address else backend.name)
     if curator.uses_model and store.meta.get("service"):
         kept = credentials.stored(home)
         if backend.needs_key and not backend.has_key(kept):
-            yield Check(
-                "curator",
-                "problem",
-                f"The service cannot see {backend.key_variable}.",
-                f"Set it in this shell. {SETUP}",
-            )
+            remedy = f"Set it in this shell. {SETUP}"
+            yield _problem("curator", f"The service cannot see {backend.key_variable}.", remedy)
         saved = settings.load(home, overrides=False).with_backend(backend.name).curator
-        if (of_service := credentials.address(home, saved, kept)) != address:
-            yield Check(
-                "curator",
-                "problem",
-                f"The service would send to {of_service}, and this shell to {address}.",
-                SETUP,
+        if (other := credentials.address(home, saved, kept)) != address:
+            yield _problem(
+                "curator", f"The service would send to {other}, and this shell to {address}.", SETUP
             )
     if curators.needs_model(home, curator):
-        yield Check(
-            "curator", "notice", "curator.model is still the default.", "Set it to your server's model."
-        )
+        yield _notice("curator", "curator.model is still the default.", "Set it to your server's model.")

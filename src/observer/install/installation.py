@@ -1,6 +1,6 @@
 """Everything that `setup` changes, as a plan that can be shown first. Making the plan changes nothing."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -46,9 +46,22 @@ class Plan(NamedTuple):
         return [step.what for step in self.steps if step.what]
 
 
-def store_if_any(home: Home) -> AbstractContextManager[Store | None]:
-    """None before the first run, so that a plan alone creates nothing."""
-    return Store(home) if home.database.exists() else nullcontext()
+def _look_up(home: Home, question: Callable[[Store], object]) -> bool:
+    """False before the first run, so that a plan alone creates nothing."""
+    if not home.database.exists():
+        return False
+    with Store(home) as store:
+        return bool(question(store))
+
+
+def has_full_consent(home: Home, curator: settings.Curator) -> bool:
+    """Whether the user has agreed that this curator also gets their global instruction files and memory."""
+    chosen = replace(settings.load(home), curator=curator)
+    return _look_up(home, lambda store: consent.covers_personal_files(store, chosen))
+
+
+def _has_service(home: Home) -> bool:
+    return _look_up(home, lambda store: store.meta.get("service"))
 
 
 def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
@@ -58,7 +71,7 @@ def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
     return profiles.distinct(current + [one for one in installed.profiles_in_use(home) if one.name in names])
 
 
-def profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
+def _profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
     """All profiles, except that a named agent whose folder variable is set means that one profile."""
     earlier, chosen = profiles.remembered(home) + installed.hooked_profiles(home), []
     for current in map(profiles.current, named or AGENTS.values()):
@@ -68,19 +81,19 @@ def profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
     return profiles.distinct(chosen)
 
 
-def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
+def plan(home: Home, choices: Choices) -> Plan:
     steps: list[Step | Obstacle] = []
-    has_service = bool(store and store.meta.get("service"))
+    has_service = _has_service(home)
     # Setting up a second profile must not move the curator to that profile's login.
     with_login = bool(choices.curator) or not has_service or service.names_a_profile(home)
     is_for_service = choices.with_service or has_service
     variables = _variable_steps(home, choices.curator, with_login=with_login) if is_for_service else []
     steps += variables
     if choices.curator:
-        steps += _curator_steps(home, store, choices.curator, has_read_terms=choices.has_read_terms)
-    if choices.place and not (store and store.projects.enabled(choices.place)):
-        enable = partial(projects.set_enabled, place=choices.place, enabled=True)
-        steps.append(Step(f"Enable {choices.place.root}", enable))
+        steps += _curator_steps(home, choices.curator, has_read_terms=choices.has_read_terms)
+    place = choices.place
+    if place and not _look_up(home, lambda store: store.projects.enabled(place)):
+        steps.append(Step(f"Enable {place.root}", partial(projects.set_enabled, place=place, enabled=True)))
     steps += _write(home.launcher, launcher.script(home), "Write the hook's launcher,", 0o700)
     for agent in choices.agents:
         steps += agent_files.plan(home, agent, present=True, capture=choices.capture)
@@ -96,14 +109,16 @@ def plan(home: Home, store: Store | None, choices: Choices) -> Plan:
     return Plan.of(steps)
 
 
-def plan_removal(home: Home, store: Store | None, agents: list[Agent], *, everything: bool) -> Plan:
+def plan_removal(home: Home, named: list[Agent]) -> Plan:
+    """For the named agents, or else for all of them and the service."""
+    agents = _profiles_to_remove(home, named)
     steps = [step for agent in agents for step in agent_files.plan(home, agent, present=False)]
     gone = [one.folder() for one in profiles.remembered(home) if profiles.is_among(one, agents)]
     what = f"Forget that {', '.join(gone)} had hooks" if gone and not steps else ""
     steps.append(Step(what, partial(_record_profiles, added=[], removed=agents)))
-    if everything:
+    if not named:
         unit = service.installed(home)
-        if unit or running_pid(home) is not None or (store and store.meta.get("service")):
+        if unit or running_pid(home) is not None or _has_service(home):
             steps.append(Step("Stop the daemon", _uninstall_service))
         for path in [home.launcher, home.credentials, *([unit.path] if unit else [])]:
             if path.exists():
@@ -118,9 +133,7 @@ def _record_profiles(store: Store, added: list[Agent], removed: list[Agent]) -> 
     store.meta.set("agents", sorted({one.name for one in left}))
 
 
-def _curator_steps(
-    home: Home, store: Store | None, curator: settings.Curator, *, has_read_terms: bool
-) -> list[Step]:
+def _curator_steps(home: Home, curator: settings.Curator, *, has_read_terms: bool) -> list[Step]:
     saved = settings.load(home, overrides=False).curator
     implied = settings.load(home).with_backend(curator.backend).curator
     changed = {
@@ -137,8 +150,7 @@ def _curator_steps(
         last_failure.reset_backoff(store)
 
     model = f", with {curator.model}" if curator.uses_model else ""
-    is_agreed = store and consent.covers_personal_files(store, replace(settings.load(home), curator=curator))
-    is_news = changed or (curator.uses_model and has_read_terms and not is_agreed)
+    is_news = changed or (curator.uses_model and has_read_terms and not has_full_consent(home, curator))
     return [Step(f"Use the {curator.backend} curator{model}" if is_news else "", choose)]
 
 

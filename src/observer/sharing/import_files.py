@@ -70,18 +70,13 @@ def _read_file(file: Path, result: Read, *, is_prose: bool) -> None:
     # An instruction file may quote front matter, or have an `id` in its own.
     may_be_instinct = has_front_matter and not instructions.is_certain(file, text)
     try:
-        reading = (
-            peers.read(file, text) if is_json else instincts.read(file, text) if may_be_instinct else None
-        )
-        if reading:
+        reader = peers if is_json else instincts
+        if (is_json or may_be_instinct) and (reading := reader.read(file, text)):
             result.foreign[file] = reading
         elif is_prose:
             result.written[file] = instructions.read(file, text)
         else:
             result.skipped.append(file)
-    except ObserverError as error:
-        raise ObserverError(f"Cannot import {file}: {error} Nothing was imported.") from None
-    except (ValueError, RecursionError) as error:
-        raise ObserverError(
-            f"Cannot import {file}: {error}. Mend or move that file. Nothing was imported."
-        ) from None
+    except (ObserverError, ValueError, RecursionError) as error:
+        cause = error if isinstance(error, ObserverError) else f"{error}. Mend or move that file."
+        raise ObserverError(f"Cannot import {file}: {cause} Nothing was imported.") from None

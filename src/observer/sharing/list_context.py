@@ -13,6 +13,9 @@ _ABOUT_RULES = re.compile(
     r"|规则|规范|约定|原则|ルール|規約|方針"
 )
 _DO_AND_DONT = re.compile(r"(?i)\bdo'?s?\b.*(?:\band\b|[&/])")
+# It says what to do, though it stands under a heading such as "Avoid".
+_ENDORSES = re.compile(r"(?i)\W*(?:[✅✓✔👍]|(?:instead|good|correct|better|preferred)[ *_]*(?:[:,]|$))")
+_FORBIDS = re.compile(r"(?i)\W*(?:never|don['’]t|do not|avoid|no)\b")
 _TASK = re.compile(r"(?i)(?:how to|\w+ing (?:a|an|the|new|your))\b")
 _PLANS = re.compile(r"(?i)\b(?:to-?dos?(?: list)?$|roadmap|backlog|next steps|future \w+$|table of contents)")
 
@@ -23,6 +26,10 @@ class Context(Struct, frozen=True):
     # For how many more levels a terse item is a rule, though it has no verb: "Tabs, not spaces".
     rule_levels: int = 0
     lists_plans: bool = False
+
+    def prefixed(self, item: str) -> str:
+        stands_alone = not self.prefix or _FORBIDS.match(item) or _ENDORSES.match(item)
+        return item if stands_alone else f"{self.prefix}: {item}"
 
     def under_item(self, item: str) -> "Context":
         """An item that is only a topic, such as "Type errors", says when those under it apply."""
@@ -37,8 +44,8 @@ class Context(Struct, frozen=True):
         is_condition = (grammar.is_condition(words) or _TASK.match(words)) and len(words) < 100
         lists_rules = _ABOUT_RULES.search(words)
         return Context(
-            words if is_negative else "" if lists_rules else self.prefix,
-            words if is_condition and not is_negative else self.trigger,
+            words if is_negative else "" if lists_rules or _ENDORSES.match(lead) else self.prefix,
+            re.sub(r"(?i)^when ", "", words) if is_condition and not is_negative else self.trigger,
             2 if lists_rules else 0 if "example" in words.lower() else max(0, self.rule_levels - 1),
             bool(_PLANS.search(words)) or self.lists_plans,
         )

@@ -122,9 +122,9 @@ class _Finder:
 
     def _is_rule(self, text: str, context: Context, *, is_item: bool) -> bool:
         words = grammar.plain(text)
-        prose = re.findall(r"\w+", words.replace("‹code›", ""))
+        has_prose = " " in words and re.search(r"\w", words.replace("‹code›", ""))
         is_entry = re.match(r"‹code› ?[-—–:：(]", words)  # of a list of files or commands
-        is_terse_rule = context.rule_levels and len(prose) > 1 and not (is_entry or grammar.points_back(text))
+        is_terse_rule = context.rule_levels and has_prose and not (is_entry or grammar.points_back(text))
         if _NEVER_A_RULE.match(text) or (context.lists_plans and not grammar.is_standing(text)):
             return False
         if not words or words.endswith((":", "：")):
@@ -140,10 +140,7 @@ class _Finder:
 
     def _add(self, text: str, line: int, context: Context) -> None:
         text = re.sub(r"(`+).+?\1|\*\*", lambda match: match[0] if match[1] else "", text)
-        if context.prefix and not re.match(r"(?i)\W*(?:never|don['’]t|do not|avoid|no)\b", text):
-            text = f"{context.prefix}: {text}"
-        trigger = re.sub(r"(?i)^when ", "", context.trigger)
-        self.reading.lessons.append(Foreign(text, trigger=trigger, line=line))
+        self.reading.lessons.append(Foreign(context.prefixed(text), trigger=context.trigger, line=line))
 
 
 def _text(block: SyntaxTreeNode) -> str:

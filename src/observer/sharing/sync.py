@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
+import msgspec
 import portalocker
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from observer.config.settings import Settings
@@ -20,7 +21,7 @@ from observer.lessons.render import documents
 from observer.sharing.machines import arriving, last_sync, planning, project_names, records, tombstones
 from observer.sharing.machines import folder as sync_folder
 from observer.sharing.machines.folder import Snapshot
-from observer.sharing.machines.last_sync import LastSync, Skipped, Waiting
+from observer.sharing.machines.last_sync import LastSync, Standing
 from observer.store.store import Store
 from observer.store.syncing import Syncing
 
@@ -29,38 +30,17 @@ Exclusion = Callable[[], AbstractContextManager[object]]
 _LOCK_WAIT_SECS = 120
 
 
-class Synced(Struct):
-    folder: str
-    machine: str
-    machines: list[str]  # the others
-    lessons: int  # on this machine
-    waiting: list[Waiting]
-    skipped: list[Skipped]
-    arrived: list[str] = []
-    changed: list[str] = []
-    forgotten: list[str] = []
+class Synced(Standing):
+    arrived: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
     written: bool = False  # whether this machine's file changed
 
 
 class Preview(Struct):
     plan: planning.Plan
     ours: Snapshot
-    machines: list[str]
-    skipped: list[Skipped]
-
-    def result(self, folder: Path) -> Synced:
-        plan = self.plan
-        return Synced(
-            folder=str(folder),
-            machine=self.ours.machine,
-            machines=self.machines,
-            lessons=len(self.ours.records),
-            waiting=plan.waiting,
-            skipped=self.skipped,
-            arrived=[one.record.lesson.id for one in plan.arrivals if one.is_new],
-            changed=[one.record.lesson.id for one in plan.arrivals if not one.is_new],
-            forgotten=[record.lesson.id for record in plan.forgotten],
-        )
+    result: Synced
 
 
 class Forgotten(Struct):
@@ -84,7 +64,12 @@ def preview(store: Store, folder: Path, here: Place | None = None, machine: str 
         elif found.is_newer:
             raise ObserverError(f"Cannot sync with {path}: {found.reason}")
     plan = planning.plan(ours, snapshots, project_names.Finder(store, here))
-    return Preview(plan, ours, [one.machine for one in snapshots if one.machine != machine], skipped)
+    others = [one.machine for one in snapshots if one.machine != machine]
+    result = Synced(str(folder), machine, others, len(ours.records), plan.waiting, skipped)
+    for arrival in plan.arrivals:
+        (result.arrived if arrival.is_new else result.changed).append(arrival.record.lesson.id)
+    result.forgotten = [record.lesson.id for record in plan.forgotten]
+    return Preview(plan, ours, result)
 
 
 def run(store: Store, folder: Path, here: Place | None = None, exclusion: Exclusion = nullcontext) -> Synced:
@@ -117,7 +102,7 @@ def _run(store: Store, folder: Path, here: Place | None, exclusion: Exclusion) -
     last = _identified(store)
     if last.folder != str(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        last = LastSync(str(folder), last.machine, last.home_inode)
+        last = LastSync(str(folder), last.machine, home_inode=last.home_inode)
     if last != last_sync.load(store):
         last_sync.save(store, last)  # before there is a file under that name
     try:
@@ -132,7 +117,7 @@ def _run(store: Store, folder: Path, here: Place | None, exclusion: Exclusion) -
         raise
     if not 0 <= time.time() - last.at < 60:  # `status` tells the time to the minute
         last_sync.save(store, replace(last, at=time.time()))
-    return Synced(last.folder, last.machine, last.machines, last.lessons, last.waiting, last.skipped)
+    return msgspec.convert(last, Synced, from_attributes=True)
 
 
 def _has_news(store: Store, folder: Path, last: LastSync, here: Place | None) -> bool:
@@ -159,11 +144,10 @@ def _exchange(store: Store, folder: Path, last: LastSync, here: Place | None, ex
     written = sync_folder.write(folder, ours)
     own = sync_folder.file_of(folder, last.machine).name
     files = dict(sorted((files | {own: _file_stats(folder)[own]}).items()))
-    result = replace(found.result(folder), lessons=len(ours.records), forgotten=forgotten, written=written)
-    last = replace(last, at=time.time(), error="", fingerprint=digest(lessons, files), lessons=result.lessons)
-    last_sync.save(
-        store, replace(last, machines=result.machines, waiting=result.waiting, skipped=result.skipped)
-    )
+    result = replace(found.result, lessons=len(ours.records), forgotten=forgotten, written=written)
+    saved = msgspec.convert(result, LastSync, from_attributes=True)
+    saved.home_inode, saved.at, saved.fingerprint = last.home_inode, time.time(), digest(lessons, files)
+    last_sync.save(store, saved)
     return result
 
 
@@ -197,12 +181,8 @@ def _identified(store: Store) -> LastSync:
 
 @contextmanager
 def _locked(store: Store) -> Iterator[None]:
-    lock = portalocker.Lock(store.home.root / ".sync.lock", timeout=_LOCK_WAIT_SECS)
     try:
-        lock.acquire()
+        with portalocker.Lock(store.home.root / ".sync.lock", timeout=_LOCK_WAIT_SECS):
+            yield
     except portalocker.LockException:
         raise ObserverError("Another sync is still running. Nothing was changed: try again later.") from None
-    try:
-        yield
-    finally:
-        lock.release()

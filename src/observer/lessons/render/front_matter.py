@@ -21,32 +21,34 @@ def split(text: str) -> tuple[str, str]:
 def parse(block: str) -> Fields:
     import yaml  # it is slow to import, and most commands need none
 
-    def load(text: str) -> Fields | str:
-        """The fields, or what is wrong."""
+    def load(text: str) -> Fields:
         try:
             found = yaml.load(text, yaml.BaseLoader) or {}
+            if isinstance(found, dict):
+                return found
+            line = text.strip().partition("\n")[0]
         except (yaml.YAMLError, RecursionError) as error:
-            is_unended = isinstance(error, yaml.scanner.ScannerError)  # the fault is where it began
-            mark = (is_unended and getattr(error, "context_mark", None)) or getattr(
-                error, "problem_mark", None
-            )
-            return repr(text.split("\n")[mark.line].strip()[:80]) if mark else "its text"
-        if not isinstance(found, dict):
-            return repr(text.strip().partition("\n")[0][:80])
-        return found
+            # The scanner stops well after an unclosed quote or a stray line. Its context is where that began.
+            name = "context_mark" if isinstance(error, yaml.scanner.ScannerError) else "problem_mark"
+            mark = getattr(error, name, None) or getattr(error, "problem_mark", None)
+            line = text.split("\n")[mark.line if mark else 0].strip()
+        raise ObserverError(f"The YAML is not valid near {line[:80]!r}. Write one `key: value` a line.")
 
     def mended(entry: re.Match[str]) -> str:
         """Agents accept values that YAML refuses, such as `globs: *.ts`, and other tools write them."""
         key, value = entry.groups()
-        is_valid = isinstance(load(entry[0].lstrip(" -")), dict)
-        return entry[0] if is_valid or value in "[{" else f"{key} {quoted(_unquoted(value))}"
+        try:
+            load(entry[0].lstrip(" -"))
+        except ObserverError:
+            return entry[0] if value in "[{" else f"{key} {quoted(_unquoted(value))}"
+        return entry[0]
 
     # Editors and web pages put tabs and no-break spaces where YAML wants spaces.
     block = re.sub(r"(?m)^[\s-]*(?:[\w-]+:[ \u00a0])?", lambda start: _spaced(start[0]), block)
-    found = load(block)
-    if isinstance(found, str) and isinstance(found := load(_ENTRY.sub(mended, block)), str):
-        raise ObserverError(f"The YAML is not valid near {found}. Write one `key: value` a line.")
-    return found
+    try:
+        return load(block)
+    except ObserverError:
+        return load(_ENTRY.sub(mended, block))
 
 
 def quoted(value: object) -> str:

@@ -28,18 +28,31 @@ class Waiting(Struct):
     lessons: int
     names: list[str]
 
+    def __str__(self) -> str:
+        return (
+            f"Waiting: {counted(self.lessons, 'lesson')} of {self.project}, which was not found here. "
+            "Run `observer sync` in its folder."
+        )
 
-class LastSync(Struct):
-    folder: str = ""  # the one that the user has agreed to
+
+class Standing(Struct):
+    """Where a sync leaves this machine."""
+
+    folder: str = ""
     machine: str = ""
+    machines: list[str] = []  # the others
+    lessons: int = 0  # on this machine
+    waiting: list[Waiting] = []
+    skipped: list[Skipped] = []
+
+
+class LastSync(Standing):
+    """Its folder is the one that the user has agreed to."""
+
     home_inode: int = 0  # a home that is copied to another machine must not write the same file
     at: float = 0
     error: str = ""
     fingerprint: int = 0  # of the lessons and the folder, as that sync left them
-    lessons: int = 0
-    machines: list[str] = []  # the others
-    waiting: list[Waiting] = []
-    skipped: list[Skipped] = []
 
 
 class SyncStatus(Struct):
@@ -88,10 +101,3 @@ def findings(store: Store, settings: Settings) -> Findings:
     for skipped in last.skipped:
         (found.problems if skipped.is_newer else found.notices).append(str(skipped))
     return found
-
-
-def describe_waiting(waiting: Waiting) -> str:
-    return (
-        f"Waiting: {counted(waiting.lessons, 'lesson')} of {waiting.project}, which was not found here. "
-        "Run `observer sync` in its folder."
-    )
