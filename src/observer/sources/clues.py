@@ -1,10 +1,11 @@
-"""What a transcript tells of the repository that it ran in. Clues are compared, and never stored."""
+"""What a transcript tells of the repository that it ran in."""
 
 import re
 
 from msgspec import Struct
 
 from observer.core.project import normal_origin
+from observer.core.redact import redact
 
 _ELSEWHERE = re.compile(r"(?:^|[\s;&(])(?:cd|pushd|ssh|-C|-R|--repo|--git-dir|clone)[\s=]")
 _COMMITTED = re.compile(r"^\[\S+(?: HEAD| \(root-commit\))? ([0-9a-f]{7,64})\] ", re.MULTILINE)
@@ -12,6 +13,9 @@ _LOGGED = re.compile(r"^(?:commit |[*| ]*)([0-9a-f]{7,64})\b", re.MULTILINE)
 _REMOTE = re.compile(r"^(?:To |origin\s+)(\S+[:/]\S+)(?: \(push\))?$", re.MULTILINE)
 _PULL_REQUEST = re.compile(r"^(https://\S+?)/(?:pull|-/merge_requests)/\d+$", re.MULTILINE)
 _SEARCHED_CHARS = 4000
+# Where no repository can confirm a hash, it must not be a mere number or word.
+_SURE_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,64}")
+ORIGIN, COMMIT, LOGGED = "origin", "commit", "logged"
 
 
 class Clues(Struct):
@@ -36,3 +40,14 @@ class Clues(Struct):
 
     def note_pull_request(self, text: str) -> None:
         self.origins.update(map(normal_origin, _PULL_REQUEST.findall(text)))
+
+    def add(self, other: "Clues") -> None:
+        for name in self.__struct_fields__:
+            getattr(self, name).update(getattr(other, name))
+
+    def identifying(self) -> list[tuple[str, str]]:
+        """The kind and value of those that are stored: they can tell one repository without its help."""
+        hashes = [(COMMIT, one) for one in self.commits] + [(LOGGED, one) for one in self.logged]
+        return [(kind, one) for kind, one in hashes if _SURE_HASH.fullmatch(one)] + [
+            (ORIGIN, redact(one)) for one in self.origins if one and not one.startswith(".")
+        ]

@@ -17,6 +17,7 @@ _COMMON_FILE = re.compile(
     r"|models|views|urls|settings|config|server|cli|readme|package|tsconfig)_*\.)"
 )
 _CHECKED_FILES = 40
+SURE_DIGITS = 14  # one short hash among many that were listed can match by chance
 
 
 class Fit(NamedTuple):
@@ -25,9 +26,9 @@ class Fit(NamedTuple):
     is_sure: bool  # if not, the repository is disabled, and the folder only may be part of it
 
 
-def best_fit(folder: str, clues: Clues, repositories: list[Repository]) -> Fit | None:
+def best_fit(folders: list[str], clues: Clues, repositories: list[Repository]) -> Fit | None:
     """The one repository that some evidence fits alone; failing that, a disabled one that anything fits."""
-    fits = {one: _evidence(folder, clues, one) for one in repositories}
+    fits = {one: _evidence(folders, clues, one) for one in repositories}
     strongest = next((kind for kind in _KINDS if any(kind in kinds for kinds in fits.values())), "")
     rivals = [one for one in repositories if strongest in fits[one]]
     # A fork shares its commits and files, but not its origin or the user's branches.
@@ -37,7 +38,7 @@ def best_fit(folder: str, clues: Clues, repositories: list[Repository]) -> Fit |
     if len({one for one, _ in alone}) == 1 and not _is_contradicted(clues, *alone[0]):
         return Fit(*alone[0], is_sure=True)
     for one in repositories:
-        if one.disabled and (fits[one] or _is_named(folder, one) or _branches(clues, one)):
+        if one.disabled and (fits[one] or _is_named(folders, one) or _branches(clues, one)):
             return Fit(one, next(iter(fits[one]), "its name or a branch"), is_sure=False)
     return None
 
@@ -49,7 +50,7 @@ def fit_by_neighbours(folder: str, neighbours: list[Repository]) -> Fit | None:
     return None
 
 
-_KINDS = _LISTED, _ORIGIN, _COMMIT, _BRANCH, _FILES = (
+_KINDS = _LISTED, BY_ORIGIN, BY_COMMIT, _BRANCH, _FILES = (
     "git's list of worktrees",
     "its origin",
     "a commit",
@@ -58,17 +59,18 @@ _KINDS = _LISTED, _ORIGIN, _COMMIT, _BRANCH, _FILES = (
 )
 
 
-def _evidence(folder: str, clues: Clues, repository: Repository) -> list[str]:
-    is_named = _is_named(folder, repository)
-    found, checked = _files(folder, clues, repository)
+def _evidence(folders: list[str], clues: Clues, repository: Repository) -> list[str]:
+    is_named = _is_named(folders, repository)
+    found, checked = _files(folders, clues, repository)
     # Two words, such as fix-tests, are a branch in many repositories.
     words = max((len(re.split(r"[-/_]", name)) for name in _branches(clues, repository)), default=0)
     holds = {
-        _LISTED: any(f"{folder}/".startswith(f"{worktree}/") for worktree in repository.worktrees),
-        _ORIGIN: repository.place.origin in clues.origins - {""},
-        # One short hash among many that were listed can match by chance.
-        _COMMIT: repository.commits_among(clues.commits)
-        or sum(len(one) for one in repository.commits_among(clues.logged)) >= 14,
+        _LISTED: any(
+            f"{folder}/".startswith(f"{worktree}/") for worktree in repository.worktrees for folder in folders
+        ),
+        BY_ORIGIN: repository.place.origin in clues.origins - {""},
+        BY_COMMIT: repository.commits_among(clues.commits)
+        or sum(len(one) for one in repository.commits_among(clues.logged)) >= SURE_DIGITS,
         _BRANCH: words >= 3 or (words and (is_named or found)),
         _FILES: found >= (2 if is_named else 3) and found * 2 > checked,
     }
@@ -80,9 +82,9 @@ def _is_contradicted(clues: Clues, repository: Repository, evidence: str) -> boo
     return evidence in (_BRANCH, _FILES) and bool(repository.place.origin and clues.origins - {""})
 
 
-def _is_named(folder: str, repository: Repository) -> bool:
-    below_home = folder.removeprefix(os.path.expanduser("~") + "/")
-    return any(map(repository.is_named_by, below_home.split("/")))
+def _is_named(folders: list[str], repository: Repository) -> bool:
+    home = os.path.expanduser("~") + "/"
+    return any(repository.is_named_by(name) for one in folders for name in one.removeprefix(home).split("/"))
 
 
 def _branches(clues: Clues, repository: Repository) -> set[str]:
@@ -90,9 +92,9 @@ def _branches(clues: Clues, repository: Repository) -> set[str]:
     return uncommon and uncommon & repository.branches
 
 
-def _files(folder: str, clues: Clues, repository: Repository) -> tuple[int, int]:
+def _files(folders: list[str], clues: Clues, repository: Repository) -> tuple[int, int]:
     """How many of the telling files that it touched the repository has, and how many were looked for."""
-    inside = (path.removeprefix(f"{folder}/") for path in clues.files)
+    inside = {path.removeprefix(f"{folder}/") for path in clues.files for folder in folders}
     telling = sorted(path for path in inside if path.find("/") > 0 and not _COMMON_FILE.search(path))
     telling = telling[:: len(telling) // _CHECKED_FILES + 1]
     return sum(map(repository.has_file, telling)), len(telling)

@@ -115,6 +115,8 @@ class Ingester:
         recurrence.sift(self.store)
         if self._has_swept:
             self.tally.joined += placing.place_strays(self.store)
+            self.scope.reconsider()
+            self.tally.joined += placing.group_strays(self.store, self.scope)
 
     def read_together(self, paths: Iterable[str]) -> None:
         """Files share a transaction, since each commit rewrites much of the index of events."""
@@ -175,6 +177,12 @@ class Ingester:
                     store.retractions.expect_sifting()
                 self.tally.events += store.events.add(session, events, Progress.NEW, now)
                 stored.append(key)
+        if (
+            not batch.places
+            and not os.path.isdir(memory.folder)
+            and (own := store.sessions.get(memory.session))
+        ):
+            store.vanished.add_clues(own.id, batch.clues.identifying())
         for old_key, new_key in batch.renames if stored else ():
             store.events.rename(old_key, new_key)
         if batch.rewound:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from observer.core import times
 from observer.core.agents import EDIT_TOOLS, INSTRUCTION_FILES, SHELL_TOOLS, SKILL_TOOLS
@@ -44,6 +44,7 @@ class Batch(Struct):
     sightings: list[Sighting] = []
     rewound: list[int] = []
     barred: set[str] = set()  # folders that a session moved into, and that may not be read
+    clues: Clues = field(default_factory=Clues)
 
 
 class Reader:
@@ -55,9 +56,9 @@ class Reader:
         self.batch = Batch()
         self.is_barred: Callable[[str], bool] = lambda _: False
         self._working_folder = ""
+        self.in_own_folder = True  # elsewhere, what it does says nothing of its own repository
         # Only for `rereading.py`, which stores nothing. A scan does not decode these.
         self.edits: dict[int, Edit] | None = None
-        self.clues: Clues | None = None
 
     @staticmethod
     def claims(record: dict[str, Any]) -> bool:
@@ -85,6 +86,7 @@ class Reader:
         """Follow the session's working folder. Nothing is kept of what happens in a barred one."""
         if folder != self._working_folder:
             self._working_folder = folder
+            self.in_own_folder = f"{folder}/".startswith(f"{self.memory.folder}/")
             self.memory.away = self.is_barred(folder)
             if self.memory.away:
                 self.batch.barred.add(folder)
@@ -141,8 +143,8 @@ class Reader:
             return event
         open_calls = self.memory.open_calls
         open_calls[call_id] = event
-        if self.clues is not None and kind == "edit":
-            self.clues.files.add(target)
+        if kind == "edit":
+            self.batch.clues.files.add(target)
         if len(open_calls) > MAX_OPEN_CALLS:
             del open_calls[next(iter(open_calls))]
         return event
@@ -164,8 +166,8 @@ class Reader:
             return
         if self.memory.away:
             text = ""
-        if self.clues is not None and event.kind == "command":
-            self.clues.note_command(event.text, text)
+        if event.kind == "command" and self.in_own_folder:
+            self.batch.clues.note_command(event.text, text)
         if event.kind == "command" and outcome == "passed":
             if output.is_masked_failure(event.text, text):
                 outcome = "masked"

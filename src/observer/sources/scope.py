@@ -79,8 +79,10 @@ class Scope:
             return projects.was_disabled_at(os.path.realpath(folder.replace("\0", "")), below=place.checkout)
         if (project := projects.find(place)) and project.path == place.root and projects.choice(project):
             return False
-        return projects.was_disabled_at(place.checkout, below="") or self._store.vanished.may_be_disabled(
-            place.root
+        # A doubt about folders that were joined to each other is noted for the one that names their project.
+        folders = {place.root, project.path} if project else {place.root}
+        return projects.was_disabled_at(place.checkout, below="") or any(
+            map(self._store.vanished.may_be_disabled, folders)
         )
 
     def _includes(self, place: Place) -> bool:

@@ -38,6 +38,13 @@ class Projects(Table):
         )
         return self._db.column(sql, project_id)
 
+    def paths_by_project(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for key, project_id in self.by_key().items():
+            if key.startswith("path:"):
+                paths.setdefault(project_id, []).append(key.removeprefix("path:"))
+        return paths
+
     def all_paths(self) -> list[str]:
         return [key.removeprefix("path:") for key in self.by_key() if key.startswith("path:")]
 

@@ -46,6 +46,9 @@ class Sessions(Table):
             listed(stages),
         )
 
+    def count_by_project(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT project_id, count(*) FROM sessions GROUP BY project_id"))
+
     def last_event_by_agent(self) -> dict[str, float]:
         return dict(self._db.rows("SELECT agent, max(last_at) FROM sessions GROUP BY agent"))
 

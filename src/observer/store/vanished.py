@@ -1,5 +1,8 @@
 """Folders of sessions that no longer exist, and the project that each was found to fit."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from msgspec import Struct, structs
 
 from observer.store.database import Table
@@ -34,3 +37,24 @@ class VanishedFolders(Table):
 
     def save(self, found: VanishedFolder) -> None:
         self._db.run("REPLACE INTO vanished_folders VALUES (?,?,?,?,?)", *structs.astuple(found))
+
+    def add_clues(self, session_id: int, clues: Iterable[tuple[str, str]]) -> None:
+        self._db.run_many(
+            "INSERT OR IGNORE INTO session_clues VALUES (?, ?, ?)", [(session_id, *one) for one in clues]
+        )
+
+    def clue_counts(self) -> list[int]:
+        """While these stay the same, comparing the removed folders again would find nothing new."""
+        return [
+            self._db.value(f"SELECT count(*) FROM {table}") for table in ("session_clues", "project_keys")
+        ]
+
+    def clues(self) -> dict[str, set[tuple[str, str]]]:
+        """Each project's, as kind and value, with the origins that it is known by."""
+        found = defaultdict(set)
+        for project_id, kind, value in self._db.stream(
+            "SELECT project_id, kind, value FROM session_clues JOIN sessions ON id = session_id UNION ALL "
+            "SELECT project_id, 'origin', substr(key, 8) FROM project_keys WHERE key LIKE 'origin:%'"
+        ):
+            found[project_id].add((kind, value))
+        return found

@@ -83,6 +83,8 @@ class _Line(Struct, gc=False):
     entrypoint: str | None = ""
     sessionId: str | None = ""
     cwd: str | None = ""
+    gitBranch: str | None = ""
+    prUrl: str | None = ""
     timestamp: str | None = ""
     message: _Message | None = None
     attachment: _Attachment | None = None
@@ -102,8 +104,6 @@ class _Line(Struct, gc=False):
 class _Details(Struct):
     """What only a second reading decodes."""
 
-    gitBranch: str | None = ""
-    prUrl: str = ""
     message: dict[str, Any] | None = None
     toolUseResult: Any = None
 
@@ -170,8 +170,8 @@ class ClaudeCode(Reader):
             if msgspec.json.decode(line, type=_Kind).type in _READ_TYPES:
                 raise
             return
-        if record.type == "pr-link" and self.clues is not None:
-            self.clues.note_pull_request(msgspec.json.decode(line, type=_Details).prUrl)
+        if record.prUrl and self.in_own_folder:
+            self.batch.clues.note_pull_request(record.prUrl)
         if record.type not in _READ_TYPES:
             return
         memory = self.memory
@@ -180,8 +180,10 @@ class ClaudeCode(Reader):
             memory.folder = record.cwd or str(self.path.parent)
         if record.cwd:
             self.move_to(record.cwd)
-        if self.edits is not None or self.clues is not None:
-            self._details(record, msgspec.json.decode(line, type=_Details))
+        if record.gitBranch and self.in_own_folder:
+            self.batch.clues.branches.add(record.gitBranch)
+        if self.edits is not None:
+            self._details(self.edits, msgspec.json.decode(line, type=_Details))
         self.move_clock(record.timestamp)
         identity = record.uuid or str(digest(line.strip()))
         if record.type == "assistant" and record.message:
@@ -198,17 +200,12 @@ class ClaudeCode(Reader):
         elif not attached and record.type != "queue-operation":
             raise ValueError("a message line without a message")
 
-    def _details(self, record: _Line, details: _Details) -> None:
+    def _details(self, known: dict[int, edits.Edit], details: _Details) -> None:
         content = (details.message or {}).get("content")
         blocks = content if isinstance(content, list) else []
         calls = [
             one for one in blocks if one.get("type") == "tool_use" and isinstance(one.get("input"), dict)
         ]
-        if self.clues is not None and f"{record.cwd}/".startswith(f"{self.memory.folder}/"):
-            self.clues.branches.add(details.gitBranch or "")
-            self.clues.files.update(str(call["input"].get("file_path", "")) for call in calls)
-        if self.edits is None:
-            return
         for call in calls:
             if tool_kind(call["name"]) == "edit":
                 self.note_edit(call["id"], edits.of_call(call["input"]))
@@ -217,8 +214,8 @@ class ClaudeCode(Reader):
             # Only the result of a Write says what the file held before.
             key = digest(block.get("tool_use_id"))
             former = "" if result.get("type") == "create" else result.get("originalFile")
-            if (edit := self.edits.get(key)) and edit.old is None and isinstance(former, str):
-                self.edits[key] = edits.Edit(edit.path, former, edit.new)
+            if (edit := known.get(key)) and edit.old is None and isinstance(former, str):
+                known[key] = edits.Edit(edit.path, former, edit.new)
 
     def _assistant(self, record: _Line, message: _Message, identity: str) -> None:
         if record.parentUuid and not record.isSidechain:
@@ -235,6 +232,8 @@ class ClaudeCode(Reader):
             if block.type == "tool_use":
                 given = block.input if isinstance(block.input, _Input) else _Input()
                 kind = tool_kind(block.name)
+                if given.file_path:
+                    self.batch.clues.files.add(str(given.file_path))
                 target = (
                     ""
                     if kind == "tool"

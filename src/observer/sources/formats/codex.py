@@ -153,9 +153,9 @@ class Codex(Reader):
         memory.notes["thread"] = memory.notes["family"] = digest(self._first_ancestor(meta))
         if meta.source == "exec":
             memory.notes["sent_by"] = SDK if "sdk" in (meta.originator or "") else PRINT_MODE
-        if self.clues is not None and meta.git:
-            self.clues.commits.add(meta.git.get("commit_hash") or "")
-            self.clues.branches.add(meta.git.get("branch") or "")
+        if meta.git:
+            self.batch.clues.commits.add(meta.git.get("commit_hash") or "")
+            self.batch.clues.branches.add(meta.git.get("branch") or "")
 
     def _turn_folder(self, folder: str) -> None:
         if folder:
@@ -235,7 +235,7 @@ class Codex(Reader):
         elif item.type == "CommandExecution":
             with self._working_in(item.cwd):
                 self.start_call(item.id or "", "command", "Bash", _command_line(item.command))
-            self._command_ended(item)
+                self._command_ended(item)
         elif item.type == "FileChange":
             self._patch_ended(item)
 
