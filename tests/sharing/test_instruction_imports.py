@@ -139,6 +139,14 @@ def test_an_instruction_is_told_from_a_description(sentence, is_rule):
     assert rule_sentences.instructs(sentence) is is_rule
 
 
+def test_each_sentence_of_a_long_paragraph_is_taken_or_named():
+    reading = markdown_rules.read("Sign tags. " * 30 + "\nThe shop is old.")
+    assert (len(reading.lessons), [(one.text, one.line) for one in reading.passed_over]) == (
+        30,
+        [("The shop is old.", 2)],
+    )
+
+
 def test_a_rule_files_paths_and_a_subfolder_become_the_scope(world, store):
     rules = {
         ".claude/rules/api.md": '---\npaths:\n  - "src/api/**"\n  - lib/*.{ts,tsx}\n---\n- Validate input.\n',

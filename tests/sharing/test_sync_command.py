@@ -139,7 +139,7 @@ def test_the_daemon_syncs_once_the_user_has_agreed_and_status_shows_a_failure(wo
     world.active("Sign tags.")
     world.run("sync")
     wait_for(lambda: "Sign tags." in laptop.told())
-    assert "last sync just now" in laptop.run("status").stdout
+    assert laptop.status()["sync"]["last_sync"] and "1 other machine" in laptop.run("status").stdout
 
     folder.rename(away := world.root / "unmounted")
     wait_for(lambda: any(str(folder) in problem for problem in laptop.status()["problems"]))

@@ -101,12 +101,11 @@ class _Finder:
             context = replace(
                 context, rule_levels=is_checklist, lists_plans=context.lists_plans or not is_checklist
             )
-        count = len(self.reading.lessons)
         for text, line in self._pieces(block, MAX_ITEM_CHARS if is_item else MAX_PARAGRAPH_CHARS):
             if self._is_rule(text, context, is_item=is_item and text == _text(block)):
                 self._add(text, line, context)
-        if count == len(self.reading.lessons):
-            self._pass_over(block, _text(block))
+            else:
+                self.reading.passed_over.append(Foreign(text, line=line))
 
     def _pieces(self, block: SyntaxTreeNode, limit: int) -> Iterator[tuple[str, int]]:
         text, lines, first = _text(block), block.children[0].content.split("\n"), _line(block)
@@ -117,8 +116,9 @@ class _Finder:
         elif self._is_english:
             starts = [len(one_line(" ".join(lines[:number]))) for number in range(1, len(lines))]
             for statement in grammar.statements(text):
-                if len(statement) <= MAX_ITEM_CHARS:
-                    yield statement, first + sum(start <= text.find(statement) for start in starts)
+                yield statement, first + sum(start <= text.find(statement) for start in starts)
+        else:
+            self._pass_over(block, text)
 
     def _is_rule(self, text: str, context: Context, *, is_item: bool) -> bool:
         words = grammar.plain(text)
@@ -127,7 +127,7 @@ class _Finder:
         is_terse_rule = context.rule_levels and has_prose and not (is_entry or grammar.points_back(text))
         if _NEVER_A_RULE.match(text) or (context.lists_plans and not grammar.is_standing(text)):
             return False
-        if not words or words.endswith((":", "：")):
+        if not words or words.endswith((":", "：")) or len(text) > MAX_ITEM_CHARS:
             return False
         if is_item and (context.prefix or is_terse_rule):
             return True
