@@ -16,7 +16,6 @@ from observer.lessons import (
     lifecycle,
     merging,
     notes,
-    suggestions,
     undoing,
 )
 from observer.lessons.fingerprint import require_unchanged
@@ -114,7 +113,7 @@ _ALL = (
     Action("move", "Move to CLAUDE.md", "f", "The project's active lessons are in {detail}.", _ACTIVE,
            Status.ACTIVATED, lifecycle.move_to_instructions, place="card", obstacle=_not_back_in_review,
            useful=lambda store, lesson: lesson.project_id, variant_of="keep"),
-    Action("edit", "Edit", "e", "Saved. {detail}", run=editing.edit, place="card", asks="edit",
+    Action("edit", "Edit", "e", "Saved.", run=editing.edit, place="card", asks="edit",
            tells_delivery=True),
     Action("guard", "Guard", "g", "Its guard {detail}.", run=guarding.set_guard, place="card", asks="guard",
            useful=lambda store, lesson: lesson.live),
@@ -210,9 +209,8 @@ def message(store: Store, name: str, done: Done) -> str:
     """What to tell the user, once the action has committed."""
     action, lesson = ACTIONS[name], done.lesson
     parts = [
-        action.message.format(
-            id=lesson.id, detail=done.detail, draft=own_files.draft_path(store, lesson)
-        ).strip()
+        action.message.format(id=lesson.id, detail=done.detail, draft=own_files.draft_path(store, lesson)),
+        done.note,
     ]
     if action.tells_delivery and lesson.active:
         parts.append(done.arrival or delivery.describe(store, lesson)[0])
@@ -222,8 +220,8 @@ def message(store: Store, name: str, done: Done) -> str:
             f"and both stay active. `observer deactivate {rival.id}` retires that one; "
             f"`observer undo {lesson.id}` takes this one back."
         )
-    if action.target is Status.ACTIVATED and suggestions.wants_promotion(store, lesson):
+    if action.target is Status.ACTIVATED and lifecycle.wants_promotion(store, lesson):
         parts.append(
             f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."
         )
-    return " ".join(parts)
+    return " ".join(filter(None, parts))

@@ -74,4 +74,4 @@ def edit(step: Step) -> Done:
         changes.append("pinned" if lesson.pinned else "unpinned")
     if changes or msgspec.json.encode(lesson) != before:
         step.finish("; ".join(changes))
-    return Done(lesson, note)
+    return Done(lesson, note=note)

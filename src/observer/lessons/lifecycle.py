@@ -80,7 +80,7 @@ def activate(step: Step) -> Done:
     if lesson.kind is Kind.ANSWER:
         lesson.files = answers.fingerprint(store, lesson.project_id, list(lesson.files))
     others = displaced(store, lesson) + (outliving(store, lesson) if step.options.supersede_all else [])
-    were_active = {other.id for other in others if other.active}
+    note = "" if keep_both else _take_over(lesson, others)
     for other in others:
         if keep_both:
             other.conflicts_with = [rival for rival in other.conflicts_with if rival != lesson.id]
@@ -90,13 +90,19 @@ def activate(step: Step) -> Done:
             ledger.record(other, "supersede", f"replaced by {lesson.id}")
     if keep_both:
         lesson.conflicts_with, lesson.replaces, lesson.refines = [], [], ""
-    elif refined := next((other for other in others if other.id == lesson.refines), None):
-        # A better wording must not lose what the user had set up for the old one.
-        lesson.pinned |= refined.pinned
-        lesson.guard = lesson.guard or (refined.guard if refined.id in were_active else None)
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     ids = ", ".join(other.id for other in others)
-    return step.finish(f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else "")
+    done = step.finish(f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else "")
+    return done._replace(note=note)
+
+
+def _take_over(lesson: Lesson, superseded: list[Lesson]) -> str:
+    """A new wording keeps the pin and the guard of the old ones. Return a note on the guards that end."""
+    reworded = [other for other in superseded if other.id in lesson.replaces]
+    lesson.pinned |= any(other.pinned for other in reworded)
+    lesson.guard = lesson.guard or next((one.guard for one in reworded if one.active and one.guard), None)
+    ended = [one.id for one in superseded if one.active and one.guard not in (None, lesson.guard)]
+    return " ".join(f"The guard of {one} no longer applies." for one in ended)
 
 
 def activate_with_guard(step: Step) -> Done:
@@ -107,14 +113,22 @@ def activate_with_guard(step: Step) -> Done:
         raise ObserverError(
             f"No guard is suggested for {lesson.id}. Accept it, then use `observer guard {lesson.id}`."
         )
-    activate(step)
-    return guarding.set_guard(replace(step, name="guard", options=Options(guard=guard)))
+    note = activate(step).note
+    return guarding.set_guard(replace(step, name="guard", options=Options(guard=guard)))._replace(note=note)
 
 
 def why_not_promote(lesson: Lesson) -> str:
     if lesson.project_id is None:
         return "global already"
     return "an answer about this project's files" if lesson.kind is Kind.ANSWER else ""
+
+
+def wants_promotion(store: Store, lesson: Lesson) -> bool:
+    """Whether it is active in several projects, and has no global twin."""
+    if not lesson.active or lesson.kind is Kind.ANSWER:
+        return False
+    twins = store.lessons.worded(lesson.text)
+    return all(one.project_id for one in twins) and len({one.project_id for one in twins if one.active}) > 1
 
 
 def promote(step: Step) -> Done:
@@ -150,14 +164,23 @@ def evolve(step: Step) -> Done:
             "Those lessons belong to different projects. Evolve lessons of one project, "
             "or promote them first."
         )
-    sentences = (one.text if one.text[-1] in ".!?。" else f"{one.text}." for one in sources)
+    is_one_trigger = len({source.trigger for source in sources}) == 1
+    sentences = (_sentence(source, with_trigger=not is_one_trigger) for source in sources)
     origin: Origin = "user" if all(source.origin == "user" for source in sources) else "curated"
     kind = Kind.FACT if all(source.kind is Kind.FACT for source in sources) else Kind.RULE
     candidate = step.ledger.new(scopes.pop(), kind, " ".join(sentences) if text is None else text, origin)
     candidate.replaces = [source.id for source in sources]
-    candidate.keywords = list(dict.fromkeys(word for source in sources for word in source.keywords))
+    candidate.trigger = sources[0].trigger if is_one_trigger else ""
+    is_scoped = all(source.when_paths or source.when_commands for source in sources)
+    for name in ("keywords", "when_paths", "when_commands") if is_scoped else ("keywords",):
+        setattr(candidate, name, list(dict.fromkeys(one for each in sources for one in getattr(each, name))))
     derive(step.ledger, candidate, sources, "evolve")
     return Done(candidate, ", ".join(candidate.replaces))
+
+
+def _sentence(lesson: Lesson, *, with_trigger: bool) -> str:
+    text = lesson.text if lesson.text[-1] in ".!?。" else f"{lesson.text}."
+    return f"{text} (When: {lesson.trigger})" if with_trigger and lesson.trigger else text
 
 
 def derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str) -> None:

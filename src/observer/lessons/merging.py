@@ -47,7 +47,7 @@ def merge(step: Step) -> Done:
 
     lesson.merged_into = target.id
     step.finish(f"the same as {target.id}")
-    return Done(lesson, f"{target.id}: {target.text}{note}")
+    return Done(lesson, f"{target.id}: {target.text}", note)
 
 
 def _keep_guard(lesson: Lesson, target: Lesson) -> str:
@@ -56,4 +56,4 @@ def _keep_guard(lesson: Lesson, target: Lesson) -> str:
     if not lesson.active or not lesson.guard:
         return ""
     target.guard = target.guard or lesson.guard
-    return "" if target.guard == lesson.guard else f" Only its own guard applies, not that of {lesson.id}."
+    return "" if target.guard == lesson.guard else f"Only its own guard applies, not that of {lesson.id}."

@@ -29,6 +29,7 @@ class Options(Struct, kw_only=True):
 class Done(NamedTuple):
     lesson: Lesson  # the one that changed, or the candidate that the action made
     detail: str = ""  # for the action's message
+    note: str = ""  # a side effect that the user must know of
     arrival: str = ""  # when the agent will get it, and what it has pushed out of the start
 
 

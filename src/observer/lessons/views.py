@@ -9,7 +9,7 @@ from observer.core.errors import ObserverError
 from observer.core.lesson_fields import FIELDS
 from observer.core.model import Fix, Guard, Kind, Lesson, Origin, Route, Status
 from observer.core.times import iso, iso_or_none
-from observer.lessons import actions, lifecycle, suggestions
+from observer.lessons import actions, lifecycle
 from observer.lessons.fingerprint import review_fingerprint
 from observer.lessons.render import documents, own_files, skills
 from observer.store.store import Store
@@ -135,7 +135,7 @@ def view(store: Store, lesson: Lesson) -> LessonView:
         "hits": len(store.sightings.of(lesson.id, "shown")),
         "in_review": lesson.in_review,
         "attention": ATTENTION.get(lesson.attention),
-        "suggest_promote": suggestions.wants_promotion(store, lesson),
+        "suggest_promote": lifecycle.wants_promotion(store, lesson),
         "allowed": actions.allowed(lesson),
         "created_at": iso(lesson.created_at),
         "activated_at": iso_or_none(lesson.activated_at),
