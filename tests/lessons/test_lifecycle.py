@@ -113,6 +113,44 @@ def test_evolve_and_promote_make_candidates_that_undo_removes(world):
     assert len(world.lessons()) == 3
 
 
+def test_a_combined_lesson_keeps_the_scopes_conditions_pin_and_one_guard(world):
+    first = world.active("Use pnpm.", "--when-command", "npm", "--trigger", "installing")
+    second = world.active("Use tabs.", "--when-path", "*.go")
+    world.run("edit", second, "--pin")
+    world.run("guard", first, "--command", "npm", "--block")
+    world.run("guard", second, "--path", "vendor/**")
+    combined = world.json("evolve", first, second)
+    assert combined["text"] == "Use pnpm. (When: installing) Use tabs."
+    assert (combined["when_paths"], combined["when_commands"], combined["guard"]) == (["*.go"], ["npm"], None)
+
+    said = world.run("accept", combined["id"]).stdout
+    assert f"The guard of {second} no longer applies." in said and f"guard of {first}" not in said
+    accepted = world.json("show", combined["id"])
+    assert accepted["pinned"] and accepted["guard"]["commands"] == ["npm"]
+    reply = world.hook("PreToolUse", tool_name="Bash", tool_input={"command": "npm install"})
+    assert reply["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+def test_combined_with_a_lesson_for_everywhere_a_scope_is_dropped(world):
+    scoped, everywhere = world.active("Use tabs.", "--when-path", "*.go"), world.active("Wrap at 100.")
+    assert world.json("evolve", scoped, everywhere)["when_paths"] == []
+
+
+def test_an_opposite_does_not_take_over_the_guard(world, store, teach):
+    old = actions.take(store, "accept", teach("Use npm.").id)
+    world.run("guard", old.id, "--command", "pnpm")
+    new = teach(rival=store.lessons.get(old.id))
+    assert f"The guard of {old.id} no longer applies." in world.run("accept", new.id).stdout
+    assert world.json("show", new.id)["guard"] is None
+
+
+def test_a_lesson_keeps_its_scope_in_the_instruction_file(world):
+    world.active("Indent with tabs.", "--when-path", "*.go")
+    world.run("export", "--to", "CLAUDE.md")
+    assert "- Indent with tabs.\n  For: `*.go`\n" in (world.project / "CLAUDE.md").read_text()
+    assert "tabs" not in world.told()
+
+
 def test_a_lesson_active_in_two_projects_suggests_promotion_and_stays_local(world):
     world.active("Use pnpm.")
     second = world.json("add", "Use pnpm.", cwd=world.repository("other"))

@@ -22,7 +22,8 @@ _HEADING = "## Lessons\n<!-- Kept up to date by observer. Edits between these ma
 
 def wording(lesson: Lesson, folders: list[str]) -> str:
     """The body, unable to end the block or to make a client import a file with `@path`."""
-    text = documents.without_local_paths(documents.body(lesson), folders).replace("<!--", "&lt;!--")
+    text = documents.body(lesson) + documents.scope_line(lesson)
+    text = documents.without_local_paths(text, folders).replace("<!--", "&lt;!--")
     return re.sub(
         r"`[^`\n]*`|(?<!\S)(@[^\s`]+)", lambda match: f"`{match[1]}`" if match[1] else match[0], text
     )

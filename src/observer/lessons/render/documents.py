@@ -41,6 +41,12 @@ def body(lesson: Lesson, fields: Sequence[LessonField] = TOLD) -> str:
     return "\n".join([lesson.text, *notes])
 
 
+def scope_line(lesson: Lesson) -> str:
+    """Follows the body wherever an agent reads it, or the lesson would seem to hold everywhere."""
+    scope = ", ".join(f"`{one_line(one)}`" for one in (*lesson.when_paths, *lesson.when_commands))
+    return f"\nFor: {scope}" if scope else ""
+
+
 def document(lesson: Lesson) -> str:
     if lesson.document:
         return lesson.document
