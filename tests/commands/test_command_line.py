@@ -1,4 +1,5 @@
 import re
+from datetime import datetime, timedelta
 
 import pytest
 import released
@@ -57,3 +58,22 @@ def test_messages_use_no_internal_names(world):
 def test_a_key_has_one_meaning(key):
     assert len([action for action in ACTIONS.values() if action.key == key]) == 1
     assert key not in "jkxusq/+[]?1234"  # these move, select, undo and quit
+
+
+def test_add_names_the_flags_that_it_does_not_use(world):
+    done = world.run("add", "Use pnpm.", "--command", "npm", "--check", "pnpm test")
+    assert done.stderr.splitlines() == [
+        "--command is ignored: it needs --kind fix.",
+        "--check is ignored: it needs --kind workflow.",
+    ]
+    (lesson,) = world.lessons()
+    again = world.run("add", "Use pnpm.", "--why", "one lock file").stdout
+    assert f"give --why to `observer edit {lesson['id']}`" in again
+
+
+@pytest.mark.parametrize("hours", [-11, 13])
+def test_a_history_is_dated_by_the_users_clock(world, hours):
+    world.env["TZ"] = f"LOCAL{-hours:+}"
+    lesson = world.json("add", "Use pnpm.")
+    at = datetime.fromisoformat(world.json("show", lesson["id"])["history"][0]["at"]) + timedelta(hours=hours)
+    assert f"{at:%Y-%m-%d %H:%M}" in world.run("show", lesson["id"]).stdout

@@ -1,129 +1,26 @@
-"""Projects and settings."""
+"""`observer config`."""
 
 import json
 import os
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from observer.commands.context import opened, place_at
+from observer.commands.context import opened
 from observer.commands.options import Json
-from observer.commands.printing import print_json, say, short_path
+from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.config.paths import Home
-from observer.core.errors import ObserverError, UsageError
-from observer.core.model import Project
-from observer.core.wording import counted
+from observer.core.errors import ObserverError
 from observer.curator import consent, last_failure
-from observer.lessons import projects
 from observer.lessons.render.publish import publish
-from observer.store.lessons import Filter
-from observer.store.store import Store
 
-Folder = Annotated[
-    str | None, typer.Argument(metavar="[PATH]", help="A folder in the project. Default: this one.")
-]
-All = Annotated[bool, typer.Option("--all", help="All projects, future ones too.")]
 Key = Annotated[
     str,
     typer.Argument(help="Such as curator.backend.", autocompletion=lambda: list(settings.Settings().flat())),
 ]
-_STATES = {True: "enabled", False: "disabled", None: "not enabled"}
 
-project = typer.Typer(
-    help="List projects, or merge two that are one.", no_args_is_help=True, rich_markup_mode=None
-)
 config = typer.Typer(help="Read and change settings.", no_args_is_help=True, rich_markup_mode=None)
-
-
-def _view(store: Store, one: Project) -> dict[str, Any]:
-    return {
-        "id": one.id,
-        "path": one.path,
-        "paths": store.projects.paths(one.id),
-        "joined": store.vanished.joined_to(one.id),
-        "enabled": bool(one.enabled),
-        "disabled": one.enabled is False,
-        "sessions": len(store.sessions.of_project(one.id)),
-        "lessons": store.lessons.count(Filter(projects=[one.id])),
-    }
-
-
-def _switch(path: str | None, everything: bool, enabled: bool, as_json: bool) -> None:
-    if path and everything:
-        raise UsageError("Give a path or --all, not both.")
-    with opened() as store:
-        place = None if everything else place_at(path)
-        if place and not os.path.isdir(place.checkout) and not store.projects.find(place):
-            say(f"Note: {place.checkout} is no folder at present. Check the path.", err=True)
-        concerned = projects.set_enabled(store, place, enabled)
-        consent.follow_enabling(store)
-        if as_json:
-            print_json([_view(store, one) for one in concerned] if everything else _view(store, concerned[0]))
-            return
-    effect = (
-        "The daemon reads new sessions; `observer scan` reads past ones now."
-        if enabled
-        else "Nothing there is read or sent, and its agents get no lessons."
-    )
-    say(
-        f"{'All projects are' if everything else f'{short_path(concerned[0].path)} is'} "
-        f"{_STATES[enabled]}. {effect}"
-    )
-    for one in (one for one in concerned if enabled and not one.enabled):
-        say(f"{short_path(one.path)} stays disabled until you enable it by name.")
-
-
-def enable(path: Folder = None, everything: All = False, as_json: Json = False) -> None:
-    """Let observer read a project's sessions."""
-    _switch(path, everything, True, as_json)
-
-
-def disable(path: Folder = None, everything: All = False, as_json: Json = False) -> None:
-    """Stop reading a project, and stop giving its agents lessons."""
-    _switch(path, everything, False, as_json)
-
-
-@project.command("list")
-def list_projects(as_json: Json = False) -> None:
-    """List the known projects."""
-    with opened() as store:
-        found = [(one, _view(store, one)) for one in store.projects.all()]
-    if as_json:
-        print_json([view for _, view in found])
-        return
-    for one, view in found:
-        counts = f"  {counted(view['sessions'], 'session')}, {counted(view['lessons'], 'lesson')}"
-        counts += f", {counted(len(view['joined']), 'removed folder')} joined" * bool(view["joined"])
-        say(
-            (f"{one.id}  ", "dim"),
-            (f"{_STATES[one.enabled]:<12} ", "green" if one.enabled else "dim"),
-            short_path(one.path),
-            (counts, "dim"),
-        )
-    if not found:
-        say("No project is known yet. Run `observer enable` in one.")
-
-
-@project.command()
-def merge(
-    source: Annotated[str, typer.Argument(help="The path or id of the project that goes.")],
-    target: Annotated[str, typer.Argument(help="The path or id of the project that it joins.")],
-    as_json: Json = False,
-) -> None:
-    """Make one project part of another, with its sessions and lessons."""
-    with opened() as store:
-        joining = store.projects.named(source)
-        joined = (
-            store.projects.ensure(place_at(target)) if os.path.isdir(target) else store.projects.named(target)
-        )
-        projects.merge(store, joining, joined)
-        if as_json:
-            print_json(_view(store, store.projects.named(joined.id)))
-        else:
-            say(f"{short_path(joining.path)} is now part of {short_path(joined.path)}.")
-            if settings.load(store.home).sync.folder:  # a merge moves consent, which never travels
-                say("Sync does not carry this: repeat it on your other machines.")
 
 
 @config.command()

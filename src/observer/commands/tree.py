@@ -11,12 +11,14 @@ from observer.commands.printing import say
 # Heading, module and commands. A command's module is imported only when it runs.
 GROUPS = (
     ("Set-up", "setup", "setup doctor"),
-    ("Set-up", "configure", "enable disable project config"),
+    ("Set-up", "projects", "enable disable project"),
+    ("Set-up", "configure", "config"),
     ("Set-up", "demo", "demo"),
     ("Every day", "daemon", "status"),
     ("Every day", "review", "review"),
     ("Every day", "serve", "dashboard"),
-    ("Every day", "browse", "list show search add"),
+    ("Every day", "browse", "list show search"),
+    ("Every day", "add", "add"),
     ("Every day", "preview", "preview"),
     ("Every day", "report", "report"),
     ("Every day", "tree", "help"),

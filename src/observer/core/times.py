@@ -21,6 +21,16 @@ def iso_or_none(at: float | None) -> str | None:
     return iso(at) if at else None
 
 
+def local_time(moment: str | float) -> str:
+    """For people: the date, hour and minute on this machine's clock."""
+    at = parse(moment) if isinstance(moment, str) else moment
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
+
+
+def local_date(moment: str | float) -> str:
+    return local_time(moment).partition(" ")[0]
+
+
 def start_of_day(at: float) -> float:
     return datetime.fromtimestamp(at).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
 
@@ -30,7 +40,7 @@ def ago(stamp: str | None) -> str:
         return "never"
     seconds = time.time() - parse(stamp)
     if seconds > 30 * DAY or seconds < -60:
-        return stamp[:10]
+        return local_date(stamp)
     for unit, name in ((DAY, "d"), (HOUR, "h"), (60, "min")):
         if seconds >= unit:
             return f"{int(seconds // unit)} {name} ago"
