@@ -21,6 +21,7 @@ class Home:
         self.log = self.root / "logs" / "observer.log"
         self.snapshot = self.root / snapshot.FILE
         self.recall_sessions = self.root / "recall" / "sessions"
+        self.notes = self.root / "recall" / "notes"
         self.launcher = self.root / "bin" / "hook"
         self.analyzing_lock = self.root / ".analyzing.lock"
         self.daemon_lock = self.root / ".daemon.lock"

@@ -23,7 +23,9 @@ def replace(path: Path, content: str | bytes, mode: int = 0o600) -> bool:
             return False
         mode = target.stat().st_mode & 0o777
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    partial = target.with_name(
+        f".{target.name}.{os.urandom(4).hex()}.tmp"
+    )  # the daemon's threads share a pid
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(data)

@@ -22,7 +22,7 @@ def digest(*parts: object) -> int:
 class Progress(IntEnum):
     """How far curation has come with a message or command. Other events are only their context."""
 
-    HELD = 0  # read while no model was chosen: only `scan` sends it to one
+    HELD = 0  # in format 1 only: read while no model was chosen
     NEW = 1
     SEEN_OFFLINE = 2
     DONE = 3
@@ -61,7 +61,7 @@ class Sighting(Struct):
 
     lesson_id: str
     session: str
-    what: str  # shown, warned, blocked, followed or broken
+    what: str  # such as shown, warned, blocked, followed or broken
     at: float
 
 

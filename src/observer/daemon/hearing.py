@@ -17,6 +17,8 @@ from observer.store.store import Store
 # An older message is history that was read late, and nobody waits for an answer to it.
 RECENT_SECS = HOUR
 LOCK_WAIT_SECS = 120
+_CANNOT_LOOK = "heard, but the curator cannot look at it now. `observer status` says why."
+_NOTHING_NEW = "heard, but no new lesson came of it. `observer add` takes one in your own words."
 
 
 class Listener:
@@ -46,12 +48,9 @@ def run(store: Store, settings: Settings, stop: threading.Event, asked_in: set[s
     for session, lessons in taught.items():
         if news := [one for one in lessons if one.live and (one.in_review or not one.active)]:
             notes.leave(store, session, notes.about(news))
-    if backs_off or summary.failure or summary.paused:
-        silence = "heard, but the curator cannot look at it now. `observer status` says why."
-    else:
-        silence = "heard, but no new lesson came of it. `observer add` takes one in your own words."
-    # Without a call or an event, the periodic run was first and has answered.
-    for session in asked_in or () if summary.events or summary.calls or summary.paused or backs_off else ():
-        if session not in taught:
-            notes.leave(store, session, silence)
+    # If this run had nothing to do, the periodic run was first and has answered.
+    if asked_in and (backs_off or summary.events or summary.calls or summary.paused):
+        is_stopped = backs_off or summary.failure or summary.paused
+        for session in asked_in - set(taught):
+            notes.leave(store, session, _CANNOT_LOOK if is_stopped else _NOTHING_NEW)
     return summary

@@ -1,4 +1,4 @@
-"""Sync and forgetting, kept apart from the curator's runs."""
+"""The daemon's sync, and the lock that keeps the curator out while something is being forgotten."""
 
 import contextlib
 from collections.abc import Iterator

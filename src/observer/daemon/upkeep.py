@@ -1,5 +1,6 @@
 """Periodic maintenance: decay, retention and shared files. It goes by the clock, not by run counts."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -67,9 +68,10 @@ def _expire(store: Store, settings: Settings) -> None:
         with store.transaction():
             store.events.expire(session_id, now - days * DAY)
     store.meta.set("expired", (now, days))
-    for memory in store.home.recall_sessions.parent.glob("*/*"):
-        if memory.stat().st_mtime < now - RECALL_MEMORY_DAYS * DAY:
-            memory.unlink(missing_ok=True)
+    for path in (*store.home.recall_sessions.glob("*"), *store.home.notes.glob("*")):
+        with contextlib.suppress(FileNotFoundError):  # the hook has just removed it
+            if path.stat().st_mtime < now - RECALL_MEMORY_DAYS * DAY:
+                path.unlink()
 
 
 def _receive_shared(store: Store) -> None:

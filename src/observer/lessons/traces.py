@@ -75,8 +75,7 @@ def sweep_home(store: Store, words: Words, lesson_ids: Iterable[str]) -> None:
         if folder.exists():
             shutil.rmtree(folder)
     # A note for the user may give only the start of a lesson. A crash leaves half-written files.
-    notes = home.recall_sessions.with_name("notes")
-    for path in (*home.backups.glob("observer-*"), *notes.glob("*")):
+    for path in (*home.backups.glob("observer-*"), *home.notes.glob("*")):
         path.unlink(missing_ok=True)
     drafts = (path for path in home.drafts.glob("*/*") if not store.lessons.get(path.parent.name))
     for path in (*drafts, *home.backups.glob("*/*"), *home.root.rglob(".*.tmp")) if words else ():
