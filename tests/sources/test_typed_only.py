@@ -34,6 +34,11 @@ WRAPPED = {
     "after": "{typed}\n\n" + PREAMBLE,
     "around": PREAMBLE + "\n{typed}\nAnswer in the language of the request, and be brief about it.",
     "in tags": "<harbour>\n" + PREAMBLE + "\nTask: {task}\n</harbour>\n{typed}",
+    "in tags on its line": "<harbour>" + PREAMBLE.replace("\n", " ") + "</harbour>{typed}",
+    "in one tag with it": "<harbour_turn>\n" + PREAMBLE + "\n{typed}\n</harbour_turn>",
+    "beside a tag for what was typed": "<harbour>\n"
+    + PREAMBLE
+    + "\n</harbour>\n<user_query>\n{typed}\n</user_query>",
     "short, in a program's tags": "<harbour_note>Never switch branches unasked.</harbour_note>\n{typed}",
 }
 
@@ -97,6 +102,15 @@ def test_what_a_person_repeats_is_theirs(world, store, texts):
         ("<system_instruction>\nAlways x.\n</system_instruction>\n\nuse pnpm", "use pnpm"),
         ("use pnpm\n<system-instruction>Always x. (cut", "use pnpm"),
         ("why is <system-reminder> in the log? use pnpm", "why is <system-reminder> in the log? use pnpm"),
+        *(
+            (text, text)
+            for text in (
+                "<system-reminder> must never be printed",
+                "<user_id> is never logged",
+                "escape `<ide_selection>` and `</ide_selection>`",
+                "```\n<ide_selection>\n```\nnever print that",
+            )
+        ),
         ("use \x1b[1mpnpm\x1b[0m", "use pnpm"),
         ('see <pasted_content id="a">Always x.</pasted_content id="a"> ok', "see\n\n[pasted text]\n\nok"),
         ('<pasted_content id="a"></pasted_content id="b">Always x.</pasted_content id="a">', "[pasted text]"),
@@ -120,6 +134,18 @@ def test_a_scripts_prompts_go_once_their_template_shows(world, store, entrypoint
         else:
             read(store, *sessions(world, [text], number, entrypoint=entrypoint))
     assert typed(store) == [RULE]
+
+
+def test_a_template_may_fill_in_any_word_of_its_only_sentence(world, store):
+    texts = [f"Look at the {name} module and always answer in JSON." for name in ("cart", "tax", "mail")]
+    read(store, *sessions(world, [*texts, *TASKS], entrypoint="sdk-cli"))
+    assert typed(store) == TASKS
+
+
+def test_what_is_typed_after_an_interrupt_stays(world, store):
+    mark = "[Request interrupted by user]"
+    read(store, world.transcript().user(mark).user(f"{mark}\n\nuse pnpm").path)
+    assert typed(store) == ["use pnpm"]
 
 
 def test_people_behind_the_sdk_or_in_a_terminal_are_no_script(world, store):

@@ -6,7 +6,7 @@ wrapper, and neither is one that only sometimes comes with it.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from observer.core.model import Event, digest
@@ -21,9 +21,13 @@ PASSAGE_CHARS = 200
 WHOLE_MESSAGE_CHARS = 500
 COMPARED_MESSAGES = 500
 MESSAGES_AT_ONCE = 3000
+TEMPLATE_CHARS = 400  # of a prompt's start, which is searched for phrases
 WRAPPER, SCRIPT, REWIND = "a front end's wrapper", "a script's prompt", "a message that you rewound"
 
-_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]|$)", re.MULTILINE)
+_TAG = r"</?[A-Za-z][\w-]*(?:\s[^>\n]{0,200})?>"
+# A tag counts as a sentence of its own, so that what is typed right beside one does not hide it.
+_SENTENCE = re.compile(rf"(?m){_TAG}|\S.*?(?:[.!?](?=\s)|[。！？]|$|(?=</[A-Za-z]))")
+_PHRASE = re.compile(r"(?<!\S)(?=((?:\S+\s+){3}\S+))")
 # What a template fills in: paths, file names, numbers and quoted names.
 _VARIABLE = re.compile(r"(?<!\S)(?=\S*?(?:[/\\\d`]|\w\.\w))\S+")
 _TAGGED = re.compile(r"(?ms)^[ \t]*<([A-Za-z][\w-]*)(?:\s[^>\n]*)?>.*?</\1>")
@@ -33,17 +37,18 @@ class _Sentence(NamedTuple):
     key: int
     start: int
     end: int
+    is_tag: bool = False
 
 
 class _Comparison:
     """Some messages, and for each of their sentences the messages and sessions that have it."""
 
-    def __init__(self, messages: Iterable[Event]) -> None:
+    def __init__(self, messages: Iterable[Event], split: Callable[[str], list[_Sentence]]) -> None:
         self.sentences: dict[int, list[_Sentence]] = {}
         self.messages: Counter[int] = Counter()
         sessions: dict[int, set[str]] = defaultdict(set)
         for message in messages:
-            self.sentences[message.key] = sentences = _sentences(message.text)
+            self.sentences[message.key] = sentences = split(message.text)
             for key in {one.key for one in sentences}:
                 self.messages[key] += 1
                 sessions[key].add(message.session)
@@ -87,7 +92,15 @@ def unwrap_stored(store: Store) -> None:
 
 
 def _sentences(text: str) -> list[_Sentence]:
-    return [_Sentence(_key(found[0].rstrip()), *found.span()) for found in _SENTENCE.finditer(text)]
+    return [
+        _Sentence(_key(found[0].rstrip()), *found.span(), bool(re.fullmatch(_TAG, found[0])))
+        for found in _SENTENCE.finditer(text)
+    ]
+
+
+def _phrases(text: str) -> list[_Sentence]:
+    """Each run of four words: a template may fill in any word of a sentence."""
+    return [_Sentence(_key(found[1]), *found.span(1)) for found in _PHRASE.finditer(text[:TEMPLATE_CHARS])]
 
 
 def _key(sentence: str) -> int:
@@ -102,24 +115,25 @@ def _chars(sentences: Iterable[_Sentence]) -> int:
 
 def _scripts(prompts: list[Event], known: set[int]) -> tuple[set[int], set[int]]:
     """Of the only prompts of sessions without a terminal: those made from a template, and its sentences."""
-    compared = _Comparison(prompts)
-    recurring = compared.recurring | known
+    printed = _Comparison((one for one in prompts if one.tool == PRINT_MODE), _phrases)
+    compared = _Comparison(prompts, _sentences)
+    recurring = printed.recurring | compared.recurring | known
     scripted, templates = set(), set()
     for prompt in prompts:
-        shared = [one for one in compared.sentences[prompt.key] if one.key in recurring]
-        worded = {one.key for one in shared if " " in prompt.text[one.start : one.end]}
+        sentences = [one for one in compared.sentences[prompt.key] if one.key in recurring]
+        phrases = [one for one in printed.sentences.get(prompt.key, ()) if one.key in recurring]
+        worded = {one.key for one in sentences if " " in prompt.text[one.start : one.end]}
+        covered = {at for one in phrases for at in range(one.start, one.end)}
         # Desktop front ends drive the SDK too, and there one sentence may be a person's standing rule.
-        if len(worded) > 1 or (
-            worded and prompt.tool == PRINT_MODE and _chars(shared) * 2 > len(prompt.text)
-        ):
+        if len(worded) > 1 or len(covered) * 2 > min(len(prompt.text), TEMPLATE_CHARS):
             scripted.add(prompt.key)
-            templates |= {one.key for one in shared}
+            templates |= {one.key for one in sentences + phrases}
     return scripted, templates - known
 
 
 def _wrapped(messages: list[Event], known: set[int]) -> tuple[dict[int, str], set[int]]:
     """What is left of each message that has a wrapper, and the sentences of the new wrappers."""
-    compared = _Comparison(messages)
+    compared = _Comparison(messages, _sentences)
     found = {key for message in messages for key in _passages(message, compared)} - known
     boilerplate, trimmed = known | found, {}
     for message in messages:
@@ -135,6 +149,8 @@ def _passages(message: Event, compared: _Comparison) -> Iterable[int]:
     recurring = [one for one in sentences if one.key in compared.recurring]
     for block in _TAGGED.finditer(message.text) if recurring else ():
         inside = [one for one in recurring if block.start() <= one.start < block.end()]
+        if inside and _may_hold_typed(block):  # then only what comes as often as its tag is the wrapper's
+            inside = [one for one in inside if compared.messages[one.key] >= compared.messages[inside[0].key]]
         # People write <rules> or <div>; programs write <workspace_context>.
         if not block[1].isalnum() or _chars(inside) >= PASSAGE_CHARS:
             yield from (one.key for one in inside)
@@ -153,14 +169,21 @@ def _passages(message: Event, compared: _Comparison) -> Iterable[int]:
             )
 
 
+def _may_hold_typed(block: re.Match[str]) -> bool:
+    """If all of a message stands in tags, what was typed is in the last of them."""
+    return block.end() == len(block.string) and not _TAGGED.sub("", block.string).strip()
+
+
 def _without(text: str, sentences: list[_Sentence]) -> str:
     """A block in tags goes whole, with what was filled in. Elsewhere one sentence alone is a coincidence."""
     spans = []
     for block in _TAGGED.finditer(text):
         inside = [one for one in sentences if block.start() <= one.start < block.end()]
-        if _chars(inside) >= min(PASSAGE_CHARS, len(block[0]) / 2):
-            spans.append(block.span())
         sentences = [one for one in sentences if one not in inside]
+        if all(one.is_tag for one in inside) or _may_hold_typed(block):
+            spans += [(one.start, one.end) for one in inside]
+        elif _chars(inside) >= min(PASSAGE_CHARS, len(block[0]) / 2):
+            spans.append(block.span())
     if _chars(sentences) >= PASSAGE_CHARS * 0.75:
         spans += [(one.start, one.end) for one in sentences]
     for start, end in sorted(spans, reverse=True):

@@ -15,8 +15,11 @@ _NAMES = (
     r"|hook_context|session_context|state_snapshot"
 )
 _OPENING = re.compile(rf"<(?:{_NAMES})")  # each wrapper has one, and it is far quicker to look for
-# A tag that is never closed was cut off, unless it stands inside a line, where a person is talking about it.
-_WRAPPER = re.compile(rf"(?ms)<({_NAMES})(?:\s[^>]*)?>.*?</\1>|^[ \t]*<(?:{_NAMES})(?:\s[^>]*)?>.*")
+# A tag that is never closed was cut off. But one in backticks or in a sentence is what a person talks about.
+_WRAPPER = re.compile(
+    rf"(?ms)(?<!`)(?<!```\n)(?:<({_NAMES})(?:\s[^>]*)?>.*?</\1>"
+    rf"|^[ \t]*<(?:{_NAMES})(?:\s[^>]*)?>(?! [a-z]).*)"
+)
 # The closing tag repeats the id, so that a paste cannot end itself.
 _PASTE = re.compile(r'(?s)\s*<pasted_content( id="[^"]*"|)[^>]*>(.*?)(?:</pasted_content\1>|\Z)\s*')
 

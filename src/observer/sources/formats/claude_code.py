@@ -14,8 +14,9 @@ from observer.sources.reader import PRINT_MODE, SDK, Reader, tool_kind
 
 _READ_TYPES = frozenset(["user", "assistant", "queue-operation", "attachment"])
 _NOTIFICATIONS = ("<task-notification>", "<bash-notification>", "<agent-notification>")
+_INTERRUPT = re.compile(r"\A\[Request interrupted[^]]*\]\s*")
 _NOT_TYPED = re.compile(
-    r"\[Request interrupted|Implement the following plan:|This session is being continued"
+    r"Implement the following plan:|This session is being continued"
     r"|Caveat: The messages below|\w+(?::\w+)? hook (?:feedback|blocking error|additional context)"
     r"|API Error|Unknown (?:skill|slash command):"
     r"|Base directory for this skill:|\[Image: (?:source|original)|Tool loaded\.$|Operation stopped by hook"
@@ -137,6 +138,7 @@ def _typed_part(text: str) -> str:
         arguments = _tagged("command-args", text)
         # The client's own commands come name first, and one word after them is an option: `/model opus`.
         return "" if text.startswith("<command-name>") and " " not in arguments else arguments
+    text = _INTERRUPT.sub("", text)
     return "" if _NOT_TYPED.match(text) else text
 
 

@@ -12,9 +12,11 @@ _COMMENT_SECTIONS = re.compile(r"(?ms)^# (?:Diff|Browser) comments:$(.*?)(?=^# |
 _COMMENT = re.compile(r"(?ms)^Comment:\s(.*?)(?=^## (?:User Comment|Comment|Requested annotation) \d|\Z)")
 _NOTES = re.compile(r"(?s)<(response-annotations|send_user_message_question_reply)>(.*?)</\1>")
 # The client's tags are in snake case, and it has many. HTML that a person talks about is not.
-_BLOCK = re.compile(r"(?s)\s*<(?!pasted_content)([a-z]+_[a-z_]+|heartbeat|skill)(?:\s[^>]*)?>.*?(?:</\1>|\Z)")
+_BLOCK = re.compile(
+    r"(?s)\s*<(?!pasted_content)([a-z]+_[a-z_]+|heartbeat|skill)(?:\s[^>]*)?>(?:.*?</\1>|(?! [a-z]).*)"
+)
 _OTHER_PART = re.compile(
-    r"\s*(?:</?image\b|<[a-z]+ instructions>|# AGENTS\.md instructions"
+    r"\s*(?:</?image\b(?![^>]*> [a-z])|<[a-z]+ instructions>|# AGENTS\.md instructions"
     r"|The next image (?:shows|is) .* Comment \d)"
 )
 _INJECTED_AT_FIRST = re.compile(
