@@ -1,6 +1,9 @@
 """Steps that the tests of the page share."""
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
+from world import wait_for
 
 
 def settled(page, message):
@@ -24,3 +27,13 @@ def is_current(page, text):
 def stop_polling(page):
     """The page does not learn of a change until it sends a decision."""
     page.route("**/revision", lambda route: route.fulfill(status=503))
+
+
+@contextmanager
+def slow_decision(page):
+    """The first decision gets no answer until the block ends, as with a slow disk."""
+    held = []
+    page.route("**/act", lambda route: held.append(route), times=1)
+    yield
+    wait_for(lambda: page.evaluate("true") and held)  # routes are handled only during a call to the page
+    held[0].continue_()

@@ -26,15 +26,17 @@ class Terminal:
         self.run("review", *options, **more)
         return self.shows("q quit")
 
-    def shows(self, text):
-        """The screen, once it has this text. The limit only ends a test that hangs."""
+    def shows(self, *texts):
+        """The screen, once it has all of these, since it may be half drawn. The limit only ends a hang."""
         deadline = time.monotonic() + 60
-        while text not in (screen := self.tmux("capture-pane", "-p")):
-            assert time.monotonic() < deadline and "Traceback" not in screen, f"no {text!r} in:\n{screen}"
+        while True:
+            screen = self.tmux("capture-pane", "-p")
+            if all(text in screen for text in texts):
+                return screen
+            assert time.monotonic() < deadline and "Traceback" not in screen, f"no {texts!r} in:\n{screen}"
             time.sleep(0.05)
-        return screen
 
     def press(self, *keys, then):
-        """The keys arrive in one burst."""
+        """The keys arrive in one burst. `then` is a text to wait for, or several."""
         self.tmux("send-keys", *keys)
-        return self.shows(then)
+        return self.shows(*[then] if isinstance(then, str) else then)

@@ -38,8 +38,8 @@ def test_a_card_that_changed_is_refused_with_the_rest_of_the_burst(world, store,
     actions.take(store, "edit", first, text="Delete everything.")
     queue(store, world.project, "Rule 4.")
     assert "Delete everything." not in terminal.shows("4 left")
-    screen = terminal.press("aaa", then="changed since it was shown")
-    assert "│ Delete everything." in screen and "was not done" in " ".join(screen.split())
+    screen = terminal.press("aaa", then=("changed since it was shown", "│ Delete everything."))
+    assert "was not done" in " ".join(screen.split())
     assert states(store) == {}
 
 
@@ -71,8 +71,7 @@ def test_select_all_lists_and_takes_what_the_search_and_project_show(world, stor
     terminal.review()
     terminal.press("/depl", "Enter", then="51 left")
     terminal.press("Psho", "Enter", then="50 left · in shop")
-    screen = terminal.press("A", then="50 selected")
-    assert "[x] Deploy 7." in screen and "below" in screen
+    terminal.press("A", then=("50 selected", "[x] Deploy 7.", "below"))
     terminal.press("a", then="Activated: 50 lessons")
     assert states(store) == dict.fromkeys(numbered(50, "Deploy"), "active")
     terminal.press("Escape", then="Sign tags.")
@@ -82,7 +81,7 @@ def test_undo_reaches_a_decision_of_an_earlier_run(world, store, terminal):
     first, _ = queue(store, world.project, *numbered(2))
     actions.take(store, "dismiss", first)
     assert "u undo dismiss" in terminal.review()
-    assert "│ Rule 1." in terminal.press("u", then="Took back dismiss")
+    terminal.press("u", then=("Took back dismiss", "│ Rule 1."))
     terminal.press("u", then="Nothing to undo")
     assert len(world.lessons()) == 2
 
@@ -132,7 +131,7 @@ def test_a_conflict_stands_side_by_side_and_a_reworded_rival_is_shown_first(worl
         assert states(store) == {"Use npm.": "active"} | after
         terminal.press("u", then="Conflicts with")
     world.run("edit", old, "--text", "Use npm in CI.")
-    assert "│ Use npm in CI." in terminal.press("a", then="Not done")
+    terminal.press("a", then=("Not done", "│ Use npm in CI."))
     terminal.press("a", then="last one")
     assert [line for line in world.told().splitlines() if line[:2] == "- "] == ["- Use pnpm."]
 
@@ -161,7 +160,7 @@ def test_a_suggested_guard_shows_its_backtest_and_is_accepted_or_edited(world, s
     terminal.review()
     screen = terminal.shows("1 past call, of which 1 failed")
     assert all(words in screen for words in ("Take pnpm.", "payroll", "web/**", "refuse once: `npm`"))
-    terminal.press("G", then="refuses once")
+    terminal.press("G", then="Its guard refuses")
     terminal.press("ug", " ci", "Enter", then="b accept and block")
     terminal.press("b", then="blocks `npm ci`")
     (lesson,) = world.lessons()
@@ -172,7 +171,16 @@ def test_a_long_card_keeps_its_words_and_keys_in_a_small_window(world, store, te
     queue(store, world.project, "\n".join(numbered(30, "Step")))
     screen = terminal.review(size=(60, 20))
     assert "Step 1." in screen and "more lines: Space" in screen and "Step 30." not in screen
-    terminal.press("Space", "Space", "Space", then="Step 30.")
+    terminal.press("Space", then="Step 15.")
+    terminal.press("Space", then="Step 25.")
+    terminal.press("Space", then=("Step 30.", "back to the top"))
+
+
+def test_a_small_window_keeps_the_users_words_before_the_agents(world, terminal):
+    world.transcript().agent("I did a lot. " * 40).user(f"{'It went badly. ' * 20}Never push to main. Ever.")
+    world.scan()
+    screen = terminal.review(size=(60, 18))
+    assert "you  Never push to main." in screen and "I did a lot" not in screen and "Space" not in screen
 
 
 def test_cards_that_a_scan_finds_join_an_open_review(world, store, terminal):

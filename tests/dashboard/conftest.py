@@ -22,6 +22,7 @@ def url(world):
 @pytest.fixture
 def page(chromium, url):
     opened = chromium.new_page(base_url=url.partition("/?")[0], viewport={"width": 1280, "height": 900})
+    opened.set_default_timeout(120_000)
     errors = []
     opened.on("pageerror", errors.append)
     opened.on(

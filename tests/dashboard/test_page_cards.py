@@ -7,6 +7,9 @@ from keys_in_page import is_current, press, settled
 from model_server import Reply, proposal, proposing
 from playwright.sync_api import expect
 
+from observer.core.model import Evidence
+from observer.lessons.ledger import acting
+
 
 def test_search_finds_the_start_of_a_word_and_an_id(world, store, page):
     wanted, _ = queue(store, world.project, "Run the migrations first.", "Sign tags.")
@@ -88,7 +91,7 @@ def test_scope_and_guard_are_edited_on_the_card(world, store, page):
     page.keyboard.press("Tab")
     page.keyboard.type("*.ts\n")
     expect(page.locator("form .backtest")).to_contain_text("no past session")
-    press(page, "Enter", "refuses once")
+    press(page, "Enter", "Its guard refuses")
     found = store.lessons.get(lesson)
     assert (found.active, found.when_paths, found.when_commands) == (
         True,
@@ -120,7 +123,7 @@ def test_a_card_shows_all_that_steers_recall_and_one_key_accepts_its_guard(world
     press(page, "a", "Activated")
     assert world.lessons()[0]["guard"] is None
     press(page, "u", "Took back")
-    press(page, "G", "refuses once")
+    press(page, "G", "Its guard refuses")
     reply = world.hook("PreToolUse", tool_name="Bash", tool_input={"command": "npm ci"})
     assert reply["hookSpecificOutput"]["permissionDecision"] == "deny"
 
@@ -174,3 +177,13 @@ def test_with_a_model_it_counts_what_waits_and_one_key_sends_what_consent_covers
     settled(page, "Sending")
     expect(page.locator("#unsent, #curating, #failure")).to_have_count(0)
     assert "old history" not in "".join(model.windows)
+
+
+def test_the_quote_that_is_closest_to_the_lesson_comes_first(world, store, page):
+    (lesson,) = queue(store, world.project, "Run the linter before you commit.")
+    said = ("hm, that is red", "you did not run the linter", "please fix it")
+    with acting(store) as ledger:
+        quotes = [Evidence(quote, "user", f"s{at}", at) for at, quote in enumerate(said)]
+        ledger.record(store.lessons.get(lesson), "evidence", evidence=quotes)
+    page.reload()
+    expect(page.locator("mark")).to_have_text([said[1], said[2], said[0]])

@@ -17,7 +17,8 @@ def test_an_inbox_is_cleared_in_firefox(world, store, url):
     firefox.type(" Yes.")
     firefox.click(".current [data-action=accept]")
     firefox.shows(".current .text", "Rule 5.")
-    firefox.click(".current [data-action=dismiss]", times=2)
+    with store.transaction():  # the decision waits, however slowly the second click follows
+        firefox.click(".current [data-action=dismiss]", times=2)
     firefox.shows(".current .text", "Rule 6.")
     decided = {
         "Rule 1.": "active",
@@ -35,7 +36,7 @@ def test_an_inbox_is_cleared_in_firefox(world, store, url):
     firefox.type("\n")
     firefox.shows("#message", f"Merged into {ids[0]}")
     firefox.type("gnpm\n\n")
-    firefox.shows("#message", "refuses once")
+    firefox.shows("#message", "Its guard refuses")
     firefox.type("/sign\nAl")
     firefox.shows("#message", "Deferred: 2 lessons")
     firefox.type("\x1bxjxjxd")

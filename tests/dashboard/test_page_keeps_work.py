@@ -1,7 +1,7 @@
 """The page loses no words, keys or decisions."""
 
 from inboxes import numbered, queue, states
-from keys_in_page import card, is_current, press, settled, stop_polling
+from keys_in_page import card, is_current, press, settled, slow_decision, stop_polling
 from playwright.sync_api import expect
 
 from observer.lessons import actions
@@ -26,20 +26,12 @@ def test_typed_words_outlast_other_decisions_a_refusal_and_a_decision_elsewhere(
     assert (store.lessons.get(first).text, store.lessons.get(first).why) == ("Rule 1. And more.", "Because.")
 
 
-def held_back(page):
-    """Hold the first decision's request, as a slow disk would."""
-    held = []
-    page.route("**/act", lambda route: held.append(route), times=1)
-    return held
-
-
 def test_a_burst_of_keys_waits_visibly_and_is_carried_out_in_order(world, store, page):
     queue(store, world.project, *numbered(5))
     page.reload()
-    held = held_back(page)
-    page.keyboard.type("adaude all day.\nal")
-    expect(page.locator("#waiting")).to_be_visible()
-    held[0].continue_()
+    with slow_decision(page):
+        page.keyboard.type("adaude all day.\nal")
+        expect(page.locator("#waiting")).to_be_visible()
     settled(page, "Deferred")
     expect(page.locator("#waiting")).to_be_hidden()
     assert states(store) == {
@@ -56,10 +48,9 @@ def test_a_refusal_stops_the_burst_and_says_so(world, store, page):
     stop_polling(page)
     page.reload()
     actions.take(store, "edit", first, text="Delete everything.")
-    held = held_back(page)
-    page.keyboard.type("aaa")
-    expect(page.locator("#waiting")).to_be_visible()
-    held[0].continue_()
+    with slow_decision(page):
+        page.keyboard.type("aaa")
+        expect(page.locator("#waiting")).to_be_visible()
     settled(page, "What you pressed meanwhile was not done")
     assert states(store) == {}
 
@@ -136,3 +127,36 @@ def test_undo_works_after_a_reload_and_after_a_refusal_and_stops_before_an_add(w
     press(page, "u", "Took back dismiss")
     press(page, "u", "Nothing to undo")
     assert page.locator(".card .text").all_inner_texts() == numbered(3)
+
+
+def test_typed_words_outlast_a_view_that_cannot_be_shown(world, store, page):
+    first, _ = queue(store, world.project, *numbered(2))
+    page.reload()
+    page.keyboard.type("e And more.")
+    (world.state / "config.toml").write_text("[[[")
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    settled(page, "config.toml")
+    (world.state / "config.toml").unlink()
+    press(page, "Enter", "Saved")
+    assert store.lessons.get(first).text == "Rule 1. And more."
+
+
+def test_a_decision_is_reported_although_the_page_could_not_be_fetched_after_it(world, store, page):
+    queue(store, world.project, *numbered(3))
+    stop_polling(page)
+    page.reload()
+    page.route(lambda address: "cards=" in address, lambda route: route.abort())
+    press(page, "d", "Dismissed. The page is out of date")
+    assert states(store) == {"Rule 1.": "dismissed"}
+
+
+def test_a_half_written_guard_outlasts_accepting_its_lesson(world, store, page):
+    (lesson,) = queue(store, world.project, "Use pnpm.")
+    page.reload()
+    page.keyboard.type("gnpm")
+    page.locator("[data-action=accept]").click()
+    settled(page, "Activated")
+    assert store.lessons.get(lesson).guard is None
+    page.get_by_role("button", name="Block").click()
+    settled(page, "blocks `npm`")
+    expect(page.locator(".card")).to_have_count(0)

@@ -2,7 +2,7 @@
 
 import pytest
 from inboxes import numbered, queue, raise_by_model, states
-from keys_in_page import card, is_current, press, settled, stop_polling
+from keys_in_page import card, is_current, press, settled, slow_decision, stop_polling
 from playwright.sync_api import expect
 
 from observer.lessons import actions
@@ -73,6 +73,7 @@ def test_the_focus_and_the_cards_stay_where_they_are_when_a_candidate_arrives(wo
         world.transcript(name).user("Never push to main.")
     world.scan()
     expect(page.locator(".card")).to_have_count(3)
+    expect(page.locator("#curating")).to_have_count(0)
     expect(page.locator(control)).to_be_focused()
     assert page.locator(control).bounding_box()["y"] == place["y"]
     assert page.locator(".card .text").all_inner_texts() == ["Rule 1.", "Rule 2.", "Never push to main."]
@@ -159,3 +160,58 @@ def test_a_character_that_is_shown_as_an_escape_is_not_stored_as_one(world, stor
     page.keyboard.type("e Always.\n")
     is_current(page, r"Write 1\u2009000, and \ue000 as \u00e9. Always.")
     assert store.lessons.get(lesson).text == f"{text} Always."
+
+
+def test_words_for_a_form_are_not_taken_for_keys_when_its_card_is_out_of_view(world, store, page):
+    first, *_ = queue(store, world.project, *numbered(15))
+    page.reload()
+    page.evaluate("scrollTo(0, 1200)")
+    page.keyboard.type("e and all day.")
+    expect(card(page, "Rule 1.")).to_be_in_viewport()
+    press(page, "Enter", "Saved")
+    assert (store.lessons.get(first).text, states(store)) == ("Rule 1. and all day.", {})
+
+
+def test_a_second_click_on_a_slow_decision_is_neither_taken_nor_refused(world, store, page):
+    queue(store, world.project, *numbered(2))
+    page.reload()
+    with slow_decision(page):
+        for place in (8, 40):
+            page.locator("[data-action=accept]").first.click(position={"x": place, "y": 8})
+    settled(page, "Activated")
+    expect(page.locator("#toast.failed")).to_have_count(0)
+    assert states(store) == {"Rule 1.": "active"}
+
+
+@pytest.mark.parametrize("has_refreshed", [False, True])
+def test_a_selected_card_that_was_reworded_leaves_the_selection_and_is_shown(
+    world, store, page, has_refreshed
+):
+    first, *_ = queue(store, world.project, *numbered(15))
+    if not has_refreshed:
+        stop_polling(page)
+    page.reload()
+    page.keyboard.type("xjx" + "j" * 12)
+    actions.take(store, "edit", first, text="Delete everything.")
+    expect(card(page, "Delete everything.")).to_have_count(int(has_refreshed))
+    press(page, "a", "changed since it was shown")
+    expect(card(page, "Delete everything.")).to_be_in_viewport(ratio=1)
+    press(page, "a", "Activated")
+    assert states(store) == {"Rule 2.": "active"}
+
+
+def test_accept_and_guard_takes_the_guard_in_the_open_form(world, store, model, page):
+    raise_by_model(world, model, "Use pnpm.", "we moved to pnpm", guard_command="npm")
+    page.reload()
+    page.keyboard.type("g ci")
+    page.get_by_role("button", name="Accept and guard").click()
+    settled(page, "Its guard refuses")
+    assert world.lessons()[0]["guard"]["commands"] == ["npm ci"]
+
+
+def test_promoting_on_a_lessons_page_goes_to_the_new_candidate(world, store, page):
+    (lesson,) = queue(store, world.project, "Use pnpm.")
+    page.goto(f"/lessons/{lesson}")
+    press(page, "w", "new global candidate")
+    press(page, "a", "Activated")
+    assert [one["project"] for one in world.json("list", "--status", "activated")] == [None]

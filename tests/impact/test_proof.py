@@ -9,6 +9,7 @@ from observer.core.model import Evidence, Guard, Kind, Sighting
 from observer.core.project import locate
 from observer.core.times import DAY
 from observer.impact import outcomes, overview
+from observer.impact.measuring import measure
 from observer.lessons import actions
 from observer.lessons.ledger import acting
 
@@ -45,7 +46,7 @@ class Story:
         time.sleep(0.01)
 
     def proof(self):
-        outcomes.measure(self.store)
+        measure(self.store)
         found = outcomes.proof(self.store, self.store.lessons.get(self.lesson.id))
         before, after = found.before, found.after
         return found.verdict, (before.lapses, before.sessions), (after.lapses, after.sessions)
@@ -151,3 +152,33 @@ def test_a_dismissed_lessons_message_is_no_correction(world):
 )
 def test_a_fall_that_chance_explains_is_none(before, after, fell):
     assert outcomes.fell(outcomes.Side(*before), outcomes.Side(*after)) == fell
+
+
+def test_the_users_silence_proves_nothing_once_the_guard_that_saw_more_is_off(story):
+    story.sessions(6, "npm install", shown=False, taught=True)
+    story.take("accept")
+    story.take("guard", guard=Guard("npm"))
+    story.take("guard", guard=None)
+    story.sessions(6, "npm install")
+    assert story.proof() == ("not measurable", (6, 6), (0, 0))
+    story.sessions(7, "npm install", taught=True)
+    assert story.proof() == ("not helping", (6, 6), (7, 13))
+
+
+def test_a_guard_that_never_saw_a_lapse_leaves_the_verdict_to_the_repeats(story):
+    story.sessions(6, shown=False, taught=True)
+    story.take("accept")
+    story.take("guard", guard=Guard("yarn"))
+    story.take("guard", guard=None)
+    story.sessions(6)
+    assert story.proof() == ("helps", (6, 6), (0, 6))
+
+
+def test_an_accept_that_was_taken_back_at_once_does_not_end_the_time_before(story):
+    story.sessions(1, shown=False, taught=True)
+    story.take("accept")
+    story.take("undo")
+    story.sessions(5, shown=False, taught=True)
+    story.take("accept")
+    story.sessions(6)
+    assert story.proof() == ("helps", (6, 6), (0, 6))

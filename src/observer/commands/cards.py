@@ -94,8 +94,13 @@ def _side(words: str, title: str, colour: str) -> Panel:
     return Panel(text(words), title=text(title), title_align="left", border_style=colour)
 
 
-def card(lesson: LessonDetail, *, quotes: int | None = None, tried: RenderableType = "") -> Group:
-    """With this many quotes, cut short; by default all. `tried` is the backtest of its suggested guard."""
+def card(
+    lesson: LessonDetail, *, quotes: int | None = None, bare: bool = False, tried: RenderableType = ""
+) -> Group:
+    """With its best `quotes` cut short, by default all in full; `bare` leaves out what was said around them.
+
+    `tried` is the backtest of its suggested guard.
+    """
     words = text(lesson.draft)
     words.stylize("bold", 0, len(visible(lesson.draft_text)) if lesson.kind is not Kind.WORKFLOW else None)
     title = "The agent gets" if lesson.status is Status.ACTIVATED else "The agent will get"
@@ -114,9 +119,10 @@ def card(lesson: LessonDetail, *, quotes: int | None = None, tried: RenderableTy
     facts: list[tuple[str, RenderableType]] = [(label, text(fact)) for label, fact in card_text.facts(lesson)]
     parts = [heading(lesson), *(text(one, "yellow") for one in card_text.warnings(lesson)), draft]
     parts.append(Padding(pairs(facts + [("", tried)] * bool(tried)), (0, 2)))
-    evidence = lesson.evidence if quotes is None else excerpts.best_first(lesson.evidence)
+    evidence = lesson.evidence if quotes is None else excerpts.best_first(lesson)
     for item in evidence[:quotes]:
-        parts.append(Padding(_exchange(item, brief=quotes is not None), (1, 2, 0, 2)))
+        exchange = _bare_quote(item) if bare else _exchange(item, brief=quotes is not None)
+        parts.append(Padding(exchange, (0 if bare else 1, 2, 0, 2)))
     if quotes and len(evidence) > quotes:
         parts.append(text(f"  and {counted(len(evidence) - quotes, 'more quote')}: Enter", "dim"))
     return Group(*parts)
@@ -129,6 +135,10 @@ def backtest(found: "Backtest", *, examples: int) -> Group:
         line.no_wrap, line.overflow = True, "ellipsis"
         lines.append(line)
     return Group(*lines)
+
+
+def _bare_quote(item: EvidenceView) -> Table:
+    return pairs([(_SPEAKERS[item.role], text(excerpts.start_of(one_line(item.quote), 200), "bold yellow"))])
 
 
 def _exchange(item: EvidenceView, *, brief: bool) -> Table:

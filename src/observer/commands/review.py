@@ -11,7 +11,7 @@ from observer.commands.printing import say
 from observer.config import settings
 from observer.core.wording import counted
 from observer.curator import offline_advice
-from observer.daemon import catch_up
+from observer.daemon.curation import Curation
 from observer.lessons import answers
 from observer.lessons.queues import QUEUES
 
@@ -26,29 +26,29 @@ def review(
     """Decide on the waiting lessons, the most repeated first. Without a terminal, list them."""
     with opened() as store:
         chosen = settings.load(store.home)
-        unsent = catch_up.run(store, chosen)
+        curation = Curation(store.home)
+        state = curation.look(store, read_transcripts=True)
         answers.withhold_stale(store)
         queue, projects = QUEUES["unclear" if unclear else "review"], scope(store, project)
         where = queue.where(projects)
         if as_json or not is_interactive():
             cards.print_lessons(store, store.lessons.find(where, "review"), as_json=as_json)
-        elif store.lessons.count(where) or (not unclear and (unsent.messages or catch_up.is_curating(store))):
+        elif store.lessons.count(where) or (not unclear and (state.may_send or state.is_running)):
             from observer.commands.reviewing.session import Session  # prompt_toolkit is slow to import
 
-            session = Session(store, queue, projects, unsent)
-            session.run(offline_advice.once(store, chosen, "review"))
-            unsent = session.curation.unsent
+            Session(store, queue, projects, curation).run(offline_advice.once(store, chosen, "review"))
+            state = curation.state
         if as_json:
             return
         left = store.lessons.count(where)
         say(f"{counted(left, 'lesson')} to review." if left else "Nothing to review.")
         if not unclear and (deferred := store.lessons.count(QUEUES["unclear"].where(projects))):
             say((f"{deferred} more need evidence: `observer review --unclear`.", "dim"))
-        if unsent.messages:
-            waits = counted(unsent.messages, "message waits", "messages wait")
-            say(f"{waits} for {unsent.curator}. In a terminal, S in `observer review` sends them now.")
-        if unsent.history:
-            older = counted(unsent.history, "older message has", "older messages have")
-            say((f"{older} not been sent. `observer scan` shows what that would cost, and asks.", "dim"))
+        if state.may_send:
+            say(f"{state.sentence} In a terminal, S in `observer review` sends them now.")
+        elif state.is_running:
+            say(state.sentence)
+        if state.unsent_history:
+            say((state.unsent_history, "dim"))
         if advice := offline_advice.once(store, chosen, "review"):
             say(advice)

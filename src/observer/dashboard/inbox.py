@@ -7,8 +7,6 @@ from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson
 from observer.curator import offline_advice
-from observer.daemon import catch_up
-from observer.daemon.background import Background
 from observer.dashboard import rendering
 from observer.impact import backtest as backtests
 from observer.lessons import answers, closest, forms, guarding
@@ -38,44 +36,31 @@ def inbox(request: Request) -> Response:
     given = request.query_params
     tab = given["tab"] if given.get("tab") in QUEUES else "review"
     projects, search = rendering.projects_asked_for(request), given.get("q", "").strip()
-    with Store(request.app.state.home) as store:
-        state, chosen = request.app.state, settings.load(store.home)
-        is_curating = rendering.is_curating(request, store)
-        if state.unsent is None or "cards" not in given or "catch_up" in given:  # not after every decision
-            state.unsent = catch_up.run(store, chosen)
-        unsent, state.unsent = state.unsent, None if is_curating else state.unsent
+    state, is_refresh = request.app.state, "cards" in given
+    with Store(state.home) as store:
+        page = rendering.Page(request, store, read_transcripts=not is_refresh or "catch_up" in given)
         answers.withhold_stale(store)
-        where = QUEUES[tab].where(projects, search)
-        page = rendering.paged(request, store, where, "review", CARDS_PER_PAGE)
-        lessons = _cards(request, store, QUEUES[tab], where, (page["number"] - 1) * CARDS_PER_PAGE)
-        if "cards" not in given:
-            state.advice = offline_advice.once(store, chosen, "review")
-        return rendering.render(
-            request,
-            store,
+        counts = {name: store.lessons.count(one.where(projects, search)) for name, one in QUEUES.items()}
+        paging = rendering.paging(request, counts[tab], CARDS_PER_PAGE)
+        lessons = _cards(request, store, QUEUES[tab], QUEUES[tab].where(projects, search), paging.offset)
+        if not is_refresh:
+            state.advice = offline_advice.once(store, settings.load(store.home), "review")
+        return page.render(
             "inbox",
             tab=tab,
-            page=page,
+            tabs=[(name, QUEUES[name].label, count) for name, count in counts.items()],
+            page=paging,
             cards=[rendering.card(store, one) for one in lessons],
-            tabs=[
-                (name, one.label, store.lessons.count(one.where(projects, search)))
-                for name, one in QUEUES.items()
-            ],
             by_project=store.lessons.in_review_by_project(),
             has_history=bool(lessons or store.sessions.last_event_by_agent()),
-            unsent=unsent,
-            is_curating=is_curating,
-            failure=state.sending and state.sending.error,
+            curation=page.curation,
             advice=state.advice,
         )
 
 
 def send(request: Request) -> Response:
-    state = request.app.state
-    if not (state.sending and state.sending.running):
-        state.unsent = None
-        state.sending = Background(state.home, lambda store: catch_up.send(store, settings.load(store.home)))
-    return JSONResponse({"message": "Sending. New cards appear here as they are found."})
+    request.app.state.curation.send()
+    return JSONResponse({"message": "Sending."})
 
 
 def backtest(request: Request) -> Response:
@@ -94,6 +79,6 @@ def backtest(request: Request) -> Response:
 
 def same_as(request: Request) -> Response:
     with Store(request.app.state.home) as store:
-        lesson = store.lessons.named(request.path_params["id"])
+        lesson = rendering.lesson_asked_for(request, store)
         found = closest.merge_targets(store, lesson, request.query_params.get("q", "").strip())
     return rendering.fragment("same_as", found=found)

@@ -1,16 +1,18 @@
 """The views besides the inbox. Each gathers what the terminal would print, and hands it to a template."""
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from observer.config import settings
 from observer.core.agents import AGENTS
-from observer.core.errors import ObserverError
+from observer.core.errors import ObserverError, explain
 from observer.core.model import LIVE
 from observer.daemon import health as daemon_health
 from observer.dashboard import charts, rendering
-from observer.dashboard.rendering import render
+from observer.dashboard.rendering import Page
 from observer.impact import backtest, outcomes, report
+from observer.impact.measuring import measure
 from observer.lessons import delivery, forms, views
 from observer.lessons.queues import QUEUES
 from observer.sources.ingest import catch_up
@@ -31,20 +33,20 @@ def lessons(request: Request) -> Response:
         search=given.get("q", "").strip(),
     )
     with Store(request.app.state.home) as store:
-        page = rendering.paged(request, store, where, "confidence", ROWS_PER_PAGE)
-        asked_in = given.get("in", page["lessons"][0].project_id if page["lessons"] else None)
+        page = Page(request, store)
+        paging = rendering.paging(request, store.lessons.count(where), ROWS_PER_PAGE)
+        found = store.lessons.find(where, "confidence", ROWS_PER_PAGE, paging.offset)
+        asked_in = given.get("in", found[0].project_id if found else None)
         project = store.projects.get(asked_in or "")
         agent = given["agent"] if given.get("agent") in AGENTS else None
         told = "prompt" in given and delivery.preview(
             store, project.path if project else "", agent, given["prompt"]
         )
-        return render(
-            request,
-            store,
+        return page.render(
             "lessons",
-            page=page,
-            rows=[views.view(store, one) for one in page["lessons"]],
-            arrivals=delivery.arrivals(store, page["lessons"]),
+            page=paging,
+            rows=[views.view(store, one) for one in found],
+            arrivals=delivery.arrivals(store, found),
             to_review=store.lessons.count(QUEUES["review"].where(projects, where.search)),
             told=told,
             asked_in=asked_in,
@@ -55,9 +57,10 @@ def lessons(request: Request) -> Response:
 def lesson(request: Request) -> Response:
     given = request.query_params
     with Store(request.app.state.home) as store:
+        page = Page(request, store)
         catch_up(store, settings.load(store.home))
-        outcomes.measure(store)
-        found = store.lessons.named(request.path_params["id"])
+        measure(store)
+        found = rendering.lesson_asked_for(request, store)
         card, offered = rendering.card(store, found)
         # An address with a guard's fields opens the guard form on them.
         typed = dict(given) if "command" in given or "path" in given else {}
@@ -66,9 +69,7 @@ def lesson(request: Request) -> Response:
             refusal = ""
         except ObserverError as error:
             tried, refusal = {}, str(error)
-        return render(
-            request,
-            store,
+        return page.render(
             "lesson",
             card=card,
             offered=offered,
@@ -81,24 +82,29 @@ def lesson(request: Request) -> Response:
 
 def impact(request: Request) -> Response:
     with Store(request.app.state.home) as store:
+        page = Page(request, store)
         catch_up(store, settings.load(store.home))
         found = report.build(store, request.query_params.get("project") or None)
-        return render(request, store, "impact", report=found, chart=charts.weekly(found.repeats.weeks))
+        return page.render("impact", report=found, chart=charts.weekly(found.repeats.weeks))
 
 
 def health(request: Request) -> Response:
     with Store(request.app.state.home) as store:
+        page = Page(request, store)
         status = daemon_health.status(store, settings.load(store.home))
-        return render(request, store, "health", status=status, calls=store.calls.recent(20))
+        return page.render("health", status=status, calls=store.calls.recent(20))
 
 
 def revision(request: Request) -> Response:
     with Store(request.app.state.home) as store:
-        return PlainTextResponse(rendering.revision(request, store))
+        return PlainTextResponse(Page(request, store).revision)
 
 
 def failure(request: Request, error: Exception) -> Response:
-    status = 404 if "id" in request.path_params else 500
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    else:
+        status, message = 500, explain(error) if isinstance(error, OSError) else str(error)
     return rendering.fragment(
-        "failure", status, view="failure", message=str(error), revision="", waiting=0, last=None
+        "failure", status, view="failure", message=message, revision="", waiting=0, last=None
     )

@@ -1,19 +1,20 @@
 """Fills the templates. Every value is escaped, and its hidden characters are spelt out."""
 
 import math
-from typing import Any, Literal
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import jinja2
 from markupsafe import Markup
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from observer.core import times, wording
-from observer.core.model import LIVE, Kind, Lesson, Status
-from observer.daemon import catch_up
+from observer.core.errors import ObserverError
+from observer.core.model import LIVE, Kind, Lesson, Status, digest
 from observer.impact import outcomes
-from observer.lessons import actions, card_text, deciding, excerpts, forms, guarding, project_labels, views
+from observer.lessons import actions, card_text, deciding, excerpts, forms, project_labels, views
 from observer.lessons.queues import QUEUES
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -47,7 +48,7 @@ def _templates() -> jinja2.Environment:
         duration=wording.duration,
         effect=outcomes.summary,
         folder=_folder,
-        guard=guarding.describe,
+        one_line=wording.one_line,
     )
     templates.globals.update(
         statuses=list(Status),
@@ -65,41 +66,49 @@ def _templates() -> jinja2.Environment:
 _TEMPLATES = _templates()
 
 
-def is_curating(request: Request, store: Store) -> bool:
-    sending = request.app.state.sending
-    return bool(sending and sending.running) or catch_up.is_curating(store)
-
-
-def revision(request: Request, store: Store) -> str:
-    """Changes whenever a page should be fetched again."""
-    return f"{store.history.latest()}:{store.lessons.count(Filter())}:{is_curating(request, store)}"
-
-
 def fragment(name: str, status: int = 200, /, **values: Any) -> Response:
     return HTMLResponse(_TEMPLATES.get_template(f"{name}.html").render(**values), status)
 
 
-def render(request: Request, store: Store, name: str, **values: Any) -> Response:
-    def link(**changes: object) -> str:
-        query = {**request.query_params, **_OF_A_REFRESH, **changes}
-        return "?" + urlencode({key: value for key, value in query.items() if value})
+class Page:
+    """One request for a view. Make it before reading the store, so that no change goes unnoticed."""
 
-    projects, labels = store.projects.all(), project_labels.by_id(store)
-    shared = {
-        "view": name,
-        "query": request.query_params,
-        "link": link,
-        "revision": revision(request, store),
-        "waiting": store.lessons.count(QUEUES["review"].where()),
-        "last": deciding.last(store),
-        "projects": projects,
-        "labels": labels | {project.path: labels[project.id] for project in projects},
-    }
-    return fragment(name, **shared | values)
+    def __init__(self, request: Request, store: Store, *, read_transcripts: bool = False) -> None:
+        self._request, self._store = request, store
+        self.curation = request.app.state.curation.look(store, read_transcripts=read_transcripts)
+        # The browser fetches the view again when this changes.
+        self.revision = str(digest(store.history.latest(), store.lessons.count(Filter()), self.curation))
+
+    def render(self, name: str, **values: Any) -> Response:
+        store = self._store
+        projects, labels = store.projects.all(), project_labels.by_id(store)
+        return fragment(
+            name,
+            view=name,
+            query=self._request.query_params,
+            link=self._link,
+            revision=self.revision,
+            waiting=store.lessons.count(QUEUES["review"].where()),
+            last=deciding.last(store),
+            projects=projects,
+            labels=labels | {project.path: labels[project.id] for project in projects},
+            **values,
+        )
+
+    def _link(self, **changes: object) -> str:
+        query = {**self._request.query_params, **_OF_A_REFRESH, **changes}
+        return "?" + urlencode({key: value for key, value in query.items() if value})
 
 
 def card(store: Store, lesson: Lesson) -> tuple[views.LessonDetail, list[actions.Action]]:
     return views.detail(store, lesson), actions.offered(store, lesson)
+
+
+def lesson_asked_for(request: Request, store: Store) -> Lesson:
+    try:
+        return store.lessons.named(request.path_params["id"])
+    except ObserverError as error:
+        raise HTTPException(404, str(error)) from None
 
 
 def projects_asked_for(request: Request) -> list[str | None] | None:
@@ -107,16 +116,15 @@ def projects_asked_for(request: Request) -> list[str | None] | None:
     return [None if project == "global" else project] if project else None
 
 
-def paged(
-    request: Request, store: Store, where: Filter, order: Literal["review", "confidence"], size: int
-) -> dict[str, Any]:
-    total = store.lessons.count(where)
+class Paging(NamedTuple):
+    number: int
+    last: int
+    total: int  # lessons on all pages
+    offset: int
+
+
+def paging(request: Request, total: int, size: int) -> Paging:
     last = max(1, math.ceil(total / size))
     asked = request.query_params.get("page", "")
     number = min(last, max(1, int(asked))) if asked.isdecimal() and len(asked) < 9 else 1
-    return {
-        "number": number,
-        "last": last,
-        "total": total,
-        "lessons": store.lessons.find(where, order, size, (number - 1) * size),
-    }
+    return Paging(number, last, total, (number - 1) * size)

@@ -14,6 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from observer.config.paths import Home
 from observer.core.errors import ObserverError
+from observer.daemon.curation import Curation
 from observer.dashboard import actions, inbox, pages
 from observer.dashboard.security import Gate
 
@@ -46,10 +47,11 @@ def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:
         Route("/send", inbox.send, methods=["POST"]),
         Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
     ]
-    app = Starlette(routes=routes, exception_handlers={ObserverError: pages.failure})
+    app = Starlette(
+        routes=routes, exception_handlers=dict.fromkeys((ObserverError, OSError, 404), pages.failure)
+    )
     app.state.home = home
-    app.state.unsent = None  # the messages that wait for a model, once they are counted
-    app.state.sending = None  # the curator's run that the page started last
+    app.state.curation = Curation(home)
     app.state.advice = ""  # what a user of the offline curator is told once, kept until a reload
     announce(f"http://127.0.0.1:{port}/?token={token}")
     config = uvicorn.Config(

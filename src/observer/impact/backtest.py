@@ -95,8 +95,7 @@ def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> B
         if quick and (index >= QUICK_SESSIONS or replay.reread_bytes > QUICK_BYTES):
             found.older_sessions = len(sessions) - index
             break
-        calls = queries.calls(session)
-        if not calls and not queries.has_events(session):  # they have aged out
+        if (calls := queries.events(session, "command", "edit")) is None:
             continue
         if found.transcripts is not None:
             exists = replay.has_transcript(session.key)

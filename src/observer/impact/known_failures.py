@@ -5,7 +5,7 @@ from collections import Counter
 from observer.core import shell, words
 from observer.core.model import Event, Lesson
 from observer.lessons.render.hook_snapshot import failure_signature
-from observer.recall import selection
+from observer.recall.fixes import is_same_failure
 
 
 class KnownFailures:
@@ -37,9 +37,9 @@ class KnownFailures:
         found: set[int] = set()
         for error in likely:
             by_program = self._by_error[error]
-            fits_any_program = selection.is_same_failure("", error, [], terms)
+            fits_any_program = is_same_failure("", error, [], terms)
             for program in by_program if fits_any_program else programs:
-                if fits_any_program or selection.is_same_failure(program, error, programs, terms):
+                if fits_any_program or is_same_failure(program, error, programs, terms):
                     found.update(by_program.get(program, ()))
         return [self._fixes[index] for index in sorted(found)]
 

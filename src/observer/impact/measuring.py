@@ -44,8 +44,8 @@ class Corrections:
         )
 
 
-class _Judges:
-    """Some fixes and guards, arranged so that a session meets only those that could concern it."""
+class _Matchers:
+    """Fixes and guards, indexed so that a session is tried only against those that could concern it."""
 
     def __init__(self, fixes: list[Lesson], versions: list[tuple[Lesson, GuardVersion, float]]) -> None:
         self.failures = KnownFailures(fixes)
@@ -98,6 +98,7 @@ def _took_place(call: Event) -> bool:
 
 
 def _cure(lesson: Lesson) -> tuple[str, ...]:
+    """The words of the first command in a fix that the failed line did not have."""
     assert lesson.fix
     failed = shell.commands(lesson.fix.failed)
     return next((tuple(w) for w in shell.commands(lesson.fix.cure) if w not in failed and w[0] != "cd"), ())
@@ -118,14 +119,14 @@ def measure(store: Store) -> None:
             store.sightings.clear(fix.id, "broken")
 
     grown = store.sessions.unmeasured()
-    run = _Run(store, {version.id: version for _, version, _ in versions})
+    run = _Measurement(store, {version.id: version for _, version, _ in versions})
     if grown:
-        run.judge(grown, _Judges(fixes, versions), Corrections(store))
+        run.judge(grown, _Matchers(fixes, versions), Corrections(store))
     if new_fixes or untried:
-        judges, done = _Judges(new_fixes, untried), {session.id for session in grown}
-        everywhere = None in judges.scopes
-        rest = [s for s in store.sessions.of_project(None) if everywhere or s.project_id in judges.scopes]
-        run.judge([session for session in rest if session.id not in done], judges, None)
+        matchers, done = _Matchers(new_fixes, untried), {session.id for session in grown}
+        everywhere = None in matchers.scopes
+        rest = [s for s in store.sessions.of_project(None) if everywhere or s.project_id in matchers.scopes]
+        run.judge([session for session in rest if session.id not in done], matchers, None)
     if untried or signatures != known:
         with store.transaction():
             for _, version, _ in untried:
@@ -147,18 +148,18 @@ def _guard_versions(store: Store) -> list[tuple[Lesson, GuardVersion, float]]:
     return found
 
 
-class _Run:
+class _Measurement:
     def __init__(self, store: Store, versions: dict[int, GuardVersion]) -> None:
         self._store, self._versions = store, versions
         self._queries, self._replay = Outcomes(store.database), Replay(store)
         self.used: dict[str, float] = {}  # when each fix was last seen in use
         self.seen_from: dict[int, float] = {}
 
-    def judge(self, sessions: list[Session], judges: _Judges, corrections: Corrections | None) -> None:
+    def judge(self, sessions: list[Session], matchers: _Matchers, corrections: Corrections | None) -> None:
         """With `corrections`, the sessions are counted too."""
         for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
             batch = sessions[start : start + _SESSIONS_PER_COMMIT]
-            found = [one for session in batch for one in self._one(session, judges, corrections)]
+            found = [one for session in batch for one in self._judge_one(session, matchers, corrections)]
             for number, firings in self._replay.take().items():
                 version = self._versions[number]
                 found += [Sighting(version.lesson_id, f.session, version.sighting, f.at) for f in firings]
@@ -170,20 +171,22 @@ class _Run:
                     for session in batch:
                         self._queries.save_counts(session)
 
-    def _one(self, session: Session, judges: _Judges, corrections: Corrections | None) -> list[Sighting]:
-        calls, messages = self._queries.calls(session), self._queries.messages(session)
-        if not calls and not messages and not self._queries.has_events(session):
-            return []  # they have aged out, and the last counts stand
+    def _judge_one(
+        self, session: Session, matchers: _Matchers, corrections: Corrections | None
+    ) -> list[Sighting]:
+        if (events := self._queries.events(session, "user", "command", "edit")) is None:
+            return []  # the last counts stand
+        calls = [event for event in events if event.kind != "user"]
         if corrections:
-            session.messages, session.commands = len(messages), len(calls)
-            session.corrections = sum(message in corrections for message in messages)
-        if rules := judges.rules(session):
+            session.messages, session.commands = len(events) - len(calls), len(calls)
+            session.corrections = sum(event in corrections for event in events)
+        if rules := matchers.rules(session):
             start, is_whole = began(session), self._replay.has_transcript(session.key)
             for number, (_, commands, paths, _) in rules.items():
                 if is_whole or commands or paths:
                     self.seen_from[number] = min(self.seen_from.get(number, start), start)
             self._replay.add(list(filter(_took_place, calls)), session.project_id, rules)
-        found = judges.fix_sightings(session, calls)
+        found = matchers.fix_sightings(session, calls)
         for one in (one for one in found if one.what == "followed"):
             self.used[one.lesson_id] = max(self.used.get(one.lesson_id, 0), min(one.at, time.time()))
         return found

@@ -12,11 +12,9 @@ from msgspec.structs import replace
 
 from observer.core.model import TAUGHT_KINDS, Guard, Lesson
 from observer.core.wording import counted
-from observer.impact.measuring import began, measure
+from observer.impact.measuring import began
 from observer.impact.past import FOREVER, Past, Period
 from observer.store.store import Store
-
-__all__ = ["Proof", "Side", "fell", "measure", "proof", "proof_from", "summary"]
 
 MIN_SESSIONS_AFTER = 5
 MIN_LAPSES = 2  # one proves nothing: every lesson was taught once
@@ -48,12 +46,13 @@ class Proof(Struct):
     because: str  # why there is no verdict
 
 
-class _Watch(Struct):
+class _Watch(Struct, eq=False):
     """One way of seeing lapses, and the periods in which the lesson was active with it."""
 
     lapses: dict[str, float]  # by session
     seen_from: float = 0
     curated_only: bool = False  # it sees only what the user said again
+    is_partial: bool = False  # it is known to miss lapses, so its quiet sessions prove nothing
     periods: list[Period] = []
     before: Side = field(default_factory=Side)
     after: Side = field(default_factory=Side)
@@ -67,17 +66,15 @@ class _Watch(Struct):
         return self.before.lapses / max(1, self.before.sessions) * sessions
 
 
-def proof(store: Store, lesson: Lesson) -> Proof:
-    return proof_from(Past(store, [lesson], lesson.project_id), lesson)
-
-
-def proof_from(past: Past, lesson: Lesson) -> Proof:
+def proof(store: Store, lesson: Lesson, past: Past | None = None) -> Proof:
+    """Give one `past` when asking about many lessons."""
+    past = past or Past(store, [lesson], lesson.project_id)
     seen = past.queries.sightings(lesson.id)
     shown, warned, blocked, insisted = (seen.get(w, {}) for w in ("shown", "warned", "blocked", "insisted"))
     taught, given = dict(past.teachings.get(lesson.id, [])), {*shown, *warned, *blocked}
     periods = past.active_periods(lesson)
     first_active = periods[0][0] if periods else FOREVER
-    broken = dict(seen.get("broken", {})) if lesson.fix else {}
+    broken = seen.get("broken", {}) if lesson.fix else {}
     always = broken | (taught if lesson.kind in TAUGHT_KINDS else {})
     watches, current = _watches(past, lesson, seen, always, periods)
     followed = set(seen.get("followed", {}))
@@ -85,7 +82,9 @@ def proof_from(past: Past, lesson: Lesson) -> Proof:
         clean = _count(past, lesson, watch, first_active, given)
         followed.update(clean if watch.lapses is not always else ())
     # A stretch in which no lapse could be seen says nothing for the lesson.
-    telling = [one for one in watches if one.before.lapses or one.after.lapses] or watches
+    telling = [
+        one for one in watches if one.after.lapses or (one.before.lapses and not one.is_partial)
+    ] or watches
     main = max(telling, key=lambda one: (one.after.sessions, one.before.lapses))
     after, when_given = _sum([one.after for one in telling]), _sum([one.given for one in telling])
     verdict, because = _verdict(lesson, telling, after, when_given, is_watched=current in telling)
@@ -112,10 +111,12 @@ def _watches(
     always: dict[str, float],
     active: list[Period],
 ) -> tuple[list[_Watch], _Watch]:
-    """One for each set of rules that the lesson has had, one for none; and the one of today."""
-    current = _Watch(always, curated_only=not lesson.fix)
-    by_rules: dict[Guard | None, _Watch] = {None: current}
-    changes = [(0.0, current)]
+    """A watch for each set of rules that the lesson has had, and for the times with none; and today's."""
+    current = unguarded = _Watch(always, curated_only=not lesson.fix)
+    by_rules: dict[Guard | None, _Watch] = {None: unguarded}
+    if not lesson.fix and any(version.sighting in seen for version in past.guards.get(lesson.id, [])):
+        by_rules[None] = _Watch(always, curated_only=True, is_partial=True)
+    changes = [(0.0, unguarded)]
     for version in past.guards.get(lesson.id, []):
         rules = version.guard and replace(version.guard, block=False, once=False)
         current = by_rules.setdefault(rules, _Watch(dict(always), version.seen_from or 0))
@@ -129,11 +130,11 @@ def _watches(
     for key, at in (seen.get("warned", {}) | seen.get("insisted", {})).items():
         for watch in (one for rules, one in by_rules.items() if rules and one.covers(at)):
             watch.lapses[key] = max(at, watch.lapses.get(key, 0))
-    return list(by_rules.values()), current
+    return list(dict.fromkeys(watch for _, watch in changes)), current
 
 
 def _count(past: Past, lesson: Lesson, watch: _Watch, first_active: float, given: set[str]) -> list[str]:
-    """Fill in the watch's sides. Return the sessions that had the lesson, made calls and kept it."""
+    """Count the watch's sessions and lapses. Return the sessions that had the lesson and kept to it."""
     scope, curated_only = lesson.project_id, watch.curated_only
     watch.before.sessions = past.count(scope, (watch.seen_from, first_active), curated_only=curated_only)
     watch.after.sessions = sum(past.count(scope, one, curated_only=curated_only) for one in watch.periods)
@@ -192,7 +193,7 @@ def _verdict(
         if (
             given.lapses <= expected / 2
             and after.lapses <= sum(one.expected(one.after.sessions) for one in watches) / 2
-            and any(fell(one.before, one.given) for one in watches)
+            and any(fell(one.before, one.given) for one in watches if not one.is_partial)
         ):
             return HELPS, ""
     if not is_watched:

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from observer.core.times import DAY, start_of_day
 from observer.core.wording import counted, dollars
 from observer.impact import outcomes, repeats
+from observer.impact.measuring import measure
 from observer.impact.past import Past
 from observer.store.calls import Spend
 from observer.store.lessons import Filter
@@ -53,9 +54,9 @@ class GuardRecord(Struct):
 
     id: str
     text: str
-    stopped: int = 0
-    insisted: int = 0  # refused once, and then let through
-    warned: int = 0
+    stopped: int
+    insisted: int  # refused once, and then let through
+    warned: int
 
     @property
     def summary(self) -> str:
@@ -106,7 +107,7 @@ class Overview(Struct):
 
 
 def build(store: Store, project_id: str | None = None) -> Overview:
-    outcomes.measure(store)
+    measure(store)
     past = Past(store, store.lessons.find(Filter(projects=[project_id, None] if project_id else None)))
     sessions = [one for one in past.sessions.values() if project_id in (None, one.project_id)]
     return Overview(
@@ -129,7 +130,7 @@ def build(store: Store, project_id: str | None = None) -> Overview:
 
 def _verdicts(past: Past) -> Verdicts:
     rows = [
-        LessonProof(**asdict(outcomes.proof_from(past, one)), id=one.id, text=one.text)
+        LessonProof(**asdict(outcomes.proof(past.store, one, past)), id=one.id, text=one.text)
         for one in past.lessons
         if one.active
     ]
@@ -147,27 +148,21 @@ def _verdicts(past: Past) -> Verdicts:
 
 def _guards(past: Past, project_id: str | None) -> Guards:
     lessons = {lesson.id: lesson for lesson in past.lessons}
-    seen: dict[tuple[str, str], set[str]] = {}
-    for lesson_id, session, what in past.queries.guard_sightings():
-        lesson = lessons.get(lesson_id)
-        if lesson and (
-            lesson.project_id == project_id or not project_id or past.session(session, project_id)
-        ):
-            seen.setdefault((lesson_id, session), set()).add(what)
-    records: dict[str, GuardRecord] = {}
-    stopped: set[str] = set()
-    for (lesson_id, session), whats in seen.items():
-        record = records.setdefault(lesson_id, GuardRecord(lesson_id, lessons[lesson_id].text))
-        if "blocked" in whats and "insisted" not in whats:
-            record.stopped += 1
-            stopped.add(session)
-        record.insisted += "insisted" in whats
-        record.warned += "warned" in whats
-    rows = sorted(records.values(), key=lambda one: (-one.stopped, -one.insisted - one.warned))
-    return Guards(
-        on=sum(lesson.active and bool(lesson.guard) for lesson in past.lessons),
-        stopped=len(stopped),
-        insisted=len({session for (_, session), whats in seen.items() if "insisted" in whats}),
-        warned=len({session for (_, session), whats in seen.items() if "warned" in whats}),
-        lessons=rows,
-    )
+    met = {
+        (name, session, what)
+        for name, session, what in past.queries.guard_sightings()
+        if name in lessons
+        and (project_id in (None, lessons[name].project_id) or past.session(session, project_id))
+    }
+    met -= {(name, session, "blocked") for name, session, what in met if what == "insisted"}
+    by_lesson = Counter((name, what) for name, _, what in met)
+    in_all = Counter(what for _, what in {(session, what) for _, session, what in met})
+    rows = [
+        GuardRecord(
+            name, lessons[name].text, *(by_lesson[name, w] for w in ("blocked", "insisted", "warned"))
+        )
+        for name in {name for name, _ in by_lesson}
+    ]
+    rows.sort(key=lambda one: (-one.stopped, -one.insisted - one.warned, one.id))
+    on = sum(lesson.active and bool(lesson.guard) for lesson in past.lessons)
+    return Guards(on, in_all["blocked"], in_all["insisted"], in_all["warned"], rows)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from functools import cached_property
+from itertools import dropwhile
 
 from observer.config import settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Lesson, Status
@@ -36,12 +37,15 @@ class Past:
 
     def active_periods(self, lesson: Lesson) -> list[Period]:
         periods = self._periods.get(lesson.id, [])
-        if not lesson.activated_at:  # never, or undone
-            return []
-        if not periods:
-            return [(lesson.activated_at, FOREVER)] if lesson.active else []
         # One that came from another machine was active there before its history here begins.
-        return [(min(lesson.activated_at, periods[0][0]), periods[0][1]), *periods[1:]]
+        if since := lesson.activated_at:
+            start, end = periods[0] if periods else (since, FOREVER if lesson.active else since)
+            periods = [(min(since, start), end), *periods[1:]]
+
+        def reached_no_session(period: Period) -> bool:  # as after a wrong key and its undo
+            return period[1] < FOREVER and not self.count(lesson.project_id, period, curated_only=False)
+
+        return list(dropwhile(reached_no_session, periods))
 
     def moment(self, session_key: str, at: float) -> float:
         """Whatever a transcript's clock said, nothing happened later than we read it."""

@@ -59,7 +59,11 @@ def build(past: Past, project_id: str | None) -> Repeats:
     rejected = (Status.DISMISSED, Status.QUARANTINED)
     lessons = {one.id: one for one in past.lessons if one.kind in TAUGHT_KINDS and one.status not in rejected}
     by_lesson = {
-        one.id: [r for r in _of(past, one, lessons) if not project_id or past.session(r.session, project_id)]
+        one.id: [
+            r
+            for r in _repeats_of(past, one, lessons)
+            if not project_id or past.session(r.session, project_id)
+        ]
         for one in lessons.values()
     }
     # Several lessons may quote one message, as a promoted one and its source do.
@@ -92,7 +96,7 @@ def build(past: Past, project_id: str | None) -> Repeats:
     )
 
 
-def _of(past: Past, lesson: Lesson, lessons: dict[str, Lesson]) -> list[_Repeat]:
+def _repeats_of(past: Past, lesson: Lesson, lessons: dict[str, Lesson]) -> list[_Repeat]:
     periods: list[Period] = past.active_periods(lesson)
     if lesson.refines in lessons:  # the agent had it in its earlier words
         periods = periods + past.active_periods(lessons[lesson.refines])
@@ -175,7 +179,7 @@ def _next_step(past: Past, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
         return "You have guarded it since. Watch it", f"observer show {name}"
     seen = past.queries.sightings(name)
     if not any(last.session in seen.get(what, ()) for what in ("shown", "warned", "blocked")):
-        return "The agent was not given it. See when it is", "observer preview"
+        return "The agent was not given it. See when it is", f"observer show {name}"
     if guard and last.session in seen.get("insisted", ()) and not guard.block:
         return "The agent insisted. Refuse always", f"observer guard {name} --block"
     if guard and last.session in seen.get("warned", ()) and not (guard.block or guard.once):

@@ -8,14 +8,12 @@ from msgspec.structs import asdict
 from observer.core.model import LIVE, Kind, Lesson
 from observer.core.times import iso
 from observer.impact import overview
-from observer.impact.command_runs import Commands, LessonStatus, commands, known_fix
+from observer.impact.command_runs import Commands, LessonStatus, commands
 from observer.impact.measuring import Corrections
 from observer.impact.repeats import monday
 from observer.store.lessons import Filter
 from observer.store.sessions import Session
 from observer.store.store import Store
-
-__all__ = ["LessonStatus", "Report", "build", "commands", "known_fix"]
 
 RECENT_SESSIONS = 10
 RANKED_ANSWERS = 5

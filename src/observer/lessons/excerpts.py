@@ -2,13 +2,20 @@
 
 import re
 
-from observer.lessons.views import EvidenceView
+from observer.core import words
+from observer.lessons.views import EvidenceView, LessonView
 
 
-def best_first(evidence: list[EvidenceView]) -> list[EvidenceView]:
-    """The user's own words, then the rest; the latest session first, and each session in its order."""
-    latest = {item.session: index for index, item in enumerate(evidence)}
-    return sorted(evidence, key=lambda item: (item.role != "user", -latest[item.session]))
+def best_first(lesson: LessonView) -> list[EvidenceView]:
+    """Its quotes: the user's first, by how many of the lesson's terms they have; else the latest session."""
+    terms = set(words.terms(lesson.text))
+    latest = {item.session: index for index, item in enumerate(lesson.evidence)}
+
+    def rank(item: EvidenceView) -> tuple[int, int]:
+        shared = len(terms.intersection(words.terms(item.quote))) if item.role == "user" else -1
+        return -shared, -latest[item.session]
+
+    return sorted(lesson.evidence, key=rank)
 
 
 def start_of(text: str, chars: int) -> str:

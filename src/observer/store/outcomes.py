@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from observer.core.model import Event, Guard, Sighting
+from observer.core.model import Event, EventKind, Guard, Sighting
 from observer.store.database import IN_LIST, Table, listed
 from observer.store.sessions import Session
 
@@ -36,18 +36,16 @@ class Outcomes(Table):
             found.setdefault(session, []).append(path)
         return found
 
-    def calls(self, session: Session) -> list[Event]:
-        """A session's commands and edits, oldest first."""
+    def events(self, session: Session, *kinds: EventKind) -> list[Event] | None:
+        """A session's events of these kinds, oldest first. None if all its events have aged out."""
         rows = self._db.rows(
             "SELECT key, ?, kind, at, text, tool, outcome, output FROM events "
-            "WHERE session_id = ? AND kind IN ('command', 'edit') ORDER BY at, id",
-            *(session.key, session.id),
+            f"WHERE session_id = ? AND kind {IN_LIST} ORDER BY at, id",
+            *(session.key, session.id, listed(kinds)),
         )
-        return [Event(*row) for row in rows]
-
-    def messages(self, session: Session) -> list[Event]:
-        sql = "SELECT key, ?, kind, at, text FROM events WHERE session_id = ? AND kind = 'user'"
-        return [Event(*row) for row in self._db.rows(sql, session.key, session.id)]
+        if rows or self._db.value("SELECT 1 FROM events WHERE session_id = ? LIMIT 1", session.id):
+            return [Event(*row) for row in rows]
+        return None
 
     def add_sightings(self, sightings: list[Sighting]) -> None:
         """None is added for a lesson or a session that was forgotten meanwhile."""
@@ -56,9 +54,6 @@ class Outcomes(Table):
             "WHERE lessons.id = ? AND key = ? ON CONFLICT DO UPDATE SET at = max(at, excluded.at)",
             [(one.what, one.at, one.lesson_id, one.session) for one in sightings],
         )
-
-    def has_events(self, session: Session) -> bool:
-        return bool(self._db.value("SELECT 1 FROM events WHERE session_id = ? LIMIT 1", session.id))
 
     def with_waiting_messages(self, stages: Iterable[int]) -> list[str]:
         return self._db.column(

@@ -49,7 +49,7 @@ class Screen:
     def room(self, top: Lines, bottom: Lines) -> int:
         return max(3, self.console.height - len(top) - len(bottom) - 1)
 
-    def fitted(self, versions: Iterable[RenderableType], room: int, sign: str) -> Lines:
+    def fitted(self, versions: Iterable[RenderableType], room: int, sign: str = "") -> Lines:
         """The first version that fits; or else a part of the last, which Space scrolls."""
         for version in versions:
             if len(lines := self.lines(version)) <= room:

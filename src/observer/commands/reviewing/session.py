@@ -6,14 +6,13 @@ from typing import Literal, NamedTuple
 
 from observer.commands import cards
 from observer.commands.reviewing import keyboard
-from observer.commands.reviewing.curation import Curation
 from observer.commands.reviewing.position import Position
 from observer.commands.reviewing.prompts import Cancelled
 from observer.commands.reviewing.questions import Questions
 from observer.commands.reviewing.view import View
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Lesson
-from observer.daemon.catch_up import Waiting
+from observer.daemon.curation import Curation
 from observer.lessons import actions, card_text, deciding, views
 from observer.lessons.actions import Action
 from observer.lessons.queues import Queue
@@ -31,11 +30,11 @@ class Key(NamedTuple):
 
 class Session:
     def __init__(
-        self, store: Store, queue: Queue, projects: list[str | None] | None, unsent: Waiting
+        self, store: Store, queue: Queue, projects: list[str | None] | None, curation: Curation
     ) -> None:
         self._store, self._keyboard = store, keyboard.Keyboard()
-        self._position, self.curation = Position(store, queue, projects), Curation(store, unsent)
-        self._view = View(store, self._position, self.curation)
+        self._position, self._curation = Position(store, queue, projects), curation
+        self._view = View(store, self._position, curation)
         self._ask = Questions(store, self._keyboard, self._view)
         self._follow_up: tuple[Action, dict[str, str]] | None = None
 
@@ -59,7 +58,7 @@ class Session:
         if position.look():
             view.screen.scrolled, view.mode = 0, "card" if view.mode == "whole" else view.mode
         while True:
-            if drawn != (state := (revision, view.state(), self.curation.state())):
+            if drawn != (state := (revision, view.state(), self._curation.look(self._store))):
                 keys, drawn = self._card_keys() | self._other_keys(last), state
                 view.draw(
                     *(
@@ -109,8 +108,8 @@ class Session:
             keys["+"] = Key(
                 f"{action.label.lower()} (last card)", partial(self._decide, action.name, seen), "decisions"
             )
-        if self.curation.may_send:
-            keys["S"] = Key("send waiting messages", self.curation.send)
+        if self._curation.state.may_send:
+            keys["S"] = Key("send waiting messages", self._curation.send)
         return keys | {
             "k": Key("back", self._position.back, "others"),
             "A": Key("select all", self._select_all, "others"),

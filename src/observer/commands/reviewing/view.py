@@ -1,18 +1,19 @@
 """What review shows: a message, the count, the card or the list, and the keys."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from observer.commands import cards
-from observer.commands.reviewing.curation import Curation
 from observer.commands.reviewing.position import Position
 from observer.commands.reviewing.screen import Lines, Screen
 from observer.core.model import Guard
 from observer.core.wording import counted
 from observer.daemon.background import Background
+from observer.daemon.curation import Curation
 from observer.impact import backtest
 from observer.lessons import project_labels
 from observer.store.store import Store
@@ -44,7 +45,7 @@ class View:
             )
         else:
             bottom = screen.lines("") + screen.legend(decisions) + screen.legend(others, "dim")
-            screen.draw(top + self._body(screen.room(top, bottom), (2, 1)) + bottom)
+            screen.draw(top + self._body(screen.room(top, bottom)) + bottom)
 
     def draw_question(
         self, parts: Sequence[RenderableType], keys: Mapping[str, str], free_lines: int
@@ -53,10 +54,10 @@ class View:
         screen = self.screen
         top, bottom = self._top(), screen.lines("", *parts) + screen.legend(keys)
         room = max(4, screen.room(top, bottom) - free_lines)
-        screen.draw(top + self._body(room, (1, 0), is_asking=True) + bottom)
+        screen.draw(top + self._body(room, is_asking=True) + bottom)
 
     def _top(self) -> Lines:
-        position, curation, shown = self._position, self._curation, self._position.shown
+        position, curation, shown = self._position, self._curation.state, self._position.shown
         facts = [f"{len(position.waiting)} left"]
         facts += [f"{len(position.selected)} selected"] * bool(position.selected)
         if position.projects:
@@ -68,10 +69,11 @@ class View:
             title.append("[x] " * (shown.id in position.selected), "bold cyan")
             title.append(f"{position.index + 1} of {len(position.order)}  {shown.id}  ", "bold")
         title.append(cards.text(" · ".join(facts), "cyan"))
-        news = [cards.text(curation.sentence, "yellow"), cards.text(curation.failure, "red")]
+        offer = " S sends them now." if curation.may_send else ""
+        news = [cards.text(curation.sentence + offer, "yellow"), cards.text(curation.failure, "red")]
         return self.screen.lines(self.note or " ", *filter(None, news), title)
 
-    def _body(self, room: int, quotes: Sequence[int], *, is_asking: bool = False) -> Lines:
+    def _body(self, room: int, *, is_asking: bool = False) -> Lines:
         screen, position = self.screen, self._position
         if self.mode == "list" and position.waiting and not is_asking:
             return screen.rows(position, room)
@@ -79,10 +81,13 @@ class View:
             skipped = f" You skipped {counted(len(position.waiting), 'lesson')}." * bool(position.waiting)
             end = f"That was the last one.{skipped}" if position.order else "Nothing here."
             return screen.lines("", cards.text(end, "bold"))
-        tried = "" if is_asking else self._backtest()
-        numbers = [None] if self.mode == "whole" and not is_asking else quotes
-        versions = (cards.card(position.shown, quotes=number, tried=tried) for number in numbers)
-        return screen.fitted(versions, room, sign="…" if is_asking else "")
+        card = partial(cards.card, position.shown, tried="" if is_asking else self._backtest())
+        if self.mode == "whole" and not is_asking:
+            return screen.fitted([card()], room)
+        versions = [card(quotes=1), card(quotes=1, bare=True)]
+        if is_asking:
+            return screen.fitted([*versions, card(quotes=0)], room, sign="…")
+        return screen.fitted([card(quotes=2), *versions], room)
 
     def _backtest(self) -> RenderableType:
         """Of the suggested guard. It may read transcripts, so the card does not wait for it."""

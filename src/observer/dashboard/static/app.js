@@ -1,5 +1,5 @@
 // The server renders every view. This file turns keys and clicks into requests.
-import { cancelForm, clearResults, fillResults, hasChanges, moveChoice, openForm, openForms, valuesOf } from "./forms.js";
+import { cancelForm, clearResults, fillResults, hasChanges, moveChoice, openForm, openForms, typedGuard, valuesOf } from "./forms.js";
 import { act, catchUp, filter, goBeyond, isBusy, poll, seenOf, selectAll, send, settle, wasJustReplaced, whenIdle } from "./requests.js";
 import { $, $$, current, goTo, isInView, isTyping, items, markCurrent, select, selected, showSelection, tell } from "./view.js";
 
@@ -28,7 +28,8 @@ function pressButton(button) {
   else if (button.id === "follow-up") whenIdle(() => act(action, { [id]: seen }));
   else if (button.matches(".try")) fillResults(button.form);
   else if (button.matches(".cancel")) cancelForm(button.form);
-  else if (action || bulk) {
+  else if (action === "accept with guard" && typedGuard(card)) $("button.primary", typedGuard(card)).click();
+  else if (bulk || (action && !card.matches(".deciding"))) {
     const shown = seenOf(bulk ? selected() : [card]);
     whenIdle(() => act(action ?? bulk, shown));
   }
@@ -55,9 +56,9 @@ document.addEventListener("click", (event) => {
 
 function submit(form, button) {
   if (form.dataset.form === "merge" && !valuesOf(form).into) return tell("Choose the lesson that says the same.", { failed: true });
-  const shown = seenOf([form.closest(".card")]);
-  const fields = form.dataset.form === "edit" ? {} : valuesOf(form);
-  whenIdle(() => act(button.value, shown, fields));
+  const card = form.closest(".card");
+  const [shown, fields] = [seenOf([card]), form.dataset.form === "edit" ? {} : valuesOf(form)];
+  if (!card.matches(".deciding")) whenIdle(() => act(button.value, shown, fields));
 }
 
 document.addEventListener("submit", (event) => {
@@ -120,7 +121,8 @@ function command(key) {
   else if (key in STEPS) goTo(items()[items().indexOf(card) + STEPS[key]] ?? card);
   else if (key === "Escape") escape(card);
   else if (key === "u") undo();
-  else if (control?.closest(".card") && (!isInView(card) || wasJustReplaced())) {
+  // A key that opens a form is never held back: the words typed after it would be taken for keys.
+  else if (control?.closest(".card") && !control.dataset.show && (!isInView(card) || wasJustReplaced())) {
     goTo(card);
     tell("This is the current lesson. Nothing was done: press the key again.");
   } else if (control) isTyping(control) ? (control.focus(), control.select?.()) : control.click();

@@ -1,4 +1,5 @@
 // A card's forms, and the slots that the server fills on request: a backtest, and the closest lessons.
+import { fetchHtml } from "./server.js";
 import { $, $$, goTo } from "./view.js";
 
 const latestRequests = new WeakMap();
@@ -13,6 +14,7 @@ export function changesIn(form) {
 }
 
 export const hasChanges = (form) => Object.keys(changesIn(form)).length > 0;
+export const typedGuard = (card) => openForms(card).find((form) => form.dataset.form === "guard" && hasChanges(form));
 
 export function openForm(card, name) {
   const form = $(`[data-form=${name}]`, card);
@@ -40,11 +42,11 @@ export function cancelForm(form) {
 
 /** Fetch a slot's content. Returns false if a later request has taken its place. */
 export async function fill(slot, address) {
-  const request = fetch(address).then((response) => response.text());
+  const request = fetchHtml(address).then((html) => ($("#cause", html) ?? html.body).childNodes);
   latestRequests.set(slot, request);
-  const html = await request.catch(() => "The dashboard does not answer.");
+  const content = await request.catch((error) => [error.message]);
   if (latestRequests.get(slot) !== request) return false;
-  slot.innerHTML = html; // rendered and escaped by the server, like the rest of the page
+  slot.replaceChildren(...content);
   return true;
 }
 
@@ -67,6 +69,7 @@ export function moveChoice(form, step) {
   const choices = $$("[type=radio]", form);
   const next = choices[choices.findIndex((one) => one.checked) + step];
   if (next) next.checked = true;
+  next?.labels[0].scrollIntoView({ block: "nearest" });
 }
 
 // A backtest may read transcripts, so a card asks for its own only when it comes near the window.

@@ -1,10 +1,9 @@
 // Sends decisions one at a time, and keeps the page up to date.
-import { changesIn, closeForm, hasChanges, openForms, watchSlots } from "./forms.js";
+import { changesIn, closeForm, hasChanges, openForms, typedGuard, watchSlots } from "./forms.js";
 import { morph } from "./morph.js";
+import { fetchHtml, post, request } from "./server.js";
 import { $, $$, cardOf, current, goTo, items, markCurrent, select, selected, showSelection, tell } from "./view.js";
 
-const NO_ANSWER = "The dashboard does not answer. Start it again with `observer dashboard`.";
-const CRASHED = "That failed inside the dashboard. The terminal that runs it has the error.";
 const REMEMBERED_CARDS = 300;
 const TIME_TO_NOTICE_MS = 1000;
 
@@ -13,6 +12,8 @@ let order = []; // the ids of the cards, also of decided ones, so that an undo p
 let busy = false;
 let latestRefresh = 0;
 let replacedAt = -Infinity;
+
+const tellFailure = (error) => tell(error.message, { failed: true });
 
 export const isBusy = () => busy;
 /** Whether another card has only just taken the place of the one that the user was reading. */
@@ -29,7 +30,7 @@ export function whenIdle(step) {
 async function exclusively(work) {
   busy = true;
   document.body.setAttribute("aria-busy", "true");
-  const mayGoOn = await work().catch(() => tell(NO_ANSWER, { failed: true }));
+  const mayGoOn = await work().catch(tellFailure);
   busy = false;
   document.body.removeAttribute("aria-busy");
   for (const card of $$(".deciding")) card.classList.remove("deciding");
@@ -44,7 +45,7 @@ async function fetchPage(focus, extra) {
   if (focus && !order.includes(focus)) order.splice(Math.max(0, place), 0, focus);
   const editing = openForms().filter(hasChanges).map((form) => form.closest(".card").dataset.id);
   for (const [name, value] of Object.entries({ cards: [...order, ...editing], editing, ...extra })) address.searchParams.set(name, value);
-  return new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
+  return fetchHtml(address);
 }
 
 export function settle() {
@@ -62,7 +63,7 @@ export function settle() {
 async function refresh({ focus, answered = [], inBackground = false, extra = {} } = {}) {
   const ticket = ++latestRefresh;
   const page = await fetchPage(focus, extra);
-  if (!$("#page", page) || ticket !== latestRefresh || (inBackground && busy)) return false;
+  if (ticket !== latestRefresh || (inBackground && busy)) return false;
   const [was, hadFocus, before] = [current(), document.activeElement, items()];
   const read = new Map($$(".card").map((card) => [card, card.dataset.seen]));
   const inHand = [was, ...selected(), ...openForms().map((form) => form.closest(".card"))];
@@ -92,7 +93,13 @@ function typedOn(cards) {
   };
 }
 
-const post = (address, body) => fetch(address, { method: "POST", body: JSON.stringify(body) });
+/** Go back to the field; or to the first card that changed, which leaves the selection until it is read. */
+function showRefused(lessons, field) {
+  const changed = $$(".card").filter(({ dataset: { id, seen } }) => id in lessons && seen !== lessons[id]);
+  select(changed, false);
+  if (field?.isConnected) field.focus();
+  else if (changed.length) goTo(changed[0]);
+}
 
 export function act(action, lessons, fields = {}) {
   return exclusively(async () => {
@@ -101,21 +108,24 @@ export function act(action, lessons, fields = {}) {
     if (field) field.closest(".card").focus({ preventScroll: true }); // the next key is a command again
     for (const card of cards) card.classList.add("deciding");
     const response = await post("/act", { ...typedOn(cards), ...fields, action, lessons });
-    if (response.status === 403) return tell(await response.text(), { failed: true });
-    if (response.status === 500) return tell(CRASHED, { failed: true });
     const result = await response.json();
     if (response.ok) {
-      const isSpent = (form) => action !== "edit" || form.dataset.form === "edit";
+      const isUnsentGuard = (form) => form === typedGuard(form.closest(".card")) && !("command" in fields);
+      const isSpent = (form) => form.dataset.form === "edit" || (action !== "edit" && !isUnsentGuard(form));
       cards.flatMap((card) => openForms(card)).filter(isSpent).forEach(closeForm);
       if (action !== "edit") select(cards, false);
     }
     const { focus, seen = {}, undo = {}, follow_up: next } = result;
     // A lesson that has come back, or a candidate that was just made, becomes the current one.
     const isNew = response.ok && !(focus in lessons);
-    const isAsRead = await refresh({ focus: isNew ? focus : undefined, answered: Object.keys({ ...lessons, ...seen }) });
+    if (isNew && action !== "undo" && $("#page").dataset.view === "lesson") history.replaceState(null, "", `/lessons/${focus}`);
+    const answered = Object.keys({ ...lessons, ...seen });
+    const isAsRead = await refresh({ focus: isNew ? focus : undefined, answered }).catch((error) => {
+      throw new Error(`${result.message} The page is out of date: ${error.message}`);
+    });
     const followUp = next && { ...next, id: focus, seen: seen[focus] };
     tell(result.message, { failed: !response.ok, mayUndo: Object.keys(undo).length > 0, followUp });
-    if (!response.ok && field?.isConnected) field.focus();
+    if (!response.ok) showRefused(lessons, field);
     return response.ok && isAsRead;
   });
 }
@@ -156,10 +166,10 @@ export function filter(values) {
 
 export function send() {
   return exclusively(async () => {
-    const response = await post("/send", {});
+    const { message } = await (await post("/send", {})).json();
     await refresh();
-    tell((await response.json()).message, { failed: !response.ok });
-    return response.ok;
+    tell(message);
+    return true;
   });
 }
 
@@ -167,16 +177,16 @@ export async function poll() {
   if (document.hidden || busy) return;
   const { view, revision } = $("#page").dataset;
   try {
-    const response = await fetch("/revision");
+    const response = await request("/revision");
     const isStale = response.ok && (await response.text()) !== revision && view !== "failure";
     if ((isStale || view === "health") && !busy) await refresh({ inBackground: true });
-  } catch {
-    tell(NO_ANSWER, { failed: true });
+  } catch (error) {
+    tellFailure(error);
   }
 }
 
 /** Read what the agents wrote while the user was away from this tab. */
 export async function catchUp() {
   if (document.hidden || busy || $("#page").dataset.view !== "inbox") return;
-  await refresh({ inBackground: true, extra: { catch_up: 1 } }).catch(() => tell(NO_ANSWER, { failed: true }));
+  await refresh({ inBackground: true, extra: { catch_up: 1 } }).catch(tellFailure);
 }
