@@ -1,8 +1,11 @@
 """Which commands and which added text meet a guard, and which guards can be set."""
 
+import fnmatch
+from itertools import product
+
 import pytest
 
-from observer.core import edits, matching
+from observer.core import edits, globs
 from observer.core.errors import UsageError
 from observer.core.model import Guard, Kind, Lesson
 from observer.lessons import guard_rules, guarding, patterns
@@ -53,6 +56,21 @@ def meets(command, line, text="Ask me first.", without=()):
         ("sudo pip install", "sudo -H python -m pip install x", "sudo ls && pip install x"),
         ("sudo", "cd a; sudo make", "echo sudo"),
         ("HUSKY=0 git commit", "env HUSKY=0 git commit -m a", "git commit -m a"),
+        ("git push origin main --force", "git push -f origin main", "git push origin main"),
+        ("git push main", "git push -u origin main", "git push origin maintenance"),
+        ("git add .env", "git add src ./.env", "git add .env.example"),
+        ("git add .", "git add ./", "git add ./src"),
+        ("git clean -f", "git clean -d --force", "git clean -n"),
+        ("npm install moment", "npm i -D dayjs moment", "npm install dayjs"),
+        ("make deploy", "make ENV=prod build deploy", "make -C deploy build"),
+        ("mvn deploy", "mvn clean deploy", "mvn clean verify"),
+        ("kubectl apply -n prod", "kubectl -n prod apply -f a.yml", "kubectl -n dev apply -f a.yml"),
+        ("curl -X DELETE", "curl -sXDELETE localhost", "curl -XGET localhost"),
+        ("docker compose down -v", "docker compose down --volumes", "docker compose run web down -v"),
+        ("pnpm dev", "pnpm --filter web run dev", "pnpm run build dev"),
+        ("npm test", "npm run test", "npm run test:unit"),
+        ("bun test", "bun test a.ts", "bun run test"),
+        ("python manage.py flush", "python3.12 ./manage.py flush", "python3 manage.py check"),
         ("./deploy.sh", "bash scripts/deploy.sh", "cat deploy.sh"),
     ],
 )
@@ -93,6 +111,14 @@ def test_a_word_excuses_only_its_own_command(line, met):
             "git push --force",
         ),
         ("Use `npm ci`, nothing else of npm.", "npm", "npm ci", "npm install"),
+        ("In this repo run `uv run pytest`.", "pytest", "uv run pytest", "pytest"),
+        ("Tests must be run via poetry run pytest.", "pytest", "poetry run pytest", "pytest"),
+        ("Prefix pytest with `uv run`.", "pytest", "uv run pytest", "pytest"),
+        ("Lint with `pnpm exec eslint`.", "eslint", "pnpm exec eslint .", "npx eslint ."),
+        ("Always merge with `--no-ff`.", "git merge", "git merge --no-ff a", "git merge a"),
+        ("Use `pnpm run deploy`, not `pnpm deploy`.", "pnpm deploy", "pnpm run deploy", "pnpm deploy"),
+        ("There is no `python` here, only `python3`.", "python", "python3 a.py", "python a.py"),
+        ("Nimm `uv run mypy` statt `mypy`.", "mypy", "uv run mypy", "mypy"),
         ("测试请用 `uv run pytest`，不要直接用 pytest。", "pytest", "uv run pytest", "pytest"),
     ],
 )
@@ -115,6 +141,10 @@ def test_the_spelling_that_the_lesson_asks_for_is_let_through(text, rule, asked,
         ("Use `jest` instead of `npx jest`.", "npx jest", "npx jest"),
         ("Run `terraform apply` in CI, never here.", "terraform apply", "terraform apply"),
         ("Use pnpm, not npm.", "npm", "npm install"),
+        ("If you run `npx prisma db push`, data is lost.", "prisma db push", "npx prisma db push"),
+        ("Run `npx prisma db push` only in CI.", "prisma db push", "npx prisma db push"),
+        ("Pushing with `--force` loses work.", "git push", "git push --force"),
+        ("The build fails with `npm install`.", "npm install", "npm install"),
         ("Use npm ci.", "npm install", "npm install"),
     ],
 )
@@ -149,6 +179,14 @@ def test_text_that_the_lesson_asks_for_is_let_through():
     ]
 
 
+def test_text_that_the_lesson_asks_for_is_named_and_never_disarms_the_guard():
+    guard = Guard(adds=(r"console\.log", r"Date\.now"), block=True)
+    own = lesson("Use `console.log` sparingly. Use `Date.now() / 1000` for seconds.")
+    allowed = guard_rules.compiled(guard, own)[3][1]
+    assert added_text.search(guard.adds[0], allowed, "", "console.log(a)") == ["console.log(a)"]
+    assert guarding.notes(own, guard)[0].startswith("It lets `Date.now() / 1000` through")
+
+
 def test_a_patch_is_read_as_a_patch():
     patch = """*** Begin Patch
 *** Update File: a.ts
@@ -172,13 +210,27 @@ def test_a_patch_is_read_as_a_patch():
     ]
 
 
-def test_a_glob_may_list_alternatives():
-    paths = ("src/a.ts", "src/b/c.tsx", "src/a.js")
-    assert [matching.path_matches("src/**/*.{ts,tsx}", path, "/shop") for path in paths] == [
-        True,
-        True,
-        False,
-    ]
+@pytest.mark.parametrize(
+    ("glob", "inside", "outside"),
+    [
+        ("src/**/*.{ts,tsx}", "src/b/c.tsx", "src/a.js"),
+        ("*.[ch]", "lib/a.h", "lib/a.o"),
+        ("db/[0-9][0-9]_*.sql", "db/07_users.sql", "db/-7_users.sql"),
+        ("[!_]*.py", "a.py", "_a.py"),
+        ("app/[id]/**", "app/[id]/page.tsx", "app/[slug]/page.tsx"),
+        ("./README.md", "README.md", "docs/README.md"),
+        ("v?/", "api/v1/a.go", "api/v10/a.go"),
+    ],
+)
+def test_a_glob_tells_its_files_from_similar_ones(glob, inside, outside):
+    _, _, paths, _ = guard_rules.compiled(guarding.checked(Guard(path=glob)), lesson())
+    assert [guards.path_meets(paths, f"/shop/{one}", "/shop") for one in (inside, outside)] == [True, False]
+
+
+def test_a_name_matches_as_with_fnmatch():
+    names = ["".join(chars) for size in range(4) for chars in product("ab-", repeat=size)]
+    for pattern in map("".join, product(["", "a", "*", "?", "[ab]", "[!a]", "[a-c]", "[a-]"], repeat=3)):
+        assert [name for name in names if globs.name_matches(pattern, name)] == fnmatch.filter(names, pattern)
 
 
 @pytest.mark.parametrize(
@@ -192,6 +244,7 @@ def test_a_glob_may_list_alternatives():
         (Guard("npm", in_paths=("*.ts",)), "--adds too"),
         (Guard("DB_PASSWORD=hunter2hunter2 psql"), "a secret"),
         (Guard(path="../up"), "No file would match"),
+        (Guard(adds=("any",), in_paths=("*.ts,*.tsx",)), "several globs"),
         (Guard("pnpm install"), "asks for `pnpm install`"),
         (Guard(adds=("print(",)), "no Python regular expression"),
         (Guard(adds=("[[:space:]]x",)), "no Python regular expression"),

@@ -1,9 +1,11 @@
 """Whether a program's arguments hold the words of a rule, in any of their everyday spellings."""
 
+import os
+
 from observer.core.globs import word_matches
 
 # Before a subcommand, an option in neither set may or may not take the next word as its value.
-_TAKE_A_VALUE = "-C -c -n --prefix --cwd --dir --filter --git-dir --work-tree --namespace --context"
+_TAKE_A_VALUE = "-C -c --prefix --cwd --dir --filter --git-dir --work-tree --namespace --context"
 _TAKE_NO_VALUE = "-q --quiet -s --silent -v --verbose -g --global -r --recursive -y --yes --offline --force"
 _NEVER_A_VALUE = ("run", "exec", "help")
 # The short flags that take a value, which may be joined to them: the n of `git commit -uno` is no flag.
@@ -20,52 +22,83 @@ _VALUE_LETTERS = {
 _OPTIONAL_VALUE = "uSi"  # only ever joined
 # Their long options have one dash, so `-race` is one flag and not four.
 _ONE_DASH = ("go", "find", "java", "terraform", "tofu", "xcodebuild", "ffmpeg", "openssl", "gcc", "clang")
+# What follows these is a list of targets, files or packages, and not one subcommand.
+_TAKE_A_LIST = (
+    "make",
+    "rake",
+    "mvn",
+    "gradle",
+    "gradlew",
+    "cat",
+    "rm",
+    "add",
+    "install",
+    "uninstall",
+    "push",
+)
 _SYNONYMS = {
     "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
+    "git": {"--force": "-f", "--interactive": "-i"},
     "git commit": {"--no-verify": "-n", "--all": "-a"},
-    "git push": {"--force": "-f"},
-    "git add": {"--all": "-A", "--force": "-f"},
-    "npm": {"i": "install", "--global": "-g"},
-    "pnpm": {"i": "install", "--global": "-g"},
+    "git add": {"--all": "-A"},
+    "docker compose": {"--volumes": "-v"},
+    **{name: {"i": "install", "--global": "-g"} for name in ("npm", "pnpm")},
 }
 
 
 def match(rule: list[str], words: list[str]) -> bool:
-    """`rule` is a program and its subcommands, then flags and words that may stand anywhere after them."""
-    program = words[0]
-    if not word_matches(rule[0], program) and (rule[0], program.partition(".")[0]) != ("pip", "pip3"):
+    """`rule` is a program and its subcommands, then flags and words that may stand anywhere after it."""
+    program, *arguments = words
+    # `python` also meets `python3.12`, but not the other way round: a lesson may ask for the version.
+    if not (word_matches(rule[0], program) or rule[0] == program.rstrip("0123456789.") in ("python", "pip")):
         return False
-    leading = next((index for index, word in enumerate(rule) if word.startswith("-")), len(rule))
-    rest = _after_subcommands(rule[1:leading], words[1:], _SYNONYMS.get(program, {}))
-    if rest is None:
+    command = leading(rule)
+    places = _places([program, *command[1:]], arguments)
+    if places is None:
         return False
-    # An option of the program itself may stand before its subcommand: `npm -g install`.
-    own = [word for word in words[1 : len(words) - len(rest)] if word.startswith("-") and program != "git"]
-    return all(has([program, *rule[1:leading][:1]], own + rest, word) for word in rule[leading:])
+    # A flag may stand before the subcommand, as in `npm -g install`. But there, git has flags of its own.
+    first = places[0] if places and program == "git" else 0
+    rest = [word for index, word in enumerate(arguments) if index >= first and index not in places]
+    return all(has([program, *command[1:]], rest, word) for word in rule[len(command) :])
 
 
-def _after_subcommands(wanted: list[str], words: list[str], synonyms: dict[str, str]) -> list[str] | None:
-    index = 0
-    for subcommand in wanted:
-        option = ""
-        while True:
-            if index >= len(words):
-                return None
-            word = words[index]
-            index += 1
-            if option in _TAKE_A_VALUE.split():
-                option = ""
-            elif word.startswith(("-", "+")) and not subcommand.startswith("+"):
-                option = word
-            elif word_matches(subcommand, word) or synonyms.get(word, word) == synonyms.get(
-                subcommand, subcommand
-            ):
-                break
-            elif _may_take_a_value(option) and word not in _NEVER_A_VALUE:
-                option = ""
-            else:
-                return None
-    return words[index:]
+def leading(words: list[str]) -> list[str]:
+    """The program and its subcommands: the words before the first flag."""
+    return words[: next((index for index, word in enumerate(words) if word.startswith("-")), len(words))]
+
+
+def _places(command: list[str], arguments: list[str]) -> list[int] | None:
+    """Where the command's subcommands stand among the arguments, or None if one of them is missing."""
+    program, *wanted = command
+    synonyms, places, option = _SYNONYMS.get(program, {}), list[int](), ""
+    for index, word in enumerate(arguments):
+        if len(places) == len(wanted):
+            break
+        subcommand, found = wanted[len(places)], command[: len(places) + 1]
+        previous, option = option, ""
+        if previous in _TAKE_A_VALUE.split():
+            continue
+        if word.startswith(("-", "+")) and not subcommand.startswith("+"):
+            option = word
+        elif _is_same(subcommand, word) or synonyms.get(subcommand, subcommand) == synonyms.get(word, word):
+            places.append(index)
+        elif not (
+            (_may_take_a_value(previous) and word not in _NEVER_A_VALUE)
+            or any(one in _TAKE_A_LIST for one in found)
+            or (word == "run" and not places and _runs_scripts(program, subcommand))
+        ):
+            return None
+    return places if len(places) == len(wanted) else None
+
+
+def _is_same(wanted: str, word: str) -> bool:
+    """A path is the same with `./` before it or `/` after it."""
+    return word_matches(wanted, word) or (bool(word) and os.path.normpath(wanted) == os.path.normpath(word))
+
+
+def _runs_scripts(program: str, script: str) -> bool:
+    """Whether `PROGRAM SCRIPT` is short for `PROGRAM run SCRIPT`."""
+    return program in ("pnpm", "yarn") or (program == "npm" and script in ("test", "start"))
 
 
 def _may_take_a_value(option: str) -> bool:
@@ -75,23 +108,23 @@ def _may_take_a_value(option: str) -> bool:
 
 def has(command: list[str], arguments: list[str], wanted: str) -> bool:
     """Whether a word or a flag is among the arguments of `command`, a program with its subcommand."""
+    program, subcommand = command[0], " ".join(command[:2])
+    letters = _VALUE_LETTERS.get(subcommand, _VALUE_LETTERS.get(program, ""))
+    flags = _flags(arguments, letters, bundles=program not in _ONE_DASH)
     if not wanted.startswith("-") or wanted in ("-", "--"):
-        values = [word.partition("=")[2] for word in arguments if word.startswith("-") and "=" in word]
-        return any(word_matches(wanted, word) for word in arguments + values)
-    names = (" ".join(command[:2]), command[0])
-    synonyms = next((_SYNONYMS[name] for name in names if name in _SYNONYMS), {})
-    letters = next((_VALUE_LETTERS[name] for name in names if name in _VALUE_LETTERS), "")
-    flags = _flags(arguments, letters, bundles=command[0] not in _ONE_DASH)
+        values = [value.removeprefix("=") for flag, value in flags if value[:1] == "=" or flag[1:] in letters]
+        return any(_is_same(wanted, word) for word in arguments + values)
+    synonyms = _SYNONYMS.get(program, {}) | _SYNONYMS.get(subcommand, {})
     name, joined, value = wanted.partition("=")
-    flags = [
-        (flag, given)
+    present = {
+        spelling
         for flag, given in flags
         if (word_matches(value, given.removeprefix("=")) if joined else given not in ("=false", "=0"))
-    ]
-    present = {flag for flag, _ in flags} | {synonyms.get(flag, flag) for flag, _ in flags}
+        for spelling in (flag, synonyms.get(flag, flag))
+    }
     if any(word_matches(synonyms.get(name, name), flag) for flag in present):
         return True
-    bundled = _bundled(name, "") if command[0] not in _ONE_DASH and name[1:].isalpha() else ""
+    bundled = _bundled(name, "") if program not in _ONE_DASH and name[1:].isalpha() else ""
     return bundled == name[1:] and all(synonyms.get(f"-{one}", f"-{one}") in present for one in bundled)
 
 

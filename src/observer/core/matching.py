@@ -38,12 +38,12 @@ def path_matches(glob: str, path: str, checkout: str) -> bool:
 
 
 def _glob_matches(glob: str, path: str, checkout: str) -> bool:
-    glob = os.path.expanduser(glob).removeprefix("./").rstrip("/")
+    glob = os.path.expanduser(glob).rstrip("/")
     if glob.startswith("/") and _parts_match(glob.split("/"), path.split("/")):
         return True
     if not path.startswith(checkout + "/"):
         return False
-    pattern = glob.lstrip("/").split("/") if "/" in glob else ["**", glob]
+    pattern = glob.removeprefix("./").lstrip("/").split("/") if "/" in glob else ["**", glob]
     return _parts_match(pattern, path[len(checkout) + 1 :].split("/"))
 
 

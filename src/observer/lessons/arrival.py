@@ -14,7 +14,8 @@ from observer.store.store import Store
 
 _SENTENCES = {
     forecast.IN_FILE: "{who} reads it in {file}.",
-    forecast.AT_START: "{who} will see it from the start of its next session.",
+    forecast.AT_START: "{who} will see it from the start of its next session, "
+    "and at your next prompt in a running one that has room.",
     forecast.IN_SCOPE: "{who} will see it when it works on {scope}.",
     forecast.AT_FAILURE: "{who} will see it when that failure recurs or a prompt bears on it.",
     forecast.WITH_FIRST_PROMPTS: "{who} will see it with your first prompts, since the start is full.",
@@ -34,7 +35,6 @@ class Arrival(Struct):
     sentence: str
     may_pin: bool  # pinning would bring it forward
     sure: bool
-    by_agent: dict[str, str]
 
 
 def explain(
@@ -60,7 +60,7 @@ def explain(
             f"It is a skill now: {paths}" if paths else "No skill was written: the project's folder is gone."
         )
         arrives = "skill" if paths else "never"
-        return Arrival(arrives, sentence, False, bool(paths), {one.agent.name: arrives for one, _ in group})
+        return Arrival(arrives, sentence, False, bool(paths))
     titles: dict[tuple[str, str], dict[str, None]] = {}
     for one, number in group:
         titles.setdefault((one.ways[number], one.in_files.get(number, "")), {})[one.agent.title] = None
@@ -79,5 +79,4 @@ def explain(
         sentence=" ".join(dict.fromkeys(sentences)),
         may_pin=not lesson.pinned and worst in (forecast.OVER_LIMIT, forecast.CROWDED_OUT),
         sure=forecast.WAYS.index(worst) <= forecast.WAYS.index(forecast.WITH_FIRST_PROMPTS),
-        by_agent={one.agent.name: one.ways[number].split()[0] for one, number in group},
     )

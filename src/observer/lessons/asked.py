@@ -14,17 +14,19 @@ _CLAUSE_END = re.compile(
 _FORBIDS = re.compile(
     r"(?i)\b(?:never|not|no|nor|\w+n['’]t|dont|cannot|avoid|stop|instead of|rather than|forbidden|banned)\b"
 )
-_CONDITIONAL = re.compile(r"(?i)\b(?:ask\w*|confirm\w*|approv\w+|permission|only (?:when|if|after))\b")
-_EXCEPTION = re.compile(r"(?i)\b(?:without|except (?:with|via|through)|outside(?: of)?)\s+")
-_INSTRUCTION = re.compile(
-    r"(?i)\W*(?:(?:please|and|so|then|instead|just|only|you|we|must|should)\s+)*"
-    r"(?:always|use|run|call|write|prefer|invoke|start|install|build|test|push|commit|go)\b"
+_CONDITIONAL = re.compile(r"(?i)\b(?:ask\w*|confirm\w*|approv\w+|permission|only (?:when|if|after|in))\b")
+# Such a clause says what happens, as in "Pushing with `--force` loses work".
+_DESCRIBES = re.compile(
+    r"(?i)^\W*using\b|(?:^\W*\w+ing|\bfail\w*|\bbr(?:eak|oke)\w*|\bsuch) (?:with|as|via|through|under)\b"
+    r"|\b(?:if|when|whenever|after|once|because) (?:you|we|it|I)\b"
 )
+_EXCEPTION = re.compile(r"(?i)\b(?:without|except (?:with|via|through)|outside(?: of)?)\s+")
 _LEADS_IN = re.compile(
     r"(?i)\b(?:always|use|using|run|call|write|prefer|invoke|with|via|through|as|under)\s+(?:the\s+)?"
 )
 _PROSE_END = re.compile(r"(?i)\s+(?:for|to|when|in|on|and|or|so|because|if|instead|over|before|after|here)\b")
-_MARK = "\0"
+_VERSION = re.compile(r"(?<=[a-z])3[.\d]*\b")  # python3
+_MARK = "\0"  # stands for a span of code
 
 
 class Spelling(NamedTuple):
@@ -37,24 +39,20 @@ def spellings(lesson: Lesson) -> list[Spelling]:
     found = [Spelling(lesson.fix.cure, True, False)] if lesson.fix and lesson.fix.cure else []
     for text in (lesson.text, lesson.english):
         spans = iter([next(filter(None, match.groups())) for match in _CODE.finditer(text)])
-        clauses = [
-            (clause, [next(spans, "") for _ in range(clause.count(_MARK))])
-            for clause in _CLAUSE_END.split(_CODE.sub(_MARK, text))
-        ]
-        for clause, own_spans in clauses:
+        for clause in _CLAUSE_END.split(_CODE.sub(_MARK, text)):
+            own_spans = [next(spans, "") for _ in range(clause.count(_MARK))]
             found += _in_clause(clause, own_spans)
-            if own_spans and not (_FORBIDS.search(clause) or _CONDITIONAL.search(clause)):
-                others = " ".join(" ".join([one, *more]) for one, more in clauses if more is not own_spans)
-                found += [Spelling(span, True, False) for span in own_spans if _is_set_against(span, others)]
+            if not (_FORBIDS.search(clause) or _CONDITIONAL.search(clause)):
+                found += [Spelling(span, True, False) for span in own_spans if _is_set_against(span, text)]
     return found
 
 
-def _is_set_against(span: str, rest: str) -> bool:
-    """In any language: a command is written with a runner here, and without it in another clause."""
+def _is_set_against(span: str, text: str) -> bool:
+    """In any language: a command has a runner or a version here, and stands without it elsewhere."""
     layers = wrappers.layers(span.split())
-    if len(layers) < 2 or layers[0][1][0] not in wrappers.RUNNERS:
-        return False
-    return " ".join(layers[-1][1]) in rest and span not in rest
+    has_runner = len(layers) > 1 and layers[0][1][0] in wrappers.RUNNERS
+    bare = " ".join(layers[-1][1]) if has_runner else _VERSION.sub("", span)
+    return bare != span and text.count(span) == 1 and bare in text.replace(span, "")
 
 
 def _in_clause(clause: str, spans: list[str]) -> list[Spelling]:
@@ -65,7 +63,7 @@ def _in_clause(clause: str, spans: list[str]) -> list[Spelling]:
         exception = _EXCEPTION.search(clause, forbids.end())
         after = [_at(clause, exception.end(), spans)._replace(unconditional=False)] if exception else []
         return _in_clause(clause[: forbids.start()], spans) + after
-    if not _INSTRUCTION.match(clause):
+    if _DESCRIBES.search(clause):
         return []
     found = [_at(clause, lead.end(), spans) for lead in _LEADS_IN.finditer(clause)]
     choices = re.finditer(f"(?<={_MARK} or )", clause) if found else ()
@@ -75,6 +73,6 @@ def _in_clause(clause: str, spans: list[str]) -> list[Spelling]:
 def _at(clause: str, start: int, spans: list[str]) -> Spelling:
     rest = clause[start:].strip()
     if rest.startswith(_MARK):
-        is_all = rest == _MARK and len(clause.split()) <= 3
+        is_all = rest == _MARK and len(clause.split()) <= 3 and bool(_LEADS_IN.match(clause.strip()))
         return Spelling(spans[clause.count(_MARK, 0, start)], True, is_all)
     return Spelling(_PROSE_END.split(rest.partition(_MARK)[0])[0].strip(), False, False)

@@ -12,8 +12,7 @@ from observer.core.model import Findings, Lesson
 from observer.core.project import locate
 from observer.core.wording import counted, either, one_line
 from observer.lessons import forecasts
-from observer.lessons.arrival import Arrival as Arrival
-from observer.lessons.arrival import explain
+from observer.lessons.arrival import Arrival, explain
 from observer.recall import forecast
 from observer.recall.forecast import Forecast
 from observer.recall.snapshot import GLOBAL, PINNED, Snapshot
@@ -57,7 +56,7 @@ def arrivals(store: Store, lessons: Iterable[Lesson]) -> dict[str, Arrival]:
         if all(seen):
             found[lesson.id] = explain(store, snapshot, lesson, seen, is_set_up=is_set_up)
         else:  # another process has just changed it
-            found[lesson.id] = Arrival("never", "It is no longer active.", False, False, {})
+            found[lesson.id] = Arrival("never", "It is no longer active.", False, False)
     return found
 
 

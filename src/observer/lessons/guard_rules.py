@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from observer.core import globs, matching, shell, wrappers
+from observer.core import arguments, globs, matching, shell, wrappers
 from observer.core.model import Guard, Lesson
 from observer.lessons import asked, patterns
 from observer.recall import guards
@@ -36,25 +36,24 @@ def _globs(given: tuple[str, ...]) -> Globs:
 
 
 def _command_rule(words: list[str], without: tuple[str, ...], spellings: list[asked.Spelling]) -> CommandRule:
+    """The rule, with exceptions for the spellings that its lesson asks for."""
     needed, wanted = wrappers.layers(words)[-1]
     allowed = []
     for command in (command for one in spellings for command in shell.invocations(one.text)):
         before, own = wrappers.layers(command, guessing=True)[-1]
         if _is_only_a_runner(command):
             without += (command[0],) * (command[0] not in (*needed, wanted[0]))
+        elif command[0].startswith("-"):  # "Always merge with `--no-ff`"
+            without += (command[0],) * (not arguments.has(wanted, wanted, command[0]))
         elif matching.command_matches(words, [command]) or (before and own == wanted[: len(own)]):
             # Its arguments are an example. What it asks for is the runner, or else the further words.
             if set(before) - set(needed) and own[0] == wanted[0]:
                 command = command[: len(command) - len(own) + 1] + wanted[1:]
             elif flags := [word for word in own if word.startswith("-") and word not in wanted]:
-                command = command[: len(command) - len(own) + 1] + _leading(wanted)[1:] + flags
+                command = command[: len(command) - len(own) + 1] + arguments.leading(wanted)[1:] + flags
             if not matching.command_matches(command, [words]):
                 allowed.append(command)
     return globs.longest_literal(wanted[0]), words, without, allowed
-
-
-def _leading(words: list[str]) -> list[str]:
-    return words[: next((index for index, word in enumerate(words) if word.startswith("-")), len(words))]
 
 
 def _is_only_a_runner(command: list[str]) -> bool:

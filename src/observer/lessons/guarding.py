@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from observer.core import shell
+from observer.core import globs, shell
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Guard, Lesson, Status
 from observer.core.redact import redact
@@ -19,7 +19,7 @@ WARNING_NOTE = (
 )
 BOUNDARY_NOTE = "Guards catch habits. They are no security boundary: a script or an alias gets past them."
 MAX_RULES = 20
-_VERBS = {guards.WARN: "warns about", guards.ONCE: "refuses once", guards.BLOCK: "blocks"}
+_DOES = {guards.WARN: "warns about {}", guards.ONCE: "refuses {} on the first try", guards.BLOCK: "blocks {}"}
 
 
 def settled(lesson: Lesson, typed: Guard) -> Guard:
@@ -92,13 +92,7 @@ def _problem(guard: Guard) -> str:
         words = shell.rule_words(command)
         if not words or words[0].startswith("-"):
             return f"Cannot guard {command!r}. Give the leading words of one command, such as 'npm install'."
-    for glob in guard.paths + guard.in_paths + guard.except_paths:
-        if glob.startswith("!") or ".." in glob.split("/") or not glob.strip("./"):
-            return (
-                f"No file would match {glob!r}. Give a glob from the top of the repository, "
-                "such as 'src/generated/**' or '*.lock', or '**' for all."
-            )
-    return ""
+    return next(filter(None, map(globs.problem, guard.paths + guard.in_paths + guard.except_paths)), "")
 
 
 def _asked_and_stopped(guard: Guard, lesson: Lesson) -> str:
@@ -108,7 +102,7 @@ def _asked_and_stopped(guard: Guard, lesson: Lesson) -> str:
 
 
 def describe(guard: Guard) -> str:
-    return f"{_VERBS[guard_rules.mode(guard)]} {describe_rules(guard)}"
+    return _DOES[guard_rules.mode(guard)].format(describe_rules(guard))
 
 
 def describe_rules(guard: Guard) -> str:
@@ -129,8 +123,12 @@ def notes(lesson: Lesson, guard: Guard) -> list[str]:
     """What the user should know before setting it."""
     found = []
     excused: dict[str, None] = {}
-    for _, _, without, allowed in guard_rules.compiled(guard, lesson)[1]:
+    _, commands, _, text_rule = guard_rules.compiled(guard, lesson)
+    for _, _, without, allowed in commands:
         excused |= dict.fromkeys([*map(" ".join, allowed), *without[len(guard.without) :]])
+    for text in text_rule[1] if text_rule else ():
+        if any((match := re.search(pattern, text)) and match[0] != text for pattern in guard.adds):
+            excused[text] = None
     if excused:
         found.append(
             f"It lets {either(f'`{one}`' for one in excused)} through, since the lesson asks for that."

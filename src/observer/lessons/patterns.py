@@ -33,13 +33,13 @@ def search_all(searches: list[Search]) -> list[list[str] | None]:
 def required_text(pattern: str) -> str:
     """Text that every match contains, so that the hook need not load re for an edit without it."""
     try:
+        if re.compile(pattern).flags & re.IGNORECASE:
+            return ""
         parsed = re._parser.parse(pattern)  # type: ignore[attr-defined]
-    except re.error:
-        return ""
-    if parsed.state.flags & re.IGNORECASE:
-        return ""
-    # A line break ends a run too, since an edit may spell it CRLF.
-    literals = "".join(chr(value) if str(kind) == "LITERAL" else "\n" for kind, value in parsed)
+        # A line break ends a run too, since an edit may spell it CRLF.
+        literals = "".join(chr(value) if str(kind) == "LITERAL" else "\n" for kind, value in parsed)
+    except (re.error, AttributeError, TypeError, ValueError):
+        return ""  # re has no public parser. Where this one has changed, the hook is only slower.
     return max(literals.split("\n"), key=len)
 
 

@@ -62,7 +62,9 @@ def _added_lines(pattern: str, allowed: tuple[str, ...], old: str, new: str) -> 
 
 
 def _is_inside(spelling: str, text: str, start: int, end: int) -> bool:
-    return spelling in text[max(0, end - len(spelling)) : start + len(spelling)]
+    """A spelling that is no more than the match excuses nothing, or the guard would never fire."""
+    around = text[max(0, end - len(spelling)) : start + len(spelling)]
+    return len(spelling) > end - start and spelling in around
 
 
 def serve() -> None:

@@ -61,10 +61,10 @@ class Briefing:
         """When all do not fit, those with a scope wait first, and then rank decides."""
         claims, keys, in_files = self._snapshot.part("claims"), self._keys, self._memory.in_files
         pool = [number for number in self.pool if keys[number] not in in_files] if in_files else self.pool
-        plan = Plan()
-        plan.over_limit = [n for n in pool if claims[n] in (TAUGHT, SCOPED)][self._snapshot.session_limit :]
-        if over_limit := set(plan.over_limit):
-            pool = [number for number in pool if number not in over_limit]
+        plan, limit = Plan(), self._snapshot.session_limit
+        if len(pool) > limit:
+            plan.over_limit = [number for number in pool if claims[number] in (TAUGHT, SCOPED)][limit:]
+            pool = sorted(set(pool).difference(plan.over_limit))
         unscoped = [
             number
             for number in pool
@@ -79,13 +79,14 @@ class Briefing:
 
     def at_start(self) -> str:
         """What belongs at the start and was not given yet: later, the lessons accepted since."""
-        return self._due(self.plan())
+        return self._from_start(self.plan())
 
     def at_prompt(self, prompt: str) -> str:
+        """Lessons accepted since the start, what did not fit there, and what bears on the prompt."""
         from observer.recall import relevance
 
         plan = self.plan()
-        due = self._due(plan)
+        due = self._from_start(plan)
         if not prompt.strip():
             return due
         scores = relevance.matches(self._snapshot, self.pool, prompt) if self.pool else {}
@@ -95,7 +96,7 @@ class Briefing:
         waiting = self._new(plan.overflow)
         members = set(waiting)
         ordered = [*bearing, *filter(members.__contains__, matching), *waiting]
-        heading = briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
+        heading = self._heading()
         for_scopes, for_matches = self._kept_for_scopes(plan), int(self._budget * MATCH_SHARE)
         room = self._room(heading, reserved=for_scopes)
         if self.prompts_bring_all(plan):
@@ -144,12 +145,15 @@ class Briefing:
 
         return is_fresh(files, self._checkout)
 
-    def _due(self, plan: Plan) -> str:
+    def _from_start(self, plan: Plan) -> str:
         is_first = not self._memory.started
         self._memory.started = True
-        heading = briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
+        heading = self._heading()
         room = min(self._start_room(), self._room(heading)) if is_first else self._room(heading)
         return self._give(heading, plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
+
+    def _heading(self) -> str:
+        return briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
 
     def _kept_for_scopes(self, plan: Plan) -> int:
         waiting = self._new(plan.scoped)
