@@ -171,3 +171,9 @@ def test_only_the_users_yes_activates_and_pins(world, mode, action, permanent):
         ("activated", True) if permanent else ("pending_review", False)
     )
     assert lesson["evidence"][0]["role"] == "agent", "the history does not bear the quote out"
+
+
+def test_an_agent_is_not_told_that_a_deactivated_lesson_waits_in_review(world):
+    world.run("deactivate", world.active("Keep replies short."))
+    (reply,) = mcp_calls(world, ("propose_lesson", {"text": "Keep replies short.", "quote": "too long"}))
+    assert (world.json("review"), reply["note"]) == ([], "It is known, but neither active nor in review.")

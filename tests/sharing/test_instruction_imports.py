@@ -74,6 +74,10 @@ def test_each_rule_becomes_a_candidate_with_its_file_and_line(world, store, mark
         ("## Anti-patterns\n### Good\n- Use the ORM", ["Use the ORM"]),
         ("## Don't\n- ✅ Use the ORM", ["✅ Use the ORM"]),
         ("## Never\n- Correct my spelling", ["Never: Correct my spelling"]),
+        (
+            "On a shared branch, none of us may do these, not even once:\n- Force a push",
+            ["On a shared branch, none of us may do these, not even once: Force a push"],
+        ),
         ("## Do's and don'ts\n- Sign tags", ["Sign tags"]),
         ("Do not edit these:\n- `gen/`\n- `vendor/`", ["Do not edit these: `gen/`; `vendor/`"]),
         ("Before you commit:\n- Run the linter", ["Run the linter (Before you commit)"]),

@@ -11,8 +11,8 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 from observer.config.paths import Home
-from observer.core.errors import ObserverError
-from observer.core.model import Kind
+from observer.core.errors import ObserverError, explain
+from observer.core.model import Kind, Status
 from observer.core.project import Place, locate
 from observer.core.wording import one_line
 from observer.curator import agent_proposals
@@ -27,6 +27,11 @@ INSTRUCTIONS = (
     "something. Propose only what should hold in later sessions, as one sentence with the user's exact words "
     "as `quote`. A proposal waits until the user accepts it, so do not say that it is saved as a rule."
 )
+_NOTES = {
+    Status.ACTIVATED: "It is active.",
+    Status.PENDING: "It waits for the user in `observer review`.",
+    Status.DISMISSED: "The user has rejected it.",
+}
 
 
 class Decision(BaseModel):
@@ -38,8 +43,8 @@ def _project() -> Iterator[tuple[Store, Place]]:
     try:
         with Store(Home()) as store:
             yield store, locate(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
-    except ObserverError as error:
-        raise ToolError(str(error)) from None
+    except (ObserverError, OSError) as error:
+        raise ToolError(explain(error)) from None
 
 
 def search_lessons(query: str) -> dict[str, Any]:
@@ -95,12 +100,8 @@ def propose_lesson(
         )
         if said_yes and lesson.live and not lesson.active:
             lesson = agent_proposals.make_permanent(store, lesson)
-    notes = {True: "It is active.", False: "It waits for the user in `observer review`."}
-    return {
-        "id": lesson.id,
-        "status": lesson.status,
-        "note": notes[lesson.active] if lesson.live else "The user has rejected it.",
-    }
+    note = _NOTES.get(lesson.status, "It is known, but neither active nor in review.")
+    return {"id": lesson.id, "status": lesson.status, "note": note}
 
 
 def serve() -> None:

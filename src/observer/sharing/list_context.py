@@ -9,8 +9,16 @@ from observer.sharing import rule_sentences as grammar
 
 _ABOUT_RULES = re.compile(
     r"(?i)\b(?:rules?|conventions?|style|guidelines?|guardrails?|standards?|principles?|practices?"
-    r"|polic(?:y|ies)|constraints?|preferences?|naming|formatting|gotchas?|checklist|always|must|do|do's|dos)\b"
+    r"|polic(?:y|ies)|constraints?|preferences?|naming|formatting|gotchas?|checklist|always|must|do(?:'?s)?)\b"
     r"|规则|规范|约定|原则|ルール|規約|方針"
+)
+_PROHIBITION = re.compile(
+    r"(?i)\b(?:never|don['’]?ts?|not|avoid|forbidden|prohibited|banned|anti-?patterns?)\b"
+    r"|\bask (?:first|before)\b"
+    # To miss one would turn the items under it into their opposites, so other languages count here too.
+    r"|\b(?:nie|niemals|nicht|verboten|vermeiden|jamais|interdit\w*|pas|[eé]vit[ae]r?|nunca"
+    r"|proh?ibid[oa]s?|não|no hacer|vietato|нельзя|никогда|запрещ\w*)\b"
+    r"|禁止|不要|严禁|避免|いけない|しないこと|금지|[❌🚫⛔]"
 )
 _DO_AND_DONT = re.compile(r"(?i)\bdo'?s?\b.*(?:\band\b|[&/])")
 # It says what to do, though it stands under a heading such as "Avoid".
@@ -40,7 +48,7 @@ class Context(Struct, frozen=True):
 
     def under(self, lead: str) -> "Context":
         words = _words(lead)
-        is_negative = grammar.prohibits(lead) and not _DO_AND_DONT.search(words) and len(words.split()) <= 8
+        is_negative = _PROHIBITION.search(lead) and not _DO_AND_DONT.search(words)
         is_condition = (grammar.is_condition(words) or _TASK.match(words)) and len(words) < 100
         lists_rules = _ABOUT_RULES.search(words)
         return Context(

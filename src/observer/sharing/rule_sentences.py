@@ -59,13 +59,6 @@ _STANDING = re.compile(
 # An instruction may follow a label, a condition or a description: "Imports: sort them", "If it fails, ask".
 _CLAUSE_BREAK = re.compile(r"[:;] | [-—–]+ |—|, (?:so|but) |(?<=\)) ")
 _CONDITION = re.compile(rf"(?i)(?:{_CONDITIONS})\b")
-_PROHIBITION = re.compile(
-    r"(?i)\b(?:never|don'?ts?|not|avoid|forbidden|prohibited|banned|anti-?patterns?|ask (?:first|before))\b"
-    # To miss one would turn the items under it into their opposites, so other languages count here too.
-    r"|\b(?:nie|niemals|nicht|verboten|vermeiden|jamais|interdit\w*|pas|[eé]vit[ae]r?|nunca"
-    r"|proh?ibid[oa]s?|não|no hacer|vietato|нельзя|никогда|запрещ\w*)\b"
-    r"|禁止|不要|严禁|避免|いけない|しないこと|금지|[❌🚫⛔]"
-)
 _ORDER_IN_HAN = re.compile(
     "必须|必須|禁止|严禁|不要|不得|不能|不允许|应该|应当|需要|请|务必|使用|优先|避免|一律|只能|始终|确保|保持|遵循"
     "|不可|勿|尽量|统一|记得|(?:こと|[うくすつむる]|ない)。?$|ください|必ず|べき|ないで"
@@ -117,10 +110,6 @@ def points_back(markdown: str) -> bool:
     return bool(
         re.match(r"(?i)(?:this|that|these|those|it|they|then|otherwise|instead|also)\b", plain(markdown))
     )
-
-
-def prohibits(markdown: str) -> bool:
-    return bool(_PROHIBITION.search(markdown.replace("’", "'")))
 
 
 def is_english(markdown: str) -> bool:
