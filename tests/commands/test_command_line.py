@@ -77,3 +77,9 @@ def test_a_history_is_dated_by_the_users_clock(world, hours):
     lesson = world.json("add", "Use pnpm.")
     at = datetime.fromisoformat(world.json("show", lesson["id"])["history"][0]["at"]) + timedelta(hours=hours)
     assert f"{at:%Y-%m-%d %H:%M}" in world.run("show", lesson["id"]).stdout
+
+
+def test_forget_with_a_bare_id_names_the_flag_and_erases_nothing(world):
+    lesson = world.active("Use pnpm.")
+    assert f"`observer forget --lesson {lesson}`" in world.run("forget", lesson, "--yes", code=2).stderr
+    assert len(world.lessons()) == 1

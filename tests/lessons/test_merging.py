@@ -130,3 +130,9 @@ def test_projects_of_one_name_get_different_labels(world, store):
     for name in ("work/api", "private/api", "shop"):
         store.projects.ensure(locate(str(world.root / name)))
     assert sorted(project_labels.by_id(store).values()) == ["private/api", "shop", "work/api"]
+
+
+def test_an_edit_into_the_words_of_another_lesson_offers_the_merge(world):
+    first, second = world.active("Use pnpm."), world.active("Use tabs.")
+    assert f"`observer merge {second} {first}`" in world.run("edit", second, "--text", "use pnpm").stdout
+    assert "same words" not in world.run("edit", first, "--text", "Use tabs.").stdout

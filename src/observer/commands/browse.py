@@ -22,7 +22,7 @@ from observer.lessons import answers, confidence, delivery, views
 from observer.sources.ingest import catch_up
 from observer.store.lessons import Filter
 
-_STATUS_HELP = f"Only this status: {either(status.label for status in Status)}."
+_STATUSES = either(status.label for status in Status)
 
 
 def _status(name: str) -> Status:
@@ -30,12 +30,13 @@ def _status(name: str) -> Status:
     for status in Status:
         if name in (status.value, status.label):
             return status
-    raise typer.BadParameter(_STATUS_HELP)
+    raise typer.BadParameter(f"Choose {_STATUSES}.")
 
 
 def list_(
     status: Annotated[
-        list[Status] | None, typer.Option(metavar="NAME", parser=_status, help=_STATUS_HELP)
+        list[Status] | None,
+        typer.Option(metavar="NAME", parser=_status, help=f"Only this status: {_STATUSES}."),
     ] = None,
     kind: Annotated[list[Kind] | None, typer.Option(help="Only this kind.")] = None,
     everything: Annotated[

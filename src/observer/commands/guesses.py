@@ -29,6 +29,11 @@ def resolve(arguments: list[str]) -> list[str]:
             f"  observer deactivate {lesson}       takes an active one from the agent\n"
             f"  observer forget --lesson {lesson}  erases one for good"
         )
+    if verb == "forget" and arguments[1:] and not arguments[1].startswith("-"):
+        raise UsageError(
+            f"Say what {arguments[1]} is: `observer forget --lesson {arguments[1]}`, "
+            "or with --session or --project."
+        )
     if verb in _SYNONYMS:
         say((f"That is `observer {' '.join(_SYNONYMS[verb])}`.", "dim"), err=True)
         return [*_SYNONYMS[verb], *arguments[1:]]

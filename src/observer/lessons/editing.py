@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import msgspec
 
-from observer.core import shell
+from observer.core import shell, words
 from observer.core.errors import ObserverError, UsageError
 from observer.core.lesson_fields import EDITABLE
 from observer.core.model import Kind, Lesson
 from observer.core.wording import one_line
-from observer.lessons import answers, confidence, lifecycle
+from observer.lessons import answers, confidence, lifecycle, merging
 from observer.lessons.render import documents, own_files
 from observer.lessons.step import Done, Step
+from observer.store.store import Store
 
 
 def set_fields(lesson: Lesson, values: dict[str, str]) -> list[str]:
@@ -44,10 +45,20 @@ def _distinct(values: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, (one_line(documents.clean(value)) for value in values))))
 
 
+def _with_the_same_words(store: Store, lesson: Lesson) -> Lesson | None:
+    """Another lesson that this one could be merged into."""
+    now_alike = (
+        one
+        for one in store.lessons.worded(lesson.text)
+        if words.normal(one.text) == words.normal(lesson.text)
+    )
+    return next((one for one in now_alike if not merging.why_not(lesson, one)), None)
+
+
 def edit(step: Step) -> Done:
     store, lesson, options = step.ledger.store, step.lesson, step.options
     draft = own_files.draft_path(store, lesson)
-    changes, note, before = [], "", msgspec.json.encode(lesson)
+    changes, notes, before = [], [], msgspec.json.encode(lesson)
     if options.text is not None or options.fields:
         lifecycle.as_drafted(store, lesson)  # start from the user's edits, so that none is lost
         if lesson.kind is Kind.WORKFLOW and lesson.document:
@@ -58,7 +69,9 @@ def edit(step: Step) -> Done:
         changes.append(f"text was: {lesson.text}")
         lesson.text, lesson.english = documents.checked(options.text), ""
         if own_files.is_foreign(store, draft):
-            note = f"This text replaces your edits in {draft}. That file stays as it is."
+            notes.append(f"This text replaces your edits in {draft}. That file stays as it is.")
+        if twin := _with_the_same_words(store, lesson):
+            notes.append(f"{twin.id} has the same words: `observer merge {lesson.id} {twin.id}` joins them.")
     changes += [f"{name} changed" for name in set_fields(lesson, options.fields)]
     if set_scope(lesson, options.when_paths, options.when_commands):
         changes.append("scope changed")
@@ -74,4 +87,4 @@ def edit(step: Step) -> Done:
         changes.append("pinned" if lesson.pinned else "unpinned")
     if changes or msgspec.json.encode(lesson) != before:
         step.finish("; ".join(changes))
-    return Done(lesson, note=note)
+    return Done(lesson, note=" ".join(notes))

@@ -42,7 +42,9 @@ def merge(step: Step) -> Done:
     target.conflicts_with = [rival for rival in target.conflicts_with if rival != lesson.id]
     target.pinned |= lesson.pinned
     note = _keep_guard(lesson, target)
-    cause = f"{lesson.id} was merged into it, with {counted(len(sessions), 'new session')}"
+    cause = f"{lesson.id} was merged into it"
+    if sessions:
+        cause += f", with {counted(len(sessions), 'new session')}"
     ledger.record(target, step.name, f"{old:.2f} → {target.confidence:.2f}: {cause}", evidence=fresh)
 
     lesson.merged_into = target.id
