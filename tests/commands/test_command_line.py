@@ -83,3 +83,9 @@ def test_forget_with_a_bare_id_names_the_flag_and_erases_nothing(world):
     lesson = world.active("Use pnpm.")
     assert f"`observer forget --lesson {lesson}`" in world.run("forget", lesson, "--yes", code=2).stderr
     assert len(world.lessons()) == 1
+
+
+@pytest.mark.parametrize("glob", ["*.ts,*.tsx", "../shared/**"])
+def test_a_scope_that_could_never_meet_a_file_is_refused(world, glob):
+    assert glob in world.run("add", "Use tabs.", "--when-path", glob, code=2).stderr
+    assert world.lessons() == []

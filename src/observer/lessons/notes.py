@@ -37,7 +37,7 @@ def leave(store: Store, session: str, line: str) -> None:
 
 def withdraw(store: Store, lesson_ids: list[str]) -> None:
     """The user has decided on these, so a line about one would be out of date."""
-    for path in store.home.notes.glob("*"):
+    for path in store.home.notes.glob("[!.]*"):  # not one that is being written
         with contextlib.suppress(FileNotFoundError):  # the hook has just shown it
             line = path.read_text(errors="replace")
             if any(lesson_id in line for lesson_id in lesson_ids):
