@@ -8,7 +8,7 @@ from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.core.wording import counted
 from observer.curator import backlog, last_failure, lock
-from observer.curator.model import calling, model_run
+from observer.curator.model import budget, calling, model_run
 from observer.curator.model.caller import START_SECS, Caller, Stopped
 from observer.curator.offline import offline_run
 from observer.curator.results import Summary
@@ -54,15 +54,13 @@ def curate(
                     return summary
         except Stopped:
             return summary
-        _update_failure_state(store, settings, summary)
+        budget.record_pause(store, summary.paused)
+        _clear_failure(store, settings, summary)
     return summary
 
 
-def _update_failure_state(store: Store, settings: Settings, summary: Summary) -> None:
-    """Record a budget pause, and clear the last failure once no event waits or is set aside for it."""
-    pause = {"at": time.time(), "why": summary.paused} if summary.paused else None
-    if pause or store.meta.get("budget_pause"):
-        store.meta.set("budget_pause", pause)
+def _clear_failure(store: Store, settings: Settings, summary: Summary) -> None:
+    """Clear the last failure once no event waits or is set aside for it."""
     backend, earlier = settings.curator.backend, last_failure.current(store)
     if earlier is None or summary.failure:
         return

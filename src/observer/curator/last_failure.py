@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from observer.config import settings
 from observer.core.times import HOUR
+from observer.curator.model import budget
 from observer.curator.model.protocol import Failure
 from observer.store.store import Store
 
@@ -53,7 +54,7 @@ def record_success(store: Store, *, others_wait: bool) -> None:
 
 def reset_backoff(store: Store) -> None:
     """After a change of settings, allow a call at once. A change of backend clears the failure."""
-    store.meta.set("budget_pause", None)
+    budget.record_pause(store, "")
     if failing := current(store):
         failing.in_a_row = failing.retry_after_secs = 0
         save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)

@@ -12,5 +12,5 @@ def withdraw_wrappers(store: Store) -> None:
 
 def join_split_projects(store: Store) -> None:
     projects.join_bare_worktrees(store)
-    placing.place_strays(store)
+    placing.place_released_strays(store)
     projects.join_vanished_folders(store)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from observer.agents import installed
 from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
-from observer.core.times import HOUR, iso, iso_or_none, start_of_day
+from observer.core.times import HOUR, iso, iso_or_none
 from observer.core.wording import counted
 from observer.curator import backlog, last_failure, written
 from observer.curator.model import budget
@@ -28,6 +28,7 @@ _CHECKS = (
     installed.findings,
     delivery.findings,
     last_sync.findings,
+    budget.findings,
     faults.findings,
     leftovers.findings,
     written.findings,
@@ -90,7 +91,7 @@ class Health(Struct):
 def status(store: Store, settings: Settings) -> Health:
     found = Findings()
     daemon, events = _daemon(store, found), _events(store, settings, found)
-    curator, agents = _curator(store, settings, events.waiting, found), _agents(store, found)
+    curator, agents = _curator(store, settings, found), _agents(store, found)
     events.skipped_lines = sum(agent.skipped_lines for agent in agents)
     if events.skipped_lines:
         found.notices.append(
@@ -163,22 +164,13 @@ def _events(store: Store, settings: Settings, found: Findings) -> EventCounts:
     return events
 
 
-def _curator(store: Store, settings: Settings, waiting: int, found: Findings) -> CuratorStatus:
-    curator, today = settings.curator, start_of_day(time.time())
+def _curator(store: Store, settings: Settings, found: Findings) -> CuratorStatus:
+    curator = settings.curator
     spent, failing = budget.spent_today(store), last_failure.current(store)
     if failing:
         found.problems.append(
             f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}"
         )
-    if curator.uses_model:
-        pause = store.meta.get("budget_pause")
-        paused = pause["why"] if pause and waiting else ""
-        if not paused.startswith(budget.TOO_SMALL) and pause and start_of_day(pause["at"]) != today:
-            paused = ""
-        if paused.startswith(budget.TOO_SMALL):
-            found.problems.append(paused)
-        elif refusal := paused or budget.refusal(store, curator):
-            found.notices.append(refusal)
     return CuratorStatus(
         backend=curator.backend,
         model=None if not curator.uses_model else curator.model,

@@ -1,7 +1,7 @@
 """When the user changed their mind, only the later view stays in review, whichever was read first."""
 
 from observer.core.model import Evidence, Lesson, Status
-from observer.core.times import iso
+from observer.core.times import local_date
 from observer.lessons.ledger import Ledger
 from observer.lessons.render import own_files
 from observer.store.lessons import Filter
@@ -53,7 +53,7 @@ def settle(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
 def _retire(ledger: Ledger, earlier: Lesson, later: Lesson, at: float) -> None:
     # The link stays on the retired side only: restoring it brings the conflict back.
     earlier.status, earlier.conflicts_with = Status.SUPERSEDED, [later.id]
-    cause = f"you said otherwise later, on {iso(at)[:10]}: see {later.id}"
+    cause = f"you said otherwise later, on {local_date(at)}: see {later.id}"
     ledger.record(earlier, "supersede", cause, undoable=False)
     later.conflicts_with = [one for one in later.conflicts_with if one != earlier.id]
     ledger.record(later, "reversal", f"takes the place of the earlier {earlier.id}", undoable=False)

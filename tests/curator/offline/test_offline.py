@@ -198,6 +198,9 @@ def test_fixes(world, store, write, advice):
         ("tsc", "cannot find module", ["tsc --skipLibCheck"]),
         ("make check", "1 failed", ["make generate-snapshots", "make check"]),
         ("lint --max-warnings=0", "usage: --max-warnings", ["lint --max-warnings=99"]),
+        ("make test", "requires Docker, or set QUICK=1", ["QUICK=1 make test"]),
+        ("npm test", "FAIL src/cart.test.ts", ["bun test"]),
+        ("lint --check-all", "unknown flag: --check-all", ["lint --check-staged"]),
         ("make install", "cannot find a writable folder", ["sudo make install"]),
     ],
 )

@@ -3,13 +3,16 @@
 import time
 
 from observer.config.backends import Price
-from observer.config.settings import Curator
+from observer.config.settings import Curator, Settings
+from observer.core.model import Findings
 from observer.core.times import DAY, HOUR, start_of_day
+from observer.curator import backlog
 from observer.store.calls import Spend
 from observer.store.store import Store
 
 BYTES_PER_TOKEN = 3
-TOO_SMALL = "A whole day's budget is too small for a single call"
+_PAUSE = "budget_pause"
+_TOO_SMALL = "A whole day's budget is too small for a single call"
 
 
 def estimated_tokens(text: str) -> int:
@@ -44,9 +47,9 @@ def too_small(curator: Curator, input_tokens: int) -> str:
     """Why a call of this size fits no day's budget, or nothing. A budget of 0 is a pause, not a mistake."""
     price, tokens = expected_cost(curator, input_tokens), input_tokens + expected_reply_tokens(input_tokens)
     if price is not None and 0 < curator.daily_budget_usd < price:
-        return f"{TOO_SMALL}, which would cost ${price:.4f}. Raise curator.daily_budget_usd."
+        return f"{_TOO_SMALL}, which would cost ${price:.4f}. Raise curator.daily_budget_usd."
     if price is None and 0 < curator.daily_token_limit < tokens:
-        return f"{TOO_SMALL}, which would take {tokens:,} tokens. Raise curator.daily_token_limit."
+        return f"{_TOO_SMALL}, which would take {tokens:,} tokens. Raise curator.daily_token_limit."
     return ""
 
 
@@ -66,3 +69,22 @@ def refusal(store: Store, curator: Curator, input_tokens: int = 0) -> str:
             "curator.daily_token_limit."
         )
     return ""
+
+
+def record_pause(store: Store, why: str) -> None:
+    """Keep why the budget stopped a run, or that it did not."""
+    if why or store.meta.get(_PAUSE):
+        store.meta.set(_PAUSE, {"at": time.time(), "why": why} if why else None)
+
+
+def findings(store: Store, settings: Settings) -> Findings:
+    """A spent budget is a notice, since tomorrow mends it. One that fits no call is a problem."""
+    if not settings.curator.uses_model:
+        return Findings()
+    if (pause := store.meta.get(_PAUSE)) and backlog.covered(store, settings):
+        if pause["why"].startswith(_TOO_SMALL):
+            return Findings(problems=[pause["why"]])
+        if start_of_day(pause["at"]) == start_of_day(time.time()):
+            return Findings(notices=[pause["why"]])
+    why = refusal(store, settings.curator)
+    return Findings(notices=[why] if why else [])

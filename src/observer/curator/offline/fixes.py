@@ -5,6 +5,7 @@ Only these shapes count, since any other change to a failing check may be a way 
 
 import re
 import shlex
+from difflib import SequenceMatcher
 from pathlib import PurePath
 
 from observer.core.model import Event, Kind
@@ -14,12 +15,14 @@ from observer.lessons.grounding import Proposal, error_line
 MAX_CURE_STEPS = 2
 SHOWN_CHARS = 110
 ADVICE_CHARS = 240
+RENAMED_LIKENESS = 0.8
 # The command was called wrongly, or lacks something. Failing tests and type errors are cured by edits.
 _MISUSE = re.compile(
     r"(?i)not found|unrecognized|unknown (?:option|command|flag|argument|subcommand)|invalid option"
     r"|no such (?:file|option|command)|cannot find|can't find|could not find|no module named|missing script"
     r"|not recognized|is not set|requires? |unsupported|externally.managed|usage:"
 )
+_CHECK_FAILED = re.compile(r"\bFAIL|(?i:\d+ (?:failed|failing|errors?)\b|assert)")
 _PASSING_STATE = re.compile(
     r"(?i)already exists|nothing to commit|no matches found|timed? ?out|rate limit|try again"
 )
@@ -42,7 +45,7 @@ _PREPARES = re.compile(
 )
 _WEAKENS = re.compile(
     r"(?i)skip|ignor|disabl|exclu|bypass|force|insecure|unsafe|legacy|allow|baseline|snapshot|golden|dry.?run"
-    r"|\bno[-_]|\b(?:sudo|echo|true|timeout|husky|ci=)|\|\|"
+    r"|\bno[-_]|\b(?:sudo|echo|true|timeout|husky|ci=)|\|\||=(?:0|1|false|on|off|yes)(?!\S)"
 )
 
 
@@ -86,12 +89,13 @@ def _is_same_job(failure: Event, passed: Event) -> bool:
     if _WEAKENS.search(" ".join(worked)) or {"--version", "--help", "-h", "&&", ";"} & {*tried, *worked}:
         return False
     if len(tried) == len(worked) == 1 and any({*tried, *worked} <= group for group in _ALTERNATIVES):
-        return not re.search(r"(?i)\d+ (?:failed|failing|errors?)\b", failure.output)
+        return not _CHECK_FAILED.search(failure.output)
     if not _MISUSE.search(failure.output):
         return False
     if len(tried) == len(worked) == 1 and tried[0].startswith("--"):
         (old, _, value), (new, _, new_value) = tried[0].partition("="), worked[0].partition("=")
-        return old != new and old[:5] == new[:5] and value == new_value and old in failure.output
+        is_renamed = old != new and SequenceMatcher(None, old, new).ratio() > RENAMED_LIKENESS
+        return is_renamed and value == new_value and old in failure.output
     programs = [words[0] for words in actions(failure.text)]
     if tried and worked:  # the same program, by another path
         name = PurePath(tried[0]).name
