@@ -56,14 +56,17 @@ def _masked(text: str, start: int, end: int) -> str:
 
 
 def _secrets(text: str) -> list[tuple[int, int]]:
-    spans = secret_search.find(text)
+    hints = secret_search.hints_in(text)
+    if not hints and not secret_search.has_long_word(text):
+        return []
+    spans = secret_search.find(text, hints)
     # A token right after a colour code or a literal \n would be missed. The length stays, so spans still fit.
     if "\\" in text or "\x1b" in text:
         blanked = _ESCAPES.sub(lambda match: "\n".rjust(len(match[0])), text)
         blanked = blanked.replace("\\\n", "  ").replace("\\\r\n", "   ")  # a command continued over lines
         if blanked != text:
             text = blanked
-            spans += secret_search.find(text)
+            spans += secret_search.find(text, hints)
     for finding in redact_secret.scan(text, policy=_redact_all):
         if not secret_rules.is_harmless(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))

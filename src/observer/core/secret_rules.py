@@ -252,9 +252,9 @@ NEAR_A_NAME = (
         _is_unlike_a_word,
     ),
     Rule(
-        "pass sudo secret token",
+        "-stdin sudo chpasswd with-token",
         rf"(?m)(?:echo|printf) (?:-n |'%s' )?{_VALUE}"
-        r"(?= *\|[^\n]*(?:--password-stdin|sudo -S|chpasswd|--with-token|secret (?:put|set|create)))",
+        r"(?= *\|[^\n]*(?:--password-stdin|sudo -S|chpasswd|--with-token))",
     ),
 )
 

@@ -9,7 +9,7 @@ from observer.core.secret_rules import AT_A_NAME, NEAR_A_NAME, Rule
 
 # The middle of a key has no name near it: only lines of base64.
 _BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\Z))")
-
+_TOKEN_CHARACTERS = re.sub(rb"[\w+=-]", b"a", bytes(range(256)))  # a table that makes each of them "a"
 
 # Whatever the syntax, a generated string close to one of these names is a secret.
 _NAME = re.compile(
@@ -37,7 +37,7 @@ def _by_hint() -> dict[str, _Compiled]:
 def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for hint in hints:
-        rarest = next((c for c in "@şñп비パ密=zqxk_:wbgpuc-" if c in hint), hint[0])
+        rarest = next((c for c in "@şñп비パ密=zqxk_:wbgpuc-fh" if c in hint), hint[0])
         groups.setdefault(rarest, []).append(hint)
     return groups
 
@@ -54,13 +54,23 @@ _HINTS = _by_rarest_character(_RULES)
 _HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
 
 
-def find(text: str) -> list[tuple[int, int]]:
-    spans: list[tuple[int, int]] = []
-    lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for character in set(_HINTED.findall(lowered)):
-        for hint in _HINTS[character]:
-            if hint in lowered:
-                spans += _at_hint(hint, text, lowered)
+def hints_in(text: str) -> list[str]:
+    lowered = _lower(text)
+    return [hint for rarest in set(_HINTED.findall(lowered)) for hint in _HINTS[rarest] if hint in lowered]
+
+
+def has_long_word(text: str) -> bool:
+    """Whether it may hold a secret that is known by its form alone."""
+    return b"a" * 16 in text.encode().translate(_TOKEN_CHARACTERS)
+
+
+def _lower(text: str) -> str:
+    return text.replace("İ", "I").lower()  # the one letter whose lower case is longer
+
+
+def find(text: str, hints: list[str]) -> list[tuple[int, int]]:
+    lowered = _lower(text) if hints else ""
+    spans = [span for hint in hints for span in _at_hint(hint, text, lowered)]
     for match in _BASE64_LINE.finditer("\n" + text) if len(text) >= 60 else ():
         if _is_key_material(match[1]):
             spans.append((match.start(1) - 1, match.end(1) - 1))
