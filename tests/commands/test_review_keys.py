@@ -139,6 +139,7 @@ def test_a_conflict_stands_side_by_side_and_a_reworded_rival_is_shown_first(worl
 def test_a_conflict_with_a_global_lesson_offers_a_way_out(world, store, terminal, model):
     old = world.active("Use npm.", "--global")
     raise_by_model(world, model, "Use pnpm.", "we moved to pnpm", relation="conflicts", lesson_id=old)
+    assert f"`observer deactivate {old}`" in world.run("show", world.json("review")[0]["id"]).stdout
     assert "both stay active" in terminal.review()
     terminal.press("a", then="+ supersede the other too")
     terminal.press("+", then=f"supersedes {old}")

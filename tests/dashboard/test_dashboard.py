@@ -5,8 +5,10 @@ from urllib.parse import urlsplit
 from keys_in_page import press, stop_polling
 from playwright.sync_api import expect
 
+from observer.dashboard import charts
 from observer.lessons import intake
 from observer.lessons.ledger import acting
+from observer.lessons.views import ChangeView
 
 
 def test_a_candidate_appears_goes_active_by_keyboard_and_reaches_the_agent(world, page):
@@ -95,6 +97,12 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
             "[window.hit, document.querySelectorAll('main img, main script').length, "
             "document.documentElement.scrollWidth]"
         ) == [None, 0, 400]
+
+
+def test_the_line_of_confidence_runs_forwards_although_a_clock_was_set_back():
+    history = [ChangeView(f"{year}-01-01T00:00:00Z", "", "", "", "", 0.5) for year in (2025, 2020, 2026)]
+    xs = [float(point.partition(",")[0]) for point in charts.course(history).split()]
+    assert xs == sorted(xs) and (xs[0], xs[-1]) == (0, 100)
 
 
 def test_lists_are_paged(page, store):

@@ -11,7 +11,7 @@ from rich.text import Text
 from observer.commands.printing import print_json, say, short_path
 from observer.core.lesson_fields import TOLD
 from observer.core.model import Kind, Lesson, Status
-from observer.core.times import ago, iso
+from observer.core.times import ago, local_date
 from observer.core.wording import counted, one_line, visible
 from observer.lessons import card_text, confidence, delivery, excerpts, views
 from observer.lessons.views import EvidenceView, LessonDetail, LessonView
@@ -95,11 +95,16 @@ def _side(words: str, title: str, colour: str) -> Panel:
 
 
 def card(
-    lesson: LessonDetail, *, quotes: int | None = None, bare: bool = False, tried: RenderableType = ""
+    lesson: LessonDetail,
+    *,
+    quotes: int | None = None,
+    bare: bool = False,
+    with_keys: bool = False,
+    tried: RenderableType = "",
 ) -> Group:
     """With its best `quotes` cut short, by default all in full; `bare` leaves out what was said around them.
 
-    `tried` is the backtest of its suggested guard.
+    `with_keys` is for review, where keys do something. `tried` is the backtest of its suggested guard.
     """
     words = text(lesson.draft)
     words.stylize("bold", 0, len(visible(lesson.draft_text)) if lesson.kind is not Kind.WORKFLOW else None)
@@ -117,21 +122,27 @@ def card(
         columns.add_row(draft, Group(*others))
         draft = columns
     facts: list[tuple[str, RenderableType]] = [(label, text(fact)) for label, fact in card_text.facts(lesson)]
-    parts = [heading(lesson), *(text(one, "yellow") for one in card_text.warnings(lesson)), draft]
+    parts = [
+        heading(lesson),
+        *(text(one, "yellow") for one in card_text.warnings(lesson, with_keys=with_keys)),
+        draft,
+    ]
     parts.append(Padding(pairs(facts + [("", tried)] * bool(tried)), (0, 2)))
     evidence = lesson.evidence if quotes is None else excerpts.best_first(lesson)
     for item in evidence[:quotes]:
         exchange = _bare_quote(item) if bare else _exchange(item, brief=quotes is not None)
         parts.append(Padding(exchange, (0 if bare else 1, 2, 0, 2)))
     if quotes and len(evidence) > quotes:
-        parts.append(text(f"  and {counted(len(evidence) - quotes, 'more quote')}: Enter", "dim"))
+        parts.append(
+            text(f"  and {counted(len(evidence) - quotes, 'more quote')}{': Enter' * with_keys}", "dim")
+        )
     return Group(*parts)
 
 
 def backtest(found: "Backtest", *, examples: int) -> Group:
     lines = [text(" ".join(found.summary), "dim"), *[text(found.warning, "yellow")] * bool(found.warning)]
     for one in found.examples[:examples]:
-        line = Text.assemble((f"{iso(one.at)[:10]} ", "dim"), ("✗ " * one.failed, "red"), text(one.text))
+        line = Text.assemble((f"{local_date(one.at)} ", "dim"), ("✗ " * one.failed, "red"), text(one.text))
         line.no_wrap, line.overflow = True, "ellipsis"
         lines.append(line)
     return Group(*lines)

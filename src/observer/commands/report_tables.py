@@ -10,6 +10,7 @@ from rich.table import Table
 
 from observer.commands import cards
 from observer.commands.printing import say, short_path
+from observer.core.times import local_date, local_time
 from observer.core.wording import dollars, duration, one_line
 from observer.impact import command_runs, outcomes
 from observer.impact import report as reports
@@ -110,14 +111,14 @@ def _sections(found: reports.Report) -> Iterator[Section]:
     yield Section("Commands with known failures", ["Command", "Passed", "Errors", "Known fix"], failing)
     runs = [
         [
-            one.at[:16].replace("T", " "),
+            local_time(one.at),
             "failed" if one.failed else "passed",
             duration(one.duration_ms),
             one.command,
         ]
         for one in commands.last_runs
     ]
-    yield Section("Last runs", ["When (UTC)", "Result", "Took", "Command"], runs, command_runs.LAST_RUNS)
+    yield Section("Last runs", ["When", "Result", "Took", "Command"], runs, command_runs.LAST_RUNS)
     yield Section(
         "Actual against expected cost",
         ["Name", "Expected", "Actual", "Ratio"],
@@ -132,7 +133,7 @@ def _sections(found: reports.Report) -> Iterator[Section]:
         yield Section(title, ["Id", "Question", "Hits"], [astuple(one) for one in listed_answers])
     sessions = [
         [
-            one.at[:10],
+            local_date(one.at),
             one.session[:13],
             short_path(one.project).rpartition("/")[2],
             [x.text for x in one.taught] or "nothing",

@@ -47,6 +47,8 @@ def course(history: list[ChangeView]) -> str:
     for index, change in enumerate(history):
         # Changes within one minute would lie on top of each other, so each also gets a share of its own.
         x = min(100, 70 * (parse(change.at) - start) / span + 30 * index / len(history))
-        points += [(x, points[-1][1])] if points else []
+        if points:  # a clock that was set back must not turn the line round
+            x = max(x, points[-1][0])
+            points.append((x, points[-1][1]))
         points.append((x, 100 - change.confidence * 100))
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in [*points, (100, points[-1][1])])

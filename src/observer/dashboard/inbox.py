@@ -4,12 +4,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from observer.config import settings
-from observer.core.errors import ObserverError
 from observer.core.model import Lesson
 from observer.curator import offline_advice
 from observer.dashboard import rendering
-from observer.impact import backtest as backtests
-from observer.lessons import answers, closest, forms, guarding
+from observer.lessons import answers, closest
 from observer.lessons.queues import MOST_AT_ONCE, QUEUES, Queue
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -65,16 +63,9 @@ def send(request: Request) -> Response:
 
 def backtest(request: Request) -> Response:
     """Of the guard in the form's fields; without fields, of the one that is suggested."""
-    typed = request.query_params
     with Store(request.app.state.home) as store:
-        try:
-            lesson = store.lessons.named(request.path_params["id"])
-            guard = forms.guard(lesson, typed) if "command" in typed else lesson.suggested_guard
-            found = guard and backtests.run(store, lesson, guard, quick=True)
-        except ObserverError as error:
-            return rendering.fragment("backtest", 409, refusal=str(error))
-    notes = guarding.notes(lesson, guard) if guard and "command" in typed else []
-    return rendering.fragment("backtest", refusal="", found=found, notes=notes)
+        tried = rendering.backtest(request, store, rendering.lesson_asked_for(request, store))
+    return rendering.fragment("backtest", 409 if tried["refusal"] else 200, tried=tried)
 
 
 def same_as(request: Request) -> Response:

@@ -6,14 +6,14 @@ from starlette.responses import PlainTextResponse, Response
 
 from observer.config import settings
 from observer.core.agents import AGENTS
-from observer.core.errors import ObserverError, explain
+from observer.core.errors import explain
 from observer.core.model import LIVE
 from observer.daemon import health as daemon_health
 from observer.dashboard import charts, rendering
 from observer.dashboard.rendering import Page
-from observer.impact import backtest, outcomes, report
+from observer.impact import outcomes, report
 from observer.impact.measuring import measure
-from observer.lessons import delivery, forms, views
+from observer.lessons import delivery, views
 from observer.lessons.queues import QUEUES
 from observer.sources.ingest import catch_up
 from observer.store.lessons import Filter
@@ -55,25 +55,18 @@ def lessons(request: Request) -> Response:
 
 
 def lesson(request: Request) -> Response:
-    given = request.query_params
     with Store(request.app.state.home) as store:
         page = Page(request, store)
         catch_up(store, settings.load(store.home))
         measure(store)
         found = rendering.lesson_asked_for(request, store)
         card, offered = rendering.card(store, found)
-        # An address with a guard's fields opens the guard form on them.
-        typed = dict(given) if "command" in given or "path" in given else {}
-        try:
-            tried = typed and backtest.run(store, found, forms.guard(found, typed), quick=True)
-            refusal = ""
-        except ObserverError as error:
-            tried, refusal = {}, str(error)
         return page.render(
             "lesson",
             card=card,
             offered=offered,
-            asked={"typed": typed, "found": tried, "refusal": refusal},
+            # An address with a guard's fields opens the guard form on them.
+            tried=rendering.guard_asked_for(request) and rendering.backtest(request, store, found),
             arrival=delivery.describe(store, found)[0] if found.active else "",
             proof=outcomes.proof(store, found),
             course=charts.course(card.history),

@@ -13,8 +13,9 @@ from starlette.responses import HTMLResponse, Response
 from observer.core import times, wording
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Kind, Lesson, Status, digest
+from observer.impact import backtest as backtests
 from observer.impact import outcomes
-from observer.lessons import actions, card_text, deciding, excerpts, forms, project_labels, views
+from observer.lessons import actions, card_text, deciding, excerpts, forms, guarding, project_labels, views
 from observer.lessons.queues import QUEUES
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -43,6 +44,7 @@ def _templates() -> jinja2.Environment:
     templates.filters.update(
         ago=times.ago,
         iso=times.iso,
+        day=times.local_date,
         counted=wording.counted,
         dollars=wording.dollars,
         duration=wording.duration,
@@ -102,6 +104,23 @@ class Page:
 
 def card(store: Store, lesson: Lesson) -> tuple[views.LessonDetail, list[actions.Action]]:
     return views.detail(store, lesson), actions.offered(store, lesson)
+
+
+def guard_asked_for(request: Request) -> dict[str, str]:
+    """The fields of the guard form, if the address has them."""
+    given = request.query_params
+    return dict(given) if "command" in given or "path" in given else {}
+
+
+def backtest(request: Request, store: Store, lesson: Lesson) -> dict[str, Any]:
+    typed = guard_asked_for(request)
+    try:
+        guard = forms.guard(lesson, typed) if typed else lesson.suggested_guard
+    except ObserverError as error:
+        return {"typed": typed, "refusal": str(error)}
+    found = guard and backtests.run(store, lesson, guard, quick=True)
+    notes = guarding.notes(lesson, guard) if guard and typed else []
+    return {"typed": typed, "refusal": "", "found": found, "notes": notes}
 
 
 def lesson_asked_for(request: Request, store: Store) -> Lesson:

@@ -20,26 +20,28 @@ def arrival_mark(arrives: str | None) -> str:
     return f" · {_ARRIVALS[arrives]}" if arrives in _ARRIVALS else ""
 
 
-def warnings(shown: LessonDetail) -> list[str]:
-    """What to know before deciding, each with the next step."""
+def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
+    """What to know before deciding, each with the next step: a key of review, or else a command."""
+
+    def offer(name: str, command: str) -> str:
+        return f"“{ACTIONS[name].label}” ({ACTIONS[name].key})" if with_keys else f"`observer {command}`"
+
     found = [shown.attention] if shown.attention else []
     if shown.written_in:
-        offer = f" A guard can stop the mistake itself: {_offer('guard')}."
-        found.append(f"Written in {shown.written_in}, and not followed.{'' if shown.guard else offer}")
+        guard = f" A guard can stop the mistake itself: {offer('guard', f'guard {shown.id}')}."
+        found.append(f"Written in {shown.written_in}, and not followed.{'' if shown.guard else guard}")
     if shown.stays_beside:
         other = "the global one" if shown.project_id else "the project's own"
         state = (
             "Both are active" if shown.status is Status.ACTIVATED else "If you accept it, both stay active"
         )
         where = " in this project" * bool(shown.project_id)
-        found.append(f"{state}, and agents{where} get both. To retire {other}: {_offer('supersede')}.")
+        retire = offer("supersede", f"deactivate {' '.join(one.id for one in shown.stays_beside)}")
+        found.append(f"{state}, and agents{where} get both. To retire {other}: {retire}.")
     if shown.suggest_promote:
-        found.append(f"This is active in two projects. To propose it for all: {_offer('promote')}.")
+        promote = offer("promote", f"promote {shown.id}")
+        found.append(f"This is active in two projects. To propose it for all: {promote}.")
     return found
-
-
-def _offer(name: str) -> str:
-    return f"“{ACTIONS[name].label}” ({ACTIONS[name].key})"
 
 
 def facts(shown: LessonDetail) -> list[tuple[str, str]]:

@@ -84,7 +84,7 @@ def _summary(store: Store, action: Action, results: list[Done], earlier: Snapsho
     verb = action.message.partition(".")[0].format(
         detail=results[0].detail.partition(",")[0], id="", draft=""
     )
-    parts = [f"{verb}: {counted(len(results), 'lesson')}."]
+    parts = [f"{verb}: {counted(len(results), 'lesson')}.", *(done.note for done in results)]
     if action.activates:
         lessons = [done.lesson for done in results]
         if unsure := sum(not arrival.sure for arrival in delivery.arrivals(store, lessons).values()):

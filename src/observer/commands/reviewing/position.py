@@ -19,19 +19,19 @@ class Position:
         self.selected: dict[str, str] = {}  # each id, with its card's fingerprint when it was selected
         self.waiting: dict[str, Lesson] = {}
 
-    def look(self) -> bool:
+    def refresh(self) -> bool:
         """Read the queue and the current card afresh. Return whether it is another card than before."""
         earlier = self.shown and self.shown.id
         self._reload()
         self.shown = views.detail(self._store, self.current) if self.current else None
         return earlier != (self.shown and self.shown.id)
 
-    def look_around(self) -> None:
+    def refresh_queue(self) -> None:
         """Read the queue afresh, but not the current card: if that has changed, a decision is refused."""
         if self.current:
             self._reload(self.current)
         else:
-            self.look()
+            self.refresh()
 
     def _reload(self, *held: Lesson) -> None:
         """Arrivals join the end, and lessons that were settled, here or elsewhere, are passed over."""
@@ -68,7 +68,7 @@ class Position:
         self.index = next(earlier, self.index)
 
     def go_to(self, lessons: list[Lesson]) -> None:
-        """To the first of these, wherever the queue or the filter would have put them."""
+        """Go to the first of these, wherever the queue or the filter would have put them."""
         ids = [one.id for one in lessons if self.queue.keeps(one)]
         self.order[self.index : self.index] = [one for one in ids if one not in self.order]
         self.index = min(map(self.order.index, ids), default=self.index)
@@ -92,7 +92,7 @@ class Position:
         self.go_to(changed)
 
     def clear(self) -> None:
-        """The selection; or, if there is none, the search."""
+        """Clear the selection; or, if there is none, the search."""
         if self.search and not self.selected:
             self.filter(self.projects, "")
         self.selected = {}

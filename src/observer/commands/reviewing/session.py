@@ -1,15 +1,13 @@
 """The queue in the terminal: one key a decision."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple
 
 from observer.commands import cards
 from observer.commands.reviewing import keyboard
 from observer.commands.reviewing.position import Position
 from observer.commands.reviewing.prompts import Cancelled
 from observer.commands.reviewing.questions import Questions
-from observer.commands.reviewing.view import View
+from observer.commands.reviewing.view import Key, View
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Lesson
 from observer.daemon.curation import Curation
@@ -20,12 +18,6 @@ from observer.lessons.step import Options
 from observer.store.store import Store
 
 POLL_SECS = 0.3
-
-
-class Key(NamedTuple):
-    label: str
-    press: Callable[[], object]
-    line: Literal["decisions", "others", ""] = ""  # of the legend; `?` lists every key
 
 
 class Session:
@@ -55,21 +47,16 @@ class Session:
         """Draw, and wait. The counts follow the store meanwhile; the card stays as the user is reading it."""
         position, view, drawn = self._position, self._view, None
         revision, last = self._store.history.latest(), deciding.last(self._store)
-        if position.look():
+        if position.refresh():
             view.screen.scrolled, view.mode = 0, "card" if view.mode == "whole" else view.mode
         while True:
             if drawn != (state := (revision, view.state(), self._curation.look(self._store))):
                 keys, drawn = self._card_keys() | self._other_keys(last), state
-                view.draw(
-                    *(
-                        {name: key.label for name, key in keys.items() if line in (key.line, None)}
-                        for line in ("decisions", "others", None)
-                    )
-                )
+                view.draw(keys)
             if pressed := self._keyboard.read(POLL_SECS):
                 return pressed, keys
             if revision != (revision := self._store.history.latest()):
-                position.look_around()
+                position.refresh_queue()
 
     def _press(self, key: Key) -> None:
         self._view.note = cards.text("")

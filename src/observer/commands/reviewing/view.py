@@ -1,8 +1,8 @@
 """What review shows: a message, the count, the card or the list, and the keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -21,6 +21,12 @@ from observer.store.store import Store
 Mode = Literal["card", "whole", "list", "keys"]
 
 
+class Key(NamedTuple):
+    label: str
+    press: Callable[[], object]
+    line: Literal["decisions", "others", ""] = ""  # of the legend; `?` lists every key
+
+
 class View:
     def __init__(self, store: Store, position: Position, curation: Curation) -> None:
         self._store, self._position, self._curation = store, position, curation
@@ -36,16 +42,18 @@ class View:
         """Changes when the screen should be drawn again although no lesson has changed."""
         return self.screen.size(), [one.running for one in self._backtests.values()]
 
-    def draw(self, decisions: Mapping[str, str], others: Mapping[str, str], every: Mapping[str, str]) -> None:
-        """The arguments are keys with their labels."""
+    def draw(self, keys: Mapping[str, Key]) -> None:
         screen, top = self.screen, self._top()
         if self.mode == "keys":
-            screen.draw(
-                top + screen.lines("", screen.in_columns(every), "", Text("Any key goes back.", "dim"))
+            every = screen.in_columns({name: key.label for name, key in keys.items()})
+            screen.draw(top + screen.lines("", every, "", Text("Any key goes back.", "dim")))
+            return
+        bottom = screen.lines("")
+        for line, style in (("decisions", ""), ("others", "dim")):
+            bottom += screen.legend(
+                {name: key.label for name, key in keys.items() if key.line == line}, style
             )
-        else:
-            bottom = screen.lines("") + screen.legend(decisions) + screen.legend(others, "dim")
-            screen.draw(top + self._body(screen.room(top, bottom)) + bottom)
+        screen.draw(top + self._body(screen.room(top, bottom)) + bottom)
 
     def draw_question(
         self, parts: Sequence[RenderableType], keys: Mapping[str, str], free_lines: int
@@ -81,7 +89,9 @@ class View:
             skipped = f" You skipped {counted(len(position.waiting), 'lesson')}." * bool(position.waiting)
             end = f"That was the last one.{skipped}" if position.order else "Nothing here."
             return screen.lines("", cards.text(end, "bold"))
-        card = partial(cards.card, position.shown, tried="" if is_asking else self._backtest())
+        card = partial(
+            cards.card, position.shown, with_keys=True, tried="" if is_asking else self._backtest()
+        )
         if self.mode == "whole" and not is_asking:
             return screen.fitted([card()], room)
         versions = [card(quotes=1), card(quotes=1, bare=True)]
