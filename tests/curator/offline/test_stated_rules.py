@@ -133,6 +133,9 @@ def test_a_rule_loses_what_is_said_around_it_and_is_quoted_as_typed(message, les
     ("message", "lessons"),
     [
         ("**Remember:** prices are in cents", ["Prices are in cents."]),
+        ("remember: what matters is the p99", ["What matters is the p99."]),
+        ("remember: now we ship weekly", ["Now we ship weekly."]),
+        ("remember: write `&&`, never `and`", ["Write `&&`, never `and`."]),
         ("Remember for later: prices are in cents", ["Prices are in cents."]),
         ("remember this - prices are in cents", ["Prices are in cents."]),
         ("remember:\n1. Sign tags. They are audited.", ["Sign tags. They are audited."]),

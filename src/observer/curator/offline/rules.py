@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from itertools import chain, groupby, takewhile
 
 from observer.config.phrases import Phrases
-from observer.core import words
 from observer.core.model import Kind
 from observer.curator.offline.sentences import Sentence, has_document, is_long, own_words, sentences
 from observer.curator.offline.statements import (
     as_lesson,
     is_general,
     is_question,
-    is_whole,
+    is_statement,
     plain,
     stands_alone,
     topic_words,
@@ -80,7 +79,7 @@ def _lessons_at(phrases: Phrases, parts: list[Sentence], index: int) -> list[Pro
     # What follows "That's wrong," is as often the next request.
     follows_complaint = kind is Kind.CORRECTION and said != without_fillers(phrases, meant)
     is_lesson = is_general if follows_complaint and not _kind(phrases, said) else stands_alone
-    if not (_is_statement(phrases, said) if remembered else is_lesson(phrases, said)):
+    if not (is_statement(phrases, said) if remembered else is_lesson(phrases, said)):
         return []
     more = [one.text for one in later[:1] if phrases.search("exception", one.text)]
     return [Proposal(kind, " ".join([as_lesson(phrases, said), *more]), [sentence, *more])]
@@ -111,12 +110,6 @@ def _says_something(phrases: Phrases, text: str, least_words: int) -> bool:
     )
 
 
-def _is_statement(phrases: Phrases, text: str) -> bool:
-    """All that is asked of what follows "remember:": it is no question, fragment or name of a thing."""
-    names_a_thing = phrases.opens_with("particular", text) and not phrases.search("verb", text)
-    return is_whole(phrases, text) and len(words.split(text, False)) > 1 and not names_a_thing
-
-
 def _listed(phrases: Phrases, kind: Kind, sentence: str, said: str, later: list[Sentence]) -> list[Proposal]:
     """A lesson for each item after "Remember:", and one for them all after "Always run these:"."""
     lines = groupby(takewhile(lambda one: one.item, later), lambda one: one.item)
@@ -128,7 +121,7 @@ def _listed(phrases: Phrases, kind: Kind, sentence: str, said: str, later: list[
     return [
         Proposal(kind, as_lesson(phrases, " ".join(item)), [sentence, *item])
         for item in items
-        if _is_statement(phrases, " ".join(item))
+        if is_statement(phrases, " ".join(item))
     ]
 
 
@@ -142,7 +135,7 @@ def _pointed_at(
     if not neighbours or not topic_words(phrases, neighbour := neighbours[0].text):
         return []
     if is_remembered:
-        is_lesson = (_is_statement if introduces else stands_alone)(phrases, neighbour)
+        is_lesson = (is_statement if introduces else stands_alone)(phrases, neighbour)
     else:  # "Never do that" would turn its neighbour into the opposite
         reverses = kind is not Kind.CORRECTION and phrases.search("negation", sentence)
         is_lesson = not reverses and is_general(phrases, neighbour)

@@ -9,6 +9,7 @@ from observer.curator.offline.sentences import own_words
 MAX_STATEMENT_CHARS = 240
 MAX_GENERAL_WORDS = 16
 _BREAKS_OFF = re.compile(r"(?:[,;:(-]|\.\.\.|…)$")
+_QUESTION_MARK = re.compile(r"[?？]\W*$")
 _BOLD = re.compile(r"\*\*(\w[^*]*(?<! ))\*\*")
 _SMILEY = re.compile(r" [:;]-?[)(DP]$")
 _ONE_SPOT = re.compile(r"\bin (?:[a-z]+[A-Z]|\S+\.\w)")  # a function or a file
@@ -23,7 +24,7 @@ def plain(phrases: Phrases, sentence: str) -> str:
 
 def is_question(phrases: Phrases, sentence: str) -> bool:
     opening = phrases.without_fillers(own_words(sentence))
-    return bool(re.search(r"[?？]\W*$", sentence)) or phrases.opens_with("question", opening)
+    return bool(_QUESTION_MARK.search(sentence)) or phrases.opens_with("question", opening)
 
 
 def topic_words(phrases: Phrases, text: str) -> list[str]:
@@ -33,15 +34,22 @@ def topic_words(phrases: Phrases, text: str) -> list[str]:
     )
 
 
-def is_whole(phrases: Phrases, sentence: str) -> bool:
-    """Whether it is neither a question nor cut off."""
-    is_cut_off = _BREAKS_OFF.search(sentence) or phrases.search("unfinished", sentence)
-    return not (is_cut_off or is_question(phrases, sentence))
+def is_cut_off(phrases: Phrases, sentence: str) -> bool:
+    return bool(_BREAKS_OFF.search(sentence) or phrases.search("unfinished", own_words(sentence)))
+
+
+def is_statement(phrases: Phrases, text: str) -> bool:
+    """All that is asked of what follows "remember:": it is no question, fragment or name of a thing."""
+    length = len(words.split(text, False))
+    names_a_thing = (
+        length <= 3 and phrases.opens_with("particular", text) and not phrases.search("verb", text)
+    )
+    return length > 1 and not (names_a_thing or is_cut_off(phrases, text) or _QUESTION_MARK.search(text))
 
 
 def stands_alone(phrases: Phrases, sentence: str) -> bool:
     """Whether it is a whole statement that is meant to last, and points at nothing outside itself."""
-    if len(sentence) > MAX_STATEMENT_CHARS or not is_whole(phrases, sentence):
+    if len(sentence) > MAX_STATEMENT_CHARS or is_cut_off(phrases, sentence) or is_question(phrases, sentence):
         return False
     said = own_words(sentence)
     if said.count("(") != said.count(")") or "`" in said or phrases.search("one_off", said):
