@@ -12,7 +12,7 @@ from observer.commands.options import Json, LessonId, is_interactive
 from observer.commands.printing import print_json, say, terminal_width
 from observer.core.errors import UsageError
 from observer.core.model import Guard
-from observer.core.times import iso
+from observer.core.times import iso, local_date
 from observer.impact import backtest
 from observer.lessons import actions, guarding
 from observer.lessons.step import Options
@@ -26,7 +26,7 @@ def print_backtest(found: backtest.Backtest, examples: int = backtest.EXAMPLES, 
     room = max((terminal_width(sys.stderr if err else sys.stdout) or _PIPE_WIDTH) - _DATE_WIDTH, 20)
     for firing in found.examples[:examples]:
         text = firing.text if len(firing.text) <= room else firing.text[: room - 1] + "…"
-        say((f"  {iso(firing.at)[:10]} ", "dim"), ("✗ ", "red") if firing.failed else "  ", text, err=err)
+        say((f"  {local_date(firing.at)} ", "dim"), ("✗ ", "red") if firing.failed else "  ", text, err=err)
     if found.warning:
         say((found.warning, "yellow"), err=err)
 

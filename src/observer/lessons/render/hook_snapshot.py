@@ -61,8 +61,7 @@ def _entry(lesson: Lesson, block_folders: list[str] | None, *, recurs: bool) -> 
     entry = Entry()
     entry.id, entry.kind, entry.created_at = lesson.id, str(lesson.kind), lesson.created_at
     entry.project, entry.files = lesson.project_id or snapshot.GLOBAL, lesson.files or None
-    scope = ", ".join(f"`{one_line(one)}`" for one in (*lesson.when_paths, *lesson.when_commands))
-    scope_line = f"\nFor: {scope}" if scope else ""
+    scope_line = documents.scope_line(lesson)
     entry.body = documents.body(lesson) + scope_line
     entry.brief = documents.body(lesson, _WITHOUT_REASON) + scope_line if lesson.why else entry.body
     entry.terms = list(dict.fromkeys(words.terms(recalled_text(lesson))))
