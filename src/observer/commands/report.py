@@ -112,10 +112,6 @@ def _fact(name: str, text: str) -> None:
     say((f"{name:<9}", "bold"), text, indent=9)
 
 
-def _width() -> int:
-    return max(80, shutil.get_terminal_size().columns)
-
-
 def _clipped(line: str) -> str:
-    line = visible(line)
-    return line if cell_len(line) <= _width() else set_cell_size(line, _width() - 1) + "…"
+    line, width = visible(line), max(80, shutil.get_terminal_size().columns)
+    return line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…"

@@ -12,139 +12,107 @@ from observer.commands import cards
 from observer.commands.printing import say, short_path
 from observer.core.times import local_date, local_time
 from observer.core.wording import dollars, duration, one_line
-from observer.impact import command_runs, outcomes
+from observer.impact import outcomes
 from observer.impact import report as reports
+from observer.lessons import excerpts
 
 SHOWN_ROWS = 12
 CELL_CHARS = 100
+Rows = Sequence[Sequence[object]]
 
 
 class Section(NamedTuple):
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    limit: int = SHOWN_ROWS
+    rows: Rows
+    limit: int | None = SHOWN_ROWS  # None for all
 
 
 def print_tables(found: reports.Report, *, markdown: bool) -> None:
-    for section in (section for section in _sections(found) if section.rows):
-        more = (
-            f" ({section.limit} of {len(section.rows)}; --json has all)"
-            if len(section.rows) > section.limit
-            else ""
-        )
-        rows = [[_cell(value) for value in row] for row in section.rows[: section.limit]]
+    for title, columns, whole, limit in _sections(found):
+        if not (rows := [[_cell(value) for value in row] for row in whole[:limit]]):
+            continue
+        more = f" ({len(rows)} of {len(whole)}; --json has all)" if len(whole) > len(rows) else ""
         if markdown:
-            say(f"\n## {section.title}{more}\n")
-            for row in [list(section.columns), None, *rows]:
-                say(
-                    "| ",
-                    " | ".join(map(escaped, row) if row else ["---"] * len(section.columns)),
-                    " |",
-                    wrap=False,
-                )
+            say(f"\n## {title}{more}\n")
+            for row in [columns, ["---"] * len(columns), *rows]:
+                say(f"| {' | '.join(map(_escaped, row))} |", wrap=False)
         else:
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
-            for column in section.columns:
+            for column in columns:
                 table.add_column(column, overflow="fold")
             for row in rows:
                 table.add_row(*map(cards.text, row))
-            say((f"\n{section.title}", "bold"), (more, "dim"))
+            say((f"\n{title}", "bold"), (more, "dim"))
             cards.console().print(table)
 
 
 def _cell(value: object) -> str:
-    lines = [
-        one_line(line)
-        for line in (value if isinstance(value, list) else ["" if value is None else str(value)])
-    ]
-    return "\n".join(line if len(line) <= CELL_CHARS else line[: CELL_CHARS - 1] + "…" for line in lines)
+    """A list gets a line for each item."""
+    items = value if isinstance(value, list) else ["" if value is None else str(value)]
+    return "\n".join(excerpts.start_of(one_line(item), CELL_CHARS) for item in items)
 
 
-def escaped(cell: str) -> str:
+def _escaped(cell: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", cell).replace("\n", "<br>")
 
 
 def _sections(found: reports.Report) -> Iterator[Section]:
     commands, repeats = found.commands, found.repeats
-    for title, columns, whole in (
-        (
-            "Repeats per week",
-            ["Week of", "Sessions", "Before the lesson was active", "While it was"],
-            [astuple(week) for week in reversed(repeats.weeks)],
-        ),
-        (
-            "Still repeated",
-            ["Lesson", "Repeats", "While active", "Next step"],
-            [(r.text, r.repeats, r.while_active, [r.next_step, r.command]) for r in repeats.still_repeated],
-        ),
-        (
-            "Lessons with a verdict",
-            ["Id", "Lesson", "Effect"],
-            [(one.id, one.text, outcomes.summary(one)) for one in found.lessons.judged],
-        ),
-        (
-            "Guards, in sessions",
-            ["Id", "Lesson", "Stopped", "Overruled", "Warned"],
-            [astuple(one) for one in found.guards.lessons],
-        ),
-    ):
-        yield Section(title, columns, whole, len(whole))
-    weeks = [
-        [w.week, w.sessions, w.corrections, w.corrections_per_session, w.activations or ""]
-        for w in reversed(found.weeks)
+    columns = ["Week of", "Sessions", "Before the lesson was active", "While it was"]
+    yield Section("Repeats per week", columns, [astuple(week) for week in reversed(repeats.weeks)], None)
+
+    rows: Rows = [
+        (r.text, r.repeats, r.while_active, [r.next_step, r.command]) for r in repeats.still_repeated
     ]
-    yield Section(
-        "Corrections per session", ["Week of", "Sessions", "Corrections", "Per session", "Activations"], weeks
-    )
-    reliable = [[one.command, one.runs, duration(one.mean_duration_ms)] for one in commands.reliable]
-    yield Section("Reliable commands", ["Command", "Runs", "Mean"], reliable)
-    failing = [
-        [
-            one.command,
-            f"{one.passed}/{one.runs} ({one.pass_rate:.0%})",
-            one.errors,
-            one.fix and one.fix.text,
-        ]
+    yield Section("Still repeated", ["Lesson", "Repeats", "While active", "Next step"], rows, None)
+
+    rows = [(one.id, one.text, outcomes.summary(one)) for one in found.lessons.judged]
+    yield Section("Lessons with a verdict", ["Id", "Lesson", "Effect"], rows, None)
+
+    rows = [astuple(one) for one in found.guards.lessons]
+    yield Section("Guards, in sessions", ["Id", "Lesson", "Stopped", "Overruled", "Warned"], rows, None)
+
+    columns = ["Week of", "Sessions", "Corrections", "Per session", "Activations"]
+    yield Section("Corrections per session", columns, [astuple(week) for week in reversed(found.weeks)])
+
+    rows = [(one.command, one.runs, duration(one.mean_duration_ms)) for one in commands.reliable]
+    yield Section("Reliable commands", ["Command", "Runs", "Mean"], rows)
+
+    rows = [
+        (one.command, f"{one.passed}/{one.runs} ({one.pass_rate:.0%})", one.errors, one.fix and one.fix.text)
         for one in commands.failing
     ]
-    yield Section("Commands with known failures", ["Command", "Passed", "Errors", "Known fix"], failing)
-    runs = [
-        [
-            local_time(one.at),
-            "failed" if one.failed else "passed",
-            duration(one.duration_ms),
-            one.command,
-        ]
+    yield Section("Commands with known failures", ["Command", "Passed", "Errors", "Known fix"], rows)
+
+    rows = [
+        (local_time(one.at), "failed" if one.failed else "passed", duration(one.duration_ms), one.command)
         for one in commands.last_runs
     ]
-    yield Section("Last runs", ["When", "Result", "Took", "Command"], runs, command_runs.LAST_RUNS)
+    yield Section("Last runs", ["When", "Result", "Took", "Command"], rows, None)
+
+    rows = [astuple(one) for one in commands.costs]
+    yield Section("Actual against expected cost", ["Name", "Expected", "Actual", "Ratio"], rows)
+
+    rows = [(one.skill, one.invocations, f"{one.tokens:,}", one.corrections) for one in found.skills]
+    yield Section("Skills", ["Skill", "Invocations", "Tokens", "Corrections after"], rows)
+
+    for title, answers in (("Most used", found.answers.most_used), ("Stale", found.answers.stale)):
+        yield Section(f"{title} answers", ["Id", "Question", "Hits"], [astuple(one) for one in answers])
+
     yield Section(
-        "Actual against expected cost",
-        ["Name", "Expected", "Actual", "Ratio"],
-        [astuple(one) for one in commands.costs],
+        "Recent sessions", ["Day", "Session", "Project", "Taught"], list(map(_session_row, found.sessions))
     )
-    skills = [[one.skill, one.invocations, f"{one.tokens:,}", one.corrections] for one in found.skills]
-    yield Section("Skills", ["Skill", "Invocations", "Tokens", "Corrections after"], skills)
-    for title, listed_answers in (
-        ("Most used answers", found.answers.most_used),
-        ("Stale answers", found.answers.stale),
-    ):
-        yield Section(title, ["Id", "Question", "Hits"], [astuple(one) for one in listed_answers])
-    sessions = [
-        [
-            local_date(one.at),
-            one.session[:13],
-            short_path(one.project).rpartition("/")[2],
-            [x.text for x in one.taught] or "nothing",
-        ]
-        for one in found.sessions
-    ]
-    yield Section("Recent sessions", ["Day", "Session", "Project", "Taught"], sessions)
-    costs = [
-        [name.replace("_", " ").capitalize(), one.calls, f"{one.tokens:,}", dollars(one.usd)]
+
+    rows = [
+        (name.replace("_", " ").capitalize(), one.calls, f"{one.tokens:,}", dollars(one.usd))
         for name, one in asdict(found.curator).items()
     ]
     yield Section(
-        "Curator cost", ["Period", "Calls", "Tokens", "Cost"], costs if found.totals.sessions else []
+        "Curator cost", ["Period", "Calls", "Tokens", "Cost"], rows if found.totals.sessions else []
     )
+
+
+def _session_row(one: reports.RecentSession) -> Sequence[object]:
+    folder = short_path(one.project).rpartition("/")[2]
+    return local_date(one.at), one.session[:13], folder, [lesson.text for lesson in one.taught] or "nothing"

@@ -47,19 +47,19 @@ class Corrections:
 class _Matchers:
     """Fixes and guards, indexed so that a session is tried only against those that could concern it."""
 
-    def __init__(self, fixes: list[Lesson], versions: list[tuple[Lesson, GuardVersion, float]]) -> None:
+    def __init__(self, fixes: list[Lesson], versions: list[tuple[Lesson, GuardVersion]]) -> None:
         self.failures = KnownFailures(fixes)
-        self.scopes = {fix.project_id for fix in fixes} | {lesson.project_id for lesson, _, _ in versions}
+        self.scopes = {fix.project_id for fix in fixes} | {lesson.project_id for lesson, _ in versions}
         self._cures: dict[tuple[str, ...], list[Lesson]] = {}
         for fix in fixes:
             if cure := _cure(fix):
                 self._cures.setdefault(cure, []).append(fix)
         self._curing_programs = {cure[0] for cure in self._cures}
         self._guards: dict[str | None, list[tuple[int, Rules, float]]] = {}
-        for lesson, version, until in versions:
+        for lesson, version in versions:
             if version.guard:
                 rules = guard_rules.compiled(version.guard, lesson)
-                self._guards.setdefault(lesson.project_id, []).append((version.id, rules, until))
+                self._guards.setdefault(lesson.project_id, []).append((version.id, rules, version.until))
 
     def rules(self, session: Session) -> dict[int, Rules]:
         guards = self._guards.get(None, []) + self._guards.get(session.project_id, [])
@@ -111,7 +111,9 @@ def measure(store: Store) -> None:
     signatures = {one.id: digest(one.fix.failed, one.fix.error, one.fix.cure) for one in fixes if one.fix}
     known = store.meta.get("measured_fixes", {})
     new_fixes = [one for one in fixes if known.get(one.id) != signatures[one.id]]
-    versions = _guard_versions(store)
+    by_lesson = queries.guard_versions()
+    guarded = [lesson for lesson in store.lessons.several(by_lesson) if lesson.live]
+    versions = [(lesson, one) for lesson in guarded for one in by_lesson[lesson.id] if one.guard]
     untried = [one for one in versions if one[1].seen_from is None]
     for fix in (one for one in new_fixes if one.id in known):  # its error or cure was edited
         with store.transaction():
@@ -119,7 +121,7 @@ def measure(store: Store) -> None:
             store.sightings.clear(fix.id, "broken")
 
     grown = store.sessions.unmeasured()
-    run = _Measurement(store, {version.id: version for _, version, _ in versions})
+    run = _Measurement(store, {version.id: version for _, version in versions})
     if grown:
         run.judge(grown, _Matchers(fixes, versions), Corrections(store))
     if new_fixes or untried:
@@ -129,23 +131,10 @@ def measure(store: Store) -> None:
         run.judge([session for session in rest if session.id not in done], matchers, None)
     if untried or signatures != known:
         with store.transaction():
-            for _, version, _ in untried:
+            for _, version in untried:
                 queries.mark_tried(version, run.seen_from.get(version.id, version.since))
             store.meta.set("measured_fixes", signatures)
     _restart_decay(store, [fix for fix in fixes if run.used.get(fix.id, 0) > fix.idle_since], run.used)
-
-
-def _guard_versions(store: Store) -> list[tuple[Lesson, GuardVersion, float]]:
-    """Each guard that a lesson has had, and when it ended."""
-    queries = Outcomes(store.database)
-    lessons = [lesson for lesson in store.lessons.several(queries.ever_guarded()) if lesson.live]
-    found = []
-    by_lesson = queries.guard_versions(lesson.id for lesson in lessons)
-    for lesson in lessons:
-        versions = by_lesson.get(lesson.id, [])
-        ends = [version.since for version in versions[1:]] + [float("inf")]
-        found += [(lesson, one, until) for one, until in zip(versions, ends, strict=False) if one.guard]
-    return found
 
 
 class _Measurement:

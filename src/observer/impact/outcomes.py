@@ -14,6 +14,7 @@ from observer.core.model import TAUGHT_KINDS, Guard, Lesson
 from observer.core.wording import counted
 from observer.impact.measuring import began
 from observer.impact.past import FOREVER, Past, Period
+from observer.store.outcomes import GuardVersion
 from observer.store.store import Store
 
 MIN_SESSIONS_AFTER = 5
@@ -58,6 +59,11 @@ class _Watch(Struct, eq=False):
     after: Side = field(default_factory=Side)
     given: Side = field(default_factory=Side)
 
+    def add(self, period: Period, active: list[Period]) -> None:
+        """Add the parts of a period in which the lesson was active."""
+        overlaps = ((max(period[0], start), min(period[1], end)) for start, end in active)
+        self.periods += [(start, end) for start, end in overlaps if start < end]
+
     def covers(self, at: float) -> bool:
         index = bisect_right(self.periods, (at, FOREVER))
         return bool(index) and at < self.periods[index - 1][1]
@@ -76,7 +82,8 @@ def proof(store: Store, lesson: Lesson, past: Past | None = None) -> Proof:
     first_active = periods[0][0] if periods else FOREVER
     broken = seen.get("broken", {}) if lesson.fix else {}
     always = broken | (taught if lesson.kind in TAUGHT_KINDS else {})
-    watches, current = _watches(past, lesson, seen, always, periods)
+    unguarded = _Watch(always, curated_only=not lesson.fix)
+    watches, current = _watches(past.guards.get(lesson.id, []), unguarded, seen, periods)
     followed = set(seen.get("followed", {}))
     for watch in watches:
         clean = _count(past, lesson, watch, first_active, given)
@@ -105,32 +112,25 @@ def proof(store: Store, lesson: Lesson, past: Past | None = None) -> Proof:
 
 
 def _watches(
-    past: Past,
-    lesson: Lesson,
-    seen: dict[str, dict[str, float]],
-    always: dict[str, float],
-    active: list[Period],
+    versions: list[GuardVersion], unguarded: _Watch, seen: dict[str, dict[str, float]], active: list[Period]
 ) -> tuple[list[_Watch], _Watch]:
     """A watch for each set of rules that the lesson has had, and for the times with none; and today's."""
-    current = unguarded = _Watch(always, curated_only=not lesson.fix)
     by_rules: dict[Guard | None, _Watch] = {None: unguarded}
-    if not lesson.fix and any(version.sighting in seen for version in past.guards.get(lesson.id, [])):
-        by_rules[None] = _Watch(always, curated_only=True, is_partial=True)
-    changes = [(0.0, unguarded)]
-    for version in past.guards.get(lesson.id, []):
+    if unguarded.curated_only and any(version.sighting in seen for version in versions):
+        by_rules[None] = _Watch(unguarded.lapses, curated_only=True, is_partial=True)
+    current = unguarded
+    current.add((0, versions[0].since if versions else FOREVER), active)
+    for version in versions:
         rules = version.guard and replace(version.guard, block=False, once=False)
-        current = by_rules.setdefault(rules, _Watch(dict(always), version.seen_from or 0))
+        current = by_rules.setdefault(rules, _Watch(dict(unguarded.lapses), version.seen_from or 0))
+        current.add((version.since, version.until), active)
         for key, at in seen.get(version.sighting, {}).items():
             current.lapses[key] = max(at, current.lapses.get(key, 0))
-        changes.append((version.since, current))
-    for (since, watch), until in zip(changes, [*(at for at, _ in changes[1:]), FOREVER], strict=True):
-        overlaps = ((max(since, start), min(until, end)) for start, end in active)
-        watch.periods += [(start, end) for start, end in overlaps if start < end]
     # A call that the hook saw go through is a lapse, also where no transcript of it was read.
     for key, at in (seen.get("warned", {}) | seen.get("insisted", {})).items():
         for watch in (one for rules, one in by_rules.items() if rules and one.covers(at)):
             watch.lapses[key] = max(at, watch.lapses.get(key, 0))
-    return list(dict.fromkeys(watch for _, watch in changes)), current
+    return list(dict.fromkeys([unguarded, *by_rules.values()])), current
 
 
 def _count(past: Past, lesson: Lesson, watch: _Watch, first_active: float, given: set[str]) -> list[str]:

@@ -22,7 +22,7 @@ class Past:
         self.store, self.queries, self.lessons = store, Outcomes(store.database), lessons
         ids = [lesson.id for lesson in lessons]
         self.sessions = {s.key: s for s in store.sessions.of_project(project_id) if s.messages or s.commands}
-        self.guards = self.queries.guard_versions(ids)
+        self.guards = self.queries.guard_versions()
         self.teachings: dict[str, list[tuple[str, float]]] = {}  # session and time, oldest first
         for lesson_id, session, at in self.queries.teachings(ids):
             self.teachings.setdefault(lesson_id, []).append((session, self.moment(session, at)))

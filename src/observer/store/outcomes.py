@@ -1,5 +1,6 @@
 """Queries for backtests, proofs and the report."""
 
+import math
 from collections.abc import Iterable
 
 import msgspec
@@ -11,11 +12,12 @@ from observer.store.sessions import Session
 
 
 class GuardVersion(Struct):
-    """A guard that a lesson had from some moment on, or None while it had none."""
+    """The guard that a lesson had in some period, or None while it had none."""
 
     id: int
     lesson_id: str
     since: float
+    until: float  # infinite for the present one
     guard: Guard | None
     seen_from: float | None  # the start of the oldest session that it was tried on; None until then
 
@@ -62,20 +64,18 @@ class Outcomes(Table):
             listed(stages),
         )
 
-    def guard_versions(self, lesson_ids: Iterable[str]) -> dict[str, list[GuardVersion]]:
-        """Oldest first."""
+    def guard_versions(self) -> dict[str, list[GuardVersion]]:
+        """By lesson, oldest first."""
         found: dict[str, list[GuardVersion]] = {}
-        for number, lesson_id, since, guard, seen_from in self._db.rows(
-            "SELECT id, lesson_id, since, guard, seen_from FROM guard_versions "
-            f"WHERE lesson_id {IN_LIST} ORDER BY id",
-            listed(lesson_ids),
+        for number, lesson_id, since, until, guard, seen_from in self._db.rows(
+            "SELECT id, lesson_id, since, lead(since, 1, ?) OVER (PARTITION BY lesson_id ORDER BY id), "
+            "guard, seen_from FROM guard_versions ORDER BY id",
+            math.inf,
         ):
             rules = msgspec.json.decode(guard, type=Guard) if guard else None
-            found.setdefault(lesson_id, []).append(GuardVersion(number, lesson_id, since, rules, seen_from))
+            version = GuardVersion(number, lesson_id, since, until, rules, seen_from)
+            found.setdefault(lesson_id, []).append(version)
         return found
-
-    def ever_guarded(self) -> list[str]:
-        return self._db.column("SELECT DISTINCT lesson_id FROM guard_versions")
 
     def mark_tried(self, version: GuardVersion, seen_from: float) -> None:
         self._db.run("UPDATE guard_versions SET seen_from = ? WHERE id = ?", seen_from, version.id)

@@ -28,7 +28,7 @@ class Questions:
     def has_unsaved(self, lesson_id: str) -> bool:
         return any(self._typed.get(lesson_id, {}).values())
 
-    def forget(self, lesson_id: str) -> None:
+    def discard_typed(self, lesson_id: str) -> None:
         self._typed.pop(lesson_id, None)
 
     def _form(self, lesson_id: str, fields: list[Field], verb: str, refusal: str = "") -> dict[str, str]:

@@ -133,7 +133,7 @@ class Session:
             options.guard = self._ask.guard(lesson)
             name = deciding.to_guard(lesson) if options.guard else name
         self._decide(name, {shown.id: card_text.fingerprint(shown)}, options, typed)
-        self._ask.forget(shown.id)
+        self._ask.discard_typed(shown.id)
 
     def _act_on_selection(self, action: Action) -> None:
         position = self._position
