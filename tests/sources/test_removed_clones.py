@@ -173,3 +173,27 @@ def test_the_folders_that_an_earlier_version_stored_are_joined(world, store):
         pushes(transcript)
     placing.place_released_strays(store)
     assert paths_after(store) == [NEW]
+
+
+@pytest.mark.parametrize("is_accepted", [True, False])
+def test_what_two_projects_were_both_taught_is_one_lesson_once_they_are_joined(world, is_accepted):
+    transcripts = [world.transcript(name, folder).user(RULE) for name, folder in (("a", NEW), ("b", OLD))]
+    world.scan()
+    kept = world.json("list", "--project", OLD)[0]["id"]
+    if is_accepted:
+        world.run("accept", kept)
+    for transcript in transcripts:
+        pushes(transcript)
+    world.scan()
+    live = [one for one in world.json("list", "--all") if one["status"] != "superseded"]
+    assert [(one["sessions"], one["status"] == "activated") for one in live] == [(2, is_accepted)]
+
+
+def test_a_deleted_transcripts_commit_still_finds_the_repository(world, store):
+    world.commit_all()
+    transcript = world.transcript("a", NEW)
+    lists(transcript, (world.project / ".git/refs/heads/main").read_text().strip())
+    paths_after(store, transcript)
+    transcript.path.unlink()
+    projects.set_enabled(store, locate(str(world.project)), True)
+    assert paths_after(store) == [str(world.project)]

@@ -15,7 +15,7 @@ _PULL_REQUEST = re.compile(r"^(https://\S+?)/(?:pull|-/merge_requests)/\d+$", re
 _SEARCHED_CHARS = 4000
 # Where no repository can confirm a hash, it must not be a mere number or word.
 _SURE_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,64}")
-ORIGIN, COMMIT, LOGGED = "origin", "commit", "logged"
+_ORIGIN, _COMMIT, _LOGGED_COMMIT = "origin", "commit", "logged"
 
 
 class Clues(Struct):
@@ -24,6 +24,11 @@ class Clues(Struct):
     logged: set[str] = set()  # commits that it saw listed
     branches: set[str] = set()
     files: set[str] = set()  # that it read or edited
+
+    @classmethod
+    def of_stored(cls, pairs: set[tuple[str, str]]) -> "Clues":
+        kinds = (_ORIGIN, _COMMIT, _LOGGED_COMMIT)
+        return cls(*({value for kind, value in pairs if kind == wanted} for wanted in kinds))
 
     def note_command(self, command: str, output: str) -> None:
         if ("git " not in command and "gh " not in command) or _ELSEWHERE.search(command):
@@ -47,7 +52,7 @@ class Clues(Struct):
 
     def identifying(self) -> list[tuple[str, str]]:
         """The kind and value of those that are stored: they can tell one repository without its help."""
-        hashes = [(COMMIT, one) for one in self.commits] + [(LOGGED, one) for one in self.logged]
+        hashes = [(_COMMIT, one) for one in self.commits] + [(_LOGGED_COMMIT, one) for one in self.logged]
         return [(kind, one) for kind, one in hashes if _SURE_HASH.fullmatch(one)] + [
-            (ORIGIN, redact(one)) for one in self.origins if one and not one.startswith(".")
+            (_ORIGIN, redact(one)) for one in self.origins if one and not one.startswith(".")
         ]

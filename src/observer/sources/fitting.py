@@ -4,6 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from observer.sources.clues import Clues
 from observer.sources.repository import Repository
 
@@ -26,7 +28,13 @@ class Fit(NamedTuple):
     is_sure: bool  # if not, the repository is disabled, and the folder only may be part of it
 
 
-def best_fit(folders: list[str], clues: Clues, repositories: list[Repository]) -> Fit | None:
+class Joined(Struct):
+    folder: str
+    project: str  # its path
+    evidence: str
+
+
+def best_fit(folders: set[str], clues: Clues, repositories: list[Repository]) -> Fit | None:
     """The one repository that some evidence fits alone; failing that, a disabled one that anything fits."""
     fits = {one: _evidence(folders, clues, one) for one in repositories}
     strongest = next((kind for kind in _KINDS if any(kind in kinds for kinds in fits.values())), "")
@@ -59,7 +67,7 @@ _KINDS = _LISTED, BY_ORIGIN, BY_COMMIT, _BRANCH, _FILES = (
 )
 
 
-def _evidence(folders: list[str], clues: Clues, repository: Repository) -> list[str]:
+def _evidence(folders: set[str], clues: Clues, repository: Repository) -> list[str]:
     is_named = _is_named(folders, repository)
     found, checked = _files(folders, clues, repository)
     # Two words, such as fix-tests, are a branch in many repositories.
@@ -82,7 +90,7 @@ def _is_contradicted(clues: Clues, repository: Repository, evidence: str) -> boo
     return evidence in (_BRANCH, _FILES) and bool(repository.place.origin and clues.origins - {""})
 
 
-def _is_named(folders: list[str], repository: Repository) -> bool:
+def _is_named(folders: set[str], repository: Repository) -> bool:
     home = os.path.expanduser("~") + "/"
     return any(repository.is_named_by(name) for one in folders for name in one.removeprefix(home).split("/"))
 
@@ -92,9 +100,15 @@ def _branches(clues: Clues, repository: Repository) -> set[str]:
     return uncommon and uncommon & repository.branches
 
 
-def _files(folders: list[str], clues: Clues, repository: Repository) -> tuple[int, int]:
+def _relative(path: str, folders: set[str]) -> str:
+    return next(
+        (path[at + 1 :] for at, sign in enumerate(path) if sign == "/" and path[:at] in folders), path
+    )
+
+
+def _files(folders: set[str], clues: Clues, repository: Repository) -> tuple[int, int]:
     """How many of the telling files that it touched the repository has, and how many were looked for."""
-    inside = {path.removeprefix(f"{folder}/") for path in clues.files for folder in folders}
+    inside = {_relative(path, folders) for path in clues.files}
     telling = sorted(path for path in inside if path.find("/") > 0 and not _COMMON_FILE.search(path))
     telling = telling[:: len(telling) // _CHECKED_FILES + 1]
     return sum(map(repository.has_file, telling)), len(telling)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +11,12 @@ from msgspec import Struct
 
 from observer.config.settings import Settings
 from observer.core.errors import explain
-from observer.core.model import Event, Progress
 from observer.core.project import Place
 from observer.sources import discovery, placing, recurrence
-from observer.sources.reader import Batch, Memory, Reader
+from observer.sources.fitting import Joined
+from observer.sources.reader import Batch, Memory
 from observer.sources.scope import Scope
+from observer.sources.storing import BatchWriter
 from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
 from observer.store.files import FileRecord
 from observer.store.store import Store
@@ -33,7 +33,7 @@ class Tally(Struct):
     passed_over: int = 0  # files with a project that may not be read
     unknown: list[str] = []
     unreadable: list[str] = []
-    joined: list[placing.Joined] = []
+    joined: list[Joined] = []
 
     def add(self, other: "Tally") -> None:
         for name in self.__struct_fields__:
@@ -59,7 +59,7 @@ class Ingester:
     ) -> None:
         self.store, self.settings, self.scope = store, settings, scope
         self._on_piece = on_piece
-        self._projects: dict[tuple[str, str], str] = {}
+        self._writer = BatchWriter(store, scope)
         self._has_swept = False
         self.tally = Tally()
 
@@ -114,9 +114,7 @@ class Ingester:
         """What only several files together can show: which text recurs, and whose a removed folder was."""
         recurrence.sift(self.store)
         if self._has_swept:
-            self.tally.joined += placing.place_strays(self.store)
-            self.scope.reconsider()
-            self.tally.joined += placing.group_strays(self.store, self.scope)
+            self.tally.joined += placing.place_strays(self.store, self.scope)
 
     def read_together(self, paths: Iterable[str]) -> None:
         """Files share a transaction, since each commit rewrites much of the index of events."""
@@ -141,7 +139,9 @@ class Ingester:
                     record = self._moved_here(path, status) or record
                 if self._now_allowed(record.passed_over):
                     record.position = b""
-                self._follow(Tail(Path(path), file, record.position, self._prepare), record, status, endings)
+                self._follow(
+                    Tail(Path(path), file, record.position, self.scope.bars), record, status, endings
+                )
         except FileNotFoundError:
             return
         except UnknownFormat as error:
@@ -155,43 +155,8 @@ class Ingester:
             )
             self._note(record, problem, self.tally.unreadable)
 
-    def store_batch(
-        self, batch: Batch, agent: str, memory: Memory
-    ) -> tuple[list[str], list[tuple[str, str]]]:
-        """Store what may be read. Return those sessions, and the places of the others."""
-        store, now = self.store, time.time()
-        by_session: dict[str, list[Event]] = {}
-        for event in batch.events.values():
-            if event.kind != "edit" or self._may_read_edit(event.text):
-                by_session.setdefault(event.session, []).append(event)
-        stored, barred = [], [(folder, "") for folder in sorted(batch.barred)]
-        for key, events in by_session.items():
-            place = batch.places.get(key) or (memory.folder, memory.origin)
-            if not self.scope.allows(*place):
-                barred.append(place)
-                continue
-            # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
-            if store.sessions.get(key) or store.events.any_unknown(events):
-                session = store.sessions.open(key, agent, self._project_id(place), events[0].at)
-                if any(event.kind == "user" and recurrence.may_recur(event) for event in events):
-                    store.retractions.expect_sifting()
-                self.tally.events += store.events.add(session, events, Progress.NEW, now)
-                stored.append(key)
-        if (
-            not batch.places
-            and not os.path.isdir(memory.folder)
-            and (own := store.sessions.get(memory.session))
-        ):
-            store.vanished.add_clues(own.id, batch.clues.identifying())
-        for old_key, new_key in batch.renames if stored else ():
-            store.events.rename(old_key, new_key)
-        if batch.rewound:
-            rewound = store.retractions.in_session(memory.session, batch.rewound)
-            store.retractions.retract(dict.fromkeys(rewound, ""), recurrence.REWIND)
-        if batch.sightings:
-            store.sightings.add(batch.sightings)
-            store.sessions.remeasure(sighting.session for sighting in batch.sightings)
-        return stored, barred
+    def store_batch(self, batch: Batch, agent: str, memory: Memory) -> None:
+        self._writer.write(batch, agent, memory)
 
     def _follow(
         self, tail: Tail, record: FileRecord, status: os.stat_result, endings: list[_Ending] | None
@@ -222,7 +187,9 @@ class Ingester:
         except (OSError, *DAMAGE):
             # All was rolled back. Read one by one, a file that cannot be stored costs only itself.
             self.tally = before
-            self._projects.clear()
+            self._writer = BatchWriter(
+                self.store, self.scope
+            )  # it may know a project that was never committed
             for ending in endings:
                 self.read(ending.record.path)
         self._on_piece()
@@ -241,7 +208,8 @@ class Ingester:
             self._remember_worktree(self.scope.place(memory.folder, memory.origin))
         # A transcript may start with a message and name its folder only in the next line.
         elif memory.folder or piece.batch.places or not piece.batch.events:
-            sessions, barred = self.store_batch(piece.batch, position.agent, memory)
+            events, sessions, barred = self._writer.write(piece.batch, position.agent, memory)
+            self.tally.events += events
             record.sessions = list(dict.fromkeys(record.sessions + sessions))
             record.passed_over = list(dict.fromkeys(record.passed_over + barred))
             record.skipped_lines += piece.skipped.count
@@ -257,13 +225,6 @@ class Ingester:
             self.tally.damage += [piece.skipped.first] if piece.skipped.count else []
         self.store.files.save(record)
 
-    def _prepare(self, reader: Reader) -> None:
-        reader.is_barred = self.scope.bars
-
-    def _may_read_edit(self, path: str) -> bool:
-        is_disabled = path.startswith("/") and self.scope.is_disabled(path.rpartition("/")[0])
-        return not is_disabled and not self.scope.skips(path)
-
     def _place(self, new: list[str], passed_over: dict[str, list[tuple[str, str]]]) -> None:
         self.tally.joined += placing.place_folders(self.store, self.scope, new, passed_over)
         self.scope.reconsider()
@@ -272,11 +233,6 @@ class Ingester:
         """Once it is removed, nothing else may tell that its sessions belong to a disabled project."""
         if place.in_git and (project := self.store.projects.find(place)) and not place.submodule:
             self.store.projects.remember_folders(project.id, [place.checkout])
-
-    def _project_id(self, place: tuple[str, str]) -> str:
-        if place not in self._projects:
-            self._projects[place] = self.store.projects.ensure(self.scope.place(*place)).id
-        return self._projects[place]
 
     def _now_allowed(self, places: list[tuple[str, str]]) -> bool:
         return any(self.scope.allows(*place) for place in places)

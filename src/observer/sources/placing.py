@@ -2,9 +2,9 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from observer.config import settings
 from observer.core.model import Project, digest
@@ -12,17 +12,12 @@ from observer.core.project import Place, locate
 from observer.core.wording import counted
 from observer.sources import fitting, grouping, rereading
 from observer.sources.clues import Clues
+from observer.sources.fitting import Joined
 from observer.sources.repository import Repository
 from observer.sources.scope import Scope
 from observer.store.projects import HASHED
 from observer.store.store import Store
 from observer.store.vanished import VanishedFolder
-
-
-class Joined(Struct):
-    folder: str
-    project: str  # its path
-    evidence: str
 
 
 def place_folders(
@@ -32,13 +27,8 @@ def place_folders(
     if not (new or passed_over) or not (repositories := _repositories(store)):
         return []
     places = passed_over | {path: [rereading.place_of(path)] for path in new if path not in passed_over}
-    strays = {project.id: project for project in store.projects.strays()}
-    # Folders that were joined to each other are placed as one.
-    heads = {
-        name: strays[one.project_id].path
-        for name, one in store.vanished.all().items()
-        if one.joined and one.project_id in strays
-    }
+    strays = {project.id for project in store.projects.strays()}
+    heads = store.vanished.heads()  # folders that were joined to each other are placed as one
     files: dict[str, list[str]] = defaultdict(list)
     others: dict[str, Place] = {}
     for path, named in places.items():
@@ -49,8 +39,15 @@ def place_folders(
                     others[place.origin or place.git_dir] = place
                 elif not place.origin:
                     files[heads.get(place.root, place.root)].append(path)
+    # A folder outside git, such as ~/code, may be a project that contains the worktrees of others.
+    placed = {
+        path
+        for one, paths in store.projects.paths_by_project().items()
+        if one not in strays
+        for path in paths
+    }
+    unplaced = {one: paths for one, paths in files.items() if one not in placed and not os.path.isdir(one)}
     fresh = set(new)
-    unplaced = {folder: paths for folder, paths in files.items() if _is_unplaced(store, folder, strays)}
     rivals = [Repository(place) for place in others.values() if unplaced and not store.projects.find(place)]
     grown = {folder for folder, paths in unplaced.items() if not fresh.isdisjoint(paths)}
     due = _due(store, repositories, unplaced) | grown
@@ -59,48 +56,26 @@ def place_folders(
     )
 
 
-def place_strays(store: Store) -> list[Joined]:
-    """After reading: place the vanished folders that were stored before their repository was known."""
-    strays = {project.path: project for project in store.projects.strays() if project.path.startswith("/")}
+def place_strays(store: Store, scope: Scope) -> list[Joined]:
+    """After reading: join stored vanished folders to a repository known by now, or else to each other."""
+    strays = {one.path: one for one in store.projects.strays() if not one.path.startswith(HASHED)}
     repositories = _repositories(store) if strays else []
-    due = [
-        strays[folder] for folder in sorted(_due(store, repositories, strays)) if not os.path.isdir(folder)
-    ]
-    if not repositories or not due:
-        return []
-    files = store.files.by_project([project.id for project in due])
-    return _place(
-        store, repositories, {one.path: _stray_clues(store, one, files.get(one.id, [])) for one in due}
-    )
-
-
-def group_strays(store: Store, scope: Scope) -> list[Joined]:
-    """After reading: join to each other the vanished folders that no repository on this machine took."""
-    counts = store.vanished.clue_counts()
-    if not store.projects.strays() or store.meta.get("grouped_at_counts") == counts:
-        return []
-    joined = []
-    for stray, home, evidence in grouping.joins(_removed_projects(store, scope)):
-        path = stray.project.path
-        with store.transaction():
-            store.projects.remember_folders(home.project.id, [path])
-            store.vanished.save(VanishedFolder(path, 0, home.project.id, True, evidence))
-        joined.append(Joined(path, home.project.path, evidence))
-    store.meta.set("grouped_at_counts", counts)
-    return joined
+    due = [strays[one] for one in sorted(_due(store, repositories, strays)) if not os.path.isdir(one)]
+    joined = _place(store, repositories, _stray_clues(store, due)) if repositories and due else []
+    scope.reconsider()
+    return joined + grouping.group_strays(store, scope) if strays else []
 
 
 def place_released_strays(store: Store) -> None:
-    """Version 0.1 made a project of each vanished folder, and stored no clues."""
+    """Version 0.1 stored no clues. Where the transcripts are gone, its commands still hold some."""
     strays = store.projects.strays()
-    files = store.files.by_project([stray.id for stray in strays])
+    clues = _stray_clues(store, strays)
     for stray in strays:
+        for event in store.events.of_kind("command", stray.id, "git "):
+            clues[stray.path].note_command(event.text, event.output)
         for session in store.sessions.of_project(stray.id)[:1]:
-            store.vanished.add_clues(
-                session.id, _stray_clues(store, stray, files.get(stray.id, [])).identifying()
-            )
-    place_strays(store)
-    group_strays(store, Scope(store, settings.load(store.home)))
+            store.vanished.add_clues(session.id, clues[stray.path].identifying())
+    place_strays(store, Scope(store, settings.load(store.home)))
 
 
 def describe(joined: list[Joined]) -> list[str]:
@@ -121,22 +96,6 @@ def describe(joined: list[Joined]) -> list[str]:
     return sentences
 
 
-def _removed_projects(store: Store, scope: Scope) -> list[grouping.RemovedProject]:
-    """Those with the most sessions first."""
-    clues, is_free = store.vanished.clues(), {}
-    for stray in store.projects.strays():
-        if home := store.projects.home_of(stray):
-            clues[home.id] |= clues[stray.id]
-        # One that may not be read must not become readable as part of another.
-        is_free[stray.id] = not home and not scope.bars(stray.path)
-    sessions, folders = store.sessions.count_by_project(), store.projects.paths_by_project()
-    return [
-        grouping.RemovedProject(one, folders.get(one.id, []), clues[one.id], is_stray=one.id in is_free)
-        for one in sorted(store.projects.all(), key=lambda one: -sessions.get(one.id, 0))
-        if is_free.get(one.id, True) and not os.path.isdir(one.path) and not one.path.startswith(HASHED)
-    ]
-
-
 def _repositories(store: Store) -> list[Repository]:
     places = [
         (project, locate(project.path)) for project in store.projects.all() if os.path.isdir(project.path)
@@ -146,14 +105,6 @@ def _repositories(store: Store) -> list[Repository]:
         for project, place in places
         if place.in_git and store.projects.find(place) == project
     ]
-
-
-def _is_unplaced(store: Store, folder: str, strays: Container[str]) -> bool:
-    if os.path.isdir(folder):
-        return False
-    project = store.projects.find(Place(folder, folder))
-    # A folder outside git, such as ~/code, may be a project that contains the worktrees of others.
-    return project is None or project.id in strays or folder not in store.projects.paths(project.id)
 
 
 def _stamp(repositories: list[Repository]) -> int:
@@ -167,26 +118,21 @@ def _due(store: Store, repositories: list[Repository], folders: Iterable[str]) -
     return set(folders) - settled
 
 
-def _stray_clues(store: Store, stray: Project, paths: list[str]) -> Clues:
-    """Agents delete old transcripts, and then the stored events are all that is left."""
-    clues = rereading.clues_in(paths)
-    if paths and all(map(os.path.exists, paths)):
-        return clues
-    clues.files.update(event.text for event in store.events.of_kind("edit", stray.id))
-    for event in store.events.of_kind("command", stray.id, "git "):
-        clues.note_command(event.text, event.output)
-    return clues
-
-
-def _with_joined(store: Store, folder: str) -> list[str]:
-    project = store.projects.find(Place(folder, folder))
-    return [folder, *(store.vanished.joined_to(project.id) if project and project.path == folder else ())]
+def _stray_clues(store: Store, strays: list[Project]) -> dict[str, Clues]:
+    """Agents delete old transcripts, and then what is stored is all that is left."""
+    files, stored = store.files.by_project([stray.id for stray in strays]), store.vanished.clues()
+    found = {stray.path: rereading.clues_in(files.get(stray.id, [])) for stray in strays}
+    for stray in strays:
+        found[stray.path].add(Clues.of_stored(stored[stray.id]))
+        found[stray.path].files.update(event.text for event in store.events.of_kind("edit", stray.id))
+    return found
 
 
 def _place(store: Store, repositories: list[Repository], clues: dict[str, Clues]) -> list[Joined]:
-    fits = {
-        folder: fitting.best_fit(_with_joined(store, folder), clues[folder], repositories) for folder in clues
-    }
+    members = defaultdict(list)
+    for folder, head in store.vanished.heads().items():
+        members[head].append(folder)
+    fits = {one: fitting.best_fit({one, *members[one]}, clues[one], repositories) for one in clues}
     beside: dict[str, list[Repository]] = defaultdict(list)
     for one in repositories if fits else ():
         for folder in [*one.worktrees, *store.projects.paths(one.project_id)]:

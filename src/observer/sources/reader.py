@@ -50,15 +50,18 @@ class Batch(Struct):
 class Reader:
     agent: ClassVar[str]
 
-    def __init__(self, path: Path, memory: Memory) -> None:
-        self.path = path
-        self.memory = memory
+    def __init__(
+        self,
+        path: Path,
+        memory: Memory,
+        is_barred: Callable[[str], bool] = lambda _: False,
+        edits: dict[int, Edit] | None = None,
+    ) -> None:
+        """`edits`, if given, is filled with their unredacted text. A scan does not decode that."""
+        self.path, self.memory, self.is_barred, self.edits = path, memory, is_barred, edits
         self.batch = Batch()
-        self.is_barred: Callable[[str], bool] = lambda _: False
-        self._working_folder = ""
         self.in_own_folder = True  # elsewhere, what it does says nothing of its own repository
-        # Only for `rereading.py`, which stores nothing. A scan does not decode these.
-        self.edits: dict[int, Edit] | None = None
+        self._working_folder = ""
 
     @staticmethod
     def claims(record: dict[str, Any]) -> bool:

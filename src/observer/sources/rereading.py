@@ -1,19 +1,19 @@
 """Reads a transcript again for what we do not store: the text of its edits, and clues to its repository."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from observer.core.edits import Edit
 from observer.sources.clues import Clues
-from observer.sources.reader import Batch, Memory, Reader
+from observer.sources.reader import Batch, Memory
 from observer.sources.tailer import DAMAGE, Tail, UnknownFormat
 
 
 def edits_in(path: str) -> dict[int, Edit]:
     """The edits, unredacted, by the keys of their events. Empty if the file is gone or unreadable."""
     edits: dict[int, Edit] = {}
-    for _ in _read(path, lambda reader: setattr(reader, "edits", edits)):
+    for _ in _read(path, edits):
         pass
     return edits
 
@@ -34,9 +34,9 @@ def place_of(path: str) -> tuple[str, str]:
 
 
 def _read(
-    path: str, prepare: Callable[[Reader], None] = lambda _: None, *, only_start: bool = False
+    path: str, edits: dict[int, Edit] | None = None, *, only_start: bool = False
 ) -> Iterator[tuple[Batch, Memory]]:
     with contextlib.suppress(OSError, UnknownFormat, *DAMAGE), open(path, "rb") as file:
-        tail = Tail(Path(path), file, b"", prepare)
+        tail = Tail(Path(path), file, b"", edits=edits)
         for piece in tail.pieces(lambda *_: not only_start):
             yield piece.batch, tail.position.memory

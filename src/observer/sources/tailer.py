@@ -10,6 +10,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct, field
 
+from observer.core.edits import Edit
 from observer.core.errors import ObserverError
 from observer.core.redact import excerpt
 from observer.sources.formats import READERS
@@ -57,9 +58,14 @@ class Piece(Struct):
 
 class Tail:
     def __init__(
-        self, path: Path, file: BinaryIO, stored: bytes, prepare: Callable[[Reader], None] = lambda _: None
+        self,
+        path: Path,
+        file: BinaryIO,
+        stored: bytes,
+        is_barred: Callable[[str], bool] = lambda _: False,
+        edits: dict[int, Edit] | None = None,
     ) -> None:
-        self._path, self._file, self._prepare = path, file, prepare
+        self._path, self._file, self._is_barred, self._edits = path, file, is_barred, edits
         stored = b"" if is_compressed(path) else stored  # it never grows, and cannot be entered midway
         self.position = msgspec.json.decode(stored, type=Position) if stored else Position()
         if self.position.offset and self.position.sample != self._sample(self.position.offset):
@@ -104,9 +110,7 @@ class Tail:
 
     def _reader(self, agent: str, position: Position) -> Reader:
         position.agent = agent
-        reader = READERS[agent](self._path, position.memory)
-        self._prepare(reader)
-        return reader
+        return READERS[agent](self._path, position.memory, self._is_barred, self._edits)
 
     def _detect_format(self, lines: Iterator[bytes] | list[bytes]) -> str:
         """The agent whose format these lines are in, or nothing while there is no line to tell by."""

@@ -46,7 +46,7 @@ class Projects(Table):
         return paths
 
     def all_paths(self) -> list[str]:
-        return [key.removeprefix("path:") for key in self.by_key() if key.startswith("path:")]
+        return [path for paths in self.paths_by_project().values() for path in paths]
 
     def find(self, place: Place) -> Project | None:
         return self._by_keys(place.keys()) or self._container(place)

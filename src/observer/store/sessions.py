@@ -64,11 +64,6 @@ class Sessions(Table):
     def remeasure(self, keys: Iterable[str]) -> None:
         self._db.run(f"UPDATE sessions SET measured = 0 WHERE key {IN_LIST}", listed(keys))
 
-    def remove(self, session: Session) -> None:
-        self._db.run("DELETE FROM sessions WHERE id = ?", session.id)
-        self._db.run("DELETE FROM tallies WHERE session_id = ?", session.id)
-        self._db.run("DELETE FROM sightings WHERE session = ?", session.key)
-
     def _select(self, condition: str, *values: object) -> list[Session]:
         rows = self._db.rows(
             f"SELECT * FROM sessions WHERE {condition} ORDER BY last_at DESC, id DESC", *values

@@ -26,6 +26,11 @@ class VanishedFolders(Table):
         sql = "SELECT folder, evidence FROM vanished_folders WHERE joined AND project_id = ?"
         return dict(self._db.rows(sql, project_id))
 
+    def heads(self) -> dict[str, str]:
+        """Each folder that was joined to another removed one, with that one."""
+        sql = "SELECT folder, path FROM vanished_folders JOIN projects ON id = project_id"
+        return dict(self._db.rows(f"{sql} WHERE joined AND vanished"))
+
     def may_be_disabled(self, folder: str) -> bool:
         return bool(
             self._db.value(

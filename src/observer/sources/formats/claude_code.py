@@ -4,24 +4,26 @@ import re
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
 
 from observer.core import edits
 from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Outcome, digest
-from observer.sources import output, wrappers
+from observer.sources import output
+from observer.sources.formats.claude_code_lines import (
+    Block,
+    Details,
+    Input,
+    Kind,
+    Line,
+    Message,
+    Origin,
+    decode_line,
+    text_of,
+)
+from observer.sources.formats.claude_code_prompts import tagged, typed_part
 from observer.sources.reader import PRINT_MODE, SDK, Reader, tool_kind
 
 _READ_TYPES = frozenset(["user", "assistant", "queue-operation", "attachment"])
-_NOTIFICATIONS = ("<task-notification>", "<bash-notification>", "<agent-notification>")
-_INTERRUPT = re.compile(r"\A\[Request interrupted[^]]*\]\s*")
-_NOT_TYPED = re.compile(
-    r"Implement the following plan:|This session is being continued"
-    r"|Caveat: The messages below|\w+(?::\w+)? hook (?:feedback|blocking error|additional context)"
-    r"|API Error|Unknown (?:skill|slash command):"
-    r"|Base directory for this skill:|\[Image: (?:source|original)|Tool loaded\.$|Operation stopped by hook"
-    r'|\{"task_id":'
-)
 _NEVER_RAN = re.compile(
     r"The user doesn't want|<tool_use_error>|\[Request interrupted|Claude requested permissions"
     r"|Permission (?:to|for) |This (?:Bash )?command (?:requires|contains)"
@@ -32,121 +34,11 @@ _ANSWER = re.compile(r'(?s)"(.*?)"="(.*?)"(?=, "|\.(?: |$)| \w|$)')
 _MAX_QUEUED = 8
 
 
-class _Input(Struct, gc=False):
-    command: Any = ""
-    file_path: Any = ""
-    notebook_path: Any = ""
-    skill: Any = ""
-    new_string: Raw = Raw()
-    content: Raw = Raw()
-
-
-class _Block(Struct, gc=False):
-    type: str = ""
-    text: str = ""
-    id: str = ""
-    name: str = ""
-    input: _Input | str | None = None
-    tool_use_id: str = ""
-    content: Raw = Raw()
-    is_error: bool | None = None
-
-
-class _Usage(Struct, gc=False):
-    input_tokens: int | None = 0
-    output_tokens: int | None = 0
-    cache_creation_input_tokens: int | None = 0
-    cache_read_input_tokens: int | None = 0
-
-
-class _Message(Struct, gc=False):
-    id: str | None = ""
-    model: str | None = ""
-    content: str | list[_Block] = ""
-    usage: _Usage | None = None
-
-
-class _Origin(Struct, gc=False):
-    kind: str = "human"
-
-
-class _Attachment(Struct, gc=False):
-    type: str = ""
-    prompt: str | list[_Block] = ""
-    origin: _Origin | None = None
-    commandMode: str = "prompt"
-
-
-class _Line(Struct, gc=False):
-    type: str = ""
-    uuid: str | None = ""
-    parentUuid: str | None = ""
-    entrypoint: str | None = ""
-    sessionId: str | None = ""
-    cwd: str | None = ""
-    gitBranch: str | None = ""
-    prUrl: str | None = ""
-    timestamp: str | None = ""
-    message: _Message | None = None
-    attachment: _Attachment | None = None
-    operation: str = ""
-    content: Raw = Raw()
-    origin: _Origin | None = None
-    promptSource: str | None = ""
-    rowSource: str | None = ""
-    userFeedback: str | None = ""
-    toolDenialKind: str | None = ""
-    isSidechain: bool | None = False
-    isMeta: bool | None = False
-    isCompactSummary: bool | None = False
-    isApiErrorMessage: bool | None = False
-
-
-class _Details(Struct):
-    """What only a second reading decodes."""
-
-    message: dict[str, Any] | None = None
-    toolUseResult: Any = None
-
-
-class _Kind(Struct):
-    type: str = ""
-
-
-_decode_line = msgspec.json.Decoder(_Line).decode
-_decode_content = msgspec.json.Decoder(str | list[_Block] | None).decode
-
-
-def _text(content: str | list[_Block] | Raw | None) -> str:
-    if isinstance(content, Raw):
-        content = _decode_content(content) if len(content) else ""
-    if isinstance(content, list):
-        return "\n".join(block.text for block in content if block.type == "text")
-    return content or ""
-
-
-def _tagged(tag: str, text: str) -> str:
-    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
-
-
-def _typed_part(text: str) -> str:
-    """What a person typed, without all that the client puts around it or in its place."""
-    if text.lstrip().startswith(_NOTIFICATIONS):  # the client adds a line of its own after these
-        return ""
-    text = wrappers.unwrapped(text)
-    if text.startswith(("<command-name>", "<command-message>")):
-        arguments = _tagged("command-args", text)
-        # The client's own commands come name first, and one word after them is an option: `/model opus`.
-        return "" if text.startswith("<command-name>") and " " not in arguments else arguments
-    text = _INTERRUPT.sub("", text)
-    return "" if _NOT_TYPED.match(text) else text
-
-
-def _has_result(message: _Message) -> bool:
+def _has_result(message: Message) -> bool:
     return isinstance(message.content, list) and any(block.type == "tool_result" for block in message.content)
 
 
-def _sent_by(record: _Line, texts: list[str]) -> str:
+def _sent_by(record: Line, texts: list[str]) -> str:
     """Whether a script may have sent this. A front end's wrapper shows that a person did."""
     if record.origin or not (record.entrypoint or "").startswith("sdk") or texts[0].startswith("<system"):
         return ""
@@ -167,9 +59,9 @@ class ClaudeCode(Reader):
 
     def read(self, line: bytes) -> None:
         try:
-            record = _decode_line(line)
+            record = decode_line(line)
         except msgspec.ValidationError:
-            if msgspec.json.decode(line, type=_Kind).type in _READ_TYPES:
+            if msgspec.json.decode(line, type=Kind).type in _READ_TYPES:
                 raise
             return
         if record.prUrl and self.in_own_folder:
@@ -185,7 +77,7 @@ class ClaudeCode(Reader):
         if record.gitBranch and self.in_own_folder:
             self.batch.clues.branches.add(record.gitBranch)
         if self.edits is not None:
-            self._details(self.edits, msgspec.json.decode(line, type=_Details))
+            self._details(self.edits, msgspec.json.decode(line, type=Details))
         self.move_clock(record.timestamp)
         identity = record.uuid or str(digest(line.strip()))
         if record.type == "assistant" and record.message:
@@ -197,12 +89,12 @@ class ClaudeCode(Reader):
         elif record.operation == "enqueue":
             self._queue(record)
         elif (attached := record.attachment) and attached.type == "queued_command":
-            if attached.commandMode == "prompt" and (attached.origin or _Origin()).kind == "human":
-                self._prompt(identity, _typed_part(_text(attached.prompt)))
+            if attached.commandMode == "prompt" and (attached.origin or Origin()).kind == "human":
+                self._prompt(identity, typed_part(text_of(attached.prompt)))
         elif not attached and record.type != "queue-operation":
             raise ValueError("a message line without a message")
 
-    def _details(self, known: dict[int, edits.Edit], details: _Details) -> None:
+    def _details(self, known: dict[int, edits.Edit], details: Details) -> None:
         content = (details.message or {}).get("content")
         blocks = content if isinstance(content, list) else []
         calls = [
@@ -219,7 +111,7 @@ class ClaudeCode(Reader):
             if (edit := known.get(key)) and edit.old is None and isinstance(former, str):
                 known[key] = edits.Edit(edit.path, former, edit.new)
 
-    def _assistant(self, record: _Line, message: _Message, identity: str) -> None:
+    def _assistant(self, record: Line, message: Message, identity: str) -> None:
         if record.parentUuid and not record.isSidechain:
             self.memory.notes["reply"] = identity
         if record.isApiErrorMessage or message.model == "<synthetic>":
@@ -229,10 +121,10 @@ class ClaudeCode(Reader):
                 message.id or identity, sum(filter(None, msgspec.structs.astuple(message.usage)))
             )
         if not record.isSidechain:
-            self.said(identity, _text(message.content))
+            self.said(identity, text_of(message.content))
         for block in message.content if isinstance(message.content, list) else ():
             if block.type == "tool_use":
-                given = block.input if isinstance(block.input, _Input) else _Input()
+                given = block.input if isinstance(block.input, Input) else Input()
                 kind = tool_kind(block.name)
                 if given.file_path:
                     self.batch.clues.files.add(str(given.file_path))
@@ -242,11 +134,11 @@ class ClaudeCode(Reader):
                     else str(given.file_path or given.notebook_path or given.skill or given.command)
                 )
                 written = (
-                    _text(given.new_string or given.content) if target.endswith(INSTRUCTION_FILES) else ""
+                    text_of(given.new_string or given.content) if target.endswith(INSTRUCTION_FILES) else ""
                 )
                 self.start_call(block.id, kind, block.name, target, written)
 
-    def _user(self, record: _Line, message: _Message, identity: str) -> None:
+    def _user(self, record: Line, message: Message, identity: str) -> None:
         for block in message.content if isinstance(message.content, list) else ():
             if block.type == "tool_result":
                 self._result(record, block)
@@ -260,15 +152,15 @@ class ClaudeCode(Reader):
         else:
             texts = [block.text for block in message.content if block.type == "text"]
         if texts:
-            typed = "\n".join(filter(None, map(_typed_part, texts)))
+            typed = "\n".join(filter(None, map(typed_part, texts)))
             if not _has_result(message):
                 self._follow_branch(record, identity, is_typed=bool(typed))
             self._prompt(identity, typed, _sent_by(record, texts))
-            if texts[0].startswith("<command-message>") and (name := _tagged("command-name", texts[0])):
+            if texts[0].startswith("<command-message>") and (name := tagged("command-name", texts[0])):
                 self.start_call(f"{identity}:skill", "skill", "slash command", name.lstrip("/"))
                 self.end_call(f"{identity}:skill", "unknown")
 
-    def _follow_branch(self, record: _Line, identity: str, *, is_typed: bool) -> None:
+    def _follow_branch(self, record: Line, identity: str, *, is_typed: bool) -> None:
         """A rewind leaves no marker: the next message names a parent that an earlier message came after."""
         notes = self.memory.notes
         if record.parentUuid == "" or self.has_turn(f"own:{identity}"):  # a resume may log a line again
@@ -280,11 +172,11 @@ class ClaudeCode(Reader):
         parents = [str(record.parentUuid) if is_typed else "", notes.get("reply", "")]
         self.start_turn(f"own:{identity}", *filter(None, parents))
 
-    def _result(self, record: _Line, block: _Block) -> None:
+    def _result(self, record: Line, block: Block) -> None:
         call_id = block.tool_use_id
         call = self.memory.open_calls.get(call_id)
         wanted = block.is_error or (call and (call.kind == "command" or call.tool == "AskUserQuestion"))
-        text = _text(block.content) if wanted else ""
+        text = text_of(block.content) if wanted else ""
         outcome: Outcome = "passed"
         exit_code = None
         if block.is_error and (exited := _EXIT_CODE.match(text)):
@@ -300,15 +192,15 @@ class ClaudeCode(Reader):
         if record.userFeedback:
             self.typed(f"{call_id}:feedback", record.userFeedback)
         elif outcome == "denied" and text.startswith("The user doesn't want"):
-            self.typed(f"{call_id}:feedback", _typed_part(text.partition("the user said:")[2]))
+            self.typed(f"{call_id}:feedback", typed_part(text.partition("the user said:")[2]))
         elif outcome == "passed" and call and call.tool == "AskUserQuestion":
             answers = _ANSWER.findall(text)
             self.said(f"{call_id}:question", "\n".join(question for question, _ in answers))
             self.typed(f"{call_id}:answer", "\n".join(answer for _, answer in answers))
 
-    def _queue(self, record: _Line) -> None:
+    def _queue(self, record: Line) -> None:
         """Text typed while the agent works. It may be logged again when it is delivered, or never."""
-        text = _typed_part(_text(record.content))
+        text = typed_part(text_of(record.content))
         if text.startswith("/") and "/" not in text.split()[0][1:]:
             text = text.partition(" ")[2].strip()
         if event := self.typed(f"queued:{record.timestamp}:{digest(text)}", text):

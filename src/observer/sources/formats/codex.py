@@ -11,91 +11,26 @@ from typing import Any
 from urllib.parse import unquote
 
 import msgspec
-from msgspec import Raw, Struct
 
 from observer.core import edits
 from observer.core.model import digest
 from observer.core.project import normal_origin
+from observer.sources.formats.codex_lines import (
+    Item,
+    Meta,
+    Turn,
+    decode_item,
+    decode_kind,
+    decode_line,
+    output_text,
+    parse_result,
+)
 from observer.sources.formats.codex_prompts import identifying_part, typed_part
 from observer.sources.lines import lines_from
 from observer.sources.reader import PRINT_MODE, SDK, Reader, outcome_of
 
 _SHELL_CALLS = ("exec_command", "shell_command", "shell", "local_shell")
-_EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code: |"exit_code":\s*)(-?\d+)', re.MULTILINE)
-_STILL_RUNNING = re.compile(
-    r"^(?:Process running with session|Script running with cell) ID (\w+)", re.MULTILINE
-)
-_WALL_TIME = re.compile(r"^Wall time:? (\d+(?:\.\d+)?)", re.MULTILINE)
 _SCRIPTED_COMMAND = re.compile(r'exec_command\(\{[^}]*?\bcmd"?:\s*("(?:[^"\\]|\\.)*")')
-
-
-class _Line(Struct, gc=False):
-    type: str = ""
-    timestamp: str = ""
-    payload: Raw = Raw(b"{}")
-
-
-class _Part(Struct):
-    text: str = ""
-
-
-class _Duration(Struct):
-    secs: int = 0
-    nanos: int = 0
-
-
-class _Goal(Struct):
-    objective: str = ""
-
-
-class _Item(Struct):
-    """A payload, or the finished item inside one."""
-
-    type: str = ""
-    id: str | None = ""
-    call_id: str = ""
-    role: str = ""
-    name: str = ""
-    message: str = ""
-    content: list[_Part] | None = None
-    arguments: Any = ""
-    input: str = ""
-    output: str | list[_Part] | dict[str, Any] = ""
-    command: list[str] | str = ""
-    aggregated_output: str | None = ""
-    exit_code: int | None = None
-    duration: _Duration | None = None
-    status: str | None = ""
-    changes: dict[str, Any] | list[Any] = []
-    success: bool = True
-    info: dict[str, Any] | None = None
-    item: "_Item | None" = None
-    goal: _Goal | None = None
-    num_turns: int = 0
-    cwd: str | None = ""
-
-
-class _Meta(Struct):
-    id: str = ""
-    cwd: str = ""
-    source: Any = ""
-    originator: str | None = ""
-    history_mode: str = ""
-    forked_from_id: str | None = None
-    git: dict[str, str | None] | None = None
-
-
-class _Turn(Struct):
-    cwd: str = ""
-
-
-class _Kind(Struct):
-    type: str = ""
-
-
-_decode_line = msgspec.json.Decoder(_Line).decode
-_decode_kind = msgspec.json.Decoder(_Kind).decode
-_decode_item = msgspec.json.Decoder(_Item).decode
 
 
 def _command_line(command: list[str] | str) -> str:
@@ -125,20 +60,20 @@ class Codex(Reader):
         return typed_part([message])
 
     def read(self, line: bytes) -> None:
-        record = _decode_line(line)
+        record = decode_line(line)
         self.move_clock(record.timestamp)
         if record.type == "session_meta":
-            self._session(msgspec.json.decode(record.payload, type=_Meta))
+            self._session(msgspec.json.decode(record.payload, type=Meta))
         elif record.type == "turn_context":
-            self._turn_folder(msgspec.json.decode(record.payload, type=_Turn).cwd)
+            self._turn_folder(msgspec.json.decode(record.payload, type=Turn).cwd)
         elif record.type in ("event_msg", "response_item"):
-            kind = _decode_kind(record.payload).type
+            kind = decode_kind(record.payload).type
             if handle := _HANDLERS.get((record.type, kind)):
                 if not self.memory.session:
-                    self._session(_Meta())
-                handle(self, _decode_item(record.payload))
+                    self._session(Meta())
+                handle(self, decode_item(record.payload))
 
-    def _session(self, meta: _Meta) -> None:
+    def _session(self, meta: Meta) -> None:
         memory = self.memory
         if memory.session:  # repeated on resume, and replayed from the parent in a fork
             return
@@ -174,14 +109,14 @@ class Codex(Reader):
         finally:
             self.move_to(usual)
 
-    def _first_ancestor(self, meta: _Meta) -> str:
+    def _first_ancestor(self, meta: Meta) -> str:
         if not meta.forked_from_id or meta.history_mode == "paginated":
             return self.memory.session
         ancestor = meta.forked_from_id
         with self.path.open("rb") as file:
             for line, _ in islice(lines_from(self.path, file, 0), 20):
                 if line and b'"session_meta"' in line[:200]:
-                    replayed = msgspec.json.decode(_decode_line(line).payload, type=_Meta)
+                    replayed = msgspec.json.decode(decode_line(line).payload, type=Meta)
                     ancestor = replayed.forked_from_id or ancestor
         return ancestor
 
@@ -207,25 +142,25 @@ class Codex(Reader):
             self.start_turn()
             self.typed(f"codex:{thread}", typed_part(parts), notes.get("sent_by", ""))
 
-    def _logged_message(self, item: _Item) -> None:
+    def _logged_message(self, item: Item) -> None:
         self._message("user" if item.type == "user_message" else "agent", [item.message], "event")
 
-    def _goal(self, item: _Item) -> None:
+    def _goal(self, item: Item) -> None:
         """`/goal` leaves no message, and is logged again at each change of its status."""
         if item.goal and not self.memory.notes["subagent"]:
             family = self.memory.notes.get("family", self.memory.session)
             self.typed(f"codex:goal:{family}:{digest(item.goal.objective)}", item.goal.objective)
 
-    def _rolled_back(self, item: _Item) -> None:
+    def _rolled_back(self, item: Item) -> None:
         self.rewind(item.num_turns)
 
-    def _model_message(self, item: _Item) -> None:
+    def _model_message(self, item: Item) -> None:
         """Only the agent's: in the user's role the client also sends much that nobody typed."""
         if item.role == "assistant":
             self._message("agent", [part.text for part in item.content or []], "response")
 
-    def _finished_item(self, payload: _Item) -> None:
-        item = payload.item or _Item()
+    def _finished_item(self, payload: Item) -> None:
+        item = payload.item or Item()
         texts = [part.text for part in item.content or []]
         if item.type == "UserMessage":
             self.memory.notes["items"] = True
@@ -239,7 +174,7 @@ class Codex(Reader):
         elif item.type == "FileChange":
             self._patch_ended(item)
 
-    def _call(self, item: _Item) -> None:
+    def _call(self, item: Item) -> None:
         arguments = json.loads(item.arguments or "{}") if isinstance(item.arguments, str) else item.arguments
         arguments = arguments if isinstance(arguments, dict) else {}
         if item.name == "request_user_input":
@@ -272,19 +207,11 @@ class Codex(Reader):
         elif item.name != "exec":
             self.start_call(item.call_id, "tool", item.name, "")
 
-    def _result(self, item: _Item) -> None:
+    def _result(self, item: Item) -> None:
         open_calls = self.memory.open_calls
         if not (call := open_calls.get(item.call_id)):
             return
-        given = item.output
-        text = (
-            "".join(p.text for p in given)
-            if isinstance(given, list)
-            else given
-            if isinstance(given, str)
-            else json.dumps(given)
-        )
-        header, has_body, body = text.partition("Output:\n")
+        text = output_text(item)
         if call.tool == "request_user_input" and text.startswith("{") and not self.memory.notes["subagent"]:
             replies = msgspec.json.decode(text, type=dict[str, dict[str, dict[str, list[str]]]]).get(
                 "answers", {}
@@ -293,34 +220,24 @@ class Codex(Reader):
                 f"{item.call_id}:answer",
                 "\n".join(a for one in replies.values() for a in one.get("answers", [])),
             )
-        if running := _STILL_RUNNING.search(header):
-            open_calls[f"process:{running[1]}"] = open_calls.pop(item.call_id)
-            return
-        # A script prints its result as JSON, and the oldest versions wrap every result so.
-        wrapped = (
-            body if header.startswith("Script") else "" if has_body and not text.startswith("{") else text
-        )
-        exited = _EXIT_CODE.search(wrapped if wrapped.startswith("{") else header)
-        if exited and wrapped.startswith("{"):
-            body = (
-                str(json.JSONDecoder().raw_decode(wrapped)[0].get("output", ""))
-                if wrapped.endswith("}")
-                else wrapped
+        result = parse_result(text)
+        if result.process:
+            open_calls[f"process:{result.process}"] = open_calls.pop(item.call_id)
+        else:
+            was_polled = call.key != digest(item.call_id)
+            seconds = None if was_polled else result.seconds
+            self.end_call(
+                item.call_id, outcome_of(result.exit_code), result.output, result.exit_code, seconds
             )
-        exit_code = int(exited[1]) if exited else None
-        wall_time = _WALL_TIME.search(header)
-        was_polled = call.key != digest(item.call_id)
-        seconds = float(wall_time[1]) if wall_time and not was_polled else None
-        self.end_call(item.call_id, outcome_of(exit_code), body, exit_code, seconds)
 
-    def _command_ended(self, item: _Item) -> None:
+    def _command_ended(self, item: Item) -> None:
         key = digest(item.call_id or item.id)
         call_id = next((name for name, call in self.memory.open_calls.items() if call.key == key), "")
         seconds = item.duration.secs + item.duration.nanos / 1e9 if item.duration else None
         outcome = "denied" if item.status == "declined" else outcome_of(item.exit_code)
         self.end_call(call_id, outcome, item.aggregated_output or "", item.exit_code, seconds)
 
-    def _patch_ended(self, item: _Item) -> None:
+    def _patch_ended(self, item: Item) -> None:
         call_id = item.call_id or item.id or ""
         for index, (path, change) in enumerate(
             item.changes.items() if isinstance(item.changes, dict) else ()
@@ -336,7 +253,7 @@ class Codex(Reader):
                 self.start_call(identity, "edit", "apply_patch", path, str(written or ""))
             self.end_call(identity, "passed" if item.success and item.status != "failed" else "failed")
 
-    def _tokens(self, item: _Item) -> None:
+    def _tokens(self, item: Item) -> None:
         usage = msgspec.convert((item.info or {}).get("total_token_usage") or {}, dict[str, Any])
         self.count_tokens("session", msgspec.convert(usage.get("total_tokens", 0), int))
 

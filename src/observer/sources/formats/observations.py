@@ -1,6 +1,7 @@
 """observations.jsonl: our own line format (docs/formats.md), and those of arcforge, ECC and rc."""
 
 import json
+import os
 import re
 from typing import Any
 
@@ -108,7 +109,7 @@ class Observations(Reader):
             raise ValueError("it needs a `cwd`")
         if record.event == "message" and (record.role not in ("user", "agent") or record.text is None):
             raise ValueError("a message needs a `text`, and a `role` of user or agent")
-        self._enter(record.session, record.cwd)
+        self._enter(record.session, os.path.expanduser(record.cwd))
         self.count_tokens(identity, record.tokens)
         if record.event == "message":
             return (self.typed if record.role == "user" else self.said)(identity, record.text or "")
