@@ -137,6 +137,8 @@ def test_a_doubt_about_one_folder_bars_its_whole_group(world, store):
     read(store, world.transcript("c", OLD).user("private").path)
     scope = Scope(store, Settings(), named=True)
     assert (scope.allows(OLD), scope.allows(NEW), typed(store)) == (False, False, [])
+    projects.set_enabled(store, locate(OLD), True)
+    assert Scope(store, Settings()).allows(OLD)
 
 
 def test_a_folder_that_may_be_disabled_does_not_become_readable_by_joining_another(world, store):

@@ -71,7 +71,8 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
 
 
 def _is_option_value(match: re.Match[str], value: str) -> bool:
-    option = _OPTION_START.search(_before(match))
+    before = _before(match)
+    option = _OPTION_START.search(before) if "-" in before or "set" in before or "ENV" in before else None
     if (
         not option
         or values.is_reference(value)
@@ -92,16 +93,17 @@ def _is_in_a_sentence(match: re.Match[str], option: re.Match[str]) -> bool:
 
 
 def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
-    is_linked = bool(match["link"])
+    is_linked, is_password = bool(match["link"]), match["name"].lower() not in ("secret", "token", "key")
+    if not is_password and not values.is_long_and_mixed(value):
+        return False
     is_name = value.startswith(("/", "~", "./", "http", "-", "@")) or re.fullmatch(
         r"[A-Z]+(?:_(?:[A-Z]+\d?|\d))+\W*", value
     )
     if is_name or values.is_reference(value) or values.is_code(value):
         return False
-    if match["name"].lower() in ("secret", "token", "key"):
+    if not is_password:
         is_stated = is_linked and set(value).isdisjoint("-_/")
-        is_secret = values.is_long_and_mixed(value) and (is_stated or values.looks_generated(value))
-        return is_secret and (is_linked or not values.is_hash(value))
+        return (is_stated or values.looks_generated(value)) and (is_linked or not values.is_hash(value))
     if match.lastgroup != "bare":
         return is_linked or not values.is_plain_word(value)
     if values.is_plain_word(value):

@@ -31,6 +31,7 @@ _OPEN_CALL = re.compile(r"\w\([^()\n]*=$")
 _CHOSEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{3})[A-Za-z0-9!#$%&*+?@^~]{8,}[.,;]?$")
 _PATH = re.compile(r"(?:~|\.\.?)/|/[A-Za-z][a-z]+(?:/[\w.@-]+)+\W*$")
 _WORDS = re.compile(r"[A-Z]?(?=[a-z]*[aeiouy])[a-z]{2,}|[A-Z]{3,}(?![a-z])")
+_DIGIT = re.compile("[0-9]")
 _RUNS = re.compile(r"[A-Z]+|[a-z]+|[0-9]+")
 
 
@@ -64,13 +65,12 @@ def is_path(value: str) -> bool:
 
 
 def is_long_and_mixed(value: str) -> bool:
-    return len(value) >= 16 and any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
+    return len(value) >= 16 and bool(_DIGIT.search(value)) and any(c.isalpha() for c in value)
 
 
 def looks_generated(value: str) -> bool:
     """Whether letters and digits alternate as in a generated secret, and do not spell words as in a name."""
-    runs = _RUNS.findall(value)
-    if len(value) < 12 or len(runs) < 6 or "a-z" in value or not any(run.isdigit() for run in runs):
+    if len(value) < 12 or not _DIGIT.search(value) or "a-z" in value or len(runs := _RUNS.findall(value)) < 6:
         return False
     letters = sum(len(run) for run in runs if run.isalpha())
     in_words = sum(len(word) for word in _WORDS.findall(value) if len(word) > 2)

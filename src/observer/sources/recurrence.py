@@ -24,9 +24,10 @@ MESSAGES_AT_ONCE = 3000
 TEMPLATE_CHARS = 400  # of a prompt's start, which is searched for phrases
 WRAPPER, SCRIPT, REWIND = "a front end's wrapper", "a script's prompt", "a message that you rewound"
 
-_TAG = r"</?[A-Za-z][\w-]*(?:\s[^>\n]{0,200})?>"
 # A tag counts as a sentence of its own, so that what is typed right beside one does not hide it.
-_SENTENCE = re.compile(rf"(?m){_TAG}|\S.*?(?:[.!?](?=\s)|[。！？]|$|(?=</[A-Za-z]))")
+_SENTENCE = re.compile(
+    r"(?m)(</?[A-Za-z][\w-]*(?:\s[^>\n]{0,200})?>)|\S.*?(?:[.!?](?=\s)|[。！？]|$|(?=</[A-Za-z]))"
+)
 _PHRASE = re.compile(r"(?<!\S)(?=((?:\S+\s+){3}\S+))")
 # What a template fills in: paths, file names, numbers and quoted names.
 _VARIABLE = re.compile(r"(?<!\S)(?=\S*?(?:[/\\\d`]|\w\.\w))\S+")
@@ -93,7 +94,7 @@ def unwrap_stored(store: Store) -> None:
 
 def _sentences(text: str) -> list[_Sentence]:
     return [
-        _Sentence(_key(found[0].rstrip()), *found.span(), bool(re.fullmatch(_TAG, found[0])))
+        _Sentence(_key(found[0].rstrip()), *found.span(), bool(found[1]))
         for found in _SENTENCE.finditer(text)
     ]
 

@@ -77,12 +77,14 @@ class Scope:
         projects = self._store.projects
         if place.in_git:
             return projects.was_disabled_at(os.path.realpath(folder.replace("\0", "")), below=place.checkout)
-        if (project := projects.find(place)) and project.path == place.root and projects.choice(project):
+        project = projects.find(place)
+        choice = project and projects.choice(project)
+        if project and choice and project.path == place.root:
             return False
         # A doubt about folders that were joined to each other is noted for the one that names their project.
-        folders = {place.root, project.path} if project else {place.root}
+        doubted = [place.root, project.path] if project and not choice else [place.root]
         return projects.was_disabled_at(place.checkout, below="") or any(
-            map(self._store.vanished.may_be_disabled, folders)
+            map(self._store.vanished.may_be_disabled, doubted)
         )
 
     def _includes(self, place: Place) -> bool:
