@@ -13,9 +13,9 @@ from observer.lessons import intake
 from observer.lessons.grounding import error_line
 from observer.lessons.ledger import acting
 from observer.sources.formats.observations import Line, Observations
-from observer.sources.ingest import Ingester
 from observer.sources.reader import Memory
 from observer.sources.scope import Scope
+from observer.sources.storing import BatchWriter
 from observer.store.store import Store
 
 
@@ -40,7 +40,7 @@ def record(
     event.expected_cost, event.actual_cost = costs
     recorded = Recorded(event)
     with acting(store, "record") as ledger:
-        Ingester(store, settings, scope).store_batch(reader.batch, reader.agent, reader.memory)
+        BatchWriter(store, scope).write(reader.batch, reader.agent, reader.memory)
         project = store.projects.ensure(scope.place(line.cwd, ""))
         if hint.strip():
             error = error_line(event.output) if event.failed else ""

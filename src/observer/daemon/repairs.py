@@ -1,9 +1,12 @@
 """Repairs of what format 1 stored, made once after the upgrade. Each may be killed and run again."""
 
 from observer.agents import installed
-from observer.curator.repairs import join_split_projects, withdraw_wrappers
-from observer.lessons import bundles
+from observer.core.model import Status
+from observer.lessons import projects, reversals, withdrawing
+from observer.lessons.ledger import acting
 from observer.lessons.render.publish import publish
+from observer.sources import placing, recurrence
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 
@@ -15,6 +18,28 @@ def run(store: Store) -> None:
     installed.adopt_released_profiles(store)
     join_split_projects(store)
     withdraw_wrappers(store)
-    bundles.withdraw(store)
+    withdraw_bundles(store)
     publish(store)
     store.meta.set("repairs_due", None)
+
+
+def join_split_projects(store: Store) -> None:
+    projects.join_bare_worktrees(store)
+    placing.place_released_strays(store)
+    projects.join_vanished_folders(store)
+
+
+def withdraw_wrappers(store: Store) -> None:
+    recurrence.unwrap_stored(store)
+    withdrawing.withdraw_unfounded(store)
+
+
+def withdraw_bundles(store: Store) -> None:
+    """Archive the "About X: …" candidates, which were made from corrections that shared a word."""
+    for lesson in store.lessons.find(Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE])):
+        first_change = store.history.of(lesson.id)[:1] if lesson.replaces else []
+        is_bundle = any((one.action, one.actor) == ("evolve", "curator") for one in first_change)
+        if is_bundle and reversals.is_untouched(store, lesson):
+            with acting(store, "curator") as ledger:
+                lesson.status = Status.ARCHIVED
+                ledger.record(lesson, "withdraw", "it only joined corrections that share a word")

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from observer.core import shell
+from observer.core import globs, shell
 from observer.core.errors import ObserverError
 from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route
 from observer.core.redact import excerpt
@@ -129,8 +129,7 @@ def ground(
     if not any(named in text.casefold() for event in events for text in (event.text, event.output)):
         lesson.source = ""
     lesson.keywords = _few(proposal.keywords)
-    # A path outside the project would hold on this machine only, and "**" is no scope.
-    lesson.when_paths = [one for one in _few(proposal.when_paths) if one[0] not in "/~" and one.strip("*./")]
+    lesson.when_paths = list(filter(_is_scope, _few(proposal.when_paths)))
     lesson.when_commands = [one for one in _few(proposal.when_commands) if len(shell.commands(one)) == 1]
     lesson.suggested_guard = proposal.guard
     if lesson.english == lesson.text:
@@ -161,6 +160,11 @@ def _short(text: str) -> str:
 
 def _few(texts: list[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(_short, texts[:12]))))
+
+
+def _is_scope(glob: str) -> bool:
+    """A path outside the project would hold on this machine only, and "**" narrows nothing."""
+    return glob[0] not in "/~" and bool(glob.strip("*./")) and not globs.problem(glob)
 
 
 def _with_typed(hits: list[Hit]) -> list[Hit]:

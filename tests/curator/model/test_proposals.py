@@ -11,7 +11,8 @@ from model_server import proposal
 from world import OBSERVER, tool
 
 from observer.core.model import LIVE, Guard, Kind, Status
-from observer.lessons import actions, bundles, lifecycle
+from observer.daemon import repairs
+from observer.lessons import actions, lifecycle
 from observer.lessons.ledger import acting
 from observer.store.lessons import Filter
 
@@ -278,7 +279,7 @@ def test_bundles_of_the_released_version_are_withdrawn_and_the_users_own_stay(st
         with acting(store, actor) as ledger:
             bundle = ledger.new(parts[0].project_id, Kind.RULE, f"About log: by {actor}.", replaces=ids)
             lifecycle.derive(ledger, bundle, parts, "evolve")
-    bundles.withdraw(store)
+    repairs.withdraw_bundles(store)
     assert [one.text for one in waiting(store)] == [
         "Log in English.",
         "Log to stderr.",
