@@ -123,7 +123,7 @@ def _cost(home: Home, curator: Curator) -> str:
     login = claude_cli.login(variables, curator.base_url) if backend.client else ""
     if login in ("claude.ai", "oauth_token") and address not in backend.clouds.values():
         return f"it counts toward your plan's usage, and stops each day at what would cost {cap} by API."
-    tokens = budget.estimated_tokens("x" * (curator.window_chars or backend.window_chars))
+    tokens = (curator.window_chars or backend.window_chars) // budget.BYTES_PER_TOKEN
     if (price := budget.cost(curator, tokens, budget.expected_reply_tokens(tokens))) is not None:
         return f"about {dollars(price)} for a full call; it stops at {cap} a day."
     limit = f"it stops at {curator.daily_token_limit:,} tokens a day"

@@ -193,7 +193,8 @@ def test_a_bad_proposal_costs_only_itself(world, store):
 
 
 def test_a_scope_is_kept_where_it_is_one(store, teach):
-    teach(1, "Sign tags.", when_paths=["**", "/home/me/x", "docs/**"], when_commands=["git tag", "a && b"])
+    paths = ["**", "/home/me/x", "*.ts,*.tsx", "../api/**", "docs/**"]
+    teach(1, "Sign tags.", when_paths=paths, when_commands=["git tag", "a && b"])
     assert (waiting(store)[0].when_paths, waiting(store)[0].when_commands) == (["docs/**"], ["git tag"])
 
 
