@@ -23,7 +23,8 @@ _TOPICS = [f"{noun}{number}" for number in range(50) for noun in ("cache", "queu
 def _fields(number: int) -> dict[str, object]:
     """Of the guards 50 are on text. 300 lessons have a scope, and 50 are fixes."""
     if number < 150:
-        return {"guard": Guard(f"tool{number} install --force", f"gen{number}/**", block=True)}
+        once = number % 2 == 0
+        return {"guard": Guard(f"tool{number} install --force", f"gen{number}/**", block=not once, once=once)}
     if number < 200:
         return {"guard": Guard(adds=(rf"legacy{number}\(",), in_paths=(f"app{number}/**",), block=True)}
     if number < 450:
@@ -77,6 +78,11 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
             command, input=request(fields), env=environment(work), capture_output=True
         ).stdout.decode()
 
+    def restore_memory() -> None:
+        """A lesson is given once, and so is a refusal."""
+        shutil.rmtree(home.recall_sessions)
+        shutil.copytree(started, home.recall_sessions)
+
     reply(start)
     started = shutil.copytree(home.recall_sessions, work / "started")
     for what, fields, expected, target in (
@@ -90,6 +96,7 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
             "deny",
             1.8,
         ),
+        ("command refused once", _call("Bash", command="tool8 install --force"), "same call again", 1.8),
         ("command in a scope", _call("Bash", command="tool460 deploy"), "tool460", 1.8),
         ("edit that meets nothing", _call("Edit", file_path="lib/a.py", new_string="x = 1"), "", 1.8),
         ("blocked edit", _call("Edit", file_path="gen7/a.py", new_string="x = 1"), "deny", 1.8),
@@ -103,13 +110,12 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
         ("read that meets no scope", _call("Read", file_path="src/other/a.py"), "", 1.5),
     ):
         # A hook that fails is silent and fast, so its reply is checked first.
-        shutil.copytree(started, home.recall_sessions, dirs_exist_ok=True)
+        restore_memory()
         answer = reply(fields)
         assert expected in answer if expected else not answer, f"a wrong reply to the {what}: {answer[:200]}"
         ours, bare = [], []
         for _ in range(ROUNDS):
-            # A lesson is given once, so each round starts from the same memory.
-            shutil.copytree(started, home.recall_sessions, dirs_exist_ok=True)
+            restore_memory()
             ours.append(measure(command, work, request(fields))[1])
             bare.append(measure(BARE, work)[1])
         report(

@@ -184,7 +184,7 @@ def test_text_that_the_lesson_asks_for_is_named_and_never_disarms_the_guard():
     own = lesson("Use `console.log` sparingly. Use `Date.now() / 1000` for seconds.")
     allowed = guard_rules.compiled(guard, own)[3][1]
     assert added_text.search(guard.adds[0], allowed, "", "console.log(a)") == ["console.log(a)"]
-    assert guarding.notes(own, guard)[0].startswith("It lets `Date.now() / 1000` through")
+    assert guarding.notes(own, guard)[0].startswith("It lets a call with `Date.now() / 1000` through")
 
 
 def test_a_patch_is_read_as_a_patch():

@@ -229,3 +229,13 @@ def test_the_note_for_a_session_is_shown_once_and_only_to_its_user(world, store,
     assert session.reply(event, prompt="hello") == {"systemMessage": "observer: noted “Use pnpm.”"}
     assert session.reply(event, prompt="hello") == {}
     assert list(note.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "content", [b"a858e85a\nda7efae6\n", b"0f3c\n", b"c196be21 f00d", b"\0" * 40, b"\xa9\x05T"]
+)
+def test_a_memory_that_cannot_be_read_counts_as_empty(world, store, session, content):
+    activate(store, world.project, MIGRATIONS)
+    store.home.recall_sessions.mkdir(parents=True)
+    (store.home.recall_sessions / session.id).write_bytes(content)
+    assert [MIGRATIONS in session.prompt("go on") for _ in range(2)] == [True, False]

@@ -97,7 +97,7 @@ def test_only_the_agents_that_load_a_file_are_spared_its_lesson(world, store, fi
         (f"\ufeff{RULE}\r\nBe brief.\r\n", True),
         (f"Caf\xe9.\n\n{RULE}".encode("latin-1"), True),
         ("Be brief\nRun make seed before the tests\nCite sources", True),
-        (f"- *{RULE}*", True),
+        (f"-\t*{RULE}*", True),
         (f"## Don't\n- Use npm.\n\n## Do\n{LINE}", True),
         (f"## Do's and don'ts\n{LINE}", True),
         (f"Never:\n- use npm\n\nAlways:\n{LINE}", True),

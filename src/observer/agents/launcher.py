@@ -47,10 +47,8 @@ def can_start(home: Home) -> bool:
 
 def starts_this_installation(home: Home) -> bool:
     # By folder, since `python` and `python3` there are one interpreter.
-    return list(map(os.path.dirname, _named_files(home))) == [
-        os.path.dirname(sys.executable),
-        str(_HOOK.parent),
-    ]
+    ours = [os.path.dirname(sys.executable), str(_HOOK.parent)]
+    return [os.path.dirname(path) for path in _named_files(home)] == ours
 
 
 def script(home: Home) -> str:

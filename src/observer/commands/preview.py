@@ -1,7 +1,6 @@
 """`observer preview`: what a new session would be told."""
 
 import os
-from collections import Counter
 from typing import Annotated
 
 import typer
@@ -49,15 +48,9 @@ def preview(
     if shown.note or not shown.lessons:
         say(shown.note or f"{title} would be told nothing: no lesson is active here.", err=True)
         return
-    counts = Counter(one["arrives"] for one in shown.lessons)
     size = counted(len(shown.text.encode()), "byte")
-    say(
-        (
-            "\n" * bool(shown.text) + f"{title}: {size}, {counted(counts['start'], 'lesson')} at the start.",
-            "dim",
-        ),
-        err=True,
-    )
+    summary = f"{title}: {size}, {counted(len(shown.lessons) - len(later), 'lesson')} at the start."
+    say(("\n" * bool(shown.text) + summary, "dim"), err=True)
     for arrives, when in _WHEN.items():
         if names := [name for name in later if later[name] == arrives]:
             say((f"{len(names):,} {when}:", "bold"), err=True)

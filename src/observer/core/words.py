@@ -19,24 +19,7 @@ la las los para por que un una y
 """
 COMMON = frozenset(_COMMON.split())
 _SEPARATORS = dict.fromkeys([code for code in range(128) if not chr(code).isalnum()], " ")
-_SUFFIXES = (
-    "ations",
-    "ation",
-    "ments",
-    "ment",
-    "ings",
-    "ing",
-    "ies",
-    "ied",
-    "ers",
-    "er",
-    "es",
-    "ed",
-    "ly",
-    "s",
-    "e",
-    "y",
-)
+_SUFFIXES = tuple("ations ation ments ment ings ing ies ied ers er es ed ly s e y".split())  # noqa: SIM905
 
 
 def normal(text: str) -> str:

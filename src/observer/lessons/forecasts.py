@@ -39,11 +39,8 @@ def projects_of(snapshot: Snapshot, lessons: Iterable[Lesson]) -> list[str]:
 def agents_in_use(store: Store) -> list[Agent]:
     """Those that were set up."""
     names = store.meta.get("agents", [])
-    return (
-        profiles.remembered(store.home)
-        or [AGENTS[name] for name in AGENTS if name in names]
-        or [DEFAULT_AGENT]
-    )
+    named = [agent for name, agent in AGENTS.items() if name in names]
+    return profiles.remembered(store.home) or named or [DEFAULT_AGENT]
 
 
 def project_folder(store: Store, project_id: str) -> str:

@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from observer.recall.guards import CommandRule, Globs, Rules
 
 
-def for_hook(lesson: Lesson) -> Rules | None:
-    return compiled(lesson.guard, lesson) if lesson.guard else None
-
-
 def compiled(guard: Guard, lesson: Lesson) -> Rules:
     spellings = asked.spellings(lesson) if guard.commands or guard.adds else []
     rules = filter(None, map(shell.rule_words, guard.commands))

@@ -130,9 +130,8 @@ def notes(lesson: Lesson, guard: Guard) -> list[str]:
         if any((match := re.search(pattern, text)) and match[0] != text for pattern in guard.adds):
             excused[text] = None
     if excused:
-        found.append(
-            f"It lets {either(f'`{one}`' for one in excused)} through, since the lesson asks for that."
-        )
+        spellings = either(f"`{one}`" for one in excused)
+        found.append(f"It lets a call with {spellings} through, since the lesson asks for that.")
     if lesson.guard and lesson.guard != guard:
         found.append(f"This replaces its guard, which {describe(lesson.guard)}.")
     return [*found, *[WARNING_NOTE] * (guard_rules.mode(guard) == guards.WARN), BOUNDARY_NOTE]

@@ -35,7 +35,7 @@ class Briefing:
         self, snapshot: "Snapshot", agent: "Agent", project: str, checkout: str, memory: "Memory"
     ) -> None:
         self._snapshot, self._agent, self._project = snapshot, agent, project
-        self._checkout, self._memory = checkout, memory
+        self._checkout, self.memory = checkout, memory
         self._keys: list[str] = snapshot.part("keys").split()
         self._sizes: list[int] = snapshot.part("sizes")
         self._budget = snapshot.session_bytes
@@ -44,10 +44,6 @@ class Briefing:
         self.given: list[int] = []  # by this object
         self.in_files: dict[int, str] = {}  # found by this object, each with the file's path
 
-    @property
-    def has_started(self) -> bool:
-        return self._memory.started
-
     def read_files(self, folder: str) -> None:
         """Note the lessons that the agent reads in its instruction files, when started in this folder."""
         if self.pool:
@@ -55,11 +51,11 @@ class Briefing:
 
             found = written.in_files(self._snapshot, self._project, self._agent, folder)
             self.in_files = {number: found[number] for number in self.pool if number in found}
-            self._memory.in_files.update(self._keys[number] for number in self.in_files)
+            self.memory.in_files.update(self._keys[number] for number in self.in_files)
 
     def plan(self) -> Plan:
         """When all do not fit, those with a scope wait first, and then rank decides."""
-        claims, keys, in_files = self._snapshot.part("claims"), self._keys, self._memory.in_files
+        claims, keys, in_files = self._snapshot.part("claims"), self._keys, self.memory.in_files
         pool = [number for number in self.pool if keys[number] not in in_files] if in_files else self.pool
         plan, limit = Plan(), self._snapshot.session_limit
         if len(pool) > limit:
@@ -117,7 +113,7 @@ class Briefing:
 
     def mark_given(self, numbers: list[int], text: str) -> None:
         """These lessons are in this reply. By itself, as for a guard or a fix, that costs no budget."""
-        self._memory.given.update(map(self._keys.__getitem__, numbers))
+        self.memory.given.update(map(self._keys.__getitem__, numbers))
         self._reply_bytes += len(text.encode(errors="replace")) + 2 * bool(text)
 
     def end_reply(self) -> None:
@@ -129,7 +125,7 @@ class Briefing:
         waiting = self.size([number for number in self._new(plan.overflow) if self._sizes[number] <= room])
         replies = 1 + 2 * waiting // self._agent.context_bytes
         frames = replies * briefing_text.frame_size(briefing_text.HEADING)
-        left = self._budget - self._memory.spent_bytes - self._kept_for_scopes(plan)
+        left = self._budget - self.memory.spent_bytes - self._kept_for_scopes(plan)
         return not waiting or waiting + frames <= left
 
     def has_room_for(self, number: int) -> bool:
@@ -146,14 +142,14 @@ class Briefing:
         return is_fresh(files, self._checkout)
 
     def _from_start(self, plan: Plan) -> str:
-        is_first = not self._memory.started
-        self._memory.started = True
+        is_first = not self.memory.started
+        self.memory.started = True
         heading = self._heading()
         room = min(self._start_room(), self._room(heading)) if is_first else self._room(heading)
         return self._give(heading, plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
 
     def _heading(self) -> str:
-        return briefing_text.MORE_HEADING if self._memory.given else briefing_text.HEADING
+        return briefing_text.MORE_HEADING if self.memory.given else briefing_text.HEADING
 
     def _kept_for_scopes(self, plan: Plan) -> int:
         waiting = self._new(plan.scoped)
@@ -165,11 +161,11 @@ class Briefing:
         return room - briefing_text.frame_size(briefing_text.HEADING)
 
     def _room(self, heading: str, reserved: int = 0) -> int:
-        left = self._budget - self._memory.spent_bytes - reserved - 2 * bool(self._reply_bytes)
+        left = self._budget - self.memory.spent_bytes - reserved - 2 * bool(self._reply_bytes)
         return min(self._agent.context_bytes - self._reply_bytes, left) - briefing_text.frame_size(heading)
 
     def _new(self, numbers: list[int]) -> list[int]:
-        had, keys = self._memory.given | self._memory.in_files, self._keys
+        had, keys = self.memory.given | self.memory.in_files, self._keys
         return [number for number in numbers if keys[number] not in had]
 
     def _fitting(self, numbers: list[int], room: int) -> list[int]:
@@ -187,7 +183,7 @@ class Briefing:
         lessons = [self._snapshot.lesson(number) for number in chosen]
         text = briefing_text.render(heading, lessons, room - self.size(chosen) if with_reasons else 0)
         if text:
-            self._memory.spent_bytes += len(text.encode(errors="replace")) + 2 * bool(self._reply_bytes)
+            self.memory.spent_bytes += len(text.encode(errors="replace")) + 2 * bool(self._reply_bytes)
             self.given += chosen
             self.mark_given(chosen, text)
         return text

@@ -25,7 +25,6 @@ class HookCall:
         self._place = locate(request["cwd"])
         self._project = self._snapshot.project_at(self._place)
         self._session = str(request.get("session_id") or "")
-        self._memory: Memory | None = None
         self._briefing: Briefing | None = None
         self._logged: dict[str, list[int]] = {}  # the lessons, by what happened to them
 
@@ -39,8 +38,8 @@ class HookCall:
 
     def record(self) -> None:
         """After the reply is out: save the session's memory, and log what was shown and what fired."""
-        if self._memory and self._briefing:
-            self._memory.save()
+        if self._briefing:
+            self._briefing.memory.save()
             self._log("shown", [*self._briefing.given, *self._briefing.in_files])
         if self._logged:
             from observer.recall.session import append
@@ -74,7 +73,7 @@ class HookCall:
         if prompt.lstrip().startswith("<task-notification>"):
             return {}
         briefing = self._open_briefing()
-        starts_here = not briefing.has_started and agents.START not in self._agent.moments.values()
+        starts_here = not briefing.memory.started and agents.START not in self._agent.moments.values()
         reply = self._context(briefing.at_prompt(prompt))
         return reply | _to_user(self._notice() if starts_here else "", take_note(self._home, self._session))
 
@@ -126,7 +125,7 @@ class HookCall:
         from observer.recall.briefing import Briefing
         from observer.recall.session import Memory
 
-        self._memory = memory = Memory(self._memory_path())
+        memory = Memory(self._memory_path())
         if in_place_of_saved:
             memory.become(in_place_of_saved)
         elif mark := self._agent.compaction_mark:

@@ -1,8 +1,8 @@
 """What a session has been given since it started or was last compacted, and the note for its user."""
 
+import marshal
 import os
 
-_STARTED, _GIVEN, _IN_FILE, _SPENT, _READ = "started", "given", "in-file", "spent", "transcript"
 _MAX_TRANSCRIPT_BYTES = 32 * 2**20  # searched in one call
 
 
@@ -45,13 +45,15 @@ class Memory:
     """What one session was given, locked until `save`. Without a path it is empty, and is never saved."""
 
     def __init__(self, path: str = "") -> None:
-        self._descriptor, self._saved = _open_locked(path) if path else (None, "")
-        lines = {words[0]: words[1:] for words in map(str.split, self._saved.splitlines()) if words}
-        self.started = _STARTED in lines
-        self.given = set(lines.get(_GIVEN, ()))  # the lessons' keys
-        self.in_files = set(lines.get(_IN_FILE, ()))  # as the files were at the start, when it read them
-        self.spent_bytes = sum(int(word) for word in lines.get(_SPENT, ()) if word.isdecimal())
-        self._transcript_bytes = sum(int(word) for word in lines.get(_READ, ()) if word.isdecimal())
+        self.started, self.spent_bytes, self._transcript_bytes = False, 0, 0
+        self.given: set[str] = set()  # the lessons' keys
+        self.in_files: set[str] = set()  # as the files were at the start, when the agent read them
+        self._descriptor, saved = _open_locked(path) if path else (None, b"")
+        try:
+            state = marshal.loads(saved)
+            self.started, self.spent_bytes, self.given, self.in_files, self._transcript_bytes = state
+        except (EOFError, ValueError, TypeError):
+            pass  # a new session, or one that an earlier release began
 
     def forget_if_compacted(self, transcript: str, mark: bytes) -> None:
         """Look for the mark in what the transcript has gained since the last look."""
@@ -73,28 +75,21 @@ class Memory:
         """Also lets the session's next hook go on."""
         if self._descriptor is None:
             return
-        lines = [
-            " ".join([_GIVEN, *sorted(self.given)]),
-            " ".join([_IN_FILE, *sorted(self.in_files)]),
-            f"{_SPENT} {self.spent_bytes}",
-            f"{_READ} {self._transcript_bytes}",
-            _STARTED * self.started,
-        ]
-        if (text := "\n".join(lines)) != self._saved:
-            os.ftruncate(self._descriptor, os.pwrite(self._descriptor, text.encode(), 0))
+        state = self.started, self.spent_bytes, self.given, self.in_files, self._transcript_bytes
+        os.ftruncate(self._descriptor, os.pwrite(self._descriptor, marshal.dumps(state), 0))
         os.close(self._descriptor)
         self._descriptor = None
 
 
-def _open_locked(path: str) -> tuple[int | None, str]:
+def _open_locked(path: str) -> tuple[int | None, bytes]:
     """Agents make several tool calls at once, and only one of them may bring a lesson."""
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         os.lockf(descriptor, os.F_LOCK, 0)
-        return descriptor, os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+        return descriptor, os.pread(descriptor, os.fstat(descriptor).st_size, 0)
     except OSError:
-        return None, ""  # on a full disk, a lesson given twice is better than none
+        return None, b""  # on a full disk, a lesson given twice is better than none
 
 
 def _file_name(identifier: str) -> str:

@@ -19,14 +19,14 @@ _WRAPPED_CHARS = 60  # a shorter line was not ended by wrapping
 
 def sentences(markdown: str) -> list[str]:
     """Its sentences, without list markers, emphasis, line wrapping, letter case or final punctuation."""
-    text = "\n".join(prose_lines(markdown))
+    text = "\n".join(prose_lines(markdown)).replace("\t", " ").replace("\xa0", " ")
     for mark in _MARKS:
         text = text.replace(mark, "")
     if " -" in text:
         # Options keep their case: `git branch -d` and `-D` are different advice.
         first, *rest = text.split(" -")
         text = " -".join([first, *("^" + part if part[:1].isupper() else part for part in rest)])
-    text = " ".join(_unwrapped(text)).lower().replace("\t", " ").replace("\xa0", " ")
+    text = " ".join(_unwrapped(text)).lower()
     while "  " in text:
         text = text.replace("  ", " ")
     for word in _NEGATIONS if ": " in text else ():

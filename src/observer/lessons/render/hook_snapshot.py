@@ -71,7 +71,8 @@ def _entry(lesson: Lesson, block_folders: list[str] | None, *, recurs: bool) -> 
     entry.paths = [(globs.longest_literal(glob), glob) for glob in lesson.when_paths]
     rules = filter(None, map(shell.rule_words, lesson.when_commands))
     entry.commands = [(globs.longest_literal(wrappers.layers(rule)[-1][1][0]), rule) for rule in rules]
-    entry.failure, entry.guard = failure_signature(lesson), guard_rules.for_hook(lesson)
+    entry.failure = failure_signature(lesson)
+    entry.guard = lesson.guard and guard_rules.compiled(lesson.guard, lesson)
     entry.claim = _claim(lesson, entry, recurs=recurs)
     return entry
 
