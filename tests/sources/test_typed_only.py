@@ -9,7 +9,7 @@ from transcripts import append, jsonl, read, typed
 
 from observer.core.model import Event, Evidence, Kind, Progress, Status
 from observer.core.project import locate
-from observer.curator import repairs
+from observer.daemon import repairs
 from observer.lessons import withdrawing
 from observer.lessons.ledger import acting
 from observer.sources import recurrence

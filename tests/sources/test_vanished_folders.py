@@ -8,7 +8,7 @@ from transcripts import append, commands, jsonl, read, typed
 
 from observer.config.settings import Settings
 from observer.core.project import Place, locate
-from observer.curator import repairs
+from observer.daemon import repairs
 from observer.lessons import projects
 from observer.sources import placing
 from observer.sources.ingest import Ingester

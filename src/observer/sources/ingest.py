@@ -14,7 +14,6 @@ from observer.core.errors import explain
 from observer.core.project import Place
 from observer.sources import discovery, placing, recurrence
 from observer.sources.fitting import Joined
-from observer.sources.reader import Batch, Memory
 from observer.sources.scope import Scope
 from observer.sources.storing import BatchWriter
 from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
@@ -154,9 +153,6 @@ class Ingester:
                 f"Skipped {path}: it cannot be read ({type(error).__name__}). Move it away, or report this."
             )
             self._note(record, problem, self.tally.unreadable)
-
-    def store_batch(self, batch: Batch, agent: str, memory: Memory) -> None:
-        self._writer.write(batch, agent, memory)
 
     def _follow(
         self, tail: Tail, record: FileRecord, status: os.stat_result, endings: list[_Ending] | None
