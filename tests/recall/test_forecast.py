@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 from hook_sessions import EVENTS, Session, activate, fillers
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -143,3 +144,18 @@ def test_a_damaged_snapshot_is_written_again_by_whatever_reads_it(world, store):
         store.home.snapshot.write_bytes(damaged)
         assert "Be brief." in delivery.preview(store, str(world.project)).text
         assert "Be brief." in Session(store, world.project).start()
+
+
+@pytest.mark.parametrize("agent", EVENTS)
+def test_a_lesson_is_said_never_to_arrive_exactly_when_the_budget_has_no_room_for_it(world, store, agent):
+    last, _ = activate(store, world.project, *fillers(2), pinned=True)
+    outcomes = set()
+    for budget in range(350, 400):
+        store.home.config.write_text(f"[recall]\nsession_bytes = {budget}\n")
+        said = {
+            one["id"]: one["arrives"] for one in delivery.preview(store, str(world.project), agent).lessons
+        }
+        session = Session(store, world.project, agent)
+        told = session.start() + session.prompt("service0000") + session.prompt("service0000")
+        outcomes.add((said[last], fillers(1)[0] in told))
+    assert outcomes == {("never", False), ("prompt", True)}

@@ -4,6 +4,7 @@ The hook, `preview` and every message about when a lesson arrives all ask this o
 """
 
 from observer.recall import briefing_text
+from observer.recall.briefing_text import FRAME_BYTES
 from observer.recall.snapshot import PINNED, RECURRING, SCOPED, TAUGHT
 
 TYPE_CHECKING = False
@@ -92,24 +93,22 @@ class Briefing:
         waiting = self._new(plan.overflow)
         members = set(waiting)
         ordered = [*bearing, *filter(members.__contains__, matching), *waiting]
-        heading = self._heading()
         for_scopes, for_matches = self._kept_for_scopes(plan), int(self._budget * MATCH_SHARE)
-        room = self._room(heading, reserved=for_scopes)
+        room = self._room(reserved=for_scopes)
         if self.prompts_bring_all(plan):
             ordered = [*filter(members.__contains__, ordered), *bearing]
         else:
             # Most of the budget is spent now, since a lesson prevents nothing until it is given.
-            unreserved = self._room(heading, reserved=max(for_scopes, for_matches) + for_matches)
+            unreserved = self._room(reserved=max(for_scopes, for_matches) + for_matches)
             room = min(room, max(unreserved, self.size(bearing)))
-        more = self._give(heading, ordered, room, with_reasons=not waiting)
+        more = self._give(ordered, room, with_reasons=not waiting)
         return "\n\n".join(filter(None, (due, more)))
 
     def in_scope(self, numbers: list[int]) -> str:
-        heading = briefing_text.SCOPE_HEADING
         new = list(filter(self.is_fresh, self._new(numbers)))
         # While the budget is short, a reason would take the place of a later lesson.
-        is_roomy = self._room(heading, reserved=int(self._budget * SCOPE_SHARE)) > 2 * self.size(new)
-        return self._give(heading, new, self._room(heading), with_reasons=is_roomy)
+        is_roomy = self._room(reserved=int(self._budget * SCOPE_SHARE)) > 2 * self.size(new)
+        return self._give(new, self._room(), briefing_text.SCOPE_HEADING, with_reasons=is_roomy)
 
     def mark_given(self, numbers: list[int], text: str) -> None:
         """These lessons are in this reply. By itself, as for a guard or a fix, that costs no budget."""
@@ -121,15 +120,16 @@ class Briefing:
 
     def prompts_bring_all(self, plan: Plan) -> bool:
         """Whether the budget holds all that did not fit the start, so that it comes whatever is asked."""
-        room = self._room(briefing_text.HEADING)
+        room = self._room()
         waiting = self.size([number for number in self._new(plan.overflow) if self._sizes[number] <= room])
         replies = 1 + 2 * waiting // self._agent.context_bytes
-        frames = replies * briefing_text.frame_size(briefing_text.HEADING)
         left = self._budget - self.memory.spent_bytes - self._kept_for_scopes(plan)
-        return not waiting or waiting + frames <= left
+        return not waiting or waiting + replies * FRAME_BYTES <= left
 
     def has_room_for(self, number: int) -> bool:
-        return self._sizes[number] <= self._room(briefing_text.HEADING)
+        """In some later reply."""
+        left = min(self._agent.context_bytes, self._budget - self.memory.spent_bytes)
+        return self._sizes[number] + FRAME_BYTES <= left
 
     def size(self, numbers: list[int]) -> int:
         return sum(map(self._sizes.__getitem__, numbers))
@@ -144,25 +144,19 @@ class Briefing:
     def _from_start(self, plan: Plan) -> str:
         is_first = not self.memory.started
         self.memory.started = True
-        heading = self._heading()
-        room = min(self._start_room(), self._room(heading)) if is_first else self._room(heading)
-        return self._give(heading, plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
-
-    def _heading(self) -> str:
-        return briefing_text.MORE_HEADING if self.memory.given else briefing_text.HEADING
+        room = min(self._start_room(), self._room()) if is_first else self._room()
+        return self._give(plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
 
     def _kept_for_scopes(self, plan: Plan) -> int:
         waiting = self._new(plan.scoped)
-        needed = self.size(waiting) + len(waiting) * briefing_text.frame_size(briefing_text.SCOPE_HEADING)
-        return min(needed, int(self._budget * SCOPE_SHARE))
+        return min(self.size(waiting) + len(waiting) * FRAME_BYTES, int(self._budget * SCOPE_SHARE))
 
     def _start_room(self) -> int:
-        room = min(self._agent.context_bytes, int(self._budget * START_SHARE))
-        return room - briefing_text.frame_size(briefing_text.HEADING)
+        return min(self._agent.context_bytes, int(self._budget * START_SHARE)) - FRAME_BYTES
 
-    def _room(self, heading: str, reserved: int = 0) -> int:
+    def _room(self, reserved: int = 0) -> int:
         left = self._budget - self.memory.spent_bytes - reserved - 2 * bool(self._reply_bytes)
-        return min(self._agent.context_bytes - self._reply_bytes, left) - briefing_text.frame_size(heading)
+        return min(self._agent.context_bytes - self._reply_bytes, left) - FRAME_BYTES
 
     def _new(self, numbers: list[int]) -> list[int]:
         had, keys = self.memory.given | self.memory.in_files, self._keys
@@ -177,7 +171,8 @@ class Briefing:
                 chosen.append(number)
         return chosen
 
-    def _give(self, heading: str, numbers: list[int], room: int, *, with_reasons: bool) -> str:
+    def _give(self, numbers: list[int], room: int, heading: str = "", *, with_reasons: bool) -> str:
+        heading = heading or (briefing_text.MORE_HEADING if self.memory.given else briefing_text.HEADING)
         chosen = self._fitting(self._new(list(dict.fromkeys(numbers))), room)
         chosen = list({self._keys[number]: number for number in chosen}.values())  # a promoted one, once
         lessons = [self._snapshot.lesson(number) for number in chosen]

@@ -11,6 +11,8 @@ SCOPE_HEADING = "The user's lessons for what you are working on (from observer):
 # Rules and corrections stand first, under the heading itself.
 _GROUPS = {"fact": "Facts:", "fix": "Known fixes:", "answer": "Answers:", "workflow": "Workflows:"}
 _GROUP_ORDER = {kind: place for place, kind in enumerate(_GROUPS, 1)}
+# The most that the headings of one text take. It is the same at every moment, so that a forecast holds.
+FRAME_BYTES = max(map(len, (HEADING, MORE_HEADING, SCOPE_HEADING))) + len("\n".join(["", *_GROUPS.values()]))
 
 
 def bullet(body: str) -> str:
@@ -20,11 +22,6 @@ def bullet(body: str) -> str:
 def size(body: str) -> int:
     """The bytes that a lesson adds to a text."""
     return len(bullet(body).encode(errors="replace")) + 1
-
-
-def frame_size(heading: str) -> int:
-    """The most that the headings of one text take."""
-    return len(heading) + sum(len(title) + 1 for title in _GROUPS.values())
 
 
 def render(heading: str, lessons: "list[ActiveLesson]", room_for_reasons: int) -> str:
