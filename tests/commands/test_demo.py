@@ -8,5 +8,5 @@ def test_the_demo_goes_from_a_correction_to_a_refused_command_on_two_screens(wor
     card, _, given, refusal = re.split(r"\n\d\. ", shown)[1:]
     assert "no, use pnpm instead of npm" in card
     assert "- Use pnpm instead of npm." in given
-    assert "Blocked" in refusal and "- Use pnpm instead of npm." in refusal
+    assert "Blocked by a rule that the user has set: Use pnpm instead of npm." in refusal
     assert len(shown.splitlines()) <= 48

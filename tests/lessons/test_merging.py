@@ -5,7 +5,7 @@ import pytest
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Guard, Kind, Status
 from observer.core.project import locate
-from observer.lessons import actions, closest, intake, project_labels, undoing, views
+from observer.lessons import actions, closest, deciding, intake, project_labels, views
 from observer.lessons.ledger import acting
 from observer.lessons.step import Options
 from observer.store.lessons import Filter
@@ -54,11 +54,11 @@ def test_one_undo_takes_back_a_lot_even_where_one_superseded_another(store):
     third = taught(store, "Keep commits small.")
     actions.perform(store, "accept", [third.id, second.id])
     assert statuses(store, first, second, third) == [Status.SUPERSEDED, Status.ACTIVATED, Status.ACTIVATED]
-    decision = undoing.last_decision(store)
-    assert decision == ("accept", [second.id, third.id])
+    decision = deciding.last(store)
+    assert (decision.action, decision.lesson_ids) == ("accept", [second.id, third.id])
     actions.perform(store, "undo", [first.id, *decision.lesson_ids])
     assert statuses(store, first, second, third) == [Status.PENDING] * 3
-    assert undoing.last_decision(store) == ("dismiss", [earlier.id])
+    assert (deciding.last(store).action, deciding.last(store).lesson_ids) == ("dismiss", [earlier.id])
 
 
 def test_accepting_with_new_words_and_a_guard_is_one_decision(store):

@@ -13,7 +13,7 @@ from observer.config import settings
 from observer.config.paths import Home
 from observer.core.redact import excerpt
 from observer.recall.session import append
-from observer.sources import ingest, output
+from observer.sources import output, own_log
 from observer.sources.formats.observations import Line
 from observer.sources.reader import tool_kind
 from observer.sources.scope import Scope
@@ -45,8 +45,8 @@ def main(home: Home) -> None:
         scope = Scope(store, chosen)
         if scope.allows(line.cwd) and not (tool_kind(line.tool) != "command" and scope.skips(line.input)):
             append(str(home.observations), msgspec.json.encode(line).decode() + "\n")
-            if ingest.needs_rotation(home.observations):
-                ingest.catch_up(store, chosen)
+            if own_log.needs_rotation(home.observations):
+                own_log.read(store, chosen)
 
 
 if __name__ == "__main__":

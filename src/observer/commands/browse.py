@@ -19,7 +19,7 @@ from observer.core.wording import counted, either
 from observer.impact import outcomes
 from observer.impact.measuring import measure
 from observer.lessons import answers, confidence, delivery, views
-from observer.sources.ingest import catch_up
+from observer.sources import own_log
 from observer.store.lessons import Filter
 
 _STATUSES = either(status.label for status in Status)
@@ -73,7 +73,7 @@ def list_(
 def show(lesson_id: LessonId, as_json: Json = False) -> None:
     """Show a lesson with its evidence, its history and whether it helps."""
     with opened() as store:
-        catch_up(store, settings.load(store.home))
+        own_log.read(store, settings.load(store.home))
         answers.withhold_stale(store)
         measure(store)
         lesson = store.lessons.named(lesson_id)

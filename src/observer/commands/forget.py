@@ -16,7 +16,7 @@ from observer.daemon.syncing import while_forgetting
 from observer.lessons import forgetting
 from observer.sharing import sync
 from observer.sharing.machines import last_sync
-from observer.sources.ingest import catch_up
+from observer.sources import own_log
 
 
 def forget(
@@ -40,7 +40,7 @@ def forget(
         raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
     with opened() as store:
         chosen = settings.load(store.home)
-        catch_up(store, chosen)
+        own_log.read(store, chosen)
         if lesson:
             plan = forgetting.of_lesson(store, lesson)
         elif session:

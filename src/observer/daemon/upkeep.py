@@ -14,7 +14,7 @@ from observer.lessons import answers, confidence, projects, withdrawing
 from observer.lessons.render import shared_folder
 from observer.lessons.render.publish import publish
 from observer.sharing import repository
-from observer.sources import ingest
+from observer.sources import own_log
 from observer.store.store import Store
 
 RECALL_MEMORY_DAYS = 30
@@ -25,7 +25,7 @@ Job = Callable[[], object]
 def tidy(store: Store, settings: Settings) -> list[str]:
     """What must happen with or without the daemon. Return the problems."""
     return _each(
-        lambda: ingest.catch_up(store, settings),
+        lambda: own_log.read(store, settings),
         lambda: confidence.decay(store),
         lambda: answers.withhold_stale(store),
         lambda: projects.join_vanished_folders(store),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson
 from observer.core.wording import counted, one_line
-from observer.lessons import actions, card_text, delivery, excerpts, forms, lifecycle, undoing, views
+from observer.lessons import actions, card_text, delivery, excerpts, forms, lifecycle, views
 from observer.lessons.actions import ACTIONS, Action
 from observer.lessons.fingerprint import require_unchanged
 from observer.lessons.ledger import acting
@@ -109,13 +109,13 @@ def _follow_up(store: Store, action: Action, lesson: Lesson) -> Action | None:
 
 def last(store: Store) -> LastDecision | None:
     """What `u` would take back. It stops short of an `add` or an import, whose undo would delete lessons."""
-    lines, decision = store.history.last_lot(), undoing.last_decision(store)
-    if decision is None or any(line.action not in ACTIONS for line in lines):
+    lines = store.history.last_lot()
+    if not lines or any(line.action not in ACTIONS for line in lines):
         return None
-    ids = decision.lesson_ids
+    action, ids = lines[0].action, list(dict.fromkeys(line.lesson_id for line in lines))
     text = excerpts.start_of(one_line(store.lessons.named(ids[0]).text), 60)
     what = f"“{text}”" if len(ids) == 1 else counted(len(ids), "lesson")
-    return LastDecision(lines[0].line, decision.action, f"{decision.action}: {what}", ids)
+    return LastDecision(lines[0].line, action, f"{action}: {what}", ids)
 
 
 def take_back(store: Store, mark: int) -> Outcome:

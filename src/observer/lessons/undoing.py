@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,17 +12,6 @@ from observer.lessons import stamps
 from observer.lessons.render import own_files
 from observer.lessons.step import Done, Step
 from observer.store.store import Store
-
-
-class Decision(NamedTuple):
-    action: str
-    lesson_ids: list[str]  # undoing these takes it back
-
-
-def last_decision(store: Store) -> Decision | None:
-    """What the user did last, wherever they did it, and have not taken back."""
-    lines = store.history.last_lot()
-    return Decision(lines[0].action, list({line.lesson_id: None for line in lines})) if lines else None
 
 
 def in_order(store: Store, lesson_ids: list[str]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core.errors import explain
 from observer.core.project import Place
-from observer.sources import discovery, placing, recurrence
+from observer.sources import placing, recurrence
 from observer.sources.fitting import Joined
 from observer.sources.scope import Scope
 from observer.sources.storing import BatchWriter
@@ -20,7 +20,6 @@ from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
 from observer.store.files import FileRecord
 from observer.store.store import Store
 
-ROTATE_BYTES = 10 * 2**20
 EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short
 
 
@@ -183,9 +182,8 @@ class Ingester:
         except (OSError, *DAMAGE):
             # All was rolled back. Read one by one, a file that cannot be stored costs only itself.
             self.tally = before
-            self._writer = BatchWriter(
-                self.store, self.scope
-            )  # it may know a project that was never committed
+            # The writer may know a project that was never committed.
+            self._writer = BatchWriter(self.store, self.scope)
             for ending in endings:
                 self.read(ending.record.path)
         self._on_piece()
@@ -247,19 +245,3 @@ class Ingester:
         if record.problem != problem:
             record.problem = problem
             self.store.files.save(record)
-
-
-def catch_up(store: Store, settings: Settings) -> None:
-    """Read our own log, so that reports are right without the daemon. Once read, a long one is rotated."""
-    ingester = Ingester(store, settings, Scope(store, settings))
-    logs = [str(source.root) for source in discovery.own_logs(store.home)]
-    ingester.read_all([path for path in logs if ingester.has_changed(path)])
-    log = store.home.observations
-    if needs_rotation(log) and not ingester.tally.unreadable:
-        with store.transaction():  # so that two processes do not both rotate
-            if needs_rotation(log):
-                log.replace(store.home.rotated_observations)
-
-
-def needs_rotation(log: Path) -> bool:
-    return log.exists() and log.stat().st_size > ROTATE_BYTES

@@ -21,58 +21,11 @@ _FAILURE_PHRASE = re.compile(
 )
 _NONE_FAILED = re.compile(r"\b0 fail")  # tests that pass may still log errors
 # What these print is content, whatever it says.
-_VIEWERS = frozenset(
-    [
-        "cat",
-        "grep",
-        "rg",
-        "head",
-        "tail",
-        "sed",
-        "awk",
-        "ls",
-        "find",
-        "echo",
-        "jq",
-        "sort",
-        "wc",
-        "cut",
-        "nl",
-        "diff",
-        "tr",
-        "uniq",
-        "cd",
-        "printf",
-        "xxd",
-        "tee",
-        "pwd",
-        "which",
-        "test",
-        "[",
-        "stat",
-        "file",
-        "tree",
-        "true",
-    ]
-)
-_VIEWS = frozenset(
-    [
-        "log",
-        "show",
-        "diff",
-        "grep",
-        "blame",
-        "cat-file",
-        "status",
-        "ls-files",
-        "ls-tree",
-        "rev-parse",
-        "view",
-        "list",
-        "checks",
-        "api",
-    ]
-)
+_VIEWING_PROGRAMS = """cat grep rg head tail sed awk ls find echo jq sort wc cut nl diff tr uniq cd printf xxd
+tee pwd which test [ stat file tree true"""
+_VIEWING_SUBCOMMANDS = """log show diff grep blame cat-file status ls-files ls-tree rev-parse
+view list checks api"""
+_VIEWERS, _VIEWS = frozenset(_VIEWING_PROGRAMS.split()), frozenset(_VIEWING_SUBCOMMANDS.split())
 SEARCHED_CHARS = 1500
 
 
