@@ -46,7 +46,8 @@ LESSONS = st.lists(
 @example([], "gemini", "", 16_000, 5)
 def test_the_preview_is_what_the_hook_gives(lessons, agent, prompt, budget, limit):
     with tempfile.TemporaryDirectory() as root, Store(Home(Path(root) / "home")) as store:
-        (project := Path(root).resolve() / "shop").mkdir()
+        project = Path(root).resolve() / "shop"
+        (project / ".git").mkdir(parents=True)
         store.home.config.write_text(f"[recall]\nsession_bytes = {budget}\nsession_limit = {limit}\n")
         marks = {activate(store, project, "Lesson first.")[0]: "Lesson first"}
         for number, drawn in enumerate(map(dict, lessons)):

@@ -46,8 +46,8 @@ def test_a_forbidden_edit_reaches_the_disk_only_if_the_guard_refuses_once_and_th
     ]
     requests = getattr(agents, name)("go", *(write(world.project / file, line) for file, line in tries))
     assert sorted(path.name for path in world.project.glob("*.go")) == ["fine.go", "insisted.go"]
-    assert "same call again" not in requests[0]
-    assert LESSON.rstrip(".") in requests[1].partition("same call again")[2]
+    assert ["same call again" in request for request in requests[:2]] == [False, True]
+    assert LESSON.rstrip(".") in requests[1].partition("Blocked by")[2].partition("same call again")[0]
 
     world.run("scan", "--no-curate")
     matches = world.json("guard", once, "--dry-run")["matches"]
