@@ -32,7 +32,7 @@ class Agents:
             "model_provider": "test",
             "approval_policy": "never",
             "sandbox_mode": "workspace-write",
-            # Or its sandbox puts a .git into /tmp for a moment, which makes other tests' folders a repository.
+            # Or its sandbox briefly puts a .git into /tmp, which makes other tests' folders a repository.
             "sandbox_workspace_write": {"exclude_slash_tmp": True},
             "check_for_update_on_startup": False,
         }
