@@ -20,7 +20,7 @@ from observer.core.errors import UsageError
 from observer.core.model import Evidence, Guard, Kind, Lesson, Status
 from observer.core.project import locate
 from observer.impact import backtest
-from observer.lessons import guarding
+from observer.lessons.guard import guarding
 from observer.lessons.ledger import acting
 from observer.store.store import Store
 

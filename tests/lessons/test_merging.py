@@ -5,7 +5,8 @@ import pytest
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Guard, Kind, Status
 from observer.core.project import locate
-from observer.lessons import actions, closest, deciding, intake, project_labels, views
+from observer.lessons import actions, closest, intake, views
+from observer.lessons.decide import deciding, project_labels
 from observer.lessons.ledger import acting
 from observer.lessons.step import Options
 from observer.store.lessons import Filter

@@ -12,7 +12,7 @@ from world import SOAK
 from observer.config.paths import Home
 from observer.core.agents import AGENTS
 from observer.core.model import Fix
-from observer.lessons import delivery
+from observer.lessons.deliver import delivery
 from observer.store.store import Store
 
 WORDS = st.lists(st.sampled_from(["deploy", "alembic", "cache", "длинно", "图片", '"<b>"', "\n"]), max_size=6)

@@ -8,7 +8,8 @@ from observer.config.paths import Home
 from observer.config.settings import Settings, Sync
 from observer.core.model import Evidence, Kind
 from observer.core.project import locate
-from observer.lessons import actions, forgetting, intake
+from observer.lessons import actions, intake
+from observer.lessons.forget import forgetting
 from observer.lessons.ledger import acting
 from observer.sharing import sync
 from observer.sharing.machines import folder as sync_folder

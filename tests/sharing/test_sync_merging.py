@@ -10,7 +10,8 @@ from observer.config.settings import Settings, Sync
 from observer.core.model import Guard, Kind
 from observer.core.project import locate
 from observer.core.times import DAY, WEEK
-from observer.lessons import answers, confidence, forgetting, intake, projects
+from observer.lessons import answers, confidence, intake, projects
+from observer.lessons.forget import forgetting
 from observer.lessons.render import own_files
 from observer.sharing import sync
 from observer.sharing.machines import last_sync

@@ -15,7 +15,8 @@ from world import SOAK
 from observer.core.errors import ObserverError
 from observer.core.model import Guard
 from observer.core.times import DAY
-from observer.lessons import confidence, forgetting
+from observer.lessons import confidence
+from observer.lessons.forget import forgetting
 
 # Few, so that machines often learn the same one apart.
 TEXTS = [f"Always feed the {animal} first." for animal in ("aardvark", "bandicoot", "capybara", "dingo")]

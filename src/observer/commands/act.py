@@ -19,7 +19,8 @@ from observer.commands.options import (
 )
 from observer.commands.printing import say
 from observer.core.errors import UsageError
-from observer.lessons import actions, delivery, lifecycle
+from observer.lessons import actions, lifecycle
+from observer.lessons.deliver import delivery
 from observer.lessons.render import skills
 from observer.lessons.step import Options
 from observer.store.store import Store

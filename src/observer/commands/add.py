@@ -18,7 +18,8 @@ from observer.commands.printing import say
 from observer.core.errors import UsageError
 from observer.core.model import Fix, Kind, Route
 from observer.core.wording import one_line
-from observer.lessons import actions, closest, delivery, intake
+from observer.lessons import actions, closest, intake
+from observer.lessons.deliver import delivery
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents
 from observer.lessons.step import Done

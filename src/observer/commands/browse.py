@@ -18,7 +18,8 @@ from observer.core.times import local_time
 from observer.core.wording import counted, either
 from observer.impact import outcomes
 from observer.impact.measuring import measure
-from observer.lessons import answers, confidence, delivery, views
+from observer.lessons import answers, confidence, views
+from observer.lessons.deliver import delivery
 from observer.sources import own_log
 from observer.store.lessons import Filter
 

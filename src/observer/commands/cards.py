@@ -13,7 +13,9 @@ from observer.core.lesson_fields import TOLD
 from observer.core.model import Kind, Lesson, Status
 from observer.core.times import ago, local_date
 from observer.core.wording import counted, one_line, visible
-from observer.lessons import card_text, confidence, delivery, excerpts, views
+from observer.lessons import confidence, views
+from observer.lessons.decide import card_text, excerpts
+from observer.lessons.deliver import delivery
 from observer.lessons.views import EvidenceView, LessonDetail, LessonView
 from observer.store.store import Store
 

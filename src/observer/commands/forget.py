@@ -13,7 +13,7 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
 from observer.core.wording import counted
 from observer.daemon.syncing import while_forgetting
-from observer.lessons import forgetting
+from observer.lessons.forget import forgetting
 from observer.sharing import sync
 from observer.sharing.machines import last_sync
 from observer.sources import own_log

@@ -14,7 +14,8 @@ from observer.core.errors import UsageError
 from observer.core.model import Guard
 from observer.core.times import iso, local_date
 from observer.impact import backtest
-from observer.lessons import actions, guarding
+from observer.lessons import actions
+from observer.lessons.guard import guarding
 from observer.lessons.step import Options
 
 _PIPE_WIDTH, _DATE_WIDTH = 125, 15

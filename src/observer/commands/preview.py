@@ -11,7 +11,7 @@ from observer.commands.printing import print_json, say
 from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.core.wording import counted, either, one_line
-from observer.lessons import delivery
+from observer.lessons.deliver import delivery
 
 _WHEN = {
     "start": "at the start",

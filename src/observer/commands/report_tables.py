@@ -14,7 +14,7 @@ from observer.core.times import local_date, local_time
 from observer.core.wording import dollars, duration, one_line
 from observer.impact import outcomes
 from observer.impact import report as reports
-from observer.lessons import excerpts
+from observer.lessons.decide import excerpts
 
 SHOWN_ROWS = 12
 CELL_CHARS = 100

@@ -13,7 +13,7 @@ from observer.core.wording import counted
 from observer.curator import offline_advice
 from observer.daemon.curation import Curation
 from observer.lessons import answers
-from observer.lessons.queues import QUEUES
+from observer.lessons.decide.queues import QUEUES
 
 
 def review(

@@ -24,9 +24,10 @@ from observer.curator.model import backfill
 from observer.curator.results import Summary
 from observer.daemon import upkeep
 from observer.lessons import projects
-from observer.sources import bulk, discovery, placing
+from observer.sources import bulk, discovery
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
+from observer.sources.vanished import placing
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

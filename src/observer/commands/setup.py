@@ -24,7 +24,7 @@ from observer.install import doctor as checks
 from observer.install import installation
 from observer.install.installation import Choices, Plan
 from observer.install.steps import Obstacle
-from observer.lessons.delivery import agent_named
+from observer.lessons.deliver.delivery import agent_named
 from observer.lessons.render.publish import publish
 
 

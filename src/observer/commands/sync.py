@@ -14,7 +14,7 @@ from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.wording import counted, one_line
 from observer.daemon.syncing import while_forgetting
-from observer.lessons import guarding
+from observer.lessons.guard import guarding
 from observer.lessons.render import documents
 from observer.sharing import sync
 from observer.sharing.machines import last_sync, project_names

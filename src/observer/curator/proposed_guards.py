@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from observer.core.model import Event, Guard, Kind, Lesson
 from observer.impact import backtest
-from observer.lessons import grounding, guarding
+from observer.lessons import grounding
 from observer.lessons.grounding import Proposal
+from observer.lessons.guard import guarding
 from observer.store.store import Store
 
 

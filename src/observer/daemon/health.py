@@ -14,7 +14,7 @@ from observer.curator import backlog, last_failure, written
 from observer.curator.model import budget
 from observer.curator.offline import faults
 from observer.daemon.instance import running_pid
-from observer.lessons import delivery
+from observer.lessons.deliver import delivery
 from observer.lessons.render import leftovers
 from observer.sharing.machines import last_sync
 from observer.store.lessons import Filter

@@ -21,9 +21,10 @@ from observer.curator import consent, lock
 from observer.daemon import hearing, instance, logs, repairs, upkeep
 from observer.daemon.watcher import Watcher
 from observer.recall.snapshot import config_stamp
-from observer.sources import discovery, placing
+from observer.sources import discovery
 from observer.sources.ingest import Ingester
 from observer.sources.scope import Scope
+from observer.sources.vanished import placing
 from observer.store.store import Store
 
 TICK_SECS = 0.5

@@ -5,7 +5,8 @@ from observer.core.model import Status
 from observer.lessons import projects, reversals, withdrawing
 from observer.lessons.ledger import acting
 from observer.lessons.render.publish import publish
-from observer.sources import placing, recurrence
+from observer.sources import recurrence
+from observer.sources.vanished import placing
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

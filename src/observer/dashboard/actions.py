@@ -8,8 +8,8 @@ from starlette.responses import JSONResponse
 from observer.config.paths import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.wording import visible
-from observer.lessons import deciding, forms
 from observer.lessons.actions import ACTIONS
+from observer.lessons.decide import deciding, forms
 from observer.lessons.fingerprint import review_fingerprint
 from observer.lessons.step import Options
 from observer.store.store import Store

@@ -8,7 +8,7 @@ from observer.core.model import Lesson
 from observer.curator import offline_advice
 from observer.dashboard import rendering
 from observer.lessons import answers, closest
-from observer.lessons.queues import MOST_AT_ONCE, QUEUES, Queue
+from observer.lessons.decide.queues import MOST_AT_ONCE, QUEUES, Queue
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

@@ -15,8 +15,10 @@ from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Kind, Lesson, Status, digest
 from observer.impact import backtest as backtests
 from observer.impact import outcomes
-from observer.lessons import actions, card_text, deciding, excerpts, forms, guarding, project_labels, views
-from observer.lessons.queues import QUEUES
+from observer.lessons import actions, views
+from observer.lessons.decide import card_text, deciding, excerpts, forms, project_labels
+from observer.lessons.decide.queues import QUEUES
+from observer.lessons.guard import guarding
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

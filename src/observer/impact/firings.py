@@ -13,7 +13,7 @@ from observer.core.model import Event
 from observer.core.project import WORKTREE_FOLDERS, locate
 from observer.core.redact import excerpt
 from observer.core.wording import one_line
-from observer.lessons import patterns
+from observer.lessons.guard import patterns
 from observer.recall import guards
 from observer.sources import rereading
 from observer.store.outcomes import Outcomes

@@ -8,17 +8,10 @@ from msgspec import Struct
 
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, RETIRED, Lesson, Status
-from observer.lessons import (
-    confidence,
-    delivery,
-    editing,
-    guarding,
-    lifecycle,
-    merging,
-    notes,
-    undoing,
-)
+from observer.lessons import confidence, editing, lifecycle, merging, notes, undoing
+from observer.lessons.deliver import delivery
 from observer.lessons.fingerprint import require_unchanged
+from observer.lessons.guard import guarding
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import own_files
 from observer.lessons.step import Done, Options, Step

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from observer.core.errors import ObserverError
 from observer.core.lesson_fields import FIELDS
 from observer.core.model import Kind, Lesson, Origin, Status, digest
-from observer.lessons import answers, confidence, guarding
+from observer.lessons import answers, confidence
+from observer.lessons.guard import guarding
 from observer.lessons.ledger import Ledger
 from observer.lessons.render import blocks, documents, own_files
 from observer.lessons.step import Done, Options, Step

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from observer.core.edits import Edit
     from observer.recall.tool_call import ToolCall
 
-    # Plain tuples, since marshal stores no classes. lessons/guard_rules.py makes them.
+    # Plain tuples, since marshal stores no classes. lessons/guard/guard_rules.py makes them.
     Globs = tuple[tuple[str, str], ...]  # each a needle and a glob, or a needle and a pattern
     # A needle, the rule's words, the words that excuse it, and the spellings to let through.
     CommandRule = tuple[str, list[str], tuple[str, ...], list[list[str]]]

@@ -10,7 +10,8 @@ from observer.core import files, words
 from observer.core.errors import ObserverError
 from observer.core.lesson_fields import EXPORTED
 from observer.core.model import Fix, Guard, Kind, Lesson, Route, digest
-from observer.lessons import editing, guarding
+from observer.lessons import editing
+from observer.lessons.guard import guarding
 from observer.lessons.render import documents, front_matter
 from observer.lessons.render.front_matter import Fields
 from observer.lessons.render.shared_folder import FOLDER

@@ -16,7 +16,8 @@ from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.model import digest
 from observer.core.project import Place
-from observer.lessons import forgetting, stamps
+from observer.lessons import stamps
+from observer.lessons.forget import forgetting
 from observer.lessons.render import documents
 from observer.sharing.machines import arriving, last_sync, planning, project_names, records, tombstones
 from observer.sharing.machines import folder as sync_folder

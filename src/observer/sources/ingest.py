@@ -12,11 +12,12 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core.errors import explain
 from observer.core.project import Place
-from observer.sources import placing, recurrence
-from observer.sources.fitting import Joined
+from observer.sources import recurrence
 from observer.sources.scope import Scope
 from observer.sources.storing import BatchWriter
 from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
+from observer.sources.vanished import placing
+from observer.sources.vanished.fitting import Joined
 from observer.store.files import FileRecord
 from observer.store.store import Store
 

@@ -1,8 +1,9 @@
 """Where the user is in the queue, and what they have selected."""
 
 from observer.core.model import Lesson
-from observer.lessons import card_text, views
-from observer.lessons.queues import MOST_AT_ONCE, Queue
+from observer.lessons import views
+from observer.lessons.decide import card_text
+from observer.lessons.decide.queues import MOST_AT_ONCE, Queue
 from observer.store.store import Store
 
 

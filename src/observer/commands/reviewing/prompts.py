@@ -14,7 +14,7 @@ from prompt_toolkit.widgets import Label, TextArea
 
 from observer.commands.reviewing.keyboard import Keyboard
 from observer.core.wording import visible
-from observer.lessons.forms import Field
+from observer.lessons.decide.forms import Field
 
 Choice = TypeVar("Choice")
 _DIM = "fg:ansibrightblack"

@@ -11,8 +11,10 @@ from observer.core.errors import ObserverError
 from observer.core.model import Guard, Lesson
 from observer.core.wording import visible
 from observer.impact import backtest
-from observer.lessons import closest, forms, guarding, project_labels
-from observer.lessons.forms import Field
+from observer.lessons import closest
+from observer.lessons.decide import forms, project_labels
+from observer.lessons.decide.forms import Field
+from observer.lessons.guard import guarding
 from observer.lessons.views import LessonDetail
 from observer.store.store import Store
 

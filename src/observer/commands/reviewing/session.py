@@ -11,9 +11,10 @@ from observer.commands.reviewing.view import Key, View
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Lesson
 from observer.daemon.curation import Curation
-from observer.lessons import actions, card_text, deciding, views
+from observer.lessons import actions, views
 from observer.lessons.actions import Action
-from observer.lessons.queues import Queue
+from observer.lessons.decide import card_text, deciding
+from observer.lessons.decide.queues import Queue
 from observer.lessons.step import Options
 from observer.store.store import Store
 

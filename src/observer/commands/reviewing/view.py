@@ -15,7 +15,7 @@ from observer.core.wording import counted
 from observer.daemon.background import Background
 from observer.daemon.curation import Curation
 from observer.impact import backtest
-from observer.lessons import project_labels
+from observer.lessons.decide import project_labels
 from observer.store.store import Store
 
 Mode = Literal["card", "whole", "list", "keys"]

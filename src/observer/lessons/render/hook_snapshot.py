@@ -7,7 +7,7 @@ from observer.core import globs, shell, words, wrappers
 from observer.core.lesson_fields import TOLD, recalled_text
 from observer.core.model import TAUGHT_KINDS, Kind, Lesson, Status
 from observer.core.wording import one_line
-from observer.lessons import guard_rules
+from observer.lessons.guard import guard_rules
 from observer.lessons.render import blocks, documents
 from observer.recall import fixes, snapshot, written
 from observer.recall.packing import Entry, pack

@@ -7,7 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from observer.core.model import digest
-from observer.lessons import forgetting, stamps
+from observer.lessons import stamps
+from observer.lessons.forget import forgetting
 from observer.sharing.machines import project_names, records
 from observer.sharing.machines.records import Record
 from observer.store.store import Store

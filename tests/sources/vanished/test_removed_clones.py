@@ -7,8 +7,8 @@ from transcripts import append, jsonl, read, typed
 from observer.config.settings import Settings
 from observer.core.project import locate
 from observer.lessons import projects
-from observer.sources import placing
 from observer.sources.scope import Scope
+from observer.sources.vanished import placing
 
 RULE = "Always run make seed before the end-to-end tests."
 OLD, NEW = "/gone/laptop/shop", "/gone/desktop/storefront"

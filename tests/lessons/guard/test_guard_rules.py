@@ -8,7 +8,7 @@ import pytest
 from observer.core import edits, globs
 from observer.core.errors import UsageError
 from observer.core.model import Guard, Kind, Lesson
-from observer.lessons import guard_rules, guarding, patterns
+from observer.lessons.guard import guard_rules, guarding, patterns
 from observer.recall import added_text, guards
 
 

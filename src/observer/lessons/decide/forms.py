@@ -8,7 +8,7 @@ from observer.core.errors import UsageError
 from observer.core.lesson_fields import EDITABLE
 from observer.core.model import Guard, Kind, Lesson
 from observer.core.wording import visible
-from observer.lessons import guarding
+from observer.lessons.guard import guarding
 from observer.lessons.step import Options
 from observer.lessons.views import LessonDetail
 

@@ -10,11 +10,11 @@ from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.lesson_fields import FIELDS
 from observer.core.model import Evidence, Kind, Lesson, Status
-from observer.lessons import traces
+from observer.lessons.forget import traces
+from observer.lessons.forget.lineage import Lineage
+from observer.lessons.forget.traces import Words
 from observer.lessons.ledger import Ledger, acting
-from observer.lessons.lineage import Lineage
 from observer.lessons.render import documents, leftovers, shared_folder
-from observer.lessons.traces import Words
 from observer.store.erasure import Erasure
 from observer.store.lessons import Filter, evidence_key
 from observer.store.sessions import Session

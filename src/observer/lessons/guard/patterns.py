@@ -24,7 +24,7 @@ def search_all(searches: list[Search]) -> list[list[str] | None]:
         return []
     import subprocess  # not at the top: every command that renders the snapshot imports this module
 
-    command = [sys.executable, "-I", "-S", "-c", _SERVE, str(Path(__file__).parents[2])]
+    command = [sys.executable, "-I", "-S", "-c", _SERVE, str(Path(__file__).parents[3])]
     done = subprocess.run(command, input=marshal.dumps(searches), capture_output=True, check=True)
     found: list[list[str] | None] = marshal.loads(done.stdout)
     return found

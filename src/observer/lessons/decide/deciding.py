@@ -7,8 +7,10 @@ from typing import NamedTuple
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson
 from observer.core.wording import counted, one_line
-from observer.lessons import actions, card_text, delivery, excerpts, forms, lifecycle, views
+from observer.lessons import actions, lifecycle, views
 from observer.lessons.actions import ACTIONS, Action
+from observer.lessons.decide import card_text, excerpts, forms
+from observer.lessons.deliver import delivery
 from observer.lessons.fingerprint import require_unchanged
 from observer.lessons.ledger import acting
 from observer.lessons.step import Done, Options

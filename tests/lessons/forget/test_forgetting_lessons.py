@@ -17,8 +17,9 @@ from observer.core.model import Kind, Route
 from observer.core.project import locate
 from observer.curator.backlog import Selection
 from observer.curator.curate import curate
-from observer.lessons import forgetting, intake
+from observer.lessons import intake
 from observer.lessons.actions import perform
+from observer.lessons.forget import forgetting
 from observer.lessons.ledger import acting
 from observer.lessons.render import leftovers, own_files
 from observer.lessons.step import Options

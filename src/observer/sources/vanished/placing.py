@@ -10,11 +10,12 @@ from observer.config import settings
 from observer.core.model import Project, digest
 from observer.core.project import Place, locate
 from observer.core.wording import counted
-from observer.sources import fitting, grouping, rereading
+from observer.sources import rereading
 from observer.sources.clues import Clues
-from observer.sources.fitting import Joined
-from observer.sources.repository import Repository
 from observer.sources.scope import Scope
+from observer.sources.vanished import fitting, grouping
+from observer.sources.vanished.fitting import Joined
+from observer.sources.vanished.repository import Repository
 from observer.store.projects import HASHED
 from observer.store.store import Store
 from observer.store.vanished import VanishedFolder

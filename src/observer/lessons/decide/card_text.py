@@ -1,8 +1,8 @@
 """What a card says besides the lesson and its quotes, in the terminal and on the page."""
 
 from observer.core.model import Status, digest
-from observer.lessons import guarding
 from observer.lessons.actions import ACTIONS
+from observer.lessons.guard import guarding
 from observer.lessons.views import LessonDetail, LessonRef
 
 _ARRIVALS = {

@@ -10,7 +10,8 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Guard, Lesson, Status
 from observer.core.redact import redact
 from observer.core.wording import either
-from observer.lessons import asked, confidence, guard_rules, patterns
+from observer.lessons import confidence
+from observer.lessons.guard import asked, guard_rules, patterns
 from observer.lessons.step import Done, Step
 from observer.recall import guards
 

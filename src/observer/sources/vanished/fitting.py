@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from observer.sources.clues import Clues
-from observer.sources.repository import Repository
+from observer.sources.vanished.repository import Repository
 
 _COMMON_BRANCH = re.compile(
     r"(?:main|master|trunk|HEAD|dev|develop|development|staging|prod|production|next|gh-pages|)$"

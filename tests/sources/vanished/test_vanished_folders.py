@@ -10,9 +10,9 @@ from observer.config.settings import Settings
 from observer.core.project import Place, locate
 from observer.daemon import repairs
 from observer.lessons import projects
-from observer.sources import placing
 from observer.sources.ingest import Ingester
 from observer.sources.scope import Scope
+from observer.sources.vanished import placing
 
 FILES = ["billing/invoice.py", "billing/refunds.py", "web/basket.ts"]
 

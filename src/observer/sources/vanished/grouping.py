@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from observer.core.model import Project
 from observer.core.project import Place
-from observer.sources import fitting
 from observer.sources.clues import Clues
-from observer.sources.fitting import Joined
-from observer.sources.repository import Repository
 from observer.sources.scope import Scope
+from observer.sources.vanished import fitting
+from observer.sources.vanished.fitting import Joined
+from observer.sources.vanished.repository import Repository
 from observer.store.projects import HASHED
 from observer.store.store import Store
 from observer.store.vanished import VanishedFolder

@@ -11,8 +11,8 @@ from observer.core.errors import UsageError
 from observer.core.model import Findings, Lesson
 from observer.core.project import locate
 from observer.core.wording import counted, either, one_line
-from observer.lessons import forecasts
-from observer.lessons.arrival import Arrival, explain
+from observer.lessons.deliver import forecasts
+from observer.lessons.deliver.arrival import Arrival, explain
 from observer.recall import forecast
 from observer.recall.forecast import Forecast
 from observer.recall.snapshot import GLOBAL, PINNED, Snapshot

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from observer.core import arguments, globs, matching, shell, wrappers
 from observer.core.model import Guard, Lesson
-from observer.lessons import asked, patterns
+from observer.lessons.guard import asked, patterns
 from observer.recall import guards
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""When agents get a lesson, by the hook's own selection."""

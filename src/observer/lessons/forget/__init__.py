@@ -1,0 +1,1 @@
+"""Erasing lessons and history from every place where we keep them."""

@@ -1,0 +1,1 @@
+"""Checking a guard, and compiling it for the hook."""

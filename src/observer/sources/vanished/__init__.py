@@ -1,0 +1,1 @@
+"""Finds the project of a folder that no longer exists, such as a removed worktree."""
