@@ -284,3 +284,11 @@ def test_a_log_as_scripts_really_write_it(world, store, change):
     append(path := world.root / "log.jsonl", jsonl(line | change))
     assert read(store, path).skipped_lines == 0
     assert commands(store) == [("make", "failed")]
+
+
+def test_a_folder_in_a_log_may_start_with_a_tilde(world, store):
+    (folder := world.home / "shop").mkdir()
+    line = {"event": "message", "ts": AT, "cwd": "~/shop", "role": "user", "text": "hello"}
+    append(path := world.root / "log.jsonl", jsonl(line))
+    read(store, path)
+    assert [project.path for project in store.projects.all()] == [str(folder)]
