@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterator
 
+from observer.core.model import Evidence
 from observer.store.database import IN_LIST, Table, listed
+from observer.store.lessons import evidence_key
 
 Matches = Callable[[str], bool]
 _MADE_FROM = "made from "
@@ -14,6 +16,33 @@ class Erasure(Table):
         sql = "SELECT lesson_id, cause FROM history WHERE action IN ('evolve', 'promote') AND cause LIKE ?"
         for made, cause in self._db.rows(sql, f"{_MADE_FROM}%"):
             yield from ((source, made) for source in cause.removeprefix(_MADE_FROM).split(", "))
+
+    def once_merged_into(self, lesson_id: str) -> list[str]:
+        """Also those that were restored since. Their quotes stayed behind."""
+        sql = "SELECT lesson_id FROM history WHERE action = 'merge' AND cause IN (?, ?)"
+        return self._db.column(sql, f"the same as {lesson_id}", f"covered by {lesson_id}")
+
+    def quotes_merged_into(self, lesson_id: str) -> list[int]:
+        """The keys of the quotes that the user's merges gave it, as far as their undo records still tell."""
+        return self._db.column(
+            "SELECT value FROM history, json_each(CAST(undo AS TEXT), '$.added_evidence') "
+            "WHERE lesson_id = ? AND undo IS NOT NULL",
+            lesson_id,
+        )
+
+    def quotes_taken_from(self, lesson_id: str, others: Collection[str]) -> set[int]:
+        """The keys of its quotes that one of the others had first."""
+        rows = self._db.rows(
+            "SELECT session, at, quote "
+            "FROM evidence AS ours JOIN evidence AS theirs USING (session, at, quote) "
+            f"WHERE ours.lesson_id = ? AND theirs.lesson_id {IN_LIST} AND theirs.rowid < ours.rowid",
+            *(lesson_id, listed(others)),
+        )
+        return {evidence_key(Evidence(quote, "", session, at)) for session, at, quote in rows}
+
+    def first_quoted_session(self, lesson_id: str) -> str:
+        sql = "SELECT session FROM evidence WHERE lesson_id = ? ORDER BY rowid LIMIT 1"
+        return str(self._db.value(sql, lesson_id))
 
     def sharing_a_quote(self) -> list[tuple[str, str]]:
         """Pairs of lessons, the older first."""

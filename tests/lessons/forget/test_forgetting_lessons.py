@@ -104,6 +104,10 @@ STEPS = [
     [("evolve", 0, 1), ("keep both", 3, 0), ("promote", 3, 0), ("edit", 4, 0), ("block", 0, 0)], "lesson"
 )
 @example([("accept", 0, 0), ("change its files", 0, 0), ("merge", 1, 0), ("export", 0, 0)], "session")
+@example([("accept", 0, 0), ("evolve", 0, 1), ("merge", 3, 0)], "session")
+@example([("merge", 1, 0), ("restore", 1, 0)], "session")
+@example([("merge", 1, 0), ("restore", 1, 0), ("merge", 0, 1)], "lesson")
+@example([("refine", 0, 0), ("merge", 1, 3), ("merge", 3, 0), ("undo", 1, 0)], "session")
 def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, steps, what):
     root = Path(tempfile.mkdtemp(dir=world.root))
     (shop := root / "shop").joinpath(".git").mkdir(parents=True)
@@ -128,6 +132,14 @@ def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, ste
         teach(store, private.user("go on"), public)
         assert holding(b"zanzibar", store.home.root, shop, synced) == []
     shutil.rmtree(root)
+
+
+def test_a_restored_duplicate_keeps_its_own_quote(world, store):
+    ids = teach(store, world.transcript("one").user(PRIVATE), world.transcript("two").user(OTHER))
+    act(store, "restore", act(store, "merge", ids[OTHER], into=ids[PRIVATE]))
+    act(store, "merge", ids[PRIVATE], into=ids[OTHER])
+    forget(store, ids[PRIVATE])
+    assert [item.quote for item in store.lessons.evidence(ids[OTHER])] == [OTHER]
 
 
 def test_a_source_that_a_forgotten_lesson_had_replaced_returns_with_its_quote(world, store):

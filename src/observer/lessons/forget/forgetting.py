@@ -52,16 +52,24 @@ def of_session(store: Store, name: str) -> Plan:
             f"{name} {problem}. `observer show ID` and `observer report` print the sessions' ids."
         )
     lineage, key = Lineage(store), found[0].key
-    own = []
-    for lesson in store.lessons.taught_in([key]):
-        # The quotes of a duplicate that was merged into it did not give it its words.
-        duplicates = (one.id for one in lineage.lessons.values() if one.merged_into == lesson.id)
-        merged = {evidence_key(item) for one in duplicates for item in store.lessons.evidence(one)}
-        evidence = store.lessons.evidence(lesson.id)
-        sessions = {item.session for item in evidence if evidence_key(item) not in merged}
-        if lesson.origin == "curated" and (sessions or {item.session for item in evidence}) == {key}:
-            own.append(lesson.id)
+    own = [
+        lesson.id
+        for lesson in store.lessons.taught_in([key])
+        if lesson.origin == "curated" and _own_sessions(store, lineage, lesson) == {key}
+    ]
     return Plan(lineage.with_derived(own), found)
+
+
+def _own_sessions(store: Store, lineage: Lineage, lesson: Lesson) -> set[str]:
+    """The sessions that gave it its words. The quotes of a duplicate that was merged into it did not."""
+    erasure = Erasure(store.database)
+    duplicates = {one.id for one in lineage.lessons.values() if one.merged_into == lesson.id}
+    duplicates.update(erasure.once_merged_into(lesson.id))
+    merged = {evidence_key(item) for one in duplicates for item in store.lessons.evidence(one)}
+    merged.update(erasure.quotes_merged_into(lesson.id))  # the duplicate may have lost them since
+    own = (item.session for item in store.lessons.evidence(lesson.id) if evidence_key(item) not in merged)
+    # A duplicate that was made from it carries its own quotes too.
+    return {erasure.first_quoted_session(lesson.id), *own}
 
 
 def of_project(store: Store, project_id: str) -> Plan:
@@ -143,9 +151,13 @@ def _says(lesson: Lesson, words: Words) -> bool:
 
 
 def _own_evidence(store: Store, lineage: Lineage, gone: dict[str, Lesson]) -> list[Evidence]:
-    """Their evidence, without what they only carry from a source that stays."""
+    """Their evidence, without what they only carry from a source or a restored duplicate that stays."""
     sources = {source for one in gone for source in lineage.sources[one]} - set(gone)
     carried = {evidence_key(item) for source in sources for item in store.lessons.evidence(source)}
+    erasure = Erasure(store.database)
+    for one in gone:
+        if restored := set(erasure.once_merged_into(one)) - set(gone):
+            carried |= erasure.quotes_taken_from(one, restored)
     return [item for one in gone for item in store.lessons.evidence(one) if evidence_key(item) not in carried]
 
 
