@@ -17,6 +17,11 @@ class Erasure(Table):
         for made, cause in self._db.rows(sql, f"{_MADE_FROM}%"):
             yield from ((source, made) for source in cause.removeprefix(_MADE_FROM).split(", "))
 
+    def kept_beside(self) -> set[tuple[str, str]]:
+        """Each lesson that was to be superseded, with the one that the user accepted beside it instead."""
+        rows = self._db.rows("SELECT lesson_id, cause FROM history WHERE action = 'keep both'")
+        return {(kept, cause.removeprefix("stays beside ")) for kept, cause in rows}
+
     def once_merged_into(self, lesson_id: str) -> list[str]:
         """Also those that were restored since. Their quotes stayed behind."""
         sql = "SELECT lesson_id FROM history WHERE action = 'merge' AND cause IN (?, ?)"

@@ -23,12 +23,15 @@ class Lineage:
                 self._followers[lesson.merged_into].add(lesson.id)
             if (earlier := self.lessons.get(lesson.refines)) and not earlier.live:
                 self._followers[lesson.id].add(earlier.id)
-        # Accepting a lesson beside its sources drops its links to them.
+        # Accepting a lesson beside its sources drops its links, and an undo may delete a source.
         erasure = Erasure(store.database)
         for source, made in erasure.made_from():
             self._link(source, made)
+        kept_beside = erasure.kept_beside()
         for older, newer in erasure.sharing_a_quote():
-            if words.normal(self.lessons[older].text) in words.normal(self.lessons[newer].text):
+            wordings = map(words.normal, (self.lessons[older].text, *erasure.earlier_texts(older)))
+            repeats_it = any(one in words.normal(self.lessons[newer].text) for one in wordings)
+            if repeats_it or (older, newer) in kept_beside:
                 self._link(older, newer)
 
     def with_derived(self, ids: Iterable[str]) -> list[Lesson]:
