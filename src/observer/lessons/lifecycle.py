@@ -89,11 +89,14 @@ def activate(step: Step) -> Done:
         else:
             other.status, other.attention = Status.SUPERSEDED, ""
             ledger.record(other, "supersede", f"replaced by {lesson.id}")
+    sources = ", ".join(lesson.replaces)
     if keep_both:
         lesson.conflicts_with, lesson.replaces, lesson.refines = [], [], ""
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     ids = ", ".join(other.id for other in others)
     done = step.finish(f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else "")
+    if keep_both and sources:  # `forget` must still find it from them
+        ledger.record(lesson, "keep both", f"made from {sources}")
     return done._replace(note=note)
 
 

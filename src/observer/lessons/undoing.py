@@ -43,10 +43,9 @@ def undo(step: Step) -> Done:
             store.lessons.withdraw_evidence(other_id, set(before.added_evidence))
         if not is_untouched or not (current := store.lessons.get(other_id)):
             continue
-        if before.lesson is None and not stamps.is_shared(store, other_id):
+        if before.lesson is None and _may_be_deleted(store, other_id):
             store.lessons.remove(other_id)
             continue
-        # Another machine would send a deleted candidate back.
         earlier = before.lesson or replace(current, status=Status.ARCHIVED)
         earlier.version, earlier.project_id = current.version, current.project_id
         earlier.conflicts_with = list(dict.fromkeys(earlier.conflicts_with + current.conflicts_with))
@@ -57,3 +56,8 @@ def undo(step: Step) -> Done:
                 partial(files.replace, own_files.instinct_path(store, earlier), before.instinct)
             )
     return Done(lesson, action + ("" if store.lessons.get(lesson.id) else ", so this candidate is gone"))
+
+
+def _may_be_deleted(store: Store, lesson_id: str) -> bool:
+    """Another machine would send it back, and `forget` reaches through it to a new wording of it."""
+    return not (stamps.is_shared(store, lesson_id) or store.lessons.is_replaced_by_any(lesson_id))

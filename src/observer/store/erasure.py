@@ -12,15 +12,13 @@ _MADE_FROM = "made from "
 
 class Erasure(Table):
     def made_from(self) -> Iterator[tuple[str, str]]:
-        """Each source with the lesson that `evolve` or `promote` made from it, as the history has it."""
-        sql = "SELECT lesson_id, cause FROM history WHERE action IN ('evolve', 'promote') AND cause LIKE ?"
+        """Each source with the lesson that was made from it, as the history has it."""
+        sql = (
+            "SELECT lesson_id, cause FROM history "
+            "WHERE action IN ('evolve', 'promote', 'keep both') AND cause LIKE ?"
+        )
         for made, cause in self._db.rows(sql, f"{_MADE_FROM}%"):
             yield from ((source, made) for source in cause.removeprefix(_MADE_FROM).split(", "))
-
-    def kept_beside(self) -> set[tuple[str, str]]:
-        """Each lesson that was to be superseded, with the one that the user accepted beside it instead."""
-        rows = self._db.rows("SELECT lesson_id, cause FROM history WHERE action = 'keep both'")
-        return {(kept, cause.removeprefix("stays beside ")) for kept, cause in rows}
 
     def once_merged_into(self, lesson_id: str) -> list[str]:
         """Also those that were restored since. Their quotes stayed behind."""

@@ -113,6 +113,10 @@ class Lessons(Table):
             "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number", wording_key(text)
         )
 
+    def is_replaced_by_any(self, lesson_id: str) -> bool:
+        sql = "SELECT 1 FROM lessons, json_each(CAST(body AS TEXT), '$.replaces') WHERE value = ? LIMIT 1"
+        return bool(self._db.value(sql, lesson_id))
+
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
         """The lessons that share most words with the text. Opposites do too, so this is only a shortlist."""
         query = " OR ".join(f'"{term[:5]}"*' for term in list(dict.fromkeys(words.terms(text)))[:60])

@@ -109,6 +109,8 @@ STEPS = [
 @example([("merge", 1, 0), ("restore", 1, 0), ("merge", 0, 1)], "lesson")
 @example([("refine", 0, 0), ("merge", 1, 3), ("merge", 3, 0), ("undo", 1, 0)], "session")
 @example([("refine", 0, 0), ("keep both", 3, 0)], "lesson")
+@example([("dismiss", 0, 0), ("refine", 0, 0), ("keep both", 3, 0)], "lesson")
+@example([("evolve", 0, 1), ("refine", 3, 0), ("undo", 3, 0)], "lesson")
 @example([("evolve", 1, 0), ("refine", 3, 0), ("edit", 0, 0), ("undo", 3, 0)], "session")
 def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, steps, what):
     root = Path(tempfile.mkdtemp(dir=world.root))

@@ -27,11 +27,9 @@ class Lineage:
         erasure = Erasure(store.database)
         for source, made in erasure.made_from():
             self._link(source, made)
-        kept_beside = erasure.kept_beside()
         for older, newer in erasure.sharing_a_quote():
             wordings = map(words.normal, (self.lessons[older].text, *erasure.earlier_texts(older)))
-            repeats_it = any(one in words.normal(self.lessons[newer].text) for one in wordings)
-            if repeats_it or (older, newer) in kept_beside:
+            if any(one in words.normal(self.lessons[newer].text) for one in wordings):
                 self._link(older, newer)
 
     def with_derived(self, ids: Iterable[str]) -> list[Lesson]:
