@@ -1,3 +1,5 @@
+import base64
+import json
 import time
 
 import pytest
@@ -107,6 +109,52 @@ SECRETS = [
             'ConvertTo-SecureString "{}" -AsPlainText | Set-Secret',
         )
     ),
+    *(
+        (form, secret)
+        for secret in ("Hq7vLm2xTz", "marblegarden")
+        for form in (
+            "10.0.0.4:6432:*:report:{}",
+            "echo '*:*:*:postgres:{}' >> ~/.pgpass",
+            "machine git.example.invalid\n  login bob\n  password {}",
+            "machine files password {} login bob",
+            "sqlplus -s scott/{} as sysdba",
+            "expdp system/{}@orcl directory=dumps",
+            "jdbc:oracle:thin:scott/{}@db:1521:orcl",
+            "SQL> connect hr/{}@pdb",
+            'DriverManager.getConnection(url, "root", "{}")',
+            "CREATE USER bob IDENTIFIED BY {};",
+            "CREATE ROLE bob LOGIN PASSWORD '{}';",
+            "echo {} | kinit bob",
+            "printf '%s\\n' '{}' | vault login -",
+            "echo -n {} | gpg --batch --passphrase-fd 0 -d notes.gpg",
+            "echo {} | npx wrangler secret put DB",
+            "sudo -S apt update <<< '{}'",
+            'gh auth login --with-token <<< "{}"',
+            "docker login -u ci --password-stdin <<EOF\n{}\nEOF",
+            "7z a out.7z notes -p{}",
+            "rabbitmqctl add_user bob {}",
+            "mosquitto_pub -u bob -P {} -t news",
+            "nmcli dev wifi connect Home password {}",
+            "net use Z: //files/share /user:bob {}",
+            "kind: Secret\nstringData:\n  user: bob\n  db: {}",
+        )
+    ),
+    *(
+        (form, "blue otter sings loud")
+        for form in (
+            "export SMTP_PASS={}",
+            "mail:\n  password: {}",
+            "password = {}",
+            "Server=db;Password={};Uid=app",
+            "the passphrase is {}.",
+            'psk="{}"',
+        )
+    ),
+    *(
+        (f"https://example.invalid/v1?q=1&{name}={{}}&page=2", "9f2c41d07ab85e36c1f0d49b7a2e6c58")
+        for name in ("key", "appid", "X-Amz-Signature")
+    ),
+    ("bob:{}", "$apr1$x8Kq2$Zr7Lm0PqW3nB5vT1yH9cD/"),
     ("API_TOKEN_STAGING={}", RANDOM),
     ("SECRET_KEY_PROD={}", RANDOM),
     ("const apiKey: string = '{}'", RANDOM),
@@ -196,11 +244,47 @@ def test_no_cut_leaves_part_of_a_secret(form, secret):
         "Call login(user, password=typed_text) and connect(token=tok).",
         "The sort key is created_at_2024_v2_idx. Rename the secret to WEBHOOK_SECRET_V2.",
         'passwordStrength: "medium"',
+        "Give the cookie httpOnly=true, and keep the cookie theme=dark.",
+        "Set SMTP_AUTH=login, SHOW_PASSWORD=never and PASSWORD_STORE=gnome, or pass --token=auto.",
+        "src/cart.py:1204:4:E501:long and fe80:1234:abcd:ef01:2345",
+        "https://example.invalid/orders?key=created_at_descending&code=404",
+        "echo y | gcloud auth login; echo finished | tee login.log",
+        "password: must have twelve characters",
+        "Users are identified by email, so connect client/server first.",
+        "kind: ConfigMap\ndata:\n  colour: blue",
+        f"greeting: {base64.b64encode(b'nothing to hide in these words').decode()}",
         "Authorization: role-based, as in sk-learn-compatible-estimators-v2.",
     ],
 )
 def test_harmless_text_stays_readable(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("content", [f"{BEGIN}\n{KEY_LINE}\n{END}", '{"password": "correcthorse"}'])
+def test_a_file_of_credentials_is_known_in_base64_also_when_cut_off(content):
+    encoded = base64.b64encode(content.encode()).decode()
+    assert redact(f"file: {encoded}") == redact(f"file: {encoded[:-3]}") == "file: [REDACTED]"
+
+
+@pytest.mark.parametrize("command", ["psql shop", "npm run test", "./manage.py migrate", "seed --all"])
+def test_the_command_after_a_password_variable_stays(command):
+    assert redact(f"PGPASSWORD=sunshine {command}") == f"PGPASSWORD=[REDACTED] {command}"
+
+
+def test_a_secret_longer_than_a_rule_looks_goes_whole():
+    assert redact(f"token={RANDOM * 40} and password='{'a b ' * 400}'") == (
+        "token=[REDACTED] and password='[REDACTED]'"
+    )
+
+
+def test_the_user_is_told_when_their_lesson_was_redacted(world):
+    said = "replaces what looked like a secret"
+    added = world.run("add", "Log in first.", "--json")
+    assert said not in added.stderr
+    lesson_id = json.loads(added.stdout)["id"]
+    assert said in world.run("edit", lesson_id, "--why", f"It needs {GITHUB}").stdout
+    (rules := world.home / "CLAUDE.md").write_text(f"- Always deploy with the token {GITHUB}.\n")
+    assert said in world.run("import", str(rules), "--global").stdout
 
 
 def test_half_an_emoji_is_no_error():

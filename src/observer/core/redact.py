@@ -57,9 +57,12 @@ def _masked(text: str, start: int, end: int) -> str:
 
 def _secrets(text: str) -> list[tuple[int, int]]:
     hints = secret_search.hints_in(text)
-    if not hints and not secret_search.has_long_word(text):
-        return []
-    spans = secret_search.find(text, hints)
+    spans, has_long_word = secret_search.pgpass_passwords(text), secret_search.has_long_word(text)
+    if not hints and not has_long_word:
+        return spans
+    spans += secret_search.find(text, hints)
+    if has_long_word:
+        spans += [span for span, decoded in secret_search.encoded_texts(text) if _secrets(decoded)]
     # A token right after a colour code or a literal \n would be missed. The length stays, so spans still fit.
     if "\\" in text or "\x1b" in text:
         blanked = _ESCAPES.sub(lambda match: "\n".rjust(len(match[0])), text)

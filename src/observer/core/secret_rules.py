@@ -1,14 +1,14 @@
-"""The secrets that redact-secret misses: in arguments, variables, cookies, cut-off keys and prose."""
+"""The secrets that redact-secret misses: in options, variables, cookies, cut-off keys and prose."""
 
 import re
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 from observer.core import secret_values as values
 from observer.core.words import COMMON
+from observer.core.wrappers import RUNNERS, WRAPPERS
 
-_VALUE = r"""(?:\\*"(?P<double>[^"\n]+?)\\*(?:"|$)|'(?P<single>[^'\n]+)(?:'|$)|(?P<bare>[^\s"'`]+))"""
+VALUE = r"""(?:\\*"(?P<double>[^"\n]+?)\\*(?:"|$)|'(?P<single>[^'\n]+)(?:'|$)|(?P<bare>[^\s"'`]+))"""
 _WORD = r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|`(?P<tick>[^`\n]+)`|(?P<bare>[^\s"'`]+))"""
 _THEN = r"""["']?(?: ?[:=] ?| (?:is )?)["']?([^\s"';]+)"""
 _KEY_PREFIX = re.compile(r"(?i)(?:api|access|secret|private|signing|encryption|master).?$")
@@ -18,24 +18,22 @@ _AFTER_AN_OPTION = re.compile(
 )
 _ABOUT_A_SECRET = re.compile(
     r"(?i)_(?:count|file|path|dir|url|uri|id|name|len\w*|type|ttl|expir\w*|limit|size|header|mode|enabled|field"
-    r"|label|policy|endpoint|provider|prefix|hash|at|var|usage|method|user\w*|host|version|error|reset|sock)(?:_|$)"
+    r"|label|policy|endpoint|provider|prefix|hash|at|var|usage|method|user\w*|host|version|error|reset|sock"
+    r"|stor\w+|backend|source|strategy|scheme|format|algo\w*|required)(?:_|$)"
 )
 # "The password is inside the vault."
 _SENTENCE_GOES_ON = re.compile(r" +\S+ (?:the|an?|each|every|per|your|our|their|its)\b")
 _FOREIGN_NAMES = "kennwort wachtwoord contraseña senha пароль 비밀번호"
-_PORTS = re.compile(r"[\d.]+:[\d:]+(?:/\w+)?$|\d{2,5}$")
+# What follows `PASSWORD=word` in a command, where in a file the password would go on.
+_PROGRAM_NAMES = """psql createdb dropdb mysql mariadb make just docker podman kubectl helm terraform go
+cargo node deno ruby rails rake php composer java mvn gradle dotnet mix pytest tox alembic flask uvicorn
+gunicorn prisma git ssh sshpass curl restic borg"""
+_PROGRAMS = frozenset([*_PROGRAM_NAMES.split(), *WRAPPERS, *RUNNERS])
+_STARTS_A_SETTING = re.compile(r"""(?:^|\n|;|`)[ \t]*(?:export |set |ENV |- |\d+[\t→:] *)?[\w.-]*$""")
 
 
-def _is_literal(match: re.Match[str], value: str) -> bool:
+def is_literal(match: re.Match[str], value: str) -> bool:
     return not values.is_reference(value)
-
-
-def _is_password_option(match: re.Match[str], value: str) -> bool:
-    """The option may belong to another command further on in a sentence, and `-p` may give a port."""
-    between = match[0].split()[:-1]
-    is_prose = any(word in COMMON and not before.startswith("-") for before, word in pairwise(between))
-    is_port = " -p" in match[0] and _PORTS.match(value)
-    return _is_literal(match, value) and not (is_port or is_prose or value in COMMON)
 
 
 def _before(match: re.Match[str]) -> str:
@@ -58,6 +56,8 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     # These are everyday words. Only a prefix such as DB_ or API_ makes them names of secrets.
     if name == "key" and not _KEY_PREFIX.search(before):
         return before.endswith("_") and values.is_long_and_mixed(value) and not values.is_hash(value)
+    if name == "auth" and values.is_plain_word(value) and len(value) < 12:  # a method: SMTP_AUTH=login
+        return False
     if name in ("pass", "pw", "pwd", "auth") and not before.endswith(("_", "-", "PG", "DB")):
         starts_word = not before[-1:].isalpha() or before.endswith("SSH")
         return name in ("pass", "pwd") and match["sign"] == "=" and not value.isdigit() and starts_word
@@ -118,35 +118,49 @@ def _is_no_word(match: re.Match[str], value: str) -> bool:
 
 
 def _is_cookie(match: re.Match[str], value: str) -> bool:
-    name, _, content = value.partition("=")
-    return name.lower() not in ("samesite", "path", "domain", "max-age", "expires") and _is_literal(
-        match, content
+    """Whether any of the pairs holds more than an attribute or a preference, such as `secure=true`."""
+    return any(
+        name.lower() not in ("path", "domain", "expires")
+        and is_literal(match, content)
+        and not (len(content) < 12 and (values.is_plain_word(content) or content.rstrip(".,").isdigit()))
+        for name, content in re.findall(r"(?<![\w.-])([\w.-]+)=([^\s;]+)", value)
     )
 
 
+def _is_passphrase(match: re.Match[str], value: str) -> bool:
+    """Words up to the end of a setting, unless they are a command after its variable, code or a sentence."""
+    words, before = value.split(), _before(match)
+    first = words[0]
+    if values.is_code(first) or values.is_setting(first) or words[1].rstrip("0123456789") in _PROGRAMS:
+        return False
+    if all(len(word) == 4 for word in words) and len(words) >= 4 and not COMMON.issuperset(words[:2]):
+        return True  # as mail providers hand them out
+    if not {"if", "or", "for", "password"}.isdisjoint(words) or values.looks_chosen(first):
+        return False
+    is_setting = bool(_STARTS_A_SETTING.search(before)) and not match[0].endswith(".")
+    if is_setting and (match["sign"] == "=" or (before.endswith(("_", ".")) and first.islower())):
+        return True
+    is_named = match["name"].lower() != "pass"
+    is_prose = any(word.lower() in COMMON for word in words) or values.is_describing(first)
+    return is_named and len(words) >= 3 and not is_prose
+
+
 def _is_unlike_a_word(match: re.Match[str], value: str) -> bool:
-    return len(value) >= 6 and not values.is_plain_word(value) and _is_literal(match, value)
+    return len(value) >= 6 and not values.is_plain_word(value) and is_literal(match, value)
 
 
 def _is_generated(match: re.Match[str], value: str) -> bool:
     return values.is_token(value)
 
 
-def _is_made_up(match: re.Match[str], value: str) -> bool:
+def is_made_up(match: re.Match[str], value: str) -> bool:
     return values.looks_chosen(value) or values.is_token(value)
 
 
 class Rule(NamedTuple):
     hints: str  # the pattern runs only where one of these words occurs, in any case
     pattern: str  # its last matched group is the secret
-    confirms: Callable[[re.Match[str], str], bool] = _is_literal
-
-
-def _option(programs: str, option: str) -> Rule:
-    """A program's option that takes a password."""
-    return Rule(
-        programs, rf"(?m)[a-z7][a-z-]*(?: [^\n|;&]{{0,200}}?)? (?:{option}){_VALUE}", _is_password_option
-    )
+    confirms: Callable[[re.Match[str], str], bool] = is_literal
 
 
 # The pattern starts at the hint. These words are everywhere, so it is tried there and nowhere else.
@@ -156,7 +170,7 @@ AT_A_NAME = (
         r"(?im)(?P<name>pass(?:word|wd|wort|phrase)?|pwd?|secret|token|credentials?|auth|key)"
         r"""(?P<suffix>(?:_[a-z0-9]+|(?-i:[A-Z][a-z0-9]+)){0,3})"""
         r"""\\*["']?\**[ \t]*(?::[ \t]*\w+[ \t]+(?==))?"""  # a type may follow
-        rf"(?P<sign>=>|:=|=(?!=)|:(?!:))(?:\*\* )?[ \t]*{_VALUE}",
+        rf"(?P<sign>=>|:=|=(?!=)|:(?!:))(?:\*\* )?[ \t]*{VALUE}",
         _is_assigned_secret,
     ),
     Rule(
@@ -165,7 +179,7 @@ AT_A_NAME = (
         r"""(?:>|["'], *["']|",\s*"value": *"|\n\s*value: *["']?|["']\s+value=["'])"""
         r"""([^\s"'<]{6,})(?=</|["']\s*[}/>]|["']\)|["']?$)""",
         lambda match, value: (
-            _is_literal(match, value) and ("value" in match[0] or ">" in match[0] or match[0][0].isupper())
+            is_literal(match, value) and ("value" in match[0] or ">" in match[0] or match[0][0].isupper())
         ),
     ),
     Rule("pass", r"(?im)password:\n+ *(\S{6,})$", lambda match, value: not values.is_plain_word(value)),
@@ -175,29 +189,38 @@ AT_A_NAME = (
         r"(?i)(?:password|secret|token|(?<=api.)key)[*`]* *\| *`?([^\s|`]{6,})`? *\|",
         _is_unlike_a_word,
     ),
-    Rule("pass", r"(?i)(?:(?<=with )|(?<=encrypted ))password '([^'\n]+)'"),
-    Rule("pass", rf"(?m)password-stdin[^\n|;&]{{0,100}}<<< ?{_VALUE}"),
-    Rule("pass", rf"(?m)(?<=ht)passwd(?= (?:-\w+ )*-\w*b)(?: [^\s|;&>]+){{2,6}} (?![|;&>]){_VALUE}"),
+    Rule("pass", r"(?:(?i:(?:(?<=with )|(?<=encrypted )|(?<=login ))password)|PASSWORD) '([^'\n]+)'"),
+    Rule(
+        "pass pw psk",
+        r"(?im)(?P<name>pass(?:word|wd|phrase)?|pwd|psk)[ \t]*(?P<sign>=|:|(?<= )is )[ \t]*"
+        r"((?:[^\W_][^\s\"'`;=|<>()_./]*)(?: +[^\W_][^\s\"'`;=|<>()_./]*)+)(?:\.?\r?$|[;`]| +#| *$)",
+        _is_passphrase,
+    ),
+    Rule("psk", r"""psk=["']([^"'\n]+)"""),
     Rule("密码 パスワード", r"(?:密码|パスワード) ?[是为は:：] ?([!-~]{6,})"),
     # These names are too short or too common to make a secret of any word that follows.
     Rule(
         f"pass pw psk {_FOREIGN_NAMES}",
         rf"(?i)(?:\b(?:pwd?|passe|pass(?=:)|psk|{_FOREIGN_NAMES.replace(' ', '|')})|(?<=require)pass){_THEN}",
-        _is_made_up,
+        is_made_up,
     ),
     Rule("pass auth _pat key", rf"(?i)(?:\bpass|\bauth|_pat|(?<=[\w-])key){_THEN}", _is_generated),
     Rule(
         "login cred",
         r"(?i)(?:login|cred(?:ential)?s)(?::| is| are| with| as) (?!e-?mail)\S+ ?[/:] ?(\S+)",
-        _is_made_up,
+        is_made_up,
     ),
     Rule("auth", r"""auth ?= ?\(["'][^"']*["'], *["']([^"'\n]+)"""),
-    Rule("sig=", r"(?<=[?&])sig=([\w%+/=-]{16,})"),
+    Rule("sig= signature=", r"(?i)(?<=[?&-])sig(?:nature)?=([\w%+/=-]{16,})"),
+    Rule(
+        "key= appid= app_id= auth= code=",
+        r"(?i)(?<=[?&])(?:key|app_?id|auth|code)=([\w%+/=.~-]{12,})",
+        lambda match, value: values.looks_generated(value) or values.is_hexadecimal(value),
+    ),
     Rule("://", r"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{20,})"),
-    Rule("secret", rf"(?m)secret set [^\n|;&]{{1,100}}? (?:--body|-b) {_VALUE}"),
     Rule(
         "pass secret token key",
-        rf"(?im)(?P<name>pass(?:word|wd|phrase)?|secret|token|key) +(?!-){_VALUE}",
+        rf"(?im)(?P<name>pass(?:word|wd|phrase)?|secret|token|key) +(?![-<]){VALUE}",
         _is_option_value,
     ),
     Rule(
@@ -216,16 +239,6 @@ AT_A_NAME = (
     Rule("cookie", r"""(?i)cookie +([\w.-]+=[^\s"']+)""", _is_cookie),
     Rule("://", r"""://[^\s:/@]*:(?!\d+/)([^\s"']{1,200})@[\w\[]"""),
     Rule("://", r"://([\w-]{20,})@"),
-    _option("mysql mariadb", "-p"),
-    _option("sshpass login mongo", "-p ?"),
-    _option("sqlcmd zip", "-P ?"),
-    _option("openssl", "-k |pass:"),
-    _option("redis-cli", "-a "),
-    _option("ldap", "-w "),
-    _option("ssh-keygen", "-[NP] "),
-    _option("smbclient lftp", r"-[Uu] [^\s%,]+[%,]"),
-    Rule("vault", r"vault login (\S+)", _is_made_up),
-    Rule("identified", r"""(?i)identified (?:with \S+ )?(?:by|as) ["']([^"'\n]+)"""),
     Rule(
         "sk-",
         r"(?<![A-Za-z])(sk-[\w-]{20,})",
@@ -245,18 +258,11 @@ AT_A_NAME = (
 # The secret may stand anywhere around the hint.
 NEAR_A_NAME = (
     Rule("-----end", r"(?<![\w+/=])((?:[\w+/=]+\s+){1,200}?)-----END [A-Z ]*PRIVATE KEY"),
-    Rule("curl", r"""\s(?:-u ?|--user[ =])["']?(?!\d+:\d+\b)[^\s:"']*:([^\s"']+)"""),
     Rule("curl", r"""\s-b ?["']?([\w.-]+=(?:[^\s"']|(?<=;) )+)""", _is_cookie),
-    Rule("@tcp( @unix(", r"""(?<![\w.-])[\w.-]+:([^\s"']{1,100})@(?:tcp|unix)\("""),
     Rule(
         "password",
         r"""(?i)(?<![^\s"'`])([^\s"'`]+)["'`]? (?:as|is|for) (?:the|my|your|our|a) (?:\w+ )?password\b""",
         _is_unlike_a_word,
-    ),
-    Rule(
-        "-stdin sudo chpasswd with-token",
-        rf"(?m)(?:echo|printf) (?:-n |'%s' )?{_VALUE}"
-        r"(?= *\|[^\n]*(?:--password-stdin|sudo -S|chpasswd|--with-token))",
     ),
 )
 

@@ -1,10 +1,11 @@
 """Finds secrets by our own rules. All that a scan stores comes here, so a rule runs only at its hint."""
 
+import binascii
 import re
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 
 from observer.core import secret_values as values
+from observer.core.secret_logins import AROUND_A_HINT, AT_A_HINT, PGPASS
 from observer.core.secret_rules import AT_A_NAME, NEAR_A_NAME, Rule
 
 # The middle of a key has no name near it: only lines of base64.
@@ -22,22 +23,26 @@ _TO_A_VALUE = re.compile(
     r"""[^\n]{0,40}(?:[ (=,]["']|[a-z"']>)|(?:'s| --value| (?:will|should) be| \([\w ]+\))?[^\w\n./]{1,6}"""
 )
 NEAR_CHARS = 60
+# A rule is judged on this much text after its hint, so that a line full of hints takes linear time.
+REACH_CHARS = 500
+_BASE64 = re.compile(r"[ \"'=]([A-Za-z0-9+/]{24,}={0,2})(?![\w-])")
 
 _Compiled = list[tuple[re.Pattern[str], Rule, bool]]
 
 
 def _by_hint() -> dict[str, _Compiled]:
     table: dict[str, _Compiled] = {}
-    for rule in AT_A_NAME + NEAR_A_NAME:
+    anchored = AT_A_NAME + AT_A_HINT
+    for rule in anchored + NEAR_A_NAME + AROUND_A_HINT:
         for hint in rule.hints.split():
-            table.setdefault(hint, []).append((re.compile(rule.pattern), rule, rule in AT_A_NAME))
+            table.setdefault(hint, []).append((re.compile(rule.pattern), rule, rule in anchored))
     return table
 
 
 def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for hint in hints:
-        rarest = next((c for c in "@şñп비パ密=zqxk_:wbgpuc-fh" if c in hint), hint[0])
+        rarest = next((c for c in "@şñп비パ密$<=zqxk_:wbgpuc-fh" if c in hint), hint[0])
         groups.setdefault(rarest, []).append(hint)
     return groups
 
@@ -57,6 +62,19 @@ _HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
 def hints_in(text: str) -> list[str]:
     lowered = _lower(text)
     return [hint for rarest in set(_HINTED.findall(lowered)) for hint in _HINTS[rarest] if hint in lowered]
+
+
+def pgpass_passwords(text: str) -> list[tuple[int, int]]:
+    return [match.span(1) for match in PGPASS.finditer(text) if not values.is_reference(match[1])]
+
+
+def encoded_texts(text: str) -> Iterator[tuple[tuple[int, int], str]]:
+    """Text in base64, as Kubernetes and Docker keep whole files of credentials: its place, and the text."""
+    for match in _BASE64.finditer(" " + text):
+        digits = match[1].rstrip("=")
+        decoded = binascii.a2b_base64(digits[: len(digits) // 4 * 4])  # it may be cut off
+        if decoded.isascii():
+            yield (match.start(1) - 1, match.end(1) - 1), decoded.decode()
 
 
 def has_long_word(text: str) -> bool:
@@ -80,19 +98,40 @@ def find(text: str, hints: list[str]) -> list[tuple[int, int]]:
 def _at_hint(hint: str, text: str, lowered: str) -> Iterator[tuple[int, int]]:
     positions = _positions(hint, lowered)
     for pattern, rule, is_anchored in _RULES[hint]:
-        for match in map(pattern.match, repeat(text), positions) if is_anchored else pattern.finditer(text):
-            if match and rule.confirms(match, match[group := match.lastindex or 0]):
-                yield match.span(group)
+        if is_anchored:
+            yield from _at_positions(pattern, rule, text, positions)
+        else:
+            yield from (_secret(match) for match in pattern.finditer(text) if _confirms(rule, match))
     for position in positions if hint in _NAME_HINTS else ():
         if name := _NAME.match(lowered, position):
             yield from _generated_near(name, text)
+
+
+def _at_positions(
+    pattern: re.Pattern[str], rule: Rule, text: str, positions: list[int]
+) -> Iterator[tuple[int, int]]:
+    found_until = 0
+    for position in positions:
+        reach = position + REACH_CHARS
+        if reach > found_until and (match := pattern.match(text, position, reach)) and _confirms(rule, match):
+            start, found_until = _secret(pattern.match(text, position) or match)  # it may be longer
+            yield start, found_until
+
+
+def _secret(match: re.Match[str]) -> tuple[int, int]:
+    return match.span(match.lastindex or 0)
+
+
+def _confirms(rule: Rule, match: re.Match[str]) -> bool:
+    return rule.confirms(match, match[match.lastindex or 0])
 
 
 def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]:
     """Before the name on its line, or after it."""
     # In lower case, "token" and "secret" are mostly followed by names from code, which have digits too.
     takes_any = name[0].startswith("p") or text[name.start() : name.end()].isupper()
-    start = max(name.start() - NEAR_CHARS - 200, text.rfind("\n", 0, name.start()) + 1)
+    earliest = max(0, name.start() - NEAR_CHARS - 200)
+    start = max(earliest, text.rfind("\n", earliest, name.start()) + 1)
     for string in _STRING.finditer(text, start, name.end() + NEAR_CHARS + 400):
         value = string[0].rstrip(".?")
         if string.start() > name.end() + NEAR_CHARS:

@@ -13,6 +13,7 @@ _CODE = re.compile(
 # What stands beside the name of a secret when people configure it, or talk about it.
 _SETTING = re.compile(
     r"(?i)(?:yes|no|on|off|required|optional|enabled|disabled|include|omit|same-origin|inherit|mock"
+    r"|true|false|always|never|auto|strict|lax|basic|bearer|prompt|ask|store|cache|keychain|keyring|env|stdin"
     r"|(?:scram-|hmac-)?sha-?\d{1,3}|md5|aes-?\d{3}(?:-[a-z]{3})?|argon2i?d?|[bs]crypt|pbkdf2|ed25519|[hre]s256"
     r"|base64(?:url|-encoded)?|utf-?8|oauth2?|1password)\W*$"
 )
@@ -50,6 +51,10 @@ def is_setting(value: str) -> bool:
 
 def is_hash(value: str) -> bool:
     return bool(_HASH.match(value))
+
+
+def is_hexadecimal(value: str) -> bool:
+    return len(value) >= 16 and not value.isdigit() and not value.strip("0123456789abcdefABCDEF-")
 
 
 def is_plain_word(value: str) -> bool:
@@ -95,4 +100,4 @@ def is_variable(text: str, start: int, value: str) -> bool:
     if not named or text[start - 2 : start] == "= ":
         return bool(named)
     is_compound = not named[2] and bool(re.search(r"[_.]|[a-z][A-Z]", value[: named.end(1)]))
-    return is_compound and text[:start][-20:].rstrip("=: ").endswith(named[1].lower())
+    return is_compound and text[max(0, start - 20) : start].rstrip("=: ").endswith(named[1].lower())

@@ -13,7 +13,7 @@ from observer.lessons.deliver import delivery
 from observer.lessons.fingerprint import require_unchanged
 from observer.lessons.guard import guarding
 from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import own_files
+from observer.lessons.render import documents, own_files
 from observer.lessons.step import Done, Options, Step
 from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
@@ -177,7 +177,12 @@ def perform(
             lessons = [require(store, name, one) for one in group]
             ledger = Ledger(store, "user")  # one each, so that each can be undone alone
             step = Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
-            done[group[0]] = action.run(step)
+            result = action.run(step)
+            if action.activates or name == "edit":
+                result = result._replace(
+                    note=f"{result.note} {documents.masking_note(result.lesson)}".strip()
+                )
+            done[group[0]] = result
     notes.withdraw(store, ids)
     results = [done[one] for one in ids if one in done]
     return results if earlier is None else with_arrivals(store, earlier, results)

@@ -182,6 +182,7 @@ def _count(store: Store, result: Imported, lesson: Lesson, outcome: intake.Resul
         result.dismissed += 1
     else:
         result.queued += 1
+        result.notes += filter(None, [documents.masking_note(lesson)])
         alike = [Alike(one.id, one.text) for one in closest.active(store, lesson) if _overlap(lesson, one)]
         result.candidates.append(Candidate(lesson.id, lesson.text, lesson.source, alike))
 

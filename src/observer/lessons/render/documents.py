@@ -5,11 +5,13 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
+
 from observer.core.errors import ObserverError
 from observer.core.invisible import without_invisible
 from observer.core.lesson_fields import TOLD, LessonField
 from observer.core.model import Kind, Lesson, Route
-from observer.core.redact import redact
+from observer.core.redact import MASK, redact
 from observer.core.wording import one_line
 from observer.lessons.render import front_matter
 
@@ -31,6 +33,16 @@ def checked(text: str) -> str:
             f"That lesson has {len(text):,} characters. Shorten it to {MAX_TEXT_CHARS:,} at most."
         )
     return text
+
+
+def masking_note(lesson: Lesson) -> str:
+    """For whoever has just given or approved its words: they are not all there."""
+    if MASK.encode() not in msgspec.json.encode(lesson):
+        return ""
+    return (
+        f"{MASK} in {lesson.id} replaces what looked like a secret, which is never stored. "
+        f"If it was none, reword it with `observer edit {lesson.id}`."
+    )
 
 
 def body(lesson: Lesson, fields: Sequence[LessonField] = TOLD) -> str:
