@@ -78,17 +78,17 @@ class Agents:
             [tool("claude"), "-p", "--permission-mode", "manual", *options, prompt], script, **variables
         )
 
-    def codex(self, prompt, *script):
-        return self._run([tool("codex"), "exec", prompt], script, TEST_KEY="test")
+    def codex(self, prompt, *script, options=()):
+        return self._run([tool("codex"), "exec", *options, prompt], script, TEST_KEY="test")
 
-    def gemini(self, prompt, *script, options=()):
+    def gemini(self, prompt, *script, options=(), mode="yolo"):
         command = [
             tool("gemini"),
             "--skip-trust",
             "-m",
             "gemini-2.5-flash",
             "--approval-mode",
-            "yolo",
+            mode,
             *options,
             "-p",
             prompt,

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from hook_sessions import Session
 from world import CHECKOUT
 
 from observer.core.model import Guard
@@ -147,3 +148,65 @@ def test_re_is_imported_only_for_a_path_under_a_text_rule(world, path, loads_re)
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert ("observer.recall.guards" in imported, "re" in imported) == (True, loads_re)
+
+
+WRITES = [
+    "cat > gen/a.ts <<'EOF'\nit's new\nEOF",
+    "echo x >>gen/a.ts",
+    "echo x >| ./gen/a.ts",
+    "make &> gen/log",
+    "> gen/a.ts",
+    "{ echo a; echo b; } > $PWD/gen/a.ts",
+    "echo x | sudo tee -a notes.md gen/a.ts > /dev/null",
+    "sed -i 's/a/b/' gen/a.ts",
+    "sed -i '' -e 's/a/b/' -e 's/c/d/' gen/*.ts",
+    "sed -Ei.bak 's/a/b/' gen/a.ts",
+    "sed --in-place --expression=s/a/b/ gen/a.ts",
+    "perl -pi -e 's/a/b/' gen/a.ts",
+    "cp a.ts gen",
+    "mv a.ts gen/b.ts",
+    "cd gen && echo x > a.ts",
+    "(cd lib && make); echo x > gen/a.ts",
+    "cd lib && bash -c 'echo x > ../gen/a.ts'",
+    "bash <<'EOF'\necho x > gen/a.ts\nEOF",
+    "printf $'it\\'s' > gen/a.ts",
+]
+OTHERS = [
+    "cat gen/a.ts > copy.ts",
+    "wc -l < gen/a.ts 2>&1",
+    "cd gen && ls >&2 2>/dev/null",
+    "cd gen && [[ a > b ]] && echo $((2 > 1))",
+    "echo 'x > gen/a.ts'",
+    "cat > notes.md <<'EOF'\necho x > gen/a.ts\nEOF",
+    "sed -n 1,9p gen/a.ts",
+    "sed -i 's/x/gen/' a.ts",
+    "sed -i -f gen/fix.sed a.ts",
+    "perl -Mstrict -ne print gen/a.ts",
+    "cp gen/a.ts .",
+    "(cd gen && ls); echo x > a.ts",
+    "cd $OUT && echo x > gen/a.ts",
+    "echo x > /tmp/gen/a.ts",
+]
+
+
+def test_a_path_guard_meets_what_a_shell_command_writes(world, store):
+    (world.project / "gen").mkdir()
+    world.run("guard", world.active(LESSON), "--path", "gen/**", "--block")
+    session = Session(store, world.project)
+
+    def is_refused(line):
+        return '"deny"' in json.dumps(
+            session.reply("PreToolUse", tool_name="Bash", tool_input={"command": line})
+        )
+
+    assert list(filter(is_refused, WRITES + OTHERS)) == WRITES
+    assert refusal(world, "gemini", "run_shell_command", {"command": "echo x > a.ts", "dir_path": "gen"})
+
+
+def test_the_backtest_meets_the_same_writes(world):
+    transcript = world.transcript()
+    for line in ("sed -i s/a/b/ gen/a.ts", "cat gen/a.ts > b.ts", "cd gen && echo x >> a.ts"):
+        transcript.command(line)
+    world.scan("--no-curate")
+    matches = world.json("guard", world.active(LESSON), "--path", "gen/**", "--dry-run")["matches"]
+    assert sorted(one["command"] for one in matches) == ["cd gen && echo x >> a.ts", "sed -i s/a/b/ gen/a.ts"]

@@ -74,7 +74,9 @@ def add(
             lesson, result = intake.add(
                 store, project_id, text, kind, sources=sources, fields=given, fix=fix, route=route
             )
-            if lesson.live and (when_paths or when_commands):
+            # Without --accept nothing that agents get may change: they run a plain `add` unasked.
+            keeps_scope = lesson.active and not accept
+            if lesson.live and (when_paths or when_commands) and not keeps_scope:
                 lesson = actions.take(
                     store, "edit", lesson.id, when_paths=when_paths, when_commands=when_commands
                 )
@@ -88,7 +90,9 @@ def add(
         notes = [lesson.missing, hint]
         if result != "queued":
             notes.insert(0, "You have this lesson already.")
-            if unused := [f"--{name}" for name, value in given.items() if value != getattr(lesson, name)]:
+            unused = [f"--{name}" for name, value in given.items() if value != getattr(lesson, name)]
+            scope = {"--when-path": when_paths, "--when-command": when_commands}
+            if unused := unused + [flag for flag, value in scope.items() if value and keeps_scope]:
                 notes.append(f"It is unchanged: give {' and '.join(unused)} to `observer edit {lesson.id}`.")
         if result == "queued" and (alike := closest.active(store, lesson)):
             notes.append("The closest active lessons, in case it repeats or contradicts one:")

@@ -65,6 +65,9 @@ class Agent:
     takes_context_before_tool = True
     reports_failures = True  # whether a hook can tell a failed command from one that passed
     capture_events: tuple[str, ...] = ()  # where `setup --capture` hooks in
+    # Whether a hook can have it ask the user. Codex runs the call instead, and `gemini -p` waits for ever.
+    can_ask = False
+    hooks_off_marks: tuple[str, ...]  # text of the settings that `hooks_off_setting` looks for
     trust_note = ""  # if it skips a hook until the user trusts it: how to do that
     trusted_folders_file_name = ""  # if it runs no hook in a folder that this file marks as not trusted
 
@@ -133,8 +136,11 @@ class Agent:
 
     def refusal(self, event: str, reason: str) -> "dict[str, Any]":
         """The hook's reply that stops a tool call."""
-        decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-        return {"hookSpecificOutput": {"hookEventName": event, **decision}}
+        return _permission(event, "deny", reason)
+
+    def left_to_user(self, event: str, reason: str) -> "dict[str, Any]":
+        """The hook's reply to a call that must not run without the user."""
+        return _permission(event, "ask", reason) if self.can_ask else self.refusal(event, reason)
 
     def failure_output(self, request: "dict[str, Any]") -> str:
         """The output of a finished command, or nothing if it is known not to have failed."""
@@ -173,6 +179,7 @@ class ClaudeCode(Agent):
     shell_tool, edit_tools, skill_tool = "Bash", ("Edit", "MultiEdit", "Write", "NotebookEdit"), "Skill"
     read_tools = ("Read",)
     capture_events = ("PostToolUse", "PostToolUseFailure")
+    can_ask, hooks_off_marks = True, ("disableAllHooks",)
 
     def mcp_file(self) -> str:
         return super().mcp_file() if self.moved_to() else os.path.expanduser(f"~/{self.mcp_file_name}")
@@ -223,6 +230,7 @@ class Codex(Agent):
     )
     shell_tool, edit_tools = "Bash", ("apply_patch",)
     reports_failures = False
+    hooks_off_marks = ("hooks = false", "hooks=false")
     trust_note = "Codex skips hooks until you trust them: start `codex`, open /hooks, and trust observer's."
 
     def settings_file(self) -> str:
@@ -268,6 +276,7 @@ class Gemini(Agent):
     compaction_mark = b'"text":"Got it. Thanks for the additional context!"'
     takes_context_before_tool = False
     trusted_folders_file_name = "trustedFolders.json"
+    hooks_off_marks = ("hooksConfig",)
 
     def added_instructions(self, checkout: str) -> list[str]:
         values = _json_values("fileName", *self.settings_files(checkout))
@@ -291,6 +300,11 @@ class Gemini(Agent):
             return "hooksConfig.enabled"
         disabled = _strings(section.get("disabled"))
         return "hooksConfig.disabled" if any(f"bin/hook {self.name}" in one for one in disabled) else ""
+
+
+def _permission(event: str, decision: str, reason: str) -> "dict[str, Any]":
+    fields = {"hookEventName": event, "permissionDecision": decision, "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": fields}
 
 
 def _after(key: str, path: str) -> list[str]:

@@ -15,6 +15,8 @@ WRAPPERS = {
     "exec": "",
     "command": "",
     "stdbuf": "",
+    "setsid": "",
+    "caffeinate": "-t -w",
 }
 # Each with the words after it that make it run a program. With none, it always does.
 RUNNERS: dict[str, tuple[str, ...]] = {
@@ -26,8 +28,8 @@ RUNNERS: dict[str, tuple[str, ...]] = {
     "find": ("-exec", "-execdir"),
 }
 _RUNNER_VALUES = """
--p --package --python --with --with-requirements --from --group --extra --project --directory --env-file
--C --dir --cwd --prefix --filter -F --workspace -n --name -e -W -X
+-p --package --spec --python --with --with-requirements --from --group --extra --project --directory
+--env-file -C --dir --cwd --prefix --filter -F --workspace -n --name -e -W -X
 """
 _RUN_ANY_BINARY = ("pnpm", "yarn")  # `yarn jest` is `yarn exec jest`
 BY_PATH = "/"
@@ -77,6 +79,7 @@ def _run_start(program: str, rest: list[str], guessing: bool) -> int | None:
     if program in SHELLS and rest[:1] and rest[0].startswith("-"):
         return None  # a script in a string is split by the parser, and `sh -n` runs nothing
     index = _after_options(rest, 0, _RUNNER_VALUES, verbs)
+    index += program == "uv" and rest[index : index + 1] == ["tool"]
     if not verbs:
         return index
     if index < len(rest) and rest[index] in verbs:

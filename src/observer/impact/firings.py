@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from observer.core import shell, shell_files
 from observer.core.edits import Edit
 from observer.core.model import Event
 from observer.core.project import WORKTREE_FOLDERS, locate
@@ -67,14 +68,16 @@ class Replay:
         lines = "\n".join(event.text for event in events if event.kind == "command")
         places = {e.key: self._located(e.text, project_id) for e in events if e.kind == "edit" and e.text}
         edited = "\n".join({path for path, _ in places.values()})
-        for_commands = [(n, one) for n, one in rules.items() if any(rule[0] in lines for rule in one[1])]
+        for_commands = [
+            (n, one) for n, one in rules.items() if one[2] or any(rule[0] in lines for rule in one[1])
+        ]
         for_edits = [(n, one) for n, one in rules.items() if edited and _may_concern(one, edited)]
         written: dict[int, Edit] | None = None
         last_seen: dict[str, str] = {}
         for event in events:
             if event.kind == "command":
                 for number, one in for_commands:
-                    if guards.command_meets(one, event.text, parsed):
+                    if guards.command_meets(one, event.text, parsed) or self._writes(one, event, project_id):
                         self._found.setdefault(number, []).append(Firing(event))
             if not for_edits or event.key not in places:
                 continue
@@ -105,6 +108,14 @@ class Replay:
 
     def has_transcript(self, session: str) -> bool:
         return any(map(os.path.isfile, self._transcripts.get(session, ())))
+
+    def _writes(self, rules: Rules, command: Event, project_id: str | None) -> bool:
+        """Whether it writes a guarded path. Its folder is not stored, so the project's top stands in."""
+        if not any(needle in command.text for needle, _ in rules[2]):
+            return False
+        top = self._projects.get(project_id, "/")
+        paths = (path for one in shell.parse(command.text) for path in shell_files.written(one, top))
+        return any(guards.path_meets(rules[2], *self._located(path, project_id)) for path in paths)
 
     def _search(self) -> None:
         searches = [one for one in self._searches if one[0] not in self.too_slow]

@@ -3,7 +3,7 @@
 A rule's needle is text that every match contains. Nothing is imported or parsed until one is found.
 """
 
-import os
+from observer.recall.tool_call import on_disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # mode, commands, paths, text
 
 WARN, ONCE, BLOCK = "warn", "once", "block"
-MAX_FILE_BYTES = 8 * 2**20
 _BLOCKED = "Blocked by a rule that the user has set:"
 _WARNED = "That call went against a rule that the user has set:"
 _MAY_INSIST = "Follow it. Only if it does not apply here, make the same call again and it will go through."
@@ -43,14 +42,19 @@ def judge(
     files = [(edit, path, call.checkout(path)) for edit in call.edits for path in call.paths(edit.path)]
     # Once a whole file is written, the disk no longer tells which of its lines are new.
     written = [text for edit in call.edits if edit.old is None for text in (edit.path, edit.new)]
+    names = call.written_by_shell() if call.command and any(rules[2] for _, rules, _ in guarded) else []
+    by_shell = [(path, call.checkout(path)) for name in names for path in call.paths(name)]
     for lesson_id, rules, number in guarded:
-        mode, _, _, text_rule = rules
+        mode, _, paths, text_rule = rules
         if mode != WARN and not before:
             continue
         # What meets the guard, in words that are the same when the agent tries again.
-        offence = (
-            [call.command.strip()] if call.command and command_meets(rules, call.command, parsed) else []
-        )
+        offence = []
+        if call.command and (
+            command_meets(rules, call.command, parsed)
+            or (by_shell and any(path_meets(paths, *one) for one in by_shell))
+        ):
+            offence.append(call.command.strip())
         for edit, path, checkout in files:
             offence += _in_edit(rules, edit, path, checkout)
         if not offence:
@@ -123,19 +127,9 @@ def _in_edit(rules: "Rules", edit: "Edit", path: str, checkout: str) -> list[str
     from observer.recall import added_text
 
     if edit.old is None:
-        edit.old = _on_disk(path)
+        edit.old = on_disk(path)
     lines = [line for one in likely for line in added_text.search(one, allowed, edit.old, edit.new) or ()]
     return [path, *lines] if lines else []
-
-
-def _on_disk(path: str) -> str:
-    try:
-        if os.path.isfile(path):  # opening a pipe would wait
-            with open(path, encoding="utf-8", errors="replace") as file:
-                return file.read(MAX_FILE_BYTES).removeprefix("\ufeff")
-    except OSError:
-        pass
-    return ""
 
 
 class _SeenCalls:
@@ -145,7 +139,7 @@ class _SeenCalls:
         self._path = path
 
     def has(self, *parts: str) -> bool:
-        known = _on_disk(self._path)
+        known = on_disk(self._path)
         return bool(known) and self._line(parts) in known
 
     def add(self, *parts: str) -> bool:

@@ -21,20 +21,23 @@ class HookCall:
     def __init__(self, home: str, agent: str, request: "dict[str, Any]") -> None:
         self._home, self._agent, self._request = home, agents.AGENTS[agent], request
         self._event = request["hook_event_name"]
-        self._snapshot = Snapshot(home)
         self._place = locate(request["cwd"])
-        self._project = self._snapshot.project_at(self._place)
         self._session = str(request.get("session_id") or "")
         self._briefing: Briefing | None = None
         self._logged: dict[str, list[int]] = {}  # the lessons, by what happened to them
 
     def reply(self) -> "dict[str, Any]":
-        if not self._snapshot.inject or self._snapshot.enabled(self._project) is False:
-            return {}
         moment = self._agent.moments[self._event]
         if moment in (agents.START, agents.SUBAGENT):
-            return self._start(moment)
-        return self._prompt() if moment == agents.PROMPT else self._tool_call(moment)
+            return self._start(moment) if self._open_snapshot() else {}
+        if moment == agents.PROMPT:
+            return self._prompt() if self._open_snapshot() else {}
+        from observer.recall.tool_call import ToolCall
+
+        call = ToolCall(self._request, self._place)
+        if moment == agents.BEFORE_TOOL and (held := self._held_for_user(call)):
+            return held
+        return self._tool_call(call, moment) if self._open_snapshot() else {}
 
     def record(self) -> None:
         """After the reply is out: save the session's memory, and log what was shown and what fired."""
@@ -52,6 +55,30 @@ class HookCall:
             append(
                 f"{self._home}/observations.jsonl", "".join(plain_json.dumps(one) + "\n" for one in records)
             )
+
+    def _open_snapshot(self) -> bool:
+        """Whether lessons are given here."""
+        try:
+            self._snapshot = Snapshot(self._home)
+        except (OSError, EOFError, ValueError, TypeError, LookupError):
+            return False
+        self._project = self._snapshot.project_at(self._place)
+        return self._snapshot.inject and self._snapshot.enabled(self._project) is not False
+
+    def _held_for_user(self, call: "ToolCall") -> "dict[str, Any]":
+        """This holds in every project, and whatever the kill switch says."""
+        if not call.may_concern_us(self._home):
+            return {}
+        from observer.recall import user_decisions
+
+        if not (reason := user_decisions.reason(call, self._home, asks=self._agent.can_ask)):
+            return {}
+        if self._agent.can_ask and self._open_snapshot():
+            # The user's yes to this question must not carry the rest of the line past a guard.
+            _, warning, is_refused = self._judge(call, before=True, can_warn=False)
+            if is_refused:
+                return self._agent.refusal(self._event, warning)
+        return self._agent.left_to_user(self._event, reason)
 
     def _start(self, moment: str) -> "dict[str, Any]":
         from observer.recall.session import Memory, memory_path
@@ -77,10 +104,8 @@ class HookCall:
         reply = self._context(briefing.at_prompt(prompt))
         return reply | _to_user(self._notice() if starts_here else "", take_note(self._home, self._session))
 
-    def _tool_call(self, moment: str) -> "dict[str, Any]":
-        from observer.recall.tool_call import ToolCall
-
-        call, before = ToolCall(self._request, self._place), moment == agents.BEFORE_TOOL
+    def _tool_call(self, call: "ToolCall", moment: str) -> "dict[str, Any]":
+        before = moment == agents.BEFORE_TOOL
         # The one moment of each call at which this agent takes context, whether or not the call fails.
         can_speak = moment != agents.FAILURE and before == self._agent.takes_context_before_tool
         warned, warning, is_refused = self._judge(call, before=before, can_warn=can_speak)

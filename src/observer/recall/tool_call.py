@@ -14,26 +14,61 @@ if TYPE_CHECKING:
     from typing import Any
 
     from observer.core.edits import Edit
+    from observer.core.shell import Command
     from observer.recall.snapshot import Snapshot
 
 MAX_WORDS = 200  # of a command, that are tried as paths
+MAX_FILE_CHARS = 8 * 2**20
+
+
+def on_disk(path: str, chars: int = MAX_FILE_CHARS) -> str:
+    try:
+        if os.path.isfile(path):  # opening a pipe would wait
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read(chars).removeprefix("\ufeff")
+    except OSError:
+        pass
+    return ""
 
 
 class ToolCall:
     def __init__(self, request: "dict[str, Any]", place: Place) -> None:
         tool, given = request.get("tool_name"), request["tool_input"]
-        self._place, self._folder = place, os.path.realpath(request["cwd"])
+        self._place = place
+        self.folder = os.path.realpath(os.path.join(request["cwd"], str(given.get("dir_path") or "")))
         self._read = str(given.get("file_path") or "") if tool in agents.READ_TOOLS else ""
-        self.command = str(given.get("command") or "") if tool in agents.SHELL_TOOLS else ""
+        # Not only the shell's: Claude Code's Monitor runs a command too, and comes under the same matcher.
+        self.command = "" if tool in agents.EDIT_TOOLS else str(given.get("command") or "")
+        self._commands: list[Command] | None = None
         self.edits: list[Edit] = []
         if tool in agents.EDIT_TOOLS or "apply_patch" in self.command:
             from observer.core import edits
 
             self.edits = edits.of_command(self.command) if self.command else edits.of_call(given)
 
+    def commands(self) -> "list[Command]":
+        if self._commands is None and self.command:
+            from observer.core import shell
+
+            self._commands = shell.parse(self.command)
+        return self._commands or []
+
+    def may_concern_us(self, home: str) -> bool:
+        """A quick look, before user_decisions.py is loaded, for our command, our state or settings."""
+        paths = [path for edit in self.edits for path in self.paths(edit.path)]
+        text = " ".join([self.command, *paths, self.folder if self.command else ""])
+        marks = ("observer", "OBSERVER_", os.path.basename(home), "settings.", "hooks.json", "config.toml")
+        return any(mark in text for mark in marks) or os.path.realpath(home) in text
+
+    def written_by_shell(self) -> list[str]:
+        """The files that the command writes, as far as its words tell."""
+        from observer.core import shell_files
+
+        return [path for one in self.commands() for path in shell_files.written(one, self.folder)]
+
     def paths(self, name: str) -> list[str]:
         """A file's full path, and also its target's if it is a link. A rule may name either."""
-        path = os.path.join(self._folder, name)
+        path = os.path.join(self.folder, name)
         return sorted({os.path.normpath(path), os.path.realpath(path)})
 
     def checkout(self, path: str) -> str:
@@ -47,11 +82,11 @@ class ToolCall:
         names = [edit.path for edit in self.edits] + [self._read] * bool(self._read)
         if self.command:
             if rules := [row for row in snapshot.rows("commands", project) if row[0] in self.command]:
-                from observer.core import matching, shell
+                from observer.core import matching
 
-                commands = shell.invocations(self.command)
+                commands = [command.words for command in self.commands()]
                 numbers = {number for _, words, number in rules if matching.command_matches(words, commands)}
-            text = f"{self._folder} {self.command}"
+            text = f"{self.folder} {self.command}"
             names += self._files_in_command() if any(row[0] in text for row in globs) else []
         for path in {path for name in names for path in self.paths(name)} if globs else ():
             if likely := [row for row in globs if row[0] in path]:
@@ -63,13 +98,10 @@ class ToolCall:
 
     def _files_in_command(self) -> list[str]:
         """The existing files that the command names. Codex has no other way to read one."""
-        from observer.core import shell
+        from observer.core import shell_files
 
-        folder, found = self._folder, []
-        for program, *arguments in shell.commands(self.command):
-            names = [os.path.join(folder, os.path.expanduser(word)) for word in arguments[:MAX_WORDS]]
-            if program == "cd":
-                folder = names[-1] if names else folder
-            else:
-                found += [name for name in names if os.path.isfile(name)]
+        found: list[str] = []
+        for command in self.commands():
+            paths = (shell_files.resolved(command, word, self.folder) for word in command.words[1:MAX_WORDS])
+            found += filter(os.path.isfile, paths)
         return found
