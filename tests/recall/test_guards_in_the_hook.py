@@ -210,3 +210,34 @@ def test_the_backtest_meets_the_same_writes(world):
     world.scan("--no-curate")
     matches = world.json("guard", world.active(LESSON), "--path", "gen/**", "--dry-run")["matches"]
     assert sorted(one["command"] for one in matches) == ["cd gen && echo x >> a.ts", "sed -i s/a/b/ gen/a.ts"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "met", "others"),
+    [
+        (
+            "Bash",
+            [
+                "rtk -u git push -f",
+                "rtk proxy -- git push --force",
+                "rtk err 'git push -f origin a/b'",
+                "tokf run git push -f",
+                "chronic git push -f",
+            ],
+            ["rtk git push", "rtk grep 'git push -f' docs", "rtk gain", "rtk"],
+        ),
+        (
+            "PowerShell",
+            [
+                "$env:CI = '1'; & git push `\n  --force",
+                'cd "web\\"; git push -f',
+                "'x' | Out-File -Encoding utf8 -FilePath .\\gen\\a.ts",
+                "Set-Content gen/a.ts 'x'",
+            ],
+            ['Write-Host "`"; git push -f"', "Set-Content -Path a.ts -Value gen/a.ts"],
+        ),
+    ],
+)
+def test_a_guard_holds_behind_an_output_filter_and_in_powershell(world, tool, met, others):
+    world.run("guard", world.active(LESSON), "--command", "git push --force", "--path", "gen/**", "--block")
+    assert [line for line in met + others if refusal(world, "claude-code", tool, {"command": line})] == met

@@ -96,8 +96,8 @@ def check(home: Home, profile: Agent) -> Findings:
         if event not in matchers or not _covers(matchers[event], profile.hooked_tools(moment))
     ]:
         found.notices.append(
-            f"{path} lacks the newest {either(outdated)} hook, so some lessons reach {title} late or never. "
-            "Run `observer setup`."
+            f"{path} lacks the newest {either(outdated)} hook, so guards miss some calls of {title}, or "
+            "lessons reach it late or never. Run `observer setup`."
         )
     if switch:
         found.problems.append(

@@ -70,7 +70,7 @@ def _show_the_loop(store: Store) -> int:
     _quote(_hook(store, project.path, "SessionStart")["additionalContext"])
 
     _step(f"4. The agent tries `{_MISTAKE}` all the same. The command does not run; it is told:")
-    call = {"tool_name": DEFAULT_AGENT.shell_tool, "tool_input": {"command": _MISTAKE}}
+    call = {"tool_name": DEFAULT_AGENT.shell_tools[0], "tool_input": {"command": _MISTAKE}}
     _quote(_hook(store, project.path, "PreToolUse", **call)["permissionDecisionReason"])
     return len(others)
 

@@ -19,6 +19,8 @@ BEFORE_TOOL = "before"
 AFTER_TOOL = "after"
 FAILURE = "failure"
 
+POWERSHELL = "PowerShell"
+
 # The markers of the block that `export --to` keeps in an instruction file.
 BLOCK_START = "<!-- observer:begin -->"
 BLOCK_END = "<!-- observer:end -->"
@@ -55,7 +57,7 @@ class Agent:
 
     hooks: tuple[tuple[str, str], ...]  # its event names, each with its moment
     hook_timeout = 5  # five seconds, in the agent's own unit
-    shell_tool: str
+    shell_tools: tuple[str, ...]  # the usual one first
     edit_tools: tuple[str, ...]
     read_tools: tuple[str, ...] = ()  # without any, it reads through its shell
     skill_tool = ""
@@ -77,10 +79,10 @@ class Agent:
 
     def hooked_tools(self, moment: str) -> tuple[str, ...]:
         """The tools that the hook must hear of at this moment; none if the moment is not about tools."""
-        guarded = (self.shell_tool, *self.edit_tools)
+        guarded = self.shell_tools + self.edit_tools
         if moment == (BEFORE_TOOL if self.takes_context_before_tool else AFTER_TOOL):
             return guarded + self.read_tools
-        return {BEFORE_TOOL: guarded, AFTER_TOOL: guarded[:1], FAILURE: guarded[:1]}.get(moment, ())
+        return {BEFORE_TOOL: guarded, AFTER_TOOL: self.shell_tools, FAILURE: self.shell_tools}.get(moment, ())
 
     def at(self, profile: str) -> "Self":
         """This agent under one of several profiles, whatever the environment says."""
@@ -176,8 +178,8 @@ class ClaudeCode(Agent):
         ("PreToolUse", BEFORE_TOOL),
         ("PostToolUseFailure", FAILURE),
     )
-    shell_tool, edit_tools, skill_tool = "Bash", ("Edit", "MultiEdit", "Write", "NotebookEdit"), "Skill"
-    read_tools = ("Read",)
+    shell_tools, edit_tools = ("Bash", POWERSHELL), ("Edit", "MultiEdit", "Write", "NotebookEdit")
+    read_tools, skill_tool = ("Read",), "Skill"
     capture_events = ("PostToolUse", "PostToolUseFailure")
     can_ask, hooks_off_marks = True, ("disableAllHooks",)
 
@@ -228,7 +230,7 @@ class Codex(Agent):
         ("PreToolUse", BEFORE_TOOL),
         ("PostToolUse", AFTER_TOOL),
     )
-    shell_tool, edit_tools = "Bash", ("apply_patch",)
+    shell_tools, edit_tools = ("Bash",), ("apply_patch",)
     reports_failures = False
     hooks_off_marks = ("hooks = false", "hooks=false")
     trust_note = "Codex skips hooks until you trust them: start `codex`, open /hooks, and trust observer's."
@@ -269,8 +271,8 @@ class Gemini(Agent):
     # No SessionStart: context given there makes Gemini drop the user's prompt on resume.
     hooks = (("BeforeAgent", PROMPT), ("BeforeTool", BEFORE_TOOL), ("AfterTool", AFTER_TOOL))
     hook_timeout = 5000
-    shell_tool, edit_tools, skill_tool = "run_shell_command", ("replace", "write_file"), "activate_skill"
-    read_tools = ("read_file",)
+    shell_tools, edit_tools = ("run_shell_command",), ("replace", "write_file")
+    read_tools, skill_tool = ("read_file",), "activate_skill"
     context_bytes = 200_000
     # It puts this reply after its summary. PreCompress is of no use: it fires before every request.
     compaction_mark = b'"text":"Got it. Thanks for the additional context!"'
@@ -345,7 +347,7 @@ AGENTS: dict[str, Agent] = {agent.name: agent for agent in (ClaudeCode(), Codex(
 # The one that is set up if none is found.
 DEFAULT_AGENT = AGENTS[ClaudeCode.name]
 
-SHELL_TOOLS = {agent.shell_tool for agent in AGENTS.values()}
+SHELL_TOOLS = {tool for agent in AGENTS.values() for tool in agent.shell_tools}
 EDIT_TOOLS = {tool for agent in AGENTS.values() for tool in agent.edit_tools}
 READ_TOOLS = {tool for agent in AGENTS.values() for tool in agent.read_tools}
 SKILL_TOOLS = {agent.skill_tool for agent in AGENTS.values() if agent.skill_tool}

@@ -36,7 +36,7 @@ def parse(line: str, folder: str = "", depth: int = 0) -> list[Command]:
         if not (layers := wrappers.layers(command.words)):
             command.words = []
         found += [command] * bool(layers or command.outputs)
-        if layers and (script := _script(layers, command.stdin)):
+        if layers and (script := _script(command, layers)):
             outer = command.words[: -len(layers[-1][1])]
             for inner in parse(script, command.folder, depth + 1):
                 inner.words = inner.words and outer + inner.words
@@ -66,15 +66,18 @@ def rule_words(text: str) -> list[str]:
     return found[0] if len(found) == 1 or (len(found) == 2 and found[0][0] == "eval") else []
 
 
-def _script(layers: list[wrappers.Layer], stdin: str) -> str:
+def _script(command: Command, layers: list[wrappers.Layer]) -> str:
     """The command line that a command is given to run, if any."""
     program, *arguments = layers[-1][1]
+    # `rtk test "npm test"` and `watch 'make test'` take a whole line as one word.
+    if len(layers) > 1 and not arguments and " " in command.words[-1]:
+        return command.words[-1]
     if program == "eval":
         return " ".join(arguments)
     if program not in wrappers.SHELLS:
         return ""
     scripts = [word for index, word in enumerate(arguments[1:]) if _is_c_option(arguments[index])]
-    return scripts[0] if scripts else "" if "-n" in arguments else stdin
+    return scripts[0] if scripts else "" if "-n" in arguments else command.stdin
 
 
 def _is_c_option(word: str) -> bool:

@@ -28,6 +28,9 @@ def written(command: Command, start: str) -> list[str]:
     names = list(command.outputs)
     if program == "tee":
         names += operands
+    elif program.lower() in ("set-content", "add-content", "out-file", "tee-object"):
+        named = [word for at, word in enumerate(arguments[1:]) if arguments[at].lower().endswith("path")]
+        names += named or operands[:1]
     elif program in _IN_PLACE:
         names += _edited_in_place(arguments, _IN_PLACE[program])
     elif program in ("cp", "mv") and len(operands) > 1 and "-t" not in arguments:

@@ -17,6 +17,13 @@ WRAPPERS = {
     "stdbuf": "",
     "setsid": "",
     "caffeinate": "-t -w",
+    **dict.fromkeys(("rtk", "snip", "tokf", "chronic", "unbuffer"), ""),  # they filter its output
+}
+# The words with which such a filter takes any command, as in `rtk proxy git push`.
+_FILTER_VERBS = {
+    "rtk": ("proxy", "run", "err", "test", "summary"),
+    "snip": ("proxy", "run"),
+    "tokf": ("run",),
 }
 # Each with the words after it that make it run a program. With none, it always does.
 RUNNERS: dict[str, tuple[str, ...]] = {
@@ -69,7 +76,10 @@ def layers(words: list[str], *, runners: bool = True, guessing: bool = False) ->
 def _wrapped_start(program: str, rest: list[str]) -> int | None:
     if program == "command" and rest[:1] in (["-v"], ["-V"]):
         return None
-    return _after_options(rest, 0, WRAPPERS[program]) + (program == "timeout")  # its duration
+    start = _after_options(rest, 0, WRAPPERS[program])
+    if start < len(rest) and rest[start] in _FILTER_VERBS.get(program, ()):
+        return _after_options(rest, start + 1, "")
+    return start + (program == "timeout")  # its duration
 
 
 def _run_start(program: str, rest: list[str], guessing: bool) -> int | None:

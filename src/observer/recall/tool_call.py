@@ -39,6 +39,9 @@ class ToolCall:
         self._read = str(given.get("file_path") or "") if tool in agents.READ_TOOLS else ""
         # Not only the shell's: Claude Code's Monitor runs a command too, and comes under the same matcher.
         self.command = "" if tool in agents.EDIT_TOOLS else str(given.get("command") or "")
+        if tool == agents.POWERSHELL:
+            # Its escape is the backtick, and a backslash parts a path. The rest is near enough to sh.
+            self.command = self.command.replace("\\", "/").replace("`", "\\")
         self._commands: list[Command] | None = None
         self.edits: list[Edit] = []
         if tool in agents.EDIT_TOOLS or "apply_patch" in self.command:
