@@ -1,5 +1,6 @@
 """Sync with 5,000 lessons on each of two machines, beside `observer list --json`."""
 
+import shutil
 import statistics
 import sys
 import tempfile
@@ -33,6 +34,7 @@ def syncing(source: Path, work: Path, megabytes: float, count: int = 5000) -> No
     fill(second, 0)
     sync, listing = [OBSERVER, "sync"], [OBSERVER, "list", "--json"]
     measure([*sync, str(folder), "--yes"], first)
+    shutil.copy(first / ".observer/sync.key", second / ".observer")
     report(
         f"first sync of {count:,} lessons into an empty home",
         measure([*sync, str(folder), "--yes"], second)[0],

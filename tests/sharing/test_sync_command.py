@@ -3,8 +3,11 @@
 import shutil
 
 import pytest
-from machine import Machine
+from machine import KEY, Machine, readable
 from world import World, wait_for
+
+from observer.config.paths import Home
+from observer.sharing.machines import key as keys
 
 ORIGIN = "git@example.invalid:acme/shop.git"
 
@@ -15,6 +18,8 @@ def laptop(world):
     other = World(world.root / "laptop")
     world.project = world.repository("home/shop", ORIGIN)
     other.project = other.repository("work", "https://example.invalid/acme/shop")
+    for machine in (world, other):
+        keys.save(Home(machine.state), KEY)
     yield other
     other.close()
 
@@ -37,10 +42,10 @@ def test_the_first_sync_shows_what_arrives_and_one_command_restores_everything(w
     world.run("edit", world.active("Be brief.", "--global"), "--pin")
     world.run("sync", folder := world.root / "carried", "--yes")
     (written,) = folder.iterdir()
-    assert (b"Always sign tags." in written.read_bytes(), b"my cat" in written.read_bytes()) == (True, False)
+    assert (b"Always sign tags." in readable(written), b"my cat" in readable(written)) == (True, False)
 
     asked = laptop.run("sync", folder, code=2)
-    for said in ("Use pnpm.", "npm install", "quotes", "whoever can write there can activate"):
+    for said in ("Use pnpm.", "npm install", "quotes", "encrypted"):
         assert said in asked.stdout
     assert (laptop.lessons(), list(folder.iterdir())) == ([], [written])
     assert len(laptop.json("sync", folder, "--yes")["arrived"]) == 3
@@ -61,6 +66,7 @@ def test_a_long_first_sync_is_summed_up_with_the_active_lessons_first(world):
     other.active("Use pnpm.")
     other.sync()
     other.store.database.close()
+    keys.save(Home(world.state), KEY)
     world.project = world.repository("clone", ORIGIN)
     asked = world.run("sync", folder, code=2).stdout
     assert "(40 in review, 1 active)" in asked and "Use pnpm." in asked.splitlines()[1]
@@ -78,7 +84,9 @@ def test_an_empty_home_finds_its_projects_where_they_were_and_the_rest_wait(worl
         world.active(f"Test {place.name} first.", "--project", place)
     world.run("sync", folder, "--yes")
     expected = shared(world)
+    key = keys.load(Home(world.state))
     shutil.rmtree(world.state)
+    keys.save(Home(world.state), key)
     moved = places[1].rename(world.home / "moved")
     world.repository("home/api", "git@example.invalid:acme/unrelated.git")
     done = world.run("sync", folder, "--yes", cwd=world.home)
@@ -124,7 +132,7 @@ def test_two_machines_meet_no_merge_conflict_in_git(world, laptop):
     exchange()
     exchange()
     for machine in (world, laptop):
-        carried = b"".join(path.read_bytes() for path in (machine.home / "dotfiles/observer").iterdir())
+        carried = readable(*(machine.home / "dotfiles/observer").iterdir())
         assert b"zanzibar" not in machine.stored_bytes() + carried
 
 

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from machine import Machine
+from machine import Machine, readable
 from transcripts import append
 
 from observer.config.settings import Settings, Sync
@@ -176,7 +176,7 @@ def test_undo_does_not_take_back_the_other_machines_decision_and_is_not_itself_u
 
 
 def everything(world):
-    return b"".join(path.read_bytes() for path in world.root.rglob("*") if path.is_file())
+    return readable(*world.root.rglob("*"))
 
 
 def test_forgetting_reaches_twins_and_copies_that_were_never_synced_and_allows_teaching_anew(world, pair):
@@ -203,7 +203,7 @@ def test_forgetting_names_the_file_that_only_another_machine_can_clean(pair):
     lesson = a.active(PRIVATE)
     settle(a, b)
     assert a.forget(lesson).still_in == [b.file]
-    assert b"zanzibar" not in a.file.read_bytes()
+    assert b"zanzibar" not in readable(a.file)
 
 
 def test_a_forgotten_sessions_quote_leaves_a_lesson_that_stays(world, pair):
@@ -218,7 +218,7 @@ def test_a_forgotten_sessions_quote_leaves_a_lesson_that_stays(world, pair):
     for machine in pair:
         (lesson,) = machine.lessons()
         assert [one.session for one in machine.store.lessons.evidence(lesson.id)] == ["public"]
-        assert b"private" not in machine.file.read_bytes()
+        assert b"private" not in readable(machine.file) and b"public" in readable(machine.file)
 
 
 @pytest.mark.parametrize(
@@ -227,9 +227,12 @@ def test_a_forgotten_sessions_quote_leaves_a_lesson_that_stays(world, pair):
         ("{}.jsonl", lambda data: data[: len(data) // 2], "half copied"),
         ("{}.jsonl", lambda data: b"".join(data.splitlines(True)[:-1]), "half copied"),
         ("{}.jsonl", lambda data: b"", "half copied"),
-        ("{}.jsonl", lambda data: data.replace(b"pnpm", b"yarn"), "damaged"),
+        ("{}.jsonl", lambda data: data[:-40] + data[-40:].swapcase(), "damaged"),
+        ("{}.jsonl", lambda data: data.replace(b"{", b'{"added":1,'), "damaged"),
+        ("{}.jsonl", lambda data: data.replace(b'_sync":2', b'_sync":1'), "damaged"),
+        ("{}.jsonl", lambda data: data.replace(b'"key":"', b'"key":"0'), "another key"),
         ("{}.jsonl", lambda data: b"\xff" + data, "damaged"),
-        ("{}.jsonl", lambda data: data.replace(b'_sync":1', b'_sync":2'), "newer"),
+        ("{}.jsonl", lambda data: data.replace(b'_sync":2', b'_sync":3'), "newer"),
         ("{} (conflicted copy 2026-01-05).jsonl", bytes, "a copy"),
         ("{}.sync-conflict-20260105-101500-ABCDEFG.jsonl", bytes, "a copy"),
         ("{} 2.jsonl", bytes, "a copy"),
@@ -238,6 +241,7 @@ def test_a_forgotten_sessions_quote_leaves_a_lesson_that_stays(world, pair):
 )
 def test_a_file_that_cannot_be_trusted_is_named_and_changes_nothing(pair, name, spoil, reason):
     a, b = pair
+    b.sync()
     a.active(PNPM)
     a.sync()
     data, path = a.file.read_bytes(), a.folder / name.format(a.file.stem)

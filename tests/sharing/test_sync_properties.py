@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
-from machine import Machine
+from machine import Machine, readable
 from msgspec.structs import astuple, replace
 from world import SOAK
 
@@ -194,7 +194,7 @@ class ThreeMachines(RuleBasedStateMachine):
             assert len(worded) == len(set(worded))
         # A text that no lesson has or quotes any more stands in no file.
         alive = repr(first) + repr([here.store.history.of(one) for here in self.machines for one in first])
-        stored = b"".join(path.read_bytes() for path in self.root.glob("*/carried/*"))
+        stored = readable(*self.root.glob("*/carried/*"))
         assert not [text for text in TEXTS if text not in alive and text.encode() in stored]
 
 

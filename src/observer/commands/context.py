@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from observer.commands.printing import say
 from observer.config import settings
 from observer.config.paths import Home
-from observer.core.errors import ObserverError
+from observer.core.errors import ObserverError, explain
 from observer.core.project import Place, locate
 from observer.curator import consent
+from observer.lessons.forget import unfinished
 from observer.store.store import Store
 
 
 @contextmanager
-def opened(*, scratch: bool = False) -> Iterator[Store]:
+def opened(*, scratch: bool = False, finish_forgetting: bool = True) -> Iterator[Store]:
     home = Home()
     settings.load(home)  # a misspelt key is an error in every command
     with Store(home, scratch=scratch) as store:
@@ -29,7 +31,19 @@ def opened(*, scratch: bool = False) -> Iterator[Store]:
             from observer.lessons.render.publish import publish
 
             publish(store)
+        if finish_forgetting and not scratch and unfinished.load(store):
+            _finish_forgetting(store)
         yield store
+
+
+def _finish_forgetting(store: Store) -> None:
+    from observer.daemon import syncing
+
+    try:
+        if syncing.finish_forgetting(store, settings.load(store.home)):
+            say("Finished a forget that was interrupted.", err=True)
+    except (ObserverError, OSError) as error:  # the command that was asked for can still run
+        say(f"Could not finish a forget that was interrupted. {explain(error)}", err=True)
 
 
 def place_at(path: str | Path | None = None) -> Place:

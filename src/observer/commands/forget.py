@@ -13,10 +13,12 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
 from observer.core.wording import counted
 from observer.daemon.syncing import while_forgetting
-from observer.lessons.forget import forgetting
+from observer.lessons.forget import forgetting, unfinished
+from observer.lessons.render import leftovers
 from observer.sharing import sync
-from observer.sharing.machines import last_sync
+from observer.sharing.machines import last_sync, tombstones
 from observer.sources import own_log
+from observer.store.store import Store
 
 
 def forget(
@@ -36,10 +38,17 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Remove something for good, from the database, the backups and all files that observer wrote."""
-    if sum(map(bool, (lesson, session, project, history))) != 1:
-        raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
-    with opened() as store:
-        chosen = settings.load(store.home)
+    named = sum(map(bool, (lesson, session, project, history)))
+    with opened(finish_forgetting=False) as store:
+        chosen, exclusion = settings.load(store.home), partial(while_forgetting, store)
+        if unfinished.load(store):
+            left = sync.forget(store, chosen, None, exclusion)
+            say("Finished a forget that was interrupted.", err=True)
+            if not named or (lesson and any(one.startswith(lesson) for one in tombstones.load(store).ids)):
+                _report(store, left, forgetting.Plan(), 0, as_json=as_json)
+                return
+        if named != 1:
+            raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
         own_log.read(store, chosen)
         if lesson:
             plan = forgetting.of_lesson(store, lesson)
@@ -81,7 +90,10 @@ def forget(
                 say("That folder is in git: git's history keeps the text of what was committed.", err=as_json)
         if not agreed("Forget it?", yes=yes):
             raise typer.Abort
-        left = sync.forget(store, chosen, plan, partial(while_forgetting, store))
+        _report(store, sync.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
+
+
+def _report(store: Store, left: sync.Forgotten, plan: forgetting.Plan, events: int, *, as_json: bool) -> None:
     if left.error:
         raise ObserverError(f"It is gone from this machine, but not yet from the sync folder. {left.error}")
     if as_json:
@@ -96,5 +108,11 @@ def forget(
         )
         return
     say("Forgotten. A rescan will not bring it back.")
+    chosen = settings.load(store.home)
     for path in left.still_in:
-        say(f"It stays in {path} until that machine syncs. If that machine is gone, delete the file.")
+        if path.parent == last_sync.agreed_folder(store, chosen):
+            say(f"It stays in {path} until that machine syncs. If that machine is gone, delete the file.")
+        else:
+            say(f"It stays in {path}, which is not being synced. Sync with that folder, or delete the file.")
+    for notice in leftovers.findings(store, chosen).notices:
+        say(notice)

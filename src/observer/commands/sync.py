@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from observer.commands.context import opened, place_at
-from observer.commands.options import Json, Yes, agreed
+from observer.commands.options import Json, Yes, agreed, is_interactive
 from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
@@ -17,7 +17,11 @@ from observer.daemon.syncing import while_forgetting
 from observer.lessons.guard import guarding
 from observer.lessons.render import documents
 from observer.sharing import sync
+from observer.sharing.machines import folder as sync_folder
+from observer.sharing.machines import key as keys
 from observer.sharing.machines import last_sync, project_names
+from observer.sharing.machines.key import Key
+from observer.store.store import Store
 
 _LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the screen with them
 
@@ -40,21 +44,30 @@ def sync_(
             raise UsageError("Name the folder once: `observer sync FOLDER`, such as ~/dotfiles/observer.")
         if chosen.exists() and not chosen.is_dir():
             raise ObserverError(f"Cannot sync with {chosen}: it is a file. Name the folder that holds it.")
-        is_first = str(chosen) != last_sync.load(store).folder
-        if dry_run or is_first:
-            found = sync.preview(store, chosen, place_at())
+        key, is_first = _key(store, chosen), not last_sync.is_agreed(store, chosen)
+        confirmed, plain = last_sync.load(store).confirmed, sync_folder.plain_checksums(chosen)
+        can_ask = dry_run or is_first or yes or is_interactive()
+        unseen = [path for path, checksum in plain.items() if can_ask and checksum not in confirmed]
+        if dry_run or is_first or unseen:
+            found = sync.preview(store, chosen, key, plain.values(), place_at())
             _show_plan(found, chosen, None if dry_run else _LESSONS_SHOWN, err=as_json)
-            if is_first:
-                _show_terms(found, err=as_json)
+            _show_terms(found, unseen, is_first=is_first, err=as_json)
             if dry_run:
                 if as_json:
                     print_json(found.result)
                 else:
                     _show_left_out(found.result)
                 return
-            if not agreed("Sync with this folder from now on?", yes=yes):
-                raise typer.Abort
-        result = sync.run(store, chosen, place_at(), partial(while_forgetting, store))
+            if not agreed("Sync with this folder from now on?" if is_first else "Take it in?", yes=yes):
+                if is_first:
+                    raise typer.Abort
+                unseen = []
+        if not store.home.sync_key.exists():
+            keys.save(store.home, key)
+            if key.id not in sync_folder.key_ids(chosen):
+                _show_key(store, key, err=as_json)
+        exclusion = partial(while_forgetting, store)
+        result = sync.run(store, chosen, place_at(), exclusion, plain.values() if unseen else ())
         if chosen != remembered:
             settings.save(store.home, "sync.folder", short_path(str(chosen)))
     if as_json:
@@ -67,6 +80,31 @@ def sync_(
     if result.written:
         say((f"Wrote observer-{result.machine}.jsonl.", "dim"))
     _show_left_out(result)
+
+
+def _key(store: Store, folder: Path) -> Key:
+    """This machine's key, the one that the folder needs, or a new one. Nothing is saved yet."""
+    if store.home.sync_key.exists():
+        return sync.key_for(store, folder)
+    if not (in_use := sync_folder.key_ids(folder)):
+        return Key.new()
+    remedy = (
+        f"Copy {short_path(str(store.home.sync_key))} from a machine that syncs there, or run this in a "
+        "terminal and paste the key. If the key is lost, name an empty folder."
+    )
+    if not is_interactive():
+        raise ObserverError(f"The files in {folder} are encrypted, and this machine has no key. {remedy}")
+    say(f"The files in {short_path(str(folder))} are encrypted. The first sync showed their key.", err=True)
+    key = Key.parse(typer.prompt("Key", hide_input=True, err=True))
+    if key is None or key.id not in in_use:
+        raise ObserverError(f"That is not the key of these files. {remedy}")
+    return key
+
+
+def _show_key(store: Store, key: Key, *, err: bool) -> None:
+    say(f"\nThis is your sync key, saved in {short_path(str(store.home.sync_key))}:", err=err)
+    say((f"  {key.text}", "bold"), err=err, wrap=False)
+    say("Keep it in a password manager. Your other machines need it, and so does the backup.\n", err=err)
 
 
 def _show_plan(found: sync.Preview, folder: Path, limit: int | None, *, err: bool) -> None:
@@ -99,19 +137,25 @@ def _show_plan(found: sync.Preview, folder: Path, limit: int | None, *, err: boo
             tell(f"  And {len(records) - limit:,} more. --dry-run lists all.")
 
 
-def _show_terms(found: sync.Preview, *, err: bool) -> None:
-    say(
-        f"\nYour lessons ({len(found.ours.records):,} on this machine) go into the folder as plain text, "
-        "with their quotes from your sessions.\nKeep it private: whoever can write there can activate "
-        "lessons on all your machines, or have them forgotten.",
-        err=err,
-    )
-    if found.ours.tombstones.ids:
+def _show_terms(found: sync.Preview, plain: list[Path], *, is_first: bool, err: bool) -> None:
+    for path in plain:
+        say(
+            f"{short_path(str(path))} is plain text, as observer 0.2 wrote it. "
+            "Anyone who can write there may have changed it, so check what arrives.",
+            err=err,
+        )
+    if is_first:
+        say(
+            f"\nYour lessons ({len(found.ours.records):,} on this machine) go into the folder with their "
+            "quotes, encrypted. Only machines with your key can read or change them.",
+            err=err,
+        )
+    if is_first and found.ours.tombstones.ids:
         say("What you have forgotten on this machine will be forgotten on the others too.", err=err)
 
 
 def _show_left_out(result: sync.Synced) -> None:
     for waiting in result.waiting:
         say(str(waiting))
-    for skipped in result.skipped:
-        say(("· ", "yellow"), str(skipped))
+    for warning in (*map(str, result.skipped), *result.plain_warnings):
+        say(("· ", "yellow"), warning)

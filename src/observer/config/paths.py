@@ -12,6 +12,7 @@ class Home:
         self.config = self.root / "config.toml"
         self.phrases = self.root / "phrases.toml"
         self.credentials = self.root / "credentials.env"
+        self.sync_key = self.root / "sync.key"
         self.database = self.root / "observer.db"
         self.observations = self.root / "observations.jsonl"
         self.rotated_observations = self.root / "observations.1.jsonl"

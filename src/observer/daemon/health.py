@@ -15,6 +15,7 @@ from observer.curator.model import budget
 from observer.curator.offline import faults
 from observer.daemon.instance import running_pid
 from observer.lessons.deliver import delivery
+from observer.lessons.forget import unfinished
 from observer.lessons.render import leftovers
 from observer.sharing.machines import last_sync
 from observer.store.lessons import Filter
@@ -28,6 +29,7 @@ _CHECKS = (
     installed.findings,
     delivery.findings,
     last_sync.findings,
+    unfinished.findings,
     budget.findings,
     faults.findings,
     leftovers.findings,

@@ -18,7 +18,7 @@ from observer.config.paths import Home
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.curator import consent, lock
-from observer.daemon import hearing, instance, logs, repairs, upkeep
+from observer.daemon import hearing, instance, logs, repairs, syncing, upkeep
 from observer.daemon.watcher import Watcher
 from observer.recall.snapshot import config_stamp
 from observer.sources import discovery
@@ -191,6 +191,7 @@ class Daemon:
 
     def _curate(self, asked_in: set[str] | None = None) -> None:
         with Store(self._home) as store, contextlib.suppress(lock.Busy):  # a scan is at it
+            syncing.finish_forgetting(store, self._settings)  # or its events would be sent
             summary = hearing.run(store, self._settings, self._stop, asked_in)
             if failure := summary.failure:
                 self._log.warning("curator failed", cause=failure.cause, remedy=failure.remedy)

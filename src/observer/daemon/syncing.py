@@ -8,6 +8,7 @@ from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.curator import lock
 from observer.impact.measuring import measure
+from observer.lessons.forget import unfinished
 from observer.sharing import sync
 from observer.sharing.machines import last_sync
 from observer.store.store import Store
@@ -18,6 +19,14 @@ def while_forgetting(store: Store) -> Iterator[None]:
     with lock.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
         measure(store)  # the counts outlive the events
         yield
+
+
+def finish_forgetting(store: Store, settings: Settings) -> sync.Forgotten | None:
+    """Finish a forgetting that was interrupted. None if there is none, or its command is still at work."""
+    if unfinished.load(store):
+        with contextlib.suppress(sync.Busy):
+            return sync.forget(store, settings, None, partial(while_forgetting, store), wait_secs=0)
+    return None
 
 
 def keep_up(store: Store, settings: Settings) -> None:

@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
@@ -21,14 +21,20 @@ from observer.lessons.forget import forgetting
 from observer.lessons.render import documents
 from observer.sharing.machines import arriving, last_sync, planning, project_names, records, tombstones
 from observer.sharing.machines import folder as sync_folder
+from observer.sharing.machines import key as keys
 from observer.sharing.machines.folder import Snapshot
-from observer.sharing.machines.last_sync import LastSync, Standing
+from observer.sharing.machines.key import Key
+from observer.sharing.machines.last_sync import LastSync, Skipped, Standing
 from observer.store.store import Store
 from observer.store.syncing import Syncing
 
 # A context that keeps the curator from running while lessons are forgotten.
 Exclusion = Callable[[], AbstractContextManager[object]]
 _LOCK_WAIT_SECS = 120
+
+
+class Busy(ObserverError):
+    pass
 
 
 class Synced(Standing):
@@ -51,59 +57,109 @@ class Forgotten(Struct):
     still_in: list[Path] = []
 
 
-def preview(store: Store, folder: Path, here: Place | None = None, machine: str = "") -> Preview:
-    """What a sync would do. `here` is the current folder, which may be a clone that lessons wait for."""
+def preview(
+    store: Store, folder: Path, key: Key, confirmed: Collection[str], here: Place | None, machine: str = ""
+) -> Preview:
+    """What a sync would do.
+
+    `confirmed` has the checksums of the plain files to take in. `here` is the current folder, which may
+    be a clone that lessons wait for.
+    """
     machine = machine or _identified(store).machine
     ours = Snapshot(machine, tombstones.load(store), records.read(store))
     snapshots, skipped = [], []
     # Our own file is read too: the database may have been restored from a backup that is older.
     for path in sync_folder.listing(folder):
-        if isinstance(found := sync_folder.read(path), Snapshot):
+        found = sync_folder.read(path, key)
+        if isinstance(found, Snapshot) and found.checksum and found.checksum not in confirmed:
+            found = Skipped(
+                str(path),
+                "it is not encrypted, so anyone may have written it. `observer sync` shows it, and asks.",
+            )
+        if isinstance(found, Snapshot):
             snapshots.append(found)
         elif path != sync_folder.file_of(folder, machine):
             skipped.append(found)
         elif found.is_newer:
             raise ObserverError(f"Cannot sync with {path}: {found.reason}")
     plan = planning.plan(ours, snapshots, project_names.Finder(store, here))
-    others = [one.machine for one in snapshots if one.machine != machine]
-    result = Synced(str(folder), machine, others, len(ours.records), plan.waiting, skipped)
+    others = [one for one in snapshots if one.machine != machine]
+    result = Synced(str(folder), machine, [one.machine for one in others], len(ours.records))
+    result.waiting, result.skipped = plan.waiting, skipped
+    result.plain = [str(sync_folder.file_of(folder, one.machine)) for one in others if one.checksum]
     for arrival in plan.arrivals:
         (result.arrived if arrival.is_new else result.changed).append(arrival.record.lesson.id)
     result.forgotten = [record.lesson.id for record in plan.forgotten]
     return Preview(plan, ours, result)
 
 
-def run(store: Store, folder: Path, here: Place | None = None, exclusion: Exclusion = nullcontext) -> Synced:
+def key_for(store: Store, folder: Path) -> Key:
+    """This machine's key, if it is the folder's."""
+    key, path = keys.load(store.home), store.home.sync_key
+    if key is None:
+        raise ObserverError(
+            f"The key {path} is gone. Put it back, or run `observer sync`, which asks for it."
+        )
+    if (in_use := sync_folder.key_ids(folder)) and key.id not in in_use:
+        raise ObserverError(
+            f"The files in {folder} have another key than {path}. Copy that file from a machine that syncs "
+            "there; or move it aside, and `observer sync` asks for the key."
+        )
+    return key
+
+
+def run(
+    store: Store,
+    folder: Path,
+    here: Place | None = None,
+    exclusion: Exclusion = nullcontext,
+    confirmed: Collection[str] = (),
+) -> Synced:
     """Sync with a folder that the user has agreed to."""
     with _locked(store):
-        return _run(store, folder, here, exclusion)
+        return _run(store, folder, here, exclusion, confirmed)
 
 
 def forget(
-    store: Store, settings: Settings, plan: forgetting.Plan, exclusion: Exclusion = nullcontext
+    store: Store,
+    settings: Settings,
+    plan: forgetting.Plan | None,
+    exclusion: Exclusion = nullcontext,
+    wait_secs: float = _LOCK_WAIT_SECS,
 ) -> Forgotten:
-    """Carry out a forgetting, take the text out of our file in the folder, and tell the other machines."""
+    """Carry out a forgetting, take the text out of our file in the folder, and tell the other machines.
+
+    Without a plan, only finish a forgetting that was interrupted.
+    """
     result, folder = Forgotten(), last_sync.agreed_folder(store, settings)
-    with _locked(store):
+    with _locked(store, wait_secs):
         texts = []
         try:
             with exclusion():
-                texts = tombstones.forget(store, plan, time.time())
+                texts = tombstones.finish(store)
+                texts += tombstones.forget(store, plan, time.time()) if plan else []
         finally:  # it also fails when only a project's file could not be cleaned
-            if folder:
-                try:
+            try:
+                if folder:
                     _run(store, folder, None, exclusion)
-                    result.still_in = sync_folder.holding(folder, texts)
-                except (ObserverError, OSError) as error:
-                    result.error = explain(error)
+                last = last_sync.load(store)
+                for one in filter(None, [last.folder, *last.earlier_folders]):
+                    result.still_in += sync_folder.holding(Path(one), texts, keys.load(store.home))
+            except (ObserverError, OSError) as error:
+                result.error = explain(error)
     return result
 
 
-def _run(store: Store, folder: Path, here: Place | None, exclusion: Exclusion) -> Synced:
-    last = _identified(store)
+def _run(
+    store: Store, folder: Path, here: Place | None, exclusion: Exclusion, confirmed: Collection[str] = ()
+) -> Synced:
+    last = replace(_identified(store), is_encrypted=True)
     if last.folder != str(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        last = LastSync(str(folder), last.machine, home_inode=last.home_inode)
+        earlier = sorted({last.folder, *last.earlier_folders} - {"", str(folder)})
+        last = replace(last, folder=str(folder), earlier_folders=earlier, fingerprint=0)
+    if confirmed:
+        last = replace(last, confirmed=sorted(confirmed), fingerprint=0)
     if last != last_sync.load(store):
         last_sync.save(store, last)  # before there is a file under that name
     try:
@@ -111,8 +167,9 @@ def _run(store: Store, folder: Path, here: Place | None, exclusion: Exclusion) -
             raise ObserverError(
                 f"The sync folder {folder} is gone. Bring it back, or name another: `observer sync FOLDER`."
             )
-        if _has_news(store, folder, last, here):
-            return _exchange(store, folder, last, here, exclusion)
+        key = key_for(store, folder)
+        if _has_news(store, folder, key, last, here):
+            return _exchange(store, folder, key, last, here, exclusion)
     except (ObserverError, OSError) as error:
         last_sync.save(store, replace(last, error=explain(error), fingerprint=0))
         raise
@@ -121,39 +178,42 @@ def _run(store: Store, folder: Path, here: Place | None, exclusion: Exclusion) -
     return msgspec.convert(last, Synced, from_attributes=True)
 
 
-def _has_news(store: Store, folder: Path, last: LastSync, here: Place | None) -> bool:
+def _has_news(store: Store, folder: Path, key: Key, last: LastSync, here: Place | None) -> bool:
     finder = project_names.Finder(store, here)
-    is_same = last.fingerprint == digest(_lessons_fingerprint(store), _file_stats(folder))
+    is_same = last.fingerprint == digest(_lessons_fingerprint(store), _file_stats(folder), key.id)
     may_be_upgraded = any(one.is_newer for one in last.skipped)
     return not is_same or may_be_upgraded or any(finder.find(one.names) for one in last.waiting)
 
 
-def _exchange(store: Store, folder: Path, last: LastSync, here: Place | None, exclusion: Exclusion) -> Synced:
+def _exchange(
+    store: Store, folder: Path, key: Key, last: LastSync, here: Place | None, exclusion: Exclusion
+) -> Synced:
     # Each half of the fingerprint is taken before its data is read, so a change meanwhile counts next time.
     files = _file_stats(folder)
-    found, forgotten = preview(store, folder, here, last.machine), []
+    found, forgotten = preview(store, folder, key, last.confirmed, here, last.machine), []
     if found.plan.forgotten or found.plan.stripped:
         with exclusion():
             forgotten = _follow_forgetting(store, found.plan)
-        found = preview(store, folder, here, last.machine)
+        found = preview(store, folder, key, last.confirmed, here, last.machine)
     if found.plan.tombstones != found.ours.tombstones:
         tombstones.add(store, found.plan.tombstones)
     arriving.take(store, found.plan.arrivals, found.plan.present_ids)
     lessons = _lessons_fingerprint(store)
     ours = Snapshot(last.machine, tombstones.load(store), records.read(store))
     stamps.mark_shared(store, [record.lesson.id for record in ours.records])
-    written = sync_folder.write(folder, ours)
+    written = sync_folder.write(folder, ours, key)
     own = sync_folder.file_of(folder, last.machine).name
     files = dict(sorted((files | {own: _file_stats(folder)[own]}).items()))
     result = replace(found.result, lessons=len(ours.records), forgotten=forgotten, written=written)
-    saved = msgspec.convert(result, LastSync, from_attributes=True)
-    saved.home_inode, saved.at, saved.fingerprint = last.home_inode, time.time(), digest(lessons, files)
-    last_sync.save(store, saved)
+    standing = {name: getattr(result, name) for name in Standing.__struct_fields__}
+    fingerprint = digest(lessons, files, key.id)
+    last_sync.save(store, replace(last, **standing, at=time.time(), error="", fingerprint=fingerprint))
     return result
 
 
 def _follow_forgetting(store: Store, plan: planning.Plan) -> list[str]:
     """Forget here what was forgotten elsewhere, with what this machine had made from it."""
+    tombstones.finish(store)
     for record in plan.stripped:
         tombstones.remove_parts(store, record, plan.tombstones)
     local = forgetting.of_lessons(store, [record.lesson.id for record in plan.forgotten])
@@ -181,9 +241,9 @@ def _identified(store: Store) -> LastSync:
 
 
 @contextmanager
-def _locked(store: Store) -> Iterator[None]:
+def _locked(store: Store, wait_secs: float = _LOCK_WAIT_SECS) -> Iterator[None]:
     try:
-        with portalocker.Lock(store.home.root / ".sync.lock", timeout=_LOCK_WAIT_SECS):
+        with portalocker.Lock(store.home.root / ".sync.lock", timeout=wait_secs):
             yield
     except portalocker.LockException:
-        raise ObserverError("Another sync is still running. Nothing was changed: try again later.") from None
+        raise Busy("Another sync or forget is still running. Nothing was changed: try again later.") from None

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from machine import KEY, readable
 from transcripts import Transcript, read
 from world import SOAK
 
@@ -24,6 +25,7 @@ from observer.lessons.ledger import acting
 from observer.lessons.render import leftovers, own_files
 from observer.lessons.step import Options
 from observer.sharing import repository, sync
+from observer.sharing.machines import key as keys
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -43,11 +45,12 @@ def act(store, name, *ids, **options):
 def holding(word, *folders):
     """The files that hold the word, or are named with it."""
     paths = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-    return [path for path in paths if word in (path.read_bytes() + bytes(path)).lower()]
+    return [path for path in paths if word in (readable(path) + bytes(path)).lower()]
 
 
 def forget(store, lesson_id):
-    forgetting.carry_out(store, plan := forgetting.of_lesson(store, lesson_id))
+    forgetting.begin(store, plan := forgetting.of_lesson(store, lesson_id))
+    forgetting.finish(store)
     return plan
 
 
@@ -117,6 +120,7 @@ def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, ste
     (shop := root / "shop").joinpath(".git").mkdir(parents=True)
     (synced := root / "synced").mkdir()
     with Store(Home(root / "state")) as store:
+        keys.save(store.home, KEY)
         private = Transcript(root / "a.jsonl", "private", shop).user(f"hello. {PRIVATE}")
         private.agent(f"Noted: **{PRIVATE.upper()}**")
         lesson = teach(store, private)[PRIVATE]

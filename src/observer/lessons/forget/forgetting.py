@@ -1,32 +1,24 @@
 """Removes lessons, sessions or the raw history from every place where we keep them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.lesson_fields import FIELDS
 from observer.core.model import Evidence, Kind, Lesson, Status
-from observer.lessons.forget import traces
+from observer.lessons.forget import traces, unfinished
 from observer.lessons.forget.lineage import Lineage
 from observer.lessons.forget.traces import Words
+from observer.lessons.forget.unfinished import Job
+from observer.lessons.forget.unfinished import Plan as Plan
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents, leftovers, shared_folder
 from observer.store.erasure import Erasure
 from observer.store.lessons import Filter, evidence_key
-from observer.store.sessions import Session
 from observer.store.store import Store
-
-
-class Plan(Struct):
-    lessons: list[Lesson] = []
-    sessions: list[Session] = []
-    raw_history: bool = False  # every event; lessons keep their quotes
-    project_id: str | None = None
-    namesakes: list[Lesson] = []  # they stay, though they hold the same words: they were not made from these
 
 
 def of_lesson(store: Store, lesson_id: str) -> Plan:
@@ -89,13 +81,48 @@ def exported_files(store: Store, lesson: Lesson) -> list[Path]:
     return [path for path in shared if lesson.origin != "imported" and path.exists()]
 
 
-def carry_out(store: Store, plan: Plan) -> None:
+def begin(store: Store, plan: Plan) -> None:
+    """Record the job. From here on, `finish` can be killed and run again."""
+    unfinished.save(store, Job(msgspec.structs.replace(plan, namesakes=[])))
+
+
+def finish(store: Store, on_erased: Callable[[], object] = lambda: None) -> None:
+    """Do what is left of the job. `on_erased` runs in the transaction that deletes the rows."""
+    if not (job := unfinished.load(store)):
+        return
+    problems: dict[str, str] = {}
+    if plan := job.plan:
+        if job.words is None:
+            problems = _withdraw(store, plan.lessons)
+            job.words = _erase(store, plan, on_erased)
+        words = Words(job.words)
+        for log in traces.observation_logs(store) if plan.raw_history else ():
+            files.replace(log, b"")
+        sessions = [session.key for session in plan.sessions]
+        traces.filter_observations(store, _hunted(plan, words), sessions, plan.project_id)
+        traces.sweep_home(store, words, [lesson.id for lesson in plan.lessons])
+        unfinished.save(store, Job())
+    store.database.scrub()
+    unfinished.save(store, None)
+    if problems := problems | store.meta.get("unwritten", {}):
+        raise ObserverError(
+            f"It is gone from observer's home, but may remain in a file. {' '.join(problems.values())}"
+        )
+
+
+def _hunted(plan: Plan, words: Words) -> Words:
+    """A whole project or session takes its own events with it. Only a single lesson must be hunted for."""
+    return Words([]) if plan.sessions else words
+
+
+def _erase(store: Store, plan: Plan, on_erased: Callable[[], object]) -> list[str]:
+    """Delete the rows, and return the texts that files may still hold."""
     erasure, lineage = Erasure(store.database), Lineage(store)
     gone = {lesson.id: lesson for lesson in plan.lessons}
     quoted = _own_evidence(store, lineage, gone)
-    words = _words(erasure, plan, quoted)
-    # A whole project or session takes its own events with it. Only a single lesson must be hunted for.
-    hunted = Words([]) if plan.sessions else words
+    texts = _texts(erasure, plan, quoted)
+    words = Words(texts)
+    hunted = _hunted(plan, words)
     events = erasure.events_with(hunted.are_in) if hunted else {}
     events |= {item.event_key: item.session for item in quoted if item.event_key}
     staying = [one for one in lineage.lessons.values() if one.id not in gone]
@@ -111,12 +138,12 @@ def carry_out(store: Store, plan: Plan) -> None:
         if one.id not in untouched
     }
     contexts = erasure.contexts_with(words.are_in) if words else []
-
-    problems = _withdraw(store, plan.lessons)
+    history = erasure.history_with(words.are_in, untouched) if words else []
     store.database.in_turns(plan.sessions, lambda session: store.events.erase_sessions([session]))
     with acting(store) as ledger:
         erasure.remove_events(events)
         erasure.blank_contexts(contexts)
+        erasure.blank_history(history)
         store.files.clear_positions([*events.values(), *(session.key for session in plan.sessions)])
         for lesson in plan.lessons:
             store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
@@ -130,19 +157,9 @@ def carry_out(store: Store, plan: Plan) -> None:
         if plan.sessions and not plan.raw_history:
             store.lessons.remove_evidence([session.key for session in plan.sessions])
             erasure.remove_sessions([session.key for session in plan.sessions])
-    if words:
-        lines = erasure.history_with(words.are_in, untouched)
-        with store.transaction():
-            erasure.blank_history(lines)
-    for log in traces.observation_logs(store) if plan.raw_history else ():
-        files.replace(log, b"")
-    traces.filter_observations(store, hunted, [session.key for session in plan.sessions], plan.project_id)
-    traces.sweep_home(store, words, gone)
-    store.database.scrub()
-    if problems := problems | store.meta.get("unwritten", {}):
-        raise ObserverError(
-            f"It is gone from observer's home, but may remain in a file. {' '.join(problems.values())}"
-        )
+        on_erased()
+        unfinished.save(store, Job(plan, texts))
+    return texts
 
 
 def _says(lesson: Lesson, words: Words) -> bool:
@@ -161,13 +178,13 @@ def _own_evidence(store: Store, lineage: Lineage, gone: dict[str, Lesson]) -> li
     return [item for one in gone for item in store.lessons.evidence(one) if evidence_key(item) not in carried]
 
 
-def _words(erasure: Erasure, plan: Plan, quoted: list[Evidence]) -> Words:
+def _texts(erasure: Erasure, plan: Plan, quoted: list[Evidence]) -> list[str]:
     texts = [text for one in plan.lessons for text in (one.text, one.english, *erasure.earlier_texts(one.id))]
     if not plan.sessions:
         # The user's words and the commands. A line of output, such as "command not found", is everybody's.
         texts += [one.quote for one in quoted if one.role == "user" or f"$ {one.quote}" in one.message]
         texts += [command for one in plan.lessons if one.fix for command in (one.fix.failed, one.fix.cure)]
-    return Words(texts)
+    return texts
 
 
 def _withdraw(store: Store, lessons: list[Lesson]) -> dict[str, str]:

@@ -1,7 +1,10 @@
-"""The sync folder: one file a machine, as JSON lines between a header and a checksum."""
+"""The sync folder: one file a machine, with a plain header and its lessons encrypted."""
 
+import contextlib
 import hashlib
 import re
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,14 @@ from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Change, Lesson
 from observer.lessons import stamps
+from observer.sharing.machines.key import Key
 from observer.sharing.machines.last_sync import Skipped
 from observer.sharing.machines.records import BLANK, Quote, Record
 from observer.sharing.machines.tombstones import Tombstones
 
-FORMAT = 1
+FORMAT = 2
+_PLAIN_FORMAT = 1
+_UNREADABLE = (ValueError, IndexError, RecursionError, zlib.error, ObserverError)
 _ID = re.compile(r"[0-9a-z]{1,32}")  # it becomes the name of a file
 _FIELDS = [name for name in Lesson.__struct_fields__ if name not in stamps.LOCAL]
 
@@ -27,11 +33,13 @@ class Snapshot(Struct):
     machine: str
     tombstones: Tombstones
     records: list[Record]
+    checksum: str = ""  # only of a plain file, which anyone may have written
 
 
 class _Header(Struct):
     observer_sync: int
     machine: str = ""
+    key: str = ""  # its id
 
 
 class _Line(Struct, omit_defaults=True):
@@ -58,56 +66,105 @@ def listing(folder: Path) -> list[Path]:
     )
 
 
-def write(folder: Path, snapshot: Snapshot) -> bool:
+def key_ids(folder: Path) -> set[str]:
+    """Of the keys that the folder's files are encrypted with."""
+    return {header.key for _, header in _headers(folder) if header.key}
+
+
+def plain_checksums(folder: Path) -> dict[Path, str]:
+    """The whole files of format 1."""
+    found = {path: read(path, None) for path, header in _headers(folder) if not header.key}
+    return {path: one.checksum for path, one in found.items() if isinstance(one, Snapshot)}
+
+
+def write(folder: Path, snapshot: Snapshot, key: Key) -> bool:
     """Say whether the file changed."""
     encode = msgspec.json.Encoder(order="deterministic").encode
-    lines = [encode(_Header(FORMAT, snapshot.machine)), encode(_Forgotten(snapshot.tombstones))]
+    header, lines = (
+        encode(_Header(FORMAT, snapshot.machine, key.id)),
+        [encode(_Forgotten(snapshot.tombstones))],
+    )
     for record in snapshot.records:
         fields = {
             name: value for name in _FIELDS if (value := getattr(record.lesson, name)) != getattr(BLANK, name)
         }
         lines.append(encode(_Line(fields, record.project, record.quotes, record.history, record.wordings)))
-    return files.replace(file_of(folder, snapshot.machine), b"\n".join([*lines, _checksum(lines), b""]))
+    # Git cannot compress what is encrypted, and stores each version whole.
+    sealed = key.encrypt(zlib.compress(b"\n".join(lines)), header)
+    return files.replace(file_of(folder, snapshot.machine), b"\n".join([header, encode(sealed), b""]))
 
 
-def read(path: Path) -> Snapshot | Skipped:
+def read(path: Path, key: Key | None) -> Snapshot | Skipped:
     newer = Skipped(str(path), "a newer observer wrote it. Upgrade observer on this machine.", is_newer=True)
     if path.suffix == ".icloud":
         return Skipped(str(path), "iCloud has not downloaded it. Choose Keep Downloaded for the folder.")
     try:
-        # Not splitlines, which also breaks at characters that JSON leaves raw.
-        lines = [line.encode() for line in files.read_text(path).split("\n") if line]
+        lines = _lines(path)
         header = msgspec.json.decode(lines[0], type=_Header)
         if header.observer_sync > FORMAT:
             return newer
         if path != file_of(path.parent, header.machine):
             original = file_of(path.parent, header.machine).name
             return Skipped(str(path), f"it is a copy of {original}. Delete it, or rename it if that is gone.")
-        if lines.pop() != _checksum(lines):
-            raise ValueError
-        parsed = list(map(msgspec.json.Decoder(_Line).decode, lines[2:]))
+        if header.key and header.key != (key and key.id):
+            reason = "it has another key. Copy sync.key from one of the two machines over the other's."
+            return Skipped(str(path), reason, has_other_key=True)
+        forgotten, *lessons = _body(lines, key)
+        parsed = list(map(msgspec.json.Decoder(_Line).decode, lessons))
         # To drop a field that we do not know would take it from the other machines too.
         if {name for line in parsed for name in line.lesson}.difference(_FIELDS):
             return newer
-        tombstones = msgspec.json.decode(lines[1], type=_Forgotten).forgotten
-        return Snapshot(header.machine, tombstones, list(map(_record, parsed)))
+        tombstones = msgspec.json.decode(forgotten, type=_Forgotten).forgotten
+        checksum = _checksum(lines[:-1]) if header.observer_sync == _PLAIN_FORMAT else ""
+        return Snapshot(header.machine, tombstones, list(map(_record, parsed)), checksum)
     except OSError as error:
         return Skipped(str(path), explain(error))
-    except (ValueError, IndexError, RecursionError, ObserverError):
+    except _UNREADABLE:
         return Skipped(
             str(path), "it is half copied or damaged. If that lasts, run `observer sync` on its machine."
         )
 
 
-def holding(folder: Path, texts: list[str]) -> list[Path]:
+def holding(folder: Path, texts: list[str], key: Key | None) -> list[Path]:
     """The files in which any of these texts still stands."""
     encoded = [msgspec.json.encode(text) for text in texts]
-    contents = ((path, path.read_bytes()) for path in listing(folder) if encoded and path.is_file())
+    contents = ((path, contents_of(path, key)) for path in listing(folder) if encoded and path.is_file())
     return [path for path, content in contents if any(text in content for text in encoded)]
 
 
-def _checksum(lines: list[bytes]) -> bytes:
-    return msgspec.json.encode({"sha256": hashlib.sha256(b"\n".join(lines)).hexdigest()})
+def contents_of(path: Path, key: Key | None) -> bytes:
+    """All that someone with the key can read in a file."""
+    try:
+        return b"\n".join(_body(_lines(path), key))
+    except _UNREADABLE:
+        return path.read_bytes()
+
+
+def _headers(folder: Path) -> Iterator[tuple[Path, _Header]]:
+    for path in listing(folder):
+        with contextlib.suppress(OSError, *_UNREADABLE), path.open(encoding="utf-8-sig") as file:
+            yield path, msgspec.json.decode(file.readline(), type=_Header)
+
+
+def _lines(path: Path) -> list[bytes]:
+    # Not splitlines, which also breaks at characters that JSON leaves raw.
+    return [line.encode() for line in files.read_text(path).split("\n") if line]
+
+
+def _body(lines: list[bytes], key: Key | None) -> list[bytes]:
+    """What was forgotten, then the lessons. Raise ValueError unless the file is whole."""
+    if msgspec.json.decode(lines[0], type=_Header).observer_sync == _PLAIN_FORMAT:
+        if msgspec.json.decode(lines[-1]) != {"sha256": _checksum(lines[:-1])}:
+            raise ValueError
+        return lines[1:-1]
+    if key is None:
+        raise ValueError
+    header, sealed = lines
+    return zlib.decompress(key.decrypt(msgspec.json.decode(sealed, type=bytes), header)).split(b"\n")
+
+
+def _checksum(lines: list[bytes]) -> str:
+    return hashlib.sha256(b"\n".join(lines)).hexdigest()
 
 
 def _record(line: _Line) -> Record:

@@ -16,6 +16,7 @@ class Skipped(Struct):
     path: str
     reason: str  # with the remedy
     is_newer: bool = False
+    has_other_key: bool = False
 
     def __str__(self) -> str:
         return f"Sync skipped {self.path}: {self.reason}"
@@ -44,12 +45,24 @@ class Standing(Struct):
     lessons: int = 0  # on this machine
     waiting: list[Waiting] = []
     skipped: list[Skipped] = []
+    plain: list[str] = []  # other machines' files of format 1 that were taken in
+
+    @property
+    def plain_warnings(self) -> list[str]:
+        return [
+            f"{path} is plain text. Upgrade its machine and run `observer sync` there. "
+            "If that machine is gone and no lessons wait, delete the file."
+            for path in self.plain
+        ]
 
 
 class LastSync(Standing):
     """Its folder is the one that the user has agreed to."""
 
     home_inode: int = 0  # a home that is copied to another machine must not write the same file
+    is_encrypted: bool = False  # if not, the user agreed to format 1, and has not seen the key
+    confirmed: list[str] = []  # the checksums of the plain files that the user let in
+    earlier_folders: list[str] = []  # they may still hold what is forgotten
     at: float = 0
     error: str = ""
     fingerprint: int = 0  # of the lessons and the folder, as that sync left them
@@ -78,7 +91,12 @@ def chosen_folder(settings: Settings) -> Path | None:
 def agreed_folder(store: Store, settings: Settings) -> Path | None:
     """The folder to sync with unasked. A setting alone is no agreement: it may have come with dotfiles."""
     folder = chosen_folder(settings)
-    return folder if folder and str(folder) == load(store).folder else None
+    return folder if folder and is_agreed(store, folder) else None
+
+
+def is_agreed(store: Store, folder: Path) -> bool:
+    last = load(store)
+    return last.is_encrypted and last.folder == str(folder)
 
 
 def status(store: Store, settings: Settings) -> SyncStatus | None:
@@ -96,8 +114,15 @@ def findings(store: Store, settings: Settings) -> Findings:
     if str(folder) != last.folder:
         found.notices.append(f"Nothing is synced with {folder} until you run `observer sync` once and agree.")
         return found
+    if not last.is_encrypted:
+        found.problems.append(
+            f"Sync has stopped, because your file in {folder} is plain text. "
+            "Run `observer sync` once: it encrypts the file and shows you the key."
+        )
+        return found
     if last.error:
         found.problems.append(f"Sync is failing. {last.error}")
     for skipped in last.skipped:
-        (found.problems if skipped.is_newer else found.notices).append(str(skipped))
+        (found.problems if skipped.is_newer or skipped.has_other_key else found.notices).append(str(skipped))
+    found.notices += last.plain_warnings
     return found

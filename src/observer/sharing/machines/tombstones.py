@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from observer.core.model import digest
 from observer.lessons import stamps
-from observer.lessons.forget import forgetting
+from observer.lessons.forget import forgetting, unfinished
 from observer.sharing.machines import project_names, records
 from observer.sharing.machines.records import Record
 from observer.store.store import Store
@@ -54,26 +54,37 @@ def forget(store: Store, plan: forgetting.Plan, now: float | None) -> list[str]:
 
     `now` is None if another machine did the forgetting: then its time stands.
     """
-    before, known = records.read(store), load(store)
-    planned = {lesson.id for lesson in plan.lessons}
-    gone = [record for record in before if record.lesson.id in planned]
+    gone, known = records.read(store, [lesson.id for lesson in plan.lessons]), load(store)
     wordings = {
         key: max(now, known.wordings.get(key, 0) + stamps.TICK_SECS)
         for record in gone
         for key in _wording_keys(record)
         if now is not None
     }
-    # First, so that the next sync finishes a forgetting that is interrupted.
-    add(store, Tombstones({one for record in gone for one in record.ids}, wordings))
-    try:
-        forgetting.carry_out(store, plan)
-    finally:
+    with store.transaction():
+        add(store, Tombstones({one for record in gone for one in record.ids}, wordings))
+        forgetting.begin(store, plan)
+    return finish(store)
+
+
+def finish(store: Store) -> list[str]:
+    """Do what is left of a forgetting, if there is one. Return the texts that went."""
+    if not (job := unfinished.load(store)):
+        return []
+    planned = {lesson.id for lesson in job.plan.lessons} if job.plan else set()
+    before = records.read(store)
+    texts = [*(job.words or []), *(record.lesson.text for record in before if record.lesson.id in planned)]
+
+    def note_lost_parts() -> None:
         after = records.read(store)
         quotes = {one.key: one.quote for record in before for one in record.quotes}
         changes = _change_keys(record for record in before if record.lesson.id not in planned)
         lost_quotes = quotes.keys() - {one.key for record in after for one in record.quotes}
         add(store, Tombstones(parts=lost_quotes | (changes - _change_keys(after))))
-    return [record.lesson.text for record in gone] + [quotes[key] for key in lost_quotes]
+        texts.extend(quotes[key] for key in lost_quotes)
+
+    forgetting.finish(store, note_lost_parts)
+    return texts
 
 
 def remove_parts(store: Store, record: Record, tombstones: Tombstones) -> None:

@@ -13,11 +13,18 @@ from observer.lessons.forget import forgetting
 from observer.lessons.ledger import acting
 from observer.sharing import sync
 from observer.sharing.machines import folder as sync_folder
+from observer.sharing.machines import key as keys
 from observer.sharing.machines import last_sync
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
 ORIGIN = "git@example.invalid:acme/shop.git"
+KEY = keys.Key(bytes(range(32)))
+
+
+def readable(*paths):
+    """What someone with the key finds in these files."""
+    return b"".join(sync_folder.contents_of(path, KEY) for path in paths if path.is_file())
 
 
 class Machine:
@@ -27,6 +34,7 @@ class Machine:
         (self.clone / ".git").mkdir(parents=True)
         (self.clone / ".git/config").write_text(f'[remote "origin"]\n\turl = {ORIGIN}\n')
         self.store = Store(Home(root / "state"))
+        keys.save(self.store.home, KEY)
         self.project = self.store.projects.ensure(locate(str(self.clone))).id
 
     @contextmanager
