@@ -229,7 +229,7 @@ def _files_disk_and_clock(store: Store, found: Findings) -> None:
     if latest > time.time() + HOUR:
         found.notices.append(
             f"The clock has jumped back: the last change is dated {iso(latest)}. Set the system's time. "
-            "If it ran ahead, `observer list --status archived` and `observer restore` "
+            "If it ran ahead for days, `observer list --status archived` and `observer restore` "
             "bring back what decayed."
         )
     if not store.projects.default() and not any(project.enabled for project in store.projects.all()):

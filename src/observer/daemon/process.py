@@ -105,6 +105,8 @@ class Daemon:
             if not self._scheduler.running:  # after the first reading, so that its first run has work
                 self._schedule()
                 self._scheduler.start()
+            elif self._is_schedule_too_far_off():
+                self._schedule()
             self._heartbeat()
             self._report(store)
             if self._wake.wait(TICK_SECS):
@@ -123,6 +125,11 @@ class Daemon:
                 seconds=self._settings.daemon.interval_secs,
                 next_run_time=datetime.now(UTC),
             )
+
+    def _is_schedule_too_far_off(self) -> bool:
+        """The scheduler goes by the wall clock. When that is put back, it would wait out the difference."""
+        latest = time.time() + self._settings.daemon.interval_secs + 1
+        return any(job.next_run_time.timestamp() > latest for job in self._scheduler.get_jobs())
 
     def _reload(self, store: Store) -> None:
         stamp = config_stamp(str(self._home.root))

@@ -1,14 +1,13 @@
 """Periodic maintenance: decay, retention and shared files. It goes by the clock, not by run counts."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
-from observer.daemon import syncing
+from observer.daemon import clock, syncing
 from observer.impact.measuring import measure
 from observer.lessons import answers, confidence, projects, withdrawing
 from observer.lessons.render import shared_folder
@@ -26,7 +25,7 @@ def tidy(store: Store, settings: Settings) -> list[str]:
     """What must happen with or without the daemon. Return the problems."""
     return _each(
         lambda: own_log.read(store, settings),
-        lambda: confidence.decay(store),
+        lambda: confidence.decay(store, at=clock.believed(store)),
         lambda: answers.withhold_stale(store),
         lambda: projects.join_vanished_folders(store),
         lambda: withdrawing.withdraw_unfounded(store),
@@ -58,7 +57,7 @@ def _each(*jobs: Job) -> list[str]:
 
 def _expire(store: Store, settings: Settings) -> None:
     # At most hourly, since it walks all events; at once if the setting or the clock has changed.
-    now, days = time.time(), settings.observe.retention_days
+    now, days = clock.believed(store), settings.observe.retention_days
     last_at, last_days = store.meta.get("expired", (0, None))
     if 0 <= now - last_at < HOUR and last_days == days:
         return
