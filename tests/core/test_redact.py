@@ -154,6 +154,20 @@ SECRETS = [
         (f"https://example.invalid/v1?q=1&{name}={{}}&page=2", "9f2c41d07ab85e36c1f0d49b7a2e6c58")
         for name in ("key", "appid", "X-Amz-Signature")
     ),
+    *(
+        (form, "Tidal_Fox!88")
+        for form in (
+            "user bob\npassword {}",
+            "DEPLOY_PSW = '{}'",
+            'const char* mqttPass = "{}";',
+            'smtp.login(sender, "{}")',
+            'jwt.encode(claims, "{}")',
+            "ConvertTo-SecureString '{}' -AsPlainText",
+            "New password generated for admin: {}",
+            "pw: {}",
+        )
+    ),
+    ("https://chat.example.invalid/hooks/{}", RANDOM),
     ("bob:{}", "$apr1$x8Kq2$Zr7Lm0PqW3nB5vT1yH9cD/"),
     ("API_TOKEN_STAGING={}", RANDOM),
     ("SECRET_KEY_PROD={}", RANDOM),
@@ -215,7 +229,7 @@ def test_no_cut_leaves_part_of_a_secret(form, secret):
         "export TOKEN=$GITHUB_TOKEN",
         "password = os.environ['DB_PASSWORD']",
         "the password is stored in the vault, and the token is expired",
-        "PASS: TestLogin (0.01s)",
+        "PASS: TestE2E_Login (0.01s)",
         "http://localhost:3000/users/@me and git@example.invalid:dev/shop.git",
         "mkdir -p build && docker run -p 8080:80 web",
         "add it as a secret: Settings > Secrets",
@@ -249,6 +263,8 @@ def test_no_cut_leaves_part_of_a_secret(form, secret):
         "src/cart.py:1204:4:E501:long and fe80:1234:abcd:ef01:2345",
         "https://example.invalid/orders?key=created_at_descending&code=404",
         "echo y | gcloud auth login; echo finished | tee login.log",
+        "API_KEY=your-key-goes-here GH_TOKEN=ghp_xxxxxxxxxxxxxxxxxxxxxx DB_PASSWORD=op://dev/db/password",
+        '{"csrf-token": "^2.1.0", "renderPass": "shadow"}',
         "password: must have twelve characters",
         "Users are identified by email, so connect client/server first.",
         "kind: ConfigMap\ndata:\n  colour: blue",
@@ -279,6 +295,7 @@ def test_a_secret_longer_than_a_rule_looks_goes_whole():
 
 def test_the_user_is_told_when_their_lesson_was_redacted(world):
     said = "replaces what looked like a secret"
+    assert said in world.run("add", f"Log in with {GITHUB}").stdout
     added = world.run("add", "Log in first.", "--json")
     assert said not in added.stderr
     lesson_id = json.loads(added.stdout)["id"]

@@ -87,7 +87,7 @@ def add(
         else:
             verb, effect = ("accept", "activates it") if lesson.live else ("restore", "brings it back")
             hint = f"`observer {verb} {lesson.id}` {effect}."
-        notes = [lesson.missing, hint]
+        notes = [documents.masking_note(lesson), lesson.missing, hint]
         if result != "queued":
             notes.insert(0, "You have this lesson already.")
             unused = [f"--{name}" for name, value in given.items() if value != getattr(lesson, name)]

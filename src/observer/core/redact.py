@@ -73,7 +73,12 @@ def _secrets(text: str) -> list[tuple[int, int]]:
     for finding in redact_secret.scan(text, policy=_redact_all):
         if not secret_rules.is_harmless(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))
-    return [(start, end) for start, end in spans if not secret_values.is_setting(text[start:end])]
+    found = ((span, text[span[0] : span[1]]) for span in spans)
+    return [
+        span
+        for span, value in found
+        if not (secret_values.is_setting(value) or secret_values.is_placeholder(value))
+    ]
 
 
 def _redact_all(finding: object, context: object) -> str:

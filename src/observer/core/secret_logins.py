@@ -93,6 +93,12 @@ AT_A_HINT = (
     Rule("identified", r"IDENTIFIED BY (?!PASSWORD|VALUES|RANDOM)([^\s;\"']+)"),
     Rule("identified", r"(?i)identified by ([^\s;]+)", is_made_up),
     Rule("getconnection", r"""getConnection\([^,\n]+,\s*[^,\n]+,\s*"([^"\n]+)"\s*\)"""),
+    Rule(
+        "login( authenticate( credential(", r"""\w+\([^,()\n]+, *["']([^"'\n]{6,})["']\s*[,)]""", _is_argument
+    ),
+    Rule("jwt.", r"""jwt\.(?:sign|verify|encode|decode)\((?:\{[^{}]*\}|[\w.]+),\s*["']([^"'\n]+)"""),
+    Rule("securestring", r"""(?i)securestring (?:-String )?["']([^"'\n]+)"""),
+    Rule("login=", r"login=(\w{20,})", lambda match, value: values.is_long_and_mixed(value)),
     # A hash of a password, as in /etc/shadow and .htpasswd
     Rule(":$", r":(\$(?:apr1|[156y]|2[aby]|argon2\w*)\$[\w$./+=,]{20,})", lambda match, value: True),
 )

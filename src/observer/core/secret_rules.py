@@ -59,6 +59,8 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     if name == "auth" and values.is_plain_word(value) and len(value) < 12:  # a method: SMTP_AUTH=login
         return False
     if name in ("pass", "pw", "pwd", "auth") and not before.endswith(("_", "-", "PG", "DB")):
+        if match["name"] in ("Pass", "Pw", "Pwd") and before[-1:].islower():  # wifiPass, but also renderPass
+            return is_strong
         starts_word = not before[-1:].isalpha() or before.endswith("SSH")
         return name in ("pass", "pwd") and match["sign"] == "=" and not value.isdigit() and starts_word
     if "pass" not in name and value.rstrip(",;.").isdigit():
@@ -145,6 +147,15 @@ def _is_passphrase(match: re.Match[str], value: str) -> bool:
     return is_named and len(words) >= 3 and not is_prose
 
 
+def _is_directive(match: re.Match[str], value: str) -> bool:
+    """A line of two words in a file of settings: `password hunter2`."""
+    starts_line = _before(match).rpartition("\n")[2].strip() in ("", "require")
+    is_word = (
+        value in COMMON or (len(value) < 12 and values.is_plain_word(value)) or values.is_describing(value)
+    )
+    return starts_line and is_literal(match, value) and not (is_word or values.is_code(value))
+
+
 def _is_unlike_a_word(match: re.Match[str], value: str) -> bool:
     return len(value) >= 6 and not values.is_plain_word(value) and is_literal(match, value)
 
@@ -166,8 +177,8 @@ class Rule(NamedTuple):
 # The pattern starts at the hint. These words are everywhere, so it is tried there and nowhere else.
 AT_A_NAME = (
     Rule(
-        "pass pw secret token credential auth key",
-        r"(?im)(?P<name>pass(?:word|wd|wort|phrase)?|pwd?|secret|token|credentials?|auth|key)"
+        "pass pw psw secret token credential auth key",
+        r"(?im)(?P<name>pass(?:word|wd|wort|phrase)?|pwd?|psw|secret|token|credentials?|auth|key)"
         r"""(?P<suffix>(?:_[a-z0-9]+|(?-i:[A-Z][a-z0-9]+)){0,3})"""
         r"""\\*["']?\**[ \t]*(?::[ \t]*\w+[ \t]+(?==))?"""  # a type may follow
         rf"(?P<sign>=>|:=|=(?!=)|:(?!:))(?:\*\* )?[ \t]*{VALUE}",
@@ -202,12 +213,16 @@ AT_A_NAME = (
     Rule(
         f"pass pw psk {_FOREIGN_NAMES}",
         rf"(?i)(?:\b(?:pwd?|passe|pass(?=:)|psk|{_FOREIGN_NAMES.replace(' ', '|')})|(?<=require)pass){_THEN}",
-        is_made_up,
+        # After "PASS:" comes the name of a test.
+        lambda match, value: is_made_up(
+            match, value if match[0].startswith("PASS") else value.replace("_", "")
+        ),
     ),
     Rule("pass auth _pat key", rf"(?i)(?:\bpass|\bauth|_pat|(?<=[\w-])key){_THEN}", _is_generated),
     Rule(
-        "login cred",
-        r"(?i)(?:login|cred(?:ential)?s)(?::| is| are| with| as) (?!e-?mail)\S+ ?[/:] ?(\S+)",
+        "login cred log sign",
+        r"(?i)(?:(?:log|sign) ?in(?: (?:at|to|on) \S+)?|cred(?:ential)?s)"
+        r"(?::| is| are| with| as) (?!e-?mail)\S+ ?[/:] ?(\S+)",
         is_made_up,
     ),
     Rule("auth", r"""auth ?= ?\(["'][^"']*["'], *["']([^"'\n]+)"""),
@@ -217,7 +232,10 @@ AT_A_NAME = (
         r"(?i)(?<=[?&])(?:key|app_?id|auth|code)=([\w%+/=.~-]{12,})",
         lambda match, value: values.looks_generated(value) or values.is_hexadecimal(value),
     ),
-    Rule("://", r"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{20,})"),
+    Rule("://", r"://(?:hooks\.[\w.]+/services|discord\.com/api/webhooks)/([\w/-]{20,})"),
+    Rule("hook", r"hooks?/(?:[\w-]+/){0,3}([\w-]{16,})", _is_generated),
+    Rule("pass", r"(?im)(?:password|(?<=require)pass)[ \t]+(\S{6,})[ \t\r]*$", _is_directive),
+    Rule("pass", r"(?im)password [^\n:]{0,20}\bfor \S+: (\S{8,})\r?$", _is_unlike_a_word),
     Rule(
         "pass secret token key",
         rf"(?im)(?P<name>pass(?:word|wd|phrase)?|secret|token|key) +(?![-<]){VALUE}",

@@ -4,6 +4,7 @@ import re
 
 _REFERENCE = re.compile(
     r"\$[A-Z_][A-Z_0-9]*\W*$|\$[{(]|\$[a-z_]+$|<.*>$|\{|%\w+%$|\*+$|\.\.\.|[=>(\[]|[|>][-+]?$|id="
+    r"|<%|(?:op|vault)://|[~^]\d+\.\d"
 )
 _CODE = re.compile(
     r"(?i:true|false|null|none|nil|undefined|str|string|bytes|int|bool|boolean|number|any|await|new|read|write"
@@ -27,6 +28,7 @@ _DESCRIBING = re.compile(
     r"|present|without|either|neither|different|written|somewhere|plain\w*)\W*$"
 )
 _VARIABLE = re.compile(r"(?i)[a-z_.]*(key|token|secret|password)([a-z_]*)[;,.)]*$")
+_PLACEHOLDER = re.compile(r"(?i)(?:[a-z]{1,6}[-_]){0,3}(?:x{4,}|\.\.\.|…)$|(?:your[-_][a-z_-]+|string)$")
 _ARGUMENT = re.compile(r"[a-z_.]+[,)]\W*$")
 _OPEN_CALL = re.compile(r"\w\([^()\n]*=$")
 _CHOSEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{3})[A-Za-z0-9!#$%&*+?@^~]{8,}[.,;]?$")
@@ -47,6 +49,10 @@ def is_code(value: str) -> bool:
 
 def is_setting(value: str) -> bool:
     return bool(_SETTING.match(value))
+
+
+def is_placeholder(value: str) -> bool:
+    return bool(_PLACEHOLDER.match(value))
 
 
 def is_hash(value: str) -> bool:
