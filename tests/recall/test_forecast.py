@@ -71,13 +71,13 @@ def test_the_preview_is_what_the_hook_gives(lessons, agent, prompt, budget, limi
         assert {one["id"] for one in preview.lessons} == set(marks)
         for one in preview.lessons:
             assert (marks[one["id"]] in preview.start) == (one["arrives"] == "start")
-            assert "".join(told).count(marks[one["id"]]) <= (one["arrives"] not in ("file", "never"))
+            assert "".join(told).count(marks[one["id"]]) <= (one["arrives"] != "never")
 
 
 def test_the_preview_command_says_how_each_lesson_arrives(world, store):
     (world.project / "CLAUDE.md").write_text("- Be brief.\n")
     expected = {
-        activate(store, world.project, "Be brief.")[0]: "file",
+        activate(store, world.project, "Be brief. " * 12)[0]: "file",
         activate(store, world.project, "Use the ORM. " * 9, when_paths=["db/**"])[0]: "scope",
         activate(store, world.project, "Seed.", kind="fix", fix=Fix("make", "no such table"))[0]: "failure",
         activate(store, world.project, "Release it.", kind="workflow")[0]: "skill",
@@ -102,10 +102,9 @@ def test_the_preview_command_says_how_each_lesson_arrives(world, store):
 def test_each_agent_is_named_where_they_differ(world, store):
     world.run("setup", "--yes", "--no-service", "--agent", "claude-code", "--agent", "codex")
     (world.project / "CLAUDE.md").write_text("- Be brief.\n")
-    assert (
-        "Claude Code reads it in CLAUDE.md. Codex will see it from the start"
-        in world.run("add", "Be brief.", "--accept").stdout
-    )
+    activate(store, world.project, *fillers(100))
+    said = world.run("add", "Be brief. " * 12, "--accept").stdout
+    assert "Claude Code finds it in CLAUDE.md." in said and "Codex will see it from the start" in said
 
 
 def test_a_global_lesson_is_described_where_it_fares_worst(world, store):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from world import wait_for
 
 from observer.core import shell
 from observer.lessons import actions, intake
@@ -117,13 +118,36 @@ def test_the_hook_needs_no_database_and_survives_an_uninstall(world):
     (world.state / "observer.db").unlink()
     assert world.told()
     next(world.state.glob("recall/snapshot*")).write_bytes(b"garbage")
-    assert world.hook("SessionStart") == {}
+    assert "run `observer status`" in world.hook("SessionStart")["systemMessage"]
+    assert not (world.state / "observer.db").exists()
     script = world.state / "bin" / "hook"
     script.write_text(script.read_text().replace("/observer/recall/", "/uninstalled/recall/"))
     assert world.hook("SessionStart") == {}
     command = world.hook_command()
     script.unlink()
     assert subprocess.run(command, shell=True, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"garbage")])
+def test_a_snapshot_that_cannot_be_read_is_rebuilt_and_the_user_is_told(world, damage):
+    world.active("Use pnpm.")
+    damage(next(world.state.glob("recall/snapshot*")))
+    first = world.hook("SessionStart")
+    assert "rebuilt" in first["systemMessage"]
+    wait_for(lambda: not (world.state / "recall/rebuilding").exists())
+    assert json.dumps([first, world.hook("UserPromptSubmit", prompt="go")]).count("Use pnpm.") == 1
+
+
+def test_a_rebuild_that_fails_is_not_tried_again_at_each_call(world):
+    world.active("Use pnpm.")
+    next(world.state.glob("recall/snapshot*")).unlink()
+    (world.state / "config.toml").write_text("[recall")
+    call = {"event": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+    assert world.hook(**call).keys() == {"systemMessage"}
+    began = (world.state / "recall/rebuilding").stat().st_mtime_ns
+    assert world.hook(**call) == {}
+    assert "observer status" in world.hook("UserPromptSubmit", prompt="go")["systemMessage"]
+    assert (world.state / "recall/rebuilding").stat().st_mtime_ns == began
 
 
 def test_the_hook_imports_nothing_slow():

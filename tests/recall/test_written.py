@@ -1,16 +1,24 @@
-"""A lesson is withheld only from an agent that really reads it in a file."""
+"""A lesson that stands in the instruction file ranks last. It is not withheld."""
 
 import re
 
 import pytest
-from hook_sessions import EVENTS, Session, activate
+from hook_sessions import EVENTS, Session, activate, fillers
 
 from observer.core.agents import AGENTS
 from observer.core.instruction_files import loaded
+from observer.lessons.deliver import delivery
 
 RULE = "Run `make seed` before the tests."
 LINE = f"- {RULE}\n"
 CLAUDE, CODEX, GEMINI = ({name} for name in EVENTS)
+
+
+def ranks_last(world, store, lesson, agent="claude-code"):
+    """With no room at the start, only such a lesson is left to the file."""
+    store.home.config.write_text("[recall]\nsession_limit = 0\n")
+    shown = delivery.preview(store, str(world.project), agent)
+    return {"id": lesson, "arrives": "file"} in shown.lessons
 
 
 def write(world, files):
@@ -28,63 +36,19 @@ def write(world, files):
         ({"CLAUDE.md": LINE}, CLAUDE),
         ({"GEMINI.md": LINE}, GEMINI),
         ({"AGENTS.md": LINE}, CLAUDE | CODEX),
-        ({"AGENTS.md": LINE, "CLAUDE.md": "", ".claude/rules/a.md": "x"}, CLAUDE | CODEX),
-        ({"AGENTS.md": LINE, "~/.claude/CLAUDE.md": "x"}, CLAUDE | CODEX),
-        ({"AGENTS.md": LINE, "CLAUDE.local.md": "x"}, CODEX),
-        ({"AGENTS.md": LINE, "../CLAUDE.md": "x"}, CODEX),
+        ({"AGENTS.md": LINE, "CLAUDE.md": "x"}, CODEX),
         ({"AGENTS.md": LINE, "CLAUDE.md": "See @AGENTS.md"}, CLAUDE | CODEX),
-        ({"AGENTS.md": LINE, "CLAUDE.md": "See `a @AGENTS.md b`\n```\n@AGENTS.md\n```"}, CODEX),
-        ({"AGENTS.md": LINE, "AGENTS.override.md": "x"}, CLAUDE),
-        ({"AGENTS.md": "Filler.\n" * 4096 + LINE}, CLAUDE),
-        (
-            {
-                "AGENTS.md": "Filler.\n" * 4096 + LINE,
-                "~/.codex/config.toml": "project_doc_max_bytes = 65_536",
-            },
-            CLAUDE | CODEX,
-        ),
-        (
-            {"AGENTS.md": "Filler.\n" * 4096 + LINE, ".codex/config.toml": "project_doc_max_bytes=65536"},
-            CLAUDE,
-        ),
-        ({"AGENTS.md": LINE, ".codex/config.toml": "project_doc_max_bytes = 0  # none"}, CLAUDE),
-        (
-            {"a.md": LINE, "CLAUDE.md": "Say <!-- @a.md -->\n\n    @a.md\n\n<details>\n@a.md\n</details>"},
-            set(),
-        ),
-        ({"a.md": LINE, "CLAUDE.md": "<details>\n\n- Read\n    - @a.md\n"}, CLAUDE),
-        ({".claude/rules/a.md": f'--- \n"paths" : db/**\n---\n{LINE}'}, set()),
-        ({"AGENTS.md": f"<!--\n\n{LINE}\n-->\n"}, CODEX),
-        (
-            {
-                "AGENTS.md": LINE,
-                "~/.gemini/settings.json": '// mine\n{"context": {"fileName": ["AGENTS.md"]}}',
-            },
-            set(EVENTS),
-        ),
-        ({"../CLAUDE.md": LINE, "../AGENTS.md": LINE, "../GEMINI.md": LINE}, CLAUDE),
-        ({"web/CLAUDE.md": LINE, "web/AGENTS.md": LINE, "web/GEMINI.md": LINE}, set()),
-        ({"CLAUDE.md": "x", "CLAUDE.local.md": LINE}, CLAUDE),
-        ({"CLAUDE.md": LINE, ".claude/settings.json": '{"claudeMdExcludes": ["**/CLAUDE.md"]}'}, set()),
-        ({"CLAUDE.md": LINE, ".claude/settings.json": '{"claudeMdExcludes": [oops'}, CLAUDE),
-        ({"CLAUDE.md": "@../notes.md", "../notes.md": LINE}, set()),
-        ({"GEMINI.md": "@./docs/a.md", "docs/a.md": "@../GEMINI.md @./b.md", "docs/b.md": LINE}, GEMINI),
-        ({".claude/rules/deep/a.md": LINE}, CLAUDE),
-        ({".claude/rules/a.md": f"---\npaths:\n  - db/**\n---\n{LINE}"}, set()),
-        (
-            {"~/.claude/rules/a.md": LINE, "~/.codex/AGENTS.md": LINE, "~/.gemini/GEMINI.md": LINE},
-            set(EVENTS),
-        ),
-        ({"MEMORY/MEMORY.md": LINE}, CLAUDE),
-        ({"MEMORY/MEMORY.md": "- x\n" * 200 + LINE, "MEMORY/note.md": LINE}, set()),
-        ({"MEMORY/MEMORY.md": LINE, "~/.claude/settings.json": '{"autoMemoryEnabled": false}'}, set()),
+        ({"web/CLAUDE.md": LINE, "../AGENTS.md": LINE, "~/.gemini/GEMINI.md": LINE}, set()),
     ],
     ids=lambda value: " ".join(sorted(value)),
 )
-def test_only_the_agents_that_load_a_file_are_spared_its_lesson(world, store, files, readers):
-    activate(store, world.project, RULE)
+def test_every_agent_gets_the_lesson_and_it_ranks_last_for_those_whose_file_has_it(
+    world, store, files, readers
+):
     write(world, files)
-    assert {agent for agent in EVENTS if RULE not in Session(store, world.project, agent).start()} == readers
+    (lesson,) = activate(store, world.project, RULE)
+    assert all(RULE in Session(store, world.project, agent).start() for agent in EVENTS)
+    assert {agent for agent in EVENTS if ranks_last(world, store, lesson, agent)} == readers
 
 
 @pytest.mark.parametrize(
@@ -112,46 +76,44 @@ def test_only_the_agents_that_load_a_file_are_spared_its_lesson(world, store, fi
     ],
 )
 def test_word_for_word_means_whole_sentences(world, store, content, stands_there):
-    activate(store, world.project, RULE, why="They need data.")
+    (lesson,) = activate(store, world.project, RULE, why="They need data.")
     write(world, {"CLAUDE.md": content})
-    assert (RULE not in Session(store, world.project).start()) == stands_there
+    assert ranks_last(world, store, lesson) == stands_there
 
 
 def test_options_keep_their_case_and_every_sentence_must_be_there(world, store):
     texts = ["Delete with git branch -d only.", "Be brief. Cite sources."]
-    activate(store, world.project, *texts)
+    lessons = activate(store, world.project, *texts)
     write(world, {"CLAUDE.md": "- Delete with git branch -D only.\n- Be brief."})
-    assert all(text in Session(store, world.project).start() for text in texts)
+    assert not any(ranks_last(world, store, lesson) for lesson in lessons)
 
 
-def test_a_rule_file_stands_in_for_a_lesson_with_the_same_scope(world, store):
-    activate(store, world.project, RULE, when_paths=["db/**"])
-    activate(store, world.project, "Be brief.", when_paths=["db/**", "web/**"])
-    write(world, {".claude/rules/db.md": f'---\npaths: ["db/**"]\n---\n{LINE}- Be brief.\n'})
+@pytest.mark.parametrize(
+    ("others", "at_start", "later"), [(92, True, False), (94, False, True), (170, False, False)]
+)
+def test_it_is_the_first_to_wait_and_the_first_to_be_left_out(world, store, others, at_start, later):
+    *texts, written = fillers(others + 1)
+    activate(store, world.project, *texts)
+    write(world, {"CLAUDE.md": f"- {written}\n"})
+    activate(store, None, written, pinned=True)
     session = Session(store, world.project)
-    told = session.start() + session.call("Read", file_path="db/a.py")
-    assert RULE not in told and told.count("Be brief.") == 1
+    start, prompts = session.start(), session.prompt("go") + session.prompt("go on")
+    assert (written in start, written in prompts) == (at_start, later)
+    assert others > 100 or all(text in start + prompts for text in texts)
 
 
-def test_the_files_count_as_they_were_when_the_agent_read_them(world, store):
-    activate(store, world.project, RULE)
-    write(world, {"CLAUDE.md": LINE})
-    session = Session(store, world.project)
-    assert session.start() == ""
-    write(world, {"CLAUDE.md": "- Be brief."})
-    activate(store, world.project, "Be brief.")
-    assert session.prompt("seed the tests").splitlines()[1:] == ["- Be brief."]
-
-
-def test_a_subagent_that_reads_no_instruction_files_gets_their_lessons(world, store):
-    activate(store, world.project, RULE)
-    write(world, {"CLAUDE.md": LINE})
-    session = Session(store, world.project)
-    told = [
-        session.told("SubagentStart", agent_id=name, agent_type=name)
-        for name in ("Explore", "general-purpose")
-    ]
-    assert [RULE in text for text in told] == [True, False]
+def test_an_exported_lesson_ranks_last_at_once_and_so_does_one_that_joins_the_block(world, store):
+    activate(store, None, *fillers(94))
+    exported, joined = (
+        f"Ask @{name} before you touch the billing code, its tests, its docs, its fixtures or any of its build files."
+        for name in "ab"
+    )
+    activate(store, world.project, exported)
+    assert "billing" in world.told()
+    world.run("export", "--to", "CLAUDE.md")
+    assert "billing" not in world.told()
+    assert "finds it in CLAUDE.md" in world.run("add", joined, "--accept").stdout
+    assert "billing" not in world.told()
 
 
 def test_files_outside_the_repository_are_personal(world):
@@ -165,6 +127,6 @@ def test_files_outside_the_repository_are_personal(world):
     ]
     write(world, {name: name for name in names} | {"CLAUDE.md": "@docs/a.md"})
     files = loaded(AGENTS["claude-code"], str(world.project), on_demand=True)
-    assert [file.text for file in files] == [*names[:2], "@docs/a.md", *names[3:]]
+    assert [file.outside_block for file in files] == [*names[:2], "@docs/a.md", *names[3:]]
     assert [file.personal for file in files] == [True, True, False, False, True, True]
-    assert [file.text for file in files if file.on_demand] == ["MEMORY/note.md"]
+    assert [file.outside_block for file in files if file.on_demand] == ["MEMORY/note.md"]

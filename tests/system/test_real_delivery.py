@@ -1,16 +1,12 @@
 """What reaches the model's request, through the real clients."""
 
 import json
-import re
 
 import model_server
 import pytest
 from hook_sessions import activate, fillers
 from model_server import Reply
 from real_agents import Agents, codex_shell, gemini_shell
-
-from observer.core.agents import AGENTS
-from observer.core.instruction_files import loaded
 
 SCOPED = "Run database migrations with alembic, and never by hand. " * 3 + "The end."
 READS = {
@@ -78,60 +74,3 @@ def test_a_codex_subagent_has_each_lesson_once(world, agents, store, server, for
     spawn = {"task_name": "helper", "message": "look around", "fork_turns": fork_turns}
     requests = ask("go", Reply(call=("collaboration.spawn_agent", spawn)))
     assert [request.count(SCOPED) for request in requests if is_of_subagent(request)] == [1]
-
-
-def assert_sends_what_we_say(world, agents, name, agent):
-    expected = "".join(file.text for file in loaded(AGENTS[agent], str(world.project)))
-    sent = getattr(agents, name)("go")[0]
-    assert set(re.findall(r"MARK\d+", sent)) == set(re.findall(r"MARK\d+", expected)) != set()
-
-
-@pytest.mark.parametrize(
-    ("name", "agent", "start_in"),
-    [
-        ("claude", "claude-code", ""),
-        ("claude", "claude-code", "web"),
-        ("codex", "codex", "web"),
-        ("gemini", "gemini", "web"),
-    ],
-)
-def test_the_files_that_we_say_an_agent_loads_are_those_that_it_sends(world, agents, name, agent, start_in):
-    files = {
-        **dict.fromkeys(("../CLAUDE.md", "../AGENTS.md", "../GEMINI.md", "AGENTS.md", "CLAUDE.local.md"), ""),
-        **dict.fromkeys(("web/AGENTS.md", "web/AGENTS.override.md", "web/CLAUDE.md", "web/GEMINI.md"), ""),
-        **dict.fromkeys(("docs/a.md", "docs/b.md", ".claude/rules/deep/a.md", ".claude/CLAUDE.md"), ""),
-        **dict.fromkeys(
-            ("../home/.claude/CLAUDE.md", "../home/.codex/AGENTS.md", "../home/.gemini/GEMINI.md"), ""
-        ),
-        "CLAUDE.md": "@docs/a.md and `@docs/b.md`\n\n<!--\nMARK99\n-->\n",
-        "GEMINI.md": "@./docs/a.md\n",
-        ".claude/rules/db.md": "---\npaths:\n  - db/**\n---\n",
-    }
-    for number, (file, text) in enumerate(files.items()):
-        (path := world.project / file).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{text}\nMARK{number}\n")
-    (world.root / "elsewhere.md").write_text("MARK98\n")
-    (world.project / ".claude/rules/linked.md").symlink_to(world.root / "elsewhere.md")
-    world.project /= start_in
-    assert_sends_what_we_say(world, agents, name, agent)
-
-
-@pytest.mark.parametrize(
-    ("name", "agent", "inner"),
-    [
-        ("claude", "claude-code", "worktree"),
-        ("codex", "codex", "submodule"),
-        ("gemini", "gemini", "submodule"),
-    ],
-)
-def test_so_they_are_in_a_checkout_inside_another(world, agents, name, agent, inner):
-    if inner == "worktree":
-        world.git("worktree", "add", "inner")
-    else:
-        world.commit_all(library := world.repository("library"))
-        world.git("-c", "protocol.file.allow=always", "submodule", "add", library, "inner")
-    names = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "GEMINI.md")
-    for number, file in enumerate([*names, *(f"inner/{one}" for one in names)]):
-        (world.project / file).write_text(f"MARK{number}\n")
-    world.project /= "inner"
-    assert_sends_what_we_say(world, agents, name, agent)

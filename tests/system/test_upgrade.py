@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import released
 from released import PROJECT
-from world import CHECKOUT, SOAK
+from world import CHECKOUT, SOAK, wait_for
 
 import observer
 from observer.config.paths import Home
@@ -43,6 +43,9 @@ def upgraded(world):
 
 
 def assert_hooks_deliver_and_block(world, session):
+    if not Home(world.state).snapshot.exists():
+        assert "rebuilt" in world.hook("SessionStart")["systemMessage"]
+        wait_for(lambda: not (world.state / "recall/rebuilding").exists())
     for agent, start, before, shell in (
         ("claude-code", "SessionStart", "PreToolUse", "Bash"),
         ("codex", "SessionStart", "PreToolUse", "Bash"),
@@ -64,9 +67,8 @@ def assert_hooks_deliver_and_block(world, session):
 
 
 def test_the_hooks_work_before_any_command_has_run_and_after(upgraded):
-    database = (upgraded.state / "observer.db").read_bytes()
     assert_hooks_deliver_and_block(upgraded, "first")
-    assert (upgraded.state / "observer.db").read_bytes() == database
+    assert list(upgraded.state.glob("recall/snapshot*")) == [Home(upgraded.state).snapshot]
     upgraded.status()
     assert_hooks_deliver_and_block(upgraded, "second")
 

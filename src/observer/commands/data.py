@@ -12,6 +12,7 @@ from observer.commands.printing import print_json, say
 from observer.core.errors import ObserverError, UsageError
 from observer.core.wording import counted, one_line
 from observer.lessons import answers
+from observer.lessons.render.publish import write_snapshot
 from observer.sharing import importing, repository
 
 _SKIPPED_SHOWN = 10
@@ -40,6 +41,7 @@ def export(
             path = ((Path(place.checkout) if project else Path.cwd()) / to).absolute()
             lessons, changed = repository.export_block(store, owner.id, path)
             result = repository.Exported(str(path), len(lessons), [path.name] * changed)
+            write_snapshot(store)  # those lessons rank last now
         else:
             result = repository.export(store, owner, Path(place.checkout))
     if as_json:

@@ -18,7 +18,7 @@ _WHEN = {
     "prompt": "with a prompt",
     "scope": "in their scope",
     "failure": "when their failure recurs",
-    "file": "from an instruction file",
+    "file": "left to the instruction file, unless room remains",
     "skill": "as a skill",
     "never": "never",
 }

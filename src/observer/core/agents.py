@@ -47,13 +47,10 @@ class Agent:
     global_instructions: tuple[str, ...]  # in its own folder
     folder_instructions: tuple[str, ...]  # in each folder, from the project's top down to the working one
     fallback_instructions: tuple[str, ...] = ()  # the same, if none of those folders has such a file
-    untracked_instructions: tuple[str, ...] = ()  # all that it takes from a checkout around its worktree
     reads_one_file_a_folder = False
     reads_above_project = False
     reads_html_comments = True
     import_depth = 0  # how far it follows `@path`
-    imports_above_working_folder = True
-    subagents_without_instructions: tuple[str, ...] = ()
 
     hooks: tuple[tuple[str, str], ...]  # its event names, each with its moment
     hook_timeout = 5  # five seconds, in the agent's own unit
@@ -116,10 +113,6 @@ class Agent:
         """The id of the session or subagent whose context a new subagent inherits, if it does."""
         return ""
 
-    def launch_folder(self, cwd: str) -> str:
-        """In a hook: where it was started, and so looked for instruction files. `cwd` may follow a `cd`."""
-        return cwd
-
     def added_instructions(self, checkout: str) -> list[str]:
         """The names of instruction files that its settings add."""
         return []
@@ -127,10 +120,6 @@ class Agent:
     def excluded_instructions(self, checkout: str) -> list[str]:
         """Globs for the instruction files that its settings tell it to skip."""
         return []
-
-    def instruction_bytes(self, checkout: str) -> int | None:
-        """How much of the project's instruction files it reads, all together, if there is a limit."""
-        return None
 
     def memory_folder(self, root: str, checkout: str) -> str:
         """Where it keeps its own notes on a repository, if it does."""
@@ -166,10 +155,7 @@ class ClaudeCode(Agent):
     global_instructions = ("CLAUDE.md", "rules/")
     folder_instructions = ("CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/", "CLAUDE.local.md")
     fallback_instructions = ("AGENTS.md", ".claude/AGENTS.md")
-    untracked_instructions = ("CLAUDE.local.md",)
     reads_above_project, reads_html_comments, import_depth = True, False, 4
-    imports_above_working_folder = False  # it asks the user first, and we cannot know the answer
-    subagents_without_instructions = ("Explore", "Plan")
     skills_folder = ".claude"
     hooks = (
         ("SessionStart", START),
@@ -191,10 +177,6 @@ class ClaudeCode(Agent):
 
     def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
         return "disableAllHooks" if settings.get("disableAllHooks") else ""
-
-    def launch_folder(self, cwd: str) -> str:
-        started_in = os.environ.get("CLAUDE_PROJECT_DIR", "")
-        return started_in if started_in and cwd.startswith(started_in + "/") else cwd
 
     def excluded_instructions(self, checkout: str) -> list[str]:
         return [glob for globs in self._settings("claudeMdExcludes", checkout) for glob in _strings(globs)]
@@ -251,12 +233,6 @@ class Codex(Agent):
                 return str(plain_json.loads(file.readline().decode())["payload"]["forked_from_id"] or "")
         except (OSError, ValueError, LookupError, TypeError):
             return ""
-
-    def instruction_bytes(self, checkout: str) -> int:
-        # A project's settings count only once the user trusts it, so we let them lower the limit only.
-        own, project = (_toml_numbers("project_doc_max_bytes", one) for one in self.settings_files(checkout))
-        limit = own[-1] if own else 32_768
-        return min([limit, *project])
 
 
 class Gemini(Agent):
@@ -320,12 +296,6 @@ def _after(key: str, path: str) -> list[str]:
         for index in range(1, len(parts))
         if not parts[index - 1].rpartition("\n")[2].lstrip().startswith(("#", "//"))
     ]
-
-
-def _toml_numbers(key: str, path: str) -> list[int]:
-    """A setting's values. Not tomllib, which takes longer to import than the hook to run."""
-    values = (text.partition("\n")[0].partition("#")[0].strip("= \t\r") for text in _after(key, path))
-    return [int(digits) for value in values if (digits := value.replace("_", "")).isdecimal()]
 
 
 def _json_values(key: str, *paths: str) -> "list[Any]":

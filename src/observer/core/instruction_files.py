@@ -1,7 +1,7 @@
-"""Which instruction files an agent loads in a folder: CLAUDE.md and its like, imports, rules and memory.
+"""The instruction files of a project and its user: CLAUDE.md and its like, imports, rules and memory.
 
-Where it is unsure whether the agent reads a file, the file is left out: a lesson given twice costs less than
-one never given. The hook imports this, so it reads Markdown by lines and not with a parser.
+They tell a curator what is written already. Whether a client loads one cannot be known from outside, so no
+lesson is withheld for them.
 """
 
 import os
@@ -10,30 +10,36 @@ from observer.core.agents import BLOCK_END, BLOCK_START, Agent
 from observer.core.project import Place, locate
 
 _MAX_FILE_BYTES = 4 * 2**20
-_MEMORY_INDEX, _MEMORY_LINES, _MEMORY_BYTES = "MEMORY.md", 200, 25_000
+_MEMORY_INDEX, _MEMORY_LINES, _MEMORY_CHARS = "MEMORY.md", 200, 25_000
 
 
 class InstructionFile:
     def __init__(self, path: str, *, personal: bool) -> None:
         self.path = path
         self.personal = personal  # outside the repository: the user's global files, a parent folder's, memory
-        self.text = ""  # what the agent gets: without front matter or what it skips, and cut at its limit
-        self.outside_block = ""  # the same without the block that `export --to` keeps there
-        self.front_matter = ""
+        self.outside_block = ""  # its text without front matter and the block that `export --to` keeps there
         self.on_demand = False  # not loaded at the start: a rule with `paths:`, or one of memory's notes
         self.error = ""  # why it could not be read
 
 
-def loaded(
-    agent: Agent, folder: str, *, on_demand: bool = False, with_memory_notes: bool = True
-) -> list[InstructionFile]:
-    """What an agent started in this folder reads, in its order. `on_demand` adds what it may read later."""
+def at_top(agent: Agent, folder: str) -> dict[str, str]:
+    """By name, the text of the project's instruction file for this agent, and of another that it imports."""
+    texts: dict[str, str] = {}
+    for name in agent.instruction_files if folder.startswith("/") else ():
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and (not texts or any(name in _imports(one) for one in texts.values())):
+            texts[name] = _read(InstructionFile(path, personal=False))
+    return texts
+
+
+def loaded(agent: Agent, folder: str, *, on_demand: bool = False) -> list[InstructionFile]:
+    """An agent's files for this folder, in its order. `on_demand` adds what it may read later."""
     is_known = folder.startswith("/")  # some logs name a project only by a hash
     loader = _Loader(agent, locate(folder) if is_known else Place(os.devnull, os.devnull))
     loader.add_global_files()
     if is_known:
         loader.add_project_files(os.path.realpath(folder))
-        loader.add_memory(with_notes=on_demand and with_memory_notes)
+        loader.add_memory(with_notes=on_demand)
     return [file for file in loader.files.values() if on_demand or not file.on_demand]
 
 
@@ -55,7 +61,6 @@ class _Loader:
         self._agent, self._place = agent, place
         self._added_names = agent.added_instructions(place.checkout)
         self._excluded = agent.excluded_instructions(place.checkout)
-        self._room: int | None = None
         self.files: dict[str, InstructionFile] = {}  # by real path: CLAUDE.md is often a link to AGENTS.md
 
     def add_global_files(self) -> None:
@@ -72,33 +77,23 @@ class _Loader:
         paths = [path for one in folders for path in self._paths_in(one, agent.folder_instructions)]
         if not any(map(self._hides_fallback, paths)):
             paths += [path for one in folders for path in self._paths_in(one, agent.fallback_instructions)]
-        self._room = agent.instruction_bytes(place.checkout)
-        within = place.checkout if agent.imports_above_working_folder else working_folder
         for path in paths:
-            if not self._is_of_outer_checkout(path) and not _is_rule_linked_out(path, within):
-                self._add(path, imports_within=within)
+            if not _is_rule_linked_out(path, place.checkout):
+                self._add(path, imports_within=place.checkout)
 
     def _hides_fallback(self, path: str) -> bool:
         """Rules, the user's global file and an empty file do not."""
         is_global = os.path.realpath(os.path.dirname(path)) == os.path.realpath(self._agent.folder())
         return path.endswith(self._agent.folder_instructions) and not is_global and os.path.getsize(path) > 0
 
-    def _is_of_outer_checkout(self, path: str) -> bool:
-        """A worktree inside the main checkout has its own copy of a tracked file, which may be older."""
-        return (
-            path.startswith(self._place.root + "/")
-            and not path.startswith(self._place.checkout + "/")
-            and not path.endswith(self._agent.untracked_instructions)
-        )
-
     def add_memory(self, *, with_notes: bool) -> None:
         folder = self._agent.memory_folder(self._place.root, self._place.checkout)
         for path in _markdown_files(folder) if folder else []:
             is_index = path == os.path.join(folder, _MEMORY_INDEX)
-            self._room = _MEMORY_BYTES
             if (is_index or with_notes) and (file := self._add(path, imports_within="")):
                 file.on_demand = not is_index
-                file.text = file.outside_block = "\n".join(file.text.split("\n")[:_MEMORY_LINES])
+                lines = file.outside_block[:_MEMORY_CHARS].split("\n")
+                file.outside_block = "\n".join(lines[:_MEMORY_LINES])
 
     def _paths_in(self, folder: str, names: tuple[str, ...]) -> list[str]:
         paths = []
@@ -117,14 +112,13 @@ class _Loader:
             personal=not real.startswith(self._place.checkout + "/")
             or (in_agents_folder and not self._place.checkout.startswith(self._agent.folder() + "/")),
         )
-        file.front_matter, text = _split_front_matter(self._read(file))
-        file.on_demand = "/rules/" in path and "paths" in _keys(file.front_matter)
+        front_matter, text = _split_front_matter(_read(file))
+        file.on_demand = "/rules/" in path and "paths" in _keys(front_matter)
         before, _, rest = text.partition(BLOCK_START)
-        file.text, file.outside_block = text, before + rest.partition(BLOCK_END)[2]
-        if not self._agent.reads_html_comments:
-            file.text, file.outside_block = _without_comments(text), _without_comments(file.outside_block)
+        text = before + rest.partition(BLOCK_END)[2]
+        file.outside_block = text if self._agent.reads_html_comments else _without_comments(text)
         if imports_within and depth < self._agent.import_depth and not file.on_demand:
-            for name in _imports(file.text):
+            for name in _imports(file.outside_block):
                 target = os.path.normpath(os.path.join(os.path.dirname(real), os.path.expanduser(name)))
                 if os.path.isfile(target) and os.path.realpath(target).startswith(imports_within + "/"):
                     self._add(target, imports_within=imports_within, depth=depth + 1)
@@ -137,19 +131,15 @@ class _Loader:
 
         return any(path_matches(glob, path, "") for glob in self._excluded)
 
-    def _read(self, file: InstructionFile) -> str:
-        try:
-            with open(file.path, "rb") as opened:
-                data = opened.read() if os.path.getsize(file.path) <= _MAX_FILE_BYTES else b""
-        except OSError as error:
-            file.error = error.strerror or "unreadable"
-            return ""
-        if self._room is not None:
-            if len(data) > self._room:
-                # A line that is cut short may say something else than it did.
-                data, self._room = data[: self._room].rpartition(b"\n")[0], 0
-            self._room = max(0, self._room - len(data))
-        return data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
+
+def _read(file: InstructionFile) -> str:
+    try:
+        with open(file.path, "rb") as opened:
+            data = opened.read() if os.path.getsize(file.path) <= _MAX_FILE_BYTES else b""
+    except OSError as error:
+        file.error = error.strerror or "unreadable"
+        return ""
+    return data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def _is_rule_linked_out(path: str, folder: str) -> bool:

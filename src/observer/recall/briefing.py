@@ -26,6 +26,7 @@ class Plan:
         self.start: list[int] = []
         self.overflow: list[int] = []  # no room at the start, so prompts bring them
         self.scoped: list[int] = []  # no room at the start, so they wait for their scope
+        self.written: list[int] = []  # no room at the start, and an instruction file has them
         self.over_limit: list[int] = []  # beyond `recall.session_limit`
 
 
@@ -43,35 +44,29 @@ class Briefing:
         self._reply_bytes = 0
         self.pool = snapshot.pool(project)
         self.given: list[int] = []  # by this object
-        self.in_files: dict[int, str] = {}  # found by this object, each with the file's path
-
-    def read_files(self, folder: str) -> None:
-        """Note the lessons that the agent reads in its instruction files, when started in this folder."""
-        if self.pool:
-            from observer.recall import written
-
-            found = written.in_files(self._snapshot, self._project, self._agent, folder)
-            self.in_files = {number: found[number] for number in self.pool if number in found}
-            self.memory.in_files.update(self._keys[number] for number in self.in_files)
+        # These rank last, and no more: nothing tells us whether the agent has loaded the file.
+        self.in_files: dict[int, str] = snapshot.part(f"written:{agent.name}:{project}") or {}
+        self.left_to_files: list[int] = []  # by this object
 
     def plan(self) -> Plan:
-        """When all do not fit, those with a scope wait first, and then rank decides."""
-        claims, keys, in_files = self._snapshot.part("claims"), self._keys, self.memory.in_files
-        pool = [number for number in self.pool if keys[number] not in in_files] if in_files else self.pool
+        """When all do not fit, those in a file wait first, then those with a scope, and then rank decides."""
+        claims, pool = self._snapshot.part("claims"), sorted(self.pool, key=self.in_files.__contains__)
         plan, limit = Plan(), self._snapshot.session_limit
         if len(pool) > limit:
             plan.over_limit = [number for number in pool if claims[number] in (TAUGHT, SCOPED)][limit:]
             pool = sorted(set(pool).difference(plan.over_limit))
-        unscoped = [
-            number
-            for number in pool
-            if claims[number] in (TAUGHT, RECURRING) or (claims[number] == PINNED and self.is_fresh(number))
-        ]
-        scoped = [number for number in pool if claims[number] == SCOPED]
-        plan.start = self._fitting(unscoped + scoped, self._start_room())
+        unscoped, scoped, written = list[int](), list[int](), list[int]()
+        for number in pool:
+            claim = claims[number]
+            if claim in (TAUGHT, RECURRING, SCOPED) or (claim == PINNED and self.is_fresh(number)):
+                (written if number in self.in_files else scoped if claim == SCOPED else unscoped).append(
+                    number
+                )
+        plan.start = self._fitting(unscoped + scoped + written, self._start_room())
         chosen = set(plan.start)
-        plan.overflow = [number for number in unscoped if number not in chosen]
-        plan.scoped = [number for number in scoped if number not in chosen]
+        plan.overflow, plan.scoped, plan.written = (
+            [number for number in numbers if number not in chosen] for numbers in (unscoped, scoped, written)
+        )
         return plan
 
     def at_start(self) -> str:
@@ -102,7 +97,9 @@ class Briefing:
             unreserved = self._room(reserved=max(for_scopes, for_matches) + for_matches)
             room = min(room, max(unreserved, self.size(bearing)))
         more = self._give(ordered, room, with_reasons=not waiting)
-        return "\n\n".join(filter(None, (due, more)))
+        # What a file has too takes no room from the others, nor from those that are accepted later.
+        spare = 0 if self._new(waiting) else self._room(reserved=for_scopes + 2 * for_matches)
+        return "\n\n".join(filter(None, (due, more, self._give(plan.written, spare, with_reasons=False))))
 
     def in_scope(self, numbers: list[int]) -> str:
         new = list(filter(self.is_fresh, self._new(numbers)))
@@ -144,6 +141,7 @@ class Briefing:
     def _from_start(self, plan: Plan) -> str:
         is_first = not self.memory.started
         self.memory.started = True
+        self.left_to_files = plan.written if is_first else []
         room = min(self._start_room(), self._room()) if is_first else self._room()
         return self._give(plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
 
@@ -159,7 +157,7 @@ class Briefing:
         return min(self._agent.context_bytes - self._reply_bytes, left) - FRAME_BYTES
 
     def _new(self, numbers: list[int]) -> list[int]:
-        had, keys = self.memory.given | self.memory.in_files, self._keys
+        had, keys = self.memory.given, self._keys
         return [number for number in numbers if keys[number] not in had]
 
     def _fitting(self, numbers: list[int], room: int) -> list[int]:

@@ -6,8 +6,8 @@ from observer.recall.session import Memory
 from observer.recall.snapshot import SKILL, Snapshot
 
 # How a lesson arrives, from the best to the worst. The first word of each is the value of `arrives` in JSON.
-IN_FILE = "file"
 AT_START = "start"
+IN_FILE = "file"
 AS_SKILL = "skill"
 IN_SCOPE = "scope"
 AT_FAILURE = "failure"
@@ -20,19 +20,18 @@ TOO_LONG = "never too-long"
 SWITCHED_OFF = "never off"
 DISABLED = "never disabled"
 WAYS = (
-    *(IN_FILE, AT_START, AS_SKILL, IN_SCOPE, AT_FAILURE, WITH_FIRST_PROMPTS, ON_REQUEST),
+    *(AT_START, IN_FILE, AS_SKILL, IN_SCOPE, AT_FAILURE, WITH_FIRST_PROMPTS, ON_REQUEST),
     *(OVER_LIMIT, CROWDED_OUT, STALE, TOO_LONG, SWITCHED_OFF, DISABLED),
 )
 
 
 class Forecast:
-    def __init__(self, snapshot: Snapshot, agent: Agent, project: str, folder: str, checkout: str) -> None:
+    def __init__(self, snapshot: Snapshot, agent: Agent, project: str, checkout: str) -> None:
         self._snapshot, self.agent, self.project = snapshot, agent, project
         self.silenced = (
             SWITCHED_OFF if not snapshot.inject else DISABLED if snapshot.enabled(project) is False else ""
         )
         self._briefing = Briefing(snapshot, agent, project, checkout, Memory())
-        self._briefing.read_files(folder)
         self.in_files = self._briefing.in_files
         self._plan = self._briefing.plan()
         self.start = "" if self.silenced else self._briefing.at_start()
@@ -53,14 +52,14 @@ class Forecast:
         brings_all = briefing.prompts_bring_all(plan)
 
         def way(number: int) -> str:
-            if number in self.in_files:
-                return IN_FILE
             if number in given:
                 return AT_START
             if claims[number] == SKILL:
                 return AS_SKILL
             if self.silenced:
                 return self.silenced
+            if number in self.in_files:
+                return IN_FILE
             if number not in overflow and not briefing.is_fresh(number):
                 return STALE
             if not briefing.has_room_for(number):

@@ -4,7 +4,7 @@ import time
 
 from observer.core import agents, plain_json
 from observer.core.project import locate
-from observer.recall.snapshot import GLOBAL, Snapshot
+from observer.recall.snapshot import GLOBAL, UNREADABLE, Snapshot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,10 +23,15 @@ class HookCall:
         self._event = request["hook_event_name"]
         self._place = locate(request["cwd"])
         self._session = str(request.get("session_id") or "")
+        self._snapshot_note = ""
         self._briefing: Briefing | None = None
         self._logged: dict[str, list[int]] = {}  # the lessons, by what happened to them
 
     def reply(self) -> "dict[str, Any]":
+        reply = self._reply()
+        return reply | _to_user(self._snapshot_note, reply.get("systemMessage", ""))
+
+    def _reply(self) -> "dict[str, Any]":
         moment = self._agent.moments[self._event]
         if moment in (agents.START, agents.SUBAGENT):
             return self._start(moment) if self._open_snapshot() else {}
@@ -43,7 +48,7 @@ class HookCall:
         """After the reply is out: save the session's memory, and log what was shown and what fired."""
         if self._briefing:
             self._briefing.memory.save()
-            self._log("shown", [*self._briefing.given, *self._briefing.in_files])
+            self._log("shown", [*self._briefing.given, *self._briefing.left_to_files])
         if self._logged:
             from observer.recall.session import append
 
@@ -60,8 +65,15 @@ class HookCall:
         """Whether lessons are given here."""
         try:
             self._snapshot = Snapshot(self._home)
-        except (OSError, EOFError, ValueError, TypeError, LookupError):
-            return False
+        except UNREADABLE:
+            from observer.recall import missing_snapshot
+
+            rebuilt, self._snapshot_note = missing_snapshot.rebuild(
+                self._home, self._agent.moments[self._event]
+            )
+            if not rebuilt:
+                return False
+            self._snapshot = rebuilt
         self._project = self._snapshot.project_at(self._place)
         return self._snapshot.inject and self._snapshot.enabled(self._project) is not False
 
@@ -155,12 +167,8 @@ class HookCall:
             memory.become(in_place_of_saved)
         elif mark := self._agent.compaction_mark:
             memory.forget_if_compacted(str(self._request.get("transcript_path") or ""), mark)
-        checkout = self._place.checkout
-        self._briefing = briefing = Briefing(self._snapshot, self._agent, self._project, checkout, memory)
-        reads_files = self._request.get("agent_type") not in self._agent.subagents_without_instructions
-        if reads_files and not memory.started:
-            briefing.read_files(self._agent.launch_folder(self._request["cwd"]))
-        return briefing
+        self._briefing = Briefing(self._snapshot, self._agent, self._project, self._place.checkout, memory)
+        return self._briefing
 
     def _memory_path(self) -> str:
         from observer.recall.session import memory_path

@@ -12,8 +12,8 @@ and these look lessons up. A needle is text that every match contains.
 
     pool:PROJECT     the project's and the global lessons. One that was promoted stands once.
     terms            search word: its weight and the numbers, still encoded
-    openings         a line for each way in which a file may word a lesson, with its first sentence
-    wordings         for each of those lines: number, further sentences
+    written:AGENT:PROJECT
+                     number: the name of the instruction file in which the lesson also stands
     paths:PROJECT    needle, glob, number
     commands:PROJECT needle, words, number
     fixes:PROJECT    program, error terms, number
@@ -45,7 +45,6 @@ class Entry:
     brief: str
     created_at: float
     terms: "Sequence[str]"
-    wordings: "Sequence[Sequence[str]]"  # the sentences of each way in which a file may word it
     paths: "Sequence[tuple[str, str]]" = ()
     commands: "Sequence[tuple[str, list[str]]]" = ()
     failure = ("", "")  # a fix's program and error terms
@@ -53,14 +52,14 @@ class Entry:
     guard: object = None
 
 
-def pack(head: "dict[str, Any]", project_keys: dict[str, str], ranked: list[Entry]) -> bytes:
+def pack(head: "dict[str, Any]", ranked: list[Entry], more_parts: "dict[str, Any]") -> bytes:
     data, offsets = bytearray(), []
     for one in ranked:
         offsets.append(len(data))
         data += marshal.dumps((one.id, one.kind, one.body, one.brief, one.created_at, one.files), _VERSION)
     keys = [_key(one) for one in ranked]
     parts = {
-        "project_keys": project_keys,
+        **more_parts,
         "offsets": [*offsets, len(data)],
         "ids": " ".join(one.id for one in ranked),
         "keys": " ".join(keys),
@@ -108,10 +107,7 @@ def _look_ups(ranked: list[Entry]) -> "dict[str, Any]":
             tables.setdefault(f"fixes:{one.project}", []).append((*one.failure, number))
         if one.guard:
             tables.setdefault(f"guards:{one.project}", []).append((one.id, one.guard, number))
-    wordings = [(number, wording) for number, one in enumerate(ranked) for wording in one.wordings if wording]
     return {
         "terms": {term: marshal.dumps(found, _VERSION) for term, found in relevance.weighted(terms).items()},
-        "openings": "\n".join(sentences[0] for _, sentences in wordings),
-        "wordings": [(number, sentences[1:]) for number, sentences in wordings],
         **tables,
     }

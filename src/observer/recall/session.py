@@ -47,11 +47,10 @@ class Memory:
     def __init__(self, path: str = "") -> None:
         self.started, self.spent_bytes, self._transcript_bytes = False, 0, 0
         self.given: set[str] = set()  # the lessons' keys
-        self.in_files: set[str] = set()  # as the files were at the start, when the agent read them
         self._descriptor, saved = _open_locked(path) if path else (None, b"")
         try:
             state = marshal.loads(saved)
-            self.started, self.spent_bytes, self.given, self.in_files, self._transcript_bytes = state
+            self.started, self.spent_bytes, self.given, self._transcript_bytes = state
         except (EOFError, ValueError, TypeError):
             pass  # a new session, or one that an earlier release began
 
@@ -69,13 +68,13 @@ class Memory:
 
     def become(self, other: "Memory") -> None:
         self.started, self.spent_bytes = other.started, other.spent_bytes
-        self.given, self.in_files = set(other.given), set(other.in_files)
+        self.given = set(other.given)
 
     def save(self) -> None:
         """Also lets the session's next hook go on."""
         if self._descriptor is None:
             return
-        state = self.started, self.spent_bytes, self.given, self.in_files, self._transcript_bytes
+        state = self.started, self.spent_bytes, self.given, self._transcript_bytes
         os.ftruncate(self._descriptor, os.pwrite(self._descriptor, marshal.dumps(state), 0))
         os.close(self._descriptor)
         self._descriptor = None

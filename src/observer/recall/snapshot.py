@@ -1,10 +1,9 @@
 """What the hook knows: the active lessons, in a file of which each event reads only the parts it needs.
 
-It is rendered from the database and never migrated. A new layout takes a new file name, and the next command
-or the daemon writes it. packing.py lays it out.
+It is rendered from the database and never migrated. A new layout takes a new file name, and whatever misses
+it has it written. packing.py lays it out.
 """
 
-import io
 import marshal
 import os
 
@@ -14,10 +13,10 @@ if TYPE_CHECKING:
 
     from observer.core.project import Place
 
-FILE = "recall/snapshot-2"
-RELEASED_FILE = "recall/snapshot-1"
+FILE = "recall/snapshot-3"
 HEAD_SIZE_BYTES = 4
 GLOBAL = ""
+UNREADABLE = (OSError, EOFError, ValueError, TypeError, LookupError)  # what a missing or damaged one raises
 
 # A lesson's claim to a place at the start of a session.
 PINNED = "p"
@@ -52,7 +51,7 @@ class Snapshot:
     """It keeps the file open, so it stays the same when a newer snapshot takes the file's place."""
 
     def __init__(self, home: str) -> None:
-        self._home, self._file = home, _open(home)
+        self._home, self._file = home, open(os.path.join(home, FILE), "rb")  # noqa: SIM115
         size = self._file.seek(0, os.SEEK_END)
         self._file.seek(0)
         head_size = min(int.from_bytes(self._file.read(HEAD_SIZE_BYTES)), size)
@@ -143,12 +142,3 @@ class Snapshot:
             return {**self._head["default_recall"]}
         except (OSError, ValueError, TypeError):
             return {**self._head["recall"]}
-
-
-def _open(home: str) -> io.BufferedIOBase:
-    try:
-        return open(os.path.join(home, FILE), "rb")
-    except FileNotFoundError:
-        from observer.recall import released_snapshot
-
-        return io.BytesIO(released_snapshot.repacked(os.path.join(home, RELEASED_FILE)))

@@ -1,14 +1,9 @@
-"""Which lessons stand word for word in an agent's instruction files.
+"""The sentences of a text, to tell whether a lesson stands word for word in an instruction file.
 
 Whole sentences are compared, since "Use npm." also stands in "Never use npm."
 """
 
-from observer.core.instruction_files import loaded, prose_lines
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from observer.core.agents import Agent
-    from observer.recall.snapshot import Snapshot
+from observer.core.instruction_files import prose_lines
 
 _MARKS = ("`", "**", "__", '"', "'", "‘", "’", "“", "”")
 _BLOCK_STARTS = frozenset("-*+#>|0123456789")
@@ -60,28 +55,3 @@ def _forbids(title: str) -> bool:
     """Whether a list under this title is of things not to do. "Do's and don'ts" is no such title."""
     words = title.lower().rstrip(":").split()
     return len(words) <= 4 and "and" not in words and not title.endswith(".") and bool(_NEGATIONS & {*words})
-
-
-def in_files(snapshot: "Snapshot", project: str, agent: "Agent", folder: str) -> dict[int, str]:
-    """The numbers of the lessons that this agent reads anyway, each with the path of the file."""
-    found: dict[int, str] = {}
-    files = loaded(agent, folder, on_demand=True, with_memory_notes=False)
-    openings = snapshot.part("openings").split("\n") if files else []
-    for file in files:
-        written, numbers = set(sentences(file.text)), set()
-        if not written.isdisjoint(openings):
-            pairs = zip(openings, snapshot.part("wordings"), strict=True)
-            numbers = {n for first, (n, rest) in pairs if first in written and written.issuperset(rest)}
-        if numbers and file.on_demand:
-            numbers &= _scoped_within(snapshot, project, file.front_matter)
-        found = dict.fromkeys(numbers, file.path) | found
-    return found
-
-
-def _scoped_within(snapshot: "Snapshot", project: str, front_matter: str) -> set[int]:
-    """The lessons whose whole scope is among the `paths` of a rule file, which the agent loads there."""
-    globs = {word.strip("\"'[],") for word in front_matter.split()}
-    paths = snapshot.rows("paths", project)
-    wider = [number for _, glob, number in paths if glob not in globs]
-    wider += [number for _, _, number in snapshot.rows("commands", project)]
-    return {number for _, _, number in paths}.difference(wider)

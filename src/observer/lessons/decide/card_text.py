@@ -9,7 +9,7 @@ _ARRIVALS = {
     "prompt": "given when a prompt bears on it",
     "scope": "given in its scope",
     "failure": "given when the failure recurs",
-    "file": "read in an instruction file",
+    "file": "left to an instruction file",
     "skill": "a skill",
     "never": "reaches no agent",
 }

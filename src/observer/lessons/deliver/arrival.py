@@ -1,7 +1,5 @@
 """When one lesson arrives, in words."""
 
-from pathlib import Path
-
 from msgspec import Struct
 
 from observer.core.model import Lesson
@@ -13,7 +11,7 @@ from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
 
 _SENTENCES = {
-    forecast.IN_FILE: "{who} reads it in {file}.",
+    forecast.IN_FILE: "{who} finds it in {file}. The start is full, so hooks add it only if there is room.",
     forecast.AT_START: "{who} will see it from the start of its next session, "
     "and at your next prompt in a running one that has room.",
     forecast.IN_SCOPE: "{who} will see it when it works on {scope}.",
@@ -63,10 +61,11 @@ def explain(
         return Arrival(arrives, sentence, False, bool(paths))
     titles: dict[tuple[str, str], dict[str, None]] = {}
     for one, number in group:
-        titles.setdefault((one.ways[number], one.in_files.get(number, "")), {})[one.agent.title] = None
+        file = one.in_files[number] if one.ways[number] == forecast.IN_FILE else ""
+        titles.setdefault((one.ways[number], file), {})[one.agent.title] = None
     scope = either([f"`{one}`" for one in (*lesson.when_paths, *lesson.when_commands)] or ["its scope"])
     sentences = [
-        _SENTENCES[way].format(who=who, file=Path(file).name, scope=scope, limit=snapshot.session_limit)
+        _SENTENCES[way].format(who=who, file=file, scope=scope, limit=snapshot.session_limit)
         for (way, file), names in titles.items()
         for who in (names if len(titles) > 1 else ["The agent"])
     ]

@@ -13,6 +13,7 @@ from observer.core.project import locate
 from observer.core.wording import counted, either, one_line
 from observer.lessons.deliver import forecasts
 from observer.lessons.deliver.arrival import Arrival, explain
+from observer.lessons.render.publish import write_snapshot
 from observer.recall import forecast
 from observer.recall.forecast import Forecast
 from observer.recall.snapshot import GLOBAL, PINNED, Snapshot
@@ -100,10 +101,11 @@ def pushed_out(store: Store, earlier: Snapshot | None, changed: Sequence[Lesson]
 
 def preview(store: Store, folder: str, agent_name: str | None = None, prompt: str = "") -> Preview:
     """What a new session in this folder would get. Without a folder, one outside any project."""
+    write_snapshot(store)  # an instruction file may have changed
     snapshot = forecasts.current_snapshot(store)
     place = locate(folder)
     agent = agent_named(agent_name) if agent_name else profiles.current(forecasts.agents_in_use(store)[0])
-    session = Forecast(snapshot, agent, snapshot.project_at(place), folder, place.checkout)
+    session = Forecast(snapshot, agent, snapshot.project_at(place), place.checkout)
     at_prompt, ids = session.at_prompt(prompt), snapshot.part("ids").split()
     lessons = [{"id": ids[number], "arrives": way.split()[0]} for number, way in session.ways.items()]
     notes = {

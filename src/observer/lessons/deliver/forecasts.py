@@ -7,7 +7,7 @@ from observer.config import profiles
 from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
 from observer.core.model import Lesson
 from observer.recall.forecast import Forecast
-from observer.recall.snapshot import GLOBAL, Snapshot
+from observer.recall.snapshot import GLOBAL, UNREADABLE, Snapshot
 from observer.store.store import Store
 
 
@@ -15,7 +15,7 @@ def current_snapshot(store: Store) -> Snapshot:
     """One that is missing or damaged is written again first."""
     try:
         return Snapshot(str(store.home.root))
-    except (FileNotFoundError, EOFError, ValueError, TypeError, LookupError):
+    except UNREADABLE:
         from observer.lessons.render.publish import publish
 
         publish(store)
@@ -27,7 +27,7 @@ def for_projects(store: Store, snapshot: Snapshot, projects: Iterable[str]) -> I
     for project in projects:
         folder = project_folder(store, project)
         for agent in agents:
-            yield Forecast(snapshot, agent, project, folder, folder)
+            yield Forecast(snapshot, agent, project, folder)
 
 
 def projects_of(snapshot: Snapshot, lessons: Iterable[Lesson]) -> list[str]:

@@ -1,9 +1,12 @@
 """Renders the hook's snapshot from the database."""
 
+from functools import cache
+
 import msgspec
 
 from observer.config import settings
-from observer.core import globs, shell, words, wrappers
+from observer.core import globs, instruction_files, shell, words, wrappers
+from observer.core.agents import AGENTS, BLOCK_START
 from observer.core.lesson_fields import TOLD, recalled_text
 from observer.core.model import TAUGHT_KINDS, Kind, Lesson, Status
 from observer.core.wording import one_line
@@ -20,7 +23,6 @@ _WITHOUT_REASON = tuple(field for field in TOLD if field.name != "why")
 
 def render(store: Store) -> bytes:
     stamp = snapshot.config_stamp(str(store.home.root))
-    folders = {block.owner: store.projects.paths(block.owner) for block in store.outputs.of_kind("block")}
     taught, recurring = (
         teachings.sessions_by_lesson(store.database),
         teachings.recurring_fixes(store.database),
@@ -29,7 +31,7 @@ def render(store: Store) -> bytes:
     lessons.sort(
         key=lambda one: (one.pinned, _times_taught(one, taught[one.id]), one.confidence), reverse=True
     )
-    entries = [_entry(one, folders.get(one.project_id or ""), recurs=one.id in recurring) for one in lessons]
+    entries = [_entry(one, recurs=one.id in recurring) for one in lessons]
     failure = store.meta.get("curator_failure")
     enabled = {project.id: project.enabled for project in store.projects.all()}
     head = {
@@ -41,7 +43,33 @@ def render(store: Store) -> bytes:
         "in_review": store.lessons.in_review_by_project(),
         "enabled": enabled | {snapshot.GLOBAL: store.projects.default()},
     }
-    return pack(head, store.projects.by_key(), entries)
+    return pack(head, entries, {"project_keys": store.projects.by_key(), **_written(store, lessons)})
+
+
+def _written(store: Store, ranked: list[Lesson]) -> dict[str, dict[int, str]]:
+    """For each agent and project, the lessons that stand word for word in the instruction file."""
+    parts, with_lessons = {}, {lesson.project_id for lesson in ranked}
+    wording, sentences = cache(written.sentences), cache(lambda text: set(written.sentences(text)))
+    for project in store.projects.all() if ranked else ():
+        if not (project.enabled or (project.enabled is None and project.id in with_lessons)):
+            continue
+        folders = store.projects.paths(project.id)
+        own = [(n, lesson) for n, lesson in enumerate(ranked) if lesson.project_id in (None, project.id)]
+        for agent in AGENTS.values():
+            parts[f"written:{agent.name}:{project.id}"] = {
+                number: name
+                for name, text in instruction_files.at_top(agent, project.path).items()
+                for number, lesson in own
+                if any(
+                    wording(one) and sentences(text).issuperset(wording(one))
+                    for one in (
+                        [lesson.text, blocks.wording(lesson, folders)]
+                        if BLOCK_START in text
+                        else [lesson.text]
+                    )
+                )
+            }
+    return {name: part for name, part in parts.items() if part}
 
 
 def failure_signature(lesson: Lesson) -> tuple[str, str]:
@@ -57,7 +85,7 @@ def _times_taught(lesson: Lesson, sessions: int) -> int:
     return max(1, sessions + (lesson.origin in ("user", "imported")))
 
 
-def _entry(lesson: Lesson, block_folders: list[str] | None, *, recurs: bool) -> Entry:
+def _entry(lesson: Lesson, *, recurs: bool) -> Entry:
     entry = Entry()
     entry.id, entry.kind, entry.created_at = lesson.id, str(lesson.kind), lesson.created_at
     entry.project, entry.files = lesson.project_id or snapshot.GLOBAL, lesson.files or None
@@ -65,9 +93,6 @@ def _entry(lesson: Lesson, block_folders: list[str] | None, *, recurs: bool) -> 
     entry.body = documents.body(lesson) + scope_line
     entry.brief = documents.body(lesson, _WITHOUT_REASON) + scope_line if lesson.why else entry.body
     entry.terms = list(dict.fromkeys(words.terms(recalled_text(lesson))))
-    entry.wordings = [written.sentences(lesson.text)]
-    if block_folders is not None:
-        entry.wordings += [written.sentences(blocks.wording(lesson, block_folders))]
     entry.paths = [(globs.longest_literal(glob), glob) for glob in lesson.when_paths]
     rules = filter(None, map(shell.rule_words, lesson.when_commands))
     entry.commands = [(globs.longest_literal(wrappers.layers(rule)[-1][1][0]), rule) for rule in rules]

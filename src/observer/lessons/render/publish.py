@@ -11,14 +11,13 @@ from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Kind
 from observer.lessons.render import blocks, hook_snapshot, own_files, skills
-from observer.recall import snapshot
 from observer.store.store import Store
 
 
 def publish(store: Store) -> None:
     # Read before the snapshot is: what changes later keeps its mark, and its own publisher follows.
     marked, earlier_problems = store.lessons.unpublished(), store.meta.get("unwritten", {})
-    _write_snapshot(store)
+    write_snapshot(store)
     if not marked and not earlier_problems:
         return
     # Those that leave go first: a new version of a skill takes over the old one's folder.
@@ -39,6 +38,8 @@ def publish(store: Store) -> None:
 
     # Each task reads its lessons again under the write lock, so no process writes an older state last.
     store.database.in_turns(tasks, attempt)
+    if len(tasks) > len({lesson.id for lesson in changed}):
+        write_snapshot(store)  # a lesson that has gone into a block ranks last now
     with store.transaction():
         tried = {*tasks, *earlier_problems}
         others = {name: why for name, why in store.meta.get("unwritten", {}).items() if name not in tried}
@@ -46,14 +47,16 @@ def publish(store: Store) -> None:
         store.lessons.mark_published(marked)
 
 
-def _write_snapshot(store: Store) -> None:
+def write_snapshot(store: Store) -> None:
     """One process at a time, so the newest state is written last. The holder waits for no other lock."""
     with (store.home.root / ".snapshot.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with store.database.reading():
             rendered = hook_snapshot.render(store)
         files.replace(store.home.snapshot, rendered)
-    (store.home.root / snapshot.RELEASED_FILE).unlink(missing_ok=True)
+    # Another release's may hold the words of a lesson that is forgotten later.
+    for other in set(store.home.snapshot.parent.glob("snapshot-[0-9]")) - {store.home.snapshot}:
+        other.unlink(missing_ok=True)
 
 
 def _sync(store: Store, lesson_id: str) -> None:
