@@ -12,6 +12,7 @@ from observer.core.errors import ObserverError, explain
 from observer.core.project import Place, locate
 from observer.curator import consent
 from observer.lessons.forget import unfinished
+from observer.lessons.render import spare
 from observer.store.store import Store
 
 
@@ -25,9 +26,8 @@ def opened(*, scratch: bool = False, finish_forgetting: bool = True) -> Iterator
             from observer.daemon import repairs
 
             repairs.run(store)
-        if not scratch and (
-            not home.snapshot.exists() or store.lessons.unpublished() or store.meta.get("unwritten")
-        ):
+        is_rendered = home.snapshot.exists() and spare.is_checked(store) and not store.meta.get("unwritten")
+        if not scratch and (not is_rendered or store.lessons.unpublished()):
             from observer.lessons.render.publish import publish
 
             publish(store)

@@ -13,7 +13,7 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.wording import counted, one_line
 from observer.lessons import answers
 from observer.lessons.render.publish import write_snapshot
-from observer.sharing import importing, repository
+from observer.sharing import importing, repository, team_block
 
 _SKIPPED_SHOWN = 10
 
@@ -39,8 +39,7 @@ def export(
         owner = store.projects.ensure(place)
         if to:
             path = ((Path(place.checkout) if project else Path.cwd()) / to).absolute()
-            lessons, changed = repository.export_block(store, owner.id, path)
-            result = repository.Exported(str(path), len(lessons), [path.name] * changed)
+            result = team_block.export(store, owner.id, path)
             write_snapshot(store)  # those lessons rank last now
         else:
             result = repository.export(store, owner, Path(place.checkout))
@@ -54,7 +53,9 @@ def export(
     )
     say(f"{counted(result.lessons, 'active lesson')} in {result.path}: {changes}.")
     if to:
-        say("The block follows your lessons from now on. Delete it to stop that.")
+        for line in result.removed:
+            say(f"Removed: {one_line(line)}")
+        say("Your lines in the block follow your lessons from now on. Delete the block to stop that.")
     if result.queued:
         say(f"{counted(result.queued, 'lesson')} found there now in `observer review`.")
 

@@ -14,6 +14,7 @@ class Home:
         self.credentials = self.root / "credentials.env"
         self.sync_key = self.root / "sync.key"
         self.database = self.root / "observer.db"
+        self.spare = self.root / "active-lessons.json"
         self.observations = self.root / "observations.jsonl"
         self.rotated_observations = self.root / "observations.1.jsonl"
         self.drafts = self.root / "drafts"

@@ -16,7 +16,7 @@ from observer.curator.offline import faults
 from observer.daemon.instance import running_pid
 from observer.lessons.deliver import delivery
 from observer.lessons.forget import unfinished
-from observer.lessons.render import leftovers
+from observer.lessons.render import leftovers, spare
 from observer.sharing.machines import last_sync
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -33,6 +33,7 @@ _CHECKS = (
     budget.findings,
     faults.findings,
     leftovers.findings,
+    spare.findings,
     written.findings,
 )
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from observer.config.settings import Settings
@@ -12,7 +13,7 @@ from observer.impact.measuring import measure
 from observer.lessons import answers, confidence, projects, withdrawing
 from observer.lessons.render import shared_folder
 from observer.lessons.render.publish import publish
-from observer.sharing import repository
+from observer.sharing import repository, team_block
 from observer.sources import own_log
 from observer.store.store import Store
 
@@ -78,9 +79,9 @@ def _receive_shared(store: Store) -> None:
     for project in store.projects.all():
         folder = Path(project.path) / shared_folder.FOLDER
         if project.enabled and folder.is_absolute() and folder != store.home.root:
-            try:
-                repository.receive(store, project.id, folder)
-            except (ObserverError, OSError) as error:
-                problems.append(explain(error))
+            problems += _each(partial(repository.receive, store, project.id, folder))
+    for block in store.outputs.of_kind("block"):
+        if (owner := store.projects.get(block.owner)) and owner.enabled:
+            problems += _each(partial(team_block.receive, store, block.owner, Path(block.path)))
     if problems != store.meta.get("unreceived", []):
         store.meta.set("unreceived", problems or None)

@@ -15,13 +15,18 @@ def set_enabled(store: Store, place: Place | None, enabled: bool) -> list[Projec
     with acting(store):
         if place is None:
             store.projects.set_all_enabled(enabled)
-            return store.projects.all()
-        project = store.projects.ensure(place)
-        store.projects.set_enabled(project.id, enabled)
-        if place.in_git and project.path == place.root:
-            store.projects.remember_folders(project.id, listed_worktrees(place.git_dir))
-        project.enabled = enabled
-        return [project]
+            changed = store.projects.all()
+        else:
+            changed = [project := store.projects.ensure(place)]
+            store.projects.set_enabled(project.id, enabled)
+            if place.in_git and project.path == place.root:
+                store.projects.remember_folders(project.id, listed_worktrees(place.git_dir))
+            project.enabled = enabled
+        if enabled:  # their skills and block lines were held back while it was disabled
+            active = Filter(statuses=[Status.ACTIVATED], projects=[one.id for one in changed])
+            for lesson in store.lessons.find(active):
+                store.lessons.save(lesson)
+        return changed
 
 
 def merge(store: Store, source: Project, target: Project) -> None:

@@ -18,6 +18,7 @@ class Foreign(Struct):
     confidence: float | None = None
     status: Status = Status.PENDING
     folder: str = ""  # its project, where the file names one: a path, or a hash of one
+    own_id: str = ""  # of an instinct that observer wrote
 
 
 class Reading(Struct):

@@ -15,7 +15,7 @@ from observer.lessons import closest, confidence, editing, intake
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents, shared_folder
 from observer.sharing import import_files, repository
-from observer.sharing.found import Foreign
+from observer.sharing.found import Foreign, Reading
 from observer.store.store import Store
 
 _PASSED_OVER_CHARS = 80
@@ -58,6 +58,8 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
     read = import_files.read(path)
     _require_lessons(path, read, is_global=is_global)
     readings, here = read.foreign | read.written, locate(str(Path.cwd()))
+    if not (place or is_global):
+        _place_own_instincts(store, read.foreign)
     passed_over = [
         PassedOver(
             one_line(documents.clean(one.text))[:_PASSED_OVER_CHARS], _source(file, one, place or here)
@@ -121,6 +123,22 @@ def _require_lessons(path: Path, read: import_files.Read, *, is_global: bool) ->
         raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
 
 
+def _place_own_instincts(store: Store, readings: dict[Path, Reading]) -> None:
+    """Ours lie in a folder that is named for their project, and must not end up in another."""
+    for file, reading in readings.items():
+        own = [one for one in reading.lessons if one.own_id and file.parent.parent.name == "instincts"]
+        for entry in own:
+            if project := store.projects.get(file.parent.name):
+                entry.folder = project.path
+            elif not store.lessons.get(entry.own_id):
+                reading.lessons.remove(entry)
+                reading.passed_over.append(entry)
+                remedy = "--global" if file.parent.name == "global" else "--project PATH"
+                reading.notes.append(
+                    f"it is of no project that is known here. Import {file.parent} with {remedy}."
+                )
+
+
 def _places(store: Store, folders: set[str]) -> dict[str, Place]:
     """Where the named projects are. A single one that is not on this machine is left out."""
     places = {folder: locate(folder) for folder in folders}
@@ -156,7 +174,7 @@ def _take(
         )
     except ObserverError as error:
         raise ObserverError(f"Cannot import {file}: {error} Nothing was imported.") from None
-    if known := intake.with_same_text(ledger.store, lesson):
+    if known := ledger.store.lessons.get(entry.own_id) or intake.with_same_text(ledger.store, lesson):
         return known, "known"
     lesson.source = _source(file, entry, place)
     lesson.trigger, lesson.why = (one_line(documents.clean(one)) for one in (entry.trigger, entry.why))

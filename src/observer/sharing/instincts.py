@@ -38,7 +38,7 @@ def read(path: Path, text: str) -> Reading | None:
             reading.lessons.append(Foreign(fact, "rc", Kind.FACT))
         elif "id" in fields and "kind" in fields and "trigger" not in fields:
             kind = msgspec.convert(fields["kind"], Kind)
-            reading.lessons.append(Foreign(content.strip(), "observer", kind))
+            reading.lessons.append(Foreign(content.strip(), "observer", kind, own_id=str(fields["id"])))
         elif has_instincts and (fields.keys() & {"id", "confidence"} or _sections(content)["action"]):
             _add_instinct(reading, path, fields, content)
     return reading if reading != Reading() else None

@@ -10,7 +10,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Project, Status, digest
 from observer.lessons import intake
 from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import blocks, own_files
+from observer.lessons.render import own_files
 from observer.lessons.render.shared_folder import FOLDER, INDEX, lesson_files, write_index
 from observer.sharing import shared_file
 from observer.sharing.shared_file import SharedFile
@@ -124,8 +124,3 @@ def _owner_elsewhere(store: Store, project_id: str, path: Path) -> Lesson | None
         one.owner for one in store.outputs.of_kind("shared") if one.path.endswith(f"/{path.name}")
     )
     return next((owner for owner in reversed(owners) if owner.project_id == project_id), None)
-
-
-def export_block(store: Store, project_id: str, path: Path) -> tuple[list[Lesson], bool]:
-    with acting(store):
-        return blocks.write(store, path, project_id)

@@ -14,10 +14,13 @@ from observer.lessons import editing
 from observer.lessons.guard import guarding
 from observer.lessons.render import documents, front_matter
 from observer.lessons.render.front_matter import Fields
+from observer.lessons.render.hook_snapshot import failure_signature
+from observer.lessons.render.local_paths import without_local_paths
 from observer.lessons.render.shared_folder import FOLDER
 
 FORMAT = "1"
 MAX_FILE_BYTES = 100_000
+_WORD = re.compile(r"\w(?:[\w.@:/\\+-]*\w)?")
 # Whether it warns or refuses is each person's own choice.
 _GUARD_RULES = ("commands", "without", "paths", "adds", "in_paths", "except_paths")
 
@@ -29,13 +32,13 @@ class SharedFile(Struct):
 
 
 def name_for(lesson: Lesson) -> str:
-    text = documents.without_local_paths(lesson.english or lesson.text, [])
+    text = without_local_paths(lesson.english or lesson.text, [])
     return f"{documents.slug(text)}-{digest(words.normal(lesson.text)) % 16**6:06x}.md"
 
 
 def guard_rules(guard: Guard | None, folders: list[str]) -> dict[str, list[str]]:
     return {
-        name: [documents.without_local_paths(rule, folders) for rule in rules]
+        name: [without_local_paths(rule, folders) for rule in rules]
         for name in _GUARD_RULES
         if guard and (rules := getattr(guard, name))
     }
@@ -45,7 +48,7 @@ def render(lesson: Lesson, folders: list[str], *, with_guard: bool = True) -> st
     """It has no ids, quotes or local paths, so it is equal on every machine."""
     texts: dict[str, str] = {}
     if lesson.fix:
-        texts |= {"command": lesson.fix.failed.partition("\n")[0], "error": lesson.fix.error}
+        texts |= {"command": failure_signature(lesson)[0], "error": _general_error(lesson, lesson.fix)}
     if lesson.keywords:
         texts["keywords"] = ", ".join(lesson.keywords)
     if lesson.files:
@@ -58,18 +61,34 @@ def render(lesson: Lesson, folders: list[str], *, with_guard: bool = True) -> st
     # A colleague's suggestion stays in the file, whether or not it was taken up here.
     guard = lesson.guard or (lesson.suggested_guard if lesson.origin == "imported" else None)
     more = {
-        "when_paths": [documents.without_local_paths(glob, folders) for glob in lesson.when_paths],
-        "when_commands": [documents.without_local_paths(one, folders) for one in lesson.when_commands],
+        "when_paths": [without_local_paths(glob, folders) for glob in lesson.when_paths],
+        "when_commands": [without_local_paths(one, folders) for one in lesson.when_commands],
         "guard": guard_rules(guard, folders) if with_guard else None,
     }
-    fields: dict[str, object] = {
-        key: documents.without_local_paths(text, folders) for key, text in texts.items()
-    }
+    fields: dict[str, object] = {key: without_local_paths(text, folders) for key, text in texts.items()}
     fields |= {key: value for key, value in more.items() if value}
     # One line a key, which is all that version 0.1 reads.
     head = [f"{key}: {front_matter.quoted(value)}" for key, value in fields.items()]
-    body = documents.without_local_paths(content, folders)
+    body = without_local_paths(content, folders)
     return "\n".join(["---", f"observer: {FORMAT}", f"kind: {lesson.kind}", *head, "---", body, ""])
+
+
+def _general_error(lesson: Lesson, fix: Fix) -> str:
+    """The error without what belongs to one run: addresses, paths, numbers, and the command's arguments.
+
+    A word that the lesson itself has stays. A match needs only that the words which are left recur.
+    """
+    public = set(
+        _WORD.findall(f"{failure_signature(lesson)[0]} {documents.body(lesson, EXPORTED)}".casefold())
+    )
+    arguments = set(re.findall(r"\w+", fix.failed.casefold()))
+
+    def general(match: re.Match[str]) -> str:
+        word = match[0].casefold()
+        is_private = word in arguments or re.search(r"[.@/\\]|\w:\w|(?<![^\W\d])\d{3}", word)
+        return "…" if is_private and word not in public else match[0]
+
+    return _WORD.sub(general, fix.error)
 
 
 def is_one(block: str) -> bool:

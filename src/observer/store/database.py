@@ -12,6 +12,7 @@ import msgspec
 
 from observer.config.paths import Home
 from observer.core.errors import ObserverError
+from observer.store import one_host
 from observer.store.migrations import MIGRATIONS
 
 BUSY_SECS = 60
@@ -36,6 +37,7 @@ class Database:
                 f"{'.'.join(map(str, OLDEST_SQLITE))} or newer. Install observer with a newer Python build."
             )
         home.create()
+        one_host.claim(home)
         if not home.database.exists():
             home.database.touch(mode=0o600)
         self._home = home
@@ -256,8 +258,7 @@ class Database:
     def _damaged(self) -> ObserverError:
         return ObserverError(
             f"The database {self._home.database} is damaged. Stop the daemon and restore it from a backup; "
-            f"or move it aside, then run `observer import {self._home.instincts}` and `observer scan` "
-            "to rebuild it, or `observer sync` if you sync."
+            "or move it aside: the next command starts a new one, with your active lessons as they were."
         )
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from observer.store.database import IN_LIST, Table, listed
+from observer.store.database import Table
 
 OutputKind = Literal["draft", "instinct", "skill", "shared", "block"]
 
@@ -43,12 +43,11 @@ class Outputs(Table):
         """Record hashes of lines in a block, each with its lesson. They go with its wordings."""
         self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", lines)
 
-    def statuses_behind(self, keys: list[int], project_id: str) -> list[str]:
-        """The statuses of a project's lessons that have had one of these lines or wordings."""
+    def lessons_behind(self, key: int, project_id: str) -> list[str]:
+        """The ids of a project's lessons that have had this line or wording."""
         return self._db.column(
-            "SELECT status FROM wordings CROSS JOIN lessons ON id = lesson_id "
-            f"WHERE key {IN_LIST} AND project_id = ?",
-            *(listed(keys), project_id),
+            "SELECT id FROM wordings CROSS JOIN lessons ON id = lesson_id WHERE key = ? AND project_id = ?",
+            *(key, project_id),
         )
 
     def remove(self, path: str) -> None:

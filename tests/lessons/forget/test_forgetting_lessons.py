@@ -24,7 +24,7 @@ from observer.lessons.forget import forgetting
 from observer.lessons.ledger import acting
 from observer.lessons.render import leftovers, own_files
 from observer.lessons.step import Options
-from observer.sharing import repository, sync
+from observer.sharing import repository, sync, team_block
 from observer.sharing.machines import key as keys
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -84,7 +84,7 @@ def do(store, project, step, one, other):
         case "export":
             repository.export(store, project, Path(project.path))
         case "block":
-            repository.export_block(store, project.id, Path(project.path, "CLAUDE.md"))
+            team_block.export(store, project.id, Path(project.path, "CLAUDE.md"))
         case _:
             act(store, step, one.id)
 
@@ -196,7 +196,7 @@ def published(world, store, where):
         return lesson.id, world.project / ".claude/skills/roll-out/SKILL.md"
     lesson, _ = intake.add(store, project.id, f"Keep zanzibar out of {world.project}/out.")
     act(store, "accept", lesson.id)
-    repository.export_block(store, project.id, world.project / "CLAUDE.md")
+    team_block.export(store, project.id, world.project / "CLAUDE.md")
     return lesson.id, world.project / "CLAUDE.md"
 
 

@@ -54,11 +54,13 @@ def explain(
         from observer.lessons.render import skills
 
         paths = ", ".join(map(str, skills.paths(store, lesson)))
-        sentence = (
-            f"It is a skill now: {paths}" if paths else "No skill was written: the project's folder is gone."
+        if paths:
+            return Arrival("skill", f"It is a skill now: {paths}", False, True)
+        owner = store.projects.get(lesson.project_id or "")
+        cause = (
+            "is disabled. `observer enable` changes that" if owner and owner.enabled is False else "is gone"
         )
-        arrives = "skill" if paths else "never"
-        return Arrival(arrives, sentence, False, bool(paths))
+        return Arrival("never", f"No skill was written: the project's folder {cause}.", False, False)
     titles: dict[tuple[str, str], dict[str, None]] = {}
     for one, number in group:
         file = one.in_files[number] if one.ways[number] == forecast.IN_FILE else ""

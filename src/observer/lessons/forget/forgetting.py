@@ -1,5 +1,6 @@
 """Removes lessons, sessions or the raw history from every place where we keep them."""
 
+import contextlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from observer.lessons.forget.traces import Words
 from observer.lessons.forget.unfinished import Job
 from observer.lessons.forget.unfinished import Plan as Plan
 from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import documents, leftovers, shared_folder
+from observer.lessons.render import blocks, documents, leftovers, shared_folder
 from observer.store.erasure import Erasure
 from observer.store.lessons import Filter, evidence_key
 from observer.store.store import Store
@@ -195,6 +196,9 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> dict[str, str]:
     with acting(store):
         for lesson in lessons:
             store.lessons.save(msgspec.structs.replace(lesson, status=Status.DISMISSED))
+    for project_id in filter(None, {lesson.project_id for lesson in lessons}):
+        with contextlib.suppress(ObserverError, OSError), store.transaction():  # `forget` names what is left
+            blocks.withdraw(store, project_id)
     shared = [path for lesson in lessons for path in exported_files(store, lesson)]
     for path in shared:
         path.unlink()

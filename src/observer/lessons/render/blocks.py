@@ -1,64 +1,98 @@
-"""The marked block in an instruction file such as CLAUDE.md. Every byte outside it stays as it is."""
+"""The marked block in an instruction file such as CLAUDE.md.
+
+Colleagues commit to it too, so only our own lines change.
+"""
 
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from observer.core import files, instruction_files
 from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
-from observer.lessons.render import documents, leftovers
+from observer.lessons.render import block_text, documents, leftovers
+from observer.lessons.render.local_paths import without_local_paths
 from observer.recall import written
 from observer.recall.briefing_text import bullet
-from observer.store.lessons import Filter
+from observer.store.lessons import Filter, wording_key
 from observer.store.outputs import Output
 from observer.store.store import Store
 
 # A workflow has its skill, and an answer must be checked for freshness each time that it is given.
 _KINDS = (Kind.RULE, Kind.CORRECTION, Kind.FACT, Kind.FIX)
-_HEADING = "## Lessons\n<!-- Kept up to date by observer. Edits between these markers are replaced. -->"
+# In `Output.digest`. Before that the whole block was ours, and its lines were not always noted.
+LINES_NOTED = 1
 
 
 def wording(lesson: Lesson, folders: list[str]) -> str:
     """The body, unable to end the block or to make a client import a file with `@path`."""
     text = documents.body(lesson) + documents.scope_line(lesson)
-    text = documents.without_local_paths(text, folders).replace("<!--", "&lt;!--")
+    text = without_local_paths(text, folders).replace("<!--", "&lt;!--")
     return re.sub(
         r"`[^`\n]*`|(?<!\S)(@[^\s`]+)", lambda match: f"`{match[1]}`" if match[1] else match[0], text
     )
 
 
-def write(store: Store, path: Path, project_id: str) -> tuple[list[Lesson], bool]:
-    """The lessons now in the file, and whether the file changed."""
+def write(
+    store: Store, path: Path, project_id: str, *, may_add: bool = True, forgotten: Container[str] = ()
+) -> tuple[list[Lesson], bool]:
+    """The project's lessons of the kinds that go into a block, and whether the file changed.
+
+    `forgotten` are items that were ours, though their lessons are gone.
+    """
     lessons = store.lessons.find(
         Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id]), "newest"
     )[::-1]
     text = files.read_text(path, exact=True) if path.exists() else _imports_for(path)
-    newline = "\r\n" if "\r\n" in text else "\n"
-    folders = store.projects.paths(project_id)
+    block_text.check(path, text)
+    before, wanted = block_text.items(text), _bullets(store, project_id, lessons, text)
+    if (output := store.outputs.at(str(path))) and output.digest != LINES_NOTED:
+        _note_by_wording(store, project_id, before)
+    after = []
+    for item in before:
+        _, line = wanted.pop(key := block_text.our_key(item), ("", ""))
+        if not store.outputs.lessons_behind(key, project_id) and (line or item not in forgotten):
+            after.append(item)
+        elif line:
+            after.append(line if may_add else item)
+    if may_add:
+        after += [line for _, line in wanted.values()]
+        store.outputs.note_lines([(key, lesson_id) for key, (lesson_id, _) in wanted.items()])
+    if may_add or output:
+        store.outputs.save(Output(str(path), "block", project_id, LINES_NOTED))
+    is_due = may_add or after != before
+    return lessons, is_due and files.replace(path, block_text.with_items(text, after), 0o644)
+
+
+def _bullets(store: Store, project_id: str, lessons: list[Lesson], text: str) -> dict[int, tuple[str, str]]:
+    """The lines that we would have in this file, each with its lesson's id."""
+    folders, found = store.projects.paths(project_id), {}
     # A rule that was imported from this file stands in it already.
-    own = set(written.sentences(_outside(text)))
-    bullets = {
-        lesson.id: bullet(words)
-        for lesson in lessons
-        if not own.issuperset(written.sentences(words := wording(lesson, folders)) or [words])
-    }
-    block = "\n".join([BLOCK_START, _HEADING, *bullets.values(), BLOCK_END]).replace("\n", newline)
-    start, end = text.find(BLOCK_START), text.find(BLOCK_END)
-    if start == end == -1:
-        gap = "" if not text.lstrip("\ufeff") else newline if text.endswith("\n") else newline * 2
-        text += gap + block + newline
-    elif text.count(BLOCK_START) == text.count(BLOCK_END) == 1 and start < end:
-        text = text[:start] + block + text[end + len(BLOCK_END) :]
-    else:
-        raise ObserverError(
-            f"{path} must have one {BLOCK_START} followed by one {BLOCK_END}. Mend or remove the markers."
-        )
-    changed = files.replace(path, text, 0o644)
-    store.outputs.save(Output(str(path), "block", project_id, 0))
-    store.outputs.note_lines([(leftovers.line_key(line), lesson_id) for lesson_id, line in bullets.items()])
-    return lessons, changed
+    own = set(written.sentences(block_text.outside(text)))
+    for lesson in lessons:
+        line = bullet(words := wording(lesson, folders))
+        # When a colleague withdraws their line, our copy of the lesson must not put it back.
+        is_theirs = lesson.id in store.outputs.lessons_behind(block_text.their_key(line), project_id)
+        if not is_theirs and not own.issuperset(written.sentences(words) or [words]):
+            found[block_text.our_key(line)] = lesson.id, line
+    return found
+
+
+def _note_by_wording(store: Store, project_id: str, items: list[str]) -> None:
+    for item in items:
+        worded = store.outputs.lessons_behind(wording_key(item.partition("\n")[0][2:]), project_id)
+        ids = [one.id for one in store.lessons.several(worded) if one.activated_at]
+        store.outputs.note_lines([(block_text.our_key(item), one) for one in ids])
+
+
+def withdraw(store: Store, project_id: str) -> None:
+    """Take our withdrawn lines out of the project's blocks that another machine of ours keeps."""
+    if project := store.projects.get(project_id):
+        for path in leftovers.instruction_files_in(project.path):
+            if leftovers.has_withdrawn(store, path, project_id):
+                write(store, path, project_id, may_add=False)
 
 
 def _imports_for(new_file: Path) -> str:
@@ -86,9 +120,5 @@ def refresh(store: Store, output: Output) -> None:
     """A file without the block is left alone. It stays on record, since another branch may have the block."""
     path = Path(output.path)
     if path.is_file() and any(marker.encode() in path.read_bytes() for marker in (BLOCK_START, BLOCK_END)):
-        write(store, path, output.owner)
-
-
-def _outside(text: str) -> str:
-    before, _, rest = text.partition(BLOCK_START)
-    return before + rest.partition(BLOCK_END)[2]
+        project = store.projects.get(output.owner)
+        write(store, path, output.owner, may_add=project is None or project.enabled is not False)

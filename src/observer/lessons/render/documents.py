@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 
@@ -116,15 +115,6 @@ def missing_from(route: Route | None) -> str:
     }
     missing = [name for name, value in needed.items() if not value]
     return f"A skill still needs {' and '.join(missing)}." if missing else ""
-
-
-def without_local_paths(text: str, folders: list[str]) -> str:
-    for folder in sorted((folder for folder in folders if folder.count("/") > 1), key=len, reverse=True):
-        text = re.sub(re.escape(folder) + r"(/|(?![\w-]))", lambda match: "" if match[1] else ".", text)
-    # Only homes that are known to be one: /home/feed may be a route.
-    named = (re.match(r"/(?:home|Users)/[^/]+", folder) for folder in folders)
-    homes = {str(Path.home()), *(match[0] for match in named if match)}
-    return re.sub(rf"(?<![\w.])(?:{'|'.join(map(re.escape, homes))})(?![\w-])", "~", text)
 
 
 def skill_marker(lesson: Lesson) -> str:

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from observer.config.settings import Settings
-from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
-from observer.core.model import Findings, Kind, Status, digest
-from observer.store.lessons import Filter, wording_key
+from observer.core.agents import AGENTS, INSTRUCTION_FILES
+from observer.core.model import Findings, Kind, digest
+from observer.lessons.render import block_text
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 SHOWN_FILES = 3
@@ -19,9 +20,17 @@ _PROJECTS = "projects_with_forgotten_skills"
 _SKILL_MARKER = re.compile(r"<!-- Written by observer for lesson (\w+)\. -->")
 
 
-def line_key(bullet: str) -> int:
-    """The hash by which a lesson's first line in a block is known, also once the lesson is forgotten."""
-    return digest("block line", bullet.partition("\n")[0].strip())
+def has_withdrawn(store: Store, path: Path, project_id: str) -> bool:
+    """A line that none of this person's machines added is a colleague's."""
+    for key in map(block_text.our_key, block_text.items(_read(path))):
+        lessons = store.lessons.several(store.outputs.lessons_behind(key, project_id))
+        if (lessons or store.events.tombstoned([key])) and not any(lesson.active for lesson in lessons):
+            return True
+    return False
+
+
+def instruction_files_in(folder: str) -> list[Path]:
+    return [Path(folder, name) for name in INSTRUCTION_FILES] if Path(folder).is_absolute() else []
 
 
 def note_forgotten_skill(store: Store, lesson_id: str, project_id: str | None) -> None:
@@ -49,18 +58,11 @@ def _blocks(store: Store) -> Iterator[Path]:
     for block in store.outputs.of_kind("block"):
         written, folders = Path(block.path), list(map(Path, store.projects.paths(block.owner)))
         names = [written.relative_to(folder) for folder in folders if written.is_relative_to(folder)]
-        for path in (written, *(folder / name for folder in folders for name in names)):
-            block_text = _read(path).partition(BLOCK_START)[2].partition(BLOCK_END)[0]
-            bullets = (line for line in block_text.splitlines() if line.startswith("- "))
-            if any(_is_withdrawn(store, bullet, block.owner) for bullet in bullets):
-                yield path
-
-
-def _is_withdrawn(store: Store, bullet: str, project_id: str) -> bool:
-    """A line that is not known here is a colleague's."""
-    keys = [line_key(bullet), wording_key(bullet.removeprefix("- "))]
-    statuses = store.outputs.statuses_behind(keys, project_id)
-    return Status.ACTIVATED not in statuses and bool(statuses or store.events.tombstoned(keys))
+        paths = (written, *(folder / name for folder in folders for name in names))
+        yield from (path for path in paths if has_withdrawn(store, path, block.owner))
+    for project in store.projects.all():  # another machine of ours may keep the block
+        paths_there = instruction_files_in(project.path) if project.enabled else []
+        yield from (path for path in paths_there if has_withdrawn(store, path, project.id))
 
 
 def _skills(store: Store) -> Iterator[Path]:

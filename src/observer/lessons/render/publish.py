@@ -10,11 +10,12 @@ from functools import partial
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Kind
-from observer.lessons.render import blocks, hook_snapshot, own_files, skills
+from observer.lessons.render import blocks, hook_snapshot, own_files, skills, spare
 from observer.store.store import Store
 
 
 def publish(store: Store) -> None:
+    spare.restore_if_lost(store)
     # Read before the snapshot is: what changes later keeps its mark, and its own publisher follows.
     marked, earlier_problems = store.lessons.unpublished(), store.meta.get("unwritten", {})
     write_snapshot(store)
@@ -49,11 +50,13 @@ def publish(store: Store) -> None:
 
 def write_snapshot(store: Store) -> None:
     """One process at a time, so the newest state is written last. The holder waits for no other lock."""
+    spare.restore_if_lost(store)  # before the copy is written over
     with (store.home.root / ".snapshot.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with store.database.reading():
-            rendered = hook_snapshot.render(store)
+            rendered, copy = hook_snapshot.render(store), spare.render(store)
         files.replace(store.home.snapshot, rendered)
+        files.replace(store.home.spare, copy)
     # Another release's may hold the words of a lesson that is forgotten later.
     for other in set(store.home.snapshot.parent.glob("snapshot-[0-9]")) - {store.home.snapshot}:
         other.unlink(missing_ok=True)

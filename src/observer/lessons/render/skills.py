@@ -8,6 +8,7 @@ from observer.config import profiles
 from observer.core.agents import DEFAULT_AGENT
 from observer.core.model import Kind, Lesson
 from observer.lessons.render import documents, own_files
+from observer.lessons.render.local_paths import without_local_paths
 from observer.store.store import Store
 
 
@@ -32,7 +33,8 @@ def paths(store: Store, lesson: Lesson) -> list[Path]:
             path := next((p for p in choices if _is_free(store, p, lesson)), None)
         ):
             found[folder.joinpath("skills").resolve()] = path
-    return list(found.values())
+    is_disabled = project is not None and project.enabled is False  # it keeps what it has, and gets no more
+    return [path for path in found.values() if not is_disabled or _is_marked(path, lesson)]
 
 
 def sync(store: Store, lesson: Lesson) -> None:
@@ -46,7 +48,7 @@ def sync(store: Store, lesson: Lesson) -> None:
             own_files.remove(store, path)
     for path in wanted:
         text = re.sub(r"(?m)^name: .*$", f"name: {path.parent.name}", documents.document(lesson), count=1)
-        text = documents.without_local_paths(text, store.projects.paths(lesson.project_id or ""))
+        text = without_local_paths(text, store.projects.paths(lesson.project_id or ""))
         text = f"{text}\n{documents.skill_marker(lesson)}\n"
         if not own_files.is_foreign(store, path, text):
             own_files.write(store, path, text, "skill", lesson.id, 0o644)

@@ -49,6 +49,13 @@ def add(store: Store, more: Tombstones) -> None:
         store.meta.set("sync_tombstones", load(store) | more)
 
 
+def has_wording(store: Store, project_id: str, key: int) -> bool:
+    """Whether a lesson of this project with that wording or line was forgotten on any machine."""
+    forgotten = load(store).wordings
+    names = project_names.of_all(store).get(project_id, []) if forgotten else []
+    return any(str(digest(name, key)) in forgotten for name in project_names.identities(names))
+
+
 def forget(store: Store, plan: forgetting.Plan, now: float | None) -> list[str]:
     """Carry out a plan, with tombstones for all that it takes. Return the texts that are gone.
 
