@@ -116,7 +116,9 @@ def daily_cost(root: Path) -> None:
                 selection = backlog.Selection(by_daemon=True, sessions=[session.key], for_estimate=True)
                 for request in backfill.preview(store, chosen, selection)[0]:
                     days[session.project_id, int(tick * interval // times.DAY)].append(
-                        budget.expected_cost(chosen.curator, calling.input_tokens(request)) or 0
+                        budget.expected_cost(
+                            budget.price(store, chosen.curator), calling.input_tokens(request)
+                        )
                     )
                 planned = plan.make(store, chosen, selection)
                 store.events.advance(

@@ -10,10 +10,10 @@ from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.config.settings import Curator, Settings, load
 from observer.core.wording import visible
-from observer.curator.model import trial
+from observer.curator.model.protocol import Failure
 from observer.install import curators
 from observer.install.curators import Offer
-from observer.install.installation import has_full_consent
+from observer.install.installation import has_full_consent, reaches_another_recipient
 
 OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
 
@@ -31,6 +31,9 @@ def choose(home: Home, name: str | None, failed: set[str], *, asks: bool, err: b
         chosen = _ask(home, present, failed)
     else:
         note = "--curator NAME chooses another." if present.curator.uses_model else OFFLINE_NOTE
+        if reaches_another_recipient(home, present.curator):
+            name = present.curator.backend
+            note = f"This shell would send elsewhere than you agreed to; --curator {name} agrees to that."
         say(f"Curator: {present.curator.backend}. ", (note, "dim"), err=err)
         return None
     if chosen.uses_model:
@@ -83,12 +86,24 @@ def _complete(home: Home, offer: Offer) -> Curator | None:
     return offer.curator
 
 
-def works(curator: Curator) -> bool:
-    say(f"Trying {curator.model} with one tiny call, which holds nothing of yours…")
+def works(curator: Curator, *, as_service: bool) -> bool:
+    where = ", as the service will" * as_service
+    say(f"Trying {curator.model} with one tiny call that holds nothing of yours{where}…")
     with opened() as store:
-        failure = trial.run(store, replace(load(store.home), curator=curator))
-    if failure:
-        say((f"It failed: {failure.cause.rstrip('.')}. {failure.remedy}", "red"))
+        kept = curators.for_service(store.home, curator) if as_service else None
+        return _tell(curators.prove(store, curator, kept), err=False)
+
+
+def check_service(*, err: bool) -> None:
+    with opened() as store:
+        if outcome := curators.prove_service(store):
+            say("The service's curator was tried with one tiny call that holds nothing of yours.", err=err)
+            _tell(outcome, err=err or isinstance(outcome, Failure))
+
+
+def _tell(outcome: str | Failure, *, err: bool) -> bool:
+    if isinstance(outcome, Failure):
+        say((f"It failed: {outcome.cause.rstrip('.')}. {outcome.remedy}", "red"), err=err)
     else:
-        say(("It works.", "green"))
-    return failure is None
+        say(("It works. ", "green"), outcome, err=err)
+    return isinstance(outcome, str)

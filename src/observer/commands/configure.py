@@ -56,6 +56,9 @@ def set_value(
         with opened() as store:
             if key == "curator.backend":
                 consent.choose(store, settings.load(store.home, overrides=False))
+                recipient = consent.agreed_recipient(
+                    store, settings.load(store.home, overrides=False).curator
+                )
             if key.startswith("curator."):
                 last_failure.reset_backoff(store)
             publish(store)
@@ -69,7 +72,7 @@ def set_value(
         say(f"{settings.variable(key)} overrides it in this shell.", err=True)
     if key == "curator.backend" and saved != "offline":
         say(
-            "From now on, redacted excerpts of enabled projects go to that model. "
+            f"From now on, redacted excerpts of enabled projects go to {recipient or 'that model'}. "
             "`observer scan --dry-run` shows them.",
             err=True,
         )

@@ -133,7 +133,7 @@ def _curate(
         named, selection = backfill.named(store, chosen, selection, scope)
         estimate = backfill.preview(store, chosen, selection)[1]
         if calls := estimate.calls:
-            say(estimate.describe(chosen), err=True)
+            say(estimate.describe(store, chosen), err=True)
         if calls and ask and not typer.confirm("Send it?", default=True, err=True):
             return summary
         consent.grant_history(store, chosen, named)
@@ -177,7 +177,7 @@ def _preview(
         say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), request.prompt, wrap=False)
     if is_offline:
         say("\nThe offline curator sends nothing and costs nothing. This is what a model would get.")
-    say(estimate.describe(model))
+    say(estimate.describe(store, model))
 
 
 def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:

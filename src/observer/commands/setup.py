@@ -69,8 +69,10 @@ def setup(
     project = None if Path.home().resolve().is_relative_to(place.root) else place
     say(f"Agents: {', '.join(map(_title, agents))}", err=as_json)
     choices = Choices(agents, None, is_interactive(), project, capture, not no_service)
-    plan, is_agreed = _agree_on_a_plan(home, choices, curator, mode)
+    plan, is_agreed, was_tried = _agree_on_a_plan(home, choices, curator, mode)
     exit_code = _carry_out(plan, "Set up.", mode, is_agreed=is_agreed)
+    if is_agreed and not was_tried and installation.will_be_managed(home, with_service=False):
+        choose_curator.check_service(err=as_json)
     if not dry_run and (is_agreed or not plan.changes):
         _say_what_hooks_lack(home, agents, plan, mode)
         if not project:
@@ -80,17 +82,20 @@ def setup(
     raise typer.Exit(exit_code)
 
 
-def _agree_on_a_plan(home: Home, choices: Choices, name: str | None, mode: _Mode) -> tuple[Plan, bool]:
-    """The plan, and whether the user agreed to it. If their model fails its trial, they choose again."""
+def _agree_on_a_plan(home: Home, choices: Choices, name: str | None, mode: _Mode) -> tuple[Plan, bool, bool]:
+    """The plan, whether it is agreed, and whether the model was tried. If that fails, they choose again."""
     failed: set[str] = set()
+    as_service = installation.will_be_managed(home, with_service=choices.with_service)
     while True:
         chosen = choose_curator.choose(
             home, None if failed else name, failed, asks=mode.asks, err=mode.as_json
         )
         plan = installation.plan(home, choices._replace(curator=chosen))
         is_agreed = _show_and_ask(plan, mode)
-        if not (mode.asks and is_agreed and chosen and chosen.uses_model) or choose_curator.works(chosen):
-            return plan, is_agreed
+        if not (mode.asks and is_agreed and chosen and chosen.uses_model):
+            return plan, is_agreed, False
+        if choose_curator.works(chosen, as_service=as_service):
+            return plan, is_agreed, True
         say("Nothing was changed.")
         failed.add(chosen.backend)
 

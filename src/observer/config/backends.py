@@ -1,6 +1,7 @@
 """The table of curators. A model's backend also has a module, in curator/model/backends/."""
 
 import importlib.util
+import re
 import shutil
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from observer.core.agents import AGENTS, Agent, ClaudeCode
 
 DEFAULT_MODEL = "claude-haiku-5-5"
+# The terms of a Claude plan do not let other software store these.
+LOGIN_TOKENS = ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN")
 
 
 class Price(NamedTuple):
@@ -18,6 +21,30 @@ class Price(NamedTuple):
     long_prompt_tokens: int = 0  # above this many input tokens, both cost `long_prompt_factor` times as much
     long_prompt_factor: float = 1
 
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        factor = self.long_prompt_factor if input_tokens > self.long_prompt_tokens else 1
+        return (input_tokens * self.input + output_tokens * self.output) * factor / 1e6
+
+
+_PRICES = {
+    "claude-haiku-5-5": Price(0.10, 0.50, 100_000, 5),
+    "claude-haiku-4-5": Price(1.0, 5.0),
+    "claude-sonnet-5-6": Price(2.0, 10.0),
+    "claude-opus-5-6": Price(4.0, 20.0),
+    "gpt-5.4-mini": Price(0.75, 4.50),
+}
+# For a hosted model that is not listed. It is set high, so that the budget errs on the user's side.
+ASSUMED_PRICE = Price(15.0, 75.0)
+
+
+def plain_name(model: str) -> str:
+    """A model's name without the vendor, region, date and version that clouds and gateways add."""
+    return re.sub(r"^.*(/|anthropic\.)|([-@]20\d\d|-v\d|\[).*", "", model)
+
+
+def listed_price(model: str) -> Price | None:
+    return _PRICES.get(plain_name(model))
+
 
 class Backend(NamedTuple):
     name: str
@@ -27,16 +54,13 @@ class Backend(NamedTuple):
     package: str = ""  # one that comes with the extra of the same name
     key_variables: tuple[str, ...] = ()  # any one of them will do
     needs_key: bool = False
-    gateway_key_variables: tuple[str, ...] = ()  # keys that count only at another address than the default
+    header_variables: tuple[str, ...] = ()  # they may hold a gateway's key
     account_variables: tuple[str, ...] = ()  # what else belongs with a key and its address
     address_variable: str = ""
     default_address: str = ""
     vendor: str = ""  # who is at the default address
-    clouds: Mapping[str, str] = {}  # variables that send the calls elsewhere, each with the recipient
     default_model: str = DEFAULT_MODEL
-    prices: Mapping[str, Price] = {}  # a model that is not here is capped by tokens
-    window_chars: int = 60_000
-    has_small_context: bool = False  # so the reply is bounded by the window's size
+    serves_any_model: bool = False  # also one that is free, or has a small context
 
     @property
     def program(self) -> str:
@@ -46,12 +70,16 @@ class Backend(NamedTuple):
     def key_variable(self) -> str:
         return self.key_variables[0] if self.key_variables else ""
 
+    @property
+    def secret_variables(self) -> tuple[str, ...]:
+        return (*self.key_variables, *self.header_variables)
+
     def has_key(self, environment: Mapping[str, str]) -> bool:
         return any(name in environment for name in self.key_variables)
 
     def missing(self, environment: Mapping[str, str]) -> tuple[str, str] | None:
         """What keeps it from working here, and the remedy."""
-        if self.program and not shutil.which(self.program):
+        if self.program and not shutil.which(self.program, path=environment.get("PATH")):
             return f"{self.program} is not on the PATH.", "Install it, then run `observer setup`."
         if self.package and not importlib.util.find_spec(self.package):
             return f"The {self.package} package is missing.", f"Install the [{self.package}] extra."
@@ -60,36 +88,23 @@ class Backend(NamedTuple):
         return None
 
 
-_CLAUDE_PRICES = {
-    "claude-haiku-5-5": Price(0.10, 0.50, 100_000, 5),
-    "claude-haiku-4-5": Price(1.0, 5.0),
-    "claude-haiku-4-5-20251001": Price(1.0, 5.0),
-}
 ANTHROPIC = Backend(
     "anthropic",
     "Anthropic's API, with your key",
     module="anthropic",
     key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     needs_key=True,
-    account_variables=("ANTHROPIC_CUSTOM_HEADERS",),
+    header_variables=("ANTHROPIC_CUSTOM_HEADERS",),
     address_variable="ANTHROPIC_BASE_URL",
     default_address="https://api.anthropic.com",
     vendor="Anthropic",
-    prices=_CLAUDE_PRICES,
 )
 CLAUDE_CLI = ANTHROPIC._replace(
     name="claude-cli",
     summary="Claude, through your Claude Code login",
     module="claude_cli",
     client=AGENTS[ClaudeCode.name],
-    key_variables=("CLAUDE_CODE_OAUTH_TOKEN",),
     needs_key=False,
-    gateway_key_variables=ANTHROPIC.key_variables,
-    clouds={
-        "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
-        "CLAUDE_CODE_USE_VERTEX": "Google Cloud",
-        "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
-    },
 )
 OPENAI = Backend(
     "openai",
@@ -102,9 +117,7 @@ OPENAI = Backend(
     default_address="https://api.openai.com/v1",
     vendor="OpenAI",
     default_model="gpt-5.4-mini",
-    # A local server often has 4,096 tokens for the instructions, the window and the reply together.
-    window_chars=6000,
-    has_small_context=True,
+    serves_any_model=True,
 )
 OFFLINE = Backend("offline", "built-in rules: free and private, but they miss most lessons")
 # In the order in which `setup` recommends them.

@@ -1,34 +1,39 @@
-"""Where a curator's calls go, and with which key.
+"""The variables with which a curator is called.
 
-A service sees no shell, so `setup` keeps the variables that the calls need in credentials.env. A key and its
-address belong together: one from that file is never combined with another one from the shell.
+A service sees no shell, so `setup` keeps them in credentials.env. A key and its address belong together: one
+from that file is never combined with another one from the shell.
 """
 
 import contextlib
+import ipaddress
 import json
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
+from urllib.parse import urlsplit
 
 from observer.config import settings
-from observer.config.backends import BACKENDS, Backend
+from observer.config.backends import LOGIN_TOKENS, Backend
 from observer.config.paths import Home
 from observer.core import files
 
-_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
-NETWORK_VARIABLES = (
-    *_PROXIES,
-    *map(str.lower, _PROXIES),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
-)
+SERVICE_VARIABLE = "OBSERVER_AS_SERVICE"  # the service's definition sets it
+# What every service manager sets by itself.
+BASIC = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+_MARK = "  # from setup"  # a line without it is the user's own
 
 
-def stored(home: Home) -> dict[str, str]:
-    lines = files.read_text(home.credentials).splitlines() if home.credentials.exists() else []
-    pairs = (line.strip().removeprefix("export ").partition("=") for line in lines)
-    given = {name.strip(): _unquoted(value.strip()) for name, _, value in pairs if name[:1] != "#"}
-    return {name: value for name, value in given.items() if value}
+def _lines(home: Home) -> list[str]:
+    return files.read_text(home.credentials).splitlines() if home.credentials.exists() else []
+
+
+def _name(line: str) -> str:
+    return line.strip().removeprefix("export ").partition("=")[0].strip()
+
+
+def _parsed(lines: list[str]) -> dict[str, str]:
+    given = {_name(line): _unquoted(line.partition("=")[2].strip()) for line in lines}
+    return {name: value for name, value in given.items() if value and name[:1] not in "#"}
 
 
 def _unquoted(value: str) -> str:
@@ -38,85 +43,101 @@ def _unquoted(value: str) -> str:
     return re.split(r"\s+#", value)[0].strip("\"'")
 
 
-def as_text(variables: Mapping[str, str]) -> str:
-    return "".join(
-        f"{name}={json.dumps(value) if re.search(r'[^!#-&(-~]', value) else value}\n"
-        for name, value in variables.items()
+def stored(home: Home) -> dict[str, str]:
+    return _parsed(_lines(home))
+
+
+def added_by_hand(home: Home) -> dict[str, str]:
+    return _parsed([line for line in _lines(home) if not line.endswith(_MARK)])
+
+
+def as_text(home: Home, wanted: Mapping[str, str]) -> str:
+    """The file with exactly these variables. The user's comments and unchanged lines stay."""
+    own = [
+        line
+        for line in _lines(home)
+        if not line.endswith(_MARK) and _parsed([line]).items() <= wanted.items()
+    ]
+    ours = (
+        f"{name}={json.dumps(value) if re.search(r'[^!#-&(-~]', value) else value}{_MARK}"
+        for name, value in wanted.items()
+        if name not in _parsed(own)
     )
+    return "".join(f"{line}\n" for line in (*own, *ours))
+
+
+def remove_login_tokens(home: Home) -> bool:
+    """Say whether the file held one."""
+    lines = _lines(home)
+    left = [line for line in lines if _name(line) not in LOGIN_TOKENS]
+    return left != lines and files.replace(home.credentials, "".join(f"{line}\n" for line in left))
+
+
+def in_service() -> bool:
+    return SERVICE_VARIABLE in os.environ
 
 
 def _shell() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if value}
 
 
-def _account(backend: Backend, variables: Mapping[str, str]) -> list[str]:
+def _account(backend: Backend) -> list[str]:
     """The names of a backend's keys, its address, and what goes with them."""
-    gateway_keys = backend.gateway_key_variables if backend.address_variable in variables else ()
-    return [
-        *backend.key_variables,
-        *gateway_keys,
-        *backend.account_variables,
-        *backend.clouds,
-        backend.address_variable,
-    ]
+    return [*backend.secret_variables, *backend.account_variables, backend.address_variable]
 
 
-def _still_valid(kept: dict[str, str], backend: Backend, shell: Mapping[str, str]) -> dict[str, str]:
-    """The stored variables, without the backend's account if the shell names another key or address."""
-    account = _account(backend, kept)
+def _under_the_shell(kept: Mapping[str, str], backend: Backend) -> dict[str, str]:
+    """Stored variables and the shell's. The stored account goes if the shell names another key or address."""
+    shell, account = _shell(), _account(backend)
     compared = [backend.address_variable, *(name for name in account if name in kept)]
-    if any(name in shell and shell[name] != kept.get(name) for name in compared):
-        return {name: value for name, value in kept.items() if name not in account}
-    return kept
+    is_another = any(name in shell and shell[name] != kept.get(name) for name in compared)
+    return {name: value for name, value in kept.items() if not (is_another and name in account)} | shell
 
 
-def environment(home: Home, backend: Backend | None = None) -> dict[str, str]:
-    """The variables with which a backend is called from this process. Without one: any backend."""
-    kept, shell = stored(home), _shell()
-    for one in [backend] if backend else BACKENDS.values():
-        kept = _still_valid(kept, one, shell)
-    return kept | shell
+def environment(home: Home, backend: Backend) -> dict[str, str]:
+    """The variables with which a backend is called from this process."""
+    return in_the_service(stored(home)) if in_service() else _under_the_shell(stored(home), backend)
 
 
-def address(home: Home, curator: settings.Curator, variables: Mapping[str, str] | None = None) -> str:
-    """Where this curator's calls really go, without any password. Empty for one that asks no model."""
-    backend = curator.provider
-    if not curator.uses_model:
-        return ""
-    variables = environment(home, backend) if variables is None else variables
-    variables = {**variables, **_client_variables(backend, variables)}
-    for name, recipient in backend.clouds.items():
-        if variables.get(name, "").lower() in ("1", "true", "yes", "on"):
-            return recipient
-    named = curator.base_url or variables.get(backend.address_variable) or backend.default_address
-    return re.sub(r"(?<=//)[^/]*@", "", named.strip()).rstrip("/")
-
-
-def _client_variables(backend: Backend, variables: Mapping[str, str]) -> dict[str, str]:
-    """Those in the client's own settings, which it prefers to the ones that it is started with."""
-    if not backend.client:
-        return {}
-    client = backend.client.at(variables.get(backend.client.folder_variable, ""))
-    try:
-        given = json.loads(Path(client.hooks_file()).read_bytes())["env"]
-        return {name: str(value) for name, value in given.items()}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return {}  # the client ignores such a file too
-
-
-def for_service(home: Home, curator: settings.Curator, *, with_login: bool) -> dict[str, str]:
-    """What credentials.env must hold for the service to call this curator as this shell does.
-
-    With `with_login`, the client's profile in this shell becomes the one whose login is used.
-    """
-    backend, shell, kept = curator.provider, _shell(), stored(home)
-    if not curator.uses_model:
-        return kept
-    if overridden := shell.get(settings.variable("curator.base_url")):
-        shell[backend.address_variable] = overridden
-    kept = _still_valid(kept, backend, shell)
-    names = [*_account(backend, kept | shell), *NETWORK_VARIABLES]
-    if backend.client and with_login:
+def afresh(home: Home, backend: Backend) -> dict[str, str]:
+    """Those for a curator that is being chosen: of what an earlier `setup` kept, only a needed key counts."""
+    kept = stored(home)
+    needs_stored = backend.has_key(kept) and not backend.has_key(_shell()) and not backend.client
+    account = {name: kept[name] for name in _account(backend) if needs_stored and name in kept}
+    kept = added_by_hand(home) | account
+    if backend.client:  # the login is that of this shell's profile
         kept.pop(backend.client.folder_variable, None)
-        names.append(backend.client.folder_variable)
-    return kept | {name: shell[name] for name in names if name in shell}
+    return _under_the_shell(kept, backend)
+
+
+def in_the_service(kept: Mapping[str, str]) -> dict[str, str]:
+    """Nothing else of the service manager's environment counts, so `setup` can try exactly this."""
+    return {"PATH": os.defpath} | {name: os.environ[name] for name in BASIC if name in os.environ} | {**kept}
+
+
+def address(curator: settings.Curator, variables: Mapping[str, str]) -> str:
+    """The address that the settings or the variables name, without any password."""
+    backend = curator.provider
+    return without_password(
+        curator.base_url or variables.get(backend.address_variable) or backend.default_address
+    )
+
+
+def without_password(address: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@", "", address.strip()).rstrip("/")
+
+
+def host_of(address: str) -> str:
+    try:
+        return urlsplit(address).hostname or ""
+    except ValueError:
+        return ""
+
+
+def is_local(address: str) -> bool:
+    """Whether an address is on this machine or in its own network."""
+    host = host_of(address).rstrip(".")
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return bool(host) and ("." not in host or host.endswith((".localhost", ".local", ".docker.internal")))

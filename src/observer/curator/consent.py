@@ -1,17 +1,22 @@
 """The one rule for what may go to a model, and the stored consents that it rests on.
 
 Choosing a curator is consent for the enabled projects from then on. A scan that curates is consent for the
-history that it names. Each holds for one backend at one address, and ends when another curator is chosen or
-the project is disabled.
+history that it names. Each holds for one backend and one recipient, and ends when another curator is chosen
+or the project is disabled. The recipient is recorded with the choice, since another environment or a change
+in a client's settings can send the same choice elsewhere.
 """
 
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from observer.config import credentials, settings
-from observer.config.settings import Settings
+from observer.config.settings import Curator, Settings
 from observer.core.model import Event
+from observer.curator.model import route
+from observer.curator.model.protocol import Failure, Recipient
 from observer.sources.scope import Scope
 from observer.store.consents import NEVER, Cover
 from observer.store.sessions import Session
@@ -20,6 +25,7 @@ from observer.store.store import Store
 _FUTURE_PROJECTS = "*"
 _CHOICE = "curator_choice"  # what config.toml said when we last looked
 _PERSONAL_FILES = "personal_files_consent"
+_RECIPIENTS = "curator_recipients"  # for the choice in config.toml, and those that variables override it with
 
 
 class _Update(NamedTuple):
@@ -28,10 +34,51 @@ class _Update(NamedTuple):
     new_choice: list[str] | None
 
 
+def _key(curator: Curator) -> str:
+    return f"{curator.backend} {credentials.without_password(curator.base_url)}"
+
+
+def agreed_recipient(store: Store, curator: Curator) -> Recipient | None:
+    return msgspec.convert(store.meta.get(_RECIPIENTS, {}).get(_key(curator)), Recipient | None)
+
+
+def recipient(store: Store, curator: Curator) -> Recipient | None:
+    """The one that was agreed to. For a curator that one scan names, the one that this process reaches."""
+    return agreed_recipient(store, curator) or route.here(store.home, curator).recipient
+
+
 def provider(store: Store, chosen: Settings) -> str:
-    """Who would get the events, or nothing for a curator that sends none."""
-    curator = chosen.curator
-    return f"{curator.backend} {credentials.address(store.home, curator)}" if curator.uses_model else ""
+    """Who may get the events, or nothing for a curator that sends none."""
+    if not chosen.curator.uses_model:
+        return ""
+    found = recipient(store, chosen.curator)
+    return f"{chosen.curator.backend} {found.address if found else ''}"
+
+
+def objection(store: Store, curator: Curator, actual: Recipient | None) -> Failure | None:
+    """Why nothing may go to the recipient that a call would really reach."""
+    agreed = agreed_recipient(store, curator)
+    if not agreed or (actual and agreed.includes(actual)):
+        return None
+    return Failure(
+        f"it would send to {actual}, and you agreed to {agreed}, so nothing is sent",
+        f"Run `observer setup --curator {curator.backend}` in a shell that reaches the one that you want.",
+    )
+
+
+def _may_agree(store: Store, curator: Curator, by_daemon: bool) -> bool:
+    """The service may lack what takes a client to a company's cloud, so it never speaks for the user."""
+    is_service = credentials.in_service() or (by_daemon and store.meta.get("service"))
+    return not (curator.provider.client and is_service)
+
+
+def _record_recipient(store: Store, curator: Curator, by_daemon: bool) -> None:
+    is_open = (
+        curator.uses_model and not agreed_recipient(store, curator) and _may_agree(store, curator, by_daemon)
+    )
+    if is_open and (found := route.here(store.home, curator).recipient):
+        with store.transaction():
+            store.meta.set(_RECIPIENTS, {_key(curator): found} | store.meta.get(_RECIPIENTS, {}))
 
 
 class Consent:
@@ -78,6 +125,8 @@ class Consent:
 
 def refresh(store: Store, *, by_daemon: bool = False) -> None:
     """Record the choices made since we last looked: the curator in the settings, and the enabled projects."""
+    curator = settings.load(store.home).curator
+    _record_recipient(store, curator, by_daemon)
     if _due(store, by_daemon) is None:  # nearly always, and then no write lock is taken
         return
     with store.transaction():
@@ -87,6 +136,8 @@ def refresh(store: Store, *, by_daemon: bool = False) -> None:
             if due.new_choice:
                 _end_others(store, due.provider)
                 store.meta.set(_CHOICE, due.new_choice)
+                agreed = agreed_recipient(store, curator)
+                store.meta.set(_RECIPIENTS, agreed and {_key(curator): agreed})
 
 
 def _due(store: Store, by_daemon: bool) -> _Update | None:
@@ -98,7 +149,8 @@ def _due(store: Store, by_daemon: bool) -> _Update | None:
     # A shell may name another curator than the daemon's, without ending the daemon's.
     kept = {} if is_new_choice else {k: v for k, v in stored.items() if k == current or not by_daemon}
     wanted = {name: _follow_projects(store, kept[name], time.time()) for name in kept}
-    if current:
+    is_agreed = current in kept or agreed_recipient(store, chosen.curator)
+    if current and (is_agreed or _may_agree(store, chosen.curator, by_daemon)):
         began = _chosen_at(store) if is_new_choice and chosen.curator == stated.curator else time.time()
         wanted[current] = _follow_projects(store, kept.get(current, {}), began)
     wanted = {name: since for name, since in wanted.items() if since}
@@ -109,7 +161,14 @@ def _due(store: Store, by_daemon: bool) -> _Update | None:
 
 def choose(store: Store, chosen: Settings, *, personal_files: bool | None = None) -> None:
     """The user has named this curator, so no other may go on."""
+    curator = chosen.curator
+    found = route.here(store.home, curator).recipient if curator.uses_model else None
     with store.transaction():
+        if found and objection(store, curator, found):  # perhaps only its region or organization differs
+            _end_others(store, "")
+            store.consents.set_projects(provider(store, chosen), {})
+        if found:
+            store.meta.set(_RECIPIENTS, {_key(curator): found})
         refresh(store, by_daemon=True)
         _end_others(store, current := provider(store, chosen))
         if personal_files is not None:

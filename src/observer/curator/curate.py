@@ -43,13 +43,13 @@ def curate(
             if not settings.curator.uses_model:
                 offline_run.run(store, settings, selection, summary, must_end)
             else:
-                with Caller(store.home, backend, stop) as caller:
+                with Caller(backend, stop) as caller:
                     run = model_run.ModelRun(store, settings, selection, caller, summary)
                     run.run(must_end, on_window)
                 if run.withheld:
                     summary.paused = (
                         f"{counted(run.withheld, 'event')} not sent: you no longer agree to that, since the "
-                        "curator was changed or the project disabled."
+                        "curator was changed, or the project was disabled or skipped."
                     )
                     return summary
         except Stopped:

@@ -54,7 +54,7 @@ def record_success(store: Store, *, others_wait: bool) -> None:
 
 def reset_backoff(store: Store) -> None:
     """After a change of settings, allow a call at once. A change of backend clears the failure."""
-    budget.record_pause(store, "")
+    budget.end_pauses(store)
     if failing := current(store):
         failing.in_a_row = failing.retry_after_secs = 0
         save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)

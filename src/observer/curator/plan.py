@@ -26,7 +26,7 @@ class Plan(Struct):
 
 def make(store: Store, settings: Settings, selection: Selection) -> Plan:
     plan, phrases = Plan(), Phrases(store.home)
-    limit = prompt.limits(settings).events
+    limit = prompt.limits(store.home, settings).events
     by_project: dict[str, list[Passage]] = {}
     spare: dict[str, dict[int, tuple[Session, Event]]] = {}
     roots: dict[str, list[str]] = {}

@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from observer.agents import entries, installed, launcher
-from observer.config import credentials, profiles, settings
+from observer.config import profiles, settings
 from observer.config.paths import Home
 from observer.config.phrases import Phrases
 from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.errors import ObserverError
 from observer.core.project import Place
 from observer.core.wording import either
+from observer.curator import consent
+from observer.curator.model import route
+from observer.curator.model.protocol import Failure
 from observer.daemon import health
 from observer.install import curators, service
 from observer.lessons import actions, intake
@@ -50,6 +53,7 @@ def examine(home: Home, place: Place) -> Iterator[Check]:
         name = "database"
         with Store(home) as store:
             store.database.check()
+            consent.refresh(store)
             publish(store)
             yield Check(name, "ok", "whole")
             yield from _loop(store, chosen, place)
@@ -135,20 +139,22 @@ def _try_hook() -> Check:
 
 def _curator(store: Store, chosen: settings.Settings) -> Iterator[Check]:
     home, curator = store.home, chosen.curator
-    backend, address = curator.provider, credentials.address(home, curator)
-    if missing := curators.missing(home, curator):
-        yield _problem("curator", *missing)
+    has_service = service.installed(home) is not None
+    if has_service and (outcome := curators.prove_service(store)):
+        if isinstance(outcome, Failure):
+            yield _problem("curator", f"In the service: {outcome.cause.rstrip('.')}.", outcome.remedy)
+        else:
+            yield Check("curator", "ok", f"In the service: {outcome}")
+    if not curator.uses_model:
+        yield Check("curator", "ok", curator.backend)
         return
-    yield Check("curator", "ok", f"{backend.name}, {curator.model} at {address}" if address else backend.name)
-    if curator.uses_model and store.meta.get("service"):
-        kept = credentials.stored(home)
-        if backend.needs_key and not backend.has_key(kept):
-            remedy = f"Set it in this shell. {SETUP}"
-            yield _problem("curator", f"The service cannot see {backend.key_variable}.", remedy)
-        saved = settings.load(home, overrides=False).with_backend(backend.name).curator
-        if (other := credentials.address(home, saved, kept)) != address:
-            yield _problem(
-                "curator", f"The service would send to {other}, and this shell to {address}.", SETUP
-            )
+    way = route.here(home, curator)
+    if failure := way.obstacle or consent.objection(store, curator, way.recipient):
+        finding = _notice if has_service else _problem
+        yield finding("curator", f"In this shell: {failure.cause.rstrip('.')}.", failure.remedy)
+    elif curator.provider.serves_any_model and (missing := curators.missing(home, curator)):
+        yield _problem("curator", *missing)
+    else:
+        yield Check("curator", "ok", f"{curator.backend}, {curator.model} at {way.recipient}")
     if curators.needs_model(home, curator):
         yield _notice("curator", "curator.model is still the default.", "Set it to your server's model.")

@@ -8,14 +8,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from observer.agents import entries, installed, launcher
-from observer.config import credentials, profiles, settings
+from observer.config import credentials, profiles, settings, variables
 from observer.config.paths import Home
 from observer.core import files
 from observer.core.agents import AGENTS, Agent
 from observer.core.project import Place
 from observer.curator import consent, last_failure
+from observer.curator.model import route
+from observer.curator.model.protocol import Recipient
 from observer.daemon.instance import running_pid
-from observer.install import agent_files, service
+from observer.install import agent_files, curators, service
 from observer.install.steps import Obstacle, Step
 from observer.lessons import projects
 from observer.store.store import Store
@@ -64,6 +66,25 @@ def _has_service(home: Home) -> bool:
     return _look_up(home, lambda store: store.meta.get("service"))
 
 
+def will_be_managed(home: Home, *, with_service: bool) -> bool:
+    """Whether a service manager runs the daemon. A detached one has the shell's environment."""
+    return service.definition(home) is not None if with_service else service.installed(home) is not None
+
+
+def _agreed_recipient(home: Home, curator: settings.Curator) -> Recipient | None:
+    if not home.database.exists():
+        return None
+    with Store(home) as store:
+        return consent.agreed_recipient(store, curator)
+
+
+def reaches_another_recipient(home: Home, curator: settings.Curator) -> bool:
+    """Whether this shell would send elsewhere than the user has agreed to."""
+    agreed = _agreed_recipient(home, curator) if curator.uses_model else None
+    reached = agreed and route.here(home, curator).recipient
+    return bool(agreed and reached and not agreed.includes(reached))
+
+
 def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
     """This shell's profile of the named agents, or of all that are found; and those set up earlier."""
     current = [profiles.current(agent) for agent in named or filter(entries.is_present, AGENTS.values())]
@@ -84,11 +105,9 @@ def _profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
 def plan(home: Home, choices: Choices) -> Plan:
     steps: list[Step | Obstacle] = []
     has_service = _has_service(home)
-    # Setting up a second profile must not move the curator to that profile's login.
-    with_login = bool(choices.curator) or not has_service or service.names_a_profile(home)
     is_for_service = choices.with_service or has_service
-    variables = _variable_steps(home, choices.curator, with_login=with_login) if is_for_service else []
-    steps += variables
+    for_curator = _variable_steps(home, choices.curator) if is_for_service else []
+    steps += for_curator
     if choices.curator:
         steps += _curator_steps(home, choices.curator, has_read_terms=choices.has_read_terms)
     place = choices.place
@@ -104,7 +123,7 @@ def plan(home: Home, choices: Choices) -> Plan:
     if choices.with_service:
         defined = service.definition(home)
         unit = _write(*defined, "Install the service,", 0o644) if defined else []
-        if unit or variables or running_pid(home) is None or not has_service:
+        if unit or for_curator or running_pid(home) is None or not has_service:
             steps += [*unit, Step("Start the daemon", _install_service)]
     return Plan.of(steps)
 
@@ -150,23 +169,41 @@ def _curator_steps(home: Home, curator: settings.Curator, *, has_read_terms: boo
         last_failure.reset_backoff(store)
 
     model = f", with {curator.model}" if curator.uses_model else ""
-    is_news = changed or (curator.uses_model and has_read_terms and not has_full_consent(home, curator))
+    is_news = bool(changed)
+    if curator.uses_model and not changed:
+        reached = route.find(curator, credentials.afresh(home, curator.provider)).recipient
+        is_news = reached != _agreed_recipient(home, curator)
+        is_news |= has_read_terms and not has_full_consent(home, curator)
     return [Step(f"Use the {curator.backend} curator{model}" if is_news else "", choose)]
 
 
-def _variable_steps(home: Home, chosen: settings.Curator | None, *, with_login: bool) -> list[Step]:
-    kept = credentials.stored(home)
-    wanted = credentials.for_service(home, chosen or settings.load(home).curator, with_login=with_login)
+def _variable_steps(home: Home, chosen: settings.Curator | None) -> list[Step]:
+    kept, curator = credentials.stored(home), chosen or settings.load(home).curator
+    if not curator.uses_model:
+        return []
+    if chosen:
+        wanted = curators.for_service(home, chosen)
+    else:
+        # Setting up a second profile must not move the curator to that profile's login.
+        with_login = not _has_service(home) or service.names_a_profile(home)
+        wanted = curators.refreshed(home, curator, _agreed_recipient(home, curator), with_login=with_login)
     if wanted == kept:
         return []
-    added = ", ".join(name for name, value in wanted.items() if kept.get(name) != value)
-    dropped = ", ".join(name for name in kept if name not in wanted)
+    added = _listed([name for name, value in wanted.items() if kept.get(name) != value])
+    dropped = _listed([name for name in kept if name not in wanted])
     what = f"Keep this shell's {added} for the service" if added else f"Take {dropped} from the service"
     what += f", and drop {dropped}," if added and dropped else ","
+    text = credentials.as_text(home, wanted)
     return [
-        *_write(home.credentials, credentials.as_text(wanted), f"{what} readable only by you, in", 0o600),
+        *_write(home.credentials, text, f"{what} readable only by you, in", 0o600),
         Step("", last_failure.reset_backoff),
     ]
+
+
+def _listed(names: list[str]) -> str:
+    known = list(filter(variables.is_about_the_call, names))
+    others = [name for name in names if name not in known]
+    return ", ".join(known + (others if len(others) <= 5 else [f"{len(others)} plain settings"]))
 
 
 def _install_service(store: Store) -> str:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from observer.config.backends import BACKENDS
+from observer.config import credentials
 from observer.config.paths import Home
 from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
@@ -40,11 +40,10 @@ def _template(name: str) -> Path:
 
 
 def _environment(home: Home) -> dict[str, str]:
-    """A service sees nothing of the shell, so it is told where the clients are."""
-    needed = [*(backend.program for backend in BACKENDS.values() if backend.program), "node"]
-    programs = [str(Path(found).parent) for name in needed if (found := shutil.which(name))]
-    path = ":".join(dict.fromkeys([*programs, "/usr/local/bin", "/usr/bin", "/bin"]))
-    return {"PATH": path, "OBSERVER_HOME": str(home.root)}
+    """Anyone may read a service's definition. What the curator needs is in credentials.env."""
+    git = [str(Path(found).parent)] if (found := shutil.which("git")) else []
+    path = ":".join(dict.fromkeys([*git, "/usr/local/bin", "/usr/bin", "/bin"]))
+    return {"PATH": path, "OBSERVER_HOME": str(home.root), credentials.SERVICE_VARIABLE: "1"}
 
 
 def systemd_unit(home: Home) -> str:

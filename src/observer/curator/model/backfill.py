@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, Progress
 from observer.core.wording import counted, dollars
-from observer.curator import backlog, plan
-from observer.curator.consent import Consent
+from observer.curator import backlog, consent, plan
 from observer.curator.model import budget, calling, prompt
 from observer.curator.model.protocol import Request
 from observer.sources.scope import Scope
@@ -25,16 +24,16 @@ class Estimate(Struct):
     input_tokens: int
     cost_usd: float | None
 
-    def describe(self, settings: Settings) -> str:
-        curator = settings.curator
-        size = (
-            f"Estimate: {counted(self.calls, 'call')} to {curator.model}, about {self.input_tokens:,} tokens"
-        )
+    def describe(self, store: Store, settings: Settings) -> str:
+        curator, recipient = settings.curator, consent.recipient(store, settings.curator)
+        to = budget.answering_model(store, curator) + (f" at {recipient}" if recipient else "")
+        size = f"Estimate: {counted(self.calls, 'call')} to {to}, about {self.input_tokens:,} tokens"
         if self.cost_usd is None:
             return f"{size}. Its price is unknown, so it stops at {curator.daily_token_limit:,} tokens a day."
         return (
             f"{size}, cost about {dollars(self.cost_usd)}. "
             f"It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
+            + budget.price_note(budget.price(store, curator))
         )
 
 
@@ -48,13 +47,13 @@ def named(
     waiting = backlog.sessions_at(store, settings, selection, NEEDS_MODEL)
     in_scope = {project.id for project in store.projects.all() if scope.allows(project.path)}
     sessions = [session for session in waiting if session.project_id in in_scope]
-    agreed = [session for session, _ in Consent(store, settings).covers(waiting)]
+    agreed = [session for session, _ in consent.Consent(store, settings).covers(waiting)]
     return sessions, replace(selection, sessions={session.key for session in sessions + agreed})
 
 
 def preview(store: Store, settings: Settings, selection: backlog.Selection) -> tuple[list[Request], Estimate]:
     """The requests as they would be sent now, and what sending them one after another would cost."""
-    curator, space = settings.curator, prompt.limits(settings)
+    curator, space = settings.curator, prompt.limits(store.home, settings)
     requests, sizes = [], []
     messages_before: Counter[str] = Counter()
     for window in plan.make(store, settings, replace(selection, for_estimate=True)).windows:
@@ -64,9 +63,9 @@ def preview(store: Store, settings: Settings, selection: backlog.Selection) -> t
         found = min(room, messages_before[window.project_id] * LESSON_CHARS_PER_MESSAGE)
         sizes.append(calling.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
         messages_before[window.project_id] += sum(passage.messages for passage in window.passages)
-    cost = sum(budget.expected_cost(curator, size) or 0 for size in sizes)
-    is_priced = budget.cost(curator, 0, 0) is not None
-    return requests, Estimate(len(sizes), sum(sizes), round(cost, 6) if is_priced else None)
+    rate = budget.price(store, curator)
+    cost = round(sum(budget.expected_cost(rate, size) for size in sizes), 6) if rate else None
+    return requests, Estimate(len(sizes), sum(sizes), cost)
 
 
 def take_up_set_aside(store: Store, settings: Settings, selection: backlog.Selection) -> None:

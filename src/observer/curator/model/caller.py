@@ -12,9 +12,7 @@ from typing import Self
 
 import msgspec
 
-from observer.config import credentials
-from observer.config.backends import BACKENDS
-from observer.config.paths import Home
+from observer.config.backends import BACKENDS, LOGIN_TOKENS
 from observer.core.redact import excerpt
 from observer.core.wording import one_line
 from observer.curator.model.protocol import Failure, Request, Response, failed
@@ -27,8 +25,9 @@ class Stopped(Exception):
 
 
 class Caller:
-    def __init__(self, home: Home, backend: str, stop: threading.Event) -> None:
-        self._home, self._backend, self._stop = home, backend, stop
+    def __init__(self, backend: str, stop: threading.Event) -> None:
+        self._backend, self._stop = backend, stop
+        self._environment: dict[str, str] = {}
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -37,8 +36,10 @@ class Caller:
     def __exit__(self, *_: object) -> None:
         self._kill()
 
-    def ask(self, request: Request, deadline_secs: float) -> Response:
-        environment = credentials.environment(self._home, BACKENDS[self._backend])
+    def ask(self, request: Request, environment: dict[str, str], deadline_secs: float) -> Response:
+        if environment != self._environment:  # the call must go the way that was checked
+            self._kill()
+            self._environment = environment
         response = Response()
         if self._process is None:
             self._process = subprocess.Popen(
@@ -58,7 +59,7 @@ class Caller:
             response = self._receive(deadline_secs)
         if failure := response.failure:
             # A server may echo the key, in a form that no pattern knows.
-            for name in (name for backend in BACKENDS.values() for name in backend.key_variables):
+            for name in (*BACKENDS[self._backend].key_variables, *LOGIN_TOKENS):
                 if len(key := environment.get(name, "")) >= 8:
                     failure.cause = failure.cause.replace(key, name)
             failure.cause = one_line(excerpt(failure.cause, 400))

@@ -10,6 +10,7 @@ from observer.curator.lock import MAX_HOLD_SECS
 from observer.curator.model import budget, prompt
 from observer.curator.model.caller import Caller
 from observer.curator.model.protocol import SPLIT_REMEDY, Failure, Request
+from observer.curator.model.route import Route
 from observer.curator.windows import Window
 from observer.lessons.grounding import Proposal
 from observer.store.calls import Call
@@ -28,13 +29,14 @@ def deadline_secs(settings: Settings) -> float:
 
 def request_for(store: Store, settings: Settings, window: Window) -> Request:
     curator, text = settings.curator, prompt.render(store, settings, window)
+    space = prompt.limits(store.home, settings)
     return Request(
         curator.model,
         curator.base_url,
-        prompt.system(settings),
+        prompt.system(space),
         text,
-        prompt.schema(settings),
-        prompt.limits(settings).reply_tokens,
+        prompt.schema(settings, space),
+        space.reply_tokens,
     )
 
 
@@ -42,13 +44,18 @@ def input_tokens(request: Request) -> int:
     return budget.estimated_tokens(request.system + request.prompt + json.dumps(request.schema))
 
 
-def ask(store: Store, settings: Settings, caller: Caller, request: Request, events: int) -> Answer:
+def ask(
+    store: Store, settings: Settings, caller: Caller, route: Route, request: Request, events: int
+) -> Answer:
     curator, estimate = settings.curator, input_tokens(request)
     # Booked first: a call that we do not live to see the end of is paid for all the same.
     call = Call(None, time.time(), curator.backend, curator.model, events, estimate)
-    call.cost_usd, call.error = budget.cost(curator, estimate, 0), "not finished"
+    rate = budget.price(store, curator)
+    call.cost_usd, call.error = rate.of(estimate, 0) if rate else None, "not finished"
     store.calls.save(call)
-    response = caller.ask(request, deadline_secs(settings))
+    response = caller.ask(request, route.variables, deadline_secs(settings))
+    budget.record_response(store, curator, response)
+    call.model, rate = response.model or call.model, budget.price(store, curator)
     failure, proposals = response.failure, []
     if failure is None:
         try:
@@ -62,7 +69,7 @@ def ask(store: Store, settings: Settings, caller: Caller, request: Request, even
         call.input_tokens, call.output_tokens = response.input_tokens, response.output_tokens
     else:  # billed, but we were not told for how much
         call.output_tokens = budget.estimated_tokens(response.text)
-    call.cost_usd = response.cost_usd or budget.cost(curator, call.input_tokens, call.output_tokens)
+    call.cost_usd = response.cost_usd or (rate.of(call.input_tokens, call.output_tokens) if rate else None)
     call.error = failure.cause if failure else None
     store.calls.save(call)
     return Answer(call, proposals, failure)

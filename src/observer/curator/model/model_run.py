@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Callable
 
-from observer.config.settings import Settings
+from msgspec.structs import replace
+
+from observer.config.settings import Settings, load
 from observer.core.model import Event, Progress
 from observer.curator import backlog, consent, last_failure, plan, proposed_guards, results, written
-from observer.curator.model import budget, calling
+from observer.curator.model import budget, calling, route
 from observer.curator.model.caller import Caller
 from observer.curator.model.protocol import Failure, Request
 from observer.curator.results import Summary
@@ -55,11 +57,13 @@ class ModelRun:
         """Send a window, or queue its halves, or leave it. Say whether the run goes on."""
         store, curator, summary = self._store, self._settings.curator, self._summary
         consent.refresh(store)
+        # The user may have added a path to skip since the run began.
+        self._settings = replace(self._settings, observe=load(store.home).observe)
         if not consent.Consent(store, self._settings).allows(window.events):
             self.withheld += len(window.new_events)
             return True
         request = calling.request_for(store, self._settings, window)
-        if too_small := budget.too_small(curator, calling.input_tokens(request)):
+        if too_small := budget.too_small(store, curator, calling.input_tokens(request)):
             if len(window.passages) > 1:
                 waiting.extendleft(reversed(window.halves()))
             else:
@@ -68,24 +72,29 @@ class ModelRun:
         if refusal := budget.refusal(store, curator, calling.input_tokens(request)):
             summary.paused = summary.paused or refusal
             return False
-        if not (failure := self._send(window, request)):
+        way = route.here(store.home, curator)  # for each window: a client's login and settings can change
+        if failure := way.obstacle or consent.objection(store, curator, way.recipient):
+            self._record_failure(failure)
+            summary.failure = failure
+            return False
+        if not (failure := self._send(window, way, request)):
             return True
-        failure = self._blame(window, failure)
+        failure = self._blame(window, way, failure)
         waiting += self._handle_failure(window, failure)
         if failure.fault == "window" and self._in_a_row < GIVE_UP_AFTER:
             return True
         summary.failure = failure if waiting else summary.failure
         return False
 
-    def _ask(self, request: Request, events: int) -> calling.Answer:
-        answer = calling.ask(self._store, self._settings, self._caller, request, events)
+    def _ask(self, way: route.Route, request: Request, events: int) -> calling.Answer:
+        answer = calling.ask(self._store, self._settings, self._caller, way, request, events)
         self._summary.calls += 1
         self._summary.cost_usd += answer.call.cost_usd or 0
         self._has_answered |= answer.failure is None
         return answer
 
-    def _send(self, window: Window, request: Request) -> Failure | None:
-        answer = self._ask(request, len(window.new_events))
+    def _send(self, window: Window, way: route.Route, request: Request) -> Failure | None:
+        answer = self._ask(way, request, len(window.new_events))
         if answer.failure:
             self._record_failure(answer.failure)
         else:
@@ -117,7 +126,7 @@ class ModelRun:
         with acting(self._store, "curator"):  # the hook's snapshot holds the failure
             last_failure.record(self._store, self._settings.curator.backend, failure)
 
-    def _blame(self, window: Window, failure: Failure) -> Failure:
+    def _blame(self, window: Window, way: route.Route, failure: Failure) -> Failure:
         """Before events are set aside, make sure that the same request passes without them."""
         is_last_try = window.failed_attempts + 1 >= SET_ASIDE_AT_FAILED_ATTEMPTS and len(window.passages) == 1
         if failure.fault != "window" or not is_last_try or self._has_answered:
@@ -125,7 +134,7 @@ class ModelRun:
         request = calling.request_for(self._store, self._settings, Window(window.project_id, []))
         if budget.refusal(self._store, self._settings.curator, calling.input_tokens(request)):
             return Failure(failure.cause, failure.remedy)
-        if self._ask(request, 0).failure is None:
+        if self._ask(way, request, 0).failure is None:
             return failure
         self._record_failure(general := Failure(failure.cause, _EVERY_REQUEST))
         return general

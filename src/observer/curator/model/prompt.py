@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from observer.config import credentials
+from observer.config.backends import listed_price
+from observer.config.paths import Home
 from observer.config.settings import Settings
 from observer.core.model import LIVE, TAUGHT_KINDS, Kind, Lesson, Status
 from observer.core.times import HOUR, iso
@@ -21,10 +24,14 @@ from observer.store.lessons import Filter
 from observer.store.store import Store
 
 SHORTLIST = 20
+WINDOW_CHARS = 60_000
+# A local server often has 4,096 tokens for the instructions, the window and the reply together.
+SMALL_WINDOW_CHARS = 6000
 # A local model with a smaller window than this gets the short prompt, and is asked only for the basic fields.
 # Every field costs reply tokens, and a small model fills with junk what it should leave empty.
 DETAILS_FROM_CHARS = 16_000
 _BASIC_FIELDS = ("kind", "text", "quotes", "relation", "lesson_id", "keywords", "trigger", "why", "english")
+_NEEDED_FIELDS = ("proposals", "kind", "text", "quotes", "relation")
 _BASIC_PROPOSAL_TOKENS, _DETAILED_PROPOSAL_TOKENS = 150, 300
 _REJECTED = (Status.DISMISSED, Status.QUARANTINED)
 _LIST_ITEMS = 20
@@ -39,44 +46,52 @@ class WindowLimits(NamedTuple):
     known: int  # for the lessons and the instruction files together
     reply_tokens: int
     has_details: bool
+    is_small: bool  # the model's context may be
 
 
 class Reply(msgspec.Struct):
     proposals: list[Any]
 
 
-def limits(settings: Settings) -> WindowLimits:
-    chars = max(2000, settings.curator.window_chars or settings.curator.provider.window_chars)
-    is_small = settings.curator.provider.has_small_context
+def limits(home: Home, settings: Settings) -> WindowLimits:
+    curator, backend = settings.curator, settings.curator.provider
+    address = credentials.address(curator, credentials.environment(home, backend))
+    is_vendors = credentials.host_of(address).endswith((".openai.com", ".azure.com"))
+    is_known_large = is_vendors or (listed_price(curator.model) and not credentials.is_local(address))
+    is_small = backend.serves_any_model and not is_known_large
+    chars = max(2000, curator.window_chars or (SMALL_WINDOW_CHARS if is_small else WINDOW_CHARS))
     # Thinking counts toward the reply's limit with the hosted models.
     reply_tokens = min(8000, max(900, chars // 7)) if is_small else 16_000
     has_details = not is_small or chars >= DETAILS_FROM_CHARS
-    return WindowLimits(chars * 6 // 10, chars * 38 // 100, reply_tokens, has_details)
+    return WindowLimits(chars * 6 // 10, chars * 38 // 100, reply_tokens, has_details, is_small)
 
 
-def system(settings: Settings) -> str:
-    names = ["prompt.md"] + ["prompt_details.md"] * limits(settings).has_details
+def system(space: WindowLimits) -> str:
+    names = ["prompt.md"] + ["prompt_details.md"] * space.has_details
     return "\n".join(package_files(__package__).joinpath(name).read_text("utf-8") for name in names)
 
 
-def schema(settings: Settings) -> dict[str, Any]:
-    """Flat and closed, with no unions and nothing optional: the subset that every backend enforces."""
+def schema(settings: Settings, space: WindowLimits) -> dict[str, Any]:
+    """Flat and closed, with no unions and nothing optional: the subset that every API enforces.
+
+    A client checks the reply afterwards and pays for another if it fails, so it demands only what we need.
+    """
 
     def array(items: dict[str, Any], most: int) -> dict[str, Any]:
         # A small model repeats itself until it is cut off. Anthropic's API takes no bounds.
-        bound = {"maxItems": most} if settings.curator.provider.has_small_context else {}
+        bound = {"maxItems": most} if space.is_small else {}
         return {"type": "array", "items": items, **bound}
 
     def closed(properties: dict[str, Any]) -> dict[str, Any]:
-        required = list(properties)
+        is_lenient = settings.curator.provider.client is not None
         return {
             "type": "object",
             "properties": properties,
-            "required": required,
-            "additionalProperties": False,
+            "required": [name for name in properties if name in _NEEDED_FIELDS or not is_lenient],
+            "additionalProperties": is_lenient,
         }
 
-    space, text = limits(settings), {"type": "string"}
+    text = {"type": "string"}
     fields: dict[str, Any] = {
         field.name: array(text, _LIST_ITEMS) if field.type == list[str] else text
         for field in msgspec.structs.fields(Proposal)
@@ -106,7 +121,7 @@ def _proposal(given: object) -> Proposal | None:
 
 
 def render(store: Store, settings: Settings, window: Window) -> str:
-    space = limits(settings)
+    space = limits(store.home, settings)
     # A lesson that is not shown may be proposed again, so lessons also get room that the events leave.
     room = space.known + max(0, min(space.events - window.size, space.events // 2))
     queries = [f"{one.text} {one.output}" for one in window.new_events if one.kind == "user" or one.failed]

@@ -5,6 +5,25 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+DIRECT_VARIABLE = (
+    "OBSERVER_NO_PROXY"  # set for a local recipient: a NO_PROXY that no other setting may replace
+)
+
+
+class Recipient(Struct, frozen=True):
+    address: str  # or the name of a cloud
+    details: tuple[str, ...] = ()  # a cloud's gateway, region, project or profile
+    organization: str = ""  # that of a client's login
+
+    def __str__(self) -> str:
+        more = ", ".join(filter(None, (*self.details, self.organization)))
+        return f"{self.address} ({more})" if more else self.address
+
+    def includes(self, other: "Recipient") -> bool:
+        """An agreement made before logging in names no organization, and holds for any."""
+        is_same_place = (self.address, self.details) == (other.address, other.details)
+        return is_same_place and self.organization in ("", other.organization)
+
 
 class Request(Struct):
     model: str
@@ -29,6 +48,8 @@ class Response(Struct):
     output_tokens: int = 0
     cost_usd: float | None = None  # where the backend states it
     failure: Failure | None = None
+    model: str = ""  # the one that answered, where the backend states it
+    overage_until: float = 0  # the call was charged beyond the user's plan, whose limit resets then
 
 
 def failed(cause: str, remedy: str) -> Response:

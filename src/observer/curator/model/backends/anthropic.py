@@ -54,6 +54,7 @@ def ask(request: Request) -> Response:
     response = Response(
         "".join(block.text for block in message.content if block.type == "text"), read, usage.output_tokens
     )
+    response.model = message.model or ""
     if message.stop_reason in ("max_tokens", "model_context_window_exceeded"):
         response.failure = CUT_OFF
     elif message.stop_reason not in ("end_turn", "stop_sequence"):

@@ -3,20 +3,24 @@
 import contextlib
 import json
 import os
-import shutil
+import re
 import subprocess
 import time
 from collections.abc import Mapping
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from observer.config import credentials
 from observer.config.backends import CLAUDE_CLI
+from observer.config.settings import Curator
+from observer.core.times import HOUR
 from observer.curator.model.protocol import (
     CUT_OFF,
+    DIRECT_VARIABLE,
     SPLIT_REMEDY,
     Failure,
+    Recipient,
     Request,
     Response,
     failed,
@@ -36,7 +40,36 @@ VARIABLES = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an @path in a transcript makes it read and send that file
     "CLAUDE_CODE_MAX_RETRIES": "0",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_PROMPT_CACHING": "1",  # no window is sent twice, and caching one doubles its price
+    "CLAUDE_CODE_EFFORT_LEVEL": "medium",  # the client's default, whatever the user chose for their own work
 }
+_ANTHROPIC = "firstParty"
+_CLOUDS = {"bedrock": "Amazon Bedrock", "vertex": "Google Cloud", "foundry": "Microsoft Foundry"}
+# For words in the client's name of a provider, the variables that sign in there.
+_CLOUD_SECRETS = {
+    "bedrock|mantle|aws": ("AWS_*", "ANTHROPIC_AWS_*", "ANTHROPIC_BEDROCK_*"),
+    "vertex|google": ("GOOGLE_APPLICATION_*", "CLOUDSDK_AUTH_*", "ANTHROPIC_GOOGLE_*", "ANTHROPIC_VERTEX_*"),
+    "foundry": ("AZURE_CLIENT_*", "ANTHROPIC_FOUNDRY_*"),
+}
+_PLACE_LABEL = re.compile(r"(?i)\b(base url|region|location|project|resource|workspace)\b")
+# The client's report leaves out what its cloud's SDK reads.
+_PLACE_VARIABLE = re.compile(r"ANTHROPIC_\w+_BASE_URL|AWS_PROFILE|AWS_ENDPOINT_URL(_BEDROCK\w*)?")
+_SHORTEST_LIMIT_SECS = 5 * HOUR
+
+
+class Login(NamedTuple):
+    variables: dict[str, str]  # those to run the client with
+    recipient: Recipient | None
+    secrets: tuple[str, ...]
+    obstacle: Failure | None
+    uses_plan: bool = False
+
+
+class _Status(msgspec.Struct, rename="camel"):
+    logged_in: bool
+    auth_method: str = ""
+    api_provider: str = _ANTHROPIC
+    org_name: str | None = None
 
 
 class _Event(msgspec.Struct):
@@ -51,67 +84,77 @@ class _Event(msgspec.Struct):
     total_cost_usd: float | None = None
     usage: dict[str, Any] = {}
     rate_limit_info: dict[str, Any] = {}
+    model_usage: dict[str, dict[str, Any]] = msgspec.field(default={}, name="modelUsage")
 
 
 def _run(
     arguments: list[str], variables: Mapping[str, str], **options: Any
 ) -> subprocess.CompletedProcess[bytes]:
     environment = {name: value for name, value in variables.items() if name != "CLAUDECODE"} | VARIABLES
-    command = [shutil.which(CLAUDE_CLI.program) or CLAUDE_CLI.program, *arguments]
+    command = [CLAUDE_CLI.program, *arguments]
     # It tells the model its working directory.
     return subprocess.run(command, capture_output=True, env=environment, cwd="/", **options)
 
 
-def _without_keys(variables: Mapping[str, str]) -> dict[str, str]:
-    """The client would prefer a key that lies in the shell to its login, and bill it, unasked."""
-    return {name: value for name, value in variables.items() if name not in CLAUDE_CLI.gateway_key_variables}
+def _report(variables: Mapping[str, str], *options: str) -> bytes:
+    arguments = ["auth", "status", *options]
+    done = _run(arguments, variables, stdin=subprocess.DEVNULL, timeout=STATUS_SECS)
+    if not done.stdout:
+        raise OSError(done.stderr.decode(errors="replace").strip()[-200:])
+    return done.stdout
 
 
-def _may_use_key(variables: Mapping[str, str], base_url: str) -> bool:
-    """At a gateway, a client without a login has only that gateway's key."""
-    address = base_url or variables.get(CLAUDE_CLI.address_variable) or CLAUDE_CLI.default_address
-    return address.rstrip("/") != CLAUDE_CLI.default_address and _without_keys(variables) != dict(variables)
-
-
-def _auth_method(variables: Mapping[str, str]) -> str:
+def login(curator: Curator, given: dict[str, str]) -> Login:
+    """Where the client would send, by its own report: only it knows all of its settings. It costs nothing."""
+    keys = {name: given[name] for name in CLAUDE_CLI.key_variables if name in given}
+    # The client would prefer a key that lies in the shell to its login, and bill it, unasked.
+    variables = {name: value for name, value in given.items() if name not in keys}
+    variables |= {CLAUDE_CLI.address_variable: curator.base_url} if curator.base_url else {}
+    secrets = (*CLAUDE_CLI.header_variables, "CLAUDE_CODE_CLIENT_KEY*")
     try:
-        done = _run(["auth", "status"], variables, stdin=subprocess.DEVNULL, timeout=STATUS_SECS)
-        status = json.loads(done.stdout)
-        return str(status.get("authMethod") or "unknown") if status["loggedIn"] else ""
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, subprocess.TimeoutExpired):
-        return ""
+        status = msgspec.json.decode(_report(variables), type=_Status)
+        recipient = _recipient(curator, status, _report(variables, "--text"), variables)
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        cause = f"`claude auth status` does not say where it would send: {error}"
+        return Login(variables, None, secrets, Failure(cause, "Check that command, or update Claude Code."))
+    is_cloud = status.api_provider != _ANTHROPIC
+    for words, names in _CLOUD_SECRETS.items():
+        secrets += names if re.search(words, status.api_provider, re.IGNORECASE) else ()
+    is_gateway = (
+        "://" in str(recipient.details) if is_cloud else recipient.address != CLAUDE_CLI.default_address
+    )
+    if keys and is_gateway and (is_cloud or not status.logged_in):  # then the key is the gateway's
+        return Login(variables | keys, recipient, (*secrets, *keys), None)
+    if not status.logged_in:
+        unused = "".join(
+            f" {name} is not used here; `observer setup --curator anthropic` uses it." for name in keys
+        )
+        return Login(variables, recipient, secrets, Failure("Claude Code is not logged in", SIGN_IN + unused))
+    uses_plan = not is_cloud and status.auth_method in ("claude.ai", "oauth_token")
+    return Login(variables, recipient, secrets, None, uses_plan)
 
 
-def login(variables: Mapping[str, str], base_url: str) -> str:
-    """How calls are paid for, such as `claude.ai` or `api_key`; empty if logged out. It costs nothing."""
-    return _auth_method(_without_keys(variables)) or ("api_key" if _may_use_key(variables, base_url) else "")
-
-
-def logged_out_remedy(variables: Mapping[str, str]) -> str:
-    unused = [name for name in CLAUDE_CLI.gateway_key_variables if name in variables]
-    instead = " is not used here; `observer setup --curator anthropic` uses it."
-    return f"{SIGN_IN} {unused[0]}{instead}" if unused else SIGN_IN
-
-
-@cache
-def _variables(base_url: str) -> dict[str, str]:
-    withheld = _without_keys(os.environ)
-    uses_key = _may_use_key(os.environ, base_url) and not _auth_method(withheld)
-    named = {CLAUDE_CLI.address_variable: base_url} if base_url else {}
-    return (dict(os.environ) if uses_key else withheld) | named
+def _recipient(curator: Curator, status: _Status, text: bytes, variables: Mapping[str, str]) -> Recipient:
+    facts = dict(re.findall(r"(?m)^(\w[^:\n]*): (.+)", text.decode(errors="replace")))
+    places = [value.split()[0] for label, value in facts.items() if _PLACE_LABEL.search(label)]
+    if status.api_provider == _ANTHROPIC:
+        named = curator.base_url or facts.get("Anthropic base URL") or credentials.address(curator, variables)
+        return Recipient(credentials.without_password(named), organization=status.org_name or "")
+    places += [value for name, value in sorted(variables.items()) if _PLACE_VARIABLE.fullmatch(name)]
+    cloud = _CLOUDS.get(status.api_provider) or facts.get("API provider", status.api_provider)
+    return Recipient(cloud, tuple(dict.fromkeys(map(credentials.without_password, places))))
 
 
 def ask(request: Request) -> Response:
-    if not shutil.which(CLAUDE_CLI.program):
-        remedy = "Install Claude Code, then run `observer setup` again."
-        return failed("the claude command was not found", remedy)
     # Also as settings: `env` in the user's own would otherwise win over the environment.
     forced = VARIABLES | ({CLAUDE_CLI.address_variable: request.base_url} if request.base_url else {})
+    if hosts := os.environ.get(DIRECT_VARIABLE):
+        forced |= {"NO_PROXY": hosts, "no_proxy": hosts}
     options = [
-        *("--settings", json.dumps({"env": forced}), "--model", request.model),
+        *("--settings", json.dumps({"env": forced, "language": ""}), "--model", request.model),
         *("--system-prompt", request.system, "--json-schema", json.dumps(request.schema)),
     ]
-    process = _run(["-p", *FLAGS, *options], _variables(request.base_url), input=request.prompt.encode())
+    process = _run(["-p", *FLAGS, *options], os.environ, input=request.prompt.encode())
     latest: dict[str, _Event] = {}
     for line in process.stdout.splitlines():
         with contextlib.suppress(ValueError):
@@ -122,12 +165,16 @@ def ask(request: Request) -> Response:
         cause = f"claude exited with {process.returncode}: {said}"
         return failed(cause, "Update Claude Code.")
     kinds = ("input", "cache_read_input", "cache_creation_input")
+    limit = latest.get("rate_limit_event", _Event()).rate_limit_info
+    resets_at, costs = limit.get("resetsAt"), result.model_usage
     return Response(
         json.dumps(result.structured_output),
         sum(result.usage.get(f"{kind}_tokens") or 0 for kind in kinds),
         result.usage.get("output_tokens") or 0,
         result.total_cost_usd,
-        _failure(result, latest.get("rate_limit_event", _Event()).rate_limit_info.get("resetsAt")),
+        _failure(result, resets_at),
+        max(costs, key=lambda model: costs[model].get("costUSD") or 0, default=""),
+        (resets_at or time.time() + _SHORTEST_LIMIT_SECS) if limit.get("isUsingOverage") else 0,
     )
 
 
@@ -145,7 +192,7 @@ def _failure(result: _Event, resets_at: float | None) -> Failure | None:
         return CUT_OFF
     if result.is_error and "structured_output" not in result.subtype:
         is_logged_out = "login" in said.lower() or "logged" in said.lower()
-        remedy = logged_out_remedy(os.environ) if is_logged_out else "Check that `claude -p hello` works."
+        remedy = SIGN_IN if is_logged_out else "Check that `claude -p hello` works."
         return Failure(f"claude says: {said}", remedy)
     if result.structured_output is None:
         return Failure("the reply is invalid: the model gave no structured output", SPLIT_REMEDY, "window")

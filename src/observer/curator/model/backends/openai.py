@@ -106,6 +106,7 @@ def _attempt(client: openai.OpenAI, request: Request, response: Response) -> boo
         return True
     choice, usage = completion.choices[0], completion.usage
     read = getattr(usage, "prompt_tokens", 0) or 0
+    response.model = getattr(completion, "model", None) or ""
     response.input_tokens += read
     response.output_tokens += getattr(usage, "completion_tokens", 0) or 0
     thought, response.text = _thought_and_answer(choice.message, usage)
