@@ -1,14 +1,16 @@
 """Only what a person typed counts as theirs, and all of it does."""
 
 import json
+import time
 
 import pytest
 import zstandard
 from test_other_formats import AT, codex, prompt
-from transcripts import append, jsonl, read, typed
+from transcripts import append, commands, jsonl, read, typed
 
 from observer.core.model import Event, Evidence, Kind, Progress, Status
 from observer.core.project import locate
+from observer.core.times import parse
 from observer.daemon import repairs
 from observer.lessons import withdrawing
 from observer.lessons.ledger import acting
@@ -23,34 +25,23 @@ TASKS = [
     "bump the linter",
 ]
 PREAMBLE = (
-    "You are running inside Harbour, a desktop app for parallel agents. Your workspace is {folder} for now.\n"
+    "You are running inside Harbour, a desktop app for parallel agents. Your workspace is ready for you now.\n"
     "Never switch branches without being asked.\n\n"
     "Always keep your scratch notes in the context folder, which is not committed.\n"
     "Summarise what you changed at the end of each turn."
 )
 WRAPPED = {
-    "before": PREAMBLE + "\n\n{typed}",
-    "on the line before": PREAMBLE + "\n{typed}",
-    "after": "{typed}\n\n" + PREAMBLE,
-    "around": PREAMBLE + "\n{typed}\nAnswer in the language of the request, and be brief about it.",
-    "in tags": "<harbour>\n" + PREAMBLE + "\nTask: {task}\n</harbour>\n{typed}",
-    "in tags on its line": "<harbour>" + PREAMBLE.replace("\n", " ") + "</harbour>{typed}",
-    "in one tag with it": "<harbour_turn>\n" + PREAMBLE + "\n{typed}\n</harbour_turn>",
-    "beside a tag for what was typed": "<harbour>\n"
-    + PREAMBLE
-    + "\n</harbour>\n<user_query>\n{typed}\n</user_query>",
-    "short, in a program's tags": "<harbour_note>Never switch branches unasked.</harbour_note>\n{typed}",
+    "before": "<harbour_state>\n{preamble}\n</harbour_state>\n{typed}",
+    "on its line": "<harbour_state>{preamble}</harbour_state>{typed}",
+    "after": "{typed}\n\n<harbour_state>{preamble}</harbour_state>",
+    "around": "<harbour_a>{preamble}</harbour_a><h_b>x</h_b>\n{typed}\n<h_c>x</h_c>",
+    "as context": "{typed} <harbour-context>{preamble}</harbour-context>",
+    "beside a tag for it": "<harbour_a>{preamble}</harbour_a>\n<user_query>\n{typed}\n</user_query>",
 }
 
 
 def sessions(world, texts, first=0, **fields):
     return [world.transcript(f"s{n}").user(text, **fields).path for n, text in enumerate(texts, first)]
-
-
-def wrapped(layout, texts):
-    return [
-        WRAPPED[layout].format(folder=f"/ws/{n}", task=TASKS[n], typed=text) for n, text in enumerate(texts)
-    ]
 
 
 def rollout(world, *lines, name="a", **meta):
@@ -62,19 +53,9 @@ def rollout(world, *lines, name="a", **meta):
 
 
 @pytest.mark.parametrize("layout", WRAPPED)
-@pytest.mark.parametrize("at_once", [True, False])
-def test_an_unknown_wrapper_is_known_by_its_recurrence(world, store, layout, at_once):
-    paths = sessions(world, wrapped(layout, TASKS))
-    for some in [paths] if at_once else [[path] for path in paths]:
-        read(store, *some)
-    assert typed(store) == TASKS
-
-
-@pytest.mark.parametrize("layout", WRAPPED)
-def test_a_rule_that_is_typed_again_and_again_inside_a_wrapper_stays(world, store, layout):
-    texts = [RULE, RULE, RULE, *TASKS[:2]]
-    read(store, *sessions(world, wrapped(layout, texts)))
-    assert typed(store) == texts
+def test_a_block_under_a_programs_tag_goes_at_first_sight(world, store, layout):
+    read(store, *sessions(world, [WRAPPED[layout].format(preamble=PREAMBLE, typed=RULE)]))
+    assert typed(store) == [RULE]
 
 
 @pytest.mark.parametrize(
@@ -85,11 +66,21 @@ def test_a_rule_that_is_typed_again_and_again_inside_a_wrapper_stays(world, stor
         [f"<rules>{RULE}</rules>\n{task}" for task in TASKS],
         [f"{RULE} Then run every test that touches it, and tell me which ones fail before you mend any. " * 2]
         * 4,
-        wrapped("before", TASKS[:2]),
-        [f"{task}を見て、{'もう一度よく確かめて' * 25}1{n}番{task}。" for n, task in enumerate("甲乙丙丁")],
-        [f"{task}\n" + json.dumps({"log": [number] * 150}) for number, task in enumerate(TASKS)],
+        [f"{task}\n\n{PREAMBLE}" for task in TASKS],
+        [PREAMBLE * 3] * 3,
+        [f"<house_rules>{RULE}</house_rules>"],
+        [f"Write it so:\n<log_level>warn</log_level>\n{RULE}", "<log_level>warn</log_level> is what I want"],
     ],
-    ids=["alone", "in long messages", "in tags", "a favourite prompt", "twice", "without spaces", "logs"],
+    ids=[
+        "alone",
+        "in long messages",
+        "in tags",
+        "a favourite prompt",
+        "a paragraph",
+        "a page",
+        "only a block",
+        "XML",
+    ],
 )
 def test_what_a_person_repeats_is_theirs(world, store, texts):
     read(store, *sessions(world, texts))
@@ -280,32 +271,30 @@ def candidate(store, quote, status=Status.PENDING):
     return lesson.id
 
 
-def test_what_was_learned_from_a_wrapper_before_it_showed_is_withdrawn(world, store):
-    paths = sessions(world, wrapped("before", [RULE, *TASKS[:2]]))
-    read(store, *paths[:2])
-    junk, real = candidate(store, "Never switch branches"), candidate(store, RULE)
-    accepted = candidate(store, "Summarise what you changed", Status.ACTIVATED)
-    read(store, paths[2])
+def test_what_was_learned_from_a_script_before_it_showed_is_withdrawn(world, store):
+    paths = sessions(world, [RULE, *SCRIPTED], entrypoint="sdk-cli")
+    read(store, *paths[:3])
+    junk, real = candidate(store, "Never change a key"), candidate(store, RULE)
+    accepted = candidate(store, "into Dutch", Status.ACTIVATED)
+    read(store, paths[3])
     withdrawing.withdraw_unfounded(store)
     after = [
         (store.lessons.get(one).status, len(store.lessons.evidence(one))) for one in (junk, real, accepted)
     ]
     assert after == [(Status.ARCHIVED, 0), (Status.PENDING, 1), (Status.ACTIVATED, 0)]
-    assert store.history.of(junk)[-1].cause == "it rested only on a front end's wrapper"
+    assert store.history.of(junk)[-1].cause == "it rested only on a script's prompt"
 
 
 def test_wrappers_that_an_earlier_version_stored_are_taken_out(world, store):
     known = "<system_instruction>Never rename the branch.</system_instruction>"
     project = store.projects.ensure(locate(str(world.project)))
-    for key, text in enumerate([known, f"{known}\n{RULE}", *wrapped("before", TASKS[:3])]):
+    for key, text in enumerate([known, f"{known}\n{RULE}"]):
         session = store.sessions.open(f"s{key}", "claude-code", project.id, key)
         store.events.add(session, [Event(key, session.key, "user", key, text)], Progress.DONE, 0)
-    lessons = [
-        candidate(store, quote) for quote in ("Never rename the branch.", "Never switch branches", RULE)
-    ]
+    lessons = [candidate(store, quote) for quote in ("Never rename the branch.", RULE)]
     repairs.withdraw_wrappers(store)
-    assert typed(store) == [RULE, *TASKS[:3]]
-    assert [store.lessons.get(one).in_review for one in lessons] == [False, False, True]
+    assert typed(store) == [RULE]
+    assert [store.lessons.get(one).in_review for one in lessons] == [False, True]
 
 
 def test_stored_context_of_the_codex_app_is_taken_out(world, store):
@@ -319,5 +308,84 @@ def test_stored_context_of_the_codex_app_is_taken_out(world, store):
 
 def test_a_long_history_is_sifted_in_rounds(world, store, monkeypatch):
     monkeypatch.setattr(recurrence, "MESSAGES_AT_ONCE", 2)
-    read(store, *sessions(world, wrapped("before", TASKS)))
+    read(store, *sessions(world, [*SCRIPTED, *TASKS], entrypoint="sdk-cli"))
     assert typed(store) == TASKS
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "<system-reminder>x ",
+        "x <ide_{n}>",
+        "<system-reminder ",
+        "<a_b>x</a_b>\n",
+        '<pasted_content id="',
+        "<response-annotations>",
+        "    ",
+    ],
+)
+def test_a_flood_of_tags_does_not_hold_up_reading(world, store, piece):
+    """In quadratic time, each of these takes half a minute or more."""
+    text = f"{RULE} <pasted_content></pasted_content>{''.join(piece.format(n=n) for n in range(30_000))} end"
+    started = time.process_time()
+    read(store, world.transcript().user(text).path, rollout(world, *prompt(text)))
+    assert [one.startswith(RULE) for one in typed(store)] == [True, True]
+    assert time.process_time() - started < 10
+
+
+def imported_turn(number, text, at):
+    started = codex("event_msg", type="task_started", turn_id=f"external-import-turn-{number}", started_at=at)
+    return [started, *prompt(text), codex("event_msg", type="agent_message", message="Done.")]
+
+
+@pytest.mark.parametrize("original", ["kept", "deleted", "not on record"])
+def test_what_codex_imported_counts_only_if_the_original_is_gone(world, store, original):
+    source = world.root / "original.txt"
+    if original == "kept":
+        source.touch()
+    if original != "not on record":
+        record = {"source_path": str(source), "imported_thread_id": "a"}
+        (world.root / "external_agent_session_imports.json").write_text(json.dumps({"records": [record]}))
+    own = [codex("event_msg", type="task_started", turn_id="t", started_at=5), *prompt("go on")]
+    read(store, rollout(world, *imported_turn(1, RULE, 1000), *imported_turn(2, "thanks", 2000), *own))
+    copies = [(RULE, 1000), ("thanks", 2000)] if original == "deleted" else []
+    assert [(one.text, one.at) for one in store.events.of_kind("user", None)] == [
+        *copies,
+        ("go on", parse(AT)),
+    ]
+
+
+def gemini(world, *messages):
+    lines = ({"id": str(n), "timestamp": AT, "type": "user"} | one for n, one in enumerate(messages))
+    append(path := world.root / "chat.jsonl", jsonl({"sessionId": "g", "projectHash": "ab"}, *lines))
+    return path
+
+
+def test_gemini_counts_a_prompt_once_however_often_the_agent_is_sent_back(world, store):
+    sent_back = {"content": "Run the tests first.", "displayContent": RULE}
+    command = {"content": "Review this: the cart", "displayContent": "/review the cart"}
+    read(store, gemini(world, {"content": RULE}, sent_back, sent_back, {"content": RULE}, command, command))
+    assert typed(store) == [RULE, RULE, "/review the cart", "/review the cart"]
+
+
+def test_answers_to_geminis_questions_are_typed(world, store):
+    response = {"output": json.dumps({"answers": {"0": "no", "1": RULE}})}
+    asked = {"id": "c", "name": "ask_user", "args": {"questions": [{"question": "Skip it?"}]}}
+    answered = asked | {"status": "success", "result": [{"functionResponse": {"response": response}}]}
+    read(store, gemini(world, *({"type": "gemini", "toolCalls": [one]} for one in (asked, answered))))
+    assert typed(store) == [f"no\n{RULE}"]
+    assert [one.text for one in store.events.of_kind("agent", None)] == ["Skip it?"]
+
+
+def test_a_failure_counts_when_a_codex_script_prints_no_exit_code(world, store):
+    runs = {"go vet": "error: undefined: tax", "cat old.log": "error: undefined: tax", "go build": "ok"}
+    lines = []
+    for command, printed in runs.items():
+        script = f"text((await tools.exec_command({{cmd: {json.dumps(command)}}})).output)"
+        output = f"Script completed\nWall time 1 seconds\nOutput:\n{printed}"
+        lines.append(
+            codex("response_item", type="custom_tool_call", name="exec", call_id=command, input=script)
+        )
+        lines.append(codex("response_item", type="custom_tool_call_output", call_id=command, output=output))
+    read(store, rollout(world, *lines))
+    assert commands(store) == [("go vet", "failed"), ("cat old.log", "unknown"), ("go build", "unknown")]

@@ -5,7 +5,7 @@ from observer.core.model import Status
 from observer.lessons import projects, reversals, withdrawing
 from observer.lessons.ledger import acting
 from observer.lessons.render.publish import publish
-from observer.sources import recurrence
+from observer.sources import restoring
 from observer.sources.vanished import placing
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -31,7 +31,7 @@ def join_split_projects(store: Store) -> None:
 
 
 def withdraw_wrappers(store: Store) -> None:
-    recurrence.unwrap_stored(store)
+    restoring.unwrap_stored(store)
     withdrawing.withdraw_unfounded(store)
 
 

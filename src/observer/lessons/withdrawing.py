@@ -6,6 +6,7 @@ from observer.lessons.ledger import Ledger, acting
 from observer.store.store import Store
 
 _LESSONS_PER_COMMIT = 50
+_ONLY_ON = "it rested only on "
 
 
 def withdraw_unfounded(store: Store) -> None:
@@ -20,6 +21,18 @@ def withdraw_unfounded(store: Store) -> None:
                 _reconsider(ledger, lesson, reasons[lesson.id])
 
 
+def bring_back(store: Store, reason: str) -> None:
+    """Return to review the candidates that were archived for this reason."""
+    with acting(store, "curator") as ledger:
+        for lesson in store.lessons.several(store.retractions.withdrawn_lessons(_ONLY_ON + reason)):
+            if lesson.status is Status.ARCHIVED:
+                lesson.status = Status.PENDING
+                confidence.restart(lesson, ledger.now, lesson.starting_confidence)
+                ledger.record(
+                    lesson, "restore", "0.2 took its words for a wrapper, only because they recurred"
+                )
+
+
 def _reconsider(ledger: Ledger, lesson: Lesson, reason: str) -> None:
     store = ledger.store
     store.lessons.add_evidence(lesson.id, [])  # counts its sessions anew
@@ -32,7 +45,7 @@ def _reconsider(ledger: Ledger, lesson: Lesson, reason: str) -> None:
         confidence.restart(lesson, lesson.idle_since, min(lesson.confidence, earned))
         if not taught:
             lesson.status = Status.ARCHIVED
-            ledger.record(lesson, "withdraw", f"it rested only on {reason}")
+            ledger.record(lesson, "withdraw", _ONLY_ON + reason)
             return
     ledger.record(lesson, "evidence", f"a quote was dropped: it was from {reason}")
 

@@ -30,8 +30,7 @@ class Source(NamedTuple):
         if os.path.isfile(self.root):
             yield str(self.root)
         elif _may_be_folder(self.root):
-            for folder, subfolders, names in os.walk(self.root, onerror=unreadable.append):
-                subfolders[:] = sorted(set(subfolders) - _OTHER_FOLDERS)
+            for folder, names in _walk(str(self.root), unreadable):
                 for path in filter(self._counts, (f"{folder}/{name}" for name in sorted(names))):
                     if _is_storable(path):
                         yield path
@@ -41,6 +40,21 @@ class Source(NamedTuple):
     def _counts(self, path: str) -> bool:
         is_companion = path.endswith(".meta.json") or path.rpartition("/")[2].startswith(".")
         return not is_companion and (self.glob == "*" or fnmatchcase(path, self.glob))
+
+
+def _walk(root: str, unreadable: list[OSError]) -> Iterator[tuple[str, list[str]]]:
+    """Each folder once, with its files. Links come last, so a folder keeps its own name if it can."""
+    tops, seen, home = [root], set(), Path(os.path.realpath(root))
+    for top in tops:
+        real = os.path.realpath(top)
+        if Path(real) in home.parents:  # all that lies beside the root is none of ours
+            continue
+        for folder, subfolders, names in os.walk(top, onerror=unreadable.append):
+            is_new = (place := real + folder[len(top) :]) not in seen
+            seen.add(place)
+            subfolders[:] = sorted(set(subfolders) - _OTHER_FOLDERS) if is_new else []
+            tops += filter(os.path.islink, (f"{folder}/{name}" for name in subfolders))
+            yield folder, names if is_new else []
 
 
 def _may_be_folder(root: Path) -> bool:

@@ -31,8 +31,11 @@ SEARCHED_CHARS = 1500
 
 def is_masked_failure(command: str, output: str) -> bool:
     """A pipeline exits as its last command does, so `npm test | tail` passes with failing tests."""
-    if "|" not in command:
-        return False
+    return "|" in command and shows_failure(command, output)
+
+
+def shows_failure(command: str, output: str) -> bool:
+    """For a command whose exit code is missing, or says nothing."""
     end = "\n" + plain(output[-SEARCHED_CHARS:]) + "\n"
     has_phrase = any(phrase in end for phrase in _FAILURE_PHRASES) and _FAILURE_PHRASE.search(end)
     if not has_phrase and (not _FAILURE_LINE.search(end) or _NONE_FAILED.search(end)):

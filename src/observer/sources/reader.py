@@ -19,6 +19,9 @@ MAX_OPEN_CALLS = 64
 MAX_REWOUND_TURNS = 30
 # How a prompt came that no terminal or editor sent. It stands in the `tool` of the user's event.
 PRINT_MODE, SDK = "print", "sdk"
+# Why a message is taken back. They complete "it rested only on …".
+WRAPPER, REWIND = "a front end's wrapper", "a message that you rewound"
+MACHINE = "a prompt that a program sent"
 
 
 class Memory(Struct, omit_defaults=True):
@@ -42,7 +45,7 @@ class Batch(Struct):
     places: dict[str, tuple[str, str]] = {}  # a session's folder and origin, where not the whole file's
     renames: list[tuple[int, int]] = []
     sightings: list[Sighting] = []
-    rewound: list[int] = []
+    retracted: dict[int, str] = {}  # the keys of messages, each with the reason
     barred: set[str] = set()  # folders that a session moved into, and that may not be read
     clues: Clues = field(default_factory=Clues)
 
@@ -110,7 +113,12 @@ class Reader:
     def rewind(self, turns: int) -> None:
         """Take back what was typed in the last turns. Their commands did run, and stay."""
         for _ in range(min(turns, len(self.memory.turns))):
-            self.batch.rewound += self.memory.turns.pop()[1]
+            self.batch.retracted |= dict.fromkeys(self.memory.turns.pop()[1], REWIND)
+
+    def disown(self, key: int) -> None:
+        """A message turns out to be a program's. It may be stored already."""
+        self.batch.events.pop(key, None)
+        self.batch.retracted[key] = MACHINE
 
     def count_tokens(self, reply: str, tokens: int) -> None:
         """A reply's usage is repeated on each of its lines. The next event carries what is new of it."""
@@ -176,6 +184,8 @@ class Reader:
                 outcome = "masked"
             elif text and not output.only_shows(event.text):
                 event.output = output.of_success(text)
+        elif event.kind == "command" and outcome == "unknown" and output.shows_failure(event.text, text):
+            outcome = "failed"
         if outcome in ("failed", "masked"):
             event.output = output.of_failure(text)
         seconds = self.memory.at - event.at if seconds is None else seconds

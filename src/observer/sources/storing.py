@@ -5,7 +5,6 @@ import time
 from typing import NamedTuple
 
 from observer.core.model import Event, Progress
-from observer.sources import recurrence
 from observer.sources.reader import Batch, Memory
 from observer.sources.scope import Scope
 from observer.store.store import Store
@@ -38,7 +37,7 @@ class BatchWriter:
             # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
             if store.sessions.get(key) or store.events.any_unknown(events):
                 session = store.sessions.open(key, agent, self._project_id(place), events[0].at)
-                if any(event.kind == "user" and recurrence.may_recur(event) for event in events):
+                if any(event.kind == "user" and event.tool for event in events):
                     store.retractions.expect_sifting()
                 count += store.events.add(session, events, Progress.NEW, now)
                 stored.append(key)
@@ -50,9 +49,8 @@ class BatchWriter:
             store.vanished.add_clues(own.id, batch.clues.identifying())
         for old_key, new_key in batch.renames if stored else ():
             store.events.rename(old_key, new_key)
-        if batch.rewound:
-            rewound = store.retractions.in_session(memory.session, batch.rewound)
-            store.retractions.retract(dict.fromkeys(rewound, ""), recurrence.REWIND)
+        for message in store.retractions.in_session(memory.session, list(batch.retracted)):
+            store.retractions.retract({message: ""}, batch.retracted[message])
         if batch.sightings:
             store.sightings.add(batch.sightings)
             store.sessions.remeasure(sighting.session for sighting in batch.sightings)

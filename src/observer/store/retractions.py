@@ -1,4 +1,4 @@
-"""Messages that turn out not to be the user's word: wrappers, scripts' prompts, and what was rewound."""
+"""Messages that turn out not to be the user's word: programs' prompts, wrappers, and what was rewound."""
 
 from collections.abc import Iterable
 
@@ -8,10 +8,10 @@ from observer.store.events import Events
 from observer.store.meta import Meta
 
 _MESSAGES_PER_COMMIT = 500
-_LONG = """
+_WITHOUT_TERMINAL = """
 SELECT events.id, events.key, sessions.key, kind, at, text, tool
 FROM events CROSS JOIN sessions ON sessions.id = session_id
-WHERE kind = 'user' AND (tool != '' OR length(text) >= ? OR instr(text, '</'))
+WHERE kind = 'user' AND tool != ''
 """
 # A trimmed message that has since aged out cannot be checked, and what quotes it stays.
 _UNFOUNDED = """
@@ -22,18 +22,18 @@ WHERE role = 'user' AND (whole OR NOT instr(events.text, quote))
 
 class Retractions(Table):
     def expect_sifting(self) -> None:
-        """Call this before storing messages that may recur, in the same transaction."""
+        """Call this before storing prompts that a script may have sent, in the same transaction."""
         self._db.run("INSERT OR IGNORE INTO meta SELECT 'unsifted_after', coalesce(max(id), 0) FROM events")
 
-    def unsifted(self, chars: int, most: int, earlier: int) -> tuple[list[Event], int] | None:
-        """If any wait: the next messages that may recur, with some `earlier` ones, and how far they reach."""
+    def unsifted(self, most: int, earlier: int) -> tuple[list[Event], int] | None:
+        """If any wait: the next such prompts, with some `earlier` ones, and how far they reach."""
         after, last = Meta(self._db).get("unsifted_after"), self._latest_message()
         if after is None:
             return None
-        rows = self._db.rows(f"{_LONG} AND events.id > ? ORDER BY events.id LIMIT ?", chars, after, most)
+        rows = self._db.rows(f"{_WITHOUT_TERMINAL} AND events.id > ? ORDER BY events.id LIMIT ?", after, most)
         last = rows[-1][0] if len(rows) == most else last
         rows += self._db.rows(
-            f"{_LONG} AND events.id <= ? ORDER BY events.id DESC LIMIT ?", chars, after, earlier
+            f"{_WITHOUT_TERMINAL} AND events.id <= ? ORDER BY events.id DESC LIMIT ?", after, earlier
         )
         return [Event(*row[1:]) for row in rows], last
 
@@ -84,6 +84,26 @@ class Retractions(Table):
                 self._db.run_many(
                     "REPLACE INTO retractions VALUES (?, ?, ?)", [(k, reason, not remains[k]) for k in some]
                 )
+
+    def retracted(self, reason: str) -> set[int]:
+        return set(self._db.column("SELECT key FROM retractions WHERE reason = ?", reason))
+
+    def reinstate(self, message: Event) -> None:
+        """Make room for a retracted message to be stored anew."""
+        for table in ("events", "tombstones", "retractions"):
+            self._db.run(f"DELETE FROM {table} WHERE key = ?", message.key)
+
+    def drop(self, reason: str) -> None:
+        self._db.run("DELETE FROM retractions WHERE reason = ?", reason)
+        self._db.run("DELETE FROM boilerplate WHERE kind = ?", reason)
+
+    def withdrawn_lessons(self, cause: str) -> list[str]:
+        """Those that were archived for this cause, and that nobody has acted on since."""
+        return self._db.column(
+            "SELECT lesson_id FROM history AS line WHERE action = 'withdraw' AND cause = ? AND NOT EXISTS "
+            "(SELECT 1 FROM history WHERE lesson_id = line.lesson_id AND id > line.id AND actor = 'user')",
+            cause,
+        )
 
     def unfounded_lessons(self) -> dict[str, str]:
         """The lessons that quote retracted text as the user's, each with what that text was."""

@@ -14,6 +14,8 @@ def queue(transcript, words):
     return transcript
 
 
+COMMAND = "<command-message>fix</command-message><command-args>use pnpm</command-args>"
+CHAT = '<channel source="chat" user="dev">\nuse pnpm\n</channel>'
 TYPED = {
     "prompt": lambda t: t.user("use pnpm", origin={"kind": "human"}),
     "beside a wrapper": lambda t: t.user([text("<ide_selection>a.py</ide_selection>"), text("use pnpm")]),
@@ -30,6 +32,12 @@ TYPED = {
     "mid-turn": lambda t: t.line("attachment", attachment={"type": "queued_command", "prompt": "use pnpm"}),
     "queued only": lambda t: queue(t, "use pnpm").agent("ok"),
     "queued, then delivered": lambda t: queue(t, "use pnpm").user("use pnpm"),
+    "a queued command": lambda t: queue(t, "/fix\nuse pnpm").user(COMMAND),
+    "a command logged both ways": lambda t: queue(t, "/fix use pnpm").user("/fix use pnpm").user(COMMAND),
+    "from a chat": lambda t: queue(t, CHAT).user(CHAT, isMeta=True, origin={"kind": "channel"}),
+    "a note on an answer": lambda t: t.call(
+        "AskUserQuestion", {}, toolUseResult={"answers": {}, "annotations": {"Which?": {"notes": "use pnpm"}}}
+    ),
     "an answer": lambda t: t.call(
         "AskUserQuestion", {}, 'User has answered your questions: "Which?"="use pnpm". You can now continue.'
     ),
@@ -45,6 +53,14 @@ NOT_TYPED = {
     "old notification": lambda t: queue(
         t, "<task-notification>done</task-notification>\nRead the output file"
     ),
+    "scheduled": lambda t: queue(t, "always x").user("always x", turnOrigin="scheduled"),
+    "scheduled, mid-turn": lambda t: queue(t, "always x").line(
+        "attachment", attachment={"type": "queued_command", "prompt": "always x", "isMeta": True}
+    ),
+    "a scheduled command": lambda t: queue(t, "/fix use pnpm").user(COMMAND, isMeta=True),
+    "a peer": lambda t: queue(t, '<cross-session-message from="a">always x</cross-session-message>'),
+    "a webhook": lambda t: queue(t, '<channel source="ci">always x</channel>'),
+    "a queued setting": lambda t: queue(t, "/model opus"),
     "task record": lambda t: queue(t, '{"task_id":"b1","description":"always x"}'),
     "request log": lambda t: t.line("api-request-blob", message={"role": "user", "content": "always x"}),
     "progress": lambda t: t.line(
@@ -115,3 +131,25 @@ def test_a_fork_adds_nothing_twice(world, store, fork_first):
     fork.when(original.at).user("go on")
     read(store, *([fork.path, original.path] if fork_first else [original.path, fork.path]))
     assert (typed(store), len(commands(store))) == (["use pnpm", "go on"], 1)
+
+
+def test_a_queued_prompt_is_taken_back_when_its_delivery_shows_a_program(world, store):
+    transcript = queue(world.transcript().user("watch it"), "check the deploy")
+    read(store, transcript.path)
+    read(store, transcript.user("check the deploy", isMeta=True, promptSource="system").path)
+    assert typed(store) == ["watch it"]
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_an_answer_keeps_its_quotation_marks(world, store, is_exact):
+    answers = {'Use "npm"?': 'no, "pnpm", "bun" or "yarn" will do', "And then?": "commit"}
+    prose = ", ".join(f'"{question}"="{answer}"' for question, answer in answers.items())
+    result = {"answers": answers} if is_exact else None
+    asked = world.transcript().call("AskUserQuestion", {}, f"Answered: {prose}. Go on.", toolUseResult=result)
+    read(store, asked.path)
+    assert typed(store) == ["\n".join(answers.values())]
+
+
+def test_a_powershell_call_is_a_command(world, store):
+    read(store, world.transcript().call("PowerShell", {"command": "npm test"}, "Exit code 1\nno", True).path)
+    assert commands(store) == [("npm test", "failed")]

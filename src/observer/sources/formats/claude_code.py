@@ -10,6 +10,7 @@ from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Outcome, digest
 from observer.sources import output
 from observer.sources.formats.claude_code_lines import (
+    Answers,
     Block,
     Details,
     Input,
@@ -20,7 +21,7 @@ from observer.sources.formats.claude_code_lines import (
     decode_line,
     text_of,
 )
-from observer.sources.formats.claude_code_prompts import tagged, typed_part
+from observer.sources.formats.claude_code_prompts import answers_in, tagged, typed_part, without_command
 from observer.sources.reader import PRINT_MODE, SDK, Reader, tool_kind
 
 _READ_TYPES = frozenset(["user", "assistant", "queue-operation", "attachment"])
@@ -30,8 +31,8 @@ _NEVER_RAN = re.compile(
     r"|PreToolUse|Hook |Blocked by|[^\n]* was blocked\."
 )
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d+)\s*")
-_ANSWER = re.compile(r'(?s)"(.*?)"="(.*?)"(?=, "|\.(?: |$)| \w|$)')
 _MAX_QUEUED = 8
+_MACHINE_TURNS = ("scheduled", "peer", "task_notification")
 
 
 def _has_result(message: Message) -> bool:
@@ -89,8 +90,11 @@ class ClaudeCode(Reader):
         elif record.operation == "enqueue":
             self._queue(record)
         elif (attached := record.attachment) and attached.type == "queued_command":
-            if attached.commandMode == "prompt" and (attached.origin or Origin()).kind == "human":
+            is_human = (attached.origin or Origin()).kind == "human" and not attached.isMeta
+            if is_human and attached.commandMode == "prompt":
                 self._prompt(identity, typed_part(text_of(attached.prompt)))
+            else:
+                self._not_typed(identity, attached.origin, text_of(attached.prompt))
         elif not attached and record.type != "queue-operation":
             raise ValueError("a message line without a message")
 
@@ -142,10 +146,11 @@ class ClaudeCode(Reader):
         for block in message.content if isinstance(message.content, list) else ():
             if block.type == "tool_result":
                 self._result(record, block)
-        from_client = (
-            record.isSidechain or record.isMeta or record.isCompactSummary or record.promptSource == "system"
-        )
-        if from_client or record.rowSource == "harness" or (record.origin and record.origin.kind != "human"):
+        if record.isSidechain or record.isCompactSummary or record.rowSource == "harness":
+            return
+        is_marked = record.isMeta or record.promptSource == "system" or record.turnOrigin in _MACHINE_TURNS
+        if is_marked or (record.origin and record.origin.kind != "human"):
+            self._not_typed(identity, record.origin, text_of(message.content))
             return
         if isinstance(message.content, str):
             texts = [message.content]
@@ -194,24 +199,51 @@ class ClaudeCode(Reader):
         elif outcome == "denied" and text.startswith("The user doesn't want"):
             self.typed(f"{call_id}:feedback", typed_part(text.partition("the user said:")[2]))
         elif outcome == "passed" and call and call.tool == "AskUserQuestion":
-            answers = _ANSWER.findall(text)
-            self.said(f"{call_id}:question", "\n".join(question for question, _ in answers))
-            self.typed(f"{call_id}:answer", "\n".join(answer for _, answer in answers))
+            self._answers(call_id, record.toolUseResult, text)
+
+    def _answers(self, call_id: str, exact: msgspec.Raw, text: str) -> None:
+        given = msgspec.json.decode(exact, type=Answers) if bytes(exact).startswith(b"{") else Answers()
+        answers = given.answers or answers_in(text)
+        lines = []
+        for question in dict.fromkeys([*answers, *given.annotations]):
+            answer = answers.get(question, "")
+            lines.append(answer if isinstance(answer, str) else ", ".join(answer))
+            lines.append(given.annotations.get(question, {}).get("notes"))
+        self.said(f"{call_id}:question", "\n".join(answers))
+        self.typed(f"{call_id}:answer", "\n".join(filter(None, lines)))
 
     def _queue(self, record: Line) -> None:
-        """Text typed while the agent works. It may be logged again when it is delivered, or never."""
-        text = typed_part(text_of(record.content))
-        if text.startswith("/") and "/" not in text.split()[0][1:]:
-            text = text.partition(" ")[2].strip()
-        if event := self.typed(f"queued:{record.timestamp}:{digest(text)}", text):
-            queued = [*self.memory.notes.get("queued", []), [digest(text), event.key]]
-            self.memory.notes["queued"] = queued[-_MAX_QUEUED:]
+        """Text that waits for the agent. Only a line that delivers it says whose it is, and some has none."""
+        typed = typed_part(text_of(record.content))
+        text = without_command(typed)
+        is_option = text != typed and " " not in text  # `/model opus`
+        if not is_option and (event := self.typed(f"queued:{record.timestamp}:{digest(text)}", text)):
+            self._await_twin(text, event.key)
 
     def _prompt(self, identity: str, text: str, sent_by: str = "") -> None:
-        event = self.typed(identity, text, sent_by)
-        queued = self.memory.notes.get("queued")
-        if event and queued:
-            wording = digest(text)
-            if twin := next((entry for entry in queued if entry[0] == wording), None):
-                queued.remove(twin)
-                self.batch.renames.append((twin[1], event.key))
+        arguments = without_command(text)
+        if event := self.typed(identity, text, sent_by):
+            if (twin := self._take_twin(arguments)) and twin != event.key:
+                self.batch.renames.append((twin, event.key))
+            if arguments and arguments != text:
+                self._await_twin(arguments, event.key)
+
+    def _not_typed(self, identity: str, origin: Origin | None, text: str) -> None:
+        """The client marks it as not typed here. Over a channel, a person may still have sent it."""
+        if origin and origin.kind == "channel" and (start := text.find("<channel source=")) >= 0:
+            self._prompt(identity, typed_part(text[start:]))
+        elif twin := self._take_twin(without_command(typed_part(text)), latest=True):
+            self.disown(twin)
+
+    def _await_twin(self, text: str, key: int) -> None:
+        queued = [*self.memory.notes.get("queued", []), [digest(text), key]]
+        self.memory.notes["queued"] = queued[-_MAX_QUEUED:]
+
+    def _take_twin(self, text: str, *, latest: bool = False) -> int | None:
+        """The key under which this message was logged before, if it was."""
+        queued, wording = self.memory.notes.get("queued", []), digest(text)
+        twins = [entry for entry in queued if entry[0] == wording]
+        if not twins:
+            return None
+        queued.remove(twin := twins[-1 if latest else 0])
+        return int(twin[1])

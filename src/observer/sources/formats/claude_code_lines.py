@@ -49,6 +49,7 @@ class Attachment(Struct, gc=False):
     prompt: str | list[Block] = ""
     origin: Origin | None = None
     commandMode: str = "prompt"
+    isMeta: bool | None = False
 
 
 class Line(Struct, gc=False):
@@ -67,6 +68,8 @@ class Line(Struct, gc=False):
     content: Raw = Raw()
     origin: Origin | None = None
     promptSource: str | None = ""
+    turnOrigin: str | None = ""
+    toolUseResult: Raw = Raw()
     rowSource: str | None = ""
     userFeedback: str | None = ""
     toolDenialKind: str | None = ""
@@ -74,6 +77,13 @@ class Line(Struct, gc=False):
     isMeta: bool | None = False
     isCompactSummary: bool | None = False
     isApiErrorMessage: bool | None = False
+
+
+class Answers(Struct):
+    """The result of the agent's questions. Both go by the question's text."""
+
+    answers: dict[str, str | list[str]] = {}
+    annotations: dict[str, dict[str, Any]] = {}
 
 
 class Details(Struct):

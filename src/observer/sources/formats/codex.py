@@ -5,8 +5,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,6 +17,7 @@ from observer.core import edits
 from observer.core.model import digest
 from observer.core.project import normal_origin
 from observer.sources.formats.codex_lines import (
+    Imports,
     Item,
     Meta,
     Turn,
@@ -26,11 +28,12 @@ from observer.sources.formats.codex_lines import (
     parse_result,
 )
 from observer.sources.formats.codex_prompts import identifying_part, typed_part
-from observer.sources.lines import lines_from
+from observer.sources.lines import lines_from, read_companion
 from observer.sources.reader import PRINT_MODE, SDK, Reader, outcome_of
 
+_IMPORTS = "external_agent_session_imports.json"
 _SHELL_CALLS = ("exec_command", "shell_command", "shell", "local_shell")
-_SCRIPTED_COMMAND = re.compile(r'exec_command\(\{[^}]*?\bcmd"?:\s*("(?:[^"\\]|\\.)*")')
+_SCRIPTED_COMMAND = re.compile(r'exec_command\(\{[^}]{0,2000}?\bcmd"?:\s*("(?:[^"\\]|\\.)*")')
 
 
 def _command_line(command: list[str] | str) -> str:
@@ -61,7 +64,7 @@ class Codex(Reader):
 
     def read(self, line: bytes) -> None:
         record = decode_line(line)
-        self.move_clock(record.timestamp)
+        self.move_clock(self.memory.notes.get("said_at") or record.timestamp)
         if record.type == "session_meta":
             self._session(msgspec.json.decode(record.payload, type=Meta))
         elif record.type == "turn_context":
@@ -136,11 +139,27 @@ class Codex(Reader):
         thread = digest(notes["thread"], role, wording)
         if known_by:
             notes["thread"] = thread
-        if role == "agent":
+        if notes.get("is_copy"):
+            self.disown(digest(f"codex:{thread}"))
+        elif role == "agent":
             self.said(f"codex:{thread}", whole)
         else:
             self.start_turn()
             self.typed(f"codex:{thread}", typed_part(parts), notes.get("sent_by", ""))
+
+    def _turn_started(self, item: Item) -> None:
+        """`/import` copies another agent's turns under today's date. They count if the original is gone."""
+        notes, is_imported = self.memory.notes, (item.turn_id or "").startswith("external-import-turn")
+        notes["is_copy"] = is_imported and (notes.get("is_copy") or self._has_original())
+        notes["said_at"] = item.started_at if is_imported else None
+
+    def _has_original(self) -> bool:
+        for ledger in filter(Path.is_file, (folder / _IMPORTS for folder in self.path.parents[:5])):
+            with suppress(ValueError):  # Codex may be writing it
+                for one in msgspec.json.decode(read_companion(ledger), type=Imports).records:
+                    if one.get("imported_thread_id") == self.memory.session:
+                        return os.path.exists(str(one.get("source_path")))
+        return True
 
     def _logged_message(self, item: Item) -> None:
         self._message("user" if item.type == "user_message" else "agent", [item.message], "event")
@@ -259,6 +278,7 @@ class Codex(Reader):
 
 
 _HANDLERS = {
+    ("event_msg", "task_started"): Codex._turn_started,
     ("event_msg", "user_message"): Codex._logged_message,
     ("event_msg", "agent_message"): Codex._logged_message,
     ("event_msg", "item_completed"): Codex._finished_item,

@@ -57,6 +57,8 @@ class Item(Struct):
     item: "Item | None" = None
     goal: _Goal | None = None
     num_turns: int = 0
+    turn_id: str | None = ""
+    started_at: float | None = None
     cwd: str | None = ""
 
 
@@ -72,6 +74,12 @@ class Meta(Struct):
 
 class Turn(Struct):
     cwd: str = ""
+
+
+class Imports(Struct):
+    """Codex's record of the sessions that `/import` copied from other agents."""
+
+    records: list[dict[str, Any]] = []
 
 
 class _Kind(Struct):

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from observer.core import edits
-from observer.core.model import Outcome
+from observer.core.model import Outcome, digest
 from observer.sources.lines import read_companion
 from observer.sources.reader import Reader, outcome_of, tool_kind
 from observer.sources.wrappers import unwrapped
@@ -35,6 +35,10 @@ class _Call(Struct):
     status: str = ""
     timestamp: str = ""
     result: list[_Part] | str | None = None
+
+
+class _Answers(Struct):
+    answers: dict[str, str] = {}
 
 
 class _Tokens(Struct):
@@ -111,6 +115,9 @@ class Gemini(Reader):
         self.move_clock(message.timestamp)
         identity, is_main = f"{self.memory.session}:{message.id}", not self.memory.notes["subagent"]
         if message.type == "user" and is_main:
+            if self._is_sent_back(message):
+                self.disown(digest(identity))
+                return
             if not self.has_turn(message.id):
                 self.start_turn(message.id, self.memory.notes.get("reply", message.id))
             text = unwrapped(_text(message.displayContent or message.content)).partition(_REFERENCED_FILES)[0]
@@ -122,6 +129,23 @@ class Gemini(Reader):
         for call in message.toolCalls:
             self._call(call, message.timestamp)
 
+    def _is_sent_back(self, message: _Record) -> bool:
+        """When a hook or the client sends the agent on, its text is shown under the prompt before it."""
+        sent, shown = unwrapped(_text(message.content)), _text(message.displayContent).strip()
+        last_shown, last_sent = self.memory.notes.get("prompt", (0, 0))
+        if shown and not sent.startswith(shown) and digest(shown) == last_shown and digest(sent) != last_sent:
+            return True
+        if sent:
+            self.memory.notes["prompt"] = digest(shown or sent), digest(sent)
+        return False
+
+    def _answers(self, identity: str, call: _Call, result: str) -> None:
+        if result.startswith("{"):
+            answers = msgspec.json.decode(result, type=_Answers).answers
+            questions = msgspec.convert(call.args.get("questions", []), list[dict[str, Any]])
+            self.said(f"{identity}:question", "\n".join(str(one.get("question", "")) for one in questions))
+            self.typed(identity, "\n".join(answers.values()))
+
     def _call(self, call: _Call, started: str) -> None:
         identity, kind, given = f"{self.memory.session}:{call.id}", tool_kind(call.name), call.args
         target = (
@@ -131,7 +155,9 @@ class Gemini(Reader):
         )
         if kind == "edit" and self.edits is not None:
             self.note_edit(identity, edits.of_call(given))
-        if identity not in self.memory.open_calls:
+        # The answer takes the key of the call, so that it stays forgotten if the call was.
+        is_question = call.name == "ask_user" and not self.memory.notes["subagent"]
+        if identity not in self.memory.open_calls and not is_question:
             self.move_clock(started)
             self.start_call(
                 identity,
@@ -148,6 +174,8 @@ class Gemini(Reader):
         )
         fields = msgspec.convert([one.get("response") or {} for one in responses], list[dict[str, Any]])
         text = "\n".join(str(one.get("output") or one.get("error") or "") for one in fields)
+        if is_question and call.status == "success":
+            self._answers(identity, call, text)
         # A failed command has the status "success", and its exit code only in the text.
         codes = _EXIT_CODE.findall(text[-400:]) if kind == "command" else []
         exit_code = int(codes[-1]) if codes else 0
