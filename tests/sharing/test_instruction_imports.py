@@ -238,3 +238,38 @@ def test_what_one_agent_reads_in_its_file_reaches_the_others(world):
     append(world.project / "CLAUDE.md", "- **Never** push to `main`.\n")
     world.run("accept", world.json("import", "CLAUDE.md")["candidates"][0]["id"])
     assert (world.told(), "Never push to `main`." in world.told(agent="codex")) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Answer briefly\nSquash before merging\nTabs, not spaces", None),
+        ("use pnpm here\nnever edit generated files\nkeep commits small", None),
+        (
+            "Strict TypeScript\nTabs, not spaces\nNamed exports only",
+            None,
+        ),
+        ("Answer briefly\nНе удаляй файлы без спроса.\nПиши сообщения коммитов по-английски.", None),
+        ("Kommentare immer auf Deutsch schreiben.\nNiemals Dateien ohne Rückfrage löschen.", None),
+        (
+            "Run the linter,\nand fix what it finds\nKeep commits small\nAsk before you push",
+            [
+                "Run the linter, and fix what it finds",
+                "Keep commits small",
+                "Ask before you push",
+            ],
+        ),
+        (
+            "Keep commits small\nNever:\nPush to main\nEdit generated files",
+            ["Keep commits small", "Never: Push to main", "Never: Edit generated files"],
+        ),
+        (
+            "Always deploy it with our pinned\nTerraform version. Never skip QA\nWithout approval.",
+            ["Always deploy it with our pinned Terraform version. Never skip QA Without approval."],
+        ),
+    ],
+    ids=["plain", "lower case", "terse", "mixed", "German", "one wrapped", "labels", "wrapped prose"],
+)
+def test_one_rule_a_line(text, expected):
+    found = markdown_rules.read(text, rule_levels=2).lessons
+    assert [one.text for one in found] == (expected or text.split("\n"))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from observer.commands.printing import say
@@ -22,7 +22,7 @@ def opened(*, scratch: bool = False, finish_forgetting: bool = True) -> Iterator
     settings.load(home)  # a misspelt key is an error in every command
     with Store(home, scratch=scratch) as store:
         consent.refresh(store)  # first, while the files still show when a choice was made
-        if store.meta.get("repairs_due") and not scratch:
+        if not scratch and any(map(store.meta.get, ("repairs_due", "format_3_repairs_due"))):
             from observer.daemon import repairs
 
             repairs.run(store)
@@ -47,7 +47,19 @@ def _finish_forgetting(store: Store) -> None:
 
 
 def place_at(path: str | Path | None = None) -> Place:
-    return locate(os.path.abspath(os.path.expanduser(path or ".")))
+    folder = os.path.abspath(os.path.expanduser(path or "."))
+    return locate(as_on_disk(folder) if os.path.isdir(folder) else folder)
+
+
+def as_on_disk(folder: str) -> str:
+    """With its names in their real letter case. A Mac also takes any other, and agents log the real one."""
+    found = Path("/")
+    for name in Path(folder).parts[1:]:
+        names = [name]
+        with suppress(OSError):
+            names = os.listdir(found)
+        found /= name if name in names else next((one for one in names if one.lower() == name.lower()), name)
+    return str(found)
 
 
 def scope(store: Store, project: str | None) -> list[str | None] | None:

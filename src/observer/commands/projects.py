@@ -13,12 +13,14 @@ from observer.core.errors import UsageError
 from observer.core.model import Project
 from observer.core.wording import counted
 from observer.curator import consent
-from observer.lessons import projects
+from observer.lessons import project_notices, projects
+from observer.sharing.machines import project_names
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
 Folder = Annotated[
-    str | None, typer.Argument(metavar="[PATH]", help="A folder in the project. Default: this one.")
+    str | None,
+    typer.Argument(metavar="[PATH]", help="A folder in the project, or its id. Default: this one."),
 ]
 All = Annotated[bool, typer.Option("--all", help="All projects, future ones too.")]
 _STATES = {True: "enabled", False: "disabled", None: "not enabled"}
@@ -45,10 +47,11 @@ def _switch(path: str | None, everything: bool, enabled: bool, as_json: bool) ->
     if path and everything:
         raise UsageError("Give a path or --all, not both.")
     with opened() as store:
-        place = None if everything else place_at(path)
+        by_id = store.projects.get(path or "")
+        place = None if everything or by_id else place_at(path)
         if place and not os.path.isdir(place.checkout) and not store.projects.find(place):
             say(f"Note: {place.checkout} is no folder at present. Check the path.", err=True)
-        concerned = projects.set_enabled(store, place, enabled)
+        concerned = projects.set_enabled(store, by_id or place, enabled)
         consent.follow_enabling(store)
         if as_json:
             print_json([_view(store, one) for one in concerned] if everything else _view(store, concerned[0]))
@@ -81,6 +84,7 @@ def list_projects(as_json: Json = False) -> None:
     """List the known projects."""
     with opened() as store:
         found = [(one, _view(store, one)) for one in store.projects.all()]
+        unplaced = project_notices.unplaced(store, settings.load(store.home))
     if as_json:
         print_json([view for _, view in found])
         return
@@ -95,6 +99,10 @@ def list_projects(as_json: Json = False) -> None:
         )
     if not found:
         say("No project is known yet. Run `observer enable` in one.")
+    if unplaced:
+        say("\nThese removed folders could not be placed. To join one to its project:")
+    for command in unplaced.values():
+        say(f"  {command}", wrap=False)
 
 
 @project.command()
@@ -105,14 +113,19 @@ def merge(
 ) -> None:
     """Make one project part of another, with its sessions and lessons."""
     with opened() as store:
-        joining = store.projects.named(source)
         joined = (
             store.projects.ensure(place_at(target)) if os.path.isdir(target) else store.projects.named(target)
         )
+        # A removed folder whose sessions were never read is no project yet.
+        place = place_at(source)
+        is_unread = not store.projects.lookup(source) and store.vanished.has_sessions_at(place.checkout)
+        joining = store.projects.ensure(place) if is_unread else store.projects.named(source)
+        with store.transaction():
+            project_names.note_merge(store, joining, joined)
+            store.vanished.end_doubt(joining.path)
         projects.merge(store, joining, joined)
+        consent.follow_enabling(store)
         if as_json:
             print_json(_view(store, store.projects.named(joined.id)))
         else:
             say(f"{short_path(joining.path)} is now part of {short_path(joined.path)}.")
-            if settings.load(store.home).sync.folder:  # a merge moves consent, which never travels
-                say("Sync does not carry this: repeat it on your other machines.")

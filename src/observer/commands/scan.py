@@ -23,11 +23,10 @@ from observer.curator.curate import curate
 from observer.curator.model import backfill
 from observer.curator.results import Summary
 from observer.daemon import upkeep
-from observer.lessons import projects
-from observer.sources import bulk, discovery
+from observer.lessons import project_notices, projects
+from observer.sources import bulk, discovery, removed_folders
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
-from observer.sources.vanished import placing
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -79,6 +78,8 @@ def scan(
         projects.join_vanished_folders(store)  # before curating, or each part would get the same lessons
         if not as_json:
             _print_reading(store, tally, len(found), scope.named)
+            for notice in project_notices.findings(store, stored).notices:
+                say(notice)
         summary = (
             Summary()
             if no_curate
@@ -184,7 +185,7 @@ def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
     files = found - len(tally.unknown) - len(tally.unreadable)
     if tally.events or not files or files > tally.passed_over:
         say(f"Read {counted(tally.events, 'new event')} from {counted(files, 'file')}.")
-    for sentence in placing.describe(tally.joined):
+    for sentence in removed_folders.describe(tally.joined):
         say(sentence)
     if tally.skipped_lines:
         say(f"Skipped {counted(tally.skipped_lines, 'damaged or oversized line')}; the rest was read.")

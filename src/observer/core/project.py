@@ -1,8 +1,19 @@
-"""Which repository a folder belongs to. The hook imports this, so it reads git's files and runs nothing."""
+"""Which repository a folder belongs to, and which project that is.
+
+The hook imports this. So it reads git's files, and runs git only where those leave the project open.
+"""
 
 import os
 
 WORKTREE_FOLDERS = ("/.claude/worktrees/", "/.worktrees/")
+# The hosts' other doors: ssh over the HTTPS port, and Azure's addresses for ssh.
+_USUAL_HOSTS = {
+    "ssh.github.com/": "github.com/",
+    "altssh.gitlab.com/": "gitlab.com/",
+    "altssh.bitbucket.org/": "bitbucket.org/",
+    "ssh.dev.azure.com/v3/": "dev.azure.com/",
+    "vs-ssh.visualstudio.com/v3/": "dev.azure.com/",
+}
 
 
 class Place:
@@ -15,22 +26,71 @@ class Place:
         self.git_dir = git_dir  # the one that all its worktrees share
         self.in_git = bool(git_dir)
         self.submodule: Place | None = None  # if the folder is in one; all else describes its superproject
+        self.jj_folders: list[str] = []  # from the folder up to its jj workspace
+
+    def project_in(self, known: dict[str, str]) -> str:
+        """The id of its project, given the project of each key. Empty if it has none."""
+        if found := next((known[key] for key in self.keys() if key in known), ""):
+            return found
+        name = "/" + self.origin.rpartition("/")[2]
+        if self.in_git and self.origin and any(k.endswith(name) and k.startswith("origin:") for k in known):
+            found = next((known[key] for key in self.address_keys() if key in known), "")
+        return found or self._project_at_path(known)
 
     def keys(self) -> list[str]:
-        """The lookup keys of its project. A submodule that is on record as a project of its own stays one."""
-        return [f"path:{self.submodule.root}", *self.own_keys()] if self.submodule else self.own_keys()
+        """The keys that prove its project, the most reliable first."""
+        if not self.in_git:
+            return origin_keys(self.origin) or [f"path:{self.root}"]
+        return [*self.part_keys(), *origin_keys(self.origin), *self.clone_keys()]
 
-    def own_keys(self) -> list[str]:
-        """The lookup keys of the repository, the most reliable first."""
+    def part_keys(self) -> list[str]:
+        """A submodule or jj workspace that is on record as a project of its own stays one."""
+        keys = [f"no-origin:{folder}" for folder in self.jj_folders]
+        return [f"path:{self.submodule.root}", *keys] if self.submodule else keys
+
+    def clone_keys(self) -> list[str]:
+        """They outlast a change of origin, and the first a move too. Git writes `description` only once.
+
+        A template may leave it out. Then `config` tells the same, until it is changed.
+        """
+        for name in ("description", "config"):
+            try:
+                file = os.stat(f"{self.git_dir}/{name}")
+            except OSError:
+                continue
+            at_path = [f"clone:{file.st_mtime_ns}:{self.root}"] if name == "description" else []
+            return [f"file:{file.st_ino}:{file.st_mtime_ns}", *at_path]
+        return []
+
+    def address_keys(self) -> list[str]:
+        from observer.core import git
+
+        return [key for url in git.origin_urls(self.git_dir) for key in origin_keys(normal_origin(url))]
+
+    def path_keys(self) -> list[str]:
+        """The keys of what stood here before. That may be this repository, or another."""
         if not self.origin:
             return [f"path:{self.root}", *self.bare_keys()]
-        # A path alone proves nothing here: another repository may have been cloned to it. But this one
-        # may have changed its origin, or have had none. git writes `description` once, at the start.
-        try:
-            created = os.stat(f"{self.root}/.git/description").st_mtime_ns
-        except OSError:
-            created = 0
-        return [f"origin:{self.origin}", f"clone:{created}:{self.root}", f"no-origin:{self.root}"]
+        has_description = len(self.clone_keys()) > 1
+        return [f"no-origin:{self.root}", *([] if has_description else [f"path:{self.root}"])]
+
+    def _project_at_path(self, known: dict[str, str]) -> str:
+        if not self.in_git:
+            is_own = self.origin and not may_be_mount(self.root, self.origin)
+            return known.get(f"no-origin:{self.root}", "") if is_own else ""
+        key = next((key for key in self.path_keys() if key in known), "")
+        if not key:
+            return ""
+        commits = [
+            one.split(":")[1]
+            for one, project in known.items()
+            if project == known[key] and one.startswith("commit:") and one.endswith(f":{self.root}")
+        ]
+        if not commits:  # nothing tells against it, unless it is a second origin
+            return "" if self.origin and key.startswith("path:") else known[key]
+        from observer.core import git
+
+        return known[key] if git.commits_among(self.git_dir, commits) else ""
 
     def bare_keys(self) -> list[str]:
         """A bare repository has no main working tree, so each of its worktrees is its own `root`."""
@@ -65,17 +125,49 @@ def _repository(checkouts: list[str]) -> Place | None:
                 outer.submodule = place
                 return outer
             return place
+        if place := _jj_workspace(checkout):
+            place.jj_folders = checkouts[: index + 1]
+            return place
     return None
 
 
-def listed_worktrees(git_dir: str) -> list[str]:
-    """Git also lists a worktree whose folder was deleted, until it is pruned."""
-    try:
-        entries = [entry.path for entry in os.scandir(f"{git_dir}/worktrees")]
-    except OSError:
-        return []
-    pointers = ((entry, read_git_file(f"{entry}/gitdir")) for entry in entries)
-    return [os.path.dirname(os.path.realpath(os.path.join(entry, to))) for entry, to in pointers if to]
+def _jj_workspace(checkout: str) -> Place | None:
+    """`.jj/repo` is the repository, or a file that points to it. Its store points to git's."""
+    entry = f"{checkout}/.jj/repo"
+    if not os.path.exists(entry):
+        return None
+    repository = os.path.realpath(os.path.join(checkout, ".jj", _read(entry) or "repo"))
+    if not (target := _read(f"{repository}/store/git_target")):
+        return None
+    git_dir = os.path.realpath(os.path.join(repository, "store", target))
+    return Place(os.path.dirname(os.path.dirname(repository)), checkout, _origin(git_dir), git_dir=git_dir)
+
+
+def may_be_mount(folder: str, *repository: str) -> bool:
+    """Whether a folder that is not here may be where containers mount one repository after another.
+
+    A folder in the home, or in a Mac's, is none. Nor is one named after the repository's path or origin.
+    """
+    is_in_home = folder.startswith((os.path.realpath(os.path.expanduser("~")) + "/", "/Users/"))
+    return not is_in_home and not is_named_after(folder, *repository)
+
+
+def is_named_after(folder: str, *repository: str) -> bool:
+    """`shop`, `shop-hotfix` and `shop.worktrees/x` are named after a path or origin that ends in `shop`."""
+    parts = folder.removeprefix(os.path.expanduser("~") + "/").lower().split("/")
+    names = [os.path.basename(one).removesuffix(".git").lower() for one in repository if one]
+    return any(f"{part}-".startswith((f"{n}-", f"{n}.", f"{n}_")) for part in parts for n in names)
+
+
+def origin_keys(origin: str) -> list[str]:
+    """The origin as it is written and, if that differs, by its host's usual address."""
+    usual = next((to + origin[len(at) :] for at, to in _USUAL_HOSTS.items() if origin.startswith(at)), origin)
+    host, _, path = usual.partition("/")
+    if host.endswith(".visualstudio.com"):
+        usual = f"dev.azure.com/{host.partition('.')[0]}/{path.removeprefix('defaultcollection/')}"
+    if usual.startswith("dev.azure.com/"):
+        usual = usual.replace("/_git/", "/")
+    return [f"origin:{one}" for one in dict.fromkeys((origin, usual)) if one]
 
 
 def normal_origin(url: str) -> str:
@@ -87,6 +179,11 @@ def normal_origin(url: str) -> str:
     rest = rest.rpartition("@")[2]
     host, _, path = rest.partition("/" if has_scheme else ":")
     return f"{host.partition(':')[0]}/{path.lstrip('/')}".lower()
+
+
+def as_url(origin: str) -> str:
+    """An address that `normal_origin` turns into this origin."""
+    return origin if origin.startswith("/") or not origin else f"https://{origin}"
 
 
 def _upwards(folder: str) -> list[str]:
@@ -105,7 +202,7 @@ def _without_worktree(folder: str) -> str:
     return folder
 
 
-def read_git_file(path: str) -> str:
+def _read(path: str) -> str:
     """Its text, or nothing if it cannot be read."""
     try:
         with open(path, "rb") as file:
@@ -118,16 +215,16 @@ def _common_git_dir(checkout: str) -> str:
     entry = os.path.join(checkout, ".git")
     if os.path.isdir(entry):
         return entry
-    pointer = read_git_file(entry)
+    pointer = _read(entry)
     if not pointer.startswith("gitdir:"):
         return ""
     git_dir = os.path.join(checkout, pointer.removeprefix("gitdir:").strip())
-    return os.path.realpath(os.path.join(git_dir, read_git_file(os.path.join(git_dir, "commondir"))))
+    return os.path.realpath(os.path.join(git_dir, _read(os.path.join(git_dir, "commondir"))))
 
 
 def _origin(git_dir: str) -> str:
     in_origin = False
-    for line in read_git_file(os.path.join(git_dir, "config")).splitlines():
+    for line in _read(os.path.join(git_dir, "config")).splitlines():
         key, _, value = line.strip().partition("=")
         if key.startswith("["):
             in_origin = key == '[remote "origin"]'

@@ -34,7 +34,7 @@ def sessions_at(
     store: Store, settings: Settings, selection: Selection, at: Collection[Progress]
 ) -> list[Session]:
     scope = Scope(store, settings, named=True)
-    allowed = {project.id for project in store.projects.all() if scope.allows(project.path)}
+    allowed = {project.id for project in store.projects.all() if scope.allows_project(project)}
     return [
         session
         for session in store.sessions.waiting(at)

@@ -1,19 +1,26 @@
-"""Repairs of what format 1 stored, made once after the upgrade. Each may be killed and run again."""
+"""Repairs of what earlier formats stored, made once after the upgrade. Each may be killed and run again."""
 
 from observer.agents import installed
 from observer.core.model import Status
 from observer.lessons import projects, reversals, withdrawing
 from observer.lessons.ledger import acting
 from observer.lessons.render.publish import publish
-from observer.sources import restoring
-from observer.sources.vanished import placing
+from observer.sources import removed_folders, rereading, restoring
+from observer.sources.clues import Clues
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
 
 def run(store: Store) -> None:
-    if not store.meta.get("repairs_due"):
-        return
+    if store.meta.get("repairs_due"):
+        _repair_format_1(store)
+    if store.meta.get("format_3_repairs_due"):
+        projects.identify_stored(store)
+        publish(store)
+        store.meta.set("format_3_repairs_due", None)
+
+
+def _repair_format_1(store: Store) -> None:
     with store.transaction():
         store.lessons.reindex()
     installed.adopt_released_profiles(store)
@@ -26,7 +33,16 @@ def run(store: Store) -> None:
 
 def join_split_projects(store: Store) -> None:
     projects.join_bare_worktrees(store)
-    placing.place_released_strays(store)
+    for stray in store.projects.strays():
+        # Format 1 stored no clues. Where the transcripts are gone, its commands still hold some.
+        clues = Clues()
+        for path in store.files.of_projects([stray.id]):
+            clues.add(rereading.clues_in(path))
+        for event in store.events.of_kind("command", stray.id, "git "):
+            clues.note_command(event.text, event.output)
+        for session in store.sessions.of_project(stray.id)[:1]:
+            store.vanished.add_clues(session.id, clues.identifying())
+    removed_folders.place_stored(store)
     projects.join_vanished_folders(store)
 
 

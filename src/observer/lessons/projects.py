@@ -1,8 +1,11 @@
 """Changes to projects, which their lessons and the hook must follow."""
 
+import os
+
+from observer.core import git
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson, Project, Status
-from observer.core.project import Place, listed_worktrees, locate
+from observer.core.project import Place, locate, origin_keys
 from observer.lessons import merging
 from observer.lessons.ledger import Ledger, acting, one_decision
 from observer.lessons.step import Options, Step
@@ -10,17 +13,17 @@ from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 
 
-def set_enabled(store: Store, place: Place | None, enabled: bool) -> list[Project]:
+def set_enabled(store: Store, place: Place | Project | None, enabled: bool) -> list[Project]:
     """Enable or disable one project, or all if `place` is None. Return the affected projects."""
     with acting(store):
         if place is None:
             store.projects.set_all_enabled(enabled)
             changed = store.projects.all()
         else:
-            changed = [project := store.projects.ensure(place)]
+            changed = [project := store.projects.ensure(place) if isinstance(place, Place) else place]
             store.projects.set_enabled(project.id, enabled)
-            if place.in_git and project.path == place.root:
-                store.projects.remember_folders(project.id, listed_worktrees(place.git_dir))
+            if isinstance(place, Place) and place.in_git and project.path == place.root:
+                store.projects.remember_folders(project.id, git.worktrees(place.git_dir))
             project.enabled = enabled
         if enabled:  # their skills and block lines were held back while it was disabled
             active = Filter(statuses=[Status.ACTIVATED], projects=[one.id for one in changed])
@@ -34,12 +37,15 @@ def merge(store: Store, source: Project, target: Project) -> None:
         raise ObserverError(f"{source.path} is part of that project already. Name two different projects.")
     with acting(store) as ledger:
         store.projects.merge(source, target)
-        moved = store.lessons.find(Filter(projects=[source.id]))
-        for lesson in moved:
-            lesson.project_id = target.id
-            ledger.record(lesson, "move", f"its project was merged into {target.path}", undoable=False)
-        for lesson in moved:
-            _merge_twins(Ledger(store, "curator"), lesson)
+        _move(ledger, store.lessons.find(Filter(projects=[source.id])), target)
+
+
+def _move(ledger: Ledger, lessons: list[Lesson], target: Project) -> None:
+    for lesson in lessons:
+        lesson.project_id = target.id
+        ledger.record(lesson, "move", f"its project was merged into {target.path}", undoable=False)
+    for lesson in lessons:
+        _merge_twins(Ledger(ledger.store, "curator"), lesson)
 
 
 def _merge_twins(ledger: Ledger, moved: Lesson) -> None:
@@ -65,6 +71,43 @@ def join_vanished_folders(store: Store) -> None:
     if joining := list(filter(store.projects.home_of, store.projects.strays())):
         with one_decision(store):
             store.database.in_turns(joining, join)
+    for stray in store.projects.strays():
+        if store.vanished.placed_at(stray.path):
+            _follow_sessions(store, stray)
+
+
+def _follow_sessions(store: Store, stray: Project) -> None:
+    """Sessions leave a shared folder one by one. A lesson follows once all of its own are in one project."""
+    for lesson in store.lessons.find(Filter(projects=[stray.id])):
+        sessions = (store.sessions.get(one.session) for one in store.lessons.evidence(lesson.id))
+        homes = {one.project_id for one in sessions if one}
+        if len(homes) == 1 and stray.id not in homes and (home := store.projects.get(*homes)):
+            with acting(store) as ledger:
+                _move(ledger, store.lessons.several([lesson.id]), home)
+    with store.transaction():
+        if not (store.sessions.of_project(stray.id) or store.lessons.count(Filter(projects=[stray.id]))):
+            store.projects.remove(stray)
+
+
+def identify_stored(store: Store) -> None:
+    """Give the projects of an earlier format the keys by which a repository is known now."""
+    for project in store.projects.all():
+        for key in (key for origin in store.projects.origins(project.id) for key in origin_keys(origin)):
+            if other := store.projects.by_keys([key]):
+                store.projects.relate(project, other, "they have the same origin", is_sure=True)
+            else:
+                store.projects.add_keys(project.id, [key])
+    own = [
+        (project, place)
+        for project in store.projects.all()
+        for place in map(locate, filter(os.path.isdir, [project.path, *store.projects.paths(project.id)]))
+        if place.in_git and store.projects.find(place) == project
+    ]
+    for project, place in own:
+        store.projects.ensure(place)
+        place.jj_folders = []
+        if whole := store.projects.find(place):
+            store.projects.relate(project, whole, "it is a jj workspace of it", is_sure=True)
 
 
 def join_bare_worktrees(store: Store) -> None:

@@ -83,8 +83,8 @@ class Snapshot:
     def project_at(self, place: "Place") -> str:
         known = self.part("project_keys")
         # Outside git nothing marks a project's top, and the agent's folder follows its `cd`.
-        keys = place.keys() if place.in_git else place.keys() + place.outer_keys()
-        return next((known[key] for key in keys if key in known), GLOBAL)
+        outer = [] if place.in_git else place.outer_keys()
+        return place.project_in(known) or next((known[key] for key in outer if key in known), GLOBAL)
 
     def enabled(self, project: str) -> bool | None:
         enabled: dict[str, bool | None] = self._head["enabled"]

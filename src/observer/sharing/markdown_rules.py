@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
@@ -101,17 +102,40 @@ class _Finder:
             context = replace(
                 context, rule_levels=is_checklist, lists_plans=context.lists_plans or not is_checklist
             )
+        if lines := self._listed_lines(block, context):
+            section = context
+            for text, line in lines:
+                if text.endswith((":", "：")) or (text.istitle() and not grammar.instructs(text)):
+                    context = section.under(text)  # it is a heading
+                else:
+                    self._judge(text, line, context, is_item=True)
+            return
         for text, line in self._pieces(block, MAX_ITEM_CHARS if is_item else MAX_PARAGRAPH_CHARS):
-            if self._is_rule(text, context, is_item=is_item and text == _text(block)):
-                self._add(text, line, context)
+            self._judge(text, line, context, is_item=is_item and text == _text(block))
+
+    def _judge(self, text: str, line: int, context: Context, *, is_item: bool) -> None:
+        if self._is_rule(text, context, is_item=is_item):
+            self._add(text, line, context)
+        else:
+            self.reading.passed_over.append(Foreign(text, line=line))
+
+    def _listed_lines(self, block: SyntaxTreeNode, context: Context) -> list[tuple[str, int]]:
+        """The items of a paragraph that is a list without markers, with their lines. None of any other."""
+        lines = [one_line(one) for one in block.children[0].content.removeprefix("[ ] ").split("\n")]
+        width, items = max(map(len, lines)), [([lines[0]], _line(block))]
+        for number, (previous, line) in enumerate(pairwise(lines), _line(block) + 1):
+            if grammar.continues(line, previous, width, in_lower_case=lines[0][:1].islower()):
+                items[-1][0].append(line)
             else:
-                self.reading.passed_over.append(Foreign(text, line=line))
+                items.append(([line], number))
+        texts = [(" ".join(parts), number) for parts, number in items]
+        rules = sum(self._is_rule(parts[0], Context(), is_item=False) for parts, _ in items)
+        is_terse = context.rule_levels and len(items) == len(lines) > 2 and not _text(block).endswith(".")
+        return texts if (rules >= 2 and len(items) * 2 > len(lines)) or is_terse else []
 
     def _pieces(self, block: SyntaxTreeNode, limit: int) -> Iterator[tuple[str, int]]:
         text, lines, first = _text(block), block.children[0].content.split("\n"), _line(block)
-        if len(lines) > 1 and all(not one[:1].islower() and grammar.is_order(one) for one in lines):
-            yield from ((one_line(one), first + number) for number, one in enumerate(lines))
-        elif len(text) <= limit:
+        if len(text) <= limit:
             yield text, first
         elif self._is_english:
             starts = [len(one_line(" ".join(lines[:number]))) for number in range(1, len(lines))]
@@ -131,9 +155,11 @@ class _Finder:
             return False
         if is_item and (context.prefix or is_terse_rule):
             return True
-        if self._is_english:
-            return grammar.instructs(text)
-        return not is_entry and grammar.may_instruct_in_another_language(words)
+        # A file may mix languages.
+        if grammar.instructs(text) and (self._is_english or grammar.is_english(text)):
+            return True
+        is_foreign = not self._is_english or grammar.is_in_another_script(words)
+        return is_foreign and not is_entry and grammar.may_instruct_in_another_language(words)
 
     def _pass_over(self, block: SyntaxTreeNode, text: str) -> None:
         self.reading.passed_over.append(Foreign(text, line=_line(block)))

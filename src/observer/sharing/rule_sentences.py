@@ -64,6 +64,9 @@ _ORDER_IN_HAN = re.compile(
     "|不可|勿|尽量|统一|记得|(?:こと|[うくすつむる]|ない)。?$|ください|必ず|べき|ないで"
 )
 _ENGLISH = re.compile(r"(?i)\b(?:the|and|with|for|of|to|is|are|this|when|use|not|never|always|before)\b")
+_UNFINISHED = re.compile(
+    r"(?i)(?:[,;(/&+—–-]|\b(?:the|an?|and|or|but|of|to|in|into|for|with|from|by|as|at|than|is|are|be|use))$"
+)
 
 
 def plain(markdown: str) -> str:
@@ -86,6 +89,17 @@ def statements(markdown: str) -> list[str]:
     for sentence in sentences(markdown):
         found.append(f"{found.pop()} {sentence}" if found and points_back(sentence) else sentence)
     return found
+
+
+def continues(line: str, previous: str, width: int, *, in_lower_case: bool) -> bool:
+    """Whether a line goes on with what the one before it began, in a paragraph that is `width` wide."""
+    if _UNFINISHED.search(previous) or points_back(line):
+        return True
+    if previous.endswith((":", "：")) or (is_order(line) and (in_lower_case or not line[:1].islower())):
+        return False
+    # Wrapping breaks a line only when the next word does not fit, and wrapped sentences end with a stop.
+    is_full = len(previous) + len(line.partition(" ")[0]) >= width and not previous.endswith((".", "!", "。"))
+    return line[:1].islower() or (is_full and bool(re.search(r"[.!。](?: |$)", line)))
 
 
 def instructs(markdown: str) -> bool:
@@ -119,6 +133,11 @@ def is_english(markdown: str) -> bool:
     foreign = sum(not one.isascii() for one in letters) / max(len(letters), 1)
     share = len(_ENGLISH.findall(text)) / max(len(text.split()), 1)
     return foreign < 0.2 and (share >= 0.04 or (not foreign and any(map(is_order, text.split("\n")))))
+
+
+def is_in_another_script(words: str) -> bool:
+    letters = [one for one in words.replace("‹code›", "") if one.isalpha()]
+    return sum(not one.isascii() for one in letters) * 2 > len(letters)
 
 
 def may_instruct_in_another_language(words: str) -> bool:

@@ -191,6 +191,8 @@ def _exchange(
     # Each half of the fingerprint is taken before its data is read, so a change meanwhile counts next time.
     files = _file_stats(folder)
     found, forgotten = preview(store, folder, key, last.confirmed, here, last.machine), []
+    if project_names.follow_merges(store, found.plan.projects):
+        found = preview(store, folder, key, last.confirmed, here, last.machine)
     if found.plan.forgotten or found.plan.stripped:
         with exclusion():
             forgotten = _follow_forgetting(store, found.plan)
@@ -198,6 +200,7 @@ def _exchange(
     if found.plan.tombstones != found.ours.tombstones:
         tombstones.add(store, found.plan.tombstones)
     arriving.take(store, found.plan.arrivals, found.plan.present_ids)
+    project_names.follow_merges(store, found.plan.projects)  # also for the projects that were just made
     lessons = _lessons_fingerprint(store)
     ours = Snapshot(last.machine, tombstones.load(store), records.read(store))
     stamps.mark_shared(store, [record.lesson.id for record in ours.records])

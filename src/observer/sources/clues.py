@@ -50,9 +50,13 @@ class Clues(Struct):
         for name in self.__struct_fields__:
             getattr(self, name).update(getattr(other, name))
 
+    def known_origins(self) -> set[str]:
+        """Those that mean the same in any folder."""
+        return {redact(one) for one in self.origins if one and not one.startswith(".")}
+
     def identifying(self) -> list[tuple[str, str]]:
         """The kind and value of those that are stored: they can tell one repository without its help."""
         hashes = [(_COMMIT, one) for one in self.commits] + [(_LOGGED_COMMIT, one) for one in self.logged]
         return [(kind, one) for kind, one in hashes if _SURE_HASH.fullmatch(one)] + [
-            (_ORIGIN, redact(one)) for one in self.origins if one and not one.startswith(".")
+            (_ORIGIN, one) for one in self.known_origins()
         ]

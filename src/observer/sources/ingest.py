@@ -12,13 +12,12 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core.errors import explain
 from observer.core.project import Place
-from observer.sources import recurrence
+from observer.sources import recurrence, removed_folders
+from observer.sources.removed_folders import Joined
 from observer.sources.scope import Scope
 from observer.sources.storing import BatchWriter
 from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
-from observer.sources.vanished import placing
-from observer.sources.vanished.fitting import Joined
-from observer.store.files import FileRecord
+from observer.store.files import FileRecord, Start
 from observer.store.store import Store
 
 EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short
@@ -83,8 +82,15 @@ class Ingester:
                 sizes[path] = status.st_size
             elif path in passed_over:
                 waiting[path] = status.st_size
-        unread = [path for path in sizes if path not in stamps or path in passed_over]
-        self._place(unread, {path: passed_over[path] for path in (*unread, *waiting) if path in passed_over})
+        unread = self.store.files.without_sessions()
+        starts = {
+            path: next((one for one in places if one.session), None) for path, places in passed_over.items()
+        }
+        due = [path for path in sizes if path not in stamps or path in unread or starts.get(path)]
+        due += filter(starts.get, waiting)
+        if self.store.projects.any_disabled():  # what was read may turn out to be of a disabled project
+            due += self.store.files.of_projects([one.id for one in self.store.projects.strays()])
+        self._place({path: starts.get(path) for path in due})
         self._has_swept = True
         for path, size in waiting.items():
             if self._now_allowed(passed_over[path]):
@@ -104,7 +110,8 @@ class Ingester:
 
     def read_all(self, paths: Collection[str]) -> None:
         if not self._has_swept:
-            self._place([path for path in paths if not self.store.files.get(path)], {})
+            records = (self.store.files.get(path) or FileRecord(path) for path in paths)
+            self._place({one.path: None for one in records if not (one.sessions or one.passed_over)})
         for path in paths:
             self.read(path)
         self.finish()
@@ -112,8 +119,9 @@ class Ingester:
     def finish(self) -> None:
         """What only several files together can show: which text recurs, and whose a removed folder was."""
         recurrence.sift(self.store)
-        if self._has_swept:
-            self.tally.joined += placing.place_strays(self.store, self.scope)
+        if self._has_swept or self.tally.events:
+            self.tally.joined += removed_folders.place_stored(self.store)
+            self.scope.reconsider()
 
     def read_together(self, paths: Iterable[str]) -> None:
         """Files share a transaction, since each commit rewrites much of the index of events."""
@@ -138,9 +146,12 @@ class Ingester:
                     record = self._moved_here(path, status) or record
                 if self._now_allowed(record.passed_over):
                     record.position = b""
-                self._follow(
-                    Tail(Path(path), file, record.position, self.scope.bars), record, status, endings
-                )
+
+                def is_barred(folder: str) -> bool:
+                    return self.scope.bars(folder, "", tail.position.memory.session)
+
+                tail: Tail = Tail(Path(path), file, record.position, is_barred)
+                self._follow(tail, record, status, endings)
         except FileNotFoundError:
             return
         except UnknownFormat as error:
@@ -160,7 +171,8 @@ class Ingester:
         if tail.from_start:
             record = FileRecord(record.path)
         record.problem, record.inode, record.size = "", stamp(status)[0], -1
-        for piece in tail.pieces(self.scope.allows):
+        memory = tail.position.memory
+        for piece in tail.pieces(lambda folder, origin: self.scope.allows(folder, origin, memory.session)):
             if piece.last and endings is not None:
                 endings.append(_Ending(piece, tail.position, record, status))
                 return
@@ -198,8 +210,8 @@ class Ingester:
         record.agent = position.agent
         if piece.last:
             record.inode, record.size, record.mtime_ns = stamp(status)
-        if memory.folder and not self.scope.allows(memory.folder, memory.origin):
-            record.passed_over = [(memory.folder, memory.origin)]
+        if memory.folder and not self.scope.allows(memory.folder, memory.origin, memory.session):
+            record.passed_over = [Start(memory.folder, memory.origin, memory.session)]
             self._remember_worktree(self.scope.place(memory.folder, memory.origin))
         # A transcript may start with a message and name its folder only in the next line.
         elif memory.folder or piece.batch.places or not piece.batch.events:
@@ -220,16 +232,16 @@ class Ingester:
             self.tally.damage += [piece.skipped.first] if piece.skipped.count else []
         self.store.files.save(record)
 
-    def _place(self, new: list[str], passed_over: dict[str, list[tuple[str, str]]]) -> None:
-        self.tally.joined += placing.place_folders(self.store, self.scope, new, passed_over)
+    def _place(self, files: dict[str, Start | None]) -> None:
+        self.tally.joined += removed_folders.place_unread(self.store, self.scope, files)
         self.scope.reconsider()
 
     def _remember_worktree(self, place: Place) -> None:
         """Once it is removed, nothing else may tell that its sessions belong to a disabled project."""
         if place.in_git and (project := self.store.projects.find(place)) and not place.submodule:
-            self.store.projects.remember_folders(project.id, [place.checkout])
+            self.store.projects.remember_checkout(place, project)
 
-    def _now_allowed(self, places: list[tuple[str, str]]) -> bool:
+    def _now_allowed(self, places: list[Start]) -> bool:
         return any(self.scope.allows(*place) for place in places)
 
     def _moved_here(self, path: str, status: os.stat_result) -> FileRecord | None:

@@ -1,13 +1,14 @@
 """Reads a transcript again for what we do not store: the text of its edits, and clues to its repository."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from observer.core.edits import Edit
 from observer.sources.clues import Clues
 from observer.sources.reader import Batch, Memory
 from observer.sources.tailer import DAMAGE, Tail, UnknownFormat
+from observer.store.files import Start
 
 
 def edits_in(path: str) -> dict[int, Edit]:
@@ -18,19 +19,18 @@ def edits_in(path: str) -> dict[int, Edit]:
     return edits
 
 
-def clues_in(paths: Iterable[str]) -> Clues:
+def clues_in(path: str) -> Clues:
     clues = Clues()
-    for path in paths:
-        for batch, _ in _read(path):
-            clues.add(batch.clues)
+    for batch, _ in _read(path):
+        clues.add(batch.clues)
     return clues
 
 
-def place_of(path: str) -> tuple[str, str]:
-    """The folder and origin that a transcript names at its start. It is read no further."""
+def start_of(path: str) -> Start:
+    """The transcript is read no further."""
     for _, memory in _read(path, only_start=True):
-        return memory.folder, memory.origin
-    return "", ""
+        return Start(memory.folder, memory.origin, memory.session)
+    return Start("")
 
 
 def _read(

@@ -1,12 +1,15 @@
 """Which projects and paths may be read."""
 
 import os
+import sys
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from observer.config.settings import Settings
-from observer.core.project import Place, locate
+from observer.core.model import Project
+from observer.core.project import Place, as_url, locate
 from observer.store.store import Store
+from observer.store.vanished import Placed
 
 
 class Scope:
@@ -17,14 +20,18 @@ class Scope:
     ) -> None:
         self._store, self.named, self.only = store, named, only
         self._skipped = [
-            os.path.expanduser(path).rstrip("/") for path in settings.observe.skip_paths if path.strip("/")
+            _folded(os.path.expanduser(path).rstrip("/"))
+            for path in settings.observe.skip_paths
+            if path.strip("/")
         ]
         self._places: dict[tuple[str, str], Place] = {}
-        self._allowed: dict[tuple[str, str], bool] = {}
-        self._disabled: dict[tuple[str, str], bool] = {}
+        self._placed: dict[str, Placed | None] = {}
+        self._allowed: dict[tuple[str, str, str], bool] = {}
+        self._disabled: dict[tuple[str, str, str], bool] = {}
 
     def skips(self, path: str) -> bool:
         """A skip path is an absolute folder, or a name or glob that matches at any depth."""
+        path = _folded(path)
         for skipped in self._skipped:
             prefix = "" if skipped.startswith("/") else "*/"
             is_glob = "*" in skipped or "?" in skipped
@@ -40,31 +47,55 @@ class Scope:
             self._places[folder, origin] = locate(folder, origin)
         return self._places[folder, origin]
 
-    def allows(self, folder: str, origin: str = "") -> bool:
-        if (folder, origin) not in self._allowed:
-            self._allowed[folder, origin] = not self.bars(folder, origin) and self._includes(
-                self.place(folder, origin)
-            )
-        return self._allowed[folder, origin]
+    def evidence(self, folder: str, origin: str, session: str) -> tuple[str, str]:
+        """The origin to go by in this folder, and the session's project if its own evidence gave it one."""
+        if session not in self._placed:
+            self._placed[session] = self._store.vanished.placed(session) if session else None
+        placed = self._placed[session]
+        if not placed or not placed.folder or not f"{folder}/".startswith(f"{placed.folder}/"):
+            return origin, ""
+        return placed.origin or origin, placed.project_id
 
-    def bars(self, folder: str, origin: str = "") -> bool:
-        """Whether a folder is out of bounds for any session and any scan."""
+    def allows(self, folder: str, origin: str = "", session: str = "") -> bool:
+        key = folder, *self.evidence(folder, origin, session)
+        if key not in self._allowed:
+            project = self._store.projects.get(key[2])
+            self._allowed[key] = not self.bars(folder, origin, session) and (
+                self._includes_project(project) if project else self._includes(self.place(folder, key[1]))
+            )
+        return self._allowed[key]
+
+    def allows_project(self, project: Project) -> bool:
+        """Its path may be another project's too, or by now."""
+        projects, path = self._store.projects, project.path
+        for origin in ("", *projects.origins(project.id)[:1]):
+            if projects.find(self.place(path, as_url(origin))) == project:
+                return self.allows(path, as_url(origin))
+        return project.enabled is not False and not self.skips(path) and self._includes_project(project)
+
+    def bars(self, folder: str, origin: str = "", session: str = "") -> bool:
+        """Whether a folder is out of bounds for any scan."""
         if self._skipped and (self.skips(folder) or self.skips(self.place(folder, origin).root)):
             return True
-        return self.is_disabled(folder, origin)
+        return self.is_disabled(folder, origin, session)
 
-    def is_disabled(self, folder: str, origin: str = "") -> bool:
+    def is_disabled(self, folder: str, origin: str = "", session: str = "") -> bool:
         if not self._any_disabled:
             return False
-        if (folder, origin) not in self._disabled:
-            place = self.place(folder, origin)
-            self._disabled[folder, origin] = self._store.projects.enabled(place) is False or (
-                not os.path.isdir(folder) and self._was_disabled(folder, place)
-            )
-        return self._disabled[folder, origin]
+        key = folder, *self.evidence(folder, origin, session)
+        if key not in self._disabled:
+            projects, place = self._store.projects, self.place(folder, key[1])
+            if project := projects.get(key[2]):
+                self._disabled[key] = project.enabled is False or projects.was_disabled_at(folder, below="")
+            else:
+                self._disabled[key] = projects.enabled(place) is False or (
+                    not os.path.isdir(folder) and self._was_disabled(folder, place)
+                )
+        return self._disabled[key]
 
     def reconsider(self) -> None:
-        """Folders have been joined to projects, so earlier answers may be wrong."""
+        """Sessions have been placed, so earlier answers may be wrong."""
+        self._placed.clear()
         self._allowed.clear()
         self._disabled.clear()
 
@@ -81,10 +112,21 @@ class Scope:
         choice = project and projects.choice(project)
         if project and choice and project.path == place.root:
             return False
-        # A doubt about folders that were joined to each other is noted for the one that names their project.
+        # A doubt about the folder that names a project covers the folders joined to it.
         doubted = [place.root, project.path] if project and not choice else [place.root]
-        return projects.was_disabled_at(place.checkout, below="") or any(
-            map(self._store.vanished.may_be_disabled, doubted)
+        return projects.was_disabled_at(place.checkout, below="") or (
+            not place.origin and any(map(self._store.vanished.may_be_disabled, doubted))
+        )
+
+    def _includes_project(self, project: Project) -> bool:
+        if self.only:
+            return project.id == self.only
+        is_covered = project.enabled is None and not os.path.isdir(project.path)
+        origin = "".join(self._store.projects.origins(project.id)[:1])
+        return self.named or bool(
+            self._store.projects.enabled(Place(project.path, project.path, origin))
+            if is_covered
+            else project.enabled
         )
 
     def _includes(self, place: Place) -> bool:
@@ -92,3 +134,8 @@ class Scope:
             project = self._store.projects.find(place)
             return project is not None and project.id == self.only
         return self.named or bool(self._store.projects.enabled(place))
+
+
+def _folded(path: str) -> str:
+    """A Mac's folders usually ignore letter case."""
+    return path.lower() if sys.platform == "darwin" else path

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from observer.core.model import Event, Progress
 from observer.sources.reader import Batch, Memory
 from observer.sources.scope import Scope
+from observer.store.files import Start
 from observer.store.store import Store
+from observer.store.vanished import Placed
 
 
 class Stored(NamedTuple):
     events: int
     sessions: list[str]
-    barred: list[tuple[str, str]]  # the folder and origin of what was left out
+    barred: list[Start]  # where what was left out happened
 
 
 class BatchWriter:
@@ -26,17 +28,17 @@ class BatchWriter:
         store, now = self._store, time.time()
         by_session: dict[str, list[Event]] = {}
         for event in batch.events.values():
-            if event.kind != "edit" or self._may_read_edit(event.text):
+            if event.kind != "edit" or self._may_read_edit(event):
                 by_session.setdefault(event.session, []).append(event)
-        count, stored, barred = 0, [], [(folder, "") for folder in sorted(batch.barred)]
+        count, stored, barred = 0, [], [Start(folder) for folder in sorted(batch.barred)]
         for key, events in by_session.items():
             place = batch.places.get(key) or (memory.folder, memory.origin)
-            if not self._scope.allows(*place):
-                barred.append(place)
+            if not self._scope.allows(*place, key):
+                barred.append(Start(*place))
                 continue
             # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
             if store.sessions.get(key) or store.events.any_unknown(events):
-                session = store.sessions.open(key, agent, self._project_id(place), events[0].at)
+                session = store.sessions.open(key, agent, self._project_id(*place, key), events[0].at)
                 if any(event.kind == "user" and event.tool for event in events):
                     store.retractions.expect_sifting()
                 count += store.events.add(session, events, Progress.NEW, now)
@@ -46,6 +48,10 @@ class BatchWriter:
             and not os.path.isdir(memory.folder)
             and (own := store.sessions.get(memory.session))
         ):
+            start = self._scope.place(memory.folder, memory.origin)
+            if memory.folder.startswith("/") and not start.in_git:
+                batch.clues.origins.add(start.origin)
+                store.vanished.place(own.key, Placed(memory.folder))
             store.vanished.add_clues(own.id, batch.clues.identifying())
         for old_key, new_key in batch.renames if stored else ():
             store.events.rename(old_key, new_key)
@@ -56,11 +62,15 @@ class BatchWriter:
             store.sessions.remeasure(sighting.session for sighting in batch.sightings)
         return Stored(count, stored, barred)
 
-    def _may_read_edit(self, path: str) -> bool:
-        is_disabled = path.startswith("/") and self._scope.is_disabled(path.rpartition("/")[0])
-        return not is_disabled and not self._scope.skips(path)
+    def _may_read_edit(self, edit: Event) -> bool:
+        folder = edit.text.rpartition("/")[0]
+        is_disabled = edit.text.startswith("/") and self._scope.is_disabled(folder, "", edit.session)
+        return not is_disabled and not self._scope.skips(edit.text)
 
-    def _project_id(self, place: tuple[str, str]) -> str:
-        if place not in self._projects:
-            self._projects[place] = self._store.projects.ensure(self._scope.place(*place)).id
-        return self._projects[place]
+    def _project_id(self, folder: str, origin: str, session: str) -> str:
+        origin, placed_in = self._scope.evidence(folder, origin, session)
+        if project := self._store.projects.get(placed_in):
+            return project.id
+        if (folder, origin) not in self._projects:
+            self._projects[folder, origin] = self._store.projects.ensure(self._scope.place(folder, origin)).id
+        return self._projects[folder, origin]

@@ -1,9 +1,19 @@
 """How far each file has been read."""
 
+from typing import NamedTuple
+
 import msgspec
 from msgspec import Struct
 
 from observer.store.database import IN_LIST, Table, listed
+
+
+class Start(NamedTuple):
+    """What a transcript says in its first lines. Without `session`, a folder that it only visited."""
+
+    folder: str
+    origin: str = ""
+    session: str = ""
 
 
 class FileRecord(Struct):
@@ -15,7 +25,7 @@ class FileRecord(Struct):
     skipped_lines: int = 0
     bytes_without_events: int = 0  # read since the last event: how a change of format looks
     problem: str = ""
-    passed_over: list[tuple[str, str]] = []  # folders and origins of the projects that we may not read
+    passed_over: list[Start] = []  # where it worked in projects that we may not read
     sessions: list[str] = []
     position: bytes = b""  # the tailer's position, as JSON
 
@@ -31,9 +41,9 @@ class Files(Table):
         """Each file's inode, size and modification time when it was last read."""
         return {row[0]: row[1:] for row in self._db.rows("SELECT path, inode, size, mtime_ns FROM files")}
 
-    def passed_over(self) -> dict[str, list[tuple[str, str]]]:
+    def passed_over(self) -> dict[str, list[Start]]:
         rows = self._db.rows("SELECT path, passed_over FROM files WHERE passed_over != '[]'")
-        return {path: [tuple(place) for place in msgspec.json.decode(places)] for path, places in rows}
+        return {path: msgspec.json.decode(places, type=list[Start]) for path, places in rows}
 
     def problems(self) -> dict[str, str]:
         return dict(self._db.rows("SELECT path, problem FROM files WHERE problem != '' ORDER BY path"))
@@ -45,14 +55,15 @@ class Files(Table):
             listed(paths),
         )
 
-    def by_project(self, project_ids: list[str]) -> dict[str, list[str]]:
-        rows = self._db.rows(
-            "SELECT project_id, json_group_array(DISTINCT files.path) "
-            "FROM files, json_each(files.sessions) AS one "
-            f"CROSS JOIN sessions ON sessions.key = one.value WHERE project_id {IN_LIST} GROUP BY 1",
+    def of_projects(self, project_ids: list[str]) -> list[str]:
+        return self._db.column(
+            "SELECT DISTINCT files.path FROM files, json_each(files.sessions) AS one "
+            f"CROSS JOIN sessions ON sessions.key = one.value WHERE project_id {IN_LIST}",
             listed(project_ids),
         )
-        return {project_id: msgspec.json.decode(paths) for project_id, paths in rows}
+
+    def without_sessions(self) -> set[str]:
+        return set(self._db.column("SELECT path FROM files WHERE sessions = '[]'"))
 
     def by_agent(self, barren_from: int) -> list[tuple[str, int, int, int]]:
         """Each agent with its files, their skipped lines, and those that grew this much without an event."""
@@ -89,7 +100,7 @@ class Files(Table):
             f"SELECT * FROM files WHERE {condition}", value
         ):
             record = FileRecord(*head)
-            record.passed_over = msgspec.json.decode(passed_over, type=list[tuple[str, str]])
+            record.passed_over = msgspec.json.decode(passed_over, type=list[Start])
             record.sessions = msgspec.json.decode(sessions)
             record.position = position
             records.append(record)

@@ -181,4 +181,30 @@ INSERT INTO meta SELECT 'repairs_due', 'true'
     WHERE EXISTS (SELECT 1 FROM projects) OR EXISTS (SELECT 1 FROM lessons);
 """
 
-MIGRATIONS = [FORMAT_1, FORMAT_2]
+FORMAT_3 = """
+-- Sessions whose folder does not tell their project, with what their own evidence says: a project, or else
+-- the origin of a repository that is none. It outlives the session, whose transcript may go on.
+CREATE TABLE placed_sessions (
+    session TEXT PRIMARY KEY, folder TEXT NOT NULL, project_id TEXT NOT NULL, origin TEXT NOT NULL,
+    evidence TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX placed_by_folder ON placed_sessions (folder);
+CREATE INDEX placed_by_project ON placed_sessions (project_id);
+INSERT INTO placed_sessions
+    SELECT key, path, '', '', '' FROM sessions JOIN projects ON projects.id = project_id
+    WHERE vanished AND path GLOB '/*'
+    AND project_id NOT IN (SELECT project_id FROM project_keys WHERE key GLOB 'origin:*');
+CREATE TABLE searched_files (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
+ALTER TABLE vanished_folders DROP COLUMN compared_with;
+DELETE FROM meta WHERE key = 'grouped_at_counts';
+-- A file that was passed over is opened again, to learn its session.
+UPDATE files SET size = -1 WHERE passed_over != '[]';
+-- Two projects that are, or may be, one repository. Only the user merges them.
+CREATE TABLE related_projects (
+    source_id TEXT, target_id TEXT, cause TEXT NOT NULL, is_sure INTEGER NOT NULL,
+    PRIMARY KEY (source_id, target_id)
+) WITHOUT ROWID;
+INSERT INTO meta SELECT 'format_3_repairs_due', 'true' WHERE EXISTS (SELECT 1 FROM projects);
+"""
+
+MIGRATIONS = [FORMAT_1, FORMAT_2, FORMAT_3]

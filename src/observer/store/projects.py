@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import secrets
 
+from observer.core import git
 from observer.core.errors import ObserverError
 from observer.core.model import Project
-from observer.core.project import Place, locate
+from observer.core.project import Place, locate, origin_keys
 from observer.store.database import Table
 from observer.store.meta import Meta
 from observer.store.outputs import Outputs
@@ -15,6 +17,10 @@ HASHED = "sha256:"
 # True or false once `enable --all` or `disable --all` has spoken for the projects with no setting.
 ENABLED = "coalesce(projects.enabled, (SELECT value = 'true' FROM meta WHERE key = 'enable_all'))"
 _SELECT = f"SELECT id, path, {ENABLED} FROM projects"
+_STRAY = (
+    "vanished AND projects.enabled IS NULL "
+    "AND id NOT IN (SELECT project_id FROM project_keys WHERE key GLOB 'origin:*')"
+)
 
 
 def _project(row: tuple[str, str, int | None]) -> Project:
@@ -27,29 +33,35 @@ class Projects(Table):
 
     def get(self, project_id: str) -> Project | None:
         rows = self._db.rows(f"{_SELECT} WHERE id = ?", project_id)
-        return _project(rows[0]) if rows else self._by_keys([f"id:{project_id}"])
+        return _project(rows[0]) if rows else self.by_keys([f"id:{project_id}"])
 
     def by_key(self) -> dict[str, str]:
         return dict(self._db.rows("SELECT key, project_id FROM project_keys"))
 
     def paths(self, project_id: str) -> list[str]:
-        sql = (
-            "SELECT substr(key, 6) FROM project_keys WHERE project_id = ? AND key LIKE 'path:%' ORDER BY key"
+        """Its folders, also those that it shares with other projects."""
+        return self._db.column(
+            "SELECT substr(key, 6) FROM project_keys WHERE project_id = ?1 AND key GLOB 'path:*' "
+            "UNION SELECT folder FROM placed_sessions WHERE project_id = ?1 AND folder != '' ORDER BY 1",
+            project_id,
         )
+
+    def origins(self, project_id: str) -> list[str]:
+        sql = "SELECT substr(key, 8) FROM project_keys WHERE project_id = ? AND key GLOB 'origin:*'"
         return self._db.column(sql, project_id)
 
-    def paths_by_project(self) -> dict[str, list[str]]:
-        paths: dict[str, list[str]] = {}
-        for key, project_id in self.by_key().items():
-            if key.startswith("path:"):
-                paths.setdefault(project_id, []).append(key.removeprefix("path:"))
-        return paths
-
     def all_paths(self) -> list[str]:
-        return [path for paths in self.paths_by_project().values() for path in paths]
+        return self._db.column(
+            "SELECT substr(key, 6) FROM project_keys WHERE key GLOB 'path:*' "
+            "UNION SELECT folder FROM placed_sessions WHERE project_id != '' AND folder != ''"
+        )
 
     def find(self, place: Place) -> Project | None:
-        return self._by_keys(place.keys()) or self._container(place)
+        """As the hook does. Only a place that no key proves needs all the keys."""
+        project = self.by_keys(place.keys())
+        if not project and (place.in_git or place.origin):
+            project = self.get(place.project_in(self.by_key()))
+        return project or self._container(place)
 
     def enabled(self, place: Place) -> bool | None:
         """Outside git a subfolder is a project of its own, but the choice made for its parent covers it."""
@@ -57,25 +69,27 @@ class Projects(Table):
         inner = place.submodule and self.find(place.submodule)
         if inner and self.choice(inner) is False:
             return False
+        if project and (choice := self.choice(project)) is not None:
+            return choice
+        if place.in_git:
+            return False if self._may_be_disabled(place, project) else self.default()
         if project and project.enabled is not None:
             return project.enabled
-        outer = None if place.in_git else self._by_keys(place.outer_keys())
+        own = [f"no-origin:{place.root}"] if place.origin else []
+        outer = self.by_keys([*own, *place.outer_keys()])
         return outer.enabled if outer else self.default()
 
     def ensure(self, place: Place) -> Project:
         with self._db.transaction():
-            if place.submodule and self._by_keys(place.keys()[:1]):
+            if part := self.by_keys(place.part_keys()):
+                if not place.submodule:
+                    return part
                 place = place.submodule
             project = self.find(place)
             exists = os.path.isdir(place.root)
             if project is None:
-                project = Project(
-                    hashlib.sha256(place.own_keys()[0].encode()).hexdigest()[:12], place.root, self.default()
-                )
-                self._db.run(
-                    "INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists
-                )
-            elif exists and not self._is_at_its_path(project):
+                project = self._create(place, exists)
+            elif exists and not self.is_at_its_path(project):
                 Outputs(self._db).move(project.path, place.root)
                 project.path = place.root
                 self._db.run(
@@ -84,16 +98,47 @@ class Projects(Table):
             self._remember(place, project)
         return project
 
+    def add_keys(self, project_id: str, keys: list[str]) -> None:
+        self._db.run_many("REPLACE INTO project_keys VALUES (?, ?)", [(key, project_id) for key in keys])
+
+    def remove_key(self, key: str) -> None:
+        self._db.run("DELETE FROM project_keys WHERE key = ?", key)
+
     def remember_folders(self, project_id: str, folders: list[str]) -> None:
         """So that the sessions in these worktrees keep their project once the folders are removed."""
-        self._db.run_many(
-            "REPLACE INTO project_keys VALUES (?, ?)", [(f"path:{one}", project_id) for one in folders]
-        )
+        self.add_keys(project_id, [f"path:{one}" for one in folders])
+
+    def remember_checkout(self, place: Place, project: Project) -> None:
+        if former := self.former_at(place):
+            self.add_keys(former.id, [f"former:{place.checkout}"])
+        self.remember_folders(project.id, [place.checkout])
+
+    def former_at(self, place: Place) -> Project | None:
+        """The project that stood at this repository's path before it."""
+        present = self.find(place)
+        found = (self.by_keys([f"{kind}:{place.checkout}"]) for kind in ("path", "former"))
+        return next((one for one in found if one and one != present), None)
+
+    def relate(self, source: Project, target: Project, cause: str, *, is_sure: bool) -> None:
+        """Note that two projects may be one, for `status` to name."""
+        if source.id != target.id:
+            self._db.run(
+                "REPLACE INTO related_projects VALUES (?,?,?,?)", source.id, target.id, cause, is_sure
+            )
+
+    def related(self) -> list[tuple[Project, Project, str, bool]]:
+        rows = self._db.rows("SELECT * FROM related_projects")
+        found = ((self.get(source), self.get(target), *rest) for source, target, *rest in rows)
+        return [(a, b, cause, bool(sure)) for a, b, cause, sure in found if a and b and a.id != b.id]
+
+    def relate_earlier(self, place: Place, project: Project) -> None:
+        for earlier, cause in self._earlier(place, [one for one in self.all() if one.id != project.id]):
+            self.relate(earlier, project, cause, is_sure=False)
 
     def was_disabled_at(self, folder: str, below: str) -> bool:
         """Whether a removed folder, or a parent of it `below` another, belonged to a disabled project."""
         keys = [f"path:{folder}", *Place(folder, folder).outer_keys()]
-        project = self._by_keys([key for key in keys if key.startswith(f"path:{below}/")])
+        project = self.by_keys([key for key in keys if key.startswith(f"path:{below}/")])
         return project is not None and self.choice(project) is False
 
     def any_disabled(self) -> bool:
@@ -104,28 +149,77 @@ class Projects(Table):
         enabled = self._db.value("SELECT enabled FROM projects WHERE id = ?", project.id)
         return None if enabled is None else bool(enabled)
 
-    def _is_at_its_path(self, project: Project) -> bool:
+    def is_at_its_path(self, project: Project) -> bool:
         there = self.find(locate(project.path)) if os.path.isdir(project.path) else None
         return there is not None and there.id == project.id
 
+    def _create(self, place: Place, exists: bool) -> Project:
+        name = origin_keys(place.origin)[0] if place.origin else f"path:{place.root}"
+        project = Project(hashlib.sha256(name.encode()).hexdigest()[:12], place.root, self.default())
+        if self.get(project.id):  # an earlier one at this path
+            project.id = secrets.token_hex(6)
+        self._db.run("INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists)
+        if place.in_git:
+            self.relate_earlier(place, project)
+        return project
+
+    def _earlier(self, place: Place, among: list[Project]) -> list[tuple[Project, str]]:
+        """The projects that this repository may be under a new name, each with the reason to think so."""
+        sql = "SELECT key, project_id FROM project_keys WHERE key GLOB 'commit:*'"
+        commits = [(key.split(":")[1], project_id) for key, project_id in self._db.rows(sql)]
+        held = git.commits_among(place.git_dir, {commit for commit, _ in commits})
+        sharing = {project_id for commit, project_id in commits if commit in held}
+        at_path, name = self.by_keys(place.path_keys()), place.origin.partition("/")[2]
+        found = []
+        for one in among:
+            # A fork shares commits too, but it has another owner, and stands beside the first.
+            is_mirror = one.id in sharing and any(name == o.partition("/")[2] for o in self.origins(one.id))
+            if is_mirror or (one.id in sharing and not self.is_at_its_path(one)):
+                found.append((one, "they share a commit"))
+            elif one == at_path:
+                found.append((one, "they had the same folder"))
+        return found
+
+    def _may_be_disabled(self, place: Place, project: Project | None) -> bool:
+        """Whether a repository that the user has said nothing of may be a disabled one under a new name."""
+        ids = self._db.column("SELECT id FROM projects WHERE enabled = 0")
+        if project:
+            return bool(ids) and any(one.id in ids and other == project for one, other, *_ in self.related())
+        return bool(ids and self._earlier(place, [one for one in self.all() if one.id in ids]))
+
     def _remember(self, place: Place, project: Project) -> None:
-        keys = [f"path:{place.root}", f"path:{place.checkout}", *place.bare_keys()]
+        # A folder that is not here and names an origin may be shared. See sources/removed_folders.py.
+        keys = [f"path:{place.root}", f"path:{place.checkout}"] if place.in_git or not place.origin else []
+        addresses = origin_keys(place.origin)
+        if place.in_git:
+            self.remember_checkout(place, project)
+            keys += place.bare_keys() + place.clone_keys()
+            if place.origin and not all(self.by_keys([key]) for key in addresses + place.clone_keys()):
+                addresses += place.address_keys()
+            sql = "SELECT 1 FROM project_keys WHERE project_id = ? AND key LIKE 'commit:%:' || ?"
+            if not self._db.value(sql, project.id, place.root) and (commit := git.old_commit(place.git_dir)):
+                keys.append(f"commit:{commit}:{place.root}")
+        for key in addresses:
+            if other := self.by_keys([key]):
+                self.relate(project, other, "they have the same origin", is_sure=True)
+            else:
+                keys.append(key)
         if place.origin:
-            keys += place.own_keys()[:2]
-            self._db.run(
-                "DELETE FROM project_keys WHERE key = ? AND project_id = ?", place.own_keys()[2], project.id
-            )
-        elif not self._db.value(
-            "SELECT 1 FROM project_keys WHERE project_id = ? AND key LIKE 'origin:%'", project.id
-        ):
+            sql = "DELETE FROM project_keys WHERE key = ? AND project_id = ?"
+            self._db.run(sql, f"no-origin:{place.root}", project.id)
+        elif not self.origins(project.id) and place.root not in place.jj_folders:
             keys.append(f"no-origin:{place.root}")
-        self._db.run_many("REPLACE INTO project_keys VALUES (?, ?)", [(key, project.id) for key in keys])
+        self.add_keys(project.id, keys)
+
+    def lookup(self, name: str) -> Project | None:
+        """The project with this id, or the one that this folder belongs to."""
+        folder = os.path.abspath(os.path.expanduser(name))
+        by_path = None if os.path.isdir(folder) else self.by_keys([f"path:{name}"])
+        project = self.get(name) or by_path or self.find(locate(folder))
+        return project or next((one for one in self.all() if one.path == folder), None)
 
     def named(self, name: str) -> Project:
-        """The project with this id, or the one that this folder belongs to."""
-        project = self.get(name) or self._by_keys([f"path:{name}"])
-        project = project or self.find(locate(os.path.abspath(os.path.expanduser(name))))
-        if project is None:
+        if not (project := self.lookup(name)):
             raise ObserverError(
                 f"No project is known at {name}. `observer project list` shows the known ones."
             )
@@ -145,33 +239,35 @@ class Projects(Table):
 
     def strays(self) -> list[Project]:
         """Projects that are only a folder which was gone when we met it, and that the user has left alone."""
-        rows = self._db.rows(
-            f"{_SELECT} WHERE vanished AND projects.enabled IS NULL "
-            "AND id NOT IN (SELECT project_id FROM project_keys WHERE key LIKE 'origin:%') "
-            "ORDER BY length(path) DESC"
-        )
+        rows = self._db.rows(f"{_SELECT} WHERE {_STRAY} ORDER BY length(path) DESC")
         return [_project(row) for row in rows]
+
+    def is_stray(self, project_id: str) -> bool:
+        return bool(self._db.value(f"SELECT 1 FROM projects WHERE id = ? AND {_STRAY}", project_id))
 
     def home_of(self, stray: Project) -> Project | None:
         """The project that a stray's folder has since been found to belong to, or that contains it."""
         place = Place(stray.path, stray.path)
-        found = (self._by_keys(place.keys()), self._container(place))
+        found = (self.by_keys(place.keys()), self._container(place))
         return next((project for project in found if project and project.id != stray.id), None)
 
     def merge(self, source: Project, target: Project) -> None:
-        self._db.run("UPDATE project_keys SET project_id = ? WHERE project_id = ?", target.id, source.id)
-        self._db.run("UPDATE sessions SET project_id = ? WHERE project_id = ?", target.id, source.id)
+        for table in ("project_keys", "sessions", "vanished_folders", "placed_sessions"):
+            self._db.run(f"UPDATE {table} SET project_id = ? WHERE project_id = ?", target.id, source.id)
         self._db.run("UPDATE outputs SET owner = ? WHERE owner = ?", target.id, source.id)
-        self._db.run("UPDATE vanished_folders SET project_id = ? WHERE project_id = ?", target.id, source.id)
         self._db.run("REPLACE INTO project_keys VALUES (?, ?)", f"id:{source.id}", target.id)
         sql = (
             "UPDATE projects SET enabled = (SELECT enabled FROM projects WHERE id = ?) "
             "WHERE id = ? AND enabled IS NULL"
         )
         self._db.run(sql, source.id, target.id)
-        self._db.run("DELETE FROM projects WHERE id = ?", source.id)
+        self.remove(source)
 
-    def _by_keys(self, keys: list[str]) -> Project | None:
+    def remove(self, project: Project) -> None:
+        self._db.run("DELETE FROM project_keys WHERE project_id = ?", project.id)
+        self._db.run("DELETE FROM projects WHERE id = ?", project.id)
+
+    def by_keys(self, keys: list[str]) -> Project | None:
         for key in keys:
             if rows := self._db.rows(
                 f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)", key
@@ -183,7 +279,7 @@ class Projects(Table):
         if place.root.startswith(HASHED):
             wanted = place.root.removeprefix(HASHED).partition("/")[0]
             hashes = {path: hashlib.sha256(path.encode()).hexdigest() for path in self.all_paths()}
-            return self._by_keys([f"path:{path}" for path in hashes if hashes[path].startswith(wanted)])
+            return self.by_keys([f"path:{path}" for path in hashes if hashes[path].startswith(wanted)])
         if place.in_git or place.origin or os.path.isdir(place.root):
             return None
-        return self._by_keys(place.outer_keys())
+        return self.by_keys(place.outer_keys())

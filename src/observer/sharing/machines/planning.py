@@ -28,6 +28,7 @@ class Plan(Struct):
     arrivals: list[Arrival]
     present_ids: dict[str, str]  # every id that a lesson has had, and the one that it has now
     waiting: list[Waiting]
+    projects: list[list[str]]  # the names of the other machines' projects
 
 
 def plan(ours: Snapshot, others: list[Snapshot], finder: project_names.Finder) -> Plan:
@@ -61,6 +62,7 @@ def plan(ours: Snapshot, others: list[Snapshot], finder: project_names.Finder) -
         list(pool.arrivals()),
         pool.present_ids,
         _by_project(absent),
+        sorted(map(list, {tuple(record.project) for snapshot in others for record in snapshot.records})),
     )
 
 
