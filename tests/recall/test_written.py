@@ -105,7 +105,8 @@ def test_it_is_the_first_to_wait_and_the_first_to_be_left_out(world, store, othe
 def test_an_exported_lesson_ranks_last_at_once_and_so_does_one_that_joins_the_block(world, store):
     activate(store, None, *fillers(94))
     exported, joined = (
-        f"Ask @{name} before you touch the billing code, its tests, its docs, its fixtures or any of its build files."
+        f"Ask @{name} before you touch the billing code, its tests, its docs, "
+        "its fixtures or any of its build files."
         for name in "ab"
     )
     activate(store, world.project, exported)

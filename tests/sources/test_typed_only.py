@@ -25,7 +25,7 @@ TASKS = [
     "bump the linter",
 ]
 PREAMBLE = (
-    "You are running inside Harbour, a desktop app for parallel agents. Your workspace is ready for you now.\n"
+    "You are running inside Harbour, a desktop app for parallel agents. Your workspace is ready for you.\n"
     "Never switch branches without being asked.\n\n"
     "Always keep your scratch notes in the context folder, which is not committed.\n"
     "Summarise what you changed at the end of each turn."

@@ -13,8 +13,9 @@ from observer.core.errors import UsageError
 from observer.core.model import Project
 from observer.core.wording import counted
 from observer.curator import consent
-from observer.lessons import project_notices, projects
+from observer.lessons import projects
 from observer.sharing.machines import project_names
+from observer.sources import project_notices
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

@@ -23,8 +23,8 @@ from observer.curator.curate import curate
 from observer.curator.model import backfill
 from observer.curator.results import Summary
 from observer.daemon import upkeep
-from observer.lessons import project_notices, projects
-from observer.sources import bulk, discovery, removed_folders
+from observer.lessons import projects
+from observer.sources import bulk, discovery, project_notices, removed_folders
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
 from observer.store.lessons import Filter

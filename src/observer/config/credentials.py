@@ -66,11 +66,10 @@ def as_text(home: Home, wanted: Mapping[str, str]) -> str:
     return "".join(f"{line}\n" for line in (*own, *ours))
 
 
-def remove_login_tokens(home: Home) -> bool:
-    """Say whether the file held one."""
+def remove_login_tokens(home: Home) -> None:
     lines = _lines(home)
-    left = [line for line in lines if _name(line) not in LOGIN_TOKENS]
-    return left != lines and files.replace(home.credentials, "".join(f"{line}\n" for line in left))
+    if (left := [line for line in lines if _name(line) not in LOGIN_TOKENS]) != lines:
+        files.replace(home.credentials, "".join(f"{line}\n" for line in left))
 
 
 def in_service() -> bool:

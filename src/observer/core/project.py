@@ -125,9 +125,9 @@ def _repository(checkouts: list[str]) -> Place | None:
                 outer.submodule = place
                 return outer
             return place
-        if place := _jj_workspace(checkout):
-            place.jj_folders = checkouts[: index + 1]
-            return place
+        if workspace := _jj_workspace(checkout):
+            workspace.jj_folders = checkouts[: index + 1]
+            return workspace
     return None
 
 

@@ -18,6 +18,7 @@ from observer.lessons.deliver import delivery
 from observer.lessons.forget import unfinished
 from observer.lessons.render import leftovers, spare
 from observer.sharing.machines import last_sync
+from observer.sources import project_notices
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -34,6 +35,7 @@ _CHECKS = (
     faults.findings,
     leftovers.findings,
     spare.findings,
+    project_notices.findings,
     written.findings,
 )
 

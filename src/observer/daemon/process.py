@@ -21,10 +21,9 @@ from observer.curator import consent, lock
 from observer.daemon import hearing, instance, logs, repairs, syncing, upkeep
 from observer.daemon.watcher import Watcher
 from observer.recall.snapshot import config_stamp
-from observer.sources import discovery
+from observer.sources import discovery, removed_folders
 from observer.sources.ingest import Ingester
 from observer.sources.scope import Scope
-from observer.sources.vanished import placing
 from observer.store.store import Store
 
 TICK_SECS = 0.5
@@ -162,7 +161,7 @@ class Daemon:
             self._watcher.poll_closely(store.files.stamps())
             self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
             self._set_problem("watching", self._watcher.problem)
-        for sentence in placing.describe(ingester.tally.joined):
+        for sentence in removed_folders.describe(ingester.tally.joined):
             self._log.info("joined", what=sentence)
         if ingester.tally.skipped_lines or (is_sweep and ingester.tally.events):
             self._log.info(

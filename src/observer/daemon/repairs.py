@@ -1,20 +1,28 @@
 """Repairs of what earlier formats stored, made once after the upgrade. Each may be killed and run again."""
 
 from observer.agents import installed
+from observer.config import credentials, settings
 from observer.core.model import Status
 from observer.lessons import projects, reversals, withdrawing
 from observer.lessons.ledger import acting
 from observer.lessons.render.publish import publish
 from observer.sources import removed_folders, rereading, restoring
 from observer.sources.clues import Clues
+from observer.sources.reader import WRAPPER
+from observer.sources.scope import Scope
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
 
 def run(store: Store) -> None:
+    if store.meta.get("restoring_due"):
+        restoring.restore_recurring(store, Scope(store, settings.load(store.home), named=True))
+        withdrawing.bring_back(store, WRAPPER)
+        store.meta.set("restoring_due", None)
     if store.meta.get("repairs_due"):
         _repair_format_1(store)
     if store.meta.get("format_3_repairs_due"):
+        credentials.remove_login_tokens(store.home)
         projects.identify_stored(store)
         publish(store)
         store.meta.set("format_3_repairs_due", None)

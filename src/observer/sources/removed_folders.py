@@ -252,7 +252,7 @@ class _Placer:
         placed, origins = Placed(session.folder), session.clues.known_origins()
         if len(fits) == 1 and all(fits):
             if not stored or not is_settled or evidence == BY_ORIGIN or fits == {stored.project_id}:
-                placed = Placed(session.folder, *fits, "", evidence)
+                placed = Placed(session.folder, min(fits), "", evidence)
         elif origins and evidence != BY_ORIGIN and not is_settled:
             origin = max(sorted(origins), key=self._origins.__getitem__)
             placed = Placed(session.folder, "", as_url(origin), BY_ORIGIN)

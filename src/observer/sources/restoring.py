@@ -27,22 +27,19 @@ def unwrap_stored(store: Store) -> None:
 def restore_recurring(store: Store, scope: Scope) -> None:
     """Store anew, from their transcripts, the messages that were cut or removed. They are curated again."""
     cut = store.retractions.retracted(WRAPPER)
-    for path in store.files.stamps() if cut else ():
-        record = store.files.get(path)
-        if not record or not record.sessions or scope.skips(path):
-            continue
-        events = rereading.events_in(path, scope)
-        # What was forgotten or aged out has taken its neighbours along.
-        others = [(at, one.key) for at, one in enumerate(events) if one.key not in cut]
+    readable = [project.id for project in store.projects.all() if scope.allows_project(project)]
+    for path in store.files.of_projects(readable):
+        events = [] if scope.skips(path) else rereading.events_in(path, scope.bars)
         for at, message in enumerate(events):
             if message.key in cut and (session := store.sessions.get(message.session)):
-                neighbour = next((key for index, key in others if index > at), others[-1][1] if others else 0)
-                if not _is_forgotten(store, message, neighbour):
+                # A removed message has a tombstone anyway. Its neighbour's tells if it was forgotten since.
+                near = (one for one in events[at:] + events[:at][::-1] if not cut.get(one.key))
+                if not _is_forgotten(store, message, next(near, message)):
                     with store.transaction():
                         store.retractions.reinstate(message)
                         store.events.add(session, [message], Progress.NEW, time.time())
 
 
-def _is_forgotten(store: Store, message: Event, neighbour: int) -> bool:
+def _is_forgotten(store: Store, message: Event, witness: Event) -> bool:
     sentences = re.split(r"(?<=[.!?:])\s+|\n", message.text)
-    return bool(store.events.tombstoned([neighbour, *map(wording_key, sentences)]))
+    return bool(store.events.tombstoned([witness.key, *map(wording_key, sentences)]))

@@ -205,6 +205,9 @@ CREATE TABLE related_projects (
     PRIMARY KEY (source_id, target_id)
 ) WITHOUT ROWID;
 INSERT INTO meta SELECT 'format_3_repairs_due', 'true' WHERE EXISTS (SELECT 1 FROM projects);
+DELETE FROM boilerplate WHERE kind = 'a front end''s wrapper';
+INSERT INTO meta SELECT 'restoring_due', 'true'
+    WHERE EXISTS (SELECT 1 FROM retractions WHERE reason = 'a front end''s wrapper');
 """
 
 MIGRATIONS = [FORMAT_1, FORMAT_2, FORMAT_3]

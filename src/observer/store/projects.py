@@ -128,7 +128,7 @@ class Projects(Table):
 
     def related(self) -> list[tuple[Project, Project, str, bool]]:
         rows = self._db.rows("SELECT * FROM related_projects")
-        found = ((self.get(source), self.get(target), *rest) for source, target, *rest in rows)
+        found = ((self.get(source), self.get(target), cause, sure) for source, target, cause, sure in rows)
         return [(a, b, cause, bool(sure)) for a, b, cause, sure in found if a and b and a.id != b.id]
 
     def relate_earlier(self, place: Place, project: Project) -> None:

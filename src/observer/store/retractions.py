@@ -85,17 +85,14 @@ class Retractions(Table):
                     "REPLACE INTO retractions VALUES (?, ?, ?)", [(k, reason, not remains[k]) for k in some]
                 )
 
-    def retracted(self, reason: str) -> set[int]:
-        return set(self._db.column("SELECT key FROM retractions WHERE reason = ?", reason))
+    def retracted(self, reason: str) -> dict[int, bool]:
+        """The keys of messages, each with whether it was removed whole."""
+        return dict(self._db.rows("SELECT key, whole FROM retractions WHERE reason = ?", reason))
 
     def reinstate(self, message: Event) -> None:
         """Make room for a retracted message to be stored anew."""
         for table in ("events", "tombstones", "retractions"):
             self._db.run(f"DELETE FROM {table} WHERE key = ?", message.key)
-
-    def drop(self, reason: str) -> None:
-        self._db.run("DELETE FROM retractions WHERE reason = ?", reason)
-        self._db.run("DELETE FROM boilerplate WHERE kind = ?", reason)
 
     def withdrawn_lessons(self, cause: str) -> list[str]:
         """Those that were archived for this cause, and that nobody has acted on since."""

@@ -208,7 +208,7 @@ class ClaudeCode(Reader):
         for question in dict.fromkeys([*answers, *given.annotations]):
             answer = answers.get(question, "")
             lines.append(answer if isinstance(answer, str) else ", ".join(answer))
-            lines.append(given.annotations.get(question, {}).get("notes"))
+            lines.append(given.annotations.get(question, {}).get("notes") or "")
         self.said(f"{call_id}:question", "\n".join(answers))
         self.typed(f"{call_id}:answer", "\n".join(filter(None, lines)))
 
