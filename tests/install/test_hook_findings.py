@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from real_agents import Agents
@@ -143,3 +144,20 @@ def test_the_check_imports_nothing_heavy():
     code = "import sys, observer.agents.installed; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"tomlkit", "typer", "rich", "anthropic"}.isdisjoint(loaded)
+
+
+def test_hooks_that_are_installed_but_never_called_are_named(world):
+    def is_named():
+        world.scan("--no-curate")
+        return any("allowManagedHooksOnly" in notice for notice in world.status()["notices"])
+
+    (world.home / ".claude").mkdir(exist_ok=True)
+    world.run("setup", "--yes", "--no-service")
+    for name in ("early", "earlier", "earliest"):
+        world.transcript(name).user(f"fix the {name} test")
+    assert not is_named()
+    for name in ("one", "two", "three"):
+        world.transcript(name).when(time.time()).user(f"fix test {name}")
+    assert is_named()
+    world.hook("SessionStart", session="three")
+    assert not is_named()

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from mcp import Client, StdioServerParameters
-from mcp.types import ElicitResult
+from mcp.types import ElicitationCapability, ElicitResult, UrlElicitationCapability
 from model_server import proposal, proposing
 from world import OBSERVER
 
@@ -171,6 +171,21 @@ def test_only_the_users_yes_activates_and_pins(world, mode, action, permanent):
         ("activated", True) if permanent else ("pending_review", False)
     )
     assert lesson["evidence"][0]["role"] == "agent", "the history does not bear the quote out"
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_client_without_forms_puts_the_proposal_in_review(world, mode):
+    async def user(context, question):
+        return ElicitResult(action="accept", content={"permanent": True})
+
+    (reply,) = mcp_calls(
+        world,
+        ("propose_lesson", {"text": "Keep replies short.", "quote": "too long"}),
+        elicitation_callback=user,
+        elicitation_capabilities=ElicitationCapability(url=UrlElicitationCapability()),
+        mode=mode,
+    )
+    assert reply["status"] == "pending_review"
 
 
 def test_an_agent_is_not_told_that_a_deactivated_lesson_waits_in_review(world):

@@ -4,6 +4,8 @@ import contextlib
 import glob
 import os
 import shlex
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from observer.agents import entries, launcher, trust
@@ -13,11 +15,14 @@ from observer.config.settings import Settings
 from observer.core.agents import AGENTS, BEFORE_TOOL, PROMPT, START, Agent
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Findings
+from observer.core.times import WEEK
 from observer.core.wording import either
+from observer.recall.session import memory_path
 from observer.store.store import Store
 
 # Without the hook for one of these, lessons or guards are lost. Any other hook only adds to them.
 _ESSENTIAL_MOMENTS = (START, PROMPT, BEFORE_TOOL)
+_SILENT_SESSIONS = 3
 
 
 def hooked_profiles(home: Home) -> list[Agent]:
@@ -64,6 +69,8 @@ def findings(store: Store, settings: Settings) -> Findings:
         of_profile = check(store.home, profile)
         found.problems += of_profile.problems
         found.notices += of_profile.notices + _off_in_projects(profile, roots)
+    if not found.problems and settings.recall.inject_activated_instincts:
+        found.notices += _never_called(store, in_use)
     return Findings(list(dict.fromkeys(found.problems)), list(dict.fromkeys(found.notices)))
 
 
@@ -109,6 +116,21 @@ def check(home: Home, profile: Agent) -> Findings:
             f"{profile.trust_note} Not trusted or switched off in {path}: {', '.join(untrusted)}."
         )
     return found
+
+
+def _never_called(store: Store, in_use: list[Agent]) -> Iterator[str]:
+    """An organization can block hooks by settings that we cannot see. But each call leaves a file."""
+    for name, title in {one.name: one.title for one in in_use}.items():
+        set_up_at = max(os.path.getmtime(one.hooks_file()) for one in in_use if one.name == name)
+        keys = store.sessions.latest_keys(name, max(set_up_at, time.time() - WEEK), _SILENT_SESSIONS)
+        if len(keys) == _SILENT_SESSIONS and not any(
+            os.path.exists(memory_path(str(store.home.root), key)) for key in keys
+        ):
+            yield (
+                f"The last {len(keys)} sessions of {title} got nothing from the hooks. Your organization's "
+                "settings may block them, as allowManagedHooksOnly does: ask for ours to be added there, or "
+                "deliver the lessons with `observer export --to`."
+            )
 
 
 def _covers(matcher: object, tools: tuple[str, ...]) -> bool:

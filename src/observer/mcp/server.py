@@ -65,7 +65,9 @@ def _ask_user(
     """The answer comes from the client's own dialog. It is no argument, so the model cannot supply it."""
     with _project() as (store, place):
         wording = one_line(documents.checked(text))
-        can_ask = context.client_capabilities and context.client_capabilities.elicitation is not None
+        modes = context.client_capabilities.elicitation if context.client_capabilities else None
+        # A client that names no mode has forms.
+        can_ask = modes is not None and (modes.form is not None or modes.url is None)
         if (
             not can_ask
             or kind == Kind.ANSWER

@@ -46,6 +46,14 @@ class Sessions(Table):
             listed(stages),
         )
 
+    def latest_keys(self, agent: str, started_after: float, count: int) -> list[str]:
+        """Of this agent's sessions in enabled projects."""
+        return self._db.column(
+            f"SELECT key FROM sessions JOIN projects ON projects.id = project_id WHERE agent = ? "
+            f"AND started_at > ? AND {ENABLED} ORDER BY started_at DESC LIMIT ?",
+            *(agent, started_after, count),
+        )
+
     def count_by_project(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT project_id, count(*) FROM sessions GROUP BY project_id"))
 
