@@ -173,14 +173,14 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.score_only and not arguments.keep:
         parser.error("--score-only needs --keep")
-    os.environ.update(credentials.environment(Home()))
+    chosen = settings.load(Home()).with_backend(arguments.curator)
+    os.environ.update(credentials.environment(Home(), chosen.curator.provider))
     if found := histories.labelled(arguments.folder):
         for history, lessons in found.items():
             score_history(history, lessons, arguments)
         return
     if not any((arguments.folder / name).exists() for name in FILES):
         parser.error(f"{arguments.folder} holds none of {', '.join([histories.LABELS, *FILES])}")
-    chosen = settings.load(Home()).with_backend(arguments.curator)
     print(f"{chosen.curator.backend} on {arguments.folder}")
     with throwaway_store() as store:
         score(store, chosen, arguments.folder, arguments.verbose)

@@ -150,7 +150,7 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
             self.daemon_cycle()
 
     # One real worker serves all runs, since starting one takes seconds.
-    with ModelServer() as other, Caller(Home(), "anthropic", threading.Event()) as caller:
+    with ModelServer() as other, Caller("anthropic", threading.Event()) as caller:
         apis = [server, other]
         monkeypatch.setattr(curate, "Caller", lambda *_: contextlib.nullcontext(caller))
         run_state_machine_as_test(
@@ -166,8 +166,11 @@ def choose_in_settings(world, server):
     world.run("config", "set", "curator.backend", "anthropic")
 
 
-@pytest.mark.parametrize("change", [("disable",), ("config", "set", "curator.backend", "offline")], ids=str)
+@pytest.mark.parametrize(
+    "change", ["disable", "config set curator.backend offline", "config set observe.skip_paths {project}"]
+)
 def test_taking_consent_back_stops_a_scan_at_its_next_window(world, server, change):
+    change = change.format(project=world.project).split()
     choose_in_settings(world, server)
     world.run("config", "set", "curator.window_chars", 2000)
     transcript = world.transcript()

@@ -148,7 +148,7 @@ def test_a_lesson_keeps_its_scope_in_the_instruction_file(world):
     world.active("Indent with tabs.", "--when-path", "*.go")
     world.run("export", "--to", "CLAUDE.md")
     assert "- Indent with tabs.\n  For: `*.go`\n" in (world.project / "CLAUDE.md").read_text()
-    assert "tabs" not in world.told()
+    assert "Indent with tabs.\n  For: `*.go`" in world.told()
 
 
 def test_a_lesson_active_in_two_projects_suggests_promotion_and_stays_local(world):

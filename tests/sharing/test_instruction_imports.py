@@ -234,10 +234,10 @@ def test_import_shows_the_closest_active_lesson_and_can_be_global(world):
     assert [one["project"] for one in world.lessons() if one["id"] != opposite] == [None, None]
 
 
-def test_what_one_agent_reads_in_its_file_reaches_the_others(world):
+def test_a_rule_imported_from_one_agents_file_reaches_every_agent(world):
     append(world.project / "CLAUDE.md", "- **Never** push to `main`.\n")
     world.run("accept", world.json("import", "CLAUDE.md")["candidates"][0]["id"])
-    assert (world.told(), "Never push to `main`." in world.told(agent="codex")) == ("", True)
+    assert all("Never push to `main`." in world.told(agent=agent) for agent in ("claude-code", "codex"))
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_the_marked_block_follows_the_lessons_and_leaves_the_rest_alone(world, a
     append(path, b"after")
     assert (path.read_text().count(BLOCK_END), "`@~/.ssh/id_rsa`" in path.read_text()) == (1, True)
     assert len(contents(world.project / ".observer")) == 3
-    assert (world.told(), "Use pnpm." in world.told(agent="codex")) == ("", True)
+    assert all("Use pnpm." in world.told(agent=agent) for agent in ("claude-code", "codex"))
     world.run("deactivate", hostile)
     assert (
         path.read_bytes().startswith(around),

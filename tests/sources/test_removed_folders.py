@@ -381,7 +381,7 @@ def test_each_session_in_a_container_goes_by_its_own_evidence(world, store, shop
     for count in [4] if in_one_scan else [1, 2, 3, 4]:
         read_enabled(store, *(one.path for one in transcripts[:count]))
     assert homes(store) == {"a": "shop", "d": "shop"} | ({"b": "blog"} if state else {})
-    assert len(store.events.of_kind("edit", None)) == 1
+    assert len(list(store.events.of_kind("edit", None))) == 1
     read(store, *(one.path for one in transcripts))
     assert ("either" in typed(store)) == ("blog" in typed(store)) == (state is not False)
 

@@ -1,4 +1,4 @@
-"""What users of release 0.1.0 stored still opens, and what their programs call still answers."""
+"""What users of a release stored still opens, and what their programs call still answers."""
 
 import json
 import shutil
@@ -17,14 +17,24 @@ import observer
 from observer.config.paths import Home
 from observer.store.store import Store
 
-FIXTURE = CHECKOUT / "tests" / "fixtures" / "release-0.1.0"
-INTERFACE = json.loads((FIXTURE / "interface.json").read_text())
+# For each release, the messages and commands in its home.
+EVENTS = {"0.1.0": (12, 12), "0.2.0": (5, 3)}
+
+
+@pytest.fixture(params=EVENTS)
+def release(request):
+    return CHECKOUT / "tests" / "fixtures" / f"release-{request.param}"
 
 
 @pytest.fixture
-def upgraded(world):
+def interface(release):
+    return json.loads((release / "interface.json").read_text())
+
+
+@pytest.fixture
+def upgraded(world, release):
     """The release's home, with today's code at the paths that its launcher names."""
-    shutil.copytree(FIXTURE / "home", world.state)
+    shutil.copytree(release / "home", world.state)
     launcher = world.state / "bin" / "hook"
     script = launcher.read_text()
     for written, today in (
@@ -84,17 +94,23 @@ def contains(new, old):
     return new == old
 
 
-def assert_opens_whole(upgraded):
-    for stored in json.loads((FIXTURE / "lessons.json").read_text()):
+def assert_opens_whole(upgraded, release):
+    for stored in json.loads((release / "lessons.json").read_text()):
         shown = upgraded.json("show", stored["id"])
         assert [key for key, value in stored.items() if not contains(shown[key], value)] == []
     events = upgraded.status()["events"]
-    assert (events["messages"], events["commands"]) == (12, 12)
+    assert (events["messages"], events["commands"]) == EVENTS[release.name.removeprefix("release-")]
     assert upgraded.json("config", "get", "recall.session_limit") == 7
 
 
-def test_the_home_opens_whole(upgraded):
-    assert_opens_whole(upgraded)
+def test_the_home_opens_whole(upgraded, release):
+    assert_opens_whole(upgraded, release)
+
+
+def test_a_stored_login_token_is_deleted_and_the_other_variables_stay(upgraded):
+    Home(upgraded.state).credentials.write_text("CLAUDE_CODE_OAUTH_TOKEN=of-the-login\nAWS_PROFILE=work\n")
+    upgraded.status()
+    assert Home(upgraded.state).credentials.read_text() == "AWS_PROFILE=work\n"
 
 
 # Prints how many SQL statements the upgrade takes, unless it is killed at the one that is given.
@@ -114,31 +130,31 @@ KILLS = 12 if SOAK else 4
 
 
 @pytest.mark.parametrize("moment", range(KILLS))
-def test_an_upgrade_that_is_killed_leaves_the_hooks_working_and_is_finished_later(upgraded, moment):
+def test_an_upgrade_that_is_killed_leaves_the_hooks_working_and_is_finished_later(upgraded, release, moment):
     def upgrade(home, until):
         environment = upgraded.env | {"OBSERVER_HOME": str(home)}
         return subprocess.run(
             [sys.executable, "-c", UPGRADE_UNTIL, str(until)], env=environment, capture_output=True
         )
 
-    rehearsal = shutil.copytree(FIXTURE / "home", upgraded.root / "rehearsal")
+    rehearsal = shutil.copytree(release / "home", upgraded.root / "rehearsal")
     statements = int(upgrade(rehearsal, -1).stdout)
     # Denser at the start, where the format changes.
     assert upgrade(upgraded.state, int(0.95 * statements * ((moment + 1) / KILLS) ** 2)).returncode == -9
     assert_hooks_deliver_and_block(upgraded, "killed")
-    assert_opens_whole(upgraded)
+    assert_opens_whole(upgraded, release)
     with Store(Home(upgraded.state)) as store:
-        assert not store.meta.get("repairs_due")
+        assert not store.meta.get("repairs_due") and not store.meta.get("format_3_repairs_due")
     assert_hooks_deliver_and_block(upgraded, "finished")
 
 
-def test_every_released_command_and_flag_exists():
+def test_every_released_command_and_flag_exists(interface):
     today = released.flags()
-    lost = {name: set(flags.split()) - set(today[name]) for name, flags in INTERFACE["flags"].items()}
+    lost = {name: set(flags.split()) - set(today[name]) for name, flags in interface["flags"].items()}
     assert {name: flags for name, flags in lost.items() if flags} == {}
 
 
-def test_every_released_json_key_and_setting_is_printed(upgraded):
+def test_every_released_json_key_and_setting_is_printed(upgraded, interface):
     today = released.json_keys(lambda *arguments: upgraded.json(*arguments, code=None))
-    lost = {name: set(keys.split()) - set(today[name]) for name, keys in INTERFACE["json"].items()}
+    lost = {name: set(keys.split()) - set(today[name]) for name, keys in interface["json"].items()}
     assert {name: keys for name, keys in lost.items() if keys} == {}

@@ -113,13 +113,19 @@ def identify_stored(store: Store) -> None:
 def join_bare_worktrees(store: Store) -> None:
     """Each worktree of a bare repository with no origin was once a project. If one is disabled, all are."""
     first: dict[str, Project] = {}
-    for project in store.projects.all():
-        place = locate(project.path)
-        if place.root == project.path and place.bare_keys() and store.projects.find(place) == project:
+    # Listed first: once one of them is known by its repository, all would be found as that one.
+    worktrees = [
+        (project, place)
+        for project in store.projects.all()
+        if (place := locate(project.path)).root == project.path
+        and place.bare_keys()
+        and store.projects.find(place) == project
+    ]
+    with one_decision(store), store.transaction():
+        for project, place in worktrees:
             target = first.setdefault(place.git_dir, project)
-            with store.transaction():
-                if store.projects.choice(project) is False:
-                    store.projects.set_enabled(target.id, False)
-                if target is not project:
-                    merge(store, project, target)
-                store.projects.ensure(place)
+            if store.projects.choice(project) is False:
+                store.projects.set_enabled(target.id, False)
+            if target is not project:
+                merge(store, project, target)
+            store.projects.ensure(place)

@@ -9,12 +9,13 @@ import pytest
 from model_server import ModelServer, Reply
 from real_agents import Agents
 
-from observer.config import credentials, settings
+from observer.config import settings
+from observer.config.backends import ASSUMED_PRICE, BACKENDS
 from observer.config.paths import Home
-from observer.curator.model import prompt
+from observer.curator.model import budget, prompt, route
 from observer.curator.model.backends import anthropic, openai
 from observer.curator.model.caller import Caller
-from observer.curator.model.protocol import Request, http_failure
+from observer.curator.model.protocol import Request, Response, http_failure
 from observer.install import curators
 
 ANSWER = '{"proposals": []}'
@@ -22,7 +23,9 @@ STRUCTURED = Reply(call=("StructuredOutput", {"proposals": []}))
 
 
 def request(address="", text="Say what the user taught."):
-    return Request("some-model", address, "You curate.", text, prompt.schema(settings.Settings()), 900)
+    chosen = settings.Settings(settings.Curator("anthropic"))
+    schema = prompt.schema(chosen, prompt.limits(Home(), chosen))
+    return Request("some-model", address, "You curate.", text, schema, 900)
 
 
 @pytest.mark.parametrize(
@@ -148,8 +151,13 @@ def claude(world, server, monkeypatch):
     server.answer = STRUCTURED
 
     def ask(address=""):
-        with Caller(Home(), "claude-cli", threading.Event()) as caller:
-            return caller.ask(request(address), 120)
+        way = route.here(Home(), settings.Curator("claude-cli", base_url=address))
+        with Caller("claude-cli", threading.Event()) as caller:
+            return (
+                Response(failure=way.obstacle)
+                if way.obstacle
+                else caller.ask(request(address), way.variables, 120)
+            )
 
     return ask
 
@@ -210,9 +218,12 @@ def test_the_address_that_we_name_is_where_claude_sends(world, claude, server):
         (world.home / ".claude/settings.json").write_text(
             json.dumps({"env": {"ANTHROPIC_BASE_URL": own.url}})
         )
-        assert credentials.address(Home(), settings.Curator("claude-cli")) == own.url
+        assert route.here(Home(), settings.Curator("claude-cli")).recipient.address == own.url
         assert (claude().failure, len(own.requests), len(server.requests)) == (None, 1, 0)
-        assert credentials.address(Home(), settings.Curator("claude-cli", base_url=server.url)) == server.url
+        assert (
+            route.here(Home(), settings.Curator("claude-cli", base_url=server.url)).recipient.address
+            == server.url
+        )
         assert (claude(server.url).failure, len(own.requests), len(server.requests)) == (None, 1, 1)
 
 
@@ -223,3 +234,38 @@ def test_doctor_notices_a_logout_without_calling_a_model(world, claude, server):
     del world.env["CLAUDE_CODE_OAUTH_TOKEN"]
     assert "/login" in world.run("doctor", code=1).stdout
     assert server.requests == []
+
+
+def test_calls_stop_once_they_are_charged_beyond_the_plan(world, claude, server):
+    limit = {
+        "status": "rejected",
+        "reset": str(int(time.time()) + 7200),
+        "representative-claim": "five_hour",
+        "overage-status": "allowed",
+    }
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
+    server.answer = Reply(call=STRUCTURED.call, headers=headers)
+    world.env = dict(os.environ)
+    world.run("config", "set", "curator.backend", "claude-cli")
+    for name in ("lab", "blog"):
+        world.transcript(name, world.repository(name)).user("we only ever use pnpm here")
+    world.scan()
+    assert len(server.requests) == 1 and "extra usage" in str(world.status()["notices"])
+
+
+def test_a_model_that_answers_in_the_place_of_ours_is_named(world, claude):
+    (world.home / ".claude/settings.json").write_text('{"availableModels": ["sonnet"]}')
+    world.env = dict(os.environ)
+    world.run("config", "set", "curator.backend", "claude-cli")
+    world.transcript().user("we only ever use pnpm here")
+    world.scan()
+    assert "answers in place of claude-haiku" in str(world.status()["notices"])
+
+
+@pytest.mark.parametrize(
+    "backend", [one for one in BACKENDS.values() if one.module], ids=lambda one: one.name
+)
+def test_every_hosted_model_has_a_price_for_the_budget(backend):
+    curator, address = settings.Curator(backend.name), backend.default_address
+    assert budget.price_at(curator, address, backend.default_model) not in (None, ASSUMED_PRICE)
+    assert budget.price_at(curator, "https://gateway.example/v1", "unheard-of") is ASSUMED_PRICE

@@ -124,11 +124,12 @@ def test_windows_are_cut_to_fit_a_small_budget_and_one_that_fits_no_call_is_a_pr
     for number in range(60):
         transcript.user(f"step {number}: " + f"look at page {number} " * 30)
     world.env["OBSERVER_CURATOR_MODEL"] = "unpriced"
-    world.run("config", "set", "curator.daily_token_limit", 500)
+    world.run("config", "set", "curator.daily_budget_usd", 0.01)
     world.scan()
     (problem,) = world.json("status", code=1)["problems"]
-    assert "too small" in problem and "curator.daily_token_limit" in problem and not model.requests
-    world.run("config", "set", "curator.daily_token_limit", 8000)
+    assert "too small" in problem and "curator.daily_budget_usd" in problem and not model.requests
+    assert "price is unknown" in problem
+    world.run("config", "set", "curator.daily_budget_usd", 0.15)
     world.scan()
     assert model.requests and world.status()["healthy"]
 

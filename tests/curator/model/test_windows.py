@@ -57,7 +57,7 @@ def test_known_lessons_get_the_room_that_a_short_window_leaves(world, store):
     first = world.transcript("a").user("keep them all tidy")
     answer(store, first, *(proposal(text, "keep them all tidy") for text in texts))
     text = shown(store, world.transcript("b").user("hello"))
-    assert len(text) > prompt.limits(MODEL).known
+    assert len(text) > prompt.limits(store.home, MODEL).known
     assert all(one in text for one in texts)
 
 
@@ -106,15 +106,31 @@ def test_a_routine_does_not_pull_an_old_window_ahead(world, store):
     assert order == ["s2", "s1", "s0"]
 
 
-def test_nothing_is_optional_and_a_small_model_can_fit_a_full_reply():
+def test_nothing_is_optional_and_a_small_model_can_fit_a_full_reply(store):
     local = Settings()
-    local.curator.backend = "openai"
+    local.curator.backend, local.curator.base_url = "openai", "http://localhost:11434/v1"
     for settings in (MODEL, local):
-        item = prompt.schema(settings)["properties"]["proposals"]["items"]
+        space = prompt.limits(store.home, settings)
+        proposals = prompt.schema(settings, space)["properties"]["proposals"]
+        item = proposals["items"]
         assert item["required"] == list(item["properties"])
-        assert all(name in prompt.system(settings) for name in item["required"])
-    proposals = prompt.schema(local)["properties"]["proposals"]
-    usual = dict.fromkeys(proposals["items"]["required"], "") | {"text": "x" * 120, "quotes": ["x" * 100]}
-    reply_tokens = prompt.limits(local).reply_tokens
-    assert len(json.dumps([usual] * proposals["maxItems"])) / 3 < reply_tokens
-    assert len(prompt.system(local)) / 4 + local.curator.provider.window_chars / 3 + reply_tokens < 4096
+        assert all(name in prompt.system(space) for name in item["required"])
+    usual = dict.fromkeys(item["required"], "") | {"text": "x" * 120, "quotes": ["x" * 100]}
+    assert len(json.dumps([usual] * proposals["maxItems"])) / 3 < space.reply_tokens
+    assert len(prompt.system(space)) / 4 + prompt.SMALL_WINDOW_CHARS / 3 + space.reply_tokens < 4096
+
+
+@pytest.mark.parametrize(
+    ("address", "model", "is_small"),
+    [
+        ("", "gpt-5.4-mini", False),
+        ("https://shop.openai.azure.com/openai/v1", "our-deployment", False),
+        ("https://gateway.example/v1", "openai/gpt-5.4-mini", False),
+        ("https://gateway.example/v1", "tiny", True),
+        ("http://localhost:11434/v1", "gpt-5.4-mini", True),
+    ],
+)
+def test_a_window_is_small_unless_the_model_is_known_to_be_large(store, address, model, is_small):
+    chosen = Settings()
+    chosen.curator.backend, chosen.curator.base_url, chosen.curator.model = "openai", address, model
+    assert prompt.limits(store.home, chosen).is_small == is_small
