@@ -70,8 +70,8 @@ def test_doctor_tries_the_service_with_its_own_variables(world, server):
 
 def test_a_logins_token_is_not_stored_and_setup_says_that_the_service_lacks_it(world, client):
     world.env["CLAUDE_CODE_OAUTH_TOKEN"] = "token-of-the-login"
-    done = world.run("setup", "--yes", "--agent", "claude", "--curator", "claude-cli", code=1)
-    assert "a login's token is never stored" in " ".join((done.stdout + done.stderr).split())
+    done = world.run("setup", "--yes", "--agent", "claude", "--curator", "claude-cli")
+    assert "a login's token is never stored" in " ".join(done.stderr.split())
     assert b"token-of-the-login" not in world.stored_bytes()
 
 

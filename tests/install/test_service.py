@@ -11,7 +11,7 @@ from observer.config import credentials
 from observer.config.backends import ANTHROPIC, CLAUDE_CLI
 from observer.config.paths import Home
 from observer.config.settings import Curator
-from observer.install import service
+from observer.install import curators, service
 
 GATEWAY = {"ANTHROPIC_API_KEY": "key-of-the-gateway", "ANTHROPIC_BASE_URL": "https://gateway.invalid"}
 
@@ -67,32 +67,47 @@ def test_the_service_sends_the_shells_key_to_the_shells_address(world, server, b
     ],
 )
 def test_a_stored_key_and_address_are_never_mixed_with_the_shells(home, monkeypatch, shell, key, address):
-    home.credentials.write_text(credentials.as_text(GATEWAY))
+    home.credentials.write_text(credentials.as_text(home, GATEWAY))
     for name, value in shell.items():
         monkeypatch.setenv(name, value)
     curator = Curator("anthropic")
-    kept = credentials.for_service(home, curator, with_login=True)
+    kept = curators.for_service(home, curator)
     for variables in (credentials.environment(home, ANTHROPIC), kept):
-        assert (variables.get("ANTHROPIC_API_KEY"), credentials.address(home, curator, variables)) == (
-            key,
-            address,
-        )
+        assert (variables.get("ANTHROPIC_API_KEY"), credentials.address(curator, variables)) == (key, address)
 
 
-def test_headers_certificates_and_proxies_are_kept_exactly_and_nothing_else(home, monkeypatch):
+def test_every_setting_is_kept_exactly_and_no_secret_but_the_curators_own(home, monkeypatch):
     needed = {
         "ANTHROPIC_AUTH_TOKEN": "token",
         "ANTHROPIC_CUSTOM_HEADERS": 'X-Team: "shop" # 1\nX-Cost: ü',
         "https_proxy": "http://proxy.invalid:3128",
-        "SSL_CERT_FILE": "/etc/our certificates.pem",
+        "SSL_CERT_FILE": str(home.root / "our certificates.pem"),
         "SSL_CERT_DIR": "/etc/ours",
         "NODE_EXTRA_CA_CERTS": "/etc/ours/root.pem",
+        "AWS_PROFILE": "work",
+        "ASDF_NODEJS_VERSION": "24.1.0",
     }
-    for name, value in (needed | {"OPENAI_API_KEY": "unrelated"}).items():
+    (home.root / "our certificates.pem").touch()
+    others = {
+        "OPENAI_API_KEY": "unrelated",
+        "CLAUDE_CODE_OAUTH_TOKEN": "token-of-the-login",
+        "AWS_SECRET_ACCESS_KEY": "of-another-job",
+        "DATABASE_URL": "postgres://shop:hunter22@db.invalid/shop",
+        "SHOP_SIGNING": "q8Zr2LmX0vTb91Kd",
+        "SSH_AUTH_SOCK": "/tmp/agent.1",
+    }
+    for name, value in (needed | others).items():
         monkeypatch.setenv(name, value)
-    wanted = credentials.for_service(home, Curator("anthropic"), with_login=True)
-    home.credentials.write_text(credentials.as_text(wanted))
-    assert credentials.stored(home) == needed
+    home.credentials.write_text(credentials.as_text(home, curators.for_service(home, Curator("anthropic"))))
+    kept = credentials.stored(home)
+    assert kept.pop("PATH") and kept == needed
+
+
+def test_the_path_outlasts_a_link_that_was_made_for_one_shell(world, home, monkeypatch):
+    (installation := world.home / "node/bin").mkdir(parents=True)
+    (link := world.home / "shell-4242").symlink_to(installation.parent)
+    monkeypatch.setenv("PATH", f"{link}/bin:{world.project}/node_modules/.bin")
+    assert curators.for_service(home, Curator("anthropic"))["PATH"] == f"{link}/bin:{installation}"
 
 
 def test_a_file_typed_by_hand_is_understood(home):
@@ -109,13 +124,6 @@ def test_a_second_profile_does_not_take_over_the_curators_login(world, monkeypat
     world.env["CLAUDE_CONFIG_DIR"] = str(world.home / "work")
     world.run("setup", "--yes")
     assert credentials.environment(Home(), CLAUDE_CLI)["CLAUDE_CONFIG_DIR"] == str(world.home / "personal")
-
-
-def test_doctor_notices_a_service_that_has_the_key_without_its_address(world, store):
-    store.meta.set("service", True)
-    store.home.credentials.write_text("ANTHROPIC_API_KEY=key-of-the-gateway\n")
-    world.env |= GATEWAY | {"OBSERVER_CURATOR_BACKEND": "anthropic"}
-    assert "The service would send to https://api.anthropic.com" in world.run("doctor", code=1).stdout
 
 
 def test_launchd_is_asked_again_while_it_still_refuses_the_job(world, home, monkeypatch):

@@ -22,6 +22,7 @@ def test_an_agent_proposes_but_does_not_accept(world, server, name, options):
     agents = Agents(world, server)
     agents.env["IS_SANDBOX"] = "1"  # or Claude Code does not skip permissions for root
     (world.bin / "observer").symlink_to(OBSERVER)
+    (world.home / ".profile").write_text(f'PATH="{world.bin}:$PATH"\n')  # a login shell resets it
     world.run("setup", "--yes", "--no-service", "--agent", name)
     if name == "codex":
         agents.trust_codex_hooks()

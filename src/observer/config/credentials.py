@@ -99,10 +99,10 @@ def environment(home: Home, backend: Backend) -> dict[str, str]:
 
 
 def afresh(home: Home, backend: Backend) -> dict[str, str]:
-    """Those for a curator that is being chosen: of what an earlier `setup` kept, only a needed key counts."""
+    """Those for a curator that is being chosen: of what an earlier `setup` kept, only a key's account counts."""
     kept = stored(home)
-    needs_stored = backend.has_key(kept) and not backend.has_key(_shell()) and not backend.client
-    account = {name: kept[name] for name in _account(backend) if needs_stored and name in kept}
+    has_account = backend.has_key(kept) and not backend.client
+    account = {name: kept[name] for name in _account(backend) if has_account and name in kept}
     kept = added_by_hand(home) | account
     if backend.client:  # the login is that of this shell's profile
         kept.pop(backend.client.folder_variable, None)

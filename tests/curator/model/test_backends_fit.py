@@ -152,12 +152,10 @@ def claude(world, server, monkeypatch):
 
     def ask(address=""):
         way = route.here(Home(), settings.Curator("claude-cli", base_url=address))
+        if way.obstacle:
+            return Response(failure=way.obstacle)
         with Caller("claude-cli", threading.Event()) as caller:
-            return (
-                Response(failure=way.obstacle)
-                if way.obstacle
-                else caller.ask(request(address), way.variables, 120)
-            )
+            return caller.ask(request(address), way.variables, 120)
 
     return ask
 
@@ -220,10 +218,8 @@ def test_the_address_that_we_name_is_where_claude_sends(world, claude, server):
         )
         assert route.here(Home(), settings.Curator("claude-cli")).recipient.address == own.url
         assert (claude().failure, len(own.requests), len(server.requests)) == (None, 1, 0)
-        assert (
-            route.here(Home(), settings.Curator("claude-cli", base_url=server.url)).recipient.address
-            == server.url
-        )
+        named = settings.Curator("claude-cli", base_url=server.url)
+        assert route.here(Home(), named).recipient.address == server.url
         assert (claude(server.url).failure, len(own.requests), len(server.requests)) == (None, 1, 1)
 
 
@@ -262,9 +258,7 @@ def test_a_model_that_answers_in_the_place_of_ours_is_named(world, claude):
     assert "answers in place of claude-haiku" in str(world.status()["notices"])
 
 
-@pytest.mark.parametrize(
-    "backend", [one for one in BACKENDS.values() if one.module], ids=lambda one: one.name
-)
+@pytest.mark.parametrize("backend", [one for one in BACKENDS.values() if one.module])
 def test_every_hosted_model_has_a_price_for_the_budget(backend):
     curator, address = settings.Curator(backend.name), backend.default_address
     assert budget.price_at(curator, address, backend.default_model) not in (None, ASSUMED_PRICE)
