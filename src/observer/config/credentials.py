@@ -99,7 +99,7 @@ def environment(home: Home, backend: Backend) -> dict[str, str]:
 
 
 def afresh(home: Home, backend: Backend) -> dict[str, str]:
-    """Those for a curator that is being chosen: of what an earlier `setup` kept, only a key's account counts."""
+    """Those for a curator that is being chosen. Of an earlier `setup`, only a key and its address count."""
     kept = stored(home)
     has_account = backend.has_key(kept) and not backend.client
     account = {name: kept[name] for name in _account(backend) if has_account and name in kept}

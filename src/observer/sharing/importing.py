@@ -1,5 +1,6 @@
 """Imports a file or folder of lessons as candidates: all of it, or nothing."""
 
+import heapq
 import os
 from pathlib import Path
 
@@ -11,14 +12,17 @@ from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate
 from observer.core.wording import one_line
-from observer.lessons import closest, confidence, editing, intake
+from observer.lessons import confidence, editing, intake
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents, shared_folder
 from observer.sharing import import_files, repository
 from observer.sharing.found import Foreign, Reading
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 _PASSED_OVER_CHARS = 80
+_MOST_ALIKE = 3
+_Active = list[tuple[Lesson, set[str]]]  # each with its terms
 
 
 class Alike(Struct):
@@ -96,8 +100,9 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
                 _take(ledger, None if is_global else projects[target.root].id, file, entry, target)
             )
     result.projects = sorted({project.path for project in projects.values()})
+    active = [(one, _terms(one)) for one in store.lessons.find(Filter(statuses=[Status.ACTIVATED]))]
     for lesson, outcome in outcomes:
-        _count(store, result, lesson, outcome)
+        _count(active, result, lesson, outcome)
     return result
 
 
@@ -191,7 +196,7 @@ def _source(file: Path, entry: Foreign, place: Place) -> str:
     return documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}{line}")
 
 
-def _count(store: Store, result: Imported, lesson: Lesson, outcome: intake.Result) -> None:
+def _count(active: _Active, result: Imported, lesson: Lesson, outcome: intake.Result) -> None:
     if outcome == "forgotten":
         result.forgotten += 1
     elif outcome not in ("queued", "outdated"):
@@ -201,11 +206,20 @@ def _count(store: Store, result: Imported, lesson: Lesson, outcome: intake.Resul
     else:
         result.queued += 1
         result.notes += filter(None, [documents.masking_note(lesson)])
-        alike = [Alike(one.id, one.text) for one in closest.active(store, lesson) if _overlap(lesson, one)]
-        result.candidates.append(Candidate(lesson.id, lesson.text, lesson.source, alike))
+        result.candidates.append(Candidate(lesson.id, lesson.text, lesson.source, _alike(lesson, active)))
 
 
-def _overlap(lesson: Lesson, other: Lesson) -> bool:
+def _terms(lesson: Lesson) -> set[str]:
+    return set(words.terms(f"{lesson.text} {lesson.english}"))
+
+
+def _alike(lesson: Lesson, active: _Active) -> list[Alike]:
     """In a list of fifty candidates, one word in common with a long lesson is only noise."""
-    ours, theirs = set(words.terms(lesson.text)), set(words.terms(f"{other.text} {other.english}"))
-    return 4 * len(ours & theirs) >= min(len(ours), len(theirs))
+    ours = _terms(lesson)
+    shares = [
+        (len(common) / len(ours | theirs), Alike(other.id, other.text))
+        for other, theirs in active
+        if other.id != lesson.id and (not lesson.project_id or other.project_id in (lesson.project_id, None))
+        if (common := ours & theirs) and 4 * len(common) >= min(len(ours), len(theirs))
+    ]
+    return [one for _, one in heapq.nlargest(_MOST_ALIKE, shares, key=lambda pair: pair[0])]

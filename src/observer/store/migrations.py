@@ -188,6 +188,7 @@ CREATE TABLE placed_sessions (
     session TEXT PRIMARY KEY, folder TEXT NOT NULL, project_id TEXT NOT NULL, origin TEXT NOT NULL,
     evidence TEXT NOT NULL
 ) WITHOUT ROWID;
+CREATE INDEX history_merges ON history (cause) WHERE action = 'merge';
 CREATE INDEX placed_by_folder ON placed_sessions (folder);
 CREATE INDEX placed_by_project ON placed_sessions (project_id);
 INSERT INTO placed_sessions
