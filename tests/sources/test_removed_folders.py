@@ -114,6 +114,16 @@ def test_a_fork_shares_commits_so_only_an_origin_tells_them_apart(world, store, 
     assert typed(store) == ["ours"]
 
 
+def test_one_scan_follows_a_chain_of_commits_to_an_origin_that_is_not_cloned(world, store):
+    hashes = [f"{number}abcdef" for number in range(6)]
+    first = lists(pushes(world.transcript("a", OLD).user("one")), *hashes[:2])
+    later = [
+        lists(world.transcript(name, f"/Users/me/{name}").user(name), *hashes[start : start + 4])
+        for name, start in (("c", 2), ("b", 0))
+    ]
+    assert paths_after(store, *later, first) == [OLD]
+
+
 def test_a_folder_that_cannot_be_placed_is_named_with_the_merge_that_joins_it(world, shop):
     world.run("enable")
     trees = world.home / "trees" / "shop"

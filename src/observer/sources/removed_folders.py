@@ -120,7 +120,9 @@ def place_stored(store: Store) -> list[Joined]:
     sessions.sort(key=lambda one: (-sizes[one.folder], one.folder))  # the largest folder names a project
     # Those with an origin first, since they make the projects that the others' commits may fit.
     joined = _Placer(store, []).place([one for one in sessions if one.clues.origins])
-    joined += _Placer(store, []).place([one for one in sessions if not one.clues.origins])
+    proven = -1
+    while proven < (proven := store.vanished.count_proven()):  # a placed session's commits may place another
+        joined += _Placer(store, []).place([one for one in sessions if not one.clues.origins])
     store.meta.set("placed_at", stamp)
     return joined
 

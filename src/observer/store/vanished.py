@@ -80,6 +80,9 @@ class VanishedFolders(Table):
             "INSERT OR IGNORE INTO session_clues VALUES (?, ?, ?)", [(session_id, *one) for one in clues]
         )
 
+    def count_proven(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM placed_sessions WHERE evidence != ''"))
+
     def counts(self) -> list[int]:
         """While these and the projects stay the same, placing the stored sessions finds nothing new."""
         return [self._db.value(f"SELECT count(*) FROM {one}") for one in ("session_clues", "placed_sessions")]
