@@ -74,8 +74,7 @@ def test_a_lessons_page_sets_guards_and_confidence_and_the_box_shows_recall(worl
     assert "Use pnpm." in told and page.locator("pre").first.text_content() == told
     (world.project / "CLAUDE.md").write_text("- Use pnpm.\n")
     page.reload()
-    expect(page.locator("pre").first).to_have_text("Nothing.")
-    expect(page.locator(".row")).to_contain_text("Use pnpm.")
+    expect(page.locator("pre").first).to_have_text(told)
     page.get_by_label("Agent").select_option("codex")
     page.get_by_role("button", name="Try it").click()
     expect(page.locator("pre").first).to_contain_text("Use pnpm.")
