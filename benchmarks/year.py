@@ -76,7 +76,10 @@ class Sample:
     def arriving(self) -> float:
         """A first sync that brings every lesson."""
         self.command("sync {home}/carried --yes")
+        key = (self._state / "sync.key").read_text()
         shutil.rmtree(self._state)
+        self._state.mkdir()
+        (self._state / "sync.key").write_text(key)
         return self._run("sync --yes {home}/carried")
 
     def _run(self, line: str) -> float:

@@ -1,6 +1,7 @@
 """Finds secrets by our own rules. All that a scan stores comes here, so a rule runs only at its hint."""
 
 import binascii
+import functools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -27,16 +28,14 @@ NEAR_CHARS = 60
 REACH_CHARS = 500
 _BASE64 = re.compile(r"[ \"'=]([A-Za-z0-9+/]{24,}={0,2})(?![\w-])")
 
-_Compiled = list[tuple[re.Pattern[str], Rule, bool]]
+_ANCHORED = AT_A_NAME + AT_A_HINT
+_RULES = _ANCHORED + NEAR_A_NAME + AROUND_A_HINT
 
 
-def _by_hint() -> dict[str, _Compiled]:
-    table: dict[str, _Compiled] = {}
-    anchored = AT_A_NAME + AT_A_HINT
-    for rule in anchored + NEAR_A_NAME + AROUND_A_HINT:
-        for hint in rule.hints.split():
-            table.setdefault(hint, []).append((re.compile(rule.pattern), rule, rule in anchored))
-    return table
+@functools.cache
+def _rules_of(hint: str) -> list[tuple[re.Pattern[str], Rule, bool]]:
+    """Compiled on first use, since most commands redact nothing."""
+    return [(re.compile(one.pattern), one, one in _ANCHORED) for one in _RULES if hint in one.hints.split()]
 
 
 def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
@@ -53,8 +52,7 @@ def _within(character: str, hints: list[str]) -> str:
     return f"{re.escape(character)}(?={'|'.join(rests)})"
 
 
-_RULES = _by_hint()
-_HINTS = _by_rarest_character(_RULES)
+_HINTS = _by_rarest_character(dict.fromkeys(hint for rule in _RULES for hint in rule.hints.split()))
 # One pass that stops only at rare characters is much quicker than a search for each hint.
 _HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
 
@@ -97,7 +95,7 @@ def find(text: str, hints: list[str]) -> list[tuple[int, int]]:
 
 def _at_hint(hint: str, text: str, lowered: str) -> Iterator[tuple[int, int]]:
     positions = _positions(hint, lowered)
-    for pattern, rule, is_anchored in _RULES[hint]:
+    for pattern, rule, is_anchored in _rules_of(hint):
         if is_anchored:
             yield from _at_positions(pattern, rule, text, positions)
         else:
