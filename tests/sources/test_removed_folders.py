@@ -124,6 +124,12 @@ def test_one_scan_follows_a_chain_of_commits_to_an_origin_that_is_not_cloned(wor
     assert paths_after(store, *later, first) == [OLD]
 
 
+@pytest.mark.parametrize("short", ["1234567", "abcdefa", "12ab34c"])
+def test_a_commit_that_a_session_made_counts_whatever_its_digits(world, store, short):
+    first = commits(pushes(world.transcript("a", OLD).user("one")), short)
+    assert paths_after(store, first, commits(world.transcript("b", NEW).user("two"), short)) == [OLD]
+
+
 def test_a_folder_that_cannot_be_placed_is_named_with_the_merge_that_joins_it(world, shop):
     world.run("enable")
     trees = world.home / "trees" / "shop"

@@ -13,8 +13,9 @@ _LOGGED = re.compile(r"^(?:commit |[*| ]*)([0-9a-f]{7,64})\b", re.MULTILINE)
 _REMOTE = re.compile(r"^(?:To |origin\s+)(\S+[:/]\S+)(?: \(push\))?$", re.MULTILINE)
 _PULL_REQUEST = re.compile(r"^(https://\S+?)/(?:pull|-/merge_requests)/\d+$", re.MULTILINE)
 _SEARCHED_CHARS = 4000
-# Where no repository can confirm a hash, it must not be a mere number or word.
-_SURE_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,64}")
+_HASH = re.compile(r"[0-9a-f]{7,64}")
+# A line of a listing may also start with a mere number or word.
+_SURE_HASH = re.compile(rf"(?=.*\d)(?=.*[a-f]){_HASH.pattern}")
 _ORIGIN, _COMMIT, _LOGGED_COMMIT = "origin", "commit", "logged"
 
 
@@ -56,7 +57,8 @@ class Clues(Struct):
 
     def identifying(self) -> list[tuple[str, str]]:
         """The kind and value of those that are stored: they can tell one repository without its help."""
-        hashes = [(_COMMIT, one) for one in self.commits] + [(_LOGGED_COMMIT, one) for one in self.logged]
-        return [(kind, one) for kind, one in hashes if _SURE_HASH.fullmatch(one)] + [
-            (_ORIGIN, one) for one in self.known_origins()
+        return [
+            *((_COMMIT, one) for one in self.commits if _HASH.fullmatch(one)),
+            *((_LOGGED_COMMIT, one) for one in self.logged if _SURE_HASH.fullmatch(one)),
+            *((_ORIGIN, one) for one in self.known_origins()),
         ]
