@@ -121,7 +121,7 @@ def join_bare_worktrees(store: Store) -> None:
         and place.bare_keys()
         and store.projects.find(place) == project
     ]
-    with one_decision(store), store.transaction():
+    with acting(store):
         for project, place in worktrees:
             target = first.setdefault(place.git_dir, project)
             if store.projects.choice(project) is False:

@@ -120,9 +120,12 @@ def place_stored(store: Store) -> list[Joined]:
     sessions.sort(key=lambda one: (-sizes[one.folder], one.folder))  # the largest folder names a project
     # Those with an origin first, since they make the projects that the others' commits may fit.
     joined = _Placer(store, []).place([one for one in sessions if one.clues.origins])
-    proven = -1
-    while proven < (proven := store.vanished.count_proven()):  # a placed session's commits may place another
-        joined += _Placer(store, []).place([one for one in sessions if not one.clues.origins])
+    others = [one for one in sessions if not one.clues.origins]
+    while True:  # a placed session's commits may place another
+        proven = store.vanished.count_proven()
+        joined += _Placer(store, []).place(others)
+        if store.vanished.count_proven() == proven:
+            break
     store.meta.set("placed_at", stamp)
     return joined
 
