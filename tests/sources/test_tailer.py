@@ -117,7 +117,9 @@ def test_odd_files_cost_only_themselves(world, transcript):
     (folder / "binary.jsonl").write_bytes(bytes(range(256)))
     with contextlib.suppress(OSError):  # macOS refuses such a name
         (folder / os.fsdecode(b"caf\xe9.jsonl")).write_bytes(transcript.path.read_bytes())
-    for number, cwd in enumerate(["/old/a\0b", "/old/half\ud83d", "/old/" + "x" * 5000, "C:\\code", ""]):
+    # At the top, a removed folder may be a container's with the disabled project, so those stay unread.
+    odd = [top + name for top in ("/", "/old/") for name in ("a\0b", "half\ud83d", "x" * 5000)]
+    for number, cwd in enumerate([*odd, "C:\\code", ""]):
         world.transcript(f"odd{number}", cwd or ".").user("odd")
     chats = world.home / ".gemini/tmp/shop/chats"
     append(chats / "a.jsonl", jsonl({"sessionId": "g", "projectHash": "ab"}, {"id": "1", "type": "user"}))

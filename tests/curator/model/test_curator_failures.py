@@ -134,6 +134,22 @@ def test_windows_are_cut_to_fit_a_small_budget_and_one_that_fits_no_call_is_a_pr
     assert model.requests and world.status()["healthy"]
 
 
+def test_a_model_on_the_users_own_server_is_held_to_the_token_limit(world, server):
+    world.env |= {
+        "OBSERVER_CURATOR_BACKEND": "openai",
+        "OBSERVER_CURATOR_BASE_URL": f"{server.url}/v1",
+        "OBSERVER_CURATOR_MODEL": "unpriced",
+    }
+    world.transcript().user("we only ever use pnpm here")
+    world.run("config", "set", "curator.daily_token_limit", 500)
+    world.scan()
+    (problem,) = world.json("status", code=1)["problems"]
+    assert "too small" in problem and "curator.daily_token_limit" in problem and not server.requests
+    world.run("config", "set", "curator.daily_token_limit", 8000)
+    world.scan()
+    assert server.requests and world.status()["healthy"]
+
+
 def test_a_session_that_cannot_be_cut_into_windows_holds_up_no_other(world, model, store, monkeypatch):
     def faulty(text):
         if "poison" in text:
