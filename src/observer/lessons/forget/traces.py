@@ -1,6 +1,7 @@
 """The words of what is being forgotten, and the files in our home that may still hold them."""
 
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -22,13 +23,22 @@ class Words:
 
     def __init__(self, texts: Iterable[str]) -> None:
         plain = (_plain(text).rstrip(".!。") for text in texts)
-        self._texts = {text for text in plain if len(text.encode()) >= DISTINCTIVE_CHARS}
+        distinctive = (text for text in plain if len(text.encode()) >= DISTINCTIVE_CHARS)
+        # A match has all of a text's characters and inner words. Its outer words may be parts of longer ones.
+        pieces = {text: {*text, *text.split()[1:-1]} for text in distinctive}
+        counts = Counter(piece for own in pieces.values() for piece in own)
+        # A project has thousands of texts, so each is tried only where its rarest piece is.
+        self._by_piece: dict[str, list[str]] = defaultdict(list)
+        for text, own in pieces.items():
+            self._by_piece[min(own, key=lambda piece: (counts[piece], -len(piece)))].append(text)
 
     def __bool__(self) -> bool:
-        return bool(self._texts)
+        return bool(self._by_piece)
 
     def are_in(self, text: str) -> bool:
-        return bool(self._texts and text) and any(map(_plain(text).__contains__, self._texts))
+        plain = _plain(text) if self else ""
+        present = self._by_piece.keys() & {*plain, *plain.split()}
+        return any(one in plain for piece in present for one in self._by_piece[piece])
 
     def are_within(self, value: object) -> bool:
         """Whether they are in any string of a record, at any depth."""
