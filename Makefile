@@ -33,7 +33,7 @@ evaluate: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/evaluate.py $(DATA) $(if $(CURATOR),--curator $(CURATOR)) $(OPTIONS)
 
 docs: $(VENV)/.installed-dev
-	$(BIN)/python tests/command_reference.py > docs/commands.md
+	$(BIN)/python tests/support/command_reference.py > docs/commands.md
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "observer needs Python 3.11 or newer: make PYTHON=python3.11")'

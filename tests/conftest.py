@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from model_server import ModelServer
-from world import SOAK, World
+from support.model_server import ModelServer
+from support.world import SOAK, World
 
 from observer.config.paths import Home
 from observer.store.store import Store

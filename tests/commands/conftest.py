@@ -1,7 +1,7 @@
 import tempfile
 
 import pytest
-from terminal import Terminal
+from support.terminal import Terminal
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import re
 from datetime import datetime, timedelta
 
 import pytest
-import released
+from support import released
 
 from observer.lessons.actions import ACTIONS
 

@@ -2,8 +2,8 @@
 
 import time
 
-from inboxes import numbered, queue, raise_by_model, states
-from model_server import proposal, proposing
+from support.inboxes import numbered, queue, raise_by_model, states
+from support.model_server import proposal, proposing
 
 from observer.curator import lock
 from observer.lessons import actions

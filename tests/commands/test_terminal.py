@@ -2,8 +2,8 @@
 
 import time
 
-from command_reference import reference
-from world import CHECKOUT, wait_for
+from support.command_reference import reference
+from support.world import CHECKOUT, wait_for
 
 from observer.config.settings import Settings
 

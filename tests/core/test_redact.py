@@ -3,7 +3,7 @@ import json
 import time
 
 import pytest
-from world import wait_for
+from support.world import wait_for
 
 from observer.core.redact import excerpt, redact
 

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
-from model_server import ModelServer, Reply
-from world import SOAK, World, wait_for
+from support.model_server import ModelServer, Reply
+from support.world import SOAK, World, wait_for
 
 from observer.commands import tree
 from observer.config import settings

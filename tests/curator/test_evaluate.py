@@ -4,9 +4,9 @@ import json
 import subprocess
 import sys
 
-from model_server import proposal
-from transcripts import Transcript, jsonl
-from world import CHECKOUT
+from support.model_server import proposal
+from support.transcripts import Transcript, jsonl
+from support.world import CHECKOUT
 
 
 def test_a_history_is_scored_on_answers_from_a_folder(world):

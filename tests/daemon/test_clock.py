@@ -3,8 +3,8 @@
 import time
 from unittest import mock
 
-from transcripts import typed
-from world import wait_for
+from support.transcripts import typed
+from support.world import wait_for
 
 from observer.config.settings import Settings
 from observer.core.times import DAY

@@ -5,9 +5,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from model_server import Reply
-from transcripts import append, jsonl, read, typed
-from world import children_of, is_alive, wait_for
+from support.model_server import Reply
+from support.transcripts import append, jsonl, read, typed
+from support.world import children_of, is_alive, wait_for
 
 from observer.config.settings import Settings
 from observer.core.model import Progress

@@ -3,9 +3,9 @@
 import time
 
 import pytest
-from model_server import proposal, proposing
-from real_agents import Agents
-from world import wait_for
+from support.model_server import proposal, proposing
+from support.real_agents import Agents
+from support.world import wait_for
 
 from observer.config import settings
 from observer.daemon import catch_up

@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from world import tool
+from support.world import tool
 
 expect.set_options(timeout=60_000)
 

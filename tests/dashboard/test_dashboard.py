@@ -2,8 +2,8 @@ import http.client
 import json
 from urllib.parse import urlsplit
 
-from keys_in_page import press, stop_polling
 from playwright.sync_api import expect
+from support.keys_in_page import press, stop_polling
 
 from observer.dashboard import charts
 from observer.lessons import intake

@@ -2,10 +2,10 @@
 
 import time
 
-from inboxes import queue, raise_by_model, states
-from keys_in_page import is_current, press, settled
-from model_server import Reply, proposal, proposing
 from playwright.sync_api import expect
+from support.inboxes import queue, raise_by_model, states
+from support.keys_in_page import is_current, press, settled
+from support.model_server import Reply, proposal, proposing
 
 from observer.core.model import Evidence
 from observer.lessons.ledger import acting

@@ -1,7 +1,7 @@
 """The main flows in Firefox, in one test, since it is slow to start."""
 
-from firefox import Firefox
-from inboxes import numbered, queue, states
+from support.firefox import Firefox
+from support.inboxes import numbered, queue, states
 
 
 def test_an_inbox_is_cleared_in_firefox(world, store, url):

@@ -1,8 +1,8 @@
 """The page loses no words, keys or decisions."""
 
-from inboxes import numbered, queue, states
-from keys_in_page import card, is_current, press, settled, slow_decision, stop_polling
 from playwright.sync_api import expect
+from support.inboxes import numbered, queue, states
+from support.keys_in_page import card, is_current, press, settled, slow_decision, stop_polling
 
 from observer.lessons import actions
 

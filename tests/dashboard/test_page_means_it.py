@@ -1,9 +1,9 @@
 """No key or click in the page does what the user did not mean."""
 
 import pytest
-from inboxes import numbered, queue, raise_by_model, states
-from keys_in_page import card, is_current, press, settled, slow_decision, stop_polling
 from playwright.sync_api import expect
+from support.inboxes import numbered, queue, raise_by_model, states
+from support.keys_in_page import card, is_current, press, settled, slow_decision, stop_polling
 
 from observer.lessons import actions
 

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from transcripts import read
+from support.transcripts import read
 
 from observer.core.model import Evidence, Guard, Kind, Sighting
 from observer.core.project import locate

@@ -6,9 +6,9 @@ import os
 import subprocess
 
 import pytest
-from model_server import Reply, proposal, proposing
-from real_agents import Agents
-from world import OBSERVER
+from support.model_server import Reply, proposal, proposing
+from support.real_agents import Agents
+from support.world import OBSERVER
 
 from observer.config import settings
 from observer.curator import consent

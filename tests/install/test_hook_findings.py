@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from real_agents import Agents
+from support.real_agents import Agents
 
 from observer.agents import installed
 from observer.config import settings

@@ -5,9 +5,9 @@ import sys
 import time
 
 import pytest
-from model_server import ModelServer, Reply
-from real_agents import Agents
-from world import wait_for
+from support.model_server import ModelServer, Reply
+from support.real_agents import Agents
+from support.world import wait_for
 
 from observer.config import credentials
 from observer.config.paths import Home

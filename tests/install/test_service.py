@@ -4,8 +4,8 @@ import sys
 import time
 
 import pytest
-from model_server import ModelServer
-from world import wait_for
+from support.model_server import ModelServer
+from support.world import wait_for
 
 from observer.config import credentials
 from observer.config.backends import ANTHROPIC, CLAUDE_CLI

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from world import SOAK
+from support.world import SOAK
 
 from observer.agents import entries, json_text, toml_text
 from observer.core.agents import AGENTS

@@ -3,7 +3,7 @@ import plistlib
 import subprocess
 
 import pytest
-from world import CHECKOUT, tool
+from support.world import CHECKOUT, tool
 
 from observer.config.paths import Home
 from observer.install import service

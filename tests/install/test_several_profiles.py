@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-from transcripts import Transcript
-from world import World
+from support.transcripts import Transcript
+from support.world import World
 
 from observer.agents import entries, installed
 from observer.config import profiles

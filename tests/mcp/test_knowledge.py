@@ -6,8 +6,8 @@ import json
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitationCapability, ElicitResult, UrlElicitationCapability
-from model_server import proposal, proposing
-from world import OBSERVER
+from support.model_server import proposal, proposing
+from support.world import OBSERVER
 
 from observer.core.project import locate
 from observer.curator import agent_proposals

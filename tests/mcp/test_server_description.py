@@ -1,7 +1,7 @@
 import asyncio
 
 from mcp import Client, StdioServerParameters
-from world import OBSERVER
+from support.world import OBSERVER
 
 
 def test_the_server_says_when_to_use_it_and_which_tools_only_read(world):

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hook_sessions import EVENTS, Session, activate, fillers
+from support.hook_sessions import EVENTS, Session, activate, fillers
 
 from observer.core.model import Evidence, Fix, Guard
 from observer.lessons import actions

@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hook_sessions import EVENTS, Session, activate, fillers
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from world import SOAK
+from support.hook_sessions import EVENTS, Session, activate, fillers
+from support.world import SOAK
 
 from observer.config.paths import Home
 from observer.core.agents import AGENTS

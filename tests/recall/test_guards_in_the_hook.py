@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from hook_sessions import Session
-from world import CHECKOUT
+from support.hook_sessions import Session
+from support.world import CHECKOUT
 
 from observer.core.model import Guard
 from observer.lessons import actions

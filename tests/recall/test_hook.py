@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from world import wait_for
+from support.world import wait_for
 
 from observer.core import shell
 from observer.lessons import actions, intake

@@ -4,9 +4,9 @@ import json
 import shlex
 
 import pytest
-import released
 import typer
-from hook_sessions import Session
+from support import released
+from support.hook_sessions import Session
 
 from observer.commands.tree import build
 from observer.recall import user_decisions

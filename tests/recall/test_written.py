@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hook_sessions import EVENTS, Session, activate, fillers
+from support.hook_sessions import EVENTS, Session, activate, fillers
 
 from observer.core.agents import AGENTS
 from observer.core.instruction_files import loaded

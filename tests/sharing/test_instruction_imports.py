@@ -1,7 +1,7 @@
 """Importing CLAUDE.md and its like, rules folders and memory folders."""
 
 import pytest
-from transcripts import append
+from support.transcripts import append
 
 from observer.core.agents import BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError

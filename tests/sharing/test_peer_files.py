@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from transcripts import append
+from support.transcripts import append
 
 from observer.core.errors import ObserverError
 from observer.lessons.render import front_matter

@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from transcripts import append
-from world import World
+from support.transcripts import append
+from support.world import World
 
 from observer.core.errors import ObserverError
 from observer.sharing import importing

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from transcripts import append, jsonl
-from world import World, wait_for
+from support.transcripts import append, jsonl
+from support.world import World, wait_for
 
 from observer.core.agents import BLOCK_END
 

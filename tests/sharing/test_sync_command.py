@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from machine import KEY, Machine, readable
-from world import World, wait_for
+from support.machine import KEY, Machine, readable
+from support.world import World, wait_for
 
 from observer.config.paths import Home
 from observer.sharing.machines import key as keys

@@ -7,8 +7,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from terminal import Terminal
-from world import CHECKOUT, World, wait_for
+from support.terminal import Terminal
+from support.world import CHECKOUT, World, wait_for
 
 RELEASED = CHECKOUT / "tests/fixtures/release-0.2.0"
 ORIGIN, PRIVATE = "git@example.invalid:acme/shop.git", "Never deploy to the zanzibar cluster."

@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from machine import Machine, readable
-from transcripts import append
+from support.machine import Machine, readable
+from support.transcripts import append
 
 from observer.config.settings import Settings, Sync
 from observer.core.model import Guard, Kind

@@ -8,9 +8,9 @@ from pathlib import Path
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
-from machine import Machine, readable
 from msgspec.structs import astuple, replace
-from world import SOAK
+from support.machine import Machine, readable
+from support.world import SOAK
 
 from observer.core.errors import ObserverError
 from observer.core.model import Guard

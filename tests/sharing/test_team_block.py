@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from machine import KEY
-from world import CHECKOUT, World, wait_for
+from support.machine import KEY
+from support.world import CHECKOUT, World, wait_for
 
 from observer.config.paths import Home
 from observer.core.agents import BLOCK_END, BLOCK_START

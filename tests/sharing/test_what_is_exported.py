@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from world import World, outer_variable, tool
+from support.world import World, outer_variable, tool
 
 from observer.core.model import Fix, Kind, Lesson
 from observer.lessons.render.local_paths import without_local_paths

@@ -1,5 +1,5 @@
 import pytest
-from transcripts import read, typed
+from support.transcripts import read, typed
 
 from observer.config.settings import Settings
 from observer.sources import bulk, ingest

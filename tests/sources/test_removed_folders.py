@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from test_other_formats import AT, call, codex, prompt
-from transcripts import append, commands, jsonl, read, typed
+from support.other_formats import AT, call, codex, prompt
+from support.transcripts import append, commands, jsonl, read, typed
 
 from observer.config.settings import Settings
 from observer.core.project import Place, locate

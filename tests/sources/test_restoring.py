@@ -1,7 +1,7 @@
 """Release 0.2 took what a person repeated for a wrapper. The upgrade brings it back."""
 
 import pytest
-from transcripts import typed
+from support.transcripts import typed
 
 from observer.lessons import withdrawing
 from observer.sources.reader import WRAPPER

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from transcripts import append, read, typed
+from support.transcripts import append, read, typed
 
 from observer.commands.context import as_on_disk
 from observer.config.settings import Observe, Settings

@@ -4,8 +4,8 @@ import json
 import os
 
 import pytest
-from test_other_formats import codex
-from transcripts import Transcript, append, jsonl, read, typed
+from support.other_formats import codex
+from support.transcripts import Transcript, append, jsonl, read, typed
 
 from observer.sources import bulk, rereading
 from observer.sources.lines import MAX_LINE_BYTES

@@ -5,8 +5,8 @@ import time
 
 import pytest
 import zstandard
-from test_other_formats import AT, codex, prompt
-from transcripts import append, commands, jsonl, read, typed
+from support.other_formats import AT, codex, prompt
+from support.transcripts import append, commands, jsonl, read, typed
 
 from observer.core.model import Event, Evidence, Kind, Progress, Status
 from observer.core.project import locate

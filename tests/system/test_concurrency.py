@@ -3,7 +3,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from world import SOAK, wait_for
+from support.world import SOAK, wait_for
 
 
 @pytest.mark.parametrize("round_number", range(10 if SOAK else 1))

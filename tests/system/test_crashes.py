@@ -9,9 +9,9 @@ import sys
 import time
 
 import pytest
-from model_server import proposal, proposing
-from transcripts import typed
-from world import CHECKOUT, SOAK, wait_for
+from support.model_server import proposal, proposing
+from support.transcripts import typed
+from support.world import CHECKOUT, SOAK, wait_for
 
 from observer.config.paths import Home
 from observer.lessons import intake

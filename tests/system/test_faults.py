@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 
 import pytest
-from world import CHECKOUT, OBSERVER, tool
+from support.world import CHECKOUT, OBSERVER, tool
 
 
 def test_a_full_disk_names_the_remedy_and_loses_nothing(world):

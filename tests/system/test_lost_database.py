@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from world import CHECKOUT
+from support.world import CHECKOUT
 
 KEYS = ("id", "text", "status", "project", "pinned", "guard", "when_paths", "why")
 

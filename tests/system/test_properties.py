@@ -11,10 +11,10 @@ from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_claude_code import TYPED
-from test_other_formats import LOGS, OLD_ROLLOUT, codex, gemini_messages
-from transcripts import Transcript, append, jsonl, read
-from world import SOAK
+from support.other_formats import LOGS, OLD_ROLLOUT, codex, gemini_messages
+from support.transcripts import Transcript, append, jsonl, read
+from support.typed_messages import TYPED
+from support.world import SOAK
 
 from observer.config.paths import Home
 from observer.core import matching, shell

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from model_server import Reply, proposal
-from real_agents import Agents, bash, codex_shell, gemini_shell
-from world import children_of, is_alive, wait_for
+from support.model_server import Reply, proposal
+from support.real_agents import Agents, bash, codex_shell, gemini_shell
+from support.world import children_of, is_alive, wait_for
 
 CORRECTION = "no, use pnpm instead of npm"
 LESSON = "Use pnpm instead of npm."

@@ -2,11 +2,11 @@
 
 import json
 
-import model_server
 import pytest
-from hook_sessions import activate, fillers
-from model_server import Reply
-from real_agents import Agents, codex_shell, gemini_shell
+from support import model_server
+from support.hook_sessions import activate, fillers
+from support.model_server import Reply
+from support.real_agents import Agents, codex_shell, gemini_shell
 
 SCOPED = "Run database migrations with alembic, and never by hand. " * 3 + "The end."
 READS = {

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from model_server import Reply
-from real_agents import Agents
+from support.model_server import Reply
+from support.real_agents import Agents
 
 LESSON = "Use the logger, which knows the request."
 

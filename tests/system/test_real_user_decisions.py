@@ -1,8 +1,8 @@
 """The real clients do not run the agent's `observer accept` unasked, also when they skip permissions."""
 
 import pytest
-from real_agents import Agents, bash, codex_shell, gemini_shell
-from world import OBSERVER
+from support.real_agents import Agents, bash, codex_shell, gemini_shell
+from support.world import OBSERVER
 
 SHELLS = {"claude": bash, "codex": codex_shell, "gemini": gemini_shell}
 

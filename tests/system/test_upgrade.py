@@ -9,9 +9,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import released
-from released import PROJECT
-from world import CHECKOUT, SOAK, wait_for
+from support import released
+from support.released import PROJECT
+from support.world import CHECKOUT, SOAK, wait_for
 
 import observer
 from observer.config.paths import Home

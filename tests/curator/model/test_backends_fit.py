@@ -6,8 +6,8 @@ import threading
 import time
 
 import pytest
-from model_server import ModelServer, Reply
-from real_agents import Agents
+from support.model_server import ModelServer, Reply
+from support.real_agents import Agents
 
 from observer.config import settings
 from observer.config.backends import ASSUMED_PRICE, BACKENDS

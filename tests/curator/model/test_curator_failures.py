@@ -2,9 +2,9 @@ import os
 import time
 
 import pytest
-from model_server import Reply
-from transcripts import read
-from world import children_of, is_alive, wait_for
+from support.model_server import Reply
+from support.transcripts import read
+from support.world import children_of, is_alive, wait_for
 
 from observer.config import settings
 from observer.curator import consent, last_failure, lock, passages

@@ -1,9 +1,9 @@
 import re
 
 import pytest
-from curating import MODEL
-from model_server import proposal, proposing
-from transcripts import read
+from support.curating import MODEL
+from support.model_server import proposal, proposing
+from support.transcripts import read
 
 from observer.curator.backlog import Selection
 from observer.curator.model import backfill, budget, calling

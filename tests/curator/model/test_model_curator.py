@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from model_server import Reply, proposal, proposing
-from world import outer_variable
+from support.model_server import Reply, proposal, proposing
+from support.world import outer_variable
 
 from observer.lessons import intake
 from observer.lessons.ledger import acting

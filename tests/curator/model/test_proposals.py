@@ -6,9 +6,9 @@ import subprocess
 from itertools import permutations
 
 import pytest
-from curating import answer, shown
-from model_server import proposal
-from world import OBSERVER, tool
+from support.curating import answer, shown
+from support.model_server import proposal
+from support.world import OBSERVER, tool
 
 from observer.core.model import LIVE, Guard, Kind, Status
 from observer.daemon import repairs

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from curating import MODEL, answer, shown, windows
-from model_server import proposal
+from support.curating import MODEL, answer, shown, windows
+from support.model_server import proposal
 
 from observer.config.settings import Settings
 from observer.curator.model import prompt

@@ -1,7 +1,7 @@
 import pkgutil
 
 import pytest
-from transcripts import read
+from support.transcripts import read
 
 from observer.config.settings import Settings
 from observer.curator.backlog import Selection

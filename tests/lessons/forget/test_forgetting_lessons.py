@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from machine import KEY, readable
-from transcripts import Transcript, read
-from world import SOAK
+from support.machine import KEY, readable
+from support.transcripts import Transcript, read
+from support.world import SOAK
 
 from observer.config.paths import Home
 from observer.config.settings import Settings, Sync

@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from machine import KEY, readable
-from world import SOAK, wait_for
+from support.machine import KEY, readable
+from support.world import SOAK, wait_for
 
 from observer.config.paths import Home
 from observer.sharing.machines import key as keys

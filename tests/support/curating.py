@@ -2,14 +2,13 @@
 
 import json
 
-from transcripts import read
-
 from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.curator import plan, proposed_guards, results, written
 from observer.curator.backlog import Selection
 from observer.curator.model import prompt
 from observer.lessons.ledger import acting
+from support.transcripts import read
 
 MODEL = Settings().with_backend("anthropic")
 

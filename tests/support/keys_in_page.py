@@ -3,7 +3,8 @@
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
-from world import wait_for
+
+from support.world import wait_for
 
 
 def settled(page, message):

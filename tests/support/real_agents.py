@@ -4,8 +4,9 @@ import json
 import subprocess
 
 import tomlkit
-from model_server import Reply
-from world import tool
+
+from support.model_server import Reply
+from support.world import tool
 
 
 class Agents:

@@ -1,6 +1,6 @@
 """Describes the interface that a release promises to keep: commands, flags, settings and JSON keys.
 
-`python tests/released.py`, run by a release in a copy of its fixture home, prints that release's interface.
+Run as a script by a release, in a copy of its fixture home, it prints that release's interface.
 """
 
 import json

@@ -4,7 +4,7 @@ import json
 import socket
 import subprocess
 
-from world import tool, wait_for
+from support.world import tool, wait_for
 
 # Marionette picks a free port and writes it into the profile. Nothing but loopback is reached.
 _PREFERENCES = {"marionette.port": 0, "network.proxy.type": 1, "network.dns.disabled": True}

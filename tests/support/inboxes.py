@@ -1,11 +1,10 @@
 """Inboxes for the tests of review, in the page and in the terminal."""
 
-from model_server import proposal, proposing
-
 from observer.core.project import locate
 from observer.lessons import intake
 from observer.lessons.ledger import acting
 from observer.store.lessons import Filter
+from support.model_server import proposal, proposing
 
 
 def queue(store, folder, *texts):

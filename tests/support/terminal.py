@@ -4,7 +4,7 @@ import shlex
 import subprocess
 import time
 
-from world import OBSERVER, tool
+from support.world import OBSERVER, tool
 
 
 class Terminal:

@@ -9,13 +9,13 @@ import time
 from pathlib import Path
 
 import pytest
-from transcripts import Transcript
 
 from observer.agents import launcher
 from observer.config.paths import Home
 from observer.install import service
+from support.transcripts import Transcript
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+CHECKOUT = Path(__file__).resolve().parents[2]
 OBSERVER = str(Path(sys.executable).with_name("observer"))
 SOAK = bool(os.environ.get("SOAK"))
 _OUTER = dict(os.environ)
