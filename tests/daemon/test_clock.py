@@ -30,6 +30,7 @@ def tidy_after(store, *days):
 def test_the_daemon_goes_on_curating_when_the_clock_is_put_back(world):
     (world.bin / "sitecustomize.py").write_text(SHIFTED_CLOCK)
     (shift := world.bin / "shift").write_text(str(DAY))
+    world.real_processes = True  # only a new Python loads the shifted clock
     world.env["PYTHONPATH"] = str(world.bin)
     world.run("enable")
     world.transcript("before").user("Always use pnpm.")

@@ -21,7 +21,7 @@ from observer.sources import own_log
 
 def test_it_follows_folders_that_appear_vanish_and_are_enabled_later(world, store):
     daemon = world.daemon()
-    assert f"pid {daemon.pid}" in world.run("run", code=1).stderr
+    assert f"pid {daemon.pid}" in world.run("run", code=1, real_process=True).stderr
     world.transcript().user("Always use pnpm.")
     wait_for(store.files.passed_over)
     world.run("enable")

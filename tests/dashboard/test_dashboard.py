@@ -158,7 +158,10 @@ def test_requests_without_the_token_or_from_elsewhere_are_refused(world, url):
     assert "default-src 'none'" in send("/", Cookie=cookie).getheader("Content-Security-Policy")
     assert send("/act", order.replace("accept", "nonsense"), Cookie=cookie, Origin=own).status == 409
     assert send("/act", order, Cookie=cookie, Origin=own).status == 200
-    assert f"Port {address.port} is in use" in world.run("dashboard", "--port", address.port, code=1).stderr
+    assert (
+        f"Port {address.port} is in use"
+        in world.run("dashboard", "--port", address.port, code=1, real_process=True).stderr
+    )
 
 
 def test_the_released_routes_and_form_fields_still_work(world, page):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from observer.agents import launcher
 from observer.config.paths import Home
 from observer.install import service
+from support import in_process
 from support.transcripts import Transcript
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -64,6 +66,7 @@ class World:
         self.bin.mkdir()
         self.env = {"HOME": str(self.home), "PATH": str(self.bin), "LANG": "C.UTF-8"}
         self.processes = []
+        self.real_processes = False
         self.project = self.repository("shop")
 
     def close(self):
@@ -101,17 +104,19 @@ class World:
         for step in (["init"], ["add", "-A"], ["commit", "--allow-empty", "-m", "Work"]):
             self.git(*step, cwd=cwd)
 
-    def run(self, *arguments, code=0, cwd=None, **options):
-        done = subprocess.run(
-            [OBSERVER, *map(str, arguments)],
-            cwd=cwd or self.project,
-            env=self.env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=180,
-            **options,
-        )
+    def run(self, *arguments, code=0, cwd=None, input="", real_process=False, **options):
+        """Run the command in this process, which saves the start of a Python.
+
+        Pass `real_process`, or set `real_processes` for a whole test, where the process is the point: limits,
+        signals, imports, concurrency. Further options are then those of `subprocess.run`.
+        """
+        command = [OBSERVER, *map(str, arguments)]
+        options |= {"cwd": cwd or self.project, "env": self.env, "input": input}
+        # Threads share one folder, environment and stdout, so only the main one may change them.
+        if real_process or self.real_processes or threading.current_thread() is not threading.main_thread():
+            done = subprocess.run(command, capture_output=True, text=True, timeout=180, **options)
+        else:
+            done = in_process.call(command, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert code is None or done.returncode == code, done.stdout + done.stderr
         return done

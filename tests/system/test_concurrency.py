@@ -8,6 +8,7 @@ from support.world import SOAK, wait_for
 
 @pytest.mark.parametrize("round_number", range(10 if SOAK else 1))
 def test_the_daemon_scans_the_dashboard_and_the_hooks_of_fifty_sessions_at_once(world, round_number):
+    world.real_processes = True
     with ThreadPoolExecutor(4) as pool:  # the very first runs race to create the database
         lesson, *_ = pool.map(world.active, ["Use pnpm.", "Pin versions.", "Sign tags.", "Be brief."])
     world.run("enable")

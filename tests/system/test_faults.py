@@ -15,7 +15,9 @@ def test_a_full_disk_names_the_remedy_and_loses_nothing(world):
         transcript.user(f"message {number} " + "words " * 100)
     # Writes beyond a size limit fail as they do on a full disk, and setting one needs no privilege.
     full = world.scan(
-        code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+        code=1,
+        real_process=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
     )
     assert "Free some disk space" in full.stderr
     world.scan()

@@ -70,7 +70,10 @@ def test_a_forget_that_is_killed_is_finished_by_any_command(world, moment):
 @pytest.mark.parametrize("finish", ["the same command", "the daemon"])
 def test_on_a_full_disk_status_is_unhealthy_until_it_is_finished(world, finish):
     lesson = log(world, padding=3000)
-    full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21))}
+    full = {
+        "real_process": True,
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21)),
+    }
     world.run("forget", "--lesson", lesson, "--yes", code=1, **full)
     assert any("forget" in problem for problem in world.json("status", code=None, **full)["problems"])
     if finish == "the daemon":
