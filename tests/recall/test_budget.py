@@ -206,6 +206,7 @@ def test_parallel_calls_bring_a_lesson_once(world, store):
     for hook in hooks:
         with hook:
             told += hook.stdout.read()
+        assert hook.returncode == 0
     assert told.count(MIGRATIONS) == 1
 
 

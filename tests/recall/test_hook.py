@@ -105,8 +105,14 @@ def test_broken_input_is_met_with_silence(world, data):
 
 
 def test_the_hook_does_not_wait_for_input_that_never_ends(world):
-    with subprocess.Popen(world.hook_command(), shell=True, stdin=subprocess.PIPE) as hook:
-        assert hook.wait(timeout=60) == 0
+    world.hook_command()
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with (
+        subprocess.Popen([world.state / "bin" / "hook", "claude-code"], **pipes) as hook,
+        subprocess.Popen(world.hook_command(), shell=True, **pipes) as strict,
+    ):
+        assert (hook.wait(timeout=60), hook.stderr.read()) == (0, b"")
+        assert (strict.wait(timeout=60), strict.stderr.read()) == (1, b"No answer within 2 s\n")
 
 
 def test_the_hook_needs_no_database_and_survives_an_uninstall(world):
@@ -123,7 +129,7 @@ def test_the_hook_needs_no_database_and_survives_an_uninstall(world):
     script = world.state / "bin" / "hook"
     script.write_text(script.read_text().replace("/observer/recall/", "/uninstalled/recall/"))
     assert world.hook("SessionStart") == {}
-    command = world.hook_command()
+    command = world.hook_command(strict=False)
     script.unlink()
     assert subprocess.run(command, shell=True, capture_output=True).returncode == 0
 

@@ -14,6 +14,7 @@ import pytest
 from observer.agents import launcher
 from observer.config.paths import Home
 from observer.install import service
+from observer.recall.hook import STRICT_VARIABLE
 from support import in_process
 from support.transcripts import Transcript
 
@@ -161,12 +162,15 @@ class World:
     def scan(self, *options, **more):
         return self.run("scan", self.home / ".claude" / "projects", *options, **more)
 
-    def hook_command(self, agent="claude-code"):
+    def hook_command(self, agent="claude-code", *, strict=True):
+        """A shell command that fails if the hook does; or, not strict, the silent one that agents run."""
         home = Home(self.state)
         if not home.launcher.exists():
             home.launcher.parent.mkdir(parents=True)
             home.launcher.write_text(launcher.script(home))
             home.launcher.chmod(0o700)
+        if strict:
+            return f"{STRICT_VARIABLE}=1 {launcher.portable_path(home)} {agent}"
         return launcher.command(home, agent)
 
     def hook(self, event, agent="claude-code", cwd=None, session="s1", **fields):
@@ -179,7 +183,7 @@ class World:
             capture_output=True,
             text=True,
         )
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, done.stderr) == (0, ""), done.stderr
         return json.loads(done.stdout or "{}")
 
     def told(self, event="SessionStart", **fields):

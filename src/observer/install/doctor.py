@@ -23,6 +23,7 @@ from observer.daemon import health
 from observer.install import curators, service
 from observer.lessons import actions, intake
 from observer.lessons.render.publish import publish
+from observer.recall.hook import STRICT_VARIABLE
 from observer.sources.scope import Scope
 from observer.store.store import Store
 
@@ -131,8 +132,12 @@ def _try_hook() -> Check:
         actions.take(store, "accept", lesson.id)
         request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
         command = ["/bin/sh", "-c", launcher.script(store.home), "hook", DEFAULT_AGENT.name]
-        reply = subprocess.run(command, input=request, capture_output=True, text=True, env={}).stdout
-    if lesson.text in reply:
+        strict = {STRICT_VARIABLE: "1"}
+        done = subprocess.run(command, input=request, capture_output=True, text=True, env=strict)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2].rstrip(".") or f"exit code {done.returncode}"
+        return _problem("hook", f"It failed on a test lesson: {cause}.", f"Reinstall observer. {SETUP}")
+    if lesson.text in done.stdout:
         return Check("hook", "ok", "delivers a test lesson")
     return _problem("hook", "It stayed silent on a test lesson.", f"Reinstall observer. {SETUP}")
 

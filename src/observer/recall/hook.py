@@ -1,4 +1,7 @@
-"""The hook's process: one request on stdin, at most one reply on stdout, and always exit 0."""
+"""The hook's process: one request on stdin, at most one reply on stdout, and always exit 0.
+
+With OBSERVER_HOOK_STRICT=1, as in `doctor` and the tests, a failure shows on stderr and exits 1.
+"""
 
 import _signal
 import gc
@@ -6,11 +9,19 @@ import posix
 import sys
 
 DEADLINE_SECS = 2
+STRICT_VARIABLE = "OBSERVER_HOOK_STRICT"
 
 
 def main(home: str, agent: str) -> None:
+    is_strict = posix.environ.get(STRICT_VARIABLE.encode()) == b"1"
+
+    def give_up(*_: object) -> None:
+        if is_strict:
+            posix.write(2, b"No answer within %d s\n" % DEADLINE_SECS)
+        posix._exit(int(is_strict))
+
     # Nothing may hold up the agent: not a stdin that stays open, nor a stalled disk.
-    _signal.signal(_signal.SIGALRM, lambda *_: posix._exit(0))
+    _signal.signal(_signal.SIGALRM, give_up)
     _signal.alarm(DEADLINE_SECS)
     gc.disable()  # before the imports, which make most of the objects
     try:
@@ -23,6 +34,7 @@ def main(home: str, agent: str) -> None:
             sys.stdout.buffer.write(plain_json.dumps(reply).encode(errors="replace"))
             sys.stdout.buffer.flush()
         call.record()
-    finally:
-        # Errors end here too. `observer doctor` runs the hook and reports one that stays silent.
-        posix._exit(0)
+    except BaseException:
+        if is_strict:
+            raise
+    posix._exit(0)
