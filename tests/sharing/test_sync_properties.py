@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from hypothesis import Phase, settings
@@ -47,6 +48,7 @@ class ThreeMachines(RuleBasedStateMachine):
         self.forgotten = set()  # ids
         self.knows_forgotten = [set(), set(), set()]
         self.edits = 0
+        self.taken_with = defaultdict(set)  # for an id or a wording, those that may go when it is forgotten
 
     @initialize(is_shared=st.booleans())
     def start(self, is_shared):
@@ -56,6 +58,20 @@ class ThreeMachines(RuleBasedStateMachine):
             for text in TEXTS[:2]:
                 self.machines[0].learn(text)
             self.carry_all()
+
+    def note_kin(self, lessons):
+        for one in lessons:
+            same = {*names(one), (bool(one.project_id), one.text)}
+            for key in same:
+                self.taken_with[key] |= same
+            for source in filter(None, (one.promoted_from, one.merged_into, one.refines, *one.replaces)):
+                self.taken_with[source].add(one.id)
+
+    def may_go(self):
+        found = set(self.forgotten)
+        while more := {kin for key in found for kin in self.taken_with[key]} - found:
+            found |= more
+        return found
 
     def pick(self, machine, number):
         lessons = self.machines[machine].lessons()
@@ -68,6 +84,7 @@ class ThreeMachines(RuleBasedStateMachine):
             with contextlib.suppress(ObserverError):  # not allowed in its present status
                 here.take(action, lesson, **options)
         present = here.lessons()
+        self.note_kin(present)
         self.activated |= {one.text for one in present if one.active and (one.id, one.text) not in before}
         if lesson and action == "undo":  # it deletes a candidate that has not left the machine
             held = {name for other in self.machines for one in other.lessons() for name in names(one)}
@@ -120,9 +137,10 @@ class ThreeMachines(RuleBasedStateMachine):
         """Whatever a sync removes must have been forgotten, or be a twin or a copy of what was."""
         here = self.machines[machine]
         before = {name for one in here.lessons() for name in names(one)}
+        self.note_kin(one for other in self.machines for one in other.lessons())
         run()
         gone = before - {name for one in here.lessons() for name in names(one)}
-        assert self.forgotten or not gone
+        assert gone <= self.may_go()
         self.forgotten |= gone
         self.knows_forgotten[machine] |= gone
         self.versions[machine].append(here.file.read_bytes())
