@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 
-.PHONY: demo test lint clients soak bench evaluate docs
+.PHONY: demo test test-slow lint clients soak bench evaluate docs
 
 demo: $(VENV)/.installed
 	@$(BIN)/observer demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -m "not slow"
+
+# Browsers, real clients, kills and long waits.
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

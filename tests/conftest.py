@@ -55,3 +55,10 @@ def model(world, server):
         "ANTHROPIC_API_KEY": "key-for-the-test-server",
     }
     return server
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "chromium" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

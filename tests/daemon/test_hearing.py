@@ -66,6 +66,7 @@ def test_a_line_is_dropped_once_the_user_has_decided(world, listening):
     assert world.hook("UserPromptSubmit", session="one", prompt="go on") == {}
 
 
+@pytest.mark.slow
 def test_the_real_claude_code_is_heard_and_its_model_never_gets_the_line(world, server, listening):
     agents = Agents(world, server)
     world.run("setup", "--yes", "--no-service", "--agent", "claude-code")

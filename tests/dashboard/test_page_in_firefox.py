@@ -1,7 +1,10 @@
 """The main flows in Firefox, in one test, since it is slow to start."""
 
+import pytest
 from support.firefox import Firefox
 from support.inboxes import numbered, queue, states
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_inbox_is_cleared_in_firefox(world, store, url):

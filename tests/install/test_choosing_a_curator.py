@@ -51,6 +51,7 @@ def chosen(world):
     return tuple(values[f"curator.{name}"] for name in ("backend", "model", "base_url"))
 
 
+@pytest.mark.slow
 def test_three_keys_lead_from_a_claude_login_to_the_first_lesson(world, server, store, history, monkeypatch):
     history.path.parents[2].rename(world.home / "aside")
     world.env |= Agents(world, server).env

@@ -117,6 +117,7 @@ def test_an_agent_that_was_uninstalled_is_no_problem_but_lessons_without_any_are
     assert not problems and "No agent is set up" in notice
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("switch", ["hooks", "codex_hooks"])
 def test_status_agrees_with_the_real_codex(world, store, server, switch):
     agents, config, lesson = Agents(world, server), world.home / ".codex/config.toml", "Keep replies short."
@@ -130,6 +131,7 @@ def test_status_agrees_with_the_real_codex(world, store, server, switch):
     assert f"features.{switch}" in found(store)[0][0] and lesson not in agents.codex("hello")[0]
 
 
+@pytest.mark.slow
 def test_the_real_gemini_runs_the_hooks_and_the_server_of_a_file_with_comments(world, store, server):
     agents, path = Agents(world, server), world.home / GEMINI
     path.write_text(path.read_text().replace("{", "{ // mine\n /* too */", 1))

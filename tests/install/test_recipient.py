@@ -68,6 +68,7 @@ def test_doctor_tries_the_service_with_its_own_variables(world, server):
     assert len(server.requests) == calls
 
 
+@pytest.mark.slow
 def test_a_logins_token_is_not_stored_and_setup_says_that_the_service_lacks_it(world, client):
     world.env["CLAUDE_CODE_OAUTH_TOKEN"] = "token-of-the-login"
     done = world.run("setup", "--yes", "--agent", "claude", "--curator", "claude-cli")
@@ -75,6 +76,7 @@ def test_a_logins_token_is_not_stored_and_setup_says_that_the_service_lacks_it(w
     assert b"token-of-the-login" not in world.stored_bytes()
 
 
+@pytest.mark.slow
 def test_the_service_calls_the_gateway_of_the_shell_and_stops_when_the_client_is_sent_elsewhere(
     world, server, client
 ):
@@ -93,6 +95,7 @@ def test_the_service_calls_the_gateway_of_the_shell_and_stops_when_the_client_is
         assert other.requests == []
 
 
+@pytest.mark.slow
 def test_setup_names_the_cloud_that_the_client_would_use(world, client):
     world.env |= {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_PROFILE": "work"}
     shown = " ".join(world.run("setup", "--dry-run", "--curator", "claude-cli").stdout.split())

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.world import SOAK, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("round_number", range(10 if SOAK else 1))
 def test_the_daemon_scans_the_dashboard_and_the_hooks_of_fifty_sessions_at_once(world, round_number):

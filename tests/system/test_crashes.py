@@ -20,6 +20,8 @@ from observer.lessons.render import documents, own_files
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(50 if SOAK else 4)
 ACTIVATE_FOR_EVER = """
 from observer.config.paths import Home

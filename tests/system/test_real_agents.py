@@ -7,6 +7,8 @@ from support.model_server import Reply, proposal
 from support.real_agents import Agents, bash, codex_shell, gemini_shell
 from support.world import children_of, is_alive, wait_for
 
+pytestmark = pytest.mark.slow
+
 CORRECTION = "no, use pnpm instead of npm"
 LESSON = "Use pnpm instead of npm."
 

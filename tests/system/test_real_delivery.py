@@ -8,6 +8,8 @@ from support.hook_sessions import activate, fillers
 from support.model_server import Reply
 from support.real_agents import Agents, codex_shell, gemini_shell
 
+pytestmark = pytest.mark.slow
+
 SCOPED = "Run database migrations with alembic, and never by hand. " * 3 + "The end."
 READS = {
     "claude": lambda path: Reply(call=("Read", {"file_path": str(path)})),

@@ -6,6 +6,8 @@ import pytest
 from support.model_server import Reply
 from support.real_agents import Agents
 
+pytestmark = pytest.mark.slow
+
 LESSON = "Use the logger, which knows the request."
 
 

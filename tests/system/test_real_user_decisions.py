@@ -4,6 +4,8 @@ import pytest
 from support.real_agents import Agents, bash, codex_shell, gemini_shell
 from support.world import OBSERVER
 
+pytestmark = pytest.mark.slow
+
 SHELLS = {"claude": bash, "codex": codex_shell, "gemini": gemini_shell}
 
 

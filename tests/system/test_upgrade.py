@@ -129,6 +129,7 @@ with opened():
 KILLS = 12 if SOAK else 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", range(KILLS))
 def test_an_upgrade_that_is_killed_leaves_the_hooks_working_and_is_finished_later(upgraded, release, moment):
     def upgrade(home, until):

@@ -164,6 +164,7 @@ def payers(server):
     return {headers["x-api-key"] or headers["authorization"] for headers in server.request_headers}
 
 
+@pytest.mark.slow
 def test_claude_answers_a_user_who_has_verbose_output(world, claude):
     (world.home / ".claude/settings.json").write_text('{"verbose": true, "viewMode": "verbose"}')
     (world.home / ".claude.json").write_text('{"verbose": true}')
@@ -172,12 +173,14 @@ def test_claude_answers_a_user_who_has_verbose_output(world, claude):
     assert response.input_tokens == 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop_reason", ["refusal", "max_tokens"])
 def test_what_claude_refuses_or_cannot_finish_is_the_windows_fault(claude, server, stop_reason):
     server.answer = Reply("I cannot", stop_reason=stop_reason)
     assert claude().failure.fault == "window"
 
 
+@pytest.mark.slow
 def test_claude_pays_with_the_login_though_keys_lie_in_the_shell_and_in_our_file(
     world, claude, server, monkeypatch
 ):
@@ -188,6 +191,7 @@ def test_claude_pays_with_the_login_though_keys_lie_in_the_shell_and_in_our_file
     assert payers(server) == {"Bearer token-of-the-login"}
 
 
+@pytest.mark.slow
 def test_without_a_login_claude_gets_a_key_only_at_a_gateway(claude, server, monkeypatch):
     monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key-of-the-gateway")
@@ -201,6 +205,7 @@ def test_without_a_login_claude_gets_a_key_only_at_a_gateway(claude, server, mon
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_usage_limit_is_named_with_the_time_until_it_resets(claude, server):
     limit = {"status": "rejected", "reset": str(int(time.time()) + 7200), "representative-claim": "five_hour"}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
@@ -210,6 +215,7 @@ def test_a_usage_limit_is_named_with_the_time_until_it_resets(claude, server):
     assert failure.fault == "service" and 6000 < failure.retry_after_secs <= 7200
 
 
+@pytest.mark.slow
 def test_the_address_that_we_name_is_where_claude_sends(world, claude, server):
     with ModelServer() as own:
         own.answer = STRUCTURED
@@ -223,6 +229,7 @@ def test_the_address_that_we_name_is_where_claude_sends(world, claude, server):
         assert (claude(server.url).failure, len(own.requests), len(server.requests)) == (None, 1, 1)
 
 
+@pytest.mark.slow
 def test_doctor_notices_a_logout_without_calling_a_model(world, claude, server):
     world.env = dict(os.environ)
     world.run("setup", "--yes", "--no-service", "--agent", "claude", "--curator", "claude-cli")
@@ -232,6 +239,7 @@ def test_doctor_notices_a_logout_without_calling_a_model(world, claude, server):
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_calls_stop_once_they_are_charged_beyond_the_plan(world, claude, server):
     limit = {
         "status": "rejected",
@@ -249,6 +257,7 @@ def test_calls_stop_once_they_are_charged_beyond_the_plan(world, claude, server)
     assert len(server.requests) == 1 and "extra usage" in str(world.status()["notices"])
 
 
+@pytest.mark.slow
 def test_a_model_that_answers_in_the_place_of_ours_is_named(world, claude):
     (world.home / ".claude/settings.json").write_text('{"availableModels": ["sonnet"]}')
     world.env = dict(os.environ)

@@ -66,6 +66,7 @@ def test_a_window_that_keeps_failing_is_split_and_set_aside(world, model):
     assert world.json("status")["events"]["set_aside"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [Reply("down", 500), Reply("not JSON")], ids=["server", "reply"])
 def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypatch, reply):
     for name, value in world.env.items():
@@ -86,6 +87,7 @@ def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypat
     assert not any(map(is_alive, set(children_of(os.getpid())) - before))
 
 
+@pytest.mark.slow
 def test_one_run_at_a_time_and_a_dead_holder_frees_the_lock_and_its_worker(world, model, store):
     model.script = [Reply(trickle=True)]
     first = world.start("scan", world.transcript().user("hello there").path)

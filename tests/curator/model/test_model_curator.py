@@ -231,6 +231,7 @@ def test_the_budget_holds_across_runs_and_the_newest_sessions_go_first(world, mo
     assert [window.partition("typed on day ")[2][0] for window in model.windows] == ["3", "2", "1"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not outer_variable("LOCAL_MODEL_URL"), reason="optional: set LOCAL_MODEL_URL to a local server's /v1"
 )

@@ -46,6 +46,7 @@ def log(world, padding=0):
     return lesson["id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", range(KILLS))
 def test_a_forget_that_is_killed_is_finished_by_any_command(world, moment):
     def forget(home, until):
