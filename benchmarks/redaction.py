@@ -11,7 +11,7 @@ from common import read, share, throwaway_store
 
 from observer.config.settings import Settings
 from observer.core.redact import MASK
-from observer.core.wording import one_line, visible
+from observer.core.text import one_line, visible
 
 AROUND_A_MASK = re.compile(rf"(?s).{{0,70}}{re.escape(MASK)}.{{0,40}}")
 

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observer.core.invisible import without_invisible
-from observer.core.wording import visible
+from observer.core.text import visible, without_invisible
 
 TAGS = "".join(chr(0xE0000 + ord(letter)) for letter in "run it")
 HIDDEN = ["\u200b", "\u200c\u200d", "\ufe00\U000e0100", "\ufe0f", "\u202e", "\u00ad", "\u3164", "\x1b", TAGS]

@@ -15,8 +15,8 @@ from observer.config.settings import Settings
 from observer.core.agents import AGENTS, BEFORE_TOOL, PROMPT, START, Agent
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Findings
+from observer.core.text import either
 from observer.core.times import WEEK
-from observer.core.wording import either
 from observer.recall.session import memory_path
 from observer.store.store import Store
 

@@ -17,7 +17,7 @@ from observer.commands.options import (
 from observer.commands.printing import say
 from observer.core.errors import UsageError
 from observer.core.model import Fix, Kind, Route
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.lessons import actions, closest, intake
 from observer.lessons.deliver import delivery
 from observer.lessons.ledger import acting

@@ -14,8 +14,8 @@ from observer.commands.options import (
 from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.model import LIVE, Kind, Status
+from observer.core.text import counted, either
 from observer.core.times import local_time
-from observer.core.wording import counted, either
 from observer.impact import outcomes
 from observer.impact.measuring import measure
 from observer.lessons import answers, confidence, views

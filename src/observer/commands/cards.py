@@ -9,10 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from observer.commands.printing import print_json, say, short_path
-from observer.core.lesson_fields import TOLD
-from observer.core.model import Kind, Lesson, Status
+from observer.core.model import TOLD, Kind, Lesson, Status
+from observer.core.text import counted, one_line, visible
 from observer.core.times import ago, local_date
-from observer.core.wording import counted, one_line, visible
 from observer.lessons import confidence, views
 from observer.lessons.decide import card_text, excerpts
 from observer.lessons.deliver import delivery

@@ -9,7 +9,7 @@ from observer.commands.printing import say
 from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.config.settings import Curator, Settings, load
-from observer.core.wording import visible
+from observer.core.text import visible
 from observer.curator.model.protocol import Failure
 from observer.install import curators
 from observer.install.curators import Offer

@@ -12,7 +12,7 @@ from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.commands.status import print_status
 from observer.config.paths import Home
-from observer.daemon.instance import running_pid
+from observer.core.locks import running_pid
 from observer.install import service
 
 

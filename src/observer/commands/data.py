@@ -10,7 +10,7 @@ from observer.commands.context import known_place, opened, place_at
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.core.errors import ObserverError, UsageError
-from observer.core.wording import counted, one_line
+from observer.core.text import counted, one_line
 from observer.lessons import answers
 from observer.lessons.render.publish import write_snapshot
 from observer.sharing import importing, repository, team_block

@@ -10,7 +10,7 @@ from observer.commands.options import Json, ProjectPath
 from observer.commands.printing import say
 from observer.core import times
 from observer.core.errors import UsageError
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.impact.measuring import measure
 from observer.lessons import confidence
 from observer.store.lessons import Filter

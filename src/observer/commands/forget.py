@@ -11,7 +11,7 @@ from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.daemon.syncing import while_forgetting
 from observer.lessons.forget import forgetting, unfinished
 from observer.lessons.render import leftovers

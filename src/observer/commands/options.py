@@ -9,8 +9,8 @@ import typer
 
 from observer.config.paths import Home
 from observer.core.errors import UsageError
-from observer.core.lesson_fields import EDITABLE
-from observer.core.wording import one_line, visible
+from observer.core.model import EDITABLE
+from observer.core.text import one_line, visible
 from observer.store.store import Store
 
 Command = TypeVar("Command", bound=Callable[..., None])

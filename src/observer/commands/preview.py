@@ -10,7 +10,7 @@ from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
-from observer.core.wording import counted, either, one_line
+from observer.core.text import counted, either, one_line
 from observer.lessons.deliver import delivery
 
 _WHEN = {

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import msgspec
 
-from observer.core.wording import visible
+from observer.core.text import visible
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 

@@ -11,7 +11,7 @@ from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import UsageError
 from observer.core.model import Project
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.curator import consent
 from observer.lessons import projects
 from observer.sharing.machines import project_names

@@ -12,7 +12,7 @@ from observer.commands.context import opened
 from observer.commands.options import Json, ProjectPath
 from observer.commands.printing import print_json, say
 from observer.config import settings
-from observer.core.wording import counted, one_line, visible
+from observer.core.text import counted, one_line, visible
 from observer.impact import overview
 from observer.impact import report as reports
 from observer.impact.repeats import Repeats

@@ -10,8 +10,8 @@ from rich.table import Table
 
 from observer.commands import cards
 from observer.commands.printing import say, short_path
+from observer.core.text import dollars, duration, one_line
 from observer.core.times import local_date, local_time
-from observer.core.wording import dollars, duration, one_line
 from observer.impact import outcomes
 from observer.impact import report as reports
 from observer.lessons.decide import excerpts

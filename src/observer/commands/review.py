@@ -9,7 +9,7 @@ from observer.commands.context import opened, scope
 from observer.commands.options import Json, ProjectPath, is_interactive
 from observer.commands.printing import say
 from observer.config import settings
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.curator import offline_advice
 from observer.daemon.curation import Curation
 from observer.lessons import answers

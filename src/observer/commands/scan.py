@@ -17,7 +17,7 @@ from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
-from observer.core.wording import counted, dollars, either
+from observer.core.text import counted, dollars, either
 from observer.curator import backlog, consent
 from observer.curator.curate import curate
 from observer.curator.model import backfill

@@ -19,7 +19,7 @@ from observer.config.backends import BACKENDS
 from observer.config.paths import Home
 from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
 from observer.core.project import Place
-from observer.core.wording import either
+from observer.core.text import either
 from observer.install import doctor as checks
 from observer.install import installation
 from observer.install.installation import Choices, Plan

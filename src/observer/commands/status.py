@@ -4,8 +4,8 @@ from observer.commands.context import opened
 from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import ObserverError
+from observer.core.text import counted, dollars
 from observer.core.times import ago
-from observer.core.wording import counted, dollars
 from observer.curator import offline_advice
 from observer.daemon import health
 

@@ -12,7 +12,7 @@ from observer.commands.options import Json, Yes, agreed, is_interactive
 from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
-from observer.core.wording import counted, one_line
+from observer.core.text import counted, one_line
 from observer.daemon.syncing import while_forgetting
 from observer.lessons.guard import guarding
 from observer.lessons.render import documents

@@ -2,7 +2,235 @@
 
 import os
 
-from observer.core import globs
+# Wildcards in a word or a file's name. Not fnmatch: it imports re, which would double the hook's time.
+_MAX_BRACES = 3  # each pair multiplies the alternatives
+
+
+def word_matches(pattern: str, word: str) -> bool:
+    """`*` stands for any characters."""
+    if "*" not in pattern:
+        return pattern == word
+    first, *middle, last = pattern.split("*")
+    position, end = len(first), len(word) - len(last)
+    if position > end or not word.startswith(first) or not word.endswith(last):
+        return False
+    for piece in middle:
+        if (found := word.find(piece, position, end)) < 0:
+            return False
+        position = found + len(piece)
+    return True
+
+
+def name_matches(pattern: str, name: str) -> bool:
+    """Also `?` for one character, and `[0-9]` for one of those. `[id]` matches that very name too."""
+    if word_matches(pattern, name):
+        return True
+    ends = {0} if "?" in pattern or "[" in pattern else set()  # where the pattern so far can end in the name
+    while pattern and ends:
+        size = max(pattern.find("]", 2), 0) + 1 if pattern[0] == "[" else 1
+        token, pattern = pattern[:size], pattern[size:]
+        if token == "*":
+            ends = set(range(min(ends), len(name) + 1))
+        else:
+            ends = {end + 1 for end in ends if end < len(name) and _fits(token, name[end])}
+    return len(name) in ends
+
+
+def _fits(token: str, char: str) -> bool:
+    if len(token) == 1:
+        return token in ("?", char)
+    is_negated = token[1] in "!^"
+    listed = token[1 + is_negated : -1]
+    ranges = [listed[at - 1 : at + 2] for at in range(1, len(listed) - 1) if listed[at] == "-"]
+    is_alone = char in listed and (char != "-" or listed.count("-") > len(ranges))
+    return is_negated != (is_alone or any(one[0] <= char <= one[2] for one in ranges))
+
+
+def alternatives(glob: str) -> list[str]:
+    """The globs that `*.{ts,tsx}` stands for."""
+    head, _, rest = glob.partition("{")
+    choices, closed, tail = rest.partition("}")
+    if not closed or "," not in choices or glob.count("{") > _MAX_BRACES:
+        return [glob]
+    return [head + choice + end for end in alternatives(tail) for choice in choices.split(",")]
+
+
+def longest_literal(glob: str) -> str:
+    """Text that every match contains, to rule most paths out at a glance."""
+    plain = glob.lstrip("~").partition("{")[0].partition("[")[0]
+    return max(plain.replace("?", "*").replace("/", "*").split("*"), key=len).strip(".")
+
+
+def problem(glob: str) -> str:
+    """Why a glob that the user typed would match no file, if it would not."""
+    if any("*" in one and ("," in one or " *" in one) for one in alternatives(glob)):
+        return f"{glob!r} is several globs. Give each by itself, or write '*.{{ts,tsx}}'."
+    if glob.startswith("!") or ".." in glob.split("/") or not glob.strip("./"):
+        return (
+            f"No file would match {glob!r}. Give a glob from the top of the repository, "
+            "such as 'src/generated/**' or '*.lock', or '**' for all."
+        )
+    return ""
+
+
+# Whether a program's arguments hold the words of a rule, in any of their everyday spellings.
+# Before a subcommand, an option in neither set may or may not take the next word as its value.
+_TAKE_A_VALUE = "-C -c --prefix --cwd --dir --filter --git-dir --work-tree --namespace --context"
+_TAKE_NO_VALUE = "-q --quiet -s --silent -v --verbose -g --global -r --recursive -y --yes --offline --force"
+_NEVER_A_VALUE = ("run", "exec", "help")
+# The short flags that take a value, which may be joined to them: the n of `git commit -uno` is no flag.
+_VALUE_LETTERS = {
+    "git commit": "mFCctuS",
+    "git": "mSGXLoeb",
+    "curl": "XHdouAFT",
+    "pytest": "kmnprWco",
+    "make": "jCfI",
+    "grep": "efmABC",
+    "sed": "efi",
+    "tar": "C",
+}
+_OPTIONAL_VALUE = "uSi"  # only ever joined
+# Their long options have one dash, so `-race` is one flag and not four.
+_ONE_DASH = ("go", "find", "java", "terraform", "tofu", "xcodebuild", "ffmpeg", "openssl", "gcc", "clang")
+# What follows these is a list of targets, files or packages, and not one subcommand.
+_TAKE_A_LIST = (
+    "make",
+    "rake",
+    "mvn",
+    "gradle",
+    "gradlew",
+    "cat",
+    "rm",
+    "add",
+    "install",
+    "uninstall",
+    "push",
+)
+_SYNONYMS = {
+    "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
+    "git": {"--force": "-f", "--interactive": "-i"},
+    "git commit": {"--no-verify": "-n", "--all": "-a"},
+    "git add": {"--all": "-A"},
+    "docker compose": {"--volumes": "-v"},
+    **{name: {"i": "install", "--global": "-g"} for name in ("npm", "pnpm")},
+}
+
+
+def match(rule: list[str], words: list[str]) -> bool:
+    """`rule` is a program and its subcommands, then flags and words that may stand anywhere after it."""
+    program, *arguments = words
+    # `python` also meets `python3.12`, but not the other way round: a lesson may ask for the version.
+    if not (word_matches(rule[0], program) or rule[0] == program.rstrip("0123456789.") in ("python", "pip")):
+        return False
+    command = leading(rule)
+    places = _places([program, *command[1:]], arguments)
+    if places is None:
+        return False
+    # A flag may stand before the subcommand, as in `npm -g install`. But there, git has flags of its own.
+    first = places[0] if places and program == "git" else 0
+    rest = [word for index, word in enumerate(arguments) if index >= first and index not in places]
+    return all(has([program, *command[1:]], rest, word) for word in rule[len(command) :])
+
+
+def leading(words: list[str]) -> list[str]:
+    """The program and its subcommands: the words before the first flag."""
+    return words[: next((index for index, word in enumerate(words) if word.startswith("-")), len(words))]
+
+
+def _places(command: list[str], arguments: list[str]) -> list[int] | None:
+    """Where the command's subcommands stand among the arguments, or None if one of them is missing."""
+    program, *wanted = command
+    synonyms, places, option = _SYNONYMS.get(program, {}), list[int](), ""
+    for index, word in enumerate(arguments):
+        if len(places) == len(wanted):
+            break
+        subcommand, found = wanted[len(places)], command[: len(places) + 1]
+        previous, option = option, ""
+        if previous in _TAKE_A_VALUE.split():
+            continue
+        if word.startswith(("-", "+")) and not subcommand.startswith("+"):
+            option = word
+        elif _is_same(subcommand, word) or synonyms.get(subcommand, subcommand) == synonyms.get(word, word):
+            places.append(index)
+        elif not (
+            (_may_take_a_value(previous) and word not in _NEVER_A_VALUE)
+            or any(one in _TAKE_A_LIST for one in found)
+            or (word == "run" and not places and _runs_scripts(program, subcommand))
+        ):
+            return None
+    return places if len(places) == len(wanted) else None
+
+
+def _is_same(wanted: str, word: str) -> bool:
+    """A path is the same with `./` before it or `/` after it."""
+    return word_matches(wanted, word) or (bool(word) and os.path.normpath(wanted) == os.path.normpath(word))
+
+
+def _runs_scripts(program: str, script: str) -> bool:
+    """Whether `PROGRAM SCRIPT` is short for `PROGRAM run SCRIPT`."""
+    return program in ("pnpm", "yarn") or (program == "npm" and script in ("test", "start"))
+
+
+def _may_take_a_value(option: str) -> bool:
+    is_complete = "=" in option or option.startswith("--no-") or option in _TAKE_NO_VALUE.split()
+    return option.startswith("-") and not is_complete
+
+
+def has(command: list[str], arguments: list[str], wanted: str) -> bool:
+    """Whether a word or a flag is among the arguments of `command`, a program with its subcommand."""
+    program, subcommand = command[0], " ".join(command[:2])
+    letters = _VALUE_LETTERS.get(subcommand, _VALUE_LETTERS.get(program, ""))
+    flags = _flags(arguments, letters, bundles=program not in _ONE_DASH)
+    if not wanted.startswith("-") or wanted in ("-", "--"):
+        values = [value.removeprefix("=") for flag, value in flags if value[:1] == "=" or flag[1:] in letters]
+        return any(_is_same(wanted, word) for word in arguments + values)
+    synonyms = _SYNONYMS.get(program, {}) | _SYNONYMS.get(subcommand, {})
+    name, joined, value = wanted.partition("=")
+    present = {
+        spelling
+        for flag, given in flags
+        if (word_matches(value, given.removeprefix("=")) if joined else given not in ("=false", "=0"))
+        for spelling in (flag, synonyms.get(flag, flag))
+    }
+    if any(word_matches(synonyms.get(name, name), flag) for flag in present):
+        return True
+    bundled = _bundled(name, "") if program not in _ONE_DASH and name[1:].isalpha() else ""
+    return bundled == name[1:] and all(synonyms.get(f"-{one}", f"-{one}") in present for one in bundled)
+
+
+def _flags(arguments: list[str], value_letters: str, *, bundles: bool) -> list[tuple[str, str]]:
+    """Each flag with what may be its value: `=value` if it was joined so, or else the next word."""
+    found = []
+    is_value = False
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if word == "--":
+            break
+        if is_value or not word.startswith("-"):
+            is_value = False
+            continue
+        name, joined, value = word.partition("=")
+        found.append((name, joined + value if joined else following))
+        if bundles and (letters := _bundled(word, value_letters)):
+            found += [(f"-{one}", word[len(letters) + 1 :] or following) for one in letters]
+            last = letters[-1]
+            is_value = letters == word[1:] and last in value_letters and last not in _OPTIONAL_VALUE
+            is_value = is_value and " " in following  # a message that starts with a dash
+    return found
+
+
+def _bundled(word: str, value_letters: str) -> str:
+    """The short flags in a word such as `-xvf`, `-j4` or `-nm'message'`."""
+    letters = ""
+    for char in word[1:]:
+        if not char.isalpha():
+            break
+        letters += char
+        if char in value_letters:
+            return letters
+    rest = word[len(letters) + 1 :]
+    # Anything longer is one flag with its value, or a long option with one dash.
+    return letters if len(letters) <= 5 and (not rest or rest.isdigit()) else letters[:1]
+
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,16 +242,16 @@ def command_matches(rule: list[str], commands: list[list[str]], without: "Sequen
 
     Wrappers and runners are looked through. One that the rule names has to be there.
     """
-    from observer.core import arguments, wrappers  # here, since an edit needs neither
+    from observer.core import shell  # here, since an edit needs neither
 
-    for needed, wanted in wrappers.layers(rule)[-1:]:
+    for needed, wanted in shell.wrapper_layers(rule)[-1:]:
         for command in commands:
-            for before, words in wrappers.layers(command, guessing=True):
+            for before, words in shell.wrapper_layers(command, guessing=True):
                 if (
-                    arguments.match(wanted, words)
-                    and all(any(globs.word_matches(one, word) for word in before) for one in needed)
+                    match(wanted, words)
+                    and all(any(word_matches(one, word) for word in before) for one in needed)
                     and not any(
-                        all(arguments.has(words, [*before, *words], word) for word in excuse.split())
+                        all(has(words, [*before, *words], word) for word in excuse.split())
                         for excuse in without
                     )
                 ):
@@ -34,7 +262,7 @@ def command_matches(rule: list[str], commands: list[list[str]], without: "Sequen
 def path_matches(glob: str, path: str, checkout: str) -> bool:
     """As in .gitignore: a glob without a slash matches at any depth, and a folder covers what is in it."""
     path = os.path.normpath(os.path.join(checkout, path))
-    return any(_glob_matches(one, path, checkout) for one in globs.alternatives(glob))
+    return any(_glob_matches(one, path, checkout) for one in alternatives(glob))
 
 
 def _glob_matches(glob: str, path: str, checkout: str) -> bool:
@@ -52,4 +280,4 @@ def _parts_match(pattern: list[str], parts: list[str]) -> bool:
         return True
     if pattern[0] == "**":
         return any(_parts_match(pattern[1:], parts[skip:]) for skip in range(len(parts)))
-    return bool(parts) and globs.name_matches(pattern[0], parts[0]) and _parts_match(pattern[1:], parts[1:])
+    return bool(parts) and name_matches(pattern[0], parts[0]) and _parts_match(pattern[1:], parts[1:])

@@ -1,10 +1,161 @@
 """Takes secrets out of text before it is stored, logged or sent."""
 
+import binascii
+import functools
 import re
+from collections.abc import Iterable, Iterator
 
 import redact_secret
 
-from observer.core import secret_rules, secret_search, secret_values
+from observer.core import secret_rules
+from observer.core.secret_logins import AROUND_A_HINT, AT_A_HINT, PGPASS
+from observer.core.secret_rules import AT_A_NAME, NEAR_A_NAME, Rule
+
+# Finds secrets by our own rules. All that a scan stores comes here, so a rule runs only at its hint.
+# The middle of a key has no name near it: only lines of base64.
+_BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\Z))")
+_TOKEN_CHARACTERS = re.sub(rb"[\w+=-]", b"a", bytes(range(256)))  # a table that makes each of them "a"
+
+# Whatever the syntax, a generated string close to one of these names is a secret.
+_NAME = re.compile(
+    r"passw(?:or[dt]|d)?|passphrase|pwd|secret|credential|token(?!s|iz)|(?:(?<=api)|(?<=api.)|(?<=access.))key"
+)
+_NAME_HINTS = ("pass", "pw", "secret", "credential", "token", "key")
+_STRING = re.compile(r"""[^\s"'`<>|;,=:：()\[\]{}\\]{8,}""")
+# From a name to its value: signs alone, or a little code and then a quotation mark or tag.
+_TO_A_VALUE = re.compile(
+    r"""[^\n]{0,40}(?:[ (=,]["']|[a-z"']>)|(?:'s| --value| (?:will|should) be| \([\w ]+\))?[^\w\n./]{1,6}"""
+)
+NEAR_CHARS = 60
+# A rule is judged on this much text after its hint, so that a line full of hints takes linear time.
+REACH_CHARS = 500
+_BASE64 = re.compile(r"[ \"'=]([A-Za-z0-9+/]{24,}={0,2})(?![\w-])")
+
+_ANCHORED = AT_A_NAME + AT_A_HINT
+_RULES = _ANCHORED + NEAR_A_NAME + AROUND_A_HINT
+
+
+@functools.cache
+def _rules_of(hint: str) -> list[tuple[re.Pattern[str], Rule, bool]]:
+    """Compiled on first use, since most commands redact nothing."""
+    return [(re.compile(one.pattern), one, one in _ANCHORED) for one in _RULES if hint in one.hints.split()]
+
+
+def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for hint in hints:
+        rarest = next((c for c in "@şñп비パ密$<=zqxk_:wbgpuc-fh" if c in hint), hint[0])
+        groups.setdefault(rarest, []).append(hint)
+    return groups
+
+
+def _within(character: str, hints: list[str]) -> str:
+    """A pattern for the character where it is part of one of the hints. It consumes nothing else."""
+    rests = (f"{re.escape(hint.partition(character)[2])}(?<={re.escape(hint)})" for hint in hints)
+    return f"{re.escape(character)}(?={'|'.join(rests)})"
+
+
+_HINTS = _by_rarest_character(dict.fromkeys(hint for rule in _RULES for hint in rule.hints.split()))
+# One pass that stops only at rare characters is much quicker than a search for each hint.
+_HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
+
+
+def hints_in(text: str) -> list[str]:
+    lowered = _lower(text)
+    return [hint for rarest in set(_HINTED.findall(lowered)) for hint in _HINTS[rarest] if hint in lowered]
+
+
+def pgpass_passwords(text: str) -> list[tuple[int, int]]:
+    return [match.span(1) for match in PGPASS.finditer(text) if not secret_rules.is_reference(match[1])]
+
+
+def encoded_texts(text: str) -> Iterator[tuple[tuple[int, int], str]]:
+    """Text in base64, as Kubernetes and Docker keep whole files of credentials: its place, and the text."""
+    for match in _BASE64.finditer(" " + text):
+        digits = match[1].rstrip("=")
+        decoded = binascii.a2b_base64(digits[: len(digits) // 4 * 4])  # it may be cut off
+        if decoded.isascii():
+            yield (match.start(1) - 1, match.end(1) - 1), decoded.decode()
+
+
+def holds_long_word(text: str) -> bool:
+    """Whether it may hold a secret that is known by its form alone."""
+    return b"a" * 16 in text.encode().translate(_TOKEN_CHARACTERS)
+
+
+def _lower(text: str) -> str:
+    return text.replace("İ", "I").lower()  # the one letter whose lower case is longer
+
+
+def find(text: str, hints: list[str]) -> list[tuple[int, int]]:
+    lowered = _lower(text) if hints else ""
+    spans = [span for hint in hints for span in _at_hint(hint, text, lowered)]
+    for match in _BASE64_LINE.finditer("\n" + text) if len(text) >= 60 else ():
+        if _is_key_material(match[1]):
+            spans.append((match.start(1) - 1, match.end(1) - 1))
+    return spans
+
+
+def _at_hint(hint: str, text: str, lowered: str) -> Iterator[tuple[int, int]]:
+    positions = _positions(hint, lowered)
+    for pattern, rule, is_anchored in _rules_of(hint):
+        if is_anchored:
+            yield from _at_positions(pattern, rule, text, positions)
+        else:
+            yield from (_secret(match) for match in pattern.finditer(text) if _confirms(rule, match))
+    for position in positions if hint in _NAME_HINTS else ():
+        if name := _NAME.match(lowered, position):
+            yield from _generated_near(name, text)
+
+
+def _at_positions(
+    pattern: re.Pattern[str], rule: Rule, text: str, positions: list[int]
+) -> Iterator[tuple[int, int]]:
+    found_until = 0
+    for position in positions:
+        reach = position + REACH_CHARS
+        if reach > found_until and (match := pattern.match(text, position, reach)) and _confirms(rule, match):
+            start, found_until = _secret(pattern.match(text, position) or match)  # it may be longer
+            yield start, found_until
+
+
+def _secret(match: re.Match[str]) -> tuple[int, int]:
+    return match.span(match.lastindex or 0)
+
+
+def _confirms(rule: Rule, match: re.Match[str]) -> bool:
+    return rule.confirms(match, match[match.lastindex or 0])
+
+
+def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]:
+    """Before the name on its line, or after it."""
+    # In lower case, "token" and "secret" are mostly followed by names from code, which have digits too.
+    takes_any = name[0].startswith("p") or text[name.start() : name.end()].isupper()
+    earliest = max(0, name.start() - NEAR_CHARS - 200)
+    start = max(earliest, text.rfind("\n", earliest, name.start()) + 1)
+    for string in _STRING.finditer(text, start, name.end() + NEAR_CHARS + 400):
+        value = string[0].rstrip(".?")
+        if string.start() > name.end() + NEAR_CHARS:
+            break
+        is_given = takes_any and _TO_A_VALUE.fullmatch(text, name.end(), string.start())
+        if (is_given and secret_rules.looks_chosen(value)) or (
+            string.end() >= name.start() - NEAR_CHARS and secret_rules.is_token(value)
+        ):
+            yield string.start(), string.start() + len(value)
+
+
+def _positions(hint: str, lowered: str) -> list[int]:
+    positions = []
+    position = -1
+    while (position := lowered.find(hint, position + 1)) >= 0:
+        positions.append(position)
+    return positions
+
+
+def _is_key_material(line: str) -> bool:
+    is_path = line.count("/") > 4
+    return not is_path and any(c.isdigit() for c in line) and line not in (line.lower(), line.upper())
+
 
 MASK = "[REDACTED]"
 GAP = " […] "
@@ -56,20 +207,20 @@ def _masked(text: str, start: int, end: int) -> str:
 
 
 def _secrets(text: str) -> list[tuple[int, int]]:
-    hints = secret_search.hints_in(text)
-    spans, has_long_word = secret_search.pgpass_passwords(text), secret_search.has_long_word(text)
+    hints = hints_in(text)
+    spans, has_long_word = pgpass_passwords(text), holds_long_word(text)
     if not hints and not has_long_word:
         return spans
-    spans += secret_search.find(text, hints)
+    spans += find(text, hints)
     if has_long_word:
-        spans += [span for span, decoded in secret_search.encoded_texts(text) if _secrets(decoded)]
+        spans += [span for span, decoded in encoded_texts(text) if _secrets(decoded)]
     # A token right after a colour code or a literal \n would be missed. The length stays, so spans still fit.
     if "\\" in text or "\x1b" in text:
         blanked = _ESCAPES.sub(lambda match: "\n".rjust(len(match[0])), text)
         blanked = blanked.replace("\\\n", "  ").replace("\\\r\n", "   ")  # a command continued over lines
         if blanked != text:
             text = blanked
-            spans += secret_search.find(text, hints)
+            spans += find(text, hints)
     for finding in redact_secret.scan(text, policy=_redact_all):
         if not secret_rules.is_harmless(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))
@@ -77,7 +228,7 @@ def _secrets(text: str) -> list[tuple[int, int]]:
     return [
         span
         for span, value in found
-        if not (secret_values.is_setting(value) or secret_values.is_placeholder(value))
+        if not (secret_rules.looks_like_setting(value) or secret_rules.is_placeholder(value))
     ]
 
 

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from observer.core import secret_values as values
+from observer.core import secret_rules
 from observer.core.secret_rules import VALUE, Rule, is_literal, is_made_up
 from observer.core.words import COMMON
 
@@ -31,7 +31,7 @@ def _is_argument(match: re.Match[str], value: str) -> bool:
 
 
 def _is_fed(match: re.Match[str], value: str) -> bool:
-    return _is_argument(match, value) and not values.is_path(value)
+    return _is_argument(match, value) and not secret_rules.is_path(value)
 
 
 def _is_netrc_password(match: re.Match[str], value: str) -> bool:
@@ -98,7 +98,7 @@ AT_A_HINT = (
     ),
     Rule("jwt.", r"""jwt\.(?:sign|verify|encode|decode)\((?:\{[^{}]*\}|[\w.]+),\s*["']([^"'\n]+)"""),
     Rule("securestring", r"""(?i)securestring (?:-String )?["']([^"'\n]+)"""),
-    Rule("login=", r"login=(\w{20,})", lambda match, value: values.is_long_and_mixed(value)),
+    Rule("login=", r"login=(\w{20,})", lambda match, value: secret_rules.is_long_and_mixed(value)),
     # A hash of a password, as in /etc/shadow and .htpasswd
     Rule(":$", r":(\$(?:apr1|[156y]|2[aby]|argon2\w*)\$[\w$./+=,]{20,})", lambda match, value: True),
 )

@@ -4,9 +4,116 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from observer.core import secret_values as values
+from observer.core.shell import RUNNERS, WRAPPERS
 from observer.core.words import COMMON
-from observer.core.wrappers import RUNNERS, WRAPPERS
+
+# What the text beside the name of a secret is: the secret, or a word, a variable, a path or a hash.
+_REFERENCE = re.compile(
+    r"\$[A-Z_][A-Z_0-9]*\W*$|\$[{(]|\$[a-z_]+$|<.*>$|\{|%\w+%$|\*+$|\.\.\.|[=>(\[]|[|>][-+]?$|id="
+    r"|<%|(?:op|vault)://|[~^]\d+\.\d"
+)
+_CODE = re.compile(
+    r"(?i:true|false|null|none|nil|undefined|str|string|bytes|int|bool|boolean|number|any|await|new|read|write"
+    r"|secret(?:str|string|bytes))\W*$"
+    r"|[A-Za-z_][\w.]*[(\[]|(?:process|os|self|this|env|config|settings|secrets|req|args)\.[\w.]+\W*$"
+)
+# What stands beside the name of a secret when people configure it, or talk about it.
+_SETTING = re.compile(
+    r"(?i)(?:yes|no|on|off|required|optional|enabled|disabled|include|omit|same-origin|inherit|mock"
+    r"|true|false|always|never|auto|strict|lax|basic|bearer|prompt|ask|store|cache|keychain|keyring|env|stdin"
+    r"|(?:scram-|hmac-)?sha-?\d{1,3}|md5|aes-?\d{3}(?:-[a-z]{3})?|argon2i?d?|[bs]crypt|pbkdf2|ed25519|[hre]s256"
+    r"|base64(?:url|-encoded)?|utf-?8|oauth2?|1password)\W*$"
+)
+_HASH = re.compile(
+    r"(?:[0-9a-f]{7,12}(?:\.{2,3}[0-9a-f]{7,12})?|[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\W*$"
+)
+_PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-_/.'’][^\W\d_]+)*\W*$")
+_DESCRIBING = re.compile(
+    r"(?i)\w+(?:ed|ing|ect|id|al|ble|ory|ly|ive|ous|less)\W*$|[a-z]+-[a-z]+\W*$"
+    r"|(?:always|never|already|longer|shorter|hidden|unknown|default|random|strong|secure|secret|public|private"
+    r"|present|without|either|neither|different|written|somewhere|plain\w*)\W*$"
+)
+_VARIABLE = re.compile(r"(?i)[a-z_.]*(key|token|secret|password)([a-z_]*)[;,.)]*$")
+_PLACEHOLDER = re.compile(r"(?i)(?:[a-z]{1,6}[-_]){0,3}(?:x{4,}|\.\.\.|…)$|(?:your[-_][a-z_-]+|string)$")
+_ARGUMENT = re.compile(r"[a-z_.]+[,)]\W*$")
+_OPEN_CALL = re.compile(r"\w\([^()\n]*=$")
+_CHOSEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{3})[A-Za-z0-9!#$%&*+?@^~]{8,}[.,;]?$")
+_PATH = re.compile(r"(?:~|\.\.?)/|/[A-Za-z][a-z]+(?:/[\w.@-]+)+\W*$")
+_WORDS = re.compile(r"[A-Z]?(?=[a-z]*[aeiouy])[a-z]{2,}|[A-Z]{3,}(?![a-z])")
+_DIGIT = re.compile("[0-9]")
+_RUNS = re.compile(r"[A-Z]+|[a-z]+|[0-9]+")
+
+
+def is_reference(value: str) -> bool:
+    """`$TOKEN`, `<your key>` and the like."""
+    return bool(_REFERENCE.match(value))
+
+
+def is_code(value: str) -> bool:
+    return bool(_CODE.match(value))
+
+
+def looks_like_setting(value: str) -> bool:
+    return bool(_SETTING.match(value))
+
+
+def is_placeholder(value: str) -> bool:
+    return bool(_PLACEHOLDER.match(value))
+
+
+def is_hash(value: str) -> bool:
+    return bool(_HASH.match(value))
+
+
+def is_hexadecimal(value: str) -> bool:
+    return len(value) >= 16 and not value.isdigit() and not value.strip("0123456789abcdefABCDEF-")
+
+
+def is_plain_word(value: str) -> bool:
+    return bool(_PLAIN_WORD.match(value))
+
+
+def is_describing(value: str) -> bool:
+    return bool(_DESCRIBING.match(value))
+
+
+def is_path(value: str) -> bool:
+    return bool(_PATH.match(value))
+
+
+def is_long_and_mixed(value: str) -> bool:
+    return len(value) >= 16 and bool(_DIGIT.search(value)) and any(c.isalpha() for c in value)
+
+
+def looks_generated(value: str) -> bool:
+    """Whether letters and digits alternate as in a generated secret, and do not spell words as in a name."""
+    if len(value) < 12 or not _DIGIT.search(value) or "a-z" in value or len(runs := _RUNS.findall(value)) < 6:
+        return False
+    letters = sum(len(run) for run in runs if run.isalpha())
+    in_words = sum(len(word) for word in _WORDS.findall(value) if len(word) > 2)
+    return letters >= 4 and in_words < 0.7 * letters
+
+
+def is_token(value: str) -> bool:
+    """Generated, and nothing else that is: no hash, path or variable."""
+    return looks_generated(value) and not (is_hash(value) or is_path(value) or is_reference(value))
+
+
+def looks_chosen(value: str) -> bool:
+    """Whether it is as people make up passwords: letters and digits, without the joints of a name or path."""
+    return bool(_CHOSEN.match(value)) and not (is_hash(value) or is_reference(value))
+
+
+def is_variable(text: str, start: int, value: str) -> bool:
+    """`token = response.token` and `pad_token=eos_token` are code; `PASSWORD=topsecret` is a setting."""
+    if _ARGUMENT.match(value) and _OPEN_CALL.search(text, max(0, start - 80), start):
+        return True
+    named = _VARIABLE.match(value)
+    if not named or text[start - 2 : start] == "= ":
+        return bool(named)
+    is_compound = not named[2] and bool(re.search(r"[_.]|[a-z][A-Z]", value[: named.end(1)]))
+    return is_compound and text[max(0, start - 20) : start].rstrip("=: ").endswith(named[1].lower())
+
 
 VALUE = r"""(?:\\*"(?P<double>[^"\n]+?)\\*(?:"|$)|'(?P<single>[^'\n]+)(?:'|$)|(?P<bare>[^\s"'`]+))"""
 _WORD = r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|`(?P<tick>[^`\n]+)`|(?P<bare>[^\s"'`]+))"""
@@ -33,7 +140,7 @@ _STARTS_A_SETTING = re.compile(r"""(?:^|\n|;|`)[ \t]*(?:export |set |ENV |- |\d+
 
 
 def is_literal(match: re.Match[str], value: str) -> bool:
-    return not values.is_reference(value)
+    return not is_reference(value)
 
 
 def _before(match: re.Match[str]) -> str:
@@ -42,21 +149,21 @@ def _before(match: re.Match[str]) -> str:
 
 def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     name, before, is_bare = match["name"].lower(), _before(match), match.lastgroup == "bare"
-    if values.is_reference(value) or (is_bare and values.is_code(value)) or value.isspace():
+    if is_reference(value) or (is_bare and is_code(value)) or value.isspace():
         return False
     if _ABOUT_A_SECRET.search(re.sub("(?<![A-Z_])(?=[A-Z])", "_", match["suffix"])) or (
-        is_bare and values.is_variable(match.string, match.start("bare"), value)
+        is_bare and is_variable(match.string, match.start("bare"), value)
     ):
         return False
     is_quoted_code = not is_bare and len(value) >= 8 and bool(re.fullmatch(r"[^\s/]*\d[^\s/]*", value))
-    is_strong = is_quoted_code or values.is_long_and_mixed(value) or values.looks_chosen(value)
-    may_be_password = "pass" in name and (len(value) >= 8 or not values.is_plain_word(value))
-    if values.is_path(value) or (match["suffix"] and not may_be_password and not is_strong):
+    is_strong = is_quoted_code or is_long_and_mixed(value) or looks_chosen(value)
+    may_be_password = "pass" in name and (len(value) >= 8 or not is_plain_word(value))
+    if is_path(value) or (match["suffix"] and not may_be_password and not is_strong):
         return False
     # These are everyday words. Only a prefix such as DB_ or API_ makes them names of secrets.
     if name == "key" and not _KEY_PREFIX.search(before):
-        return before.endswith("_") and values.is_long_and_mixed(value) and not values.is_hash(value)
-    if name == "auth" and values.is_plain_word(value) and len(value) < 12:  # a method: SMTP_AUTH=login
+        return before.endswith("_") and is_long_and_mixed(value) and not is_hash(value)
+    if name == "auth" and is_plain_word(value) and len(value) < 12:  # a method: SMTP_AUTH=login
         return False
     if name in ("pass", "pw", "pwd", "auth") and not before.endswith(("_", "-", "PG", "DB")):
         if match["name"] in ("Pass", "Pw", "Pwd") and before[-1:].islower():  # wifiPass, but also renderPass
@@ -66,7 +173,7 @@ def _is_assigned_secret(match: re.Match[str], value: str) -> bool:
     if "pass" not in name and value.rstrip(",;.").isdigit():
         return len(value) > 9
     # "token: expired" is prose, where "password: letmein" on a line of its own is a setting.
-    if is_bare and match["sign"] != "=" and values.is_plain_word(value):
+    if is_bare and match["sign"] != "=" and is_plain_word(value):
         ends_line = not match.string[match.end() : match.end() + 20].partition("\n")[0].strip()
         return len(value) >= 16 or (ends_line and ("pass" in name or "secret" in name))
     return len(value) >= 3
@@ -77,13 +184,13 @@ def _is_option_value(match: re.Match[str], value: str) -> bool:
     option = _OPTION_START.search(before) if "-" in before or "set" in before or "ENV" in before else None
     if (
         not option
-        or values.is_reference(value)
+        or is_reference(value)
         or (match["name"].lower() == "key" and not _KEY_PREFIX.search(option[0]))
     ):
         return False
-    if values.is_plain_word(value) and (_AFTER_AN_OPTION.match(value) or _is_in_a_sentence(match, option)):
+    if is_plain_word(value) and (_AFTER_AN_OPTION.match(value) or _is_in_a_sentence(match, option)):
         return False
-    return option[0].startswith(("-", "ENV")) or not values.is_plain_word(value) or len(value) >= 16
+    return option[0].startswith(("-", "ENV")) or not is_plain_word(value) or len(value) >= 16
 
 
 def _is_in_a_sentence(match: re.Match[str], option: re.Match[str]) -> bool:
@@ -96,27 +203,27 @@ def _is_in_a_sentence(match: re.Match[str], option: re.Match[str]) -> bool:
 
 def _is_spoken_secret(match: re.Match[str], value: str) -> bool:
     is_linked, is_password = bool(match["link"]), match["name"].lower() not in ("secret", "token", "key")
-    if not is_password and not values.is_long_and_mixed(value):
+    if not is_password and not is_long_and_mixed(value):
         return False
     is_name = value.startswith(("/", "~", "./", "http", "-", "@")) or re.fullmatch(
         r"[A-Z]+(?:_(?:[A-Z]+\d?|\d))+\W*", value
     )
-    if is_name or values.is_reference(value) or values.is_code(value):
+    if is_name or is_reference(value) or is_code(value):
         return False
     if not is_password:
         is_stated = is_linked and set(value).isdisjoint("-_/")
-        return (is_stated or values.looks_generated(value)) and (is_linked or not values.is_hash(value))
+        return (is_stated or looks_generated(value)) and (is_linked or not is_hash(value))
     if match.lastgroup != "bare":
-        return is_linked or not values.is_plain_word(value)
-    if values.is_plain_word(value):
-        if _SENTENCE_GOES_ON.match(match.string, match.end() - 1) or values.is_describing(value):
+        return is_linked or not is_plain_word(value)
+    if is_plain_word(value):
+        if _SENTENCE_GOES_ON.match(match.string, match.end() - 1) or is_describing(value):
             return False
         return len(value.rstrip(".,")) >= 6 and bool(re.search(r"\b(?:is|was)\b|:", match["link"] or ""))
     return len(value) >= 6 and (is_linked or any(c.isdigit() for c in value))
 
 
 def _is_no_word(match: re.Match[str], value: str) -> bool:
-    return not (values.is_plain_word(value) and value[1:].islower() and len(value) < 16)
+    return not (is_plain_word(value) and value[1:].islower() and len(value) < 16)
 
 
 def _is_cookie(match: re.Match[str], value: str) -> bool:
@@ -124,7 +231,7 @@ def _is_cookie(match: re.Match[str], value: str) -> bool:
     return any(
         name.lower() not in ("path", "domain", "expires")
         and is_literal(match, content)
-        and not (len(content) < 12 and (values.is_plain_word(content) or content.rstrip(".,").isdigit()))
+        and not (len(content) < 12 and (is_plain_word(content) or content.rstrip(".,").isdigit()))
         for name, content in re.findall(r"(?<![\w.-])([\w.-]+)=([^\s;]+)", value)
     )
 
@@ -133,39 +240,37 @@ def _is_passphrase(match: re.Match[str], value: str) -> bool:
     """Words up to the end of a setting, unless they are a command after its variable, code or a sentence."""
     words, before = value.split(), _before(match)
     first = words[0]
-    if values.is_code(first) or values.is_setting(first) or words[1].rstrip("0123456789") in _PROGRAMS:
+    if is_code(first) or looks_like_setting(first) or words[1].rstrip("0123456789") in _PROGRAMS:
         return False
     if all(len(word) == 4 for word in words) and len(words) >= 4 and not COMMON.issuperset(words[:2]):
         return True  # as mail providers hand them out
-    if not {"if", "or", "for", "password"}.isdisjoint(words) or values.looks_chosen(first):
+    if not {"if", "or", "for", "password"}.isdisjoint(words) or looks_chosen(first):
         return False
     is_setting = bool(_STARTS_A_SETTING.search(before)) and not match[0].endswith(".")
     if is_setting and (match["sign"] == "=" or (before.endswith(("_", ".")) and first.islower())):
         return True
     is_named = match["name"].lower() != "pass"
-    is_prose = any(word.lower() in COMMON for word in words) or values.is_describing(first)
+    is_prose = any(word.lower() in COMMON for word in words) or is_describing(first)
     return is_named and len(words) >= 3 and not is_prose
 
 
 def _is_directive(match: re.Match[str], value: str) -> bool:
     """A line of two words in a file of settings: `password hunter2`."""
     starts_line = _before(match).rpartition("\n")[2].strip() in ("", "require")
-    is_word = (
-        value in COMMON or (len(value) < 12 and values.is_plain_word(value)) or values.is_describing(value)
-    )
-    return starts_line and is_literal(match, value) and not (is_word or values.is_code(value))
+    is_word = value in COMMON or (len(value) < 12 and is_plain_word(value)) or is_describing(value)
+    return starts_line and is_literal(match, value) and not (is_word or is_code(value))
 
 
 def _is_unlike_a_word(match: re.Match[str], value: str) -> bool:
-    return len(value) >= 6 and not values.is_plain_word(value) and is_literal(match, value)
+    return len(value) >= 6 and not is_plain_word(value) and is_literal(match, value)
 
 
 def _is_generated(match: re.Match[str], value: str) -> bool:
-    return values.is_token(value)
+    return is_token(value)
 
 
 def is_made_up(match: re.Match[str], value: str) -> bool:
-    return values.looks_chosen(value) or values.is_token(value)
+    return looks_chosen(value) or is_token(value)
 
 
 class Rule(NamedTuple):
@@ -193,7 +298,7 @@ AT_A_NAME = (
             is_literal(match, value) and ("value" in match[0] or ">" in match[0] or match[0][0].isupper())
         ),
     ),
-    Rule("pass", r"(?im)password:\n+ *(\S{6,})$", lambda match, value: not values.is_plain_word(value)),
+    Rule("pass", r"(?im)password:\n+ *(\S{6,})$", lambda match, value: not is_plain_word(value)),
     Rule("pass secret token", r"(?im)(?:password|passwd|secret|token): *[|>][-+]?\r?\n +(\S+)\r?$"),
     Rule(
         "pass secret token key",
@@ -230,7 +335,7 @@ AT_A_NAME = (
     Rule(
         "key= appid= app_id= auth= code=",
         r"(?i)(?<=[?&])(?:key|app_?id|auth|code)=([\w%+/=.~-]{12,})",
-        lambda match, value: values.looks_generated(value) or values.is_hexadecimal(value),
+        lambda match, value: looks_generated(value) or is_hexadecimal(value),
     ),
     Rule("://", r"://(?:hooks\.[\w.]+/services|discord\.com/api/webhooks)/([\w/-]{20,})"),
     Rule("hook", r"hooks?/(?:[\w-]+/){0,3}([\w-]{16,})", _is_generated),
@@ -260,7 +365,7 @@ AT_A_NAME = (
     Rule(
         "sk-",
         r"(?<![A-Za-z])(sk-[\w-]{20,})",
-        lambda match, value: any(map(values.is_long_and_mixed, value.split("-"))),
+        lambda match, value: any(map(is_long_and_mixed, value.split("-"))),
     ),
     Rule(
         "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ xox akia glpat- k_live_ npm_ hf_ aiza",
@@ -291,5 +396,5 @@ def is_harmless(text: str, start: int, end: int) -> bool:
     is_prose = (
         text[start - 2 : start] == ": " and word.isalpha() and word.istitle() and text[end : end + 1] == " "
     )
-    is_type = word.isalpha() and values.is_code(word)
-    return is_prose or is_type or values.is_variable(text, start, word)
+    is_type = word.isalpha() and is_code(word)
+    return is_prose or is_type or is_variable(text, start, word)

@@ -1,6 +1,112 @@
 """Splits a command line into the commands that it would run. shlex knows no here-documents, and needs re."""
 
-from observer.core import wrappers
+import os
+
+# Programs that run another program: wrappers such as sudo, and runners such as npx or `uv run`.
+_KEYWORDS = frozenset(["if", "then", "else", "elif", "do", "while", "until", "!", "{", "}"])
+SHELLS = frozenset(["sh", "bash", "zsh", "dash"])
+# Each with its options that take a value.
+WRAPPERS = {
+    "sudo": "-u -g -h -p -C -D --user --group",
+    "doas": "-u",
+    "env": "-u -C --unset --chdir",
+    "time": "-f -o",
+    "nice": "-n",
+    "timeout": "-s -k --signal --kill-after",
+    "xargs": "-n -I -P -L -d -s -a",
+    "nohup": "",
+    "exec": "",
+    "command": "",
+    "stdbuf": "",
+    "setsid": "",
+    "caffeinate": "-t -w",
+    **dict.fromkeys(("rtk", "snip", "tokf", "chronic", "unbuffer"), ""),  # they filter its output
+}
+# The words with which such a filter takes any command, as in `rtk proxy git push`.
+_FILTER_VERBS = {
+    "rtk": ("proxy", "run", "err", "test", "summary"),
+    "snip": ("proxy", "run"),
+    "tokf": ("run",),
+}
+# Each with the words after it that make it run a program. With none, it always does.
+RUNNERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("npx", "pnpx", "bunx", "uvx", "cross-env", "dotenv", "watch", *SHELLS), ()),
+    **dict.fromkeys(("uv", "poetry", "pipenv", "pipx", "pdm", "hatch", "rye", "pixi", "conda"), ("run",)),
+    **dict.fromkeys(("npm", "bun", "bundle", "mise"), ("exec", "x")),
+    **dict.fromkeys(("pnpm", "yarn"), ("exec", "dlx")),
+    "python": ("-m",),
+    "find": ("-exec", "-execdir"),
+}
+_RUNNER_VALUES = """
+-p --package --spec --python --with --with-requirements --from --group --extra --project --directory
+--env-file -C --dir --cwd --prefix --filter -F --workspace -n --name -e -W -X
+"""
+_RUN_ANY_BINARY = ("pnpm", "yarn")  # `yarn jest` is `yarn exec jest`
+BY_PATH = "/"
+
+# What stands before a program (assignments, wrappers and their options), and its own words.
+Layer = tuple[list[str], list[str]]
+
+
+def wrapper_layers(words: list[str], *, runners: bool = True, guessing: bool = False) -> list[Layer]:
+    """Each program that a command starts, outermost first: `sudo npx jest` has three."""
+    found: list[Layer] = []
+    before: list[str] = []
+    index = 0
+    while index < len(words) and len(found) < 20:
+        word = words[index]
+        if word in _KEYWORDS or ("=" in word and word.partition("=")[0].isidentifier()):
+            before = before if word in _KEYWORDS else [*before, word]
+            index += 1
+            continue
+        program, rest = word.rpartition("/")[2], words[index + 1 :]
+        if runners and found and not word.startswith(("/", ".")):
+            program = program[:1] + program[1:].partition("@")[0]  # prisma@latest
+        if "/" in word:
+            before = [*before, BY_PATH, *[word] * word.startswith("/")]
+        found.append((before, [program, *rest]))
+        program = "python" if program.rstrip("0123456789.") == "python" else program
+        start = _wrapped_start(program, rest) if program in WRAPPERS else None
+        if runners and program in RUNNERS:
+            start = _run_start(program, rest, guessing)
+        if start is None:
+            break
+        before = [*before, program, *(one for one in rest[:start] if not one[:1].isdigit())]
+        index += 1 + start
+    return found
+
+
+def _wrapped_start(program: str, rest: list[str]) -> int | None:
+    if program == "command" and rest[:1] in (["-v"], ["-V"]):
+        return None
+    start = _after_options(rest, 0, WRAPPERS[program])
+    if start < len(rest) and rest[start] in _FILTER_VERBS.get(program, ()):
+        return _after_options(rest, start + 1, "")
+    return start + (program == "timeout")  # its duration
+
+
+def _run_start(program: str, rest: list[str], guessing: bool) -> int | None:
+    verbs = RUNNERS[program]
+    if program == "find":
+        return next((index + 1 for index, word in enumerate(rest) if word in verbs), None)
+    if program in SHELLS and rest[:1] and rest[0].startswith("-"):
+        return None  # a script in a string is split by the parser, and `sh -n` runs nothing
+    index = _after_options(rest, 0, _RUNNER_VALUES, verbs)
+    index += program == "uv" and rest[index : index + 1] == ["tool"]
+    if not verbs:
+        return index
+    if index < len(rest) and rest[index] in verbs:
+        if program == "mise" and "--" in rest:
+            return rest.index("--") + 1
+        return _after_options(rest, index + 1, _RUNNER_VALUES)
+    return index if guessing and program in _RUN_ANY_BINARY else None
+
+
+def _after_options(words: list[str], index: int, with_values: str, until: tuple[str, ...] = ()) -> int:
+    while index < len(words) and words[index].startswith("-") and words[index] not in until:
+        index += 2 if words[index] in with_values.split() else 1
+    return index
+
 
 MAX_DEPTH = 20
 MAX_CHARS = 100_000
@@ -33,7 +139,7 @@ def parse(line: str, folder: str = "", depth: int = 0) -> list[Command]:
         return []
     found = []
     for command in parser.found:
-        if not (layers := wrappers.layers(command.words)):
+        if not (layers := wrapper_layers(command.words)):
             command.words = []
         found += [command] * bool(layers or command.outputs)
         if layers and (script := _script(command, layers)):
@@ -56,8 +162,8 @@ def joined(folder: str, name: str) -> str:
 
 def commands(line: str) -> list[list[str]]:
     """The words of each command, without assignments, wrappers and redirections. Nothing if unparsable."""
-    unwrapped = (wrappers.layers(words, runners=False)[-1][1] for words in invocations(line))
-    return [words for words in unwrapped if words[0] not in wrappers.WRAPPERS or words[0] == "command"]
+    unwrapped = (wrapper_layers(words, runners=False)[-1][1] for words in invocations(line))
+    return [words for words in unwrapped if words[0] not in WRAPPERS or words[0] == "command"]
 
 
 def rule_words(text: str) -> list[str]:
@@ -66,7 +172,7 @@ def rule_words(text: str) -> list[str]:
     return found[0] if len(found) == 1 or (len(found) == 2 and found[0][0] == "eval") else []
 
 
-def _script(command: Command, layers: list[wrappers.Layer]) -> str:
+def _script(command: Command, layers: list[Layer]) -> str:
     """The command line that a command is given to run, if any."""
     program, *arguments = layers[-1][1]
     # `rtk test "npm test"` and `watch 'make test'` take a whole line as one word.
@@ -74,7 +180,7 @@ def _script(command: Command, layers: list[wrappers.Layer]) -> str:
         return command.words[-1]
     if program == "eval":
         return " ".join(arguments)
-    if program not in wrappers.SHELLS:
+    if program not in SHELLS:
         return ""
     scripts = [word for index, word in enumerate(arguments[1:]) if _is_c_option(arguments[index])]
     return scripts[0] if scripts else "" if "-n" in arguments else command.stdin
@@ -87,7 +193,7 @@ def _is_c_option(word: str) -> bool:
 def _folder_after(command: Command) -> str:
     if "cd" not in command.words and "pushd" not in command.words and "popd" not in command.words:
         return command.folder
-    program, *arguments = wrappers.layers(command.words)[0][1]
+    program, *arguments = wrapper_layers(command.words)[0][1]
     if program == "popd" or (program == "cd" and arguments == ["-"]):
         return "$OLDPWD"
     return joined(command.folder, ["~", *arguments][-1]) if program in ("cd", "pushd") else command.folder
@@ -205,3 +311,62 @@ class _Parser:
                 start = self.at
             command.stdin = self.text[first:start]
         self.here_documents = []
+
+
+# The files that a shell command writes, as far as its words tell. The hook imports this.
+# Editors that rewrite their files with -i, each with the letters of its options that give the script.
+_IN_PLACE = {"sed": "ef", "gsed": "ef", "perl": "eE"}
+
+
+def resolved(command: Command, word: str, start: str) -> str:
+    """A word's full path, in a line that began in `start`. Nothing if only the shell can know it."""
+    path = os.path.expanduser(joined(command.folder, word).replace("\0", ""))
+    if path.startswith("$"):
+        variable, slash, rest = path.partition("/")
+        name = variable.strip("${}").removeprefix("env:")
+        if name == "OLDPWD" or not (value := start if name == "PWD" else os.environ.get(name)):
+            return ""
+        path = value + slash + rest
+    return os.path.normpath(os.path.join(start, path))
+
+
+def written(command: Command, start: str) -> list[str]:
+    """Where it is redirected to, and the files of `tee`, `sed -i`, `cp` and their like."""
+    program, *arguments = wrapper_layers(command.words)[-1][1] if command.words else [""]
+    operands = [word for word in arguments if not word.startswith("-")]
+    names = list(command.outputs)
+    if program == "tee":
+        names += operands
+    elif program.lower() in ("set-content", "add-content", "out-file", "tee-object"):
+        named = [word for at, word in enumerate(arguments[1:]) if arguments[at].lower().endswith("path")]
+        names += named or operands[:1]
+    elif program in _IN_PLACE:
+        names += _edited_in_place(arguments, _IN_PLACE[program])
+    elif program in ("cp", "mv") and len(operands) > 1 and "-t" not in arguments:
+        *sources, target = operands
+        is_folder = os.path.isdir(resolved(command, target, start))
+        names += [f"{target}/{os.path.basename(one)}" for one in sources] if is_folder else [target]
+    paths = (resolved(command, name, start) for name in names if name)
+    return [path for path in paths if path and not path.startswith("/dev/")]
+
+
+def _edited_in_place(arguments: list[str], script_letters: str) -> list[str]:
+    is_in_place, has_script, files = False, False, []
+    words = iter(arguments)
+    for word in words:
+        if word.startswith("--"):
+            is_in_place |= word.startswith("--in")
+            has_script |= word.startswith(("--expression", "--file"))
+            takes_next = word in ("--expression", "--file")
+        elif word.startswith("-"):
+            # What follows the i is the suffix of a backup. The i of `perl -Mstrict` or `-Ilib` is no option.
+            letters, has_i, _ = word.partition("M")[0].partition("I")[0].partition("i")
+            is_in_place |= bool(has_i)
+            takes_next = not has_i and letters[-1] in script_letters
+            has_script |= takes_next
+        else:
+            takes_next = False
+            files += [word] * bool(word)  # macOS writes `-i ''`
+        if takes_next:
+            next(words, "")
+    return files[not has_script :] if is_in_place else []

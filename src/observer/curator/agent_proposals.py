@@ -10,7 +10,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Event, EventKind, Evidence, Fix, Kind, Lesson
 from observer.core.project import Place
 from observer.core.redact import excerpt
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.lessons import actions, answers, grounding, intake, lifecycle
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.curator import backlog, last_failure, lock
 from observer.curator.model import budget, calling, model_run
 from observer.curator.model.caller import START_SECS, Caller, Stopped

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from observer.config import settings
 from observer.config.paths import Home
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.daemon import catch_up
 from observer.daemon.background import Background
 from observer.store.store import Store

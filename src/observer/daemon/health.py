@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from observer.agents import installed
 from observer.config.settings import Settings
+from observer.core.locks import running_pid
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
+from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
-from observer.core.wording import counted
 from observer.curator import backlog, last_failure, written
 from observer.curator.model import budget
 from observer.curator.offline import faults
-from observer.daemon.instance import running_pid
 from observer.lessons.deliver import delivery
 from observer.lessons.forget import unfinished
 from observer.lessons.render import leftovers, spare

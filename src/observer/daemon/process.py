@@ -15,10 +15,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from observer.agents import launcher
 from observer.config import settings
 from observer.config.paths import Home
-from observer.core import files
+from observer.core import files, locks, log
 from observer.core.errors import ObserverError, explain
 from observer.curator import consent, lock
-from observer.daemon import hearing, instance, logs, repairs, syncing, upkeep
+from observer.daemon import hearing, repairs, syncing, upkeep
 from observer.daemon.watcher import Watcher
 from observer.recall.snapshot import config_stamp
 from observer.sources import discovery, removed_folders
@@ -59,10 +59,10 @@ class Daemon:
             signal.signal(number, lambda *_: self._stop.set())
         with Store(self._home) as store:
             # Before anyone can see that we run, so that what they write from then on is covered.
-            if instance.running_pid(self._home) is None:
+            if locks.running_pid(self._home) is None:
                 consent.refresh(store, by_daemon=True)
         with Store(self._home) as store, self._only_instance():
-            self._log = logs.Log(self._home)
+            self._log = log.Log(self._home)
             self._log.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
             if self._home.launcher.exists():  # an upgrade may have moved Python or the package
                 files.replace(self._home.launcher, launcher.script(self._home))
@@ -83,7 +83,7 @@ class Daemon:
         try:
             file = held.acquire()
         except portalocker.LockException:
-            pid = instance.running_pid(self._home)
+            pid = locks.running_pid(self._home)
             raise ObserverError(
                 f"The daemon is already running (pid {pid}). `observer stop` ends it."
             ) from None

@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 
 from observer.config.paths import Home
 from observer.core.errors import ObserverError, explain
-from observer.core.wording import visible
+from observer.core.text import visible
 from observer.lessons.actions import ACTIONS
 from observer.lessons.decide import deciding, forms
 from observer.lessons.fingerprint import review_fingerprint

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from observer.core import times, wording
+from observer.core import text, times
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Kind, Lesson, Status, digest
 from observer.impact import backtest as backtests
@@ -40,19 +40,19 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: (
-            wording.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+            text.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
         ),
     )
     templates.filters.update(
         ago=times.ago,
         iso=times.iso,
         day=times.local_date,
-        counted=wording.counted,
-        dollars=wording.dollars,
-        duration=wording.duration,
+        counted=text.counted,
+        dollars=text.dollars,
+        duration=text.duration,
         effect=outcomes.summary,
         folder=_folder,
-        one_line=wording.one_line,
+        one_line=text.one_line,
     )
     templates.globals.update(
         statuses=list(Status),

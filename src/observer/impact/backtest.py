@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from observer.core.model import Event, Guard, Lesson
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.impact.firings import Firing, Replay
 from observer.lessons.guard import guard_rules
 from observer.store.outcomes import Outcomes

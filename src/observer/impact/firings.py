@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from observer.core import shell, shell_files
+from observer.core import shell
 from observer.core.edits import Edit
 from observer.core.model import Event
 from observer.core.project import WORKTREE_FOLDERS, locate
 from observer.core.redact import excerpt
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.lessons.guard import patterns
 from observer.recall import guards
 from observer.sources import rereading
@@ -114,7 +114,7 @@ class Replay:
         if not any(needle in command.text for needle, _ in rules[2]):
             return False
         top = self._projects.get(project_id, "/")
-        paths = (path for one in shell.parse(command.text) for path in shell_files.written(one, top))
+        paths = (path for one in shell.parse(command.text) for path in shell.written(one, top))
         return any(guards.path_meets(rules[2], *self._located(path, project_id)) for path in paths)
 
     def _search(self) -> None:

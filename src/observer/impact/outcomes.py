@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from observer.core.model import TAUGHT_KINDS, Guard, Lesson
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.impact.measuring import began
 from observer.impact.past import FOREVER, Past, Period
 from observer.store.outcomes import GuardVersion

@@ -6,8 +6,8 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from observer.core.text import counted, dollars
 from observer.core.times import DAY, start_of_day
-from observer.core.wording import counted, dollars
 from observer.impact import outcomes, repeats
 from observer.impact.measuring import measure
 from observer.impact.past import Past

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from observer.core.model import TAUGHT_KINDS, Lesson, Progress, Status
+from observer.core.text import counted
 from observer.core.times import DAY, iso
-from observer.core.wording import counted
 from observer.impact.measuring import began
 from observer.impact.outcomes import Side, fell
 from observer.impact.past import Past, Period

@@ -10,7 +10,7 @@ from observer.config import credentials, settings, variables
 from observer.config.backends import LOGIN_TOKENS, OPENAI
 from observer.config.paths import Home
 from observer.config.settings import Curator, Settings
-from observer.core.wording import dollars
+from observer.core.text import dollars
 from observer.curator import consent
 from observer.curator.model import budget, prompt, route, trial
 from observer.curator.model.protocol import Failure, Recipient

@@ -15,7 +15,7 @@ from observer.config.phrases import Phrases
 from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.errors import ObserverError
 from observer.core.project import Place
-from observer.core.wording import either
+from observer.core.text import either
 from observer.curator import consent
 from observer.curator.model import route
 from observer.curator.model.protocol import Failure

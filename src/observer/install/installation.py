@@ -12,11 +12,11 @@ from observer.config import credentials, profiles, settings, variables
 from observer.config.paths import Home
 from observer.core import files
 from observer.core.agents import AGENTS, Agent
+from observer.core.locks import running_pid
 from observer.core.project import Place
 from observer.curator import consent, last_failure
 from observer.curator.model import route
 from observer.curator.model.protocol import Recipient
-from observer.daemon.instance import running_pid
 from observer.install import agent_files, curators, service
 from observer.install.steps import Obstacle, Step
 from observer.lessons import projects

@@ -17,7 +17,7 @@ from observer.config import credentials
 from observer.config.paths import Home
 from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
-from observer.daemon.instance import running_pid
+from observer.core.locks import running_pid
 
 UNIT, LABEL = "observer.service", "lesson-observer"
 COMMAND = [sys.executable, "-P", "-m", "observer", "run"]

@@ -3,8 +3,8 @@
 import time
 
 from observer.core.model import LIVE, Lesson, Status
+from observer.core.text import counted
 from observer.core.times import WEEK
-from observer.core.wording import counted
 from observer.lessons.ledger import Ledger, one_decision
 from observer.lessons.step import Done, Step
 from observer.store.lessons import Filter

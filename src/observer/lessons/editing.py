@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from observer.core import globs, shell, words
+from observer.core import matching, shell, words
 from observer.core.errors import ObserverError, UsageError
-from observer.core.lesson_fields import EDITABLE
-from observer.core.model import Kind, Lesson
-from observer.core.wording import one_line
+from observer.core.model import EDITABLE, Kind, Lesson
+from observer.core.text import one_line
 from observer.lessons import answers, confidence, lifecycle, merging
 from observer.lessons.render import documents, own_files
 from observer.lessons.step import Done, Step
@@ -73,7 +72,7 @@ def edit(step: Step) -> Done:
         if twin := _with_the_same_words(store, lesson):
             notes.append(f"{twin.id} has the same words: `observer merge {lesson.id} {twin.id}` joins them.")
     changes += [f"{name} changed" for name in set_fields(lesson, options.fields)]
-    if problem := next(filter(None, map(globs.problem, filter(None, options.when_paths or ()))), None):
+    if problem := next(filter(None, map(matching.problem, filter(None, options.when_paths or ()))), None):
         raise UsageError(problem)
     if set_scope(lesson, options.when_paths, options.when_commands):
         changes.append("scope changed")

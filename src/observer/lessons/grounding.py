@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from observer.core import globs, shell
+from observer.core import matching, shell
 from observer.core.errors import ObserverError
 from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route
 from observer.core.redact import excerpt
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.lessons import answers
 from observer.lessons.ledger import Ledger
 from observer.lessons.render import documents
@@ -164,7 +164,7 @@ def _few(texts: list[str]) -> list[str]:
 
 def _is_scope(glob: str) -> bool:
     """A path outside the project would hold on this machine only, and "**" narrows nothing."""
-    return glob[0] not in "/~" and bool(glob.strip("*./")) and not globs.problem(glob)
+    return glob[0] not in "/~" and bool(glob.strip("*./")) and not matching.problem(glob)
 
 
 def _with_typed(hits: list[Hit]) -> list[Hit]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from observer.core import words
 from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.lessons import answers, confidence, editing, reversals
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents

@@ -5,8 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from observer.core.errors import ObserverError
-from observer.core.lesson_fields import FIELDS
-from observer.core.model import Kind, Lesson, Origin, Status, digest
+from observer.core.model import FIELDS, Kind, Lesson, Origin, Status, digest
 from observer.lessons import answers, confidence
 from observer.lessons.guard import guarding
 from observer.lessons.ledger import Ledger

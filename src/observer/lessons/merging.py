@@ -2,7 +2,7 @@
 
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Kind, Lesson
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.lessons import confidence
 from observer.lessons.step import Done, Step
 from observer.store.lessons import evidence_key

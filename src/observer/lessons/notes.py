@@ -5,7 +5,7 @@ from pathlib import Path
 
 from observer.core import files
 from observer.core.model import Lesson
-from observer.core.wording import one_line, visible
+from observer.core.text import one_line, visible
 from observer.recall.session import note_path
 from observer.store.store import Store
 

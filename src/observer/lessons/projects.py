@@ -2,10 +2,9 @@
 
 import os
 
-from observer.core import git
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson, Project, Status
-from observer.core.project import Place, locate, origin_keys
+from observer.core.project import Place, locate, origin_keys, worktrees
 from observer.lessons import merging
 from observer.lessons.ledger import Ledger, acting, one_decision
 from observer.lessons.step import Options, Step
@@ -23,7 +22,7 @@ def set_enabled(store: Store, place: Place | Project | None, enabled: bool) -> l
             changed = [project := store.projects.ensure(place) if isinstance(place, Place) else place]
             store.projects.set_enabled(project.id, enabled)
             if isinstance(place, Place) and place.in_git and project.path == place.root:
-                store.projects.remember_folders(project.id, git.worktrees(place.git_dir))
+                store.projects.remember_folders(project.id, worktrees(place.git_dir))
             project.enabled = enabled
         if enabled:  # their skills and block lines were held back while it was disabled
             active = Filter(statuses=[Status.ACTIVATED], projects=[one.id for one in changed])

@@ -6,8 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from observer.core.errors import ObserverError
-from observer.core.lesson_fields import FIELDS
-from observer.core.model import Fix, Guard, Kind, Lesson, Origin, Route, Status
+from observer.core.model import FIELDS, Fix, Guard, Kind, Lesson, Origin, Route, Status
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, lifecycle
 from observer.lessons.fingerprint import review_fingerprint

@@ -14,7 +14,7 @@ from observer.config.paths import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Kind, Status
 from observer.core.project import Place, locate
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.curator import agent_proposals
 from observer.lessons.render import documents
 from observer.mcp import knowledge

@@ -65,9 +65,9 @@ class ToolCall:
 
     def written_by_shell(self) -> list[str]:
         """The files that the command writes, as far as its words tell."""
-        from observer.core import shell_files
+        from observer.core import shell
 
-        return [path for one in self.commands() for path in shell_files.written(one, self.folder)]
+        return [path for one in self.commands() for path in shell.written(one, self.folder)]
 
     def paths(self, name: str) -> list[str]:
         """A file's full path, and also its target's if it is a link. A rule may name either."""
@@ -101,10 +101,10 @@ class ToolCall:
 
     def _files_in_command(self) -> list[str]:
         """The existing files that the command names. Codex has no other way to read one."""
-        from observer.core import shell_files
+        from observer.core import shell
 
         found: list[str] = []
         for command in self.commands():
-            paths = (shell_files.resolved(command, word, self.folder) for word in command.words[1:MAX_WORDS])
+            paths = (shell.resolved(command, word, self.folder) for word in command.words[1:MAX_WORDS])
             found += filter(os.path.isfile, paths)
         return found

@@ -6,7 +6,7 @@ or a planted instruction. It is no sandbox.
 
 import os
 
-from observer.core import shell_files, wrappers
+from observer.core import shell
 from observer.core.agents import AGENTS
 from observer.recall.tool_call import on_disk
 
@@ -66,7 +66,7 @@ def _commands_in(call: "ToolCall") -> list[str]:
     """The call's `observer` commands that are the user's to run, as the user would type them."""
     found = []
     for command in call.commands():
-        for _, (program, *arguments) in wrappers.layers(command.words)[-1:]:
+        for _, (program, *arguments) in shell.wrapper_layers(command.words)[-1:]:
             if program.startswith("python") and arguments:  # given our script by its path
                 program = os.path.basename(arguments.pop(0))
             is_ours = program in _PROGRAMS and not _is_namesake(call, command, len(arguments))
@@ -128,21 +128,21 @@ def _is_plain_add(arguments: list[str]) -> bool:
 def _is_namesake(call: "ToolCall", command: "Command", argument_count: int) -> bool:
     """Whether the program is a file of the project's own that is also called observer."""
     word = command.words[-argument_count - 1]
-    path = os.path.realpath(shell_files.resolved(command, word, call.folder))
+    path = os.path.realpath(shell.resolved(command, word, call.folder))
     is_projects = "/" in word and path.startswith(call.checkout(path) + "/") and os.path.isfile(path)
     return is_projects and "observer.cli" not in on_disk(path, 4096)
 
 
 def _touched(command: "Command", start: str) -> list[str]:
     """What the command writes and, unless it is known only to read, every file that it names."""
-    paths = shell_files.written(command, start)
-    for _, (program, *arguments) in wrappers.layers(command.words)[-1:]:
+    paths = shell.written(command, start)
+    for _, (program, *arguments) in shell.wrapper_layers(command.words)[-1:]:
         only_reads = program in _READERS.split() and "-delete" not in arguments
         if "-exec" in command.words and not only_reads:
             arguments = command.words[1:]  # with the folder that find searches
         if not (only_reads or program in _PROGRAMS or "-readonly" in arguments):
             words = (word for word in arguments if word and not word.startswith("-"))
-            named = (shell_files.resolved(command, word, start) for word in words)
+            named = (shell.resolved(command, word, start) for word in words)
             paths += [path for path in named if "*" in path or os.path.lexists(path)]
     return paths
 

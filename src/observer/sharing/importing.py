@@ -11,7 +11,7 @@ from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.lessons import confidence, editing, intake
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import documents, shared_folder

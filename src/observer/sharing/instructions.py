@@ -6,7 +6,7 @@ from pathlib import Path
 from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
 from observer.core.model import Kind
 from observer.core.project import locate
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.lessons.render import front_matter
 from observer.lessons.render.front_matter import Fields
 from observer.sharing import markdown_rules

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from msgspec.structs import replace
 
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.sharing import rule_sentences as grammar
 from observer.sharing.found import Foreign, Reading
 from observer.sharing.list_context import Context

@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from observer.core import files, words
 from observer.core.errors import ObserverError
-from observer.core.lesson_fields import EXPORTED
-from observer.core.model import Fix, Guard, Kind, Lesson, Route, digest
+from observer.core.model import EXPORTED, Fix, Guard, Kind, Lesson, Route, digest
 from observer.lessons import editing
 from observer.lessons.guard import guarding
 from observer.lessons.render import documents, front_matter

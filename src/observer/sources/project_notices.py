@@ -6,7 +6,7 @@ import shlex
 from observer.config.settings import Settings
 from observer.core.model import Findings, Project
 from observer.core.project import is_named_after
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.sources.scope import Scope
 from observer.store.lessons import Filter
 from observer.store.store import Store

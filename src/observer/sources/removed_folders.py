@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from observer.core import git
+from observer.core import project
 from observer.core.model import Project, digest
 from observer.core.project import (
     Place,
@@ -22,7 +22,7 @@ from observer.core.project import (
     normal_origin,
     origin_keys,
 )
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.sources import rereading
 from observer.sources.clues import Clues
 from observer.sources.scope import Scope
@@ -60,11 +60,11 @@ class _Repository:
 
     @cached_property
     def worktrees(self) -> tuple[str, ...]:
-        return tuple(f"{one}/" for one in git.worktrees(self.place.git_dir))
+        return tuple(f"{one}/" for one in project.worktrees(self.place.git_dir))
 
     @cached_property
     def branches(self) -> set[str]:
-        return {name for name in git.branches(self.place.git_dir) if not _COMMON_BRANCH.match(name)}
+        return {name for name in project.branches(self.place.git_dir) if not _COMMON_BRANCH.match(name)}
 
     def resembles(self, session: _Session) -> bool:
         """Too little to join by, and enough to leave a session unread."""
@@ -203,7 +203,7 @@ class _Placer:
         """The projects that have each commit. For one that is only an origin, its sessions tell."""
         holders = defaultdict(set)
         for one in self._repositories + self._rivals:
-            for commit in git.commits_among(one.place.git_dir, hashes):
+            for commit in project.commits_among(one.place.git_dir, hashes):
                 holders[commit].add(one.id)
         absent = {one.id for one in self._projects.all() if self._projects.origins(one.id)}
         absent -= {one.id for one in self._repositories}

@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from observer.core import words
 from observer.core.errors import ObserverError
-from observer.core.lesson_fields import searched_text
-from observer.core.model import Evidence, Lesson, digest
+from observer.core.model import Evidence, Lesson, digest, searched_text
 from observer.store.database import IN_LIST, Table, listed
 
 _decode = msgspec.json.Decoder(Lesson).decode

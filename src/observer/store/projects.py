@@ -4,10 +4,9 @@ import hashlib
 import os
 import secrets
 
-from observer.core import git
 from observer.core.errors import ObserverError
 from observer.core.model import Project
-from observer.core.project import Place, locate, origin_keys
+from observer.core.project import Place, commits_among, locate, old_commit, origin_keys
 from observer.store.database import Table
 from observer.store.meta import Meta
 from observer.store.outputs import Outputs
@@ -167,7 +166,7 @@ class Projects(Table):
         """The projects that this repository may be under a new name, each with the reason to think so."""
         sql = "SELECT key, project_id FROM project_keys WHERE key GLOB 'commit:*'"
         commits = [(key.split(":")[1], project_id) for key, project_id in self._db.rows(sql)]
-        held = git.commits_among(place.git_dir, {commit for commit, _ in commits})
+        held = commits_among(place.git_dir, {commit for commit, _ in commits})
         sharing = {project_id for commit, project_id in commits if commit in held}
         at_path, name = self.by_keys(place.path_keys()), place.origin.partition("/")[2]
         found = []
@@ -197,7 +196,7 @@ class Projects(Table):
             if place.origin and not all(self.by_keys([key]) for key in addresses + place.clone_keys()):
                 addresses += place.address_keys()
             sql = "SELECT 1 FROM project_keys WHERE project_id = ? AND key LIKE 'commit:%:' || ?"
-            if not self._db.value(sql, project.id, place.root) and (commit := git.old_commit(place.git_dir)):
+            if not self._db.value(sql, project.id, place.root) and (commit := old_commit(place.git_dir)):
                 keys.append(f"commit:{commit}:{place.root}")
         for key in addresses:
             if other := self.by_keys([key]):

@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from observer.core import edits, globs
+from observer.core import edits, matching
 from observer.core.errors import UsageError
 from observer.core.model import Guard, Kind, Lesson
 from observer.lessons.guard import guard_rules, guarding, patterns
@@ -230,7 +230,9 @@ def test_a_glob_tells_its_files_from_similar_ones(glob, inside, outside):
 def test_a_name_matches_as_with_fnmatch():
     names = ["".join(chars) for size in range(4) for chars in product("ab-", repeat=size)]
     for pattern in map("".join, product(["", "a", "*", "?", "[ab]", "[!a]", "[a-c]", "[a-]"], repeat=3)):
-        assert [name for name in names if globs.name_matches(pattern, name)] == fnmatch.filter(names, pattern)
+        assert [name for name in names if matching.name_matches(pattern, name)] == fnmatch.filter(
+            names, pattern
+        )
 
 
 @pytest.mark.parametrize(

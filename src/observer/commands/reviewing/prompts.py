@@ -13,7 +13,7 @@ from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
 from prompt_toolkit.widgets import Label, TextArea
 
 from observer.commands.reviewing.keyboard import Keyboard
-from observer.core.wording import visible
+from observer.core.text import visible
 from observer.lessons.decide.forms import Field
 
 Choice = TypeVar("Choice")

@@ -9,7 +9,7 @@ from observer.commands.reviewing.prompts import Cancelled
 from observer.commands.reviewing.view import View
 from observer.core.errors import ObserverError
 from observer.core.model import Guard, Lesson
-from observer.core.wording import visible
+from observer.core.text import visible
 from observer.impact import backtest
 from observer.lessons import closest
 from observer.lessons.decide import forms, project_labels

@@ -12,7 +12,7 @@ from rich.text import Text
 from observer.commands import cards
 from observer.commands.reviewing.position import Position
 from observer.core.model import Lesson
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.lessons.render import documents
 
 Lines = list[list[Segment]]

@@ -11,7 +11,7 @@ from observer.commands import cards
 from observer.commands.reviewing.position import Position
 from observer.commands.reviewing.screen import Lines, Screen
 from observer.core.model import Guard
-from observer.core.wording import counted
+from observer.core.text import counted
 from observer.daemon.background import Background
 from observer.daemon.curation import Curation
 from observer.impact import backtest

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, Progress
-from observer.core.wording import counted, dollars
+from observer.core.text import counted, dollars
 from observer.curator import backlog, consent, plan
 from observer.curator.model import budget, calling, prompt
 from observer.curator.model.protocol import Request

@@ -14,7 +14,7 @@ import msgspec
 
 from observer.config.backends import BACKENDS, LOGIN_TOKENS
 from observer.core.redact import excerpt
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.curator.model.protocol import Failure, Request, Response, failed
 
 START_SECS = 60

@@ -13,8 +13,8 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.core.model import Findings
+from observer.core.text import counted
 from observer.core.times import DAY
-from observer.core.wording import counted
 from observer.store.store import Store
 
 SHOWN_SECS = 7 * DAY

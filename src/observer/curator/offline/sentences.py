@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from observer.core.wording import one_line
+from observer.core.text import one_line
 from observer.sources.wrappers import PASTE_MARK
 
 # More prose than this is a specification or a paste, where "always" describes the task at hand.

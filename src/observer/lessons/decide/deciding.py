@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson
-from observer.core.wording import counted, one_line
+from observer.core.text import counted, one_line
 from observer.lessons import actions, lifecycle, views
 from observer.lessons.actions import ACTIONS, Action
 from observer.lessons.decide import card_text, excerpts, forms

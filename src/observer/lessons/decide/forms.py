@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from observer.core.errors import UsageError
-from observer.core.lesson_fields import EDITABLE
-from observer.core.model import Guard, Kind, Lesson
-from observer.core.wording import visible
+from observer.core.model import EDITABLE, Guard, Kind, Lesson
+from observer.core.text import visible
 from observer.lessons.guard import guarding
 from observer.lessons.step import Options
 from observer.lessons.views import LessonDetail

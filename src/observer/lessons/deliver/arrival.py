@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from observer.core.model import Lesson
-from observer.core.wording import either
+from observer.core.text import either
 from observer.lessons.deliver import forecasts
 from observer.recall import forecast
 from observer.recall.forecast import Forecast

@@ -10,7 +10,7 @@ from observer.core.agents import AGENTS, Agent
 from observer.core.errors import UsageError
 from observer.core.model import Findings, Lesson
 from observer.core.project import locate
-from observer.core.wording import counted, either, one_line
+from observer.core.text import counted, either, one_line
 from observer.lessons.deliver import forecasts
 from observer.lessons.deliver.arrival import Arrival, explain
 from observer.lessons.render.publish import write_snapshot

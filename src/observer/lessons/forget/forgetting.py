@@ -8,8 +8,7 @@ import msgspec
 
 from observer.core import files
 from observer.core.errors import ObserverError
-from observer.core.lesson_fields import FIELDS
-from observer.core.model import Evidence, Kind, Lesson, Status
+from observer.core.model import FIELDS, Evidence, Kind, Lesson, Status
 from observer.lessons.forget import traces, unfinished
 from observer.lessons.forget.lineage import Lineage
 from observer.lessons.forget.traces import Words

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from observer.core import wrappers
+from observer.core import shell
 from observer.core.model import Lesson
 
 _CODE = re.compile(r"`+([^`\n]+)`+|(?<!\w)\"([^\"\n]+)\"(?!\w)|(?<!\w)'([^'\n]+)'(?!\w)")
@@ -49,8 +49,8 @@ def spellings(lesson: Lesson) -> list[Spelling]:
 
 def _is_set_against(span: str, text: str) -> bool:
     """In any language: a command has a runner or a version here, and stands without it elsewhere."""
-    layers = wrappers.layers(span.split())
-    has_runner = len(layers) > 1 and layers[0][1][0] in wrappers.RUNNERS
+    layers = shell.wrapper_layers(span.split())
+    has_runner = len(layers) > 1 and layers[0][1][0] in shell.RUNNERS
     bare = " ".join(layers[-1][1]) if has_runner else _VERSION.sub("", span)
     return bare != span and text.count(span) == 1 and bare in text.replace(span, "")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from observer.core import arguments, globs, matching, shell, wrappers
+from observer.core import matching, shell
 from observer.core.model import Guard, Lesson
 from observer.lessons.guard import asked, patterns
 from observer.recall import guards
@@ -28,31 +28,31 @@ def mode(guard: Guard) -> str:
 
 
 def _globs(given: tuple[str, ...]) -> Globs:
-    return tuple((globs.longest_literal(glob), glob) for glob in given)
+    return tuple((matching.longest_literal(glob), glob) for glob in given)
 
 
 def _command_rule(words: list[str], without: tuple[str, ...], spellings: list[asked.Spelling]) -> CommandRule:
     """The rule, with exceptions for the spellings that its lesson asks for."""
-    needed, wanted = wrappers.layers(words)[-1]
+    needed, wanted = shell.wrapper_layers(words)[-1]
     allowed = []
     for command in (command for one in spellings for command in shell.invocations(one.text)):
-        before, own = wrappers.layers(command, guessing=True)[-1]
+        before, own = shell.wrapper_layers(command, guessing=True)[-1]
         if _is_only_a_runner(command):
             without += (command[0],) * (command[0] not in (*needed, wanted[0]))
         elif command[0].startswith("-"):  # "Always merge with `--no-ff`"
-            without += (command[0],) * (not arguments.has(wanted, wanted, command[0]))
+            without += (command[0],) * (not matching.has(wanted, wanted, command[0]))
         elif matching.command_matches(words, [command]) or (before and own == wanted[: len(own)]):
             # Its arguments are an example. What it asks for is the runner, or else the further words.
             if set(before) - set(needed) and own[0] == wanted[0]:
                 command = command[: len(command) - len(own) + 1] + wanted[1:]
             elif flags := [word for word in own if word.startswith("-") and word not in wanted]:
-                command = command[: len(command) - len(own) + 1] + arguments.leading(wanted)[1:] + flags
+                command = command[: len(command) - len(own) + 1] + matching.leading(wanted)[1:] + flags
             if not matching.command_matches(command, [words]):
                 allowed.append(command)
-    return globs.longest_literal(wanted[0]), words, without, allowed
+    return matching.longest_literal(wanted[0]), words, without, allowed
 
 
 def _is_only_a_runner(command: list[str]) -> bool:
     """As in "Use uv", or "Run everything through `bundle exec`"."""
-    verbs = wrappers.RUNNERS.get(command[0])
+    verbs = shell.RUNNERS.get(command[0])
     return verbs is not None and all(word in verbs for word in command[1:])

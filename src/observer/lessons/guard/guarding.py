@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from observer.core import globs, shell
+from observer.core import matching, shell
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Guard, Lesson, Status
 from observer.core.redact import redact
-from observer.core.wording import either
+from observer.core.text import either
 from observer.lessons import confidence
 from observer.lessons.guard import asked, guard_rules, patterns
 from observer.lessons.step import Done, Step
@@ -93,7 +93,7 @@ def _problem(guard: Guard) -> str:
         words = shell.rule_words(command)
         if not words or words[0].startswith("-"):
             return f"Cannot guard {command!r}. Give the leading words of one command, such as 'npm install'."
-    return next(filter(None, map(globs.problem, guard.paths + guard.in_paths + guard.except_paths)), "")
+    return next(filter(None, map(matching.problem, guard.paths + guard.in_paths + guard.except_paths)), "")
 
 
 def _asked_and_stopped(guard: Guard, lesson: Lesson) -> str:

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 import msgspec
 
 from observer.core.errors import ObserverError
-from observer.core.invisible import without_invisible
-from observer.core.lesson_fields import TOLD, LessonField
-from observer.core.model import Kind, Lesson, Route
+from observer.core.model import TOLD, Kind, Lesson, LessonField, Route
 from observer.core.redact import MASK, redact
-from observer.core.wording import one_line
+from observer.core.text import one_line, without_invisible
 from observer.lessons.render import front_matter
 
 MAX_TEXT_CHARS = 20_000

@@ -5,11 +5,10 @@ from functools import cache
 import msgspec
 
 from observer.config import settings
-from observer.core import globs, instruction_files, shell, words, wrappers
+from observer.core import instruction_files, matching, shell, words
 from observer.core.agents import AGENTS, BLOCK_START
-from observer.core.lesson_fields import TOLD, recalled_text
-from observer.core.model import TAUGHT_KINDS, Kind, Lesson, Status
-from observer.core.wording import one_line
+from observer.core.model import TAUGHT_KINDS, TOLD, Kind, Lesson, Status, recalled_text
+from observer.core.text import one_line
 from observer.lessons.guard import guard_rules
 from observer.lessons.render import blocks, documents
 from observer.recall import fixes, snapshot, written
@@ -93,9 +92,11 @@ def _entry(lesson: Lesson, *, recurs: bool) -> Entry:
     entry.body = documents.body(lesson) + scope_line
     entry.brief = documents.body(lesson, _WITHOUT_REASON) + scope_line if lesson.why else entry.body
     entry.terms = list(dict.fromkeys(words.terms(recalled_text(lesson))))
-    entry.paths = [(globs.longest_literal(glob), glob) for glob in lesson.when_paths]
+    entry.paths = [(matching.longest_literal(glob), glob) for glob in lesson.when_paths]
     rules = filter(None, map(shell.rule_words, lesson.when_commands))
-    entry.commands = [(globs.longest_literal(wrappers.layers(rule)[-1][1][0]), rule) for rule in rules]
+    entry.commands = [
+        (matching.longest_literal(shell.wrapper_layers(rule)[-1][1][0]), rule) for rule in rules
+    ]
     entry.failure = failure_signature(lesson)
     entry.guard = lesson.guard and guard_rules.compiled(lesson.guard, lesson)
     entry.claim = _claim(lesson, entry, recurs=recurs)

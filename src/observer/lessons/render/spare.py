@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from observer.config.settings import Settings
 from observer.core.model import Change, Findings, Lesson, Status
+from observer.core.text import counted
 from observer.core.times import WEEK, iso
-from observer.core.wording import counted
 from observer.store.lessons import Filter
 from observer.store.outputs import Output
 from observer.store.spare import SpareProject, SpareProjects

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from observer.config.settings import Settings
 from observer.core.model import Findings
+from observer.core.text import counted
 from observer.core.times import iso_or_none
-from observer.core.wording import counted
 from observer.store.store import Store
 
 

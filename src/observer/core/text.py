@@ -1,7 +1,9 @@
-"""Invisible characters, which could carry words to an agent that no reviewer saw."""
+"""Text for people to read."""
 
 import re
+from collections.abc import Iterable
 
+# Invisible characters, which could carry words to an agent that no reviewer saw.
 # Unicode's Default_Ignorable_Code_Point, with the control characters and the annotation marks.
 _INVISIBLE = (
     "\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
@@ -45,3 +47,31 @@ def _escape(match: re.Match[str]) -> str:
 
 def _is_plain(text: str) -> bool:
     return text.isascii() and text.replace("\n", "").isprintable()
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def either(choices: Iterable[str]) -> str:
+    *others, last = choices
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def visible(text: str) -> str:
+    """Control and hidden characters spelt out, so that they neither steer a terminal nor go unseen."""
+    return spelt_out(text.replace("\r\n", "\n"))
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return ""
+    return f"{milliseconds / 1000:.1f} s" if milliseconds < 120_000 else f"{milliseconds / 60_000:.0f} min"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.4f}"
