@@ -10,8 +10,8 @@ import pytest
 from support.real_agents import Agents
 
 from observer.agents import installed
+from observer.agents.spec import AGENTS
 from observer.config import settings
-from observer.core.agents import AGENTS
 from observer.core.project import locate
 from observer.install import installation
 

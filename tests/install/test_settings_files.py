@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.world import SOAK
 
 from observer.agents import entries, json_text, toml_text
-from observer.core.agents import AGENTS
+from observer.agents.spec import AGENTS
 from observer.install import agent_files
 from observer.install.steps import Obstacle
 

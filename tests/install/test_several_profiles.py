@@ -10,8 +10,8 @@ from support.transcripts import Transcript
 from support.world import World
 
 from observer.agents import entries, installed
+from observer.agents.spec import AGENTS
 from observer.config import profiles
-from observer.core.agents import AGENTS
 
 RULE = "Seed the database before the tests."
 

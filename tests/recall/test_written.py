@@ -5,8 +5,8 @@ import re
 import pytest
 from support.hook_sessions import EVENTS, Session, activate, fillers
 
-from observer.core.agents import AGENTS
-from observer.core.instruction_files import loaded
+from observer.agents.instruction_files import loaded
+from observer.agents.spec import AGENTS
 from observer.lessons.deliver import delivery
 
 RULE = "Run `make seed` before the tests."

@@ -3,7 +3,7 @@
 import pytest
 from support.transcripts import append
 
-from observer.core.agents import BLOCK_END, BLOCK_START
+from observer.agents.spec import BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError
 from observer.core.project import locate
 from observer.sharing import importing, markdown_rules, rule_sentences

@@ -6,7 +6,7 @@ import pytest
 from support.transcripts import append, jsonl
 from support.world import World, wait_for
 
-from observer.core.agents import BLOCK_END
+from observer.agents.spec import BLOCK_END
 
 
 def contents(folder):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from observer.agents import launcher
 from observer.agents.settings_file import Document
+from observer.agents.spec import Agent
 from observer.config.paths import Home
-from observer.core.agents import Agent
 
 MCP_NAME = "observer"
 Groups = dict[str, list[dict[str, Any]]]

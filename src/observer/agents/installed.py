@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from observer.agents import entries, launcher, trust
+from observer.agents.spec import AGENTS, BEFORE_TOOL, PROMPT, START, Agent
 from observer.config import profiles
 from observer.config.paths import Home
 from observer.config.settings import Settings
-from observer.core.agents import AGENTS, BEFORE_TOOL, PROMPT, START, Agent
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Findings
 from observer.core.text import either

@@ -7,7 +7,7 @@ from pathlib import Path
 from observer.agents import entries
 from observer.agents.entries import Entry
 from observer.agents.settings_file import Document
-from observer.core.agents import Agent
+from observer.agents.spec import Agent
 
 
 def untrusted_hooks(agent: Agent, hooks: list[Entry], settings: Document) -> list[str]:

@@ -12,12 +12,12 @@ from typing import Annotated
 import typer
 
 from observer.agents import launcher
+from observer.agents.spec import AGENTS, DEFAULT_AGENT
 from observer.commands import cards, review, scan, serve
 from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.commands.printing import say
 from observer.core import files
-from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.model import Guard
 from observer.lessons import actions, views
 from observer.lessons.step import Options

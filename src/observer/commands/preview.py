@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from observer.agents.spec import AGENTS
 from observer.commands.context import opened
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
-from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.core.text import counted, either, one_line
 from observer.lessons.deliver import delivery

@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from observer.agents import installed
+from observer.agents.spec import AGENTS, DEFAULT_AGENT, Agent
 from observer.commands import choose_curator
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json, Yes, agreed, is_interactive
@@ -17,7 +18,6 @@ from observer.commands.scan import scan
 from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.paths import Home
-from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
 from observer.core.project import Place
 from observer.core.text import either
 from observer.install import doctor as checks

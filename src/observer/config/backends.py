@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from observer.core.agents import AGENTS, Agent, ClaudeCode
+from observer.agents.spec import AGENTS, Agent, ClaudeCode
 
 DEFAULT_MODEL = "claude-haiku-5-5"
 # The terms of a Claude plan do not let other software store these.

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 import msgspec
 
+from observer.agents.spec import AGENTS, Agent
 from observer.config.paths import Home
 from observer.core import files
-from observer.core.agents import AGENTS, Agent
 from observer.core.errors import ObserverError
 
 FILE = "profiles.json"

@@ -5,7 +5,7 @@ from itertools import accumulate, takewhile
 
 from msgspec import Struct
 
-from observer.core.agents import INSTRUCTION_FILES
+from observer.agents.spec import INSTRUCTION_FILES
 from observer.core.model import Event
 from observer.curator import failures
 from observer.curator.shortening import ends, items_named, without_logs

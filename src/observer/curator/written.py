@@ -6,14 +6,14 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
 
+from observer.agents import instruction_files
+from observer.agents.instruction_files import InstructionFile, sentences
 from observer.config import profiles
 from observer.config.settings import Settings
-from observer.core import instruction_files, words
-from observer.core.instruction_files import InstructionFile
+from observer.core import words
 from observer.core.model import Evidence, Findings
 from observer.core.redact import redact
 from observer.curator import consent
-from observer.recall.written import sentences
 from observer.store.store import Store
 
 _PART_CHARS = 400

@@ -4,8 +4,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
+from observer.agents.spec import AGENTS
 from observer.config import settings
-from observer.core.agents import AGENTS
 from observer.core.errors import explain
 from observer.core.model import LIVE
 from observer.daemon import health as daemon_health

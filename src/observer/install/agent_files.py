@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from observer.agents import entries, launcher
 from observer.agents.settings_file import Document, syntax_of
+from observer.agents.spec import Agent
 from observer.config.paths import Home
 from observer.core import files
-from observer.core.agents import Agent
 from observer.core.errors import ObserverError, explain
 from observer.install.steps import Obstacle, Step
 from observer.store.store import Store

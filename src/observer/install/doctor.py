@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from observer.agents import entries, installed, launcher
+from observer.agents.spec import AGENTS, DEFAULT_AGENT
 from observer.config import profiles, settings
 from observer.config.paths import Home
 from observer.config.phrases import Phrases
-from observer.core.agents import AGENTS, DEFAULT_AGENT
 from observer.core.errors import ObserverError
 from observer.core.project import Place
 from observer.core.text import either

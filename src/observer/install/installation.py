@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from observer.agents import entries, installed, launcher
+from observer.agents.spec import AGENTS, Agent
 from observer.config import credentials, profiles, settings, variables
 from observer.config.paths import Home
 from observer.core import files
-from observer.core.agents import AGENTS, Agent
 from observer.core.locks import running_pid
 from observer.core.project import Place
 from observer.curator import consent, last_failure

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from observer.agents.spec import AGENTS
 from observer.config import credentials
 from observer.config.paths import Home
-from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.core.locks import running_pid
 

@@ -9,7 +9,7 @@ from observer.recall.snapshot import PINNED, RECURRING, SCOPED, TAUGHT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from observer.core.agents import Agent
+    from observer.agents.spec import Agent
     from observer.recall.session import Memory
     from observer.recall.snapshot import Snapshot
 

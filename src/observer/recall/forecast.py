@@ -1,6 +1,6 @@
 """What a new session would be given, and when, by the hook's own selection. Nothing is recorded."""
 
-from observer.core.agents import START, Agent
+from observer.agents.spec import START, Agent
 from observer.recall.briefing import Briefing
 from observer.recall.session import Memory
 from observer.recall.snapshot import SKILL, Snapshot

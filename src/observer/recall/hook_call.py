@@ -2,7 +2,8 @@
 
 import time
 
-from observer.core import agents, plain_json
+from observer.agents import spec
+from observer.core import plain_json
 from observer.core.project import locate
 from observer.recall.snapshot import GLOBAL, UNREADABLE, Snapshot
 
@@ -19,7 +20,7 @@ class HookCall:
     """Most calls have nothing to say, so each step imports what it needs only when it is reached."""
 
     def __init__(self, home: str, agent: str, request: "dict[str, Any]") -> None:
-        self._home, self._agent, self._request = home, agents.AGENTS[agent], request
+        self._home, self._agent, self._request = home, spec.AGENTS[agent], request
         self._event = request["hook_event_name"]
         self._place = locate(request["cwd"])
         self._session = str(request.get("session_id") or "")
@@ -33,14 +34,14 @@ class HookCall:
 
     def _reply(self) -> "dict[str, Any]":
         moment = self._agent.moments[self._event]
-        if moment in (agents.START, agents.SUBAGENT):
+        if moment in (spec.START, spec.SUBAGENT):
             return self._start(moment) if self._open_snapshot() else {}
-        if moment == agents.PROMPT:
+        if moment == spec.PROMPT:
             return self._prompt() if self._open_snapshot() else {}
         from observer.recall.tool_call import ToolCall
 
         call = ToolCall(self._request, self._place)
-        if moment == agents.BEFORE_TOOL and (held := self._held_for_user(call)):
+        if moment == spec.BEFORE_TOOL and (held := self._held_for_user(call)):
             return held
         return self._tool_call(call, moment) if self._open_snapshot() else {}
 
@@ -98,12 +99,12 @@ class HookCall:
         # After a compaction or /clear the agent has forgotten what it was given. After a resume it has not.
         source = self._request.get("source")
         earlier = None if source == "resume" else Memory()
-        if moment == agents.SUBAGENT and (parent := self._agent.forked_from(self._request)):
+        if moment == spec.SUBAGENT and (parent := self._agent.forked_from(self._request)):
             subagent = "" if parent == self._session else parent
             earlier = Memory(memory_path(self._home, self._session, subagent))
             earlier.save()  # to release its lock
         reply = self._context(self._open_briefing(earlier).at_start())
-        return reply | _to_user(self._notice() if moment == agents.START and source != "compact" else "")
+        return reply | _to_user(self._notice() if moment == spec.START and source != "compact" else "")
 
     def _prompt(self) -> "dict[str, Any]":
         from observer.recall.session import take_note
@@ -112,14 +113,14 @@ class HookCall:
         if prompt.lstrip().startswith("<task-notification>"):
             return {}
         briefing = self._open_briefing()
-        starts_here = not briefing.memory.started and agents.START not in self._agent.moments.values()
+        starts_here = not briefing.memory.started and spec.START not in self._agent.moments.values()
         reply = self._context(briefing.at_prompt(prompt))
         return reply | _to_user(self._notice() if starts_here else "", take_note(self._home, self._session))
 
     def _tool_call(self, call: "ToolCall", moment: str) -> "dict[str, Any]":
-        before = moment == agents.BEFORE_TOOL
+        before = moment == spec.BEFORE_TOOL
         # The one moment of each call at which this agent takes context, whether or not the call fails.
-        can_speak = moment != agents.FAILURE and before == self._agent.takes_context_before_tool
+        can_speak = moment != spec.FAILURE and before == self._agent.takes_context_before_tool
         warned, warning, is_refused = self._judge(call, before=before, can_warn=can_speak)
         if is_refused:
             return self._agent.refusal(self._event, warning)

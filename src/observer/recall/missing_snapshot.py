@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from observer.core import agents
+from observer.agents import spec
 from observer.recall.snapshot import UNREADABLE, Snapshot
 
 ATTEMPT_FILE = "recall/rebuilding"  # dated when an attempt began, and removed when one has succeeded
@@ -33,7 +33,7 @@ def rebuild(home: str, moment: str) -> tuple[Snapshot | None, str]:
             return Snapshot(home), _REBUILT * is_first
         except UNREADABLE:
             if not 0 <= time.time() - began < WAIT_SECS:
-                return None, _MISSING * (bool(began and is_first) or moment in (agents.START, agents.PROMPT))
+                return None, _MISSING * (bool(began and is_first) or moment in (spec.START, spec.PROMPT))
             time.sleep(0.02)
 
 

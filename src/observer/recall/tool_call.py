@@ -6,7 +6,7 @@ imported or parsed until a needle is found.
 
 import os
 
-from observer.core import agents
+from observer.agents import spec
 from observer.core.project import Place, locate
 
 TYPE_CHECKING = False
@@ -36,15 +36,15 @@ class ToolCall:
         tool, given = request.get("tool_name"), request["tool_input"]
         self._place = place
         self.folder = os.path.realpath(os.path.join(request["cwd"], str(given.get("dir_path") or "")))
-        self._read = str(given.get("file_path") or "") if tool in agents.READ_TOOLS else ""
+        self._read = str(given.get("file_path") or "") if tool in spec.READ_TOOLS else ""
         # Not only the shell's: Claude Code's Monitor runs a command too, and comes under the same matcher.
-        self.command = "" if tool in agents.EDIT_TOOLS else str(given.get("command") or "")
-        if tool == agents.POWERSHELL:
+        self.command = "" if tool in spec.EDIT_TOOLS else str(given.get("command") or "")
+        if tool == spec.POWERSHELL:
             # Its escape is the backtick, and a backslash parts a path. The rest is near enough to sh.
             self.command = self.command.replace("\\", "/").replace("`", "\\")
         self._commands: list[Command] | None = None
         self.edits: list[Edit] = []
-        if tool in agents.EDIT_TOOLS or "apply_patch" in self.command:
+        if tool in spec.EDIT_TOOLS or "apply_patch" in self.command:
             from observer.core import edits
 
             self.edits = edits.of_command(self.command) if self.command else edits.of_call(given)

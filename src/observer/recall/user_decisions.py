@@ -6,8 +6,8 @@ or a planted instruction. It is no sandbox.
 
 import os
 
+from observer.agents.spec import AGENTS
 from observer.core import shell
-from observer.core.agents import AGENTS
 from observer.recall.tool_call import on_disk
 
 TYPE_CHECKING = False

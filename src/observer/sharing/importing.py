@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from observer.agents.spec import AGENTS
 from observer.core import words
-from observer.core.agents import AGENTS
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate

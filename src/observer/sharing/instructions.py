@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
+from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START
 from observer.core.model import Kind
 from observer.core.project import locate
 from observer.core.text import one_line

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from msgspec import Struct, field
 
+from observer.agents.spec import EDIT_TOOLS, INSTRUCTION_FILES, SHELL_TOOLS, SKILL_TOOLS
 from observer.core import times
-from observer.core.agents import EDIT_TOOLS, INSTRUCTION_FILES, SHELL_TOOLS, SKILL_TOOLS
 from observer.core.edits import Edit
 from observer.core.model import Event, EventKind, Outcome, Sighting, digest
 from observer.core.redact import excerpt

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from observer.agents.spec import AGENTS, Agent
 from observer.config import profiles
 from observer.config.settings import Settings
-from observer.core.agents import AGENTS, Agent
 from observer.core.errors import UsageError
 from observer.core.model import Findings, Lesson
 from observer.core.project import locate

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from observer.agents.spec import AGENTS, DEFAULT_AGENT, Agent
 from observer.config import profiles
-from observer.core.agents import AGENTS, DEFAULT_AGENT, Agent
 from observer.core.model import Lesson
 from observer.recall.forecast import Forecast
 from observer.recall.snapshot import GLOBAL, UNREADABLE, Snapshot

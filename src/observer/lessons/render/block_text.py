@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from observer.core.agents import BLOCK_END, BLOCK_START
+from observer.agents.spec import BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError
 from observer.core.model import digest
 

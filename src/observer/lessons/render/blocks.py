@@ -8,13 +8,13 @@ import re
 from collections.abc import Container
 from pathlib import Path
 
-from observer.core import files, instruction_files
-from observer.core.agents import AGENTS, BLOCK_END, BLOCK_START
+from observer.agents import instruction_files
+from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START
+from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
 from observer.lessons.render import block_text, documents, leftovers
 from observer.lessons.render.local_paths import without_local_paths
-from observer.recall import written
 from observer.recall.briefing_text import bullet
 from observer.store.lessons import Filter, wording_key
 from observer.store.outputs import Output
@@ -70,12 +70,12 @@ def _bullets(store: Store, project_id: str, lessons: list[Lesson], text: str) ->
     """The lines that we would have in this file, each with its lesson's id."""
     folders, found = store.projects.paths(project_id), {}
     # A rule that was imported from this file stands in it already.
-    own = set(written.sentences(block_text.outside(text)))
+    own = set(instruction_files.sentences(block_text.outside(text)))
     for lesson in lessons:
         line = bullet(words := wording(lesson, folders))
         # When a colleague withdraws their line, our copy of the lesson must not put it back.
         is_theirs = lesson.id in store.outputs.lessons_behind(block_text.their_key(line), project_id)
-        if not is_theirs and not own.issuperset(written.sentences(words) or [words]):
+        if not is_theirs and not own.issuperset(instruction_files.sentences(words) or [words]):
             found[block_text.our_key(line)] = lesson.id, line
     return found
 

@@ -4,14 +4,15 @@ from functools import cache
 
 import msgspec
 
+from observer.agents import instruction_files
+from observer.agents.spec import AGENTS, BLOCK_START
 from observer.config import settings
-from observer.core import instruction_files, matching, shell, words
-from observer.core.agents import AGENTS, BLOCK_START
+from observer.core import matching, shell, words
 from observer.core.model import TAUGHT_KINDS, TOLD, Kind, Lesson, Status, recalled_text
 from observer.core.text import one_line
 from observer.lessons.guard import guard_rules
 from observer.lessons.render import blocks, documents
-from observer.recall import fixes, snapshot, written
+from observer.recall import fixes, snapshot
 from observer.recall.packing import Entry, pack
 from observer.store import teachings
 from observer.store.lessons import Filter
@@ -48,7 +49,10 @@ def render(store: Store) -> bytes:
 def _written(store: Store, ranked: list[Lesson]) -> dict[str, dict[int, str]]:
     """For each agent and project, the lessons that stand word for word in the instruction file."""
     parts, with_lessons = {}, {lesson.project_id for lesson in ranked}
-    wording, sentences = cache(written.sentences), cache(lambda text: set(written.sentences(text)))
+    wording, sentences = (
+        cache(instruction_files.sentences),
+        cache(lambda text: set(instruction_files.sentences(text))),
+    )
     for project in store.projects.all() if ranked else ():
         if not (project.enabled or (project.enabled is None and project.id in with_lessons)):
             continue

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from observer.agents.spec import AGENTS, INSTRUCTION_FILES
 from observer.config.settings import Settings
-from observer.core.agents import AGENTS, INSTRUCTION_FILES
 from observer.core.model import Findings, Kind, digest
 from observer.lessons.render import block_text
 from observer.store.lessons import Filter

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from observer.agents.spec import DEFAULT_AGENT
 from observer.config import profiles
-from observer.core.agents import DEFAULT_AGENT
 from observer.core.model import Kind, Lesson
 from observer.lessons.render import documents, own_files
 from observer.lessons.render.local_paths import without_local_paths

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from observer.agents.spec import INSTRUCTION_FILES
 from observer.core import edits
-from observer.core.agents import INSTRUCTION_FILES
 from observer.core.model import Outcome, digest
 from observer.sources import output
 from observer.sources.formats.claude_code_lines import (

@@ -1,14 +1,17 @@
-"""The instruction files of a project and its user: CLAUDE.md and its like, imports, rules and memory.
+"""The sentences of a text, to tell whether a lesson stands word for word in an instruction file.
 
-They tell a curator what is written already. Whether a client loads one cannot be known from outside, so no
-lesson is withheld for them.
+Whole sentences are compared, since "Use npm." also stands in "Never use npm."
 """
 
 import os
 
-from observer.core.agents import BLOCK_END, BLOCK_START, Agent
+from observer.agents.spec import BLOCK_END, BLOCK_START, Agent
 from observer.core.project import Place, locate
 
+# The instruction files of a project and its user: CLAUDE.md and its like, imports, rules and memory.
+#
+# They tell a curator what is written already. Whether a client loads one cannot be known from outside, so no
+# lesson is withheld for them.
 _MAX_FILE_BYTES = 4 * 2**20
 _MEMORY_INDEX, _MEMORY_LINES, _MEMORY_CHARS = "MEMORY.md", 200, 25_000
 
@@ -186,3 +189,55 @@ def _imports(text: str) -> list[str]:
     lines = [line.partition("<!--")[0] for paragraph in prose for line in paragraph.split("\n")]
     words = [word for line in lines for word in " ".join(line.split("`")[::2]).split()]
     return [word[1:].partition("#")[0] for word in words if word.startswith("@") and "\0" not in word]
+
+
+_MARKS = ("`", "**", "__", '"', "'", "‘", "’", "“", "”")
+_BLOCK_STARTS = frozenset("-*+#>|0123456789")
+_SENTENCE_ENDS = (". ", "! ", ": ", "。", "！")
+_NEGATIONS = frozenset(["never", "not", "no", "dont", "donts", "avoid", "forbidden", "bad", "wrong"])
+_WRAPPED_CHARS = 60  # a shorter line was not ended by wrapping
+
+
+def sentences(markdown: str) -> list[str]:
+    """Its sentences, without list markers, emphasis, line wrapping, letter case or final punctuation."""
+    text = "\n".join(prose_lines(markdown)).replace("\t", " ").replace("\xa0", " ")
+    for mark in _MARKS:
+        text = text.replace(mark, "")
+    if " -" in text:
+        # Options keep their case: `git branch -d` and `-D` are different advice.
+        first, *rest = text.split(" -")
+        text = " -".join([first, *("^" + part if part[:1].isupper() else part for part in rest)])
+    text = " ".join(_unwrapped(text)).lower()
+    while "  " in text:
+        text = text.replace("  ", " ")
+    for word in _NEGATIONS if ": " in text else ():
+        text = text.replace(f"{word}: ", f"{word} ")
+    for end in _SENTENCE_ENDS:
+        text = text.replace(end, "\n")
+    return [sentence for part in text.split("\n") if (sentence := part.strip(" .!;*_"))]
+
+
+def _unwrapped(text: str) -> list[str]:
+    """The lines without their markers. Each that starts a block has a line break before it."""
+    lines, line, is_forbidden = [], "", False
+    for raw in text.split("\n"):
+        was_short, line, start = len(line) < _WRAPPED_CHARS, raw.strip(), ""
+        marker, _, rest = line.partition(" ") if line[:1] in _BLOCK_STARTS else ("", "", "")
+        if marker in ("-", "*", "+") or (marker[:-1].isdecimal() and marker[-1] in ".)"):
+            # Under "Don't:", the item "Use npm" says the opposite of the lesson "Use npm".
+            is_negated = is_forbidden and _NEGATIONS.isdisjoint(rest.lower().split())
+            start, line = "\nnot " if is_negated else "\n", rest
+        elif marker.startswith(("#", "|")):
+            start, line, is_forbidden = "\n", rest + "\n", _forbids(rest)
+        elif marker == ">":
+            line = rest
+        elif not line or (was_short and line[0].isupper()):
+            start, is_forbidden = "\n", _forbids(line) if line else is_forbidden
+        lines.append(start + line)
+    return lines
+
+
+def _forbids(title: str) -> bool:
+    """Whether a list under this title is of things not to do. "Do's and don'ts" is no such title."""
+    words = title.lower().rstrip(":").split()
+    return len(words) <= 4 and "and" not in words and not title.endswith(".") and bool(_NEGATIONS & {*words})
