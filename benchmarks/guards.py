@@ -13,13 +13,13 @@ from pathlib import Path
 from common import Row, read, rows, share, throwaway_store
 from timing import against_bare, report
 
-from observer.agents import launcher
 from observer.config.settings import Settings
 from observer.core import times
 from observer.core.errors import UsageError
 from observer.core.model import Evidence, Guard, Kind, Lesson, Status
 from observer.core.project import locate
 from observer.impact import backtest
+from observer.install import hooks
 from observer.lessons.guard import guarding
 from observer.lessons.ledger import acting
 from observer.store.store import Store
@@ -96,7 +96,7 @@ def hook_cost(*_: object) -> None:
                 fields = {"status": Status.ACTIVATED, "guard": many_guards(number)}
                 ledger.record(ledger.new(project_id, Kind.RULE, f"Keep rule {number}.", **fields), "add")
         script = store.home.root / "hook"
-        script.write_text(launcher.script(store.home))
+        script.write_text(hooks.script(store.home))
         hook = ["/bin/sh", str(script), "claude-code"]
         fields = {"hook_event_name": "PreToolUse", "cwd": str(project), "session_id": "s"}
         lapse = {"tool_name": "Edit", "tool_input": {"file_path": "pkg1/a.go", "new_string": "call1()"}}

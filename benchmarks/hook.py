@@ -9,10 +9,10 @@ from pathlib import Path
 
 from timing import BARE, environment, measure, report
 
-from observer.agents import launcher
 from observer.config.paths import Home
 from observer.core.model import Fix, Guard, Kind, Status
 from observer.core.project import locate
+from observer.install import hooks
 from observer.lessons.ledger import acting
 from observer.store.store import Store
 
@@ -51,7 +51,7 @@ def _fill(work: Path) -> Home:
             kind = Kind.FIX if "fix" in fields else Kind.RULE
             ledger.record(ledger.new(project.id, kind, text, status=Status.ACTIVATED, **fields), "accept")
     home.launcher.parent.mkdir()
-    home.launcher.write_text(launcher.script(home))
+    home.launcher.write_text(hooks.script(home))
     home.launcher.chmod(0o700)
     return home
 
@@ -62,7 +62,7 @@ def _call(tool: str, **given: str) -> dict[str, object]:
 
 def hook(source: Path | None, work: Path, megabytes: float) -> None:
     home = _fill(work)
-    command = ["/bin/sh", "-c", launcher.command(home, "claude-code")]
+    command = ["/bin/sh", "-c", hooks.command(home, "claude-code")]
     start = {"hook_event_name": "SessionStart"}
     prompt = {
         "hook_event_name": "UserPromptSubmit",

@@ -9,22 +9,21 @@ import time
 import pytest
 from support.real_agents import Agents
 
-from observer.agents import installed
 from observer.agents.spec import AGENTS
 from observer.config import settings
 from observer.core.project import locate
-from observer.install import installation
+from observer.install import hook_checks, plan
 
 
 def set_up(world, store, name):
-    agents = installation.profiles_to_set_up(store.home, [AGENTS[name]])
-    choices = installation.Choices(agents, None, False, locate(str(world.project)), False, False)
-    for step in installation.plan(store.home, choices).steps:
+    agents = plan.profiles_to_set_up(store.home, [AGENTS[name]])
+    choices = plan.Choices(agents, None, False, locate(str(world.project)), False, False)
+    for step in plan.plan(store.home, choices).steps:
         step.apply(store)
 
 
 def found(store):
-    findings = installed.findings(store, settings.load(store.home))
+    findings = hook_checks.findings(store, settings.load(store.home))
     return findings.problems, findings.notices
 
 
@@ -143,7 +142,7 @@ def test_the_real_gemini_runs_the_hooks_and_the_server_of_a_file_with_comments(w
 
 
 def test_the_check_imports_nothing_heavy():
-    code = "import sys, observer.agents.installed; print(*sys.modules)"
+    code = "import sys, observer.install.hook_checks; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"tomlkit", "typer", "rich", "anthropic"}.isdisjoint(loaded)
 

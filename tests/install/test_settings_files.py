@@ -11,10 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.world import SOAK
 
-from observer.agents import entries, json_text, toml_text
 from observer.agents.spec import AGENTS
-from observer.install import agent_files
-from observer.install.steps import Obstacle
+from observer.install import hooks, settings_file
+from observer.install.hooks import Obstacle
 
 examples = settings(max_examples=1000 if SOAK else 60)
 # Text that looks like the syntax around it.
@@ -25,7 +24,7 @@ scalars = st.one_of(texts, st.integers(-5, 5), st.booleans())
 
 
 def run(store, agent, *, present, capture=False):
-    planned = agent_files.plan(store.home, AGENTS[agent], present=present, capture=capture)
+    planned = hooks.plan(store.home, AGENTS[agent], present=present, capture=capture)
     assert [str(one) for one in planned if isinstance(one, Obstacle)] == []
     for step in planned:
         step.apply(store)
@@ -83,7 +82,7 @@ def test_any_json_settings_come_back_with_their_comments(world, store, agent, da
     path = save(world, Path(AGENTS[agent].hooks_file()), text)
 
     run(store, agent, present=True, capture=capture)
-    during = json.loads(json_text.without_comments(text_of(path)))
+    during = json.loads(settings_file.without_comments(text_of(path)))
     assert during.get("ui") == before.get("ui") and marks(text_of(path)) == marks(text)
     assert all(
         during["hooks"][event][: len(groups)] == groups for event, groups in before.get("hooks", {}).items()
@@ -92,7 +91,7 @@ def test_any_json_settings_come_back_with_their_comments(world, store, agent, da
     assert run(store, agent, present=True) == []
 
     run(store, agent, present=False)
-    assert json.loads(json_text.without_comments(text_of(path))) == before
+    assert json.loads(settings_file.without_comments(text_of(path))) == before
     assert marks(text_of(path)) == marks(text)
 
 
@@ -139,7 +138,7 @@ def test_any_toml_settings_come_back_with_their_comments(world, store, text, lat
 
     run(store, "codex", present=True)
     during, before = tomllib.loads(text_of(path)), tomllib.loads(text)
-    assert during["mcp_servers"].pop("observer") == entries.mcp_server(store.home)
+    assert during["mcp_servers"].pop("observer") == hooks.mcp_server(store.home)
     assert during == {"mcp_servers": {}} | before
     assert run(store, "codex", present=True) == []
 
@@ -157,16 +156,18 @@ def test_comments_that_the_user_put_inside_our_entries_outlive_them(world, store
     codex.write_text(codex.read_text().replace('"/bin/sh"', '"/bin/sh" # note2'))
     for agent in ("gemini", "codex"):
         run(store, agent, present=False)
-    assert json.loads(json_text.without_comments(gemini.read_text())) == {}
+    assert json.loads(settings_file.without_comments(gemini.read_text())) == {}
     assert (marks(gemini.read_text()), codex.read_text()) == (["note1"], "# note2\n")
 
 
 def test_a_text_that_would_mean_something_else_is_never_written(world, store, monkeypatch):
     path = save(world, ".codex/config.toml", 'model = "mine"\n')
     monkeypatch.setattr(
-        toml_text, "edited", lambda text, old, new: [toml_text.dumps(new).replace("mine", "other")]
+        settings_file,
+        "edited",
+        lambda text, old, new: [settings_file.toml_dumps(new).replace("mine", "other")],
     )
-    _, obstacle = agent_files.plan(store.home, AGENTS["codex"], present=True)
+    _, obstacle = hooks.plan(store.home, AGENTS["codex"], present=True)
     assert "[mcp_servers.observer]" in str(obstacle) and path.read_text() == 'model = "mine"\n'
 
 
@@ -175,7 +176,7 @@ def test_the_file_as_first_found_and_before_the_latest_change_is_kept_privately(
     run(store, "claude-code", present=True)
     with_hooks = path.read_text()
     run(store, "claude-code", present=False)
-    first, last = sorted(agent_files.backups_folder(store.home).glob("claude_settings.json.*"))
+    first, last = sorted(hooks.backups_folder(store.home).glob("claude_settings.json.*"))
     assert (first.read_text(), last.read_text()) == ('{"model": "opus"}', with_hooks)
     assert first.stat().st_mode & 0o777 == 0o600
 
@@ -185,9 +186,9 @@ def test_the_file_as_first_found_and_before_the_latest_change_is_kept_privately(
 )
 def test_a_file_that_cannot_be_parsed_is_named_and_left(world, store, content):
     path = save(world, ".claude/settings.json", content)
-    obstacle, _ = agent_files.plan(store.home, AGENTS["claude-code"], present=True)
+    obstacle, _ = hooks.plan(store.home, AGENTS["claude-code"], present=True)
     assert f"Cannot parse {path}" in str(obstacle) and "SessionStart" in str(obstacle)
-    assert agent_files.plan(store.home, AGENTS["claude-code"], present=False) == []
+    assert hooks.plan(store.home, AGENTS["claude-code"], present=False) == []
 
 
 def test_a_read_only_file_stops_only_its_agent_and_what_is_printed_works(world):
@@ -226,4 +227,4 @@ def test_the_releases_mcp_entry_is_updated_with_what_the_user_added_to_it(world,
     )
     run(store, "codex", present=True)
     (server,) = tomllib.loads(path.read_text())["mcp_servers"].values()
-    assert server == entries.mcp_server(store.home) | {"startup_timeout_sec": 30}
+    assert server == hooks.mcp_server(store.home) | {"startup_timeout_sec": 30}

@@ -9,9 +9,9 @@ import pytest
 from support.transcripts import Transcript
 from support.world import World
 
-from observer.agents import entries, installed
 from observer.agents.spec import AGENTS
 from observer.config import profiles
+from observer.install import hook_checks, hooks
 
 RULE = "Seed the database before the tests."
 
@@ -77,8 +77,8 @@ def test_a_backup_of_a_profile_is_not_set_up(world):
 
 def as_released(store, agent, launcher=None):
     """Write an agent's hooks with the command of release 0.1.0."""
-    document = entries.read(agent, agent.hooks_file())
-    groups = entries.hook_groups(store.home, agent)
+    document = hooks.read(agent, agent.hooks_file())
+    groups = hooks.hook_groups(store.home, agent)
     for (group,) in groups.values():
         group["hooks"][0]["command"] = (
             f"{shlex.quote(str(launcher or store.home.launcher))} {agent.name} || true"
@@ -93,14 +93,14 @@ def test_profiles_that_the_release_set_up_are_found_without_setup(world, store):
     as_released(store, work)
     (world.home / ".claude-never-set-up").mkdir()
     store.meta.set("agents", ["claude-code"])
-    installed.adopt_released_profiles(store)
+    hook_checks.adopt_released_profiles(store)
     assert [one.folder() for one in profiles.remembered(store.home)] == [work.folder()]
 
 
 def test_hooks_that_went_missing_under_the_release_are_still_missed(world, store):
     (world.home / ".claude").mkdir()
     store.meta.set("agents", ["claude-code"])
-    installed.adopt_released_profiles(store)
+    hook_checks.adopt_released_profiles(store)
     assert any("hooks are missing" in problem for problem in world.status()["problems"])
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from observer.agents import launcher
 from observer.config.paths import Home
-from observer.install import service
+from observer.install import hooks, service
 from observer.recall.hook import STRICT_VARIABLE
 from support import in_process
 from support.transcripts import Transcript
@@ -167,11 +166,11 @@ class World:
         home = Home(self.state)
         if not home.launcher.exists():
             home.launcher.parent.mkdir(parents=True)
-            home.launcher.write_text(launcher.script(home))
+            home.launcher.write_text(hooks.script(home))
             home.launcher.chmod(0o700)
         if strict:
-            return f"{STRICT_VARIABLE}=1 {launcher.portable_path(home)} {agent}"
-        return launcher.command(home, agent)
+            return f"{STRICT_VARIABLE}=1 {hooks.portable_path(home)} {agent}"
+        return hooks.command(home, agent)
 
     def hook(self, event, agent="claude-code", cwd=None, session="s1", **fields):
         request = {"hook_event_name": event, "cwd": str(cwd or self.project), "session_id": session, **fields}

@@ -13,7 +13,7 @@ from observer.core.text import visible
 from observer.curator.model.protocol import Failure
 from observer.install import curators
 from observer.install.curators import Offer
-from observer.install.installation import has_full_consent, reaches_another_recipient
+from observer.install.plan import has_full_consent, reaches_another_recipient
 
 OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
 

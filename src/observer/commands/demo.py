@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from observer.agents import launcher
 from observer.agents.spec import AGENTS, DEFAULT_AGENT
 from observer.commands import cards, review, scan, serve
 from observer.commands.context import opened
@@ -19,6 +18,7 @@ from observer.commands.options import is_interactive
 from observer.commands.printing import say
 from observer.core import files
 from observer.core.model import Guard
+from observer.install import hooks
 from observer.lessons import actions, views
 from observer.lessons.step import Options
 from observer.store.lessons import Filter
@@ -56,7 +56,7 @@ def _show_the_loop(store: Store) -> int:
     lesson, *others = store.lessons.find(Filter(in_review=True), "review")
     project = store.projects.get(lesson.project_id or "")
     assert project
-    files.replace(store.home.launcher, launcher.script(store.home), 0o700)
+    files.replace(store.home.launcher, hooks.script(store.home), 0o700)
 
     _step("1. You corrected your agent, in two example sessions. observer made a card of it.")
     cards.console().print(cards.card(views.detail(store, lesson), quotes=2), width=100)

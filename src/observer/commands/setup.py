@@ -8,7 +8,6 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from observer.agents import installed
 from observer.agents.spec import AGENTS, DEFAULT_AGENT, Agent
 from observer.commands import choose_curator
 from observer.commands.context import opened, place_at
@@ -21,9 +20,10 @@ from observer.config.paths import Home
 from observer.core.project import Place
 from observer.core.text import either
 from observer.install import doctor as checks
-from observer.install import installation
-from observer.install.installation import Choices, Plan
-from observer.install.steps import Obstacle
+from observer.install import hook_checks
+from observer.install import plan as install_plan
+from observer.install.hooks import Obstacle
+from observer.install.plan import Choices, SetupPlan
 from observer.lessons.deliver.delivery import agent_named
 from observer.lessons.render.publish import publish
 
@@ -62,7 +62,7 @@ def setup(
     settings.load(home).with_backend(curator)  # a mistake in either is an error before anything else
     named = list(map(agent_named, agent or []))
     if remove:
-        plan = installation.plan_removal(home, named)
+        plan = install_plan.plan_removal(home, named)
         done = f"Removed. Your lessons and history are still in {home.root}."
         raise typer.Exit(_carry_out(plan, done, mode, is_agreed=_show_and_ask(plan, mode)))
     agents, place = _profiles(home, named), place_at()
@@ -71,7 +71,7 @@ def setup(
     choices = Choices(agents, None, is_interactive(), project, capture, not no_service)
     plan, is_agreed, was_tried = _agree_on_a_plan(home, choices, curator, mode)
     exit_code = _carry_out(plan, "Set up.", mode, is_agreed=is_agreed)
-    if is_agreed and not was_tried and installation.will_be_managed(home, with_service=False):
+    if is_agreed and not was_tried and install_plan.will_be_managed(home, with_service=False):
         choose_curator.check_service(err=as_json)
     if not dry_run and (is_agreed or not plan.changes):
         _say_what_hooks_lack(home, agents, plan, mode)
@@ -82,15 +82,17 @@ def setup(
     raise typer.Exit(exit_code)
 
 
-def _agree_on_a_plan(home: Home, choices: Choices, name: str | None, mode: _Mode) -> tuple[Plan, bool, bool]:
+def _agree_on_a_plan(
+    home: Home, choices: Choices, name: str | None, mode: _Mode
+) -> tuple[SetupPlan, bool, bool]:
     """The plan, whether it is agreed, and whether the model was tried. If that fails, they choose again."""
     failed: set[str] = set()
-    as_service = installation.will_be_managed(home, with_service=choices.with_service)
+    as_service = install_plan.will_be_managed(home, with_service=choices.with_service)
     while True:
         chosen = choose_curator.choose(
             home, None if failed else name, failed, asks=mode.asks, err=mode.as_json
         )
-        plan = installation.plan(home, choices._replace(curator=chosen))
+        plan = install_plan.plan(home, choices._replace(curator=chosen))
         is_agreed = _show_and_ask(plan, mode)
         if not (mode.asks and is_agreed and chosen and chosen.uses_model):
             return plan, is_agreed, False
@@ -101,17 +103,17 @@ def _agree_on_a_plan(home: Home, choices: Choices, name: str | None, mode: _Mode
 
 
 def _profiles(home: Home, named: list[Agent]) -> list[Agent]:
-    if found := installation.profiles_to_set_up(home, named):
+    if found := install_plan.profiles_to_set_up(home, named):
         return found
     say(f"No agent was found, so this sets up {DEFAULT_AGENT.title}. --agent names another.", err=True)
-    return installation.profiles_to_set_up(home, [DEFAULT_AGENT])
+    return install_plan.profiles_to_set_up(home, [DEFAULT_AGENT])
 
 
 def _title(profile: Agent) -> str:
     return f"{profile.title} ({short_path(profile.folder())})" if profile.moved_to() else profile.title
 
 
-def _show_and_ask(plan: Plan, mode: _Mode) -> bool:
+def _show_and_ask(plan: SetupPlan, mode: _Mode) -> bool:
     if not plan.changes:
         say("Nothing else to change." if plan.obstacles else "Nothing to change.", err=mode.as_json)
         return False
@@ -119,7 +121,7 @@ def _show_and_ask(plan: Plan, mode: _Mode) -> bool:
     return not mode.dry_run and agreed("Go ahead?", yes=mode.yes, default=True)
 
 
-def _carry_out(plan: Plan, done: str, mode: _Mode, *, is_agreed: bool) -> int:
+def _carry_out(plan: SetupPlan, done: str, mode: _Mode, *, is_agreed: bool) -> int:
     """Apply the plan if the user agreed, and say what is left to do by hand. Returns the exit code."""
     obstacles = list(plan.obstacles)
     if is_agreed:
@@ -139,10 +141,10 @@ def _carry_out(plan: Plan, done: str, mode: _Mode, *, is_agreed: bool) -> int:
     return int(bool(obstacles) and not mode.dry_run)
 
 
-def _say_what_hooks_lack(home: Home, agents: list[Agent], plan: Plan, mode: _Mode) -> None:
+def _say_what_hooks_lack(home: Home, agents: list[Agent], plan: SetupPlan, mode: _Mode) -> None:
     for one in agents:
         if not any(one.hooks_file() in str(obstacle) for obstacle in plan.obstacles):
-            found = installed.check(home, one)
+            found = hook_checks.check(home, one)
             for finding in found.problems + found.notices:
                 say((finding, "yellow"), err=mode.as_json)
 

@@ -5,7 +5,6 @@ import time
 
 from msgspec import Struct
 
-from observer.agents import installed
 from observer.config.settings import Settings
 from observer.core.locks import running_pid
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
@@ -14,6 +13,7 @@ from observer.core.times import HOUR, iso, iso_or_none
 from observer.curator import backlog, last_failure, written
 from observer.curator.model import budget
 from observer.curator.offline import faults
+from observer.install import hook_checks
 from observer.lessons.deliver import delivery
 from observer.lessons.forget import unfinished
 from observer.lessons.render import leftovers, spare
@@ -27,7 +27,7 @@ SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 LOW_DISK_BYTES = 2**20
 # Each part of the product checks itself.
 _CHECKS = (
-    installed.findings,
+    hook_checks.findings,
     delivery.findings,
     last_sync.findings,
     unfinished.findings,

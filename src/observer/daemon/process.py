@@ -12,7 +12,6 @@ from datetime import UTC, datetime
 import portalocker
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from observer.agents import launcher
 from observer.config import settings
 from observer.config.paths import Home
 from observer.core import files, locks, log
@@ -20,6 +19,7 @@ from observer.core.errors import ObserverError, explain
 from observer.curator import consent, lock
 from observer.daemon import hearing, repairs, syncing, upkeep
 from observer.daemon.watcher import Watcher
+from observer.install import hooks
 from observer.recall.snapshot import config_stamp
 from observer.sources import discovery, removed_folders
 from observer.sources.ingest import Ingester
@@ -65,7 +65,7 @@ class Daemon:
             self._log = log.Log(self._home)
             self._log.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
             if self._home.launcher.exists():  # an upgrade may have moved Python or the package
-                files.replace(self._home.launcher, launcher.script(self._home))
+                files.replace(self._home.launcher, hooks.script(self._home))
             notify("READY=1")
             try:
                 self._loop(store)

@@ -1,8 +1,8 @@
 """Repairs of what earlier formats stored, made once after the upgrade. Each may be killed and run again."""
 
-from observer.agents import installed
 from observer.config import credentials, settings
 from observer.core.model import Status
+from observer.install import hook_checks
 from observer.lessons import projects, reversals, withdrawing
 from observer.lessons.ledger import acting
 from observer.lessons.render.publish import publish
@@ -31,7 +31,7 @@ def run(store: Store) -> None:
 def _repair_format_1(store: Store) -> None:
     with store.transaction():
         store.lessons.reindex()
-    installed.adopt_released_profiles(store)
+    hook_checks.adopt_released_profiles(store)
     join_split_projects(store)
     withdraw_wrappers(store)
     withdraw_bundles(store)

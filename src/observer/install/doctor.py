@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from observer.agents import entries, installed, launcher
 from observer.agents.spec import AGENTS, DEFAULT_AGENT
 from observer.config import profiles, settings
 from observer.config.paths import Home
@@ -20,7 +19,7 @@ from observer.curator import consent
 from observer.curator.model import route
 from observer.curator.model.protocol import Failure
 from observer.daemon import health
-from observer.install import curators, service
+from observer.install import curators, hook_checks, hooks, service
 from observer.lessons import actions, intake
 from observer.lessons.render.publish import publish
 from observer.recall.hook import STRICT_VARIABLE
@@ -96,15 +95,15 @@ def _loop(store: Store, chosen: settings.Settings, place: Place) -> Iterator[Che
 
 def _agents(home: Home) -> Iterator[Check]:
     """What is wrong with a profile that was set up is among the findings of `status`."""
-    in_use = installed.profiles_in_use(home)
+    in_use = hook_checks.profiles_in_use(home)
     for profile in {one.hooks_file(): one for one in in_use}.values():
-        if not installed.check(home, profile).problems:
+        if not hook_checks.check(home, profile).problems:
             trusted = " and trusted" * bool(profile.trust_note)
             yield Check(profile.name, "ok", f"hooks installed{trusted} in {profile.hooks_file()}")
     others = [
         profile
         for profile in map(profiles.current, AGENTS.values())
-        if entries.is_present(profile) and all(profile.folder() != one.folder() for one in in_use)
+        if hooks.is_present(profile) and all(profile.folder() != one.folder() for one in in_use)
     ]
     for profile in others:
         remedy = f"Run `observer setup --agent {profile.name}`."
@@ -113,8 +112,8 @@ def _agents(home: Home) -> Iterator[Check]:
     if not in_use and not others:
         remedy = f"Install {either(agent.title for agent in AGENTS.values())}. {SETUP}"
         yield _problem("agents", "No agent was found, so no hook is installed.", remedy)
-    if in_use and launcher.can_start(home):
-        if launcher.starts_this_installation(home):
+    if in_use and hooks.can_start(home):
+        if hooks.starts_this_installation(home):
             yield Check("launcher", "ok", "current")
         else:
             yield _problem("launcher", f"{home.launcher} starts another installation.", SETUP)
@@ -131,7 +130,7 @@ def _try_hook() -> Check:
         lesson, _ = intake.add(store, None, "A test lesson.")
         actions.take(store, "accept", lesson.id)
         request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
-        command = ["/bin/sh", "-c", launcher.script(store.home), "hook", DEFAULT_AGENT.name]
+        command = ["/bin/sh", "-c", hooks.script(store.home), "hook", DEFAULT_AGENT.name]
         strict = {STRICT_VARIABLE: "1"}
         done = subprocess.run(command, input=request, capture_output=True, text=True, env=strict)
     if done.returncode:

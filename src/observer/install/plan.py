@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from observer.agents import entries, installed, launcher
 from observer.agents.spec import AGENTS, Agent
 from observer.config import credentials, profiles, settings, variables
 from observer.config.paths import Home
@@ -17,8 +16,8 @@ from observer.core.project import Place
 from observer.curator import consent, last_failure
 from observer.curator.model import route
 from observer.curator.model.protocol import Recipient
-from observer.install import agent_files, curators, service
-from observer.install.steps import Obstacle, Step
+from observer.install import curators, hook_checks, hooks, service
+from observer.install.hooks import Obstacle, Step
 from observer.lessons import projects
 from observer.store.store import Store
 
@@ -34,12 +33,12 @@ class Choices(NamedTuple):
     with_service: bool
 
 
-class Plan(NamedTuple):
+class SetupPlan(NamedTuple):
     steps: list[Step]
     obstacles: list[Obstacle]
 
     @classmethod
-    def of(cls, planned: list[Step | Obstacle]) -> "Plan":
+    def of(cls, planned: list[Step | Obstacle]) -> "SetupPlan":
         steps = [one for one in planned if isinstance(one, Step)]
         return cls(steps, [one for one in planned if isinstance(one, Obstacle)])
 
@@ -87,14 +86,16 @@ def reaches_another_recipient(home: Home, curator: settings.Curator) -> bool:
 
 def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
     """This shell's profile of the named agents, or of all that are found; and those set up earlier."""
-    current = [profiles.current(agent) for agent in named or filter(entries.is_present, AGENTS.values())]
+    current = [profiles.current(agent) for agent in named or filter(hooks.is_present, AGENTS.values())]
     names = {agent.name for agent in named or AGENTS.values()}
-    return profiles.distinct(current + [one for one in installed.profiles_in_use(home) if one.name in names])
+    return profiles.distinct(
+        current + [one for one in hook_checks.profiles_in_use(home) if one.name in names]
+    )
 
 
 def _profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
     """All profiles, except that a named agent whose folder variable is set means that one profile."""
-    earlier, chosen = profiles.remembered(home) + installed.hooked_profiles(home), []
+    earlier, chosen = profiles.remembered(home) + hook_checks.hooked_profiles(home), []
     for current in map(profiles.current, named or AGENTS.values()):
         every = [current, *(one for one in earlier if one.name == current.name)]
         means_one = named and current.moved_to()
@@ -102,7 +103,7 @@ def _profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
     return profiles.distinct(chosen)
 
 
-def plan(home: Home, choices: Choices) -> Plan:
+def plan(home: Home, choices: Choices) -> SetupPlan:
     steps: list[Step | Obstacle] = []
     has_service = _has_service(home)
     is_for_service = choices.with_service or has_service
@@ -113,11 +114,11 @@ def plan(home: Home, choices: Choices) -> Plan:
     place = choices.place
     if place and not _look_up(home, lambda store: store.projects.enabled(place)):
         steps.append(Step(f"Enable {place.root}", partial(projects.set_enabled, place=place, enabled=True)))
-    steps += _write(home.launcher, launcher.script(home), "Write the hook's launcher,", 0o700)
+    steps += _write(home.launcher, hooks.script(home), "Write the hook's launcher,", 0o700)
     for agent in choices.agents:
-        steps += agent_files.plan(home, agent, present=True, capture=choices.capture)
+        steps += hooks.plan(home, agent, present=True, capture=choices.capture)
     new = [one for one in choices.agents if not profiles.is_among(one, profiles.remembered(home))]
-    is_only_news = new and not Plan.of(steps).changes
+    is_only_news = new and not SetupPlan.of(steps).changes
     what = f"Remember that {', '.join(one.folder() for one in new)} is set up" if is_only_news else ""
     steps.append(Step(what, partial(_record_profiles, added=new, removed=[])))
     if choices.with_service:
@@ -125,13 +126,13 @@ def plan(home: Home, choices: Choices) -> Plan:
         unit = _write(*defined, "Install the service,", 0o644) if defined else []
         if unit or for_curator or running_pid(home) is None or not has_service:
             steps += [*unit, Step("Start the daemon", _install_service)]
-    return Plan.of(steps)
+    return SetupPlan.of(steps)
 
 
-def plan_removal(home: Home, named: list[Agent]) -> Plan:
+def plan_removal(home: Home, named: list[Agent]) -> SetupPlan:
     """For the named agents, or else for all of them and the service."""
     agents = _profiles_to_remove(home, named)
-    steps = [step for agent in agents for step in agent_files.plan(home, agent, present=False)]
+    steps = [step for agent in agents for step in hooks.plan(home, agent, present=False)]
     gone = [one.folder() for one in profiles.remembered(home) if profiles.is_among(one, agents)]
     what = f"Forget that {', '.join(gone)} had hooks" if gone and not steps else ""
     steps.append(Step(what, partial(_record_profiles, added=[], removed=agents)))
@@ -142,7 +143,7 @@ def plan_removal(home: Home, named: list[Agent]) -> Plan:
         for path in [home.launcher, home.credentials, *([unit.path] if unit else [])]:
             if path.exists():
                 steps.append(Step(f"Remove {path}", partial(_unlink, path)))
-    return Plan.of(steps)
+    return SetupPlan.of(steps)
 
 
 def _record_profiles(store: Store, added: list[Agent], removed: list[Agent]) -> None:

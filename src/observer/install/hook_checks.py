@@ -2,13 +2,14 @@
 
 import contextlib
 import glob
+import json
 import os
+import re
 import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from observer.agents import entries, launcher, trust
 from observer.agents.spec import AGENTS, BEFORE_TOOL, PROMPT, START, Agent
 from observer.config import profiles
 from observer.config.paths import Home
@@ -17,8 +18,56 @@ from observer.core.errors import ObserverError, explain
 from observer.core.model import Findings
 from observer.core.text import either
 from observer.core.times import WEEK
+from observer.install.hooks import Entry, can_start, is_capture, our_hooks, read
+from observer.install.settings_file import Document
 from observer.recall.session import memory_path
 from observer.store.store import Store
+
+
+# Whether an agent trusts our hooks. Codex asks that of each hook, and Gemini CLI of each folder.
+def untrusted_hooks(agent: Agent, hooks: list[Entry], settings: Document) -> list[str]:
+    """The events whose hook Codex skips without a word, because the user has not trusted it as it is now."""
+    if not agent.trust_note:
+        return []
+    import hashlib
+
+    states, path = settings.section("hooks").get("state", {}), Path(agent.hooks_file())
+    if not isinstance(states, dict) or not all(isinstance(state, dict) for state in states.values()):
+        states = {}
+    untrusted = []
+    for entry in hooks:
+        name = re.sub(r"(?<!^)(?=[A-Z])", "_", entry.event).lower()
+        identity = {**entry.group, "event_name": name, "hooks": [{"async": False, **entry.hook}]}
+        text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        place = f"{name}:{entry.group_index}:{entry.hook_index}"
+        state = states.get(f"{path}:{place}") or states.get(
+            f"{path.parent.resolve() / path.name}:{place}", {}
+        )
+        is_trusted = state.get("trusted_hash") == f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+        if not is_trusted or state.get("enabled") is False:
+            untrusted.append(entry.event)
+    return untrusted
+
+
+def untrusted_folders(agent: Agent, folders: list[str]) -> list[str]:
+    """Those that Gemini CLI was told not to trust. It runs no hook there. About any other, it asks."""
+    if not agent.trusted_folders_file_name:
+        return []
+    match read(agent, agent.settings_file()).data:
+        case {"security": {"folderTrust": {"enabled": False}}}:
+            return []
+    levels = read(agent, Path(agent.folder(), agent.trusted_folders_file_name)).data
+    covered = {
+        rule: (Path(rule).parent if level == "TRUST_PARENT" else Path(rule)).resolve()
+        for rule, level in levels.items()
+    }
+
+    def level_of(folder: str) -> object:
+        rules = [rule for rule, top in covered.items() if Path(folder).is_relative_to(top)]
+        return levels.get(max(rules, key=len, default=""))
+
+    return [folder for folder in folders if level_of(folder) == "DO_NOT_TRUST"]
+
 
 # Without the hook for one of these, lessons or guards are lost. Any other hook only adds to them.
 _ESSENTIAL_MOMENTS = (START, PROMPT, BEFORE_TOOL)
@@ -33,7 +82,7 @@ def hooked_profiles(home: Home) -> list[Agent]:
         nearby = map(agent.at, beside) if agent.default_folder != "~" else ()
         for profile in (profiles.current(agent), agent.at(""), *nearby):
             with contextlib.suppress(ObserverError, OSError):
-                hooks = entries.our_hooks(home, entries.read(profile, profile.hooks_file()))
+                hooks = our_hooks(home, read(profile, profile.hooks_file()))
                 if any(entry.runs_here for entry in hooks):
                     found.setdefault(profile.hooks_file(), profile)
     return list(found.values())
@@ -59,7 +108,7 @@ def findings(store: Store, settings: Settings) -> Findings:
         if store.lessons.count_by_status().get("activated"):
             found.notices.append("No agent is set up, so no lesson reaches one. Run `observer setup`.")
         return found
-    if not launcher.can_start(store.home):
+    if not can_start(store.home):
         found.problems.append(
             f"The hooks cannot run: {store.home.launcher} is missing or starts another installation. "
             "Run `observer setup`."
@@ -77,11 +126,11 @@ def findings(store: Store, settings: Settings) -> Findings:
 def check(home: Home, profile: Agent) -> Findings:
     """What keeps one profile's hooks from running."""
     try:
-        hooks = entries.our_hooks(home, entries.read(profile, profile.hooks_file()))
-        settings = entries.read(profile, profile.settings_file())
+        hooks = our_hooks(home, read(profile, profile.hooks_file()))
+        settings = read(profile, profile.settings_file())
         switch, untrusted = (
             profile.hooks_off_setting(settings.data),
-            trust.untrusted_hooks(profile, hooks, settings),
+            untrusted_hooks(profile, hooks, settings),
         )
     except (ObserverError, OSError) as error:
         return Findings([f"The hooks of {profile.title} cannot be checked. {explain(error)}"])
@@ -90,7 +139,7 @@ def check(home: Home, profile: Agent) -> Findings:
     matchers = {
         entry.event: entry.group.get("matcher", "")
         for entry in hooks
-        if entry.runs_here and not entries.is_capture(entry)
+        if entry.runs_here and not is_capture(entry)
     }
     if essential - matchers.keys():
         found.problems.append(
@@ -146,7 +195,7 @@ def _off_in_projects(profile: Agent, roots: list[str]) -> list[str]:
     notices = []
     for path in (Path(root, name) for root in roots for name in profile.project_settings):
         with contextlib.suppress(ObserverError, OSError):
-            if path.is_file() and (switch := profile.hooks_off_setting(entries.read(profile, path).data)):
+            if path.is_file() and (switch := profile.hooks_off_setting(read(profile, path).data)):
                 notices.append(
                     f"{path} turns hooks off, so lessons do not reach {profile.title} in that project. "
                     f"Remove {switch} there."
@@ -155,6 +204,6 @@ def _off_in_projects(profile: Agent, roots: list[str]) -> list[str]:
         notices += [
             f"{profile.title} does not trust {root}, so it runs no hook there and gets no lessons. "
             "If that is not meant, start it there and run /permissions trust."
-            for root in trust.untrusted_folders(profile, roots)
+            for root in untrusted_folders(profile, roots)
         ]
     return notices
