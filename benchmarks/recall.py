@@ -7,8 +7,8 @@ from common import rows, share, throwaway_store
 
 from observer.lessons import actions, intake
 from observer.lessons.ledger import acting
-from observer.recall import relevance
-from observer.recall.briefing import BEARING_PER_PROMPT
+from observer.recall import selection
+from observer.recall.selection import BEARING_PER_PROMPT
 from observer.recall.snapshot import GLOBAL, Snapshot
 
 
@@ -26,7 +26,7 @@ def main() -> None:
     cards = snapshot.pool(GLOBAL)
 
     def shown(prompt: str) -> list[str]:
-        scores = relevance.matches(snapshot, cards, prompt)
+        scores = selection.matches(snapshot, cards, prompt)
         bearing = sorted((number for number in scores if scores[number] >= 1), key=lambda n: -scores[n])
         return [snapshot.lesson(number).body for number in bearing[:BEARING_PER_PROMPT]]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import observer
-from observer.recall import hook_call
+from observer.recall import dispatch
 
 PACKAGE = Path(observer.__file__).parent
 
@@ -17,7 +17,7 @@ PACKAGE = Path(observer.__file__).parent
 def broken(world):
     """Set up from a copy of observer whose hook crashes after its reply."""
     copy = shutil.copytree(PACKAGE, world.root / "packages" / "observer")
-    with open(copy / Path(hook_call.__file__).relative_to(PACKAGE), "a") as file:
+    with open(copy / Path(dispatch.__file__).relative_to(PACKAGE), "a") as file:
         file.write("HookCall.record = lambda self: 1 / 0\n")
     world.env["PYTHONPATH"] = str(copy.parent)
     world.real_processes = True

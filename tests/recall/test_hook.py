@@ -157,7 +157,7 @@ def test_a_rebuild_that_fails_is_not_tried_again_at_each_call(world):
 
 
 def test_the_hook_imports_nothing_slow():
-    code = "import sys; sys.path.append(sys.argv[1]); import observer.recall.hook_call; print(*sys.modules)"
+    code = "import sys; sys.path.append(sys.argv[1]); import observer.recall.dispatch; print(*sys.modules)"
     packages = shell.__file__.rpartition("/observer/")[0]
     loaded = subprocess.run(
         [sys.executable, "-I", "-S", "-c", code, packages], capture_output=True, text=True, check=True

@@ -5,7 +5,7 @@ import uuid
 from observer.core.model import Kind, Status
 from observer.core.project import locate
 from observer.lessons.ledger import acting
-from observer.recall.hook_call import HookCall
+from observer.recall.dispatch import HookCall
 
 EVENTS = {
     "claude-code": ("SessionStart", "UserPromptSubmit", "PreToolUse"),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from observer.config.paths import Home
 from observer.lessons.render.publish import write_snapshot
-from observer.recall.missing_snapshot import ATTEMPT_FILE
+from observer.recall.snapshot import ATTEMPT_FILE
 from observer.store.store import Store
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
 from observer.lessons.ledger import acting
-from observer.recall.freshness import file_digest
+from observer.recall.selection import file_digest
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

@@ -13,7 +13,7 @@ from observer.curator.agent_proposals import scopes
 from observer.impact import command_runs
 from observer.lessons import answers
 from observer.lessons.render import documents
-from observer.recall.freshness import is_fresh
+from observer.recall.selection import is_fresh
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

@@ -1,8 +1,8 @@
 """What a new session would be given, and when, by the hook's own selection. Nothing is recorded."""
 
 from observer.agents.spec import START, Agent
-from observer.recall.briefing import Briefing
-from observer.recall.session import Memory
+from observer.recall.selection import LessonSelector
+from observer.recall.session import SessionState
 from observer.recall.snapshot import SKILL, Snapshot
 
 # How a lesson arrives, from the best to the worst. The first word of each is the value of `arrives` in JSON.
@@ -31,7 +31,7 @@ class Forecast:
         self.silenced = (
             SWITCHED_OFF if not snapshot.inject else DISABLED if snapshot.enabled(project) is False else ""
         )
-        self._briefing = Briefing(snapshot, agent, project, checkout, Memory())
+        self._briefing = LessonSelector(snapshot, agent, project, checkout, SessionState())
         self.in_files = self._briefing.in_files
         self._plan = self._briefing.plan()
         self.start = "" if self.silenced else self._briefing.at_start()

@@ -26,7 +26,7 @@ def main(home: str, agent: str) -> None:
     gc.disable()  # before the imports, which make most of the objects
     try:
         from observer.core import plain_json
-        from observer.recall.hook_call import HookCall
+        from observer.recall.dispatch import HookCall
 
         request = plain_json.loads(sys.stdin.buffer.read().decode(errors="replace"))
         call = HookCall(home, agent, request)

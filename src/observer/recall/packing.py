@@ -23,7 +23,7 @@ and these look lessons up. A needle is text that every match contains.
 import marshal
 import zlib
 
-from observer.recall import briefing_text, relevance
+from observer.recall import selection
 from observer.recall.snapshot import GLOBAL, HEAD_SIZE_BYTES, SKILL
 
 TYPE_CHECKING = False
@@ -64,7 +64,7 @@ def pack(head: "dict[str, Any]", ranked: list[Entry], more_parts: "dict[str, Any
         "ids": " ".join(one.id for one in ranked),
         "keys": " ".join(keys),
         "claims": "".join(one.claim for one in ranked),
-        "sizes": [briefing_text.size(one.brief) for one in ranked],
+        "sizes": [selection.size(one.brief) for one in ranked],
         "term_counts": [len(one.terms) for one in ranked],
         **_pools(ranked, keys),
         **_look_ups(ranked),
@@ -108,6 +108,6 @@ def _look_ups(ranked: list[Entry]) -> "dict[str, Any]":
         if one.guard:
             tables.setdefault(f"guards:{one.project}", []).append((one.id, one.guard, number))
     return {
-        "terms": {term: marshal.dumps(found, _VERSION) for term, found in relevance.weighted(terms).items()},
+        "terms": {term: marshal.dumps(found, _VERSION) for term, found in selection.weighted(terms).items()},
         **tables,
     }

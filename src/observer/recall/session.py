@@ -41,7 +41,7 @@ def append(path: str, lines: str) -> bool:
     return True
 
 
-class Memory:
+class SessionState:
     """What one session was given, locked until `save`. Without a path it is empty, and is never saved."""
 
     def __init__(self, path: str = "") -> None:
@@ -64,9 +64,9 @@ class Memory:
             is_compacted = self.started and mark in file.read()
         self._transcript_bytes = size
         if is_compacted:
-            self.become(Memory())
+            self.become(SessionState())
 
-    def become(self, other: "Memory") -> None:
+    def become(self, other: "SessionState") -> None:
         self.started, self.spent_bytes = other.started, other.spent_bytes
         self.given = set(other.given)
 

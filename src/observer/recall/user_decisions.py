@@ -8,12 +8,12 @@ import os
 
 from observer.agents.spec import AGENTS
 from observer.core import shell
-from observer.recall.tool_call import on_disk
+from observer.recall.guards import on_disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from observer.core.shell import Command
-    from observer.recall.tool_call import ToolCall
+    from observer.recall.guards import ToolCall
 
 # They go through with any options.
 FREE = (

@@ -9,7 +9,7 @@ from observer.core.model import Evidence, Kind, Lesson
 from observer.lessons import editing, intake
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import block_text, blocks, documents
-from observer.recall.briefing_text import bullet
+from observer.recall.selection import bullet
 from observer.sharing.machines import tombstones
 from observer.sharing.repository import Exported
 from observer.store.lessons import wording_key

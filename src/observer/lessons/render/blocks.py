@@ -15,7 +15,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
 from observer.lessons.render import block_text, documents, leftovers
 from observer.lessons.render.local_paths import without_local_paths
-from observer.recall.briefing_text import bullet
+from observer.recall.selection import bullet
 from observer.store.lessons import Filter, wording_key
 from observer.store.outputs import Output
 from observer.store.store import Store

@@ -12,7 +12,7 @@ from observer.core.model import TAUGHT_KINDS, TOLD, Kind, Lesson, Status, recall
 from observer.core.text import one_line
 from observer.lessons.guard import guard_rules
 from observer.lessons.render import blocks, documents
-from observer.recall import fixes, snapshot
+from observer.recall import selection, snapshot
 from observer.recall.packing import Entry, pack
 from observer.store import teachings
 from observer.store.lessons import Filter
@@ -80,7 +80,7 @@ def failure_signature(lesson: Lesson) -> tuple[str, str]:
     if not lesson.fix:
         return "", ""
     programs = [command[0] for command in shell.commands(lesson.fix.failed) if command[0] != "cd"]
-    return programs[0] if programs else "", fixes.error_terms(lesson.fix.error)
+    return programs[0] if programs else "", selection.error_terms(lesson.fix.error)
 
 
 def _times_taught(lesson: Lesson, sessions: int) -> int:

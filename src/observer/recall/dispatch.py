@@ -11,9 +11,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from observer.recall.briefing import Briefing
-    from observer.recall.session import Memory
-    from observer.recall.tool_call import ToolCall
+    from observer.recall.guards import ToolCall
+    from observer.recall.selection import LessonSelector
+    from observer.recall.session import SessionState
 
 
 class HookCall:
@@ -25,7 +25,7 @@ class HookCall:
         self._place = locate(request["cwd"])
         self._session = str(request.get("session_id") or "")
         self._snapshot_note = ""
-        self._briefing: Briefing | None = None
+        self._briefing: LessonSelector | None = None
         self._logged: dict[str, list[int]] = {}  # the lessons, by what happened to them
 
     def reply(self) -> "dict[str, Any]":
@@ -38,7 +38,7 @@ class HookCall:
             return self._start(moment) if self._open_snapshot() else {}
         if moment == spec.PROMPT:
             return self._prompt() if self._open_snapshot() else {}
-        from observer.recall.tool_call import ToolCall
+        from observer.recall.guards import ToolCall
 
         call = ToolCall(self._request, self._place)
         if moment == spec.BEFORE_TOOL and (held := self._held_for_user(call)):
@@ -67,11 +67,9 @@ class HookCall:
         try:
             self._snapshot = Snapshot(self._home)
         except UNREADABLE:
-            from observer.recall import missing_snapshot
+            from observer.recall import snapshot
 
-            rebuilt, self._snapshot_note = missing_snapshot.rebuild(
-                self._home, self._agent.moments[self._event]
-            )
+            rebuilt, self._snapshot_note = snapshot.rebuild(self._home, self._agent.moments[self._event])
             if not rebuilt:
                 return False
             self._snapshot = rebuilt
@@ -94,14 +92,14 @@ class HookCall:
         return self._agent.left_to_user(self._event, reason)
 
     def _start(self, moment: str) -> "dict[str, Any]":
-        from observer.recall.session import Memory, memory_path
+        from observer.recall.session import SessionState, memory_path
 
         # After a compaction or /clear the agent has forgotten what it was given. After a resume it has not.
         source = self._request.get("source")
-        earlier = None if source == "resume" else Memory()
+        earlier = None if source == "resume" else SessionState()
         if moment == spec.SUBAGENT and (parent := self._agent.forked_from(self._request)):
             subagent = "" if parent == self._session else parent
-            earlier = Memory(memory_path(self._home, self._session, subagent))
+            earlier = SessionState(memory_path(self._home, self._session, subagent))
             earlier.save()  # to release its lock
         reply = self._context(self._open_briefing(earlier).at_start())
         return reply | _to_user(self._notice() if moment == spec.START and source != "compact" else "")
@@ -152,23 +150,27 @@ class HookCall:
         output = self._agent.failure_output(self._request)
         if not (output and self._snapshot.rows("fixes", self._project)):
             return [], ""
-        from observer.recall import fixes
+        from observer.recall import selection
 
         has_failed = self._agent.reports_failures
-        numbers = fixes.for_failure(self._snapshot, self._project, command, output, known_to_fail=has_failed)
+        numbers = selection.for_failure(
+            self._snapshot, self._project, command, output, known_to_fail=has_failed
+        )
         self._log("shown", numbers)
-        return numbers, self._text(fixes.LEAD, numbers)
+        return numbers, self._text(selection.LEAD, numbers)
 
-    def _open_briefing(self, in_place_of_saved: "Memory | None" = None) -> "Briefing":
-        from observer.recall.briefing import Briefing
-        from observer.recall.session import Memory
+    def _open_briefing(self, in_place_of_saved: "SessionState | None" = None) -> "LessonSelector":
+        from observer.recall.selection import LessonSelector
+        from observer.recall.session import SessionState
 
-        memory = Memory(self._memory_path())
+        memory = SessionState(self._memory_path())
         if in_place_of_saved:
             memory.become(in_place_of_saved)
         elif mark := self._agent.compaction_mark:
             memory.forget_if_compacted(str(self._request.get("transcript_path") or ""), mark)
-        self._briefing = Briefing(self._snapshot, self._agent, self._project, self._place.checkout, memory)
+        self._briefing = LessonSelector(
+            self._snapshot, self._agent, self._project, self._place.checkout, memory
+        )
         return self._briefing
 
     def _memory_path(self) -> str:
@@ -179,7 +181,7 @@ class HookCall:
     def _text(self, lead: str, numbers: list[int], closing: str = "") -> str:
         if not numbers:
             return ""
-        from observer.recall.briefing_text import render_each
+        from observer.recall.selection import render_each
 
         lessons = [self._snapshot.lesson(number) for number in numbers]
         return render_each(lead, lessons, closing, self._agent.context_bytes)
