@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from observer.config.paths import Home
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
 from observer.sources.discovery import Source
 from observer.sources.ingest import Ingester
 from observer.sources.scope import Scope

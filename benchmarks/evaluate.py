@@ -16,7 +16,7 @@ import histories
 from common import Row, read, rows, share, throwaway_store
 
 from observer.config import credentials, settings
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.model import Progress
 from observer.core.project import locate
 from observer.curator import consent

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from common import Row, rows, share
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import times, words
 from observer.core.model import Evidence, Lesson, Status
 from observer.store.lessons import Filter

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from timing import BARE, environment, measure, report
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.model import Fix, Guard, Kind, Status
 from observer.core.project import locate
 from observer.install import hooks

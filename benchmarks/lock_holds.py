@@ -23,7 +23,7 @@ holds = {"writing": 0.0, "VACUUM": 0.0}
 def run_job(name: str) -> None:
     """Its imports are here, so that they add nothing to the time of a command."""
     from observer.config import settings
-    from observer.config.paths import Home
+    from observer.config.settings import Home
     from observer.daemon import hearing, upkeep
     from observer.store.store import Store
 

@@ -18,7 +18,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.lessons.ledger import acting
 from observer.store.store import Store
 

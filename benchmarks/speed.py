@@ -19,7 +19,7 @@ from syncing import syncing
 from timing import OBSERVER, against_bare, environment, measure, process_facts, report
 from year import year
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.model import Event, Progress
 from observer.core.project import locate
 from observer.store.store import Store

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from timing import OBSERVER, measure, report
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.model import Evidence, Kind, Status
 from observer.core.project import locate
 from observer.lessons.ledger import acting

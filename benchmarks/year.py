@@ -22,7 +22,7 @@ from pathlib import Path
 import year_home
 from timing import OBSERVER, environment, report
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.model import Status
 from observer.store.lessons import Filter
 from observer.store.store import Store

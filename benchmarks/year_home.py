@@ -11,7 +11,7 @@ from typing import Any
 
 from timing import OBSERVER, environment
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.model import Evidence, Fix, Guard, Kind, Sighting, Status
 from observer.core.times import DAY, iso
 from observer.lessons.ledger import acting

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from support.model_server import ModelServer
 from support.world import SOAK, World
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.store.store import Store
 
 # `make test` repeats its examples, and passes on a machine of any speed. `make soak` tries many new ones.

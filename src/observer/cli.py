@@ -15,7 +15,7 @@ def _dispatch(arguments: list[str]) -> None:
 
         sys.exit(print_status(as_json=len(arguments) > 1))
     elif arguments == ["run"]:
-        from observer.config.paths import Home
+        from observer.config.settings import Home
         from observer.daemon.process import Daemon
 
         Daemon(Home()).run()

@@ -17,7 +17,7 @@ from support.world import SOAK, World, wait_for
 
 from observer.commands import tree
 from observer.config import settings
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.curator import consent, curate
 from observer.curator.model.caller import Caller
 from observer.daemon import catch_up, hearing

@@ -10,7 +10,7 @@ from support.real_agents import Agents
 from support.world import wait_for
 
 from observer.config import credentials
-from observer.config.paths import Home
+from observer.config.settings import Home
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="stands in for systemd")
 SAID = "we only ever use pnpm here"

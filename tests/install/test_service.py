@@ -9,8 +9,7 @@ from support.world import wait_for
 
 from observer.config import credentials
 from observer.config.backends import ANTHROPIC, CLAUDE_CLI
-from observer.config.paths import Home
-from observer.config.settings import Curator
+from observer.config.settings import Curator, Home
 from observer.install import curators, service
 
 GATEWAY = {"ANTHROPIC_API_KEY": "key-of-the-gateway", "ANTHROPIC_BASE_URL": "https://gateway.invalid"}

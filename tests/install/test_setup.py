@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from support.world import CHECKOUT, tool
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.install import service
 
 THEIRS = {

@@ -10,7 +10,7 @@ from support.hook_sessions import EVENTS, Session, activate, fillers
 from support.world import SOAK
 
 from observer.agents.spec import AGENTS
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.model import Fix
 from observer.lessons.deliver import delivery
 from observer.store.store import Store

@@ -6,7 +6,7 @@ import pytest
 from support.machine import KEY, Machine, readable
 from support.world import World, wait_for
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.sharing.machines import key as keys
 
 ORIGIN = "git@example.invalid:acme/shop.git"

@@ -7,7 +7,7 @@ from support.machine import KEY
 from support.world import CHECKOUT, World, wait_for
 
 from observer.agents.spec import BLOCK_END, BLOCK_START
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.sharing.machines import key as keys
 
 ORIGIN = "git@example.invalid:acme/shop.git"

@@ -4,8 +4,7 @@ import time
 from contextlib import contextmanager
 from unittest import mock
 
-from observer.config.paths import Home
-from observer.config.settings import Settings, Sync
+from observer.config.settings import Home, Settings, Sync
 from observer.core.model import Evidence, Kind
 from observer.core.project import locate
 from observer.lessons import actions, intake

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.install import hooks, service
 from observer.recall.hook import STRICT_VARIABLE
 from support import in_process

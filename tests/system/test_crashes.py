@@ -13,7 +13,7 @@ from support.model_server import proposal, proposing
 from support.transcripts import typed
 from support.world import CHECKOUT, SOAK, wait_for
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.lessons import intake
 from observer.lessons.ledger import acting
 from observer.lessons.render import documents, own_files

@@ -1,6 +1,6 @@
 import pytest
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.store import one_host
 from observer.store.store import Store

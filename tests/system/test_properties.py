@@ -16,7 +16,7 @@ from support.transcripts import Transcript, append, jsonl, read
 from support.typed_messages import TYPED
 from support.world import SOAK
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import matching, shell
 from observer.core.errors import ObserverError
 from observer.core.times import DAY

@@ -14,7 +14,7 @@ from support.released import PROJECT
 from support.world import CHECKOUT, SOAK, wait_for
 
 import observer
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.store.store import Store
 
 # For each release, the messages and commands in its home.

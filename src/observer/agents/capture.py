@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from observer.config import settings
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.redact import excerpt
 from observer.recall.session import append
 from observer.sources import output, own_log

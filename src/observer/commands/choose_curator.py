@@ -7,8 +7,7 @@ from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.commands.printing import say
 from observer.config.backends import BACKENDS
-from observer.config.paths import Home
-from observer.config.settings import Curator, Settings, load
+from observer.config.settings import Curator, Home, Settings, load
 from observer.core.text import visible
 from observer.curator.model.protocol import Failure
 from observer.install import curators

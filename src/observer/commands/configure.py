@@ -10,7 +10,7 @@ from observer.commands.context import opened
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.config import settings
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.curator import consent, last_failure
 from observer.lessons.render.publish import publish

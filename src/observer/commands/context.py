@@ -7,7 +7,7 @@ from pathlib import Path
 
 from observer.commands.printing import say
 from observer.config import settings
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.project import Place, locate
 from observer.curator import consent

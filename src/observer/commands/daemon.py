@@ -11,7 +11,7 @@ from observer.commands.context import opened
 from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.commands.status import print_status
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.locks import running_pid
 from observer.install import service
 

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import UsageError
 from observer.core.model import EDITABLE
 from observer.core.text import one_line, visible

@@ -16,7 +16,7 @@ from observer.commands.printing import print_json, say, short_path
 from observer.commands.scan import scan
 from observer.config import settings
 from observer.config.backends import BACKENDS
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.project import Place
 from observer.core.text import either
 from observer.install import doctor as checks

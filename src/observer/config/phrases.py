@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import msgspec
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import msgspec
 
 from observer.agents.spec import AGENTS, Agent
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError
 

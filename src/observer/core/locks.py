@@ -2,7 +2,7 @@
 
 import fcntl
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 
 
 def running_pid(home: Home) -> int | None:

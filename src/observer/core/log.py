@@ -7,7 +7,7 @@ import traceback
 from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.redact import redact
 
 MAX_BYTES = 2**20

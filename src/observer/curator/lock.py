@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import portalocker
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 
 MAX_HOLD_SECS = 30 * 60

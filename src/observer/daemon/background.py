@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
 from observer.store.store import Store
 

@@ -4,7 +4,7 @@ import threading
 from typing import NamedTuple
 
 from observer.config import settings
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.text import counted
 from observer.daemon import catch_up
 from observer.daemon.background import Background

@@ -13,7 +13,7 @@ import portalocker
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from observer.config import settings
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import files, locks, log
 from observer.core.errors import ObserverError, explain
 from observer.curator import consent, lock

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.lessons.render.publish import write_snapshot
 from observer.recall.snapshot import ATTEMPT_FILE
 from observer.store.store import Store

@@ -5,7 +5,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.text import visible
 from observer.lessons.actions import ACTIONS

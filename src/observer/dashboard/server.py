@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.daemon.curation import Curation
 from observer.dashboard import actions, inbox, pages

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from observer.config import credentials, settings, variables
+from observer.config import credentials, settings
 from observer.config.backends import LOGIN_TOKENS, OPENAI
-from observer.config.paths import Home
-from observer.config.settings import Curator, Settings
+from observer.config.settings import Curator, Home, Settings
 from observer.core.text import dollars
 from observer.curator import consent
 from observer.curator.model import budget, prompt, route, trial
@@ -153,7 +152,7 @@ def refreshed(home: Home, curator: Curator, agreed: Recipient | None, *, with_lo
     wanted, reached = _kept(home, curator, given)
     changed = (name for name in stored | wanted if stored.get(name) != wanted.get(name))
     is_agreed = not agreed or (reached and agreed.includes(reached))
-    return wanted if is_agreed and any(map(variables.is_about_the_call, changed)) else stored
+    return wanted if is_agreed and any(map(credentials.is_about_the_call, changed)) else stored
 
 
 def _kept(home: Home, curator: Curator, given: dict[str, str]) -> tuple[dict[str, str], Recipient | None]:
@@ -161,7 +160,7 @@ def _kept(home: Home, curator: Curator, given: dict[str, str]) -> tuple[dict[str
         given[curator.provider.address_variable] = overridden
     way = route.find(curator, given)
     by_hand = {name: given[name] for name in credentials.added_by_hand(home) if name in given}
-    wanted = by_hand | variables.worth_keeping(given, way.secrets)
+    wanted = by_hand | credentials.worth_keeping(given, way.secrets)
     return {name: value for name, value in wanted.items() if name not in LOGIN_TOKENS}, way.recipient
 
 
@@ -201,7 +200,7 @@ def _explained(home: Home, outcome: str | Failure, kept: dict[str, str]) -> str 
     remedy = outcome.remedy
     if token := next((name for name in LOGIN_TOKENS if os.environ.get(name)), ""):
         remedy += f" The service has no {token}, since a login's token is never stored."
-    elif left_out := [name for name in variables.secrets_in(os.environ) if name not in kept]:
+    elif left_out := [name for name in credentials.secrets_in(os.environ) if name not in kept]:
         remedy += (
             f" These may be secrets, and were not kept for the service: {', '.join(left_out)}. "
             f"If it needs one, add NAME=value to {home.credentials}."

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from observer.agents.spec import AGENTS, DEFAULT_AGENT
 from observer.config import profiles, settings
-from observer.config.paths import Home
 from observer.config.phrases import Phrases
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.core.project import Place
 from observer.core.text import either

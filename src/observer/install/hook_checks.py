@@ -12,8 +12,7 @@ from pathlib import Path
 
 from observer.agents.spec import AGENTS, BEFORE_TOOL, PROMPT, START, Agent
 from observer.config import profiles
-from observer.config.paths import Home
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Findings
 from observer.core.text import either

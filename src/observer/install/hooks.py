@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from observer.agents.spec import Agent
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.install.settings_file import Document, syntax_of

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from observer.agents.spec import AGENTS, Agent
-from observer.config import credentials, profiles, settings, variables
-from observer.config.paths import Home
+from observer.config import credentials, profiles, settings
+from observer.config.settings import Home
 from observer.core import files
 from observer.core.locks import running_pid
 from observer.core.project import Place
@@ -202,7 +202,7 @@ def _variable_steps(home: Home, chosen: settings.Curator | None) -> list[Step]:
 
 
 def _listed(names: list[str]) -> str:
-    known = list(filter(variables.is_about_the_call, names))
+    known = list(filter(credentials.is_about_the_call, names))
     others = [name for name in names if name not in known]
     return ", ".join(known + (others if len(others) <= 5 else [f"{len(others)} plain settings"]))
 

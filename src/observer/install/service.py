@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from observer.agents.spec import AGENTS
 from observer.config import credentials
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.core.locks import running_pid
 

@@ -10,7 +10,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Kind, Status
 from observer.core.project import Place, locate

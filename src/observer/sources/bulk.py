@@ -7,8 +7,7 @@ import signal
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 
-from observer.config.paths import Home
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
 from observer.sources.ingest import Ingester, Tally
 from observer.sources.scope import Scope
 from observer.store.store import Store

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from observer.config import profiles
-from observer.config.paths import Home
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
 
 # Kept beside transcripts by the clients, or by git, and never transcripts themselves.
 _OTHER_FOLDERS = frozenset(["tool-results", ".git", "node_modules"])

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.store import one_host
 from observer.store.migrations import MIGRATIONS

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError
 

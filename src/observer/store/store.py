@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Self
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.store.calls import Calls
 from observer.store.consents import Consents
 from observer.store.database import Database

@@ -11,7 +11,7 @@ from support.real_agents import Agents
 
 from observer.config import settings
 from observer.config.backends import ASSUMED_PRICE, BACKENDS
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.curator.model import budget, prompt, route
 from observer.curator.model.backends import anthropic, openai
 from observer.curator.model.caller import Caller

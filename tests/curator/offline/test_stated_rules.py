@@ -2,8 +2,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from observer.config.paths import Home
 from observer.config.phrases import Phrases
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.curator.offline.rules import asks_to_remember, taught
 

@@ -10,8 +10,7 @@ from support.machine import KEY, readable
 from support.transcripts import Transcript, read
 from support.world import SOAK
 
-from observer.config.paths import Home
-from observer.config.settings import Settings, Sync
+from observer.config.settings import Home, Settings, Sync
 from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Route

@@ -10,7 +10,7 @@ import pytest
 from support.machine import KEY, readable
 from support.world import SOAK, wait_for
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.sharing.machines import key as keys
 
 PRIVATE = "Never deploy to the zanzibar cluster."

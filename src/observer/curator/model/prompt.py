@@ -11,8 +11,7 @@ import msgspec
 
 from observer.config import credentials
 from observer.config.backends import listed_price
-from observer.config.paths import Home
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
 from observer.core.model import LIVE, TAUGHT_KINDS, Kind, Lesson, Status
 from observer.core.times import HOUR, iso
 from observer.curator import written

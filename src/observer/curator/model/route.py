@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from observer.config import credentials
-from observer.config.paths import Home
-from observer.config.settings import Curator
+from observer.config.settings import Curator, Home
 from observer.curator.model.backends import claude_cli
 from observer.curator.model.protocol import DIRECT_VARIABLE, Failure, Recipient
 

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from typing import Self
 
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError
 
