@@ -2,14 +2,14 @@ import pytest
 
 from observer.config.settings import Home
 from observer.core.errors import ObserverError
-from observer.store import one_host
+from observer.store import database
 from observer.store.store import Store
 
 
 @pytest.mark.parametrize("kind", ["nfs4", "ext4"])
 def test_a_network_home_is_used_by_one_computer_at_a_time(world, monkeypatch, kind):
     (mounts := world.root / "mounts").write_text(f"disk / ext4 rw 0 0\nnas:/dev {world.home} {kind} rw 0 0\n")
-    monkeypatch.setattr(one_host, "MOUNTS", mounts)
+    monkeypatch.setattr(database, "MOUNTS", mounts)
     home = Home(world.state)
     with Store(home), Store(home):
         (home.root / ".host").write_text("the-other-one")

@@ -11,8 +11,8 @@ from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress
 from observer.curator.consent import Consent
 from observer.sources.scope import Scope
-from observer.store.consents import Cover
-from observer.store.sessions import Session
+from observer.store.calls import Cover
+from observer.store.events import Session
 from observer.store.store import Store
 
 

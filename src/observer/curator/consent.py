@@ -18,8 +18,8 @@ from observer.core.model import Event
 from observer.curator.model import route
 from observer.curator.model.protocol import Failure, Recipient
 from observer.sources.scope import Scope
-from observer.store.consents import NEVER, Cover
-from observer.store.sessions import Session
+from observer.store.calls import NEVER, Cover
+from observer.store.events import Session
 from observer.store.store import Store
 
 _FUTURE_PROJECTS = "*"

@@ -9,7 +9,7 @@ from observer.agents.spec import INSTRUCTION_FILES
 from observer.core.model import Event
 from observer.curator import failures
 from observer.curator.shortening import ends, items_named, without_logs
-from observer.store.sessions import Session
+from observer.store.events import Session
 
 # How many characters are shown from the start and from the end of a text.
 Room = tuple[int, int]

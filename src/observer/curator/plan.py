@@ -11,7 +11,7 @@ from observer.curator.model import prompt
 from observer.curator.passages import Line, Passage
 from observer.curator.shortening import ends
 from observer.curator.windows import Window
-from observer.store.sessions import Session
+from observer.store.events import Session
 from observer.store.store import Store
 
 HISTORY_SESSIONS = 200

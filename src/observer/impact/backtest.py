@@ -8,7 +8,7 @@ from observer.core.model import Event, Guard, Lesson
 from observer.core.text import counted
 from observer.impact.firings import Firing, Replay
 from observer.lessons.guard import guard_rules
-from observer.store.outcomes import Outcomes
+from observer.store.sightings import Outcomes
 from observer.store.store import Store
 
 EXAMPLES = 8

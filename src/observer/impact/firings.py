@@ -17,7 +17,7 @@ from observer.core.text import one_line
 from observer.lessons.guard import patterns
 from observer.recall import guards
 from observer.sources import rereading
-from observer.store.outcomes import Outcomes
+from observer.store.sightings import Outcomes
 from observer.store.store import Store
 
 if TYPE_CHECKING:

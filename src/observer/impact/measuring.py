@@ -16,9 +16,9 @@ from observer.impact.known_failures import KnownFailures
 from observer.lessons import confidence
 from observer.lessons.guard import guard_rules
 from observer.lessons.ledger import Ledger, one_decision
+from observer.store.events import Session
 from observer.store.lessons import Filter
-from observer.store.outcomes import GuardVersion, Outcomes
-from observer.store.sessions import Session
+from observer.store.sightings import GuardVersion, Outcomes
 from observer.store.store import Store
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from observer.core.model import TAUGHT_KINDS, Guard, Lesson
 from observer.core.text import counted
 from observer.impact.measuring import began
 from observer.impact.past import FOREVER, Past, Period
-from observer.store.outcomes import GuardVersion
+from observer.store.sightings import GuardVersion
 from observer.store.store import Store
 
 MIN_SESSIONS_AFTER = 5

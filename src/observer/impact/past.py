@@ -7,8 +7,8 @@ from itertools import dropwhile
 from observer.config import settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Lesson, Status
 from observer.impact.measuring import began
-from observer.store.outcomes import Outcomes
-from observer.store.sessions import Session
+from observer.store.events import Session
+from observer.store.sightings import Outcomes
 from observer.store.store import Store
 
 FOREVER = float("inf")

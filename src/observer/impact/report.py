@@ -11,8 +11,8 @@ from observer.impact import overview
 from observer.impact.command_runs import Commands, LessonStatus, commands
 from observer.impact.measuring import Corrections
 from observer.impact.repeats import monday
+from observer.store.events import Session
 from observer.store.lessons import Filter
-from observer.store.sessions import Session
 from observer.store.store import Store
 
 RECENT_SESSIONS = 10

@@ -10,7 +10,7 @@ from observer.core.model import Change, Evidence, Kind, Lesson, Origin
 from observer.lessons import stamps
 from observer.lessons.render import documents, own_files
 from observer.lessons.render.publish import publish
-from observer.store.history import Before
+from observer.store.changes import Before
 from observer.store.lessons import evidence_key
 from observer.store.store import Store
 

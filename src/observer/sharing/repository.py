@@ -14,8 +14,7 @@ from observer.lessons.render import own_files
 from observer.lessons.render.shared_folder import FOLDER, INDEX, lesson_files, write_index
 from observer.sharing import shared_file
 from observer.sharing.shared_file import SharedFile
-from observer.store.lessons import Filter
-from observer.store.outputs import Output
+from observer.store.lessons import Filter, Output
 from observer.store.store import Store
 
 

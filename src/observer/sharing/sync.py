@@ -25,8 +25,8 @@ from observer.sharing.machines import key as keys
 from observer.sharing.machines.folder import Snapshot
 from observer.sharing.machines.key import Key
 from observer.sharing.machines.last_sync import LastSync, Skipped, Standing
+from observer.store.changes import Syncing
 from observer.store.store import Store
-from observer.store.syncing import Syncing
 
 # A context that keeps the curator from running while lessons are forgotten.
 Exclusion = Callable[[], AbstractContextManager[object]]

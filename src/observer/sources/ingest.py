@@ -17,7 +17,7 @@ from observer.sources.removed_folders import Joined
 from observer.sources.scope import Scope
 from observer.sources.storing import BatchWriter
 from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
-from observer.store.files import FileRecord, Start
+from observer.store.positions import FileRecord, Start
 from observer.store.store import Store
 
 EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short

@@ -26,9 +26,9 @@ from observer.core.text import counted
 from observer.sources import rereading
 from observer.sources.clues import Clues
 from observer.sources.scope import Scope
-from observer.store.files import Start
+from observer.store.positions import Start
+from observer.store.projects import Placed
 from observer.store.store import Store
-from observer.store.vanished import Placed
 
 BY_ORIGIN, BY_LIST, BY_COMMIT, BY_AGE = "its origin", "git's list of worktrees", "a commit", "its age"
 _SHORT_HASH = 7

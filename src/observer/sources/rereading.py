@@ -9,7 +9,7 @@ from observer.core.model import Event
 from observer.sources.clues import Clues
 from observer.sources.reader import Batch, Memory
 from observer.sources.tailer import DAMAGE, Tail, UnknownFormat
-from observer.store.files import Start
+from observer.store.positions import Start
 
 
 def edits_in(path: str) -> dict[int, Edit]:

@@ -8,8 +8,8 @@ from functools import cached_property
 from observer.config.settings import Settings
 from observer.core.model import Project
 from observer.core.project import Place, as_url, locate
+from observer.store.projects import Placed
 from observer.store.store import Store
-from observer.store.vanished import Placed
 
 
 class Scope:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from observer.core.model import Event, Progress
 from observer.sources.reader import Batch, Memory
 from observer.sources.scope import Scope
-from observer.store.files import Start
+from observer.store.positions import Start
+from observer.store.projects import Placed
 from observer.store.store import Store
-from observer.store.vanished import Placed
 
 
 class Stored(NamedTuple):

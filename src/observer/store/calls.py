@@ -1,9 +1,14 @@
 """Curator calls, with their tokens, cost and result."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import msgspec
 from msgspec import Struct
 
-from observer.store.database import Table
+from observer.core.model import Progress
+from observer.store.database import IN_LIST, Table, listed
+from observer.store.events import Session
 
 
 class Call(Struct):
@@ -49,3 +54,63 @@ class Calls(Table):
         sql = "SELECT at FROM calls WHERE error IS NULL AND backend = ? ORDER BY id DESC LIMIT 1"
         at: float | None = self._db.value(sql, backend)
         return at
+
+
+# What the user has agreed may go to a model. A provider is a backend with its address.
+NEVER = float("inf")
+# An event that we had read before consent was given is history, whatever date it bears.
+_COVERED = "session_id = ? AND (at <= ? OR (at >= ?3 AND read_at + 1 > ?3))"
+
+
+class Cover(NamedTuple):
+    """The events of a session that may be sent: those up to one time, and those from another."""
+
+    until: float = -NEVER
+    since: float = NEVER
+
+
+class Consents(Table):
+    def of_projects(self, provider: str) -> dict[str, float | None]:
+        return dict(
+            self._db.rows("SELECT project_id, since FROM project_consents WHERE provider = ?", provider)
+        )
+
+    def set_projects(self, provider: str, since: dict[str, float | None]) -> None:
+        self._db.run("DELETE FROM project_consents WHERE provider = ?", provider)
+        self._db.run_many(
+            "INSERT INTO project_consents VALUES (?, ?, ?)", [(provider, *row) for row in since.items()]
+        )
+
+    def providers(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT provider FROM project_consents")
+
+    def of_history(self, provider: str, sessions: Iterable[Session]) -> dict[str, float]:
+        sql = f"SELECT session, until FROM history_consents WHERE provider = ? AND session {IN_LIST}"
+        return dict(self._db.rows(sql, provider, listed(session.key for session in sessions)))
+
+    def add_history(self, provider: str, sessions: Iterable[Session]) -> None:
+        self._db.run_many(
+            "REPLACE INTO history_consents VALUES (?, ?, ?)",
+            [(provider, session.key, session.last_at) for session in sessions],
+        )
+
+    def keep_history_of(self, provider: str) -> None:
+        self._db.run("DELETE FROM history_consents WHERE provider != ?", provider)
+
+    def keep_history_in(self, project_ids: Iterable[str]) -> None:
+        self._db.run(
+            "DELETE FROM history_consents "
+            f"WHERE session NOT IN (SELECT key FROM sessions WHERE project_id {IN_LIST})",
+            listed(project_ids),
+        )
+
+    def covered_keys(self, session: Session, cover: Cover) -> set[int]:
+        return set(self._db.column(f"SELECT key FROM events WHERE {_COVERED}", session.id, *cover))
+
+    def count_covered(self, session: Session, cover: Cover, stages: Iterable[Progress]) -> dict[str, int]:
+        """The messages and commands at these stages, by kind."""
+        sql = (
+            f"SELECT kind, count(*) FROM events WHERE {_COVERED} AND kind IN ('user', 'command') "
+            f"AND progress {IN_LIST} GROUP BY kind"
+        )
+        return dict(self._db.rows(sql, session.id, *cover, listed(stages)))

@@ -1,5 +1,6 @@
 """The connection: transactions, upgrades, and SQLite's errors in words that people can act on."""
 
+import os
 import sqlite3
 import time
 from collections import deque
@@ -11,9 +12,38 @@ from typing import Any, TypeVar
 import msgspec
 
 from observer.config.settings import Home
+from observer.core import files
 from observer.core.errors import ObserverError
-from observer.store import one_host
 from observer.store.migrations import MIGRATIONS
+
+# Keeps a second computer out of a database on a network drive: SQLite's log is safe on one host only.
+MOUNTS = Path("/proc/self/mounts")  # Linux only
+_NETWORK = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse.sshfs", "fuse.glusterfs")
+
+
+def claim(home: Home) -> None:
+    if not _is_on_network(home.root):
+        return
+    record, host = home.root / ".host", os.uname().nodename
+    # The log exists only while a process has the database open, or after a crash.
+    is_open = Path(f"{home.database}-wal").exists()
+    if is_open and record.exists() and (other := files.read_text(record)) != host:
+        raise ObserverError(
+            f"{home.root} is on a network drive and in use on {other}; a second computer would damage it. "
+            f"Run `observer stop` there (if it is down, delete {record}). To work on both, set OBSERVER_HOME "
+            "to a local folder on each, and use `observer sync`."
+        )
+    files.replace(record, host)
+
+
+def _is_on_network(folder: Path) -> bool:
+    lines = MOUNTS.read_text(errors="replace").splitlines() if MOUNTS.exists() else []
+    kinds = {point.replace("\\040", " "): kind for _, point, kind, *_ in map(str.split, lines)}
+    real = folder.resolve()
+    return next((kinds[str(one)] for one in (real, *real.parents) if str(one) in kinds), "").startswith(
+        _NETWORK
+    )
+
 
 BUSY_SECS = 60
 TURN_SECS = 0.05
@@ -37,7 +67,7 @@ class Database:
                 f"{'.'.join(map(str, OLDEST_SQLITE))} or newer. Install observer with a newer Python build."
             )
         home.create()
-        one_host.claim(home)
+        claim(home)
         if not home.database.exists():
             home.database.touch(mode=0o600)
         self._home = home
@@ -270,3 +300,16 @@ class Table:
 def listed(values: Iterable[object]) -> str:
     """The parameter for `IN_LIST`. Unlike a row of `?`, it has no limit on its length."""
     return msgspec.json.encode(list(values)).decode()
+
+
+# Single values, as JSON under a name.
+class Meta(Table):
+    def get(self, key: str, default: Any = None) -> Any:
+        stored = self._db.value("SELECT value FROM meta WHERE key = ?", key)
+        return default if stored is None else msgspec.json.decode(stored)
+
+    def set(self, key: str, value: Any) -> None:
+        if value is None:
+            self._db.run("DELETE FROM meta WHERE key = ?", key)
+        else:
+            self._db.run("REPLACE INTO meta VALUES (?, ?)", key, msgspec.json.encode(value).decode())

@@ -9,7 +9,7 @@ from msgspec import Struct
 from observer.core import words
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, digest, searched_text
-from observer.store.database import IN_LIST, Table, listed
+from observer.store.database import IN_LIST, Database, Table, listed
 
 _decode = msgspec.json.Decoder(Lesson).decode
 MIN_ID_START = 4
@@ -234,3 +234,77 @@ class Lessons(Table):
 
     def _select(self, condition: str, *values: object) -> list[Lesson]:
         return list(map(_decode, self._db.column(f"SELECT body FROM lessons WHERE {condition}", *values)))
+
+
+# How often lessons were taught, for their rank.
+def sessions_by_lesson(database: Database) -> dict[str, int]:
+    """For each active lesson, the sessions in which it was taught."""
+    return dict(database.rows("SELECT id, sessions FROM lessons WHERE status = 'activated'"))
+
+
+def recurring_fixes(database: Database) -> set[str]:
+    """The active fixes whose failure was seen in more than one session."""
+    # Two sightings settle it, however many there are.
+    broken = "SELECT session FROM sightings WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
+    sessions = f"SELECT session FROM evidence WHERE lesson_id = lessons.id UNION SELECT * FROM ({broken})"
+    return set(
+        database.column(
+            "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix' "
+            f"AND (SELECT count(*) FROM ({sessions})) > 1"
+        )
+    )
+
+
+# The files that we wrote, so that we only ever change or remove our own.
+OutputKind = Literal["draft", "instinct", "skill", "shared", "block"]
+
+
+class Output(Struct):
+    path: str
+    kind: OutputKind
+    owner: str  # a lesson's id; for a block, its project's
+    digest: int
+
+
+class Outputs(Table):
+    def at(self, path: str) -> Output | None:
+        return next(iter(self._select("path = ?", path)), None)
+
+    def of(self, owner: str) -> list[Output]:
+        return self._select("owner = ?", owner)
+
+    def of_kind(self, kind: OutputKind) -> list[Output]:
+        return self._select("kind = ?", kind)
+
+    def save(self, output: Output) -> None:
+        self._db.run(
+            "REPLACE INTO outputs VALUES (?, ?, ?, ?)", output.path, output.kind, output.owner, output.digest
+        )
+
+    def move(self, old_folder: str, new_folder: str) -> None:
+        """A repository has moved, with the files that we wrote in it."""
+        self._db.run(
+            "UPDATE OR REPLACE outputs SET path = ?2 || substr(path, length(?1) + 1) "
+            "WHERE path > ?1 || '/' AND path < ?1 || '0' AND kind IN ('skill', 'shared', 'block')",
+            *(old_folder, new_folder),
+        )
+
+    def note_lines(self, lines: list[tuple[int, str]]) -> None:
+        """Record hashes of lines in a block, each with its lesson. They go with its wordings."""
+        self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", lines)
+
+    def lessons_behind(self, key: int, project_id: str) -> list[str]:
+        """The ids of a project's lessons that have had this line or wording."""
+        return self._db.column(
+            "SELECT id FROM wordings CROSS JOIN lessons ON id = lesson_id WHERE key = ? AND project_id = ?",
+            *(key, project_id),
+        )
+
+    def remove(self, path: str) -> None:
+        self._db.run("DELETE FROM outputs WHERE path = ?", path)
+
+    def _select(self, condition: str, value: str) -> list[Output]:
+        return [
+            Output(*row)
+            for row in self._db.rows(f"SELECT * FROM outputs WHERE {condition} ORDER BY path", value)
+        ]

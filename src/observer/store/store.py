@@ -4,20 +4,14 @@ from collections.abc import Callable
 from typing import Self
 
 from observer.config.settings import Home
-from observer.store.calls import Calls
-from observer.store.consents import Consents
-from observer.store.database import Database
-from observer.store.events import Events
-from observer.store.files import Files
-from observer.store.history import History
-from observer.store.lessons import Lessons
-from observer.store.meta import Meta
-from observer.store.outputs import Outputs
-from observer.store.projects import Projects
-from observer.store.retractions import Retractions
-from observer.store.sessions import Sessions
+from observer.store.calls import Calls, Consents
+from observer.store.changes import History
+from observer.store.database import Database, Meta
+from observer.store.events import Events, Retractions, Sessions
+from observer.store.lessons import Lessons, Outputs
+from observer.store.positions import Files
+from observer.store.projects import Projects, VanishedFolders
 from observer.store.sightings import Sightings
-from observer.store.vanished import VanishedFolders
 
 
 class Store:

@@ -12,7 +12,7 @@ from observer.curator import backlog, consent, plan
 from observer.curator.model import budget, calling, prompt
 from observer.curator.model.protocol import Request
 from observer.sources.scope import Scope
-from observer.store.sessions import Session
+from observer.store.events import Session
 from observer.store.store import Store
 
 # A model finds a lesson in about every seventh message, and a lesson takes about 200 characters of a window.

@@ -16,7 +16,7 @@ from observer.lessons.forget.unfinished import Job
 from observer.lessons.forget.unfinished import Plan as Plan
 from observer.lessons.ledger import Ledger, acting
 from observer.lessons.render import blocks, documents, leftovers, shared_folder
-from observer.store.erasure import Erasure
+from observer.store.changes import Erasure
 from observer.store.lessons import Filter, evidence_key
 from observer.store.store import Store
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from observer.core import words
 from observer.core.model import Lesson
-from observer.store.erasure import Erasure
+from observer.store.changes import Erasure
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

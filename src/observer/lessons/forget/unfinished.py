@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from observer.config.settings import Settings
 from observer.core.model import Findings, Lesson
-from observer.store.sessions import Session
+from observer.store.events import Session
 from observer.store.store import Store
 
 

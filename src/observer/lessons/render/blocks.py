@@ -16,8 +16,7 @@ from observer.core.model import Kind, Lesson, Status
 from observer.lessons.render import block_text, documents, leftovers
 from observer.lessons.render.local_paths import without_local_paths
 from observer.recall.selection import bullet
-from observer.store.lessons import Filter, wording_key
-from observer.store.outputs import Output
+from observer.store.lessons import Filter, Output, wording_key
 from observer.store.store import Store
 
 # A workflow has its skill, and an answer must be checked for freshness each time that it is given.

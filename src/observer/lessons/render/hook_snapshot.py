@@ -14,8 +14,7 @@ from observer.lessons.guard import guard_rules
 from observer.lessons.render import blocks, documents
 from observer.recall import selection, snapshot
 from observer.recall.packing import Entry, pack
-from observer.store import teachings
-from observer.store.lessons import Filter
+from observer.store.lessons import Filter, recurring_fixes, sessions_by_lesson
 from observer.store.store import Store
 
 _WITHOUT_REASON = tuple(field for field in TOLD if field.name != "why")
@@ -24,8 +23,8 @@ _WITHOUT_REASON = tuple(field for field in TOLD if field.name != "why")
 def render(store: Store) -> bytes:
     stamp = snapshot.config_stamp(str(store.home.root))
     taught, recurring = (
-        teachings.sessions_by_lesson(store.database),
-        teachings.recurring_fixes(store.database),
+        sessions_by_lesson(store.database),
+        recurring_fixes(store.database),
     )
     lessons = store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest")
     lessons.sort(

@@ -7,7 +7,7 @@ from pathlib import Path
 from observer.core import files
 from observer.core.model import Kind, Lesson, Status, digest
 from observer.lessons.render import documents
-from observer.store.outputs import Output, OutputKind
+from observer.store.lessons import Output, OutputKind
 from observer.store.store import Store
 
 _WITH_DRAFT = (Status.MATERIALIZED, Status.ACTIVATED, Status.DEACTIVATED)

@@ -9,11 +9,10 @@ from observer.config.settings import Settings
 from observer.core.model import Change, Findings, Lesson, Status
 from observer.core.text import counted
 from observer.core.times import WEEK, iso
-from observer.store.lessons import Filter
-from observer.store.outputs import Output
-from observer.store.spare import SpareProject, SpareProjects
+from observer.store.changes import Syncing
+from observer.store.lessons import Filter, Output
+from observer.store.projects import SpareProject, SpareProjects
 from observer.store.store import Store
-from observer.store.syncing import Syncing
 
 
 class _Spare(Struct):

@@ -16,8 +16,8 @@ from observer.lessons.render.publish import publish
 from observer.sharing.machines import records
 from observer.sharing.machines.planning import Arrival
 from observer.sharing.machines.records import Record
+from observer.store.changes import Syncing
 from observer.store.store import Store
-from observer.store.syncing import Syncing
 
 
 def take(store: Store, arrivals: list[Arrival], present_ids: Mapping[str, str]) -> None:

@@ -13,9 +13,9 @@ from msgspec.structs import astuple, replace
 from observer.core.model import Change, Evidence, Kind, Lesson, digest
 from observer.lessons import stamps
 from observer.sharing.machines import project_names
+from observer.store.changes import Syncing
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.store.syncing import Syncing
 
 
 class Quote(Struct, frozen=True, omit_defaults=True):

@@ -11,8 +11,8 @@ from observer.lessons import stamps
 from observer.lessons.forget import forgetting, unfinished
 from observer.sharing.machines import project_names, records
 from observer.sharing.machines.records import Record
+from observer.store.changes import Syncing
 from observer.store.store import Store
-from observer.store.syncing import Syncing
 
 
 class Tombstones(Struct):
