@@ -24,7 +24,7 @@ from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.curator.model import prompt
 from observer.lessons import intake
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -93,7 +93,7 @@ def score(store: Store, chosen: settings.Settings, folder: Path, verbose: bool) 
         for row in (row for row in hits if verbose and row["label"] != wanted):
             print("   ", ascii(row.get("text") or row["failed_command"])[:300])
 
-    with acting(store):
+    with transaction(store):
         known = [
             intake.add(store, store.projects.ensure(locate(f"/evaluation/p{n}")).id, row["a"])[0]
             for n, row in enumerate(pairs)
@@ -126,7 +126,7 @@ def score(store: Store, chosen: settings.Settings, folder: Path, verbose: bool) 
 def shortlist(pairs: list[Row]) -> None:
     """The same for every backend: does the search index offer the model the right partner?"""
     with throwaway_store() as store:
-        with acting(store):
+        with transaction(store):
             for row in pairs:
                 intake.add(store, None, row["a"])
         related = [row for row in pairs if row["label"] != "distinct"]

@@ -20,8 +20,8 @@ from observer.core.model import Evidence, Guard, Kind, Lesson, Status
 from observer.core.project import locate
 from observer.impact import backtest
 from observer.install import hooks
-from observer.lessons.guard import guarding
-from observer.lessons.ledger import acting
+from observer.lessons import guards
+from observer.lessons.changes import transaction
 from observer.store.store import Store
 
 
@@ -40,7 +40,7 @@ def as_guard(check: Row) -> Guard:
 
 
 def add_lesson(store: Store, row: Row) -> Lesson:
-    with acting(store) as ledger:
+    with transaction(store) as ledger:
         lesson = ledger.new(None, Kind.RULE, row["text"])
         taught = [Evidence(t["quote"], "user", t["session"], times.parse(t["at"])) for t in row["taught"]]
         ledger.record(lesson, "add", evidence=taught)
@@ -56,7 +56,7 @@ def trial(root: Path, developer: str, sample: int) -> None:
         for row in checked:
             lesson = add_lesson(store, row)
             try:
-                guard = guarding.checked(as_guard(row["check"]), lesson)
+                guard = guards.checked(as_guard(row["check"]), lesson)
             except UsageError as error:
                 print(f"  refused: {error}")
                 continue
@@ -90,7 +90,7 @@ def hook_cost(*_: object) -> None:
     with throwaway_store() as store:
         project = store.home.root / "shop"
         (project / ".git").mkdir(parents=True)
-        with acting(store) as ledger:
+        with transaction(store) as ledger:
             project_id = store.projects.ensure(locate(str(project))).id
             for number in range(200):
                 fields = {"status": Status.ACTIVATED, "guard": many_guards(number)}

@@ -13,7 +13,7 @@ from observer.config.settings import Home
 from observer.core.model import Fix, Guard, Kind, Status
 from observer.core.project import locate
 from observer.install import hooks
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.store import Store
 
 ROUNDS = 41
@@ -40,7 +40,7 @@ def _fill(work: Path) -> Home:
         f"- Module {number} keeps its **tests** beside its source, in `tests/`.\n" for number in range(200)
     )
     (work / "CLAUDE.md").write_text("".join(lines))
-    with Store(home := Home(work / ".observer")) as store, acting(store) as ledger:
+    with Store(home := Home(work / ".observer")) as store, transaction(store) as ledger:
         project = store.projects.ensure(locate(str(work)))
         for number in range(1000):
             text = (

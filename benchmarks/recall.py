@@ -6,7 +6,7 @@ from pathlib import Path
 from common import rows, share, throwaway_store
 
 from observer.lessons import actions, intake
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.recall import selection
 from observer.recall.selection import BEARING_PER_PROMPT
 from observer.recall.snapshot import GLOBAL, Snapshot
@@ -19,7 +19,7 @@ def main() -> None:
     )
     folder = parser.parse_args().folder
     with throwaway_store() as store:
-        with acting(store):
+        with transaction(store):
             for text in dict.fromkeys(row["a"] for row in rows(folder / "lesson-pairs.jsonl")):
                 actions.take(store, "accept", intake.add(store, None, text)[0].id)
         snapshot = Snapshot(str(store.home.root))

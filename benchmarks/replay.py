@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from observer.config.settings import Home
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.store import Store
 
 try:
@@ -128,7 +128,7 @@ class Installation:
             fields = {name: row[name] for name in ("trigger", "why", "keywords") if name in row}
             if "when_paths" in Lesson.__struct_fields__:
                 fields |= {f"when_{name}": values for name, values in row.get("when", {}).items()}
-            with acting(self.store) as ledger:
+            with transaction(self.store) as ledger:
                 lesson = ledger.new(
                     self._project_id, Kind(row.get("kind", "rule")), row["text"], origin, **fields
                 )
@@ -138,7 +138,7 @@ class Installation:
         return self._ids[row["text"]]
 
     def add_evidence(self, step: Step) -> None:
-        with acting(self.store):
+        with transaction(self.store):
             evidence = Evidence(step.content["quote"], "user", step.session, step.at)
             self.store.lessons.add_evidence(self.accept(step.content), [evidence])
 
@@ -167,7 +167,7 @@ def replay(folder: Path, lessons: list[Row], active: list[Row], *, counts_teachi
     spent: dict[str, int] = {}
     with tempfile.TemporaryDirectory() as home:
         installed = Installation(Path(home).resolve())
-        with acting(installed.store):
+        with transaction(installed.store):
             for row in active:
                 installed.accept(row, "user")
         steps = [*session_steps(folder, installed.project), *teaching_steps(lessons)]

@@ -11,14 +11,14 @@ from timing import OBSERVER, measure, report
 from observer.config.settings import Home
 from observer.core.model import Evidence, Kind, Status
 from observer.core.project import locate
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.store import Store
 
 
 def fill(home: Path, count: int) -> None:
     (home / "shop/.git").mkdir(parents=True)
     (home / "shop/.git/config").write_text('[remote "origin"]\n\turl = git@example.invalid:acme/shop.git\n')
-    with Store(Home(home / ".observer")) as store, acting(store, "curator") as ledger:
+    with Store(Home(home / ".observer")) as store, transaction(store, "curator") as ledger:
         project = store.projects.ensure(locate(str(home / "shop")))
         for number in range(count):
             text = f"Run the checks of service {number} before you change its schema, and report what fails."

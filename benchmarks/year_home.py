@@ -14,7 +14,7 @@ from timing import OBSERVER, environment
 from observer.config.settings import Home
 from observer.core.model import Evidence, Fix, Guard, Kind, Sighting, Status
 from observer.core.times import DAY, iso
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.store import Store
 
 SESSIONS, PROJECTS, LESSONS, GUARDS = 5000, 20, 1000, 200
@@ -89,7 +89,7 @@ def _teach(store: Store, chance: random.Random, count: int, guards: int) -> None
     projects = store.projects.all()
     typed = {project.id: list(store.events.of_kind("user", project.id)) for project in projects}
     sessions = {project.id: store.sessions.of_project(project.id) for project in projects}
-    with acting(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
         for number in range(count):
             project = projects[number // 10 % len(projects)]
             quoted = sorted(chance.sample(typed[project.id], 3), key=lambda event: event.at)

@@ -1,8 +1,8 @@
 from observer.core.model import Event
 from observer.core.project import locate
 from observer.curator import results
+from observer.lessons.changes import transaction
 from observer.lessons.grounding import Proposal
-from observer.lessons.ledger import acting
 from observer.store.lessons import Filter
 
 
@@ -12,7 +12,7 @@ def test_a_proposal_that_fails_halfway_through_being_stored_leaves_nothing_and_c
         Event(1, "one", "user", 1.7e9, "always sign tags"),
         Event(2, "\ud800", "user", 1.7e9, "use pnpm here"),
     ]
-    with acting(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
         # SQLite refuses the second event's session only when the evidence is added, after the lesson.
         for text, quote in (("Use pnpm.", "use pnpm here"), ("Sign tags.", "always sign tags")):
             results.take(

@@ -15,7 +15,7 @@ from observer.core.times import DAY, WEEK
 from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.daemon import upkeep
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.sources import own_log
 
 
@@ -104,7 +104,7 @@ def test_it_tells_systemd_that_it_is_ready_and_alive(world):
 
 
 def test_even_a_short_run_applies_decay(world, store):
-    with acting(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
         ledger.now -= 3 * WEEK
         ledger.record(ledger.new(None, "rule", "Use pnpm."), "queue")
     world.env["OBSERVER_DAEMON_INTERVAL_SECS"] = "86400"

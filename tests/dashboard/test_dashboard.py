@@ -7,7 +7,7 @@ from support.keys_in_page import press, stop_polling
 
 from observer.dashboard import charts
 from observer.lessons import intake
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.lessons.views import ChangeView
 
 
@@ -105,7 +105,7 @@ def test_the_line_of_confidence_runs_forwards_although_a_clock_was_set_back():
 
 
 def test_lists_are_paged(page, store):
-    with acting(store):
+    with transaction(store):
         for number in range(120):
             intake.add(store, None, f"Rule {number}.")
     for path, selector, count in (

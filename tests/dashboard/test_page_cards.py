@@ -8,7 +8,7 @@ from support.keys_in_page import is_current, press, settled
 from support.model_server import Reply, proposal, proposing
 
 from observer.core.model import Evidence
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 
 
 def test_search_finds_the_start_of_a_word_and_an_id(world, store, page):
@@ -182,7 +182,7 @@ def test_with_a_model_it_counts_what_waits_and_one_key_sends_what_consent_covers
 def test_the_quote_that_is_closest_to_the_lesson_comes_first(world, store, page):
     (lesson,) = queue(store, world.project, "Run the linter before you commit.")
     said = ("hm, that is red", "you did not run the linter", "please fix it")
-    with acting(store) as ledger:
+    with transaction(store) as ledger:
         quotes = [Evidence(quote, "user", f"s{at}", at) for at, quote in enumerate(said)]
         ledger.record(store.lessons.get(lesson), "evidence", evidence=quotes)
     page.reload()

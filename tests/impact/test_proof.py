@@ -11,7 +11,7 @@ from observer.core.times import DAY
 from observer.impact import outcomes, overview
 from observer.impact.measuring import measure
 from observer.lessons import actions
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 
 
 class Story:
@@ -19,7 +19,7 @@ class Story:
 
     def __init__(self, world, store):
         self.world, self.store, self.count = world, store, 0
-        with acting(store) as ledger:
+        with transaction(store) as ledger:
             project = store.projects.ensure(locate(str(world.project)))
             self.lesson = ledger.new(project.id, Kind.RULE, "Use pnpm.")
             ledger.record(self.lesson, "add")

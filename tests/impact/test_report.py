@@ -4,7 +4,7 @@ from rich.cells import cell_len
 
 from observer.core.model import Evidence, Kind, Sighting
 from observer.core.times import DAY, WEEK
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 
 
 def test_without_history_it_says_so(world):
@@ -157,7 +157,7 @@ def test_the_first_screen_has_forty_lines_at_most_and_the_rest_is_behind_a_flag(
     for week in range(12):
         world.transcript(f"w{week}").when(time.time() - week * WEEK - DAY).user("hello")
     world.scan("--no-curate")
-    with acting(store) as ledger:
+    with transaction(store) as ledger:
         for number in range(9):
             lesson = ledger.new(None, Kind.RULE, f"Rule {number} \x1b[2J " + "长\n" * 100)
             taught = [Evidence("so", "user", f"w{w}", time.time() - w * WEEK - DAY) for w in range(12)]

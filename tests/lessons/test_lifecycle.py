@@ -7,8 +7,8 @@ from observer.core.model import Evidence, Kind, Status
 from observer.core.project import locate
 from observer.core.times import WEEK
 from observer.lessons import actions, confidence, intake
-from observer.lessons.ledger import acting
-from observer.lessons.render import own_files
+from observer.lessons.changes import transaction
+from observer.lessons.render import drafts
 
 INACTIVE = "pending_review needs_more_evidence approved materialized deactivated"
 EXPECTED = {
@@ -29,7 +29,7 @@ def teach(world, store):
 
     def teach(text="Use pnpm.", session="a", rival=None, at=0.0, **fields):
         evidence = Evidence(text, "user", session, at, event_key=hash((text, session)))
-        with acting(store, "curator") as ledger:
+        with transaction(store, "curator") as ledger:
             return intake.submit(
                 ledger, ledger.new(project.id, Kind.RULE, text, **fields), [evidence], rival=rival
             )[0]
@@ -48,7 +48,7 @@ def test_each_action_from_each_status_and_its_undo(store, teach, action):
         else:
             with pytest.raises(ObserverError, match=f"it is {status.label}. Allowed now: "):
                 actions.take(store, action, lesson.id)
-        assert own_files.instinct_path(store, lesson).exists() == (status == "activated")
+        assert drafts.instinct_path(store, lesson).exists() == (status == "activated")
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -57,7 +57,7 @@ def test_hand_edits_reach_the_agent_and_are_never_overwritten(world, store, teac
     world.run("approve", lesson.id)
     world.run("materialize", lesson.id)
     assert world.told() == ""
-    draft, instinct = own_files.draft_path(store, lesson), own_files.instinct_path(store, lesson)
+    draft, instinct = drafts.draft_path(store, lesson), drafts.instinct_path(store, lesson)
     edited = (
         ("\ufeff" + draft.read_text().replace("pnpm", "pnpm 9") + "Also in CI.\n")
         .replace("\n", newline)

@@ -5,10 +5,9 @@ import pytest
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Guard, Kind, Status
 from observer.core.project import locate
-from observer.lessons import actions, closest, intake, views
+from observer.lessons import actions, intake, views
+from observer.lessons.changes import Options, transaction
 from observer.lessons.decide import deciding, project_labels
-from observer.lessons.ledger import acting
-from observer.lessons.step import Options
 from observer.store.lessons import Filter
 
 # All at one time, or the later of two opposites would replace the other. After any lesson was activated.
@@ -16,7 +15,7 @@ TAUGHT_AT = time.time() + 86400
 
 
 def taught(store, text, session="one", project_id=None, rival=None, **fields):
-    with acting(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
         lesson = ledger.new(project_id, Kind.RULE, text, **fields)
         return intake.submit(ledger, lesson, [Evidence(text, "user", session, TAUGHT_AT)], rival=rival)[0]
 
@@ -28,7 +27,7 @@ def statuses(store, *lessons):
 def test_a_merge_counts_as_a_repeat_and_undo_takes_the_evidence_back(world, store):
     kept = actions.take(store, "accept", taught(store, "Use pnpm.").id)
     twin = taught(store, "Install packages with pnpm.", "two")
-    assert [one.id for one in closest.merge_targets(store, twin)] == [kept.id]
+    assert [one.id for one in views.merge_targets(store, twin)] == [kept.id]
     assert world.json("merge", twin.id, kept.id)["merged_into"] == kept.id
     after = world.json("show", kept.id)
     assert (after["sessions"], after["confidence"], after["in_review"]) == (2, 0.55, True)
@@ -64,7 +63,7 @@ def test_one_undo_takes_back_a_lot_even_where_one_superseded_another(store):
 
 def test_accepting_with_new_words_and_a_guard_is_one_decision(store):
     lesson = taught(store, "Use pnpm.", suggested_guard=Guard("npm install"))
-    with acting(store):
+    with transaction(store):
         actions.take(store, "edit", lesson.id, text="Only pnpm.", when_commands=["npm"])
         done = actions.take(store, "accept with guard", lesson.id)
     assert (done.active, done.text, done.when_commands) == (True, "Only pnpm.", ["npm"])

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from observer.core.model import Kind, Status
-from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import hook_snapshot, own_files
+from observer.lessons.changes import Ledger, transaction
+from observer.lessons.render import drafts, snapshot
 from observer.lessons.render.publish import publish
 from observer.recall.snapshot import Snapshot
 from observer.store import database
@@ -14,7 +14,7 @@ from observer.store.store import Store
 
 
 def test_a_change_made_while_the_snapshot_is_rendered_is_published_next(store, monkeypatch):
-    render = hook_snapshot.render
+    render = snapshot.render
 
     def render_beside_an_edit(store):
         rendered = render(store)
@@ -26,11 +26,11 @@ def test_a_change_made_while_the_snapshot_is_rendered_is_published_next(store, m
 
     with monkeypatch.context() as patch:
         patch.setattr(database, "BUSY_SECS", 0)
-        patch.setattr(hook_snapshot, "render", render_beside_an_edit)
-        with acting(store) as ledger:
+        patch.setattr(snapshot, "render", render_beside_an_edit)
+        with transaction(store) as ledger:
             lesson = ledger.new(None, Kind.RULE, "Sign every tag.", status=Status.ACTIVATED)
             ledger.record(lesson, "add")
-    assert "Sign every commit." in own_files.instinct_path(store, lesson).read_text()
+    assert "Sign every commit." in drafts.instinct_path(store, lesson).read_text()
     assert [one.id for one in store.lessons.unpublished()] == [lesson.id]
     publish(store)
     assert Snapshot(str(store.home.root)).lesson(0).body == "Sign every commit."

@@ -9,7 +9,7 @@ from support.hook_sessions import EVENTS, Session, activate, fillers
 
 from observer.core.model import Evidence, Fix, Guard
 from observer.lessons import actions
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.recall.session import note_path
 
 MIGRATIONS = "Run database migrations with alembic."
@@ -48,7 +48,7 @@ def test_a_lesson_added_by_hand_and_then_repeated_was_taught_twice(world, store,
         activate(store, world.project, f"From {origin}.", origin=origin, confidence=0.5)[0]
         for origin in ("user", "curated")
     ]
-    with acting(store):
+    with transaction(store):
         for name in ids:
             store.lessons.add_evidence(name, [Evidence("said", "user", "a", 1)])
     assert session.start().splitlines()[1:] == ["- From user."]
@@ -76,7 +76,7 @@ def test_rank_is_pinned_then_taught_most_often_then_confidence_then_newest(world
     pinned, taught, confirmed, *_ = activate(store, world.project, *(texts := fillers(5)))
     actions.take(store, "edit", pinned, pinned=True)
     actions.take(store, "confirm", confirmed)
-    with acting(store):
+    with transaction(store):
         store.lessons.add_evidence(taught, [Evidence("again", "user", name, 1) for name in "ab"])
     for count, budget in enumerate((300, 440, 570, 700), 1):
         store.home.config.write_text(f"[recall]\nsession_bytes = {budget}\n")

@@ -12,7 +12,7 @@ from support.world import SOAK
 from observer.agents.spec import AGENTS
 from observer.config.settings import Home
 from observer.core.model import Fix
-from observer.lessons.deliver import delivery
+from observer.lessons import delivery
 from observer.store.store import Store
 
 WORDS = st.lists(st.sampled_from(["deploy", "alembic", "cache", "длинно", "图片", '"<b>"', "\n"]), max_size=6)

@@ -8,7 +8,7 @@ from support.world import wait_for
 
 from observer.core import shell
 from observer.lessons import actions, intake
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 
 
 def activate(store, *texts):
@@ -48,7 +48,7 @@ def test_a_prompt_brings_up_a_lesson_once_a_session(world, store):
 
 def test_search_words_find_what_the_text_does_not(world, store):
     world.run("config", "set", "recall.session_limit", "0")
-    with acting(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
         lesson = ledger.new(None, "rule", "Use pnpm.", keywords=["install", "dependency", "package"])
         ledger.record(lesson, "queue")
     world.run("accept", lesson.id)

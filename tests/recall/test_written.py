@@ -7,7 +7,7 @@ from support.hook_sessions import EVENTS, Session, activate, fillers
 
 from observer.agents.instruction_files import loaded
 from observer.agents.spec import AGENTS
-from observer.lessons.deliver import delivery
+from observer.lessons import delivery
 
 RULE = "Run `make seed` before the tests."
 LINE = f"- {RULE}\n"

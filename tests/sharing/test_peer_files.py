@@ -6,7 +6,7 @@ import pytest
 from support.transcripts import append
 
 from observer.core.errors import ObserverError
-from observer.lessons.render import front_matter
+from observer.lessons.render import documents
 from observer.sharing import importing
 from observer.store.lessons import Filter
 
@@ -76,10 +76,10 @@ def test_a_prompt_with_a_pasted_log_is_no_lesson_and_stops_none(world, store):
     "value", ['say "no": #1 \\ é', "no", "0123", "a\nb\tc", "\x1b[0m \x7f \x85 \u2028 x", "😀 {a}", "*.ts"]
 )
 def test_front_matter_as_version_0_1_wrote_it_reads_the_same(value):
-    for written in (front_matter.quoted(value), json.dumps(value, ensure_ascii=False)):
-        assert front_matter.parse(f"observer: 1\nerror: {written}\n") == {"observer": "1", "error": value}
+    for written in (documents.quoted(value), json.dumps(value, ensure_ascii=False)):
+        assert documents.parse(f"observer: 1\nerror: {written}\n") == {"observer": "1", "error": value}
 
 
 def test_front_matter_that_cannot_be_read_is_quoted_in_the_error():
     with pytest.raises(ObserverError, match="stray words"):
-        front_matter.parse("kind: rule\nstray words\nname: x\n")
+        documents.parse("kind: rule\nstray words\nname: x\n")

@@ -10,9 +10,8 @@ from observer.config.settings import Settings, Sync
 from observer.core.model import Guard, Kind
 from observer.core.project import locate
 from observer.core.times import DAY, WEEK
-from observer.lessons import answers, confidence, intake, projects
-from observer.lessons.forget import forgetting
-from observer.lessons.render import own_files
+from observer.lessons import confidence, forget, grounding, intake, projects
+from observer.lessons.render import drafts
 from observer.sharing import sync
 from observer.sharing.machines import last_sync
 from observer.store.store import Store
@@ -105,7 +104,7 @@ def test_the_same_lesson_learned_apart_becomes_one_and_both_ids_still_name_it(pa
         machine.take("accept", lesson)
     b.take("edit", ids[1], text="Use pnpm, never npm.")
     for machine, lesson in zip(pair, ids, strict=True):
-        append(own_files.draft_path(machine.store, machine.store.lessons.get(lesson)), "Why: my note\n")
+        append(drafts.draft_path(machine.store, machine.store.lessons.get(lesson)), "Why: my note\n")
     settle(a, b)
     for machine in pair:
         (found,) = machine.lessons()
@@ -157,7 +156,7 @@ def test_an_answer_is_stale_only_where_its_file_differs(pair):
     lesson = intake.add(a.store, a.project, "Jobs retry.", Kind.ANSWER, sources=["queue.toml"])[0].id
     a.take("accept", lesson)
     settle(a, b)
-    answers.withhold_stale(b.store)
+    grounding.withhold_stale(b.store)
     a.take("pin", lesson)
     settle(a, b)
     assert (a.statuses(), b.statuses()) == ([("Jobs retry.", "active")], [("Jobs retry.", "in review")])
@@ -213,7 +212,7 @@ def test_a_forgotten_sessions_quote_leaves_a_lesson_that_stays(world, pair):
     world.transcript("public", a.clone).user("Always use pnpm.")
     world.scan()
     settle(a, b)
-    sync.forget(a.store, Settings(sync=Sync(str(a.folder))), forgetting.of_session(a.store, "private"))
+    sync.forget(a.store, Settings(sync=Sync(str(a.folder))), forget.of_session(a.store, "private"))
     settle(a, b)
     for machine in pair:
         (lesson,) = machine.lessons()

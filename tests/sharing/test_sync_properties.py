@@ -16,8 +16,7 @@ from support.world import SOAK
 from observer.core.errors import ObserverError
 from observer.core.model import Guard
 from observer.core.times import DAY
-from observer.lessons import confidence
-from observer.lessons.forget import forgetting
+from observer.lessons import confidence, forget
 
 # Few, so that machines often learn the same one apart.
 TEXTS = [f"Always feed the {animal} first." for animal in ("aardvark", "bandicoot", "capybara", "dingo")]
@@ -124,7 +123,7 @@ class ThreeMachines(RuleBasedStateMachine):
     def forget(self, machine, number):
         if lesson := self.pick(machine, number):
             here = self.machines[machine]
-            ids = {name for one in forgetting.of_lesson(here.store, lesson).lessons for name in names(one)}
+            ids = {name for one in forget.of_lesson(here.store, lesson).lessons for name in names(one)}
             self.forgotten |= ids
             self.knows_forgotten[machine] |= ids
             self.syncing(machine, lambda: here.forget(lesson))

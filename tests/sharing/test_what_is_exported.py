@@ -6,7 +6,7 @@ import pytest
 from support.world import World, outer_variable, tool
 
 from observer.core.model import Fix, Kind, Lesson
-from observer.lessons.render.local_paths import without_local_paths
+from observer.lessons.render.documents import without_local_paths
 from observer.sharing import shared_file
 
 

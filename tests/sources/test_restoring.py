@@ -3,7 +3,7 @@
 import pytest
 from support.transcripts import typed
 
-from observer.lessons import withdrawing
+from observer.lessons import intake
 from observer.sources.reader import WRAPPER
 
 RULE = "remember: never edit the files under db/migrations by hand."
@@ -18,7 +18,7 @@ def transcripts(world, store):
     world.scan()
     messages = [one for one in store.events.of_kind("user", None) if RULE in one.text]
     store.retractions.retract({one.key: one.text.replace(RULE, "").strip() for one in messages}, WRAPPER)
-    withdrawing.withdraw_unfounded(store)
+    intake.withdraw_unfounded(store)
     assert [one["status"] for one in world.lessons()] == ["archived"]
     return written
 

@@ -12,8 +12,8 @@ from observer.core.model import Event, Evidence, Kind, Progress, Status
 from observer.core.project import locate
 from observer.core.times import parse
 from observer.daemon import repairs
-from observer.lessons import withdrawing
-from observer.lessons.ledger import acting
+from observer.lessons import intake
+from observer.lessons.changes import transaction
 from observer.sources import recurrence
 
 RULE = "Always regenerate the client after you change the schema."
@@ -261,7 +261,7 @@ def test_a_compressed_rollout_adds_only_what_is_new_and_a_damaged_one_costs_only
 
 def candidate(store, quote, status=Status.PENDING):
     """A lesson with every stored message that has the quote as its evidence."""
-    with acting(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
         lesson = ledger.new(None, Kind.RULE, quote, status=status)
         ledger.record(lesson, "queue")
         quoting = store.events.of_kind("user", None, quote)
@@ -277,7 +277,7 @@ def test_what_was_learned_from_a_script_before_it_showed_is_withdrawn(world, sto
     junk, real = candidate(store, "Never change a key"), candidate(store, RULE)
     accepted = candidate(store, "into Dutch", Status.ACTIVATED)
     read(store, paths[3])
-    withdrawing.withdraw_unfounded(store)
+    intake.withdraw_unfounded(store)
     after = [
         (store.lessons.get(one).status, len(store.lessons.evidence(one))) for one in (junk, real, accepted)
     ]

@@ -7,7 +7,7 @@ from observer.core.model import Progress
 from observer.curator import plan, proposed_guards, results, written
 from observer.curator.backlog import Selection
 from observer.curator.model import prompt
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from support.transcripts import read
 
 MODEL = Settings().with_backend("anthropic")
@@ -28,7 +28,7 @@ def answer(store, transcript, *proposals):
     parsed, summary = prompt.parse(json.dumps({"proposals": proposals})), results.Summary()
     proposed_guards.drop_misses(store, window.project_id, parsed, window.events)
     told = written.read(store, MODEL, window.project_id)
-    with acting(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
         for proposal in parsed:
             results.take(ledger, window.project_id, proposal, window.events, told, summary)
         store.events.advance(window.new_events, Progress.DONE)

@@ -4,7 +4,7 @@ import uuid
 
 from observer.core.model import Kind, Status
 from observer.core.project import locate
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.recall.dispatch import HookCall
 
 EVENTS = {
@@ -16,7 +16,7 @@ EVENTS = {
 
 def activate(store, folder, *texts, kind="rule", **fields):
     """Their ids. Each is newer than the last. Without a folder they are global."""
-    with acting(store) as ledger:
+    with transaction(store) as ledger:
         project_id = folder and store.projects.ensure(locate(str(folder))).id
         lessons = [
             ledger.new(project_id, Kind(kind), text, status=Status.ACTIVATED, **fields) for text in texts

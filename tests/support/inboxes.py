@@ -2,14 +2,14 @@
 
 from observer.core.project import locate
 from observer.lessons import intake
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.lessons import Filter
 from support.model_server import proposal, proposing
 
 
 def queue(store, folder, *texts):
     """Put these in review, in this order, and return their ids. With no folder they are global."""
-    with acting(store):
+    with transaction(store):
         project_id = folder and store.projects.ensure(locate(str(folder))).id
         return [intake.add(store, project_id, text)[0].id for text in texts]
 

@@ -7,9 +7,8 @@ from unittest import mock
 from observer.config.settings import Home, Settings, Sync
 from observer.core.model import Evidence, Kind
 from observer.core.project import locate
-from observer.lessons import actions, intake
-from observer.lessons.forget import forgetting
-from observer.lessons.ledger import acting
+from observer.lessons import actions, forget, intake
+from observer.lessons.changes import transaction
 from observer.sharing import sync
 from observer.sharing.machines import folder as sync_folder
 from observer.sharing.machines import key as keys
@@ -44,7 +43,7 @@ class Machine:
 
     def learn(self, text, session="s", is_global=False):
         """As the curator does, from a message of the user's."""
-        with self.own_clock(), acting(self.store, "curator") as ledger:
+        with self.own_clock(), transaction(self.store, "curator") as ledger:
             lesson = ledger.new(None if is_global else self.project, Kind.RULE, text)
             quote = Evidence(text, "user", session, ledger.now, f"by the way. {text}", "the agent's words")
             return intake.submit(ledger, lesson, [quote])[0].id
@@ -58,7 +57,7 @@ class Machine:
 
     def forget(self, lesson_id):
         with self.own_clock():
-            plan = forgetting.of_lesson(self.store, lesson_id)
+            plan = forget.of_lesson(self.store, lesson_id)
             return sync.forget(self.store, Settings(sync=Sync(str(self.folder))), plan)
 
     def sync(self):

@@ -15,8 +15,8 @@ from support.world import CHECKOUT, SOAK, wait_for
 
 from observer.config.settings import Home
 from observer.lessons import intake
-from observer.lessons.ledger import acting
-from observer.lessons.render import documents, own_files
+from observer.lessons.changes import transaction
+from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -101,14 +101,14 @@ def test_while_curating(world, model, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_while_activating(world, store, seed):
-    with acting(store):
+    with transaction(store):
         lessons = [intake.add(store, None, f"Rule {number}. " + "words " * 100)[0] for number in range(4)]
     kill_soon(script(world, ACTIVATE_FOR_EVER), seed, 0.2)
     assert {path.read_text() for path in world.state.rglob("*.md")} <= set(map(documents.document, lessons))
     world.status()
     told = world.told()
     for lesson in store.lessons.find(Filter()):
-        assert (lesson.text in told, own_files.instinct_path(store, lesson).exists()) == (
+        assert (lesson.text in told, drafts.instinct_path(store, lesson).exists()) == (
             lesson.active,
             lesson.active,
         )

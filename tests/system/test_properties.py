@@ -21,7 +21,7 @@ from observer.core import matching, shell
 from observer.core.errors import ObserverError
 from observer.core.times import DAY
 from observer.lessons import actions, confidence, intake
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.recall.snapshot import GLOBAL, Snapshot
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -155,7 +155,7 @@ def test_exactly_the_active_lessons_are_delivered_after_any_actions(steps):
 def test_decay_does_not_depend_on_how_often_it_runs(days):
     def after(moments):
         with new_store() as store:
-            with acting(store, "curator") as ledger:
+            with transaction(store, "curator") as ledger:
                 ledger.now = 1.7e9
                 ledger.record(ledger.new(None, "rule", "Use pnpm."), "queue")
             for day in moments:

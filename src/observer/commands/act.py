@@ -19,10 +19,9 @@ from observer.commands.options import (
 )
 from observer.commands.printing import say
 from observer.core.errors import UsageError
-from observer.lessons import actions, lifecycle
-from observer.lessons.deliver import delivery
-from observer.lessons.render import skills
-from observer.lessons.step import Options
+from observer.lessons import actions, delivery, lifecycle
+from observer.lessons.changes import Options
+from observer.lessons.render import drafts
 from observer.store.store import Store
 
 # Each option's annotation and default.
@@ -114,7 +113,7 @@ def _confirm_activation(
 ) -> None:
     """Say what activating would supersede or write. In a terminal, ask first."""
     lessons = [actions.require(store, name, one) for one in lesson_ids]
-    displaced = [other for one in lessons for other in lifecycle.displaced(store, one)]
+    displaced = [other for one in lessons for other in lifecycle.superseded_by_accepting(store, one)]
     if displaced and not options.keep_both:
         for other in displaced:
             say(f"This supersedes {other.id} ({other.status.label}): {other.text}", err=err)
@@ -123,5 +122,5 @@ def _confirm_activation(
         else:
             ids = " ".join(one.id for one in lessons)
             say(f"To keep both: `observer undo {ids}`, then {name} with --keep-both.", err=err)
-    for path in (path for one in lessons for path in skills.paths(store, one)) if asks else ():
+    for path in (path for one in lessons for path in drafts.paths(store, one)) if asks else ():
         typer.confirm(f"Write the skill to {path}?", default=True, abort=True)

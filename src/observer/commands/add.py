@@ -18,11 +18,9 @@ from observer.commands.printing import say
 from observer.core.errors import UsageError
 from observer.core.model import Fix, Kind, Route
 from observer.core.text import one_line
-from observer.lessons import actions, closest, intake
-from observer.lessons.deliver import delivery
-from observer.lessons.ledger import acting
+from observer.lessons import actions, delivery, intake, views
+from observer.lessons.changes import ActionResult, transaction
 from observer.lessons.render import documents
-from observer.lessons.step import Done
 
 
 @with_flags(FIELD_FLAGS)
@@ -68,7 +66,7 @@ def add(
     )
     with opened() as store:
         earlier = delivery.before_change(store)
-        with acting(store):
+        with transaction(store):
             project_id = None if is_global else store.projects.ensure(known_place(store, project)).id
             sources = [_as_given(name, kind) for name in source or []]
             lesson, result = intake.add(
@@ -83,7 +81,7 @@ def add(
             if accept and not lesson.active:
                 lesson = actions.take(store, "accept", lesson.id)
         if lesson.active:
-            hint = actions.with_arrivals(store, earlier, [Done(lesson)])[0].arrival
+            hint = actions.with_arrivals(store, earlier, [ActionResult(lesson)])[0].arrival
         else:
             verb, effect = ("accept", "activates it") if lesson.live else ("restore", "brings it back")
             hint = f"`observer {verb} {lesson.id}` {effect}."
@@ -94,7 +92,7 @@ def add(
             scope = {"--when-path": when_paths, "--when-command": when_commands}
             if unused := unused + [flag for flag, value in scope.items() if value and keeps_scope]:
                 notes.append(f"It is unchanged: give {' and '.join(unused)} to `observer edit {lesson.id}`.")
-        if result == "queued" and (alike := closest.active(store, lesson)):
+        if result == "queued" and (alike := views.active(store, lesson)):
             notes.append("The closest active lessons, in case it repeats or contradicts one:")
             notes += [f"  {other.id}  {one_line(other.text)}" for other in alike]
             notes.append(f"`observer merge {lesson.id} ID` joins two; `observer deactivate ID` retires one.")

@@ -18,8 +18,7 @@ from observer.core.text import counted, either
 from observer.core.times import local_time
 from observer.impact import outcomes
 from observer.impact.measuring import measure
-from observer.lessons import answers, confidence, views
-from observer.lessons.deliver import delivery
+from observer.lessons import confidence, delivery, grounding, views
 from observer.sources import own_log
 from observer.store.lessons import Filter
 
@@ -48,7 +47,7 @@ def list_(
 ) -> None:
     """List lessons, the most trusted first."""
     with opened() as store:
-        answers.withhold_stale(store)
+        grounding.withhold_stale(store)
         where = Filter(
             statuses=status or (() if everything else LIVE), kinds=kind or (), projects=scope(store, project)
         )
@@ -75,7 +74,7 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
     """Show a lesson with its evidence, its history and whether it helps."""
     with opened() as store:
         own_log.read(store, settings.load(store.home))
-        answers.withhold_stale(store)
+        grounding.withhold_stale(store)
         measure(store)
         lesson = store.lessons.named(lesson_id)
         found, proof = views.detail(store, lesson), outcomes.proof(store, lesson)
@@ -109,7 +108,7 @@ def search(
 ) -> None:
     """Find the lessons that have all these words."""
     with opened() as store:
-        answers.withhold_stale(store)
+        grounding.withhold_stale(store)
         lessons = store.lessons.find(Filter(search=" ".join(words) or " ", projects=scope(store, project)))
         cards.print_lessons(store, sorted(lessons, key=lambda lesson: not lesson.live), as_json=as_json)
         if not lessons and not as_json:

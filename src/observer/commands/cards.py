@@ -12,9 +12,8 @@ from observer.commands.printing import print_json, say, short_path
 from observer.core.model import TOLD, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
 from observer.core.times import ago, local_date
-from observer.lessons import confidence, views
+from observer.lessons import confidence, delivery, views
 from observer.lessons.decide import card_text, excerpts
-from observer.lessons.deliver import delivery
 from observer.lessons.views import EvidenceView, LessonDetail, LessonView
 from observer.store.store import Store
 

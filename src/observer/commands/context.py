@@ -11,8 +11,8 @@ from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.project import Place, locate
 from observer.curator import consent
-from observer.lessons.forget import unfinished
-from observer.lessons.render import spare
+from observer.lessons import forget
+from observer.lessons.render.publish import is_checked
 from observer.store.store import Store
 
 
@@ -26,12 +26,12 @@ def opened(*, scratch: bool = False, finish_forgetting: bool = True) -> Iterator
             from observer.daemon import repairs
 
             repairs.run(store)
-        is_rendered = home.snapshot.exists() and spare.is_checked(store) and not store.meta.get("unwritten")
+        is_rendered = home.snapshot.exists() and is_checked(store) and not store.meta.get("unwritten")
         if not scratch and (not is_rendered or store.lessons.unpublished()):
             from observer.lessons.render.publish import publish
 
             publish(store)
-        if finish_forgetting and not scratch and unfinished.load(store):
+        if finish_forgetting and not scratch and forget.load_job(store):
             _finish_forgetting(store)
         yield store
 

@@ -11,7 +11,7 @@ from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.core.errors import ObserverError, UsageError
 from observer.core.text import counted, one_line
-from observer.lessons import answers
+from observer.lessons import grounding
 from observer.lessons.render.publish import write_snapshot
 from observer.sharing import importing, repository, team_block
 
@@ -35,7 +35,7 @@ def export(
     if not Path(place.checkout).is_dir():
         raise ObserverError(f"Cannot export to {place.checkout}: there is no such folder. Check the path.")
     with opened() as store:
-        answers.withhold_stale(store)
+        grounding.withhold_stale(store)
         owner = store.projects.ensure(place)
         if to:
             path = ((Path(place.checkout) if project else Path.cwd()) / to).absolute()

@@ -20,7 +20,7 @@ from observer.core import files
 from observer.core.model import Guard
 from observer.install import hooks
 from observer.lessons import actions, views
-from observer.lessons.step import Options
+from observer.lessons.changes import Options
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

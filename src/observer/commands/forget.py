@@ -13,7 +13,15 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
 from observer.core.text import counted
 from observer.daemon.syncing import while_forgetting
-from observer.lessons.forget import forgetting, unfinished
+from observer.lessons.forget import (
+    ForgetPlan,
+    exported_files,
+    load_job,
+    of_history,
+    of_lesson,
+    of_project,
+    of_session,
+)
 from observer.lessons.render import leftovers
 from observer.sharing import sync
 from observer.sharing.machines import last_sync, tombstones
@@ -41,25 +49,21 @@ def forget(
     named = sum(map(bool, (lesson, session, project, history)))
     with opened(finish_forgetting=False) as store:
         chosen, exclusion = settings.load(store.home), partial(while_forgetting, store)
-        if unfinished.load(store):
+        if load_job(store):
             left = sync.forget(store, chosen, None, exclusion)
             say("Finished a forget that was interrupted.", err=True)
             if not named or (lesson and any(one.startswith(lesson) for one in tombstones.load(store).ids)):
-                _report(store, left, forgetting.Plan(), 0, as_json=as_json)
+                _report(store, left, ForgetPlan(), 0, as_json=as_json)
                 return
         if named != 1:
             raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
         own_log.read(store, chosen)
         if lesson:
-            plan = forgetting.of_lesson(store, lesson)
+            plan = of_lesson(store, lesson)
         elif session:
-            plan = forgetting.of_session(store, session)
+            plan = of_session(store, session)
         else:
-            plan = (
-                forgetting.of_project(store, store.projects.named(project).id)
-                if project
-                else forgetting.of_history(store)
-            )
+            plan = of_project(store, store.projects.named(project).id) if project else of_history(store)
         events = store.events.count(plan.sessions)
         say("This removes, with no undo:", err=as_json)
         if plan.sessions or history:
@@ -72,7 +76,7 @@ def forget(
             say(f"  - {counted(len(plan.lessons), 'lesson')}, with all quotes and files:", err=as_json)
         for one in plan.lessons:
             say((f"    {one.id} ({one.status.label})  ", "dim"), one.text, err=as_json, indent=6)
-            for path in forgetting.exported_files(store, one):
+            for path in exported_files(store, one):
                 say(f"      {path}", err=as_json)
         say(
             "  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.",
@@ -93,7 +97,7 @@ def forget(
         _report(store, sync.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
 
 
-def _report(store: Store, left: sync.Forgotten, plan: forgetting.Plan, events: int, *, as_json: bool) -> None:
+def _report(store: Store, left: sync.Forgotten, plan: ForgetPlan, events: int, *, as_json: bool) -> None:
     if left.error:
         raise ObserverError(f"It is gone from this machine, but not yet from the sync folder. {left.error}")
     if as_json:

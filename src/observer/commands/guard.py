@@ -14,9 +14,8 @@ from observer.core.errors import UsageError
 from observer.core.model import Guard
 from observer.core.times import iso, local_date
 from observer.impact import backtest
-from observer.lessons import actions
-from observer.lessons.guard import guarding
-from observer.lessons.step import Options
+from observer.lessons import actions, guards
+from observer.lessons.changes import Options
 
 _PIPE_WIDTH, _DATE_WIDTH = 125, 15
 
@@ -107,16 +106,16 @@ def guard(
             return
         if "" in (adds or ()):
             raise UsageError("--adds is empty. Give a regular expression, in single quotes.")
-        chosen = guarding.settled(lesson, typed)
+        chosen = guards.settled(lesson, typed)
         if not dry_run:
-            guarding.require_active(lesson)
+            guards.require_active(lesson)
         found = backtest.run(store, lesson, chosen)
         if dry_run and as_json:
             print_json(_as_json(found))
             return
         print_backtest(found, err=as_json)
-        for note in guarding.notes(lesson, chosen):
-            flags = " --once and --block do that." * (note == guarding.WARNING_NOTE)
+        for note in guards.notes(lesson, chosen):
+            flags = " --once and --block do that." * (note == guards.WARNING_NOTE)
             say((note + flags, "dim"), err=as_json)
         if not dry_run and (
             as_json or not is_interactive() or typer.confirm("Set this guard?", default=not found.warning)

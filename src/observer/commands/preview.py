@@ -11,7 +11,7 @@ from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.core.errors import ObserverError
 from observer.core.text import counted, either, one_line
-from observer.lessons.deliver import delivery
+from observer.lessons import delivery
 
 _WHEN = {
     "start": "at the start",

@@ -16,7 +16,7 @@ from observer.core.text import counted, one_line, visible
 from observer.impact import overview
 from observer.impact import report as reports
 from observer.impact.repeats import Repeats
-from observer.lessons import answers
+from observer.lessons import grounding
 from observer.sources import own_log
 
 # With these, the screen has at most 40 lines at 80 columns.
@@ -38,7 +38,7 @@ def report(
     """Show whether you are repeating yourself less."""
     with opened() as store:
         own_log.read(store, settings.load(store.home))
-        answers.withhold_stale(store)
+        grounding.withhold_stale(store)
         build = reports.build if as_json or everything or markdown else overview.build
         found = build(store, store.projects.named(project).id if project else None)
     if as_json:

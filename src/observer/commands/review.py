@@ -12,7 +12,7 @@ from observer.config import settings
 from observer.core.text import counted
 from observer.curator import offline_advice
 from observer.daemon.curation import Curation
-from observer.lessons import answers
+from observer.lessons import grounding
 from observer.lessons.decide.queues import QUEUES
 
 
@@ -28,7 +28,7 @@ def review(
         chosen = settings.load(store.home)
         curation = Curation(store.home)
         state = curation.look(store, read_transcripts=True)
-        answers.withhold_stale(store)
+        grounding.withhold_stale(store)
         queue, projects = QUEUES["unclear" if unclear else "review"], scope(store, project)
         where = queue.where(projects)
         if as_json or not is_interactive():

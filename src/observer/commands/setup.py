@@ -24,7 +24,7 @@ from observer.install import hook_checks
 from observer.install import plan as install_plan
 from observer.install.hooks import Obstacle
 from observer.install.plan import Choices, SetupPlan
-from observer.lessons.deliver.delivery import agent_named
+from observer.lessons.delivery import agent_named
 from observer.lessons.render.publish import publish
 
 

@@ -14,7 +14,7 @@ from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.text import counted, one_line
 from observer.daemon.syncing import while_forgetting
-from observer.lessons.guard import guarding
+from observer.lessons import guards
 from observer.lessons.render import documents
 from observer.sharing import sync
 from observer.sharing.machines import folder as sync_folder
@@ -132,7 +132,7 @@ def _show_plan(found: sync.Preview, folder: Path, limit: int | None, *, err: boo
                 one_line(documents.as_given(lesson)),
             )
             if lesson.guard:
-                tell(f"      Its guard {guarding.describe(lesson.guard)}.")
+                tell(f"      Its guard {guards.describe(lesson.guard)}.")
         if limit and len(records) > limit:
             tell(f"  And {len(records) - limit:,} more. --dry-run lists all.")
 

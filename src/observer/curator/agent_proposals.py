@@ -11,8 +11,8 @@ from observer.core.model import Event, EventKind, Evidence, Fix, Kind, Lesson
 from observer.core.project import Place
 from observer.core.redact import excerpt
 from observer.core.text import one_line
-from observer.lessons import actions, answers, grounding, intake, lifecycle
-from observer.lessons.ledger import acting
+from observer.lessons import actions, grounding, intake, lifecycle
+from observer.lessons.changes import transaction
 from observer.lessons.render import documents
 from observer.sources import discovery
 from observer.sources.ingest import Ingester
@@ -92,14 +92,14 @@ def _read_latest(store: Store, project_id: str) -> None:
 def propose(
     store: Store, place: Place, text: str, kind: Kind, evidence: list[Evidence], question: str = ""
 ) -> Lesson:
-    with acting(store, "agent") as ledger:
+    with transaction(store, "agent") as ledger:
         project = store.projects.ensure(place)
         lesson = ledger.new(project.id, kind, one_line(text), "agent", question=documents.clean(question))
         files = [re.split(r":\d+: ", item.quote)[0] for item in evidence if item.role == "file"]
         unverified = all(item.role == "agent" for item in evidence)
         lesson.source = "an agent's word, not found in the history" if unverified else ", ".join(files)
         if kind is Kind.ANSWER:
-            lesson.files = answers.fingerprint(store, project.id, files)
+            lesson.files = grounding.fingerprint(store, project.id, files)
         if kind is Kind.FIX and (failure := next((item for item in evidence if item.role == "tool"), None)):
             lesson.fix = Fix(
                 failure.message.partition("\n")[0], grounding.error_line(failure.message.partition("\n")[2])
@@ -119,13 +119,13 @@ def is_open_question(store: Store, place: Place, text: str) -> bool:
         one.live
         and not one.active
         and documents.body(one) == documents.clean(text)
-        and not lifecycle.displaced(store, one)
+        and not lifecycle.superseded_by_accepting(store, one)
         for one in known
     )
 
 
 def make_permanent(store: Store, lesson: Lesson) -> Lesson:
     """Activate and pin a lesson. Call this only after the user has agreed in the client's dialog."""
-    with acting(store):
+    with transaction(store):
         actions.take(store, "accept", lesson.id)
         return actions.take(store, "pin", lesson.id)

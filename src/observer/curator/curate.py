@@ -12,8 +12,8 @@ from observer.curator.model import budget, calling, model_run
 from observer.curator.model.caller import START_SECS, Caller, Stopped
 from observer.curator.offline import offline_run
 from observer.curator.results import Summary
-from observer.lessons import withdrawing
-from observer.lessons.ledger import acting
+from observer.lessons import intake
+from observer.lessons.changes import transaction
 from observer.sources import recurrence
 from observer.store.store import Store
 
@@ -33,7 +33,7 @@ def curate(
     summary.out_of_time = False
     with lock.analyzing(store.home, wait_secs):
         recurrence.sift(store)  # in case a reading was killed before it
-        withdrawing.withdraw_unfounded(store)
+        intake.withdraw_unfounded(store)
         last_start = time.monotonic() + lock.MAX_HOLD_SECS - calling.deadline_secs(settings) - 2 * START_SECS
 
         def must_end() -> bool:
@@ -67,5 +67,5 @@ def _clear_failure(store: Store, settings: Settings, summary: Summary) -> None:
     gave_up = backend == earlier.backend and earlier.in_a_row >= model_run.GIVE_UP_AFTER
     is_waiting = settings.curator.uses_model and backlog.covered(store, settings)
     if not is_waiting and not (gave_up and store.sessions.waiting([Progress.SET_ASIDE])):
-        with acting(store, "curator"):
+        with transaction(store, "curator"):
             last_failure.save(store, None)

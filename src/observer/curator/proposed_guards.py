@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from observer.core.model import Event, Guard, Kind, Lesson
 from observer.impact import backtest
-from observer.lessons import grounding
+from observer.lessons import grounding, guards
 from observer.lessons.grounding import Proposal
-from observer.lessons.guard import guarding
 from observer.store.store import Store
 
 
@@ -50,7 +49,7 @@ def _calls_with_the_mistake(store: Store, proposal: Proposal, events: list[Event
 
 def _holds(store: Store, lesson: Lesson, rule: Guard, calls: list[Event] | None) -> bool:
     try:
-        rule = guarding.checked(rule, lesson)
+        rule = guards.checked(rule, lesson)
         return calls is None or backtest.meets_any(store, lesson, rule, calls)
     except Exception:  # whatever a model's rule raises must not lose the reply, which is paid for
         return False

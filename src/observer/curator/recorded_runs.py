@@ -10,8 +10,8 @@ from observer.core.errors import ObserverError
 from observer.core.model import Event, Evidence, Fix, Kind, Lesson
 from observer.impact import command_runs
 from observer.lessons import intake
+from observer.lessons.changes import transaction
 from observer.lessons.grounding import error_line
-from observer.lessons.ledger import acting
 from observer.sources.formats.observations import Line, Observations
 from observer.sources.reader import Memory
 from observer.sources.scope import Scope
@@ -39,7 +39,7 @@ def record(
     assert event
     event.expected_cost, event.actual_cost = costs
     recorded = Recorded(event)
-    with acting(store, "record") as ledger:
+    with transaction(store, "record") as ledger:
         BatchWriter(store, scope).write(reader.batch, reader.agent, reader.memory)
         project = store.projects.ensure(scope.place(line.cwd, ""))
         if hint.strip():

@@ -9,9 +9,9 @@ from observer.core.model import TAUGHT_KINDS, Event, Evidence, Lesson
 from observer.curator import written
 from observer.curator.model.protocol import Failure
 from observer.curator.written import Written
-from observer.lessons import intake, refining
+from observer.lessons import intake
+from observer.lessons.changes import Ledger
 from observer.lessons.grounding import MAX_PROPOSED_CHARS, Proposal, Ungrounded, ground
-from observer.lessons.ledger import Ledger
 from observer.store.store import Store
 
 _WHY_DROPPED = {
@@ -97,8 +97,8 @@ def _take(
     if same or rival:
         lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
     else:
-        lesson, result = refining.submit(ledger, lesson, evidence, refined, parts)
-    refining.absorb(ledger, lesson, parts)
+        lesson, result = intake.submit_refinement(ledger, lesson, evidence, refined, parts)
+    intake.absorb(ledger, lesson, parts)
     summary.queued += result == "queued"
     summary.merged += result == "merged"
     if result in _WHY_DROPPED or not lesson.live:

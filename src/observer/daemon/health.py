@@ -14,9 +14,8 @@ from observer.curator import backlog, last_failure, written
 from observer.curator.model import budget
 from observer.curator.offline import faults
 from observer.install import hook_checks
-from observer.lessons.deliver import delivery
-from observer.lessons.forget import unfinished
-from observer.lessons.render import leftovers, spare
+from observer.lessons import delivery, forget
+from observer.lessons.render import leftovers, publish
 from observer.sharing.machines import last_sync
 from observer.sources import project_notices
 from observer.store.lessons import Filter
@@ -30,11 +29,11 @@ _CHECKS = (
     hook_checks.findings,
     delivery.findings,
     last_sync.findings,
-    unfinished.findings,
+    forget.findings,
     budget.findings,
     faults.findings,
     leftovers.findings,
-    spare.findings,
+    publish.findings,
     project_notices.findings,
     written.findings,
 )

@@ -11,7 +11,7 @@ from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.curator.offline.rules import asks_to_remember
 from observer.curator.results import Summary
-from observer.lessons import notes
+from observer.lessons.render import publish
 from observer.store.store import Store
 
 # An older message is history that was read late, and nobody waits for an answer to it.
@@ -47,10 +47,10 @@ def run(store: Store, settings: Settings, stop: threading.Event, asked_in: set[s
     taught = store.lessons.taught_after(mark, time.time() - RECENT_SECS)
     for session, lessons in taught.items():
         if news := [one for one in lessons if one.live and (one.in_review or not one.active)]:
-            notes.leave(store, session, notes.about(news))
+            publish.leave(store, session, publish.about(news))
     # If this run had nothing to do, the periodic run was first and has answered.
     if asked_in and (backs_off or summary.events or summary.calls or summary.paused):
         is_stopped = backs_off or summary.failure or summary.paused
         for session in asked_in - set(taught):
-            notes.leave(store, session, _CANNOT_LOOK if is_stopped else _NOTHING_NEW)
+            publish.leave(store, session, _CANNOT_LOOK if is_stopped else _NOTHING_NEW)
     return summary

@@ -3,8 +3,8 @@
 from observer.config import credentials, settings
 from observer.core.model import Status
 from observer.install import hook_checks
-from observer.lessons import projects, reversals, withdrawing
-from observer.lessons.ledger import acting
+from observer.lessons import intake, projects
+from observer.lessons.changes import transaction
 from observer.lessons.render.publish import publish
 from observer.sources import removed_folders, rereading, restoring
 from observer.sources.clues import Clues
@@ -17,7 +17,7 @@ from observer.store.store import Store
 def run(store: Store) -> None:
     if store.meta.get("restoring_due"):
         restoring.restore_recurring(store, Scope(store, settings.load(store.home), named=True))
-        withdrawing.bring_back(store, WRAPPER)
+        intake.bring_back(store, WRAPPER)
         store.meta.set("restoring_due", None)
     if store.meta.get("repairs_due"):
         _repair_format_1(store)
@@ -56,7 +56,7 @@ def join_split_projects(store: Store) -> None:
 
 def withdraw_wrappers(store: Store) -> None:
     restoring.unwrap_stored(store)
-    withdrawing.withdraw_unfounded(store)
+    intake.withdraw_unfounded(store)
 
 
 def withdraw_bundles(store: Store) -> None:
@@ -64,7 +64,7 @@ def withdraw_bundles(store: Store) -> None:
     for lesson in store.lessons.find(Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE])):
         first_change = store.history.of(lesson.id)[:1] if lesson.replaces else []
         is_bundle = any((one.action, one.actor) == ("evolve", "curator") for one in first_change)
-        if is_bundle and reversals.is_untouched(store, lesson):
-            with acting(store, "curator") as ledger:
+        if is_bundle and intake.is_untouched(store, lesson):
+            with transaction(store, "curator") as ledger:
                 lesson.status = Status.ARCHIVED
                 ledger.record(lesson, "withdraw", "it only joined corrections that share a word")

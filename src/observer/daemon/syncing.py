@@ -8,7 +8,7 @@ from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.curator import lock
 from observer.impact.measuring import measure
-from observer.lessons.forget import unfinished
+from observer.lessons import forget
 from observer.sharing import sync
 from observer.sharing.machines import last_sync
 from observer.store.store import Store
@@ -23,7 +23,7 @@ def while_forgetting(store: Store) -> Iterator[None]:
 
 def finish_forgetting(store: Store, settings: Settings) -> sync.Forgotten | None:
     """Finish a forgetting that was interrupted. None if there is none, or its command is still at work."""
-    if unfinished.load(store):
+    if forget.load_job(store):
         with contextlib.suppress(sync.Busy):
             return sync.forget(store, settings, None, partial(while_forgetting, store), wait_secs=0)
     return None

@@ -10,8 +10,8 @@ from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
 from observer.daemon import clock, syncing
 from observer.impact.measuring import measure
-from observer.lessons import answers, confidence, projects, withdrawing
-from observer.lessons.render import shared_folder
+from observer.lessons import confidence, grounding, intake, projects
+from observer.lessons.render import blocks
 from observer.lessons.render.publish import publish
 from observer.sharing import repository, team_block
 from observer.sources import own_log
@@ -27,9 +27,9 @@ def tidy(store: Store, settings: Settings) -> list[str]:
     return _each(
         lambda: own_log.read(store, settings),
         lambda: confidence.decay(store, at=clock.believed(store)),
-        lambda: answers.withhold_stale(store),
+        lambda: grounding.withhold_stale(store),
         lambda: projects.join_vanished_folders(store),
-        lambda: withdrawing.withdraw_unfounded(store),
+        lambda: intake.withdraw_unfounded(store),
         lambda: _expire(store, settings),
         lambda: publish(store),
     )
@@ -77,7 +77,7 @@ def _expire(store: Store, settings: Settings) -> None:
 def _receive_shared(store: Store) -> None:
     problems = []
     for project in store.projects.all():
-        folder = Path(project.path) / shared_folder.FOLDER
+        folder = Path(project.path) / blocks.FOLDER
         if project.enabled and folder.is_absolute() and folder != store.home.root:
             problems += _each(partial(repository.receive, store, project.id, folder))
     for block in store.outputs.of_kind("block"):

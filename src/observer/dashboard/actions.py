@@ -8,10 +8,9 @@ from starlette.responses import JSONResponse
 from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.text import visible
-from observer.lessons.actions import ACTIONS
+from observer.lessons.actions import ACTIONS, review_fingerprint
+from observer.lessons.changes import Options
 from observer.lessons.decide import deciding, forms
-from observer.lessons.fingerprint import review_fingerprint
-from observer.lessons.step import Options
 from observer.store.store import Store
 
 

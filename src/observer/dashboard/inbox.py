@@ -7,7 +7,7 @@ from observer.config import settings
 from observer.core.model import Lesson
 from observer.curator import offline_advice
 from observer.dashboard import rendering
-from observer.lessons import answers, closest
+from observer.lessons import grounding, views
 from observer.lessons.decide.queues import MOST_AT_ONCE, QUEUES, Queue
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -37,7 +37,7 @@ def inbox(request: Request) -> Response:
     state, is_refresh = request.app.state, "cards" in given
     with Store(state.home) as store:
         page = rendering.Page(request, store, read_transcripts=not is_refresh or "catch_up" in given)
-        answers.withhold_stale(store)
+        grounding.withhold_stale(store)
         counts = {name: store.lessons.count(one.where(projects, search)) for name, one in QUEUES.items()}
         paging = rendering.paging(request, counts[tab], CARDS_PER_PAGE)
         lessons = _cards(request, store, QUEUES[tab], QUEUES[tab].where(projects, search), paging.offset)
@@ -71,5 +71,5 @@ def backtest(request: Request) -> Response:
 def same_as(request: Request) -> Response:
     with Store(request.app.state.home) as store:
         lesson = rendering.lesson_asked_for(request, store)
-        found = closest.merge_targets(store, lesson, request.query_params.get("q", "").strip())
+        found = views.merge_targets(store, lesson, request.query_params.get("q", "").strip())
     return rendering.fragment("same_as", found=found)

@@ -13,9 +13,8 @@ from observer.dashboard import charts, rendering
 from observer.dashboard.rendering import Page
 from observer.impact import outcomes, report
 from observer.impact.measuring import measure
-from observer.lessons import views
+from observer.lessons import delivery, views
 from observer.lessons.decide.queues import QUEUES
-from observer.lessons.deliver import delivery
 from observer.sources import own_log
 from observer.store.lessons import Filter
 from observer.store.store import Store

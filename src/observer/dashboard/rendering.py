@@ -15,10 +15,9 @@ from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Kind, Lesson, Status, digest
 from observer.impact import backtest as backtests
 from observer.impact import outcomes
-from observer.lessons import actions, views
+from observer.lessons import actions, guards, views
 from observer.lessons.decide import card_text, deciding, excerpts, forms, project_labels
 from observer.lessons.decide.queues import QUEUES
-from observer.lessons.guard import guarding
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -121,7 +120,7 @@ def backtest(request: Request, store: Store, lesson: Lesson) -> dict[str, Any]:
     except ObserverError as error:
         return {"typed": typed, "refusal": str(error)}
     found = guard and backtests.run(store, lesson, guard, quick=True)
-    notes = guarding.notes(lesson, guard) if guard and typed else []
+    notes = guards.notes(lesson, guard) if guard and typed else []
     return {"typed": typed, "refusal": "", "found": found, "notes": notes}
 
 

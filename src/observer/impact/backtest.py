@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from observer.core.model import Event, Guard, Lesson
 from observer.core.text import counted
 from observer.impact.firings import Firing, Replay
-from observer.lessons.guard import guard_rules
+from observer.lessons import guard_rules
 from observer.store.sightings import Outcomes
 from observer.store.store import Store
 

@@ -14,7 +14,7 @@ from observer.core.model import Event
 from observer.core.project import WORKTREE_FOLDERS, locate
 from observer.core.redact import excerpt
 from observer.core.text import one_line
-from observer.lessons.guard import patterns
+from observer.lessons import guard_rules
 from observer.recall import guards
 from observer.sources import rereading
 from observer.store.sightings import Outcomes
@@ -56,7 +56,7 @@ class Replay:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._checkouts: dict[str, str] = {}
-        self._searches: list[tuple[int, Firing, patterns.Search]] = []
+        self._searches: list[tuple[int, Firing, guard_rules.Search]] = []
         self._found: dict[int, list[Firing]] = {}
         self.reread_bytes = 0
         self.too_slow: set[int] = set()
@@ -120,7 +120,7 @@ class Replay:
     def _search(self) -> None:
         searches = [one for one in self._searches if one[0] not in self.too_slow]
         self._searches = []
-        results = patterns.search_all([search for _, _, search in searches])
+        results = guard_rules.search_all([search for _, _, search in searches])
         for (number, firing, _), lines in zip(searches, results, strict=True):
             if lines is None:
                 self.too_slow.add(number)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from observer.core import shell, words
 from observer.core.model import Event, Lesson
-from observer.lessons.render.hook_snapshot import failure_signature
+from observer.lessons.render.snapshot import failure_signature
 from observer.recall.selection import is_same_failure
 
 

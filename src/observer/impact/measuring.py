@@ -13,9 +13,8 @@ from observer.core import shell
 from observer.core.model import LIVE, Event, Kind, Lesson, Sighting, Status, digest
 from observer.impact.firings import Replay
 from observer.impact.known_failures import KnownFailures
-from observer.lessons import confidence
-from observer.lessons.guard import guard_rules
-from observer.lessons.ledger import Ledger, one_decision
+from observer.lessons import confidence, guard_rules
+from observer.lessons.changes import Ledger, one_decision
 from observer.store.events import Session
 from observer.store.lessons import Filter
 from observer.store.sightings import GuardVersion, Outcomes

@@ -7,16 +7,40 @@ import msgspec
 from msgspec import Struct
 
 from observer.core.errors import ObserverError
-from observer.core.model import LIVE, RETIRED, Lesson, Status
-from observer.lessons import confidence, editing, lifecycle, merging, notes, undoing
-from observer.lessons.deliver import delivery
-from observer.lessons.fingerprint import require_unchanged
-from observer.lessons.guard import guarding
-from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import documents, own_files
-from observer.lessons.step import Done, Options, Step
+from observer.core.model import LIVE, RETIRED, Lesson, Status, digest
+from observer.lessons import changes, confidence, delivery, guards, lifecycle
+from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options, transaction
+from observer.lessons.render import documents, drafts, publish
 from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
+
+
+# Refusing a decision on a card that has changed since it was shown.
+def review_fingerprint(store: Store, lesson: Lesson) -> str:
+    """A hash of what the reviewer saw: the lesson, its draft, and its rivals and what it would replace."""
+    others = [(other.id, other.status, documents.body(other)) for other in _shown_with(store, lesson)]
+    draft = drafts.draft_path(store, lesson)
+    return str(digest(lesson.version, draft.read_bytes() if draft.is_file() else b"", others))
+
+
+def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
+    lesson = store.lessons.named(lesson_id)
+    if review_fingerprint(store, lesson) == shown:
+        return
+    last = store.history.of(lesson.id)[-1]
+    others = "".join(
+        f" {other.id} ({other.status.label}) now says: {other.text}" for other in _shown_with(store, lesson)
+    )
+    what = "this lesson, its draft or one that it would replace" if others else "this lesson or its draft"
+    raise ObserverError(
+        f"Not done: {what} changed since it was shown. It is {lesson.status.label}; "
+        f"the last change was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}."
+        f"{others} Look at it again."
+    )
+
+
+def _shown_with(store: Store, lesson: Lesson) -> list[Lesson]:
+    return [one for one in store.lessons.several([*lesson.replaces, *lesson.conflicts_with]) if one.live]
 
 
 class Action(Struct, frozen=True):
@@ -26,7 +50,7 @@ class Action(Struct, frozen=True):
     message: str  # may hold {id}, {detail} and {draft}
     sources: tuple[Status, ...] = tuple(Status)
     target: Status | None = None  # None: the lesson stays where it is
-    run: Callable[[Step], Done] = Step.finish
+    run: Callable[[ActionContext], ActionResult] = ActionContext.finish
     help: str = ""  # of its command; without one it has no generated command
     flags: tuple[str, ...] = ()  # the options that its command takes
     # Where it is offered: on every card, in a card's menu, on a lesson's own page, or nowhere by itself.
@@ -63,12 +87,13 @@ _ALL = (
            Status.ACTIVATED, lifecycle.activate_with_guard, place="card", variant_of="accept",
            useful=lambda store, lesson: lesson.suggested_guard, tells_delivery=True),
     Action("supersede", "Supersede the other too", "B", "Activated, and it {detail}.", LIVE, Status.ACTIVATED,
-           lifecycle.activate, place="card", useful=lifecycle.outliving, variant_of="accept",
+           lifecycle.activate, place="card", useful=lifecycle.cross_scope_conflicts, variant_of="accept",
            preset={"supersede_all": True}, tells_delivery=True),
     Action("keep other", "Keep the other", "o", "Dismissed.", _INACTIVE, Status.DISMISSED,
            lifecycle.dismiss_for_rivals, place="card", useful=_has_rivals, variant_of="dismiss"),
     Action("keep both", "Keep both", "b", "Activated.", _INACTIVE, Status.ACTIVATED, lifecycle.activate,
-           place="card", useful=lifecycle.displaced, variant_of="accept", preset={"keep_both": True},
+           place="card", useful=lifecycle.superseded_by_accepting, variant_of="accept",
+           preset={"keep_both": True},
            tells_delivery=True),
     Action("approve", "Approve only", "p", "Approved. `observer accept {id}` activates it.",
            (Status.PENDING, Status.NEEDS_EVIDENCE), Status.APPROVED,
@@ -88,7 +113,7 @@ _ALL = (
            "Reject lessons. They are not proposed again.", ("reason",), "card"),
     Action("dismiss with reason", "Dismiss with a reason", "r", "Dismissed.", _INACTIVE, Status.DISMISSED,
            lifecycle.dismiss, asks="reason", variant_of="dismiss"),
-    Action("merge", "Same as…", "=", "Merged into {detail}", LIVE, Status.SUPERSEDED, merging.merge,
+    Action("merge", "Same as…", "=", "Merged into {detail}", LIVE, Status.SUPERSEDED, lifecycle.merge,
            place="card", asks="merge"),
     Action("restore", "Restore", "R", "It is back in review.", RETIRED, Status.PENDING, lifecycle.restore,
            "Bring dismissed, archived, quarantined or superseded lessons back to review.", place="card"),
@@ -106,13 +131,14 @@ _ALL = (
     Action("move", "Move to CLAUDE.md", "f", "The project's active lessons are in {detail}.", _ACTIVE,
            Status.ACTIVATED, lifecycle.move_to_instructions, place="card", obstacle=_not_back_in_review,
            useful=lambda store, lesson: lesson.project_id, variant_of="keep"),
-    Action("edit", "Edit", "e", "Saved.", run=editing.edit, place="card", asks="edit",
+    Action("edit", "Edit", "e", "Saved.", run=lifecycle.edit, place="card", asks="edit",
            tells_delivery=True),
-    Action("guard", "Guard", "g", "Its guard {detail}.", run=guarding.set_guard, place="card", asks="guard",
+    Action("guard", "Guard", "g", "Its guard {detail}.", run=guards.set_guard, place="card", asks="guard",
            useful=lambda store, lesson: lesson.live),
-    Action("pin", "Pin", "*", "Pinned.", LIVE, run=editing.edit, variant_of="edit", preset={"pinned": True},
+    Action("pin", "Pin", "*", "Pinned.", LIVE, run=lifecycle.edit, variant_of="edit", preset={"pinned": True},
            useful=lambda store, lesson: not lesson.pinned, tells_delivery=True),
-    Action("unpin", "Unpin", "*", "Unpinned.", run=editing.edit, variant_of="edit", preset={"pinned": False},
+    Action("unpin", "Unpin", "*", "Unpinned.", run=lifecycle.edit, variant_of="edit",
+           preset={"pinned": False},
            useful=lambda store, lesson: lesson.pinned, tells_delivery=True),
     Action("confirm", "Confirm", "c", "Confidence {detail}.", LIVE, run=confidence.confirm, place="page",
            help="Say that lessons hold. This raises their confidence and restarts their decay."),
@@ -121,7 +147,7 @@ _ALL = (
            flags=("harmful",), place="page"),
     Action("harmful", "It was harmful", "h", "Confidence {detail}.", (*LIVE, Status.ARCHIVED),
            run=confidence.contradict, place="page", variant_of="contradict", preset={"harmful": True}),
-    Action("undo", "Undo its last action", "U", "Took back {detail}.", run=undoing.undo,
+    Action("undo", "Undo its last action", "U", "Took back {detail}.", run=changes.undo,
            help="Take back your last action on lessons."),
 )
 # fmt: on
@@ -161,34 +187,36 @@ def perform(
     options: Options | None = None,
     *,
     shown: Mapping[str, str] | None = None,
-) -> list[Done]:
+) -> list[ActionResult]:
     """Take an action on all these lessons, or on none. `shown` has the fingerprints that a reviewer saw."""
     action = ACTIONS[name]
     options = msgspec.structs.replace(options or Options(), **action.preset)
     earlier = delivery.before_change(store) if action.tells_delivery else None
-    with acting(store):
+    with transaction(store):
         for lesson_id, fingerprint in (shown or {}).items():
             require_unchanged(store, lesson_id, fingerprint)
         ids = list(dict.fromkeys(store.lessons.named(one).id for one in lesson_ids))
-        done: dict[str, Done] = {}
-        ordered = undoing.in_order(store, ids) if action.run is undoing.undo else ids
+        done: dict[str, ActionResult] = {}
+        ordered = changes.in_order(store, ids) if action.run is changes.undo else ids
         for group in [ids] if action.takes_all else ([one] for one in ordered):
             # Read only now, since the action on an earlier lesson may have changed this one.
             lessons = [require(store, name, one) for one in group]
             ledger = Ledger(store, "user")  # one each, so that each can be undone alone
-            step = Step(ledger, lessons[0], options, action.variant_of or name, action.target, lessons)
+            step = ActionContext(
+                ledger, lessons[0], options, action.variant_of or name, action.target, lessons
+            )
             result = action.run(step)
             if action.activates or name == "edit":
                 result = result._replace(
                     note=f"{result.note} {documents.masking_note(result.lesson)}".strip()
                 )
             done[group[0]] = result
-    notes.withdraw(store, ids)
+    publish.withdraw(store, ids)
     results = [done[one] for one in ids if one in done]
     return results if earlier is None else with_arrivals(store, earlier, results)
 
 
-def with_arrivals(store: Store, earlier: Snapshot | None, results: list[Done]) -> list[Done]:
+def with_arrivals(store: Store, earlier: Snapshot | None, results: list[ActionResult]) -> list[ActionResult]:
     """Add when each lesson arrives. Call it after the commit, with what `delivery.before_change` gave."""
     lessons = [done.lesson for done in results]
     sentences = {name: arrival.sentence for name, arrival in delivery.arrivals(store, lessons).items()}
@@ -203,16 +231,16 @@ def take(store: Store, name: str, lesson_id: str, **options: Any) -> Lesson:
     return perform(store, name, [lesson_id], Options(**options))[0].lesson
 
 
-def message(store: Store, name: str, done: Done) -> str:
+def message(store: Store, name: str, done: ActionResult) -> str:
     """What to tell the user, once the action has committed."""
     action, lesson = ACTIONS[name], done.lesson
     parts = [
-        action.message.format(id=lesson.id, detail=done.detail, draft=own_files.draft_path(store, lesson)),
+        action.message.format(id=lesson.id, detail=done.detail, draft=drafts.draft_path(store, lesson)),
         done.note,
     ]
     if action.tells_delivery and lesson.active:
         parts.append(done.arrival or delivery.describe(store, lesson)[0])
-    for rival in lifecycle.outliving(store, lesson) if action.activates else ():
+    for rival in lifecycle.cross_scope_conflicts(store, lesson) if action.activates else ():
         parts.append(
             f"It conflicts with the {'project' if rival.project_id else 'global'} lesson {rival.id}, "
             f"and both stay active. `observer deactivate {rival.id}` retires that one; "

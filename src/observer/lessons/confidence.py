@@ -5,8 +5,7 @@ import time
 from observer.core.model import LIVE, Lesson, Status
 from observer.core.text import counted
 from observer.core.times import WEEK
-from observer.lessons.ledger import Ledger, one_decision
-from observer.lessons.step import Done, Step
+from observer.lessons.changes import ActionContext, ActionResult, Ledger, one_decision
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -39,7 +38,7 @@ def reinforce(lesson: Lesson, now: float, times: int = 1) -> None:
         lesson.attention = ""
 
 
-def confirm(step: Step) -> Done:
+def confirm(step: ActionContext) -> ActionResult:
     lesson, now = step.lesson, step.ledger.now
     old = as_of(lesson, now)
     reinforce(lesson, now)
@@ -47,7 +46,7 @@ def confirm(step: Step) -> Done:
     return step.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
 
 
-def contradict(step: Step) -> Done:
+def contradict(step: ActionContext) -> ActionResult:
     lesson, harmful = step.lesson, step.options.harmful
     old = as_of(lesson, step.ledger.now)
     lesson.confidence = min(old, max(FLOOR, round(old - (0.05 if lesson.origin == "user" else 0.10), 2)))

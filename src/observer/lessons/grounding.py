@@ -1,18 +1,61 @@
 """Checks a proposal's quotes against what happened, and attaches the provenance."""
 
 import re
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from observer.core import matching, shell
 from observer.core.errors import ObserverError
-from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route
+from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route, Status
 from observer.core.redact import excerpt
 from observer.core.text import one_line
-from observer.lessons import answers
-from observer.lessons.ledger import Ledger
+from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import documents
+from observer.recall.selection import file_digest
+from observer.store.lessons import Filter
+from observer.store.store import Store
+
+
+# An answer holds only while its source files are unchanged.
+def fingerprint(store: Store, project_id: str | None, names: list[str]) -> dict[str, str]:
+    """The digests of these files, by their paths within the project."""
+    project = store.projects.get(project_id) if project_id else None
+    if project is None or not names:
+        raise ObserverError(
+            "An answer belongs to a project and needs its source files. Name them with --source FILE."
+        )
+    roots = sorted(map(Path, store.projects.paths(project.id)), key=lambda root: -len(root.parts))
+    digests = {}
+    for name in names:
+        path = (Path(project.path) / name).resolve()
+        inside = next((str(path.relative_to(root)) for root in roots if path.is_relative_to(root)), None)
+        if inside is None or not (found := file_digest(str(Path(project.path) / inside))):
+            raise ObserverError(
+                f"{name} is not a file in {project.path}. Name the answer's sources with --source FILE."
+            )
+        digests[inside] = found
+    return digests
+
+
+def changed_sources(store: Store, lesson: Lesson) -> list[str]:
+    project = store.projects.get(lesson.project_id or "")
+    return [
+        name
+        for name, known in lesson.files.items()
+        if project and file_digest(f"{project.path}/{name}") != known
+    ]
+
+
+def withhold_stale(store: Store) -> None:
+    for found in store.lessons.find(Filter(statuses=[Status.ACTIVATED], kinds=[Kind.ANSWER])):
+        if changed := changed_sources(store, found):
+            with transaction(store, "daemon") as ledger:
+                if (lesson := store.lessons.get(found.id)) and lesson.version == found.version:
+                    lesson.status, lesson.attention = Status.PENDING, "stale"
+                    ledger.record(lesson, "stale", f"{', '.join(changed)} changed or disappeared")
+
 
 MAX_PROPOSED_CHARS = 1000
 # The prompt swaps "<" for "‹" where a transcript imitates its tags, and models straighten quotation marks.
@@ -143,7 +186,7 @@ def ground(
         hits = _with_typed(hits)
     if proposal.kind is Kind.ANSWER:
         try:
-            lesson.files = answers.fingerprint(ledger.store, project_id, proposal.files)
+            lesson.files = fingerprint(ledger.store, project_id, proposal.files)
         except ObserverError:
             raise Ungrounded("its source files are not in the project") from None
         lesson.question = lesson.question or _short(hits[0].quote)

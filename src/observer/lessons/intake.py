@@ -7,11 +7,84 @@ from typing import Literal
 from observer.core import words
 from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
 from observer.core.text import counted
-from observer.lessons import answers, confidence, editing, reversals
-from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import documents
+from observer.core.times import local_date
+from observer.lessons import confidence, grounding, lifecycle
+from observer.lessons.changes import Ledger, transaction
+from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
+
+
+# When the user changed their mind, only the later view stays in review, whichever was read first.
+def last_taught(evidence: list[Evidence]) -> float:
+    """When a session last showed it. 0 for a lesson that was added by hand or imported."""
+    typed = [item.at for item in evidence if item.role == "user"]
+    return max(typed or [item.at for item in evidence if item.role == "tool"], default=0)
+
+
+def is_untouched(store: Store, lesson: Lesson) -> bool:
+    """A waiting candidate that is still as a curator worded it, so that a curator may change it."""
+    return (
+        lesson.status in (Status.PENDING, Status.NEEDS_EVIDENCE)
+        and lesson.origin == "curated"
+        and lesson.activated_at is None
+        and not is_edited(store, lesson)
+    )
+
+
+def is_edited(store: Store, lesson: Lesson) -> bool:
+    changes = store.history.of(lesson.id)
+    return (
+        bool(lesson.document or lesson.draft_taken)
+        or any(one.action in ("edit", "evolve", "promote") and one.actor == "user" for one in changes)
+        or drafts.edited_draft(store, lesson) is not None
+    )
+
+
+def settle(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
+    """Of two opposites, retire the earlier if that is for a curator to do. Otherwise the user decides."""
+    store = ledger.store
+    (earlier_at, earlier), (later_at, later) = sorted(
+        ((last_taught(store.lessons.evidence(one.id)), one) for one in (lesson, rival)),
+        key=lambda pair: pair[0],
+    )
+    # A project's exception to a global lesson is no change of mind.
+    if 0 < earlier_at < later_at and lesson.project_id == rival.project_id and is_untouched(store, earlier):
+        _retire(ledger, earlier, later, later_at)
+        return
+    for one, other in ((rival, lesson), (lesson, rival)):
+        if other.id not in one.conflicts_with:
+            one.conflicts_with.append(other.id)
+            ledger.record(one, "conflict", f"contradicted by {other.id}", undoable=False)
+
+
+def _retire(ledger: Ledger, earlier: Lesson, later: Lesson, at: float) -> None:
+    # The link stays on the retired side only: restoring it brings the conflict back.
+    earlier.status, earlier.conflicts_with = Status.SUPERSEDED, [later.id]
+    cause = f"you said otherwise later, on {local_date(at)}: see {later.id}"
+    ledger.record(earlier, "supersede", cause, undoable=False)
+    later.conflicts_with = [one for one in later.conflicts_with if one != earlier.id]
+    ledger.record(later, "reversal", f"takes the place of the earlier {earlier.id}", undoable=False)
+
+
+def successor(store: Store, lesson: Lesson) -> tuple[Lesson, bool] | None:
+    """The live lesson that took a superseded one's place, and whether it took it by contradicting it."""
+    others = store.lessons.find(Filter(projects=[lesson.project_id]), "newest")
+    seen, contradicts = {lesson.id}, False
+    while lesson.status is Status.SUPERSEDED:
+        linked = [
+            one
+            for one in others
+            if one.id not in seen
+            and (lesson.id in one.replaces or one.id in (*lesson.conflicts_with, lesson.merged_into))
+        ]
+        if not linked:
+            return None
+        following = min(linked, key=lambda one: not one.live)
+        contradicts |= following.id in lesson.conflicts_with
+        seen.add((lesson := following).id)
+    return (lesson, contradicts) if lesson.live else None
+
 
 # outdated: the user said otherwise later. reworded: these are the old words of a lesson that they edited.
 Result = Literal["queued", "merged", "known", "forgotten", "outdated", "reworded"]
@@ -44,7 +117,7 @@ def _kept(store: Store, lesson: Lesson) -> Lesson:
 def _may_differ(store: Store, known: Lesson, text: str) -> bool:
     """Whether the user edited it from this text into words that could as well say the opposite."""
     was_extended = f"{words.normal(known.text)} ".startswith(f"{words.normal(text)} ")
-    return not was_extended and reversals.is_edited(store, known)
+    return not was_extended and is_edited(store, known)
 
 
 def submit(
@@ -90,7 +163,7 @@ def submit(
     store.lessons.add_evidence(lesson.id, evidence)
     store.sessions.remeasure(item.session for item in evidence)
     if rival and (rival := _kept(store, rival)).live:
-        reversals.settle(ledger, lesson, rival)
+        settle(ledger, lesson, rival)
     return lesson, "queued" if lesson.live else "outdated"
 
 
@@ -99,12 +172,12 @@ def _teach_again(
 ) -> tuple[Lesson, Result]:
     store = ledger.store
     if known.status is Status.SUPERSEDED and proposed.origin == "curated":
-        following, contradicts = reversals.successor(store, known) or (None, False)
+        following, contradicts = successor(store, known) or (None, False)
         if following and not contradicts:
             known = following
         elif following:
             rival = following
-            if reversals.last_taught(evidence) < reversals.last_taught(store.lessons.evidence(rival.id)):
+            if last_taught(evidence) < last_taught(store.lessons.evidence(rival.id)):
                 store.lessons.add_evidence(known.id, evidence)
                 return known, "outdated"
     result = merge(ledger, known, proposed, evidence)
@@ -112,7 +185,7 @@ def _teach_again(
         # A new teaching may have made it the later of two opposites.
         rivals = store.lessons.several([*known.conflicts_with, *([rival.id] if rival else [])])
         for other in (one for one in rivals if one.live and one.id != known.id and known.live):
-            reversals.settle(ledger, known, other)
+            settle(ledger, known, other)
     return known, "outdated" if result == "merged" and known.status is Status.SUPERSEDED else result
 
 
@@ -128,12 +201,12 @@ def add(
     route: Route | None = None,
 ) -> tuple[Lesson, Result]:
     """A lesson in the user's own words. It waits in review like any other."""
-    with acting(store) as ledger:
+    with transaction(store) as ledger:
         lesson = ledger.new(project_id, kind, text, "user", fix=fix, route=route)
         lesson.source = documents.clean(", ".join(sources))
-        editing.set_fields(lesson, fields or {})
+        lifecycle.set_fields(lesson, fields or {})
         if kind is Kind.ANSWER:
-            lesson.files = answers.fingerprint(store, project_id, list(sources))
+            lesson.files = grounding.fingerprint(store, project_id, list(sources))
             lesson.source = ", ".join(lesson.files)
         return submit(ledger, lesson, [])
 
@@ -211,3 +284,136 @@ def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson
             if other is known or likeness.ratio() >= NEAR_IDENTICAL_ROUTE:
                 return other
     return None
+
+
+# A curator's better or wider wording of one known lesson, or of several.
+def submit_refinement(
+    ledger: Ledger, lesson: Lesson, evidence: list[Evidence], refined: Lesson | None, parts: list[Lesson]
+) -> tuple[Lesson, Result]:
+    """Take in a lesson that may reword `refined` and cover `parts`. Call `absorb` with the result."""
+    staying = [part for part in parts if not _can_be_merged(ledger.store, part)]
+    if len(staying) > 1:
+        lesson.kind = Kind.RULE if lesson.kind is Kind.CORRECTION else lesson.kind
+        lesson.replaces = [part.id for part in staying]
+    elif known := next(iter(staying), refined):
+        return _refine(ledger, lesson, evidence, known)
+    return submit(ledger, lesson, evidence)
+
+
+def _refine(ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Lesson) -> tuple[Lesson, Result]:
+    """Reword a waiting candidate. What the user has accepted or worded changes only if they accept this."""
+    store = ledger.store
+    # A project's wording must not replace a global lesson, and a workflow's versions go by its steps.
+    if (
+        not known.live
+        or known.project_id != lesson.project_id
+        or known.route
+        or lesson.route
+        or with_same_text(store, lesson)
+    ):
+        return submit(ledger, lesson, evidence, same_as=known)
+    waiting = store.lessons.find(Filter(statuses=[Status.PENDING], projects=[known.project_id]))
+    candidates = [known, *(one for one in waiting if one.refines == known.id)]
+    if candidate := next((one for one in candidates if is_untouched(store, one)), None):
+        _reword(ledger, candidate, lesson)
+        merge(ledger, candidate, lesson, evidence)
+        result: tuple[Lesson, Result] = candidate, "merged"
+    else:
+        lesson.replaces, lesson.refines = [known.id], known.id
+        lesson.suggested_guard = None if known.guard else lesson.suggested_guard or known.suggested_guard
+        lesson.keywords = _joined(lesson.keywords, known.keywords)
+        lesson.why, lesson.fix = lesson.why or known.why, lesson.fix or known.fix
+        result = submit(ledger, lesson, [*store.lessons.evidence(known.id), *evidence])
+    if original := store.lessons.get(result[0].refines):
+        # Kept there too, in case the new wording is dismissed. That card is all the review it needs.
+        merge(ledger, original, lesson, evidence, ask_again=False)
+    return result
+
+
+def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
+    """Merge the waiting candidates that this lesson covers into it, so that review shows one card."""
+    store = ledger.store
+    for part in (one for one in parts if lesson.live and one.id != lesson.id):
+        is_merged = not lesson.missing and _can_be_merged(store, part)  # an unclear card hides no clear one
+        if is_merged or part.id in lesson.replaces:
+            merge(ledger, lesson, part, store.lessons.evidence(part.id), ask_again=False)
+        if is_merged:
+            part.status, part.merged_into = Status.SUPERSEDED, lesson.id
+            ledger.record(part, "merge", f"covered by {lesson.id}", undoable=False)
+
+
+def _can_be_merged(store: Store, part: Lesson) -> bool:
+    """A card that would replace another lesson, or contradicts one, holds a decision of its own."""
+    linked = store.lessons.several([*part.replaces, *part.conflicts_with])
+    return is_untouched(store, part) and not any(one.live for one in linked)
+
+
+def _reword(ledger: Ledger, candidate: Lesson, better: Lesson) -> None:
+    cause = f"text was: {candidate.text}"
+    if candidate.missing and not better.missing:
+        candidate.status = Status.PENDING
+    # These say where the old words applied, and the new ones may reach further.
+    for name in ("text", "english", "trigger", "when_paths", "when_commands", "missing"):
+        setattr(candidate, name, getattr(better, name))
+    for name in ("why", "wrong", "source", "written_in", "suggested_guard"):
+        setattr(candidate, name, getattr(better, name) or getattr(candidate, name))
+    candidate.keywords = _joined(better.keywords, candidate.keywords)
+    ledger.record(candidate, "refine", cause, undoable=False)
+
+
+def _joined(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))[:12]
+
+
+# Takes back what was learned from text that turned out not to be the user's word.
+_LESSONS_PER_COMMIT = 50
+_ONLY_ON = "it rested only on "
+
+
+def withdraw_unfounded(store: Store) -> None:
+    """Drop such quotes from every lesson. A waiting candidate that has no others is archived."""
+    reasons = store.retractions.unfounded_lessons()
+    ids = list(reasons)
+    for start in range(0, len(ids), _LESSONS_PER_COMMIT):
+        some = ids[start : start + _LESSONS_PER_COMMIT]
+        with transaction(store, "curator") as ledger:
+            store.retractions.remove_unfounded_evidence(some)
+            for lesson in store.lessons.several(some):
+                _reconsider(ledger, lesson, reasons[lesson.id])
+
+
+def bring_back(store: Store, reason: str) -> None:
+    """Return to review the candidates that were archived for this reason."""
+    with transaction(store, "curator") as ledger:
+        for lesson in store.lessons.several(store.retractions.withdrawn_lessons(_ONLY_ON + reason)):
+            if lesson.status is Status.ARCHIVED:
+                lesson.status = Status.PENDING
+                confidence.restart(lesson, ledger.now, lesson.starting_confidence)
+                ledger.record(
+                    lesson, "restore", "0.2 took its words for a wrapper, only because they recurred"
+                )
+
+
+def _reconsider(ledger: Ledger, lesson: Lesson, reason: str) -> None:
+    store = ledger.store
+    store.lessons.add_evidence(lesson.id, [])  # counts its sessions anew
+    taught = [item for item in store.lessons.evidence(lesson.id) if item.role == "user"]
+    if lesson.attention == "repeated" and not any(item.at > (lesson.activated_at or 0) for item in taught):
+        lesson.attention = ""
+    if lesson.status in (Status.PENDING, Status.NEEDS_EVIDENCE) and not _is_vouched_for(store, lesson):
+        repeats = max(0, len({item.session for item in taught}) - 1)
+        earned = round(lesson.starting_confidence + confidence.STEP * repeats, 2)
+        confidence.restart(lesson, lesson.idle_since, min(lesson.confidence, earned))
+        if not taught:
+            lesson.status = Status.ARCHIVED
+            ledger.record(lesson, "withdraw", _ONLY_ON + reason)
+            return
+    ledger.record(lesson, "evidence", f"a quote was dropped: it was from {reason}")
+
+
+def _is_vouched_for(store: Store, lesson: Lesson) -> bool:
+    changes = store.history.of(lesson.id)
+    return lesson.origin == "user" or any(
+        change.actor == "user" and change.action not in ("defer", "move", "decay", "undo")
+        for change in changes
+    )

@@ -5,16 +5,15 @@ import os
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson, Project, Status
 from observer.core.project import Place, locate, origin_keys, worktrees
-from observer.lessons import merging
-from observer.lessons.ledger import Ledger, acting, one_decision
-from observer.lessons.step import Options, Step
+from observer.lessons import lifecycle
+from observer.lessons.changes import ActionContext, Ledger, Options, one_decision, transaction
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 
 
 def set_enabled(store: Store, place: Place | Project | None, enabled: bool) -> list[Project]:
     """Enable or disable one project, or all if `place` is None. Return the affected projects."""
-    with acting(store):
+    with transaction(store):
         if place is None:
             store.projects.set_all_enabled(enabled)
             changed = store.projects.all()
@@ -34,7 +33,7 @@ def set_enabled(store: Store, place: Place | Project | None, enabled: bool) -> l
 def merge(store: Store, source: Project, target: Project) -> None:
     if source.id == target.id:
         raise ObserverError(f"{source.path} is part of that project already. Name two different projects.")
-    with acting(store) as ledger:
+    with transaction(store) as ledger:
         store.projects.merge(source, target)
         _move(ledger, store.lessons.find(Filter(projects=[source.id])), target)
 
@@ -59,7 +58,7 @@ def _merge_twins(ledger: Ledger, moved: Lesson) -> None:
     twins.sort(key=lambda one: (one.status in waiting, not one.active))
     for one in twins[1:]:
         if one.status in waiting and one.kind is twins[0].kind and one.fix == twins[0].fix:
-            merging.merge(Step(ledger, one, Options(into=twins[0].id), "merge", Status.SUPERSEDED))
+            lifecycle.merge(ActionContext(ledger, one, Options(into=twins[0].id), "merge", Status.SUPERSEDED))
 
 
 def join_vanished_folders(store: Store) -> None:
@@ -81,7 +80,7 @@ def _follow_sessions(store: Store, stray: Project) -> None:
         sessions = (store.sessions.get(one.session) for one in store.lessons.evidence(lesson.id))
         homes = {one.project_id for one in sessions if one}
         if len(homes) == 1 and stray.id not in homes and (home := store.projects.get(*homes)):
-            with acting(store) as ledger:
+            with transaction(store) as ledger:
                 _move(ledger, store.lessons.several([lesson.id]), home)
     with store.transaction():
         if not (store.sessions.of_project(stray.id) or store.lessons.count(Filter(projects=[stray.id]))):
@@ -120,7 +119,7 @@ def join_bare_worktrees(store: Store) -> None:
         and place.bare_keys()
         and store.projects.find(place) == project
     ]
-    with acting(store):
+    with transaction(store):
         for project, place in worktrees:
             target = first.setdefault(place.git_dir, project)
             if store.projects.choice(project) is False:

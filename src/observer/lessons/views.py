@@ -6,11 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from observer.core.errors import ObserverError
-from observer.core.model import FIELDS, Fix, Guard, Kind, Lesson, Origin, Route, Status
+from observer.core.model import FIELDS, LIVE, Fix, Guard, Kind, Lesson, Origin, Route, Status
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, lifecycle
-from observer.lessons.fingerprint import review_fingerprint
-from observer.lessons.render import documents, own_files, skills
+from observer.lessons.actions import review_fingerprint
+from observer.lessons.render import documents, drafts
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 ATTENTION = {
@@ -148,20 +149,49 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         drafted = lesson if lesson.active else lifecycle.as_drafted(store, msgspec.structs.replace(lesson))
     except ObserverError as error:  # an unusable draft must not keep the queue from being shown
         found.attention = str(error)
-    draft = own_files.draft_path(store, lesson)
-    displaced = [] if lesson.active else lifecycle.displaced(store, lesson)
+    draft = drafts.draft_path(store, lesson)
+    displaced = [] if lesson.active else lifecycle.superseded_by_accepting(store, lesson)
     return LessonDetail(
         **msgspec.structs.asdict(found),
         draft=documents.as_given(drafted),
         draft_text=drafted.text,
         seen=review_fingerprint(store, lesson),
         draft_path=str(draft) if draft.exists() else None,
-        skill_paths=list(map(str, skills.paths(store, lesson))),
+        skill_paths=list(map(str, drafts.paths(store, lesson))),
         rivals=[view(store, rival) for rival in store.lessons.several(lesson.conflicts_with) if rival.live],
         supersedes=[LessonRef(one.id, one.text) for one in displaced],
-        stays_beside=[LessonRef(one.id, one.text) for one in lifecycle.outliving(store, lesson)],
+        stays_beside=[LessonRef(one.id, one.text) for one in lifecycle.cross_scope_conflicts(store, lesson)],
         history=[
             ChangeView(iso(one.at), one.action, one.actor, one.cause, Status(one.status), one.confidence)
             for one in store.history.of(lesson.id)
         ],
     )
+
+
+# The lessons that look most like another, for a person to compare. Opposites look alike too.
+def active(store: Store, lesson: Lesson, limit: int = 3) -> list[Lesson]:
+    """Those that an agent would get beside it."""
+    projects = [lesson.project_id, None] if lesson.project_id else None
+    found = store.lessons.similar(
+        _wording(lesson), Filter(statuses=[Status.ACTIVATED], projects=projects), limit + 1
+    )
+    return [other for other in found if other.id != lesson.id][:limit]
+
+
+def merge_targets(store: Store, lesson: Lesson, search: str = "", limit: int = 5) -> list[Lesson]:
+    """Those that it can be merged into: the closest, or those that a search finds."""
+    where = Filter(
+        statuses=[Status.ACTIVATED] if lesson.active else LIVE,
+        projects=[lesson.project_id, None],
+        search=search,
+    )
+    found = (
+        store.lessons.find(where, limit=limit + 1)
+        if search
+        else store.lessons.similar(_wording(lesson), where, limit + 1)
+    )
+    return [other for other in found if not lifecycle.why_not(lesson, other)][:limit]
+
+
+def _wording(lesson: Lesson) -> str:
+    return " ".join([lesson.text, lesson.english, *lesson.keywords])

@@ -11,7 +11,7 @@ from observer.core.model import Sighting, Status
 from observer.core.project import Place
 from observer.curator.agent_proposals import scopes
 from observer.impact import command_runs
-from observer.lessons import answers
+from observer.lessons import grounding
 from observer.lessons.render import documents
 from observer.recall.selection import is_fresh
 from observer.store.lessons import Filter
@@ -23,7 +23,7 @@ RESULTS = 8
 def search(store: Store, place: Place, query: str) -> list[dict[str, Any]]:
     if not settings.load(store.home).recall.inject_activated_instincts:
         return []
-    answers.withhold_stale(store)
+    grounding.withhold_stale(store)
     where = Filter(statuses=[Status.ACTIVATED], projects=scopes(store, place))
     found = (
         store.lessons.similar(query, where, RESULTS)

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from observer.core import files
 from observer.core.errors import ObserverError
-from observer.lessons.render import front_matter, shared_folder
+from observer.lessons.render import blocks, documents
 from observer.sharing import instincts, instructions, peers, shared_file
 from observer.sharing.found import Reading
 from observer.sharing.shared_file import SharedFile
 
 _NOT_ENTERED = {".git", "node_modules", ".venv"}
-_LESSON_FOLDERS = {shared_folder.FOLDER, ".arcforge", ".rc"}
+_LESSON_FOLDERS = {blocks.FOLDER, ".arcforge", ".rc"}
 
 
 class Read(Struct):
@@ -24,8 +24,8 @@ class Read(Struct):
 
 
 def read(path: Path) -> Read:
-    if path.name == shared_folder.FOLDER and not (path / "observer.db").exists():
-        return Read([shared_file.read(file) for file in shared_folder.lesson_files(path)])
+    if path.name == blocks.FOLDER and not (path / "observer.db").exists():
+        return Read([shared_file.read(file) for file in blocks.lesson_files(path)])
     result = Read()
     if not path.is_dir():
         _read_file(path, result, is_prose=path.suffix.lower() in (*instructions.SUFFIXES, ".txt", ""))
@@ -64,7 +64,7 @@ def _read_file(file: Path, result: Read, *, is_prose: bool) -> None:
     is_json, has_front_matter = suffix in (".json", ".jsonl"), suffix in (".md", ".yaml", ".yml")
     text = files.read_text(file) if is_json or has_front_matter or is_prose else ""
     text = text.replace("\u00a0", " ")  # as pasted from a web page, where Markdown needs a space
-    if has_front_matter and shared_file.is_one(front_matter.split(text)[0]):
+    if has_front_matter and shared_file.is_one(documents.split(text)[0]):
         result.shared.append(shared_file.read(file))
         return
     # An instruction file may quote front matter, or have an `id` in its own.

@@ -12,9 +12,9 @@ from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate
 from observer.core.text import one_line
-from observer.lessons import confidence, editing, intake
-from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import documents, shared_folder
+from observer.lessons import confidence, intake, lifecycle
+from observer.lessons.changes import Ledger, transaction
+from observer.lessons.render import blocks, documents
 from observer.sharing import import_files, repository
 from observer.sharing.found import Foreign, Reading
 from observer.store.lessons import Filter
@@ -87,10 +87,10 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
         key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None),
     )
     outcomes: list[tuple[Lesson, intake.Result]] = []
-    with acting(store, "import") as ledger:
+    with transaction(store, "import") as ledger:
         for shared in read.shared:
             folder = shared.path.parent
-            owner = locate(str(folder.parent)) if folder.name == shared_folder.FOLDER else here
+            owner = locate(str(folder.parent)) if folder.name == blocks.FOLDER else here
             outcomes.append(repository.take(ledger, store.projects.ensure(place or owner).id, shared))
         targets = [place or owners.get(file) or named.get(entry.folder, here) for file, entry in entries]
         distinct = {} if is_global else {target.root: target for target in targets}
@@ -183,7 +183,7 @@ def _take(
         return known, "known"
     lesson.source = _source(file, entry, place)
     lesson.trigger, lesson.why = (one_line(documents.clean(one)) for one in (entry.trigger, entry.why))
-    editing.set_scope(lesson, entry.paths, None)
+    lifecycle.set_scope(lesson, entry.paths, None)
     if entry.tool == "observer":
         documents.adopt_body(lesson, lesson.text)
     lesson.reason = f"rejected in {entry.tool}" if entry.status is Status.DISMISSED else ""

@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 from observer.core.errors import ObserverError
 from observer.core.files import read_text
 from observer.core.model import Kind, Status
-from observer.lessons.render import front_matter
-from observer.lessons.render.front_matter import Fields
+from observer.lessons.render import documents
+from observer.lessons.render.documents import Fields
 from observer.sharing.found import Foreign, Reading
 from observer.store.projects import HASHED
 
@@ -34,7 +34,7 @@ def read(path: Path, text: str) -> Reading | None:
     has_instincts = "instincts" in path.parts or _INSTINCT_MARK.search(text)
     for fields, content in _listed(path, text) or _fenced(text):
         if "title" in fields and "scope" in fields and "id" not in fields:
-            fact = content.strip() or front_matter.text(fields, "title")
+            fact = content.strip() or documents.front_matter_text(fields, "title")
             reading.lessons.append(Foreign(fact, "rc", Kind.FACT))
         elif "id" in fields and "kind" in fields and "trigger" not in fields:
             kind = msgspec.convert(fields["kind"], Kind)
@@ -53,7 +53,7 @@ def _listed(path: Path, text: str) -> list[tuple[Fields, str]]:
     is_one = re.search(r"(?m)^action ?:", text) and not _RULE.search(text)
     if path.suffix.lower() == ".md" or not (is_one or re.search(r"(?m)^instincts ?:", text)):
         return []
-    fields = front_matter.parse(re.sub(rf"\A\s*{_CODE_FENCE}.*|\n{_CODE_FENCE}\s*\Z", "", text))
+    fields = documents.parse(re.sub(rf"\A\s*{_CODE_FENCE}.*|\n{_CODE_FENCE}\s*\Z", "", text))
     return [(one, "") for one in fields.get("instincts", [fields]) if isinstance(one, dict)]
 
 
@@ -73,7 +73,7 @@ def _fenced(text: str) -> Iterator[tuple[Fields, str]]:
         content = "\n---\n".join(parts[head + 1 : following])
         if is_in_code:
             content = _without_wrapper(content, is_last=following == len(parts))
-        yield front_matter.parse(parts[head]), content
+        yield documents.parse(parts[head]), content
 
 
 def _without_wrapper(content: str, *, is_last: bool) -> str:
@@ -113,12 +113,17 @@ def _sections(content: str) -> dict[str, str]:
 
 
 def _add_instinct(reading: Reading, path: Path, fields: Fields, content: str) -> None:
-    sections, name = _sections(content), front_matter.text(fields, "id") or "without an id"
-    text = sections["action"] or front_matter.text(fields, "action") or sections[""] or sections["title"]
+    sections, name = _sections(content), documents.front_matter_text(fields, "id") or "without an id"
+    text = (
+        sections["action"]
+        or documents.front_matter_text(fields, "action")
+        or sections[""]
+        or sections["title"]
+    )
     if not text:
         reading.passed_over.append(Foreign(f"The instinct {name} has no text under ## Action."))
         return
-    stated = front_matter.text(fields, "confidence")
+    stated = documents.front_matter_text(fields, "confidence")
     if (confidence := _confidence(stated)) is None and stated:
         reading.notes.append(
             f"the instinct {name} has the confidence {stated!r}, no number from 0 to 1: it is not kept."
@@ -127,7 +132,7 @@ def _add_instinct(reading: Reading, path: Path, fields: Fields, content: str) ->
         Foreign(
             text,
             "arcforge" if "last_confirmed" in fields else "ECC",
-            trigger=front_matter.text(fields, "trigger") or sections["trigger"],
+            trigger=documents.front_matter_text(fields, "trigger") or sections["trigger"],
             folder=_folder(path, fields, content),
             confidence=confidence,
             status=_FOLDER_STATUS.get(path.parent.name, Status.PENDING),
@@ -142,7 +147,9 @@ def _folder(path: Path, fields: Fields, content: str) -> str:
         return str(root)
     if scope := re.search(r'"project": "(.*)",\s*"project_id": "(\w+)"', content):
         return hashed(scope[2], scope[1])
-    return hashed(front_matter.text(fields, "project_id"), front_matter.text(fields, "project_name"))
+    return hashed(
+        documents.front_matter_text(fields, "project_id"), documents.front_matter_text(fields, "project_name")
+    )
 
 
 def _confidence(text: str) -> float | None:

@@ -7,8 +7,8 @@ from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START
 from observer.core.model import Kind
 from observer.core.project import locate
 from observer.core.text import one_line
-from observer.lessons.render import front_matter
-from observer.lessons.render.front_matter import Fields
+from observer.lessons.render import documents
+from observer.lessons.render.documents import Fields
 from observer.sharing import markdown_rules
 from observer.sharing.found import Foreign, Reading
 
@@ -41,15 +41,15 @@ def is_known(path: Path, top: Path) -> bool:
 
 def is_certain(path: Path, text: str) -> bool:
     """Whether its name or its scope leaves no doubt that it is one."""
-    has_scope = re.search(rf"(?m)^(?:{'|'.join(_SCOPE_KEYS)}) ?:", front_matter.split(text)[0])
+    has_scope = re.search(rf"(?m)^(?:{'|'.join(_SCOPE_KEYS)}) ?:", documents.split(text)[0])
     return path.name.lower() in _NAMES or bool(has_scope)
 
 
 def read(path: Path, text: str) -> Reading:
-    block, content = front_matter.split(text)
+    block, content = documents.split(text)
     if not re.search(r"(?m)^[\w-]+ ?:", block):  # the file opens with a horizontal rule
         block, content = "", text
-    fields, first_line = front_matter.parse(block), text.count("\n") - content.count("\n")
+    fields, first_line = documents.parse(block), text.count("\n") - content.count("\n")
     content = "\n" * first_line + _NOT_THEIR_TEXT.sub(lambda match: "\n" * match[0].count("\n"), content)
     # A list that opens the file is one of rules. In a rule file, so is one under the title.
     is_rule_file = "rules" in f"{path.parent.name}/{path.name}".lower()
@@ -63,9 +63,9 @@ def read(path: Path, text: str) -> Reading:
 
 
 def _scope(path: Path, fields: Fields) -> list[str]:
-    if front_matter.text(fields, "alwaysApply").lower() == "true":
+    if documents.front_matter_text(fields, "alwaysApply").lower() == "true":
         return []
-    if globs := [glob for key in _SCOPE_KEYS for glob in front_matter.items(fields, key)]:
+    if globs := [glob for key in _SCOPE_KEYS for glob in documents.items(fields, key)]:
         return [] if {"**", "**/*", "*"}.intersection(globs) else globs
     # An agent reads a subfolder's file only for work in that folder.
     place, folder = locate(str(path.parent)), path.parent.resolve()
@@ -80,7 +80,7 @@ def _note(fields: Fields, content: str) -> Reading | None:
     """A memory note holds one lesson, perhaps with its reason and its use, unless it is a list of rules."""
     metadata = fields.get("metadata")
     fields = fields | metadata if isinstance(metadata, dict) else fields
-    if (kind := _NOTE_KINDS.get(front_matter.text(fields, "type").lower())) is None:
+    if (kind := _NOTE_KINDS.get(documents.front_matter_text(fields, "type").lower())) is None:
         return None
     body, *labelled = _NOTE_PART.split(content)
     parts = {label.lower(): one_line(text) for label, text in zip(labelled[::2], labelled[1::2], strict=True)}
@@ -89,7 +89,7 @@ def _note(fields: Fields, content: str) -> Reading | None:
     body = re.sub(r"(?m)^#+ .*$", "", body)
     line = body.count("\n", 0, len(body) - len(body.lstrip())) + 1
     is_short = 0 < len(body.strip()) <= markdown_rules.MAX_ITEM_CHARS
-    text = body.strip() if is_short else front_matter.text(fields, "description") or body.strip()
+    text = body.strip() if is_short else documents.front_matter_text(fields, "description") or body.strip()
     if not re.search(r"(?m)^\s*(?:[-*] |```)", text):
         text = one_line(text)
     text = f"{text} {parts.get('how to apply', '')}".strip()

@@ -9,9 +9,9 @@ from observer.core import files, words
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Project, Status, digest
 from observer.lessons import intake
-from observer.lessons.ledger import Ledger, acting
-from observer.lessons.render import own_files
-from observer.lessons.render.shared_folder import FOLDER, INDEX, lesson_files, write_index
+from observer.lessons.changes import Ledger, transaction
+from observer.lessons.render import drafts
+from observer.lessons.render.blocks import FOLDER, INDEX, lesson_files, write_index
 from observer.sharing import shared_file
 from observer.sharing.shared_file import SharedFile
 from observer.store.lessons import Filter, Output
@@ -33,7 +33,7 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
             f"Cannot export to {folder}: it is a link, or observer's own home. "
             f"Export from a project with a plain {FOLDER} folder."
         )
-    with acting(store):
+    with transaction(store):
         queued = receive(store, project.id, folder).count("queued")  # never write over what a colleague sent
         lessons = store.lessons.find(Filter(projects=[project.id]), "newest")[::-1]
         shared = {Path(output.path).name: output.owner for output in store.outputs.of_kind("shared")}
@@ -50,10 +50,10 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
             if lesson.active and lesson.id not in outdated:
                 text = shared_file.render(lesson, folders)
                 if not path.exists() or files.read_text(path) != text:
-                    own_files.write(store, path, text, "shared", lesson.id, 0o644)
+                    drafts.write(store, path, text, "shared", lesson.id, 0o644)
                     result.written.append(path.name)
             elif lesson.id in names and lesson.origin != "imported" and path.exists():
-                own_files.remove(store, path)
+                drafts.remove(store, path)
                 result.removed.append(path.name)
         if write_index(folder):
             result.written.append(INDEX)
@@ -70,7 +70,7 @@ def receive(store: Store, project_id: str, folder: Path) -> list[intake.Result]:
     ]
     results: list[intake.Result] = ["known"] * (len(paths) - len(changed))
     if changed:
-        with acting(store, "import") as ledger:
+        with transaction(store, "import") as ledger:
             results += [take(ledger, project_id, shared)[1] for shared in changed]
     return results
 

@@ -9,13 +9,11 @@ from msgspec import Struct
 from observer.core import files, words
 from observer.core.errors import ObserverError
 from observer.core.model import EXPORTED, Fix, Guard, Kind, Lesson, Route, digest
-from observer.lessons import editing
-from observer.lessons.guard import guarding
-from observer.lessons.render import documents, front_matter
-from observer.lessons.render.front_matter import Fields
-from observer.lessons.render.hook_snapshot import failure_signature
-from observer.lessons.render.local_paths import without_local_paths
-from observer.lessons.render.shared_folder import FOLDER
+from observer.lessons import guards, lifecycle
+from observer.lessons.render import documents
+from observer.lessons.render.blocks import FOLDER
+from observer.lessons.render.documents import Fields, without_local_paths
+from observer.lessons.render.snapshot import failure_signature
 
 FORMAT = "1"
 MAX_FILE_BYTES = 100_000
@@ -56,7 +54,7 @@ def render(lesson: Lesson, folders: list[str], *, with_guard: bool = True) -> st
     if lesson.kind is Kind.WORKFLOW:
         texts |= {"name": documents.skill_name(lesson), "description": lesson.text}
         texts |= {"english": lesson.english} if lesson.english else {}
-        content = front_matter.split(documents.document(lesson))[1].strip()
+        content = documents.split(documents.document(lesson))[1].strip()
     # A colleague's suggestion stays in the file, whether or not it was taken up here.
     guard = lesson.guard or (lesson.suggested_guard if lesson.origin == "imported" else None)
     more = {
@@ -67,7 +65,7 @@ def render(lesson: Lesson, folders: list[str], *, with_guard: bool = True) -> st
     fields: dict[str, object] = {key: without_local_paths(text, folders) for key, text in texts.items()}
     fields |= {key: value for key, value in more.items() if value}
     # One line a key, which is all that version 0.1 reads.
-    head = [f"{key}: {front_matter.quoted(value)}" for key, value in fields.items()]
+    head = [f"{key}: {documents.quoted(value)}" for key, value in fields.items()]
     body = without_local_paths(content, folders)
     return "\n".join(["---", f"observer: {FORMAT}", f"kind: {lesson.kind}", *head, "---", body, ""])
 
@@ -115,13 +113,15 @@ def read(path: Path) -> SharedFile:
 def _parse(path: Path, text: str) -> Lesson:
     if any(line.startswith(("<<<<<<< ", ">>>>>>> ")) for line in text.splitlines()):
         raise ObserverError("it has merge conflict markers. Resolve them.")
-    block, content = front_matter.split(documents.clean(text))
+    block, content = documents.split(documents.clean(text))
     if content.startswith("---") and not block:
         raise ObserverError("its front matter is not closed. End it with a line of ---.")
-    fields = front_matter.parse(block)
+    fields = documents.parse(block)
 
     def field(key: str) -> str:
-        return documents.clean(front_matter.text(fields, key))  # again, for what an escape spelt out
+        return documents.clean(
+            documents.front_matter_text(fields, key)
+        )  # again, for what an escape spelt out
 
     if (field("observer") or FORMAT) != FORMAT:
         raise ObserverError("a newer observer wrote it. Upgrade observer.")
@@ -132,11 +132,11 @@ def _parse(path: Path, text: str) -> Lesson:
     text = documents.checked(field("description") or content)
     lesson = Lesson(id="", project_id=None, kind=kind, text=text, origin="imported", created_at=0)
     lesson.source = documents.clean(f"{FOLDER}/{path.name}")
-    lesson.keywords = list(filter(None, map(documents.clean, front_matter.items(fields, "keywords"))))
+    lesson.keywords = list(filter(None, map(documents.clean, documents.items(fields, "keywords"))))
     if kind is Kind.WORKFLOW:
         lesson.route, lesson.english = Route(documents.slug(field("name"), "")), field("english")
         # Only these two keys: front matter can grant a skill tools, or give it hooks.
-        head = f"name: {documents.skill_name(lesson)}\ndescription: {front_matter.quoted(lesson.text)}"
+        head = f"name: {documents.skill_name(lesson)}\ndescription: {documents.quoted(lesson.text)}"
         lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"
     else:
         documents.adopt_body(lesson, content, EXPORTED)
@@ -145,8 +145,8 @@ def _parse(path: Path, text: str) -> Lesson:
     if kind is Kind.ANSWER:
         # The digests are taken at activation, from this machine's files.
         lesson.files = dict.fromkeys(filter(None, map(str.strip, field("files").split(","))), "")
-    editing.set_scope(
-        lesson, front_matter.items(fields, "when_paths"), front_matter.items(fields, "when_commands")
+    lifecycle.set_scope(
+        lesson, documents.items(fields, "when_paths"), documents.items(fields, "when_commands")
     )
     lesson.suggested_guard = _guard(fields)
     return lesson
@@ -162,7 +162,7 @@ def _guard(fields: Fields) -> Guard | None:
             for name, one in lists.items()
             if name in _GUARD_RULES
         }
-        return guarding.checked(msgspec.convert(rules, Guard))
+        return guards.checked(msgspec.convert(rules, Guard))
     except msgspec.ValidationError:
         raise ObserverError(f"its guard must hold lists named {', '.join(_GUARD_RULES)}.") from None
     except ObserverError as error:

@@ -16,8 +16,8 @@ from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.model import digest
 from observer.core.project import Place
-from observer.lessons import stamps
-from observer.lessons.forget import forgetting
+from observer.lessons import changes
+from observer.lessons.forget import ForgetPlan, of_lessons
 from observer.lessons.render import documents
 from observer.sharing.machines import arriving, last_sync, planning, project_names, records, tombstones
 from observer.sharing.machines import folder as sync_folder
@@ -123,7 +123,7 @@ def run(
 def forget(
     store: Store,
     settings: Settings,
-    plan: forgetting.Plan | None,
+    plan: ForgetPlan | None,
     exclusion: Exclusion = nullcontext,
     wait_secs: float = _LOCK_WAIT_SECS,
 ) -> Forgotten:
@@ -203,7 +203,7 @@ def _exchange(
     project_names.follow_merges(store, found.plan.projects)  # also for the projects that were just made
     lessons = _lessons_fingerprint(store)
     ours = Snapshot(last.machine, tombstones.load(store), records.read(store))
-    stamps.mark_shared(store, [record.lesson.id for record in ours.records])
+    changes.mark_shared(store, [record.lesson.id for record in ours.records])
     written = sync_folder.write(folder, ours, key)
     own = sync_folder.file_of(folder, last.machine).name
     files = dict(sorted((files | {own: _file_stats(folder)[own]}).items()))
@@ -219,7 +219,7 @@ def _follow_forgetting(store: Store, plan: planning.Plan) -> list[str]:
     tombstones.finish(store)
     for record in plan.stripped:
         tombstones.remove_parts(store, record, plan.tombstones)
-    local = forgetting.of_lessons(store, [record.lesson.id for record in plan.forgotten])
+    local = of_lessons(store, [record.lesson.id for record in plan.forgotten])
     tombstones.forget(store, local, None)
     return [lesson.id for lesson in local.lessons]
 

@@ -7,7 +7,7 @@ from support.model_server import Reply, proposal, proposing
 from support.world import outer_variable
 
 from observer.lessons import intake
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 
 
 @pytest.fixture
@@ -172,7 +172,7 @@ def test_a_sequence_seen_three_times_is_shown_once(world, model):
 
 
 def test_with_many_lessons_the_closest_are_offered(world, model, store):
-    with acting(store):
+    with transaction(store):
         for text in [
             "Rotate the signing certificate yearly.",
             *(f"Keep widget{n} below its own limit." for n in range(400)),

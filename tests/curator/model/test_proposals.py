@@ -13,7 +13,7 @@ from support.world import OBSERVER, tool
 from observer.core.model import LIVE, Guard, Kind, Status
 from observer.daemon import repairs
 from observer.lessons import actions, lifecycle
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.lessons import Filter
 
 DAY, START = 86400, 1_767_261_600
@@ -277,7 +277,7 @@ def test_bundles_of_the_released_version_are_withdrawn_and_the_users_own_stay(st
     parts = waiting(store)
     ids = [one.id for one in parts]
     for actor in ("curator", "user"):
-        with acting(store, actor) as ledger:
+        with transaction(store, actor) as ledger:
             bundle = ledger.new(parts[0].project_id, Kind.RULE, f"About log: by {actor}.", replaces=ids)
             lifecycle.derive(ledger, bundle, parts, "evolve")
     repairs.withdraw_bundles(store)

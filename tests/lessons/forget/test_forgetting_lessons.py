@@ -19,10 +19,9 @@ from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.lessons import intake
 from observer.lessons.actions import perform
-from observer.lessons.forget import forgetting
-from observer.lessons.ledger import acting
-from observer.lessons.render import leftovers, own_files
-from observer.lessons.step import Options
+from observer.lessons.changes import Options, transaction
+from observer.lessons.forget import begin, finish, of_lesson, of_project, of_session
+from observer.lessons.render import drafts, leftovers
 from observer.sharing import repository, sync, team_block
 from observer.sharing.machines import key as keys
 from observer.store.lessons import Filter
@@ -48,8 +47,8 @@ def holding(word, *folders):
 
 
 def forget(store, lesson_id):
-    forgetting.begin(store, plan := forgetting.of_lesson(store, lesson_id))
-    forgetting.finish(store)
+    begin(store, plan := of_lesson(store, lesson_id))
+    finish(store)
     return plan
 
 
@@ -66,12 +65,12 @@ def do(store, project, step, one, other):
         case "keep both":
             act(store, "accept", one.id, keep_both=True)
         case "refine":
-            with acting(store, "curator") as ledger:
+            with transaction(store, "curator") as ledger:
                 better = ledger.new(one.project_id, one.kind, one.text.replace(" ", " ever ", 1))
                 better.refines, better.replaces = one.id, [one.id]
                 intake.submit(ledger, better, store.lessons.evidence(one.id))
         case "change its files":
-            for path in (own_files.draft_path(store, one), own_files.instinct_path(store, one)):
+            for path in (drafts.draft_path(store, one), drafts.instinct_path(store, one)):
                 if path.exists():
                     path.write_text(path.read_text() + "And more.\n")
         case "note":
@@ -130,9 +129,9 @@ def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, ste
             with contextlib.suppress(ObserverError):  # not every action suits every status
                 do(store, project, step, known[first % len(known)], known[second % len(known)])
         plan = {
-            "lesson": lambda: forgetting.of_lesson(store, lesson),
-            "session": lambda: forgetting.of_session(store, "private"),
-            "project": lambda: forgetting.of_project(store, project.id),
+            "lesson": lambda: of_lesson(store, lesson),
+            "session": lambda: of_session(store, "private"),
+            "project": lambda: of_project(store, project.id),
         }[what]()
         sync.forget(store, Settings(sync=Sync(str(synced))), plan)
         assert holding(b"zanzibar", store.home.root, shop, synced) == []

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observer.lessons.forget.traces import DISTINCTIVE_CHARS, Words
+from observer.lessons.forget import DISTINCTIVE_CHARS, Words
 
 # Few and alike, so that texts overlap and one word is often part of another.
 TOKENS = ["run", "rerun", "runs", "the", "other", "check", "a", "必ず", "テスト", "を実行"]

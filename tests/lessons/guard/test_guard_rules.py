@@ -8,7 +8,8 @@ import pytest
 from observer.core import edits, matching
 from observer.core.errors import UsageError
 from observer.core.model import Guard, Kind, Lesson
-from observer.lessons.guard import guard_rules, guarding, patterns
+from observer.lessons import guard_rules
+from observer.lessons.guards import checked, notes
 from observer.recall import added_text, guards
 
 
@@ -17,7 +18,7 @@ def lesson(text="Ask me first."):
 
 
 def meets(command, line, text="Ask me first.", without=()):
-    guard = guarding.checked(Guard(command, without=without), lesson(text))
+    guard = checked(Guard(command, without=without), lesson(text))
     return guards.command_meets(guard_rules.compiled(guard, lesson(text)), line, {})
 
 
@@ -184,7 +185,7 @@ def test_text_that_the_lesson_asks_for_is_named_and_never_disarms_the_guard():
     own = lesson("Use `console.log` sparingly. Use `Date.now() / 1000` for seconds.")
     allowed = guard_rules.compiled(guard, own)[3][1]
     assert added_text.search(guard.adds[0], allowed, "", "console.log(a)") == ["console.log(a)"]
-    assert guarding.notes(own, guard)[0].startswith("It lets a call with `Date.now() / 1000` through")
+    assert notes(own, guard)[0].startswith("It lets a call with `Date.now() / 1000` through")
 
 
 def test_a_patch_is_read_as_a_patch():
@@ -223,7 +224,7 @@ def test_a_patch_is_read_as_a_patch():
     ],
 )
 def test_a_glob_tells_its_files_from_similar_ones(glob, inside, outside):
-    _, _, paths, _ = guard_rules.compiled(guarding.checked(Guard(path=glob)), lesson())
+    _, _, paths, _ = guard_rules.compiled(checked(Guard(path=glob)), lesson())
     assert [guards.path_meets(paths, f"/shop/{one}", "/shop") for one in (inside, outside)] == [True, False]
 
 
@@ -259,7 +260,7 @@ def test_a_name_matches_as_with_fnmatch():
 )
 def test_a_bad_guard_is_refused_with_its_cause(guard, cause):
     with pytest.raises(UsageError, match=cause):
-        guarding.checked(guard, lesson("Use `pnpm install`."))
+        checked(guard, lesson("Use `pnpm install`."))
 
 
 @pytest.mark.parametrize(
@@ -273,12 +274,12 @@ def test_a_bad_guard_is_refused_with_its_cause(guard, cause):
     ],
 )
 def test_an_everyday_pattern_is_accepted(pattern):
-    patterns.check(pattern)
+    guard_rules.check(pattern)
 
 
 @pytest.mark.parametrize("pattern", [r"API_KEY=\w+", "-----BEGIN RSA PRIVATE KEY-----", "\t", "any "])
 def test_a_pattern_is_stored_as_it_was_typed(pattern):
-    assert guarding.checked(Guard(adds=(pattern,))).adds == (pattern,)
+    assert checked(Guard(adds=(pattern,))).adds == (pattern,)
 
 
 @pytest.mark.parametrize(
@@ -293,4 +294,4 @@ def test_a_pattern_is_stored_as_it_was_typed(pattern):
     ],
 )
 def test_the_text_that_a_pattern_requires(pattern, text):
-    assert patterns.required_text(pattern) == text
+    assert guard_rules.required_text(pattern) == text

@@ -11,10 +11,9 @@ from observer.core.errors import ObserverError
 from observer.core.model import Guard, Lesson
 from observer.core.text import visible
 from observer.impact import backtest
-from observer.lessons import closest
+from observer.lessons import guards, views
 from observer.lessons.decide import forms, project_labels
 from observer.lessons.decide.forms import Field
-from observer.lessons.guard import guarding
 from observer.lessons.views import LessonDetail
 from observer.store.store import Store
 
@@ -68,10 +67,10 @@ class Questions:
                 continue
             found = backtest.run(self._store, lesson, guard, quick=True)
             parts: list[RenderableType] = [
-                cards.text(f"On {guarding.describe_rules(guard)}:", "bold"),
+                cards.text(f"On {guards.describe_rules(guard)}:", "bold"),
                 cards.backtest(found, examples=4),
             ]
-            notes = [cards.text(note, "dim") for note in guarding.notes(lesson, guard)]
+            notes = [cards.text(note, "dim") for note in guards.notes(lesson, guard)]
             self._view.draw_question([*parts, *notes, ""], keys, 0)
             pressed = refusal = ""
             while pressed not in (*keys, "enter", "q"):
@@ -85,7 +84,7 @@ class Questions:
 
     def same_as(self, lesson: Lesson) -> str:
         def find(search: str) -> list[tuple[str, str]]:
-            found = closest.merge_targets(self._store, lesson, search)
+            found = views.merge_targets(self._store, lesson, search)
             return [(one.id, f"({one.status.label}) {one.text}") for one in found]
 
         self._view.draw_question([], {}, 2 * len(find("")) + 3)

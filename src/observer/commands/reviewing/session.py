@@ -13,9 +13,9 @@ from observer.core.model import Lesson
 from observer.daemon.curation import Curation
 from observer.lessons import actions, views
 from observer.lessons.actions import Action
+from observer.lessons.changes import Options
 from observer.lessons.decide import card_text, deciding
 from observer.lessons.decide.queues import Queue
-from observer.lessons.step import Options
 from observer.store.store import Store
 
 POLL_SECS = 0.3

@@ -13,7 +13,7 @@ from observer.curator.model.caller import Caller
 from observer.curator.model.protocol import Failure, Request
 from observer.curator.results import Summary
 from observer.curator.windows import SPLIT_AT_FAILED_ATTEMPTS, Window
-from observer.lessons.ledger import acting
+from observer.lessons.changes import transaction
 from observer.store.store import Store
 
 SET_ASIDE_AT_FAILED_ATTEMPTS = 3
@@ -106,7 +106,7 @@ class ModelRun:
         store, summary = self._store, self._summary
         told = written.read(store, self._settings, window.project_id)
         proposed_guards.drop_misses(store, window.project_id, answer.proposals, window.events)
-        with acting(store, "curator") as ledger:
+        with transaction(store, "curator") as ledger:
             queued, dropped = summary.queued, summary.dropped.total()
             # Meanwhile the project may have been merged into another, or forgotten.
             if project := store.projects.get(window.project_id):
@@ -123,7 +123,7 @@ class ModelRun:
             last_failure.record_success(store, others_wait=summary.failure is not None)
 
     def _record_failure(self, failure: Failure) -> None:
-        with acting(self._store, "curator"):  # the hook's snapshot holds the failure
+        with transaction(self._store, "curator"):  # the hook's snapshot holds the failure
             last_failure.record(self._store, self._settings.curator.backend, failure)
 
     def _blame(self, window: Window, way: route.Route, failure: Failure) -> Failure:

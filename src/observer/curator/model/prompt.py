@@ -17,7 +17,7 @@ from observer.core.times import HOUR, iso
 from observer.curator import written
 from observer.curator.passages import Line
 from observer.curator.windows import Window
-from observer.lessons import reversals
+from observer.lessons import intake
 from observer.lessons.grounding import Proposal
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -173,7 +173,7 @@ def _date(at: float) -> str:
 
 def _lesson(store: Store, lesson: Lesson) -> str:
     note = f" (dismissed: {lesson.reason or 'no reason given'})" if lesson.status in _REJECTED else ""
-    date = _date(reversals.last_taught(store.lessons.evidence(lesson.id)) or lesson.created_at)
+    date = _date(intake.last_taught(store.lessons.evidence(lesson.id)) or lesson.created_at)
     trigger = lesson.trigger and f" (trigger: {lesson.trigger[:200]})"
     text = _inert(lesson.text[:400] + trigger + note[:200])
     return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}">{text}</lesson>'

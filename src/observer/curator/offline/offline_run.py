@@ -10,8 +10,8 @@ from observer.curator import backlog, plan, results, windows, written
 from observer.curator.offline import proposals
 from observer.curator.offline.faults import Faults
 from observer.curator.results import Summary
+from observer.lessons.changes import transaction
 from observer.lessons.grounding import Proposal
-from observer.lessons.ledger import acting
 from observer.lessons.render.publish import publish
 from observer.store.calls import Call
 from observer.store.lessons import Filter
@@ -46,7 +46,7 @@ def run(
                 found += proposals.repeated(phrases, messages, waiting)
         for proposal, sources in found:
             # The outer transaction puts off the publishing: once for the run is enough.
-            with faults.skipping(session.key), store.transaction(), acting(store, "curator") as ledger:
+            with faults.skipping(session.key), store.transaction(), transaction(store, "curator") as ledger:
                 _mark_conflict(store, phrases, project_id, proposal)
                 results.take(ledger, project_id, proposal, sources, told[project_id], summary)
         with store.transaction():

@@ -1,8 +1,8 @@
 """What a card says besides the lesson and its quotes, in the terminal and on the page."""
 
 from observer.core.model import Status, digest
+from observer.lessons import guards
 from observer.lessons.actions import ACTIONS
-from observer.lessons.guard import guarding
 from observer.lessons.views import LessonDetail, LessonRef
 
 _ARRIVALS = {
@@ -57,8 +57,8 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
         ("Skill goes to", ", ".join(shown.skill_paths)),
         *(("Would supersede", f"{one.id}  {one.text}") for one in shown.supersedes if one.id not in beside),
         ("Merged into", shown.merged_into),
-        ("Guard", guarding.standing(shown.guard, shown.status)),
-        ("Suggested guard", suggested and f"refuse once: {guarding.describe_rules(suggested)}"),
+        ("Guard", guards.standing(shown.guard, shown.status)),
+        ("Suggested guard", suggested and f"refuse once: {guards.describe_rules(suggested)}"),
     ]
     return [(label, value) for label, value in found if value]
 

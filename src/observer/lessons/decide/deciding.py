@@ -7,13 +7,10 @@ from typing import NamedTuple
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson
 from observer.core.text import counted, one_line
-from observer.lessons import actions, lifecycle, views
-from observer.lessons.actions import ACTIONS, Action
+from observer.lessons import actions, delivery, lifecycle, views
+from observer.lessons.actions import ACTIONS, Action, require_unchanged
+from observer.lessons.changes import ActionResult, Options, transaction
 from observer.lessons.decide import card_text, excerpts, forms
-from observer.lessons.deliver import delivery
-from observer.lessons.fingerprint import require_unchanged
-from observer.lessons.ledger import acting
-from observer.lessons.step import Done, Options
 from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
 
@@ -57,7 +54,7 @@ def decide(
     # A selection may hold an active lesson that is back in review. The others need not wait for it.
     ids = [one for one, card in cards.items() if card.status in action.sources] or list(cards)
     earlier = delivery.before_change(store) if action.tells_delivery else None
-    with acting(store) if edits else nullcontext():
+    with transaction(store) if edits else nullcontext():
         for one, edit in edits.items():
             require_unchanged(store, one, seen.pop(one))
             actions.perform(store, "edit", [one], edit)
@@ -82,7 +79,7 @@ def to_guard(lesson: Lesson) -> str:
     return "guard" if lesson.active else "accept with guard"
 
 
-def _summary(store: Store, action: Action, results: list[Done], earlier: Snapshot | None) -> str:
+def _summary(store: Store, action: Action, results: list[ActionResult], earlier: Snapshot | None) -> str:
     verb = action.message.partition(".")[0].format(
         detail=results[0].detail.partition(",")[0], id="", draft=""
     )
@@ -94,7 +91,9 @@ def _summary(store: Store, action: Action, results: list[Done], earlier: Snapsho
                 f"For {unsure} of them there is no sure way to the agent; `observer status` says why."
             )
         if pairs := [
-            f"{one.id} and {rival.id}" for one in lessons for rival in lifecycle.outliving(store, one)
+            f"{one.id} and {rival.id}"
+            for one in lessons
+            for rival in lifecycle.cross_scope_conflicts(store, one)
         ]:
             parts.append(f"These conflict, and both stay active: {'; '.join(pairs)}.")
         parts.append(delivery.pushed_out(store, earlier, lessons))
@@ -104,7 +103,7 @@ def _summary(store: Store, action: Action, results: list[Done], earlier: Snapsho
 def _follow_up(store: Store, action: Action, lesson: Lesson) -> Action | None:
     if not action.tells_delivery or not lesson.active:
         return None
-    if lifecycle.outliving(store, lesson):
+    if lifecycle.cross_scope_conflicts(store, lesson):
         return ACTIONS["supersede"]
     return ACTIONS["pin"] if delivery.describe(store, lesson)[1] else None
 
@@ -122,7 +121,7 @@ def last(store: Store) -> LastDecision | None:
 
 def take_back(store: Store, mark: int) -> Outcome:
     """Undo the last decision, if it is still the one that the user was shown."""
-    with acting(store):
+    with transaction(store):
         decision = last(store)
         if decision is None:
             raise ObserverError("Nothing to undo.")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from observer.core.errors import UsageError
 from observer.core.model import EDITABLE, Guard, Kind, Lesson
 from observer.core.text import visible
-from observer.lessons.guard import guarding
-from observer.lessons.step import Options
+from observer.lessons import guards
+from observer.lessons.changes import Options
 from observer.lessons.views import LessonDetail
 
 
@@ -82,7 +82,7 @@ def guard(lesson: Lesson, typed: Mapping[str, str], mode: str = "once") -> Guard
     if not any(rule.strip() for lines in rules.values() for rule in lines):
         raise UsageError("Say what to guard: a command, a path, or text that an edit adds.")
     how = GUARD_MODES[mode]
-    return guarding.checked(Guard("", "", how.block, how.once, **rules), lesson)
+    return guards.checked(Guard("", "", how.block, how.once, **rules), lesson)
 
 
 def _unescaped(typed: str, old: str) -> str:

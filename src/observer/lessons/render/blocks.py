@@ -3,6 +3,7 @@
 Colleagues commit to it too, so only our own lines change.
 """
 
+import contextlib
 import os
 import re
 from collections.abc import Container
@@ -13,8 +14,8 @@ from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START
 from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Kind, Lesson, Status
-from observer.lessons.render import block_text, documents, leftovers
-from observer.lessons.render.local_paths import without_local_paths
+from observer.lessons.render import documents, leftovers
+from observer.lessons.render.documents import without_local_paths
 from observer.recall.selection import bullet
 from observer.store.lessons import Filter, Output, wording_key
 from observer.store.store import Store
@@ -45,13 +46,13 @@ def write(
         Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id]), "newest"
     )[::-1]
     text = files.read_text(path, exact=True) if path.exists() else _imports_for(path)
-    block_text.check(path, text)
-    before, wanted = block_text.items(text), _bullets(store, project_id, lessons, text)
+    leftovers.check(path, text)
+    before, wanted = leftovers.items(text), _bullets(store, project_id, lessons, text)
     if (output := store.outputs.at(str(path))) and output.digest != LINES_NOTED:
         _note_by_wording(store, project_id, before)
     after = []
     for item in before:
-        _, line = wanted.pop(key := block_text.our_key(item), ("", ""))
+        _, line = wanted.pop(key := leftovers.our_key(item), ("", ""))
         if not store.outputs.lessons_behind(key, project_id) and (line or item not in forgotten):
             after.append(item)
         elif line:
@@ -62,20 +63,20 @@ def write(
     if may_add or output:
         store.outputs.save(Output(str(path), "block", project_id, LINES_NOTED))
     is_due = may_add or after != before
-    return lessons, is_due and files.replace(path, block_text.with_items(text, after), 0o644)
+    return lessons, is_due and files.replace(path, leftovers.with_items(text, after), 0o644)
 
 
 def _bullets(store: Store, project_id: str, lessons: list[Lesson], text: str) -> dict[int, tuple[str, str]]:
     """The lines that we would have in this file, each with its lesson's id."""
     folders, found = store.projects.paths(project_id), {}
     # A rule that was imported from this file stands in it already.
-    own = set(instruction_files.sentences(block_text.outside(text)))
+    own = set(instruction_files.sentences(leftovers.outside(text)))
     for lesson in lessons:
         line = bullet(words := wording(lesson, folders))
         # When a colleague withdraws their line, our copy of the lesson must not put it back.
-        is_theirs = lesson.id in store.outputs.lessons_behind(block_text.their_key(line), project_id)
+        is_theirs = lesson.id in store.outputs.lessons_behind(leftovers.their_key(line), project_id)
         if not is_theirs and not own.issuperset(instruction_files.sentences(words) or [words]):
-            found[block_text.our_key(line)] = lesson.id, line
+            found[leftovers.our_key(line)] = lesson.id, line
     return found
 
 
@@ -83,7 +84,7 @@ def _note_by_wording(store: Store, project_id: str, items: list[str]) -> None:
     for item in items:
         worded = store.outputs.lessons_behind(wording_key(item.partition("\n")[0][2:]), project_id)
         ids = [one.id for one in store.lessons.several(worded) if one.activated_at]
-        store.outputs.note_lines([(block_text.our_key(item), one) for one in ids])
+        store.outputs.note_lines([(leftovers.our_key(item), one) for one in ids])
 
 
 def withdraw(store: Store, project_id: str) -> None:
@@ -121,3 +122,35 @@ def refresh(store: Store, output: Output) -> None:
     if path.is_file() and any(marker.encode() in path.read_bytes() for marker in (BLOCK_START, BLOCK_END)):
         project = store.projects.get(output.owner)
         write(store, path, output.owner, may_add=project is None or project.enabled is not False)
+
+
+# The `.observer/` folder of a repository: its lesson files and its index.
+FOLDER = ".observer"
+INDEX = "INDEX.md"
+
+
+def write_index(folder: Path) -> bool:
+    if not folder.is_dir() or (folder / INDEX).is_symlink():
+        return False
+    lines = ["# Lessons", ""]
+    for path in lesson_files(folder):
+        block, content = documents.split(files.read_text(path))
+        fields: documents.Fields = {}
+        with contextlib.suppress(ObserverError):  # the import names a colleague's broken file
+            fields = documents.parse(block)
+        first, *rest = content.strip().splitlines() or [""]
+        english = next((line.removeprefix("English: ") for line in rest if line.startswith("English: ")), "")
+        lines.append(
+            f"- [{fields.get('kind', Kind.RULE)}]({path.name}): {fields.get('english') or english or first}"
+        )
+    return files.replace(folder / INDEX, "\n".join(lines) + "\n", 0o644)
+
+
+def lesson_files(folder: Path) -> list[Path]:
+    """The lesson files in a shared folder. Symlinks are skipped: one could point at any file."""
+    found = sorted(folder.glob("*.[mM][dD]")) if not folder.is_symlink() else []
+    return [
+        path
+        for path in found
+        if path.stem.upper() not in ("INDEX", "README") and path.is_file() and not path.is_symlink()
+    ]

@@ -1,8 +1,12 @@
 """A lesson as text: what the agent gets, and the Markdown file that people may edit."""
 
+import json
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -10,7 +14,154 @@ from observer.core.errors import ObserverError
 from observer.core.model import TOLD, Kind, Lesson, LessonField, Route
 from observer.core.redact import MASK, redact
 from observer.core.text import one_line, without_invisible
-from observer.lessons.render import front_matter
+
+# The YAML between two lines of --- at the top of a Markdown file.
+Fields = dict[str, Any]  # every scalar is text, so that `no` and `0123` stay as they were written
+
+_FENCED = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)")
+_ENTRY = re.compile(r"(?m)^((?:[ -]* )?[\w-]+ ?:)[ \t]*(\S.*?)[ \t]*$")
+
+
+def split(text: str) -> tuple[str, str]:
+    """The front matter, and what follows it."""
+    match = _FENCED.match(text)
+    return (match[1] or "", text[match.end() :]) if match else ("", text)
+
+
+def parse(block: str) -> Fields:
+    import yaml  # it is slow to import, and most commands need none
+
+    def load(text: str) -> Fields:
+        try:
+            found = yaml.load(text, yaml.BaseLoader) or {}
+            if isinstance(found, dict):
+                return found
+            line = text.strip().partition("\n")[0]
+        except (yaml.YAMLError, RecursionError) as error:
+            # The scanner stops well after an unclosed quote or a stray line. Its context is where that began.
+            name = "context_mark" if isinstance(error, yaml.scanner.ScannerError) else "problem_mark"
+            mark = getattr(error, name, None) or getattr(error, "problem_mark", None)
+            line = text.split("\n")[mark.line if mark else 0].strip()
+        raise ObserverError(f"The YAML is not valid near {line[:80]!r}. Write one `key: value` a line.")
+
+    def mended(entry: re.Match[str]) -> str:
+        """Agents accept values that YAML refuses, such as `globs: *.ts`, and other tools write them."""
+        key, value = entry.groups()
+        try:
+            load(entry[0].lstrip(" -"))
+        except ObserverError:
+            return entry[0] if value in "[{" else f"{key} {quoted(_unquoted(value))}"
+        return entry[0]
+
+    # Editors and web pages put tabs and no-break spaces where YAML wants spaces.
+    block = re.sub(r"(?m)^[\s-]*(?:[\w-]+:[ \u00a0])?", lambda start: _spaced(start[0]), block)
+    try:
+        return load(block)
+    except ObserverError:
+        return load(_ENTRY.sub(mended, block))
+
+
+def quoted(value: object) -> str:
+    """A value on one line, which YAML and JSON read alike."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def front_matter_text(fields: Fields, key: str) -> str:
+    value = fields.get(key, "")
+    return value.strip() if isinstance(value, str) else ", ".join(items(fields, key))
+
+
+def items(fields: Fields, key: str) -> list[str]:
+    """A list, or text with commas between its items. A comma within braces belongs to its glob."""
+    value = fields.get(key, [])
+    found = re.split(r",(?![^{}]*})", value) if isinstance(value, str) else value
+    return [one.strip() for one in found if isinstance(one, str) and one.strip()]
+
+
+def _spaced(text: str) -> str:
+    return text.replace("\u00a0", " ").replace("\t", "  ")
+
+
+def _unquoted(value: str) -> str:
+    if len(value) < 2 or value[0] not in "\"'" or value[-1] != value[0]:
+        return value
+    try:
+        return str(json.loads(value))
+    except ValueError:  # its inner quotes are not escaped
+        return value[1:-1]
+
+
+# Takes this machine's folders out of a text that others will read, without changing what its commands do.
+# Never empty, or `rm -rf ROOT/build` would reach the top of the disk.
+_ROOT = "$(git rev-parse --show-toplevel || pwd)"
+_CODE = re.compile(
+    r"(?ms)^[ \t]*(?P<fence>```+|~~~+)(?P<language>\w*)[ \t]*\n(?P<block>.*?)^[ \t]*(?P=fence)"
+    r"|(?<!`)(?P<ticks>`+)(?!`)(?P<span>.+?)(?<!`)(?P=ticks)(?!`)"
+)
+_SHELLS = (None, "", "sh", "bash", "zsh", "shell", "console")
+_CHANGE_OF_FOLDER = re.compile(r"(?<![\w./-])(?:cd|pushd)(?![\w./-])[ \t]*([^;&|)`\n]*)")
+_UP_TO_OPEN_QUOTE = re.compile(r"""(?s)(?:(?<!\S)#[^\n]*|[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""")
+
+
+def without_local_paths(text: str, folders: list[str]) -> str:
+    """In prose a project's path becomes relative. In a command, the shell works out the same path."""
+    folders = [folder for folder in folders if folder.count("/") > 1]
+    # Only homes that are known to be one: /home/feed may be a route.
+    named = (re.match(r"/(?:home|Users)/[^/]+", folder) for folder in folders)
+    homes = {str(Path.home()), *(match[0] for match in named if match)} - {"/"}
+    places = sorted((place for place in {*folders, *homes} if place in text), key=len, reverse=True)
+    if not places:
+        return text
+    commands = [
+        code.span("block" if code["fence"] else "span")
+        for code in _CODE.finditer(text)
+        if code["language"] in _SHELLS
+    ]
+
+    def replaced(match: re.Match[str]) -> str:
+        place, slash, at = match["place"], match["slash"], match.start("place")
+        start, end = next((span for span in commands if span[0] <= at < span[1]), (at, at))
+        moves = [one[1].strip() for one in _CHANGE_OF_FOLDER.finditer(text) if one.end() <= at]
+        is_command = not re.fullmatch(r"\s*(/[^\s;&|]*)?\s*", text[start:end])  # and not only a path
+        if "<<" in text[start:at]:  # a here-document may expand nothing
+            return match[0]
+        if place in folders and not is_command and not moves:
+            is_file_named = slash and re.match(r"[\w.*]", text[match.end() :])
+            return match["flag"] + ("" if is_file_named and start == end else f".{slash}")
+        if place in folders and _ends_in_repository(place, moves, folders):
+            return match["flag"] + _expanded(_ROOT, text[start:at] if start < end else None) + slash
+        if home := next((home for home in homes if f"{place}/".startswith(f"{home}/")), None):
+            is_plain = not is_command or (not _open_quote(text[start:at]) and not text[start:at][-1:].strip())
+            variable = "~" if is_plain and not match["flag"] else _expanded("$HOME", text[start:at])
+            return match["flag"] + variable + place.removeprefix(home) + slash
+        return match[0]
+
+    alternatives = "|".join(map(re.escape, places))
+    pattern = rf"(?<![\w.~])(?P<flag>(?:-[A-Za-z])?)(?P<place>{alternatives})(?P<slash>/|(?![\w-]|\.\w))"
+    return re.sub(pattern, replaced, text)
+
+
+def _ends_in_repository(folder: str, moves: list[str], folders: list[str]) -> bool:
+    """Whether git still names this project after these changes of folder."""
+    for move in moves:
+        if not re.fullmatch(r"[\w./~][\w./ -]*", target := move.strip("'\"")):
+            return False
+        folder = os.path.normpath(os.path.join(folder, os.path.expanduser(target)))
+    top = next((one for one in (Path(folder), *Path(folder).parents) if (one / ".git").exists()), None)
+    return str(top) in folders
+
+
+def _expanded(expression: str, command_so_far: str | None) -> str:
+    """Quoted so that the shell expands it at that place, to one word."""
+    if command_so_far is None:
+        return expression
+    return {'"': expression, "'": f"'\"{expression}\"'"}.get(_open_quote(command_so_far), f'"{expression}"')
+
+
+def _open_quote(command_so_far: str) -> str:
+    return _UP_TO_OPEN_QUOTE.sub("", command_so_far, count=1)[:1]
+
 
 MAX_TEXT_CHARS = 20_000
 
@@ -72,12 +223,12 @@ def as_given(lesson: Lesson) -> str:
 def adopt(lesson: Lesson, text: str) -> None:
     """Make an edited document the lesson's content."""
     text = clean(text) + "\n"
-    block, content = front_matter.split(text)
+    block, content = split(text)
     if not block and re.match(r"---[ \t]*\n(?:id|kind|name):", text):
         raise ObserverError("Its front matter is not closed. End it with a line of ---.")
     if lesson.kind is Kind.WORKFLOW:
         checked(content)
-        lesson.text = clean(front_matter.text(front_matter.parse(block), "description")) or lesson.text
+        lesson.text = clean(front_matter_text(parse(block), "description")) or lesson.text
     else:
         adopt_body(lesson, content)
     lesson.document = text
@@ -128,7 +279,7 @@ def _skill(lesson: Lesson) -> str:
         "The failure this avoids": route.avoids,
         "What did not work": route.dead_end,
     }
-    head = f"---\nname: {skill_name(lesson)}\ndescription: {front_matter.quoted(description)}\n---"
+    head = f"---\nname: {skill_name(lesson)}\ndescription: {quoted(description)}\n---"
     parts = [head, lesson.text, *(f"## {title}\n\n{text}" for title, text in sections.items() if text)]
     # A credential is named by its variable.
     return re.sub(r"\b([A-Z][A-Z0-9_]+)=[\"']?\[REDACTED\][\"']?", r'\1="$\1"', "\n\n".join(parts)) + "\n"

@@ -3,19 +3,139 @@
 A changed lesson stays marked until this has run, so a crash in between is mended by the next command.
 """
 
+import contextlib
 import fcntl
+import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
+import msgspec
+from msgspec import Struct
+
+from observer.config.settings import Settings
 from observer.core import files
 from observer.core.errors import ObserverError, explain
-from observer.core.model import Kind
-from observer.lessons.render import blocks, hook_snapshot, own_files, skills, spare
+from observer.core.model import Change, Findings, Kind, Lesson, Status
+from observer.core.text import counted, one_line, visible
+from observer.core.times import WEEK, iso
+from observer.lessons.render import blocks, drafts, snapshot
+from observer.recall.session import note_path
+from observer.store.changes import Syncing
+from observer.store.lessons import Filter, Output
+from observer.store.projects import SpareProject, SpareProjects
 from observer.store.store import Store
 
 
+# A spare copy of the active lessons. A new database takes them from it, so a lost one loses none.
+class _Spare(Struct):
+    lessons: list[Lesson] = []
+    wordings: dict[str, list[int]] = {}
+    projects: list[SpareProject] = []
+    blocks: list[Output] = []
+
+
+def render(store: Store) -> bytes:
+    lessons = store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest")[::-1]
+    wordings = Syncing(store.database).wordings([lesson.id for lesson in lessons])
+    blocks = store.outputs.of_kind("block")
+    owners = {*(lesson.project_id for lesson in lessons), *(block.owner for block in blocks)}
+    return msgspec.json.encode(_Spare(lessons, wordings, SpareProjects(store.database).read(owners), blocks))
+
+
+def is_checked(store: Store) -> bool:
+    return bool(store.meta.get("spare_checked"))
+
+
+def restore_if_lost(store: Store) -> None:
+    """Once in a database's life, before it first writes over the copy."""
+    if is_checked(store):
+        return
+    home, now = store.home, time.time()
+    with store.transaction():
+        is_empty = not is_checked(store) and not any(store.lessons.count_by_status().values())
+        # Release 0.2 kept no copy, only the instinct files.
+        if is_empty and (home.spare.exists() or any(home.instincts.glob("*/*.md"))):
+            spare = _read(store)
+            for project in spare.projects:
+                SpareProjects(store.database).restore(project)
+            for lesson in spare.lessons:
+                # Not through the ledger: this is no new decision, and must not beat another machine's.
+                store.lessons.save(lesson)
+                cause = "the database was lost"
+                store.history.add(
+                    lesson.id, Change(now, "recover", "daemon", cause, lesson.status, lesson.confidence)
+                )
+                Syncing(store.database).add_wordings(lesson.id, spare.wordings.get(lesson.id, []))
+            for block in spare.blocks:
+                store.outputs.save(block)
+            store.meta.set("lost", (now, len(spare.lessons)))
+        store.meta.set("spare_checked", True)
+
+
+def findings(store: Store, _: Settings) -> Findings:
+    if not (lost := store.meta.get("lost")):
+        return Findings()
+    at, restored = lost
+    back = f"{counted(restored, 'active lesson')} came back from a spare copy."
+    if not restored and any(store.home.instincts.glob("*/*.md")):
+        back = f"`observer import {store.home.instincts}` offers the lessons that were active."
+    sentence = f"The database was missing or empty at {iso(at)}, and was started anew. {back}"
+    if not store.projects.default() and not any(project.enabled for project in store.projects.all()):
+        return Findings(
+            problems=[
+                f"{sentence} Nothing is read until you run `observer setup` or `observer enable` again. "
+                "`observer sync` or `observer scan` brings back the candidates."
+            ]
+        )
+    return Findings(notices=[sentence] if time.time() < at + WEEK else [])
+
+
+def _read(store: Store) -> _Spare:
+    try:
+        return msgspec.json.decode(store.home.spare.read_bytes(), type=_Spare)
+    except (FileNotFoundError, msgspec.DecodeError):  # the crash may have taken it too
+        return _Spare()
+
+
+# The line that a session's next prompt shows its user, once: what was noted from what they said.
+TEXT_CHARS = 200
+
+
+def about(lessons: list[Lesson]) -> str:
+    """A repeat of an active lesson goes first: it is the one that calls for something new."""
+    first, *others = sorted(lessons, key=lambda lesson: not lesson.active)
+    text = one_line(first.text)
+    quoted = f'"{text}"' if len(text) <= TEXT_CHARS else f'"{text[:TEXT_CHARS]}…"'
+    if first.active:
+        step = (
+            f"`observer edit {first.id}` rewords it"
+            if first.guard
+            else f"`observer guard {first.id}` can enforce it"
+        )
+        line = f"you had to repeat an active lesson: {quoted} {step}; `observer review` has other ways."
+    elif first.conflicts_with or first.replaces or first.missing or len(text) > TEXT_CHARS:
+        line = f"noted {quoted} `observer show {first.id}` has what to know before you accept it."
+    else:
+        line = f"noted {quoted} `observer accept {first.id}` gives it to the agent."
+    return line + f" ({len(others)} more in `observer review`)" * bool(others)
+
+
+def leave(store: Store, session: str, line: str) -> None:
+    files.replace(Path(note_path(str(store.home.root), session)), f"observer: {visible(one_line(line))}")
+
+
+def withdraw(store: Store, lesson_ids: list[str]) -> None:
+    """The user has decided on these, so a line about one would be out of date."""
+    for path in store.home.notes.glob("[!.]*"):  # not one that is being written
+        with contextlib.suppress(FileNotFoundError):  # the hook has just shown it
+            line = path.read_text(errors="replace")
+            if any(lesson_id in line for lesson_id in lesson_ids):
+                path.unlink()
+
+
 def publish(store: Store) -> None:
-    spare.restore_if_lost(store)
+    restore_if_lost(store)
     # Read before the snapshot is: what changes later keeps its mark, and its own publisher follows.
     marked, earlier_problems = store.lessons.unpublished(), store.meta.get("unwritten", {})
     write_snapshot(store)
@@ -50,11 +170,11 @@ def publish(store: Store) -> None:
 
 def write_snapshot(store: Store) -> None:
     """One process at a time, so the newest state is written last. The holder waits for no other lock."""
-    spare.restore_if_lost(store)  # before the copy is written over
+    restore_if_lost(store)  # before the copy is written over
     with (store.home.root / ".snapshot.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with store.database.reading():
-            rendered, copy = hook_snapshot.render(store), spare.render(store)
+            rendered, copy = snapshot.render(store), render(store)
         files.replace(store.home.snapshot, rendered)
         files.replace(store.home.spare, copy)
     # Another release's may hold the words of a lesson that is forgotten later.
@@ -64,9 +184,9 @@ def write_snapshot(store: Store) -> None:
 
 def _sync(store: Store, lesson_id: str) -> None:
     if lesson := store.lessons.get(lesson_id):
-        own_files.sync(store, lesson)
+        drafts.sync_files(store, lesson)
         if lesson.kind is Kind.WORKFLOW:
-            skills.sync(store, lesson)
+            drafts.sync_skills(store, lesson)
 
 
 def _refresh(store: Store, path: str) -> None:

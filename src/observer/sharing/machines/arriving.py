@@ -9,9 +9,9 @@ from msgspec.structs import astuple, replace
 from observer.core import files
 from observer.core.model import Lesson, Status
 from observer.core.project import Place
-from observer.lessons import confidence, stamps
-from observer.lessons.ledger import Ledger
-from observer.lessons.render import own_files, skills
+from observer.lessons import changes, confidence
+from observer.lessons.changes import Ledger
+from observer.lessons.render import drafts
 from observer.lessons.render.publish import publish
 from observer.sharing.machines import records
 from observer.sharing.machines.planning import Arrival
@@ -32,7 +32,7 @@ def take(store: Store, arrivals: list[Arrival], present_ids: Mapping[str, str]) 
         merged = records.relinked(reduce(records.merge, [*held, arrival.record]), present_ids)
         project = arrival.project
         project_id = project_ids[project.root] if isinstance(project, Place) else project
-        _store(Ledger(store, stamps.SYNC), merged, held, project_id, arrival.machine)
+        _store(Ledger(store, changes.SYNC), merged, held, project_id, arrival.machine)
 
     store.database.in_turns(arrivals, store_one)
     if arrivals:
@@ -70,10 +70,10 @@ def _store(ledger: Ledger, merged: Record, held: list[Record], project_id: str |
 
 
 def _keep_local_state(lesson: Lesson, stored: Lesson) -> None:
-    for name in stamps.LOCAL:
+    for name in changes.LOCAL:
         setattr(lesson, name, getattr(stored, name))
     is_still_stale = stored.attention == "stale" and all(
-        stamps.values(stamps.as_shared(stored), part) == stamps.values(lesson, part)
+        changes.values(changes.as_shared(stored), part) == changes.values(lesson, part)
         for part in ("status", "wording")
     )
     if is_still_stale:
@@ -85,13 +85,13 @@ def _keep_local_state(lesson: Lesson, stored: Lesson) -> None:
 def _hand_over(store: Store, old: Lesson, lesson: Lesson) -> None:
     """Move all that belongs to a lesson to its new id. Its files are then written anew."""
     retired = replace(old, status=Status.SUPERSEDED)
-    own_files.sync(store, retired)
-    skills.sync(store, retired)
-    if (draft := own_files.draft_path(store, old)).is_file():  # only an edited one is left
-        if (target := own_files.draft_path(store, lesson)).is_file():
-            own_files.back_up(store, target, lesson)
+    drafts.sync_files(store, retired)
+    drafts.sync_skills(store, retired)
+    if (draft := drafts.draft_path(store, old)).is_file():  # only an edited one is left
+        if (target := drafts.draft_path(store, lesson)).is_file():
+            drafts.back_up(store, target, lesson)
         files.replace(target, draft.read_bytes())
-        own_files.remove(store, draft)
+        drafts.remove(store, draft)
     if (backups := store.home.backups / old.id).is_dir():
         shutil.copytree(backups, store.home.backups / lesson.id, dirs_exist_ok=True)
         shutil.rmtree(backups)

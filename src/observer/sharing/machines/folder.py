@@ -14,7 +14,7 @@ from msgspec import Struct
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Change, Lesson
-from observer.lessons import stamps
+from observer.lessons import changes
 from observer.sharing.machines.key import Key
 from observer.sharing.machines.last_sync import Skipped
 from observer.sharing.machines.records import BLANK, Quote, Record
@@ -24,7 +24,7 @@ FORMAT = 2
 _PLAIN_FORMAT = 1
 _UNREADABLE = (ValueError, IndexError, RecursionError, zlib.error, ObserverError)
 _ID = re.compile(r"[0-9a-z]{1,32}")  # it becomes the name of a file
-_FIELDS = [name for name in Lesson.__struct_fields__ if name not in stamps.LOCAL]
+_FIELDS = [name for name in Lesson.__struct_fields__ if name not in changes.LOCAL]
 
 
 class Snapshot(Struct):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from observer.core.model import Change, Evidence, Kind, Lesson, digest
-from observer.lessons import stamps
+from observer.lessons import changes as lessons_changes
 from observer.sharing.machines import project_names
 from observer.store.changes import Syncing
 from observer.store.lessons import Filter
@@ -57,7 +57,7 @@ class Record(Struct):
 
 
 BLANK = Lesson(id="", project_id=None, kind=Kind.RULE, text="", created_at=0)  # the defaults
-_NOT_SHARED = {name: getattr(BLANK, name) for name in stamps.LOCAL}
+_NOT_SHARED = {name: getattr(BLANK, name) for name in lessons_changes.LOCAL}
 
 
 def change_key(change: Change) -> int:
@@ -75,14 +75,14 @@ def read(store: Store, ids: list[str] | None = None) -> list[Record]:
     found = []
     for lesson in lessons:
         changes = history.get(lesson.id, [])
-        decided = dict(sorted((lesson.decided or stamps.from_history(lesson, changes)).items()))
+        decided = dict(sorted((lesson.decided or lessons_changes.from_history(lesson, changes)).items()))
         quotes = [
             Quote(one.at, one.session, one.quote, one.role, one.event_key, bool(one.confirmed))
             for one in evidence.get(lesson.id, [])
         ]
         found.append(
             Record(
-                replace(stamps.as_shared(lesson), decided=decided, **_NOT_SHARED),
+                replace(lessons_changes.as_shared(lesson), decided=decided, **_NOT_SHARED),
                 names.get(lesson.project_id, [f"id:{lesson.project_id}"]) if lesson.project_id else [],
                 wordings.get(lesson.id, []),
                 _in_order(quotes),
@@ -100,7 +100,7 @@ def merge(ours: Record, theirs: Record) -> Record:
     created_at = min(ours.lesson.created_at, theirs.lesson.created_at)
     lesson = replace(ours.lesson, id=first, former_ids=former, created_at=created_at)
     decided = dict(lesson.decided)
-    for part, fields in stamps.PARTS.items():
+    for part, fields in lessons_changes.PARTS.items():
         if _rank(theirs.lesson, part) > _rank(ours.lesson, part):
             for name in fields:
                 setattr(lesson, name, getattr(theirs.lesson, name))
@@ -139,12 +139,12 @@ def relinked(record: Record, present_ids: Mapping[str, str]) -> Record:
     return replace(record, lesson=replace(lesson, **links))
 
 
-def _rank(lesson: Lesson, part: str) -> tuple[stamps.Stamp, int, bytes]:
+def _rank(lesson: Lesson, part: str) -> tuple[lessons_changes.Stamp, int, bytes]:
     """Where nobody has decided, the fuller version wins: any rule will do that all machines share."""
     # A default of 0 is 0.0 once it has been stored.
-    values = [float(one) if isinstance(one, int) else one for one in stamps.values(lesson, part)]
+    values = [float(one) if isinstance(one, int) else one for one in lessons_changes.values(lesson, part)]
     content = msgspec.json.encode(values, order="sorted")
-    return lesson.decided.get(part, stamps.NEVER), len(content), content
+    return lesson.decided.get(part, lessons_changes.NEVER), len(content), content
 
 
 def _in_order(quotes: list[Quote]) -> list[Quote]:
@@ -154,4 +154,4 @@ def _in_order(quotes: list[Quote]) -> list[Quote]:
 def _travels(change: Change) -> bool:
     """Each machine works out decay, stale answers and moves for itself. They would only churn the files."""
     is_routine = change.action in ("stale", "move") or (change.actor, change.action) == ("daemon", "decay")
-    return change.actor != stamps.SYNC and not is_routine
+    return change.actor != lessons_changes.SYNC and not is_routine

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from observer.core.model import digest
-from observer.lessons import stamps
-from observer.lessons.forget import forgetting, unfinished
+from observer.lessons import changes
+from observer.lessons import forget as lessons_forget
 from observer.sharing.machines import project_names, records
 from observer.sharing.machines.records import Record
 from observer.store.changes import Syncing
@@ -56,27 +56,27 @@ def has_wording(store: Store, project_id: str, key: int) -> bool:
     return any(str(digest(name, key)) in forgotten for name in project_names.identities(names))
 
 
-def forget(store: Store, plan: forgetting.Plan, now: float | None) -> list[str]:
+def forget(store: Store, plan: lessons_forget.ForgetPlan, now: float | None) -> list[str]:
     """Carry out a plan, with tombstones for all that it takes. Return the texts that are gone.
 
     `now` is None if another machine did the forgetting: then its time stands.
     """
     gone, known = records.read(store, [lesson.id for lesson in plan.lessons]), load(store)
     wordings = {
-        key: max(now, known.wordings.get(key, 0) + stamps.TICK_SECS)
+        key: max(now, known.wordings.get(key, 0) + changes.TICK_SECS)
         for record in gone
         for key in _wording_keys(record)
         if now is not None
     }
     with store.transaction():
         add(store, Tombstones({one for record in gone for one in record.ids}, wordings))
-        forgetting.begin(store, plan)
+        lessons_forget.begin(store, plan)
     return finish(store)
 
 
 def finish(store: Store) -> list[str]:
     """Do what is left of a forgetting, if there is one. Return the texts that went."""
-    if not (job := unfinished.load(store)):
+    if not (job := lessons_forget.load_job(store)):
         return []
     planned = {lesson.id for lesson in job.plan.lessons} if job.plan else set()
     before = records.read(store)
@@ -90,7 +90,7 @@ def finish(store: Store) -> list[str]:
         add(store, Tombstones(parts=lost_quotes | (changes - _change_keys(after))))
         texts.extend(quotes[key] for key in lost_quotes)
 
-    forgetting.finish(store, note_lost_parts)
+    lessons_forget.finish(store, note_lost_parts)
     return texts
 
 

@@ -10,9 +10,8 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Guard, Lesson, Status
 from observer.core.redact import redact
 from observer.core.text import either
-from observer.lessons import confidence
-from observer.lessons.guard import asked, guard_rules, patterns
-from observer.lessons.step import Done, Step
+from observer.lessons import confidence, guard_rules
+from observer.lessons.changes import ActionContext, ActionResult
 from observer.recall import guards
 
 WARNING_NOTE = (
@@ -53,7 +52,7 @@ def checked(guard: Guard, lesson: Lesson | None = None) -> Guard:
     if problem := _problem(guard):
         raise UsageError(problem)
     for pattern in guard.adds:
-        patterns.check(pattern)
+        guard_rules.check(pattern)
     if lesson and (spelling := _asked_and_stopped(guard, lesson)):
         raise UsageError(
             f"The lesson asks for `{spelling}`, and this guard would stop that. Guard the mistake instead."
@@ -98,7 +97,7 @@ def _problem(guard: Guard) -> str:
 
 def _asked_and_stopped(guard: Guard, lesson: Lesson) -> str:
     rules = guard_rules.compiled(guard, lesson)
-    spellings = (one.text for one in asked.spellings(lesson) if one.unconditional)
+    spellings = (one.text for one in guard_rules.suggest_exceptions(lesson) if one.unconditional)
     return next((text for text in spellings if guards.command_meets(rules, text, {})), "")
 
 
@@ -146,7 +145,7 @@ def require_active(lesson: Lesson) -> None:
         )
 
 
-def set_guard(step: Step) -> Done:
+def set_guard(step: ActionContext) -> ActionResult:
     """Set the guard in the options, or turn the present one off if there is none."""
     lesson, guard = step.lesson, step.options.guard
     if guard:
@@ -156,7 +155,7 @@ def set_guard(step: Step) -> Done:
         lesson.guard = guard
         lesson.attention = "" if guard else lesson.attention
         step.finish(describe(guard) if guard else "turned off")
-    return Done(lesson, describe(guard) if guard else "is off")
+    return ActionResult(lesson, describe(guard) if guard else "is off")
 
 
 def standing(guard: Guard | None, status: Status) -> str:

@@ -1,1 +1,0 @@
-"""When agents get a lesson, by the hook's own selection."""

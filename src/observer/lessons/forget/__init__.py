@@ -1,1 +1,0 @@
-"""Erasing lessons and history from every place where we keep them."""

@@ -1,1 +1,0 @@
-"""Checking a guard, and compiling it for the hook."""

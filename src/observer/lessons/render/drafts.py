@@ -1,0 +1,137 @@
+"""Active workflows as skills in the project. We only ever change or remove a skill that we wrote."""
+
+import contextlib
+import os
+import re
+import time
+from pathlib import Path
+
+from observer.agents.spec import DEFAULT_AGENT
+from observer.config import profiles
+from observer.core import files
+from observer.core.model import Kind, Lesson, Status, digest
+from observer.lessons.render import documents
+from observer.lessons.render.documents import without_local_paths
+from observer.store.lessons import Output, OutputKind
+from observer.store.store import Store
+
+# A lesson's files in our home: its draft, and its instinct while it is active.
+_WITH_DRAFT = (Status.MATERIALIZED, Status.ACTIVATED, Status.DEACTIVATED)
+
+
+def draft_path(store: Store, lesson: Lesson) -> Path:
+    return store.home.drafts / lesson.id / ("SKILL.md" if lesson.kind is Kind.WORKFLOW else f"{lesson.id}.md")
+
+
+def instinct_path(store: Store, lesson: Lesson) -> Path:
+    return store.home.instincts / (lesson.project_id or "global") / f"{lesson.id}.md"
+
+
+def was_edited_by_hand(store: Store, path: Path, *ours: str) -> bool:
+    """Whether there is a file, and someone else has written it or changed it."""
+    if not path.is_file():
+        return False
+    recorded, found = store.outputs.at(str(path)), digest(path.read_bytes().decode(errors="replace"))
+    return found not in (recorded and recorded.digest, *map(digest, ours))
+
+
+def edited_draft(store: Store, lesson: Lesson) -> str | None:
+    """The draft's text, if it holds edits that have not been activated yet."""
+    path = draft_path(store, lesson)
+    if not was_edited_by_hand(store, path, documents.document(lesson)):
+        return None
+    text = files.read_text(path)
+    return None if digest(text) == lesson.draft_taken else text
+
+
+def write(store: Store, path: Path, text: str, kind: OutputKind, owner: str, mode: int = 0o600) -> bool:
+    changed = files.replace(path, text, mode)
+    store.outputs.save(Output(str(path), kind, owner, digest(text)))
+    return changed
+
+
+def back_up(store: Store, path: Path, lesson: Lesson) -> None:
+    content = path.read_bytes()
+    name = f"{time.strftime('%Y%m%dT%H%M%S')}-{digest(content) % 16**4:04x}-{path.name}"
+    files.replace(store.home.backups / lesson.id / name, content)
+
+
+def remove(store: Store, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    store.outputs.remove(str(path))
+    with contextlib.suppress(OSError):  # only an empty folder goes
+        path.parent.rmdir()
+
+
+def sync_files(store: Store, lesson: Lesson) -> None:
+    text = documents.document(lesson)
+    draft, instinct = draft_path(store, lesson), instinct_path(store, lesson)
+    if not was_edited_by_hand(store, draft, text):
+        if lesson.status in _WITH_DRAFT:
+            write(store, draft, text, "draft", lesson.id)
+        elif draft.exists():
+            remove(store, draft)
+    written = {Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "instinct"}
+    for path in written | ({instinct} if lesson.active else set()):
+        if was_edited_by_hand(store, path, text):
+            back_up(store, path, lesson)
+        if lesson.active and path == instinct:
+            write(store, path, text, "instinct", lesson.id)
+        else:
+            remove(store, path)
+
+
+def paths(store: Store, lesson: Lesson) -> list[Path]:
+    """Where a workflow's skill is, or would go."""
+    project = store.projects.get(lesson.project_id) if lesson.project_id else None
+    root = Path(project.path) if project else Path.home()
+    if lesson.kind is not Kind.WORKFLOW or not root.is_absolute() or not root.is_dir():
+        return []
+    used = {DEFAULT_AGENT.name, *store.meta.get("agents", []), *store.sessions.last_event_by_agent()}
+    folders = [
+        root / agent.skills_folder if project else Path(agent.global_skills_folder())
+        for agent in profiles.known(store.home)
+        if agent.name in used or (root / agent.skills_folder).is_dir()
+    ]
+    name = documents.skill_name(lesson)
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        choices = (folder / "skills" / choice / "SKILL.md" for choice in (name, f"{name}-{lesson.id}"))
+        # One skills folder is often a link to the other.
+        if folder.joinpath("skills").resolve() not in found and (
+            path := next((p for p in choices if _is_free(store, p, lesson)), None)
+        ):
+            found[folder.joinpath("skills").resolve()] = path
+    is_disabled = project is not None and project.enabled is False  # it keeps what it has, and gets no more
+    return [path for path in found.values() if not is_disabled or _is_marked(path, lesson)]
+
+
+def sync_skills(store: Store, lesson: Lesson) -> None:
+    wanted = paths(store, lesson) if lesson.active else []
+    for path in (Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "skill"):
+        if not _is_marked(path, lesson):
+            store.outputs.remove(str(path))
+        elif path not in wanted:
+            if was_edited_by_hand(store, path):
+                back_up(store, path, lesson)
+            remove(store, path)
+    for path in wanted:
+        text = re.sub(r"(?m)^name: .*$", f"name: {path.parent.name}", documents.document(lesson), count=1)
+        text = without_local_paths(text, store.projects.paths(lesson.project_id or ""))
+        text = f"{text}\n{documents.skill_marker(lesson)}\n"
+        if not was_edited_by_hand(store, path, text):
+            write(store, path, text, "skill", lesson.id, 0o644)
+
+
+def _is_marked(path: Path, lesson: Lesson) -> bool:
+    return path.is_file() and documents.skill_marker(lesson).encode() in path.read_bytes()
+
+
+def _is_free(store: Store, path: Path, lesson: Lesson) -> bool:
+    if not os.path.lexists(path):
+        return not path.parent.is_symlink()
+    return any(
+        _is_marked(path, owner)
+        for owner in [lesson, *store.lessons.several(lesson.replaces)]
+        if owner is lesson or not (owner.active and lesson.active)
+    )
