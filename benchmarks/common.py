@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from observer.config.settings import Home, Settings
-from observer.sources.discovery import Source
+from observer.sources.discovery import Scope, Source
 from observer.sources.ingest import Ingester
-from observer.sources.scope import Scope
 from observer.store.store import Store
 
 Row = dict[str, Any]

@@ -16,7 +16,7 @@ from observer.curator.backlog import Selection
 from observer.curator.curate import curate
 from observer.daemon import upkeep
 from observer.lessons.changes import transaction
-from observer.sources import own_log
+from observer.sources import ingest
 
 
 def test_it_follows_folders_that_appear_vanish_and_are_enabled_later(world, store):
@@ -131,11 +131,11 @@ def test_our_log_is_rotated_only_after_it_was_read(world, store):
         "event": "message",
         "role": "user",
         "cwd": str(world.project),
-        "padding": "x" * own_log.ROTATE_BYTES,
+        "padding": "x" * ingest.ROTATE_BYTES,
     }
     for text in ("one", "two", "three"):
         append(store.home.observations, jsonl(line | {"text": text}))
-        own_log.read(store, Settings())
+        ingest.read(store, Settings())
         assert not store.home.observations.exists()
     assert typed(store) == ["one", "two", "three"]
 

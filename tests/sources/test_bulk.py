@@ -2,14 +2,14 @@ import pytest
 from support.transcripts import read, typed
 
 from observer.config.settings import Settings
-from observer.sources import bulk, ingest
-from observer.sources.scope import Scope
+from observer.sources import ingest
+from observer.sources.discovery import Scope
 
 
 def scan(store, paths, scope=Scope):
     ingester = ingest.Ingester(store, Settings(), scope(store, Settings(), named=True))
     sizes, progress = ingester.changed(map(str, paths)), []
-    bulk.read_all(ingester, sizes, progress.append)
+    ingest.read_all(ingester, sizes, progress.append)
     assert sum(progress) == sum(sizes.values())
     return ingester.tally
 
@@ -19,7 +19,7 @@ def test_files_that_are_stored_together_keep_their_order_and_positions(
     world, store, monkeypatch, events_at_once
 ):
     monkeypatch.setattr(ingest, "EVENTS_AT_ONCE", events_at_once)
-    messages = [f"message {number}" for number in range(bulk.GROUP_FILES + 3)]
+    messages = [f"message {number}" for number in range(ingest.GROUP_FILES + 3)]
     paths = [world.transcript(f"s{number}").user(text).path for number, text in enumerate(messages)]
     tally = scan(store, paths)
     assert tally.files == tally.events == len(messages)

@@ -11,8 +11,8 @@ from observer.core.project import Place, locate
 from observer.daemon import repairs
 from observer.lessons import projects
 from observer.sources import removed_folders
+from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
-from observer.sources.scope import Scope
 
 FILES = ["billing/invoice.py", "billing/refunds.py", "web/basket.ts"]
 RULE = "Always run make seed before the end-to-end tests."

@@ -11,7 +11,7 @@ from observer.commands.context import as_on_disk
 from observer.config.settings import Observe, Settings
 from observer.core.project import locate, normal_origin, origin_keys
 from observer.lessons import projects
-from observer.sources.scope import Scope
+from observer.sources.discovery import Scope
 
 LESSON = "Install packages with pnpm."
 SHOP = "git@example.invalid:dev/shop.git"

@@ -7,7 +7,7 @@ import pytest
 from support.other_formats import codex
 from support.transcripts import Transcript, append, jsonl, read, typed
 
-from observer.sources import bulk, rereading
+from observer.sources import ingest, tailer
 from observer.sources.lines import MAX_LINE_BYTES
 
 
@@ -102,7 +102,7 @@ def test_the_limit_on_a_lines_length(store, transcript, size, skipped):
 def test_a_scan_that_is_shared_with_a_second_process_reads_every_file(world):
     for number in range(30):
         world.transcript(f"s{number}").user(f"message {number}").line(
-            "progress", data="x" * (bulk.SHARE_FROM_BYTES // 29)
+            "progress", data="x" * (ingest.SHARE_FROM_BYTES // 29)
         )
     assert "Read 30 new events from 30 files" in world.scan("--no-curate").stdout
     assert world.status()["events"]["messages"] == 30
@@ -140,10 +140,10 @@ def test_the_text_of_edits_can_be_read_again(world, store, transcript):
     ]
     append(rollout := world.root / "rollout.jsonl", jsonl(*lines))
     read(store, transcript.path, rollout)
-    edits = rereading.edits_in(str(transcript.path)) | rereading.edits_in(str(rollout))
+    edits = tailer.edits_in(str(transcript.path)) | tailer.edits_in(str(rollout))
     found = [(edits[event.key].old, edits[event.key].new) for event in store.events.of_kind("edit", None)]
     assert sorted(found) == [("", "added"), ("old", "new"), ("x", "y")]
-    assert rereading.edits_in(str(world.root / "gone.jsonl")) == {}
+    assert tailer.edits_in(str(world.root / "gone.jsonl")) == {}
 
 
 def test_every_profile_that_was_set_up_is_read(world):

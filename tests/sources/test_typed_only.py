@@ -14,7 +14,7 @@ from observer.core.times import parse
 from observer.daemon import repairs
 from observer.lessons import intake
 from observer.lessons.changes import transaction
-from observer.sources import recurrence
+from observer.sources import boilerplate
 
 RULE = "Always regenerate the client after you change the schema."
 TASKS = [
@@ -307,7 +307,7 @@ def test_stored_context_of_the_codex_app_is_taken_out(world, store):
 
 
 def test_a_long_history_is_sifted_in_rounds(world, store, monkeypatch):
-    monkeypatch.setattr(recurrence, "MESSAGES_AT_ONCE", 2)
+    monkeypatch.setattr(boilerplate, "MESSAGES_AT_ONCE", 2)
     read(store, *sessions(world, [*SCRIPTED, *TASKS], entrypoint="sdk-cli"))
     assert typed(store) == TASKS
 

@@ -5,8 +5,8 @@ import time
 
 from observer.config.settings import Settings
 from observer.core.times import iso
+from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
-from observer.sources.scope import Scope
 
 
 def jsonl(*records):

@@ -13,10 +13,10 @@ from observer.config import settings
 from observer.config.settings import Home
 from observer.core.redact import excerpt
 from observer.recall.session import append
-from observer.sources import output, own_log
+from observer.sources import command_output, ingest
+from observer.sources.discovery import Scope
 from observer.sources.formats.observations import Line
 from observer.sources.reader import tool_kind
-from observer.sources.scope import Scope
 from observer.store.store import Store
 
 
@@ -32,10 +32,10 @@ def line_for(request: dict[str, Any]) -> Line:
         text = request.get("error", "")
         if exited := re.match(r"Exit code (\d+)", text):
             line.exit_code, text = int(exited[1]), text[exited.end() :]
-        line.outcome, line.output = "failed", output.of_failure(text)
+        line.outcome, line.output = "failed", command_output.of_failure(text)
     elif tool_kind(tool) == "command":
-        has_failed = output.is_masked_failure(line.input, text)
-        line.output = output.of_failure(text) if has_failed else output.of_success(text)
+        has_failed = command_output.is_masked_failure(line.input, text)
+        line.output = command_output.of_failure(text) if has_failed else command_output.of_success(text)
     return line
 
 
@@ -45,8 +45,8 @@ def main(home: Home) -> None:
         scope = Scope(store, chosen)
         if scope.allows(line.cwd) and not (tool_kind(line.tool) != "command" and scope.skips(line.input)):
             append(str(home.observations), msgspec.json.encode(line).decode() + "\n")
-            if own_log.needs_rotation(home.observations):
-                own_log.read(store, chosen)
+            if ingest.needs_rotation(home.observations):
+                ingest.read(store, chosen)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from observer.core.times import local_time
 from observer.impact import outcomes
 from observer.impact.measuring import measure
 from observer.lessons import confidence, delivery, grounding, views
-from observer.sources import own_log
+from observer.sources import ingest
 from observer.store.lessons import Filter
 
 _STATUSES = either(status.label for status in Status)
@@ -73,7 +73,7 @@ def list_(
 def show(lesson_id: LessonId, as_json: Json = False) -> None:
     """Show a lesson with its evidence, its history and whether it helps."""
     with opened() as store:
-        own_log.read(store, settings.load(store.home))
+        ingest.read(store, settings.load(store.home))
         grounding.withhold_stale(store)
         measure(store)
         lesson = store.lessons.named(lesson_id)

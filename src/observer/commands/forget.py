@@ -25,7 +25,7 @@ from observer.lessons.forget import (
 from observer.lessons.render import leftovers
 from observer.sharing import sync
 from observer.sharing.machines import last_sync, tombstones
-from observer.sources import own_log
+from observer.sources import ingest
 from observer.store.store import Store
 
 
@@ -57,7 +57,7 @@ def forget(
                 return
         if named != 1:
             raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
-        own_log.read(store, chosen)
+        ingest.read(store, chosen)
         if lesson:
             plan = of_lesson(store, lesson)
         elif session:

@@ -15,7 +15,7 @@ from observer.core.text import counted
 from observer.curator import consent
 from observer.lessons import projects
 from observer.sharing.machines import project_names
-from observer.sources import project_notices
+from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -85,7 +85,7 @@ def list_projects(as_json: Json = False) -> None:
     """List the known projects."""
     with opened() as store:
         found = [(one, _view(store, one)) for one in store.projects.all()]
-        unplaced = project_notices.unplaced(store, settings.load(store.home))
+        unplaced = removed_folders.unplaced(store, settings.load(store.home))
     if as_json:
         print_json([view for _, view in found])
         return

@@ -17,7 +17,7 @@ from observer.impact import overview
 from observer.impact import report as reports
 from observer.impact.repeats import Repeats
 from observer.lessons import grounding
-from observer.sources import own_log
+from observer.sources import ingest
 
 # With these, the screen has at most 40 lines at 80 columns.
 WEEKS, LESSONS, GUARDS, VERDICTS = 8, 4, 2, 2
@@ -37,7 +37,7 @@ def report(
 ) -> None:
     """Show whether you are repeating yourself less."""
     with opened() as store:
-        own_log.read(store, settings.load(store.home))
+        ingest.read(store, settings.load(store.home))
         grounding.withhold_stale(store)
         build = reports.build if as_json or everything or markdown else overview.build
         found = build(store, store.projects.named(project).id if project else None)

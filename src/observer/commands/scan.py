@@ -24,9 +24,9 @@ from observer.curator.model import backfill
 from observer.curator.results import Summary
 from observer.daemon import upkeep
 from observer.lessons import projects
-from observer.sources import bulk, discovery, project_notices, removed_folders
+from observer.sources import discovery, ingest, removed_folders
+from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester, Tally
-from observer.sources.scope import Scope
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -78,7 +78,7 @@ def scan(
         projects.join_vanished_folders(store)  # before curating, or each part would get the same lessons
         if not as_json:
             _print_reading(store, tally, len(found), scope.named)
-            for notice in project_notices.findings(store, stored).notices:
+            for notice in removed_folders.findings(store, stored).notices:
                 say(notice)
         summary = (
             Summary()
@@ -118,7 +118,7 @@ def _read(
     sizes = ingester.changed(found)
     with _bar() as bar:
         task = bar.add_task(f"Reading {counted(len(sizes), 'file')}", total=sum(sizes.values()))
-        bulk.read_all(ingester, sizes, lambda size: bar.advance(task, size))
+        ingest.read_all(ingester, sizes, lambda size: bar.advance(task, size))
     ingester.tally.unreadable += map(explain, unreadable)
     for problem in ingester.tally.unknown + ingester.tally.unreadable:
         say(problem, err=True)

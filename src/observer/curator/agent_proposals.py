@@ -15,8 +15,8 @@ from observer.lessons import actions, grounding, intake, lifecycle
 from observer.lessons.changes import transaction
 from observer.lessons.render import documents
 from observer.sources import discovery
+from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
-from observer.sources.scope import Scope
 from observer.store.store import Store
 
 _RECENT_SESSIONS = 20

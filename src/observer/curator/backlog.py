@@ -10,7 +10,7 @@ from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress
 from observer.curator.consent import Consent
-from observer.sources.scope import Scope
+from observer.sources.discovery import Scope
 from observer.store.calls import Cover
 from observer.store.events import Session
 from observer.store.store import Store

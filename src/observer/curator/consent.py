@@ -17,7 +17,7 @@ from observer.config.settings import Curator, Settings
 from observer.core.model import Event
 from observer.curator.model import route
 from observer.curator.model.protocol import Failure, Recipient
-from observer.sources.scope import Scope
+from observer.sources.discovery import Scope
 from observer.store.calls import NEVER, Cover
 from observer.store.events import Session
 from observer.store.store import Store

@@ -14,7 +14,7 @@ from observer.curator.offline import offline_run
 from observer.curator.results import Summary
 from observer.lessons import intake
 from observer.lessons.changes import transaction
-from observer.sources import recurrence
+from observer.sources import boilerplate
 from observer.store.store import Store
 
 
@@ -32,7 +32,7 @@ def curate(
     stop, summary, backend = stop or threading.Event(), summary or Summary(), settings.curator.backend
     summary.out_of_time = False
     with lock.analyzing(store.home, wait_secs):
-        recurrence.sift(store)  # in case a reading was killed before it
+        boilerplate.remove_boilerplate(store)  # in case a reading was killed before it
         intake.withdraw_unfounded(store)
         last_start = time.monotonic() + lock.MAX_HOLD_SECS - calling.deadline_secs(settings) - 2 * START_SECS
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from observer.core import shell
 from observer.core.model import Event
-from observer.sources.output import is_viewer
+from observer.sources.command_output import is_viewer
 
 MAX_STEPS = 20
 _PLUMBING = re.compile(r"\s*(?:\d?>&\d|\d?>\s*/dev/null)|\s*\|\s*(?:tail|head|grep|cat|tee)\b[^;&\n]*")

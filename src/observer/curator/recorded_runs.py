@@ -12,10 +12,10 @@ from observer.impact import command_runs
 from observer.lessons import intake
 from observer.lessons.changes import transaction
 from observer.lessons.grounding import error_line
+from observer.sources.discovery import Scope
 from observer.sources.formats.observations import Line, Observations
-from observer.sources.reader import Memory
-from observer.sources.scope import Scope
-from observer.sources.storing import BatchWriter
+from observer.sources.ingest import BatchWriter
+from observer.sources.reader import ParserState
 from observer.store.store import Store
 
 
@@ -34,7 +34,7 @@ def record(
             f"Nothing was recorded: {line.cwd} is disabled or skipped. `observer enable` turns it on."
         )
     line.event, line.tool, line.ts, line.id = "tool", "Bash", time.time(), secrets.token_hex(8)
-    reader = Observations(store.home.observations, Memory())
+    reader = Observations(store.home.observations, ParserState())
     event = reader.take(line, b"")
     assert event
     event.expected_cost, event.actual_cost = costs

@@ -9,8 +9,8 @@ from observer.core.model import NEEDS_MODEL
 from observer.curator import backlog, consent, lock
 from observer.curator.results import Summary
 from observer.sources import discovery
+from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
-from observer.sources.scope import Scope
 from observer.store.store import Store
 
 LOCK_WAIT_SECS = 10

@@ -17,7 +17,7 @@ from observer.install import hook_checks
 from observer.lessons import delivery, forget
 from observer.lessons.render import leftovers, publish
 from observer.sharing.machines import last_sync
-from observer.sources import project_notices
+from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -34,7 +34,7 @@ _CHECKS = (
     faults.findings,
     leftovers.findings,
     publish.findings,
-    project_notices.findings,
+    removed_folders.findings,
     written.findings,
 )
 

@@ -22,8 +22,8 @@ from observer.daemon.watcher import Watcher
 from observer.install import hooks
 from observer.recall.snapshot import config_stamp
 from observer.sources import discovery, removed_folders
+from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
-from observer.sources.scope import Scope
 from observer.store.store import Store
 
 TICK_SECS = 0.5

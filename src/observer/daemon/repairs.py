@@ -6,10 +6,9 @@ from observer.install import hook_checks
 from observer.lessons import intake, projects
 from observer.lessons.changes import transaction
 from observer.lessons.render.publish import publish
-from observer.sources import removed_folders, rereading, restoring
-from observer.sources.clues import Clues
-from observer.sources.reader import WRAPPER
-from observer.sources.scope import Scope
+from observer.sources import removed_folders, restoring, tailer
+from observer.sources.discovery import Scope
+from observer.sources.reader import WRAPPER, Clues
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -45,7 +44,7 @@ def join_split_projects(store: Store) -> None:
         # Format 1 stored no clues. Where the transcripts are gone, its commands still hold some.
         clues = Clues()
         for path in store.files.of_projects([stray.id]):
-            clues.add(rereading.clues_in(path))
+            clues.add(tailer.clues_in(path))
         for event in store.events.of_kind("command", stray.id, "git "):
             clues.note_command(event.text, event.output)
         for session in store.sessions.of_project(stray.id)[:1]:

@@ -14,7 +14,7 @@ from observer.lessons import confidence, grounding, intake, projects
 from observer.lessons.render import blocks
 from observer.lessons.render.publish import publish
 from observer.sharing import repository, team_block
-from observer.sources import own_log
+from observer.sources import ingest
 from observer.store.store import Store
 
 RECALL_MEMORY_DAYS = 30
@@ -25,7 +25,7 @@ Job = Callable[[], object]
 def tidy(store: Store, settings: Settings) -> list[str]:
     """What must happen with or without the daemon. Return the problems."""
     return _each(
-        lambda: own_log.read(store, settings),
+        lambda: ingest.read(store, settings),
         lambda: confidence.decay(store, at=clock.believed(store)),
         lambda: grounding.withhold_stale(store),
         lambda: projects.join_vanished_folders(store),

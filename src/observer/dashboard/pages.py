@@ -15,7 +15,7 @@ from observer.impact import outcomes, report
 from observer.impact.measuring import measure
 from observer.lessons import delivery, views
 from observer.lessons.decide.queues import QUEUES
-from observer.sources import own_log
+from observer.sources import ingest
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -57,7 +57,7 @@ def lessons(request: Request) -> Response:
 def lesson(request: Request) -> Response:
     with Store(request.app.state.home) as store:
         page = Page(request, store)
-        own_log.read(store, settings.load(store.home))
+        ingest.read(store, settings.load(store.home))
         measure(store)
         found = rendering.lesson_asked_for(request, store)
         card, offered = rendering.card(store, found)
@@ -76,7 +76,7 @@ def lesson(request: Request) -> Response:
 def impact(request: Request) -> Response:
     with Store(request.app.state.home) as store:
         page = Page(request, store)
-        own_log.read(store, settings.load(store.home))
+        ingest.read(store, settings.load(store.home))
         found = report.build(store, request.query_params.get("project") or None)
         return page.render("impact", report=found, chart=charts.weekly(found.repeats.weeks))
 

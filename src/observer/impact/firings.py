@@ -16,7 +16,7 @@ from observer.core.redact import excerpt
 from observer.core.text import one_line
 from observer.lessons import guard_rules
 from observer.recall import guards
-from observer.sources import rereading
+from observer.sources import tailer
 from observer.store.sightings import Outcomes
 from observer.store.store import Store
 
@@ -132,7 +132,7 @@ class Replay:
         found: dict[int, Edit] = {}
         for path in filter(os.path.isfile, self._transcripts.get(session, ())):
             self.reread_bytes += os.path.getsize(path)
-            found |= rereading.edits_in(path)
+            found |= tailer.edits_in(path)
         return found
 
     @cached_property

@@ -23,7 +23,7 @@ from observer.install import curators, hook_checks, hooks, service
 from observer.lessons import actions, intake
 from observer.lessons.render.publish import publish
 from observer.recall.hook import STRICT_VARIABLE
-from observer.sources.scope import Scope
+from observer.sources.discovery import Scope
 from observer.store.store import Store
 
 SETUP = "Run `observer setup`."

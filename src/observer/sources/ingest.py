@@ -1,24 +1,97 @@
 """Brings files into the store. Events and the position behind them commit together."""
 
+import contextlib
+import multiprocessing
 import os
+import signal
 import stat
-from collections.abc import Callable, Collection, Iterable
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
 from observer.core.errors import explain
+from observer.core.model import Event, Progress
 from observer.core.project import Place
-from observer.sources import recurrence, removed_folders
+from observer.sources import boilerplate, discovery, removed_folders
+from observer.sources.discovery import Scope
+from observer.sources.reader import Batch, ParserState
 from observer.sources.removed_folders import Joined
-from observer.sources.scope import Scope
-from observer.sources.storing import BatchWriter
 from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
 from observer.store.positions import FileRecord, Start
+from observer.store.projects import Placed
 from observer.store.store import Store
+
+
+# Stores what a reader made, as far as its projects may be read.
+class Stored(NamedTuple):
+    events: int
+    sessions: list[str]
+    barred: list[Start]  # where what was left out happened
+
+
+class BatchWriter:
+    def __init__(self, store: Store, scope: Scope) -> None:
+        self._store, self._scope = store, scope
+        self._projects: dict[tuple[str, str], str] = {}
+
+    def write(self, batch: Batch, agent: str, memory: ParserState) -> Stored:
+        """Call it inside a transaction."""
+        store, now = self._store, time.time()
+        by_session: dict[str, list[Event]] = {}
+        for event in batch.events.values():
+            if event.kind != "edit" or self._may_read_edit(event):
+                by_session.setdefault(event.session, []).append(event)
+        count, stored, barred = 0, [], [Start(folder) for folder in sorted(batch.barred)]
+        for key, events in by_session.items():
+            place = batch.places.get(key) or (memory.folder, memory.origin)
+            if not self._scope.allows(*place, key):
+                barred.append(Start(*place))
+                continue
+            # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
+            if store.sessions.get(key) or store.events.any_unknown(events):
+                session = store.sessions.open(key, agent, self._project_id(*place, key), events[0].at)
+                if any(event.kind == "user" and event.tool for event in events):
+                    store.retractions.expect_sifting()
+                count += store.events.add(session, events, Progress.NEW, now)
+                stored.append(key)
+        if (
+            not batch.places
+            and not os.path.isdir(memory.folder)
+            and (own := store.sessions.get(memory.session))
+        ):
+            start = self._scope.place(memory.folder, memory.origin)
+            if memory.folder.startswith("/") and not start.in_git:
+                batch.clues.origins.add(start.origin)
+                store.vanished.place(own.key, Placed(memory.folder))
+            store.vanished.add_clues(own.id, batch.clues.identifying())
+        for old_key, new_key in batch.renames if stored else ():
+            store.events.rename(old_key, new_key)
+        for message in store.retractions.in_session(memory.session, list(batch.retracted)):
+            store.retractions.retract({message: ""}, batch.retracted[message])
+        if batch.sightings:
+            store.sightings.add(batch.sightings)
+            store.sessions.remeasure(sighting.session for sighting in batch.sightings)
+        return Stored(count, stored, barred)
+
+    def _may_read_edit(self, edit: Event) -> bool:
+        folder = edit.text.rpartition("/")[0]
+        is_disabled = edit.text.startswith("/") and self._scope.is_disabled(folder, "", edit.session)
+        return not is_disabled and not self._scope.skips(edit.text)
+
+    def _project_id(self, folder: str, origin: str, session: str) -> str:
+        origin, placed_in = self._scope.evidence(folder, origin, session)
+        if project := self._store.projects.get(placed_in):
+            return project.id
+        if (folder, origin) not in self._projects:
+            self._projects[folder, origin] = self._store.projects.ensure(self._scope.place(folder, origin)).id
+        return self._projects[folder, origin]
+
 
 EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short
 
@@ -118,7 +191,7 @@ class Ingester:
 
     def finish(self) -> None:
         """What only several files together can show: which text recurs, and whose a removed folder was."""
-        recurrence.sift(self.store)
+        boilerplate.remove_boilerplate(self.store)
         if self._has_swept or self.tally.events:
             self.tally.joined += removed_folders.place_stored(self.store)
             self.scope.reconsider()
@@ -258,3 +331,106 @@ class Ingester:
         if record.problem != problem:
             record.problem = problem
             self.store.files.save(record)
+
+
+# Reads many files at once. A long scan shares them with a second process, for a second core.
+# Below this, starting a process costs more than it saves.
+SHARE_FROM_BYTES = 48 * 2**20
+GROUP_BYTES, GROUP_FILES = 6 * 2**20, 50
+
+
+def read_all(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
+    if sum(sizes.values()) < SHARE_FROM_BYTES or (os.cpu_count() or 1) < 2 or ingester.store.is_scratch:
+        for group in _groups(sizes):
+            ingester.read_together(group)
+            on_read(sum(group.values()))
+    else:
+        _share(ingester, sizes, on_read)
+    ingester.finish()
+
+
+def _groups(sizes: dict[str, int]) -> Iterator[dict[str, int]]:
+    """The files that are stored together, with their sizes."""
+    group: dict[str, int] = {}
+    for path, size in sizes.items():
+        if group and (len(group) == GROUP_FILES or sum(group.values()) + size > GROUP_BYTES):
+            yield group
+            group = {}
+        group[path] = size
+    if group:
+        yield group
+
+
+def _share(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
+    """This process and its helper take the files from opposite ends of the list."""
+    groups = list(_groups(sizes))
+    ingester.store.database.expect_many_writes()
+    context = multiprocessing.get_context("spawn")  # an SQLite connection must not cross a fork
+    ours, theirs = context.Pipe()
+    scope = ingester.scope
+    helper = context.Process(
+        target=_help,
+        args=(theirs, ingester.store.home, ingester.settings, scope.named, scope.only),
+        daemon=True,
+    )
+    helper.start()
+    theirs.close()
+    given: list[dict[str, int]] = []
+
+    def collect() -> None:
+        ingester.tally.add(ours.recv())
+        on_read(sum(given.pop(0).values()))
+
+    start = 0
+    try:
+        while start < len(groups):
+            # If the helper fails, its files are read here, where the error can be shown.
+            with contextlib.suppress(EOFError, ConnectionError):
+                while ours.poll():
+                    collect()
+                while len(given) < 2 and start < len(groups) - 1:
+                    given.append(groups.pop())
+                    ours.send(given[-1])
+            ingester.read_together(groups[start])
+            on_read(sum(groups[start].values()))
+            start += 1
+        with contextlib.suppress(EOFError, ConnectionError):
+            while given:
+                collect()
+    finally:
+        helper.kill()
+        helper.join()
+    for group in given:
+        ingester.read_together(group)
+
+
+def _help(pipe: Connection, home: Home, settings: Settings, named: bool, only: str | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The pipe breaks when the scan dies, so this never outlives it by more than a few files.
+    with contextlib.suppress(Exception), Store(home) as store:
+        store.database.expect_many_writes()
+        ingester = Ingester(store, settings, Scope(store, settings, named=named, only=only))
+        while True:
+            ingester.tally = Tally()
+            ingester.read_together(pipe.recv())
+            pipe.send(ingester.tally)
+
+
+# Our own observations.jsonl, which the hooks write.
+ROTATE_BYTES = 10 * 2**20
+
+
+def read(store: Store, settings: Settings) -> None:
+    """Read what is new, so that reports are right without the daemon. Once read, a long one is rotated."""
+    ingester = Ingester(store, settings, Scope(store, settings))
+    logs = [str(source.root) for source in discovery.own_logs(store.home)]
+    ingester.read_all([path for path in logs if ingester.has_changed(path)])
+    log = store.home.observations
+    if needs_rotation(log) and not ingester.tally.unreadable:
+        with store.transaction():  # so that two processes do not both rotate
+            if needs_rotation(log):
+                log.replace(store.home.rotated_observations)
+
+
+def needs_rotation(log: Path) -> bool:
+    return log.exists() and log.stat().st_size > ROTATE_BYTES

@@ -1,5 +1,6 @@
 """What all readers share. Events are made only here, so no format can skip redaction."""
 
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -11,9 +12,67 @@ from observer.agents.spec import EDIT_TOOLS, INSTRUCTION_FILES, SHELL_TOOLS, SKI
 from observer.core import times
 from observer.core.edits import Edit
 from observer.core.model import Event, EventKind, Outcome, Sighting, digest
-from observer.core.redact import excerpt
-from observer.sources import output, wrappers
-from observer.sources.clues import Clues
+from observer.core.project import normal_origin
+from observer.core.redact import excerpt, redact
+from observer.sources import command_output, typed_text
+
+# What a transcript tells of the repository that it ran in.
+_ELSEWHERE = re.compile(r"(?:^|[\s;&(])(?:cd|pushd|ssh|-C|-R|--repo|--git-dir|clone)[\s=]")
+_COMMITTED = re.compile(r"^\[\S+(?: HEAD| \(root-commit\))? ([0-9a-f]{7,64})\] ", re.MULTILINE)
+_LOGGED = re.compile(r"^(?:commit |[*| ]*)([0-9a-f]{7,64})\b", re.MULTILINE)
+_REMOTE = re.compile(r"^(?:To |origin\s+)(\S+[:/]\S+)(?: \(push\))?$", re.MULTILINE)
+_PULL_REQUEST = re.compile(r"^(https://\S+?)/(?:pull|-/merge_requests)/\d+$", re.MULTILINE)
+_SEARCHED_CHARS = 4000
+_HASH = re.compile(r"[0-9a-f]{7,64}")
+# A line of a listing may also start with a mere number or word.
+_SURE_HASH = re.compile(rf"(?=.*\d)(?=.*[a-f]){_HASH.pattern}")
+_ORIGIN, _COMMIT, _LOGGED_COMMIT = "origin", "commit", "logged"
+
+
+class Clues(Struct):
+    origins: set[str] = set()
+    commits: set[str] = set()  # that it made, or started from
+    logged: set[str] = set()  # commits that it saw listed
+    branches: set[str] = set()
+    files: set[str] = set()  # that it read or edited
+
+    @classmethod
+    def of_stored(cls, pairs: set[tuple[str, str]]) -> "Clues":
+        kinds = (_ORIGIN, _COMMIT, _LOGGED_COMMIT)
+        return cls(*({value for kind, value in pairs if kind == wanted} for wanted in kinds))
+
+    def note_command(self, command: str, output: str) -> None:
+        if ("git " not in command and "gh " not in command) or _ELSEWHERE.search(command):
+            return
+        output = f"{output[:_SEARCHED_CHARS]}\n{output[-_SEARCHED_CHARS:]}"
+        if "commit" in command:
+            self.commits.update(_COMMITTED.findall(output))
+        if " log" in command or "rev-parse" in command:
+            self.logged.update(_LOGGED.findall(output)[:10])
+        if "push" in command or "remote" in command:
+            self.origins.update(map(normal_origin, _REMOTE.findall(output)))
+        if "pr create" in command:
+            self.note_pull_request(output)
+
+    def note_pull_request(self, text: str) -> None:
+        self.origins.update(map(normal_origin, _PULL_REQUEST.findall(text)))
+
+    def add(self, other: "Clues") -> None:
+        for name in self.__struct_fields__:
+            getattr(self, name).update(getattr(other, name))
+
+    def known_origins(self) -> set[str]:
+        """Those that mean the same in any folder."""
+        return {redact(one) for one in self.origins if one and not one.startswith(".")}
+
+    def identifying(self) -> list[tuple[str, str]]:
+        """The kind and value of those that are stored: they can tell one repository without its help."""
+        return [
+            *((_COMMIT, one) for one in self.commits if _HASH.fullmatch(one)),
+            *((_LOGGED_COMMIT, one) for one in self.logged if _SURE_HASH.fullmatch(one)),
+            *((_ORIGIN, one) for one in self.known_origins()),
+        ]
+
 
 MAX_OPEN_CALLS = 64
 MAX_REWOUND_TURNS = 30
@@ -24,7 +83,7 @@ WRAPPER, REWIND = "a front end's wrapper", "a message that you rewound"
 MACHINE = "a prompt that a program sent"
 
 
-class Memory(Struct, omit_defaults=True):
+class ParserState(Struct, omit_defaults=True):
     """What a reader carries from one line to the next. It is stored with the file's position."""
 
     session: str = ""
@@ -56,7 +115,7 @@ class Reader:
     def __init__(
         self,
         path: Path,
-        memory: Memory,
+        memory: ParserState,
         is_barred: Callable[[str], bool] = lambda _: False,
         edits: dict[int, Edit] | None = None,
     ) -> None:
@@ -74,7 +133,7 @@ class Reader:
     @staticmethod
     def unwrap(message: str) -> str:
         """A message without the wrappers that this format is known to have."""
-        return wrappers.unwrapped(message)
+        return typed_text.unwrapped(message)
 
     def read(self, line: bytes) -> None:
         """Take in one line. Raise ValueError if it is damaged; pass over kinds that are unknown."""
@@ -131,11 +190,11 @@ class Reader:
 
     def typed(self, identity: str, text: str, sent_by: str = "") -> Event | None:
         """A paste is not the user's word, but may explain it: its ends are kept as the event's output."""
-        typed, pasted = wrappers.split_pastes(text)
-        if not (typed := wrappers.unwrapped(typed)):
+        typed, pasted = typed_text.split_pastes(text)
+        if not (typed := typed_text.unwrapped(typed)):
             return None
         event = self._add(identity, "user", excerpt(typed, 6000, 2000))
-        event.tool, event.output = sent_by, excerpt(output.plain(pasted), 400, 200)
+        event.tool, event.output = sent_by, excerpt(command_output.plain(pasted), 400, 200)
         if self.memory.turns and event.key not in self.memory.turns[-1][1]:
             self.memory.turns[-1][1].append(event.key)
         return event
@@ -180,14 +239,18 @@ class Reader:
         if event.kind == "command" and self.in_own_folder:
             self.batch.clues.note_command(event.text, text)
         if event.kind == "command" and outcome == "passed":
-            if output.is_masked_failure(event.text, text):
+            if command_output.is_masked_failure(event.text, text):
                 outcome = "masked"
-            elif text and not output.only_shows(event.text):
-                event.output = output.of_success(text)
-        elif event.kind == "command" and outcome == "unknown" and output.shows_failure(event.text, text):
+            elif text and not command_output.only_shows(event.text):
+                event.output = command_output.of_success(text)
+        elif (
+            event.kind == "command"
+            and outcome == "unknown"
+            and command_output.shows_failure(event.text, text)
+        ):
             outcome = "failed"
         if outcome in ("failed", "masked"):
-            event.output = output.of_failure(text)
+            event.output = command_output.of_failure(text)
         seconds = self.memory.at - event.at if seconds is None else seconds
         event.outcome = outcome
         event.exit_code = exit_code if exit_code is not None and abs(exit_code) < 2**33 else None

@@ -5,14 +5,16 @@ Each session goes by its own evidence. One that has none follows its folder, if 
 
 import os
 import re
+import shlex
 from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from observer.config.settings import Settings
 from observer.core import project
-from observer.core.model import Project, digest
+from observer.core.model import Findings, Project, digest
 from observer.core.project import (
     Place,
     as_url,
@@ -23,9 +25,10 @@ from observer.core.project import (
     origin_keys,
 )
 from observer.core.text import counted
-from observer.sources import rereading
-from observer.sources.clues import Clues
-from observer.sources.scope import Scope
+from observer.sources import tailer
+from observer.sources.discovery import Scope
+from observer.sources.reader import Clues
+from observer.store.lessons import Filter
 from observer.store.positions import Start
 from observer.store.projects import Placed
 from observer.store.store import Store
@@ -89,7 +92,7 @@ def place_unread(store: Store, scope: Scope, files: dict[str, Start | None]) -> 
     for path, known in files.items():
         if searched.get(path) == (now := digest(stamp, _written_at(path))):
             continue
-        start = known or rereading.start_of(path)
+        start = known or tailer.start_of(path)
         if not start.folder.startswith("/") or not start.session or scope.skips(start.folder):
             continue
         place = scope.place(start.folder, start.origin)
@@ -97,7 +100,7 @@ def place_unread(store: Store, scope: Scope, files: dict[str, Start | None]) -> 
             here[place].append((path, start))
         elif not os.path.isdir(start.folder):
             stamps[path] = now
-            clues = Clues(origins={place.origin}) if place.origin else rereading.clues_in(path)
+            clues = Clues(origins={place.origin}) if place.origin else tailer.clues_in(path)
             found[start.session, start.folder].add(clues)
     for place, starts in here.items():
         _place_in_existing(store, place, starts)
@@ -133,14 +136,14 @@ def place_stored(store: Store) -> list[Joined]:
 def describe(joined: list[Joined]) -> list[str]:
     """A sentence for each project that gained folders."""
     sentences = []
-    for project in dict.fromkeys(one.project for one in joined):
-        first, *more = folders = [one for one in joined if one.project == project]
+    for target in dict.fromkeys(one.project for one in joined):
+        first, *more = folders = [one for one in joined if one.project == target]
         kinds = Counter(one.evidence for one in folders).most_common()
         how = ", ".join(f"{count} by {evidence}" for evidence, count in kinds)
         sentences.append(
-            f"Joined {counted(len(folders), 'removed folder')} to {project}: {how}."
+            f"Joined {counted(len(folders), 'removed folder')} to {target}: {how}."
             if more
-            else f"Joined the removed folder {first.folder} to {project}, by {first.evidence}."
+            else f"Joined the removed folder {first.folder} to {target}, by {first.evidence}."
         )
     return sentences
 
@@ -308,3 +311,62 @@ class _Placer:
         if root != project.path:
             vanished.save(root, project.id, evidence)
         return Joined(root, project.path, evidence)
+
+
+# What `scan` and `status` say where only the user can tell whether two projects are one.
+NAMED_FOLDERS = 3
+
+
+def findings(store: Store, settings: Settings) -> Findings:
+    folders = unplaced(store, settings)
+    notices = [
+        f"The folder {folder} is not on this machine, and its sessions do not tell their repository. "
+        f"`{command}` joins it to one; `observer disable {shlex.quote(folder)}` leaves it out."
+        for folder, command in list(folders.items())[:NAMED_FOLDERS]
+    ]
+    if (more := len(folders) - NAMED_FOLDERS) > 0:
+        notices.append(f"And {counted(more, 'more folder')} like these: `observer project list` names all.")
+    return Findings(notices=_pairs(store) + notices)
+
+
+def unplaced(store: Store, settings: Settings) -> dict[str, str]:
+    """The removed folders that no project has taken, each with the command that would join it to one."""
+    projects, scope = store.projects, Scope(store, settings, named=True)
+    strays, sessions = projects.strays(), store.sessions.count_by_project()
+    targets = [one for one in projects.all() if one not in strays and one.enabled is not False]
+    targets.sort(key=lambda one: not os.path.isdir(one.path))
+    read = sorted((one for one in strays if one.id in sessions), key=lambda one: -sessions[one.id])
+    found = {}
+    for folder in dict.fromkeys([*(one.path for one in read), *store.vanished.unplaced()]) if targets else ():
+        project = projects.find(scope.place(folder, ""))
+        if (not project or project in strays) and not os.path.isdir(folder) and not scope.bars(folder):
+            named = next((one for one in targets if is_named_after(folder, one.path)), None)
+            source = shlex.quote(folder) if folder.startswith("/") or not project else project.id
+            found[folder] = f"observer project merge {source} {_name(store, named) if named else 'PROJECT'}"
+    return found
+
+
+def _pairs(store: Store) -> list[str]:
+    notices = {}
+    for source, target, cause, is_sure in store.projects.related():
+        command = f"`observer project merge {_name(store, source)} {_name(store, target)}` joins them"
+        first = f"{source.path} (disabled)" if source.enabled is False else source.path
+        both = f"{first} and {target.path}{' (disabled)' if target.enabled is False else ''}"
+        if store.projects.choice(source) is False and store.projects.choice(target) is None:
+            advice = f"The second is not read until you run `observer enable {_name(store, target)}`."
+            notice = f"{both} may be one repository: {cause}. {advice}"
+        elif is_sure:
+            notice = f"{both} are two projects here, but {cause}. {command}."
+        elif source.enabled is not False and store.lessons.count(Filter(projects=[source.id])):
+            advice = f"If they are two, `observer disable {source.id}` puts the first away."
+            notice = f"{both} may be one repository: {cause}. {command}. {advice}"
+        else:
+            continue
+        notices[frozenset((source.id, target.id))] = notice
+    return list(notices.values())
+
+
+def _name(store: Store, project: Project) -> str:
+    """Its path, unless that names another project."""
+    is_own = project.path.startswith("/") and store.projects.lookup(project.path) == project
+    return shlex.quote(project.path) if is_own else project.id

@@ -4,10 +4,10 @@ import re
 import time
 
 from observer.core.model import Event, Progress
-from observer.sources import recurrence, rereading, wrappers
+from observer.sources import boilerplate, tailer, typed_text
+from observer.sources.discovery import Scope
 from observer.sources.formats import READERS
 from observer.sources.reader import WRAPPER, Reader
-from observer.sources.scope import Scope
 from observer.store.lessons import wording_key
 from observer.store.store import Store
 
@@ -16,12 +16,12 @@ def unwrap_stored(store: Store) -> None:
     readers = {one.key: READERS.get(one.agent, Reader) for one in store.sessions.of_project(None)}
     trimmed = {}
     for message in store.events.of_kind("user", None):
-        text = readers[message.session].unwrap(wrappers.split_pastes(message.text)[0])
+        text = readers[message.session].unwrap(typed_text.split_pastes(message.text)[0])
         if text != message.text:
             trimmed[message.key] = text
     store.retractions.retract(trimmed, WRAPPER)
     store.meta.set("unsifted_after", 0)
-    recurrence.sift(store)
+    boilerplate.remove_boilerplate(store)
 
 
 def restore_recurring(store: Store, scope: Scope) -> None:
@@ -29,7 +29,7 @@ def restore_recurring(store: Store, scope: Scope) -> None:
     cut = store.retractions.retracted(WRAPPER)
     readable = [project.id for project in store.projects.all() if scope.allows_project(project)]
     for path in store.files.of_projects(readable):
-        events = [] if scope.skips(path) else rereading.events_in(path, scope.bars)
+        events = [] if scope.skips(path) else tailer.events_in(path, scope.bars)
         for at, message in enumerate(events):
             if message.key in cut and (session := store.sessions.get(message.session)):
                 # A removed message has a tombstone anyway. Its neighbour's tells if it was forgotten since.

@@ -1,5 +1,6 @@
 """Reads what is new in one file, in pieces that can each be committed with their position."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Iterator
@@ -12,10 +13,12 @@ from msgspec import Struct, field
 
 from observer.core.edits import Edit
 from observer.core.errors import ObserverError
+from observer.core.model import Event
 from observer.core.redact import excerpt
 from observer.sources.formats import READERS
 from observer.sources.lines import MAX_LINE_BYTES, encode, is_compressed, lines_from, salvage
-from observer.sources.reader import Batch, Memory, Reader
+from observer.sources.reader import Batch, Clues, ParserState, Reader
+from observer.store.positions import Start
 
 PIECE_BYTES = 8 * 2**20
 SNIFFED_LINES = 200
@@ -36,7 +39,7 @@ class Position(Struct):
     offset: int = 0
     sample: bytes = b""  # a hash of what lies before the offset: if it differs, the file was replaced
     agent: str = ""
-    memory: Memory = field(default_factory=Memory)
+    memory: ParserState = field(default_factory=ParserState)
     lines: int = 0
 
 
@@ -153,3 +156,43 @@ def _feed(reader: Reader, line: bytes) -> str:
                 cause = str(refusal) or "it cannot be read"
         return cause
     return ""
+
+
+# Reads a transcript again for what we do not store: the text of its edits, and clues to its repository.
+def edits_in(path: str) -> dict[int, Edit]:
+    """The edits, unredacted, by the keys of their events. Empty if the file is gone or unreadable."""
+    edits: dict[int, Edit] = {}
+    for _ in _read(path, edits):
+        pass
+    return edits
+
+
+def clues_in(path: str) -> Clues:
+    clues = Clues()
+    for batch, _ in _read(path):
+        clues.add(batch.clues)
+    return clues
+
+
+def events_in(path: str, is_barred: Callable[[str], bool]) -> list[Event]:
+    return [event for batch, _ in _read(path, is_barred=is_barred) for event in batch.events.values()]
+
+
+def start_of(path: str) -> Start:
+    """The transcript is read no further."""
+    for _, memory in _read(path, only_start=True):
+        return Start(memory.folder, memory.origin, memory.session)
+    return Start("")
+
+
+def _read(
+    path: str,
+    edits: dict[int, Edit] | None = None,
+    *,
+    only_start: bool = False,
+    is_barred: Callable[[str], bool] = lambda _: False,
+) -> Iterator[tuple[Batch, ParserState]]:
+    with contextlib.suppress(OSError, UnknownFormat, *DAMAGE), open(path, "rb") as file:
+        tail = Tail(Path(path), file, b"", is_barred, edits)
+        for piece in tail.pieces(lambda *_: not only_start):
+            yield piece.batch, tail.position.memory

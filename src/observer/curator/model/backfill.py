@@ -11,7 +11,7 @@ from observer.core.text import counted, dollars
 from observer.curator import backlog, consent, plan
 from observer.curator.model import budget, calling, prompt
 from observer.curator.model.protocol import Request
-from observer.sources.scope import Scope
+from observer.sources.discovery import Scope
 from observer.store.events import Session
 from observer.store.store import Store
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from observer.core.text import one_line
-from observer.sources.wrappers import PASTE_MARK
+from observer.sources.typed_text import PASTE_MARK
 
 # More prose than this is a specification or a paste, where "always" describes the task at hand.
 MAX_TEACHING_CHARS = 700

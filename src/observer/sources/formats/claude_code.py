@@ -4,25 +4,171 @@ import re
 from typing import Any
 
 import msgspec
+from msgspec import Raw, Struct
 
 from observer.agents.spec import INSTRUCTION_FILES
 from observer.core import edits
 from observer.core.model import Outcome, digest
-from observer.sources import output
-from observer.sources.formats.claude_code_lines import (
-    Answers,
-    Block,
-    Details,
-    Input,
-    Kind,
-    Line,
-    Message,
-    Origin,
-    decode_line,
-    text_of,
-)
-from observer.sources.formats.claude_code_prompts import answers_in, tagged, typed_part, without_command
+from observer.sources import command_output, typed_text
 from observer.sources.reader import PRINT_MODE, SDK, Reader, tool_kind
+
+
+# The fields that we decode of a line in a Claude Code transcript.
+class Input(Struct, gc=False):
+    command: Any = ""
+    file_path: Any = ""
+    notebook_path: Any = ""
+    skill: Any = ""
+    new_string: Raw = Raw()
+    content: Raw = Raw()
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Input | str | None = None
+    tool_use_id: str = ""
+    content: Raw = Raw()
+    is_error: bool | None = None
+
+
+class Usage(Struct, gc=False):
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cache_creation_input_tokens: int | None = 0
+    cache_read_input_tokens: int | None = 0
+
+
+class Message(Struct, gc=False):
+    id: str | None = ""
+    model: str | None = ""
+    content: str | list[Block] = ""
+    usage: Usage | None = None
+
+
+class Origin(Struct, gc=False):
+    kind: str = "human"
+
+
+class Attachment(Struct, gc=False):
+    type: str = ""
+    prompt: str | list[Block] = ""
+    origin: Origin | None = None
+    commandMode: str = "prompt"
+    isMeta: bool | None = False
+
+
+class Line(Struct, gc=False):
+    type: str = ""
+    uuid: str | None = ""
+    parentUuid: str | None = ""
+    entrypoint: str | None = ""
+    sessionId: str | None = ""
+    cwd: str | None = ""
+    gitBranch: str | None = ""
+    prUrl: str | None = ""
+    timestamp: str | None = ""
+    message: Message | None = None
+    attachment: Attachment | None = None
+    operation: str = ""
+    content: Raw = Raw()
+    origin: Origin | None = None
+    promptSource: str | None = ""
+    turnOrigin: str | None = ""
+    toolUseResult: Raw = Raw()
+    rowSource: str | None = ""
+    userFeedback: str | None = ""
+    toolDenialKind: str | None = ""
+    isSidechain: bool | None = False
+    isMeta: bool | None = False
+    isCompactSummary: bool | None = False
+    isApiErrorMessage: bool | None = False
+
+
+class Answers(Struct):
+    """The result of the agent's questions. Both go by the question's text."""
+
+    answers: dict[str, str | list[str]] = {}
+    annotations: dict[str, dict[str, Any]] = {}
+
+
+class Details(Struct):
+    """What only a second reading decodes."""
+
+    message: dict[str, Any] | None = None
+    toolUseResult: Any = None
+
+
+class Kind(Struct):
+    type: str = ""
+
+
+decode_line = msgspec.json.Decoder(Line).decode
+_decode_content = msgspec.json.Decoder(str | list[Block] | None).decode
+
+
+def text_of(content: str | list[Block] | Raw | None) -> str:
+    if isinstance(content, Raw):
+        content = _decode_content(content) if len(content) else ""
+    if isinstance(content, list):
+        return "\n".join(block.text for block in content if block.type == "text")
+    return content or ""
+
+
+# What a person typed, in a message that Claude Code logged as the user's.
+_NOTIFICATIONS = ("<task-notification>", "<bash-notification>", "<agent-notification>")
+_INTERRUPT = re.compile(r"\A\[Request interrupted[^]]*\]\s*")
+_NOT_TYPED = re.compile(
+    r"Implement the following plan:|This session is being continued"
+    r"|Caveat: The messages below|\w+(?::\w+)? hook (?:feedback|blocking error|additional context)"
+    r"|API Error|Unknown (?:skill|slash command):"
+    r"|Base directory for this skill:|\[Image: (?:source|original)|Tool loaded\.$|Operation stopped by hook"
+    r'|\{"task_id":'
+)
+_COMMAND = re.compile(r"\A/[\w:.-]+(?:\s+|\Z)")
+# A chat bridge names the paired person who wrote. An event from a webhook has no sender.
+_CHANNEL = re.compile(r"<channel source=[^<>]*>")
+_SENDER = re.compile(r' user(?:_id)?="')
+
+
+def tagged(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
+
+
+def typed_part(text: str) -> str:
+    """What a person typed, without all that the client puts around it or in its place."""
+    if text.lstrip().startswith(_NOTIFICATIONS):  # the client adds a line of its own after these
+        return ""
+    text = typed_text.unwrapped(text)
+    if text.startswith(("<command-name>", "<command-message>")):
+        arguments = tagged("command-args", text)
+        # The client's own commands come name first, and one word after them is an option: `/model opus`.
+        return "" if text.startswith("<command-name>") and " " not in arguments else arguments
+    if channel := _CHANNEL.match(text):
+        return text[channel.end() :].partition("</channel>")[0].strip() if _SENDER.search(channel[0]) else ""
+    text = _INTERRUPT.sub("", text)
+    return "" if _NOT_TYPED.match(text) else text
+
+
+def without_command(text: str) -> str:
+    """A slash command is logged now as it was typed, and now as its arguments alone."""
+    return _COMMAND.sub("", text)
+
+
+def answers_in(text: str) -> dict[str, str]:
+    """From a result's prose, `"question"="answer", "question"="answer".`, in which no quote is escaped."""
+    pairs = (pair.partition('"="') for pair in text.partition('"')[2].rpartition('"')[0].split('", "'))
+    answers: dict[str, list[str]] = {}
+    asked = ""
+    for question, sign, answer in pairs:
+        if sign:
+            answers[asked := question] = [answer]
+        elif asked:
+            answers[asked].append(question)
+    return {question: '", "'.join(parts) for question, parts in answers.items()}
+
 
 _READ_TYPES = frozenset(["user", "assistant", "queue-operation", "attachment"])
 _NEVER_RAN = re.compile(
@@ -188,7 +334,7 @@ class ClaudeCode(Reader):
             outcome, exit_code, text = "failed", int(exited[1]), text[exited.end() :]
         elif block.is_error:
             # Some versions store a refusal bare, as one line of prose.
-            is_prose = "\n" not in text.strip() and " " in text and not output.looks_like_error(text)
+            is_prose = "\n" not in text.strip() and " " in text and not command_output.looks_like_error(text)
             outcome = "denied" if record.toolDenialKind or _NEVER_RAN.match(text) or is_prose else "failed"
         elif text.startswith("Command running in background"):
             outcome = "unknown"

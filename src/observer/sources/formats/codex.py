@@ -4,32 +4,205 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
+from msgspec import Raw, Struct
 
 from observer.core import edits
 from observer.core.model import digest
 from observer.core.project import normal_origin
-from observer.sources.formats.codex_lines import (
-    Imports,
-    Item,
-    Meta,
-    Turn,
-    decode_item,
-    decode_kind,
-    decode_line,
-    output_text,
-    parse_result,
-)
-from observer.sources.formats.codex_prompts import identifying_part, typed_part
+from observer.sources import typed_text
 from observer.sources.lines import lines_from, read_companion
 from observer.sources.reader import PRINT_MODE, SDK, Reader, outcome_of
+
+# The fields that we decode of a line in a Codex rollout, and what the text of an older result says.
+_EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code: |"exit_code":\s*)(-?\d+)', re.MULTILINE)
+_STILL_RUNNING = re.compile(
+    r"^(?:Process running with session|Script running with cell) ID (\w+)", re.MULTILINE
+)
+_WALL_TIME = re.compile(r"^Wall time:? (\d+(?:\.\d+)?)", re.MULTILINE)
+
+
+class Line(Struct, gc=False):
+    type: str = ""
+    timestamp: str = ""
+    payload: Raw = Raw(b"{}")
+
+
+class Part(Struct):
+    text: str = ""
+
+
+class _Duration(Struct):
+    secs: int = 0
+    nanos: int = 0
+
+
+class _Goal(Struct):
+    objective: str = ""
+
+
+class Item(Struct):
+    """A payload, or the finished item inside one."""
+
+    type: str = ""
+    id: str | None = ""
+    call_id: str = ""
+    role: str = ""
+    name: str = ""
+    message: str = ""
+    content: list[Part] | None = None
+    arguments: Any = ""
+    input: str = ""
+    output: str | list[Part] | dict[str, Any] = ""
+    command: list[str] | str = ""
+    aggregated_output: str | None = ""
+    exit_code: int | None = None
+    duration: _Duration | None = None
+    status: str | None = ""
+    changes: dict[str, Any] | list[Any] = []
+    success: bool = True
+    info: dict[str, Any] | None = None
+    item: "Item | None" = None
+    goal: _Goal | None = None
+    num_turns: int = 0
+    turn_id: str | None = ""
+    started_at: float | None = None
+    cwd: str | None = ""
+
+
+class Meta(Struct):
+    id: str = ""
+    cwd: str = ""
+    source: Any = ""
+    originator: str | None = ""
+    history_mode: str = ""
+    forked_from_id: str | None = None
+    git: dict[str, str | None] | None = None
+
+
+class Turn(Struct):
+    cwd: str = ""
+
+
+class Imports(Struct):
+    """Codex's record of the sessions that `/import` copied from other agents."""
+
+    records: list[dict[str, Any]] = []
+
+
+class _Kind(Struct):
+    type: str = ""
+
+
+decode_line = msgspec.json.Decoder(Line).decode
+decode_kind = msgspec.json.Decoder(_Kind).decode
+decode_item = msgspec.json.Decoder(Item).decode
+
+
+def output_text(item: Item) -> str:
+    if isinstance(item.output, list):
+        return "".join(part.text for part in item.output)
+    return item.output if isinstance(item.output, str) else json.dumps(item.output)
+
+
+class Result(NamedTuple):
+    output: str
+    exit_code: int | None
+    seconds: float | None
+    process: str  # its id, if it is still running
+
+
+def parse_result(text: str) -> Result:
+    header, _, body = text.partition("Output:\n")
+    if running := _STILL_RUNNING.search(header):
+        return Result(body, None, None, running[1])
+    # A script prints its result as JSON, and the oldest versions wrap every result so.
+    inner = body if header.startswith("Script") else text
+    is_json = inner.startswith("{")
+    exited, wall_time = _EXIT_CODE.search(inner if is_json else header), _WALL_TIME.search(header)
+    if exited and is_json:
+        body = (
+            str(json.JSONDecoder().raw_decode(inner)[0].get("output", "")) if inner.endswith("}") else inner
+        )
+    return Result(body, int(exited[1]) if exited else None, float(wall_time[1]) if wall_time else None, "")
+
+
+# What a person typed, in a message that the Codex app or its IDE extension put together.
+_REQUEST = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
+_FENCED = re.compile(r"(?ms)^(`{3,10}).*?^\1")
+_COMMENT_SECTIONS = re.compile(r"(?ms)^# (?:Diff|Browser) comments:$(.*?)(?=^# |^<[\w-]+-context\b|\Z)")
+_COMMENT = re.compile(r"(?ms)^Comment:\s(.*?)(?=^## (?:User Comment|Comment|Requested annotation) \d|\Z)")
+_NOTES = ("response-annotations", "send_user_message_question_reply")
+# The client's tags are in snake case, and it has many. HTML that a person talks about is not.
+_OWN_TAG = re.compile(r"(?!pasted_content)[a-z]+_[a-z_]+|heartbeat|skill")
+_OTHER_PART = re.compile(
+    r"\s*(?:</?image\b(?![^>]*> [a-z])|<[a-z]+ instructions>|# AGENTS\.md instructions"
+    r"|The next image (?:shows|is) .* Comment \d)"
+)
+_INJECTED_AT_FIRST = re.compile(
+    r"\s*(?:<([a-z]+[_ ][a-z_ ]+|skill)\b[^>]*>|</?image\b|# AGENTS\.md instructions)"
+)
+
+
+def typed_part(parts: Iterable[str]) -> str:
+    return "\n".join(filter(None, (_typed(part) for part in parts if not _OTHER_PART.match(part))))
+
+
+def identifying_part(parts: Iterable[str]) -> str:
+    """The text that stored events' keys were made from. If this changes, a moved rollout is stored twice."""
+    kept = (part for part in parts if not _INJECTED_AT_FIRST.match(part))
+    return "\n".join(part.rpartition("## My request for Codex:")[2] for part in kept).strip()
+
+
+def _typed(text: str) -> str:
+    *context, request = _REQUEST.split(text)
+    sections = _COMMENT_SECTIONS.findall(_FENCED.sub(_without_headings, "".join(context)))
+    comments = [comment for section in sections for comment in _COMMENT.findall(section)]
+    notes = [note for block in _note_blocks(text) for note in _notes(text[block.inside])]
+    cuts = [0, *(at for block in _note_blocks(request) for at in (block.start, block.end)), len(request)]
+    request = "".join(request[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+    request = _after_own_blocks(typed_text.unwrapped(request))
+    return "\n\n".join(filter(None, map(str.strip, [*comments, *notes, request])))
+
+
+def _note_blocks(text: str) -> Iterator[typed_text.Block]:
+    position = 0
+    for block in typed_text.blocks(text):
+        if block.name in _NOTES and block.is_closed and block.start >= position:
+            position = block.end
+            yield block
+
+
+def _after_own_blocks(text: str) -> str:
+    position = 0
+    for block in typed_text.blocks(text):
+        if block.start >= position:
+            is_mentioned = not block.is_closed and typed_text.is_mentioned(text, block)
+            if is_mentioned or text[position : block.start].strip() or not _OWN_TAG.fullmatch(block.name):
+                break
+            position = block.end
+    return text[position:]
+
+
+def _without_headings(fence: re.Match[str]) -> str:
+    """A comment in quoted code starts as a heading does."""
+    return fence[0].replace("\n#", "\n #").replace("\nComment:", "\n Comment:")
+
+
+def _notes(listed: str) -> list[str]:
+    """The user's notes on a reply and answers to questions, without the agent's words beside them."""
+    try:
+        return [str(one.get("annotation") or one.get("answer") or "") for one in json.loads(listed)]
+    except (ValueError, AttributeError, TypeError):
+        return []
+
 
 _IMPORTS = "external_agent_session_imports.json"
 _SHELL_CALLS = ("exec_command", "shell_command", "shell", "local_shell")

@@ -10,7 +10,7 @@ from observer.core import edits
 from observer.core.model import Outcome, digest
 from observer.sources.lines import read_companion
 from observer.sources.reader import Reader, outcome_of, tool_kind
-from observer.sources.wrappers import unwrapped
+from observer.sources.typed_text import unwrapped
 from observer.store.projects import HASHED
 
 _REFERENCED_FILES = "--- Content from referenced files ---"

@@ -42,7 +42,7 @@ class _Comparison:
         self.recurring = {key for key, found in sessions.items() if len(found) >= MIN_SESSIONS}
 
 
-def sift(store: Store) -> None:
+def remove_boilerplate(store: Store) -> None:
     """Compare the prompts stored since the last time with the latest ones, and retract a script's."""
     retractions = store.retractions
     while waiting := retractions.unsifted(MESSAGES_AT_ONCE, COMPARED_MESSAGES):

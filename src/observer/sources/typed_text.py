@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from observer.sources.output import plain
+from observer.sources.command_output import plain
 
 PASTE_MARK = "[pasted text]"
 _NAMED = re.compile(
