@@ -10,8 +10,7 @@ from support.model_server import proposal, proposing
 from support.world import OBSERVER
 
 from observer.core.project import locate
-from observer.curator import agent_proposals
-from observer.mcp import knowledge
+from observer.mcp import tools
 
 ROUTE = {
     "name": "../../Release",
@@ -145,8 +144,8 @@ def test_an_agent_sees_only_what_is_active_and_its_proposals_wait(world):
 def test_a_quote_counts_as_the_users_though_the_client_writes_it_a_moment_later(world, store, monkeypatch):
     world.run("enable")
     transcript = world.transcript().user("hello")
-    monkeypatch.setattr(knowledge.time, "sleep", lambda secs: secs and transcript.user("you talk too much"))
-    (found,) = agent_proposals.evidence_for(store, locate(str(world.project)), "you talk too much", "", 0, "")
+    monkeypatch.setattr(tools.time, "sleep", lambda secs: secs and transcript.user("you talk too much"))
+    (found,) = tools.evidence_for(store, locate(str(world.project)), "you talk too much", "", 0, "")
     assert found.role == "user"
 
 

@@ -15,9 +15,8 @@ from observer.core.errors import ObserverError, explain
 from observer.core.model import Kind, Status
 from observer.core.project import Place, locate
 from observer.core.text import one_line
-from observer.curator import agent_proposals
 from observer.lessons.render import documents
-from observer.mcp import knowledge
+from observer.mcp import tools
 from observer.store.store import Store
 
 # Codex shows only about 250 characters up front, so the first two sentences say when to use which tool.
@@ -50,13 +49,13 @@ def _project() -> Iterator[tuple[Store, Place]]:
 def search_lessons(query: str) -> dict[str, Any]:
     """Search this project's approved rules, fixes and answers. Try it before researching."""
     with _project() as (store, place):
-        return {"lessons": knowledge.search(store, place, query)}
+        return {"lessons": tools.search(store, place, query)}
 
 
 def reliable_commands() -> dict[str, Any]:
     """The shell commands that have always passed in this project, and those that fail, with known fixes."""
     with _project() as (store, place):
-        return knowledge.commands(store, place)
+        return tools.commands(store, place)
 
 
 def _ask_user(
@@ -72,10 +71,10 @@ def _ask_user(
             not can_ask
             or kind == Kind.ANSWER
             or not wording.isprintable()
-            or not agent_proposals.is_open_question(store, place, wording)
+            or not tools.is_open_question(store, place, wording)
         ):
             return Decision(permanent=False)
-        evidence = agent_proposals.evidence_for(store, place, quote, file, line, failed_check)
+        evidence = tools.evidence_for(store, place, quote, file, line, failed_check)
     return Elicit(f"Make this a permanent rule?\n\n{wording}\n\nSource: {evidence[0].quote!r}", Decision)
 
 
@@ -95,13 +94,11 @@ def propose_lesson(
     An answer needs its `question` and a `file`.
     """
     with _project() as (store, place):
-        evidence = agent_proposals.evidence_for(store, place, quote, file, line, failed_check)
+        evidence = tools.evidence_for(store, place, quote, file, line, failed_check)
         said_yes = isinstance(decision, AcceptedElicitation) and decision.data.permanent
-        lesson = agent_proposals.propose(
-            store, place, text, Kind(kind), evidence, question if kind == "answer" else ""
-        )
+        lesson = tools.propose(store, place, text, Kind(kind), evidence, question if kind == "answer" else "")
         if said_yes and lesson.live and not lesson.active:
-            lesson = agent_proposals.make_permanent(store, lesson)
+            lesson = tools.make_permanent(store, lesson)
     note = _NOTES.get(lesson.status, "It is known, but neither active nor in review.")
     return {"id": lesson.id, "status": lesson.status, "note": note}
 
