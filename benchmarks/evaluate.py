@@ -19,10 +19,9 @@ from observer.config import credentials, settings
 from observer.config.settings import Home
 from observer.core.model import Progress
 from observer.core.project import locate
-from observer.curator import consent
+from observer.curator import consent, prompt
 from observer.curator.backlog import Selection
-from observer.curator.curate import curate
-from observer.curator.model import prompt
+from observer.curator.run import curate
 from observer.lessons import intake
 from observer.lessons.changes import transaction
 from observer.store.lessons import Filter

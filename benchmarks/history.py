@@ -18,10 +18,9 @@ from observer.config.settings import Curator, Settings
 from observer.core import times
 from observer.core.model import Progress
 from observer.core.project import locate
-from observer.curator import backlog, consent, plan
-from observer.curator.curate import curate
-from observer.curator.model import backfill, budget, calling
-from observer.curator.offline.rules import asks_to_remember
+from observer.curator import backlog, budget, client, consent, plan
+from observer.curator.run import curate
+from observer.curator.stated_rules import asks_to_remember
 from observer.impact import report
 
 
@@ -114,10 +113,10 @@ def daily_cost(root: Path) -> None:
             for session in store.sessions.waiting([Progress.NEW]):
                 chosen.daemon.quiet_secs = 1e18 if tick * interval - session.last_at < quiet else 0
                 selection = backlog.Selection(by_daemon=True, sessions=[session.key], for_estimate=True)
-                for request in backfill.preview(store, chosen, selection)[0]:
+                for request in plan.preview(store, chosen, selection)[0]:
                     days[session.project_id, int(tick * interval // times.DAY)].append(
                         budget.expected_cost(
-                            budget.price(store, chosen.curator), calling.input_tokens(request)
+                            budget.price(store, chosen.curator), client.input_tokens(request)
                         )
                     )
                 planned = plan.make(store, chosen, selection)

@@ -5,7 +5,7 @@ import time
 from support.inboxes import numbered, queue, raise_by_model, states
 from support.model_server import proposal, proposing
 
-from observer.curator import lock
+from observer.curator import backlog
 from observer.lessons import actions
 
 
@@ -185,7 +185,7 @@ def test_a_small_window_keeps_the_users_words_before_the_agents(world, terminal)
 
 
 def test_cards_that_a_scan_finds_join_an_open_review(world, store, terminal):
-    with lock.analyzing(store.home):
+    with backlog.analyzing(store.home):
         assert "The curator is reading" in terminal.review()
         queue(store, world.project, "Rule 1.")
         terminal.shows("│ Rule 1.")

@@ -18,8 +18,8 @@ from support.world import SOAK, World, wait_for
 from observer.commands import tree
 from observer.config import settings
 from observer.config.settings import Home
-from observer.curator import consent, curate
-from observer.curator.model.caller import Caller
+from observer.curator import consent, run
+from observer.curator.client import Caller
 from observer.daemon import catch_up, hearing
 from observer.store.store import Store
 
@@ -152,7 +152,7 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
     # One real worker serves all runs, since starting one takes seconds.
     with ModelServer() as other, Caller("anthropic", threading.Event()) as caller:
         apis = [server, other]
-        monkeypatch.setattr(curate, "Caller", lambda *_: contextlib.nullcontext(caller))
+        monkeypatch.setattr(run, "Caller", lambda *_: contextlib.nullcontext(caller))
         run_state_machine_as_test(
             Machine,
             settings=hypothesis_settings(max_examples=200 if SOAK else 15, stateful_step_count=20),

@@ -1,7 +1,7 @@
 import fcntl
 import threading
 
-from observer.curator import lock
+from observer.curator import backlog
 from observer.daemon import catch_up
 
 
@@ -10,5 +10,5 @@ def test_a_look_at_the_lock_is_no_run_and_stops_none(store):
         fcntl.flock(looking, fcntl.LOCK_SH)
         assert not catch_up.is_curating(store)
         threading.Timer(0.1, looking.close).start()
-        with lock.analyzing(store.home):
+        with backlog.analyzing(store.home):
             assert catch_up.is_curating(store)

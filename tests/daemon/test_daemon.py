@@ -13,7 +13,7 @@ from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.core.times import DAY, WEEK
 from observer.curator.backlog import Selection
-from observer.curator.curate import curate
+from observer.curator.run import curate
 from observer.daemon import upkeep
 from observer.lessons.changes import transaction
 from observer.sources import ingest

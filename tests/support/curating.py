@@ -4,9 +4,9 @@ import json
 
 from observer.config.settings import Settings
 from observer.core.model import Progress
-from observer.curator import plan, proposed_guards, results, written
+from observer.curator import plan, prompt
 from observer.curator.backlog import Selection
-from observer.curator.model import prompt
+from observer.curator.proposals import Summary, drop_misses, take
 from observer.lessons.changes import transaction
 from support.transcripts import read
 
@@ -25,11 +25,11 @@ def shown(store, *transcripts, settings=MODEL):
 
 def answer(store, transcript, *proposals):
     (window,) = windows(store, transcript)
-    parsed, summary = prompt.parse(json.dumps({"proposals": proposals})), results.Summary()
-    proposed_guards.drop_misses(store, window.project_id, parsed, window.events)
-    told = written.read(store, MODEL, window.project_id)
+    parsed, summary = prompt.parse(json.dumps({"proposals": proposals})), Summary()
+    drop_misses(store, window.project_id, parsed, window.events)
+    told = prompt.read(store, MODEL, window.project_id)
     with transaction(store, "curator") as ledger:
         for proposal in parsed:
-            results.take(ledger, window.project_id, proposal, window.events, told, summary)
+            take(ledger, window.project_id, proposal, window.events, told, summary)
         store.events.advance(window.new_events, Progress.DONE)
     return summary

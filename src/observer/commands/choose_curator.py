@@ -9,7 +9,7 @@ from observer.commands.printing import say
 from observer.config.backends import BACKENDS
 from observer.config.settings import Curator, Home, Settings, load
 from observer.core.text import visible
-from observer.curator.model.protocol import Failure
+from observer.curator.backends.protocol import Failure
 from observer.install import curators
 from observer.install.curators import Offer
 from observer.install.plan import has_full_consent, reaches_another_recipient

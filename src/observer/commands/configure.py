@@ -12,7 +12,7 @@ from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.config.settings import Home
 from observer.core.errors import ObserverError
-from observer.curator import consent, last_failure
+from observer.curator import budget, consent
 from observer.lessons.render.publish import publish
 
 Key = Annotated[
@@ -60,7 +60,7 @@ def set_value(
                     store, settings.load(store.home, overrides=False).curator
                 )
             if key.startswith("curator."):
-                last_failure.reset_backoff(store)
+                budget.reset_backoff(store)
             publish(store)
     except ObserverError as error:
         raise ObserverError(f"{key} was saved, but: {error}") from None

@@ -10,7 +10,7 @@ from observer.commands.options import Json
 from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.errors import UsageError
-from observer.curator import recorded_runs
+from observer.curator import proposals
 from observer.lessons import views
 from observer.sources.formats.observations import Line
 
@@ -46,9 +46,7 @@ def record(
     line.duration_ms = None if duration is None else duration * 1000
     with opened() as store:
         line.cwd = known_place(store, project).checkout
-        done = recorded_runs.record(
-            store, settings.load(store.home), line, hint, (expected_cost, actual_cost)
-        )
+        done = proposals.record(store, settings.load(store.home), line, hint, (expected_cost, actual_cost))
         if as_json:
             candidate = done.candidate and views.view(store, done.candidate).as_json()
             print_json(

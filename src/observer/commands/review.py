@@ -10,7 +10,7 @@ from observer.commands.options import Json, ProjectPath, is_interactive
 from observer.commands.printing import say
 from observer.config import settings
 from observer.core.text import counted
-from observer.curator import offline_advice
+from observer.curator import offline
 from observer.daemon.curation import Curation
 from observer.lessons import grounding
 from observer.lessons.decide.queues import QUEUES
@@ -36,7 +36,7 @@ def review(
         elif store.lessons.count(where) or (not unclear and (state.may_send or state.is_running)):
             from observer.commands.reviewing.session import Session  # prompt_toolkit is slow to import
 
-            Session(store, queue, projects, curation).run(offline_advice.once(store, chosen, "review"))
+            Session(store, queue, projects, curation).run(offline.once(store, chosen, "review"))
             state = curation.state
         if as_json:
             return
@@ -50,5 +50,5 @@ def review(
             say(state.sentence)
         if state.unsent_history:
             say((state.unsent_history, "dim"))
-        if advice := offline_advice.once(store, chosen, "review"):
+        if advice := offline.once(store, chosen, "review"):
             say(advice)

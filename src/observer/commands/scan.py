@@ -18,10 +18,9 @@ from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
 from observer.core.text import counted, dollars, either
-from observer.curator import backlog, consent
-from observer.curator.curate import curate
-from observer.curator.model import backfill
-from observer.curator.results import Summary
+from observer.curator import backlog, consent, plan
+from observer.curator.proposals import Summary
+from observer.curator.run import curate
 from observer.daemon import upkeep
 from observer.lessons import projects
 from observer.sources import discovery, ingest, removed_folders
@@ -71,7 +70,7 @@ def scan(
             sessions=set(store.files.sessions(found)) if paths else None, project_id=only
         )
         if retry:
-            backfill.take_up_set_aside(store, chosen, selection)
+            plan.take_up_set_aside(store, chosen, selection)
         if dry_run:
             _preview(store, chosen, selection, scope, as_json)
             return
@@ -131,8 +130,8 @@ def _curate(
     summary, calls = Summary(), 0
     if chosen.curator.uses_model:
         # Listed first, so that a yes covers nothing that is written while the question stands.
-        named, selection = backfill.named(store, chosen, selection, scope)
-        estimate = backfill.preview(store, chosen, selection)[1]
+        named, selection = plan.named(store, chosen, selection, scope)
+        estimate = plan.preview(store, chosen, selection)[1]
         if calls := estimate.calls:
             say(estimate.describe(store, chosen), err=True)
         if calls and ask and not typer.confirm("Send it?", default=True, err=True):
@@ -160,7 +159,7 @@ def _preview(
 ) -> None:
     is_offline = not chosen.curator.uses_model
     model = chosen.with_backend("anthropic") if is_offline else chosen
-    requests, estimate = backfill.preview(store, model, backfill.named(store, model, selection, scope)[1])
+    requests, estimate = plan.preview(store, model, plan.named(store, model, selection, scope)[1])
     shared: dict[str, Any] = {"system": requests[0].system, "schema": requests[0].schema} if requests else {}
     if as_json:
         print_json(

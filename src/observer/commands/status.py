@@ -6,7 +6,7 @@ from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.text import counted, dollars
 from observer.core.times import ago
-from observer.curator import offline_advice
+from observer.curator import offline
 from observer.daemon import health
 
 
@@ -17,7 +17,7 @@ def print_status(as_json: bool) -> int:
             chosen = settings.load(store.home)
             found = health.status(store, chosen)
             # A program that polls the JSON does not use up the one telling.
-            advice = (offline_advice.pending if as_json else offline_advice.once)(store, chosen, "status")
+            advice = (offline.pending if as_json else offline.once)(store, chosen, "status")
             found.notices += filter(None, [advice])
     except ObserverError as error:
         if as_json:

@@ -1,4 +1,4 @@
-"""The table of curators. A model's backend also has a module, in curator/model/backends/."""
+"""The table of curators. A model's backend also has a module, in curator/backends/."""
 
 import importlib.util
 import re

@@ -3,11 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
+import portalocker
 from msgspec import Struct
 
 from observer.config.backends import BACKENDS
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
+from observer.core.errors import ObserverError
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress
 from observer.curator.consent import Consent
 from observer.sources.discovery import Scope
@@ -75,3 +78,41 @@ def covered(store: Store, settings: Settings) -> Counter[str]:
     for session, cover in Consent(store, settings).covers(store.sessions.waiting(NEEDS_MODEL)):
         counts.update(store.consents.count_covered(session, cover, NEEDS_MODEL))
     return counts
+
+
+# One curator run at a time. The system frees the lock when its holder dies.
+MAX_HOLD_SECS = 30 * 60
+_LOOK_SECS = 1
+
+
+class Busy(ObserverError):
+    pass
+
+
+def is_held(home: Home) -> bool:
+    """Looking takes the lock for an instant, but shared, so that nobody mistakes it for a run."""
+    flags = portalocker.LockFlags.SHARED | portalocker.LockFlags.NON_BLOCKING
+    try:
+        with portalocker.Lock(home.analyzing_lock, timeout=0, fail_when_locked=True, flags=flags):
+            return False
+    except portalocker.LockException:
+        return True
+
+
+@contextmanager
+def analyzing(home: Home, wait_secs: float = 0) -> Iterator[None]:
+    if not wait_secs and not is_held(home):
+        wait_secs = _LOOK_SECS  # another process may be looking just now
+    # The file is never deleted: that would let a second holder in.
+    lock = portalocker.Lock(home.analyzing_lock, timeout=wait_secs, fail_when_locked=not wait_secs)
+    try:
+        lock.acquire()
+    except portalocker.LockException:
+        raise Busy(
+            f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Nothing is lost: "
+            "try again later."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -15,8 +15,8 @@ import msgspec
 from observer.config import credentials, settings
 from observer.config.settings import Curator, Settings
 from observer.core.model import Event
-from observer.curator.model import route
-from observer.curator.model.protocol import Failure, Recipient
+from observer.curator.backends import route
+from observer.curator.backends.protocol import Failure, Recipient
 from observer.sources.discovery import Scope
 from observer.store.calls import NEVER, Cover
 from observer.store.events import Session

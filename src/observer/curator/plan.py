@@ -1,31 +1,34 @@
 """Cuts the backlog into the windows of one run."""
 
+from collections import Counter
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from observer.config.phrases import Phrases
 from observer.config.settings import Settings
-from observer.core.model import Event, digest
-from observer.curator import backlog, passages, routines, windows
+from observer.core.model import NEEDS_MODEL, Event, Progress, digest
+from observer.core.text import counted, dollars
+from observer.curator import backlog, budget, client, consent, episodes, prompt, windows
+from observer.curator.backends.protocol import Request
 from observer.curator.backlog import Selection
-from observer.curator.model import prompt
-from observer.curator.passages import Line, Passage
-from observer.curator.shortening import ends
-from observer.curator.windows import Window
+from observer.curator.windows import Line, Passage, Window, ends
+from observer.sources.discovery import Scope
 from observer.store.events import Session
 from observer.store.store import Store
 
 HISTORY_SESSIONS = 200
 
 
-class Plan(Struct):
+class CurationPlan(Struct):
     windows: list[Window] = []
     not_worth_sending: list[Event] = []  # commands that passed and belong to no story: done without a call
     confirmed: list[int] = []
     unusable: list[tuple[list[Event], str]] = []  # the events of a session that raised an error, and its name
 
 
-def make(store: Store, settings: Settings, selection: Selection) -> Plan:
-    plan, phrases = Plan(), Phrases(store.home)
+def make(store: Store, settings: Settings, selection: Selection) -> CurationPlan:
+    plan, phrases = CurationPlan(), Phrases(store.home)
     limit = prompt.limits(store.home, settings).events
     by_project: dict[str, list[Passage]] = {}
     spare: dict[str, dict[int, tuple[Session, Event]]] = {}
@@ -37,7 +40,7 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
         if project_id not in roots:
             roots[project_id] = sorted(store.projects.paths(project_id), key=len, reverse=True)
         try:
-            found = passages.of_session(session, events, fresh, confirmed, limit, roots[project_id])
+            found = windows.of_session(session, events, fresh, confirmed, limit, roots[project_id])
         except Exception as error:  # else this session would hold up all others, in every run
             cause = f"{type(error).__name__} in the session {session.key}; please report it"
             plan.unusable.append(([event for event in events if event.key in fresh], cause))
@@ -56,14 +59,74 @@ def make(store: Store, settings: Settings, selection: Selection) -> Plan:
 def _routines(store: Store, project_id: str, spare: dict[int, tuple[Session, Event]]) -> list[Passage]:
     """Each repeated sequence is shown once, with a run that has not been shown for another reason."""
     found = []
-    seen = routines.find(store.events.recent("command", project_id, HISTORY_SESSIONS)) if spare else {}
+    seen = episodes.find(store.events.recent("command", project_id, HISTORY_SESSIONS)) if spare else {}
     for shape, runs in seen.items():
         identity = digest(project_id, shape)
         run = next((run for run in reversed(runs) if all(event.key in spare for event in run)), None)
         if run and not store.events.tombstoned([identity]):
             session = spare[run[0].key][0]
             lines = [
-                Line(spare.pop(event.key)[1], ends(event.text, *passages.FULL), "", True) for event in run
+                Line(spare.pop(event.key)[1], ends(event.text, *windows.FULL), "", True) for event in run
             ]
             found.append(Passage(session, lines, identity, len(runs)))
     return found
+
+
+# Estimate the cost of sending history to a model.
+# A model finds a lesson in about every seventh message, and a lesson takes about 200 characters of a window.
+LESSON_CHARS_PER_MESSAGE = 30
+
+
+class Estimate(Struct):
+    calls: int
+    input_tokens: int
+    cost_usd: float | None
+
+    def describe(self, store: Store, settings: Settings) -> str:
+        curator, recipient = settings.curator, consent.recipient(store, settings.curator)
+        to = budget.answering_model(store, curator) + (f" at {recipient}" if recipient else "")
+        size = f"Estimate: {counted(self.calls, 'call')} to {to}, about {self.input_tokens:,} tokens"
+        if self.cost_usd is None:
+            return f"{size}. Its price is unknown, so it stops at {curator.daily_token_limit:,} tokens a day."
+        return (
+            f"{size}, cost about {dollars(self.cost_usd)}. "
+            f"It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
+            + budget.price_note(budget.price(store, curator))
+        )
+
+
+def named(
+    store: Store, settings: Settings, selection: backlog.Selection, scope: Scope
+) -> tuple[list[Session], backlog.Selection]:
+    """The waiting sessions that a scan names; and a selection of those and the ones agreed to before.
+
+    A plain scan names the enabled projects, not every project that an earlier scan has read.
+    """
+    waiting = backlog.sessions_at(store, settings, selection, NEEDS_MODEL)
+    in_scope = {project.id for project in store.projects.all() if scope.allows(project.path)}
+    sessions = [session for session in waiting if session.project_id in in_scope]
+    agreed = [session for session, _ in consent.Consent(store, settings).covers(waiting)]
+    return sessions, replace(selection, sessions={session.key for session in sessions + agreed})
+
+
+def preview(store: Store, settings: Settings, selection: backlog.Selection) -> tuple[list[Request], Estimate]:
+    """The requests as they would be sent now, and what sending them one after another would cost."""
+    curator, space = settings.curator, prompt.limits(store.home, settings)
+    requests, sizes = [], []
+    messages_before: Counter[str] = Counter()
+    for window in make(store, settings, replace(selection, for_estimate=True)).windows:
+        requests.append(request := client.request_for(store, settings, window))
+        # The lessons that earlier windows yield are shown in this one, as far as it has room.
+        room = max(0, min(space.known, space.known + space.events - len(request.prompt)))
+        found = min(room, messages_before[window.project_id] * LESSON_CHARS_PER_MESSAGE)
+        sizes.append(client.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
+        messages_before[window.project_id] += sum(passage.messages for passage in window.passages)
+    rate = budget.price(store, curator)
+    cost = round(sum(budget.expected_cost(rate, size) for size in sizes), 6) if rate else None
+    return requests, Estimate(len(sizes), sum(sizes), cost)
+
+
+def take_up_set_aside(store: Store, settings: Settings, selection: backlog.Selection) -> None:
+    with store.transaction():
+        sessions = backlog.sessions_at(store, settings, selection, [Progress.SET_ASIDE])
+        store.events.restage(sessions, [Progress.SET_ASIDE], Progress.NEW)

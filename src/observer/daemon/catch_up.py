@@ -6,8 +6,8 @@ from typing import NamedTuple
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.core.model import NEEDS_MODEL
-from observer.curator import backlog, consent, lock
-from observer.curator.results import Summary
+from observer.curator import backlog, consent
+from observer.curator.proposals import Summary
 from observer.sources import discovery
 from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
@@ -34,9 +34,9 @@ def run(store: Store, settings: Settings) -> Waiting:
     if settings.curator.uses_model:
         return waiting(store, settings)
     if store.sessions.waiting(backlog.stages(settings.curator.backend)):
-        from observer.curator.curate import curate
+        from observer.curator.run import curate
 
-        with contextlib.suppress(lock.Busy):  # then the daemon or a scan is at it
+        with contextlib.suppress(backlog.Busy):  # then the daemon or a scan is at it
             curate(store, settings, backlog.Selection())
     return Waiting()
 
@@ -54,7 +54,7 @@ def waiting(store: Store, settings: Settings) -> Waiting:
 
 def send(store: Store, settings: Settings) -> Summary:
     """Give the model what consent covers."""
-    from observer.curator.curate import curate
+    from observer.curator.run import curate
 
     summary = curate(store, settings, backlog.Selection(), wait_secs=LOCK_WAIT_SECS)
     if failure := summary.failure:
@@ -65,4 +65,4 @@ def send(store: Store, settings: Settings) -> Summary:
 
 
 def is_curating(store: Store) -> bool:
-    return lock.is_held(store.home)
+    return backlog.is_held(store.home)

@@ -10,9 +10,7 @@ from observer.core.locks import running_pid
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
-from observer.curator import backlog, last_failure, written
-from observer.curator.model import budget
-from observer.curator.offline import faults
+from observer.curator import backlog, budget, offline, prompt
 from observer.install import hook_checks
 from observer.lessons import delivery, forget
 from observer.lessons.render import leftovers, publish
@@ -31,11 +29,11 @@ _CHECKS = (
     last_sync.findings,
     forget.findings,
     budget.findings,
-    faults.findings,
+    offline.findings,
     leftovers.findings,
     publish.findings,
     removed_folders.findings,
-    written.findings,
+    prompt.findings,
 )
 
 
@@ -170,7 +168,7 @@ def _events(store: Store, settings: Settings, found: Findings) -> EventCounts:
 
 def _curator(store: Store, settings: Settings, found: Findings) -> CuratorStatus:
     curator = settings.curator
-    spent, failing = budget.spent_today(store), last_failure.current(store)
+    spent, failing = budget.spent_today(store), budget.current(store)
     if failing:
         found.problems.append(
             f"The {failing.backend} curator is failing: {failing.cause.rstrip('.')}. {failing.remedy}"

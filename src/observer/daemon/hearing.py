@@ -6,11 +6,11 @@ import time
 from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core.times import HOUR
-from observer.curator import last_failure
+from observer.curator import budget
 from observer.curator.backlog import Selection
-from observer.curator.curate import curate
-from observer.curator.offline.rules import asks_to_remember
-from observer.curator.results import Summary
+from observer.curator.proposals import Summary
+from observer.curator.run import curate
+from observer.curator.stated_rules import asks_to_remember
 from observer.lessons.render import publish
 from observer.store.store import Store
 
@@ -38,7 +38,7 @@ class Listener:
 def run(store: Store, settings: Settings, stop: threading.Event, asked_in: set[str] | None = None) -> Summary:
     """Curate what is waiting, or only the sessions in which the user asked for it."""
     mark, summary = store.lessons.last_evidence_row(), Summary()
-    backs_off = last_failure.must_back_off(store, settings)
+    backs_off = budget.must_back_off(store, settings)
     if not backs_off:
         selection = Selection(by_daemon=True, sessions=asked_in, at_once=bool(asked_in))
         curate(

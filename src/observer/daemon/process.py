@@ -16,7 +16,7 @@ from observer.config import settings
 from observer.config.settings import Home
 from observer.core import files, locks, log
 from observer.core.errors import ObserverError, explain
-from observer.curator import consent, lock
+from observer.curator import backlog, consent
 from observer.daemon import hearing, repairs, syncing, upkeep
 from observer.daemon.watcher import Watcher
 from observer.install import hooks
@@ -196,7 +196,7 @@ class Daemon:
             self._scheduler.add_job(self._attempt, args=("remembering", lambda: self._curate(sessions)))
 
     def _curate(self, asked_in: set[str] | None = None) -> None:
-        with Store(self._home) as store, contextlib.suppress(lock.Busy):  # a scan is at it
+        with Store(self._home) as store, contextlib.suppress(backlog.Busy):  # a scan is at it
             syncing.finish_forgetting(store, self._settings)  # or its events would be sent
             summary = hearing.run(store, self._settings, self._stop, asked_in)
             if failure := summary.failure:
@@ -249,7 +249,7 @@ class Daemon:
         """Notify systemd's watchdog, or exit if a scheduled job is stuck."""
         now = time.monotonic()
         is_stuck = any(
-            now - since > lock.MAX_HOLD_SECS
+            now - since > backlog.MAX_HOLD_SECS
             for name, since in self._busy_since.copy().items()
             if name != "reading"
         )

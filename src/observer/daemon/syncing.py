@@ -6,7 +6,7 @@ from functools import partial
 
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError
-from observer.curator import lock
+from observer.curator import backlog
 from observer.impact.measuring import measure
 from observer.lessons import forget
 from observer.sharing import sync
@@ -16,7 +16,7 @@ from observer.store.store import Store
 
 @contextlib.contextmanager
 def while_forgetting(store: Store) -> Iterator[None]:
-    with lock.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
+    with backlog.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
         measure(store)  # the counts outlive the events
         yield
 

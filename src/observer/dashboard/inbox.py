@@ -5,7 +5,7 @@ from starlette.responses import JSONResponse, Response
 
 from observer.config import settings
 from observer.core.model import Lesson
-from observer.curator import offline_advice
+from observer.curator import offline
 from observer.dashboard import rendering
 from observer.lessons import grounding, views
 from observer.lessons.decide.queues import MOST_AT_ONCE, QUEUES, Queue
@@ -42,7 +42,7 @@ def inbox(request: Request) -> Response:
         paging = rendering.paging(request, counts[tab], CARDS_PER_PAGE)
         lessons = _cards(request, store, QUEUES[tab], QUEUES[tab].where(projects, search), paging.offset)
         if not is_refresh:
-            state.advice = offline_advice.once(store, settings.load(store.home), "review")
+            state.advice = offline.once(store, settings.load(store.home), "review")
         return page.render(
             "inbox",
             tab=tab,

@@ -10,9 +10,9 @@ from observer.config import credentials, settings
 from observer.config.backends import LOGIN_TOKENS, OPENAI
 from observer.config.settings import Curator, Home, Settings
 from observer.core.text import dollars
-from observer.curator import consent
-from observer.curator.model import budget, prompt, route, trial
-from observer.curator.model.protocol import Failure, Recipient
+from observer.curator import budget, client, consent, prompt
+from observer.curator.backends import route
+from observer.curator.backends.protocol import Failure, Recipient
 from observer.store.store import Store
 
 OLLAMA_PORT = 11434
@@ -168,12 +168,12 @@ def prove(store: Store, curator: Curator, kept: dict[str, str] | None) -> str | 
     """Make the trial call for a curator that is being chosen: as a service with `kept`, or in this shell."""
     chosen, way = replace(settings.load(store.home), curator=curator), _route(store.home, curator)
     if kept is None or way.obstacle:
-        return trial.run(store, chosen, way)
+        return client.run(store, chosen, way)
     expected, way = way.recipient, _service_route(curator, kept)
     if not way.obstacle and way.recipient != expected:
         cause = f"the service would send to {way.recipient}, and this shell to {expected}"
         return _explained(store.home, Failure(cause, ""), kept)
-    return _explained(store.home, trial.run(store, chosen, way), kept)
+    return _explained(store.home, client.run(store, chosen, way), kept)
 
 
 def prove_service(store: Store) -> str | Failure | None:
@@ -186,7 +186,7 @@ def prove_service(store: Store) -> str | Failure | None:
         return _explained(store.home, failure, kept)
     if refusal := budget.refusal(store, chosen.curator):
         return f"It would send to {way.recipient}. No call was made. {refusal}"
-    return _explained(store.home, trial.run(store, chosen, way), kept)
+    return _explained(store.home, client.run(store, chosen, way), kept)
 
 
 def _service_route(curator: Curator, kept: dict[str, str]) -> route.Route:

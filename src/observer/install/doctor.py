@@ -16,8 +16,8 @@ from observer.core.errors import ObserverError
 from observer.core.project import Place
 from observer.core.text import either
 from observer.curator import consent
-from observer.curator.model import route
-from observer.curator.model.protocol import Failure
+from observer.curator.backends import route
+from observer.curator.backends.protocol import Failure
 from observer.daemon import health
 from observer.install import curators, hook_checks, hooks, service
 from observer.lessons import actions, intake

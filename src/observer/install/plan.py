@@ -13,9 +13,9 @@ from observer.config.settings import Home
 from observer.core import files
 from observer.core.locks import running_pid
 from observer.core.project import Place
-from observer.curator import consent, last_failure
-from observer.curator.model import route
-from observer.curator.model.protocol import Recipient
+from observer.curator import budget, consent
+from observer.curator.backends import route
+from observer.curator.backends.protocol import Recipient
 from observer.install import curators, hook_checks, hooks, service
 from observer.install.hooks import Obstacle, Step
 from observer.lessons import projects
@@ -167,7 +167,7 @@ def _curator_steps(home: Home, curator: settings.Curator, *, has_read_terms: boo
             is_default = name == "model" and value == curator.provider.default_model
             settings.save(home, f"curator.{name}", "" if is_default else value)
         consent.choose(store, settings.load(home), personal_files=has_read_terms or None)
-        last_failure.reset_backoff(store)
+        budget.reset_backoff(store)
 
     model = f", with {curator.model}" if curator.uses_model else ""
     is_news = bool(changed)
@@ -197,7 +197,7 @@ def _variable_steps(home: Home, chosen: settings.Curator | None) -> list[Step]:
     text = credentials.as_text(home, wanted)
     return [
         *_write(home.credentials, text, f"{what} readable only by you, in", 0o600),
-        Step("", last_failure.reset_backoff),
+        Step("", budget.reset_backoff),
     ]
 
 

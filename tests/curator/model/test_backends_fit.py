@@ -12,10 +12,10 @@ from support.real_agents import Agents
 from observer.config import settings
 from observer.config.backends import ASSUMED_PRICE, BACKENDS
 from observer.config.settings import Home
-from observer.curator.model import budget, prompt, route
-from observer.curator.model.backends import anthropic, openai
-from observer.curator.model.caller import Caller
-from observer.curator.model.protocol import Request, Response, http_failure
+from observer.curator import budget, prompt
+from observer.curator.backends import anthropic, openai, route
+from observer.curator.backends.protocol import Request, Response, http_failure
+from observer.curator.client import Caller
 from observer.install import curators
 
 ANSWER = '{"proposals": []}'

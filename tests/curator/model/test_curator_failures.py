@@ -7,9 +7,9 @@ from support.transcripts import read
 from support.world import children_of, is_alive, wait_for
 
 from observer.config import settings
-from observer.curator import consent, last_failure, lock, passages
+from observer.curator import backlog, budget, consent, windows
 from observer.curator.backlog import Selection
-from observer.curator.curate import curate
+from observer.curator.run import curate
 
 FAILURES = {
     "timed out": Reply(trickle=True),
@@ -80,10 +80,10 @@ def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypat
         if tick % 12 == 0:
             read(store, transcript.user(f"message {tick}").path)
             consent.grant_history(store, chosen, store.sessions.of_project(None))
-        if not last_failure.must_back_off(store, chosen):
+        if not budget.must_back_off(store, chosen):
             curate(store, chosen, Selection(by_daemon=True))
     assert 20 <= len(model.requests) <= 50
-    assert last_failure.current(store)
+    assert budget.current(store)
     assert not any(map(is_alive, set(children_of(os.getpid())) - before))
 
 
@@ -93,11 +93,11 @@ def test_one_run_at_a_time_and_a_dead_holder_frees_the_lock_and_its_worker(world
     first = world.start("scan", world.transcript().user("hello there").path)
     wait_for(lambda: model.requests)
     (worker,) = children_of(first.pid)
-    with pytest.raises(lock.Busy), lock.analyzing(store.home):
+    with pytest.raises(backlog.Busy), backlog.analyzing(store.home):
         pass
     first.kill()
     first.wait()
-    with lock.analyzing(store.home):
+    with backlog.analyzing(store.home):
         wait_for(lambda: not is_alive(worker))
     world.scan()
     assert world.status()["events"]["waiting"] == 0
@@ -105,7 +105,7 @@ def test_one_run_at_a_time_and_a_dead_holder_frees_the_lock_and_its_worker(world
 
 def test_a_run_gives_up_the_lock_when_its_time_is_over(world, store, monkeypatch):
     read(store, world.transcript().user("hello there").path)
-    monkeypatch.setattr(lock, "MAX_HOLD_SECS", 0)
+    monkeypatch.setattr(backlog, "MAX_HOLD_SECS", 0)
     summary = curate(store, settings.Settings(), Selection())
     assert (summary.out_of_time, summary.events) == (True, 0)
 
@@ -158,7 +158,7 @@ def test_a_session_that_cannot_be_cut_into_windows_holds_up_no_other(world, mode
             raise IndexError(text)
         return text
 
-    monkeypatch.setattr(passages, "without_logs", faulty)
+    monkeypatch.setattr(windows, "without_logs", faulty)
     for name, value in world.env.items():
         monkeypatch.setenv(name, value)
     chosen = settings.load(store.home)

@@ -7,9 +7,8 @@ from support.curating import MODEL, answer, shown, windows
 from support.model_server import proposal
 
 from observer.config.settings import Settings
-from observer.curator.model import prompt
-from observer.curator.shortening import without_logs
-from observer.curator.windows import MAX_MESSAGES
+from observer.curator import prompt
+from observer.curator.windows import MAX_MESSAGES, without_logs
 
 DAY, START = 86400, 1_767_261_600  # 2026-01-01, 10:00 UTC
 WORDS = ("east", "west", "down")

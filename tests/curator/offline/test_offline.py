@@ -4,9 +4,9 @@ import pytest
 from support.transcripts import read
 
 from observer.config.settings import Settings
+from observer.curator import offline
 from observer.curator.backlog import Selection
-from observer.curator.curate import curate
-from observer.curator.offline import faults
+from observer.curator.run import curate
 from observer.store.lessons import Filter
 
 
@@ -217,7 +217,7 @@ def test_a_template_is_no_repeated_instruction(world, store):
     assert lessons(store, *transcripts) == []
 
 
-@pytest.mark.parametrize("part", ["observer.curator.offline.rules.taught", "observer.curator.results.take"])
+@pytest.mark.parametrize("part", ["observer.curator.stated_rules.taught", "observer.curator.proposals.take"])
 def test_an_error_costs_one_message_once_and_shows_in_status(world, store, monkeypatch, part):
     working = pkgutil.resolve_name(part)
 
@@ -232,7 +232,7 @@ def test_an_error_costs_one_message_once_and_shows_in_status(world, store, monke
     )
     for _ in range(2):
         assert [one.text for one in lessons(store, transcript)] == ["Always sign tags.", "Never use tabs."]
-    (notice,) = faults.findings(store, Settings()).notices
+    (notice,) = offline.findings(store, Settings()).notices
     assert "1 error" in notice and "IndexError" in notice and "poison" not in notice
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from observer.config.phrases import Phrases
 from observer.config.settings import Home
 from observer.core.errors import ObserverError
-from observer.curator.offline.rules import asks_to_remember, taught
+from observer.curator.stated_rules import asks_to_remember, taught
 
 PHRASES = Phrases()
 SPECIFICATION = "The importer reads each row and writes one order for each customer. " * 12

@@ -16,7 +16,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Kind, Route
 from observer.core.project import locate
 from observer.curator.backlog import Selection
-from observer.curator.curate import curate
+from observer.curator.run import curate
 from observer.lessons import intake
 from observer.lessons.actions import perform
 from observer.lessons.changes import Options, transaction

@@ -10,7 +10,7 @@ import threading
 import msgspec
 
 from observer.config.backends import BACKENDS
-from observer.curator.model.protocol import Request, Response, failed
+from observer.curator.backends.protocol import Request, Response, failed
 
 
 def _listen(requests: queue.Queue[bytes]) -> None:
@@ -29,7 +29,7 @@ def main(backend: str) -> None:
     requests: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     try:
-        module = importlib.import_module(f"observer.curator.model.backends.{BACKENDS[backend].module}")
+        module = importlib.import_module(f"observer.curator.backends.{BACKENDS[backend].module}")
     except ModuleNotFoundError as error:
         _say(failed(f"the package {error.name} is missing", f"Install observer with its [{backend}] extra."))
         os._exit(1)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from observer.config import credentials
 from observer.config.settings import Curator, Home
-from observer.curator.model.backends import claude_cli
-from observer.curator.model.protocol import DIRECT_VARIABLE, Failure, Recipient
+from observer.curator.backends import claude_cli
+from observer.curator.backends.protocol import DIRECT_VARIABLE, Failure, Recipient
 
 
 class Route(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 import openai
 
 from observer.config.backends import OPENAI
-from observer.curator.model.protocol import (
+from observer.curator.backends.protocol import (
     CUT_OFF,
     SPLIT_REMEDY,
     Failure,

@@ -5,7 +5,7 @@ import os
 import anthropic
 
 from observer.config.backends import ANTHROPIC
-from observer.curator.model.protocol import (
+from observer.curator.backends.protocol import (
     CUT_OFF,
     SPLIT_REMEDY,
     Failure,

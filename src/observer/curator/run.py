@@ -1,5 +1,7 @@
-"""One run of a model curator: window by window, within consent and the budget."""
+"""Curates what is waiting, for the daemon and for scan alike."""
 
+import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -7,15 +9,19 @@ from msgspec.structs import replace
 
 from observer.config.settings import Settings, load
 from observer.core.model import Event, Progress
-from observer.curator import backlog, consent, last_failure, plan, proposed_guards, results, written
-from observer.curator.model import budget, calling, route
-from observer.curator.model.caller import Caller
-from observer.curator.model.protocol import Failure, Request
-from observer.curator.results import Summary
+from observer.core.text import counted
+from observer.curator import backlog, budget, client, consent, offline, plan, prompt, proposals
+from observer.curator.backends import route
+from observer.curator.backends.protocol import Failure, Request
+from observer.curator.client import START_SECS, Caller, Stopped
+from observer.curator.proposals import Summary
 from observer.curator.windows import SPLIT_AT_FAILED_ATTEMPTS, Window
+from observer.lessons import intake
 from observer.lessons.changes import transaction
+from observer.sources import boilerplate
 from observer.store.store import Store
 
+# One run of a model curator: window by window, within consent and the budget.
 SET_ASIDE_AT_FAILED_ATTEMPTS = 3
 # One bad window fails twice in a row at most while it is split. More than that is the model's fault.
 GIVE_UP_AFTER = 3
@@ -28,7 +34,7 @@ class ModelRun:
     ) -> None:
         self._store, self._settings, self._selection = store, settings, selection
         self._caller, self._summary = caller, summary
-        earlier = last_failure.current(store)
+        earlier = budget.current(store)
         # The daemon counts on from its last run, so that a curator that always fails gets one call a run.
         self._in_a_row = earlier.in_a_row if earlier and selection.by_daemon else 0
         self._has_answered = False
@@ -62,14 +68,14 @@ class ModelRun:
         if not consent.Consent(store, self._settings).allows(window.events):
             self.withheld += len(window.new_events)
             return True
-        request = calling.request_for(store, self._settings, window)
-        if too_small := budget.too_small(store, curator, calling.input_tokens(request)):
+        request = client.request_for(store, self._settings, window)
+        if too_small := budget.too_small(store, curator, client.input_tokens(request)):
             if len(window.passages) > 1:
                 waiting.extendleft(reversed(window.halves()))
             else:
                 summary.paused = too_small
             return True
-        if refusal := budget.refusal(store, curator, calling.input_tokens(request)):
+        if refusal := budget.refusal(store, curator, client.input_tokens(request)):
             summary.paused = summary.paused or refusal
             return False
         way = route.here(store.home, curator)  # for each window: a client's login and settings can change
@@ -86,8 +92,8 @@ class ModelRun:
         summary.failure = failure if waiting else summary.failure
         return False
 
-    def _ask(self, way: route.Route, request: Request, events: int) -> calling.Answer:
-        answer = calling.ask(self._store, self._settings, self._caller, way, request, events)
+    def _ask(self, way: route.Route, request: Request, events: int) -> client.Answer:
+        answer = client.ask(self._store, self._settings, self._caller, way, request, events)
         self._summary.calls += 1
         self._summary.cost_usd += answer.call.cost_usd or 0
         self._has_answered |= answer.failure is None
@@ -102,16 +108,16 @@ class ModelRun:
         self._in_a_row = self._in_a_row + 1 if answer.failure else 0
         return answer.failure
 
-    def _take(self, window: Window, answer: calling.Answer) -> None:
+    def _take(self, window: Window, answer: client.Answer) -> None:
         store, summary = self._store, self._summary
-        told = written.read(store, self._settings, window.project_id)
-        proposed_guards.drop_misses(store, window.project_id, answer.proposals, window.events)
+        told = prompt.read(store, self._settings, window.project_id)
+        proposals.drop_misses(store, window.project_id, answer.proposals, window.events)
         with transaction(store, "curator") as ledger:
             queued, dropped = summary.queued, summary.dropped.total()
             # Meanwhile the project may have been merged into another, or forgotten.
             if project := store.projects.get(window.project_id):
                 for proposal in answer.proposals:
-                    results.take(ledger, project.id, proposal, window.events, told, summary)
+                    proposals.take(ledger, project.id, proposal, window.events, told, summary)
             lines = [line for passage in window.passages for line in passage.lines]
             store.lessons.mark_confirmed([line.event.key for line in lines if line.confirmed])
             store.events.advance(window.new_events, Progress.DONE)
@@ -120,19 +126,19 @@ class ModelRun:
             answer.call.queued = summary.queued - queued
             answer.call.dropped = summary.dropped.total() - dropped
             store.calls.save(answer.call)
-            last_failure.record_success(store, others_wait=summary.failure is not None)
+            budget.record_success(store, others_wait=summary.failure is not None)
 
     def _record_failure(self, failure: Failure) -> None:
         with transaction(self._store, "curator"):  # the hook's snapshot holds the failure
-            last_failure.record(self._store, self._settings.curator.backend, failure)
+            budget.record(self._store, self._settings.curator.backend, failure)
 
     def _blame(self, window: Window, way: route.Route, failure: Failure) -> Failure:
         """Before events are set aside, make sure that the same request passes without them."""
         is_last_try = window.failed_attempts + 1 >= SET_ASIDE_AT_FAILED_ATTEMPTS and len(window.passages) == 1
         if failure.fault != "window" or not is_last_try or self._has_answered:
             return failure
-        request = calling.request_for(self._store, self._settings, Window(window.project_id, []))
-        if budget.refusal(self._store, self._settings.curator, calling.input_tokens(request)):
+        request = client.request_for(self._store, self._settings, Window(window.project_id, []))
+        if budget.refusal(self._store, self._settings.curator, client.input_tokens(request)):
             return Failure(failure.cause, failure.remedy)
         if self._ask(way, request, 0).failure is None:
             return failure
@@ -158,3 +164,58 @@ class ModelRun:
         self._store.events.advance(events, Progress.SET_ASIDE)
         self._store.meta.set("set_aside_cause", cause)
         self._summary.set_aside += len(events)
+
+
+def curate(
+    store: Store,
+    settings: Settings,
+    selection: backlog.Selection,
+    *,
+    stop: threading.Event | None = None,
+    wait_secs: float = 0,
+    summary: Summary | None = None,
+    on_window: Callable[[int], None] = lambda remaining: None,
+) -> Summary:
+    """One run under the lock. If `out_of_time` is set afterwards, another run has more to do."""
+    stop, summary, backend = stop or threading.Event(), summary or Summary(), settings.curator.backend
+    summary.out_of_time = False
+    with backlog.analyzing(store.home, wait_secs):
+        boilerplate.remove_boilerplate(store)  # in case a reading was killed before it
+        intake.withdraw_unfounded(store)
+        last_start = (
+            time.monotonic() + backlog.MAX_HOLD_SECS - client.deadline_secs(settings) - 2 * START_SECS
+        )
+
+        def must_end() -> bool:
+            return stop.is_set() or time.monotonic() > last_start
+
+        try:
+            if not settings.curator.uses_model:
+                offline.run(store, settings, selection, summary, must_end)
+            else:
+                with Caller(backend, stop) as caller:
+                    run = ModelRun(store, settings, selection, caller, summary)
+                    run.run(must_end, on_window)
+                if run.withheld:
+                    summary.paused = (
+                        f"{counted(run.withheld, 'event')} not sent: you no longer agree to that, since the "
+                        "curator was changed, or the project was disabled or skipped."
+                    )
+                    return summary
+        except Stopped:
+            return summary
+        budget.record_pause(store, summary.paused)
+        _clear_failure(store, settings, summary)
+    return summary
+
+
+def _clear_failure(store: Store, settings: Settings, summary: Summary) -> None:
+    """Clear the last failure once no event waits or is set aside for it."""
+    backend, earlier = settings.curator.backend, budget.current(store)
+    if earlier is None or summary.failure:
+        return
+    gave_up = backend == earlier.backend and earlier.in_a_row >= GIVE_UP_AFTER
+    is_waiting = settings.curator.uses_model and backlog.covered(store, settings)
+    if not is_waiting and not (gave_up and store.sessions.waiting([Progress.SET_ASIDE])):
+        with transaction(store, "curator"):
+            budget.save(store, None)

@@ -15,7 +15,7 @@ from observer.config import credentials
 from observer.config.backends import CLAUDE_CLI
 from observer.config.settings import Curator
 from observer.core.times import HOUR
-from observer.curator.model.protocol import (
+from observer.curator.backends.protocol import (
     CUT_OFF,
     DIRECT_VARIABLE,
     SPLIT_REMEDY,

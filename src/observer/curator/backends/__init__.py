@@ -1,0 +1,1 @@
+"""The ways to reach a model, and the process that calls them."""

@@ -1,1 +1,0 @@
-"""One module a model API. Those that need an SDK are imported in the worker process only."""

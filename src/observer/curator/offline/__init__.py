@@ -1,1 +1,0 @@
-"""The curator that needs no model."""
