@@ -7,7 +7,7 @@ from support.machine import KEY, Machine, readable
 from support.world import World, wait_for
 
 from observer.config.settings import Home
-from observer.sharing.machines import key as keys
+from observer.sync.folder import load, save
 
 ORIGIN = "git@example.invalid:acme/shop.git"
 
@@ -19,7 +19,7 @@ def laptop(world):
     world.project = world.repository("home/shop", ORIGIN)
     other.project = other.repository("work", "https://example.invalid/acme/shop")
     for machine in (world, other):
-        keys.save(Home(machine.state), KEY)
+        save(Home(machine.state), KEY)
     yield other
     other.close()
 
@@ -66,7 +66,7 @@ def test_a_long_first_sync_is_summed_up_with_the_active_lessons_first(world):
     other.active("Use pnpm.")
     other.sync()
     other.store.database.close()
-    keys.save(Home(world.state), KEY)
+    save(Home(world.state), KEY)
     world.project = world.repository("clone", ORIGIN)
     asked = world.run("sync", folder, code=2).stdout
     assert "(40 in review, 1 active)" in asked and "Use pnpm." in asked.splitlines()[1]
@@ -84,9 +84,9 @@ def test_an_empty_home_finds_its_projects_where_they_were_and_the_rest_wait(worl
         world.active(f"Test {place.name} first.", "--project", place)
     world.run("sync", folder, "--yes")
     expected = shared(world)
-    key = keys.load(Home(world.state))
+    key = load(Home(world.state))
     shutil.rmtree(world.state)
-    keys.save(Home(world.state), key)
+    save(Home(world.state), key)
     moved = places[1].rename(world.home / "moved")
     world.repository("home/api", "git@example.invalid:acme/unrelated.git")
     done = world.run("sync", folder, "--yes", cwd=world.home)

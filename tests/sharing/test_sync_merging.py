@@ -12,9 +12,8 @@ from observer.core.project import locate
 from observer.core.times import DAY, WEEK
 from observer.lessons import confidence, forget, grounding, intake, projects
 from observer.lessons.render import drafts
-from observer.sharing import sync
-from observer.sharing.machines import last_sync
 from observer.store.store import Store
+from observer.sync import exchange, state
 
 PNPM, PRIVATE = "Use pnpm.", "Never deploy to the zanzibar cluster."
 
@@ -212,7 +211,7 @@ def test_a_forgotten_sessions_quote_leaves_a_lesson_that_stays(world, pair):
     world.transcript("public", a.clone).user("Always use pnpm.")
     world.scan()
     settle(a, b)
-    sync.forget(a.store, Settings(sync=Sync(str(a.folder))), forget.of_session(a.store, "private"))
+    exchange.forget(a.store, Settings(sync=Sync(str(a.folder))), forget.of_session(a.store, "private"))
     settle(a, b)
     for machine in pair:
         (lesson,) = machine.lessons()
@@ -248,7 +247,7 @@ def test_a_file_that_cannot_be_trusted_is_named_and_changes_nothing(pair, name, 
     path.write_bytes(spoil(data))
     (skipped,) = b.sync().skipped
     assert (skipped.path, reason in skipped.reason, b.lessons()) == (str(path), True, [])
-    found = last_sync.findings(b.store, Settings(sync=Sync(str(b.folder))))
+    found = state.findings(b.store, Settings(sync=Sync(str(b.folder))))
     assert found.problems + found.notices == [str(skipped)]
     path.unlink()
     a.file.write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))  # as git may check it out

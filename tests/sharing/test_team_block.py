@@ -8,7 +8,7 @@ from support.world import CHECKOUT, World, wait_for
 
 from observer.agents.spec import BLOCK_END, BLOCK_START
 from observer.config.settings import Home
-from observer.sharing.machines import key as keys
+from observer.sync import folder
 
 ORIGIN = "git@example.invalid:acme/shop.git"
 OURS, THEIRS = "Never deploy to the zanzibar cluster.", "Never log card numbers."
@@ -107,7 +107,7 @@ def test_a_second_machine_knows_which_lines_are_ours(world, other, withdraw):
     export(other)
     pull(world, other)
     for machine in (other, world):
-        keys.save(Home(machine.state), KEY)
+        folder.save(Home(machine.state), KEY)
         machine.run("sync", world.root / "carried", "--yes")
     if withdraw == "forget":
         world.run("forget", "--lesson", lesson, "--yes")

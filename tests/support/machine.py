@@ -9,20 +9,18 @@ from observer.core.model import Evidence, Kind
 from observer.core.project import locate
 from observer.lessons import actions, forget, intake
 from observer.lessons.changes import transaction
-from observer.sharing import sync
-from observer.sharing.machines import folder as sync_folder
-from observer.sharing.machines import key as keys
-from observer.sharing.machines import last_sync
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.sync import exchange, state
+from observer.sync.folder import Key, contents_of, file_of, save
 
 ORIGIN = "git@example.invalid:acme/shop.git"
-KEY = keys.Key(bytes(range(32)))
+KEY = Key(bytes(range(32)))
 
 
 def readable(*paths):
     """What someone with the key finds in these files."""
-    return b"".join(sync_folder.contents_of(path, KEY) for path in paths if path.is_file())
+    return b"".join(contents_of(path, KEY) for path in paths if path.is_file())
 
 
 class Machine:
@@ -32,7 +30,7 @@ class Machine:
         (self.clone / ".git").mkdir(parents=True)
         (self.clone / ".git/config").write_text(f'[remote "origin"]\n\turl = {ORIGIN}\n')
         self.store = Store(Home(root / "state"))
-        keys.save(self.store.home, KEY)
+        save(self.store.home, KEY)
         self.project = self.store.projects.ensure(locate(str(self.clone))).id
 
     @contextmanager
@@ -58,11 +56,11 @@ class Machine:
     def forget(self, lesson_id):
         with self.own_clock():
             plan = forget.of_lesson(self.store, lesson_id)
-            return sync.forget(self.store, Settings(sync=Sync(str(self.folder))), plan)
+            return exchange.forget(self.store, Settings(sync=Sync(str(self.folder))), plan)
 
     def sync(self):
         with self.own_clock():
-            return sync.run(self.store, self.folder)
+            return exchange.run(self.store, self.folder)
 
     def lessons(self):
         return self.store.lessons.find(Filter(), "newest")
@@ -75,4 +73,4 @@ class Machine:
 
     @property
     def file(self):
-        return sync_folder.file_of(self.folder, last_sync.load(self.store).machine)
+        return file_of(self.folder, state.load(self.store).machine)

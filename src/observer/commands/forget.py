@@ -23,10 +23,9 @@ from observer.lessons.forget import (
     of_session,
 )
 from observer.lessons.render import leftovers
-from observer.sharing import sync
-from observer.sharing.machines import last_sync, tombstones
 from observer.sources import ingest
 from observer.store.store import Store
+from observer.sync import exchange, records, state
 
 
 def forget(
@@ -50,9 +49,9 @@ def forget(
     with opened(finish_forgetting=False) as store:
         chosen, exclusion = settings.load(store.home), partial(while_forgetting, store)
         if load_job(store):
-            left = sync.forget(store, chosen, None, exclusion)
+            left = exchange.forget(store, chosen, None, exclusion)
             say("Finished a forget that was interrupted.", err=True)
-            if not named or (lesson and any(one.startswith(lesson) for one in tombstones.load(store).ids)):
+            if not named or (lesson and any(one.startswith(lesson) for one in records.load(store).ids)):
                 _report(store, left, ForgetPlan(), 0, as_json=as_json)
                 return
         if named != 1:
@@ -88,16 +87,16 @@ def forget(
                 f"`observer forget --lesson {one.id}` removes it too.",
                 err=as_json,
             )
-        if (folder := last_sync.agreed_folder(store, chosen)) and not history:
+        if (folder := state.agreed_folder(store, chosen)) and not history:
             say(f"It also goes from {folder}, and from your other machines when they sync.", err=as_json)
             if locate(str(folder)).in_git:
                 say("That folder is in git: git's history keeps the text of what was committed.", err=as_json)
         if not agreed("Forget it?", yes=yes):
             raise typer.Abort
-        _report(store, sync.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
+        _report(store, exchange.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
 
 
-def _report(store: Store, left: sync.Forgotten, plan: ForgetPlan, events: int, *, as_json: bool) -> None:
+def _report(store: Store, left: exchange.Forgotten, plan: ForgetPlan, events: int, *, as_json: bool) -> None:
     if left.error:
         raise ObserverError(f"It is gone from this machine, but not yet from the sync folder. {left.error}")
     if as_json:
@@ -114,7 +113,7 @@ def _report(store: Store, left: sync.Forgotten, plan: ForgetPlan, events: int, *
     say("Forgotten. A rescan will not bring it back.")
     chosen = settings.load(store.home)
     for path in left.still_in:
-        if path.parent == last_sync.agreed_folder(store, chosen):
+        if path.parent == state.agreed_folder(store, chosen):
             say(f"It stays in {path} until that machine syncs. If that machine is gone, delete the file.")
         else:
             say(f"It stays in {path}, which is not being synced. Sync with that folder, or delete the file.")

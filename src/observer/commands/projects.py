@@ -14,10 +14,10 @@ from observer.core.model import Project
 from observer.core.text import counted
 from observer.curator import consent
 from observer.lessons import projects
-from observer.sharing.machines import project_names
 from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.sync import records
 
 Folder = Annotated[
     str | None,
@@ -122,7 +122,7 @@ def merge(
         is_unread = not store.projects.lookup(source) and store.vanished.has_sessions_at(place.checkout)
         joining = store.projects.ensure(place) if is_unread else store.projects.named(source)
         with store.transaction():
-            project_names.note_merge(store, joining, joined)
+            records.note_merge(store, joining, joined)
             store.vanished.end_doubt(joining.path)
         projects.merge(store, joining, joined)
         consent.follow_enabling(store)

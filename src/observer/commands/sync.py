@@ -16,12 +16,10 @@ from observer.core.text import counted, one_line
 from observer.daemon.syncing import while_forgetting
 from observer.lessons import guards
 from observer.lessons.render import documents
-from observer.sharing import sync
-from observer.sharing.machines import folder as sync_folder
-from observer.sharing.machines import key as keys
-from observer.sharing.machines import last_sync, project_names
-from observer.sharing.machines.key import Key
 from observer.store.store import Store
+from observer.sync import exchange, state
+from observer.sync.folder import Key, key_ids, plain_checksums, save
+from observer.sync.records import label
 
 _LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the screen with them
 
@@ -39,17 +37,17 @@ def sync_(
 ) -> None:
     """Keep your lessons the same on all your machines, and backed up, through a folder."""
     with opened() as store:
-        remembered = last_sync.chosen_folder(settings.load(store.home))
+        remembered = state.chosen_folder(settings.load(store.home))
         if not (chosen := Path(folder).expanduser().resolve() if folder else remembered):
             raise UsageError("Name the folder once: `observer sync FOLDER`, such as ~/dotfiles/observer.")
         if chosen.exists() and not chosen.is_dir():
             raise ObserverError(f"Cannot sync with {chosen}: it is a file. Name the folder that holds it.")
-        key, is_first = _key(store, chosen), not last_sync.is_agreed(store, chosen)
-        confirmed, plain = last_sync.load(store).confirmed, sync_folder.plain_checksums(chosen)
+        key, is_first = _key(store, chosen), not state.is_agreed(store, chosen)
+        confirmed, plain = state.load(store).confirmed, plain_checksums(chosen)
         can_ask = dry_run or is_first or yes or is_interactive()
         unseen = [path for path, checksum in plain.items() if can_ask and checksum not in confirmed]
         if dry_run or is_first or unseen:
-            found = sync.preview(store, chosen, key, plain.values(), place_at())
+            found = exchange.preview(store, chosen, key, plain.values(), place_at())
             _show_plan(found, chosen, None if dry_run else _LESSONS_SHOWN, err=as_json)
             _show_terms(found, unseen, is_first=is_first, err=as_json)
             if dry_run:
@@ -63,11 +61,11 @@ def sync_(
                     raise typer.Abort
                 unseen = []
         if not store.home.sync_key.exists():
-            keys.save(store.home, key)
-            if key.id not in sync_folder.key_ids(chosen):
+            save(store.home, key)
+            if key.id not in key_ids(chosen):
                 _show_key(store, key, err=as_json)
         exclusion = partial(while_forgetting, store)
-        result = sync.run(store, chosen, place_at(), exclusion, plain.values() if unseen else ())
+        result = exchange.run(store, chosen, place_at(), exclusion, plain.values() if unseen else ())
         if chosen != remembered:
             settings.save(store.home, "sync.folder", short_path(str(chosen)))
     if as_json:
@@ -85,8 +83,8 @@ def sync_(
 def _key(store: Store, folder: Path) -> Key:
     """This machine's key, the one that the folder needs, or a new one. Nothing is saved yet."""
     if store.home.sync_key.exists():
-        return sync.key_for(store, folder)
-    if not (in_use := sync_folder.key_ids(folder)):
+        return exchange.key_for(store, folder)
+    if not (in_use := key_ids(folder)):
         return Key.new()
     remedy = (
         f"Copy {short_path(str(store.home.sync_key))} from a machine that syncs there, or run this in a "
@@ -107,7 +105,7 @@ def _show_key(store: Store, key: Key, *, err: bool) -> None:
     say("Keep it in a password manager. Your other machines need it, and so does the backup.\n", err=err)
 
 
-def _show_plan(found: sync.Preview, folder: Path, limit: int | None, *, err: bool) -> None:
+def _show_plan(found: exchange.Preview, folder: Path, limit: int | None, *, err: bool) -> None:
     plan, tell = found.plan, partial(say, err=err)
     if not folder.exists():
         tell(f"{short_path(str(folder))} does not exist yet, so nothing arrives from it.")
@@ -126,7 +124,7 @@ def _show_plan(found: sync.Preview, folder: Path, limit: int | None, *, err: boo
         # What acts at once comes first: guards, then the other active lessons.
         ranked = sorted(records, key=lambda one: (not one.lesson.active, not one.lesson.guard, one.project))
         for record in ranked[:limit]:
-            lesson, project = record.lesson, project_names.label(record.project)
+            lesson, project = record.lesson, label(record.project)
             tell(
                 (f"  {lesson.id} {lesson.status.label}, {project}: ", "dim"),
                 one_line(documents.as_given(lesson)),
@@ -137,7 +135,7 @@ def _show_plan(found: sync.Preview, folder: Path, limit: int | None, *, err: boo
             tell(f"  And {len(records) - limit:,} more. --dry-run lists all.")
 
 
-def _show_terms(found: sync.Preview, plain: list[Path], *, is_first: bool, err: bool) -> None:
+def _show_terms(found: exchange.Preview, plain: list[Path], *, is_first: bool, err: bool) -> None:
     for path in plain:
         say(
             f"{short_path(str(path))} is plain text, as observer 0.2 wrote it. "
@@ -154,7 +152,7 @@ def _show_terms(found: sync.Preview, plain: list[Path], *, is_first: bool, err: 
         say("What you have forgotten on this machine will be forgotten on the others too.", err=err)
 
 
-def _show_left_out(result: sync.Synced) -> None:
+def _show_left_out(result: exchange.Synced) -> None:
     for waiting in result.waiting:
         say(str(waiting))
     for warning in (*map(str, result.skipped), *result.plain_warnings):

@@ -14,10 +14,10 @@ from observer.curator import backlog, budget, offline, prompt
 from observer.install import hook_checks
 from observer.lessons import delivery, forget
 from observer.lessons.render import leftovers, publish
-from observer.sharing.machines import last_sync
 from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.sync import state
 
 # A session's first request logs about this much before anything is typed.
 SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
@@ -26,7 +26,7 @@ LOW_DISK_BYTES = 2**20
 _CHECKS = (
     hook_checks.findings,
     delivery.findings,
-    last_sync.findings,
+    state.findings,
     forget.findings,
     budget.findings,
     offline.findings,
@@ -81,7 +81,7 @@ class Health(Struct):
     in_review: int
     curator: CuratorStatus
     agents: list[SourceStatus]
-    sync: last_sync.SyncStatus | None
+    sync: state.SyncStatus | None
 
     @property
     def headline(self) -> str:
@@ -115,7 +115,7 @@ def status(store: Store, settings: Settings) -> Health:
         in_review,
         curator,
         agents,
-        last_sync.status(store, settings),
+        state.status(store, settings),
     )
 
 

@@ -9,9 +9,8 @@ from observer.core.errors import ObserverError
 from observer.curator import backlog
 from observer.impact.measuring import measure
 from observer.lessons import forget
-from observer.sharing import sync
-from observer.sharing.machines import last_sync
 from observer.store.store import Store
+from observer.sync import exchange, state
 
 
 @contextlib.contextmanager
@@ -21,15 +20,15 @@ def while_forgetting(store: Store) -> Iterator[None]:
         yield
 
 
-def finish_forgetting(store: Store, settings: Settings) -> sync.Forgotten | None:
+def finish_forgetting(store: Store, settings: Settings) -> exchange.Forgotten | None:
     """Finish a forgetting that was interrupted. None if there is none, or its command is still at work."""
     if forget.load_job(store):
-        with contextlib.suppress(sync.Busy):
-            return sync.forget(store, settings, None, partial(while_forgetting, store), wait_secs=0)
+        with contextlib.suppress(exchange.Busy):
+            return exchange.forget(store, settings, None, partial(while_forgetting, store), wait_secs=0)
     return None
 
 
 def keep_up(store: Store, settings: Settings) -> None:
-    if folder := last_sync.agreed_folder(store, settings):
+    if folder := state.agreed_folder(store, settings):
         with contextlib.suppress(ObserverError, OSError):  # it is recorded for `status`
-            sync.run(store, folder, exclusion=partial(while_forgetting, store))
+            exchange.run(store, folder, exclusion=partial(while_forgetting, store))

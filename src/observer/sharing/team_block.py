@@ -10,10 +10,10 @@ from observer.lessons import intake, lifecycle
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents, leftovers
 from observer.recall.selection import bullet
-from observer.sharing.machines import tombstones
 from observer.sharing.repository import Exported
 from observer.store.lessons import wording_key
 from observer.store.store import Store
+from observer.sync import records
 
 
 def export(store: Store, project_id: str, path: Path) -> Exported:
@@ -51,7 +51,7 @@ def receive(store: Store, project_id: str, path: Path) -> int:
 
 
 def _is_forgotten(store: Store, project_id: str, item: str) -> bool:
-    return tombstones.has_wording(store, project_id, leftovers.our_key(item))
+    return records.has_wording(store, project_id, leftovers.our_key(item))
 
 
 def _parse(ledger: Ledger, project_id: str, path: Path, item: str) -> Lesson:

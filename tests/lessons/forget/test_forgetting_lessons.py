@@ -22,10 +22,10 @@ from observer.lessons.actions import perform
 from observer.lessons.changes import Options, transaction
 from observer.lessons.forget import begin, finish, of_lesson, of_project, of_session
 from observer.lessons.render import drafts, leftovers
-from observer.sharing import repository, sync, team_block
-from observer.sharing.machines import key as keys
+from observer.sharing import repository, team_block
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.sync import exchange, folder
 
 PRIVATE, OTHER, THIRD = "Never deploy to zanzibar on Fridays.", "Always sign tags.", "Never use tabs."
 
@@ -78,7 +78,7 @@ def do(store, project, step, one, other):
         case "back up":
             files.replace(store.home.backups / "observer-format-1.db", one.text)
         case "sync":
-            sync.run(store, store.home.root.with_name("synced"))
+            exchange.run(store, store.home.root.with_name("synced"))
         case "export":
             repository.export(store, project, Path(project.path))
         case "block":
@@ -118,7 +118,7 @@ def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, ste
     (shop := root / "shop").joinpath(".git").mkdir(parents=True)
     (synced := root / "synced").mkdir()
     with Store(Home(root / "state")) as store:
-        keys.save(store.home, KEY)
+        folder.save(store.home, KEY)
         private = Transcript(root / "a.jsonl", "private", shop).user(f"hello. {PRIVATE}")
         private.agent(f"Noted: **{PRIVATE.upper()}**")
         lesson = teach(store, private)[PRIVATE]
@@ -133,7 +133,7 @@ def test_after_any_actions_forgotten_text_is_in_no_file_that_we_wrote(world, ste
             "session": lambda: of_session(store, "private"),
             "project": lambda: of_project(store, project.id),
         }[what]()
-        sync.forget(store, Settings(sync=Sync(str(synced))), plan)
+        exchange.forget(store, Settings(sync=Sync(str(synced))), plan)
         assert holding(b"zanzibar", store.home.root, shop, synced) == []
         teach(store, private.user("go on"), public)
         assert holding(b"zanzibar", store.home.root, shop, synced) == []

@@ -11,7 +11,7 @@ from support.machine import KEY, readable
 from support.world import SOAK, wait_for
 
 from observer.config.settings import Home
-from observer.sharing.machines import key as keys
+from observer.sync.folder import save
 
 PRIVATE = "Never deploy to the zanzibar cluster."
 # Forgets, and prints how many SQL statements followed the job's record, unless it is killed at one of them.
@@ -59,7 +59,7 @@ def test_a_forget_that_is_killed_is_finished_by_any_command(world, moment):
     world.run("accept", log(world))
     rehearsal = shutil.copytree(world.state, world.root / "rehearsal")
     statements = next(int(line) for line in forget(rehearsal, 0).stdout.split("\n") if line.isdigit())
-    keys.save(Home(world.state), KEY)
+    save(Home(world.state), KEY)
     world.run("sync", folder := world.root / "carried", "--yes")
     # From the first statement after the record's commit to near the end.
     assert forget(world.state, 3 + int(0.9 * statements * moment / (KILLS - 1))).returncode == -9

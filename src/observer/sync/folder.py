@@ -3,22 +3,78 @@
 import contextlib
 import hashlib
 import re
+import secrets
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
 
+from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Change, Lesson
 from observer.lessons import changes
-from observer.sharing.machines.key import Key
-from observer.sharing.machines.last_sync import Skipped
-from observer.sharing.machines.records import BLANK, Quote, Record
-from observer.sharing.machines.tombstones import Tombstones
+from observer.sync.records import BLANK, Quote, Record, Tombstones
+from observer.sync.state import Skipped
+
+# The key that one person's machines share. It keeps the sync folder secret, and others' files out.
+_BYTES = 32
+
+
+class Key:
+    """AES-SIV needs no nonce, so the same lessons give the same bytes and an idle sync changes nothing."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self.text = secret.hex()
+        # It tells a file of another key from a damaged one.
+        self.id = hashlib.sha256(b"observer sync key " + secret).hexdigest()[:12]
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(secrets.token_bytes(_BYTES))
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        try:
+            secret = bytes.fromhex(text)
+        except ValueError:
+            return None
+        return cls(secret) if len(secret) == _BYTES else None
+
+    def encrypt(self, body: bytes, header: bytes) -> bytes:
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV  # only those who sync pay for it
+
+        return AESSIV(self._secret).encrypt(body, [header])
+
+    def decrypt(self, sealed: bytes, header: bytes) -> bytes:
+        """Raise ValueError if the body or the header was changed."""
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        try:
+            return AESSIV(self._secret).decrypt(sealed, [header])
+        except InvalidTag:
+            raise ValueError from None
+
+
+def load(home: Home) -> Key | None:
+    if not home.sync_key.exists():
+        return None
+    if key := Key.parse(files.read_text(home.sync_key)):
+        return key
+    raise ObserverError(
+        f"{home.sync_key} is not a sync key, which is {2 * _BYTES} characters of 0-9 and a-f. "
+        "Copy it again, or delete it and let `observer sync` ask for the key."
+    )
+
+
+def save(home: Home, key: Key) -> None:
+    files.replace(home.sync_key, key.text + "\n")
+
 
 FORMAT = 2
 _PLAIN_FORMAT = 1
@@ -27,7 +83,7 @@ _ID = re.compile(r"[0-9a-z]{1,32}")  # it becomes the name of a file
 _FIELDS = [name for name in Lesson.__struct_fields__ if name not in changes.LOCAL]
 
 
-class Snapshot(Struct):
+class MachineFile(Struct):
     """All that one machine knew when it last wrote its file."""
 
     machine: str
@@ -74,10 +130,10 @@ def key_ids(folder: Path) -> set[str]:
 def plain_checksums(folder: Path) -> dict[Path, str]:
     """The whole files of format 1."""
     found = {path: read(path, None) for path, header in _headers(folder) if not header.key}
-    return {path: one.checksum for path, one in found.items() if isinstance(one, Snapshot)}
+    return {path: one.checksum for path, one in found.items() if isinstance(one, MachineFile)}
 
 
-def write(folder: Path, snapshot: Snapshot, key: Key) -> bool:
+def write(folder: Path, snapshot: MachineFile, key: Key) -> bool:
     """Say whether the file changed."""
     encode = msgspec.json.Encoder(order="deterministic").encode
     header, lines = (
@@ -94,7 +150,7 @@ def write(folder: Path, snapshot: Snapshot, key: Key) -> bool:
     return files.replace(file_of(folder, snapshot.machine), b"\n".join([header, encode(sealed), b""]))
 
 
-def read(path: Path, key: Key | None) -> Snapshot | Skipped:
+def read(path: Path, key: Key | None) -> MachineFile | Skipped:
     newer = Skipped(str(path), "a newer observer wrote it. Upgrade observer on this machine.", is_newer=True)
     if path.suffix == ".icloud":
         return Skipped(str(path), "iCloud has not downloaded it. Choose Keep Downloaded for the folder.")
@@ -116,7 +172,7 @@ def read(path: Path, key: Key | None) -> Snapshot | Skipped:
             return newer
         tombstones = msgspec.json.decode(forgotten, type=_Forgotten).forgotten
         checksum = _checksum(lines[:-1]) if header.observer_sync == _PLAIN_FORMAT else ""
-        return Snapshot(header.machine, tombstones, list(map(_record, parsed)), checksum)
+        return MachineFile(header.machine, tombstones, list(map(_record, parsed)), checksum)
     except OSError as error:
         return Skipped(str(path), explain(error))
     except _UNREADABLE:

@@ -19,14 +19,11 @@ from observer.core.project import Place
 from observer.lessons import changes
 from observer.lessons.forget import ForgetPlan, of_lessons
 from observer.lessons.render import documents
-from observer.sharing.machines import arriving, last_sync, planning, project_names, records, tombstones
-from observer.sharing.machines import folder as sync_folder
-from observer.sharing.machines import key as keys
-from observer.sharing.machines.folder import Snapshot
-from observer.sharing.machines.key import Key
-from observer.sharing.machines.last_sync import LastSync, Skipped, Standing
 from observer.store.changes import Syncing
 from observer.store.store import Store
+from observer.sync import merge, records, state
+from observer.sync.folder import Key, MachineFile, file_of, holding, key_ids, listing, load, read, write
+from observer.sync.state import LastSync, Skipped, Standing
 
 # A context that keeps the curator from running while lessons are forgotten.
 Exclusion = Callable[[], AbstractContextManager[object]]
@@ -45,8 +42,8 @@ class Synced(Standing):
 
 
 class Preview(Struct):
-    plan: planning.Plan
-    ours: Snapshot
+    plan: merge.SyncPlan
+    ours: MachineFile
     result: Synced
 
 
@@ -66,27 +63,27 @@ def preview(
     be a clone that lessons wait for.
     """
     machine = machine or _identified(store).machine
-    ours = Snapshot(machine, tombstones.load(store), records.read(store))
+    ours = MachineFile(machine, records.load(store), records.read(store))
     snapshots, skipped = [], []
     # Our own file is read too: the database may have been restored from a backup that is older.
-    for path in sync_folder.listing(folder):
-        found = sync_folder.read(path, key)
-        if isinstance(found, Snapshot) and found.checksum and found.checksum not in confirmed:
+    for path in listing(folder):
+        found = read(path, key)
+        if isinstance(found, MachineFile) and found.checksum and found.checksum not in confirmed:
             found = Skipped(
                 str(path),
                 "it is not encrypted, so anyone may have written it. `observer sync` shows it, and asks.",
             )
-        if isinstance(found, Snapshot):
+        if isinstance(found, MachineFile):
             snapshots.append(found)
-        elif path != sync_folder.file_of(folder, machine):
+        elif path != file_of(folder, machine):
             skipped.append(found)
         elif found.is_newer:
             raise ObserverError(f"Cannot sync with {path}: {found.reason}")
-    plan = planning.plan(ours, snapshots, project_names.Finder(store, here))
+    plan = merge.plan(ours, snapshots, records.Finder(store, here))
     others = [one for one in snapshots if one.machine != machine]
     result = Synced(str(folder), machine, [one.machine for one in others], len(ours.records))
     result.waiting, result.skipped = plan.waiting, skipped
-    result.plain = [str(sync_folder.file_of(folder, one.machine)) for one in others if one.checksum]
+    result.plain = [str(file_of(folder, one.machine)) for one in others if one.checksum]
     for arrival in plan.arrivals:
         (result.arrived if arrival.is_new else result.changed).append(arrival.record.lesson.id)
     result.forgotten = [record.lesson.id for record in plan.forgotten]
@@ -95,12 +92,12 @@ def preview(
 
 def key_for(store: Store, folder: Path) -> Key:
     """This machine's key, if it is the folder's."""
-    key, path = keys.load(store.home), store.home.sync_key
+    key, path = load(store.home), store.home.sync_key
     if key is None:
         raise ObserverError(
             f"The key {path} is gone. Put it back, or run `observer sync`, which asks for it."
         )
-    if (in_use := sync_folder.key_ids(folder)) and key.id not in in_use:
+    if (in_use := key_ids(folder)) and key.id not in in_use:
         raise ObserverError(
             f"The files in {folder} have another key than {path}. Copy that file from a machine that syncs "
             "there; or move it aside, and `observer sync` asks for the key."
@@ -131,20 +128,20 @@ def forget(
 
     Without a plan, only finish a forgetting that was interrupted.
     """
-    result, folder = Forgotten(), last_sync.agreed_folder(store, settings)
+    result, folder = Forgotten(), state.agreed_folder(store, settings)
     with _locked(store, wait_secs):
         texts = []
         try:
             with exclusion():
-                texts = tombstones.finish(store)
-                texts += tombstones.forget(store, plan, time.time()) if plan else []
+                texts = records.finish(store)
+                texts += records.forget(store, plan, time.time()) if plan else []
         finally:  # it also fails when only a project's file could not be cleaned
             try:
                 if folder:
                     _run(store, folder, None, exclusion)
-                last = last_sync.load(store)
+                last = state.load(store)
                 for one in filter(None, [last.folder, *last.earlier_folders]):
-                    result.still_in += sync_folder.holding(Path(one), texts, keys.load(store.home))
+                    result.still_in += holding(Path(one), texts, load(store.home))
             except (ObserverError, OSError) as error:
                 result.error = explain(error)
     return result
@@ -160,8 +157,8 @@ def _run(
         last = replace(last, folder=str(folder), earlier_folders=earlier, fingerprint=0)
     if confirmed:
         last = replace(last, confirmed=sorted(confirmed), fingerprint=0)
-    if last != last_sync.load(store):
-        last_sync.save(store, last)  # before there is a file under that name
+    if last != state.load(store):
+        state.save(store, last)  # before there is a file under that name
     try:
         if not folder.is_dir():
             raise ObserverError(
@@ -171,15 +168,15 @@ def _run(
         if _has_news(store, folder, key, last, here):
             return _exchange(store, folder, key, last, here, exclusion)
     except (ObserverError, OSError) as error:
-        last_sync.save(store, replace(last, error=explain(error), fingerprint=0))
+        state.save(store, replace(last, error=explain(error), fingerprint=0))
         raise
     if not 0 <= time.time() - last.at < 60:  # `status` tells the time to the minute
-        last_sync.save(store, replace(last, at=time.time()))
+        state.save(store, replace(last, at=time.time()))
     return msgspec.convert(last, Synced, from_attributes=True)
 
 
 def _has_news(store: Store, folder: Path, key: Key, last: LastSync, here: Place | None) -> bool:
-    finder = project_names.Finder(store, here)
+    finder = records.Finder(store, here)
     is_same = last.fingerprint == digest(_lessons_fingerprint(store), _file_stats(folder), key.id)
     may_be_upgraded = any(one.is_newer for one in last.skipped)
     return not is_same or may_be_upgraded or any(finder.find(one.names) for one in last.waiting)
@@ -191,52 +188,52 @@ def _exchange(
     # Each half of the fingerprint is taken before its data is read, so a change meanwhile counts next time.
     files = _file_stats(folder)
     found, forgotten = preview(store, folder, key, last.confirmed, here, last.machine), []
-    if project_names.follow_merges(store, found.plan.projects):
+    if records.follow_merges(store, found.plan.projects):
         found = preview(store, folder, key, last.confirmed, here, last.machine)
     if found.plan.forgotten or found.plan.stripped:
         with exclusion():
             forgotten = _follow_forgetting(store, found.plan)
         found = preview(store, folder, key, last.confirmed, here, last.machine)
     if found.plan.tombstones != found.ours.tombstones:
-        tombstones.add(store, found.plan.tombstones)
-    arriving.take(store, found.plan.arrivals, found.plan.present_ids)
-    project_names.follow_merges(store, found.plan.projects)  # also for the projects that were just made
+        records.add(store, found.plan.tombstones)
+    merge.take(store, found.plan.arrivals, found.plan.present_ids)
+    records.follow_merges(store, found.plan.projects)  # also for the projects that were just made
     lessons = _lessons_fingerprint(store)
-    ours = Snapshot(last.machine, tombstones.load(store), records.read(store))
+    ours = MachineFile(last.machine, records.load(store), records.read(store))
     changes.mark_shared(store, [record.lesson.id for record in ours.records])
-    written = sync_folder.write(folder, ours, key)
-    own = sync_folder.file_of(folder, last.machine).name
+    written = write(folder, ours, key)
+    own = file_of(folder, last.machine).name
     files = dict(sorted((files | {own: _file_stats(folder)[own]}).items()))
     result = replace(found.result, lessons=len(ours.records), forgotten=forgotten, written=written)
     standing = {name: getattr(result, name) for name in Standing.__struct_fields__}
     fingerprint = digest(lessons, files, key.id)
-    last_sync.save(store, replace(last, **standing, at=time.time(), error="", fingerprint=fingerprint))
+    state.save(store, replace(last, **standing, at=time.time(), error="", fingerprint=fingerprint))
     return result
 
 
-def _follow_forgetting(store: Store, plan: planning.Plan) -> list[str]:
+def _follow_forgetting(store: Store, plan: merge.SyncPlan) -> list[str]:
     """Forget here what was forgotten elsewhere, with what this machine had made from it."""
-    tombstones.finish(store)
+    records.finish(store)
     for record in plan.stripped:
-        tombstones.remove_parts(store, record, plan.tombstones)
+        records.remove_parts(store, record, plan.tombstones)
     local = of_lessons(store, [record.lesson.id for record in plan.forgotten])
-    tombstones.forget(store, local, None)
+    records.forget(store, local, None)
     return [lesson.id for lesson in local.lessons]
 
 
 def _lessons_fingerprint(store: Store) -> int:
     totals = Syncing(store.database).totals()
-    return digest(totals, project_names.of_all(store), store.meta.get("sync_tombstones"))
+    return digest(totals, records.of_all(store), store.meta.get("sync_tombstones"))
 
 
 def _file_stats(folder: Path) -> dict[str, tuple[int, int, int]]:
-    stats = {path.name: path.stat() for path in sync_folder.listing(folder) if path.exists()}
+    stats = {path.name: path.stat() for path in listing(folder) if path.exists()}
     return {name: (one.st_size, one.st_mtime_ns, one.st_ctime_ns) for name, one in stats.items()}
 
 
 def _identified(store: Store) -> LastSync:
     """The last sync, with a name for this machine."""
-    last, inode = last_sync.load(store), store.home.root.stat().st_ino
+    last, inode = state.load(store), store.home.root.stat().st_ino
     if last.home_inode == inode:
         return last
     host = documents.slug(os.uname().nodename.partition(".")[0], "machine")

@@ -1,1 +1,0 @@
-"""The parts of `sharing/sync.py`: what travels between machines, and how two versions become one."""
