@@ -6,7 +6,7 @@ from support.transcripts import append
 from observer.agents.spec import BLOCK_END, BLOCK_START
 from observer.core.errors import ObserverError
 from observer.core.project import locate
-from observer.sharing import importing, markdown_rules, rule_sentences
+from observer.sharing import from_markdown, imports, rule_sentences
 
 CLAUDE_MD = f"""# Always read this heading
 
@@ -40,7 +40,7 @@ Run `make seed` before the end-to-end tests.
 
 
 def imported(store, path, **options):
-    result = importing.run(store, path, None, **options)
+    result = imports.run(store, path, None, **options)
     return store.lessons.several(one.id for one in result.candidates)
 
 
@@ -55,7 +55,7 @@ def test_each_rule_becomes_a_candidate_with_its_file_and_line(world, store, mark
         ("CLAUDE.md:20", "Run `make seed` before the end-to-end tests.", "in review"),
         ("CLAUDE.md:23", "Ask before you delete a branch.", "in review"),
     ]
-    again = importing.run(store, path, None)
+    again = imports.run(store, path, None)
     assert (again.queued, again.known, again.not_lessons, path.read_bytes()) == (0, 4, 3, data)
     assert "CLAUDE.md:7  **Database**: Postgres 16" in world.run("import", path).stdout
 
@@ -107,7 +107,7 @@ def test_each_rule_becomes_a_candidate_with_its_file_and_line(world, store, mark
     ],
 )
 def test_an_item_keeps_what_its_heading_or_lead_in_says_of_it(markdown, expected):
-    found = markdown_rules.read(markdown).lessons
+    found = from_markdown.read_rules(markdown).lessons
     assert [one.text + f" ({one.trigger})" * bool(one.trigger) for one in found] == expected
 
 
@@ -144,7 +144,7 @@ def test_an_instruction_is_told_from_a_description(sentence, is_rule):
 
 
 def test_each_sentence_of_a_long_paragraph_is_taken_or_named():
-    reading = markdown_rules.read("Sign tags. " * 30 + "\nThe shop is old.")
+    reading = from_markdown.read_rules("Sign tags. " * 30 + "\nThe shop is old.")
     assert (len(reading.lessons), [(one.text, one.line) for one in reading.passed_over]) == (
         30,
         [("The shop is old.", 2)],
@@ -194,7 +194,7 @@ def test_a_repositorys_other_files_neither_stop_an_import_nor_become_lessons(wor
     for name, text in (others | {"CLAUDE.md": "- Sign tags.\n"}).items():
         append(world.project / name, text)
     (world.project / "NOTES.md").write_bytes("Für später".encode("latin-1"))
-    result = importing.run(store, world.project, None)
+    result = imports.run(store, world.project, None)
     assert ([one.text for one in result.candidates], len(result.skipped_files)) == (["Sign tags."], 4)
 
 
@@ -221,7 +221,7 @@ def test_a_memory_folder_gives_a_lesson_a_note_to_its_own_project(world, store):
 def test_a_file_that_only_includes_another_says_so(world, store):
     append(path := world.project / "CLAUDE.md", "@AGENTS.md\n")
     with pytest.raises(ObserverError, match=r"includes AGENTS\.md"):
-        importing.run(store, path, None)
+        imports.run(store, path, None)
 
 
 def test_import_shows_the_closest_active_lesson_and_can_be_global(world):
@@ -271,5 +271,5 @@ def test_a_rule_imported_from_one_agents_file_reaches_every_agent(world):
     ids=["plain", "lower case", "terse", "mixed", "German", "one wrapped", "labels", "wrapped prose"],
 )
 def test_one_rule_a_line(text, expected):
-    found = markdown_rules.read(text, rule_levels=2).lessons
+    found = from_markdown.read_rules(text, rule_levels=2).lessons
     assert [one.text for one in found] == (expected or text.split("\n"))

@@ -7,7 +7,7 @@ from support.transcripts import append
 
 from observer.core.errors import ObserverError
 from observer.lessons.render import documents
-from observer.sharing import importing
+from observer.sharing import imports
 from observer.store.lessons import Filter
 
 HEAD = "---\nid: lint\ntrigger: before a push\nconfidence: 0.7\n---\n"
@@ -19,7 +19,7 @@ LINT, TAGS = (
 
 def bring(world, store, name, text):
     append(path := world.root / name, text)
-    return importing.run(store, path, None), store.lessons.find(Filter(), "newest")[::-1]
+    return imports.run(store, path, None), store.lessons.find(Filter(), "newest")[::-1]
 
 
 @pytest.mark.parametrize(

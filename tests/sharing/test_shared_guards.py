@@ -7,7 +7,7 @@ from support.transcripts import append
 from support.world import World
 
 from observer.core.errors import ObserverError
-from observer.sharing import importing
+from observer.sharing import imports
 
 CALL = {"tool_name": "Bash", "tool_input": {"command": "npm install"}}
 
@@ -47,4 +47,4 @@ def test_a_colleague_gets_the_guard_as_a_suggestion_and_the_scope_as_it_is(world
 def test_a_guard_that_cannot_be_used_is_named(world, store, guard):
     append(path := world.project / ".observer/x.md", f"---\nobserver: 1\nguard: {guard}\n---\nUse pnpm.\n")
     with pytest.raises(ObserverError, match=r"x\.md: its guard"):
-        importing.run(store, path.parent, None)
+        imports.run(store, path.parent, None)

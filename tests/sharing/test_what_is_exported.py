@@ -7,7 +7,7 @@ from support.world import World, outer_variable, tool
 
 from observer.core.model import Fix, Kind, Lesson
 from observer.lessons.render.documents import without_local_paths
-from observer.sharing import shared_file
+from observer.sharing import export
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_a_fix_carries_no_particulars_of_its_run_and_still_meets_a_colleagues_fa
     failed = "cd /srv/bigbank && psql -U jnovak -c 'select * from debtors'"
     lesson = Lesson(id="a", project_id="p", kind=Kind.FIX, text="Use the tunnel.", created_at=0)
     lesson.fix = Fix(failed, error)
-    text = shared_file.render(lesson, [])
+    text = export.render(lesson, [])
     assert [word for word in ("bigbank", "novak", "debtors", "10.20", "8844") if word in text] == []
     colleague = World(world.root / "colleague")
     (colleague.project / ".observer").mkdir()

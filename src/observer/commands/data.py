@@ -13,7 +13,8 @@ from observer.core.errors import ObserverError, UsageError
 from observer.core.text import counted, one_line
 from observer.lessons import grounding
 from observer.lessons.render.publish import write_snapshot
-from observer.sharing import importing, repository, team_block
+from observer.sharing import export as sharing_export
+from observer.sharing import imports
 
 _SKIPPED_SHOWN = 10
 
@@ -39,10 +40,10 @@ def export(
         owner = store.projects.ensure(place)
         if to:
             path = ((Path(place.checkout) if project else Path.cwd()) / to).absolute()
-            result = team_block.export(store, owner.id, path)
+            result = sharing_export.export_block(store, owner.id, path)
             write_snapshot(store)  # those lessons rank last now
         else:
-            result = repository.export(store, owner, Path(place.checkout))
+            result = sharing_export.export(store, owner, Path(place.checkout))
     if as_json:
         print_json(result)
         return
@@ -78,14 +79,14 @@ def import_(
     with opened() as store:
         place = known_place(store, project) if project else None
         full = Path(os.path.abspath(path.expanduser()))
-        result = importing.run(store, full.parent.resolve() / full.name, place, is_global=is_global)
+        result = imports.run(store, full.parent.resolve() / full.name, place, is_global=is_global)
     if as_json:
         print_json(result)
     else:
         _show(result)
 
 
-def _show(result: importing.Imported) -> None:
+def _show(result: imports.Imported) -> None:
     if result.passed_over:
         say("Passed over as no lesson (`observer add` takes any that is one):")
         for one in result.passed_over:

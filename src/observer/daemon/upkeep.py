@@ -13,7 +13,7 @@ from observer.impact.measuring import measure
 from observer.lessons import confidence, grounding, intake, projects
 from observer.lessons.render import blocks
 from observer.lessons.render.publish import publish
-from observer.sharing import repository, team_block
+from observer.sharing import export
 from observer.sources import ingest
 from observer.store.store import Store
 
@@ -79,9 +79,9 @@ def _receive_shared(store: Store) -> None:
     for project in store.projects.all():
         folder = Path(project.path) / blocks.FOLDER
         if project.enabled and folder.is_absolute() and folder != store.home.root:
-            problems += _each(partial(repository.receive, store, project.id, folder))
+            problems += _each(partial(export.receive, store, project.id, folder))
     for block in store.outputs.of_kind("block"):
         if (owner := store.projects.get(block.owner)) and owner.enabled:
-            problems += _each(partial(team_block.receive, store, block.owner, Path(block.path)))
+            problems += _each(partial(export.receive_block, store, block.owner, Path(block.path)))
     if problems != store.meta.get("unreceived", []):
         store.meta.set("unreceived", problems or None)

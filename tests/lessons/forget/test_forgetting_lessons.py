@@ -22,7 +22,7 @@ from observer.lessons.actions import perform
 from observer.lessons.changes import Options, transaction
 from observer.lessons.forget import begin, finish, of_lesson, of_project, of_session
 from observer.lessons.render import drafts, leftovers
-from observer.sharing import repository, team_block
+from observer.sharing import export
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.sync import exchange, folder
@@ -80,9 +80,9 @@ def do(store, project, step, one, other):
         case "sync":
             exchange.run(store, store.home.root.with_name("synced"))
         case "export":
-            repository.export(store, project, Path(project.path))
+            export.export(store, project, Path(project.path))
         case "block":
-            team_block.export(store, project.id, Path(project.path, "CLAUDE.md"))
+            export.export_block(store, project.id, Path(project.path, "CLAUDE.md"))
         case _:
             act(store, step, one.id)
 
@@ -194,7 +194,7 @@ def published(world, store, where):
         return lesson.id, world.project / ".claude/skills/roll-out/SKILL.md"
     lesson, _ = intake.add(store, project.id, f"Keep zanzibar out of {world.project}/out.")
     act(store, "accept", lesson.id)
-    team_block.export(store, project.id, world.project / "CLAUDE.md")
+    export.export_block(store, project.id, world.project / "CLAUDE.md")
     return lesson.id, world.project / "CLAUDE.md"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from observer.agents.spec import AGENTS
-from observer.core import words
+from observer.core import files, words
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate
@@ -15,10 +15,82 @@ from observer.core.text import one_line
 from observer.lessons import confidence, intake, lifecycle
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents
-from observer.sharing import import_files, repository
-from observer.sharing.found import Foreign, Reading
+from observer.sharing import export, from_markdown, from_tools
+from observer.sharing.export import SharedFile
+from observer.sharing.from_markdown import ImportedLesson, ParsedFile
 from observer.store.lessons import Filter
 from observer.store.store import Store
+
+# Which files an import reads, and which reader each one goes to.
+_NOT_ENTERED = {".git", "node_modules", ".venv"}
+_LESSON_FOLDERS = {blocks.FOLDER, ".arcforge", ".rc"}
+
+
+class Read(Struct):
+    shared: list[SharedFile] = []
+    foreign: dict[Path, ParsedFile] = {}  # other tools' files
+    written: dict[Path, ParsedFile] = {}  # instruction files
+    skipped: list[Path] = []
+
+
+def read_files(path: Path) -> Read:
+    if path.name == blocks.FOLDER and not (path / "observer.db").exists():
+        return Read([export.read(file) for file in blocks.lesson_files(path)])
+    result = Read()
+    if not path.is_dir():
+        _read_file(path, result, is_prose=path.suffix.lower() in (*from_markdown.SUFFIXES, ".txt", ""))
+        return result
+    found, is_repository = _files_in(path), (path / ".git").exists()
+    visible = {file for file in found if not file.name.startswith(".")}
+    is_rules_folder = not is_repository and all(
+        one.suffix.lower() in from_markdown.SUFFIXES for one in visible
+    )
+    for file in found:
+        is_prose = from_markdown.is_known(file, path) or (is_rules_folder and file in visible)
+        is_log = file.suffix.lower() == ".jsonl" and "queue" not in file.name.lower()
+        if file.is_symlink() or is_log:  # a link could lead to any file
+            result.skipped.append(file)
+            continue
+        try:
+            _read_file(file, result, is_prose=is_prose and file.stem.upper() not in ("README", "INDEX"))
+        except ObserverError:
+            # A repository is full of JSON and YAML that was never meant for us.
+            if is_prose or not is_repository or _LESSON_FOLDERS.intersection(file.parts):
+                raise
+            result.skipped.append(file)
+    return result
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = set(folders) - _NOT_ENTERED
+        found += [path for name in names if (path := Path(parent, name)).is_file()]
+    return sorted(found)
+
+
+def _read_file(file: Path, result: Read, *, is_prose: bool) -> None:
+    suffix = file.suffix.lower()
+    is_json, has_front_matter = suffix in (".json", ".jsonl"), suffix in (".md", ".yaml", ".yml")
+    text = files.read_text(file) if is_json or has_front_matter or is_prose else ""
+    text = text.replace("\u00a0", " ")  # as pasted from a web page, where Markdown needs a space
+    if has_front_matter and export.is_one(documents.split(text)[0]):
+        result.shared.append(export.read(file))
+        return
+    # An instruction file may quote front matter, or have an `id` in its own.
+    may_be_instinct = has_front_matter and not from_markdown.is_certain(file, text)
+    try:
+        read = from_tools.read_json if is_json else from_tools.read_instinct
+        if (is_json or may_be_instinct) and (reading := read(file, text)):
+            result.foreign[file] = reading
+        elif is_prose:
+            result.written[file] = from_markdown.read(file, text)
+        else:
+            result.skipped.append(file)
+    except (ObserverError, ValueError, RecursionError) as error:
+        cause = error if isinstance(error, ObserverError) else f"{error}. Mend or move that file."
+        raise ObserverError(f"Cannot import {file}: {cause} Nothing was imported.") from None
+
 
 _PASSED_OVER_CHARS = 80
 _MOST_ALIKE = 3
@@ -59,7 +131,7 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
     """Lessons go to `place` if given; else to the project that their file names; else to the current one."""
     if not path.exists():
         raise ObserverError(f"Cannot import {path}: there is no such file or folder.")
-    read = import_files.read(path)
+    read = read_files(path)
     _require_lessons(path, read, is_global=is_global)
     readings, here = read.foreign | read.written, locate(str(Path.cwd()))
     if not (place or is_global):
@@ -91,7 +163,7 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
         for shared in read.shared:
             folder = shared.path.parent
             owner = locate(str(folder.parent)) if folder.name == blocks.FOLDER else here
-            outcomes.append(repository.take(ledger, store.projects.ensure(place or owner).id, shared))
+            outcomes.append(export.take(ledger, store.projects.ensure(place or owner).id, shared))
         targets = [place or owners.get(file) or named.get(entry.folder, here) for file, entry in entries]
         distinct = {} if is_global else {target.root: target for target in targets}
         projects = {root: store.projects.ensure(target) for root, target in distinct.items()}
@@ -106,7 +178,7 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
     return result
 
 
-def _require_lessons(path: Path, read: import_files.Read, *, is_global: bool) -> None:
+def _require_lessons(path: Path, read: Read, *, is_global: bool) -> None:
     if read.shared and is_global:
         raise ObserverError(
             f"Cannot import {path} with --global: a colleague's lessons belong to the project."
@@ -128,7 +200,7 @@ def _require_lessons(path: Path, read: import_files.Read, *, is_global: bool) ->
         raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
 
 
-def _place_own_instincts(store: Store, readings: dict[Path, Reading]) -> None:
+def _place_own_instincts(store: Store, readings: dict[Path, ParsedFile]) -> None:
     """Ours lie in a folder that is named for their project, and must not end up in another."""
     for file, reading in readings.items():
         own = [one for one in reading.lessons if one.own_id and file.parent.parent.name == "instincts"]
@@ -168,7 +240,7 @@ def _owner(store: Store, file: Path) -> Place | None:
 
 
 def _take(
-    ledger: Ledger, project_id: str | None, file: Path, entry: Foreign, place: Place
+    ledger: Ledger, project_id: str | None, file: Path, entry: ImportedLesson, place: Place
 ) -> tuple[Lesson, intake.Result]:
     stated = (
         0.5 if entry.confidence is None else min(confidence.CEILING, max(confidence.FLOOR, entry.confidence))
@@ -190,7 +262,7 @@ def _take(
     return intake.submit(ledger, lesson, [Evidence(lesson.source, "file", "", ledger.now)])
 
 
-def _source(file: Path, entry: Foreign, place: Place) -> str:
+def _source(file: Path, entry: ImportedLesson, place: Place) -> str:
     name = file.relative_to(place.checkout) if file.is_relative_to(place.checkout) else file.name
     line = f":{entry.line}" if entry.line else ""
     return documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}{line}")

@@ -1,4 +1,4 @@
-"""The instinct files of ECC and arcforge, rc's facts and our own instincts. Models wrote many of them."""
+"""Lessons that other tools keep as JSON: arcforge's queue, claude-reflect's, and rc's list."""
 
 import re
 from collections.abc import Iterator
@@ -8,15 +8,17 @@ from typing import Any
 
 import msgspec
 from markdown_it import MarkdownIt
+from msgspec import Struct
 
 from observer.core.errors import ObserverError
 from observer.core.files import read_text
 from observer.core.model import Kind, Status
 from observer.lessons.render import documents
 from observer.lessons.render.documents import Fields
-from observer.sharing.found import Foreign, Reading
+from observer.sharing.from_markdown import ImportedLesson, ParsedFile
 from observer.store.projects import HASHED
 
+# The instinct files of ECC and arcforge, rc's facts and our own instincts. Models wrote many of them.
 _RULE = re.compile(r"(?m)^---[ \t]*$\n?")
 _CODE_FENCE = r"(?:`{3,}|~{3,})"
 _OPENS_CODE = re.compile(rf"(?m)^{_CODE_FENCE}(\w*)\s*\Z")
@@ -27,21 +29,23 @@ _INSTINCT_MARK = re.compile(r"(?im)^[\s-]*(?:trigger|confidence|action) ?:|^#+ \
 _FOLDER_STATUS = {".disabled": Status.DISMISSED, "archived": Status.ARCHIVED}
 
 
-def read(path: Path, text: str) -> Reading | None:
+def read_instinct(path: Path, text: str) -> ParsedFile | None:
     """None if it is no such file."""
-    reading = Reading()
+    reading = ParsedFile()
     # An `id` alone proves nothing: the pages of a documentation site have one too.
     has_instincts = "instincts" in path.parts or _INSTINCT_MARK.search(text)
     for fields, content in _listed(path, text) or _fenced(text):
         if "title" in fields and "scope" in fields and "id" not in fields:
             fact = content.strip() or documents.front_matter_text(fields, "title")
-            reading.lessons.append(Foreign(fact, "rc", Kind.FACT))
+            reading.lessons.append(ImportedLesson(fact, "rc", Kind.FACT))
         elif "id" in fields and "kind" in fields and "trigger" not in fields:
             kind = msgspec.convert(fields["kind"], Kind)
-            reading.lessons.append(Foreign(content.strip(), "observer", kind, own_id=str(fields["id"])))
+            reading.lessons.append(
+                ImportedLesson(content.strip(), "observer", kind, own_id=str(fields["id"]))
+            )
         elif has_instincts and (fields.keys() & {"id", "confidence"} or _sections(content)["action"]):
             _add_instinct(reading, path, fields, content)
-    return reading if reading != Reading() else None
+    return reading if reading != ParsedFile() else None
 
 
 def hashed(project_id: object, name: object) -> str:
@@ -112,7 +116,7 @@ def _sections(content: str) -> dict[str, str]:
     return found
 
 
-def _add_instinct(reading: Reading, path: Path, fields: Fields, content: str) -> None:
+def _add_instinct(reading: ParsedFile, path: Path, fields: Fields, content: str) -> None:
     sections, name = _sections(content), documents.front_matter_text(fields, "id") or "without an id"
     text = (
         sections["action"]
@@ -121,7 +125,7 @@ def _add_instinct(reading: Reading, path: Path, fields: Fields, content: str) ->
         or sections["title"]
     )
     if not text:
-        reading.passed_over.append(Foreign(f"The instinct {name} has no text under ## Action."))
+        reading.passed_over.append(ImportedLesson(f"The instinct {name} has no text under ## Action."))
         return
     stated = documents.front_matter_text(fields, "confidence")
     if (confidence := _confidence(stated)) is None and stated:
@@ -129,7 +133,7 @@ def _add_instinct(reading: Reading, path: Path, fields: Fields, content: str) ->
             f"the instinct {name} has the confidence {stated!r}, no number from 0 to 1: it is not kept."
         )
     reading.lessons.append(
-        Foreign(
+        ImportedLesson(
             text,
             "arcforge" if "last_confirmed" in fields else "ECC",
             trigger=documents.front_matter_text(fields, "trigger") or sections["trigger"],
@@ -157,3 +161,100 @@ def _confidence(text: str) -> float | None:
         return None
     number = float(match[1].replace(",", ".")) / (100 if match[2] else 1)
     return number if number <= 1 else None
+
+
+_REJECTED = {"dismissed": Status.DISMISSED, "quarantined": Status.DISMISSED, "deactivated": Status.DISMISSED}
+# claude-reflect stores the whole prompt. A longer one is a task or a pasted log.
+MAX_PROMPT_CHARS = 1000
+
+
+class _Reflection(Struct):
+    message: str
+    type: str | None = None
+    project: str | None = None
+    confidence: float | None = None
+
+
+class _RcLesson(Struct):
+    text: str
+    status: str | None = None
+
+
+class _RcFile(Struct):
+    lessons: list[_RcLesson]
+
+
+class _Record(Struct):
+    body: str
+    trigger: str | None = None
+    lifecycle: dict[str, Any] = {}
+    scope: dict[str, Any] = {}
+
+
+class _QueueLine(Struct):
+    candidate_id: str
+    event_type: str
+    record: _Record | None = None
+    next_status: str | None = None
+
+
+def read_json(path: Path, text: str) -> ParsedFile | None:
+    """None if it is no such file."""
+    if '"candidate_id"' in text[:2000] and '"event_type"' in text[:2000]:
+        return _queue(text)
+    content = msgspec.json.decode(text) if path.suffix.lower() == ".json" else None
+    if isinstance(content, dict) and "lessons" in content:
+        lessons = msgspec.convert(content, _RcFile).lessons
+        return ParsedFile([ImportedLesson(one.text, "rc", status=_status(one.status)) for one in lessons])
+    if isinstance(content, list) and all(isinstance(one, dict) for one in content):
+        return _reflections(msgspec.convert(content, list[_Reflection], strict=False))
+    return None
+
+
+def _status(name: object) -> Status:
+    return _REJECTED.get(str(name).lower(), Status.PENDING)
+
+
+def _reflections(entries: list[_Reflection]) -> ParsedFile:
+    reading = ParsedFile()
+    for entry in entries:
+        text, is_explicit = re.sub(r"(?i)^\s*remember:", "", entry.message).strip(), entry.type == "explicit"
+        if is_explicit and len(text) > MAX_PROMPT_CHARS:
+            text = re.split(r"(?i)\bremember:", text)[-1].strip().partition("\n")[0]
+        # Praise says that something went well, but not what.
+        if text and len(text) <= MAX_PROMPT_CHARS and entry.type != "positive":
+            kind = Kind.RULE if is_explicit else Kind.CORRECTION
+            reading.lessons.append(
+                ImportedLesson(
+                    text, "claude-reflect", kind, confidence=entry.confidence, folder=entry.project or ""
+                )
+            )
+        else:
+            reading.passed_over.append(ImportedLesson(text))
+    return reading
+
+
+def _queue(text: str) -> ParsedFile:
+    records: dict[str, _Record] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            try:
+                event = msgspec.json.decode(line, type=_QueueLine)
+            except ValueError as error:
+                raise ValueError(f"line {number}: {error}") from None
+            if event.record:
+                records[event.candidate_id] = event.record
+            elif event.next_status and event.candidate_id in records:
+                records[event.candidate_id].lifecycle["status"] = event.next_status
+    return ParsedFile(
+        [
+            ImportedLesson(
+                record.body,
+                "arcforge",
+                trigger=record.trigger or "",
+                status=_status(record.lifecycle.get("status")),
+                folder=hashed(record.scope.get("project_id"), record.scope.get("project")),
+            )
+            for record in records.values()
+        ]
+    )
