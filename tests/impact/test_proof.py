@@ -8,8 +8,8 @@ from support.transcripts import read
 from observer.core.model import Evidence, Guard, Kind, Sighting
 from observer.core.project import locate
 from observer.core.times import DAY
-from observer.impact import outcomes, overview
-from observer.impact.measuring import measure
+from observer.impact import report, verdicts
+from observer.impact.measure import measure
 from observer.lessons import actions
 from observer.lessons.changes import transaction
 
@@ -47,7 +47,7 @@ class Story:
 
     def proof(self):
         measure(self.store)
-        found = outcomes.proof(self.store, self.store.lessons.get(self.lesson.id))
+        found = verdicts.proof(self.store, self.store.lessons.get(self.lesson.id))
         before, after = found.before, found.after
         return found.verdict, (before.lapses, before.sessions), (after.lapses, after.sessions)
 
@@ -120,18 +120,18 @@ def test_one_teaching_proves_nothing(story):
 
 def test_repeats_are_split_by_whether_the_lesson_was_active_then(story):
     story.sessions(3, taught=True, shown=False)
-    (waiting,) = overview.build(story.store).repeats.still_repeated
+    (waiting,) = report.build_overview(story.store).repeats.still_repeated
     assert (waiting.repeats, waiting.command) == (2, f"observer accept {story.lesson.id}")
     story.take("accept")
-    assert overview.build(story.store).repeats.still_repeated == []
+    assert report.build_overview(story.store).repeats.still_repeated == []
     for shown, step in ((False, "was not given it"), (True, "reword it")):
         story.sessions(1, taught=True, shown=shown)
-        assert step in overview.build(story.store).repeats.still_repeated[0].next_step
+        assert step in report.build_overview(story.store).repeats.still_repeated[0].next_step
     story.take("promote")
     story.take("deactivate")
     story.sessions(1, taught=True, shown=False)
     story.take("activate")
-    repeats = overview.build(story.store).repeats
+    repeats = report.build_overview(story.store).repeats
     assert (repeats.before_active, repeats.while_active) == (3, 2)
 
 
@@ -151,7 +151,7 @@ def test_a_dismissed_lessons_message_is_no_correction(world):
     [((4, 3), (5, 0), True), ((60, 2), (60, 0), False), ((60, 8), (60, 1), True), ((1, 1), (99, 0), False)],
 )
 def test_a_fall_that_chance_explains_is_none(before, after, fell):
-    assert outcomes.fell(outcomes.Side(*before), outcomes.Side(*after)) == fell
+    assert verdicts.fell(verdicts.LapseCount(*before), verdicts.LapseCount(*after)) == fell
 
 
 def test_the_users_silence_proves_nothing_once_the_guard_that_saw_more_is_off(story):

@@ -16,8 +16,8 @@ from observer.config import settings
 from observer.core.model import LIVE, Kind, Status
 from observer.core.text import counted, either
 from observer.core.times import local_time
-from observer.impact import outcomes
-from observer.impact.measuring import measure
+from observer.impact import verdicts
+from observer.impact.measure import measure
 from observer.lessons import confidence, delivery, grounding, views
 from observer.sources import ingest
 from observer.store.lessons import Filter
@@ -77,7 +77,7 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
         grounding.withhold_stale(store)
         measure(store)
         lesson = store.lessons.named(lesson_id)
-        found, proof = views.detail(store, lesson), outcomes.proof(store, lesson)
+        found, proof = views.detail(store, lesson), verdicts.proof(store, lesson)
         arrival = delivery.arrivals(store, [lesson]).get(lesson.id)
     if as_json:
         print_json(found.as_json() | {"proof": proof, "arrives": arrival and arrival.arrives})
@@ -92,7 +92,7 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
         f"{name.replace('_', ' ')} in {getattr(proof, name)}"
         for name in ("shown", "taught_again", "followed", "broken")
     )
-    facts = [("Effect", outcomes.summary(proof)), ("Sessions", counts)] if lesson.activated_at else []
+    facts = [("Effect", verdicts.summary(proof)), ("Sessions", counts)] if lesson.activated_at else []
     facts += [("Arrives", arrival.sentence)] if arrival else []
     facts += [("Draft", found.draft_path)] if found.draft_path else []
     facts.append(("Allowed now", ", ".join(found.allowed)))

@@ -11,7 +11,7 @@ from observer.commands.printing import say
 from observer.core import times
 from observer.core.errors import UsageError
 from observer.core.text import counted
-from observer.impact.measuring import measure
+from observer.impact.measure import measure
 from observer.lessons import confidence
 from observer.store.lessons import Filter
 

@@ -13,8 +13,7 @@ from observer.commands.options import Json, ProjectPath
 from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.text import counted, one_line, visible
-from observer.impact import overview
-from observer.impact import report as reports
+from observer.impact import report as impact_report
 from observer.impact.repeats import Repeats
 from observer.lessons import grounding
 from observer.sources import ingest
@@ -39,11 +38,11 @@ def report(
     with opened() as store:
         ingest.read(store, settings.load(store.home))
         grounding.withhold_stale(store)
-        build = reports.build if as_json or everything or markdown else overview.build
+        build = impact_report.build if as_json or everything or markdown else impact_report.build_overview
         found = build(store, store.projects.named(project).id if project else None)
     if as_json:
         print_json(found)
-    elif isinstance(found, reports.Report):
+    elif isinstance(found, impact_report.Report):
         _print_all(found, markdown=markdown)
     elif found.totals.sessions or found.guards.lessons:
         _print_overview(found)
@@ -51,7 +50,7 @@ def report(
         say(NO_HISTORY)
 
 
-def _print_all(found: reports.Report, *, markdown: bool) -> None:
+def _print_all(found: impact_report.Report, *, markdown: bool) -> None:
     from observer.commands.report_tables import print_tables
 
     totals, commands = found.totals, found.commands
@@ -67,7 +66,7 @@ def _print_all(found: reports.Report, *, markdown: bool) -> None:
     print_tables(found, markdown=markdown)
 
 
-def _print_overview(found: overview.Overview) -> None:
+def _print_overview(found: impact_report.Overview) -> None:
     repeats = found.repeats
     say((f"{QUESTION} {repeats.answer}", "bold"))
     say(repeats.because)

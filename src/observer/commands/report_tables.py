@@ -12,8 +12,8 @@ from observer.commands import cards
 from observer.commands.printing import say, short_path
 from observer.core.text import dollars, duration, one_line
 from observer.core.times import local_date, local_time
-from observer.impact import outcomes
 from observer.impact import report as reports
+from observer.impact import verdicts
 from observer.lessons.decide import excerpts
 
 SHOWN_ROWS = 12
@@ -67,7 +67,7 @@ def _sections(found: reports.Report) -> Iterator[Section]:
     ]
     yield Section("Still repeated", ["Lesson", "Repeats", "While active", "Next step"], rows, None)
 
-    rows = [(one.id, one.text, outcomes.summary(one)) for one in found.lessons.judged]
+    rows = [(one.id, one.text, verdicts.summary(one)) for one in found.lessons.judged]
     yield Section("Lessons with a verdict", ["Id", "Lesson", "Effect"], rows, None)
 
     rows = [astuple(one) for one in found.guards.lessons]

@@ -7,7 +7,7 @@ from functools import partial
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.curator import backlog
-from observer.impact.measuring import measure
+from observer.impact.measure import measure
 from observer.lessons import forget
 from observer.store.store import Store
 from observer.sync import exchange, state

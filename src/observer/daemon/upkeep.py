@@ -9,7 +9,7 @@ from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
 from observer.daemon import clock, syncing
-from observer.impact.measuring import measure
+from observer.impact.measure import measure
 from observer.lessons import confidence, grounding, intake, projects
 from observer.lessons.render import blocks
 from observer.lessons.render.publish import publish

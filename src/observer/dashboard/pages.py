@@ -11,8 +11,8 @@ from observer.core.model import LIVE
 from observer.daemon import health as daemon_health
 from observer.dashboard import charts, rendering
 from observer.dashboard.rendering import Page
-from observer.impact import outcomes, report
-from observer.impact.measuring import measure
+from observer.impact import report, verdicts
+from observer.impact.measure import measure
 from observer.lessons import delivery, views
 from observer.lessons.decide.queues import QUEUES
 from observer.sources import ingest
@@ -68,7 +68,7 @@ def lesson(request: Request) -> Response:
             # An address with a guard's fields opens the guard form on them.
             tried=rendering.guard_asked_for(request) and rendering.backtest(request, store, found),
             arrival=delivery.describe(store, found)[0] if found.active else "",
-            proof=outcomes.proof(store, found),
+            proof=verdicts.proof(store, found),
             course=charts.course(card.history),
         )
 

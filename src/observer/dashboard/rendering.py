@@ -14,7 +14,7 @@ from observer.core import text, times
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Kind, Lesson, Status, digest
 from observer.impact import backtest as backtests
-from observer.impact import outcomes
+from observer.impact import verdicts
 from observer.lessons import actions, guards, views
 from observer.lessons.decide import card_text, deciding, excerpts, forms, project_labels
 from observer.lessons.decide.queues import QUEUES
@@ -49,7 +49,7 @@ def _templates() -> jinja2.Environment:
         counted=text.counted,
         dollars=text.dollars,
         duration=text.duration,
-        effect=outcomes.summary,
+        effect=verdicts.summary,
         folder=_folder,
         one_line=text.one_line,
     )

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from observer.core.model import LIVE, Event, Kind, Status
 from observer.core.times import iso
-from observer.impact.known_failures import KnownFailures
+from observer.impact.measure import KnownFailures
 from observer.lessons.grounding import error_line
 from observer.store.lessons import Filter
 from observer.store.store import Store

@@ -8,9 +8,8 @@ from msgspec import Struct
 from observer.core.model import TAUGHT_KINDS, Lesson, Progress, Status
 from observer.core.text import counted
 from observer.core.times import DAY, iso
-from observer.impact.measuring import began
-from observer.impact.outcomes import Side, fell
-from observer.impact.past import Past, Period
+from observer.impact.measure import began
+from observer.impact.verdicts import LapseCount, Period, Timeline, fell
 
 COMPARED_SESSIONS, MIN_SESSIONS, MIN_EXPECTED = 100, 5, 3
 STILL_DAYS = 60  # before the latest session
@@ -55,7 +54,7 @@ def monday(at: float) -> str:
     return (day - timedelta(days=day.weekday())).isoformat()
 
 
-def build(past: Past, project_id: str | None) -> Repeats:
+def build(past: Timeline, project_id: str | None) -> Repeats:
     rejected = (Status.DISMISSED, Status.QUARANTINED)
     lessons = {one.id: one for one in past.lessons if one.kind in TAUGHT_KINDS and one.status not in rejected}
     by_lesson = {
@@ -96,7 +95,7 @@ def build(past: Past, project_id: str | None) -> Repeats:
     )
 
 
-def _repeats_of(past: Past, lesson: Lesson, lessons: dict[str, Lesson]) -> list[_Repeat]:
+def _repeats_of(past: Timeline, lesson: Lesson, lessons: dict[str, Lesson]) -> list[_Repeat]:
     periods: list[Period] = past.active_periods(lesson)
     if lesson.refines in lessons:  # the agent had it in its earlier words
         periods = periods + past.active_periods(lessons[lesson.refines])
@@ -147,11 +146,11 @@ def _answer(
         return "No.", because
     if expected < MIN_EXPECTED or len(earlier) < MIN_SESSIONS:
         return "Too few repeats to tell.", because
-    sides = (Side(len(keys), sum(key in repeats for key in keys)) for keys in (earlier, later))
+    sides = (LapseCount(len(keys), sum(key in repeats for key in keys)) for keys in (earlier, later))
     return "Yes." if now <= expected / 2 and fell(*sides) else "Not clearly.", because
 
 
-def _caveats(past: Past, uncurated: int) -> list[str]:
+def _caveats(past: Timeline, uncurated: int) -> list[str]:
     found = []
     if uncurated:
         found.append(
@@ -162,7 +161,7 @@ def _caveats(past: Past, uncurated: int) -> list[str]:
     return found
 
 
-def _repeated(past: Past, lesson: Lesson, repeats: list[_Repeat], recently: float) -> Repeated | None:
+def _repeated(past: Timeline, lesson: Lesson, repeats: list[_Repeat], recently: float) -> Repeated | None:
     open_repeats = [one for one in repeats if one.while_active or not lesson.active]
     if not open_repeats or (last := open_repeats[-1]).at < recently:
         return None
@@ -171,7 +170,7 @@ def _repeated(past: Past, lesson: Lesson, repeats: list[_Repeat], recently: floa
     return Repeated(lesson.id, lesson.text, lesson.status, len(repeats), active, iso(last.at), step, command)
 
 
-def _next_step(past: Past, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
+def _next_step(past: Timeline, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
     guard, name = lesson.guard, lesson.id
     if not lesson.active:
         return "It is not active", f"observer accept {name}"
