@@ -24,11 +24,11 @@ def run_job(name: str) -> None:
     """Its imports are here, so that they add nothing to the time of a command."""
     from observer.config import settings
     from observer.config.settings import Home
-    from observer.daemon import hearing, upkeep
+    from observer.daemon import jobs
     from observer.store.store import Store
 
     with Store(Home()) as store:
-        job = {"upkeep": upkeep.run, "curating": partial(hearing.run, stop=threading.Event())}[name]
+        job = {"upkeep": jobs.upkeep, "curating": partial(jobs.curate_and_note, stop=threading.Event())}[name]
         job(store, settings.load(store.home))
 
 

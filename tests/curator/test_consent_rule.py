@@ -20,7 +20,7 @@ from observer.config import settings
 from observer.config.settings import Home
 from observer.curator import consent, run
 from observer.curator.client import Caller
-from observer.daemon import catch_up, hearing
+from observer.daemon import catch_up, jobs
 from observer.store.store import Store
 
 PROJECTS = ("shop", "client")
@@ -143,7 +143,7 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
                 chosen.daemon.quiet_secs = 0
                 consent.refresh(store, by_daemon=True)
                 catch_up.run(store, chosen)
-                hearing.run(store, chosen, threading.Event())
+                jobs.curate_and_note(store, chosen, threading.Event())
             self.check(self.allowed(self.chosen) if self.chosen else frozenset())
 
         def teardown(self):

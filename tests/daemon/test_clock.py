@@ -8,7 +8,7 @@ from support.world import wait_for
 
 from observer.config.settings import Settings
 from observer.core.times import DAY
-from observer.daemon import upkeep
+from observer.daemon import jobs
 
 SHIFTED_CLOCK = """
 import datetime, pathlib, time
@@ -24,7 +24,7 @@ def tidy_after(store, *days):
     start = time.time()
     for day in days:
         with mock.patch("time.time", return_value=start + day * DAY):
-            assert upkeep.tidy(store, Settings()) == []
+            assert jobs.tidy(store, Settings()) == []
 
 
 def test_the_daemon_goes_on_curating_when_the_clock_is_put_back(world):

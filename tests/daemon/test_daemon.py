@@ -14,7 +14,7 @@ from observer.core.model import Progress
 from observer.core.times import DAY, WEEK
 from observer.curator.backlog import Selection
 from observer.curator.run import curate
-from observer.daemon import upkeep
+from observer.daemon import jobs
 from observer.lessons.changes import transaction
 from observer.sources import ingest
 
@@ -119,7 +119,7 @@ def test_old_events_go_and_stay_gone_while_evidence_and_waiting_events_stay(worl
     read(store, world.transcript("b").user("still waiting").path)
     later = time.time() + 91 * DAY
     monkeypatch.setattr(time, "time", lambda: later)
-    upkeep.run(store, Settings())
+    jobs.upkeep(store, Settings())
     read(store, shutil.copy(curated.path, world.root / "copy.jsonl"))
     assert typed(store) == ["still waiting"]
     assert world.lessons()[0]["evidence"][0]["quote"] == "Always use pnpm."

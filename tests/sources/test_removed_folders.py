@@ -6,9 +6,9 @@ import pytest
 from support.other_formats import AT, call, codex, prompt
 from support.transcripts import append, commands, jsonl, read, typed
 
+from observer import upgrade
 from observer.config.settings import Settings
 from observer.core.project import Place, locate
-from observer.daemon import repairs
 from observer.lessons import projects
 from observer.sources import removed_folders
 from observer.sources.discovery import Scope
@@ -155,7 +155,7 @@ def test_projects_that_were_split_are_joined(world, store, shop, has_transcript)
     if not has_transcript:
         transcript.path.unlink()
     project = switch(store, shop)
-    repairs.join_split_projects(store)
+    upgrade.join_split_projects(store)
     assert [one.id for one in store.projects.all()] == [project.id]
     assert store.vanished.joined_to(project.id) == {str(transcript.cwd): "a commit"}
 
@@ -178,7 +178,7 @@ def test_the_worktrees_of_a_bare_repository_are_one_project(world, store, shop):
         world.git("worktree", "add", folder, cwd=bare)
     for folder in map(str, (first, second)):  # as an earlier version stored them
         store.projects.set_enabled(store.projects.ensure(Place(folder, folder)).id, folder == str(first))
-    repairs.join_split_projects(store)
+    upgrade.join_split_projects(store)
     assert [(one.path, one.enabled) for one in store.projects.all()] == [(str(first), False)]
     assert store.projects.find(locate(str(third))).path == str(first)
 
@@ -343,7 +343,7 @@ def test_the_folders_that_an_earlier_version_stored_are_joined(world, store):
     assert paths_after(store, *transcripts) == [NEW, OLD]
     for transcript in transcripts:  # so that the store has no clue of it, as then
         pushes(transcript)
-    repairs.join_split_projects(store)
+    upgrade.join_split_projects(store)
     assert paths_after(store) == [NEW]
 
 

@@ -8,10 +8,10 @@ import zstandard
 from support.other_formats import AT, codex, prompt
 from support.transcripts import append, commands, jsonl, read, typed
 
+from observer import upgrade
 from observer.core.model import Event, Evidence, Kind, Progress, Status
 from observer.core.project import locate
 from observer.core.times import parse
-from observer.daemon import repairs
 from observer.lessons import intake
 from observer.lessons.changes import transaction
 from observer.sources import boilerplate
@@ -292,7 +292,7 @@ def test_wrappers_that_an_earlier_version_stored_are_taken_out(world, store):
         session = store.sessions.open(f"s{key}", "claude-code", project.id, key)
         store.events.add(session, [Event(key, session.key, "user", key, text)], Progress.DONE, 0)
     lessons = [candidate(store, quote) for quote in ("Never rename the branch.", RULE)]
-    repairs.withdraw_wrappers(store)
+    upgrade.withdraw_wrappers(store)
     assert typed(store) == [RULE]
     assert [store.lessons.get(one).in_review for one in lessons] == [False, True]
 
@@ -302,7 +302,7 @@ def test_stored_context_of_the_codex_app_is_taken_out(world, store):
     session = store.sessions.open("s", "codex", project.id, 0)
     events = [Event(key, "s", "user", key, text) for key, text in enumerate(CODEX_APP)]
     store.events.add(session, events, Progress.DONE, 0)
-    repairs.withdraw_wrappers(store)
+    upgrade.withdraw_wrappers(store)
     assert typed(store) == list(CODEX_APP.values())
 
 

@@ -23,9 +23,9 @@ def opened(*, scratch: bool = False, finish_forgetting: bool = True) -> Iterator
     with Store(home, scratch=scratch) as store:
         consent.refresh(store)  # first, while the files still show when a choice was made
         if not scratch and any(map(store.meta.get, ("repairs_due", "format_3_repairs_due"))):
-            from observer.daemon import repairs
+            from observer import upgrade
 
-            repairs.run(store)
+            upgrade.run(store)
         is_rendered = home.snapshot.exists() and is_checked(store) and not store.meta.get("unwritten")
         if not scratch and (not is_rendered or store.lessons.unpublished()):
             from observer.lessons.render.publish import publish
@@ -37,10 +37,10 @@ def opened(*, scratch: bool = False, finish_forgetting: bool = True) -> Iterator
 
 
 def _finish_forgetting(store: Store) -> None:
-    from observer.daemon import syncing
+    from observer.daemon import jobs
 
     try:
-        if syncing.finish_forgetting(store, settings.load(store.home)):
+        if jobs.finish_forgetting(store, settings.load(store.home)):
             say("Finished a forget that was interrupted.", err=True)
     except (ObserverError, OSError) as error:  # the command that was asked for can still run
         say(f"Could not finish a forget that was interrupted. {explain(error)}", err=True)

@@ -12,7 +12,7 @@ from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
 from observer.core.text import counted
-from observer.daemon.syncing import while_forgetting
+from observer.daemon.jobs import while_forgetting
 from observer.lessons.forget import (
     ForgetPlan,
     exported_files,

@@ -21,7 +21,7 @@ from observer.core.text import counted, dollars, either
 from observer.curator import backlog, consent, plan
 from observer.curator.proposals import Summary
 from observer.curator.run import curate
-from observer.daemon import upkeep
+from observer.daemon import jobs
 from observer.lessons import projects
 from observer.sources import discovery, ingest, removed_folders
 from observer.sources.discovery import Scope
@@ -84,7 +84,7 @@ def scan(
             if no_curate
             else _curate(store, chosen, selection, scope, ask=is_interactive() and not yes and not as_json)
         )
-        for problem in upkeep.tidy(store, stored):
+        for problem in jobs.tidy(store, stored):
             say(problem, err=True)
         if as_json:
             print_json({"read": msgspec.to_builtins(tally), "curated": msgspec.to_builtins(summary)})

@@ -13,7 +13,7 @@ from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.text import counted, one_line
-from observer.daemon.syncing import while_forgetting
+from observer.daemon.jobs import while_forgetting
 from observer.lessons import guards
 from observer.lessons.render import documents
 from observer.store.store import Store

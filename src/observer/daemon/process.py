@@ -12,12 +12,13 @@ from datetime import UTC, datetime
 import portalocker
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from observer import upgrade
 from observer.config import settings
 from observer.config.settings import Home
 from observer.core import files, locks, log
 from observer.core.errors import ObserverError, explain
 from observer.curator import backlog, consent
-from observer.daemon import hearing, repairs, syncing, upkeep
+from observer.daemon import jobs
 from observer.daemon.watcher import Watcher
 from observer.install import hooks
 from observer.recall.snapshot import config_stamp
@@ -95,8 +96,8 @@ class Daemon:
             held.release()
 
     def _loop(self, store: Store) -> None:
-        self._attempt("reading", lambda: repairs.run(store))
-        listener = hearing.Listener(store)
+        self._attempt("reading", lambda: upgrade.run(store))
+        listener = jobs.RememberRequests(store)
         while not self._stop.is_set():
             self._attempt("settings", lambda: self._reload(store))
             self._attempt("reading", lambda: self._read(store))
@@ -191,14 +192,14 @@ class Daemon:
             raise _Stopping
         self._heartbeat()
 
-    def _listen(self, store: Store, listener: hearing.Listener) -> None:
+    def _listen(self, store: Store, listener: jobs.RememberRequests) -> None:
         if sessions := listener.sessions(store):
             self._scheduler.add_job(self._attempt, args=("remembering", lambda: self._curate(sessions)))
 
     def _curate(self, asked_in: set[str] | None = None) -> None:
         with Store(self._home) as store, contextlib.suppress(backlog.Busy):  # a scan is at it
-            syncing.finish_forgetting(store, self._settings)  # or its events would be sent
-            summary = hearing.run(store, self._settings, self._stop, asked_in)
+            jobs.finish_forgetting(store, self._settings)  # or its events would be sent
+            summary = jobs.curate_and_note(store, self._settings, self._stop, asked_in)
             if failure := summary.failure:
                 self._log.warning("curator failed", cause=failure.cause, remedy=failure.remedy)
             if summary.calls or summary.queued or summary.merged:
@@ -212,7 +213,7 @@ class Daemon:
 
     def _keep_up(self) -> None:
         with Store(self._home) as store:
-            upkeep.run(store, self._settings)
+            jobs.upkeep(store, self._settings)
 
     def _attempt(self, name: str, job: Callable[[], None]) -> None:
         """A job's failure is shown and the job is tried again. It never ends the daemon."""

@@ -188,7 +188,7 @@ def _start(home: str, attempt: str) -> bool:
         os.close(os.open(attempt, os.O_WRONLY | os.O_CREAT, 0o600))
         os.utime(attempt)
         quiet = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)]
-        command = [sys.executable, "-I", "-m", "observer.daemon.rebuild", home]
+        command = [sys.executable, "-I", "-m", "observer.upgrade", home]
         os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet, setsid=True)
     except OSError:
         return False

@@ -10,8 +10,8 @@ from support.curating import answer, shown
 from support.model_server import proposal
 from support.world import OBSERVER, tool
 
+from observer import upgrade
 from observer.core.model import LIVE, Guard, Kind, Status
-from observer.daemon import repairs
 from observer.lessons import actions, lifecycle
 from observer.lessons.changes import transaction
 from observer.store.lessons import Filter
@@ -280,7 +280,7 @@ def test_bundles_of_the_released_version_are_withdrawn_and_the_users_own_stay(st
         with transaction(store, actor) as ledger:
             bundle = ledger.new(parts[0].project_id, Kind.RULE, f"About log: by {actor}.", replaces=ids)
             lifecycle.derive(ledger, bundle, parts, "evolve")
-    repairs.withdraw_bundles(store)
+    upgrade.withdraw_bundles(store)
     assert [one.text for one in waiting(store)] == [
         "Log in English.",
         "Log to stderr.",

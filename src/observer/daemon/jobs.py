@@ -1,0 +1,184 @@
+"""The daemon's curator runs: at once for "remember: …", and with a line for the user on what was noted."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from observer.config.phrases import Phrases
+from observer.config.settings import Settings
+from observer.core.errors import ObserverError, explain
+from observer.core.times import DAY, HOUR
+from observer.curator import backlog, budget
+from observer.curator.backlog import Selection
+from observer.curator.proposals import Summary
+from observer.curator.run import curate
+from observer.curator.stated_rules import asks_to_remember
+from observer.impact.measure import measure
+from observer.lessons import confidence, forget, grounding, intake, projects
+from observer.lessons.render import blocks
+from observer.lessons.render.publish import about, leave, publish
+from observer.sharing import export
+from observer.sources import ingest
+from observer.store.store import Store
+from observer.sync import exchange, state
+
+# The time by which things grow old. A clock that is wrong for a while must cost nothing.
+LONGEST_STEP_SECS = 7 * DAY
+DOUBT_SECS = 3 * DAY
+
+
+def believed(store: Store) -> float:
+    """Now; but a leap ahead, which may as well be a holiday, counts only once it has lasted some days."""
+    now = time.time()
+    stored = store.meta.get("clock")
+    last, leapt_at = stored or (now, 0)
+    if leapt_at and now - leapt_at >= DOUBT_SECS:
+        last, leapt_at = leapt_at, 0
+    if now - last <= LONGEST_STEP_SECS:
+        last, leapt_at = now, 0
+    elif not 0 < leapt_at <= now:
+        leapt_at = now
+    # An idle daemon writes once an hour.
+    if not stored or leapt_at != stored[1] or not 0 <= last - stored[0] < HOUR:
+        store.meta.set("clock", [last, leapt_at])
+    return float(last)
+
+
+# The daemon's sync, and the lock that keeps the curator out while something is being forgotten.
+@contextlib.contextmanager
+def while_forgetting(store: Store) -> Iterator[None]:
+    with backlog.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
+        measure(store)  # the counts outlive the events
+        yield
+
+
+def finish_forgetting(store: Store, settings: Settings) -> exchange.Forgotten | None:
+    """Finish a forgetting that was interrupted. None if there is none, or its command is still at work."""
+    if forget.load_job(store):
+        with contextlib.suppress(exchange.Busy):
+            return exchange.forget(store, settings, None, partial(while_forgetting, store), wait_secs=0)
+    return None
+
+
+def keep_up(store: Store, settings: Settings) -> None:
+    if folder := state.agreed_folder(store, settings):
+        with contextlib.suppress(ObserverError, OSError):  # it is recorded for `status`
+            exchange.run(store, folder, exclusion=partial(while_forgetting, store))
+
+
+# Periodic maintenance: decay, retention and shared files. It goes by the clock, not by run counts.
+RECALL_MEMORY_DAYS = 30
+
+Job = Callable[[], object]
+
+
+def tidy(store: Store, settings: Settings) -> list[str]:
+    """What must happen with or without the daemon. Return the problems."""
+    return _each(
+        lambda: ingest.read(store, settings),
+        lambda: confidence.decay(store, at=believed(store)),
+        lambda: grounding.withhold_stale(store),
+        lambda: projects.join_vanished_folders(store),
+        lambda: intake.withdraw_unfounded(store),
+        lambda: _expire(store, settings),
+        lambda: publish(store),
+    )
+
+
+def upkeep(store: Store, settings: Settings) -> None:
+    problems = tidy(store, settings) + _each(
+        lambda: measure(store),
+        lambda: _receive_shared(store),
+        lambda: keep_up(store, settings),
+    )
+    if problems:
+        raise ObserverError(" ".join(problems))
+
+
+def _each(*jobs: Job) -> list[str]:
+    """One job's failure does not keep the others from running."""
+    problems = []
+    for job in jobs:
+        try:
+            job()
+        except (ObserverError, OSError) as error:
+            problems.append(explain(error))
+    return list(dict.fromkeys(problems))
+
+
+def _expire(store: Store, settings: Settings) -> None:
+    # At most hourly, since it walks all events; at once if the setting or the clock has changed.
+    now, days = believed(store), settings.observe.retention_days
+    last_at, last_days = store.meta.get("expired", (0, None))
+    if 0 <= now - last_at < HOUR and last_days == days:
+        return
+    if sessions := store.events.sessions_read_before(now - days * DAY):
+        measure(store)  # the counts outlive the events
+    for session_id in sessions:
+        with store.transaction():
+            store.events.expire(session_id, now - days * DAY)
+    store.meta.set("expired", (now, days))
+    for path in (*store.home.recall_sessions.glob("*"), *store.home.notes.glob("*")):
+        with contextlib.suppress(FileNotFoundError):  # the hook has just removed it
+            if path.stat().st_mtime < now - RECALL_MEMORY_DAYS * DAY:
+                path.unlink()
+
+
+def _receive_shared(store: Store) -> None:
+    problems = []
+    for project in store.projects.all():
+        folder = Path(project.path) / blocks.FOLDER
+        if project.enabled and folder.is_absolute() and folder != store.home.root:
+            problems += _each(partial(export.receive, store, project.id, folder))
+    for block in store.outputs.of_kind("block"):
+        if (owner := store.projects.get(block.owner)) and owner.enabled:
+            problems += _each(partial(export.receive_block, store, block.owner, Path(block.path)))
+    if problems != store.meta.get("unreceived", []):
+        store.meta.set("unreceived", problems or None)
+
+
+# An older message is history that was read late, and nobody waits for an answer to it.
+RECENT_SECS = HOUR
+LOCK_WAIT_SECS = 120
+_CANNOT_LOOK = "heard, but the curator cannot look at it now. `observer status` says why."
+_NOTHING_NEW = "heard, but no new lesson came of it. `observer add` takes one in your own words."
+
+
+class RememberRequests:
+    """Finds the sessions in which the user has just asked us to remember something."""
+
+    def __init__(self, store: Store) -> None:
+        self._last_id = store.events.last_id()
+
+    def sessions(self, store: Store) -> set[str]:
+        after_id, self._last_id = self._last_id, store.events.last_id()
+        if not (typed := store.events.typed_between(after_id, self._last_id, time.time() - RECENT_SECS)):
+            return set()
+        phrases = Phrases(store.home)
+        return {message.session for message in typed if asks_to_remember(phrases, message.text)}
+
+
+def curate_and_note(
+    store: Store, settings: Settings, stop: threading.Event, asked_in: set[str] | None = None
+) -> Summary:
+    """Curate what is waiting, or only the sessions in which the user asked for it."""
+    mark, summary = store.lessons.last_evidence_row(), Summary()
+    backs_off = budget.must_back_off(store, settings)
+    if not backs_off:
+        selection = Selection(by_daemon=True, sessions=asked_in, at_once=bool(asked_in))
+        curate(
+            store, settings, selection, stop=stop, summary=summary, wait_secs=LOCK_WAIT_SECS * bool(asked_in)
+        )
+    taught = store.lessons.taught_after(mark, time.time() - RECENT_SECS)
+    for session, lessons in taught.items():
+        if news := [one for one in lessons if one.live and (one.in_review or not one.active)]:
+            leave(store, session, about(news))
+    # If this run had nothing to do, the periodic run was first and has answered.
+    if asked_in and (backs_off or summary.events or summary.calls or summary.paused):
+        is_stopped = backs_off or summary.failure or summary.paused
+        for session in asked_in - set(taught):
+            leave(store, session, _CANNOT_LOOK if is_stopped else _NOTHING_NEW)
+    return summary
