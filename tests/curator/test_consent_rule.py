@@ -20,7 +20,8 @@ from observer.config import settings
 from observer.config.settings import Home
 from observer.curator import consent, run
 from observer.curator.client import Caller
-from observer.daemon import catch_up, jobs
+from observer.daemon import jobs
+from observer.review import refresh
 from observer.store.store import Store
 
 PROJECTS = ("shop", "client")
@@ -142,7 +143,7 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
                 chosen = settings.load(store.home)
                 chosen.daemon.quiet_secs = 0
                 consent.refresh(store, by_daemon=True)
-                catch_up.run(store, chosen)
+                refresh.run(store, chosen)
                 jobs.curate_and_note(store, chosen, threading.Event())
             self.check(self.allowed(self.chosen) if self.chosen else frozenset())
 
@@ -189,7 +190,7 @@ def test_the_daemon_finishes_a_scan_that_the_budget_stopped_but_not_for_another_
     world.run("config", "set", "curator.daily_budget_usd", 1)
     elsewhere = settings.load(store.home)
     elsewhere.curator.base_url = f"{server.url}/other"
-    assert catch_up.waiting(store, elsewhere)[:2] == (0, 1)
+    assert refresh.waiting(store, elsewhere)[:2] == (0, 1)
     world.daemon()
     wait_for(lambda: "an old message" in "".join(server.requests))
 
@@ -200,7 +201,7 @@ def test_a_curator_that_was_chosen_by_editing_the_file_counts_from_the_edit(worl
     store.home.config.write_text(f'[curator]\nbackend = "anthropic"\nbase_url = "{server.url}"\n')
     os.utime(store.home.config, (0, 0))  # as a copy from a dotfiles repository may be dated
     transcript.user("after the edit", timestamp=now())
-    assert catch_up.run(store, settings.load(store.home))[:2] == (1, 1)
+    assert refresh.run(store, settings.load(store.home))[:2] == (1, 1)
     assert not server.requests
 
 
@@ -211,4 +212,4 @@ def test_enabling_all_does_not_cover_the_time_in_which_a_project_was_disabled(wo
     world.run("disable")
     world.transcript().user("while it was disabled", timestamp=now())
     world.run("enable")
-    assert catch_up.run(store, settings.load(store.home))[:2] == (1, 1)
+    assert refresh.run(store, settings.load(store.home))[:2] == (1, 1)

@@ -8,7 +8,7 @@ from support.real_agents import Agents
 from support.world import wait_for
 
 from observer.config import settings
-from observer.daemon import catch_up
+from observer.review import refresh
 
 
 @pytest.fixture
@@ -81,10 +81,10 @@ def test_the_real_claude_code_is_heard_and_its_model_never_gets_the_line(world, 
 def test_catching_up_needs_no_daemon_and_sends_only_when_asked(world, model, store, monkeypatch):
     world.run("enable")
     world.transcript().user("an old message").when(time.time()).user("Always sign tags.")
-    assert catch_up.run(store, settings.load(store.home)) == (0, 0, "")
+    assert refresh.run(store, settings.load(store.home)) == (0, 0, "")
     assert [lesson["text"] for lesson in world.lessons()] == ["Always sign tags."]
     for name, value in world.env.items():
         monkeypatch.setenv(name, value)
-    assert catch_up.run(store, settings.load(store.home))[:2] == (1, 1) and not model.requests
-    catch_up.send(store, settings.load(store.home))
+    assert refresh.run(store, settings.load(store.home))[:2] == (1, 1) and not model.requests
+    refresh.send(store, settings.load(store.home))
     assert ["old message" in request for request in model.requests] == [False]

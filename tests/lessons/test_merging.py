@@ -7,7 +7,7 @@ from observer.core.model import Evidence, Guard, Kind, Status
 from observer.core.project import locate
 from observer.lessons import actions, intake, views
 from observer.lessons.changes import Options, transaction
-from observer.lessons.decide import deciding, project_labels
+from observer.review import cards, decisions
 from observer.store.lessons import Filter
 
 # All at one time, or the later of two opposites would replace the other. After any lesson was activated.
@@ -54,11 +54,11 @@ def test_one_undo_takes_back_a_lot_even_where_one_superseded_another(store):
     third = taught(store, "Keep commits small.")
     actions.perform(store, "accept", [third.id, second.id])
     assert statuses(store, first, second, third) == [Status.SUPERSEDED, Status.ACTIVATED, Status.ACTIVATED]
-    decision = deciding.last(store)
+    decision = decisions.last(store)
     assert (decision.action, decision.lesson_ids) == ("accept", [second.id, third.id])
     actions.perform(store, "undo", [first.id, *decision.lesson_ids])
     assert statuses(store, first, second, third) == [Status.PENDING] * 3
-    assert (deciding.last(store).action, deciding.last(store).lesson_ids) == ("dismiss", [earlier.id])
+    assert (decisions.last(store).action, decisions.last(store).lesson_ids) == ("dismiss", [earlier.id])
 
 
 def test_accepting_with_new_words_and_a_guard_is_one_decision(store):
@@ -129,7 +129,7 @@ def test_search_finds_an_id_and_its_start(store):
 def test_projects_of_one_name_get_different_labels(world, store):
     for name in ("work/api", "private/api", "shop"):
         store.projects.ensure(locate(str(world.root / name)))
-    assert sorted(project_labels.by_id(store).values()) == ["private/api", "shop", "work/api"]
+    assert sorted(cards.by_id(store).values()) == ["private/api", "shop", "work/api"]
 
 
 def test_an_edit_into_the_words_of_another_lesson_offers_the_merge(world):

@@ -13,8 +13,8 @@ from observer.core.model import TOLD, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
 from observer.core.times import ago, local_date
 from observer.lessons import confidence, delivery, views
-from observer.lessons.decide import card_text, excerpts
 from observer.lessons.views import EvidenceView, LessonDetail, LessonView
+from observer.review import cards
 from observer.store.store import Store
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
                 " · pinned" * lesson.pinned
                 + " · guarded" * bool(lesson.guard and lesson.active)
                 + " · in review" * bool(lesson.attention)
-                + card_text.arrival_mark(arrives.get(lesson.id))
+                + cards.arrival_mark(arrives.get(lesson.id))
             )
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
@@ -113,7 +113,7 @@ def card(
     others = [
         _side(one.text, f"Conflicts with {one.id} ({one.status.label})", "red") for one in lesson.rivals
     ]
-    if refined := card_text.refined(lesson):
+    if refined := cards.refined(lesson):
         others.append(_side(refined.text, f"Refines, and would replace {refined.id}", "yellow"))
     if others:
         columns = Table.grid(expand=True, padding=(0, 1))
@@ -121,14 +121,14 @@ def card(
         columns.add_column(ratio=1)
         columns.add_row(draft, Group(*others))
         draft = columns
-    facts: list[tuple[str, RenderableType]] = [(label, text(fact)) for label, fact in card_text.facts(lesson)]
+    facts: list[tuple[str, RenderableType]] = [(label, text(fact)) for label, fact in cards.facts(lesson)]
     parts = [
         heading(lesson),
-        *(text(one, "yellow") for one in card_text.warnings(lesson, with_keys=with_keys)),
+        *(text(one, "yellow") for one in cards.warnings(lesson, with_keys=with_keys)),
         draft,
     ]
     parts.append(Padding(pairs(facts + [("", tried)] * bool(tried)), (0, 2)))
-    evidence = lesson.evidence if quotes is None else excerpts.best_first(lesson)
+    evidence = lesson.evidence if quotes is None else cards.best_first(lesson)
     for item in evidence[:quotes]:
         exchange = _bare_quote(item) if bare else _exchange(item, brief=quotes is not None)
         parts.append(Padding(exchange, (0 if bare else 1, 2, 0, 2)))
@@ -149,17 +149,17 @@ def backtest(found: "Backtest", *, examples: int) -> Group:
 
 
 def _bare_quote(item: EvidenceView) -> Table:
-    return pairs([(_SPEAKERS[item.role], text(excerpts.start_of(one_line(item.quote), 200), "bold yellow"))])
+    return pairs([(_SPEAKERS[item.role], text(cards.start_of(one_line(item.quote), 200), "bold yellow"))])
 
 
 def _exchange(item: EvidenceView, *, brief: bool) -> Table:
-    before, quote, after = excerpts.around_quote(item, 160 if brief else 1000)
+    before, quote, after = cards.around_quote(item, 160 if brief else 1000)
     said = Text.assemble(text(before), text(quote, "bold yellow"), text(after))
     rows: list[tuple[str, RenderableType]] = []
     if item.session:
         rows.append(("", text(f"{ago(item.at)}, session {item.session[: 8 if brief else None]}", "dim")))
     if context := one_line(item.before):
-        rows.append(("agent", text(excerpts.end_of(context, 160) if brief else context, "dim")))
+        rows.append(("agent", text(cards.end_of(context, 160) if brief else context, "dim")))
     return pairs([*rows, (f"{_SPEAKERS[item.role]:<5}", said)])
 
 

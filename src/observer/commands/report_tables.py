@@ -14,7 +14,7 @@ from observer.core.text import dollars, duration, one_line
 from observer.core.times import local_date, local_time
 from observer.impact import report as reports
 from observer.impact import verdicts
-from observer.lessons.decide import excerpts
+from observer.review.cards import start_of
 
 SHOWN_ROWS = 12
 CELL_CHARS = 100
@@ -50,7 +50,7 @@ def print_tables(found: reports.Report, *, markdown: bool) -> None:
 def _cell(value: object) -> str:
     """A list gets a line for each item."""
     items = value if isinstance(value, list) else ["" if value is None else str(value)]
-    return "\n".join(excerpts.start_of(one_line(item), CELL_CHARS) for item in items)
+    return "\n".join(start_of(one_line(item), CELL_CHARS) for item in items)
 
 
 def _escaped(cell: str) -> str:

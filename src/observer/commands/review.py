@@ -11,9 +11,9 @@ from observer.commands.printing import say
 from observer.config import settings
 from observer.core.text import counted
 from observer.curator import offline
-from observer.daemon.curation import Curation
 from observer.lessons import grounding
-from observer.lessons.decide.queues import QUEUES
+from observer.review.decisions import QUEUES
+from observer.review.refresh import Curation
 
 
 def review(

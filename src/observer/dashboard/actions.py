@@ -10,7 +10,7 @@ from observer.core.errors import ObserverError, explain
 from observer.core.text import visible
 from observer.lessons.actions import ACTIONS, review_fingerprint
 from observer.lessons.changes import Options
-from observer.lessons.decide import deciding, forms
+from observer.review import decisions
 from observer.store.store import Store
 
 
@@ -35,20 +35,20 @@ async def act(request: Request) -> JSONResponse:
         return JSONResponse({"message": visible(explain(error))}, 409)
 
 
-def _carry_out(store: Store, order: Order, fields: dict[str, str]) -> deciding.Outcome:
+def _carry_out(store: Store, order: Order, fields: dict[str, str]) -> decisions.Outcome:
     """`fields` are those of the form that was sent."""
     name, options = order.action, Options(reason=order.reason, into=order.into)
     if name == "undo" and order.decision is not None:
-        return deciding.take_back(store, order.decision)
-    if not order.lessons or name not in (*ACTIONS, *forms.GUARD_MODES, "unguard"):
+        return decisions.take_back(store, order.decision)
+    if not order.lessons or name not in (*ACTIONS, *decisions.GUARD_MODES, "unguard"):
         raise ObserverError("Select a lesson and an action first.")
-    if name in forms.GUARD_MODES:
+    if name in decisions.GUARD_MODES:
         lesson = store.lessons.named(next(iter(order.lessons)))
-        name, options.guard = deciding.to_guard(lesson), forms.guard(lesson, fields, name)
+        name, options.guard = decisions.to_guard(lesson), decisions.guard(lesson, fields, name)
     elif name == "evolve":
         options.text = fields.get("text")
     edits = dict.fromkeys(order.lessons if name == "edit" else (), fields) | order.edits
-    return deciding.decide(store, "guard" if name == "unguard" else name, order.lessons, options, edits)
+    return decisions.decide(store, "guard" if name == "unguard" else name, order.lessons, options, edits)
 
 
 def _answer(home: Home, order: Order, fields: dict[str, str]) -> dict[str, object]:

@@ -8,7 +8,7 @@ from observer.core.model import Lesson
 from observer.curator import offline
 from observer.dashboard import rendering
 from observer.lessons import grounding, views
-from observer.lessons.decide.queues import MOST_AT_ONCE, QUEUES, Queue
+from observer.review.decisions import MOST_AT_ONCE, QUEUES, Queue
 from observer.store.lessons import Filter
 from observer.store.store import Store
 

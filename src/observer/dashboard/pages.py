@@ -14,7 +14,7 @@ from observer.dashboard.rendering import Page
 from observer.impact import report, verdicts
 from observer.impact.measure import measure
 from observer.lessons import delivery, views
-from observer.lessons.decide.queues import QUEUES
+from observer.review.decisions import QUEUES
 from observer.sources import ingest
 from observer.store.lessons import Filter
 from observer.store.store import Store

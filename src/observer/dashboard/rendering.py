@@ -16,8 +16,8 @@ from observer.core.model import LIVE, Kind, Lesson, Status, digest
 from observer.impact import backtest as backtests
 from observer.impact import verdicts
 from observer.lessons import actions, guards, views
-from observer.lessons.decide import card_text, deciding, excerpts, forms, project_labels
-from observer.lessons.decide.queues import QUEUES
+from observer.review import cards, decisions
+from observer.review.decisions import QUEUES
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -58,10 +58,10 @@ def _templates() -> jinja2.Environment:
         kinds=list(Kind),
         live=LIVE,
         all_actions=actions.ACTIONS,
-        bulk_actions=deciding.FOR_A_SELECTION,
-        card_text=card_text,
-        excerpts=excerpts,
-        forms=forms,
+        bulk_actions=decisions.FOR_A_SELECTION,
+        card_text=cards,
+        excerpts=cards,
+        forms=decisions,
     )
     return templates
 
@@ -84,7 +84,7 @@ class Page:
 
     def render(self, name: str, **values: Any) -> Response:
         store = self._store
-        projects, labels = store.projects.all(), project_labels.by_id(store)
+        projects, labels = store.projects.all(), cards.by_id(store)
         return fragment(
             name,
             view=name,
@@ -92,7 +92,7 @@ class Page:
             link=self._link,
             revision=self.revision,
             waiting=store.lessons.count(QUEUES["review"].where()),
-            last=deciding.last(store),
+            last=decisions.last(store),
             projects=projects,
             labels=labels | {project.path: labels[project.id] for project in projects},
             **values,
@@ -116,7 +116,7 @@ def guard_asked_for(request: Request) -> dict[str, str]:
 def backtest(request: Request, store: Store, lesson: Lesson) -> dict[str, Any]:
     typed = guard_asked_for(request)
     try:
-        guard = forms.guard(lesson, typed) if typed else lesson.suggested_guard
+        guard = decisions.guard(lesson, typed) if typed else lesson.suggested_guard
     except ObserverError as error:
         return {"typed": typed, "refusal": str(error)}
     found = guard and backtests.run(store, lesson, guard, quick=True)

@@ -14,9 +14,9 @@ from starlette.staticfiles import StaticFiles
 
 from observer.config.settings import Home
 from observer.core.errors import ObserverError
-from observer.daemon.curation import Curation
 from observer.dashboard import actions, inbox, pages
 from observer.dashboard.security import Gate
+from observer.review.refresh import Curation
 
 
 def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:

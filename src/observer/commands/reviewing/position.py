@@ -2,8 +2,8 @@
 
 from observer.core.model import Lesson
 from observer.lessons import views
-from observer.lessons.decide import card_text
-from observer.lessons.decide.queues import MOST_AT_ONCE, Queue
+from observer.review import cards
+from observer.review.decisions import MOST_AT_ONCE, Queue
 from observer.store.store import Store
 
 
@@ -76,7 +76,7 @@ class Position:
 
     def toggle(self, shown: views.LessonDetail) -> None:
         if not self.selected.pop(shown.id, None):
-            self.selected[shown.id] = card_text.fingerprint(shown)
+            self.selected[shown.id] = cards.fingerprint(shown)
 
     def toggle_all(self) -> None:
         lessons = list(self.waiting.values())[:MOST_AT_ONCE]
@@ -99,4 +99,4 @@ class Position:
         self.selected = {}
 
     def _fingerprint(self, lesson: Lesson) -> str:
-        return card_text.fingerprint(views.detail(self._store, lesson))
+        return cards.fingerprint(views.detail(self._store, lesson))

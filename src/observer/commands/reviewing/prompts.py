@@ -14,7 +14,7 @@ from prompt_toolkit.widgets import Label, TextArea
 
 from observer.commands.reviewing.keyboard import Keyboard
 from observer.core.text import visible
-from observer.lessons.decide.forms import Field
+from observer.review.decisions import Field
 
 Choice = TypeVar("Choice")
 _DIM = "fg:ansibrightblack"

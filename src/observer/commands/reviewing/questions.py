@@ -12,9 +12,10 @@ from observer.core.model import Guard, Lesson
 from observer.core.text import visible
 from observer.impact import backtest
 from observer.lessons import guards, views
-from observer.lessons.decide import forms, project_labels
-from observer.lessons.decide.forms import Field
 from observer.lessons.views import LessonDetail
+from observer.review import decisions
+from observer.review.cards import by_id
+from observer.review.decisions import Field
 from observer.store.store import Store
 
 _LISTED = 8
@@ -43,24 +44,24 @@ class Questions:
         return values
 
     def edits(self, shown: LessonDetail) -> dict[str, str]:
-        return self._form(shown.id, forms.edit_fields(shown), "save")
+        return self._form(shown.id, decisions.edit_fields(shown), "save")
 
     def reason(self, lesson: Lesson) -> str:
-        return self._form(lesson.id, [forms.REASON], "dismiss")[forms.REASON.name]
+        return self._form(lesson.id, [decisions.REASON], "dismiss")[decisions.REASON.name]
 
     def guard(self, lesson: Lesson) -> Guard | None:
         """The guard to set, or None to turn the present one off."""
-        modes = {mode.key: name for name, mode in forms.GUARD_MODES.items()}
+        modes = {mode.key: name for name, mode in decisions.GUARD_MODES.items()}
         lead = "" if lesson.active else "accept and "
-        keys = {mode.key: lead + mode.label.lower() for mode in forms.GUARD_MODES.values()}
+        keys = {mode.key: lead + mode.label.lower() for mode in decisions.GUARD_MODES.values()}
         keys |= ({"n": "turn off"} if lesson.guard else {}) | {"e": "edit", "escape": "cancel"}
         refusal = ""
         while True:
-            values = self._form(lesson.id, forms.guard_fields(lesson), "backtest", refusal)
+            values = self._form(lesson.id, decisions.guard_fields(lesson), "backtest", refusal)
             if lesson.guard and not "".join(values.values()).strip():
                 return None
             try:
-                guard = forms.guard(lesson, values)
+                guard = decisions.guard(lesson, values)
             except ObserverError as error:
                 refusal = str(error)
                 self._keyboard.discard()
@@ -80,7 +81,7 @@ class Questions:
             if pressed in ("escape", "q"):
                 raise Cancelled
             if pressed != "e":
-                return forms.guard(lesson, values, modes.get(pressed, "once"))
+                return decisions.guard(lesson, values, modes.get(pressed, "once"))
 
     def same_as(self, lesson: Lesson) -> str:
         def find(search: str) -> list[tuple[str, str]]:
@@ -88,7 +89,7 @@ class Questions:
             return [(one.id, f"({one.status.label}) {one.text}") for one in found]
 
         self._view.draw_question([], {}, 2 * len(find("")) + 3)
-        return prompts.choose(self._keyboard, forms.SAME_AS, find)
+        return prompts.choose(self._keyboard, decisions.SAME_AS, find)
 
     def search(self, words: str) -> str:
         self._view.draw_question([], {}, 3)
@@ -96,7 +97,7 @@ class Questions:
         return prompts.form(self._keyboard, [field], "search")[field.name].strip()
 
     def projects(self) -> list[str | None] | None:
-        labels, counts = project_labels.by_id(self._store), self._store.lessons.in_review_by_project()
+        labels, counts = by_id(self._store), self._store.lessons.in_review_by_project()
         choices: list[tuple[list[str | None] | None, str]] = [(None, "All projects")]
         for one in sorted([*labels, ""], key=lambda one: -counts.get(one, 0)):
             choices.append(([one or None], f"{labels.get(one, 'Global')} ({counts.get(one, 0)})"))

@@ -10,12 +10,13 @@ from observer.commands.reviewing.questions import Questions
 from observer.commands.reviewing.view import Key, View
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Lesson
-from observer.daemon.curation import Curation
 from observer.lessons import actions, views
 from observer.lessons.actions import Action
 from observer.lessons.changes import Options
-from observer.lessons.decide import card_text, deciding
-from observer.lessons.decide.queues import Queue
+from observer.review import decisions
+from observer.review.cards import fingerprint
+from observer.review.decisions import Queue
+from observer.review.refresh import Curation
 from observer.store.store import Store
 
 POLL_SECS = 0.3
@@ -47,7 +48,7 @@ class Session:
     def _next_key(self) -> tuple[str, dict[str, Key]]:
         """Draw, and wait. The counts follow the store meanwhile; the card stays as the user is reading it."""
         position, view, drawn = self._position, self._view, None
-        revision, last = self._store.history.latest(), deciding.last(self._store)
+        revision, last = self._store.history.latest(), decisions.last(self._store)
         if position.refresh():
             view.screen.scrolled, view.mode = 0, "card" if view.mode == "whole" else view.mode
         while True:
@@ -84,12 +85,12 @@ class Session:
             keys["x"] = Key("select", partial(position.toggle, shown), "others")
             keys["enter"] = Key("show all quotes", partial(self._view.switch, "whole"))
             keys["space"] = Key("scroll a long card", self._view.screen.scroll)
-        for one in deciding.FOR_A_SELECTION if position.selected else ():
+        for one in decisions.FOR_A_SELECTION if position.selected else ():
             label = f"{one.label.lower()} ({len(position.selected)})"
             keys[one.key] = Key(label, partial(self._act_on_selection, one), "decisions")
         return keys
 
-    def _other_keys(self, last: deciding.LastDecision | None) -> dict[str, Key]:
+    def _other_keys(self, last: decisions.LastDecision | None) -> dict[str, Key]:
         view, keys = self._view, {}
         if self._follow_up:
             action, seen = self._follow_up
@@ -132,8 +133,8 @@ class Session:
             options.into = self._ask.same_as(lesson)
         elif action.asks == "guard":
             options.guard = self._ask.guard(lesson)
-            name = deciding.to_guard(lesson) if options.guard else name
-        self._decide(name, {shown.id: card_text.fingerprint(shown)}, options, typed)
+            name = decisions.to_guard(lesson) if options.guard else name
+        self._decide(name, {shown.id: fingerprint(shown)}, options, typed)
         self._ask.discard_typed(shown.id)
 
     def _act_on_selection(self, action: Action) -> None:
@@ -152,17 +153,17 @@ class Session:
         options: Options | None = None,
         typed: dict[str, dict[str, str]] | None = None,
     ) -> None:
-        outcome = deciding.decide(self._store, name, seen, options, typed)
+        outcome = decisions.decide(self._store, name, seen, options, typed)
         self._tell(outcome)
         self._position.go_to([one for one in outcome.lessons if one.id not in seen])
 
-    def _undo(self, last: deciding.LastDecision | None) -> None:
-        outcome = deciding.take_back(self._store, last.mark if last else 0)
+    def _undo(self, last: decisions.LastDecision | None) -> None:
+        outcome = decisions.take_back(self._store, last.mark if last else 0)
         self._tell(outcome)
         self._position.go_to(outcome.lessons)
 
-    def _tell(self, outcome: deciding.Outcome) -> None:
+    def _tell(self, outcome: decisions.Outcome) -> None:
         self._view.note, self._follow_up = cards.text(outcome.message, "green"), None
         if outcome.follow_up:
             card = views.detail(self._store, outcome.lessons[0])
-            self._follow_up = outcome.follow_up, {card.id: card_text.fingerprint(card)}
+            self._follow_up = outcome.follow_up, {card.id: fingerprint(card)}

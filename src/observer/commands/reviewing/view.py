@@ -12,10 +12,9 @@ from observer.commands.reviewing.position import Position
 from observer.commands.reviewing.screen import Lines, Screen
 from observer.core.model import Guard
 from observer.core.text import counted
-from observer.daemon.background import Background
-from observer.daemon.curation import Curation
 from observer.impact import backtest
-from observer.lessons.decide import project_labels
+from observer.review.cards import by_id
+from observer.review.refresh import Background, Curation
 from observer.store.store import Store
 
 Mode = Literal["card", "whole", "list", "keys"]
@@ -69,7 +68,7 @@ class View:
         facts = [f"{len(position.waiting)} left"]
         facts += [f"{len(position.selected)} selected"] * bool(position.selected)
         if position.projects:
-            labels = project_labels.by_id(self._store)
+            labels = by_id(self._store)
             facts.append("in " + " and ".join(labels.get(one or "", "global") for one in position.projects))
         facts += [f"search: {position.search}"] * bool(position.search)
         title = Text()

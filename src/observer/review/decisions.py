@@ -1,18 +1,126 @@
 """A decision in review, from the terminal or the page: on what was shown, with what was typed."""
 
+import re
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from observer.core.errors import ObserverError
-from observer.core.model import Lesson
-from observer.core.text import counted, one_line
-from observer.lessons import actions, delivery, lifecycle, views
+from observer.core.errors import ObserverError, UsageError
+from observer.core.model import EDITABLE, Guard, Kind, Lesson, Status
+from observer.core.text import counted, one_line, visible
+from observer.lessons import actions, delivery, guards, lifecycle, views
 from observer.lessons.actions import ACTIONS, Action, require_unchanged
 from observer.lessons.changes import ActionResult, Options, transaction
-from observer.lessons.decide import card_text, excerpts, forms
+from observer.lessons.views import LessonDetail
 from observer.recall.snapshot import Snapshot
+from observer.review.cards import fingerprint, start_of
+from observer.store.lessons import Filter
 from observer.store.store import Store
+
+
+# The queues of lessons that wait for a decision.
+class Queue(NamedTuple):
+    label: str
+    statuses: tuple[Status, ...] = ()  # none: whatever is in review
+
+    def where(self, projects: list[str | None] | None = None, search: str = "") -> Filter:
+        return Filter(statuses=self.statuses, in_review=not self.statuses, projects=projects, search=search)
+
+    def keeps(self, lesson: Lesson) -> bool:
+        """Whether a card that the user has in hand stays, though it may no longer fit their filter."""
+        return lesson.in_review or lesson.status in self.statuses
+
+
+QUEUES = {
+    "review": Queue("To review"),
+    "unclear": Queue("Needs evidence", (Status.NEEDS_EVIDENCE,)),
+    "approved": Queue("Approved", (Status.APPROVED, Status.MATERIALIZED)),
+}
+# A decision on a selection is one transaction, which must not keep other writers waiting.
+MOST_AT_ONCE = 100
+
+
+# The forms of a card, for the terminal and the page: their fields, and what the typed values mean.
+class Field(NamedTuple):
+    name: str
+    label: str
+    value: str = ""  # a list has one item a line
+    hint: str = ""
+
+
+class GuardMode(NamedTuple):
+    label: str
+    key: str
+    block: bool = False
+    once: bool = False
+
+
+GUARD_MODES = {  # the first is offered first
+    "once": GuardMode("Refuse once", "o", once=True),
+    "block": GuardMode("Block", "b", block=True),
+    "warn": GuardMode("Warn", "w"),
+}
+REASON = Field("reason", "Why", hint="A model curator learns from this.")
+SAME_AS = Field("q", "Same as", hint="The closest lessons. Type words or an id to find another.")
+_SCOPE = (
+    Field("when_paths", "Path scope", hint="Files that it is about, such as src/api/**"),
+    Field("when_commands", "Command scope", hint="Commands that it is about, such as git push"),
+)
+_RULES = {  # by the attribute of `Guard`; named as the flags of `observer guard` are
+    "commands": Field("command", "Command", hint="Its leading words, such as npm install"),
+    "without": Field("without", "Without", hint="A word that excuses it, such as --dry-run"),
+    "paths": Field("path", "Path", hint="Files not to edit, such as src/generated/**"),
+    "adds": Field("adds", "Adds", hint=r"Text not to add, as a regex: console\.log"),
+    "in_paths": Field("in", "In", hint="Look for that text only here, such as *.ts"),
+    "except_paths": Field("except", "Except", hint="But not here, such as scripts/**"),
+}
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|r)")
+
+
+def edit_fields(shown: LessonDetail) -> list[Field]:
+    notes = (
+        Field(one.name, one.label, shown.fields[one.name], one.editable)
+        for one in EDITABLE
+        if one.name != "question" or shown.kind is Kind.ANSWER or shown.fields[one.name]
+    )
+    scope = (one._replace(value="\n".join(getattr(shown, one.name))) for one in _SCOPE)
+    return [Field("text", "Lesson", shown.draft_text), *notes, *scope]
+
+
+def guard_fields(lesson: Lesson | LessonDetail) -> list[Field]:
+    known = lesson.guard or lesson.suggested_guard or Guard()
+    return [field._replace(value="\n".join(getattr(known, name))) for name, field in _RULES.items()]
+
+
+def typed_edits(shown: LessonDetail, typed: Mapping[str, str]) -> Options:
+    """The options that make these changes. A field that is as it was shown is left alone."""
+    old = {field.name: field.value for field in edit_fields(shown)}
+    new = {name: _unescaped(value, old.get(name, "")) for name, value in typed.items()}
+    changed = {name: value for name, value in new.items() if value != old.get(name, "")}
+    paths, commands = (changed[one.name].split("\n") if one.name in changed else None for one in _SCOPE)
+    fields = {one.name: changed[one.name] for one in EDITABLE if one.name in changed}
+    return Options(text=changed.get("text"), fields=fields, when_paths=paths, when_commands=commands)
+
+
+def guard(lesson: Lesson, typed: Mapping[str, str], mode: str = "once") -> Guard:
+    """The guard that stands in the fields, and nothing of an earlier one."""
+    rules = {
+        name: tuple(_unescaped(typed.get(field.name, ""), field.value).splitlines())
+        for name, field in zip(_RULES, guard_fields(lesson), strict=True)
+    }
+    if not any(rule.strip() for lines in rules.values() for rule in lines):
+        raise UsageError("Say what to guard: a command, a path, or text that an edit adds.")
+    how = GUARD_MODES[mode]
+    return guards.checked(Guard("", "", how.block, how.once, **rules), lesson)
+
+
+def _unescaped(typed: str, old: str) -> str:
+    """A form shows hidden characters as escapes. Those stand for the characters, not for their spelling."""
+    if typed == visible(old):
+        return old
+    hidden = {visible(character): character for character in set(old)}
+    return _ESCAPE.sub(lambda match: hidden.get(match[0], match[0]), typed)
+
 
 FOR_A_SELECTION = tuple(ACTIONS[name] for name in ("accept", "dismiss", "defer", "evolve"))
 
@@ -43,11 +151,8 @@ def decide(
     """
     action, options = ACTIONS[name], options or Options()
     cards = {one: views.detail(store, store.lessons.named(one)) for one in shown}
-    seen = {
-        one: card.seen if card_text.fingerprint(card) == shown[one] else shown[one]
-        for one, card in cards.items()
-    }
-    edits = {one: forms.edits(cards[one], values) for one, values in (typed or {}).items() if one in cards}
+    seen = {one: card.seen if fingerprint(card) == shown[one] else shown[one] for one, card in cards.items()}
+    edits = {one: typed_edits(cards[one], values) for one, values in (typed or {}).items() if one in cards}
     edits = {one: edit for one, edit in edits.items() if edit != Options()}
     if len(cards) == len(edits) == 1 and name == "edit":
         options = edits.popitem()[1]
@@ -114,7 +219,7 @@ def last(store: Store) -> LastDecision | None:
     if not lines or any(line.action not in ACTIONS for line in lines):
         return None
     action, ids = lines[0].action, list(dict.fromkeys(line.lesson_id for line in lines))
-    text = excerpts.start_of(one_line(store.lessons.named(ids[0]).text), 60)
+    text = start_of(one_line(store.lessons.named(ids[0]).text), 60)
     what = f"“{text}”" if len(ids) == 1 else counted(len(ids), "lesson")
     return LastDecision(lines[0].line, action, f"{action}: {what}", ids)
 

@@ -1,9 +1,67 @@
 """What a card says besides the lesson and its quotes, in the terminal and on the page."""
 
+import re
+from collections import Counter
+
+from observer.core import words
 from observer.core.model import Status, digest
 from observer.lessons import guards
 from observer.lessons.actions import ACTIONS
-from observer.lessons.views import LessonDetail, LessonRef
+from observer.lessons.views import EvidenceView, LessonDetail, LessonRef, LessonView
+from observer.store.store import Store
+
+
+# Short names that tell projects apart.
+def by_id(store: Store) -> dict[str, str]:
+    """Each project's folder name, with as many parent folders as make it the only one."""
+    parts = {project.id: project.path.strip("/").split("/") for project in store.projects.all()}
+    labels: dict[str, str] = {}
+    for depth in range(1, max(map(len, parts.values()), default=0) + 1):
+        endings = {project_id: "/".join(path[-depth:]) for project_id, path in parts.items()}
+        uses = Counter(endings.values())
+        labels = {project_id: end or "/" for project_id, end in endings.items() if uses[end] == 1} | labels
+    # Two repositories can have stood at one path, one after the other.
+    return {one: labels.get(one, f"{path[-1]} ({one[:6]})") for one, path in parts.items()}
+
+
+# The part of a lesson's evidence that a card shows. A cut falls between words, and has an ellipsis.
+def best_first(lesson: LessonView) -> list[EvidenceView]:
+    """Its quotes: the user's first, by how many of the lesson's terms they have; else the latest session."""
+    terms = set(words.terms(lesson.text))
+    latest = {item.session: index for index, item in enumerate(lesson.evidence)}
+
+    def rank(item: EvidenceView) -> tuple[int, int]:
+        shared = len(terms.intersection(words.terms(item.quote))) if item.role == "user" else -1
+        return -shared, -latest[item.session]
+
+    return sorted(lesson.evidence, key=rank)
+
+
+def start_of(text: str, chars: int) -> str:
+    return text if len(text) <= chars else re.sub(r"\s+\S{0,20}\Z", "", text[:chars]) + " …"
+
+
+def end_of(text: str, chars: int) -> str:
+    return text if len(text) <= chars else "… " + re.sub(r"\A\S{0,20}\s+", "", text[-chars:])
+
+
+def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
+    """A quote, with this much of its message on each side."""
+    before, quote, after = evidence.message.partition(evidence.quote)
+    if not quote:
+        return "", evidence.quote, ""
+    if evidence.role != "tool":
+        return end_of(before, chars), quote, start_of(after, chars)
+    # Of a command's output, the command and the quote's own lines are enough.
+    command, *output = before.split("\n")
+    lines = [
+        start_of(command, chars),
+        *["…"] * (len(output) > 1),
+        *(end_of(one, chars) for one in output[-1:]),
+    ]
+    rest, _, below = after.partition("\n")
+    return "\n".join(lines), quote, start_of(rest, chars) + "\n…" * bool(below.strip())
+
 
 _ARRIVALS = {
     "prompt": "given when a prompt bears on it",

@@ -1,0 +1,1 @@
+"""What the terminal review and the page share: cards, forms and decisions."""

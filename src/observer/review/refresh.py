@@ -1,0 +1,145 @@
+"""What an open review says of the curator: the messages that wait for it, and a run that is under way."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from observer.config import settings
+from observer.config.settings import Home, Settings
+from observer.core.errors import ObserverError, explain
+from observer.core.model import NEEDS_MODEL
+from observer.core.text import counted
+from observer.curator import backlog, consent
+from observer.curator.proposals import Summary
+from observer.sources import discovery
+from observer.sources.discovery import Scope
+from observer.sources.ingest import Ingester
+from observer.store.store import Store
+
+# Slow work that review starts and does not wait for: a backtest, or sending messages to the curator.
+Result = TypeVar("Result")
+
+
+class Background(Generic[Result]):
+    def __init__(self, home: Home, work: Callable[[Store], Result]) -> None:
+        self.result: Result | None = None
+        self.error = ""
+        self._thread = threading.Thread(target=self._run, args=(home, work), daemon=True)
+        self._thread.start()
+
+    @property
+    def running(self) -> bool:
+        return self._thread.is_alive()
+
+    def _run(self, home: Home, work: Callable[[Store], Result]) -> None:
+        try:
+            with Store(home) as store:
+                self.result = work(store)
+        except (ObserverError, OSError) as error:
+            self.error = explain(error)
+
+
+# Reading and curating what has just been written, for a review that must not wait for the daemon.
+LOCK_WAIT_SECS = 10
+
+
+class Waiting(NamedTuple):
+    """Typed messages that wait for a model."""
+
+    messages: int = 0  # those that consent covers
+    history: int = 0  # those that only `observer scan` may send
+    curator: str = ""
+
+
+def run(store: Store, settings: Settings) -> Waiting:
+    """Read the enabled projects' new lines, and curate them if that is free. Nothing is sent."""
+    if store.projects.default() or any(project.enabled for project in store.projects.all()):
+        ingester = Ingester(store, settings, Scope(store, settings))
+        # A folder that cannot be read is for `status` to report.
+        paths = (path for source in discovery.watched(store.home, settings) for path in source.files([]))
+        ingester.read_all(ingester.changed(paths))
+    if settings.curator.uses_model:
+        return waiting(store, settings)
+    if store.sessions.waiting(backlog.stages(settings.curator.backend)):
+        from observer.curator.run import curate
+
+        with contextlib.suppress(backlog.Busy):  # then the daemon or a scan is at it
+            curate(store, settings, backlog.Selection())
+    return Waiting()
+
+
+def waiting(store: Store, settings: Settings) -> Waiting:
+    consent.refresh(store)
+    covered = backlog.covered(store, settings)["user"]
+    messages = sum(
+        count
+        for kind, progress, is_disabled, count in store.events.counts()
+        if kind == "user" and progress in NEEDS_MODEL and not is_disabled
+    )
+    return Waiting(covered, messages - covered, settings.curator.model)
+
+
+def send(store: Store, settings: Settings) -> Summary:
+    """Give the model what consent covers."""
+    from observer.curator.run import curate
+
+    summary = curate(store, settings, backlog.Selection(), wait_secs=LOCK_WAIT_SECS)
+    if failure := summary.failure:
+        raise ObserverError(f"The curator failed: {failure.cause.rstrip('.')}. {failure.remedy}")
+    if summary.paused and not summary.calls:
+        raise ObserverError(summary.paused)
+    return summary
+
+
+def is_curating(store: Store) -> bool:
+    return backlog.is_held(store.home)
+
+
+class CurationState(NamedTuple):
+    is_running: bool = False
+    unsent: Waiting = Waiting()
+    failure: str = ""  # of the last run that review started, while its messages still wait
+
+    @property
+    def may_send(self) -> bool:
+        return bool(self.unsent.messages) and not self.is_running
+
+    @property
+    def sentence(self) -> str:
+        if self.is_running:
+            return "The curator is reading. New cards join the queue as they are found."
+        waits = counted(self.unsent.messages, "message waits", "messages wait")
+        return f"{waits} for {self.unsent.curator}." if self.may_send else ""
+
+    @property
+    def unsent_history(self) -> str:
+        if self.is_running or not self.unsent.history:
+            return ""
+        older = counted(self.unsent.history, "older message has", "older messages have")
+        return f"{older} not been sent. `observer scan` shows what that would cost, and asks."
+
+
+class Curation:
+    def __init__(self, home: Home) -> None:
+        self._home, self._lock = home, threading.Lock()  # the page asks from several threads
+        self._sending: Background[object] | None = None
+        self.state = CurationState()
+
+    def look(self, store: Store, *, read_transcripts: bool = False) -> CurationState:
+        """Catching up takes a while, so it is done only on request, and when a run has ended."""
+        with self._lock:
+            sending, unsent = self._sending, self.state.unsent
+            is_running = bool(sending and sending.running) or is_curating(store)
+            if read_transcripts or (self.state.is_running and not is_running):
+                unsent = run(store, settings.load(self._home))
+            failure = sending.error if sending and unsent.messages and not is_running else ""
+            self.state = CurationState(is_running, unsent, failure)
+            return self.state
+
+    def send(self) -> None:
+        """Start giving the model what consent covers."""
+        with self._lock:
+            if not (self._sending and self._sending.running):
+                self._sending = Background(self._home, lambda store: send(store, settings.load(self._home)))
+                self.state = CurationState(True, self.state.unsent)
