@@ -4,8 +4,8 @@ import io
 import os
 import sys
 
-from observer.commands.printing import say
 from observer.core.errors import ObserverError, explain
+from observer.terminal.printing import say
 
 
 def _dispatch(arguments: list[str]) -> None:

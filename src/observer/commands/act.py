@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from observer.commands import cards
 from observer.commands.context import opened
 from observer.commands.options import (
     FIELD_FLAGS,
@@ -17,12 +16,13 @@ from observer.commands.options import (
     is_interactive,
     with_flags,
 )
-from observer.commands.printing import say
 from observer.core.errors import UsageError
 from observer.lessons import actions, delivery, lifecycle
 from observer.lessons.changes import Options
 from observer.lessons.render import drafts
 from observer.store.store import Store
+from observer.terminal import cards
+from observer.terminal.printing import say
 
 # Each option's annotation and default.
 _FLAGS: dict[str, tuple[object, object]] = {

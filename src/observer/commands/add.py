@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from observer.commands import cards
 from observer.commands.context import known_place, opened
 from observer.commands.options import (
     FIELD_FLAGS,
@@ -14,13 +13,14 @@ from observer.commands.options import (
     WhenPaths,
     with_flags,
 )
-from observer.commands.printing import say
 from observer.core.errors import UsageError
 from observer.core.model import Fix, Kind, Route
 from observer.core.text import one_line
 from observer.lessons import actions, delivery, intake, views
 from observer.lessons.changes import ActionResult, transaction
 from observer.lessons.render import documents
+from observer.terminal import cards
+from observer.terminal.printing import say
 
 
 @with_flags(FIELD_FLAGS)

@@ -4,14 +4,12 @@ from typing import Annotated
 
 import typer
 
-from observer.commands import cards
 from observer.commands.context import opened, scope
 from observer.commands.options import (
     Json,
     LessonId,
     ProjectPath,
 )
-from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.model import LIVE, Kind, Status
 from observer.core.text import counted, either
@@ -21,6 +19,8 @@ from observer.impact.measure import measure
 from observer.lessons import confidence, delivery, grounding, views
 from observer.sources import ingest
 from observer.store.lessons import Filter
+from observer.terminal import cards
+from observer.terminal.printing import print_json, say
 
 _STATUSES = either(status.label for status in Status)
 

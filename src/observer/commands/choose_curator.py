@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 from observer.commands.context import opened
 from observer.commands.options import is_interactive
-from observer.commands.printing import say
 from observer.config.backends import BACKENDS
 from observer.config.settings import Curator, Home, Settings, load
 from observer.core.text import visible
@@ -13,6 +12,7 @@ from observer.curator.backends.protocol import Failure
 from observer.install import curators
 from observer.install.curators import Offer
 from observer.install.plan import has_full_consent, reaches_another_recipient
+from observer.terminal.printing import say
 
 OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
 

@@ -8,12 +8,12 @@ import typer
 
 from observer.commands.context import opened
 from observer.commands.options import Json
-from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.config.settings import Home
 from observer.core.errors import ObserverError
 from observer.curator import budget, consent
 from observer.lessons.render.publish import publish
+from observer.terminal.printing import print_json, say
 
 Key = Annotated[
     str,

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from observer.commands.printing import say
 from observer.config import settings
 from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
@@ -14,6 +13,7 @@ from observer.curator import consent
 from observer.lessons import forget
 from observer.lessons.render.publish import is_checked
 from observer.store.store import Store
+from observer.terminal.printing import say
 
 
 @contextmanager

@@ -9,11 +9,11 @@ import typer
 
 from observer.commands.context import opened
 from observer.commands.options import Json
-from observer.commands.printing import print_json, say
 from observer.commands.status import print_status
 from observer.config.settings import Home
 from observer.core.locks import running_pid
 from observer.install import service
+from observer.terminal.printing import print_json, say
 
 
 def status(as_json: Json = False) -> None:

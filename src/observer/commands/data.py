@@ -8,13 +8,13 @@ import typer
 
 from observer.commands.context import known_place, opened, place_at
 from observer.commands.options import Json
-from observer.commands.printing import print_json, say
 from observer.core.errors import ObserverError, UsageError
 from observer.core.text import counted, one_line
 from observer.lessons import grounding
 from observer.lessons.render.publish import write_snapshot
 from observer.sharing import export as sharing_export
 from observer.sharing import imports
+from observer.terminal.printing import print_json, say
 
 _SKIPPED_SHOWN = 10
 

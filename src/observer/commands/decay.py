@@ -4,16 +4,16 @@ from typing import Annotated
 
 import typer
 
-from observer.commands import cards
 from observer.commands.context import opened, scope
 from observer.commands.options import Json, ProjectPath
-from observer.commands.printing import say
 from observer.core import times
 from observer.core.errors import UsageError
 from observer.core.text import counted
 from observer.impact.measure import measure
 from observer.lessons import confidence
 from observer.store.lessons import Filter
+from observer.terminal import cards
+from observer.terminal.printing import say
 
 
 def decay(

@@ -12,10 +12,9 @@ from typing import Annotated
 import typer
 
 from observer.agents.spec import AGENTS, DEFAULT_AGENT
-from observer.commands import cards, review, scan, serve
+from observer.commands import review, scan, serve
 from observer.commands.context import opened
 from observer.commands.options import is_interactive
-from observer.commands.printing import say
 from observer.core import files
 from observer.core.model import Guard
 from observer.install import hooks
@@ -23,6 +22,8 @@ from observer.lessons import actions, views
 from observer.lessons.changes import Options
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.terminal import cards
+from observer.terminal.printing import say
 
 EXAMPLES = Path(__file__).parent / "examples"
 _MISTAKE = "npm install left-pad"

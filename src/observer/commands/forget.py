@@ -7,7 +7,6 @@ import typer
 
 from observer.commands.context import opened
 from observer.commands.options import Json, Yes, agreed
-from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
@@ -26,6 +25,7 @@ from observer.lessons.render import leftovers
 from observer.sources import ingest
 from observer.store.store import Store
 from observer.sync import exchange, records, state
+from observer.terminal.printing import print_json, say
 
 
 def forget(

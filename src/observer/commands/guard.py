@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from observer.commands import cards
 from observer.commands.context import opened
 from observer.commands.options import Json, LessonId, is_interactive
-from observer.commands.printing import print_json, say, terminal_width
 from observer.core.errors import UsageError
 from observer.core.model import Guard
 from observer.core.times import iso, local_date
 from observer.impact import backtest
 from observer.lessons import actions, guards
 from observer.lessons.changes import Options
+from observer.terminal import cards
+from observer.terminal.printing import print_json, say, terminal_width
 
 _PIPE_WIDTH, _DATE_WIDTH = 125, 15
 

@@ -1,7 +1,7 @@
 """Verbs that people guess, and the commands that do what they mean."""
 
-from observer.commands.printing import say
 from observer.core.errors import UsageError
+from observer.terminal.printing import say
 
 _SYNONYMS = {
     "pin": ["edit", "--pin"],

@@ -8,10 +8,10 @@ import typer
 from observer.agents.spec import AGENTS
 from observer.commands.context import opened
 from observer.commands.options import Json
-from observer.commands.printing import print_json, say
 from observer.core.errors import ObserverError
 from observer.core.text import counted, either, one_line
 from observer.lessons import delivery
+from observer.terminal.printing import print_json, say
 
 _WHEN = {
     "start": "at the start",

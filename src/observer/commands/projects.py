@@ -7,7 +7,6 @@ import typer
 
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json
-from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import UsageError
 from observer.core.model import Project
@@ -18,6 +17,7 @@ from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.sync import records
+from observer.terminal.printing import print_json, say, short_path
 
 Folder = Annotated[
     str | None,

@@ -7,12 +7,12 @@ import typer
 
 from observer.commands.context import known_place, opened
 from observer.commands.options import Json
-from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.errors import UsageError
 from observer.curator import proposals
 from observer.lessons import views
 from observer.sources.formats.observations import Line
+from observer.terminal.printing import print_json, say
 
 
 def record(

@@ -10,13 +10,13 @@ from rich.cells import cell_len, set_cell_size
 
 from observer.commands.context import opened
 from observer.commands.options import Json, ProjectPath
-from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.core.text import counted, one_line, visible
 from observer.impact import report as impact_report
 from observer.impact.repeats import Repeats
 from observer.lessons import grounding
 from observer.sources import ingest
+from observer.terminal.printing import print_json, say
 
 # With these, the screen has at most 40 lines at 80 columns.
 WEEKS, LESSONS, GUARDS, VERDICTS = 8, 4, 2, 2

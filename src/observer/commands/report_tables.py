@@ -8,13 +8,13 @@ from msgspec.structs import asdict, astuple
 from rich import box
 from rich.table import Table
 
-from observer.commands import cards
-from observer.commands.printing import say, short_path
 from observer.core.text import dollars, duration, one_line
 from observer.core.times import local_date, local_time
 from observer.impact import report as reports
 from observer.impact import verdicts
 from observer.review.cards import start_of
+from observer.terminal import cards
+from observer.terminal.printing import say, short_path
 
 SHOWN_ROWS = 12
 CELL_CHARS = 100

@@ -4,16 +4,16 @@ from typing import Annotated
 
 import typer
 
-from observer.commands import cards
 from observer.commands.context import opened, scope
 from observer.commands.options import Json, ProjectPath, is_interactive
-from observer.commands.printing import say
 from observer.config import settings
 from observer.core.text import counted
 from observer.curator import offline
 from observer.lessons import grounding
 from observer.review.decisions import QUEUES
 from observer.review.refresh import Curation
+from observer.terminal import cards
+from observer.terminal.printing import say
 
 
 def review(
@@ -34,7 +34,7 @@ def review(
         if as_json or not is_interactive():
             cards.print_lessons(store, store.lessons.find(where, "review"), as_json=as_json)
         elif store.lessons.count(where) or (not unclear and (state.may_send or state.is_running)):
-            from observer.commands.reviewing.session import Session  # prompt_toolkit is slow to import
+            from observer.terminal.review import Session  # prompt_toolkit is slow to import
 
             Session(store, queue, projects, curation).run(offline.once(store, chosen, "review"))
             state = curation.state

@@ -12,7 +12,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from observer.commands.context import known_place, opened
 from observer.commands.options import Json, ProjectPath, Yes, is_interactive
-from observer.commands.printing import print_json, say
 from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
@@ -28,6 +27,7 @@ from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester, Tally
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.terminal.printing import print_json, say
 
 LOCK_WAIT_SECS = 10
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from observer.commands.context import opened
-from observer.commands.printing import say
 from observer.core.errors import ObserverError
+from observer.terminal.printing import say
 
 
 def dashboard(

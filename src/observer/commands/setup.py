@@ -12,7 +12,6 @@ from observer.agents.spec import AGENTS, DEFAULT_AGENT, Agent
 from observer.commands import choose_curator
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json, Yes, agreed, is_interactive
-from observer.commands.printing import print_json, say, short_path
 from observer.commands.scan import scan
 from observer.config import settings
 from observer.config.backends import BACKENDS
@@ -26,6 +25,7 @@ from observer.install.hooks import Obstacle
 from observer.install.plan import Choices, SetupPlan
 from observer.lessons.delivery import agent_named
 from observer.lessons.render.publish import publish
+from observer.terminal.printing import print_json, say, short_path
 
 
 class _Mode(NamedTuple):

@@ -1,13 +1,13 @@
 """The text of `status`. Prompts and status bars call it often, so it runs without typer."""
 
 from observer.commands.context import opened
-from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.text import counted, dollars
 from observer.core.times import ago
 from observer.curator import offline
 from observer.daemon import health
+from observer.terminal.printing import print_json, say, short_path
 
 
 def print_status(as_json: bool) -> int:

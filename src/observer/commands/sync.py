@@ -9,7 +9,6 @@ import typer
 
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json, Yes, agreed, is_interactive
-from observer.commands.printing import print_json, say, short_path
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.text import counted, one_line
@@ -20,6 +19,7 @@ from observer.store.store import Store
 from observer.sync import exchange, state
 from observer.sync.folder import Key, key_ids, plain_checksums, save
 from observer.sync.records import label
+from observer.terminal.printing import print_json, say, short_path
 
 _LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the screen with them
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from observer.commands.printing import say
+from observer.terminal.printing import say
 
 # Heading, module and commands. A command's module is imported only when it runs.
 GROUPS = (

@@ -8,7 +8,6 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from observer.commands.printing import print_json, say, short_path
 from observer.core.model import TOLD, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
 from observer.core.times import ago, local_date
@@ -16,6 +15,7 @@ from observer.lessons import confidence, delivery, views
 from observer.lessons.views import EvidenceView, LessonDetail, LessonView
 from observer.review import cards
 from observer.store.store import Store
+from observer.terminal.printing import print_json, say, short_path
 
 if TYPE_CHECKING:
     from observer.impact.backtest import Backtest

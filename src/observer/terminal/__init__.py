@@ -1,0 +1,1 @@
+"""Printing, and review in the terminal."""
