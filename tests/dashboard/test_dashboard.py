@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect
 from support.keys_in_page import press, stop_polling
 
-from observer.dashboard import charts
+from observer.dashboard import templating
 from observer.lessons import intake
 from observer.lessons.changes import transaction
 from observer.lessons.views import ChangeView
@@ -100,7 +100,7 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
 
 def test_the_line_of_confidence_runs_forwards_although_a_clock_was_set_back():
     history = [ChangeView(f"{year}-01-01T00:00:00Z", "", "", "", "", 0.5) for year in (2025, 2020, 2026)]
-    xs = [float(point.partition(",")[0]) for point in charts.course(history).split()]
+    xs = [float(point.partition(",")[0]) for point in templating.course(history).split()]
     assert xs == sorted(xs) and (xs[0], xs[-1]) == (0, 100)
 
 
