@@ -20,13 +20,13 @@ def _dispatch(arguments: list[str]) -> None:
 
         Daemon(Home()).run()
     else:
-        from observer.commands import guesses, tree
+        from observer.commands import tree
 
         is_completing = "_OBSERVER_COMPLETE" in os.environ
         if arguments in ([], ["-h"], ["--help"]) and not is_completing:
             tree.help_()
             sys.exit(0 if arguments else 2)
-        arguments = guesses.resolve(arguments)
+        arguments = tree.resolve(arguments)
         tree.build(arguments[0] if arguments else "")(arguments, prog_name="observer")
 
 

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from observer.agents.spec import AGENTS, DEFAULT_AGENT
-from observer.commands import review, scan, serve
+from observer.commands import review, scan
 from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.core import files
@@ -43,7 +43,7 @@ def demo(
         with contextlib.suppress(typer.Exit), contextlib.redirect_stdout(io.StringIO()):
             scan.scan([EXAMPLES])
         if dashboard:
-            serve.dashboard(port=0)
+            review.dashboard(port=0)
         else:
             with opened() as store:
                 waiting = _show_the_loop(store)

@@ -1,5 +1,6 @@
 """`observer review`: catch up, then open the queue, or list it where there is no terminal."""
 
+import importlib.util
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from observer.commands.context import opened, scope
 from observer.commands.options import Json, ProjectPath, is_interactive
 from observer.config import settings
+from observer.core.errors import ObserverError
 from observer.core.text import counted
 from observer.curator import offline
 from observer.lessons import grounding
@@ -52,3 +54,36 @@ def review(
             say((state.unsent_history, "dim"))
         if advice := offline.once(store, chosen, "review"):
             say(advice)
+
+
+# The two servers. Their libraries are heavy, so they are imported only here.
+def dashboard(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 for any free one.")
+    ] = 3334,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
+) -> None:
+    """Review lessons in the browser."""
+    import threading
+    import webbrowser
+
+    from observer.dashboard.server import serve
+
+    def announce(url: str) -> None:
+        say(url)
+        say(("The address holds a private token. Ctrl-C stops the dashboard.", "dim"), err=True)
+        if not no_open:
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    with opened() as store:
+        home = store.home
+    serve(home, port, announce)
+
+
+def mcp() -> None:
+    """Serve active lessons to an agent over MCP. `setup` registers this."""
+    if not importlib.util.find_spec("mcp"):
+        raise ObserverError("The MCP server needs the mcp package. Install observer with its [mcp] extra.")
+    from observer.mcp.server import serve
+
+    serve()

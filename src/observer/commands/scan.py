@@ -1,6 +1,7 @@
 """Reading history and curating it, in the foreground."""
 
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,13 +18,14 @@ from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
 from observer.core.text import counted, dollars, either
-from observer.curator import backlog, consent, plan
+from observer.curator import backlog, consent, plan, proposals
 from observer.curator.proposals import Summary
 from observer.curator.run import curate
 from observer.daemon import jobs
-from observer.lessons import projects
+from observer.lessons import projects, views
 from observer.sources import discovery, ingest, removed_folders
 from observer.sources.discovery import Scope
+from observer.sources.formats.observations import Line
 from observer.sources.ingest import Ingester, Tally
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -205,3 +207,54 @@ def _print_curating(store: Store, summary: Summary) -> None:
         say((summary.paused, "yellow"))
     if waiting := store.lessons.count(Filter(in_review=True)):
         say(f"{counted(waiting, 'lesson')} to review: ", ("observer review", "bold"))
+
+
+# Adding a run from a script.
+def record(
+    name: Annotated[str, typer.Argument(help="What ran, such as its command line.")],
+    exit_code: Annotated[
+        int | None, typer.Option(help="Its exit code. Default: 1 with --error, else 0.")
+    ] = None,
+    duration: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="How long it took.")
+    ] = None,
+    error: Annotated[str, typer.Option(help="What it printed when it failed.")] = "",
+    hint: Annotated[str, typer.Option(help="How to fix that. It becomes a candidate.")] = "",
+    tokens: Annotated[int, typer.Option(min=0, help="The tokens that it used.")] = 0,
+    expected_cost: Annotated[
+        float | None, typer.Option(min=0, help="What it should have cost, in any unit.")
+    ] = None,
+    actual_cost: Annotated[float | None, typer.Option(min=0, help="What it did cost.")] = None,
+    session: Annotated[str, typer.Option(help="A session to count it in. Default: one a day.")] = "",
+    project: Annotated[
+        str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a script's run to the history, and look up the known fix if it failed."""
+    if not name.strip() or not all(
+        math.isfinite(number or 0) for number in (duration, expected_cost, actual_cost)
+    ):
+        raise UsageError("A run needs a name, and its duration and costs must be finite numbers.")
+    line = Line(session=session, input=name, output=error, tokens=tokens)
+    line.exit_code = int(bool(error)) if exit_code is None else exit_code
+    line.duration_ms = None if duration is None else duration * 1000
+    with opened() as store:
+        line.cwd = known_place(store, project).checkout
+        done = proposals.record(store, settings.load(store.home), line, hint, (expected_cost, actual_cost))
+        if as_json:
+            candidate = done.candidate and views.view(store, done.candidate).as_json()
+            print_json(
+                {
+                    "name": done.event.text,
+                    "failed": done.event.failed,
+                    "candidate": candidate,
+                    "known_fix": done.known_fix,
+                }
+            )
+            return
+    say(f"Recorded {done.event.text}: {'failed' if done.event.failed else 'passed'}.")
+    if done.candidate:
+        say(f"The hint is lesson {done.candidate.id} ({done.candidate.status.label}).")
+    if done.known_fix:
+        say(f"Known fix ({done.known_fix.id}, {done.known_fix.status.label}): {done.known_fix.text}")

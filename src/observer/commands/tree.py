@@ -6,32 +6,33 @@ from typing import Annotated
 
 import typer
 
+from observer.core.errors import UsageError
 from observer.terminal.printing import say
 
 # Heading, module and commands. A command's module is imported only when it runs.
 GROUPS = (
     ("Set-up", "setup", "setup doctor"),
-    ("Set-up", "projects", "enable disable project"),
-    ("Set-up", "configure", "config"),
+    ("Set-up", "settings", "enable disable project"),
+    ("Set-up", "settings", "config"),
     ("Set-up", "demo", "demo"),
-    ("Every day", "daemon", "status"),
+    ("Every day", "service", "status"),
     ("Every day", "review", "review"),
-    ("Every day", "serve", "dashboard"),
+    ("Every day", "review", "dashboard"),
     ("Every day", "browse", "list show search"),
-    ("Every day", "add", "add"),
-    ("Every day", "preview", "preview"),
+    ("Every day", "change", "add"),
+    ("Every day", "browse", "preview"),
     ("Every day", "report", "report"),
     ("Every day", "tree", "help"),
     ("Learning", "scan", "scan"),
-    ("Learning", "daemon", "run start stop logs"),
-    ("Learning", "record", "record"),
+    ("Learning", "service", "run start stop logs"),
+    ("Learning", "scan", "record"),
     ("Data", "data", "export import"),
-    ("Data", "sync", "sync"),
-    ("Data", "forget", "forget"),
-    ("Data", "serve", "mcp"),
-    ("Lessons", "act", "edit merge"),
-    ("Lessons", "guard", "guard"),
-    ("Lessons", "decay", "decay"),
+    ("Data", "data", "sync"),
+    ("Data", "data", "forget"),
+    ("Data", "review", "mcp"),
+    ("Lessons", "change", "edit merge"),
+    ("Lessons", "change", "guard"),
+    ("Lessons", "change", "decay"),
 )
 _WRITTEN = {name: (heading, module) for heading, module, names in GROUPS for name in names.split()}
 # What a person needs in their first month.
@@ -45,7 +46,7 @@ def commands(only: str = "") -> dict[str, tuple[str, Command]]:
     """Each command with its heading. If `only` names one, the others are not loaded."""
     found: dict[str, tuple[str, Command]] = {}
     if only not in _WRITTEN:
-        from observer.commands.act import command_for
+        from observer.commands.change import command_for
         from observer.lessons.actions import ACTIONS
 
         found = {name: ("Lessons", command_for(action)) for name, action in ACTIONS.items() if action.help}
@@ -112,3 +113,41 @@ def build(only: str = "") -> typer.Typer:
         else:
             app.command(name)(command)
     return app
+
+
+# Verbs that people guess, and the commands that do what they mean.
+_SYNONYMS = {
+    "pin": ["edit", "--pin"],
+    "unpin": ["edit", "--unpin"],
+    "reject": ["dismiss"],
+    "ls": ["list"],
+    "find": ["search"],
+    "remember": ["add"],
+    "combine": ["evolve"],
+    "init": ["setup"],
+    "inbox": ["review"],
+}
+# These have several meanings, one of which cannot be undone, so none is run.
+_REMOVALS = ("remove", "rm", "delete")
+
+
+def resolve(arguments: list[str]) -> list[str]:
+    """The arguments with a guessed verb replaced by its command."""
+    verb = arguments[0] if arguments else ""
+    if verb in _REMOVALS:
+        lesson = next((word for word in arguments[1:] if not word.startswith("-")), "ID")
+        raise UsageError(
+            f"There is no `observer {verb}`. Choose one:\n"
+            f"  observer dismiss {lesson}          rejects a lesson that waits\n"
+            f"  observer deactivate {lesson}       takes an active one from the agent\n"
+            f"  observer forget --lesson {lesson}  erases one for good"
+        )
+    if verb == "forget" and arguments[1:] and not arguments[1].startswith("-"):
+        raise UsageError(
+            f"Say what {arguments[1]} is: `observer forget --lesson {arguments[1]}`, "
+            "or with --session or --project."
+        )
+    if verb in _SYNONYMS:
+        say((f"That is `observer {' '.join(_SYNONYMS[verb])}`.", "dim"), err=True)
+        return [*_SYNONYMS[verb], *arguments[1:]]
+    return arguments

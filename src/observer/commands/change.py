@@ -1,0 +1,365 @@
+"""Setting a guard, after its backtest."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from observer.commands.context import known_place, opened, scope
+from observer.commands.options import (
+    FIELD_FLAGS,
+    Json,
+    LessonId,
+    LessonIds,
+    ProjectPath,
+    WhenCommands,
+    WhenPaths,
+    is_interactive,
+    with_flags,
+)
+from observer.core import times
+from observer.core.errors import UsageError
+from observer.core.model import Fix, Guard, Kind, Route
+from observer.core.text import counted, one_line
+from observer.core.times import iso, local_date
+from observer.impact import backtest
+from observer.impact.measure import measure
+from observer.lessons import actions, confidence, delivery, guards, intake, lifecycle, views
+from observer.lessons.changes import ActionResult, Options, transaction
+from observer.lessons.render import documents, drafts
+from observer.store.lessons import Filter
+from observer.store.store import Store
+from observer.terminal import cards
+from observer.terminal.printing import print_json, say, terminal_width
+
+# The commands that act on lessons. Most are generated from the table of actions.
+# Each option's annotation and default.
+_FLAGS: dict[str, tuple[object, object]] = {
+    "keep_both": (
+        Annotated[
+            bool, typer.Option("--keep-both", help="Leave the lessons that it would supersede as they are.")
+        ],
+        False,
+    ),
+    "reason": (Annotated[str, typer.Option(help="Why. A model curator learns from it.")], ""),
+    "harmful": (
+        Annotated[bool, typer.Option("--harmful", help="It did damage. The second time quarantines it.")],
+        False,
+    ),
+    "text": (Annotated[str | None, typer.Option(help="The combined wording.")], None),
+}
+
+
+def command_for(action: actions.Action) -> Callable[..., None]:
+    @with_flags({name: _FLAGS[name] for name in action.flags})
+    def command(lesson_ids: LessonIds, as_json: Json = False, **flags: Any) -> None:
+        _act(action.name, lesson_ids, Options(**flags), as_json)
+
+    command.__doc__ = action.help
+    return command
+
+
+@with_flags(FIELD_FLAGS)
+def edit(
+    lesson_ids: LessonIds,
+    text: Annotated[str | None, typer.Option(help="The new wording.")] = None,
+    pin: Annotated[
+        bool | None, typer.Option("--pin/--unpin", help="Show it at every start, and stop its decay.")
+    ] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
+    ] = None,
+    when_paths: WhenPaths = None,
+    when_commands: WhenCommands = None,
+    as_json: Json = False,
+    **fields: str | None,
+) -> None:
+    """Change what a lesson says, or pin it."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    options = Options(
+        text=text,
+        fields=given,
+        pinned=pin,
+        sources=source or (),
+        when_paths=when_paths,
+        when_commands=when_commands,
+    )
+    if options == Options():
+        raise UsageError(
+            "Say what to change, such as --text or --pin. `observer edit --help` lists the flags."
+        )
+    _act("edit", lesson_ids, options, as_json)
+
+
+def merge(
+    lesson_id: LessonId,
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The id of the lesson that stays.")],
+    as_json: Json = False,
+) -> None:
+    """Say that two lessons are one. The first one's evidence counts as a repeat of the second."""
+    _act("merge", [lesson_id], Options(into=into), as_json)
+
+
+def _act(name: str, lesson_ids: list[str], options: Options, as_json: bool) -> None:
+    action, asks = actions.ACTIONS[name], is_interactive() and not as_json
+    activates = action.activates
+    with opened() as store:
+        if activates:
+            _confirm_activation(store, name, lesson_ids, options, asks=asks, err=as_json)
+        results = actions.perform(store, name, lesson_ids, options)
+        as_array = len(lesson_ids) > 1 and not action.takes_all
+        told = [(done.lesson, actions.message(store, name, done)) for done in results]
+        cards.print_results(store, told, as_json=as_json, as_array=as_array)
+        if activates and not as_array and delivery.describe(store, lesson := results[0].lesson)[1]:
+            if not asks:
+                say(f"`observer edit {lesson.id} --pin` shows it at every start.", err=as_json)
+            elif typer.confirm("Pin it, so that it is shown at every start?"):
+                actions.take(store, "pin", lesson.id)
+
+
+def _confirm_activation(
+    store: Store, name: str, lesson_ids: list[str], options: Options, *, asks: bool, err: bool
+) -> None:
+    """Say what activating would supersede or write. In a terminal, ask first."""
+    lessons = [actions.require(store, name, one) for one in lesson_ids]
+    displaced = [other for one in lessons for other in lifecycle.superseded_by_accepting(store, one)]
+    if displaced and not options.keep_both:
+        for other in displaced:
+            say(f"This supersedes {other.id} ({other.status.label}): {other.text}", err=err)
+        if asks:
+            options.keep_both = not typer.confirm("Supersede? No keeps both", default=True)
+        else:
+            ids = " ".join(one.id for one in lessons)
+            say(f"To keep both: `observer undo {ids}`, then {name} with --keep-both.", err=err)
+    for path in (path for one in lessons for path in drafts.paths(store, one)) if asks else ():
+        typer.confirm(f"Write the skill to {path}?", default=True, abort=True)
+
+
+# `observer add`.
+@with_flags(FIELD_FLAGS)
+def add(
+    text: Annotated[str, typer.Argument(help="One sentence.")],
+    kind: Annotated[Kind, typer.Option(help="What it is.")] = Kind.RULE,
+    source: Annotated[
+        list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
+    ] = None,
+    is_global: Annotated[bool, typer.Option("--global", help="For all projects.")] = False,
+    accept: Annotated[bool, typer.Option("--accept", help="Activate it at once.")] = False,
+    command: Annotated[str, typer.Option(help="For a fix: the command that fails.")] = "",
+    error: Annotated[str, typer.Option(help="For a fix: its error line.")] = "",
+    step: Annotated[list[str] | None, typer.Option(help="For a workflow: each command, in order.")] = None,
+    check: Annotated[str, typer.Option(help="For a workflow: the check that passed.")] = "",
+    avoids: Annotated[str, typer.Option(help="For a workflow: the failure that it avoids.")] = "",
+    dead_end: Annotated[str, typer.Option(help="For a workflow: what did not work.")] = "",
+    project: Annotated[
+        str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")
+    ] = None,
+    when_paths: WhenPaths = None,
+    when_commands: WhenCommands = None,
+    as_json: Json = False,
+    **fields: str | None,
+) -> None:
+    """Add a lesson of your own to the current folder's project."""
+    if not text.strip() or (is_global and project):
+        raise UsageError("Give the lesson's text, and at most one of --global and --project.")
+    flags_by_kind: dict[Kind, dict[str, object]] = {
+        Kind.FIX: {"--command": command, "--error": error},
+        Kind.WORKFLOW: {"--step": step, "--check": check, "--avoids": avoids, "--dead-end": dead_end},
+    }
+    for needed, flags in flags_by_kind.items():
+        for flag in (flag for flag, value in flags.items() if value and kind is not needed):
+            say(f"{flag} is ignored: it needs --kind {needed}.", err=True)
+    given = {name: value for name, value in fields.items() if value}
+    clean = documents.clean
+    fix = Fix(clean(command), clean(error)) if kind is Kind.FIX and (command or error) else None
+    route = (
+        Route("", list(map(clean, step or [])), clean(check), clean(avoids), clean(dead_end))
+        if kind is Kind.WORKFLOW
+        else None
+    )
+    with opened() as store:
+        earlier = delivery.before_change(store)
+        with transaction(store):
+            project_id = None if is_global else store.projects.ensure(known_place(store, project)).id
+            sources = [_as_given(name, kind) for name in source or []]
+            lesson, result = intake.add(
+                store, project_id, text, kind, sources=sources, fields=given, fix=fix, route=route
+            )
+            # Without --accept nothing that agents get may change: they run a plain `add` unasked.
+            keeps_scope = lesson.active and not accept
+            if lesson.live and (when_paths or when_commands) and not keeps_scope:
+                lesson = actions.take(
+                    store, "edit", lesson.id, when_paths=when_paths, when_commands=when_commands
+                )
+            if accept and not lesson.active:
+                lesson = actions.take(store, "accept", lesson.id)
+        if lesson.active:
+            hint = actions.with_arrivals(store, earlier, [ActionResult(lesson)])[0].arrival
+        else:
+            verb, effect = ("accept", "activates it") if lesson.live else ("restore", "brings it back")
+            hint = f"`observer {verb} {lesson.id}` {effect}."
+        notes = [documents.masking_note(lesson), lesson.missing, hint]
+        if result != "queued":
+            notes.insert(0, "You have this lesson already.")
+            unused = [f"--{name}" for name, value in given.items() if value != getattr(lesson, name)]
+            scope = {"--when-path": when_paths, "--when-command": when_commands}
+            if unused := unused + [flag for flag, value in scope.items() if value and keeps_scope]:
+                notes.append(f"It is unchanged: give {' and '.join(unused)} to `observer edit {lesson.id}`.")
+        if result == "queued" and (alike := views.active(store, lesson)):
+            notes.append("The closest active lessons, in case it repeats or contradicts one:")
+            notes += [f"  {other.id}  {one_line(other.text)}" for other in alike]
+            notes.append(f"`observer merge {lesson.id} ID` joins two; `observer deactivate ID` retires one.")
+        cards.print_results(store, [(lesson, "\n".join(filter(None, notes)))], as_json=as_json)
+
+
+def _as_given(source: str, kind: Kind) -> str:
+    """An answer's file may be named from the current folder."""
+    return os.path.abspath(source) if kind is Kind.ANSWER and os.path.isfile(source) else source
+
+
+# Applying decay by hand.
+def decay(
+    as_of: Annotated[
+        str | None, typer.Option(metavar="DATE", help="As on this day, such as 2027-03-01.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Change nothing; print every live lesson.")
+    ] = False,
+    project: ProjectPath = None,
+    as_json: Json = False,
+) -> None:
+    """Apply decay, and archive what has faded, active lessons too."""
+    try:
+        # A day counts whole, so that "in seven days" is a week whatever the time is now.
+        at = times.parse(f"{as_of}T23:59:59" if len(as_of) == 10 else as_of) if as_of else None
+    except ValueError:
+        raise UsageError(f"Cannot read {as_of!r} as a date. Write it as YYYY-MM-DD.") from None
+    with opened() as store:
+        measure(store)
+        results = confidence.decay(
+            store, Filter(projects=scope(store, project)), at=at, by_user=True, dry_run=dry_run
+        )
+        changed = [(lesson, cause) for lesson, cause in results if cause]
+        if as_json:
+            cards.print_lessons(store, [lesson for lesson, _ in results], as_json=True)
+            return
+        for lesson, cause in results if dry_run else changed:
+            say(
+                (f"{lesson.id} {lesson.status.label:<11} ", "dim"),
+                lesson.text,
+                "\n    ",
+                cause or f"{lesson.confidence:.2f}: unchanged",
+            )
+        say(f"{counted(len(changed), 'lesson')} {'would change' if dry_run else 'changed'}.")
+
+
+_PIPE_WIDTH, _DATE_WIDTH = 125, 15
+
+
+def print_backtest(found: backtest.Backtest, examples: int = backtest.EXAMPLES, *, err: bool = False) -> None:
+    for line in found.summary:
+        say(line, err=err)
+    room = max((terminal_width(sys.stderr if err else sys.stdout) or _PIPE_WIDTH) - _DATE_WIDTH, 20)
+    for firing in found.examples[:examples]:
+        text = firing.text if len(firing.text) <= room else firing.text[: room - 1] + "…"
+        say((f"  {local_date(firing.at)} ", "dim"), ("✗ ", "red") if firing.failed else "  ", text, err=err)
+    if found.warning:
+        say((found.warning, "yellow"), err=err)
+
+
+def _as_json(found: backtest.Backtest) -> dict[str, Any]:
+    matches = [
+        {"command": f.event.text, "failed": f.failed, "session": f.session, "at": iso(f.at), "line": f.line}
+        for f in found.firings
+    ]
+    return {
+        "matches": matches,
+        "sessions": found.sessions,
+        "sessions_met": found.sessions_met,
+        "per_session": round(found.per_session, 3),
+        "before_taught": msgspec.to_builtins(found.before_taught),
+        "after_taught": msgspec.to_builtins(found.after_taught),
+        "transcripts": found.transcripts,
+        "transcripts_gone": found.transcripts_gone,
+        "nags": found.nags,
+        "warning": found.warning,
+    }
+
+
+def _rules(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Rules = list[str] | None
+
+
+def guard(
+    lesson_id: LessonId,
+    command: Annotated[
+        Rules, _rules("--command", "WORDS", "A command, such as 'git push --force'; * within a word.")
+    ] = None,
+    without: Annotated[Rules, _rules("--without", "WORD", "A word that excuses the command.")] = None,
+    path: Annotated[Rules, _rules("--path", "GLOB", "Paths not to edit, such as 'src/generated/**'.")] = None,
+    adds: Annotated[Rules, _rules("--adds", "REGEX", "Text that an edit must not add.")] = None,
+    in_paths: Annotated[Rules, _rules("--in", "GLOB", "Where --adds applies, such as '*.go'.")] = None,
+    except_paths: Annotated[Rules, _rules("--except", "GLOB", "Where --adds does not apply.")] = None,
+    once: Annotated[
+        bool,
+        typer.Option("--once", help="Refuse the first try. The same call goes through if it is repeated."),
+    ] = False,
+    block: Annotated[
+        bool, typer.Option("--block", help="Refuse the call always. A warning comes only after it ran.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show the past calls that it would have met.")
+    ] = False,
+    off: Annotated[bool, typer.Option("--off", help="Remove the guard.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Warn about, or refuse, calls that go against an active lesson.
+
+    One call sets the whole guard, and each rule's flag can be repeated. With no rule, it takes those of the
+    present or suggested guard.
+
+    Guards catch habits. They are no security boundary: a script or an alias gets past them.
+    """
+    typed = Guard(
+        block=block,
+        once=once,
+        commands=tuple(command or ()),
+        without=tuple(without or ()),
+        paths=tuple(path or ()),
+        adds=tuple(adds or ()),
+        in_paths=tuple(in_paths or ()),
+        except_paths=tuple(except_paths or ()),
+    )
+    with opened() as store:
+        lesson = store.lessons.named(lesson_id)
+        if off:
+            lesson = lesson if dry_run else actions.take(store, "guard", lesson.id)
+            note = "Its guard would be off." if dry_run else "Its guard is off."
+            cards.print_results(store, [(lesson, note)], as_json=as_json)
+            return
+        if "" in (adds or ()):
+            raise UsageError("--adds is empty. Give a regular expression, in single quotes.")
+        chosen = guards.settled(lesson, typed)
+        if not dry_run:
+            guards.require_active(lesson)
+        found = backtest.run(store, lesson, chosen)
+        if dry_run and as_json:
+            print_json(_as_json(found))
+            return
+        print_backtest(found, err=as_json)
+        for note in guards.notes(lesson, chosen):
+            flags = " --once and --block do that." * (note == guards.WARNING_NOTE)
+            say((note + flags, "dim"), err=as_json)
+        if not dry_run and (
+            as_json or not is_interactive() or typer.confirm("Set this guard?", default=not found.warning)
+        ):
+            (done,) = actions.perform(store, "guard", [lesson.id], Options(guard=chosen))
+            cards.print_results(
+                store, [(done.lesson, actions.message(store, "guard", done))], as_json=as_json
+            )
