@@ -240,10 +240,10 @@ def _show_plan(found: exchange.Preview, folder: Path, limit: int | None, *, err:
         "These change, and will then be": [one.record for one in plan.arrivals if not one.is_new],
         "These were forgotten on another machine, and go for good": plan.forgotten,
     }
-    for heading, records in changes.items():
-        if not records:
+    for heading, listed in changes.items():
+        if not listed:
             continue
-        statuses = Counter(one.lesson.status.label for one in records).most_common()
+        statuses = Counter(one.lesson.status.label for one in listed).most_common()
         tell((heading, "bold"), f" ({', '.join(f'{count:,} {status}' for status, count in statuses)}):")
         # What acts at once comes first: guards, then the other active lessons.
         ranked = sorted(records, key=lambda one: (not one.lesson.active, not one.lesson.guard, one.project))
@@ -255,8 +255,8 @@ def _show_plan(found: exchange.Preview, folder: Path, limit: int | None, *, err:
             )
             if lesson.guard:
                 tell(f"      Its guard {guards.describe(lesson.guard)}.")
-        if limit and len(records) > limit:
-            tell(f"  And {len(records) - limit:,} more. --dry-run lists all.")
+        if limit and len(listed) > limit:
+            tell(f"  And {len(listed) - limit:,} more. --dry-run lists all.")
 
 
 def _show_terms(found: exchange.Preview, plain: list[Path], *, is_first: bool, err: bool) -> None:
