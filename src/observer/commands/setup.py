@@ -19,8 +19,8 @@ from observer.config.settings import Curator, Home, Settings, load
 from observer.core.project import Place
 from observer.core.text import either, visible
 from observer.curator.backends.protocol import Failure
+from observer.diagnostics.doctor import examine
 from observer.install import curators, hook_checks
-from observer.install import doctor as checks
 from observer.install import plan as install_plan
 from observer.install.curators import Offer
 from observer.install.hooks import Obstacle
@@ -256,7 +256,7 @@ def _offer_scan(home: Home, project: Place, mode: _Mode) -> None:
 def doctor(as_json: Json = False) -> None:
     """Check each thing that can silently break the loop. Exits 1 if one is broken."""
     home = Home()
-    found = list(checks.examine(home, place_at()))
+    found = list(examine(home, place_at()))
     healthy = all(check.result != "problem" for check in found)
     facts = {
         "version": version("lesson-observer"),

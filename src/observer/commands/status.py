@@ -6,7 +6,7 @@ from observer.core.errors import ObserverError
 from observer.core.text import counted, dollars
 from observer.core.times import ago
 from observer.curator import offline
-from observer.daemon import health
+from observer.diagnostics import health
 from observer.terminal.printing import print_json, say, short_path
 
 

@@ -13,9 +13,9 @@ from observer.core.errors import ObserverError, explain
 from observer.core.model import LIVE, Lesson
 from observer.core.text import visible
 from observer.curator import offline
-from observer.daemon import health as daemon_health
 from observer.dashboard import templating
 from observer.dashboard.templating import Page
+from observer.diagnostics import health as diagnostics_health
 from observer.impact import report, verdicts
 from observer.impact.measure import measure
 from observer.lessons import delivery, grounding, views
@@ -156,7 +156,7 @@ def impact(request: Request) -> Response:
 def health(request: Request) -> Response:
     with Store(request.app.state.home) as store:
         page = Page(request, store)
-        status = daemon_health.status(store, settings.load(store.home))
+        status = diagnostics_health.status(store, settings.load(store.home))
         return page.render("health", status=status, calls=store.calls.recent(20))
 
 

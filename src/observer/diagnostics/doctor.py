@@ -18,7 +18,7 @@ from observer.core.text import either
 from observer.curator import consent
 from observer.curator.backends import route
 from observer.curator.backends.protocol import Failure
-from observer.daemon import health
+from observer.diagnostics import health
 from observer.install import curators, hook_checks, hooks, service
 from observer.lessons import actions, intake
 from observer.lessons.render.publish import publish
