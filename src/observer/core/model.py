@@ -129,6 +129,7 @@ class Guard(Struct, frozen=True):
     adds: tuple[str, ...] = ()  # regular expressions for the text that an edit adds
     in_paths: tuple[str, ...] = ()  # where `adds` applies; none for everywhere
     except_paths: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()  # spellings that it lets through, fixed when the guard is set
 
     def __post_init__(self) -> None:
         for first, every in (("command", "commands"), ("path", "paths")):
