@@ -246,7 +246,7 @@ def _show_plan(found: exchange.Preview, folder: Path, limit: int | None, *, err:
         statuses = Counter(one.lesson.status.label for one in listed).most_common()
         tell((heading, "bold"), f" ({', '.join(f'{count:,} {status}' for status, count in statuses)}):")
         # What acts at once comes first: guards, then the other active lessons.
-        ranked = sorted(records, key=lambda one: (not one.lesson.active, not one.lesson.guard, one.project))
+        ranked = sorted(listed, key=lambda one: (not one.lesson.active, not one.lesson.guard, one.project))
         for record in ranked[:limit]:
             lesson, project = record.lesson, label(record.project)
             tell(
