@@ -5,13 +5,14 @@ Whole sentences are compared, since "Use npm." also stands in "Never use npm."
 
 import os
 
-from observer.agents.spec import BLOCK_END, BLOCK_START, Agent
+from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START, Agent
 from observer.core.project import Place, locate
 
 # The instruction files of a project and its user: CLAUDE.md and its like, imports, rules and memory.
 #
 # They tell a curator what is written already. Whether a client loads one cannot be known from outside, so no
 # lesson is withheld for them.
+INSTRUCTION_FILES = tuple({name: None for agent in AGENTS.values() for name in agent.instruction_files})
 _MAX_FILE_BYTES = 4 * 2**20
 _MEMORY_INDEX, _MEMORY_LINES, _MEMORY_CHARS = "MEMORY.md", 200, 25_000
 

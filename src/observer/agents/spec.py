@@ -315,7 +315,8 @@ def _strings(value: object) -> list[str]:
 
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (ClaudeCode(), Codex(), Gemini())}
 # The one that is set up if none is found.
-DEFAULT_AGENT = AGENTS[ClaudeCode.name]
+DEFAULT_AGENT_NAME = ClaudeCode.name
+DEFAULT_AGENT = AGENTS[DEFAULT_AGENT_NAME]
 
 SHELL_TOOLS = {tool for agent in AGENTS.values() for tool in agent.shell_tools}
 EDIT_TOOLS = {tool for agent in AGENTS.values() for tool in agent.edit_tools}

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from observer.agents.spec import AGENTS, Agent
+from observer.agents.spec import AGENTS, DEFAULT_AGENT_NAME, Agent
 from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError
@@ -59,3 +59,8 @@ def known(home: Home) -> list[Agent]:
     """Each agent's current profile and those that were set up, one for each folder."""
     profiles = [*map(current, AGENTS.values()), *remembered(home)]
     return list({(one.name, os.path.realpath(one.folder())): one for one in profiles}.values())
+
+
+def served(home: Home) -> list[Agent]:
+    """Return the profiles that lessons are for: those that were set up, or else the default agent's."""
+    return remembered(home) or [AGENTS[DEFAULT_AGENT_NAME]]
