@@ -1,49 +1,26 @@
 """What a command works on: the store, and the project that a path names."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 
-from observer.config import settings
 from observer.config.settings import Home
-from observer.core.errors import ObserverError, explain
+from observer.core.errors import ObserverError
 from observer.core.project import Place, locate
-from observer.curator import consent
-from observer.lessons import forget
-from observer.lessons.render.publish import is_checked
+from observer.opening import open_store
 from observer.store.store import Store
 from observer.terminal.printing import say
 
 
-@contextmanager
-def opened(*, scratch: bool = False, finish_forgetting: bool = True) -> Iterator[Store]:
-    home = Home()
-    settings.load(home)  # a misspelt key is an error in every command
-    with Store(home, scratch=scratch) as store:
-        consent.refresh(store)  # first, while the files still show when a choice was made
-        if not scratch and any(map(store.meta.get, ("repairs_due", "format_3_repairs_due"))):
-            from observer import upgrade
-
-            upgrade.run(store)
-        is_rendered = home.snapshot.exists() and is_checked(store) and not store.meta.get("unwritten")
-        if not scratch and (not is_rendered or store.lessons.unpublished()):
-            from observer.lessons.render.publish import publish
-
-            publish(store)
-        if finish_forgetting and not scratch and forget.load_job(store):
-            _finish_forgetting(store)
-        yield store
-
-
-def _finish_forgetting(store: Store) -> None:
-    from observer.daemon import jobs
-
-    try:
-        if jobs.finish_forgetting(store, settings.load(store.home)):
-            say("Finished a forget that was interrupted.", err=True)
-    except (ObserverError, OSError) as error:  # the command that was asked for can still run
-        say(f"Could not finish a forget that was interrupted. {explain(error)}", err=True)
+def opened(
+    *, scratch: bool = False, check_answers: bool = True, finish_forgetting: bool = True
+) -> AbstractContextManager[Store]:
+    """`open_store` for a command: in the user's home, with its messages on stderr."""
+    tell = partial(say, err=True)
+    return open_store(
+        Home(), scratch=scratch, check_answers=check_answers, resume_forget=finish_forgetting, tell=tell
+    )
 
 
 def place_at(path: str | Path | None = None) -> Place:

@@ -13,7 +13,7 @@ from observer.terminal.printing import print_json, say, short_path
 def print_status(as_json: bool) -> int:
     """Returns the exit code."""
     try:
-        with opened() as store:
+        with opened(check_answers=False) as store:
             chosen = settings.load(store.home)
             found = health.status(store, chosen)
             # A program that polls the JSON does not use up the one telling.

@@ -2,17 +2,16 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import tomli
 from msgspec import Meta, Struct, field
 
 from observer.config.backends import BACKENDS, DEFAULT_MODEL, OFFLINE, Backend
 from observer.core import files
 from observer.core.errors import ObserverError, UsageError
-from observer.recall import snapshot
 
 
 # Where our state lives.
@@ -31,7 +30,7 @@ class Home:
         self.instincts = self.root / "instincts"
         self.backups = self.root / "backups"
         self.log = self.root / "logs" / "observer.log"
-        self.snapshot = self.root / snapshot.FILE
+        self.snapshot = self.root / "recall" / "snapshot-3"  # the hook names it too
         self.recall_sessions = self.root / "recall" / "sessions"
         self.notes = self.root / "recall" / "notes"
         self.launcher = self.root / "bin" / "hook"
@@ -44,6 +43,7 @@ class Home:
             self.root.chmod(0o700)
 
 
+_RETIRED = "recall.session_limit"
 _TYPE_NAMES = {
     "float": "a number",
     "int": "a whole number",
@@ -161,6 +161,17 @@ def save(home: Home, key: str, text: str) -> Any:
     return value
 
 
+def remove_retired(home: Home) -> None:
+    """Take the setting that no longer exists out of config.toml, keeping the user's comments."""
+    section, _, name = _RETIRED.partition(".")
+    if _RETIRED in _flatten(_stored(home)):
+        import tomlkit
+
+        document: Any = tomlkit.parse(files.read_text(home.config))
+        del document[section][name]
+        files.replace(home.config, tomlkit.dumps(document))
+
+
 def require_key(key: str, place: str) -> Any:
     """The default of a setting, or an error that names the nearest one."""
     defaults = Settings().flat()
@@ -175,10 +186,10 @@ def require_key(key: str, place: str) -> Any:
 
 def _stored(home: Home) -> dict[str, Any]:
     try:
-        return tomllib.loads(files.read_text(home.config))
+        return tomli.loads(files.read_text(home.config))
     except FileNotFoundError:
         return {}
-    except tomllib.TOMLDecodeError as error:
+    except tomli.TOMLDecodeError as error:
         raise ObserverError(f"Cannot read {home.config}: {error}. Correct that line.") from None
 
 
@@ -199,12 +210,12 @@ def _checked(key: str, value: Any, place: str) -> Any:
         if isinstance(default, list) and isinstance(value, str):
             listed = value.lstrip().startswith("[")
             value = (
-                tomllib.loads(f"v={value}")["v"]
+                tomli.loads(f"v={value}")["v"]
                 if listed
                 else [p.strip() for p in value.split(",") if p.strip()]
             )
         return getattr(msgspec.convert({name: value}, type(getattr(Settings(), section)), strict=False), name)
-    except (msgspec.ValidationError, tomllib.TOMLDecodeError) as error:
+    except (msgspec.ValidationError, tomli.TOMLDecodeError) as error:
         expected = re.sub(r"`(\w+)`", lambda match: _TYPE_NAMES.get(match[1], match[0]), str(error))
         expected = re.split(" - at |, got", expected)[0]
         raise UsageError(

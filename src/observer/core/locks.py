@@ -1,19 +1,58 @@
-"""Whether a daemon runs. The lock is the truth; the number in the file only names its holder."""
+"""File locks between processes. The system frees a lock when its holder dies."""
 
-import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import portalocker
+from portalocker import LockFlags
 
 from observer.config.settings import Home
 
 
-def running_pid(home: Home) -> int | None:
-    """0 for a daemon that has not written its id yet."""
-    # Not portalocker, which takes longer to import than `status` takes to run. It is the same flock.
+class Holder(NamedTuple):
+    """What the daemon has written into its lock file."""
+
+    pid: int  # 0 until it is written
+    version: str  # releases before 0.3 wrote none
+
+
+@contextmanager
+def hold(path: Path, wait_secs: float | None = None, busy: Exception | None = None) -> Iterator[IO[str]]:
+    """Hold an exclusive lock. Raise `busy` if it is not free within `wait_secs`; None waits forever."""
+    flags = LockFlags.EXCLUSIVE if wait_secs is None else LockFlags.EXCLUSIVE | LockFlags.NON_BLOCKING
+    # The file is never deleted: that would let a second holder in.
+    lock = portalocker.Lock(path, timeout=wait_secs, flags=flags)
     try:
-        with home.daemon_lock.open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return int(file.read().strip() or 0)
+        file = lock.acquire()
+    except portalocker.LockException as error:
+        raise busy or error from None
+    try:
+        yield file
+    finally:
+        lock.release()
+
+
+def is_held(path: Path) -> bool:
+    """Return whether a process holds the lock. This takes it for an instant, but only shared."""
+    try:
+        with portalocker.Lock(path, "r", timeout=0, flags=LockFlags.SHARED | LockFlags.NON_BLOCKING):
+            return False
     except FileNotFoundError:
-        pass
-    return None
+        return False
+    except portalocker.LockException:
+        return True
+
+
+def holder(path: Path) -> Holder | None:
+    """Return the daemon that holds this lock, or None if none runs."""
+    if not is_held(path):
+        return None
+    pid, _, version = path.read_text().strip().partition(" ")
+    return Holder(int(pid or 0), version)
+
+
+def running_pid(home: Home) -> int | None:
+    daemon = holder(home.daemon_lock)
+    return daemon.pid if daemon else None

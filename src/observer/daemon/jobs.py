@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,15 +11,16 @@ from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
-from observer.curator import backlog, budget
+from observer.curator import budget
 from observer.curator.backlog import Selection
 from observer.curator.proposals import Summary
 from observer.curator.run import curate
 from observer.curator.stated_rules import asks_to_remember
 from observer.impact.measure import measure
-from observer.lessons import confidence, forget, grounding, intake, projects
+from observer.lessons import confidence, grounding, intake, projects
 from observer.lessons.render import blocks
 from observer.lessons.render.publish import about, leave, publish
+from observer.opening import while_forgetting as while_forgetting
 from observer.sharing import export
 from observer.sources import ingest
 from observer.store.store import Store
@@ -45,22 +46,6 @@ def believed(store: Store) -> float:
     if not stored or leapt_at != stored[1] or not 0 <= last - stored[0] < HOUR:
         store.meta.set("clock", [last, leapt_at])
     return float(last)
-
-
-# The daemon's sync, and the lock that keeps the curator out while something is being forgotten.
-@contextlib.contextmanager
-def while_forgetting(store: Store) -> Iterator[None]:
-    with backlog.analyzing(store.home, wait_secs=30):  # a run under way could send it, or store it again
-        measure(store)  # the counts outlive the events
-        yield
-
-
-def finish_forgetting(store: Store, settings: Settings) -> exchange.Forgotten | None:
-    """Finish a forgetting that was interrupted. None if there is none, or its command is still at work."""
-    if forget.load_job(store):
-        with contextlib.suppress(exchange.Busy):
-            return exchange.forget(store, settings, None, partial(while_forgetting, store), wait_secs=0)
-    return None
 
 
 def keep_up(store: Store, settings: Settings) -> None:

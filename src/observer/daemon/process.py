@@ -8,20 +8,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 
-import portalocker
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from observer import upgrade
 from observer.config import settings
 from observer.config.settings import Home
 from observer.core import files, locks, log
 from observer.core.errors import ObserverError, explain
+from observer.core.log import logger
 from observer.curator import backlog, consent
 from observer.daemon import jobs
 from observer.daemon.watcher import Watcher
 from observer.install import hooks
-from observer.recall.snapshot import config_stamp
+from observer.opening import finish_forgetting, open_store
 from observer.sources import discovery, removed_folders
 from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
@@ -44,7 +44,7 @@ class Daemon:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._settings = settings.load(home)
-        self._config_stamp = config_stamp(str(home.root))
+        self._config_stamp = _modified_ns(home.config)
         self._stop, self._wake = threading.Event(), threading.Event()
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self._watcher = Watcher(discovery.watched(home, self._settings), self._wake)
@@ -60,11 +60,11 @@ class Daemon:
             signal.signal(number, lambda *_: self._stop.set())
         with Store(self._home) as store:
             # Before anyone can see that we run, so that what they write from then on is covered.
-            if locks.running_pid(self._home) is None:
+            if not locks.is_held(self._home.daemon_lock):
                 consent.refresh(store, by_daemon=True)
         with Store(self._home) as store, self._only_instance():
-            self._log = log.Log(self._home)
-            self._log.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
+            log.start(self._home.log)
+            logger.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
             if self._home.launcher.exists():  # an upgrade may have moved Python or the package
                 files.replace(self._home.launcher, hooks.script(self._home))
             notify("READY=1")
@@ -76,27 +76,20 @@ class Daemon:
                 self._watcher.close()
                 if self._scheduler.running:
                     self._scheduler.shutdown()
-                self._log.info("stopped")
+                logger.info("stopped")
 
     @contextlib.contextmanager
     def _only_instance(self) -> Iterator[None]:
-        held = portalocker.Lock(self._home.daemon_lock, timeout=1)  # `status` touches it for an instant
-        try:
-            file = held.acquire()
-        except portalocker.LockException:
-            pid = locks.running_pid(self._home)
-            raise ObserverError(
-                f"The daemon is already running (pid {pid}). `observer stop` ends it."
-            ) from None
-        try:
+        running = locks.holder(self._home.daemon_lock)
+        pid = f" (pid {running.pid})" if running else ""
+        busy = ObserverError(f"The daemon is already running{pid}. `observer stop` ends it.")
+        with locks.hold(self._home.daemon_lock, 1, busy) as file:  # `status` takes it for an instant
             file.truncate(0)
             os.write(file.fileno(), f"{os.getpid()}\n".encode())
             yield
-        finally:
-            held.release()
 
     def _loop(self, store: Store) -> None:
-        self._attempt("reading", lambda: upgrade.run(store))
+        self._attempt("reading", self._catch_up)
         listener = jobs.RememberRequests(store)
         while not self._stop.is_set():
             self._attempt("settings", lambda: self._reload(store))
@@ -112,6 +105,10 @@ class Daemon:
             if self._wake.wait(TICK_SECS):
                 self._stop.wait(SETTLE_SECS)
                 self._wake.clear()
+
+    def _catch_up(self) -> None:
+        with open_store(self._home):
+            pass
 
     def _schedule(self) -> None:
         for name, job in (("curating", self._curate), ("upkeep", self._keep_up)):
@@ -132,14 +129,14 @@ class Daemon:
         return any(job.next_run_time.timestamp() > latest for job in self._scheduler.get_jobs())
 
     def _reload(self, store: Store) -> None:
-        stamp = config_stamp(str(self._home.root))
+        stamp = _modified_ns(self._home.config)
         if stamp != self._config_stamp:
             self._settings = settings.load(self._home)
             consent.refresh(store, by_daemon=True)
             self._config_stamp = stamp
             self._watcher.sweep_soon()
             self._schedule()
-            self._log.info("settings reloaded", curator=self._settings.curator.backend)
+            logger.info("settings reloaded", curator=self._settings.curator.backend)
 
     def _read(self, store: Store) -> None:
         self._follow_projects(store)
@@ -163,9 +160,9 @@ class Daemon:
             self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
             self._set_problem("watching", self._watcher.problem)
         for sentence in removed_folders.describe(ingester.tally.joined):
-            self._log.info("joined", what=sentence)
+            logger.info("joined", what=sentence)
         if ingester.tally.skipped_lines or (is_sweep and ingester.tally.events):
-            self._log.info(
+            logger.info(
                 "read",
                 files=ingester.tally.files,
                 events=ingester.tally.events,
@@ -175,7 +172,7 @@ class Daemon:
 
     def _follow_projects(self, store: Store) -> None:
         """Enabling a project rewrites the snapshot, which is cheaper to watch than the database."""
-        stamp = self._home.snapshot.stat().st_mtime_ns if self._home.snapshot.exists() else 0
+        stamp = _modified_ns(self._home.snapshot)
         if stamp != self._snapshot_stamp:
             self._snapshot_stamp = stamp
             enabled = (
@@ -197,17 +194,20 @@ class Daemon:
             self._scheduler.add_job(self._attempt, args=("remembering", lambda: self._curate(sessions)))
 
     def _curate(self, asked_in: set[str] | None = None) -> None:
-        with Store(self._home) as store, contextlib.suppress(backlog.Busy):  # a scan is at it
-            jobs.finish_forgetting(store, self._settings)  # or its events would be sent
+        with (
+            open_store(self._home, check_answers=False, resume_forget=False) as store,
+            contextlib.suppress(backlog.Busy),  # a scan is at it
+        ):
+            finish_forgetting(store, self._settings)  # a failure ends the run, or its events would be sent
             summary = jobs.curate_and_note(store, self._settings, self._stop, asked_in)
             if failure := summary.failure:
-                self._log.warning("curator failed", cause=failure.cause, remedy=failure.remedy)
+                logger.warning("curator failed", cause=failure.cause, remedy=failure.remedy)
             if summary.calls or summary.queued or summary.merged:
                 counts = {
                     name: getattr(summary, name)
                     for name in ("events", "calls", "queued", "merged", "set_aside")
                 }
-                self._log.info(
+                logger.info(
                     "curated", **counts, dropped=dict(summary.dropped), cost_usd=round(summary.cost_usd, 6)
                 )
 
@@ -235,7 +235,7 @@ class Daemon:
 
     def _set_problem(self, name: str, problem: str, *, trace: bool = False) -> None:
         if problem and problem != self._problems.get(name):  # once, not at every tick
-            self._log.error(f"{name} failed", problem=problem, exc_info=trace)
+            logger.error(f"{name} failed", problem=problem, exc_info=trace)
         self._problems[name] = problem
 
     def _report(self, store: Store) -> None:
@@ -256,12 +256,16 @@ class Daemon:
         )
         if is_stuck:
             # Exiting frees the lock and ends the worker. A service manager starts us again.
-            self._log.error("a job has been stuck for 30 minutes; exiting")
+            logger.error("a job has been stuck for 30 minutes; exiting")
             os._exit(1)
         watchdog_secs = int(os.environ.get("WATCHDOG_USEC", "0")) / 1e6
         if now - self._last_heartbeat >= min(HEARTBEAT_SECS, watchdog_secs / 4 or HEARTBEAT_SECS):
             self._last_heartbeat = now
             notify("WATCHDOG=1")
+
+
+def _modified_ns(path: Path) -> int:
+    return path.stat().st_mtime_ns if path.exists() else 0
 
 
 class _Stopping(Exception):

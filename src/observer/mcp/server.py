@@ -17,6 +17,7 @@ from observer.core.project import Place, locate
 from observer.core.text import one_line
 from observer.lessons.render import documents
 from observer.mcp import tools
+from observer.opening import open_store
 from observer.store.store import Store
 
 # Codex shows only about 250 characters up front, so the first two sentences say when to use which tool.
@@ -40,7 +41,7 @@ class Decision(BaseModel):
 @contextmanager
 def _project() -> Iterator[tuple[Store, Place]]:
     try:
-        with Store(Home()) as store:
+        with open_store(Home()) as store:
             yield store, locate(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())
     except (ObserverError, OSError) as error:
         raise ToolError(explain(error)) from None

@@ -33,7 +33,6 @@ RESULTS = 8
 def search(store: Store, place: Place, query: str) -> list[dict[str, Any]]:
     if not settings.load(store.home).recall.inject_activated_instincts:
         return []
-    grounding.withhold_stale(store)
     where = Filter(statuses=[Status.ACTIVATED], projects=scopes(store, place))
     found = (
         store.lessons.similar(query, where, RESULTS)
