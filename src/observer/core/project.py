@@ -4,79 +4,9 @@ The hook imports this. So it reads git's files, and runs git only where those le
 """
 
 import os
-import subprocess
-from collections.abc import Collection
-
-# Questions to git and ssh about a repository. Where they fail, the answer is empty.
-TIMEOUT_SECS = 2  # the hook may be waiting
-_SETTLED_COMMITS = 200
-
-
-def origin_urls(git_dir: str) -> list[str]:
-    """Where its origin really is: after git's `insteadOf`, and then after ssh's host aliases."""
-    urls = _git(git_dir, "remote", "get-url", "origin")
-    config = os.path.expanduser("~/.ssh/config")
-    if urls and (urls[0].startswith("ssh://") or "://" not in urls[0]) and os.path.isfile(config):
-        address = urls[0].removeprefix("ssh://").rpartition("@")[2]
-        alias = address.partition("/")[0].partition(":")[0]
-        for line in _run(["ssh", "-G", "-F", config, "--", alias]) if alias.strip(".") else ():
-            if line.startswith("hostname "):
-                start = urls[0].removesuffix(address)
-                urls.append(start + line.removeprefix("hostname ") + address.removeprefix(alias))
-    return urls
-
-
-def old_commit(git_dir: str) -> str:
-    """One that is far enough back to outlast a rebase. Finding the first takes seconds in a long history."""
-    return "".join(_git(git_dir, "rev-list", "--first-parent", f"-{_SETTLED_COMMITS}", "HEAD")[-1:])
-
-
-def commits_among(git_dir: str, hashes: Collection[str]) -> set[str]:
-    """Those that it has. They may be abbreviated."""
-    wanted = [one for one in hashes if one and not one.strip("0123456789abcdef")]
-    kinds = _git(git_dir, "cat-file", "--batch-check=%(objecttype)", lines=wanted) if wanted else []
-    return {one for one, kind in zip(wanted, kinds, strict=False) if kind == "commit"}
-
-
-def worktrees(git_dir: str) -> list[str]:
-    """The linked ones. Git also lists one whose folder was deleted, until it is pruned."""
-    lines = _git(git_dir, "worktree", "list", "--porcelain")
-    return [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")][1:]
-
-
-def branches(git_dir: str) -> set[str]:
-    """Those that it has, and the deleted ones that its reflog still names."""
-    names = _git(git_dir, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    names += _git(git_dir, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes")
-    for entry in _git(git_dir, "reflog", "--no-show-signature", "--format=%gs"):
-        if entry.startswith("checkout: moving from "):
-            names += entry.split()[3::2]
-        elif entry.startswith("merge "):
-            names.append(entry.removeprefix("merge ").partition(":")[0])
-    return set(names)
-
-
-def _git(git_dir: str, *arguments: str, lines: Collection[str] = ()) -> list[str]:
-    return _run(["git", f"--git-dir={git_dir}", *arguments], lines)
-
-
-def _run(command: list[str], lines: Collection[str] = ()) -> list[str]:
-    environment = os.environ | {
-        "PATH": f"{os.environ.get('PATH') or os.defpath}:{os.defpath}",  # a service gets a short one
-        "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch each commit that it is asked about
-    }
-    given = "".join(f"{line}\n" for line in lines).encode()
-    try:
-        done = subprocess.run(
-            command, input=given, env=environment, capture_output=True, timeout=TIMEOUT_SECS
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return done.stdout.decode(errors="replace").splitlines()
-
 
 WORKTREE_FOLDERS = ("/.claude/worktrees/", "/.worktrees/")
-# The hosts' other doors: ssh over the HTTPS port, and Azure's addresses for ssh.
+# Other addresses of the same hosts: ssh over the HTTPS port, and Azure's addresses for ssh.
 _USUAL_HOSTS = {
     "ssh.github.com/": "github.com/",
     "altssh.gitlab.com/": "gitlab.com/",
@@ -84,6 +14,9 @@ _USUAL_HOSTS = {
     "ssh.dev.azure.com/v3/": "dev.azure.com/",
     "vs-ssh.visualstudio.com/v3/": "dev.azure.com/",
 }
+
+_TIMEOUT_SECS = 2  # for git and ssh: the hook may be waiting
+_SETTLED_COMMITS = 200
 
 
 class Place:
@@ -119,9 +52,9 @@ class Place:
         return [f"path:{self.submodule.root}", *keys] if self.submodule else keys
 
     def clone_keys(self) -> list[str]:
-        """They outlast a change of origin, and the first a move too. Git writes `description` only once.
+        """Keys that outlast a change of origin; the first also outlasts a move.
 
-        A template may leave it out. Then `config` tells the same, until it is changed.
+        Git writes `description` only once. If a template leaves it out, `config` serves until it is changed.
         """
         for name in ("description", "config"):
             try:
@@ -133,11 +66,12 @@ class Place:
         return []
 
     def address_keys(self) -> list[str]:
-
-        return [key for url in origin_urls(self.git_dir) for key in origin_keys(normal_origin(url))]
+        """The keys of where its origin really is: after git's `insteadOf`, and after ssh's host aliases."""
+        url = "".join(_git(self.git_dir, "remote", "get-url", "origin")[:1])
+        return origin_keys(normal_origin(url)) + origin_keys(normal_origin(_resolve_ssh_alias(url)))
 
     def path_keys(self) -> list[str]:
-        """The keys of what stood here before. That may be this repository, or another."""
+        """The keys of the project that had this path before. That may be this repository, or another."""
         if not self.origin:
             return [f"path:{self.root}", *self.bare_keys()]
         has_description = len(self.clone_keys()) > 1
@@ -147,18 +81,17 @@ class Place:
         if not self.in_git:
             is_own = self.origin and not may_be_mount(self.root, self.origin)
             return known.get(f"no-origin:{self.root}", "") if is_own else ""
-        key = next((key for key in self.path_keys() if key in known), "")
-        if not key:
+        path_key = next((key for key in self.path_keys() if key in known), "")
+        if not path_key:
             return ""
-        commits = [
-            one.split(":")[1]
-            for one, project in known.items()
-            if project == known[key] and one.startswith("commit:") and one.endswith(f":{self.root}")
-        ]
+        commits = {
+            key.split(":")[1]
+            for key, project in known.items()
+            if project == known[path_key] and key.startswith("commit:") and key.endswith(f":{self.root}")
+        }
         if not commits:  # nothing tells against it, unless it is a second origin
-            return "" if self.origin and key.startswith("path:") else known[key]
-
-        return known[key] if commits_among(self.git_dir, commits) else ""
+            return "" if self.origin and path_key.startswith("path:") else known[path_key]
+        return known[path_key] if commits_among(self.git_dir, commits) else ""
 
     def bare_keys(self) -> list[str]:
         """A bare repository has no main working tree, so each of its worktrees is its own `root`."""
@@ -170,7 +103,7 @@ class Place:
 
 
 def locate(folder: str, origin: str = "") -> Place:
-    """`origin` is what a transcript says of the repository; it counts only when the folder cannot tell."""
+    """Find a folder's repository. `origin`, from a transcript, counts only when the folder cannot tell."""
     folder = folder.replace("\0", "")  # no system call takes a path with one
     if not folder.startswith("/"):
         return Place(_without_worktree(folder), folder, normal_origin(origin))
@@ -223,7 +156,7 @@ def may_be_mount(folder: str, *repository: str) -> bool:
 def is_named_after(folder: str, *repository: str) -> bool:
     """`shop`, `shop-hotfix` and `shop.worktrees/x` are named after a path or origin that ends in `shop`."""
     parts = folder.removeprefix(os.path.expanduser("~") + "/").lower().split("/")
-    names = [os.path.basename(one).removesuffix(".git").lower() for one in repository if one]
+    names = [os.path.basename(name).removesuffix(".git").lower() for name in repository if name]
     return any(f"{part}-".startswith((f"{n}-", f"{n}.", f"{n}_")) for part in parts for n in names)
 
 
@@ -235,7 +168,7 @@ def origin_keys(origin: str) -> list[str]:
         usual = f"dev.azure.com/{host.partition('.')[0]}/{path.removeprefix('defaultcollection/')}"
     if usual.startswith("dev.azure.com/"):
         usual = usual.replace("/_git/", "/")
-    return [f"origin:{one}" for one in dict.fromkeys((origin, usual)) if one]
+    return [f"origin:{address}" for address in dict.fromkeys((origin, usual)) if address]
 
 
 def normal_origin(url: str) -> str:
@@ -271,7 +204,7 @@ def _without_worktree(folder: str) -> str:
 
 
 def _read(path: str) -> str:
-    """Its text, or nothing if it cannot be read."""
+    """Return the file's text, or "" if it cannot be read."""
     try:
         with open(path, "rb") as file:
             return file.read().decode(errors="replace").strip()
@@ -301,3 +234,69 @@ def _origin(git_dir: str) -> str:
             relative = url.startswith(".")
             return normal_origin(os.path.normpath(os.path.join(git_dir, "..", url)) if relative else url)
     return ""
+
+
+# Questions to git and ssh. Where they fail, the answer is empty.
+def old_commit(git_dir: str) -> str:
+    """A commit that is old enough to outlast a rebase. Finding the first takes seconds in a long history."""
+    return "".join(_git(git_dir, "rev-list", "--first-parent", f"-{_SETTLED_COMMITS}", "HEAD")[-1:])
+
+
+def commits_among(git_dir: str, hashes: set[str]) -> set[str]:
+    """Return the hashes, full or abbreviated, that name a commit of this repository."""
+    wanted = [name for name in hashes if name and not name.strip("0123456789abcdef")]
+    kinds = (
+        _git(git_dir, "cat-file", "--batch-check=%(objecttype)", given="\n".join(wanted)) if wanted else []
+    )
+    return {name for name, kind in zip(wanted, kinds, strict=False) if kind == "commit"}
+
+
+def worktrees(git_dir: str) -> list[str]:
+    """The folders of the linked worktrees. Git also lists a deleted one, until it is pruned."""
+    lines = _git(git_dir, "worktree", "list", "--porcelain")
+    return [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")][1:]
+
+
+def branches(git_dir: str) -> set[str]:
+    """The repository's branches, and the deleted ones that its reflog still names."""
+    names = _git(git_dir, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    names += _git(git_dir, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes")
+    for entry in _git(git_dir, "reflog", "--no-show-signature", "--format=%gs"):
+        if entry.startswith("checkout: moving from "):
+            names += entry.split()[3::2]
+        elif entry.startswith("merge "):
+            names.append(entry.removeprefix("merge ").partition(":")[0])
+    return set(names)
+
+
+def _resolve_ssh_alias(url: str) -> str:
+    config = os.path.expanduser("~/.ssh/config")
+    address = url.removeprefix("ssh://").rpartition("@")[2]
+    alias = address.partition("/")[0].partition(":")[0]
+    if (url.startswith("ssh://") or "://" not in url) and alias.strip(".") and os.path.isfile(config):
+        for line in _run(["ssh", "-G", "-F", config, "--", alias]):
+            if line.startswith("hostname "):
+                return (
+                    url.removesuffix(address) + line.removeprefix("hostname ") + address.removeprefix(alias)
+                )
+    return ""
+
+
+def _git(git_dir: str, *arguments: str, given: str = "") -> list[str]:
+    return _run(["git", f"--git-dir={git_dir}", *arguments], given)
+
+
+def _run(command: list[str], given: str = "") -> list[str]:
+    import subprocess  # too slow for every call of the hook
+
+    env = os.environ | {
+        "PATH": f"{os.environ.get('PATH') or os.defpath}:{os.defpath}",  # a service gets a short one
+        "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch each commit that it is asked about
+    }
+    try:
+        done = subprocess.run(
+            command, input=given.encode(), env=env, capture_output=True, timeout=_TIMEOUT_SECS
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return done.stdout.decode(errors="replace").splitlines()

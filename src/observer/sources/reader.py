@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 from msgspec import Struct, field
 
-from observer.agents.spec import EDIT_TOOLS, INSTRUCTION_FILES, SHELL_TOOLS, SKILL_TOOLS
+from observer.agents.instruction_files import INSTRUCTION_FILES
+from observer.agents.spec import AGENTS
 from observer.core import times
 from observer.core.edits import Edit
 from observer.core.model import Event, EventKind, Outcome, Sighting, digest
@@ -81,6 +82,11 @@ PRINT_MODE, SDK = "print", "sdk"
 # Why a message is taken back. They complete "it rested only on …".
 WRAPPER, REWIND = "a front end's wrapper", "a message that you rewound"
 MACHINE = "a prompt that a program sent"
+_TOOL_KINDS: dict[str, EventKind] = {
+    **{tool: "command" for agent in AGENTS.values() for tool in agent.shell_tools},
+    **{tool: "edit" for agent in AGENTS.values() for tool in agent.edit_tools},
+    **{agent.skill_tool: "skill" for agent in AGENTS.values() if agent.skill_tool},
+}
 
 
 class ParserState(Struct, omit_defaults=True):
@@ -279,6 +285,4 @@ def outcome_of(exit_code: int | None) -> Outcome:
 
 
 def tool_kind(tool: str) -> EventKind:
-    if tool in SHELL_TOOLS:
-        return "command"
-    return "edit" if tool in EDIT_TOOLS else "skill" if tool in SKILL_TOOLS else "tool"
+    return _TOOL_KINDS.get(tool, "tool")

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from observer.agents.spec import INSTRUCTION_FILES
+from observer.agents.instruction_files import INSTRUCTION_FILES
 from observer.core import edits
 from observer.core.model import Outcome, digest
 from observer.sources import command_output, typed_text
