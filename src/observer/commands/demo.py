@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from observer.agents.spec import AGENTS, DEFAULT_AGENT
+from observer.agents.spec import AGENTS, DEFAULT_AGENT_NAME
 from observer.commands import review, scan
 from observer.commands.context import opened
 from observer.commands.options import is_interactive
@@ -64,14 +64,16 @@ def _show_the_loop(store: Store) -> int:
 
     _step("2. You accept it, with a guard that refuses the mistake once.")
     say((f"$ observer accept {lesson.id} && observer guard {lesson.id} --command npm --once", "dim"))
-    (done,) = actions.perform(store, "accept with guard", [lesson.id], Options(guard=Guard("npm", once=True)))
+    (done,) = actions.perform(
+        store, "accept with guard", [lesson.id], Options(guard=Guard(commands=("npm",), once=True))
+    )
     say(actions.message(store, "accept with guard", done))
 
     _step("3. The next session starts, and the hook gives the agent this:")
     _quote(_hook(store, project.path, "SessionStart")["additionalContext"])
 
     _step(f"4. The agent tries `{_MISTAKE}` all the same. The command does not run; it is told:")
-    call = {"tool_name": DEFAULT_AGENT.shell_tools[0], "tool_input": {"command": _MISTAKE}}
+    call = {"tool_name": AGENTS[DEFAULT_AGENT_NAME].shell_tools[0], "tool_input": {"command": _MISTAKE}}
     _quote(_hook(store, project.path, "PreToolUse", **call)["permissionDecisionReason"])
     return len(others)
 
@@ -88,7 +90,7 @@ def _quote(text: str) -> None:
 def _hook(store: Store, folder: str, event: str, **fields: object) -> dict[str, str]:
     """Call the real hook, as an agent does."""
     request = json.dumps({"hook_event_name": event, "cwd": folder, "session_id": "demo", **fields})
-    command = [str(store.home.launcher), DEFAULT_AGENT.name]
+    command = [str(store.home.launcher), DEFAULT_AGENT_NAME]
     reply = subprocess.run(["/bin/sh", *command], input=request, capture_output=True, text=True, check=True)
     output: dict[str, str] = json.loads(reply.stdout)["hookSpecificOutput"]
     return output
