@@ -1,4 +1,7 @@
-"""Takes secrets out of text before it is stored, logged or sent."""
+"""Takes secrets out of text before it is stored, logged or sent.
+
+All that a scan stores comes through here, so a rule runs only where one of its hints (trigger words) occurs.
+"""
 
 import binascii
 import functools
@@ -8,10 +11,17 @@ from collections.abc import Iterable, Iterator
 import redact_secret
 
 from observer.core import secret_rules
-from observer.core.secret_logins import AROUND_A_HINT, AT_A_HINT, PGPASS
-from observer.core.secret_rules import AT_A_NAME, NEAR_A_NAME, Rule
+from observer.core.secret_rules import AROUND_HINT, AT_HINT, Rule
 
-# Finds secrets by our own rules. All that a scan stores comes here, so a rule runs only at its hint.
+MASK = "[REDACTED]"
+_GAP = " […] "
+# Text beyond a cut that is searched too, so that a secret is known by the name in front of it.
+_MARGIN_CHARS = 120
+# A rule is judged on this much text after its hint, so that a line full of hints takes linear time.
+_REACH_CHARS = 500
+_ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033)\[[0-9;]*[A-Za-z]|\\[nrt]")
+_TOKEN = re.compile(r"[!-~]*")
+_BASE64 = re.compile(r"[ \"'=]([A-Za-z0-9+/]{24,}={0,2})(?![\w-])")
 # The middle of a key has no name near it: only lines of base64.
 _BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\Z))")
 _TOKEN_CHARACTERS = re.sub(rb"[\w+=-]", b"a", bytes(range(256)))  # a table that makes each of them "a"
@@ -26,144 +36,9 @@ _STRING = re.compile(r"""[^\s"'`<>|;,=:：()\[\]{}\\]{8,}""")
 _TO_A_VALUE = re.compile(
     r"""[^\n]{0,40}(?:[ (=,]["']|[a-z"']>)|(?:'s| --value| (?:will|should) be| \([\w ]+\))?[^\w\n./]{1,6}"""
 )
-NEAR_CHARS = 60
-# A rule is judged on this much text after its hint, so that a line full of hints takes linear time.
-REACH_CHARS = 500
-_BASE64 = re.compile(r"[ \"'=]([A-Za-z0-9+/]{24,}={0,2})(?![\w-])")
+_NEAR_CHARS = 60
 
-_ANCHORED = AT_A_NAME + AT_A_HINT
-_RULES = _ANCHORED + NEAR_A_NAME + AROUND_A_HINT
-
-
-@functools.cache
-def _rules_of(hint: str) -> list[tuple[re.Pattern[str], Rule, bool]]:
-    """Compiled on first use, since most commands redact nothing."""
-    return [(re.compile(one.pattern), one, one in _ANCHORED) for one in _RULES if hint in one.hints.split()]
-
-
-def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for hint in hints:
-        rarest = next((c for c in "@şñп비パ密$<=zqxk_:wbgpuc-fh" if c in hint), hint[0])
-        groups.setdefault(rarest, []).append(hint)
-    return groups
-
-
-def _within(character: str, hints: list[str]) -> str:
-    """A pattern for the character where it is part of one of the hints. It consumes nothing else."""
-    rests = (f"{re.escape(hint.partition(character)[2])}(?<={re.escape(hint)})" for hint in hints)
-    return f"{re.escape(character)}(?={'|'.join(rests)})"
-
-
-_HINTS = _by_rarest_character(dict.fromkeys(hint for rule in _RULES for hint in rule.hints.split()))
-# One pass that stops only at rare characters is much quicker than a search for each hint.
-_HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
-
-
-def hints_in(text: str) -> list[str]:
-    lowered = _lower(text)
-    return [hint for rarest in set(_HINTED.findall(lowered)) for hint in _HINTS[rarest] if hint in lowered]
-
-
-def pgpass_passwords(text: str) -> list[tuple[int, int]]:
-    return [match.span(1) for match in PGPASS.finditer(text) if not secret_rules.is_reference(match[1])]
-
-
-def encoded_texts(text: str) -> Iterator[tuple[tuple[int, int], str]]:
-    """Text in base64, as Kubernetes and Docker keep whole files of credentials: its place, and the text."""
-    for match in _BASE64.finditer(" " + text):
-        digits = match[1].rstrip("=")
-        decoded = binascii.a2b_base64(digits[: len(digits) // 4 * 4])  # it may be cut off
-        if decoded.isascii():
-            yield (match.start(1) - 1, match.end(1) - 1), decoded.decode()
-
-
-def holds_long_word(text: str) -> bool:
-    """Whether it may hold a secret that is known by its form alone."""
-    return b"a" * 16 in text.encode().translate(_TOKEN_CHARACTERS)
-
-
-def _lower(text: str) -> str:
-    return text.replace("İ", "I").lower()  # the one letter whose lower case is longer
-
-
-def find(text: str, hints: list[str]) -> list[tuple[int, int]]:
-    lowered = _lower(text) if hints else ""
-    spans = [span for hint in hints for span in _at_hint(hint, text, lowered)]
-    for match in _BASE64_LINE.finditer("\n" + text) if len(text) >= 60 else ():
-        if _is_key_material(match[1]):
-            spans.append((match.start(1) - 1, match.end(1) - 1))
-    return spans
-
-
-def _at_hint(hint: str, text: str, lowered: str) -> Iterator[tuple[int, int]]:
-    positions = _positions(hint, lowered)
-    for pattern, rule, is_anchored in _rules_of(hint):
-        if is_anchored:
-            yield from _at_positions(pattern, rule, text, positions)
-        else:
-            yield from (_secret(match) for match in pattern.finditer(text) if _confirms(rule, match))
-    for position in positions if hint in _NAME_HINTS else ():
-        if name := _NAME.match(lowered, position):
-            yield from _generated_near(name, text)
-
-
-def _at_positions(
-    pattern: re.Pattern[str], rule: Rule, text: str, positions: list[int]
-) -> Iterator[tuple[int, int]]:
-    found_until = 0
-    for position in positions:
-        reach = position + REACH_CHARS
-        if reach > found_until and (match := pattern.match(text, position, reach)) and _confirms(rule, match):
-            start, found_until = _secret(pattern.match(text, position) or match)  # it may be longer
-            yield start, found_until
-
-
-def _secret(match: re.Match[str]) -> tuple[int, int]:
-    return match.span(match.lastindex or 0)
-
-
-def _confirms(rule: Rule, match: re.Match[str]) -> bool:
-    return rule.confirms(match, match[match.lastindex or 0])
-
-
-def _generated_near(name: re.Match[str], text: str) -> Iterator[tuple[int, int]]:
-    """Before the name on its line, or after it."""
-    # In lower case, "token" and "secret" are mostly followed by names from code, which have digits too.
-    takes_any = name[0].startswith("p") or text[name.start() : name.end()].isupper()
-    earliest = max(0, name.start() - NEAR_CHARS - 200)
-    start = max(earliest, text.rfind("\n", earliest, name.start()) + 1)
-    for string in _STRING.finditer(text, start, name.end() + NEAR_CHARS + 400):
-        value = string[0].rstrip(".?")
-        if string.start() > name.end() + NEAR_CHARS:
-            break
-        is_given = takes_any and _TO_A_VALUE.fullmatch(text, name.end(), string.start())
-        if (is_given and secret_rules.looks_chosen(value)) or (
-            string.end() >= name.start() - NEAR_CHARS and secret_rules.is_token(value)
-        ):
-            yield string.start(), string.start() + len(value)
-
-
-def _positions(hint: str, lowered: str) -> list[int]:
-    positions = []
-    position = -1
-    while (position := lowered.find(hint, position + 1)) >= 0:
-        positions.append(position)
-    return positions
-
-
-def _is_key_material(line: str) -> bool:
-    is_path = line.count("/") > 4
-    return not is_path and any(c.isdigit() for c in line) and line not in (line.lower(), line.upper())
-
-
-MASK = "[REDACTED]"
-GAP = " […] "
-# Text beyond a cut that is searched too, so that a secret is known by the name in front of it.
-MARGIN = 120
-
-_ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033)\[[0-9;]*[A-Za-z]|\\[nrt]")
-_TOKEN = re.compile(r"[!-~]*")
+_Span = tuple[int, int]
 
 
 def redact(text: str) -> str:
@@ -171,13 +46,13 @@ def redact(text: str) -> str:
 
 
 def excerpt(text: str, head: int, tail: int = 0) -> str:
-    """The redacted start and end of a text. Cuts fall between words, so they leave no part of a secret."""
+    """Return a text's redacted start and end. Cuts fall between words, so they leave no part of a secret."""
     if len(text) <= head + tail:
-        return _masked(text, 0, len(text))
+        return redact(text)
     end = head - _token_length(text[head - 1 :: -1]) if head else 0
     start = len(text) - tail
     start += _token_length(text[start:])
-    return (_masked(text, 0, end).rstrip() + GAP + _masked(text, start, len(text)).lstrip()).strip()
+    return (_masked(text, 0, end).rstrip() + _GAP + _masked(text, start, len(text)).lstrip()).strip()
 
 
 def _token_length(text: str) -> int:
@@ -186,11 +61,11 @@ def _token_length(text: str) -> int:
 
 
 def _masked(text: str, start: int, end: int) -> str:
-    """text[start:end] with each secret that reaches into it replaced."""
+    """Return text[start:end], with each secret that overlaps it replaced."""
     if start == end:
         return ""
-    offset = start - MARGIN if start > MARGIN else 0
-    searched = text[offset : end + MARGIN]
+    offset = start - _MARGIN_CHARS if start > _MARGIN_CHARS else 0
+    searched = text[offset : end + _MARGIN_CHARS]
     if not searched.isascii():
         searched = searched.encode(errors="replace").decode()  # lone surrogates
     position, end = start - offset, end - offset
@@ -206,31 +81,133 @@ def _masked(text: str, start: int, end: int) -> str:
     return "".join(parts) + searched[position:end]
 
 
-def _secrets(text: str) -> list[tuple[int, int]]:
-    hints = hints_in(text)
-    spans, has_long_word = pgpass_passwords(text), holds_long_word(text)
+def _secrets(text: str) -> list[_Span]:
+    """Find secrets by our rules and the library's. Most text has no hint or long word, and is done early."""
+    lowered = _lower(text)
+    hints = [hint for rarest in set(_HINTED.findall(lowered)) for hint in _HINTS[rarest] if hint in lowered]
+    has_long_word = b"a" * 16 in text.encode().translate(_TOKEN_CHARACTERS)
+    spans = secret_rules.pgpass_passwords(text)
     if not hints and not has_long_word:
         return spans
-    spans += find(text, hints)
+    spans += _by_our_rules(text, hints)
     if has_long_word:
-        spans += [span for span, decoded in encoded_texts(text) if _secrets(decoded)]
+        spans += _in_base64(text)
     # A token right after a colour code or a literal \n would be missed. The length stays, so spans still fit.
     if "\\" in text or "\x1b" in text:
         blanked = _ESCAPES.sub(lambda match: "\n".rjust(len(match[0])), text)
         blanked = blanked.replace("\\\n", "  ").replace("\\\r\n", "   ")  # a command continued over lines
         if blanked != text:
             text = blanked
-            spans += find(text, hints)
-    for finding in redact_secret.scan(text, policy=_redact_all):
-        if not secret_rules.is_harmless(text, finding.start, finding.end):
+            spans += _by_our_rules(text, hints)
+    for finding in redact_secret.scan(text, policy=lambda _finding, _context: "redact"):
+        if not secret_rules.is_false_alarm(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))
-    found = ((span, text[span[0] : span[1]]) for span in spans)
     return [
-        span
-        for span, value in found
-        if not (secret_rules.looks_like_setting(value) or secret_rules.is_placeholder(value))
+        (start, end)
+        for start, end in spans
+        if not (
+            secret_rules.is_setting_value(text[start:end]) or secret_rules.is_placeholder(text[start:end])
+        )
     ]
 
 
-def _redact_all(finding: object, context: object) -> str:
-    return "redact"
+def _lower(text: str) -> str:
+    return text.replace("İ", "I").lower()  # the one letter whose lower case is longer
+
+
+def _in_base64(text: str) -> Iterator[_Span]:
+    """Find base64 that holds a secret: Kubernetes and Docker keep whole files of credentials that way."""
+    for match in _BASE64.finditer(" " + text):
+        digits = match[1].rstrip("=")
+        decoded = binascii.a2b_base64(digits[: len(digits) // 4 * 4])  # it may be cut off
+        if decoded.isascii() and _secrets(decoded.decode()):
+            yield match.start(1) - 1, match.end(1) - 1
+
+
+def _by_our_rules(text: str, hints: list[str]) -> Iterator[_Span]:
+    lowered = _lower(text) if hints else ""
+    for hint in hints:
+        positions = _positions(hint, lowered)
+        for pattern, rule in _compiled_rules(hint, is_anchored=True):
+            yield from _at_positions(pattern, rule, text, positions)
+        for pattern, rule in _compiled_rules(hint, is_anchored=False):
+            yield from (_secret_span(match) for match in pattern.finditer(text) if _passes(rule, match))
+        for position in positions if hint in _NAME_HINTS else ():
+            if name := _NAME.match(lowered, position):
+                yield from _generated_near(name, text)
+    for match in _BASE64_LINE.finditer("\n" + text) if len(text) >= 60 else ():
+        if _is_key_material(match[1]):
+            yield match.start(1) - 1, match.end(1) - 1
+
+
+@functools.cache
+def _compiled_rules(hint: str, *, is_anchored: bool) -> list[tuple[re.Pattern[str], Rule]]:
+    """Compile a hint's rules on first use, since most commands redact nothing."""
+    rules = AT_HINT if is_anchored else AROUND_HINT
+    return [(re.compile(rule.pattern), rule) for rule in rules if hint in rule.hints.split()]
+
+
+def _positions(hint: str, lowered: str) -> list[int]:
+    positions = []
+    position = -1
+    while (position := lowered.find(hint, position + 1)) >= 0:
+        positions.append(position)
+    return positions
+
+
+def _at_positions(pattern: re.Pattern[str], rule: Rule, text: str, positions: list[int]) -> Iterator[_Span]:
+    found_until = 0
+    for position in positions:
+        reach = position + _REACH_CHARS
+        if reach > found_until and (match := pattern.match(text, position, reach)) and _passes(rule, match):
+            start, found_until = _secret_span(pattern.match(text, position) or match)  # it may be longer
+            yield start, found_until
+
+
+def _secret_span(match: re.Match[str]) -> _Span:
+    return match.span(match.lastindex or 0)
+
+
+def _passes(rule: Rule, match: re.Match[str]) -> object:
+    return rule.check(match, match[match.lastindex or 0])
+
+
+def _generated_near(name: re.Match[str], text: str) -> Iterator[_Span]:
+    """Find random-looking strings before the name of a secret on its line, or after it."""
+    # In lower case, "token" and "secret" are mostly followed by names from code, which have digits too.
+    takes_any = name[0].startswith("p") or text[name.start() : name.end()].isupper()
+    earliest = max(0, name.start() - _NEAR_CHARS - 200)
+    start = max(earliest, text.rfind("\n", earliest, name.start()) + 1)
+    for string in _STRING.finditer(text, start, name.end() + _NEAR_CHARS + 400):
+        value = string[0].rstrip(".?")
+        if string.start() > name.end() + _NEAR_CHARS:
+            break
+        is_given = takes_any and _TO_A_VALUE.fullmatch(text, name.end(), string.start())
+        if (is_given and secret_rules.looks_like_password(value)) or (
+            string.end() >= name.start() - _NEAR_CHARS and secret_rules.is_token(value)
+        ):
+            yield string.start(), string.start() + len(value)
+
+
+def _is_key_material(line: str) -> bool:
+    is_path = line.count("/") > 4
+    return not is_path and any(c.isdigit() for c in line) and line not in (line.lower(), line.upper())
+
+
+def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for hint in dict.fromkeys(hints):
+        rarest = next((c for c in "@şñп비パ密$<=zqxk_:wbgpuc-fh" if c in hint), hint[0])
+        groups.setdefault(rarest, []).append(hint)
+    return groups
+
+
+def _within(character: str, hints: list[str]) -> str:
+    """Return a pattern for the character where it is part of one of the hints. It consumes nothing else."""
+    rests = (f"{re.escape(hint.partition(character)[2])}(?<={re.escape(hint)})" for hint in hints)
+    return f"{re.escape(character)}(?={'|'.join(rests)})"
+
+
+_HINTS = _by_rarest_character(hint for rule in AT_HINT + AROUND_HINT for hint in rule.hints.split())
+# One pass that stops only at rare characters is much quicker than a search for each hint.
+_HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
