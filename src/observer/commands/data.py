@@ -14,8 +14,7 @@ from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
 from observer.core.text import counted, one_line
-from observer.daemon.jobs import while_forgetting
-from observer.lessons import grounding, guards
+from observer.lessons import guards
 from observer.lessons.forget import (
     ForgetPlan,
     exported_files,
@@ -27,6 +26,7 @@ from observer.lessons.forget import (
 )
 from observer.lessons.render import documents, leftovers
 from observer.lessons.render.publish import write_snapshot
+from observer.opening import while_forgetting
 from observer.sharing import export as sharing_export
 from observer.sharing import imports
 from observer.sources import ingest
@@ -56,7 +56,6 @@ def export(
     if not Path(place.checkout).is_dir():
         raise ObserverError(f"Cannot export to {place.checkout}: there is no such folder. Check the path.")
     with opened() as store:
-        grounding.withhold_stale(store)
         owner = store.projects.ensure(place)
         if to:
             path = ((Path(place.checkout) if project else Path.cwd()) / to).absolute()

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START, INSTRUCTION_FILES
+from observer.agents.instruction_files import INSTRUCTION_FILES
+from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError
 from observer.core.model import Findings, Kind, digest
