@@ -171,6 +171,30 @@ def test_the_same_lesson_in_another_project_stays_and_is_named(world, store):
     assert [item.quote for item in store.lessons.evidence(namesake.id)] == [PRIVATE]
 
 
+def test_an_unrelated_lesson_that_once_had_the_words_keeps_its_history_and_undo(world, store):
+    other = teach(store, world.transcript("two", world.repository("blog")).user(PRIVATE))[PRIVATE]
+    act(store, "edit", other, text=OTHER)
+    history = store.history.of(other)
+    first = teach(store, world.transcript().user(PRIVATE))[PRIVATE]
+    assert [lesson.id for lesson in forget(store, first).namesakes] == [other]
+    assert store.history.of(other) == history
+    assert store.lessons.get(act(store, "undo", other)).text == PRIVATE
+
+
+@pytest.mark.parametrize("what", ["lesson", "session"])
+def test_forgetting_does_not_depend_on_the_wording_of_history_lines(world, store, what):
+    ids = teach(store, world.transcript("secret").user(PRIVATE), world.transcript().user(OTHER).user(THIRD))
+    act(store, "accept", combined := act(store, "evolve", ids[PRIVATE], ids[OTHER]), keep_both=True)
+    act(store, "edit", combined, text="Mind zanzibar.")
+    act(store, "restore", act(store, "merge", ids[THIRD], into=ids[PRIVATE]))
+    store.database.run("UPDATE history SET cause = 'reworded', undo = NULL")
+    begin(store, of_lesson(store, ids[PRIVATE]) if what == "lesson" else of_session(store, "secret"))
+    finish(store)
+    assert holding(b"zanzibar", world.state) == []
+    left = {lesson.text: store.lessons.evidence(lesson.id) for lesson in store.lessons.find(Filter())}
+    assert {text: [item.quote for item in left[text]] for text in left} == {OTHER: [OTHER], THIRD: [THIRD]}
+
+
 def test_a_fix_takes_its_commands_with_it_wherever_they_ran(world, store):
     first = (
         world.transcript().command("make lint").command("pytest zanzibar", 127, "pytest: command not found")

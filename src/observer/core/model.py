@@ -163,6 +163,7 @@ class Evidence(Struct):
     before: str = ""  # what the agent had just said or done
     event_key: int | None = None
     confirmed: bool = False
+    copied_from: str = ""  # the duplicate that had it first, if a merge brought it here
 
 
 class Lesson(Struct, kw_only=True):
@@ -203,6 +204,7 @@ class Lesson(Struct, kw_only=True):
     refines: str = ""  # the one of `replaces` that it words better
     merged_into: str = ""  # the lesson that the user said is the same; later evidence goes there
     promoted_from: str = ""
+    made_from: list[str] = []  # the lessons whose words it may hold; unlike the links above, never erased
     guard: Guard | None = None
     suggested_guard: Guard | None = None
     fix: Fix | None = None
@@ -212,7 +214,7 @@ class Lesson(Struct, kw_only=True):
     document: str = ""  # the draft as the user or a colleague wrote it
     draft_taken: int = 0  # the digest of the edited draft that was last activated
 
-    decided: dict[str, tuple[float, float, int]] = field(default_factory=dict)  # see lessons/stamps.py
+    decided: dict[str, tuple[float, float, int]] = field(default_factory=dict)  # see lessons/changes.py
     former_ids: list[str] = []  # the ids under which other machines had learned it
     withheld: bool = False  # an active answer that is in review only since its sources differ on this machine
 

@@ -197,7 +197,7 @@ def perform(
             require_unchanged(store, lesson_id, fingerprint)
         ids = list(dict.fromkeys(store.lessons.named(one).id for one in lesson_ids))
         done: dict[str, ActionResult] = {}
-        ordered = changes.in_order(store, ids) if action.run is changes.undo else ids
+        ordered = changes.undo_order(store, ids) if action.run is changes.undo else ids
         for group in [ids] if action.takes_all else ([one] for one in ordered):
             # Read only now, since the action on an earlier lesson may have changed this one.
             lessons = [require(store, name, one) for one in group]

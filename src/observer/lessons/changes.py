@@ -1,4 +1,4 @@
-"""Taking back the user's last action on a lesson, with all that it did to other lessons."""
+"""The one way to change a lesson: with a history line, stamps for sync, an undo, and its files rendered."""
 
 import secrets
 import time
@@ -16,22 +16,19 @@ from observer.core.errors import ObserverError
 from observer.core.model import Change, Evidence, Guard, Kind, Lesson, Origin, Status
 from observer.lessons.render import documents, drafts
 from observer.lessons.render.publish import publish
-from observer.store.changes import Before
+from observer.store.changes import Undo
 from observer.store.lessons import evidence_key
 from observer.store.store import Store
 
-# When each part of a lesson was last decided, so that sync can tell which of two versions is the later.
-#
-# A stamp is a hybrid logical clock. A decision is stamped after every decision that the lesson already has,
-# whatever this machine's clock says. A change by the curator or the daemon only counts up from the last
-# decision, so it never beats one that the user made elsewhere in the meantime.
-# The decision's place in the order, the machine's clock at the time, and the automatic changes since.
+# A hybrid logical clock: the decision's place in the order, the machine's time, and the automatic changes
+# since. A decision is placed after all that the lesson has, whatever the time is. A change by the curator or
+# the daemon only counts up from the last decision, so it never beats one that the user made elsewhere.
 Stamp = tuple[float, float, int]
 NEVER: Stamp = (0.0, 0.0, 0)
 TICK_SECS = 0.001
 SYNC = "sync"  # the actor of a change that another machine made
 
-# Sync takes each part whole from one machine, so a pin here and an edit there both last.
+# Sync and undo take each part whole, so a pin on one machine and an edit on another both last.
 PARTS = {
     "status": ("status", "activated_at", "reason", "missing", "merged_into"),
     "wording": ("kind", "text", "trigger", "why", "question", "fix", "route", "files", "document"),
@@ -42,85 +39,49 @@ PARTS = {
     "confidence": ("starting_confidence", "undecayed", "idle_since", "decayed_to", "harmful"),
     "links": ("conflicts_with", "replaces", "refines", "promoted_from"),
 }
-LOCAL = ("project_id", "version", "confidence", "draft_taken", "withheld")
-_PLACED = {"id", "former_ids", "created_at", "decided", *LOCAL, *sum(PARTS.values(), ())}
+LOCAL = ("project_id", "version", "confidence", "draft_taken", "withheld")  # never synced
+_PLACED = {"id", "former_ids", "made_from", "created_at", "decided", *LOCAL, *sum(PARTS.values(), ())}
 PARTS["notes"] = tuple(name for name in Lesson.__struct_fields__ if name not in _PLACED)
+_UNDONE_PARTS = PARTS | {"local": ("confidence", "draft_taken")}
 
 # They change no status, yet say that it is right. Two lessons merged into each other would else both retire.
 _AFFIRMING = ("keep", "merge")
 
 
-def values(lesson: Lesson, part: str) -> list[object]:
-    return [getattr(lesson, name) for name in PARTS[part]]
+@contextmanager
+def transaction(store: Store, actor: str = "user") -> Iterator["Ledger"]:
+    """Change lessons in a transaction. Their files are rendered after the outermost one commits."""
+    with one_decision(store), store.transaction():
+        yield Ledger(store, actor)
 
 
-def as_shared(lesson: Lesson) -> Lesson:
-    """The lesson as other machines see it. An answer is stale only against this machine's files."""
-    if lesson.attention != "stale":
-        return lesson
-    status = Status.ACTIVATED if lesson.withheld else lesson.status
-    return msgspec.structs.replace(lesson, status=status, attention="")
+@contextmanager
+def one_decision(store: Store) -> Iterator[None]:
+    """Group transactions, so that one undo covers them and the files are rendered once, at the end."""
+    is_outermost = not store.database.in_transaction
+    if is_outermost:
+        store.decision_id = secrets.token_hex(8)
+        store.after_publishing.clear()  # those of an action that failed
+    yield
+    if is_outermost:
+        publish(store)
+        for change in store.after_publishing:
+            change()
 
 
-def from_history(lesson: Lesson, history: Sequence[Change]) -> dict[str, Stamp]:
-    """The stamps of a lesson that was stored without any."""
-    at = max((one.at for one in history if one.actor == "user" and one.action != "queue"), default=0.0)
-    parts = ["status", "wording", "scope", *["guard"] * bool(lesson.guard), *["pin"] * lesson.pinned]
-    return dict.fromkeys(parts, (at, at, 0)) if at else {"status": NEVER}
-
-
-def update(store: Store, lesson: Lesson, action: str, actor: str, now: float) -> None:
-    """Stamp the parts in which a lesson that is about to be saved differs from the stored one."""
-    if actor == SYNC:
-        return
-    stored = store.lessons.get(lesson.id)
-    if stored is None:
-        decided = dict.fromkeys(("status", "wording", "scope"), (now, now, 0))
-        lesson.decided = decided if lesson.active else {"status": NEVER}
-        return
-    lesson.former_ids = stored.former_ids
-    lesson.decided = dict(stored.decided or from_history(stored, store.history.of(lesson.id)))
-    is_untouched = all(values(lesson, part) == values(stored, part) for part in ("status", "wording"))
-    lesson.withheld = (action == "stale" and stored.active) or (stored.withheld and is_untouched)
-    old, new = as_shared(stored), as_shared(lesson)
-    changed = {part for part in PARTS if values(old, part) != values(new, part)}
-    if action in _AFFIRMING:
-        changed.add("status")
-    # These go together, or a yes on one machine could activate words that were only proposed on another.
-    if new.active and "status" in changed:
-        changed |= {"wording", "scope"}
-    if not new.active and "wording" in changed:
-        changed.add("status")
-    place = max(now, max(stamp[0] for stamp in lesson.decided.values()) + TICK_SECS)
-    for part in changed:
-        last = lesson.decided.get(part, NEVER)
-        lesson.decided[part] = (place, now, 0) if actor == "user" else (last[0], last[1], last[2] + 1)
-
-
-def mark_shared(store: Store, lesson_ids: list[str]) -> None:
-    if lesson_ids != store.meta.get("sync_shared", []):
-        store.meta.set("sync_shared", lesson_ids)
-
-
-def is_shared(store: Store, lesson_id: str) -> bool:
-    """Whether other machines may have it. They would send it back if it were deleted: retire it."""
-    return lesson_id in store.meta.get("sync_shared", [])
-
-
-# Every change to a lesson goes through here, and so gets its history line, its undo and its files.
 class Ledger:
     """Saves lessons with their history lines. All that one ledger records is undone together."""
 
     def __init__(self, store: Store, actor: str) -> None:
         self.store, self.actor = store, actor
         self.now = time.time()
-        self._batch = f"{store.lot or secrets.token_hex(8)}/{secrets.token_hex(4)}"
-        self._recorded: set[str] = set()
+        self._action_id = f"{store.decision_id or secrets.token_hex(8)}/{secrets.token_hex(4)}"
+        self._undoable_ids: set[str] = set()
 
     def new(
         self, project_id: str | None, kind: Kind, text: str, origin: Origin = "curated", **fields: Any
     ) -> Lesson:
-        """A new lesson with a fresh id. It is not stored until `record` is called."""
+        """Return a lesson with a fresh id. It is not stored until `record` is called."""
         confidence = fields.pop("confidence", 0.8 if origin == "user" else 0.5)
         # It starts with a letter, so that no shell, YAML or spreadsheet takes it for a number.
         while self.store.lessons.get(lesson_id := secrets.choice("abcdf") + secrets.token_hex(4)[1:]):
@@ -144,46 +105,92 @@ class Ledger:
         undoable: bool = True,
         evidence: Sequence[Evidence] = (),
     ) -> None:
-        """Save the lesson. `evidence` is added to it, and an undo takes that away again."""
-        before = None
-        if undoable and self.actor == "user" and lesson.id not in self._recorded:
-            before = Before(
-                self.store.lessons.get(lesson.id), added_evidence=list(map(evidence_key, evidence))
-            )
-            instinct = drafts.instinct_path(self.store, lesson)
-            if drafts.was_edited_by_hand(self.store, instinct):
-                before.instinct = instinct.read_text(errors="replace")
-            self._recorded.add(lesson.id)
-        update(self.store, lesson, action, self.actor, self.now)
-        self.store.lessons.save(lesson)
+        """Save the lesson and add `evidence` to it. Only the user's changes can be undone."""
+        store, stored = self.store, self.store.lessons.get(lesson.id)
+        lesson.made_from = sorted({*lesson.made_from, *lesson.replaces, lesson.promoted_from} - {""})
+        if self.actor == SYNC:
+            store.history.end_undo(lesson.id, _decided_elsewhere(stored, lesson))
+        else:
+            if not lesson.active and lesson.attention != "stale":
+                lesson.attention = ""
+            self._stamp(stored, lesson, action)
+        undo = None
+        if undoable and self.actor == "user" and lesson.id not in self._undoable_ids:
+            self._undoable_ids.add(lesson.id)
+            undo = Undo(created=not stored, added_evidence=list(map(evidence_key, evidence)))
+            instinct = drafts.instinct_path(store, lesson)
+            if drafts.was_edited_by_hand(store, instinct):
+                undo.instinct = instinct.read_text(errors="replace")
+        store.lessons.save(lesson)
         if evidence:
-            self.store.lessons.add_evidence(lesson.id, list(evidence))
+            store.lessons.add_evidence(lesson.id, evidence)
         change = Change(self.now, action, self.actor, cause, lesson.status, lesson.confidence)
-        self.store.history.add(lesson.id, change, self._batch, before)
+        # Undoing a creation archives a lesson that cannot be deleted.
+        old_parts = _old_parts(stored or replace(lesson, status=Status.ARCHIVED), lesson)
+        store.history.add(lesson.id, change, self._action_id, old_parts, undo)
+
+    def _stamp(self, stored: Lesson | None, lesson: Lesson, action: str) -> None:
+        """Stamp the parts that differ from the stored lesson's, so that sync can tell the later version."""
+        if stored is None:
+            decided = dict.fromkeys(("status", "wording", "scope"), (self.now, self.now, 0))
+            lesson.decided = decided if lesson.active else {"status": NEVER}
+            return
+        lesson.former_ids = stored.former_ids
+        lesson.decided = dict(stored.decided or from_history(stored, self.store.history.of(lesson.id)))
+        is_untouched = _old_parts(stored, lesson).keys().isdisjoint({"status", "wording"})
+        lesson.withheld = (action == "stale" and stored.active) or (stored.withheld and is_untouched)
+        changed = _old_parts(as_shared(stored), as_shared(lesson)).keys() & PARTS.keys()
+        if action in _AFFIRMING:
+            changed.add("status")
+        # These go together, or a yes on one machine could activate words that were only proposed on another.
+        is_active = as_shared(lesson).active
+        if is_active and "status" in changed:
+            changed |= {"wording", "scope"}
+        if not is_active and "wording" in changed:
+            changed.add("status")
+        place = max(self.now, max(stamp[0] for stamp in lesson.decided.values()) + TICK_SECS)
+        for part in changed:
+            last = lesson.decided.get(part, NEVER)
+            lesson.decided[part] = (place, self.now, 0) if self.actor == "user" else (*last[:2], last[2] + 1)
 
 
-@contextmanager
-def transaction(store: Store, actor: str = "user") -> Iterator[Ledger]:
-    """A transaction for changing lessons. Their files are rendered after the outermost one commits."""
-    with one_decision(store), store.transaction():
-        yield Ledger(store, actor)
+def values(lesson: Lesson, part: str) -> list[object]:
+    return [getattr(lesson, name) for name in _UNDONE_PARTS[part]]
 
 
-@contextmanager
-def one_decision(store: Store) -> Iterator[None]:
-    """One decision, which may take several transactions. The files are rendered once, at its end."""
-    is_outermost = not store.database.in_transaction
-    if is_outermost:
-        store.lot = secrets.token_hex(8)
-        store.after_publishing.clear()  # those of an action that failed
-    yield
-    if is_outermost:
-        publish(store)
-        for change in store.after_publishing:
-            change()
+def _old_parts(old: Lesson, new: Lesson) -> dict[str, dict[str, object]]:
+    """Return the old attributes of each part that differs."""
+    changed = (part for part in _UNDONE_PARTS if values(old, part) != values(new, part))
+    return {part: {name: getattr(old, name) for name in _UNDONE_PARTS[part]} for part in changed}
 
 
-# What an action's function is given, and what it returns.
+def _decided_elsewhere(stored: Lesson | None, synced: Lesson) -> list[str]:
+    """Return the parts that another machine has changed: all, if it had learned the lesson by itself."""
+    if stored is None or stored.former_ids != synced.former_ids:
+        return list(_UNDONE_PARTS)
+    changed = _old_parts(stored, synced)
+    return [part for part in PARTS if part in changed or stored.decided.get(part) != synced.decided.get(part)]
+
+
+def as_shared(lesson: Lesson) -> Lesson:
+    """Return the lesson as other machines see it. An answer is stale only against this machine's files."""
+    if lesson.attention != "stale":
+        return lesson
+    return replace(lesson, status=Status.ACTIVATED if lesson.withheld else lesson.status, attention="")
+
+
+def from_history(lesson: Lesson, history: Sequence[Change]) -> dict[str, Stamp]:
+    """Return stamps for a lesson that was stored without any."""
+    at = max((line.at for line in history if line.actor == "user" and line.action != "queue"), default=0.0)
+    is_set = {"status": True, "wording": True, "scope": True, "guard": lesson.guard, "pin": lesson.pinned}
+    return {part: (at, at, 0) for part in is_set if is_set[part]} if at else {"status": NEVER}
+
+
+def mark_shared(store: Store, lesson_ids: list[str]) -> None:
+    if lesson_ids != store.meta.get("sync_shared", []):
+        store.meta.set("sync_shared", lesson_ids)
+
+
 class Options(Struct, kw_only=True):
     """What the user gave besides the lesson. Each action reads only its own."""
 
@@ -219,62 +226,64 @@ class ActionContext(Struct):
     together: Sequence[Lesson] = ()  # all the lessons, for an action that takes them at once
 
     def finish(self, cause: str = "") -> ActionResult:
-        """Move the lesson to the action's target, and record that."""
-        lesson = self.lesson
-        if self.target:
-            lesson.status = self.target
-            if lesson.attention != "stale" or lesson.active:
-                lesson.attention = ""
-        self.ledger.record(lesson, self.name, cause)
-        return ActionResult(lesson, cause)
+        """Move the lesson to the action's target status, and record that."""
+        self.lesson.status = self.target or self.lesson.status
+        if self.target is Status.ACTIVATED:
+            self.lesson.attention = ""
+        self.ledger.record(self.lesson, self.name, cause)
+        return ActionResult(self.lesson, cause)
 
 
-def in_order(store: Store, lesson_ids: list[str]) -> Iterator[str]:
-    """Each lesson for as long as its last decision has an action left to undo, newest action first."""
-    last = {one: store.history.last_undoable(one) for one in lesson_ids}
-    yield from (one for one, line in last.items() if line is None)  # `undo` refuses these
-    lots = {one: line.lot for one, line in last.items() if line}
+def undo_order(store: Store, lesson_ids: list[str]) -> Iterator[str]:
+    """Yield each lesson for as long as its last decision has an action left to undo, newest action first."""
+    last = {lesson_id: store.history.last_undoable(lesson_id) for lesson_id in lesson_ids}
+    yield from (lesson_id for lesson_id, line in last.items() if line is None)  # `undo` refuses these
+    decisions = {lesson_id: line.decision_id for lesson_id, line in last.items() if line}
 
-    def left(lesson_id: str) -> int:
+    def next_line(lesson_id: str) -> int:
         line = store.history.last_undoable(lesson_id)
-        return line.line if line and line.lot == lots[lesson_id] else 0
+        return line.line if line and line.decision_id == decisions[lesson_id] else 0
 
-    while waiting := sorted(filter(left, lots), key=left, reverse=True):
-        yield from filter(left, waiting)
+    while waiting := sorted(filter(next_line, decisions), key=next_line, reverse=True):
+        yield from filter(next_line, waiting)
 
 
-def undo(step: ActionContext) -> ActionResult:
-    store, lesson = step.ledger.store, step.lesson
-    last = store.history.last_undoable(lesson.id)
+def undo(ctx: ActionContext) -> ActionResult:
+    """Take back the user's last action on a lesson, with all that it did to other lessons."""
+    store, lesson_id = ctx.ledger.store, ctx.lesson.id
+    last = store.history.last_undoable(lesson_id)
     if last is None:
         raise ObserverError(
-            f"There is nothing to undo for {lesson.id}. `observer show {lesson.id}` has its history."
+            f"There is nothing to undo for {lesson_id}. `observer show {lesson_id}` has its history."
         )
-    batch, action = last.batch, last.action
-    for other_id, before in store.history.befores(batch).items():
-        is_untouched = (latest := store.history.last_undoable(other_id)) and latest.batch == batch
-        store.history.mark_undone(batch, other_id)
-        if before.added_evidence:
-            store.lessons.withdraw_evidence(other_id, set(before.added_evidence))
-        if not is_untouched or not (current := store.lessons.get(other_id)):
-            continue
-        if before.lesson is None and _may_be_deleted(store, other_id):
+    for other_id, steps in store.history.undos(last.action_id).items():
+        newest = store.history.last_undoable(other_id)
+        store.history.mark_undone(last.action_id, other_id)
+        store.lessons.withdraw_evidence(other_id, steps.added_evidence)
+        if not (newest and newest.action_id == last.action_id and (current := store.lessons.get(other_id))):
+            continue  # a later action of the user's on that lesson stands
+        if steps.created and _may_be_deleted(store, other_id):
             store.lessons.remove(other_id)
             continue
-        earlier = before.lesson or replace(current, status=Status.ARCHIVED)
-        earlier.version, earlier.project_id = current.version, current.project_id
-        earlier.conflicts_with = list(dict.fromkeys(earlier.conflicts_with + current.conflicts_with))
-        step.ledger.record(earlier, "undo", f"took back {action}", undoable=False)
-        lesson = earlier if other_id == lesson.id else lesson
-        if before.instinct is not None:
-            store.after_publishing.append(
-                partial(files.replace, drafts.instinct_path(store, earlier), before.instinct)
-            )
+        restored = _restored(current, store.history.old_values(last.action_id, other_id))
+        ctx.ledger.record(restored, "undo", f"took back {last.action}", undoable=False)
+        if steps.instinct is not None:
+            path = drafts.instinct_path(store, restored)
+            store.after_publishing.append(partial(files.replace, path, steps.instinct))
+    lesson = store.lessons.get(lesson_id)
     return ActionResult(
-        lesson, action + ("" if store.lessons.get(lesson.id) else ", so this candidate is gone")
+        lesson or ctx.lesson, last.action if lesson else f"{last.action}, so this candidate is gone"
     )
 
 
 def _may_be_deleted(store: Store, lesson_id: str) -> bool:
-    """Another machine would send it back, and `forget` reaches through it to a new wording of it."""
-    return not (is_shared(store, lesson_id) or store.lessons.is_replaced_by_any(lesson_id))
+    """Sync would restore a synced lesson, and `forget` reaches through a source to what was made from it."""
+    return lesson_id not in store.meta.get("sync_shared", []) and not store.lessons.is_source(lesson_id)
+
+
+def _restored(current: Lesson, old: dict[str, Any]) -> Lesson:
+    """Return the lesson with its old values, and with the conflicts that were found since."""
+    undone = {name: old[name] for names in _UNDONE_PARTS.values() for name in names if name in old}
+    lesson = msgspec.convert(msgspec.to_builtins(current) | undone, Lesson)
+    lesson.conflicts_with = list(dict.fromkeys(lesson.conflicts_with + current.conflicts_with))
+    return lesson

@@ -54,7 +54,7 @@ def contradict(step: ActionContext) -> ActionResult:
     lesson.harmful += harmful
     why = "you marked it harmful" if harmful else "you contradicted it"
     if harmful and lesson.harmful >= HARMFUL_LIMIT:
-        lesson.status, lesson.attention = Status.QUARANTINED, ""
+        lesson.status = Status.QUARANTINED
         why += " a second time, so it is quarantined"
     else:
         why += _fade(lesson, archive_active=False)
@@ -107,7 +107,7 @@ def _fade(lesson: Lesson, *, archive_active: bool) -> str:
     if lesson.confidence >= ARCHIVE_BELOW or not lesson.live:
         return ""
     if archive_active or not lesson.active:
-        lesson.status, lesson.attention = Status.ARCHIVED, ""
+        lesson.status = Status.ARCHIVED
         return f"; below {ARCHIVE_BELOW}, so it is archived"
     # A rule that works causes no more corrections, so silence alone must not take it from the agent.
     lesson.attention = "faded"

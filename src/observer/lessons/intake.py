@@ -334,12 +334,12 @@ def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
     """Merge the waiting candidates that this lesson covers into it, so that review shows one card."""
     store = ledger.store
     for part in (one for one in parts if lesson.live and one.id != lesson.id):
-        is_merged = not lesson.missing and _can_be_merged(store, part)  # an unclear card hides no clear one
-        if is_merged or part.id in lesson.replaces:
-            merge(ledger, lesson, part, store.lessons.evidence(part.id), ask_again=False)
-        if is_merged:
+        if not lesson.missing and _can_be_merged(store, part):  # an unclear card hides no clear one
+            merge(ledger, lesson, part, lifecycle.evidence_to_copy(store, part), ask_again=False)
             part.status, part.merged_into = Status.SUPERSEDED, lesson.id
             ledger.record(part, "merge", f"covered by {lesson.id}", undoable=False)
+        elif part.id in lesson.replaces:
+            merge(ledger, lesson, part, store.lessons.evidence(part.id), ask_again=False)
 
 
 def _can_be_merged(store: Store, part: Lesson) -> bool:

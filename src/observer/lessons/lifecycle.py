@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from observer.core import matching, shell, words
 from observer.core.errors import ObserverError, UsageError
-from observer.core.model import EDITABLE, FIELDS, Kind, Lesson, Origin, Status, digest
+from observer.core.model import EDITABLE, FIELDS, Evidence, Kind, Lesson, Origin, Status, digest
 from observer.core.text import counted, one_line
 from observer.lessons import confidence, grounding, guards
 from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options
@@ -42,7 +42,7 @@ def merge(step: ActionContext) -> ActionResult:
 
     earlier = store.lessons.evidence(target.id)
     known = set(map(evidence_key, earlier))
-    fresh = [item for item in store.lessons.evidence(lesson.id) if evidence_key(item) not in known]
+    fresh = [item for item in evidence_to_copy(store, lesson) if evidence_key(item) not in known]
     sessions = {item.session for item in fresh if item.session} - {item.session for item in earlier}
     old = confidence.as_of(target, ledger.now)
     confidence.reinforce(target, ledger.now, max(1, len(sessions)))
@@ -60,6 +60,12 @@ def merge(step: ActionContext) -> ActionResult:
     lesson.merged_into = target.id
     step.finish(f"the same as {target.id}")
     return ActionResult(lesson, f"{target.id}: {target.text}", note)
+
+
+def evidence_to_copy(store: Store, duplicate: Lesson) -> list[Evidence]:
+    """Return a duplicate's evidence, marked as not taught to the lesson that it is merged into."""
+    evidence = store.lessons.evidence(duplicate.id)
+    return [replace(item, copied_from=item.copied_from or duplicate.id) for item in evidence]
 
 
 def _keep_guard(lesson: Lesson, target: Lesson) -> str:
@@ -143,17 +149,14 @@ def activate(step: ActionContext) -> ActionResult:
             other.conflicts_with = [rival for rival in other.conflicts_with if rival != lesson.id]
             ledger.record(other, "keep both", f"stays beside {lesson.id}")
         else:
-            other.status, other.attention = Status.SUPERSEDED, ""
+            other.status = Status.SUPERSEDED
             ledger.record(other, "supersede", f"replaced by {lesson.id}")
-    sources = ", ".join(lesson.replaces)
     if keep_both:
         lesson.conflicts_with, lesson.replaces, lesson.refines = [], [], ""
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     ids = ", ".join(other.id for other in others)
-    done = step.finish(f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else "")
-    if keep_both and sources:  # `forget` must still find it from them
-        ledger.record(lesson, "keep both", f"made from {sources}")
-    return done._replace(note=note)
+    cause = f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else ""
+    return step.finish(cause)._replace(note=note)
 
 
 def _take_over(lesson: Lesson, superseded: list[Lesson]) -> str:

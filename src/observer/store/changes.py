@@ -1,112 +1,143 @@
-"""The queries of `forget`: finding words wherever the database holds them, and removing them in bulk."""
+"""Each lesson's history with the old values of its parts, and the bulk queries of sync and `forget`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from observer.core.model import Change, Evidence, Lesson
+from observer.core.model import Change, Evidence
 from observer.store.database import IN_LIST, Table, listed
-from observer.store.lessons import evidence_key
+
+Matches = Callable[[str], bool]
+_CHANGE_COLUMNS = "at, action, actor, cause, status, confidence"
+_OLD_PARTS = "history JOIN changed_parts ON line = history.id"
 
 
-# What happened to each lesson, and what undoing it takes.
-class Before(Struct):
-    lesson: Lesson | None  # None: the action created it
-    instinct: str | None = None  # the text of its instinct file, if someone else had written that
-    added_evidence: list[int] = []  # the keys of the evidence that the action gave it
+class Undo(Struct):
+    """What undoing an action on one lesson takes, besides restoring the parts that changed."""
+
+    created: bool = False
+    instinct: str | None = None  # the text of its instinct file, if that was edited by hand
+    added_evidence: list[int] = []  # evidence keys
 
 
 class Undoable(NamedTuple):
-    """A lesson's line in an action that can be taken back."""
+    """A history line of an action that can be undone."""
 
-    batch: str  # the lot, a slash, and a part for this action; in format 1 the lot alone
+    action_id: str  # the decision's id, a slash and a suffix; in format 1 the decision's id alone
     action: str
     lesson_id: str
     line: int
 
     @property
-    def lot(self) -> str:
+    def decision_id(self) -> str:
         """Shared by the actions that the user took on several lessons at once."""
-        return self.batch.partition("/")[0]
+        return self.action_id.partition("/")[0]
 
 
 class History(Table):
     def add(
-        self, lesson_id: str, change: Change, batch: str | None = None, before: Before | None = None
+        self,
+        lesson_id: str,
+        change: Change,
+        action_id: str | None = None,
+        old_parts: Mapping[str, object] = {},
+        undo: Undo | None = None,
     ) -> None:
-        self._db.run(
-            "INSERT INTO history VALUES (NULL, ?,?,?,?,?,?,?,?,?)",
-            *(lesson_id, *msgspec.structs.astuple(change), batch, before and msgspec.json.encode(before)),
+        line = self._db.value(
+            "INSERT INTO history VALUES (NULL, ?,?,?,?,?,?,?,?,?) RETURNING id",
+            *(lesson_id, *msgspec.structs.astuple(change), action_id, undo and msgspec.json.encode(undo)),
         )
+        rows = [(line, part, msgspec.json.encode(old).decode()) for part, old in old_parts.items()]
+        self._db.run_many("INSERT INTO changed_parts VALUES (?, ?, ?)", rows)
 
     def of(self, lesson_id: str) -> list[Change]:
-        sql = (
-            "SELECT at, action, actor, cause, status, confidence FROM history WHERE lesson_id = ? ORDER BY id"
-        )
+        sql = f"SELECT {_CHANGE_COLUMNS} FROM history WHERE lesson_id = ? ORDER BY id"
         return [Change(*row) for row in self._db.rows(sql, lesson_id)]
 
+    def latest(self) -> tuple[int, float]:
+        """Return the number and time of the newest line, which change whenever any lesson does."""
+        return next(iter(self._db.rows("SELECT id, at FROM history ORDER BY id DESC LIMIT 1")), (0, 0.0))
+
+    def earlier_texts(self) -> dict[str, list[str]]:
+        """Return the texts that each lesson had before it was reworded."""
+        texts = defaultdict(list)
+        sql = f"SELECT DISTINCT lesson_id, json_extract(old, '$.text') AS text FROM {_OLD_PARTS}"
+        for lesson_id, text in self._db.rows(f"{sql} WHERE text IS NOT NULL"):
+            texts[lesson_id].append(text)
+        return texts
+
     def last_undoable(self, lesson_id: str) -> Undoable | None:
-        """The user's last action on a lesson that has not been undone."""
         return next(iter(self._undoable("lesson_id = ?", lesson_id, limit=1)), None)
 
     def last_lot(self) -> list[Undoable]:
-        """The user's last decision that has not been undone: the last line of each action, newest first."""
+        """Return the last line of each action in the user's last undoable decision, newest first."""
         lines: dict[str, Undoable] = {}
         for last in self._undoable("true", limit=1):
-            for line in self._undoable("batch >= ?1 AND batch < ?1 || '~'", last.lot):
-                lines.setdefault(line.batch, line)
+            for line in self._undoable("action_id >= ?1 AND action_id < ?1 || '~'", last.decision_id):
+                lines.setdefault(line.action_id, line)
         return list(lines.values())
 
-    def befores(self, batch: str) -> dict[str, Before]:
-        rows = self._db.rows(
-            "SELECT lesson_id, undo FROM history WHERE batch = ? AND undo IS NOT NULL", batch
+    def undos(self, action_id: str) -> dict[str, Undo]:
+        rows = self._db.rows("SELECT lesson_id, undo FROM history WHERE action_id = ?", action_id)
+        return {lesson_id: msgspec.json.decode(undo, type=Undo) for lesson_id, undo in rows if undo}
+
+    def mark_undone(self, action_id: str, lesson_id: str) -> None:
+        sql = "UPDATE history SET undo = NULL WHERE action_id = ? AND lesson_id = ?"
+        self._db.run(sql, action_id, lesson_id)
+
+    def old_values(self, action_id: str, lesson_id: str) -> dict[str, Any]:
+        """Return the attributes in the parts that an action changed, as they were before it."""
+        sql = f"SELECT old FROM {_OLD_PARTS} WHERE action_id = ? AND lesson_id = ? ORDER BY line DESC"
+        parts = map(msgspec.json.decode, self._db.column(sql, action_id, lesson_id))
+        return {name: value for part in parts for name, value in part.items()}
+
+    def end_undo(self, lesson_id: str, parts: Iterable[str]) -> None:
+        """End the undo of the last action that changed one of these parts, and so of all earlier ones."""
+        self._db.run(
+            "UPDATE history SET undo = NULL WHERE lesson_id = ?1 AND id <= ("
+            f"SELECT max(line) FROM {_OLD_PARTS} WHERE lesson_id = ?1 AND part {IN_LIST} AND action_id IN "
+            "(SELECT action_id FROM history WHERE lesson_id = ?1 AND undo IS NOT NULL))",
+            *(lesson_id, listed([*parts, "*"])),
         )
-        return {lesson_id: msgspec.json.decode(undo, type=Before) for lesson_id, undo in rows}
 
-    def mark_undone(self, batch: str, lesson_id: str) -> None:
-        self._db.run("UPDATE history SET undo = NULL WHERE batch = ? AND lesson_id = ?", batch, lesson_id)
-
-    def latest(self) -> tuple[int, float]:
-        """The number and time of the newest line: it moves whenever any lesson does."""
-        return next(iter(self._db.rows("SELECT id, at FROM history ORDER BY id DESC LIMIT 1")), (0, 0.0))
+    def erase_old_values(self, lesson_id: str) -> None:
+        self._db.run("UPDATE history SET undo = NULL WHERE lesson_id = ?", lesson_id)
+        sql = "DELETE FROM changed_parts WHERE line IN (SELECT id FROM history WHERE lesson_id = ?)"
+        self._db.run(sql, lesson_id)
 
     def _undoable(self, condition: str, *values: object, limit: int = -1) -> list[Undoable]:
         rows = self._db.rows(
-            f"SELECT batch, action, lesson_id, id FROM history WHERE {condition} AND undo IS NOT NULL "
+            f"SELECT action_id, action, lesson_id, id FROM history WHERE {condition} AND undo IS NOT NULL "
             f"ORDER BY id DESC LIMIT {limit}",
             *values,
         )
         return [Undoable(*row) for row in rows]
 
 
-# What sync reads in bulk, and the changes that only it makes.
 class Syncing(Table):
-    """The readers give the rows of these lessons, or of all for None."""
+    """The queries of sync. A reader returns the rows of the given lessons, or of all for None."""
 
     def evidence(self, ids: list[str] | None) -> dict[str, list[Evidence]]:
-        rows = self._by_lesson("evidence", "quote, role, session, at, '', '', event_key, confirmed", ids)
-        return {lesson_id: [Evidence(*row) for row in found] for lesson_id, found in rows.items()}
+        columns = "quote, role, session, at, '', '', event_key, confirmed, copied_from"
+        return self._by_lesson("evidence", columns, "at", ids, Evidence)
 
     def history(self, ids: list[str] | None) -> dict[str, list[Change]]:
-        rows = self._by_lesson("history", "at, action, actor, cause, status, confidence", ids, "at, id")
-        return {lesson_id: [Change(*row) for row in found] for lesson_id, found in rows.items()}
+        return self._by_lesson("history", _CHANGE_COLUMNS, "at, id", ids, Change)
 
     def wordings(self, ids: list[str] | None) -> dict[str, list[int]]:
-        rows = self._by_lesson("wordings", "key", ids, "key")
-        return {lesson_id: [key for (key,) in found] for lesson_id, found in rows.items()}
+        return self._by_lesson("wordings", "key", "key", ids, int)
 
     def totals(self) -> list[Any]:
-        """Sums that move whenever a lesson, a quote or a line of history does."""
-        return [
-            *self._db.rows(
-                "SELECT count(*), total(json_extract(CAST(body AS TEXT), '$.version')) FROM lessons"
-            ),
-            *self._db.rows("SELECT count(*), total(at), total(confirmed) FROM evidence"),
-            *self._db.rows("SELECT count(*), max(id) FROM history"),
-        ]
+        """Return sums that change whenever a lesson, a quote or a line of history does."""
+        queries = (
+            "SELECT count(*), total(json_extract(CAST(body AS TEXT), '$.version')) FROM lessons",
+            "SELECT count(*), total(at), total(confirmed) FROM evidence",
+            "SELECT count(*), max(id) FROM history",
+        )
+        return [self._db.rows(sql)[0] for sql in queries]
 
     def add_wordings(self, lesson_id: str, keys: Iterable[int]) -> None:
         self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", [(key, lesson_id) for key in keys])
@@ -133,75 +164,21 @@ class Syncing(Table):
         self._db.run("UPDATE outputs SET owner = ? WHERE owner = ?", new_id, old_id)
 
     def _by_lesson(
-        self, table: str, columns: str, ids: list[str] | None, order: str = "at"
+        self, table: str, columns: str, order: str, ids: list[str] | None, make: Callable[..., Any]
     ) -> dict[str, list[Any]]:
         condition, values = ("true", []) if ids is None else (f"lesson_id {IN_LIST}", [listed(ids)])
-        found = defaultdict(list)
+        found: dict[str, list[Any]] = {}
         sql = f"SELECT lesson_id, {columns} FROM {table} WHERE {condition} ORDER BY {order}"
-        for row in self._db.stream(sql, *values):
-            found[row[0]].append(row[1:])
+        for lesson_id, *row in self._db.stream(sql, *values):
+            found.setdefault(lesson_id, []).append(make(*row))
         return found
 
 
-Matches = Callable[[str], bool]
-_MADE_FROM = "made from "
-
-
 class Erasure(Table):
-    def made_from(self) -> Iterator[tuple[str, str]]:
-        """Each source with the lesson that was made from it, as the history has it."""
-        sql = (
-            "SELECT lesson_id, cause FROM history "
-            "WHERE action IN ('evolve', 'promote', 'keep both') AND cause LIKE ?"
-        )
-        for made, cause in self._db.rows(sql, f"{_MADE_FROM}%"):
-            yield from ((source, made) for source in cause.removeprefix(_MADE_FROM).split(", "))
-
-    def once_merged_into(self, lesson_id: str) -> list[str]:
-        """Also those that were restored since. Their quotes stayed behind."""
-        sql = "SELECT lesson_id FROM history WHERE action = 'merge' AND cause IN (?, ?)"
-        return self._db.column(sql, f"the same as {lesson_id}", f"covered by {lesson_id}")
-
-    def quotes_merged_into(self, lesson_id: str) -> list[int]:
-        """The keys of the quotes that the user's merges gave it, as far as their undo records still tell."""
-        return self._db.column(
-            "SELECT value FROM history, json_each(CAST(undo AS TEXT), '$.added_evidence') "
-            "WHERE lesson_id = ? AND undo IS NOT NULL",
-            lesson_id,
-        )
-
-    def quotes_taken_from(self, lesson_id: str, others: Collection[str]) -> set[int]:
-        """The keys of its quotes that one of the others had first."""
-        rows = self._db.rows(
-            "SELECT session, at, quote "
-            "FROM evidence AS ours JOIN evidence AS theirs USING (session, at, quote) "
-            f"WHERE ours.lesson_id = ? AND theirs.lesson_id {IN_LIST} AND theirs.rowid < ours.rowid",
-            *(lesson_id, listed(others)),
-        )
-        return {evidence_key(Evidence(quote, "", session, at)) for session, at, quote in rows}
-
-    def first_quoted_session(self, lesson_id: str) -> str:
-        sql = "SELECT session FROM evidence WHERE lesson_id = ? ORDER BY rowid LIMIT 1"
-        return str(self._db.value(sql, lesson_id))
-
-    def sharing_a_quote(self) -> list[tuple[str, str]]:
-        """Pairs of lessons, the older first."""
-        return self._db.rows(
-            "SELECT DISTINCT older.id, newer.id FROM evidence AS a "
-            "JOIN evidence AS b ON a.event_key = b.event_key AND a.quote = b.quote "
-            "JOIN lessons AS older ON older.id = a.lesson_id JOIN lessons AS newer ON newer.id = b.lesson_id "
-            "WHERE older.number < newer.number"
-        )
-
-    def earlier_texts(self, lesson_id: str) -> list[str]:
-        return self._db.column(
-            "SELECT DISTINCT json_extract(CAST(undo AS TEXT), '$.lesson.text') AS text FROM history "
-            "WHERE lesson_id = ? AND undo IS NOT NULL AND text IS NOT NULL",
-            lesson_id,
-        )
+    """The queries of `forget`. Searching is apart from erasing, since it must not hold the write lock."""
 
     def events_with(self, matches: Matches) -> dict[int, str]:
-        """The keys of the events that hold the words, each with its session."""
+        """Return the session of each matching event, by the event's key."""
         rows = self._db.stream(
             "SELECT events.key, sessions.key, text || ' ' || output "
             "FROM events JOIN sessions ON sessions.id = session_id"
@@ -219,32 +196,33 @@ class Erasure(Table):
         self._db.run(f"DELETE FROM sessions WHERE key {IN_LIST}", listed(keys))
 
     def contexts_with(self, matches: Matches) -> list[tuple[bool, bool, int]]:
-        """For `blank_contexts`: whether the message, and what came before it, hold the words; and the row."""
+        """Return whether `message` matches, whether `before` does, and the row, for each row with a match."""
         rows = self._db.stream("SELECT message, before, rowid FROM evidence")
-        return [row for row in ((matches(m), matches(b), number) for m, b, number in rows) if any(row[:2])]
+        tested = ((matches(message), matches(before), row) for message, before, row in rows)
+        return [row for row in tested if any(row[:2])]
 
     def blank_contexts(self, rows: list[tuple[bool, bool, int]]) -> None:
-        """Reduce the exchanges that lessons show around their quotes to the quotes."""
-        self._db.run_many(
-            "UPDATE evidence SET message = iif(?, quote, message), before = iif(?, '', before) "
-            "WHERE rowid = ?",
-            rows,
-        )
+        """Reduce the exchange that a lesson shows around a quote to the quote."""
+        sql = "UPDATE evidence SET message = iif(?, quote, message), before = iif(?, '', before)"
+        self._db.run_many(f"{sql} WHERE rowid = ?", rows)
 
     def history_with(self, matches: Matches, except_of: Collection[str]) -> list[tuple[bool, int]]:
-        """For `blank_history`: whether the cause holds the words, or else only the undo does; and the row."""
+        """Return whether the cause matches, and the line, for each line whose cause or old values match."""
         rows = self._db.stream(
-            "SELECT cause, (SELECT group_concat(atom, ' ') FROM json_tree(CAST(undo AS TEXT))), id "
+            "SELECT history.id, cause, json_extract(CAST(undo AS TEXT), '$.instinct'), "
+            "(SELECT group_concat(atom, ' ') FROM changed_parts, json_tree(old) WHERE line = history.id) "
             f"FROM history WHERE lesson_id NOT {IN_LIST}",
             listed(except_of),
         )
-        return [(matches(cause), number) for cause, undo, number in rows if matches(f"{cause} {undo}")]
+        return [(matches(cause), line) for line, cause, file, old in rows if matches(f"{cause} {file} {old}")]
 
     def blank_history(self, rows: list[tuple[bool, int]]) -> None:
+        lines = [(line,) for _, line in rows]
         self._db.run_many("UPDATE history SET cause = iif(?, '(forgotten)', cause) WHERE id = ?", rows)
-        # Undoing an older step alone would skip one, so those end here too.
+        self._db.run_many("DELETE FROM changed_parts WHERE line = ?", lines)
+        # Undoing an older action alone would skip one, so those end here too.
         self._db.run_many(
             "UPDATE history SET undo = NULL "
             "WHERE id <= ?1 AND lesson_id = (SELECT lesson_id FROM history WHERE id = ?1)",
-            [(number,) for _, number in rows],
+            lines,
         )

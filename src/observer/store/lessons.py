@@ -112,8 +112,9 @@ class Lessons(Table):
             "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number", wording_key(text)
         )
 
-    def is_replaced_by_any(self, lesson_id: str) -> bool:
-        sql = "SELECT 1 FROM lessons, json_each(CAST(body AS TEXT), '$.replaces') WHERE value = ? LIMIT 1"
+    def is_source(self, lesson_id: str) -> bool:
+        """Return whether any lesson was made from this one."""
+        sql = "SELECT 1 FROM lessons, json_each(CAST(body AS TEXT), '$.made_from') WHERE value = ? LIMIT 1"
         return bool(self._db.value(sql, lesson_id))
 
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
@@ -170,9 +171,14 @@ class Lessons(Table):
         rows = self._db.rows("SELECT * FROM evidence WHERE lesson_id = ? ORDER BY at, rowid", lesson_id)
         return [Evidence(*row[1:]) for row in rows]
 
-    def add_evidence(self, lesson_id: str, evidence: list[Evidence]) -> None:
+    def add_evidence(self, lesson_id: str, evidence: Iterable[Evidence]) -> None:
         rows = [(lesson_id, *msgspec.structs.astuple(item)) for item in evidence]
-        self._db.run_many("INSERT OR IGNORE INTO evidence VALUES (?,?,?,?,?,?,?,?,?)", rows)
+        # Two machines may disagree on `copied_from`. Empty wins: then the lesson itself was taught the quote.
+        self._db.run_many(
+            "INSERT INTO evidence VALUES (?,?,?,?,?,?,?,?,?,?) "
+            "ON CONFLICT DO UPDATE SET copied_from = min(copied_from, excluded.copied_from)",
+            rows,
+        )
         self._rank([lesson_id])
 
     def withdraw_evidence(self, lesson_id: str, keys: Collection[int]) -> None:

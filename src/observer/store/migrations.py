@@ -176,7 +176,7 @@ CREATE TRIGGER recount_unquoted AFTER DELETE ON evidence BEGIN
 END;
 UPDATE sessions SET measured = 0;
 
--- What format 1 stored needs repairs that SQL cannot make. See daemon/repairs.py.
+-- What format 1 stored needs repairs that SQL cannot make. See upgrade.py.
 INSERT INTO meta SELECT 'repairs_due', 'true'
     WHERE EXISTS (SELECT 1 FROM projects) OR EXISTS (SELECT 1 FROM lessons);
 """
@@ -188,7 +188,6 @@ CREATE TABLE placed_sessions (
     session TEXT PRIMARY KEY, folder TEXT NOT NULL, project_id TEXT NOT NULL, origin TEXT NOT NULL,
     evidence TEXT NOT NULL
 ) WITHOUT ROWID;
-CREATE INDEX history_merges ON history (cause) WHERE action = 'merge';
 CREATE INDEX placed_by_folder ON placed_sessions (folder);
 CREATE INDEX placed_by_project ON placed_sessions (project_id);
 INSERT INTO placed_sessions
@@ -209,6 +208,48 @@ INSERT INTO meta SELECT 'format_3_repairs_due', 'true' WHERE EXISTS (SELECT 1 FR
 DELETE FROM boilerplate WHERE kind = 'a front end''s wrapper';
 INSERT INTO meta SELECT 'restoring_due', 'true'
     WHERE EXISTS (SELECT 1 FROM retractions WHERE reason = 'a front end''s wrapper');
+
+-- The values that each part of a lesson had before a line of its history. The part '*' is a whole lesson.
+ALTER TABLE history RENAME COLUMN batch TO action_id;
+CREATE TABLE changed_parts (line INTEGER, part TEXT, old TEXT NOT NULL, PRIMARY KEY (line, part));
+CREATE TRIGGER history_removed AFTER DELETE ON history BEGIN
+    DELETE FROM changed_parts WHERE line = old.id;
+END;
+INSERT INTO changed_parts
+    SELECT id, '*', coalesce(json_extract(CAST(undo AS TEXT), '$.lesson'), '{"status": "archived"}')
+    FROM history WHERE undo IS NOT NULL;
+UPDATE history SET undo = json_set(json_remove(CAST(undo AS TEXT), '$.lesson'), '$.created',
+    json(iif(json_extract(CAST(undo AS TEXT), '$.lesson') IS NULL, 'true', 'false'))) WHERE undo IS NOT NULL;
+
+-- Earlier formats did not store where a lesson and its quotes came from, so it is inferred here, once:
+-- from links, from the history, and from a shared quote where one lesson has another's words.
+CREATE TEMP TABLE bodies AS SELECT number, id AS lesson_id, CAST(body AS TEXT) AS body FROM lessons;
+CREATE TEMP TABLE texts AS
+    SELECT lesson_id, number, lower(json_extract(body, '$.text')) AS text, 1 AS is_present FROM bodies
+    UNION SELECT lesson_id, number, lower(json_extract(old, '$.text')), 0
+    FROM bodies JOIN history USING (lesson_id) JOIN changed_parts ON line = history.id;
+CREATE TEMP TABLE sources AS
+    SELECT lesson_id, value AS source FROM bodies, json_each(body, '$.replaces')
+    UNION SELECT lesson_id, json_extract(body, '$.promoted_from') FROM bodies
+    UNION SELECT lesson_id, value
+    FROM history, json_each('[' || replace(json_quote(substr(cause, 11)), ', ', '","') || ']')
+    WHERE action IN ('evolve', 'promote', 'keep both') AND cause LIKE 'made from %'
+    UNION SELECT b.lesson_id, a.lesson_id FROM evidence AS a JOIN evidence AS b USING (event_key, quote)
+    JOIN texts AS older ON older.lesson_id = a.lesson_id JOIN texts AS newer ON newer.lesson_id = b.lesson_id
+    WHERE older.number < newer.number AND newer.is_present AND instr(newer.text, rtrim(older.text, '.!'));
+UPDATE lessons SET body = json_set(CAST(body AS TEXT), '$.made_from', json(ids))
+    FROM (SELECT lesson_id, json_group_array(source) AS ids FROM sources WHERE source != '' GROUP BY 1)
+    WHERE id = lesson_id;
+ALTER TABLE evidence ADD COLUMN copied_from TEXT NOT NULL DEFAULT '';
+UPDATE evidence SET copied_from = duplicate FROM (
+    SELECT copy.rowid AS copied, first.lesson_id AS duplicate
+    FROM history JOIN evidence AS first USING (lesson_id) JOIN evidence AS copy
+    ON (copy.session, copy.at, copy.quote) = (first.session, first.at, first.quote)
+    WHERE action = 'merge' AND copy.lesson_id = substr(cause, -8) AND first.rowid < copy.rowid
+) WHERE evidence.rowid = copied;
+DROP TABLE bodies;
+DROP TABLE texts;
+DROP TABLE sources;
 """
 
 MIGRATIONS = [FORMAT_1, FORMAT_2, FORMAT_3]

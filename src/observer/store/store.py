@@ -20,7 +20,7 @@ class Store:
         self.database = database = Database(home, scratch=scratch)
         self.transaction = database.transaction
         self.after_publishing: list[Callable[[], object]] = []  # file changes that wait for the commit
-        self.lot = ""  # names the decision under way: one undo takes back all of its actions
+        self.decision_id = ""  # of the decision under way: one undo takes back all of its actions
         self.calls = Calls(database)
         self.consents = Consents(database)
         self.events = Events(database)
