@@ -47,7 +47,7 @@ def test_undo_keeps_what_the_curator_added_since(pair):
     a, _ = pair
     lesson = a.learn(OLD, "first")
     a.take("edit", lesson, when_paths=["web/**"])
-    a.learn(OLD, "second")
+    a.learn(OLD.lower(), "second")
     earned = a.store.lessons.get(lesson).confidence
     undone = a.take("undo", lesson)
     assert (undone.when_paths, undone.confidence) == ([], earned) and earned > undone.starting_confidence

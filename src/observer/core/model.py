@@ -242,6 +242,25 @@ class Change(Struct):
     confidence: float
 
 
+class Finding(Struct, frozen=True):
+    """The result of one health check, for `status` and `doctor`."""
+
+    detail: str  # for `status`, this includes the remedy
+    remedy: str = ""
+
+
+class Ok(Finding):
+    """Something that works. Only `doctor` lists these."""
+
+
+class Notice(Finding):
+    """Something worth knowing, which is not a failure."""
+
+
+class Problem(Finding):
+    """Something that is broken. It makes the command exit 1."""
+
+
 class Findings(Struct):
     """What a health check adds to `status`. Each sentence names a cause and its remedy."""
 

@@ -199,6 +199,8 @@ ALTER TABLE vanished_folders DROP COLUMN compared_with;
 DELETE FROM meta WHERE key = 'grouped_at_counts';
 -- A file that was passed over is opened again, to learn its session.
 UPDATE files SET size = -1 WHERE passed_over != '[]';
+-- Sessions in removed folders that are new, or have named an origin or commit, since they were last placed.
+CREATE TABLE sessions_to_place (id INTEGER PRIMARY KEY AUTOINCREMENT, session_id INTEGER NOT NULL);
 -- Two projects that are, or may be, one repository. Only the user merges them.
 CREATE TABLE related_projects (
     source_id TEXT, target_id TEXT, cause TEXT NOT NULL, is_sure INTEGER NOT NULL,

@@ -6,7 +6,7 @@ import re
 import time
 from pathlib import Path
 
-from observer.agents.spec import DEFAULT_AGENT
+from observer.agents.spec import DEFAULT_AGENT_NAME
 from observer.config import profiles
 from observer.core import files
 from observer.core.model import Kind, Lesson, Status, digest
@@ -87,7 +87,8 @@ def paths(store: Store, lesson: Lesson) -> list[Path]:
     root = Path(project.path) if project else Path.home()
     if lesson.kind is not Kind.WORKFLOW or not root.is_absolute() or not root.is_dir():
         return []
-    used = {DEFAULT_AGENT.name, *store.meta.get("agents", []), *store.sessions.last_event_by_agent()}
+    set_up = (profile.name for profile in profiles.remembered(store.home))
+    used = {DEFAULT_AGENT_NAME, *set_up, *store.sessions.last_event_by_agent()}
     folders = [
         root / agent.skills_folder if project else Path(agent.global_skills_folder())
         for agent in profiles.known(store.home)

@@ -4,7 +4,6 @@ A changed lesson stays marked until this has run, so a crash in between is mende
 """
 
 import contextlib
-import fcntl
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from observer.config.settings import Settings
-from observer.core import files
+from observer.core import files, locks
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Change, Findings, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
@@ -171,8 +170,7 @@ def publish(store: Store) -> None:
 def write_snapshot(store: Store) -> None:
     """One process at a time, so the newest state is written last. The holder waits for no other lock."""
     restore_if_lost(store)  # before the copy is written over
-    with (store.home.root / ".snapshot.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locks.hold(store.home.root / ".snapshot.lock"):
         with store.database.reading():
             rendered, copy = snapshot.render(store), render(store)
         files.replace(store.home.snapshot, rendered)
