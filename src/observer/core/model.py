@@ -249,15 +249,15 @@ class Finding(Struct, frozen=True):
     remedy: str = ""
 
 
-class Ok(Finding):
+class Ok(Finding, frozen=True):
     """Something that works. Only `doctor` lists these."""
 
 
-class Notice(Finding):
+class Notice(Finding, frozen=True):
     """Something worth knowing, which is not a failure."""
 
 
-class Problem(Finding):
+class Problem(Finding, frozen=True):
     """Something that is broken. It makes the command exit 1."""
 
 
