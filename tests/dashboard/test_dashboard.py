@@ -100,7 +100,7 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
 
 def test_the_line_of_confidence_runs_forwards_although_a_clock_was_set_back():
     history = [ChangeView(f"{year}-01-01T00:00:00Z", "", "", "", "", 0.5) for year in (2025, 2020, 2026)]
-    xs = [float(point.partition(",")[0]) for point in templating.course(history).split()]
+    xs = [float(point.partition(",")[0]) for point in templating.confidence_line(history).split()]
     assert xs == sorted(xs) and (xs[0], xs[-1]) == (0, 100)
 
 
@@ -164,9 +164,7 @@ def test_requests_without_the_token_or_from_elsewhere_are_refused(world, url):
     )
 
 
-def test_the_released_routes_and_form_fields_still_work(world, page):
-    world.transcript().command("npm ci", 1)
-    world.scan()
+def test_a_decision_takes_the_fields_of_its_form(world, page):
     lesson = world.json("add", "Use yarn.")["id"]
 
     def post(action, **fields):
@@ -174,16 +172,13 @@ def test_the_released_routes_and_form_fields_still_work(world, page):
         script = "body => fetch('/act', {method: 'POST', body: JSON.stringify(body)}).then(one => one.json())"
         return page.evaluate(script, body)
 
-    answer = post("edit", text="Use pnpm.", why="It is faster.", trigger="", question="")
-    assert {"message", "undo", "seen", "may_pin", "focus"} <= set(answer) and answer["focus"] == lesson
-    assert list(post("accept")["undo"]) == [lesson]
-    post("block", command="npm", path="")
+    answer = post("edit", edits={lesson: {"text": "Use pnpm.", "why": "It is faster."}})
+    assert answer["focus"] == lesson
+    assert list(post("accept")["seen"]) == [lesson]
+    post("block", fields={"command": "npm", "path": ""})
     found = world.json("show", lesson)
     assert (found["text"], found["why"]) == ("Use pnpm.", "It is faster.")
     assert (found["guard"]["command"], found["guard"]["block"]) == ("npm", True)
-    page.goto(f"/lessons/{lesson}?command=npm+ci&path=#guard")
-    expect(page.get_by_label("Command", exact=True)).to_have_value("npm ci")
-    expect(page.locator("[data-form=guard]")).to_contain_text("1 past call")
     assert "is off" in post("unguard")["message"]
     post("undo")
     assert world.json("show", lesson)["guard"]["command"] == "npm"

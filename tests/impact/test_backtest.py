@@ -36,10 +36,13 @@ def test_it_warns_of_a_guard_that_would_nag_and_a_card_tries_only_the_newest(wor
         world.transcript(f"s{number}").command(f"git status {number}").command("ls")
     world.scan("--no-curate")
     lesson = store.lessons.get(world.active("Do not look."))
-    assert "would nag" in backtest.run(store, lesson, Guard("git status")).warning
-    assert backtest.run(store, lesson, Guard("git status 1")).warning == ""
+    assert "would nag" in backtest.run(store, lesson, Guard(commands=("git status",))).warning
+    assert backtest.run(store, lesson, Guard(commands=("git status 1",))).warning == ""
     monkeypatch.setattr(backtest, "QUICK_SESSIONS", 5)
-    assert "in 5 of the last 5 sessions" in backtest.run(store, lesson, Guard("ls"), quick=True).summary[0]
+    assert (
+        "in 5 of the last 5 sessions"
+        in backtest.run(store, lesson, Guard(commands=("ls",)), quick=True).summary[0]
+    )
 
 
 def test_a_proposed_guard_is_checked_against_given_calls(world, store):

@@ -47,7 +47,7 @@ class Story:
 
     def proof(self):
         measure(self.store)
-        found = verdicts.proof(self.store, self.store.lessons.get(self.lesson.id))
+        found = verdicts.effect(self.store, self.store.lessons.get(self.lesson.id))
         before, after = found.before, found.after
         return found.verdict, (before.lapses, before.sessions), (after.lapses, after.sessions)
 
@@ -61,7 +61,7 @@ def story(world, store):
 def guarded(story):
     story.sessions(6, "npm install", shown=False)
     story.take("accept")
-    story.take("guard", guard=Guard("npm"))
+    story.take("guard", guard=Guard(commands=("npm",)))
     return story
 
 
@@ -74,11 +74,12 @@ def test_a_lesson_helps_if_its_lapses_end_and_not_if_they_go_on(guarded):
     assert guarded.proof() == ("not helping", (6, 6), (7, 13))
 
 
-@pytest.mark.parametrize("guard", [None, Guard("yarn")])
+@pytest.mark.parametrize("guard", [None, Guard(commands=("yarn",))])
 def test_sessions_in_which_no_lapse_could_be_seen_give_no_verdict(guarded, guard):
+    guarded.proof()
     guarded.take("guard", guard=guard)
     guarded.sessions(6, "npm install")
-    assert guarded.proof() == ("not measurable", (6, 6), (0, 0))
+    assert guarded.proof() == ("not measurable", (0, 6), (0, 6))
 
 
 @pytest.mark.parametrize("command", ["pnpm install", "npm install"])
@@ -88,17 +89,31 @@ def test_a_lesson_that_no_agent_was_given_has_no_verdict(guarded, command):
     assert "no agent was given it" in guarded.world.run("show", guarded.lesson.id).stdout
 
 
-def test_no_later_change_rewrites_the_record(guarded):
+def test_the_record_outlives_a_pause_and_the_events(guarded):
     guarded.sessions(6)
     guarded.take("deactivate")
     assert "off while the lesson is deactivated" in guarded.world.run("show", guarded.lesson.id).stdout
     guarded.sessions(3, "npm install", shown=False)
     guarded.take("activate")
     assert guarded.proof() == ("helps", (6, 6), (0, 6))
-    for guard in (Guard("pnpm install"), Guard("npm", block=True), None):
-        guarded.take("guard", guard=guard)
-        assert guarded.proof() == ("helps", (6, 6), (0, 6))
     guarded.store.events.erase_sessions(guarded.store.sessions.of_project(None))
+    assert guarded.proof() == ("helps", (6, 6), (0, 6))
+
+
+def test_the_count_restarts_when_the_guard_changes(guarded):
+    guarded.sessions(6, "npm install")
+    assert guarded.proof() == ("not helping", (6, 6), (6, 6))
+    guarded.take("guard", guard=Guard(commands=("npm install",)))
+    assert guarded.proof() == ("too early to tell", (6, 6), (0, 0))
+    guarded.sessions(6)
+    assert guarded.proof() == ("helps", (6, 6), (0, 6))
+
+
+def test_a_new_mode_keeps_what_the_rules_saw_in_sessions_that_have_aged_out(guarded):
+    guarded.proof()
+    guarded.store.events.erase_sessions(guarded.store.sessions.of_project(None))
+    guarded.take("guard", guard=Guard(commands=("npm",), block=True))
+    guarded.sessions(6)
     assert guarded.proof() == ("helps", (6, 6), (0, 6))
 
 
@@ -157,10 +172,11 @@ def test_a_fall_that_chance_explains_is_none(before, after, fell):
 def test_the_users_silence_proves_nothing_once_the_guard_that_saw_more_is_off(story):
     story.sessions(6, "npm install", shown=False, taught=True)
     story.take("accept")
-    story.take("guard", guard=Guard("npm"))
+    story.take("guard", guard=Guard(commands=("npm",)))
+    story.proof()
     story.take("guard", guard=None)
     story.sessions(6, "npm install")
-    assert story.proof() == ("not measurable", (6, 6), (0, 0))
+    assert story.proof() == ("not measurable", (6, 6), (0, 6))
     story.sessions(7, "npm install", taught=True)
     assert story.proof() == ("not helping", (6, 6), (7, 13))
 
@@ -168,7 +184,7 @@ def test_the_users_silence_proves_nothing_once_the_guard_that_saw_more_is_off(st
 def test_a_guard_that_never_saw_a_lapse_leaves_the_verdict_to_the_repeats(story):
     story.sessions(6, shown=False, taught=True)
     story.take("accept")
-    story.take("guard", guard=Guard("yarn"))
+    story.take("guard", guard=Guard(commands=("yarn",)))
     story.take("guard", guard=None)
     story.sessions(6)
     assert story.proof() == ("helps", (6, 6), (0, 6))

@@ -1,4 +1,4 @@
-"""`observer review`: catch up, then open the queue, or list it where there is no terminal."""
+"""`observer review`, `dashboard` and `mcp`. Their libraries are slow to import, so each imports its own."""
 
 import importlib.util
 from typing import Annotated
@@ -11,7 +11,6 @@ from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.text import counted
 from observer.curator import offline
-from observer.lessons import grounding
 from observer.review.decisions import QUEUES
 from observer.review.refresh import Curation
 from observer.terminal import cards
@@ -30,13 +29,12 @@ def review(
         chosen = settings.load(store.home)
         curation = Curation(store.home)
         state = curation.look(store, read_transcripts=True)
-        grounding.withhold_stale(store)
         queue, projects = QUEUES["unclear" if unclear else "review"], scope(store, project)
         where = queue.where(projects)
         if as_json or not is_interactive():
             cards.print_lessons(store, store.lessons.find(where, "review"), as_json=as_json)
         elif store.lessons.count(where) or (not unclear and (state.may_send or state.is_running)):
-            from observer.terminal.review import Session  # prompt_toolkit is slow to import
+            from observer.terminal.review import Session
 
             Session(store, queue, projects, curation).run(offline.once(store, chosen, "review"))
             state = curation.state
@@ -56,7 +54,6 @@ def review(
             say(advice)
 
 
-# The two servers. Their libraries are heavy, so they are imported only here.
 def dashboard(
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 for any free one.")

@@ -1,4 +1,8 @@
-"""The views besides the inbox. Each gathers what the terminal would print, and hands it to a template."""
+"""The page's routes. Each reads a request, calls what the terminal would call, and fills a template."""
+
+import math
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -8,55 +12,36 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from observer.agents.spec import AGENTS
 from observer.config import settings
-from observer.config.settings import Home
 from observer.core.errors import ObserverError, explain
 from observer.core.model import LIVE, Lesson
 from observer.core.text import visible
 from observer.curator import offline
-from observer.dashboard import templating
-from observer.dashboard.templating import Page
+from observer.dashboard.templating import Page, confidence_line, fragment, weekly_chart
 from observer.diagnostics import health as diagnostics_health
+from observer.impact import backtest as backtests
 from observer.impact import report, verdicts
-from observer.impact.measure import measure
-from observer.lessons import delivery, grounding, views
-from observer.lessons.actions import ACTIONS, review_fingerprint
+from observer.impact.measure import catch_up
+from observer.lessons import actions, delivery, guards, views
 from observer.lessons.changes import Options
+from observer.opening import open_store
 from observer.review import decisions
 from observer.review.decisions import MOST_AT_ONCE, QUEUES, Queue
-from observer.sources import ingest
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-# The inbox, and the parts of a card that it asks for later: a backtest and the closest lessons.
-CARDS_PER_PAGE = 20
-
-
-def _cards(request: Request, store: Store, queue: Queue, where: Filter, offset: int) -> list[Lesson]:
-    """A page that refreshes names its cards. They keep their order, so none moves while it is read."""
-    given = request.query_params
-    order, editing = (given.get(name, "").split(",") for name in ("cards", "editing"))
-    kept = {one.id: one for one in store.lessons.several(order) if queue.keeps(one) or one.id in editing}
-    cards = {one: kept[one] for one in order if one in kept}
-    size = len(cards) + CARDS_PER_PAGE if given.get("more") == "next" else CARDS_PER_PAGE
-    if given.get("more") == "all":
-        size, offset = MOST_AT_ONCE, 0
-    for one in store.lessons.find(where, "review", size, offset):
-        if len(cards) < size:
-            cards.setdefault(one.id, one)
-    return list(cards.values())
+CARDS_PER_PAGE, ROWS_PER_PAGE = 20, 50
 
 
 def inbox(request: Request) -> Response:
     given = request.query_params
     tab = given["tab"] if given.get("tab") in QUEUES else "review"
-    projects, search = templating.projects_asked_for(request), given.get("q", "").strip()
+    projects, search = _projects(request), given.get("q", "").strip()
     state, is_refresh = request.app.state, "cards" in given
-    with Store(state.home) as store:
-        page = templating.Page(request, store, read_transcripts=not is_refresh or "catch_up" in given)
-        grounding.withhold_stale(store)
-        counts = {name: store.lessons.count(one.where(projects, search)) for name, one in QUEUES.items()}
-        paging = templating.paging(request, counts[tab], CARDS_PER_PAGE)
-        lessons = _cards(request, store, QUEUES[tab], QUEUES[tab].where(projects, search), paging.offset)
+    with open_store(state.home) as store:
+        page = Page(request, store, read_transcripts=not is_refresh or "catch_up" in given)
+        counts = {name: store.lessons.count(queue.where(projects, search)) for name, queue in QUEUES.items()}
+        paging = _paging(request, counts[tab], CARDS_PER_PAGE)
+        found = _cards(request, store, QUEUES[tab], QUEUES[tab].where(projects, search), paging.offset)
         if not is_refresh:
             state.advice = offline.once(store, settings.load(store.home), "review")
         return page.render(
@@ -64,12 +49,27 @@ def inbox(request: Request) -> Response:
             tab=tab,
             tabs=[(name, QUEUES[name].label, count) for name, count in counts.items()],
             page=paging,
-            cards=[templating.card(store, one) for one in lessons],
+            cards=[(views.detail(store, lesson), actions.offered(store, lesson)) for lesson in found],
             by_project=store.lessons.in_review_by_project(),
-            has_history=bool(lessons or store.sessions.last_event_by_agent()),
+            has_history=bool(found or store.sessions.last_event_by_agent()),
             curation=page.curation,
             advice=state.advice,
         )
+
+
+def _cards(request: Request, store: Store, queue: Queue, where: Filter, offset: int) -> list[Lesson]:
+    """Return the inbox's lessons. Those that a refresh names keep their order, so that none moves."""
+    given = request.query_params
+    order, editing = (given.get(name, "").split(",") for name in ("cards", "editing"))
+    kept = {held.id: held for held in store.lessons.several(order) if queue.keeps(held) or held.id in editing}
+    cards = {name: kept[name] for name in order if name in kept}
+    size = len(cards) + CARDS_PER_PAGE if given.get("more") == "next" else CARDS_PER_PAGE
+    if given.get("more") == "all":
+        size, offset = MOST_AT_ONCE, 0
+    for found in store.lessons.find(where, "review", size, offset):
+        if len(cards) < size:
+            cards.setdefault(found.id, found)
+    return list(cards.values())
 
 
 def send(request: Request) -> Response:
@@ -78,35 +78,38 @@ def send(request: Request) -> Response:
 
 
 def backtest(request: Request) -> Response:
-    """Of the guard in the form's fields; without fields, of the one that is suggested."""
-    with Store(request.app.state.home) as store:
-        tried = templating.backtest(request, store, templating.lesson_asked_for(request, store))
-    return templating.fragment("backtest", 409 if tried["refusal"] else 200, tried=tried)
+    """Try the guard in the form's fields, or the suggested one if there are no fields."""
+    typed = "command" in request.query_params
+    with _open(request) as store:
+        asked = _lesson(request, store)
+        try:
+            guard = decisions.guard(asked, request.query_params) if typed else asked.suggested_guard
+        except ObserverError as error:
+            return fragment("backtest", 409, refusal=str(error))
+        found = guard and backtests.run(store, asked, guard, quick=True)
+    notes = guards.notes(asked, guard) if guard and typed else []
+    return fragment("backtest", typed=typed, found=found, notes=notes)
 
 
 def same_as(request: Request) -> Response:
-    with Store(request.app.state.home) as store:
-        lesson = templating.lesson_asked_for(request, store)
-        found = views.merge_targets(store, lesson, request.query_params.get("q", "").strip())
-    return templating.fragment("same_as", found=found)
-
-
-ROWS_PER_PAGE = 50
+    with _open(request) as store:
+        found = views.merge_targets(store, _lesson(request, store), request.query_params.get("q", "").strip())
+    return fragment("same_as", found=found)
 
 
 def lessons(request: Request) -> Response:
     given = request.query_params
     status, kind = given.get("status", ""), given.get("kind")
-    projects = templating.projects_asked_for(request)
+    projects = _projects(request)
     where = Filter(
         statuses=() if status == "all" else [status] if status else LIVE,
         kinds=[kind] if kind else (),
         projects=projects,
         search=given.get("q", "").strip(),
     )
-    with Store(request.app.state.home) as store:
+    with _open(request) as store:
         page = Page(request, store)
-        paging = templating.paging(request, store.lessons.count(where), ROWS_PER_PAGE)
+        paging = _paging(request, store.lessons.count(where), ROWS_PER_PAGE)
         found = store.lessons.find(where, "confidence", ROWS_PER_PAGE, paging.offset)
         asked_in = given.get("in", found[0].project_id if found else None)
         project = store.projects.get(asked_in or "")
@@ -117,7 +120,7 @@ def lessons(request: Request) -> Response:
         return page.render(
             "lessons",
             page=paging,
-            rows=[views.view(store, one) for one in found],
+            rows=[views.view(store, lesson) for lesson in found],
             arrivals=delivery.arrivals(store, found),
             to_review=store.lessons.count(QUEUES["review"].where(projects, where.search)),
             told=told,
@@ -127,41 +130,38 @@ def lessons(request: Request) -> Response:
 
 
 def lesson(request: Request) -> Response:
-    with Store(request.app.state.home) as store:
+    with _open(request) as store:
         page = Page(request, store)
-        ingest.read(store, settings.load(store.home))
-        measure(store)
-        found = templating.lesson_asked_for(request, store)
-        card, offered = templating.card(store, found)
+        catch_up(store)
+        found = _lesson(request, store)
+        card = views.detail(store, found)
         return page.render(
             "lesson",
             card=card,
-            offered=offered,
-            # An address with a guard's fields opens the guard form on them.
-            tried=templating.guard_asked_for(request) and templating.backtest(request, store, found),
-            arrival=delivery.describe(store, found)[0] if found.active else "",
-            proof=verdicts.proof(store, found),
-            course=templating.course(card.history),
+            offered=actions.offered(store, found),
+            arrival=delivery.arrivals(store, [found]).get(found.id),
+            effect=verdicts.effect(store, found),
+            course=confidence_line(card.history),
         )
 
 
 def impact(request: Request) -> Response:
-    with Store(request.app.state.home) as store:
+    with _open(request) as store:
         page = Page(request, store)
-        ingest.read(store, settings.load(store.home))
         found = report.build(store, request.query_params.get("project") or None)
-        return page.render("impact", report=found, chart=templating.weekly(found.repeats.weeks))
+        chart = weekly_chart(found.repeats.weeks)
+        return page.render("impact", report=found, tables=list(report.tables(found)), chart=chart)
 
 
 def health(request: Request) -> Response:
-    with Store(request.app.state.home) as store:
+    with _open(request) as store:
         page = Page(request, store)
         status = diagnostics_health.status(store, settings.load(store.home))
         return page.render("health", status=status, calls=store.calls.recent(20))
 
 
 def revision(request: Request) -> Response:
-    with Store(request.app.state.home) as store:
+    with _open(request) as store:
         return PlainTextResponse(Page(request, store).revision)
 
 
@@ -170,60 +170,80 @@ def failure(request: Request, error: Exception) -> Response:
         status, message = error.status_code, error.detail
     else:
         status, message = 500, explain(error) if isinstance(error, OSError) else str(error)
-    return templating.fragment(
-        "failure", status, view="failure", message=message, revision="", waiting=0, last=None
-    )
+    return fragment("failure", status, view="failure", message=message, revision="", waiting=0, last=None)
 
 
-# The page's one way to change a lesson. It holds no rules: each action is the terminal's own function.
-class Order(msgspec.Struct):
+class _Order(msgspec.Struct):
     action: str  # an action's name, a guard's mode, or "unguard"
     lessons: dict[str, str]  # each id, with the fingerprint of what the page showed
     edits: dict[str, dict[str, str]] = {}  # what was changed in their edit forms
-    reason: str = ""
-    into: str = ""
+    fields: dict[str, str] = {}  # of the form that was sent
     decision: int | None = None  # with "undo": the last decision, in place of lessons
 
 
 async def act(request: Request) -> JSONResponse:
+    """Carry out a decision. This is the page's only way to change a lesson."""
     try:
-        given = msgspec.json.decode(await request.body(), type=dict[str, object])
-        order = msgspec.convert(given, Order)
-        fields = {name: value for name, value in given.items() if isinstance(value, str)}
-        return JSONResponse(await run_in_threadpool(_answer, request.app.state.home, order, fields))
+        order = msgspec.json.decode(await request.body(), type=_Order)
+        return JSONResponse(await run_in_threadpool(_answer, request, order))
     except msgspec.DecodeError as error:
         return JSONResponse({"message": f"The request is malformed: {error}. Reload the page."}, 400)
     except (ObserverError, OSError) as error:
         return JSONResponse({"message": visible(explain(error))}, 409)
 
 
-def _carry_out(store: Store, order: Order, fields: dict[str, str]) -> decisions.Outcome:
-    """`fields` are those of the form that was sent."""
-    name, options = order.action, Options(reason=order.reason, into=order.into)
+def _answer(request: Request, order: _Order) -> dict[str, object]:
+    with _open(request) as store:
+        before = store.history.latest()
+        message, left, follow_up = _decide(store, order)
+        changed = store.lessons.several(done.id for done in left) if store.history.latest() != before else []
+        return {
+            "message": visible(message),
+            "seen": {done.id: actions.review_fingerprint(store, done) for done in changed},
+            "follow_up": follow_up and {"action": follow_up.name, "label": follow_up.label},
+            "focus": left[0].id,
+        }
+
+
+def _decide(store: Store, order: _Order) -> decisions.Outcome:
+    name = "guard" if order.action in (*decisions.GUARD_MODES, "unguard") else order.action
     if name == "undo" and order.decision is not None:
         return decisions.take_back(store, order.decision)
-    if not order.lessons or name not in (*ACTIONS, *decisions.GUARD_MODES, "unguard"):
+    if not order.lessons or name not in actions.ACTIONS:
         raise ObserverError("Select a lesson and an action first.")
-    if name in decisions.GUARD_MODES:
-        lesson = store.lessons.named(next(iter(order.lessons)))
-        name, options.guard = decisions.to_guard(lesson), decisions.guard(lesson, fields, name)
-    elif name == "evolve":
-        options.text = fields.get("text")
-    edits = dict.fromkeys(order.lessons if name == "edit" else (), fields) | order.edits
-    return decisions.decide(store, "guard" if name == "unguard" else name, order.lessons, options, edits)
+    options = Options(reason=order.fields.get("reason", ""), into=order.fields.get("into", ""))
+    if order.action in decisions.GUARD_MODES:
+        guarded = store.lessons.named(next(iter(order.lessons)))
+        options.guard = decisions.guard(guarded, order.fields, order.action)
+    return decisions.decide(store, name, order.lessons, options, order.edits)
 
 
-def _answer(home: Home, order: Order, fields: dict[str, str]) -> dict[str, object]:
-    with Store(home) as store:
-        before = store.history.latest()
-        message, lessons, follow_up = _carry_out(store, order, fields)
-        changed = store.lessons.several(one.id for one in lessons) if store.history.latest() != before else []
-        seen = {one.id: review_fingerprint(store, one) for one in changed}
-    return {
-        "message": visible(message),
-        "undo": {} if order.action == "undo" else seen,
-        "seen": seen,
-        "may_pin": follow_up is ACTIONS["pin"],
-        "follow_up": follow_up and {"action": follow_up.name, "label": follow_up.label},
-        "focus": lessons[0].id,
-    }
+def _open(request: Request) -> AbstractContextManager[Store]:
+    """Open the store without hashing the answers' source files, which only the inbox waits for."""
+    return open_store(request.app.state.home, check_answers=False)
+
+
+def _lesson(request: Request, store: Store) -> Lesson:
+    try:
+        return store.lessons.named(request.path_params["id"])
+    except ObserverError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+def _projects(request: Request) -> list[str | None] | None:
+    project = request.query_params.get("project")
+    return [None if project == "global" else project] if project else None
+
+
+class _Paging(NamedTuple):
+    number: int
+    last: int
+    total: int  # lessons on all pages
+    offset: int
+
+
+def _paging(request: Request, total: int, size: int) -> _Paging:
+    last = max(1, math.ceil(total / size))
+    asked = request.query_params.get("page", "")
+    number = min(last, max(1, int(asked))) if asked.isdecimal() and len(asked) < 9 else 1
+    return _Paging(number, last, total, (number - 1) * size)

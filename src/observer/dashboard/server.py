@@ -1,4 +1,4 @@
-"""Serves the page on the loopback address."""
+"""Serves the page on the loopback address, and only to a browser that was given the token."""
 
 import contextlib
 import errno
@@ -21,7 +21,6 @@ from observer.core.errors import ObserverError
 from observer.dashboard import pages
 from observer.review.refresh import Curation
 
-# Who may use the page: only a browser on this machine that was given the token.
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -34,7 +33,9 @@ HEADERS = {
 }
 
 
-class Gate:
+class _Gate:
+    """Middleware that checks each request's host, origin and token, and adds the security headers."""
+
     def __init__(self, app: ASGIApp, token: str, port: int) -> None:
         self._app, self._token = app, token
         self._hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
@@ -73,14 +74,10 @@ def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        reason = (
-            "is in use, perhaps by another dashboard"
-            if error.errno == errno.EADDRINUSE
-            else "may not be used"
-        )
-        raise ObserverError(
-            f"Port {port} {reason}. Choose another with --port, or --port 0 for any free one."
-        ) from None
+        is_in_use = error.errno == errno.EADDRINUSE
+        reason = "is in use, perhaps by another dashboard" if is_in_use else "may not be used"
+        remedy = "Choose another with --port, or --port 0 for any free one."
+        raise ObserverError(f"Port {port} {reason}. {remedy}") from None
     # Headers and body leave in separate writes. Without this, each reply waits for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
@@ -105,7 +102,7 @@ def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:
     app.state.advice = ""  # what a user of the offline curator is told once, kept until a reload
     announce(f"http://127.0.0.1:{port}/?token={token}")
     config = uvicorn.Config(
-        Gate(app, token, port), log_level="error", lifespan="off", ws="none", server_header=False
+        _Gate(app, token, port), log_level="error", lifespan="off", ws="none", server_header=False
     )
     with contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

@@ -1,41 +1,37 @@
-"""Where things stand in a chart. The templates draw them as SVG, in percent of the width."""
+"""Fills the page's templates, and lays out its charts. Values are escaped, hidden characters spelt out."""
 
 import math
 import time
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
 from markupsafe import Markup
 from msgspec.structs import asdict
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from observer.core import text, times
-from observer.core.errors import ObserverError
-from observer.core.model import LIVE, Kind, Lesson, Status, digest
-from observer.core.times import parse
-from observer.impact import backtest as backtests
-from observer.impact import verdicts
+from observer.core.model import LIVE, Kind, Status, digest
 from observer.impact.repeats import RepeatWeek
-from observer.lessons import actions, guards, views
+from observer.lessons import actions
 from observer.lessons.views import ChangeView
 from observer.review import cards, decisions
 from observer.review.decisions import QUEUES
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-# Fills the templates. Every value is escaped, and its hidden characters are spelt out.
+WEEKS_SHOWN = 26
+PLOT_TOP, PLOT_HEIGHT, PLOT_LEFT = 30, 150, 7  # pixels, pixels, and percent of the width
 # What the page's script adds to an address when it refreshes. No link carries these on.
 _OF_A_REFRESH = {"cards": "", "editing": "", "more": "", "catch_up": ""}
 
 
 @jinja2.pass_context
 def _folder(context: jinja2.runtime.Context, project: str | None) -> str:
-    """The label of a project, which is given by its id or its path."""
+    """Return the label of a project that is given by its id or its path."""
     return str(context["labels"].get(project, project.rpartition("/")[2])) if project else "all projects"
 
 
@@ -56,11 +52,10 @@ def _templates() -> jinja2.Environment:
         day=times.local_date,
         counted=text.counted,
         dollars=text.dollars,
-        duration=text.duration,
-        effect=verdicts.summary,
         folder=_folder,
         one_line=text.one_line,
     )
+    templates.tests["list"] = lambda value: isinstance(value, list)
     templates.globals.update(
         statuses=list(Status),
         kinds=list(Kind),
@@ -68,7 +63,6 @@ def _templates() -> jinja2.Environment:
         all_actions=actions.ACTIONS,
         bulk_actions=decisions.FOR_A_SELECTION,
         card_text=cards,
-        excerpts=cards,
         forms=decisions,
     )
     return templates
@@ -92,7 +86,7 @@ class Page:
 
     def render(self, name: str, **values: Any) -> Response:
         store = self._store
-        projects, labels = store.projects.all(), cards.by_id(store)
+        projects, labels = store.projects.all(), cards.project_labels(store)
         return fragment(
             name,
             view=name,
@@ -111,64 +105,15 @@ class Page:
         return "?" + urlencode({key: value for key, value in query.items() if value})
 
 
-def card(store: Store, lesson: Lesson) -> tuple[views.LessonDetail, list[actions.Action]]:
-    return views.detail(store, lesson), actions.offered(store, lesson)
-
-
-def guard_asked_for(request: Request) -> dict[str, str]:
-    """The fields of the guard form, if the address has them."""
-    given = request.query_params
-    return dict(given) if "command" in given or "path" in given else {}
-
-
-def backtest(request: Request, store: Store, lesson: Lesson) -> dict[str, Any]:
-    typed = guard_asked_for(request)
-    try:
-        guard = decisions.guard(lesson, typed) if typed else lesson.suggested_guard
-    except ObserverError as error:
-        return {"typed": typed, "refusal": str(error)}
-    found = guard and backtests.run(store, lesson, guard, quick=True)
-    notes = guards.notes(lesson, guard) if guard and typed else []
-    return {"typed": typed, "refusal": "", "found": found, "notes": notes}
-
-
-def lesson_asked_for(request: Request, store: Store) -> Lesson:
-    try:
-        return store.lessons.named(request.path_params["id"])
-    except ObserverError as error:
-        raise HTTPException(404, str(error)) from None
-
-
-def projects_asked_for(request: Request) -> list[str | None] | None:
-    project = request.query_params.get("project")
-    return [None if project == "global" else project] if project else None
-
-
-class Paging(NamedTuple):
-    number: int
-    last: int
-    total: int  # lessons on all pages
-    offset: int
-
-
-def paging(request: Request, total: int, size: int) -> Paging:
-    last = max(1, math.ceil(total / size))
-    asked = request.query_params.get("page", "")
-    number = min(last, max(1, int(asked))) if asked.isdecimal() and len(asked) < 9 else 1
-    return Paging(number, last, total, (number - 1) * size)
-
-
-WEEKS_SHOWN = 26
-PLOT_TOP, PLOT_HEIGHT, PLOT_LEFT = 30, 150, 7
-
-
-def weekly(weeks: Sequence[RepeatWeek]) -> dict[str, Any]:
-    """A stacked bar of repeats for each week. A long time without sessions shrinks to one gap."""
+def weekly_chart(weeks: Sequence[RepeatWeek]) -> dict[str, Any]:
+    """Lay out a stacked bar of repeats for each week. A long time without sessions shrinks to one gap."""
     slots: list[dict[str, Any]] = []
     for week in weeks:
         start = date.fromisoformat(week.week)
         missing = (start - date.fromisoformat(slots[-1]["week"])) // timedelta(weeks=1) - 1 if slots else 0
-        slots += [{"gap": missing}] * bool(missing) + [asdict(week)]
+        if missing:
+            slots.append({"gap": missing})
+        slots.append(asdict(week))
     slots = slots[-WEEKS_SHOWN:]
     most = max((slot.get("before_active", 0) + slot.get("while_active", 0) for slot in slots), default=0)
     top = max(2, 2 * math.ceil(most / 2))  # so that the middle line is a whole number
@@ -185,14 +130,14 @@ def weekly(weeks: Sequence[RepeatWeek]) -> dict[str, Any]:
     return {"slots": slots, "grid": grid, "base": base, "left": PLOT_LEFT}
 
 
-def course(history: list[ChangeView]) -> str:
-    """The points of a step line of confidence, in a box of 100 by 100, from the lesson's start until now."""
-    start = parse(history[0].at)
+def confidence_line(history: list[ChangeView]) -> str:
+    """Return the SVG points of a lesson's confidence from its start until now, in a box of 100 by 100."""
+    start = times.parse(history[0].at)
     span = max(time.time() - start, 1)
     points: list[tuple[float, float]] = []
     for index, change in enumerate(history):
         # Changes within one minute would lie on top of each other, so each also gets a share of its own.
-        x = min(100, 70 * (parse(change.at) - start) / span + 30 * index / len(history))
+        x = min(100, 70 * (times.parse(change.at) - start) / span + 30 * index / len(history))
         if points:  # a clock that was set back must not turn the line round
             x = max(x, points[-1][0])
             points.append((x, points[-1][1]))

@@ -18,19 +18,23 @@ from observer.core.text import counted, one_line
 from observer.lessons import guard_rules
 from observer.recall import guards
 from observer.sources import tailer
-from observer.store.sightings import Outcomes
 from observer.store.store import Store
 
-# Tries guards on the calls of past sessions, with the hook's own rules.
 if TYPE_CHECKING:
     from observer.recall.guards import Rules
 
+EXAMPLES = 8
+# A card tries the newest sessions only.
+QUICK_SESSIONS, QUICK_BYTES = 200, 24 * 2**20
+# It would nag if it fired in this share of sessions, or this often in each. Fewer firings show nothing.
+NAGGING_SHARE, NAGGING_RATE, NAGGING_FIRINGS = 1 / 3, 1.0, 10
 _SEARCHES_PER_PROCESS = 2000
 
 
 class Firing(Struct):
-    """A past call that a guard would have met."""
+    """A past call that a lesson's guard would have met."""
 
+    lesson_id: str
     event: Event
     place: str = ""  # an edit's path in its checkout
     line: str = ""  # the first added line that met a text rule, redacted
@@ -52,136 +56,7 @@ class Firing(Struct):
         return one_line(f"{self.place}: {self.line}" if self.line else self.place or self.event.text)
 
 
-class Replay:
-    """Give it sessions with `add`, then `take` what each guard met. Guards are known by a number."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._checkouts: dict[str, str] = {}
-        self._searches: list[tuple[int, Firing, guard_rules.Search]] = []
-        self._found: dict[int, list[Firing]] = {}
-        self.reread_bytes = 0
-        self.too_slow: set[int] = set()
-
-    def add(self, events: list[Event], project_id: str | None, rules: dict[int, Rules]) -> None:
-        """Try guards on the calls of one session."""
-        parsed: dict[str, list[list[str]]] = {}
-        # Most guards name a program or a folder that the whole session never does.
-        lines = "\n".join(event.text for event in events if event.kind == "command")
-        places = {e.key: self._located(e.text, project_id) for e in events if e.kind == "edit" and e.text}
-        edited = "\n".join({path for path, _ in places.values()})
-        for_commands = [
-            (n, one) for n, one in rules.items() if one[2] or any(rule[0] in lines for rule in one[1])
-        ]
-        for_edits = [(n, one) for n, one in rules.items() if edited and _may_concern(one, edited)]
-        written: dict[int, Edit] | None = None
-        last_seen: dict[str, str] = {}
-        for event in events:
-            if event.kind == "command":
-                for number, one in for_commands:
-                    if guards.command_meets(one, event.text, parsed) or self._writes(one, event, project_id):
-                        self._found.setdefault(number, []).append(Firing(event))
-            if not for_edits or event.key not in places:
-                continue
-            path, checkout = places[event.key]
-            place = path.removeprefix(checkout + "/")
-            edit = None
-            for number, (_, _, paths, text) in for_edits:
-                if guards.path_meets(paths, path, checkout):
-                    self._found.setdefault(number, []).append(Firing(event, place))
-                elif text and guards.text_applies(text, path, checkout):
-                    written = self._reread(event.session) if written is None else written
-                    if not (edit := written.get(event.key)):
-                        continue
-                    # For a whole file, what this session has shown of it stands in for the disk.
-                    old = last_seen.get(path, "") if edit.old is None else edit.old
-                    firing = Firing(event, place)
-                    likely = (pattern for needle, pattern in text[0] if needle in edit.new)
-                    self._searches += [(number, firing, (one, text[1], old, edit.new)) for one in likely]
-            if edit and event.outcome == "passed":
-                last_seen[path] = edit.new if edit.old is None else f"{last_seen.get(path, '')}\n{edit.new}"
-        if len(self._searches) > _SEARCHES_PER_PROCESS:
-            self._search()
-
-    def take(self) -> dict[int, list[Firing]]:
-        self._search()
-        found, self._found = self._found, {}
-        return found
-
-    def has_transcript(self, session: str) -> bool:
-        return any(map(os.path.isfile, self._transcripts.get(session, ())))
-
-    def _writes(self, rules: Rules, command: Event, project_id: str | None) -> bool:
-        """Whether it writes a guarded path. Its folder is not stored, so the project's top stands in."""
-        if not any(needle in command.text for needle, _ in rules[2]):
-            return False
-        top = self._projects.get(project_id, "/")
-        paths = (path for one in shell.parse(command.text) for path in shell.written(one, top))
-        return any(guards.path_meets(rules[2], *self._located(path, project_id)) for path in paths)
-
-    def _search(self) -> None:
-        searches = [one for one in self._searches if one[0] not in self.too_slow]
-        self._searches = []
-        results = guard_rules.search_all([search for _, _, search in searches])
-        for (number, firing, _), lines in zip(searches, results, strict=True):
-            if lines is None:
-                self.too_slow.add(number)
-            elif lines and not firing.line:
-                firing.line = excerpt(lines[0], 200)
-                self._found.setdefault(number, []).append(firing)
-
-    def _reread(self, session: str) -> dict[int, Edit]:
-        found: dict[int, Edit] = {}
-        for path in filter(os.path.isfile, self._transcripts.get(session, ())):
-            self.reread_bytes += os.path.getsize(path)
-            found |= tailer.edits_in(path)
-        return found
-
-    @cached_property
-    def _transcripts(self) -> dict[str, list[str]]:
-        return Outcomes(self._store.database).transcripts()
-
-    @cached_property
-    def _projects(self) -> dict[str | None, str]:
-        return {project.id: project.path for project in self._store.projects.all()}
-
-    @cached_property
-    def _roots(self) -> set[str]:
-        return {*self._store.projects.all_paths(), *self._projects.values()}
-
-    def _located(self, path: str, project_id: str | None) -> tuple[str, str]:
-        """The path in full, and the top of its checkout, which may be long deleted."""
-        path = os.path.normpath(os.path.join(self._projects.get(project_id, "/"), path))
-        folder = os.path.dirname(path)
-        if folder not in self._checkouts:
-            self._checkouts[folder] = self._checkout(folder)
-        return path, self._checkouts[folder]
-
-    def _checkout(self, folder: str) -> str:
-        for marker in WORKTREE_FOLDERS:
-            root, inside, rest = folder.rpartition(marker)
-            if inside:
-                return root + marker + rest.partition("/")[0]
-        if os.path.isdir(folder) and (place := locate(folder)).in_git and folder.startswith(place.checkout):
-            return place.checkout
-        while folder.strip("/") and folder not in self._roots:
-            folder = os.path.dirname(folder)
-        return folder if folder.strip("/") else "/."  # in no checkout
-
-
-def _may_concern(rules: Rules, paths: str) -> bool:
-    globs = rules[2] + ((rules[3][2] or (("", "**"),)) if rules[3] else ())
-    return any(needle in paths for needle, _ in globs)
-
-
-EXAMPLES = 8
-# A card tries the newest sessions only.
-QUICK_SESSIONS, QUICK_BYTES = 200, 24 * 2**20
-# It would nag if it fired in this share of sessions, or this often in each. Fewer firings show nothing.
-NAGGING_SHARE, NAGGING_RATE, NAGGING_FIRINGS = 1 / 3, 1.0, 10
-
-
-class Stretch(Struct):
+class FiringCount(Struct):
     sessions: int = 0
     firings: int = 0
 
@@ -189,8 +64,8 @@ class Stretch(Struct):
 class Backtest(Struct):
     firings: list[Firing] = []  # oldest first
     sessions: int = 0  # those that it was tried on
-    before_taught: Stretch = field(default_factory=Stretch)
-    after_taught: Stretch = field(default_factory=Stretch)
+    before_taught: FiringCount = field(default_factory=FiringCount)
+    after_taught: FiringCount = field(default_factory=FiringCount)
     older_sessions: int = 0  # not tried, to be quick
     transcripts: int | None = None  # for a text rule: the sessions whose transcripts still exist
     transcripts_gone: int = 0
@@ -225,8 +100,8 @@ class Backtest(Struct):
         lines = [self._how_often()]
         if self.firings and self.after_taught.sessions and self.before_taught.sessions:
             before, after = (
-                f"{one.firings:,} in {counted(one.sessions, 'session')}"
-                for one in (self.before_taught, self.after_taught)
+                f"{side.firings:,} in {counted(side.sessions, 'session')}"
+                for side in (self.before_taught, self.after_taught)
             )
             lines.append(f"Before the lesson was taught: {before}. Since: {after}.")
         if self.transcripts is not None and (self.transcripts or self.transcripts_gone):
@@ -249,16 +124,15 @@ class Backtest(Struct):
 
 
 def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> Backtest:
-    queries, replay = Outcomes(store.database), Replay(store)
-    rules = {0: guard_rules.compiled(guard, lesson)}
-    taught_at = min([lesson.created_at, *(at for _, _, at in queries.teachings([lesson.id]))])
+    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard, lesson)}
+    taught_at = min([lesson.created_at, *(at for _, _, at in store.sightings.teachings([lesson.id]))])
     found = Backtest(transcripts=0 if guard.adds else None)
     sessions = store.sessions.of_project(lesson.project_id)
     for index, session in enumerate(sessions):
         if quick and (index >= QUICK_SESSIONS or replay.reread_bytes > QUICK_BYTES):
             found.older_sessions = len(sessions) - index
             break
-        if (calls := queries.events(session, "command", "edit")) is None:
+        if (calls := store.sightings.events(session, "command", "edit")) is None:
             continue
         if found.transcripts is not None:
             exists = replay.has_transcript(session.key)
@@ -271,7 +145,7 @@ def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> B
         # The session in which it was taught is on both sides.
         found.before_taught.sessions += session.started_at <= taught_at
         found.after_taught.sessions += session.last_at > taught_at
-    found.firings = sorted(replay.take().get(0, []), key=lambda firing: firing.at)
+    found.firings = sorted(replay.take(), key=lambda firing: firing.at)
     found.before_taught.firings = sum(firing.at <= taught_at for firing in found.firings)
     found.after_taught.firings = len(found.firings) - found.before_taught.firings
     found.too_slow = bool(replay.too_slow)
@@ -279,11 +153,130 @@ def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> B
 
 
 def meets_any(store: Store, lesson: Lesson, guard: Guard, events: Iterable[Event]) -> bool:
-    """Whether the guard meets one of these calls. A text rule meets none whose transcript is gone."""
+    """Return whether the guard meets any of these calls. A text rule meets none whose transcript is gone."""
     by_session: dict[str, list[Event]] = {}
     for event in events:
         by_session.setdefault(event.session, []).append(event)
-    replay, rules = Replay(store), {0: guard_rules.compiled(guard, lesson)}
+    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard, lesson)}
     for calls in by_session.values():
         replay.add(calls, lesson.project_id, rules)
     return bool(replay.take()) and not replay.too_slow
+
+
+class Replay:
+    """Tries guards on past calls, with the hook's own rules. `add` sessions, then `take` the firings."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._projects = {project.id: project.path for project in store.projects.all()}
+        self._checkouts: dict[str, str] = {}
+        self._searches: list[tuple[Firing, guard_rules.Search]] = []
+        self._found: list[Firing] = []
+        self.reread_bytes = 0
+        self.too_slow: set[str] = set()  # the lessons with a pattern that ran out of time
+
+    def add(self, calls: list[Event], project_id: str | None, by_lesson: dict[str, Rules]) -> None:
+        """Try guards on the calls of one session."""
+        top = self._projects.get(project_id or "", "/")
+        self._try_commands([call for call in calls if call.kind == "command"], top, by_lesson)
+        self._try_edits([call for call in calls if call.kind == "edit" and call.text], top, by_lesson)
+        if len(self._searches) > _SEARCHES_PER_PROCESS:
+            self._search()
+
+    def take(self) -> list[Firing]:
+        self._search()
+        found, self._found = self._found, []
+        return found
+
+    def has_transcript(self, session: str) -> bool:
+        return any(map(os.path.isfile, self._transcripts.get(session, ())))
+
+    def _try_commands(self, commands: list[Event], top: str, by_lesson: dict[str, Rules]) -> None:
+        parsed: dict[str, list[list[str]]] = {}
+        lines = "\n".join(command.text for command in commands)
+        for lesson_id, rules in by_lesson.items():
+            # Most guards name a program that the whole session never runs.
+            if rules[2] or any(rule[0] in lines for rule in rules[1]):
+                for command in commands:
+                    if guards.command_meets(rules, command.text, parsed) or self._writes(rules, command, top):
+                        self._found.append(Firing(lesson_id, command))
+
+    def _writes(self, rules: Rules, command: Event, top: str) -> bool:
+        """Return whether it writes a guarded path. Its folder is not stored: the project's top stands in."""
+        if not any(required_text in command.text for required_text, _ in rules[2]):
+            return False
+        paths = (path for part in shell.parse(command.text) for path in shell.written(part, top))
+        return any(guards.path_meets(rules[2], *self._located(path, top)) for path in paths)
+
+    def _try_edits(self, edits: list[Event], top: str, by_lesson: dict[str, Rules]) -> None:
+        places = [self._located(event.text, top) for event in edits]
+        edited = "\n".join({path for path, _ in places})
+        likely = {name: rules for name, rules in by_lesson.items() if edits and _may_concern(rules, edited)}
+        written: dict[int, Edit] | None = None
+        last_seen: dict[str, str] = {}
+        for event, (path, checkout) in zip(edits, places, strict=True):
+            place, edit = path.removeprefix(checkout + "/"), None
+            for lesson_id, (_, _, paths, text) in likely.items():
+                if guards.path_meets(paths, path, checkout):
+                    self._found.append(Firing(lesson_id, event, place))
+                elif text and guards.text_applies(text, path, checkout):
+                    written = self._reread(event.session) if written is None else written
+                    if not (edit := written.get(event.key)):
+                        continue
+                    # For a whole file, what this session has shown of it stands in for the disk.
+                    old = last_seen.get(path, "") if edit.old is None else edit.old
+                    firing = Firing(lesson_id, event, place)
+                    patterns = (pattern for required_text, pattern in text[0] if required_text in edit.new)
+                    self._searches += [(firing, (pattern, text[1], old, edit.new)) for pattern in patterns]
+            if edit and event.outcome == "passed":
+                last_seen[path] = edit.new if edit.old is None else f"{last_seen.get(path, '')}\n{edit.new}"
+
+    def _search(self) -> None:
+        searches = [pair for pair in self._searches if pair[0].lesson_id not in self.too_slow]
+        self._searches = []
+        results = guard_rules.search_all([search for _, search in searches])
+        for (firing, _), lines in zip(searches, results, strict=True):
+            if lines is None:
+                self.too_slow.add(firing.lesson_id)
+            elif lines and not firing.line:
+                firing.line = excerpt(lines[0], 200)
+                self._found.append(firing)
+
+    def _reread(self, session: str) -> dict[int, Edit]:
+        found: dict[int, Edit] = {}
+        for path in filter(os.path.isfile, self._transcripts.get(session, ())):
+            self.reread_bytes += os.path.getsize(path)
+            found |= tailer.edits_in(path)
+        return found
+
+    @cached_property
+    def _transcripts(self) -> dict[str, list[str]]:
+        return self._store.sightings.transcripts()
+
+    @cached_property
+    def _roots(self) -> set[str]:
+        return {*self._store.projects.all_paths(), *self._projects.values()}
+
+    def _located(self, path: str, top: str) -> tuple[str, str]:
+        """Return the full path, and the top of its checkout, which may be long deleted."""
+        path = os.path.normpath(os.path.join(top, path))
+        folder = os.path.dirname(path)
+        if folder not in self._checkouts:
+            self._checkouts[folder] = self._checkout(folder)
+        return path, self._checkouts[folder]
+
+    def _checkout(self, folder: str) -> str:
+        for marker in WORKTREE_FOLDERS:
+            root, inside, rest = folder.rpartition(marker)
+            if inside:
+                return root + marker + rest.partition("/")[0]
+        if os.path.isdir(folder) and (place := locate(folder)).in_git and folder.startswith(place.checkout):
+            return place.checkout
+        while folder.strip("/") and folder not in self._roots:
+            folder = os.path.dirname(folder)
+        return folder if folder.strip("/") else "/."  # in no checkout
+
+
+def _may_concern(rules: Rules, paths: str) -> bool:
+    globs = rules[2] + ((rules[3][2] or (("", "**"),)) if rules[3] else ())
+    return any(required_text in paths for required_text, _ in globs)

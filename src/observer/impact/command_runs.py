@@ -1,6 +1,6 @@
 """The commands that agents ran: which are reliable, which fail, and the fixes known for those."""
 
-from collections import deque
+from collections import defaultdict, deque
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from observer.store.store import Store
 
 RELIABLE_RUNS = 3
 LAST_RUNS = 20
+ERRORS_KEPT = 3
 
 
 class LessonStatus(Struct):
@@ -52,106 +53,74 @@ class Cost(Struct):
 
 
 class Commands(Struct):
-    runs: int
-    failed: int
-    failed_behind_a_pipe: int
-    reliable: list[ReliableCommand]
-    failing: list[FailingCommand]
-    last_runs: list[Run]
-    costs: list[Cost]
+    runs: int = 0
+    failed: int = 0
+    failed_behind_a_pipe: int = 0
+    reliable: list[ReliableCommand] = []
+    failing: list[FailingCommand] = []
+    last_runs: list[Run] = []
+    costs: list[Cost] = []
 
 
-class _Runs(Struct):
+class _Tally(Struct):
+    """The runs of one command."""
+
     runs: int = 0
     passed: int = 0
-    masked: int = 0
-    timed: int = 0
-    total_ms: int = 0
+    durations_ms: list[int] = []
     expected_cost: float = 0
     actual_cost: float = 0
-    errors: dict[str, Event] = {}
+    errors: dict[str, Event] = {}  # the first failure with each error line
+
+    def add(self, event: Event) -> None:
+        self.runs += 1
+        self.passed += not event.failed
+        if event.duration_ms is not None:
+            self.durations_ms.append(event.duration_ms)
+        if event.expected_cost is not None and event.actual_cost is not None:
+            self.expected_cost += event.expected_cost
+            self.actual_cost += event.actual_cost
+        if event.failed and len(self.errors) < ERRORS_KEPT:
+            self.errors.setdefault(error_line(event.output), event)
 
 
 def commands(store: Store, project_id: str | None, fix_statuses: tuple[Status, ...] = LIVE) -> Commands:
-    """A command is its exact text. A call that was refused, or whose result is unknown, is no run."""
-    by_text: dict[str, _Runs] = {}
+    """Count the runs of each exact command. A call that was refused, or has no known result, is no run."""
+    found, fixes = Commands(), _fixes(store, project_id, fix_statuses)
+    by_text: defaultdict[str, _Tally] = defaultdict(_Tally)
     last: deque[Event] = deque(maxlen=LAST_RUNS)
     for event in store.events.of_kind("command", project_id):
         if event.failed or event.outcome == "passed":
-            last.append(event)
-            _count(by_text.setdefault(event.text.strip(), _Runs()), event)
-    where = Filter(
-        statuses=fix_statuses, kinds=[Kind.FIX], projects=[project_id, None] if project_id else None
-    )
-    fixes = KnownFailures(store.lessons.find(where))
-    ranked = sorted(by_text.items(), key=lambda item: -item[1].runs)
-    return Commands(
-        runs=sum(one.runs for one in by_text.values()),
-        failed=sum(one.runs - one.passed for one in by_text.values()),
-        failed_behind_a_pipe=sum(one.masked for one in by_text.values()),
-        reliable=[
-            ReliableCommand(
-                command=text,
-                runs=one.runs,
-                mean_duration_ms=round(one.total_ms / one.timed) if one.timed else None,
-            )
-            for text, one in ranked
-            if one.passed == one.runs >= RELIABLE_RUNS
-        ],
-        failing=[
-            FailingCommand(
-                command=text,
-                runs=one.runs,
-                passed=one.passed,
-                pass_rate=round(one.passed / one.runs, 2),
-                errors=list(filter(None, one.errors)),
-                fix=_known_fix(fixes, list(one.errors.values())),
-            )
-            for text, one in sorted(ranked, key=lambda item: item[1].passed - item[1].runs)
-            if one.passed < one.runs
-        ],
-        last_runs=[
-            Run(
-                command=e.text,
-                at=iso(e.at),
-                failed=e.failed,
-                exit_code=e.exit_code,
-                duration_ms=e.duration_ms,
-            )
-            for e in reversed(last)
-        ],
-        costs=[
-            Cost(
-                name=text,
-                expected=round(one.expected_cost, 6),
-                actual=round(one.actual_cost, 6),
-                ratio=round(one.actual_cost / one.expected_cost, 2),
-            )
-            for text, one in ranked
-            if one.expected_cost
-        ],
-    )
+            last.appendleft(event)
+            by_text[event.text.strip()].add(event)
+            found.failed_behind_a_pipe += event.outcome == "masked"
+    for text, tally in sorted(by_text.items(), key=lambda item: -item[1].runs):
+        runs, passed, durations = tally.runs, tally.passed, tally.durations_ms
+        found.runs += runs
+        found.failed += runs - passed
+        if passed < runs:
+            errors, fix = list(filter(None, tally.errors)), _first_fix(fixes, *tally.errors.values())
+            found.failing.append(FailingCommand(text, runs, passed, round(passed / runs, 2), errors, fix))
+        elif runs >= RELIABLE_RUNS:
+            mean_ms = round(sum(durations) / len(durations)) if durations else None
+            found.reliable.append(ReliableCommand(text, runs, mean_ms))
+        if tally.expected_cost:
+            expected, actual = tally.expected_cost, tally.actual_cost
+            found.costs.append(Cost(text, round(expected, 6), round(actual, 6), round(actual / expected, 2)))
+    found.failing.sort(key=lambda command: command.passed - command.runs)
+    found.last_runs = [Run(e.text, iso(e.at), e.failed, e.exit_code, e.duration_ms) for e in last]
+    return found
 
 
 def known_fix(store: Store, project_id: str, failure: Event) -> LessonStatus | None:
-    fixes = store.lessons.find(Filter(statuses=LIVE, kinds=[Kind.FIX], projects=[project_id, None]))
-    return _known_fix(KnownFailures(fixes), [failure])
+    return _first_fix(_fixes(store, project_id, LIVE), failure)
 
 
-def _known_fix(fixes: KnownFailures, failures: list[Event]) -> LessonStatus | None:
-    fix = fixes.best(failures)
-    return LessonStatus(id=fix.id, text=fix.text, status=fix.status) if fix else None
+def _fixes(store: Store, project_id: str | None, statuses: tuple[Status, ...]) -> KnownFailures:
+    projects = [project_id, None] if project_id else None
+    return KnownFailures(store.lessons.find(Filter(statuses=statuses, kinds=[Kind.FIX], projects=projects)))
 
 
-def _count(runs: _Runs, event: Event) -> None:
-    runs.runs += 1
-    runs.passed += not event.failed
-    runs.masked += event.outcome == "masked"
-    if event.duration_ms is not None:
-        runs.timed += 1
-        runs.total_ms += event.duration_ms
-    if event.expected_cost is not None and event.actual_cost is not None:
-        runs.expected_cost += event.expected_cost
-        runs.actual_cost += event.actual_cost
-    if event.failed and len(runs.errors) < 3:
-        runs.errors.setdefault(error_line(event.output), event)
+def _first_fix(fixes: KnownFailures, *failures: Event) -> LessonStatus | None:
+    fix = next(filter(None, map(fixes.best, failures)), None)
+    return LessonStatus(fix.id, fix.text, fix.status) if fix else None

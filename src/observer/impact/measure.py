@@ -1,40 +1,109 @@
-"""Records what sessions show of each lesson, and their counts. Both outlive the events.
+"""Records what each session shows of the fixes and guards, and its counts. Both outlive the events.
 
 Sessions are read and judged outside any transaction, so the write lock is held only to store the result.
 """
 
-from __future__ import annotations
-
 import time
 from collections import Counter
-from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from observer.config import settings
 from observer.config.phrases import Phrases
 from observer.core import shell, words
-from observer.core.model import LIVE, Event, Kind, Lesson, Sighting, Status, digest
+from observer.core.model import LIVE, Event, Fix, Kind, Lesson, Sighting, Status, digest
 from observer.impact.backtest import Replay
 from observer.lessons import confidence, guard_rules
 from observer.lessons.changes import Ledger, one_decision
 from observer.lessons.render.snapshot import failure_signature
 from observer.recall.selection import is_same_failure
+from observer.sources import ingest
 from observer.store.events import Session
 from observer.store.lessons import Filter
-from observer.store.sightings import GuardVersion, Outcomes
 from observer.store.store import Store
 
+TRIED_FROM = "guards_tried_from"  # in meta, by lesson: the start of the oldest session that its guard judged
+_SESSIONS_PER_COMMIT = 250
+_ROWS_PER_COMMIT = 2000
+_SEPARATORS = str.maketrans(dict.fromkeys(";&|()/'\"`", " "))
 
-# Finds the fixes for a failure without trying every fix on it.
+
+def measure(store: Store) -> None:
+    """Judge new and grown sessions by all fixes and guards, and the others by new fixes and guards."""
+    fixes = [fix for fix in store.lessons.find(Filter(statuses=LIVE, kinds=[Kind.FIX])) if fix.fix]
+    guarded = [lesson for lesson in store.lessons.several(store.sightings.guarded_lessons()) if lesson.live]
+    known = {key: store.meta.get(key, {}) for key in ("measured_fixes", "measured_guards", TRIED_FROM)}
+    fix_digests = {fix.id: digest(fix.fix.failed, fix.fix.error, fix.fix.cure) for fix in fixes if fix.fix}
+    guard_digests = {lesson.id: _rules_digest(lesson) for lesson in guarded}
+    edited = [name for name, new in fix_digests.items() if known["measured_fixes"].get(name, new) != new]
+    tried_from = {
+        name: known[TRIED_FROM][name]
+        for name, new in guard_digests.items()
+        if name in known[TRIED_FROM] and known["measured_guards"].get(name, new) == new
+    }
+    new_fixes = [fix for fix in fixes if known["measured_fixes"].get(fix.id) != fix_digests[fix.id]]
+    new_guards = [lesson for lesson in guarded if lesson.id not in tried_from]
+    if edited or new_guards:
+        with store.transaction():
+            store.sightings.clear(edited, "followed", "broken")
+            store.sightings.clear([lesson.id for lesson in new_guards], "met")
+    tried_from |= {lesson.id: time.time() for lesson in new_guards}
+
+    used: dict[str, float] = {}
+    if grown := store.sessions.unmeasured():
+        _Judge(store, fixes, guarded, tried_from, used).run(grown, Corrections(store))
+    if scopes := {lesson.project_id for lesson in new_fixes + new_guards}:
+        done = {session.id for session in grown}
+        sessions = (s for s in store.sessions.of_project(None) if scopes & {None, s.project_id})
+        _Judge(store, new_fixes, new_guards, tried_from, used).run([s for s in sessions if s.id not in done])
+    measured = {"measured_fixes": fix_digests, "measured_guards": guard_digests, TRIED_FROM: tried_from}
+    if measured != known:
+        with store.transaction():
+            for key, value in measured.items():
+                store.meta.set(key, value)
+    _restart_decay(store, [fix.id for fix in fixes if used.get(fix.id, 0) > fix.idle_since], used)
+
+
+def catch_up(store: Store) -> None:
+    """Read the hook's log and measure, so that a report is right without the daemon."""
+    ingest.read(store, settings.load(store.home))
+    measure(store)
+
+
+def began(session: Session) -> float:
+    """Return when a session began: whatever its clock said, no later than we read it."""
+    return min(session.started_at, session.grown_at or session.started_at)
+
+
+class Corrections:
+    """The typed messages that taught a rule or a correction, or that object and were not dismissed."""
+
+    def __init__(self, store: Store) -> None:
+        kept = [status for status in Status if status is not Status.DISMISSED]
+        self._taught = store.lessons.quoted_events(Filter(kinds=[Kind.RULE, Kind.CORRECTION], statuses=kept))
+        self._dismissed = store.lessons.quoted_events(Filter(statuses=[Status.DISMISSED]))
+        self._phrases = Phrases(store.home)
+
+    def __contains__(self, event: Event) -> bool:
+        return event.kind == "user" and (
+            event.key in self._taught
+            or (event.key not in self._dismissed and self._phrases.objects(event.text))
+        )
+
+
 class KnownFailures:
+    """An index that finds the fixes for a failure without trying every fix on it."""
+
     def __init__(self, fixes: list[Lesson]) -> None:
-        self._fixes = [fix for fix in fixes if fix.fix]
+        self._fixes = fixes
         self._by_error: dict[str, dict[str, list[int]]] = {}  # then by program
-        self._unexplained: dict[str, Lesson] = {}
-        for index, fix in enumerate(self._fixes):
-            program, error = failure_signature(fix)
+        self._by_command: dict[str, Lesson] = {}  # those that name no error
+        for index, lesson in enumerate(fixes):
+            program, error = failure_signature(lesson)
             if error:
                 self._by_error.setdefault(error, {}).setdefault(program, []).append(index)
-            elif fix.fix:
-                self._unexplained.setdefault(fix.fix.failed, fix)
+            elif lesson.fix:
+                self._by_command.setdefault(lesson.fix.failed, lesson)
         uses = Counter(term for error in self._by_error for term in error.split())
         self._by_term: dict[str, list[str]] = {}
         for error in self._by_error:
@@ -44,7 +113,7 @@ class KnownFailures:
                 self._by_term.setdefault(term, []).append(error)
 
     def matching(self, event: Event) -> list[Lesson]:
-        """The fixes that the hook would give for this failure, in the order in which they were given."""
+        """Return the fixes that the hook would give for this failure, in their original order."""
         if not event.failed or not self._by_term:
             return []
         terms = set(words.stems(event.output))
@@ -59,84 +128,82 @@ class KnownFailures:
                     found.update(by_program.get(program, ()))
         return [self._fixes[index] for index in sorted(found)]
 
-    def best(self, failures: list[Event]) -> Lesson | None:
-        """A fix for one of them. One that names no error is known by its command."""
-        for event in failures:
-            if fix := next(iter(self.matching(event)), None) or self._unexplained.get(event.text):
-                return fix
-        return None
+    def best(self, event: Event) -> Lesson | None:
+        return next(iter(self.matching(event)), None) or self._by_command.get(event.text)
 
 
-if TYPE_CHECKING:
-    from observer.recall.guards import Rules
+class _Judge:
+    """Tries sessions on fixes and guards. It updates `tried_from`, and in `used` when each fix last ran."""
 
-_SESSIONS_PER_COMMIT = 250
-_ROWS_PER_COMMIT = 2000
-
-
-class Corrections:
-    """A correction taught a rule or a correction, or opens with an objection. A dismissed one is none."""
-
-    def __init__(self, store: Store) -> None:
-        kept = [status for status in Status if status is not Status.DISMISSED]
-        quoted = store.lessons.quoted_events
-        self._taught = quoted(Filter(kinds=[Kind.RULE, Kind.CORRECTION], statuses=kept))
-        self._dismissed = quoted(Filter(statuses=[Status.DISMISSED]))
-        self._phrases = Phrases(store.home)
-
-    def __contains__(self, event: Event) -> bool:
-        return event.kind == "user" and (
-            event.key in self._taught
-            or (event.key not in self._dismissed and self._phrases.objects(event.text))
-        )
-
-
-class _Matchers:
-    """Fixes and guards, indexed so that a session is tried only against those that could concern it."""
-
-    def __init__(self, fixes: list[Lesson], versions: list[tuple[Lesson, GuardVersion]]) -> None:
-        self.failures = KnownFailures(fixes)
-        self.scopes = {fix.project_id for fix in fixes} | {lesson.project_id for lesson, _ in versions}
+    def __init__(
+        self,
+        store: Store,
+        fixes: list[Lesson],
+        guarded: list[Lesson],
+        tried_from: dict[str, float],
+        used: dict[str, float],
+    ) -> None:
+        self._store, self._replay, self._failures = store, Replay(store), KnownFailures(fixes)
+        self._tried_from, self._used = tried_from, used
         self._cures: dict[tuple[str, ...], list[Lesson]] = {}
-        for fix in fixes:
-            if cure := _cure(fix):
-                self._cures.setdefault(cure, []).append(fix)
+        for lesson in fixes:
+            if lesson.fix and (cure := _cure(lesson.fix)):
+                self._cures.setdefault(cure, []).append(lesson)
         self._curing_programs = {cure[0] for cure in self._cures}
-        self._guards: dict[str | None, list[tuple[int, Rules, float]]] = {}
-        for lesson, version in versions:
-            if version.guard:
-                rules = guard_rules.compiled(version.guard, lesson)
-                self._guards.setdefault(lesson.project_id, []).append((version.id, rules, version.until))
+        self._guards = [
+            (lesson, guard_rules.compiled(lesson.guard, lesson)) for lesson in guarded if lesson.guard
+        ]
 
-    def rules(self, session: Session) -> dict[int, Rules]:
-        guards = self._guards.get(None, []) + self._guards.get(session.project_id, [])
-        start = began(session)
-        return {number: rules for number, rules, until in guards if start < until}
+    def run(self, sessions: list[Session], corrections: Corrections | None = None) -> None:
+        """Judge the sessions and store the result. With `corrections`, count their messages too."""
+        store = self._store
+        for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
+            batch = sessions[start : start + _SESSIONS_PER_COMMIT]
+            found = [row for session in batch for row in self._judge(session, corrections)]
+            found += [Sighting(f.lesson_id, f.session, "met", f.at) for f in self._replay.take()]
+            for first in range(0, len(found), _ROWS_PER_COMMIT):
+                with store.transaction():
+                    store.sightings.add_measured(found[first : first + _ROWS_PER_COMMIT])
+            if corrections:
+                with store.transaction():
+                    for session in batch:
+                        store.sightings.save_counts(session)
 
-    def fix_sightings(self, session: Session, calls: list[Event]) -> list[Sighting]:
+    def _judge(self, session: Session, corrections: Corrections | None) -> list[Sighting]:
+        if (events := self._store.sightings.events(session, "user", "command", "edit")) is None:
+            return []  # the last counts stand
+        calls = [event for event in events if event.kind != "user"]
+        if corrections:
+            session.messages, session.commands = len(events) - len(calls), len(calls)
+            session.corrections = sum(event in corrections for event in events)
+        scopes = (None, session.project_id)
+        if guards := {lesson.id: rules for lesson, rules in self._guards if lesson.project_id in scopes}:
+            has_transcript = self._replay.has_transcript(session.key)
+            for name, (_, commands, paths, _) in guards.items():
+                if has_transcript or commands or paths:
+                    self._tried_from[name] = min(self._tried_from[name], began(session))
+            self._replay.add(list(filter(_took_place, calls)), session.project_id, guards)
         found = []
-        for event in calls:
-            seen = [(fix, "broken") for fix in self.failures.matching(event)]
-            if event.outcome == "passed" and event.kind == "command" and self._may_cure(event.text):
-                cured = (self._cures.get(tuple(words), ()) for words in shell.commands(event.text))
-                seen += [(fix, "followed") for fixes in cured for fix in fixes]
-            found += [
-                Sighting(fix.id, session.key, what, event.at)
-                for fix, what in seen
-                if fix.project_id in (None, session.project_id)
-            ]
+        for call in calls:
+            for what, fixes in (("broken", self._failures.matching(call)), ("followed", self._cured(call))):
+                found += [Sighting(f.id, session.key, what, call.at) for f in fixes if f.project_id in scopes]
+        for row in found:
+            if row.what == "followed":
+                self._used[row.lesson_id] = max(self._used.get(row.lesson_id, 0), min(row.at, time.time()))
         return found
 
-    def _may_cure(self, line: str) -> bool:
-        return bool(self._cures) and not self._curing_programs.isdisjoint(line.translate(_SEPARATORS).split())
+    def _cured(self, call: Event) -> list[Lesson]:
+        """Return the fixes whose cure this call ran with success."""
+        if call.kind != "command" or call.outcome != "passed" or not self._cures:
+            return []
+        if self._curing_programs.isdisjoint(call.text.translate(_SEPARATORS).split()):
+            return []  # parsing the line would take far longer
+        return [fix for command in shell.commands(call.text) for fix in self._cures.get(tuple(command), ())]
 
 
-_SEPARATORS = str.maketrans(dict.fromkeys(";&|()/'\"`", " "))
-
-
-def began(session: Session) -> float:
-    """Whatever its clock said, a session began no later than we read it."""
-    return min(session.started_at, session.grown_at or session.started_at)
+def _rules_digest(lesson: Lesson) -> int:
+    """Hash a guard without its mode, which has no bearing on the calls that meet it."""
+    return digest(lesson.guard and replace(lesson.guard, block=False, once=False))
 
 
 def _took_place(call: Event) -> bool:
@@ -144,96 +211,18 @@ def _took_place(call: Event) -> bool:
     return call.outcome != "denied" and not (call.kind == "edit" and call.failed)
 
 
-def _cure(lesson: Lesson) -> tuple[str, ...]:
-    """The words of the first command in a fix that the failed line did not have."""
-    assert lesson.fix
-    failed = shell.commands(lesson.fix.failed)
-    return next((tuple(w) for w in shell.commands(lesson.fix.cure) if w not in failed and w[0] != "cd"), ())
+def _cure(fix: Fix) -> tuple[str, ...]:
+    """Return the words of the cure's first command that the failed line did not have."""
+    failed = shell.commands(fix.failed)
+    return next((tuple(w) for w in shell.commands(fix.cure) if w not in failed and w[0] != "cd"), ())
 
 
-def measure(store: Store) -> None:
-    """Judge new and grown sessions by all fixes and guards, and the others by new fixes and guards."""
-    queries = Outcomes(store.database)
-    fixes = [one for one in store.lessons.find(Filter(statuses=LIVE, kinds=[Kind.FIX])) if one.fix]
-    signatures = {one.id: digest(one.fix.failed, one.fix.error, one.fix.cure) for one in fixes if one.fix}
-    known = store.meta.get("measured_fixes", {})
-    new_fixes = [one for one in fixes if known.get(one.id) != signatures[one.id]]
-    by_lesson = queries.guard_versions()
-    guarded = [lesson for lesson in store.lessons.several(by_lesson) if lesson.live]
-    versions = [(lesson, one) for lesson in guarded for one in by_lesson[lesson.id] if one.guard]
-    untried = [one for one in versions if one[1].seen_from is None]
-    for fix in (one for one in new_fixes if one.id in known):  # its error or cure was edited
-        with store.transaction():
-            store.sightings.clear(fix.id, "followed")
-            store.sightings.clear(fix.id, "broken")
-
-    grown = store.sessions.unmeasured()
-    run = _Measurement(store, {version.id: version for _, version in versions})
-    if grown:
-        run.judge(grown, _Matchers(fixes, versions), Corrections(store))
-    if new_fixes or untried:
-        matchers, done = _Matchers(new_fixes, untried), {session.id for session in grown}
-        everywhere = None in matchers.scopes
-        rest = [s for s in store.sessions.of_project(None) if everywhere or s.project_id in matchers.scopes]
-        run.judge([session for session in rest if session.id not in done], matchers, None)
-    if untried or signatures != known:
-        with store.transaction():
-            for _, version in untried:
-                queries.mark_tried(version, run.seen_from.get(version.id, version.since))
-            store.meta.set("measured_fixes", signatures)
-    _restart_decay(store, [fix for fix in fixes if run.used.get(fix.id, 0) > fix.idle_since], run.used)
-
-
-class _Measurement:
-    def __init__(self, store: Store, versions: dict[int, GuardVersion]) -> None:
-        self._store, self._versions = store, versions
-        self._queries, self._replay = Outcomes(store.database), Replay(store)
-        self.used: dict[str, float] = {}  # when each fix was last seen in use
-        self.seen_from: dict[int, float] = {}
-
-    def judge(self, sessions: list[Session], matchers: _Matchers, corrections: Corrections | None) -> None:
-        """With `corrections`, the sessions are counted too."""
-        for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
-            batch = sessions[start : start + _SESSIONS_PER_COMMIT]
-            found = [one for session in batch for one in self._judge_one(session, matchers, corrections)]
-            for number, firings in self._replay.take().items():
-                version = self._versions[number]
-                found += [Sighting(version.lesson_id, f.session, version.sighting, f.at) for f in firings]
-            for first in range(0, len(found), _ROWS_PER_COMMIT):
-                with self._store.transaction():
-                    self._queries.add_sightings(found[first : first + _ROWS_PER_COMMIT])
-            if corrections:
-                with self._store.transaction():
-                    for session in batch:
-                        self._queries.save_counts(session)
-
-    def _judge_one(
-        self, session: Session, matchers: _Matchers, corrections: Corrections | None
-    ) -> list[Sighting]:
-        if (events := self._queries.events(session, "user", "command", "edit")) is None:
-            return []  # the last counts stand
-        calls = [event for event in events if event.kind != "user"]
-        if corrections:
-            session.messages, session.commands = len(events) - len(calls), len(calls)
-            session.corrections = sum(event in corrections for event in events)
-        if rules := matchers.rules(session):
-            start, is_whole = began(session), self._replay.has_transcript(session.key)
-            for number, (_, commands, paths, _) in rules.items():
-                if is_whole or commands or paths:
-                    self.seen_from[number] = min(self.seen_from.get(number, start), start)
-            self._replay.add(list(filter(_took_place, calls)), session.project_id, rules)
-        found = matchers.fix_sightings(session, calls)
-        for one in (one for one in found if one.what == "followed"):
-            self.used[one.lesson_id] = max(self.used.get(one.lesson_id, 0), min(one.at, time.time()))
-        return found
-
-
-def _restart_decay(store: Store, fixes: list[Lesson], used: dict[str, float]) -> None:
+def _restart_decay(store: Store, fix_ids: list[str], used: dict[str, float]) -> None:
     def restart(lesson_id: str) -> None:
         if (fix := store.lessons.get(lesson_id)) and used[fix.id] > fix.idle_since:
             confidence.restart(fix, used[fix.id])
             Ledger(store, "daemon").record(fix, "used", "its fix was used, so its decay starts anew")
 
-    if fixes:
+    if fix_ids:
         with one_decision(store):
-            store.database.in_turns([fix.id for fix in fixes], restart)
+            store.database.in_turns(fix_ids, restart)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -9,7 +10,8 @@ from observer.core.model import TAUGHT_KINDS, Lesson, Progress, Status
 from observer.core.text import counted
 from observer.core.times import DAY, iso
 from observer.impact.measure import began
-from observer.impact.verdicts import LapseCount, Period, Timeline, fell
+from observer.impact.verdicts import LapseCount, Timeline, fell, guard_changed_at, is_within
+from observer.store.store import Store
 
 COMPARED_SESSIONS, MIN_SESSIONS, MIN_EXPECTED = 100, 5, 3
 STILL_DAYS = 60  # before the latest session
@@ -43,7 +45,7 @@ class Repeats(Struct):
     still_repeated: list[Repeated]
 
 
-class _Repeat(Struct):
+class _Repeat(NamedTuple):
     session: str
     at: float
     while_active: bool
@@ -54,59 +56,61 @@ def monday(at: float) -> str:
     return (day - timedelta(days=day.weekday())).isoformat()
 
 
-def build(past: Timeline, project_id: str | None) -> Repeats:
+def build(timeline: Timeline, project_id: str | None) -> Repeats:
     rejected = (Status.DISMISSED, Status.QUARANTINED)
-    lessons = {one.id: one for one in past.lessons if one.kind in TAUGHT_KINDS and one.status not in rejected}
-    by_lesson = {
-        one.id: [
-            r
-            for r in _repeats_of(past, one, lessons)
-            if not project_id or past.session(r.session, project_id)
-        ]
-        for one in lessons.values()
-    }
-    # Several lessons may quote one message, as a promoted one and its source do.
-    messages: dict[tuple[str, float], bool] = {}
-    for repeat in (repeat for found in by_lesson.values() for repeat in found):
-        key = (repeat.session, repeat.at)
-        messages[key] = messages.get(key, False) or repeat.while_active
-    talked = [s for s in past.sessions.values() if s.messages and project_id in (None, s.project_id)]
-    curated = sorted((began(s), s.key) for s in talked if s.key not in past.uncurated)
-    sessions = Counter(monday(began(session)) for session in talked)
-    counts = Counter((monday(at), active) for (_, at), active in messages.items())
-    first_active = min((p[0] for one in lessons.values() for p in past.active_periods(one)), default=None)
+    taught = (lesson for lesson in timeline.lessons if lesson.kind in TAUGHT_KINDS)
+    lessons = {lesson.id: lesson for lesson in taught if lesson.status not in rejected}
+    still: list[Repeated] = []
+    messages: dict[tuple[str, float], bool] = {}  # whether a lesson that it repeats was active
+    talked = [s for s in timeline.sessions.values() if s.messages and project_id in (None, s.project_id)]
     recently = max((session.last_at for session in talked), default=0) - STILL_DAYS * DAY
-    still = [_repeated(past, one, by_lesson[one.id], recently) for one in lessons.values() if one.live]
+    for lesson in lessons.values():
+        repeats = _repeats_of(timeline, lesson, lessons)
+        repeats = [r for r in repeats if not project_id or timeline.session(r.session, project_id)]
+        # Several lessons may quote one message, as a promoted one and its source do.
+        for session, at, active in repeats:
+            messages[session, at] = active or messages.get((session, at), False)
+        unsettled = [repeat for repeat in repeats if repeat.while_active or not lesson.active]
+        if lesson.live and unsettled and (last := unsettled[-1]).at >= recently:
+            counts = len(repeats), sum(repeat.while_active for repeat in repeats)
+            step = _next_step(timeline.store, lesson, last)
+            still.append(Repeated(lesson.id, lesson.text, lesson.status, *counts, iso(last.at), *step))
+    curated = sorted((began(s), s.key) for s in talked if s.key not in timeline.uncurated)
+    sessions = Counter(monday(began(session)) for session in talked)
+    weekly = Counter((monday(at), active) for (_, at), active in messages.items())
+    periods = (period for lesson in lessons.values() for period in timeline.active_periods(lesson))
+    first_active = min((start for start, _ in periods), default=None)
     while_active = sum(messages.values())
     answer, because = _answer(curated, Counter(session for session, _ in messages), first_active)
-    if answer == "Yes." and not past.uses_model and past.queries.with_waiting_messages([Progress.DONE]):
+    may_miss_more = answer == "Yes." and not timeline.uses_model
+    if may_miss_more and timeline.store.sightings.sessions_with_messages([Progress.DONE]):
         answer, because = "Not clearly.", f"{because} But a model searched earlier ones, and notices more."
     return Repeats(
         answer,
         because,
-        caveats=_caveats(past, len(talked) - len(curated)),
+        caveats=_caveats(timeline, len(talked) - len(curated)),
         before_active=len(messages) - while_active,
         while_active=while_active,
         weeks=[
-            RepeatWeek(week, sessions[week], counts[week, False], counts[week, True])
-            for week in sorted({*sessions, *(week for week, _ in counts)})
+            RepeatWeek(week, sessions[week], weekly[week, False], weekly[week, True])
+            for week in sorted({*sessions, *(week for week, _ in weekly)})
         ],
-        still_repeated=sorted(filter(None, still), key=lambda one: (-one.while_active, -one.repeats)),
+        still_repeated=sorted(still, key=lambda row: (-row.while_active, -row.repeats)),
     )
 
 
-def _repeats_of(past: Timeline, lesson: Lesson, lessons: dict[str, Lesson]) -> list[_Repeat]:
-    periods: list[Period] = past.active_periods(lesson)
+def _repeats_of(timeline: Timeline, lesson: Lesson, lessons: dict[str, Lesson]) -> list[_Repeat]:
+    periods = timeline.active_periods(lesson)
     if lesson.refines in lessons:  # the agent had it in its earlier words
-        periods = periods + past.active_periods(lessons[lesson.refines])
+        periods = periods + timeline.active_periods(lessons[lesson.refines])
     # What a combined lesson took over from its sources were different lessons, not repeats.
     is_combined = len(lesson.replaces) > 1 and not lesson.refines
     found: dict[tuple[str, bool], _Repeat] = {}
     first_session = None
-    for session, at in past.teachings.get(lesson.id, []):
+    for session, at in timeline.teachings[lesson.id]:
         if is_combined and at <= lesson.created_at:
             continue
-        active = any(start <= at < end for start, end in periods)
+        active = is_within(at, periods)
         was_known = active or (at > lesson.created_at and (lesson.origin == "user" or is_combined))
         if first_session is None:
             first_session = "" if was_known else session
@@ -127,10 +131,8 @@ def _answer(
     earlier = [key for at, key in sessions if at < first_active]
     later = [key for at, key in sessions if at >= first_active]
     if len(later) < MIN_SESSIONS:
-        return (
-            "Too early to tell.",
-            f"{so_far}. Since you accepted a lesson: {counted(len(later), 'session')}.",
-        )
+        since = counted(len(later), "session")
+        return "Too early to tell.", f"{so_far}. Since you accepted a lesson: {since}."
     when = "before you accepted a lesson"
     if len(earlier) < MIN_SESSIONS:  # no history was read, so the first sessions stand in for it
         half = min(len(later) // 2, COMPARED_SESSIONS)
@@ -150,38 +152,30 @@ def _answer(
     return "Yes." if now <= expected / 2 and fell(*sides) else "Not clearly.", because
 
 
-def _caveats(past: Timeline, uncurated: int) -> list[str]:
+def _caveats(timeline: Timeline, uncurated: int) -> list[str]:
     found = []
     if uncurated:
         found.append(
             f"Not yet searched for repeats: {counted(uncurated, 'session')}. `observer scan` does that."
         )
-    if not past.uses_model:
+    if not timeline.uses_model:
         found.append("Without a model, only a repeat in the same words is noticed.")
     return found
 
 
-def _repeated(past: Timeline, lesson: Lesson, repeats: list[_Repeat], recently: float) -> Repeated | None:
-    open_repeats = [one for one in repeats if one.while_active or not lesson.active]
-    if not open_repeats or (last := open_repeats[-1]).at < recently:
-        return None
-    step, command = _next_step(past, lesson, last)
-    active = sum(one.while_active for one in repeats)
-    return Repeated(lesson.id, lesson.text, lesson.status, len(repeats), active, iso(last.at), step, command)
-
-
-def _next_step(past: Timeline, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
+def _next_step(store: Store, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
+    """Return advice on a lesson that is still repeated, and the command that follows it."""
     guard, name = lesson.guard, lesson.id
     if not lesson.active:
         return "It is not active", f"observer accept {name}"
-    if guard and past.guards.get(name) and past.guards[name][-1].since > last.at:
+    if guard and guard_changed_at(lesson) > last.at:
         return "You have guarded it since. Watch it", f"observer show {name}"
-    seen = past.queries.sightings(name)
-    if not any(last.session in seen.get(what, ()) for what in ("shown", "warned", "blocked")):
+    seen = store.sightings.all_of(name)
+    if not any(last.session in seen[what] for what in ("shown", "warned", "blocked")):
         return "The agent was not given it. See when it is", f"observer show {name}"
-    if guard and last.session in seen.get("insisted", ()) and not guard.block:
+    if guard and last.session in seen["insisted"] and not guard.block:
         return "The agent insisted. Refuse always", f"observer guard {name} --block"
-    if guard and last.session in seen.get("warned", ()) and not (guard.block or guard.once):
+    if guard and last.session in seen["warned"] and not (guard.block or guard.once):
         return "A warning comes too late. Refuse once", f"observer guard {name} --once"
     if guard:
         return "Its guard did not prevent it. Reword it", f"observer edit {name} --text TEXT"

@@ -1,26 +1,28 @@
-"""The whole report: the overview, and the tables of corrections, commands, skills, answers and sessions."""
+"""The report: its figures, which `--json` prints, and its tables for the terminal and the page."""
 
 import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
-from observer.core.model import LIVE, Kind, Lesson
-from observer.core.text import counted, dollars
-from observer.core.times import DAY, iso, start_of_day
-from observer.impact import repeats, verdicts
+from observer.core.model import Kind, Lesson
+from observer.core.text import counted, dollars, duration
+from observer.core.times import DAY, iso, local_date, local_time, start_of_day
+from observer.impact import repeats
 from observer.impact.command_runs import Commands, LessonStatus, commands
-from observer.impact.measure import Corrections, measure
+from observer.impact.measure import Corrections, catch_up
 from observer.impact.repeats import monday
-from observer.impact.verdicts import Timeline
+from observer.impact.verdicts import HELPS, NOT_HELPING, Effect, Timeline, effect
 from observer.store.calls import Spend
 from observer.store.events import Session
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-# The report's first screen: repeats, what lessons and guards did about them, and the cost.
-RANKED_LESSONS = 5
+RANKED = 5  # lessons that help most or least, and most used answers
+RECENT_SESSIONS = 10
 
 
 class Totals(Struct):
@@ -30,61 +32,58 @@ class Totals(Struct):
     active_lessons: int
 
 
-class LessonProof(verdicts.Effect):
+class LessonEffect(Effect, kw_only=True):
     id: str
     text: str
 
 
 class Verdicts(Struct):
-    helping_most: list[LessonProof]
-    helping_least: list[LessonProof]
+    helping_most: list[LessonEffect]
+    helping_least: list[LessonEffect]
     verdicts: dict[str, int]
-    judged: list[LessonProof]  # all that help or do not, those that do not first
+    judged: list[LessonEffect]  # all that help or do not, those that do not first
 
     @property
     def summary(self) -> str:
         if not (active := sum(self.verdicts.values())):
             return "None is active. `observer review` shows those that wait."
-        helps, fails = (self.verdicts.get(name, 0) for name in (verdicts.HELPS, verdicts.NOT_HELPING))
+        helps, fails = self.verdicts.get(HELPS, 0), self.verdicts.get(NOT_HELPING, 0)
+        others = active - helps - fails
         parts = [
-            f"{helps:,} help{'s' * (helps == 1)}" * bool(helps),
-            f"{fails:,} do{'es' * (fails == 1)} not help" * bool(fails),
-            f"{active - helps - fails:,} without a verdict yet" * (active > helps + fails),
+            counted(helps, "helps", "help") if helps else "",
+            counted(fails, "does not help", "do not help") if fails else "",
+            f"{others:,} without a verdict yet" if others else "",
         ]
         return f"{active:,} active: {', '.join(filter(None, parts))}."
 
 
-class GuardRecord(Struct):
+class GuardCounts(Struct):
     """Each number counts sessions."""
 
-    id: str
-    text: str
     stopped: int
     insisted: int  # refused once, and then let through
     warned: int
 
     @property
-    def summary(self) -> str:
-        return _guard_counts(self)
+    def phrases(self) -> list[str]:
+        counts = {"stopped a call": self.stopped, "overruled": self.insisted, "warned": self.warned}
+        return [f"{verb} in {counted(count, 'session')}" for verb, count in counts.items() if count]
 
 
-class Guards(Struct):
+class GuardRecord(GuardCounts):
+    id: str
+    text: str
+
+
+class Guards(GuardCounts):
     on: int
-    stopped: int
-    insisted: int
-    warned: int
     lessons: list[GuardRecord]
 
     @property
     def summary(self) -> str:
         if not self.on and not self.lessons:
             return "None is on. `observer guard ID` stops a mistake before it is made."
-        return f"{self.on:,} on. {_guard_counts(self).capitalize() or 'No call has met one yet'}."
-
-
-def _guard_counts(one: Guards | GuardRecord) -> str:
-    words = (("stopped a call", one.stopped), ("overruled", one.insisted), ("warned", one.warned))
-    return ", ".join(f"{word} in {counted(count, 'session')}" for word, count in words if count)
+        return f"{self.on:,} on. {', '.join(self.phrases).capitalize() or 'No call has met one yet'}."
 
 
 class CuratorCost(Struct):
@@ -99,82 +98,20 @@ class CuratorCost(Struct):
             return "Nothing: no model has been called."
         if total.unpriced_tokens == total.tokens > 0:
             return f"{recent.tokens:,} tokens in 30 days, {total.tokens:,} in all, at no known price."
-        unpriced = f", and {total.unpriced_tokens:,} tokens at no known price" * bool(total.unpriced_tokens)
+        unpriced = (
+            f", and {total.unpriced_tokens:,} tokens at no known price" if total.unpriced_tokens else ""
+        )
         return f"{dollars(recent.usd)} in the last 30 days, {dollars(total.usd)} in all{unpriced}."
 
 
 class Overview(Struct):
+    """The report's first screen."""
+
     totals: Totals
     repeats: repeats.Repeats
     lessons: Verdicts
     guards: Guards
     curator: CuratorCost
-
-
-def build_overview(store: Store, project_id: str | None = None) -> Overview:
-    measure(store)
-    past = Timeline(store, store.lessons.find(Filter(projects=[project_id, None] if project_id else None)))
-    sessions = [one for one in past.sessions.values() if project_id in (None, one.project_id)]
-    return Overview(
-        totals=Totals(
-            sessions=len(sessions),
-            messages=sum(session.messages for session in sessions),
-            corrections=sum(session.corrections for session in sessions),
-            active_lessons=sum(lesson.active for lesson in past.lessons),
-        ),
-        repeats=repeats.build(past, project_id),
-        lessons=_verdicts(past),
-        guards=_guards(past, project_id),
-        curator=CuratorCost(
-            today=store.calls.spend(start_of_day(time.time())),
-            last_30_days=store.calls.spend(time.time() - 30 * DAY),
-            total=store.calls.spend(),
-        ),
-    )
-
-
-def _verdicts(past: Timeline) -> Verdicts:
-    rows = [
-        LessonProof(**asdict(verdicts.proof(past.store, one, past)), id=one.id, text=one.text)
-        for one in past.lessons
-        if one.active
-    ]
-
-    def gain(row: LessonProof) -> float:
-        before, after = (side.lapses / max(1, side.sessions) for side in (row.before, row.after))
-        return before - after
-
-    ranked = sorted(rows, key=gain)
-    most = [row for row in reversed(ranked) if row.verdict == verdicts.HELPS]
-    least = [row for row in ranked if row.verdict == verdicts.NOT_HELPING]
-    counts = dict(Counter(row.verdict for row in rows))
-    return Verdicts(most[:RANKED_LESSONS], least[:RANKED_LESSONS], counts, least + most)
-
-
-def _guards(past: Timeline, project_id: str | None) -> Guards:
-    lessons = {lesson.id: lesson for lesson in past.lessons}
-    met = {
-        (name, session, what)
-        for name, session, what in past.queries.guard_sightings()
-        if name in lessons
-        and (project_id in (None, lessons[name].project_id) or past.session(session, project_id))
-    }
-    met -= {(name, session, "blocked") for name, session, what in met if what == "insisted"}
-    by_lesson = Counter((name, what) for name, _, what in met)
-    in_all = Counter(what for _, what in {(session, what) for _, session, what in met})
-    rows = [
-        GuardRecord(
-            name, lessons[name].text, *(by_lesson[name, w] for w in ("blocked", "insisted", "warned"))
-        )
-        for name in {name for name, _ in by_lesson}
-    ]
-    rows.sort(key=lambda one: (-one.stopped, -one.insisted - one.warned, one.id))
-    on = sum(lesson.active and bool(lesson.guard) for lesson in past.lessons)
-    return Guards(on, in_all["blocked"], in_all["insisted"], in_all["warned"], rows)
-
-
-RECENT_SESSIONS = 10
-RANKED_ANSWERS = 5
 
 
 class Week(Struct):
@@ -187,9 +124,9 @@ class Week(Struct):
 
 class Skill(Struct):
     skill: str
-    invocations: int
-    tokens: int
-    corrections: int
+    invocations: int = 0
+    tokens: int = 0
+    corrections: int = 0
 
 
 class Answer(Struct):
@@ -222,40 +159,84 @@ class Report(Overview):
 
 
 def build(store: Store, project_id: str | None = None) -> Report:
-    first_screen = build_overview(store, project_id)
-    sessions = store.sessions.of_project(project_id)
-    lessons = store.lessons.find(Filter(statuses=LIVE, projects=[project_id, None] if project_id else None))
+    overview, sessions = build_overview(store, project_id), store.sessions.of_project(project_id)
+    lessons = [lesson for lesson in _lessons(store, project_id) if lesson.live]
+    talked = [session for session in sessions if session.messages]
     return Report(
-        **asdict(first_screen),
-        weeks=_weeks(sessions, lessons),
+        **asdict(overview),
+        weeks=_weeks(talked, lessons) if talked else [],
         commands=commands(store, project_id),
         skills=_skills(store, project_id, sessions),
         answers=_answers(store, [lesson for lesson in lessons if lesson.kind is Kind.ANSWER]),
-        sessions=_recent(store, sessions),
+        sessions=[_recent(store, session) for session in talked[:RECENT_SESSIONS]],
     )
 
 
-def _weeks(sessions: list[Session], lessons: list[Lesson]) -> list[Week]:
-    talked = [session for session in sessions if session.messages]
-    counts = Counter(monday(session.started_at) for session in talked)
-    corrections: Counter[str] = Counter()
-    for session in talked:
-        corrections[monday(session.started_at)] += session.corrections
-    activations = Counter(monday(lesson.activated_at) for lesson in lessons if lesson.activated_at and talked)
-    return [
-        Week(
-            week=week,
-            sessions=counts[week],
-            corrections=corrections[week],
-            corrections_per_session=round(corrections[week] / counts[week], 2) if counts[week] else None,
-            activations=activations[week],
-        )
-        for week in sorted({*counts, *activations})
+def build_overview(store: Store, project_id: str | None = None) -> Overview:
+    catch_up(store)
+    timeline, spend, now = Timeline(store, _lessons(store, project_id)), store.calls.spend, time.time()
+    sessions = [session for session in timeline.sessions.values() if project_id in (None, session.project_id)]
+    return Overview(
+        totals=Totals(
+            sessions=len(sessions),
+            messages=sum(session.messages for session in sessions),
+            corrections=sum(session.corrections for session in sessions),
+            active_lessons=sum(lesson.active for lesson in timeline.lessons),
+        ),
+        repeats=repeats.build(timeline, project_id),
+        lessons=_verdicts(timeline),
+        guards=_guards(timeline, project_id),
+        curator=CuratorCost(spend(start_of_day(now)), spend(now - 30 * DAY), spend()),
+    )
+
+
+def _lessons(store: Store, project_id: str | None) -> list[Lesson]:
+    return store.lessons.find(Filter(projects=[project_id, None] if project_id else None))
+
+
+def _verdicts(timeline: Timeline) -> Verdicts:
+    rows = [
+        LessonEffect(**asdict(effect(timeline.store, lesson, timeline)), id=lesson.id, text=lesson.text)
+        for lesson in timeline.lessons
+        if lesson.active
     ]
+    ranked = sorted(rows, key=lambda row: row.before.rate - row.after.rate)
+    most = [row for row in reversed(ranked) if row.verdict == HELPS]
+    least = [row for row in ranked if row.verdict == NOT_HELPING]
+    return Verdicts(most[:RANKED], least[:RANKED], dict(Counter(row.verdict for row in rows)), least + most)
+
+
+def _guards(timeline: Timeline, project_id: str | None) -> Guards:
+    lessons = {lesson.id: lesson for lesson in timeline.lessons}
+    met = {
+        (name, session, what)
+        for name, session, what in timeline.store.sightings.guard_results()
+        if name in lessons
+        and (project_id in (None, lessons[name].project_id) or timeline.session(session, project_id))
+    }
+    met -= {(name, session, "blocked") for name, session, what in met if what == "insisted"}
+    by_lesson = Counter((name, what) for name, _, what in met)
+    in_all = Counter(what for _, what in {(session, what) for _, session, what in met})
+    rows = []
+    for name in {name for name, _ in by_lesson}:
+        stopped, insisted, warned = (by_lesson[name, what] for what in ("blocked", "insisted", "warned"))
+        rows.append(GuardRecord(stopped, insisted, warned, name, lessons[name].text))
+    rows.sort(key=lambda row: (-row.stopped, -row.insisted - row.warned, row.id))
+    on = sum(lesson.active and bool(lesson.guard) for lesson in timeline.lessons)
+    return Guards(in_all["blocked"], in_all["insisted"], in_all["warned"], on, rows)
+
+
+def _weeks(sessions: list[Session], lessons: list[Lesson]) -> list[Week]:
+    counts = Counter(monday(session.started_at) for session in sessions)
+    corrections = Counter(monday(s.started_at) for s in sessions for _ in range(s.corrections))
+    activations = Counter(monday(lesson.activated_at) for lesson in lessons if lesson.activated_at)
+    rates = {week: round(corrections[week] / count, 2) for week, count in counts.items()}
+    weeks = sorted({*counts, *activations})
+    return [Week(week, counts[week], corrections[week], rates.get(week), activations[week]) for week in weeks]
 
 
 def _skills(store: Store, project_id: str | None, sessions: list[Session]) -> list[Skill]:
-    """A skill is charged until the next typed message or skill. That message may be a correction."""
+    """Charge each skill until the next typed message or skill. That message may be a correction."""
     with_skills = {event.session for event in store.events.of_kind("skill", project_id)}
     corrections = Corrections(store)
     rows: dict[str, Skill] = {}
@@ -263,9 +244,7 @@ def _skills(store: Store, project_id: str | None, sessions: list[Session]) -> li
         row = None
         for event in store.events.of_session(session):
             if event.kind == "skill" and event.outcome != "denied":
-                row = rows.setdefault(
-                    event.text, Skill(skill=event.text, invocations=0, tokens=0, corrections=0)
-                )
+                row = rows.setdefault(event.text, Skill(event.text))
                 row.invocations += 1
             if row:
                 row.tokens += event.tokens
@@ -275,32 +254,96 @@ def _skills(store: Store, project_id: str | None, sessions: list[Session]) -> li
 
 
 def _answers(store: Store, answers: list[Lesson]) -> Answers:
-    hits = {lesson.id: len(store.sightings.of(lesson.id, "shown")) for lesson in answers}
+    rows = [Answer(a.id, a.question or a.text, len(store.sightings.of(a.id, "shown"))) for a in answers]
+    rows.sort(key=lambda row: -row.hits)
+    stale = {lesson.id for lesson in answers if lesson.attention == "stale"}
+    return Answers([row for row in rows if row.hits][:RANKED], [row for row in rows if row.id in stale])
 
-    def rows(lessons: list[Lesson]) -> list[Answer]:
-        ranked = sorted(lessons, key=lambda lesson: -hits[lesson.id])
-        return [Answer(id=one.id, question=one.question or one.text, hits=hits[one.id]) for one in ranked]
 
-    return Answers(
-        most_used=rows([lesson for lesson in answers if hits[lesson.id]])[:RANKED_ANSWERS],
-        stale=rows([lesson for lesson in answers if lesson.attention == "stale"]),
+def _recent(store: Store, session: Session) -> RecentSession:
+    project, taught = store.projects.get(session.project_id), store.lessons.taught_in([session.key])
+    return RecentSession(
+        session=session.key,
+        agent=session.agent,
+        project=project.path if project else None,
+        at=iso(session.last_at),
+        messages=session.messages,
+        corrections=session.corrections,
+        taught=[LessonStatus(lesson.id, lesson.text, lesson.status) for lesson in taught],
     )
 
 
-def _recent(store: Store, sessions: list[Session]) -> list[RecentSession]:
-    paths = {project.id: project.path for project in store.projects.all()}
-    return [
-        RecentSession(
-            session=session.key,
-            agent=session.agent,
-            project=paths.get(session.project_id),
-            at=iso(session.last_at),
-            messages=session.messages,
-            corrections=session.corrections,
-            taught=[
-                LessonStatus(id=one.id, text=one.text, status=one.status)
-                for one in store.lessons.taught_in([session.key])
-            ],
-        )
-        for session in [session for session in sessions if session.messages][:RECENT_SESSIONS]
+class Cell(NamedTuple):
+    """Text that the page links to a lesson, or else shows as code."""
+
+    text: str
+    lesson_id: str = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]  # a list in a row has one item a line
+    limit: int | None = 12  # of the rows that are printed; None for all
+    summary: str | None = None  # only of the main tables, which the page shows first
+
+
+def tables(found: Report) -> Iterator[Table]:
+    rows: Sequence[Sequence[object]] = [astuple(week) for week in reversed(found.repeats.weeks)]
+    columns = ["Week of", "Sessions", "Before the lesson was active", "While it was"]
+    yield Table("Repeats per week", columns, rows, None)
+
+    still = found.repeats.still_repeated
+    rows = [(Cell(r.text, r.id), r.repeats, r.while_active, [r.next_step, Cell(r.command)]) for r in still]
+    yield Table("Still repeated", ["Lesson", "Repeats", "While active", "Next step"], rows, None, "")
+
+    rows = [(row.id, Cell(row.text, row.id), row.summary) for row in found.lessons.judged]
+    yield Table("Lessons with a verdict", ["Id", "Lesson", "Effect"], rows, None, found.lessons.summary)
+
+    rows = [(r.id, Cell(r.text, r.id), r.stopped, r.insisted, r.warned) for r in found.guards.lessons]
+    columns = ["Id", "Lesson", "Stopped", "Overruled", "Warned"]
+    yield Table("Guards, in sessions", columns, rows, None, found.guards.summary)
+
+    columns = ["Week of", "Sessions", "Corrections", "Per session", "Activations"]
+    yield Table("Corrections per session", columns, [astuple(week) for week in reversed(found.weeks)])
+
+    rows = [(Cell(r.command), r.runs, duration(r.mean_duration_ms)) for r in found.commands.reliable]
+    yield Table("Reliable commands", ["Command", "Runs", "Mean"], rows)
+
+    rows = []
+    for row in found.commands.failing:
+        passed, fix = f"{row.passed}/{row.runs} ({row.pass_rate:.0%})", row.fix
+        rows.append((Cell(row.command), passed, row.errors, fix and Cell(fix.text, fix.id)))
+    yield Table("Commands with known failures", ["Command", "Passed", "Errors", "Known fix"], rows)
+
+    rows = [
+        (local_time(r.at), "failed" if r.failed else "passed", duration(r.duration_ms), Cell(r.command))
+        for r in found.commands.last_runs
     ]
+    yield Table("Last runs", ["When", "Result", "Took", "Command"], rows, None)
+
+    rows = [astuple(cost) for cost in found.commands.costs]
+    yield Table("Actual against expected cost", ["Name", "Expected", "Actual", "Ratio"], rows)
+
+    rows = [(row.skill, row.invocations, f"{row.tokens:,}", row.corrections) for row in found.skills]
+    yield Table("Skills", ["Skill", "Invocations", "Tokens", "Corrections after"], rows)
+
+    for title, answers in (("Most used", found.answers.most_used), ("Stale", found.answers.stale)):
+        rows = [(answer.id, Cell(answer.question, answer.id), answer.hits) for answer in answers]
+        yield Table(f"{title} answers", ["Id", "Question", "Hits"], rows)
+
+    rows = []
+    for recent in found.sessions:
+        taught = [Cell(lesson.text, lesson.id) for lesson in recent.taught] or "nothing"
+        folder = (recent.project or "global").rpartition("/")[2]
+        rows.append((local_date(recent.at), recent.session[:13], folder, taught))
+    yield Table("Recent sessions", ["Day", "Session", "Project", "Taught"], rows)
+
+    rows = [
+        (name.replace("_", " ").capitalize(), spend.calls, f"{spend.tokens:,}", dollars(spend.usd))
+        for name, spend in asdict(found.curator).items()
+    ]
+    yield Table("Curator cost", ["Period", "Calls", "Tokens", "Cost"], rows if found.totals.sessions else [])

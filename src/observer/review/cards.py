@@ -1,19 +1,18 @@
-"""What a card says besides the lesson and its quotes, in the terminal and on the page."""
+"""What a lesson's card says, in the terminal and on the page: its warnings, facts and quotes."""
 
 import re
 from collections import Counter
 
 from observer.core import words
-from observer.core.model import Status, digest
-from observer.lessons import guards
+from observer.core.model import Lesson, Status, digest
+from observer.lessons import confidence, guards
 from observer.lessons.actions import ACTIONS
 from observer.lessons.views import EvidenceView, LessonDetail, LessonRef, LessonView
 from observer.store.store import Store
 
 
-# Short names that tell projects apart.
-def by_id(store: Store) -> dict[str, str]:
-    """Each project's folder name, with as many parent folders as make it the only one."""
+def project_labels(store: Store) -> dict[str, str]:
+    """Return each project's folder name by id, with as many parent folders as make it unique."""
     parts = {project.id: project.path.strip("/").split("/") for project in store.projects.all()}
     labels: dict[str, str] = {}
     for depth in range(1, max(map(len, parts.values()), default=0) + 1):
@@ -21,12 +20,16 @@ def by_id(store: Store) -> dict[str, str]:
         uses = Counter(endings.values())
         labels = {project_id: end or "/" for project_id, end in endings.items() if uses[end] == 1} | labels
     # Two repositories can have stood at one path, one after the other.
-    return {one: labels.get(one, f"{path[-1]} ({one[:6]})") for one, path in parts.items()}
+    return {key: labels.get(key, f"{path[-1]} ({key[:6]})") for key, path in parts.items()}
 
 
-# The part of a lesson's evidence that a card shows. A cut falls between words, and has an ellipsis.
+def is_listed(lesson: Lesson) -> bool:
+    """Return whether a list shows the lesson by default. It hides inactive ones of low confidence."""
+    return lesson.active or not lesson.live or lesson.confidence >= confidence.LISTED
+
+
 def best_first(lesson: LessonView) -> list[EvidenceView]:
-    """Its quotes: the user's first, by how many of the lesson's terms they have; else the latest session."""
+    """Sort the quotes: the user's first, by the terms they share with the lesson, then the latest first."""
     terms = set(words.terms(lesson.text))
     latest = {item.session: index for index, item in enumerate(lesson.evidence)}
 
@@ -38,6 +41,7 @@ def best_first(lesson: LessonView) -> list[EvidenceView]:
 
 
 def start_of(text: str, chars: int) -> str:
+    """Shorten text between two words, with an ellipsis."""
     return text if len(text) <= chars else re.sub(r"\s+\S{0,20}\Z", "", text[:chars]) + " …"
 
 
@@ -46,7 +50,7 @@ def end_of(text: str, chars: int) -> str:
 
 
 def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
-    """A quote, with this much of its message on each side."""
+    """Return up to `chars` of the message before the quote, the quote, and as much after it."""
     before, quote, after = evidence.message.partition(evidence.quote)
     if not quote:
         return "", evidence.quote, ""
@@ -54,13 +58,12 @@ def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
         return end_of(before, chars), quote, start_of(after, chars)
     # Of a command's output, the command and the quote's own lines are enough.
     command, *output = before.split("\n")
-    lines = [
-        start_of(command, chars),
-        *["…"] * (len(output) > 1),
-        *(end_of(one, chars) for one in output[-1:]),
-    ]
+    lines = [start_of(command, chars)]
+    if len(output) > 1:
+        lines.append("…")
+    lines += [end_of(line, chars) for line in output[-1:]]
     rest, _, below = after.partition("\n")
-    return "\n".join(lines), quote, start_of(rest, chars) + "\n…" * bool(below.strip())
+    return "\n".join(lines), quote, start_of(rest, chars) + ("\n…" if below.strip() else "")
 
 
 _ARRIVALS = {
@@ -79,7 +82,7 @@ def arrival_mark(arrives: str | None) -> str:
 
 
 def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
-    """What to know before deciding, each with the next step: a key of review, or else a command."""
+    """List what to know before deciding, each with the next step: a key of review, or else a command."""
 
     def offer(name: str, command: str) -> str:
         return f"“{ACTIONS[name].label}” ({ACTIONS[name].key})" if with_keys else f"`observer {command}`"
@@ -90,11 +93,10 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
         found.append(f"Written in {shown.written_in}, and not followed.{'' if shown.guard else guard}")
     if shown.stays_beside:
         other = "the global one" if shown.project_id else "the project's own"
-        state = (
-            "Both are active" if shown.status is Status.ACTIVATED else "If you accept it, both stay active"
-        )
-        where = " in this project" * bool(shown.project_id)
-        retire = offer("supersede", f"deactivate {' '.join(one.id for one in shown.stays_beside)}")
+        is_active = shown.status is Status.ACTIVATED
+        state = "Both are active" if is_active else "If you accept it, both stay active"
+        where = " in this project" if shown.project_id else ""
+        retire = offer("supersede", f"deactivate {' '.join(rival.id for rival in shown.stays_beside)}")
         found.append(f"{state}, and agents{where} get both. To retire {other}: {retire}.")
     if shown.suggest_promote:
         promote = offer("promote", f"promote {shown.id}")
@@ -103,7 +105,7 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
 
 
 def facts(shown: LessonDetail) -> list[tuple[str, str]]:
-    """With the draft, these are all that the agent gets and all that decides when. A guard comes last."""
+    """List, with labels, all besides the draft that the agent gets or that decides when. Guards are last."""
     scope = [*shown.when_paths, *(f"`{command}`" for command in shown.when_commands)]
     fix, suggested = shown.fix, not shown.guard and shown.suggested_guard
     beside = {*shown.conflicts_with, shown.refines}
@@ -113,7 +115,7 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
         ("Given after", fix and " fails with: ".join([f"`{fix.failed}`", *filter(None, [fix.error])])),
         ("Keywords", ", ".join(shown.keywords)),
         ("Skill goes to", ", ".join(shown.skill_paths)),
-        *(("Would supersede", f"{one.id}  {one.text}") for one in shown.supersedes if one.id not in beside),
+        *(("Would supersede", f"{old.id}  {old.text}") for old in shown.supersedes if old.id not in beside),
         ("Merged into", shown.merged_into),
         ("Guard", guards.standing(shown.guard, shown.status)),
         ("Suggested guard", suggested and f"refuse once: {guards.describe_rules(suggested)}"),
@@ -122,8 +124,8 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
 
 
 def refined(shown: LessonDetail) -> LessonRef | None:
-    """The lesson that this one words better, and would take the place of."""
-    return next((one for one in shown.supersedes if one.id == shown.refines), None)
+    """Return the lesson that this one words better, and would replace."""
+    return next((old for old in shown.supersedes if old.id == shown.refines), None)
 
 
 def fingerprint(shown: LessonDetail) -> str:
@@ -131,3 +133,6 @@ def fingerprint(shown: LessonDetail) -> str:
     rivals = [(one.id, one.status, one.text, one.fields) for one in shown.rivals]
     state = shown.status, shown.attention, shown.pinned, shown.project_id
     return str(digest(shown.draft, facts(shown), rivals, shown.supersedes, state))
+
+
+by_id = project_labels

@@ -1,15 +1,17 @@
-"""A decision in review, from the terminal or the page: on what was shown, with what was typed."""
+"""Review in the terminal or the page: the queues, a card's forms, deciding and undoing."""
 
 import re
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import EDITABLE, Guard, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
 from observer.lessons import actions, delivery, guards, lifecycle, views
-from observer.lessons.actions import ACTIONS, Action, require_unchanged
+from observer.lessons.actions import ACTIONS, Action
 from observer.lessons.changes import ActionResult, Options, transaction
 from observer.lessons.views import LessonDetail
 from observer.recall.snapshot import Snapshot
@@ -17,8 +19,12 @@ from observer.review.cards import fingerprint, start_of
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
+# A decision on a selection is one transaction, which must not keep other writers waiting.
+MOST_AT_ONCE = 100
+FOR_A_SELECTION = tuple(ACTIONS[name] for name in ("accept", "dismiss", "defer", "evolve"))
+_PAST_TENSE = {"accept": "Activated", "dismiss": "Dismissed", "defer": "Deferred"}
 
-# The queues of lessons that wait for a decision.
+
 class Queue(NamedTuple):
     label: str
     statuses: tuple[Status, ...] = ()  # none: whatever is in review
@@ -27,7 +33,7 @@ class Queue(NamedTuple):
         return Filter(statuses=self.statuses, in_review=not self.statuses, projects=projects, search=search)
 
     def keeps(self, lesson: Lesson) -> bool:
-        """Whether a card that the user has in hand stays, though it may no longer fit their filter."""
+        """Return whether a card that is already shown stays, even if it no longer fits the filter."""
         return lesson.in_review or lesson.status in self.statuses
 
 
@@ -36,11 +42,8 @@ QUEUES = {
     "unclear": Queue("Needs evidence", (Status.NEEDS_EVIDENCE,)),
     "approved": Queue("Approved", (Status.APPROVED, Status.MATERIALIZED)),
 }
-# A decision on a selection is one transaction, which must not keep other writers waiting.
-MOST_AT_ONCE = 100
 
 
-# The forms of a card, for the terminal and the page: their fields, and what the typed values mean.
 class Field(NamedTuple):
     name: str
     label: str
@@ -79,11 +82,11 @@ _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|r)")
 
 def edit_fields(shown: LessonDetail) -> list[Field]:
     notes = (
-        Field(one.name, one.label, shown.fields[one.name], one.editable)
-        for one in EDITABLE
-        if one.name != "question" or shown.kind is Kind.ANSWER or shown.fields[one.name]
+        Field(note.name, note.label, shown.fields[note.name], note.editable)
+        for note in EDITABLE
+        if note.name != "question" or shown.kind is Kind.ANSWER or shown.fields[note.name]
     )
-    scope = (one._replace(value="\n".join(getattr(shown, one.name))) for one in _SCOPE)
+    scope = (field._replace(value="\n".join(getattr(shown, field.name))) for field in _SCOPE)
     return [Field("text", "Lesson", shown.draft_text), *notes, *scope]
 
 
@@ -92,37 +95,35 @@ def guard_fields(lesson: Lesson | LessonDetail) -> list[Field]:
     return [field._replace(value="\n".join(getattr(known, name))) for name, field in _RULES.items()]
 
 
-def typed_edits(shown: LessonDetail, typed: Mapping[str, str]) -> Options:
-    """The options that make these changes. A field that is as it was shown is left alone."""
+def _typed_edits(shown: LessonDetail, typed: Mapping[str, str]) -> Options:
+    """Turn an edit form's values into options. A field that is as it was shown is left alone."""
     old = {field.name: field.value for field in edit_fields(shown)}
     new = {name: _unescaped(value, old.get(name, "")) for name, value in typed.items()}
     changed = {name: value for name, value in new.items() if value != old.get(name, "")}
-    paths, commands = (changed[one.name].split("\n") if one.name in changed else None for one in _SCOPE)
-    fields = {one.name: changed[one.name] for one in EDITABLE if one.name in changed}
+    paths, commands = (changed[f.name].split("\n") if f.name in changed else None for f in _SCOPE)
+    fields = {note.name: changed[note.name] for note in EDITABLE if note.name in changed}
     return Options(text=changed.get("text"), fields=fields, when_paths=paths, when_commands=commands)
 
 
 def guard(lesson: Lesson, typed: Mapping[str, str], mode: str = "once") -> Guard:
-    """The guard that stands in the fields, and nothing of an earlier one."""
+    """Build a guard from its form's values. While its rules are unchanged, it keeps its exceptions."""
     rules = {
         name: tuple(_unescaped(typed.get(field.name, ""), field.value).splitlines())
         for name, field in zip(_RULES, guard_fields(lesson), strict=True)
     }
     if not any(rule.strip() for lines in rules.values() for rule in lines):
         raise UsageError("Say what to guard: a command, a path, or text that an edit adds.")
-    how = GUARD_MODES[mode]
-    return guards.checked(Guard("", "", how.block, how.once, **rules), lesson)
+    known, how = lesson.guard or lesson.suggested_guard or Guard(), GUARD_MODES[mode]
+    allow = known.allow if (rules["commands"], rules["adds"]) == (known.commands, known.adds) else ()
+    return guards.checked(replace(Guard(block=how.block, once=how.once, allow=allow), **rules), lesson)
 
 
 def _unescaped(typed: str, old: str) -> str:
-    """A form shows hidden characters as escapes. Those stand for the characters, not for their spelling."""
+    """Turn the escapes with which a form showed hidden characters back into those characters."""
     if typed == visible(old):
         return old
     hidden = {visible(character): character for character in set(old)}
     return _ESCAPE.sub(lambda match: hidden.get(match[0], match[0]), typed)
-
-
-FOR_A_SELECTION = tuple(ACTIONS[name] for name in ("accept", "dismiss", "defer", "evolve"))
 
 
 class Outcome(NamedTuple):
@@ -149,20 +150,23 @@ def decide(
 
     `typed` is what stands in their edit forms. It is saved first, and one undo takes back both.
     """
-    action, options = ACTIONS[name], options or Options()
-    cards = {one: views.detail(store, store.lessons.named(one)) for one in shown}
-    seen = {one: card.seen if fingerprint(card) == shown[one] else shown[one] for one, card in cards.items()}
-    edits = {one: typed_edits(cards[one], values) for one, values in (typed or {}).items() if one in cards}
-    edits = {one: edit for one, edit in edits.items() if edit != Options()}
+    options = options or Options()
+    cards = {key: views.detail(store, store.lessons.named(key)) for key in shown}
+    # Only an active lesson can have a guard, so a candidate is accepted with it.
+    if name == "guard" and options.guard and any(c.status is not Status.ACTIVATED for c in cards.values()):
+        name = "accept with guard"
+    action = ACTIONS[name]
+    seen = {key: card.seen if fingerprint(card) == shown[key] else shown[key] for key, card in cards.items()}
+    edits = {key: _typed_edits(cards[key], values) for key, values in (typed or {}).items() if key in cards}
+    edits = {key: edit for key, edit in edits.items() if edit != Options()}
     if len(cards) == len(edits) == 1 and name == "edit":
         options = edits.popitem()[1]
     # A selection may hold an active lesson that is back in review. The others need not wait for it.
-    ids = [one for one, card in cards.items() if card.status in action.sources] or list(cards)
+    ids = [key for key, card in cards.items() if card.status in action.sources] or list(cards)
     earlier = delivery.before_change(store) if action.tells_delivery else None
     with transaction(store) if edits else nullcontext():
-        for one, edit in edits.items():
-            require_unchanged(store, one, seen.pop(one))
-            actions.perform(store, "edit", [one], edit)
+        for key, edit in edits.items():
+            actions.perform(store, "edit", [key], edit, shown={key: seen.pop(key)})
         results = actions.perform(store, name, ids, options, shown=seen)
     if edits and action.tells_delivery:
         results = actions.with_arrivals(store, earlier, results)
@@ -172,22 +176,15 @@ def decide(
             message += f" Press {ACTIONS['edit'].key} to reword it."
     else:
         message = _summary(store, action, results, earlier)
-    if left := [card for one, card in cards.items() if one not in ids]:
+    if left := [card for key, card in cards.items() if key not in ids]:
         states = ", ".join(sorted({card.status.label for card in left}))
         message += f" Left as before: {counted(len(left), 'lesson')} ({states})."
     lessons = [done.lesson for done in results]
     return Outcome(message, lessons, _follow_up(store, action, lessons[0]) if len(lessons) == 1 else None)
 
 
-def to_guard(lesson: Lesson) -> str:
-    """The action that turns a guard on. Only an active lesson has one, so a candidate is accepted with it."""
-    return "guard" if lesson.active else "accept with guard"
-
-
 def _summary(store: Store, action: Action, results: list[ActionResult], earlier: Snapshot | None) -> str:
-    verb = action.message.partition(".")[0].format(
-        detail=results[0].detail.partition(",")[0], id="", draft=""
-    )
+    verb = _PAST_TENSE.get(action.name, action.label)
     parts = [f"{verb}: {counted(len(results), 'lesson')}.", *(done.note for done in results)]
     if action.activates:
         lessons = [done.lesson for done in results]
@@ -196,9 +193,9 @@ def _summary(store: Store, action: Action, results: list[ActionResult], earlier:
                 f"For {unsure} of them there is no sure way to the agent; `observer status` says why."
             )
         if pairs := [
-            f"{one.id} and {rival.id}"
-            for one in lessons
-            for rival in lifecycle.cross_scope_conflicts(store, one)
+            f"{lesson.id} and {rival.id}"
+            for lesson in lessons
+            for rival in lifecycle.cross_scope_conflicts(store, lesson)
         ]:
             parts.append(f"These conflict, and both stay active: {'; '.join(pairs)}.")
         parts.append(delivery.pushed_out(store, earlier, lessons))
@@ -214,7 +211,7 @@ def _follow_up(store: Store, action: Action, lesson: Lesson) -> Action | None:
 
 
 def last(store: Store) -> LastDecision | None:
-    """What `u` would take back. It stops short of an `add` or an import, whose undo would delete lessons."""
+    """Return what `u` would undo. That is never an `add` or an import, whose undo deletes lessons."""
     lines = store.history.last_lot()
     if not lines or any(line.action not in ACTIONS for line in lines):
         return None

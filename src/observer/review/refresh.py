@@ -1,4 +1,4 @@
-"""What an open review says of the curator: the messages that wait for it, and a run that is under way."""
+"""Keeps an open review up to date without the daemon: reads new transcript lines, and runs the curator."""
 
 import contextlib
 import threading
@@ -11,17 +11,19 @@ from observer.core.errors import ObserverError, explain
 from observer.core.model import NEEDS_MODEL
 from observer.core.text import counted
 from observer.curator import backlog, consent
-from observer.curator.proposals import Summary
+from observer.opening import open_store
 from observer.sources import discovery
 from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
 from observer.store.store import Store
 
-# Slow work that review starts and does not wait for: a backtest, or sending messages to the curator.
+LOCK_WAIT_SECS = 10
 Result = TypeVar("Result")
 
 
 class Background(Generic[Result]):
+    """Slow work on a store of its own, in a thread that does not keep the program from ending."""
+
     def __init__(self, home: Home, work: Callable[[Store], Result]) -> None:
         self.result: Result | None = None
         self.error = ""
@@ -34,14 +36,10 @@ class Background(Generic[Result]):
 
     def _run(self, home: Home, work: Callable[[Store], Result]) -> None:
         try:
-            with Store(home) as store:
+            with open_store(home, check_answers=False) as store:
                 self.result = work(store)
         except (ObserverError, OSError) as error:
             self.error = explain(error)
-
-
-# Reading and curating what has just been written, for a review that must not wait for the daemon.
-LOCK_WAIT_SECS = 10
 
 
 class Waiting(NamedTuple):
@@ -80,7 +78,7 @@ def waiting(store: Store, settings: Settings) -> Waiting:
     return Waiting(covered, messages - covered, settings.curator.model)
 
 
-def send(store: Store, settings: Settings) -> Summary:
+def send(store: Store, settings: Settings) -> None:
     """Give the model what consent covers."""
     from observer.curator.run import curate
 
@@ -89,7 +87,6 @@ def send(store: Store, settings: Settings) -> Summary:
         raise ObserverError(f"The curator failed: {failure.cause.rstrip('.')}. {failure.remedy}")
     if summary.paused and not summary.calls:
         raise ObserverError(summary.paused)
-    return summary
 
 
 def is_curating(store: Store) -> bool:
@@ -121,13 +118,15 @@ class CurationState(NamedTuple):
 
 
 class Curation:
+    """The curator's state as an open review shows it, and the run that review may start."""
+
     def __init__(self, home: Home) -> None:
         self._home, self._lock = home, threading.Lock()  # the page asks from several threads
         self._sending: Background[object] | None = None
         self.state = CurationState()
 
     def look(self, store: Store, *, read_transcripts: bool = False) -> CurationState:
-        """Catching up takes a while, so it is done only on request, and when a run has ended."""
+        """Update the state. Reading transcripts is slow, so it is done only on request and after a run."""
         with self._lock:
             sending, unsent = self._sending, self.state.unsent
             is_running = bool(sending and sending.running) or is_curating(store)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.panel import Panel
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from observer.core.model import TOLD, Kind, Lesson, Status
@@ -30,35 +30,34 @@ def text(value: object, style: str = "") -> Text:
 
 
 def pairs(rows: list[tuple[str, RenderableType]]) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
+    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for label, value in rows:
         table.add_row(text(label), value)
     return table
 
 
 def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None:
-    arrives = {lesson_id: one.arrives for lesson_id, one in delivery.arrivals(store, lessons).items()}
+    arrives = {name: arrival.arrives for name, arrival in delivery.arrivals(store, lessons).items()}
     if as_json:
-        print_json([views.view(store, one).as_json() | {"arrives": arrives.get(one.id)} for one in lessons])
+        found = (views.view(store, lesson) for lesson in lessons)
+        print_json([view.as_json() | {"arrives": arrives.get(view.id)} for view in found])
         return
     paths = {project.id: project.path for project in store.projects.all()}
     for project_id in dict.fromkeys(lesson.project_id for lesson in lessons):
         say((short_path(paths.get(project_id or "")), "cyan"))
         for lesson in (lesson for lesson in lessons if lesson.project_id == project_id):
             is_prominent = lesson.confidence >= confidence.PROMINENT
-            marks = (
-                " · pinned" * lesson.pinned
-                + " · guarded" * bool(lesson.guard and lesson.active)
-                + " · in review" * bool(lesson.attention)
-                + cards.arrival_mark(arrives.get(lesson.id))
-            )
+            marks = {
+                "pinned": lesson.pinned,
+                "guarded": lesson.guard and lesson.active,
+                "in review": lesson.attention,
+            }
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
                 (f"{lesson.status.label:<11}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
                 (one_line(lesson.text), "bold" if is_prominent else ""),
-                (marks, "dim"),
+                ("".join(f" · {mark}" for mark in marks if marks[mark]), "dim"),
+                (cards.arrival_mark(arrives.get(lesson.id)), "dim"),
                 indent=31,
             )
             for field in TOLD if is_prominent else ():
@@ -69,7 +68,7 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
 def print_results(
     store: Store, results: list[tuple[Lesson, str]], *, as_json: bool, as_array: bool = False
 ) -> None:
-    """The lessons that an action leaves behind, each with a message. With --json those go to stderr."""
+    """Print the lessons that an action changed, each with a message. With --json messages go to stderr."""
     if as_json:
         found = [views.view(store, lesson).as_json() for lesson, _ in results]
         print_json(found if as_array else found[0])
@@ -83,11 +82,12 @@ def print_results(
         say(problem, err=as_json)
 
 
-def heading(lesson: LessonView) -> Text:
-    facts = [lesson.kind, *[counted(lesson.sessions, "session")] * bool(lesson.sessions)]
-    facts += [f"confidence {lesson.confidence:.2f}", short_path(lesson.project)]
-    facts += ["you confirmed the result"] * any(item.confirmed for item in lesson.evidence)
-    return text(" · ".join(facts), "dim")
+def _heading(lesson: LessonView) -> Text:
+    sessions = counted(lesson.sessions, "session") if lesson.sessions else ""
+    facts = [lesson.kind, sessions, f"confidence {lesson.confidence:.2f}", short_path(lesson.project)]
+    if any(item.confirmed for item in lesson.evidence):
+        facts.append("you confirmed the result")
+    return text(" · ".join(filter(None, facts)), "dim")
 
 
 def _side(words: str, title: str, colour: str) -> Panel:
@@ -102,50 +102,42 @@ def card(
     with_keys: bool = False,
     tried: RenderableType = "",
 ) -> Group:
-    """With its best `quotes` cut short, by default all in full; `bare` leaves out what was said around them.
+    """Draw a lesson with all its quotes in full, or with the best `quotes` cut short.
 
-    `with_keys` is for review, where keys do something. `tried` is the backtest of its suggested guard.
+    `bare` leaves out what was said around them. `with_keys` names review's keys in place of commands.
+    `tried` is the backtest of its suggested guard.
     """
     words = text(lesson.draft)
     words.stylize("bold", 0, len(visible(lesson.draft_text)) if lesson.kind is not Kind.WORKFLOW else None)
     title = "The agent gets" if lesson.status is Status.ACTIVATED else "The agent will get"
     draft: RenderableType = Panel(words, title=title, title_align="left", border_style="cyan")
-    others = [
-        _side(one.text, f"Conflicts with {one.id} ({one.status.label})", "red") for one in lesson.rivals
-    ]
+    others = [_side(r.text, f"Conflicts with {r.id} ({r.status.label})", "red") for r in lesson.rivals]
     if refined := cards.refined(lesson):
         others.append(_side(refined.text, f"Refines, and would replace {refined.id}", "yellow"))
     if others:
-        columns = Table.grid(expand=True, padding=(0, 1))
-        columns.add_column(ratio=1)
-        columns.add_column(ratio=1)
+        columns = Table.grid(Column(ratio=1), Column(ratio=1), expand=True, padding=(0, 1))
         columns.add_row(draft, Group(*others))
         draft = columns
     facts: list[tuple[str, RenderableType]] = [(label, text(fact)) for label, fact in cards.facts(lesson)]
-    parts = [
-        heading(lesson),
-        *(text(one, "yellow") for one in cards.warnings(lesson, with_keys=with_keys)),
-        draft,
-    ]
-    parts.append(Padding(pairs(facts + [("", tried)] * bool(tried)), (0, 2)))
+    facts += [("", tried)] if tried else []
+    warnings = (text(warning, "yellow") for warning in cards.warnings(lesson, with_keys=with_keys))
+    parts = [_heading(lesson), *warnings, draft, Padding(pairs(facts), (0, 2))]
     evidence = lesson.evidence if quotes is None else cards.best_first(lesson)
     for item in evidence[:quotes]:
         exchange = _bare_quote(item) if bare else _exchange(item, brief=quotes is not None)
         parts.append(Padding(exchange, (0 if bare else 1, 2, 0, 2)))
     if quotes and len(evidence) > quotes:
-        parts.append(
-            text(f"  and {counted(len(evidence) - quotes, 'more quote')}{': Enter' * with_keys}", "dim")
-        )
+        more = f"  and {counted(len(evidence) - quotes, 'more quote')}"
+        parts.append(text(f"{more}: Enter" if with_keys else more, "dim"))
     return Group(*parts)
 
 
 def backtest(found: "Backtest", *, examples: int) -> Group:
-    lines = [text(" ".join(found.summary), "dim"), *[text(found.warning, "yellow")] * bool(found.warning)]
-    for one in found.examples[:examples]:
-        line = Text.assemble((f"{local_date(one.at)} ", "dim"), ("✗ " * one.failed, "red"), text(one.text))
-        line.no_wrap, line.overflow = True, "ellipsis"
-        lines.append(line)
-    return Group(*lines)
+    lines = [text(" ".join(found.summary), "dim"), text(found.warning, "yellow")]
+    for firing in found.examples[:examples]:
+        parts = (f"{local_date(firing.at)} ", "dim"), ("✗ " if firing.failed else "", "red")
+        lines.append(Text.assemble(*parts, text(firing.text), no_wrap=True, overflow="ellipsis"))
+    return Group(*filter(None, lines))
 
 
 def _bare_quote(item: EvidenceView) -> Table:

@@ -29,9 +29,8 @@ def say(*parts: str | tuple[str, str], err: bool = False, indent: int = 0, wrap:
     styled = []
     for part in parts:
         text, style = (part, "") if isinstance(part, str) else part
-        styled.append(
-            f"\x1b[{_STYLES[style]}m{visible(text)}\x1b[0m" if style and has_colour else visible(text)
-        )
+        text = visible(text)
+        styled.append(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if style and has_colour else text)
     lines = "".join(styled).split("\n")
     if wrap and (width := terminal_width(stream)):
         lines = [_wrapped(line, width, indent) for line in lines]
@@ -39,7 +38,7 @@ def say(*parts: str | tuple[str, str], err: bool = False, indent: int = 0, wrap:
 
 
 def terminal_width(stream: TextIO) -> int:
-    """0 for a pipe or a file."""
+    """Return the terminal's width, or 0 for a pipe or a file."""
     return os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
 
 
@@ -62,14 +61,12 @@ def _wrapped(line: str, width: int, indent: int) -> str:
 def print_json(value: object) -> None:
     text = json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False)
     # JSON may leave these raw, but terminals act on them.
-    print(
-        re.sub("[\x7f-\x9f\u2028-\u202e\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):04x}", text),
-        flush=True,
-    )
+    text = re.sub("[\x7f-\x9f\u2028-\u202e\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):04x}", text)
+    print(text, flush=True)
 
 
 def short_path(path: str | None) -> str:
+    if path is None:
+        return "global"
     home = str(Path.home())
-    return (
-        "global" if path is None else "~" + path.removeprefix(home) if path.startswith(home + "/") else path
-    )
+    return "~" + path.removeprefix(home) if path.startswith(home + "/") else path

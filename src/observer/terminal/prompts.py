@@ -1,4 +1,4 @@
-"""Forms and pick lists under a card in the terminal. Escape cancels each."""
+"""Input in the terminal: single keys, forms and pick lists. Escape cancels a form or a list."""
 
 import select
 import sys
@@ -22,7 +22,8 @@ from prompt_toolkit.widgets import Label, TextArea
 from observer.core.text import visible
 from observer.review.decisions import Field
 
-# Reading single keys from the terminal without losing any that are typed in a burst.
+Choice = TypeVar("Choice")
+_DIM = "fg:ansibrightblack"
 _ESCAPE_SECS = 0.05  # how long the rest of an escape sequence may take
 _NAMES: dict[str, str] = {
     Keys.Enter: "enter",
@@ -37,7 +38,7 @@ _NAMES: dict[str, str] = {
 
 
 class Keyboard:
-    """Unread keys wait in prompt_toolkit's typeahead, so that a burst can run into a form and out again."""
+    """Reads single keys. Unread ones wait in the typeahead, so a burst can run into a form and out again."""
 
     def __init__(self) -> None:
         self.input = create_input()
@@ -45,7 +46,7 @@ class Keyboard:
         self.output.enable_cpr = False  # a form would wait for the terminal to say where its cursor is
 
     def read(self, timeout_secs: float | None) -> str:
-        """The next key, or "" if none came in time. Pasted text is one key, which means nothing."""
+        """Return the next key, or "" if none came in time. Pasted text is one key, which means nothing."""
         self.output.enable_bracketed_paste()  # each form turns it off
         self.output.flush()
         presses = get_typeahead(self.input) or self._presses(timeout_secs)
@@ -77,10 +78,6 @@ class Keyboard:
                 self.discard()  # or the shell would get them
 
 
-Choice = TypeVar("Choice")
-_DIM = "fg:ansibrightblack"
-
-
 class Cancelled(Exception):
     """The user pressed Escape."""
 
@@ -110,12 +107,12 @@ def _run(
         output=keyboard.output,
         erase_when_done=True,
     )
-    application.ttimeoutlen = 0.05
+    application.ttimeoutlen = _ESCAPE_SECS
     application.run()
 
 
 def form(keyboard: Keyboard, fields: Sequence[Field], verb: str) -> dict[str, str]:
-    """What stands in each field when the user presses Enter."""
+    """Show a form, and return each field's value when the user presses Enter."""
     areas = {field.name: _text_area(field) for field in fields}
     width = max(len(field.label) for field in fields) + 2
     rows: list[AnyContainer] = [
@@ -126,21 +123,20 @@ def form(keyboard: Keyboard, fields: Sequence[Field], verb: str) -> dict[str, st
     def move(step: int, event: KeyPressEvent) -> None:
         # Not `focus_next`: it sees only what has been drawn, and a burst of keys comes before that.
         windows = [area.window for area in areas.values()]
-        event.app.layout.focus(
-            windows[(windows.index(event.app.layout.current_window) + step) % len(windows)]
-        )
+        position = windows.index(event.app.layout.current_window)
+        event.app.layout.focus(windows[(position + step) % len(windows)])
 
     keys = KeyBindings()
     keys.add("tab")(lambda event: move(1, event))
     keys.add("s-tab")(lambda event: move(-1, event))
     keys.add("c-n")(lambda event: event.current_buffer.insert_text("\n"))
-    others = "  Tab next field  Ctrl-N new line" * (len(fields) > 1)
+    others = "  Tab next field  Ctrl-N new line" if len(fields) > 1 else ""
     _run(keyboard, rows, keys, f"Enter {verb}{others}  Esc cancel")
     return {name: area.text for name, area in areas.items()}
 
 
 def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[tuple[Choice, str]]]) -> Choice:
-    """One of the choices, each with its label, that `find` gives for the typed words."""
+    """Let the user pick one of the labelled choices that `find` returns for the typed words."""
     area, choices, position = _text_area(field), find(""), 0
 
     def search(_: object) -> None:
@@ -167,11 +163,6 @@ def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[tupl
     keys.add("down")(lambda event: move(1))
     keys.add("up")(lambda event: move(-1))
     label = Label(f"{field.label}: ", "fg:ansicyan", dont_extend_width=True)
-    _run(
-        keyboard,
-        [VSplit([label, area]), Label(lines)],
-        keys,
-        "Enter choose  ↑↓ move  Esc cancel",
-        lambda: choices,
-    )
+    rows: list[AnyContainer] = [VSplit([label, area]), Label(lines)]
+    _run(keyboard, rows, keys, "Enter choose  ↑↓ move  Esc cancel", lambda: choices)
     return choices[position][0]

@@ -166,5 +166,3 @@ setInterval(poll, POLL_MS);
 settle();
 markCurrent($(".card"));
 current()?.focus({ preventScroll: true });
-const asksForGuard = location.hash === "#guard" || /[?&](command|path)=/.test(location.search);
-if (asksForGuard && current()) openForm(current(), "guard");

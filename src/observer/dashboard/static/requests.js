@@ -85,11 +85,11 @@ async function refresh({ focus, answered = [], inBackground = false, extra = {} 
 }
 
 /** The words in the open forms of these cards count as part of the decision. */
-function typedOn(cards) {
+function typedOn(cards, fields) {
   const forms = (name) => cards.flatMap((card) => openForms(card)).filter((form) => form.dataset.form === name);
   return {
     edits: Object.fromEntries(forms("edit").map((form) => [form.closest(".card").dataset.id, changesIn(form)])),
-    reason: forms("reason")[0]?.elements.reason.value ?? "",
+    fields: { reason: forms("reason")[0]?.elements.reason.value ?? "", ...fields },
   };
 }
 
@@ -101,13 +101,13 @@ function showRefused(lessons, field) {
   else if (changed.length) goTo(changed[0]);
 }
 
-export function act(action, lessons, fields = {}) {
+export function act(action, lessons, { decision, ...fields } = {}) {
   return exclusively(async () => {
     const cards = Object.keys(lessons).map(cardOf).filter(Boolean);
     const field = document.activeElement.closest("form.inline") && document.activeElement;
     if (field) field.closest(".card").focus({ preventScroll: true }); // the next key is a command again
     for (const card of cards) card.classList.add("deciding");
-    const response = await post("/act", { ...typedOn(cards), ...fields, action, lessons });
+    const response = await post("/act", { ...typedOn(cards, fields), action, lessons, decision });
     const result = await response.json();
     if (response.ok) {
       const isUnsentGuard = (form) => form === typedGuard(form.closest(".card")) && !("command" in fields);
@@ -115,7 +115,7 @@ export function act(action, lessons, fields = {}) {
       cards.flatMap((card) => openForms(card)).filter(isSpent).forEach(closeForm);
       if (action !== "edit") select(cards, false);
     }
-    const { focus, seen = {}, undo = {}, follow_up: next } = result;
+    const { focus, seen = {}, follow_up: next } = result;
     // A lesson that has come back, or a candidate that was just made, becomes the current one.
     const isNew = response.ok && !(focus in lessons);
     if (isNew && action !== "undo" && $("#page").dataset.view === "lesson") history.replaceState(null, "", `/lessons/${focus}`);
@@ -124,7 +124,7 @@ export function act(action, lessons, fields = {}) {
       throw new Error(`${result.message} The page is out of date: ${error.message}`);
     });
     const followUp = next && { ...next, id: focus, seen: seen[focus] };
-    tell(result.message, { failed: !response.ok, mayUndo: Object.keys(undo).length > 0, followUp });
+    tell(result.message, { failed: !response.ok, mayUndo: action !== "undo" && Object.keys(seen).length > 0, followUp });
     if (!response.ok) showRefused(lessons, field);
     return response.ok && isAsRead;
   });
