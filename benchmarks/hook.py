@@ -24,7 +24,8 @@ def _fields(number: int) -> dict[str, object]:
     """Of the guards 50 are on text. 300 lessons have a scope, and 50 are fixes."""
     if number < 150:
         once = number % 2 == 0
-        return {"guard": Guard(f"tool{number} install --force", f"gen{number}/**", block=not once, once=once)}
+        commands, paths = (f"tool{number} install --force",), (f"gen{number}/**",)
+        return {"guard": Guard(commands=commands, paths=paths, block=not once, once=once)}
     if number < 200:
         return {"guard": Guard(adds=(rf"legacy{number}\(",), in_paths=(f"app{number}/**",), block=True)}
     if number < 450:
