@@ -8,7 +8,7 @@ from common import rows, share, throwaway_store
 from observer.lessons import actions, intake
 from observer.lessons.changes import transaction
 from observer.recall import selection
-from observer.recall.selection import BEARING_PER_PROMPT
+from observer.recall.selection import RELEVANT_PER_PROMPT
 from observer.recall.snapshot import GLOBAL, Snapshot
 
 
@@ -26,9 +26,9 @@ def main() -> None:
     cards = snapshot.pool(GLOBAL)
 
     def shown(prompt: str) -> list[str]:
-        scores = selection.matches(snapshot, cards, prompt)
+        scores = selection.prompt_scores(snapshot, cards, prompt)
         bearing = sorted((number for number in scores if scores[number] >= 1), key=lambda n: -scores[n])
-        return [snapshot.lesson(number).body for number in bearing[:BEARING_PER_PROMPT]]
+        return [snapshot.lesson(number).body for number in bearing[:RELEVANT_PER_PROMPT]]
 
     prompts = rows(folder / "prompts.jsonl")
     wanting, others = ([row for row in prompts if bool(row["lesson"]) is has] for has in (True, False))

@@ -41,14 +41,13 @@ LESSONS = st.lists(
     st.sampled_from(list(EVENTS)),
     WORDS.map(" ".join),
     st.sampled_from([300, 3000, 16_000, 16_000, 40_000]),
-    st.sampled_from([0, 2, 10_000, 10_000]),
 )
-@example([], "gemini", "", 16_000, 5)
-def test_the_preview_is_what_the_hook_gives(lessons, agent, prompt, budget, limit):
+@example([], "gemini", "", 16_000)
+def test_the_preview_is_what_the_hook_gives(lessons, agent, prompt, budget):
     with tempfile.TemporaryDirectory() as root, Store(Home(Path(root) / "home")) as store:
         project = Path(root).resolve() / "shop"
         (project / ".git").mkdir(parents=True)
-        store.home.config.write_text(f"[recall]\nsession_bytes = {budget}\nsession_limit = {limit}\n")
+        store.home.config.write_text(f"[recall]\nsession_bytes = {budget}\n")
         marks = {activate(store, project, "Lesson first.")[0]: "Lesson first"}
         for number, drawn in enumerate(map(dict, lessons)):
             text = " ".join([f"Lesson {number}th", *drawn.pop("words"), "x" * drawn.pop("length"), "end."])
@@ -110,8 +109,8 @@ def test_each_agent_is_named_where_they_differ(world, store):
 def test_a_global_lesson_is_described_where_it_fares_worst(world, store):
     (name,) = activate(store, None, "Be brief. " * 12)
     activate(store, world.project, *fillers(200))
-    sentence, may_pin = delivery.describe(store, store.lessons.get(name))
-    assert sentence.startswith("In shop: The agent may miss it") and may_pin
+    arrival = delivery.arrivals(store, [store.lessons.get(name)])[name]
+    assert arrival.sentence.startswith("In shop: The agent may miss it") and arrival.crowded_out
 
 
 def test_accepting_or_pinning_names_the_lesson_that_it_pushes_out(world, store):

@@ -3,14 +3,18 @@
 import fnmatch
 from itertools import product
 
+import re
+
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 from observer.core import edits, matching
 from observer.core.errors import UsageError
 from observer.core.model import Guard, Kind, Lesson
 from observer.lessons import guard_rules
 from observer.lessons.guards import checked, notes
-from observer.recall import added_text, guards
+from observer.recall import guards
 
 
 def lesson(text="Ask me first."):
@@ -18,8 +22,8 @@ def lesson(text="Ask me first."):
 
 
 def meets(command, line, text="Ask me first.", without=()):
-    guard = checked(Guard(command, without=without), lesson(text))
-    return guards.command_meets(guard_rules.compiled(guard, lesson(text)), line, {})
+    guard = checked(Guard(commands=(command,), without=without), lesson(text))
+    return guards.command_meets(guard_rules.compiled(guard), line, {})
 
 
 @pytest.mark.parametrize(
@@ -168,14 +172,13 @@ def test_a_spelling_that_the_lesson_only_mentions_is_not(text, rule, line):
     ],
 )
 def test_only_added_lines_count(pattern, old, new, found):
-    assert added_text.search(pattern, (), old, new) == found
+    assert guards.search_added(pattern, (), old, new) == found
 
 
 def test_text_that_the_lesson_asks_for_is_let_through():
-    rule = guard_rules.compiled(
-        Guard(adds=(r"time\.Now\(\)",)), lesson("Use `time.Now().UTC()` in records.")
-    )[3]
-    assert added_text.search(rule[0][0][1], rule[1], "", "a = time.Now().UTC()\nb = time.Now()") == [
+    guard = checked(Guard(adds=(r"time\.Now\(\)",)), lesson("Use `time.Now().UTC()` in records."))
+    rule = guard_rules.compiled(guard)[3]
+    assert guards.search_added(rule[0][0][1], rule[1], "", "a = time.Now().UTC()\nb = time.Now()") == [
         "b = time.Now()"
     ]
 
@@ -183,8 +186,9 @@ def test_text_that_the_lesson_asks_for_is_let_through():
 def test_text_that_the_lesson_asks_for_is_named_and_never_disarms_the_guard():
     guard = Guard(adds=(r"console\.log", r"Date\.now"), block=True)
     own = lesson("Use `console.log` sparingly. Use `Date.now() / 1000` for seconds.")
-    allowed = guard_rules.compiled(guard, own)[3][1]
-    assert added_text.search(guard.adds[0], allowed, "", "console.log(a)") == ["console.log(a)"]
+    guard = checked(guard, own)
+    allowed = ("console.log", *guard.allow)
+    assert guards.search_added(guard.adds[0], allowed, "", "console.log(a)") == ["console.log(a)"]
     assert notes(own, guard)[0].startswith("It lets a call with `Date.now() / 1000` through")
 
 
@@ -224,7 +228,7 @@ def test_a_patch_is_read_as_a_patch():
     ],
 )
 def test_a_glob_tells_its_files_from_similar_ones(glob, inside, outside):
-    _, _, paths, _ = guard_rules.compiled(checked(Guard(path=glob)), lesson())
+    _, _, paths, _ = guard_rules.compiled(checked(Guard(paths=(glob,))))
     assert [guards.path_meets(paths, f"/shop/{one}", "/shop") for one in (inside, outside)] == [True, False]
 
 
@@ -240,15 +244,15 @@ def test_a_name_matches_as_with_fnmatch():
     ("guard", "cause"),
     [
         (Guard(), "Say what to guard"),
-        (Guard("a && b"), "one command"),
-        (Guard("--force"), "one command"),
-        (Guard("npm", block=True, once=True), "one of the two"),
-        (Guard(path="a", without=("b",)), "--command too"),
-        (Guard("npm", in_paths=("*.ts",)), "--adds too"),
-        (Guard("DB_PASSWORD=hunter2hunter2 psql"), "a secret"),
-        (Guard(path="../up"), "No file would match"),
+        (Guard(commands=("a && b",)), "one command"),
+        (Guard(commands=("--force",)), "one command"),
+        (Guard(commands=("npm",), block=True, once=True), "one of the two"),
+        (Guard(paths=("a",), without=("b",)), "--command too"),
+        (Guard(commands=("npm",), in_paths=("*.ts",)), "--adds too"),
+        (Guard(commands=("DB_PASSWORD=hunter2hunter2 psql",)), "a secret"),
+        (Guard(paths=("../up",)), "No file would match"),
         (Guard(adds=("any",), in_paths=("*.ts,*.tsx",)), "several globs"),
-        (Guard("pnpm install"), "asks for `pnpm install`"),
+        (Guard(commands=("pnpm install",)), "asks for `pnpm install`"),
         (Guard(adds=("print(",)), "no Python regular expression"),
         (Guard(adds=("[[:space:]]x",)), "no Python regular expression"),
         (Guard(adds=("any|",)), "matches any text"),
@@ -295,3 +299,52 @@ def test_a_pattern_is_stored_as_it_was_typed(pattern):
 )
 def test_the_text_that_a_pattern_requires(pattern, text):
     assert guard_rules.required_text(pattern) == text
+
+
+PIECES = [
+    *"ab|?*+.^$()",
+    "(?:",
+    "(?i)",
+    "(?#",
+    "[ab]",
+    "[]a]",
+    "[(|]",
+    r"\(",
+    r"\b",
+    r"\x61",
+    "{0}",
+    "{,2}",
+    "{",
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES + [*"aabb"]), max_size=6).map("".join))
+def test_every_match_holds_the_required_text(pattern):
+    try:
+        regex = re.compile(pattern)
+    except re.error:
+        assume(False)
+    required = guard_rules.required_text(pattern)
+    texts = ("".join(chars) for size in range(4) for chars in product("abA({", repeat=size))
+    assert all(required in text for text in texts if regex.search(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "allowed"),
+    [
+        ("Never run bare mypy; use `uv run mypy src`.", "mypy", ("uv run mypy",)),
+        ("Always merge with `--no-ff`.", "git merge", ("--no-ff",)),
+        ("Use uv for all Python commands.", "python", ("uv",)),
+        ("Use pnpm, not npm.", "npm", ()),
+    ],
+)
+def test_only_the_exceptions_that_matter_are_stored(text, rule, allowed):
+    assert checked(Guard(commands=(rule,)), lesson(text)).allow == allowed
+
+
+def test_an_exception_to_one_rule_never_disarms_another():
+    guard = checked(Guard(commands=("npm", "npm ci --force")), lesson("Install with `npm ci`."))
+    rules = guard_rules.compiled(guard)
+    assert [guards.command_meets(rules, line, {}) for line in ("npm ci", "npm ci --force")] == [False, True]

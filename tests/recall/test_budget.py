@@ -43,7 +43,7 @@ def test_the_start_is_grouped_and_stays_the_same_when_ranks_change(world, store,
 
 
 def test_a_lesson_added_by_hand_and_then_repeated_was_taught_twice(world, store, session):
-    store.home.config.write_text("[recall]\nsession_limit = 1\n")
+    store.home.config.write_text("[recall]\nsession_bytes = 170\n")
     ids = [
         activate(store, world.project, f"From {origin}.", origin=origin, confidence=0.5)[0]
         for origin in ("user", "curated")
@@ -111,7 +111,7 @@ def test_beyond_the_budget_the_best_match_comes_first_and_a_reserve_is_kept(worl
 
 def test_a_guard_and_a_fix_speak_when_the_budget_is_spent(world, store, session):
     store.home.config.write_text("[recall]\nsession_bytes = 0\n")
-    activate(store, world.project, "Use pnpm. " + "x" * 12_000, guard=Guard("npm install"))
+    activate(store, world.project, "Use pnpm. " + "x" * 12_000, guard=Guard(commands=("npm install",)))
     activate(store, world.project, "Run make seed.", kind="fix", fix=Fix("make e2e", "no such table"))
     assert session.start() == ""
     warning = session.call("Bash", command="npm install")
@@ -143,12 +143,14 @@ def test_gemini_gets_its_lessons_again_once_its_transcript_shows_a_compaction(wo
 
 
 def test_a_promoted_lesson_is_given_once(world, store, session):
-    store.home.config.write_text("[recall]\nsession_limit = 0\n")
+    activate(store, world.project, *fillers(121))
     for folder in (world.project, None):
-        activate(store, folder, MIGRATIONS, when_paths=["db/**"])
+        activate(store, folder, MIGRATIONS * 3, when_paths=["db/**"])
         activate(store, folder, "Use pnpm.", pinned=folder is None)
     assert (
-        session.start().count("Use pnpm.") == session.call("Read", file_path="db/a.py").count(MIGRATIONS) == 1
+        session.start().count("Use pnpm.")
+        == session.call("Read", file_path="db/a.py").count(MIGRATIONS * 3)
+        == 1
     )
 
 
@@ -182,14 +184,12 @@ def test_a_lesson_that_waits_for_its_scope_arrives_there_once(world, store, agen
 
 
 def test_a_subagent_has_a_memory_of_its_own(world, store, session):
-    store.home.config.write_text("[recall]\nsession_limit = 0\n")
     activate(store, world.project, MIGRATIONS, when_paths=["db/**"])
     told = [session.call("Read", subagent, file_path="db/a.py") for subagent in ("one", None, "one", "two")]
     assert list(map(bool, told)) == [True, True, False, True]
 
 
 def test_parallel_calls_bring_a_lesson_once(world, store):
-    store.home.config.write_text("[recall]\nsession_limit = 0\n")
     activate(store, world.project, MIGRATIONS, when_paths=["db/**"])
     request = {
         "hook_event_name": "PreToolUse",

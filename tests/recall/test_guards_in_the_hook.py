@@ -241,3 +241,18 @@ def test_the_backtest_meets_the_same_writes(world):
 def test_a_guard_holds_behind_an_output_filter_and_in_powershell(world, tool, met, others):
     world.run("guard", world.active(LESSON), "--command", "git push --force", "--path", "gen/**", "--block")
     assert [line for line in met + others if refusal(world, "claude-code", tool, {"command": line})] == met
+
+
+def test_rewording_a_lesson_keeps_what_its_guard_lets_through(world):
+    lesson = world.active("Use `uv run pytest`, never bare pytest.")
+    said = world.run("guard", lesson, "--command", "pytest", "--once").stdout
+    assert "refuses `pytest` (but not `uv run pytest`) on the first try" in " ".join(said.split())
+    world.run("edit", lesson, "--text", "Bare pytest misses the project's packages.")
+    for _ in range(2):
+        replies = [
+            world.hook("PreToolUse", tool_name="Bash", tool_input={"command": command})
+            for command in ("pytest -x", "uv run pytest -x")
+        ]
+        assert list(map(bool, replies)) == [True, False]
+        world.run("guard", lesson, "--block")
+    assert world.json("show", lesson)["guard"]["allow"] == ["uv run pytest"]

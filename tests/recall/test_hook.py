@@ -1,25 +1,29 @@
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 
 import pytest
-from support.world import wait_for
+from support import hook_sessions
+from support.world import CHECKOUT, wait_for
 
+from observer.agents import spec
 from observer.core import shell
 from observer.lessons import actions, intake
 from observer.lessons.changes import transaction
+from observer.recall.dispatch import HookCall
 
 
 def activate(store, *texts):
     return [actions.take(store, "accept", intake.add(store, None, text)[0].id).id for text in texts]
 
 
-def test_with_a_limit_a_session_starts_with_the_pinned_and_the_top_ones(world, store):
-    world.run("config", "set", "recall.session_limit", "5")
+def test_with_a_small_budget_a_session_starts_with_the_pinned_and_the_top_ones(world, store):
+    world.run("config", "set", "recall.session_bytes", "235")
     ids = [activate(store, f"Rule {number}.")[0] for number in range(8)]
     actions.take(store, "confirm", ids[1])
-    assert "outside the top 5" in world.run("edit", ids[0], "--trigger", "").stdout
+    assert "the start is full" in world.run("edit", ids[0], "--trigger", "").stdout
     actions.take(store, "edit", ids[0], pinned=True)
     intake.add(store, None, "Not accepted.")
     reply = world.hook("SessionStart")
@@ -36,8 +40,8 @@ def test_with_a_limit_a_session_starts_with_the_pinned_and_the_top_ones(world, s
 
 
 def test_a_prompt_brings_up_a_lesson_once_a_session(world, store):
-    world.run("config", "set", "recall.session_limit", "0")
-    activate(store, "Run database migrations with alembic.", "图片用 WebP 格式保存。")
+    texts = "Run database migrations with alembic.", "图片用 WebP 格式保存。"
+    hook_sessions.activate(store, None, *texts, kind="answer")
     prompt = {"event": "UserPromptSubmit", "prompt": "add an alembic migration for users"}
     assert world.told("UserPromptSubmit", prompt="make the header blue") == ""
     assert [bool(world.told(**prompt, session=session)) for session in ("a", "a", "b")] == [True, False, True]
@@ -47,9 +51,8 @@ def test_a_prompt_brings_up_a_lesson_once_a_session(world, store):
 
 
 def test_search_words_find_what_the_text_does_not(world, store):
-    world.run("config", "set", "recall.session_limit", "0")
     with transaction(store, "curator") as ledger:
-        lesson = ledger.new(None, "rule", "Use pnpm.", keywords=["install", "dependency", "package"])
+        lesson = ledger.new(None, "answer", "Use pnpm.", keywords=["install", "dependency", "package"])
         ledger.record(lesson, "queue")
     world.run("accept", lesson.id)
     assert "Use pnpm." in world.told("UserPromptSubmit", prompt="install date-fns as a dependency")
@@ -104,6 +107,26 @@ def test_broken_input_is_met_with_silence(world, data):
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
+def test_an_unknown_event_is_an_error_only_in_strict_mode(world):
+    world.active("Use pnpm.")
+    request = json.dumps({"hook_event_name": "Stop", "cwd": str(world.project), "tool_input": {}})
+    strict, usual = (
+        subprocess.run(
+            world.hook_command(strict=is_strict), shell=True, input=request, capture_output=True, text=True
+        )
+        for is_strict in (True, False)
+    )
+    assert strict.returncode == 1 and "KeyError: 'Stop'" in strict.stderr
+    assert (usual.returncode, usual.stdout, usual.stderr) == (0, "", "")
+
+
+def test_an_unknown_moment_is_not_taken_for_a_tool_call(world, monkeypatch):
+    monkeypatch.setattr(type(spec.AGENTS["codex"]), "moments", {"Stop": "end of turn"})
+    request = {"hook_event_name": "Stop", "cwd": str(world.project), "tool_input": {}}
+    with pytest.raises(KeyError, match="end of turn"):
+        HookCall(str(world.state), "codex", request).reply()
+
+
 def test_the_hook_does_not_wait_for_input_that_never_ends(world):
     world.hook_command()
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -134,14 +157,30 @@ def test_the_hook_needs_no_database_and_survives_an_uninstall(world):
     assert subprocess.run(command, shell=True, capture_output=True).returncode == 0
 
 
-@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"garbage")])
+def leave_only_an_older_snapshot(path):
+    path.unlink()
+    shutil.copy(CHECKOUT / "tests/fixtures/release-0.2.0/home/recall/snapshot-2", path.parent)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        pytest.param(lambda path: path.unlink(), id="missing"),
+        pytest.param(lambda path: path.write_bytes(b"garbage"), id="garbage"),
+        pytest.param(lambda path: path.write_bytes(path.read_bytes()[:-10]), id="cut short"),
+        pytest.param(leave_only_an_older_snapshot, id="older release"),
+    ],
+)
 def test_a_snapshot_that_cannot_be_read_is_rebuilt_and_the_user_is_told(world, damage):
-    world.active("Use pnpm.")
+    world.run("guard", world.active("Use pnpm."), "--command", "npm install", "--block")
     damage(next(world.state.glob("recall/snapshot*")))
     first = world.hook("SessionStart")
     assert "rebuilt" in first["systemMessage"]
     wait_for(lambda: not (world.state / "recall/rebuilding").exists())
     assert json.dumps([first, world.hook("UserPromptSubmit", prompt="go")]).count("Use pnpm.") == 1
+    assert "deny" in json.dumps(
+        world.hook("PreToolUse", tool_name="Bash", tool_input={"command": "npm install"})
+    )
 
 
 def test_a_rebuild_that_fails_is_not_tried_again_at_each_call(world):
@@ -157,7 +196,9 @@ def test_a_rebuild_that_fails_is_not_tried_again_at_each_call(world):
 
 
 def test_the_hook_imports_nothing_slow():
-    code = "import sys; sys.path.append(sys.argv[1]); import observer.recall.dispatch; print(*sys.modules)"
+    code = "import sys; sys.path.append(sys.argv[1]); "
+    code += "from observer.recall import dispatch, guards, selection, session, user_decisions; "
+    code += "from observer.core import edits, matching, words; print(*sys.modules)"
     packages = shell.__file__.rpartition("/observer/")[0]
     loaded = subprocess.run(
         [sys.executable, "-I", "-S", "-c", code, packages], capture_output=True, text=True, check=True

@@ -16,7 +16,7 @@ CLAUDE, CODEX, GEMINI = ({name} for name in EVENTS)
 
 def ranks_last(world, store, lesson, agent="claude-code"):
     """With no room at the start, only such a lesson is left to the file."""
-    store.home.config.write_text("[recall]\nsession_limit = 0\n")
+    store.home.config.write_text("[recall]\nsession_bytes = 0\n")
     shown = delivery.preview(store, str(world.project), agent)
     return {"id": lesson, "arrives": "file"} in shown.lessons
 

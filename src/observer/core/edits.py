@@ -6,21 +6,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-PATCH_START = "*** Begin Patch"
+_PATCH_START = "*** Begin Patch"
 _ADD, _UPDATE, _DELETE, _MOVE = "*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "
 
 
 class Edit:
     """`new` takes the place of `old` in a file. If `old` is None, it replaces the whole file."""
 
-    __slots__ = ("new", "old", "path")
-
     def __init__(self, path: str, old: str | None, new: str) -> None:
         self.path, self.old, self.new = path, old, new
 
 
 def of_call(given: "dict[str, Any]") -> list[Edit]:
-    """One edit for each file that a tool's input touches."""
+    """Return one edit for each file that a tool's input touches."""
     path = given.get("file_path") or given.get("notebook_path")
     if not path:
         return of_patch(str(given.get("command") or ""))
@@ -34,8 +32,8 @@ def of_call(given: "dict[str, Any]") -> list[Edit]:
 
 
 def of_command(line: str) -> list[Edit]:
-    """The edits of a shell command that runs `apply_patch`, as in `cd web && apply_patch <<EOF`."""
-    head, _, patch = line.partition(PATCH_START)
+    """Return the edits of a shell command that runs `apply_patch`, as in `cd web && apply_patch <<EOF`."""
+    head, _, patch = line.partition(_PATCH_START)
     found = of_patch(patch) if "apply_patch" in head else []
     if head.lstrip().startswith("cd ") and "&&" in head:
         folder = head.partition("&&")[0].strip().removeprefix("cd ").strip(" \"'")
@@ -45,7 +43,7 @@ def of_command(line: str) -> list[Edit]:
 
 
 def of_patch(patch: str) -> list[Edit]:
-    """The files of an `apply_patch` envelope. A move touches two, and its changes go with the second."""
+    """Return the edits of an `apply_patch` text. A move touches two files; its changes go with the second."""
     sections: list[tuple[str, list[str]]] = []
     for line in patch.split("\n"):
         if line.startswith((_ADD, _UPDATE, _DELETE, _MOVE)):
@@ -61,7 +59,7 @@ def of_patch(patch: str) -> list[Edit]:
 
 
 def of_diff(path: str, diff: str) -> Edit:
-    """One file's unified diff."""
+    """Return the edit that one file's unified diff describes."""
     lines = diff.split("\n")
     first_hunk = next((index for index, line in enumerate(lines) if line.startswith("@@")), 0)
     return _of_hunks(path, lines[first_hunk:])

@@ -1,79 +1,13 @@
-"""Whether a command or a path meets a rule of a guard or of a scope."""
+"""Whether a command or a path meets a rule of a guard or of a scope.
+
+Commands match in any of their everyday spellings. Globs do not use fnmatch: it imports re, which would double
+the hook's time.
+"""
 
 import os
 
-# Wildcards in a word or a file's name. Not fnmatch: it imports re, which would double the hook's time.
-_MAX_BRACES = 3  # each pair multiplies the alternatives
+_MAX_BRACES = 3  # pairs in a glob; each multiplies the alternatives
 
-
-def word_matches(pattern: str, word: str) -> bool:
-    """`*` stands for any characters."""
-    if "*" not in pattern:
-        return pattern == word
-    first, *middle, last = pattern.split("*")
-    position, end = len(first), len(word) - len(last)
-    if position > end or not word.startswith(first) or not word.endswith(last):
-        return False
-    for piece in middle:
-        if (found := word.find(piece, position, end)) < 0:
-            return False
-        position = found + len(piece)
-    return True
-
-
-def name_matches(pattern: str, name: str) -> bool:
-    """Also `?` for one character, and `[0-9]` for one of those. `[id]` matches that very name too."""
-    if word_matches(pattern, name):
-        return True
-    ends = {0} if "?" in pattern or "[" in pattern else set()  # where the pattern so far can end in the name
-    while pattern and ends:
-        size = max(pattern.find("]", 2), 0) + 1 if pattern[0] == "[" else 1
-        token, pattern = pattern[:size], pattern[size:]
-        if token == "*":
-            ends = set(range(min(ends), len(name) + 1))
-        else:
-            ends = {end + 1 for end in ends if end < len(name) and _fits(token, name[end])}
-    return len(name) in ends
-
-
-def _fits(token: str, char: str) -> bool:
-    if len(token) == 1:
-        return token in ("?", char)
-    is_negated = token[1] in "!^"
-    listed = token[1 + is_negated : -1]
-    ranges = [listed[at - 1 : at + 2] for at in range(1, len(listed) - 1) if listed[at] == "-"]
-    is_alone = char in listed and (char != "-" or listed.count("-") > len(ranges))
-    return is_negated != (is_alone or any(one[0] <= char <= one[2] for one in ranges))
-
-
-def alternatives(glob: str) -> list[str]:
-    """The globs that `*.{ts,tsx}` stands for."""
-    head, _, rest = glob.partition("{")
-    choices, closed, tail = rest.partition("}")
-    if not closed or "," not in choices or glob.count("{") > _MAX_BRACES:
-        return [glob]
-    return [head + choice + end for end in alternatives(tail) for choice in choices.split(",")]
-
-
-def longest_literal(glob: str) -> str:
-    """Text that every match contains, to rule most paths out at a glance."""
-    plain = glob.lstrip("~").partition("{")[0].partition("[")[0]
-    return max(plain.replace("?", "*").replace("/", "*").split("*"), key=len).strip(".")
-
-
-def problem(glob: str) -> str:
-    """Why a glob that the user typed would match no file, if it would not."""
-    if any("*" in one and ("," in one or " *" in one) for one in alternatives(glob)):
-        return f"{glob!r} is several globs. Give each by itself, or write '*.{{ts,tsx}}'."
-    if glob.startswith("!") or ".." in glob.split("/") or not glob.strip("./"):
-        return (
-            f"No file would match {glob!r}. Give a glob from the top of the repository, "
-            "such as 'src/generated/**' or '*.lock', or '**' for all."
-        )
-    return ""
-
-
-# Whether a program's arguments hold the words of a rule, in any of their everyday spellings.
 # Before a subcommand, an option in neither set may or may not take the next word as its value.
 _TAKE_A_VALUE = "-C -c --prefix --cwd --dir --filter --git-dir --work-tree --namespace --context"
 _TAKE_NO_VALUE = "-q --quiet -s --silent -v --verbose -g --global -r --recursive -y --yes --offline --force"
@@ -93,19 +27,7 @@ _OPTIONAL_VALUE = "uSi"  # only ever joined
 # Their long options have one dash, so `-race` is one flag and not four.
 _ONE_DASH = ("go", "find", "java", "terraform", "tofu", "xcodebuild", "ffmpeg", "openssl", "gcc", "clang")
 # What follows these is a list of targets, files or packages, and not one subcommand.
-_TAKE_A_LIST = (
-    "make",
-    "rake",
-    "mvn",
-    "gradle",
-    "gradlew",
-    "cat",
-    "rm",
-    "add",
-    "install",
-    "uninstall",
-    "push",
-)
+_TAKE_A_LIST = "make rake mvn gradle gradlew cat rm add install uninstall push"
 _SYNONYMS = {
     "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
     "git": {"--force": "-f", "--interactive": "-i"},
@@ -116,49 +38,71 @@ _SYNONYMS = {
 }
 
 
-def match(rule: list[str], words: list[str]) -> bool:
+def command_matches(rule: list[str], commands: list[list[str]], without: tuple[str, ...] = ()) -> bool:
+    """Return whether one of the commands runs what the rule names, and has none of the words that excuse it.
+
+    Wrappers and runners are looked through. One that the rule names has to be there.
+    """
+    from observer.core import shell  # here, since an edit needs neither
+
+    for needed, wanted in shell.wrapper_layers(rule)[-1:]:
+        for command in commands:
+            for before, words in shell.wrapper_layers(command, guessing=True):
+                if (
+                    _arguments_match(wanted, words)
+                    and all(any(word_matches(wrapper, word) for word in before) for wrapper in needed)
+                    and not any(
+                        all(has(words, [*before, *words], word) for word in excuse.split())
+                        for excuse in without
+                    )
+                ):
+                    return True
+    return False
+
+
+def _arguments_match(rule: list[str], words: list[str]) -> bool:
     """`rule` is a program and its subcommands, then flags and words that may stand anywhere after it."""
     program, *arguments = words
     # `python` also meets `python3.12`, but not the other way round: a lesson may ask for the version.
     if not (word_matches(rule[0], program) or rule[0] == program.rstrip("0123456789.") in ("python", "pip")):
         return False
     command = leading(rule)
-    places = _places([program, *command[1:]], arguments)
-    if places is None:
+    positions = _subcommand_positions([program, *command[1:]], arguments)
+    if positions is None:
         return False
     # A flag may stand before the subcommand, as in `npm -g install`. But there, git has flags of its own.
-    first = places[0] if places and program == "git" else 0
-    rest = [word for index, word in enumerate(arguments) if index >= first and index not in places]
+    first = positions[0] if positions and program == "git" else 0
+    rest = [word for index, word in enumerate(arguments) if index >= first and index not in positions]
     return all(has([program, *command[1:]], rest, word) for word in rule[len(command) :])
 
 
 def leading(words: list[str]) -> list[str]:
-    """The program and its subcommands: the words before the first flag."""
+    """Return the program and its subcommands: the words before the first flag."""
     return words[: next((index for index, word in enumerate(words) if word.startswith("-")), len(words))]
 
 
-def _places(command: list[str], arguments: list[str]) -> list[int] | None:
-    """Where the command's subcommands stand among the arguments, or None if one of them is missing."""
+def _subcommand_positions(command: list[str], arguments: list[str]) -> list[int] | None:
+    """Return where the command's subcommands stand among the arguments, or None if one of them is missing."""
     program, *wanted = command
-    synonyms, places, option = _SYNONYMS.get(program, {}), list[int](), ""
+    synonyms, positions, option = _SYNONYMS.get(program, {}), list[int](), ""
     for index, word in enumerate(arguments):
-        if len(places) == len(wanted):
+        if len(positions) == len(wanted):
             break
-        subcommand, found = wanted[len(places)], command[: len(places) + 1]
+        subcommand, found = wanted[len(positions)], command[: len(positions) + 1]
         previous, option = option, ""
         if previous in _TAKE_A_VALUE.split():
             continue
         if word.startswith(("-", "+")) and not subcommand.startswith("+"):
             option = word
         elif _is_same(subcommand, word) or synonyms.get(subcommand, subcommand) == synonyms.get(word, word):
-            places.append(index)
+            positions.append(index)
         elif not (
             (_may_take_a_value(previous) and word not in _NEVER_A_VALUE)
-            or any(one in _TAKE_A_LIST for one in found)
-            or (word == "run" and not places and _runs_scripts(program, subcommand))
+            or any(name in _TAKE_A_LIST.split() for name in found)
+            or (word == "run" and not positions and _runs_scripts(program, subcommand))
         ):
             return None
-    return places if len(places) == len(wanted) else None
+    return positions if len(positions) == len(wanted) else None
 
 
 def _is_same(wanted: str, word: str) -> bool:
@@ -167,7 +111,7 @@ def _is_same(wanted: str, word: str) -> bool:
 
 
 def _runs_scripts(program: str, script: str) -> bool:
-    """Whether `PROGRAM SCRIPT` is short for `PROGRAM run SCRIPT`."""
+    """Return whether `PROGRAM SCRIPT` is short for `PROGRAM run SCRIPT`."""
     return program in ("pnpm", "yarn") or (program == "npm" and script in ("test", "start"))
 
 
@@ -177,7 +121,7 @@ def _may_take_a_value(option: str) -> bool:
 
 
 def has(command: list[str], arguments: list[str], wanted: str) -> bool:
-    """Whether a word or a flag is among the arguments of `command`, a program with its subcommand."""
+    """Return whether a word or a flag is among the arguments of `command`, a program with its subcommand."""
     program, subcommand = command[0], " ".join(command[:2])
     letters = _VALUE_LETTERS.get(subcommand, _VALUE_LETTERS.get(program, ""))
     flags = _flags(arguments, letters, bundles=program not in _ONE_DASH)
@@ -195,11 +139,11 @@ def has(command: list[str], arguments: list[str], wanted: str) -> bool:
     if any(word_matches(synonyms.get(name, name), flag) for flag in present):
         return True
     bundled = _bundled(name, "") if program not in _ONE_DASH and name[1:].isalpha() else ""
-    return bundled == name[1:] and all(synonyms.get(f"-{one}", f"-{one}") in present for one in bundled)
+    return bundled == name[1:] and all(synonyms.get(f"-{char}", f"-{char}") in present for char in bundled)
 
 
 def _flags(arguments: list[str], value_letters: str, *, bundles: bool) -> list[tuple[str, str]]:
-    """Each flag with what may be its value: `=value` if it was joined so, or else the next word."""
+    """Return each flag with what may be its value: `=value` if it was joined so, or else the next word."""
     found = []
     is_value = False
     for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
@@ -211,7 +155,7 @@ def _flags(arguments: list[str], value_letters: str, *, bundles: bool) -> list[t
         name, joined, value = word.partition("=")
         found.append((name, joined + value if joined else following))
         if bundles and (letters := _bundled(word, value_letters)):
-            found += [(f"-{one}", word[len(letters) + 1 :] or following) for one in letters]
+            found += [(f"-{char}", word[len(letters) + 1 :] or following) for char in letters]
             last = letters[-1]
             is_value = letters == word[1:] and last in value_letters and last not in _OPTIONAL_VALUE
             is_value = is_value and " " in following  # a message that starts with a dash
@@ -219,7 +163,7 @@ def _flags(arguments: list[str], value_letters: str, *, bundles: bool) -> list[t
 
 
 def _bundled(word: str, value_letters: str) -> str:
-    """The short flags in a word such as `-xvf`, `-j4` or `-nm'message'`."""
+    """Return the short flags in a word such as `-xvf`, `-j4` or `-nm'message'`."""
     letters = ""
     for char in word[1:]:
         if not char.isalpha():
@@ -232,37 +176,10 @@ def _bundled(word: str, value_letters: str) -> str:
     return letters if len(letters) <= 5 and (not rest or rest.isdigit()) else letters[:1]
 
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-
-def command_matches(rule: list[str], commands: list[list[str]], without: "Sequence[str]" = ()) -> bool:
-    """Whether one of the commands runs what the rule names, and has none of the words that excuse it.
-
-    Wrappers and runners are looked through. One that the rule names has to be there.
-    """
-    from observer.core import shell  # here, since an edit needs neither
-
-    for needed, wanted in shell.wrapper_layers(rule)[-1:]:
-        for command in commands:
-            for before, words in shell.wrapper_layers(command, guessing=True):
-                if (
-                    match(wanted, words)
-                    and all(any(word_matches(one, word) for word in before) for one in needed)
-                    and not any(
-                        all(has(words, [*before, *words], word) for word in excuse.split())
-                        for excuse in without
-                    )
-                ):
-                    return True
-    return False
-
-
 def path_matches(glob: str, path: str, checkout: str) -> bool:
-    """As in .gitignore: a glob without a slash matches at any depth, and a folder covers what is in it."""
+    """Match as in .gitignore: a glob without a slash matches at any depth, and a folder covers its files."""
     path = os.path.normpath(os.path.join(checkout, path))
-    return any(_glob_matches(one, path, checkout) for one in alternatives(glob))
+    return any(_glob_matches(choice, path, checkout) for choice in _alternatives(glob))
 
 
 def _glob_matches(glob: str, path: str, checkout: str) -> bool:
@@ -281,3 +198,70 @@ def _parts_match(pattern: list[str], parts: list[str]) -> bool:
     if pattern[0] == "**":
         return any(_parts_match(pattern[1:], parts[skip:]) for skip in range(len(parts)))
     return bool(parts) and name_matches(pattern[0], parts[0]) and _parts_match(pattern[1:], parts[1:])
+
+
+def word_matches(pattern: str, word: str) -> bool:
+    """Match a word against a pattern in which `*` stands for any characters."""
+    if "*" not in pattern:
+        return pattern == word
+    first, *middle, last = pattern.split("*")
+    position, end = len(first), len(word) - len(last)
+    if position > end or not word.startswith(first) or not word.endswith(last):
+        return False
+    for piece in middle:
+        if (found := word.find(piece, position, end)) < 0:
+            return False
+        position = found + len(piece)
+    return True
+
+
+def name_matches(pattern: str, name: str) -> bool:
+    """Match a file name against a pattern with `*`, `?` and `[0-9]`. `[id]` matches that very name too."""
+    if word_matches(pattern, name):
+        return True
+    ends = {0} if "?" in pattern or "[" in pattern else set()  # where the pattern so far can end in the name
+    while pattern and ends:
+        size = max(pattern.find("]", 2), 0) + 1 if pattern[0] == "[" else 1
+        token, pattern = pattern[:size], pattern[size:]
+        if token == "*":
+            ends = set(range(min(ends), len(name) + 1))
+        else:
+            ends = {end + 1 for end in ends if end < len(name) and _char_matches(token, name[end])}
+    return len(name) in ends
+
+
+def _char_matches(token: str, char: str) -> bool:
+    if len(token) == 1:
+        return token in ("?", char)
+    is_negated = token[1] in "!^"
+    listed = token[2:-1] if is_negated else token[1:-1]
+    ranges = [listed[at - 1 : at + 2] for at in range(1, len(listed) - 1) if listed[at] == "-"]
+    is_alone = char in listed and (char != "-" or listed.count("-") > len(ranges))
+    return is_negated != (is_alone or any(first <= char <= last for first, _, last in ranges))
+
+
+def _alternatives(glob: str) -> list[str]:
+    """Return the globs that `*.{ts,tsx}` stands for."""
+    head, _, rest = glob.partition("{")
+    choices, closed, tail = rest.partition("}")
+    if not closed or "," not in choices or glob.count("{") > _MAX_BRACES:
+        return [glob]
+    return [head + choice + end for end in _alternatives(tail) for choice in choices.split(",")]
+
+
+def longest_literal(glob: str) -> str:
+    """Return text that every match contains, to rule most paths out at a glance."""
+    plain = glob.lstrip("~").partition("{")[0].partition("[")[0]
+    return max(plain.replace("?", "*").replace("/", "*").split("*"), key=len).strip(".")
+
+
+def problem(glob: str) -> str:
+    """Return why a glob that the user typed would match no file, or "" if it is fine."""
+    if any("*" in choice and ("," in choice or " *" in choice) for choice in _alternatives(glob)):
+        return f"{glob!r} is several globs. Give each by itself, or write '*.{{ts,tsx}}'."
+    if glob.startswith("!") or ".." in glob.split("/") or not glob.strip("./"):
+        return (
+            f"No file would match {glob!r}. Give a glob from the top of the repository, "
+            "such as 'src/generated/**' or '*.lock', or '**' for all."
+        )
+    return ""

@@ -15,7 +15,7 @@ class _Options:
 
 
 def loads(text: str) -> "Any":
-    """The value that the text starts with."""
+    """Decode the value at the start of the text, and ignore what follows it."""
     options: Any = _Options()
     try:
         return _json.make_scanner(options)(text.lstrip("\ufeff \t\r\n"), 0)[0]

@@ -2,10 +2,11 @@
 
 import os
 
-# Programs that run another program: wrappers such as sudo, and runners such as npx or `uv run`.
+_MAX_DEPTH = 20
+_MAX_CHARS = 100_000
 _KEYWORDS = frozenset(["if", "then", "else", "elif", "do", "while", "until", "!", "{", "}"])
-SHELLS = frozenset(["sh", "bash", "zsh", "dash"])
-# Each with its options that take a value.
+_SHELLS = frozenset(["sh", "bash", "zsh", "dash"])
+# Programs that run the rest of their line, each with its options that take a value.
 WRAPPERS = {
     "sudo": "-u -g -h -p -C -D --user --group",
     "doas": "-u",
@@ -28,9 +29,9 @@ _FILTER_VERBS = {
     "snip": ("proxy", "run"),
     "tokf": ("run",),
 }
-# Each with the words after it that make it run a program. With none, it always does.
+# Programs such as npx or `uv run`, each with the words that make it run another. With none, it always does.
 RUNNERS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("npx", "pnpx", "bunx", "uvx", "cross-env", "dotenv", "watch", *SHELLS), ()),
+    **dict.fromkeys(("npx", "pnpx", "bunx", "uvx", "cross-env", "dotenv", "watch", *_SHELLS), ()),
     **dict.fromkeys(("uv", "poetry", "pipenv", "pipx", "pdm", "hatch", "rye", "pixi", "conda"), ("run",)),
     **dict.fromkeys(("npm", "bun", "bundle", "mise"), ("exec", "x")),
     **dict.fromkeys(("pnpm", "yarn"), ("exec", "dlx")),
@@ -42,14 +43,134 @@ _RUNNER_VALUES = """
 --env-file -C --dir --cwd --prefix --filter -F --workspace -n --name -e -W -X
 """
 _RUN_ANY_BINARY = ("pnpm", "yarn")  # `yarn jest` is `yarn exec jest`
-BY_PATH = "/"
+# Editors that rewrite their files with -i, each with the letters of its options that give the script.
+_IN_PLACE = {"sed": "ef", "gsed": "ef", "perl": "eE"}
 
 # What stands before a program (assignments, wrappers and their options), and its own words.
 Layer = tuple[list[str], list[str]]
 
 
+class _Unparsable(Exception):
+    pass
+
+
+class Command:
+    """One command of a line."""
+
+    def __init__(self, folder: str) -> None:
+        self.words: list[str] = []  # with its assignments and wrappers; none in `> file`
+        self.outputs: list[str] = []  # the files that it is redirected to
+        self.stdin = ""  # its here-document or here-string
+        self.folder = folder  # where the `cd`s before it lead, as they were written
+
+    def resolve(self, word: str, start: str) -> str:
+        """Return a word's full path, in a line that began in `start`, or "" if only the shell can know it."""
+        path = os.path.expanduser(_joined(self.folder, word).replace("\0", ""))
+        if path.startswith("$"):
+            variable, slash, rest = path.partition("/")
+            name = variable.strip("${}").removeprefix("env:")
+            if name == "OLDPWD" or not (value := start if name == "PWD" else os.environ.get(name)):
+                return ""
+            path = value + slash + rest
+        return os.path.normpath(os.path.join(start, path))
+
+    def written(self, start: str) -> list[str]:
+        """Return the files that it writes: by redirection, or with `tee`, `sed -i`, `cp` and their like."""
+        program, *arguments = wrapper_layers(self.words)[-1][1] if self.words else [""]
+        operands = [word for word in arguments if not word.startswith("-")]
+        names = list(self.outputs)
+        if program == "tee":
+            names += operands
+        elif program.lower() in ("set-content", "add-content", "out-file", "tee-object"):
+            named = [word for at, word in enumerate(arguments[1:]) if arguments[at].lower().endswith("path")]
+            names += named or operands[:1]
+        elif program in _IN_PLACE:
+            names += _edited_in_place(arguments, _IN_PLACE[program])
+        elif program in ("cp", "mv") and len(operands) > 1 and "-t" not in arguments:
+            *sources, target = operands
+            is_folder = os.path.isdir(self.resolve(target, start))
+            names += [f"{target}/{os.path.basename(file)}" for file in sources] if is_folder else [target]
+        paths = (self.resolve(name, start) for name in names if name)
+        return [path for path in paths if path and not path.startswith("/dev/")]
+
+
+def parse(line: str, folder: str = "", depth: int = 0) -> list[Command]:
+    """Return a line's commands and those of the scripts that it gives to a shell, or [] if unparsable."""
+    if len(line) > _MAX_CHARS:
+        return []
+    parser = _Parser(line)
+    try:
+        parser.parse("", folder, depth)
+    except _Unparsable:
+        return []
+    found = []
+    for command in parser.found:
+        if not (layers := wrapper_layers(command.words)):
+            command.words = []
+        if layers or command.outputs:
+            found.append(command)
+        if layers and (script := _script(command, layers)):
+            outer = command.words[: -len(layers[-1][1])]
+            for inner in parse(script, command.folder, depth + 1):
+                inner.words = inner.words and outer + inner.words
+                found.append(inner)
+    return found
+
+
+def invocations(line: str) -> list[list[str]]:
+    """Return the words of each command in a line, with its assignments and wrappers."""
+    return [command.words for command in parse(line) if command.words]
+
+
+def _joined(folder: str, name: str) -> str:
+    """Return a path as it is written after `cd folder`."""
+    return f"{folder}/{name}" if folder and not name.startswith(("/", "~", "$")) else name
+
+
+def commands(line: str) -> list[list[str]]:
+    """Return the words of each command in a line, without assignments, wrappers and redirections."""
+    unwrapped = (wrapper_layers(words, runners=False)[-1][1] for words in invocations(line))
+    return [words for words in unwrapped if words[0] not in WRAPPERS or words[0] == "command"]
+
+
+def rule_words(text: str) -> list[str]:
+    """Return the words of a guard's or a scope's command, or [] unless the text is exactly one command."""
+    found = invocations(text)
+    return found[0] if len(found) == 1 or (len(found) == 2 and found[0][0] == "eval") else []
+
+
+def _script(command: Command, layers: list[Layer]) -> str:
+    """Return the command line that a command is given to run, if any."""
+    program, *arguments = layers[-1][1]
+    # `rtk test "npm test"` and `watch 'make test'` take a whole line as one word.
+    if len(layers) > 1 and not arguments and " " in command.words[-1]:
+        return command.words[-1]
+    if program == "eval":
+        return " ".join(arguments)
+    if program not in _SHELLS:
+        return ""
+    scripts = [word for index, word in enumerate(arguments[1:]) if _is_c_option(arguments[index])]
+    return scripts[0] if scripts else "" if "-n" in arguments else command.stdin
+
+
+def _is_c_option(word: str) -> bool:
+    return word.startswith("-") and word[1:].isalpha() and "c" in word
+
+
+def _folder_after(command: Command) -> str:
+    if {"cd", "pushd", "popd"}.isdisjoint(command.words):
+        return command.folder
+    program, *arguments = wrapper_layers(command.words)[0][1]
+    if program == "popd" or (program == "cd" and arguments == ["-"]):
+        return "$OLDPWD"
+    return _joined(command.folder, ["~", *arguments][-1]) if program in ("cd", "pushd") else command.folder
+
+
 def wrapper_layers(words: list[str], *, runners: bool = True, guessing: bool = False) -> list[Layer]:
-    """Each program that a command starts, outermost first: `sudo npx jest` has three."""
+    """Return each program that a command starts, outermost first: `sudo npx jest` has three.
+
+    With `guessing`, the word after `pnpm` or `yarn` counts as a program, though it may be a subcommand.
+    """
     found: list[Layer] = []
     before: list[str] = []
     index = 0
@@ -63,7 +184,8 @@ def wrapper_layers(words: list[str], *, runners: bool = True, guessing: bool = F
         if runners and found and not word.startswith(("/", ".")):
             program = program[:1] + program[1:].partition("@")[0]  # prisma@latest
         if "/" in word:
-            before = [*before, BY_PATH, *[word] * word.startswith("/")]
+            # A rule that names a program by its path needs any path, or that very one if it is absolute.
+            before = [*before, "/", word] if word.startswith("/") else [*before, "/"]
         found.append((before, [program, *rest]))
         program = "python" if program.rstrip("0123456789.") == "python" else program
         start = _wrapped_start(program, rest) if program in WRAPPERS else None
@@ -71,7 +193,7 @@ def wrapper_layers(words: list[str], *, runners: bool = True, guessing: bool = F
             start = _run_start(program, rest, guessing)
         if start is None:
             break
-        before = [*before, program, *(one for one in rest[:start] if not one[:1].isdigit())]
+        before = [*before, program, *(option for option in rest[:start] if not option[:1].isdigit())]
         index += 1 + start
     return found
 
@@ -82,17 +204,18 @@ def _wrapped_start(program: str, rest: list[str]) -> int | None:
     start = _after_options(rest, 0, WRAPPERS[program])
     if start < len(rest) and rest[start] in _FILTER_VERBS.get(program, ()):
         return _after_options(rest, start + 1, "")
-    return start + (program == "timeout")  # its duration
+    return start + 1 if program == "timeout" else start  # after its duration
 
 
 def _run_start(program: str, rest: list[str], guessing: bool) -> int | None:
     verbs = RUNNERS[program]
     if program == "find":
         return next((index + 1 for index, word in enumerate(rest) if word in verbs), None)
-    if program in SHELLS and rest[:1] and rest[0].startswith("-"):
+    if program in _SHELLS and rest[:1] and rest[0].startswith("-"):
         return None  # a script in a string is split by the parser, and `sh -n` runs nothing
     index = _after_options(rest, 0, _RUNNER_VALUES, verbs)
-    index += program == "uv" and rest[index : index + 1] == ["tool"]
+    if program == "uv" and rest[index : index + 1] == ["tool"]:
+        index += 1
     if not verbs:
         return index
     if index < len(rest) and rest[index] in verbs:
@@ -108,95 +231,25 @@ def _after_options(words: list[str], index: int, with_values: str, until: tuple[
     return index
 
 
-MAX_DEPTH = 20
-MAX_CHARS = 100_000
-
-
-class Unparsable(Exception):
-    pass
-
-
-class Command:
-    """One command of a line."""
-
-    __slots__ = ("folder", "outputs", "stdin", "words")
-
-    def __init__(self, folder: str) -> None:
-        self.words: list[str] = []  # with its assignments and wrappers; none in `> file`
-        self.outputs: list[str] = []  # the files that it is redirected to
-        self.stdin = ""  # its here-document or here-string
-        self.folder = folder  # where the `cd`s before it lead, as they were written
-
-
-def parse(line: str, folder: str = "", depth: int = 0) -> list[Command]:
-    """Its commands, and those of the scripts that it gives to a shell. Nothing if unparsable."""
-    if len(line) > MAX_CHARS:
-        return []
-    parser = _Parser(line)
-    try:
-        parser.parse("", folder, depth)
-    except Unparsable:
-        return []
-    found = []
-    for command in parser.found:
-        if not (layers := wrapper_layers(command.words)):
-            command.words = []
-        found += [command] * bool(layers or command.outputs)
-        if layers and (script := _script(command, layers)):
-            outer = command.words[: -len(layers[-1][1])]
-            for inner in parse(script, command.folder, depth + 1):
-                inner.words = inner.words and outer + inner.words
-                found.append(inner)
-    return found
-
-
-def invocations(line: str) -> list[list[str]]:
-    """The words of each command, with its assignments and wrappers. Nothing if unparsable."""
-    return [command.words for command in parse(line) if command.words]
-
-
-def joined(folder: str, name: str) -> str:
-    """A path as it is written after `cd folder`."""
-    return f"{folder}/{name}" if folder and not name.startswith(("/", "~", "$")) else name
-
-
-def commands(line: str) -> list[list[str]]:
-    """The words of each command, without assignments, wrappers and redirections. Nothing if unparsable."""
-    unwrapped = (wrapper_layers(words, runners=False)[-1][1] for words in invocations(line))
-    return [words for words in unwrapped if words[0] not in WRAPPERS or words[0] == "command"]
-
-
-def rule_words(text: str) -> list[str]:
-    """The words of a guard's or a scope's command. Nothing unless the text is exactly one command."""
-    found = invocations(text)
-    return found[0] if len(found) == 1 or (len(found) == 2 and found[0][0] == "eval") else []
-
-
-def _script(command: Command, layers: list[Layer]) -> str:
-    """The command line that a command is given to run, if any."""
-    program, *arguments = layers[-1][1]
-    # `rtk test "npm test"` and `watch 'make test'` take a whole line as one word.
-    if len(layers) > 1 and not arguments and " " in command.words[-1]:
-        return command.words[-1]
-    if program == "eval":
-        return " ".join(arguments)
-    if program not in SHELLS:
-        return ""
-    scripts = [word for index, word in enumerate(arguments[1:]) if _is_c_option(arguments[index])]
-    return scripts[0] if scripts else "" if "-n" in arguments else command.stdin
-
-
-def _is_c_option(word: str) -> bool:
-    return word.startswith("-") and word[1:].isalpha() and "c" in word
-
-
-def _folder_after(command: Command) -> str:
-    if "cd" not in command.words and "pushd" not in command.words and "popd" not in command.words:
-        return command.folder
-    program, *arguments = wrapper_layers(command.words)[0][1]
-    if program == "popd" or (program == "cd" and arguments == ["-"]):
-        return "$OLDPWD"
-    return joined(command.folder, ["~", *arguments][-1]) if program in ("cd", "pushd") else command.folder
+def _edited_in_place(arguments: list[str], script_letters: str) -> list[str]:
+    is_in_place, has_script, files = False, False, []
+    words = iter(arguments)
+    for word in words:
+        if word.startswith("--"):
+            is_in_place |= word.startswith("--in")
+            has_script |= word.startswith(("--expression", "--file"))
+            if word in ("--expression", "--file"):
+                next(words, "")
+        elif word.startswith("-"):
+            # What follows the i is the suffix of a backup. The i of `perl -Mstrict` or `-Ilib` is no option.
+            letters, has_i, _ = word.partition("M")[0].partition("I")[0].partition("i")
+            is_in_place |= bool(has_i)
+            if not has_i and letters[-1] in script_letters:
+                has_script = True
+                next(words, "")
+        elif word:  # macOS writes `-i ''`
+            files.append(word)
+    return (files if has_script else files[1:]) if is_in_place else []
 
 
 class _Parser:
@@ -208,8 +261,8 @@ class _Parser:
 
     def parse(self, closer: str, folder: str, depth: int) -> None:
         """Read commands up to `closer`, or to the end if it is empty."""
-        if depth > MAX_DEPTH:
-            raise Unparsable
+        if depth > _MAX_DEPTH:
+            raise _Unparsable
         text, command = self.text, Command(folder)
         is_arithmetic = text.endswith("((", 0, self.at)
         while self.at < len(text):
@@ -239,7 +292,7 @@ class _Parser:
                 if not (word.isdigit() and text[self.at : self.at + 1] in ("<", ">")):
                     command.words.append(word)
         if closer:
-            raise Unparsable
+            raise _Unparsable
         self.found.append(command)
 
     def _redirection(self, command: Command, closer: str, depth: int) -> None:
@@ -281,18 +334,18 @@ class _Parser:
                 while self.at < len(text) and text[self.at] != "'" and takes_escapes:
                     self.at += 2 if text[self.at] == "\\" else 1
                 if not self._skip_to("'"):
-                    raise Unparsable
+                    raise _Unparsable
                 parts.append(text[start : self.at])
                 self.at += 1
             elif char == "`" or (char == "$" and text.startswith("(", self.at)):
-                self.at += char == "$"
+                self.at += 1 if char == "$" else 0
                 self.parse("`" if char == "`" else ")", folder, depth + 1)
                 *asking, program = self.found[-1].words or [""]
                 parts.append(program if asking in (["which"], ["command", "-v"]) else "$()")
             else:
                 parts.append(char)
         if quoted:
-            raise Unparsable
+            raise _Unparsable
         return "".join(parts)
 
     def _skip_to(self, char: str) -> bool:
@@ -313,60 +366,5 @@ class _Parser:
         self.here_documents = []
 
 
-# The files that a shell command writes, as far as its words tell. The hook imports this.
-# Editors that rewrite their files with -i, each with the letters of its options that give the script.
-_IN_PLACE = {"sed": "ef", "gsed": "ef", "perl": "eE"}
-
-
-def resolved(command: Command, word: str, start: str) -> str:
-    """A word's full path, in a line that began in `start`. Nothing if only the shell can know it."""
-    path = os.path.expanduser(joined(command.folder, word).replace("\0", ""))
-    if path.startswith("$"):
-        variable, slash, rest = path.partition("/")
-        name = variable.strip("${}").removeprefix("env:")
-        if name == "OLDPWD" or not (value := start if name == "PWD" else os.environ.get(name)):
-            return ""
-        path = value + slash + rest
-    return os.path.normpath(os.path.join(start, path))
-
-
 def written(command: Command, start: str) -> list[str]:
-    """Where it is redirected to, and the files of `tee`, `sed -i`, `cp` and their like."""
-    program, *arguments = wrapper_layers(command.words)[-1][1] if command.words else [""]
-    operands = [word for word in arguments if not word.startswith("-")]
-    names = list(command.outputs)
-    if program == "tee":
-        names += operands
-    elif program.lower() in ("set-content", "add-content", "out-file", "tee-object"):
-        named = [word for at, word in enumerate(arguments[1:]) if arguments[at].lower().endswith("path")]
-        names += named or operands[:1]
-    elif program in _IN_PLACE:
-        names += _edited_in_place(arguments, _IN_PLACE[program])
-    elif program in ("cp", "mv") and len(operands) > 1 and "-t" not in arguments:
-        *sources, target = operands
-        is_folder = os.path.isdir(resolved(command, target, start))
-        names += [f"{target}/{os.path.basename(one)}" for one in sources] if is_folder else [target]
-    paths = (resolved(command, name, start) for name in names if name)
-    return [path for path in paths if path and not path.startswith("/dev/")]
-
-
-def _edited_in_place(arguments: list[str], script_letters: str) -> list[str]:
-    is_in_place, has_script, files = False, False, []
-    words = iter(arguments)
-    for word in words:
-        if word.startswith("--"):
-            is_in_place |= word.startswith("--in")
-            has_script |= word.startswith(("--expression", "--file"))
-            takes_next = word in ("--expression", "--file")
-        elif word.startswith("-"):
-            # What follows the i is the suffix of a backup. The i of `perl -Mstrict` or `-Ilib` is no option.
-            letters, has_i, _ = word.partition("M")[0].partition("I")[0].partition("i")
-            is_in_place |= bool(has_i)
-            takes_next = not has_i and letters[-1] in script_letters
-            has_script |= takes_next
-        else:
-            takes_next = False
-            files += [word] * bool(word)  # macOS writes `-i ''`
-        if takes_next:
-            next(words, "")
-    return files[not has_script :] if is_in_place else []
+    return command.written(start)

@@ -23,23 +23,21 @@ _SUFFIXES = tuple("ations ation ments ment ings ing ies ied ers er es ed ly s e 
 
 
 def normal(text: str) -> str:
-    """What must be equal for two lessons to merge: case, spacing and quotation marks do not count."""
+    """Normalise a lesson's text for comparison: case, spacing and quotation marks do not count."""
     marks = dict.fromkeys(map(ord, "`\"'‘’“”„«»"))
     stripped = (word.rstrip(".,;:!。，！") or word for word in text.translate(marks).split())
     # Options keep their case: `git branch -d` and `-D` are different advice.
     return " ".join(word if word.startswith("-") else word.casefold() for word in stripped)
 
 
-def stems(text: str, *, single_characters: bool = False) -> list[str]:
-    return [_stem(word) for word in split(text, single_characters)]
+def stems(text: str) -> list[str]:
+    return [_stem(word) for word in split(text)]
 
 
 def terms(text: str) -> list[str]:
-    """The stems that carry a topic."""
+    """Return the stems of the words that carry a topic."""
     return [
-        _stem(word)
-        for word in split(text, False)
-        if word not in COMMON and not (len(word) < 2 and word.isascii())
+        _stem(word) for word in split(text) if word not in COMMON and (len(word) > 1 or not word.isascii())
     ]
 
 
@@ -52,15 +50,12 @@ def _stem(word: str) -> str:
     return word[:-1] if len(word) > 3 and word[-1] == word[-2] and word[-1].isalpha() else word
 
 
-def _is_unspaced(character: str) -> bool:
-    return (
-        "\u3040" <= character <= "\u9fff"
-        or "\uac00" <= character <= "\ud7af"
-        or "\u0e00" <= character <= "\u0e7f"
-    )
+def _is_unspaced(char: str) -> bool:
+    """Return whether it is Chinese, Japanese, Korean or Thai."""
+    return "\u3040" <= char <= "\u9fff" or "\uac00" <= char <= "\ud7af" or "\u0e00" <= char <= "\u0e7f"
 
 
-def split(text: str, single_characters: bool) -> list[str]:
+def split(text: str, single_characters: bool = False) -> list[str]:
     text = text.replace("İ", "i").lower().translate(_SEPARATORS)
     if text.isascii():
         return text.split()

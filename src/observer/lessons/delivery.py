@@ -1,215 +1,88 @@
-"""When agents get a lesson, in words. Every answer here comes from the hook's own selection."""
+"""Forecasts how and when agents get each lesson, by running the hook's own selection. Nothing is recorded."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, StrEnum
 from pathlib import Path
 
 from msgspec import Struct
 
-from observer.agents.spec import AGENTS, DEFAULT_AGENT, START, Agent
+from observer.agents.spec import AGENTS, START, Agent
 from observer.config import profiles
 from observer.config.settings import Settings
 from observer.core.errors import UsageError
 from observer.core.model import Findings, Lesson
 from observer.core.project import locate
 from observer.core.text import counted, either, one_line
-from observer.lessons.render.publish import write_snapshot
+from observer.lessons.render import drafts
+from observer.lessons.render.publish import publish, write_snapshot
 from observer.recall.selection import LessonSelector
 from observer.recall.session import SessionState
 from observer.recall.snapshot import GLOBAL, PINNED, SKILL, UNREADABLE, Snapshot
 from observer.store.store import Store
 
-# What a new session would be given, and when, by the hook's own selection. Nothing is recorded.
-# How a lesson arrives, from the best to the worst. The first word of each is the value of `arrives` in JSON.
-AT_START = "start"
-IN_FILE = "file"
-AS_SKILL = "skill"
-IN_SCOPE = "scope"
-AT_FAILURE = "failure"
-WITH_FIRST_PROMPTS = "prompt sure"
-ON_REQUEST = "prompt asked"  # an answer, which is meant to wait until it is asked for
-OVER_LIMIT = "prompt over-limit"
-CROWDED_OUT = "prompt crowded"
-STALE = "never stale"
-TOO_LONG = "never too-long"
-SWITCHED_OFF = "never off"
-DISABLED = "never disabled"
-WAYS = (
-    *(AT_START, IN_FILE, AS_SKILL, IN_SCOPE, AT_FAILURE, WITH_FIRST_PROMPTS, ON_REQUEST),
-    *(OVER_LIMIT, CROWDED_OUT, STALE, TOO_LONG, SWITCHED_OFF, DISABLED),
-)
-
-
-class Forecast:
-    def __init__(self, snapshot: Snapshot, agent: Agent, project: str, checkout: str) -> None:
-        self._snapshot, self.agent, self.project = snapshot, agent, project
-        self.silenced = (
-            SWITCHED_OFF if not snapshot.inject else DISABLED if snapshot.enabled(project) is False else ""
-        )
-        self._briefing = LessonSelector(snapshot, agent, project, checkout, SessionState())
-        self.in_files = self._briefing.in_files
-        self._plan = self._briefing.plan()
-        self.start = "" if self.silenced else self._briefing.at_start()
-        # An agent without a start event gets both texts in one reply.
-        if START in agent.moments.values():
-            self._briefing.end_reply()
-        self.ways = self._ways()
-
-    def at_prompt(self, prompt: str) -> str:
-        return "" if self.silenced else self._briefing.at_prompt(prompt)
-
-    def _ways(self) -> dict[int, str]:
-        briefing, plan, snapshot = self._briefing, self._plan, self._snapshot
-        claims = snapshot.part("claims")
-        scoped = {row[-1] for table in ("paths", "commands") for row in snapshot.rows(table, self.project)}
-        fixes = {row[-1] for row in snapshot.rows("fixes", self.project)}
-        given, overflow, over_limit = set(briefing.given), set(plan.overflow), set(plan.over_limit)
-        brings_all = briefing.prompts_bring_all(plan)
-
-        def way(number: int) -> str:
-            if number in given:
-                return AT_START
-            if claims[number] == SKILL:
-                return AS_SKILL
-            if self.silenced:
-                return self.silenced
-            if number in self.in_files:
-                return IN_FILE
-            if number not in overflow and not briefing.is_fresh(number):
-                return STALE
-            if not briefing.has_room_for(number):
-                return AT_FAILURE if number in fixes else TOO_LONG
-            if number in overflow and brings_all:
-                return WITH_FIRST_PROMPTS
-            if number in scoped or number in fixes:
-                return IN_SCOPE if number in scoped else AT_FAILURE
-            return CROWDED_OUT if number in overflow else OVER_LIMIT if number in over_limit else ON_REQUEST
-
-        return {number: way(number) for number in briefing.pool}
-
-
-# The hook's forecast for each project that is concerned and each agent that is set up.
-def current_snapshot(store: Store) -> Snapshot:
-    """One that is missing or damaged is written again first."""
-    try:
-        return Snapshot(str(store.home.root))
-    except UNREADABLE:
-        from observer.lessons.render.publish import publish
-
-        publish(store)
-        return Snapshot(str(store.home.root))
-
-
-def for_projects(store: Store, snapshot: Snapshot, projects: Iterable[str]) -> Iterator[Forecast]:
-    agents = agents_in_use(store)
-    for project in projects:
-        folder = project_folder(store, project)
-        for agent in agents:
-            yield Forecast(snapshot, agent, project, folder)
-
-
-def projects_of(snapshot: Snapshot, lessons: Iterable[Lesson]) -> list[str]:
-    """A global lesson concerns every project."""
-    own = {lesson.project_id or GLOBAL for lesson in lessons}
-    return sorted(own.union(snapshot.projects_with_lessons()) if GLOBAL in own else own)
-
-
-def agents_in_use(store: Store) -> list[Agent]:
-    """Those that were set up."""
-    names = store.meta.get("agents", [])
-    named = [agent for name, agent in AGENTS.items() if name in names]
-    return profiles.remembered(store.home) or named or [DEFAULT_AGENT]
-
-
-def project_folder(store: Store, project_id: str) -> str:
-    project = store.projects.get(project_id) if project_id else None
-    return project.path if project else ""
-
-
-def project_name(store: Store, project_id: str) -> str:
-    return Path(project_folder(store, project_id)).name
-
-
-# When one lesson arrives, in words.
-_SENTENCES = {
-    IN_FILE: "{who} finds it in {file}. The start is full, so hooks add it only if there is room.",
-    AT_START: "{who} will see it from the start of its next session, "
-    "and at your next prompt in a running one that has room.",
-    IN_SCOPE: "{who} will see it when it works on {scope}.",
-    AT_FAILURE: "{who} will see it when that failure recurs or a prompt bears on it.",
-    WITH_FIRST_PROMPTS: "{who} will see it with your first prompts, since the start is full.",
-    ON_REQUEST: "{who} will see it when a prompt bears on it.",
-    OVER_LIMIT: "{who} will see it only when a prompt bears on it: it is outside the top {limit}.",
-    CROWDED_OUT: "{who} may miss it: the start is full, so it waits for a prompt that bears on it.",
-    STALE: "{who} will not see it: its source files have changed.",
-    TOO_LONG: "{who} will not see it: it is too long for the room that is left. "
-    "Shorten it with `observer edit`, or raise recall.session_bytes.",
-    SWITCHED_OFF: "No agent will see it while recall.inject_activated_instincts is false.",
-    DISABLED: "No agent will see it while its project is disabled. `observer enable` changes that.",
-}
-
-
-class Arrival(Struct):
-    arrives: str  # start, prompt, scope, failure, file, skill or never; the worst, if agents differ
-    sentence: str
-    may_pin: bool  # pinning would bring it forward
-    sure: bool
-
-
-def explain(
-    store: Store,
-    snapshot: Snapshot,
-    lesson: Lesson,
-    seen: list[list[tuple[Forecast, int]]],
-    *,
-    is_set_up: bool,
-) -> Arrival:
-    """`seen` has a list for each project, with an item for each agent. The worst project is described."""
-
-    def badness(group: list[tuple[Forecast, int]]) -> int:
-        return max(WAYS.index(one.ways[number]) for one, number in group)
-
-    group = max([one for one in seen if not one[0][0].silenced] or seen, key=badness)
-    worst = WAYS[badness(group)]
-    if worst == AS_SKILL:
-        from observer.lessons.render import drafts
-
-        paths = ", ".join(map(str, drafts.paths(store, lesson)))
-        if paths:
-            return Arrival("skill", f"It is a skill now: {paths}", False, True)
-        owner = store.projects.get(lesson.project_id or "")
-        cause = (
-            "is disabled. `observer enable` changes that" if owner and owner.enabled is False else "is gone"
-        )
-        return Arrival("never", f"No skill was written: the project's folder {cause}.", False, False)
-    titles: dict[tuple[str, str], dict[str, None]] = {}
-    for one, number in group:
-        file = one.in_files[number] if one.ways[number] == IN_FILE else ""
-        titles.setdefault((one.ways[number], file), {})[one.agent.title] = None
-    scope = either([f"`{one}`" for one in (*lesson.when_paths, *lesson.when_commands)] or ["its scope"])
-    sentences = [
-        _SENTENCES[way].format(who=who, file=file, scope=scope, limit=snapshot.session_limit)
-        for (way, file), names in titles.items()
-        for who in (names if len(titles) > 1 else ["The agent"])
-    ]
-    if not lesson.project_id and (project := group[0][0].project) and badness(group) > badness(seen[0]):
-        sentences.insert(0, f"In {project_name(store, project)}:")
-    if not is_set_up and not worst.startswith(("never", "file")):
-        sentences.append("No agent is set up yet: run `observer setup`.")
-    return Arrival(
-        arrives=worst.split()[0],
-        sentence=" ".join(dict.fromkeys(sentences)),
-        may_pin=not lesson.pinned and worst in (OVER_LIMIT, CROWDED_OUT),
-        sure=WAYS.index(worst) <= WAYS.index(WITH_FIRST_PROMPTS),
-    )
-
-
 _NAMED_AT_MOST = 3
-_FROM_THE_START = (AT_START, IN_FILE)
-_UNSURE = (OVER_LIMIT, CROWDED_OUT, TOO_LONG)
 _SWITCHED_OFF = (
     "Recall is switched off, so no agent gets a lesson and no guard fires. "
     "`observer config set recall.inject_activated_instincts true` switches it on."
 )
+_DISABLED = "This project is disabled, so no agent gets a lesson here. See `observer enable`."
+
+
+class DeliveryMode(StrEnum):
+    """How a lesson arrives: `arrives` in JSON, with its heading in `preview` and its label in a list."""
+
+    START = "start", "at the start", ""
+    PROMPT = "prompt", "with a prompt", "given when a prompt bears on it"
+    SCOPE = "scope", "in their scope", "given in its scope"
+    FAILURE = "failure", "when their failure recurs", "given when the failure recurs"
+    FILE = "file", "left to the instruction file, unless room remains", "left to an instruction file"
+    SKILL = "skill", "as a skill", "a skill"
+    NEVER = "never", "never", "reaches no agent"
+
+    heading: str
+    label: str
+
+    def __new__(cls, value: str, heading: str = "", label: str = "") -> "DeliveryMode":
+        mode = str.__new__(cls, value)
+        mode._value_, mode.heading, mode.label = value, heading, label
+        return mode
+
+
+class _Case(Enum):
+    """Why a lesson arrives as it does, from the best to the worst, with the sentence for the user."""
+
+    AT_START = (
+        "start",
+        "{who} will see it from the start of its next session, "
+        "and at your next prompt in a running one that has room.",
+    )
+    IN_FILE = "file", "{who} finds it in {file}. The start is full, so hooks add it only if there is room."
+    AS_SKILL = "skill", "It is a skill now: {paths}"
+    IN_SCOPE = "scope", "{who} will see it when it works on {scope}."
+    AT_FAILURE = "failure", "{who} will see it when that failure recurs or a prompt bears on it."
+    WITH_FIRST_PROMPTS = "prompt", "{who} will see it with your first prompts, since the start is full."
+    ON_REQUEST = "prompt", "{who} will see it when a prompt bears on it."
+    CROWDED_OUT = "prompt", "{who} may miss it: the start is full, so it waits for a prompt that bears on it."
+    STALE = "never", "{who} will not see it: its source files have changed."
+    TOO_LONG = (
+        "never",
+        "{who} will not see it: it is too long for the room that is left. "
+        "Shorten it with `observer edit`, or raise recall.session_bytes.",
+    )
+    SWITCHED_OFF = "never", "No agent will see it while recall.inject_activated_instincts is false."
+    DISABLED = "never", "No agent will see it while its project is disabled. `observer enable` changes that."
+    INACTIVE = "never", "It is no longer active."  # another process has just changed it
+
+    def __init__(self, mode: str, sentence: str) -> None:
+        self.mode, self.sentence = DeliveryMode(mode), sentence
+        self.severity = len(type(self).__members__)
+
+
+class Arrival(Struct):
+    arrives: DeliveryMode  # the worst, if agents or projects differ
+    sentence: str
+    sure: bool = False  # it comes whatever the user's prompts say
+    crowded_out: bool = False  # better lessons fill the budget, so pinning would bring it forward
 
 
 class Preview(Struct):
@@ -221,110 +94,177 @@ class Preview(Struct):
     note: str  # why the hook is silent
 
 
+class _Forecast:
+    """What a new session of one agent in one project is given."""
+
+    def __init__(self, snapshot: Snapshot, agent: Agent, project: str, checkout: str) -> None:
+        self.agent, self.project = agent, project
+        disabled = _Case.DISABLED if snapshot.is_disabled(project) else None
+        self.silenced = disabled if snapshot.inject else _Case.SWITCHED_OFF
+        self.selector = selector = LessonSelector(snapshot, agent, project, checkout, SessionState())
+        plan = selector.plan()
+        self.start = "" if self.silenced else selector.at_start(plan)
+        if START in agent.moments.values():  # otherwise the agent gets both texts in one reply
+            selector.reply_bytes = 0
+        priorities = snapshot.part("priorities")
+        scoped = {row[-1] for table in ("paths", "commands") for row in snapshot.rows(table, project)}
+        fixes = {row[-1] for row in snapshot.rows("fixes", project)}
+        given, overflow, brings_all = (
+            set(selector.given),
+            set(plan.overflow),
+            selector.prompts_bring_all(plan),
+        )
+
+        def case(number: int) -> _Case:
+            if number in given:
+                return _Case.AT_START
+            if priorities[number] == SKILL:
+                return _Case.AS_SKILL
+            if self.silenced:
+                return self.silenced
+            if number in selector.in_files:
+                return _Case.IN_FILE
+            if number not in overflow and not selector.is_fresh(number):
+                return _Case.STALE
+            if not selector.has_room_for(number):
+                return _Case.AT_FAILURE if number in fixes else _Case.TOO_LONG
+            if number in overflow and brings_all:
+                return _Case.WITH_FIRST_PROMPTS
+            if number in scoped or number in fixes:
+                return _Case.IN_SCOPE if number in scoped else _Case.AT_FAILURE
+            return _Case.CROWDED_OUT if number in overflow else _Case.ON_REQUEST
+
+        self.cases = {number: case(number) for number in selector.pool}
+        # A promoted lesson and its original are given as one, so they are looked up by their words.
+        self._numbers = {selector.keys[number]: number for number in selector.pool}
+
+    def case_of(self, key: str) -> _Case:
+        return self.cases[self._numbers[key]] if key in self._numbers else _Case.INACTIVE
+
+    def file_of(self, key: str) -> str:
+        return self.selector.in_files[self._numbers[key]] if self.case_of(key) is _Case.IN_FILE else ""
+
+
 def arrivals(store: Store, lessons: Iterable[Lesson]) -> dict[str, Arrival]:
-    """For the active ones among these lessons, by id."""
+    """Return how each active one of these lessons arrives, by id."""
     active = [lesson for lesson in lessons if lesson.active]
     if not active:
         return {}
-    snapshot = current_snapshot(store)
-    keys = snapshot.part("keys").split()
-    key_of = dict(zip(snapshot.part("ids").split(), keys, strict=True))
-    # A promoted lesson and its original are given as one, so they are looked up by their words.
-    by_project: dict[str, list[tuple[Forecast, dict[str, int]]]] = {}
-    for one in for_projects(store, snapshot, projects_of(snapshot, active)):
-        by_project.setdefault(one.project, []).append((one, {keys[number]: number for number in one.ways}))
+    snapshot = _open_snapshot(store)
+    keys = dict(zip(snapshot.ids(), snapshot.part("keys").split(), strict=True))
+    by_project: dict[str, list[_Forecast]] = {}
+    for forecast in _forecasts(store, snapshot, _projects_of(snapshot, active)):
+        by_project.setdefault(forecast.project, []).append(forecast)
     is_set_up, found = store.home.launcher.exists(), {}
     for lesson in active:
-        key = key_of.get(lesson.id, "")
-        concerned = [by_project.get(lesson.project_id, [])] if lesson.project_id else by_project.values()
-        seen = [[(one, numbers[key]) for one, numbers in group if key in numbers] for group in concerned]
-        if all(seen):
-            found[lesson.id] = explain(store, snapshot, lesson, seen, is_set_up=is_set_up)
-        else:  # another process has just changed it
-            found[lesson.id] = Arrival("never", "It is no longer active.", False, False)
+        projects = [by_project[lesson.project_id]] if lesson.project_id else list(by_project.values())
+        found[lesson.id] = _explain(store, lesson, keys.get(lesson.id, ""), projects, is_set_up=is_set_up)
     return found
 
 
+def _explain(
+    store: Store, lesson: Lesson, key: str, projects: list[list[_Forecast]], *, is_set_up: bool
+) -> Arrival:
+    """Describe the project in which the lesson fares worst. Each project has a forecast for each agent."""
+
+    def severity(forecasts: list[_Forecast]) -> int:
+        return max(forecast.case_of(key).severity for forecast in forecasts)
+
+    forecasts = max([project for project in projects if not project[0].silenced] or projects, key=severity)
+    worst = list(_Case)[severity(forecasts)]
+    if worst is _Case.AS_SKILL:
+        if paths := ", ".join(map(str, drafts.paths(store, lesson))):
+            return Arrival(worst.mode, worst.sentence.format(paths=paths), sure=True)
+        owner = store.projects.get(lesson.project_id or "")
+        is_disabled = owner and owner.enabled is False
+        cause = "is disabled. `observer enable` changes that" if is_disabled else "is gone"
+        return Arrival(DeliveryMode.NEVER, f"No skill was written: the project's folder {cause}.")
+    agents: dict[tuple[_Case, str], list[str]] = {}
+    for forecast in forecasts:
+        agents.setdefault((forecast.case_of(key), forecast.file_of(key)), []).append(forecast.agent.title)
+    scope = either([f"`{rule}`" for rule in (*lesson.when_paths, *lesson.when_commands)] or ["its scope"])
+    sentences = [
+        case.sentence.format(who=who, file=file, scope=scope, paths="")
+        for (case, file), titles in agents.items()
+        for who in (titles if len(agents) > 1 else ["The agent"])
+    ]
+    if worst.severity > severity(projects[0]):
+        sentences.insert(0, f"In {Path(_folder(store, forecasts[0].project)).name}:")
+    if not is_set_up and worst.mode not in (DeliveryMode.NEVER, DeliveryMode.FILE):
+        sentences.append("No agent is set up yet: run `observer setup`.")
+    is_sure = worst.severity <= _Case.WITH_FIRST_PROMPTS.severity
+    return Arrival(worst.mode, " ".join(dict.fromkeys(sentences)), is_sure, worst is _Case.CROWDED_OUT)
+
+
 def describe(store: Store, lesson: Lesson) -> tuple[str, bool]:
-    """When the agent will see an active lesson, and whether pinning it would bring that forward."""
     arrival = arrivals(store, [lesson]).get(lesson.id)
-    return (arrival.sentence, arrival.may_pin) if arrival else ("", False)
+    return (arrival.sentence, arrival.crowded_out and not lesson.pinned) if arrival else ("", False)
 
 
 def before_change(store: Store) -> Snapshot | None:
-    """For `pushed_out`. Inside a transaction there is nothing to compare: the snapshot waits for its end."""
-    if store.database.in_transaction or store.is_scratch:
-        return None
-    return current_snapshot(store)
+    """Open the snapshot for `pushed_out`. None inside a transaction, whose end the snapshot waits for."""
+    return None if store.database.in_transaction or store.is_scratch else _open_snapshot(store)
 
 
 def pushed_out(store: Store, earlier: Snapshot | None, changed: Sequence[Lesson]) -> str:
-    """Names the other lessons that a change to these has cost their place at the start, if any."""
+    """Name the other lessons that a change to these has cost their place at the start, if any."""
     if earlier is None:
         return ""
-    now = current_snapshot(store)
-    projects, own = projects_of(now, changed), {lesson.id for lesson in changed}
-    ids_before, ids_now = earlier.part("ids").split(), now.part("ids").split()
+    now = _open_snapshot(store)
+    projects, own = _projects_of(now, changed), {lesson.id for lesson in changed}
+    ids_before, ids_now = earlier.ids(), now.ids()
     lost: dict[str, str] = {}
     for before, after in zip(
-        for_projects(store, earlier, projects),
-        for_projects(store, now, projects),
-        strict=True,
+        _forecasts(store, earlier, projects), _forecasts(store, now, projects), strict=True
     ):
-        started = {ids_before[number] for number, way in before.ways.items() if way == AT_START} - own
-        for number, way in after.ways.items():
-            if ids_now[number] in started and way not in _FROM_THE_START:
-                lost[ids_now[number]] = one_line(now.lesson(number).brief.partition("\n")[0])
-    if not lost:
-        return ""
-    named = [f"{name} ({text[:40]}{'…' * (len(text) > 40)})" for name, text in lost.items()]
-    return f"That pushed {_some(named)} out of the start. `observer preview` shows what comes when."
+        started = {ids_before[number] for number in before.selector.given} - own
+        for number, case in after.cases.items():
+            if ids_now[number] in started and case not in (_Case.AT_START, _Case.IN_FILE):
+                text = one_line(now.lesson(number).brief.partition("\n")[0])
+                lost[ids_now[number]] = f"{text[:40]}…" if len(text) > 40 else text
+    named = _first_few([f"{lesson_id} ({text})" for lesson_id, text in lost.items()])
+    return named and f"That pushed {named} out of the start. `observer preview` shows what comes when."
 
 
 def preview(store: Store, folder: str, agent_name: str | None = None, prompt: str = "") -> Preview:
-    """What a new session in this folder would get. Without a folder, one outside any project."""
+    """Return what a new session in this folder would get. Without a folder, one outside any project."""
     write_snapshot(store)  # an instruction file may have changed
-    snapshot = current_snapshot(store)
-    place = locate(folder)
-    agent = agent_named(agent_name) if agent_name else profiles.current(agents_in_use(store)[0])
-    session = Forecast(snapshot, agent, snapshot.project_at(place), place.checkout)
-    at_prompt, ids = session.at_prompt(prompt), snapshot.part("ids").split()
-    lessons = [{"id": ids[number], "arrives": way.split()[0]} for number, way in session.ways.items()]
-    notes = {
-        SWITCHED_OFF: _SWITCHED_OFF,
-        DISABLED: "This project is disabled, so no agent gets a lesson here. See `observer enable`.",
-    }
+    snapshot, place = _open_snapshot(store), locate(folder)
+    agent = agent_named(agent_name) if agent_name else profiles.current(profiles.served(store.home)[0])
+    session, ids = _Forecast(snapshot, agent, snapshot.project_at(place), place.checkout), snapshot.ids()
+    lessons = [{"id": ids[number], "arrives": case.mode} for number, case in session.cases.items()]
+    if session.silenced:
+        return Preview(agent.name, "", "", "", lessons, _DISABLED if snapshot.inject else _SWITCHED_OFF)
+    at_prompt = session.selector.at_prompt(prompt)
     text = "\n\n".join(filter(None, (session.start, at_prompt)))
-    return Preview(agent.name, text, session.start, at_prompt, lessons, notes.get(session.silenced, ""))
+    return Preview(agent.name, text, session.start, at_prompt, lessons, "")
 
 
 def findings(store: Store, settings: Settings) -> Findings:
     if not settings.recall.inject_activated_instincts:
         return Findings(notices=[_SWITCHED_OFF])
-    snapshot = current_snapshot(store)
-    ids, claims = snapshot.part("ids").split(), snapshot.part("claims")
-    ways = [
-        (one.project, number, way)
-        for one in for_projects(store, snapshot, snapshot.projects_with_lessons())
-        if not one.silenced
-        for number, way in one.ways.items()
-        if way not in (*_FROM_THE_START, STALE)
-    ]
-    notices = []
-    if pinned := list({ids[number]: None for _, number, _ in ways if claims[number] == PINNED}):
+    snapshot = _open_snapshot(store)
+    ids, priorities = snapshot.ids(), snapshot.part("priorities")
+    pinned, unsure, projects, notices = dict[str, None](), set(), set(), []
+    for forecast in _forecasts(store, snapshot, snapshot.projects_with_lessons()):
+        for number, case in forecast.cases.items() if not forecast.silenced else ():
+            if priorities[number] == PINNED and case not in (_Case.AT_START, _Case.IN_FILE, _Case.STALE):
+                pinned[ids[number]] = None
+            if case in (_Case.CROWDED_OUT, _Case.TOO_LONG):
+                unsure.add(number)
+                projects.add(forecast.project)
+    if pinned:
         notices.append(
             f"The start of a session has no room for {counted(len(pinned), 'pinned lesson')}: "
-            f"{_some(pinned)}. Shorten or unpin some, or move them to the instruction file."
+            f"{_first_few(list(pinned))}. Shorten or unpin some, or move them to the instruction file."
         )
-    if unsure := [item for item in ways if item[2] in _UNSURE]:
-        projects, numbers, causes = (set(column) for column in zip(*unsure, strict=True))
-        names = sorted(project_name(store, project) for project in projects)
-        setting = "recall.session_limit" if OVER_LIMIT in causes else "recall.session_bytes"
+    if unsure:
+        names = sorted(Path(_folder(store, project)).name for project in projects)
         notices.append(
-            f"{counted(len(numbers), 'active lesson has', 'active lessons have')} no sure way to the agent"
-            f"{'' if GLOBAL in projects else f' in {_some(names)}'}; `observer preview` says which. "
+            f"{counted(len(unsure), 'active lesson has', 'active lessons have')} no sure way to the agent"
+            f"{'' if GLOBAL in projects else f' in {_first_few(names)}'}; `observer preview` says which. "
             "Give them a scope (`observer edit ID --when-path GLOB`), combine them (`observer evolve`), "
-            f"move them to the instruction file (`observer export --to FILE`), or raise {setting}."
+            "move them to the instruction file (`observer export --to FILE`), or raise recall.session_bytes."
         )
     return Findings(notices=notices)
 
@@ -336,6 +276,33 @@ def agent_named(name: str) -> Agent:
     raise UsageError(f"No agent is called {name}. Choose {either(AGENTS)}.")
 
 
-def _some(names: list[str]) -> str:
-    rest = len(names) - _NAMED_AT_MOST
-    return ", ".join(names[:_NAMED_AT_MOST]) + f" and {rest:,} more" * (rest > 0)
+def _open_snapshot(store: Store) -> Snapshot:
+    """Open the hook's snapshot, rebuilding it if it is missing or corrupt."""
+    try:
+        return Snapshot(str(store.home.root))
+    except UNREADABLE:
+        publish(store)
+        return Snapshot(str(store.home.root))
+
+
+def _forecasts(store: Store, snapshot: Snapshot, projects: list[str]) -> Iterator[_Forecast]:
+    agents = profiles.served(store.home)
+    for project in projects:
+        folder = _folder(store, project)
+        yield from (_Forecast(snapshot, agent, project, folder) for agent in agents)
+
+
+def _projects_of(snapshot: Snapshot, lessons: Iterable[Lesson]) -> list[str]:
+    """Return the projects that these lessons concern. A global lesson concerns them all."""
+    own = {lesson.project_id or GLOBAL for lesson in lessons}
+    return sorted(own.union(snapshot.projects_with_lessons()) if GLOBAL in own else own)
+
+
+def _folder(store: Store, project_id: str) -> str:
+    project = store.projects.get(project_id) if project_id else None
+    return project.path if project else ""
+
+
+def _first_few(names: list[str]) -> str:
+    named, rest = ", ".join(names[:_NAMED_AT_MOST]), len(names) - _NAMED_AT_MOST
+    return f"{named} and {rest:,} more" if rest > 0 else named

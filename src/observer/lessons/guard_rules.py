@@ -1,97 +1,34 @@
-"""A lesson's guard in the form that the hook and the backtest evaluate."""
+"""Compiles a guard into the rules that the hook evaluates, checks its patterns, and suggests exceptions."""
 
 from __future__ import annotations
 
 import marshal
 import re
+import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from observer.core import matching, shell
 from observer.core.errors import UsageError
 from observer.core.model import Guard, Lesson
 from observer.recall import guards
 
-# A guard's regular expressions outside the hook: checking one, and searching many edits with it.
-MAX_CHARS = 500
-_PROBE_CHARS = 2000
-_SERVE = "import sys; sys.path.append(sys.argv[1]); from observer.recall.added_text import serve; serve()"
+Words = tuple[str, ...]
+Search = tuple[str, Words, str, str]  # a pattern, the exceptions, the old and the new text
 
-Search = tuple[str, tuple[str, ...], str, str]  # a pattern, the allowed spellings, the old and the new text
+_MAX_PATTERN_CHARS = 500
+_PROBE_CHARS = 1000
+_SERVE = "import sys; sys.path.append(sys.argv[1]); from observer.recall.guards import serve; serve()"
+# An escape, a character class, a counted repeat, or one character.
+_PATTERN_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[\d,]*\}|.", re.DOTALL)
+# Longer escapes, comments, and the flags for verbose or case-insensitive matching.
+_UNUSUAL_SYNTAX = re.compile(r"\\[xuUN\d]|\(\?(?:#|[a-zL]*[ix])")
 
-
-def search_all(searches: list[Search]) -> list[list[str] | None]:
-    """The added lines that each search finds, as the hook would. None where the pattern was too slow.
-
-    It runs in a child process: only a main thread can interrupt a pattern, and the page's are not.
-    """
-    if not searches:
-        return []
-    import subprocess  # not at the top: every command that renders the snapshot imports this module
-
-    command = [sys.executable, "-I", "-S", "-c", _SERVE, str(Path(__file__).parents[2])]
-    done = subprocess.run(command, input=marshal.dumps(searches), capture_output=True, check=True)
-    found: list[list[str] | None] = marshal.loads(done.stdout)
-    return found
-
-
-def required_text(pattern: str) -> str:
-    """Text that every match contains, so that the hook need not load re for an edit without it."""
-    try:
-        if re.compile(pattern).flags & re.IGNORECASE:
-            return ""
-        parsed = re._parser.parse(pattern)  # type: ignore[attr-defined]
-        # A line break ends a run too, since an edit may spell it CRLF.
-        literals = "".join(chr(value) if str(kind) == "LITERAL" else "\n" for kind, value in parsed)
-    except (re.error, AttributeError, TypeError, ValueError):
-        return ""  # re has no public parser. Where this one has changed, the hook is only slower.
-    return max(literals.split("\n"), key=len)
-
-
-def check(pattern: str) -> None:
-    """Raise UsageError if the pattern is invalid, matches anything, or can take too long."""
-    if len(pattern) > MAX_CHARS:
-        raise UsageError(f"That pattern has {len(pattern):,} characters. Shorten it to {MAX_CHARS} at most.")
-    try:
-        with warnings.catch_warnings(action="error"):  # as for `[[:space:]]`, which Python reads otherwise
-            compiled = re.compile(pattern, re.MULTILINE)
-    except (re.error, FutureWarning, DeprecationWarning, OverflowError, RecursionError) as error:
-        raise UsageError(
-            f"`{pattern}` is no Python regular expression: {error}. "
-            "Put a backslash before each of ( ) [ ] . * + ? that stands for itself."
-        ) from None
-    if None in search_all([(pattern, (), "", probe) for probe in _probes(pattern)]):
-        raise UsageError(
-            f"`{pattern}` can take too long on a long line, and the agent would wait for it. "
-            "Avoid a repeat inside a repeat, as in (a+)+, and several .* in a row."
-        )
-    if all(compiled.search(text) for text in ("q", "7")):
-        raise UsageError(
-            f"`{pattern}` matches any text. Name the text to stop, or guard the files with --path."
-        )
-
-
-def _probes(pattern: str) -> list[str]:
-    """Long lines that nearly match: runs of one character, word or pair after each of the pattern's words."""
-    plain = re.sub(r"\\([^A-Za-z0-9])|\\.", lambda match: match[1] or " ", pattern)
-    literals = list(dict.fromkeys(re.findall(r"\w+", plain)))[:6]
-    bare = re.sub(r"\\([^A-Za-z0-9])|\\s|(\\.|[\^$*+?|()])", lambda m: m[1] or " " * (not m[2]), pattern)
-    starts = list(dict.fromkeys([bare[:end] for end in range(min(len(bare), 24) + 1)] + literals))
-    characters = list(dict.fromkeys("aA1 " + plain))[:30]
-    units = [*characters, *literals, *(f"a{one}" for one in characters if not one.isalnum())]
-    # A short run shows a cost that doubles with each character, and a long one a cost that grows as a power.
-    short = "".join(f"{start}{unit * 40}\x01\n" for start in starts for unit in units)
-    pieces = [short[at : at + 4000] for at in range(0, len(short), 3900)]
-    return pieces + [
-        f"{start}{unit * (_PROBE_CHARS // len(unit) // 2)}\x01"
-        for start in ("", *literals[:1])
-        for unit in units
-    ]
-
-
-# The spellings that a lesson asks for, as in "Use `uv run pytest`". Its guard never stops those.
+# For reading which spellings a lesson asks for.
 _CODE = re.compile(r"`+([^`\n]+)`+|(?<!\w)\"([^\"\n]+)\"(?!\w)|(?<!\w)'([^'\n]+)'(?!\w)")
 _CLAUSE_END = re.compile(
     r"(?i)[,;:.!?](?:\s|$)|[\n，；。—]|\s[-–]\s|\s\((?=\w)|\bbut\b"
@@ -113,68 +50,15 @@ _LEADS_IN = re.compile(
 _PROSE_END = re.compile(r"(?i)\s+(?:for|to|when|in|on|and|or|so|because|if|instead|over|before|after|here)\b")
 _VERSION = re.compile(r"(?<=[a-z])3[.\d]*\b")  # python3
 _MARK = "\0"  # stands for a span of code
+_NODE_TOOLS = {"npm", "npx", "pnpm", "yarn", "bun"}  # "Use pnpm" replaces another of these, and runs none
 
 
-class Spelling(NamedTuple):
-    text: str
-    is_code: bool  # it stood in backticks or quotes
-    unconditional: bool  # its clause holds nothing but the instruction
-
-
-def suggest_exceptions(lesson: Lesson) -> list[Spelling]:
-    found = [Spelling(lesson.fix.cure, True, False)] if lesson.fix and lesson.fix.cure else []
-    for text in (lesson.text, lesson.english):
-        spans = iter([next(filter(None, match.groups())) for match in _CODE.finditer(text)])
-        for clause in _CLAUSE_END.split(_CODE.sub(_MARK, text)):
-            own_spans = [next(spans, "") for _ in range(clause.count(_MARK))]
-            found += _in_clause(clause, own_spans)
-            if not (_FORBIDS.search(clause) or _CONDITIONAL.search(clause)):
-                found += [Spelling(span, True, False) for span in own_spans if _is_set_against(span, text)]
-    return found
-
-
-def _is_set_against(span: str, text: str) -> bool:
-    """In any language: a command has a runner or a version here, and stands without it elsewhere."""
-    layers = shell.wrapper_layers(span.split())
-    has_runner = len(layers) > 1 and layers[0][1][0] in shell.RUNNERS
-    bare = " ".join(layers[-1][1]) if has_runner else _VERSION.sub("", span)
-    return bare != span and text.count(span) == 1 and bare in text.replace(span, "")
-
-
-def _in_clause(clause: str, spans: list[str]) -> list[Spelling]:
-    if _CONDITIONAL.search(clause):
-        return []
-    if forbids := _FORBIDS.search(clause):
-        # "Use X not Y" asks for what comes before, and "never Y without X" for what comes after.
-        exception = _EXCEPTION.search(clause, forbids.end())
-        after = [_at(clause, exception.end(), spans)._replace(unconditional=False)] if exception else []
-        return _in_clause(clause[: forbids.start()], spans) + after
-    if _DESCRIBES.search(clause):
-        return []
-    found = [_at(clause, lead.end(), spans) for lead in _LEADS_IN.finditer(clause)]
-    choices = re.finditer(f"(?<={_MARK} or )", clause) if found else ()
-    return [one for one in found + [_at(clause, choice.end(), spans) for choice in choices] if one.text]
-
-
-def _at(clause: str, start: int, spans: list[str]) -> Spelling:
-    rest = clause[start:].strip()
-    if rest.startswith(_MARK):
-        is_all = rest == _MARK and len(clause.split()) <= 3 and bool(_LEADS_IN.match(clause.strip()))
-        return Spelling(spans[clause.count(_MARK, 0, start)], True, is_all)
-    return Spelling(_PROSE_END.split(rest.partition(_MARK)[0])[0].strip(), False, False)
-
-
-if TYPE_CHECKING:
-    from observer.recall.guards import CommandRule, Globs, Rules
-
-
-def compiled(guard: Guard, lesson: Lesson) -> Rules:
-    spellings = suggest_exceptions(lesson) if guard.commands or guard.adds else []
-    rules = filter(None, map(shell.rule_words, guard.commands))
-    commands = tuple(_command_rule(words, guard.without, spellings) for words in rules)
-    allowed = tuple(one.text for one in spellings if one.is_code)
+def compiled(guard: Guard, lesson: Lesson | None = None) -> guards.Rules:
+    commands = tuple(
+        filter(None, (command_rule(text, guard.without, guard.allow) for text in guard.commands))
+    )
     adds = tuple((required_text(pattern), pattern) for pattern in guard.adds)
-    text = (adds, allowed, _globs(guard.in_paths), _globs(guard.except_paths)) if guard.adds else None
+    text = (adds, guard.allow, _globs(guard.in_paths), _globs(guard.except_paths)) if adds else None
     return mode(guard), commands, _globs(guard.paths), text
 
 
@@ -182,32 +66,179 @@ def mode(guard: Guard) -> str:
     return guards.ONCE if guard.once else guards.BLOCK if guard.block else guards.WARN
 
 
-def _globs(given: tuple[str, ...]) -> Globs:
-    return tuple((matching.longest_literal(glob), glob) for glob in given)
+def _globs(globs: Words) -> guards.Globs:
+    return tuple((matching.longest_literal(glob), glob) for glob in globs)
 
 
-def _command_rule(words: list[str], without: tuple[str, ...], spellings: list[Spelling]) -> CommandRule:
-    """The rule, with exceptions for the spellings that its lesson asks for."""
-    needed, wanted = shell.wrapper_layers(words)[-1]
-    allowed = []
-    for command in (command for one in spellings for command in shell.invocations(one.text)):
-        before, own = shell.wrapper_layers(command, guessing=True)[-1]
-        if _is_only_a_runner(command):
-            without += (command[0],) * (command[0] not in (*needed, wanted[0]))
-        elif command[0].startswith("-"):  # "Always merge with `--no-ff`"
-            without += (command[0],) * (not matching.has(wanted, wanted, command[0]))
-        elif matching.command_matches(words, [command]) or (before and own == wanted[: len(own)]):
-            # Its arguments are an example. What it asks for is the runner, or else the further words.
-            if set(before) - set(needed) and own[0] == wanted[0]:
-                command = command[: len(command) - len(own) + 1] + wanted[1:]
-            elif flags := [word for word in own if word.startswith("-") and word not in wanted]:
-                command = command[: len(command) - len(own) + 1] + matching.leading(wanted)[1:] + flags
-            if not matching.command_matches(command, [words]):
-                allowed.append(command)
-    return matching.longest_literal(wanted[0]), words, without, allowed
+def command_rule(text: str, without: Words = (), allow: Words = ()) -> guards.CommandRule | None:
+    """Compile a guard's or a scope's command. Return None unless the text is exactly one command."""
+    if not (words := shell.rule_words(text)):
+        return None
+    _, wanted = shell.wrapper_layers(words)[-1]
+    # An exception that covers this whole rule is left out: it belongs to another of the guard's rules.
+    flags = [flag for flag in allow if flag.startswith("-") and not matching.has(wanted, wanted, flag)]
+    commands = filter(None, map(shell.rule_words, allow))
+    allowed = [command for command in commands if not matching.command_matches(command, [words])]
+    return matching.longest_literal(wanted[0]), words, (*without, *flags), allowed
 
 
-def _is_only_a_runner(command: list[str]) -> bool:
-    """As in "Use uv", or "Run everything through `bundle exec`"."""
-    verbs = shell.RUNNERS.get(command[0])
-    return verbs is not None and all(word in verbs for word in command[1:])
+def required_text(pattern: str) -> str:
+    """Return text that every match contains, so that the hook need not load re for an edit without it."""
+    if _UNUSUAL_SYNTAX.search(pattern):
+        return ""
+    # Line breaks separate the runs of literal text. A literal one does too, since an edit may spell it CRLF.
+    runs, open_groups = "", 0
+    for token in _PATTERN_TOKEN.findall(pattern):
+        open_groups += {"(": 1, ")": -1}.get(token, 0)
+        if token == "|" and not open_groups:
+            return ""
+        if token[0] in "?*+{":
+            runs = runs[:-1] + "\n"
+        elif open_groups or re.match(r"[.^$)[]|\\[A-Za-z]", token):
+            runs += "\n"
+        else:
+            runs += token[-1]
+    return max(runs.split("\n"), key=len)
+
+
+def check(pattern: str) -> None:
+    """Raise UsageError if the pattern is invalid, matches anything, or can take too long."""
+    if len(pattern) > _MAX_PATTERN_CHARS:
+        raise UsageError(
+            f"That pattern has {len(pattern):,} characters. Shorten it to {_MAX_PATTERN_CHARS} at most."
+        )
+    try:
+        with warnings.catch_warnings(action="error"):  # as for `[[:space:]]`, which Python reads otherwise
+            regex = re.compile(pattern, re.MULTILINE)
+    except (re.error, FutureWarning, DeprecationWarning, OverflowError, RecursionError) as error:
+        raise UsageError(
+            f"`{pattern}` is no Python regular expression: {error}. "
+            "Put a backslash before each of ( ) [ ] . * + ? that stands for itself."
+        ) from None
+    if None in search_all([(pattern, (), "", probe) for probe in _probes(pattern)]):
+        raise UsageError(
+            f"`{pattern}` can take too long on a long line, and the agent would wait for it. "
+            "Avoid a repeat inside a repeat, as in (a+)+, and several .* in a row."
+        )
+    if all(regex.search(text) for text in ("q", "7")):
+        raise UsageError(
+            f"`{pattern}` matches any text. Name the text to stop, or guard the files with --path."
+        )
+
+
+def _probes(pattern: str) -> list[str]:
+    """Long lines that nearly match: runs of one character, word or pair after each of the pattern's words."""
+    plain = re.sub(r"\\([^A-Za-z0-9])|\\.", lambda match: match[1] or " ", pattern)
+    literals = list(dict.fromkeys(re.findall(r"\w+", plain)))[:6]
+    bare = re.sub(r"\\([^A-Za-z0-9])|\\.|[\^$*+?|()]", r"\1", pattern.replace(r"\s", " "))
+    starts = list(dict.fromkeys([bare[:end] for end in range(min(len(bare), 24) + 1)] + literals))
+    characters = list(dict.fromkeys("aA1 " + plain))[:30]
+    units = [*characters, *literals, *(f"a{char}" for char in characters if not char.isalnum())]
+    # A short run shows a cost that doubles with each character, and a long one a cost that grows as a power.
+    short = "".join(f"{start}{unit * 40}\x01\n" for start in starts for unit in units)
+    long_runs = [unit * (_PROBE_CHARS // len(unit)) for unit in units]
+    pieces = [short[at : at + 4000] for at in range(0, len(short), 3900)]
+    return pieces + [f"{start}{run}\x01" for start in ("", *literals[:1]) for run in long_runs]
+
+
+def search_all(searches: list[Search]) -> list[list[str] | None]:
+    """Return the added lines that each search finds, as the hook would. None where the pattern was too slow.
+
+    It runs in a child process: only a main thread can interrupt a pattern, and the page's are not.
+    """
+    if not searches:
+        return []
+    import subprocess  # not at the top: every command that renders the snapshot imports this module
+
+    command = [sys.executable, "-I", "-S", "-c", _SERVE, str(Path(__file__).parents[2])]
+    done = subprocess.run(command, input=marshal.dumps(searches), capture_output=True, check=True)
+    found: list[list[str] | None] = marshal.loads(done.stdout)
+    return found
+
+
+class Spelling(NamedTuple):
+    """A command or a piece of code that a lesson asks for, as in "Use `uv run pytest`"."""
+
+    text: str
+    is_code: bool = True  # it stood in backticks or quotes
+    unconditional: bool = False  # its clause holds nothing but the instruction
+
+
+def with_exceptions(guard: Guard, lesson: Lesson) -> Guard:
+    """Return the guard with the suggested exceptions added to those that it has."""
+    return replace(guard, allow=tuple(dict.fromkeys([*guard.allow, *suggest_exceptions(guard, lesson)])))
+
+
+def suggest_exceptions(guard: Guard, lesson: Lesson) -> list[str]:
+    """Return the commands, flags and text that the lesson asks for and the guard's rules would stop."""
+    spellings = spellings_asked_for(lesson)
+    commands = [command for spelling in spellings for command in shell.invocations(spelling.text)]
+    rules = filter(None, map(shell.rule_words, guard.commands))
+    exceptions = [shlex.join(_exception(rule, command)) for rule in rules for command in commands]
+    for text in (spelling.text for spelling in spellings if spelling.is_code):
+        if any((match := re.search(pattern, text)) and match[0] != text for pattern in guard.adds):
+            exceptions.append(text)
+    return list(filter(None, exceptions))
+
+
+def _exception(rule: list[str], command: list[str]) -> list[str]:
+    """Return the words that tell a command which the lesson asks for from the rule's mistake, if any do."""
+    needed, wanted = shell.wrapper_layers(rule)[-1]
+    before, own = shell.wrapper_layers(command, guessing=True)[-1]
+    first, program = command[0], command[: len(command) - len(own) + 1]
+    if first.startswith("-"):  # "Always merge with `--no-ff`"
+        return [] if matching.has(wanted, wanted, first) else [first]
+    if first in shell.RUNNERS and set(command[1:]) <= set(shell.RUNNERS[first]):  # "Use uv", "`bundle exec`"
+        return [] if first in (*needed, wanted[0]) or {first, wanted[0]} <= _NODE_TOOLS else [first]
+    if not (matching.command_matches(rule, [command]) or (before and own == wanted[: len(own)])):
+        return []
+    # Its arguments are an example. What it asks for is the runner, or else the further words.
+    if set(before) - set(needed) and own[0] == wanted[0]:
+        command = program + wanted[1:]
+    elif flags := [word for word in own if word.startswith("-") and word not in wanted]:
+        command = program + matching.leading(wanted)[1:] + flags
+    return [] if matching.command_matches(command, [rule]) else command
+
+
+def spellings_asked_for(lesson: Lesson) -> list[Spelling]:
+    found = [Spelling(lesson.fix.cure)] if lesson.fix and lesson.fix.cure else []
+    for text in (lesson.text, lesson.english):
+        spans = iter([next(filter(None, match.groups())) for match in _CODE.finditer(text)])
+        for clause in _CLAUSE_END.split(_CODE.sub(_MARK, text)):
+            own_spans = [next(spans, "") for _ in range(clause.count(_MARK))]
+            found += _asked_in_clause(clause, own_spans)
+            if not (_FORBIDS.search(clause) or _CONDITIONAL.search(clause)):
+                found += [Spelling(span) for span in own_spans if _contrasts_with_bare_form(span, text)]
+    return found
+
+
+def _contrasts_with_bare_form(span: str, text: str) -> bool:
+    """In any language: a command has a runner or a version here, and stands without it elsewhere."""
+    layers = shell.wrapper_layers(span.split())
+    has_runner = len(layers) > 1 and layers[0][1][0] in shell.RUNNERS
+    bare = " ".join(layers[-1][1]) if has_runner else _VERSION.sub("", span)
+    return bare != span and text.count(span) == 1 and bare in text.replace(span, "")
+
+
+def _asked_in_clause(clause: str, spans: list[str]) -> list[Spelling]:
+    if _CONDITIONAL.search(clause):
+        return []
+    if forbids := _FORBIDS.search(clause):
+        # "Use X not Y" asks for what comes before, and "never Y without X" for what comes after.
+        exception = _EXCEPTION.search(clause, forbids.end())
+        after = (
+            [_spelling_at(clause, exception.end(), spans)._replace(unconditional=False)] if exception else []
+        )
+        return _asked_in_clause(clause[: forbids.start()], spans) + after
+    if _DESCRIBES.search(clause) or not _LEADS_IN.search(clause):
+        return []
+    leads = [*_LEADS_IN.finditer(clause), *re.finditer(f"(?<={_MARK} or )", clause)]
+    return [_spelling_at(clause, lead.end(), spans) for lead in leads]
+
+
+def _spelling_at(clause: str, start: int, spans: list[str]) -> Spelling:
+    rest = clause[start:].strip()
+    if rest.startswith(_MARK):
+        is_all = rest == _MARK and len(clause.split()) <= 3 and bool(_LEADS_IN.match(clause.strip()))
+        return Spelling(spans[clause.count(_MARK, 0, start)], unconditional=is_all)
+    return Spelling(_PROSE_END.split(rest.partition(_MARK)[0])[0].strip(), is_code=False)

@@ -1,7 +1,6 @@
 """Checking, describing and setting a guard."""
 
 import re
-from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -18,12 +17,13 @@ WARNING_NOTE = (
     "A warning reaches the agent only after the command or edit has run. To stop it first, refuse it."
 )
 BOUNDARY_NOTE = "Guards catch habits. They are no security boundary: a script or an alias gets past them."
-MAX_RULES = 20
+_MAX_RULES = 20
+_WORD_RULES = ("commands", "without", "paths", "in_paths", "except_paths", "allow")
 _DOES = {guards.WARN: "warns about {}", guards.ONCE: "refuses {} on the first try", guards.BLOCK: "blocks {}"}
 
 
 def settled(lesson: Lesson, typed: Guard) -> Guard:
-    """The guard that the user describes. Without rules, it takes those of the present or suggested one."""
+    """Return the typed guard, checked. If it has no rules, it takes those of the present or suggested one."""
     known = lesson.guard or lesson.suggested_guard
     if known and not (typed.commands or typed.paths or typed.adds):
         typed = replace(
@@ -38,29 +38,29 @@ def settled(lesson: Lesson, typed: Guard) -> Guard:
 
 
 def checked(guard: Guard, lesson: Lesson | None = None) -> Guard:
-    """The guard as it may be stored, or a UsageError that says what is wrong with it."""
-    guard = Guard(
-        block=guard.block,
-        once=guard.once,
-        commands=_cleaned(guard.commands),
-        without=_cleaned(guard.without),
-        paths=_cleaned(guard.paths),
-        adds=_cleaned(guard.adds, strip="\r\n"),  # a space may be part of a pattern
-        in_paths=_cleaned(guard.in_paths),
-        except_paths=_cleaned(guard.except_paths),
-    )
+    """Return the guard as it may be stored, with the exceptions that the lesson asks for.
+
+    Raise a UsageError that says what is wrong with it, if anything is.
+    """
+    rules = {name: _cleaned(getattr(guard, name)) for name in _WORD_RULES}
+    adds = _cleaned(guard.adds, strip="\r\n")  # a space may be part of a pattern
+    guard = replace(guard, adds=adds, **rules)
     if problem := _problem(guard):
         raise UsageError(problem)
     for pattern in guard.adds:
         guard_rules.check(pattern)
-    if lesson and (spelling := _asked_and_stopped(guard, lesson)):
-        raise UsageError(
-            f"The lesson asks for `{spelling}`, and this guard would stop that. Guard the mistake instead."
-        )
+    if lesson is None:
+        return guard
+    guard = guard_rules.with_exceptions(guard, lesson)
+    for text, _, is_unconditional in guard_rules.spellings_asked_for(lesson):
+        if is_unconditional and guards.command_meets(guard_rules.compiled(guard), text, {}):
+            raise UsageError(
+                f"The lesson asks for `{text}`, and this guard would stop that. Guard the mistake instead."
+            )
     return guard
 
 
-def _cleaned(rules: Iterable[str], strip: str | None = None) -> tuple[str, ...]:
+def _cleaned(rules: tuple[str, ...], strip: str | None = None) -> tuple[str, ...]:
     kept = tuple(filter(None, dict.fromkeys(rule.replace("\0", "").strip(strip) for rule in rules)))
     if any(map(_holds_a_secret, kept)):
         raise UsageError(
@@ -86,19 +86,13 @@ def _problem(guard: Guard) -> str:
         return (
             "--in and --except say where --adds applies. Give --adds too, or guard whole files with --path."
         )
-    if len(guard.commands + guard.paths + guard.adds) > MAX_RULES:
-        return f"A guard has at most {MAX_RULES} rules. Join some of them with a wildcard."
+    if len(guard.commands + guard.paths + guard.adds) > _MAX_RULES:
+        return f"A guard has at most {_MAX_RULES} rules. Join some of them with a wildcard."
     for command in guard.commands:
         words = shell.rule_words(command)
         if not words or words[0].startswith("-"):
             return f"Cannot guard {command!r}. Give the leading words of one command, such as 'npm install'."
     return next(filter(None, map(matching.problem, guard.paths + guard.in_paths + guard.except_paths)), "")
-
-
-def _asked_and_stopped(guard: Guard, lesson: Lesson) -> str:
-    rules = guard_rules.compiled(guard, lesson)
-    spellings = (one.text for one in guard_rules.suggest_exceptions(lesson) if one.unconditional)
-    return next((text for text in spellings if guards.command_meets(rules, text, {})), "")
 
 
 def describe(guard: Guard) -> str:
@@ -116,25 +110,21 @@ def describe_rules(guard: Guard) -> str:
         + listed(" in ", guard.in_paths)
         + listed(" except ", guard.except_paths),
     )
-    return " and ".join(filter(None, parts))
+    exceptions = listed(" (but not ", guard.allow, "`")
+    return " and ".join(filter(None, parts)) + (exceptions and f"{exceptions})")
 
 
 def notes(lesson: Lesson, guard: Guard) -> list[str]:
-    """What the user should know before setting it."""
+    """Return what the user should know before setting this guard."""
     found = []
-    excused: dict[str, None] = {}
-    _, commands, _, text_rule = guard_rules.compiled(guard, lesson)
-    for _, _, without, allowed in commands:
-        excused |= dict.fromkeys([*map(" ".join, allowed), *without[len(guard.without) :]])
-    for text in text_rule[1] if text_rule else ():
-        if any((match := re.search(pattern, text)) and match[0] != text for pattern in guard.adds):
-            excused[text] = None
-    if excused:
-        spellings = either(f"`{one}`" for one in excused)
+    if guard.allow:
+        spellings = either(f"`{text}`" for text in guard.allow)
         found.append(f"It lets a call with {spellings} through, since the lesson asks for that.")
     if lesson.guard and lesson.guard != guard:
         found.append(f"This replaces its guard, which {describe(lesson.guard)}.")
-    return [*found, *[WARNING_NOTE] * (guard_rules.mode(guard) == guards.WARN), BOUNDARY_NOTE]
+    if guard_rules.mode(guard) == guards.WARN:
+        found.append(WARNING_NOTE)
+    return [*found, BOUNDARY_NOTE]
 
 
 def require_active(lesson: Lesson) -> None:
@@ -150,6 +140,7 @@ def set_guard(step: ActionContext) -> ActionResult:
     lesson, guard = step.lesson, step.options.guard
     if guard:
         require_active(lesson)
+        guard = guard_rules.with_exceptions(guard, lesson)
     if guard != lesson.guard:
         confidence.restart(lesson, step.ledger.now)
         lesson.guard = guard
@@ -159,7 +150,7 @@ def set_guard(step: ActionContext) -> ActionResult:
 
 
 def standing(guard: Guard | None, status: Status) -> str:
-    """What a lesson's guard does now. Only an active lesson's does anything."""
+    """Describe what a guard does now. It is off unless its lesson is active."""
     if not guard or status is Status.ACTIVATED:
         return describe(guard) if guard else ""
     return f"off while the lesson is {status.label} (it was set on {describe_rules(guard)})"

@@ -1,17 +1,17 @@
-"""Whether a tool call meets a guard. Guards catch habits; they are no security boundary.
+"""Which guards and scopes a tool call meets. Guards catch habits; they are no security boundary.
 
-A rule's needle is text that every match contains. Nothing is imported or parsed until one is found.
+Most calls meet no rule. So each rule comes with its required text, which every match contains, and nothing is
+imported or parsed until that text is found.
 """
 
+import _signal
+import marshal
 import os
+import sys
 
-from observer.agents import spec
+from observer.agents.spec import POWERSHELL, Agent
 from observer.core.project import Place, locate
 
-# A tool call of any agent: its command, its edits, the files that it touches and the scopes that it meets.
-#
-# Most calls meet no rule. So each rule comes with a needle, text that every match contains, and nothing is
-# imported or parsed until a needle is found.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -20,34 +20,38 @@ if TYPE_CHECKING:
     from observer.core.shell import Command
     from observer.recall.snapshot import Snapshot
 
-MAX_WORDS = 200  # of a command, that are tried as paths
-MAX_FILE_CHARS = 8 * 2**20
+    # Plain tuples, since marshal stores no classes. lessons/guard_rules.py makes them.
+    Globs = tuple[tuple[str, str], ...]  # each the required text and a glob or pattern
+    # The required text, the rule's words, the words that excuse it, and the commands to let through.
+    CommandRule = tuple[str, list[str], tuple[str, ...], list[list[str]]]
+    TextRule = tuple[Globs, tuple[str, ...], Globs, Globs]  # patterns, exceptions, in, except
+    Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # mode, commands, paths, text
 
+WARN, ONCE, BLOCK = "warn", "once", "block"  # a guard's modes, and what it can do to a call
+INSISTED = "insisted"  # the call was refused once, and now goes through
 
-def on_disk(path: str, chars: int = MAX_FILE_CHARS) -> str:
-    try:
-        if os.path.isfile(path):  # opening a pipe would wait
-            with open(path, encoding="utf-8", errors="replace") as file:
-                return file.read(chars).removeprefix("\ufeff")
-    except OSError:
-        pass
-    return ""
+_MAX_PATH_WORDS = 200  # of a command, that are tried as paths
+_MAX_FILE_CHARS = 8 * 2**20
+_MAX_OFFENDING_LINES = 20
+_SEARCH_CPU_SECS = 0.1  # not wall time, so that a busy machine changes no verdict
 
 
 class ToolCall:
-    def __init__(self, request: "dict[str, Any]", place: Place) -> None:
+    """A tool call of any agent: its shell command, its edits and the files that it touches."""
+
+    def __init__(self, agent: Agent, request: "dict[str, Any]", place: Place) -> None:
         tool, given = request.get("tool_name"), request["tool_input"]
         self._place = place
         self.folder = os.path.realpath(os.path.join(request["cwd"], str(given.get("dir_path") or "")))
-        self._read = str(given.get("file_path") or "") if tool in spec.READ_TOOLS else ""
+        self._read = [str(given["file_path"])] if tool in agent.read_tools and given.get("file_path") else []
         # Not only the shell's: Claude Code's Monitor runs a command too, and comes under the same matcher.
-        self.command = "" if tool in spec.EDIT_TOOLS else str(given.get("command") or "")
-        if tool == spec.POWERSHELL:
-            # Its escape is the backtick, and a backslash parts a path. The rest is near enough to sh.
+        self.command = "" if tool in agent.edit_tools else str(given.get("command") or "")
+        if tool == POWERSHELL:
+            # Its escape is the backtick, and a backslash separates folders. The rest is near enough to sh.
             self.command = self.command.replace("\\", "/").replace("`", "\\")
         self._commands: list[Command] | None = None
         self.edits: list[Edit] = []
-        if tool in spec.EDIT_TOOLS or "apply_patch" in self.command:
+        if tool in agent.edit_tools or "apply_patch" in self.command:
             from observer.core import edits
 
             self.edits = edits.of_command(self.command) if self.command else edits.of_call(given)
@@ -60,152 +64,118 @@ class ToolCall:
         return self._commands or []
 
     def may_concern_us(self, home: str) -> bool:
-        """A quick look, before user_decisions.py is loaded, for our command, our state or settings."""
+        """Look quickly for our command, state or settings, so that most calls never load `user_decisions`."""
         paths = [path for edit in self.edits for path in self.paths(edit.path)]
         text = " ".join([self.command, *paths, self.folder if self.command else ""])
         marks = ("observer", "OBSERVER_", os.path.basename(home), "settings.", "hooks.json", "config.toml")
         return any(mark in text for mark in marks) or os.path.realpath(home) in text
 
-    def written_by_shell(self) -> list[str]:
-        """The files that the command writes, as far as its words tell."""
-        from observer.core import shell
-
-        return [path for one in self.commands() for path in shell.written(one, self.folder)]
-
     def paths(self, name: str) -> list[str]:
-        """A file's full path, and also its target's if it is a link. A rule may name either."""
+        """Return a file's full path, and also its target's if it is a link. A rule may name either."""
         path = os.path.join(self.folder, name)
         return sorted({os.path.normpath(path), os.path.realpath(path)})
 
     def checkout(self, path: str) -> str:
-        """Where globs start for this file. It may be in another worktree than the agent is."""
+        """Return the folder where globs start for this file, which may lie in another worktree."""
         other = locate(os.path.dirname(path))
         return (other if other.in_git and other.git_dir == self._place.git_dir else self._place).checkout
 
     def scopes_met(self, snapshot: "Snapshot", project: str) -> list[int]:
-        """The numbers of the lessons that have this call in their scope, best first."""
+        """Return the numbers of the lessons that have this call in their scope, best first."""
         globs, numbers = snapshot.rows("paths", project), set()
-        names = [edit.path for edit in self.edits] + [self._read] * bool(self._read)
+        names = [edit.path for edit in self.edits] + self._read
         if self.command:
-            if rules := [row for row in snapshot.rows("commands", project) if row[0] in self.command]:
-                from observer.core import matching
-
-                commands = [command.words for command in self.commands()]
-                numbers = {number for _, words, number in rules if matching.command_matches(words, commands)}
+            parsed: dict[str, list[list[str]]] = {}
+            rows = snapshot.rows("commands", project)
+            numbers = {number for rule, number in rows if _meets_command_rule(rule, self.command, parsed)}
             text = f"{self.folder} {self.command}"
-            names += self._files_in_command() if any(row[0] in text for row in globs) else []
+            if any(required in text for required, _, _ in globs):
+                names += self._files_named()
         for path in {path for name in names for path in self.paths(name)} if globs else ():
             if likely := [row for row in globs if row[0] in path]:
-                from observer.core.matching import path_matches
-
                 checkout = self.checkout(path)
-                numbers.update(number for _, glob, number in likely if path_matches(glob, path, checkout))
+                numbers.update(row[2] for row in likely if path_meets((row[:2],), path, checkout))
         return sorted(numbers)
 
-    def _files_in_command(self) -> list[str]:
-        """The existing files that the command names. Codex has no other way to read one."""
-        from observer.core import shell
-
-        found: list[str] = []
-        for command in self.commands():
-            paths = (shell.resolved(command, word, self.folder) for word in command.words[1:MAX_WORDS])
-            found += filter(os.path.isfile, paths)
-        return found
-
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from observer.core.edits import Edit
-
-    # Plain tuples, since marshal stores no classes. lessons/guard/guard_rules.py makes them.
-    Globs = tuple[tuple[str, str], ...]  # each a needle and a glob, or a needle and a pattern
-    # A needle, the rule's words, the words that excuse it, and the spellings to let through.
-    CommandRule = tuple[str, list[str], tuple[str, ...], list[list[str]]]
-    TextRule = tuple[Globs, tuple[str, ...], Globs, Globs]  # patterns, allowed text, in, except
-    Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # mode, commands, paths, text
-
-WARN, ONCE, BLOCK = "warn", "once", "block"
-_BLOCKED = "Blocked by a rule that the user has set:"
-_WARNED = "That call went against a rule that the user has set:"
-_MAY_INSIST = "Follow it. Only if it does not apply here, make the same call again and it will go through."
-
-
-class Verdict:
-    """The numbers of the lessons whose guards a call met, and the words to put around them."""
-
-    def __init__(self) -> None:
-        self.refused: list[int] = []
-        self.warned: list[int] = []
-        self.insisted: list[int] = []  # refused once before, and now let through
-        self.lead, self.closing = _WARNED, ""
+    def _files_named(self) -> list[str]:
+        """Return the existing files that the command names. Codex has no other way to read one."""
+        named = (
+            command.resolve(word, self.folder)
+            for command in self.commands()
+            for word in command.words[1:_MAX_PATH_WORDS]
+        )
+        return list(filter(os.path.isfile, named))
 
 
 def judge(
-    call: "ToolCall", guarded: "list[tuple[str, Rules, int]]", memory: str, *, before: bool, can_warn: bool
-) -> Verdict:
-    """`guarded` has each lesson's id, rules and number. `can_warn` is whether the agent takes context now."""
-    verdict, seen, is_final = Verdict(), _SeenCalls(f"{memory}.guards"), False
+    call: ToolCall, guarded: "list[tuple[str, Rules, int]]", seen_file: str, *, before: bool, can_warn: bool
+) -> dict[str, list[int]]:
+    """Return the numbers of the lessons whose guards the call meets, under WARN, ONCE, BLOCK or INSISTED.
+
+    `guarded` has each lesson's id, rules and number. `seen_file` has checksums of the session's calls that
+    were refused once, or whose warning is due. `can_warn` is whether the agent takes context now.
+    """
+    met: dict[str, list[int]] = {WARN: [], ONCE: [], BLOCK: [], INSISTED: []}
     parsed: dict[str, list[list[str]]] = {}
-    files = [(edit, path, call.checkout(path)) for edit in call.edits for path in call.paths(edit.path)]
+    edited = [(edit, path, call.checkout(path)) for edit in call.edits for path in call.paths(edit.path)]
     # Once a whole file is written, the disk no longer tells which of its lines are new.
-    written = [text for edit in call.edits if edit.old is None for text in (edit.path, edit.new)]
-    names = call.written_by_shell() if call.command and any(rules[2] for _, rules, _ in guarded) else []
+    rewritten = [text for edit in call.edits if edit.old is None for text in (edit.path, edit.new)]
+    commands = call.commands() if any(rules[2] for _, rules, _ in guarded) else []
+    names = [name for command in commands for name in command.written(call.folder)]
     by_shell = [(path, call.checkout(path)) for name in names for path in call.paths(name)]
     for lesson_id, rules, number in guarded:
-        mode, _, paths, text_rule = rules
+        mode, _, globs, text_rule = rules
         if mode != WARN and not before:
             continue
         # What meets the guard, in words that are the same when the agent tries again.
         offence = []
         if call.command and (
             command_meets(rules, call.command, parsed)
-            or (by_shell and any(path_meets(paths, *one) for one in by_shell))
+            or (by_shell and any(path_meets(globs, *file) for file in by_shell))
         ):
             offence.append(call.command.strip())
-        for edit, path, checkout in files:
-            offence += _in_edit(rules, edit, path, checkout)
+        for edit, path, checkout in edited:
+            offence += _offence_in_edit(rules, edit, path, checkout)
         if not offence:
-            if not before and written and text_rule and seen.has(WARN, lesson_id, *written):
-                verdict.warned.append(number)
-        elif mode == WARN:
-            if can_warn:
-                verdict.warned.append(number)
-            elif written:
-                seen.add(WARN, lesson_id, *written)
-        elif mode == BLOCK:
-            verdict.refused.append(number)
-            is_final = True
-        elif seen.has(ONCE, lesson_id, *offence):
-            verdict.insisted.append(number)
-        # A refusal that cannot be remembered would come again for ever.
-        elif seen.add(ONCE, lesson_id, *offence):
-            verdict.refused.append(number)
-    if verdict.refused:
-        verdict.warned, verdict.insisted = [], []
-        verdict.lead, verdict.closing = _BLOCKED, "" if is_final else _MAY_INSIST
-    return verdict
+            if not before and rewritten and text_rule and _was_seen(seen_file, WARN, lesson_id, *rewritten):
+                met[WARN].append(number)
+        elif mode == WARN and not can_warn:
+            if rewritten:
+                _mark_seen(seen_file, WARN, lesson_id, *rewritten)
+        elif mode == ONCE and _was_seen(seen_file, ONCE, lesson_id, *offence):
+            met[INSISTED].append(number)
+        # A first refusal that cannot be remembered would come again for ever.
+        elif mode != ONCE or _mark_seen(seen_file, ONCE, lesson_id, *offence):
+            met[mode].append(number)
+    return met
 
 
 def command_meets(rules: "Rules", line: str, parsed: dict[str, list[list[str]]]) -> bool:
-    """`parsed` keeps the line's commands from one guard to the next."""
-    for needle, words, without, allowed in rules[1]:
-        if needle not in line:
-            continue
-        from observer.core import matching, shell
-
-        if line not in parsed:
-            parsed[line] = shell.invocations(line)
-        for command in parsed[line]:
-            if matching.command_matches(words, [command], without) and not any(
-                matching.command_matches(spelling, [command]) for spelling in allowed
-            ):
-                return True
+    """Return whether a command line meets a guard. `parsed` caches its commands between guards."""
+    for rule in rules[1]:
+        if _meets_command_rule(rule, line, parsed):
+            return True
     return False
 
 
+def _meets_command_rule(rule: "CommandRule", line: str, parsed: dict[str, list[list[str]]]) -> bool:
+    required, words, without, allowed = rule
+    if required not in line:
+        return False
+    from observer.core import matching, shell
+
+    if line not in parsed:
+        parsed[line] = shell.invocations(line)
+    return any(
+        matching.command_matches(words, [command], without)
+        and not any(matching.command_matches(exception, [command]) for exception in allowed)
+        for command in parsed[line]
+    )
+
+
 def path_meets(globs: "Globs", path: str, checkout: str) -> bool:
-    for needle, glob in globs:
-        if needle in path:
+    for required, glob in globs:
+        if required in path:
             from observer.core import matching
 
             if matching.path_matches(glob, path, checkout):
@@ -220,41 +190,111 @@ def text_applies(rule: "TextRule", path: str, checkout: str) -> bool:
     return inside and not path_meets(excepted, path, checkout)
 
 
-def _in_edit(rules: "Rules", edit: "Edit", path: str, checkout: str) -> list[str]:
-    """The path and the offending text, if the edit meets the guard."""
-    _, _, paths, text_rule = rules
-    if path_meets(paths, path, checkout):
+def _offence_in_edit(rules: "Rules", edit: "Edit", path: str, checkout: str) -> list[str]:
+    """Return the path and the offending text, if the edit meets the guard."""
+    _, _, globs, text_rule = rules
+    if path_meets(globs, path, checkout):
         return [path, edit.new]
     if not (text_rule and edit.new):
         return []
     patterns, allowed, _, _ = text_rule
-    likely = [pattern for needle, pattern in patterns if needle in edit.new]
+    likely = [pattern for required, pattern in patterns if required in edit.new]
     if not likely or not text_applies(text_rule, path, checkout):
         return []
-    from observer.recall import added_text
-
     if edit.old is None:
-        edit.old = on_disk(path)
-    lines = [line for one in likely for line in added_text.search(one, allowed, edit.old, edit.new) or ()]
+        edit.old = read_text(path)
+    lines = [line for pattern in likely for line in search_added(pattern, allowed, edit.old, edit.new) or ()]
     return [path, *lines] if lines else []
 
 
-class _SeenCalls:
-    """Checksums of a session's calls that were refused once, or whose warning is due when they have run."""
+def search_added(pattern: str, allowed: tuple[str, ...], old: str, new: str) -> list[str] | None:
+    """Return the lines of `new` that match and are not in `old`, or None if that takes too long to tell.
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    A match inside one of the `allowed` texts does not count. Only the main thread may call this.
+    """
+    import re
 
-    def has(self, *parts: str) -> bool:
-        known = on_disk(self._path)
-        return bool(known) and self._line(parts) in known
+    new = new.replace("\r\n", "\n")
+    _signal.signal(_signal.SIGVTALRM, _time_out)
+    try:
+        _signal.setitimer(_signal.ITIMER_VIRTUAL, _SEARCH_CPU_SECS)
+        try:
+            return _added_lines(re.finditer(pattern, new, re.MULTILINE), allowed, old, new)
+        finally:
+            _signal.setitimer(_signal.ITIMER_VIRTUAL, 0)
+    except TimeoutError:
+        return None
 
-    def add(self, *parts: str) -> bool:
-        from observer.recall.session import append
 
-        return append(self._path, self._line(parts))
+def _time_out(*_: object) -> None:
+    raise TimeoutError
 
-    def _line(self, parts: tuple[str, ...]) -> str:
-        import zlib  # not hashlib, which loads OpenSSL
 
-        return f"{zlib.crc32(ascii(parts).encode()):08x}\n"
+def _added_lines(matches: "Any", allowed: tuple[str, ...], old: str, new: str) -> list[str]:
+    found: list[str] = []
+    old_counts: dict[str, int] = {}
+    searched_to = -1
+    for match in matches:
+        start, end = match.span()
+        if end <= searched_to or any(_is_inside(exception, new, start, end) for exception in allowed):
+            continue
+        if not old_counts:
+            for line in map(str.strip, old.split("\n")):
+                old_counts[line] = old_counts.get(line, 0) + 1
+        # A pattern may take in the line breaks around its text.
+        text = match[0]
+        start, end = start + len(text) - len(text.lstrip("\n")), start + len(text.rstrip("\n"))
+        first = max(new.rfind("\n", 0, start), searched_to) + 1
+        searched_to = len(new) if (stop := new.find("\n", max(start, end))) < 0 else stop
+        # Counted, so that a second copy of a line is new. Stripped, so that indenting one is not.
+        for line in filter(None, map(str.strip, new[first:searched_to].split("\n"))):
+            old_counts[line] = old_counts.get(line, 0) - 1
+            if old_counts[line] < 0:
+                found.append(line)
+        if len(found) >= _MAX_OFFENDING_LINES:
+            break
+    return found
+
+
+def _is_inside(exception: str, text: str, start: int, end: int) -> bool:
+    """An exception that is no more than the match excuses nothing, or the guard would never fire."""
+    around = text[max(0, end - len(exception)) : start + len(exception)]
+    return len(exception) > end - start and exception in around
+
+
+def serve() -> None:
+    """Run the searches on stdin and write their results to stdout, for `guard_rules.search_all`."""
+    too_slow, results = set(), []
+    for pattern, *arguments in marshal.loads(sys.stdin.buffer.read()):
+        results.append(None if pattern in too_slow else search_added(pattern, *arguments))
+        if results[-1] is None:
+            too_slow.add(pattern)
+    sys.stdout.buffer.write(marshal.dumps(results))
+
+
+def read_text(path: str, max_chars: int = _MAX_FILE_CHARS) -> str:
+    """Return the start of a regular file, or "" if it cannot be read."""
+    try:
+        if os.path.isfile(path):  # opening a pipe would wait
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read(max_chars).removeprefix("\ufeff")
+    except OSError:
+        pass
+    return ""
+
+
+def _was_seen(seen_file: str, *parts: str) -> bool:
+    checksums = read_text(seen_file)
+    return bool(checksums) and _checksum(parts) in checksums
+
+
+def _mark_seen(seen_file: str, *parts: str) -> bool:
+    from observer.recall.session import append
+
+    return append(seen_file, _checksum(parts))
+
+
+def _checksum(parts: tuple[str, ...]) -> str:
+    import zlib  # not hashlib, which loads OpenSSL
+
+    return f"{zlib.crc32(ascii(parts).encode()):08x}\n"

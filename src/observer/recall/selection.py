@@ -1,322 +1,162 @@
-"""Which lessons an agent gets at the start, at a prompt and in a scope, within the session's budget.
+"""Which lessons an agent gets at the start, at a prompt, in a scope and at a failure, and in what words.
 
-The hook, `preview` and every message about when a lesson arrives all ask this one class.
+The hook, `preview` and every message about when a lesson arrives all ask `LessonSelector`.
 """
 
-import hashlib
 import marshal
 import os
 
-from observer.core import shell, words
-from observer.recall.snapshot import PINNED, RECURRING, SCOPED, TAUGHT
-
-
-# Whether the files that an answer rests on are what they were when it was written.
-def is_fresh(files: dict[str, str] | None, checkout: str) -> bool:
-    return all(file_digest(os.path.join(checkout, path)) == known for path, known in (files or {}).items())
-
-
-def file_digest(path: str) -> str:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return ""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-# How well lessons match a prompt.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from observer.recall.snapshot import Snapshot
-
-PROMPT_CHARS = 2000
-# Set with benchmarks/recall.py.
-MIN_SCORE, TUNED_FOR_LESSONS = 0.36, 120
-# Words that turn up in talk about any code. They count half.
-_EVERYDAY = """
-app application agent branch bug build button case class command comment commit config content data default
-description detail directory doc document edit end error example feature field folder function hand id
-instance issue item key last later line list local log long main merge message method mode module name
-number open option order output page part path pr print problem process push read remove reply request
-result return review script second server service session short single small source state step store string
-summary support system task test text time tool type unless value version view word
-"""
-
-
-def weighted(users: dict[str, list[int]]) -> dict[str, tuple[float, list[int]]]:
-    """For the snapshot: each search word with its weight, and the lessons that have it."""
-    everyday = set(words.stems(_EVERYDAY))
-    return {term: (0.5 if term in everyday else 1.0, numbers) for term, numbers in users.items()}
-
-
-def matches(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[int, float]:
-    """The lessons that share a word with the prompt, by rank, each with its score.
-
-    From a score of 1 a lesson bears on the prompt: its rarer words make up a fair share of it.
-    """
-    asked, index, members = set(words.terms(prompt[:PROMPT_CHARS])), snapshot.part("terms"), set(pool)
-    weights: dict[int, float] = {}
-    for term in sorted(index.keys() & asked):
-        weight, numbers = marshal.loads(index[term])
-        users = members.intersection(numbers)
-        weight *= max(len(users), 1) ** -0.25
-        for number in users:
-            weights[number] = weights.get(number, 0) + weight
-    # With few lessons, a chance overlap is unlikely, so less is asked of one.
-    needed = MIN_SCORE * min(1, len(pool) / TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
-    counts = snapshot.part("term_counts")
-    # The length is capped, so that the curator's search words do not count against a lesson.
-    divisors = [needed * count**0.25 for count in range(8)]
-    return {
-        number: weights[number] / divisors[counts[number] if counts[number] < 7 else 7]
-        for number in sorted(weights)
-    }
-
-
-# Which known fixes fit a command's failure.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from observer.recall.snapshot import Snapshot
-
-FIXES_PER_FAILURE = 3
-LEAD = "A fix for this failure is known (from observer):"
-
-
-def error_terms(error: str) -> str:
-    """The words of an error that stay the same from one occurrence to the next."""
-    steady = " ".join(word.rpartition("/")[2] for word in error.split())
-    return " ".join(dict.fromkeys(t for t in words.stems(steady) if t.isalpha() and t not in ("exit", "cod")))
-
-
-def is_same_failure(program: str, error: str, programs: list[str], output_terms: set[str]) -> bool:
-    known = error.split()
-    if not known or sum(term in output_terms for term in known) < 0.85 * len(known):
-        return False
-    # A long error speaks for itself. A short one ("not found") only counts from the same program.
-    return len(known) >= 5 or program in programs
-
-
-def for_failure(
-    snapshot: "Snapshot", project: str, command: str, output: str, *, known_to_fail: bool
-) -> list[int]:
-    programs = [program for program, *_ in shell.commands(command)]
-    seen = set(words.stems(output[:3000] + "\n" + output[-3000:]))
-    numbers = {
-        number
-        for program, error, number in snapshot.rows("fixes", project)
-        # `cat` of a log that holds the error is no failure.
-        if (known_to_fail or program in programs) and is_same_failure(program, error, programs, seen)
-    }
-    return sorted(numbers.intersection(snapshot.pool(project)))[:FIXES_PER_FAILURE] if numbers else []
-
-
-# Lessons as the text that an agent reads.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from observer.recall.snapshot import ActiveLesson
-
-HEADING = "Lessons that the user has approved for this project (from observer):"
-MORE_HEADING = "More lessons that the user has approved (from observer):"
-SCOPE_HEADING = "The user's lessons for what you are working on (from observer):"
-
-# Rules and corrections stand first, under the heading itself.
-_GROUPS = {"fact": "Facts:", "fix": "Known fixes:", "answer": "Answers:", "workflow": "Workflows:"}
-_GROUP_ORDER = {kind: place for place, kind in enumerate(_GROUPS, 1)}
-# The most that the headings of one text take. It is the same at every moment, so that a forecast holds.
-FRAME_BYTES = max(map(len, (HEADING, MORE_HEADING, SCOPE_HEADING))) + len("\n".join(["", *_GROUPS.values()]))
-
-
-def bullet(body: str) -> str:
-    return "- " + body.replace("\n", "\n  ")
-
-
-def size(body: str) -> int:
-    """The bytes that a lesson adds to a text."""
-    return len(bullet(body).encode(errors="replace")) + 1
-
-
-def render(heading: str, lessons: "list[ActiveLesson]", room_for_reasons: int) -> str:
-    """Grouped, and oldest first whatever their rank, so that the text and a prompt cache stay the same.
-
-    The first lessons keep their reasons while there is room.
-    """
-    bodies = {}
-    for lesson in lessons:
-        extra = size(lesson.body) - size(lesson.brief) if lesson.body != lesson.brief else 0
-        fits = extra <= room_for_reasons
-        room_for_reasons -= extra * fits
-        bodies[lesson.id] = lesson.body if fits else lesson.brief
-    lines = [heading]
-    group = "" if len({lesson.kind for lesson in lessons}) > 1 else None
-    for lesson in sorted(lessons, key=lambda one: (_GROUP_ORDER.get(one.kind, 0), one.created_at, one.id)):
-        if group is not None and _GROUPS.get(lesson.kind, "") != group:
-            lines.append(group := _GROUPS[lesson.kind])
-        lines.append(bullet(bodies[lesson.id]))
-    return "\n".join(lines) if lessons else ""
-
-
-def render_each(lead: str, lessons: "list[ActiveLesson]", closing: str, room: int) -> str:
-    """For a guard or a fix. The lesson starts on the first line, the only one that a client may show.
-
-    It has only this moment, so a text that is too long loses its reasons and is then cut, not left out.
-    """
-    room -= len(closing) + len(" [cut]\n")
-    for bodies in ([one.body for one in lessons], [one.brief for one in lessons]):
-        text = "\n".join(lead + bullet(body)[1:] for body in dict.fromkeys(bodies)).encode(errors="replace")
-        if len(text) <= room:
-            break
-    return f"{text[:room].decode(errors='ignore')}{' [cut]' * (len(text) > room)}\n{closing}".rstrip()
-
+from observer.recall.snapshot import PINNED, SCOPED, STANDARD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from observer.agents.spec import Agent
     from observer.recall.session import SessionState
-    from observer.recall.snapshot import Snapshot
+    from observer.recall.snapshot import ActiveLesson, Snapshot
 
-START_SHARE = 0.75  # of the budget
-SCOPE_SHARE = 0.125  # the most that prompts leave to the lessons that wait for their scope
-MATCH_SHARE = 0.0625  # kept for lessons that bear on a later prompt
-BEARING_PER_PROMPT = 3
+RELEVANT_PER_PROMPT = 3
+_FIXES_PER_FAILURE = 3
+_PROMPT_CHARS = 2000
+_MIN_SCORE, _TUNED_FOR_LESSONS = 0.36, 120  # set with benchmarks/recall.py
+
+# Shares of a session's budget.
+_START_SHARE = 0.75
+_SCOPE_SHARE = 0.125  # the most that prompts leave to the lessons that wait for their scope
+_MATCH_SHARE = 0.0625  # kept for lessons that are relevant to a later prompt
+
+_HEADING = "Lessons that the user has approved for this project (from observer):"
+_MORE_HEADING = "More lessons that the user has approved (from observer):"
+_SCOPE_HEADING = "The user's lessons for what you are working on (from observer):"
+# Rules and corrections stand first, under the heading itself.
+_GROUPS = {"fact": "Facts:", "fix": "Known fixes:", "answer": "Answers:", "workflow": "Workflows:"}
+# The most that the headings of one text take. It is the same at every moment, so that a forecast holds.
+_FRAME_BYTES = len("\n".join([max(_HEADING, _MORE_HEADING, _SCOPE_HEADING, key=len), *_GROUPS.values()]))
 
 
 class StartSelection:
-    """Where each lesson with a claim to the start stands. All are lists of numbers, best first."""
+    """The numbers of the lessons that belong at the start, best first, by whether they fit there."""
 
     def __init__(self) -> None:
         self.start: list[int] = []
         self.overflow: list[int] = []  # no room at the start, so prompts bring them
         self.scoped: list[int] = []  # no room at the start, so they wait for their scope
         self.written: list[int] = []  # no room at the start, and an instruction file has them
-        self.over_limit: list[int] = []  # beyond `recall.session_limit`
 
 
 class LessonSelector:
-    """Chooses lessons for one session, and notes in its memory each one that it gives."""
+    """Chooses lessons for one session within its budget, and notes each in the session's state."""
 
     def __init__(
-        self, snapshot: "Snapshot", agent: "Agent", project: str, checkout: str, memory: "SessionState"
+        self, snapshot: "Snapshot", agent: "Agent", project: str, checkout: str, state: "SessionState"
     ) -> None:
-        self._snapshot, self._agent, self._project = snapshot, agent, project
-        self._checkout, self.memory = checkout, memory
-        self._keys: list[str] = snapshot.part("keys").split()
+        self._snapshot, self._agent, self._checkout, self.state = snapshot, agent, checkout, state
         self._sizes: list[int] = snapshot.part("sizes")
         self._budget = snapshot.session_bytes
-        self._reply_bytes = 0
+        self.keys: list[str] = snapshot.part("keys").split()
         self.pool = snapshot.pool(project)
-        self.given: list[int] = []  # by this object
         # These rank last, and no more: nothing tells us whether the agent has loaded the file.
         self.in_files: dict[int, str] = snapshot.part(f"written:{agent.name}:{project}") or {}
-        self.left_to_files: list[int] = []  # by this object
+        # What the present reply holds.
+        self.reply_bytes = 0
+        self.given: list[int] = []
+        self.left_to_files: list[int] = []
 
     def plan(self) -> StartSelection:
         """When all do not fit, those in a file wait first, then those with a scope, and then rank decides."""
-        claims, pool = self._snapshot.part("claims"), sorted(self.pool, key=self.in_files.__contains__)
-        plan, limit = StartSelection(), self._snapshot.session_limit
-        if len(pool) > limit:
-            plan.over_limit = [number for number in pool if claims[number] in (TAUGHT, SCOPED)][limit:]
-            pool = sorted(set(pool).difference(plan.over_limit))
-        unscoped, scoped, written = list[int](), list[int](), list[int]()
-        for number in pool:
-            claim = claims[number]
-            if claim in (TAUGHT, RECURRING, SCOPED) or (claim == PINNED and self.is_fresh(number)):
-                (written if number in self.in_files else scoped if claim == SCOPED else unscoped).append(
-                    number
-                )
-        plan.start = self._fitting(unscoped + scoped + written, self._start_room())
+        priorities, plan = self._snapshot.part("priorities"), StartSelection()
+        for number in self.pool:
+            priority = priorities[number]
+            if priority in (STANDARD, SCOPED) or (priority == PINNED and self.is_fresh(number)):
+                queue = plan.scoped if priority == SCOPED else plan.overflow
+                (plan.written if number in self.in_files else queue).append(number)
+        plan.start = self._fitting(plan.overflow + plan.scoped + plan.written, self._start_room())
         chosen = set(plan.start)
-        plan.overflow, plan.scoped, plan.written = (
-            [number for number in numbers if number not in chosen] for numbers in (unscoped, scoped, written)
-        )
+        for queue in (plan.overflow, plan.scoped, plan.written):
+            queue[:] = [number for number in queue if number not in chosen]
         return plan
 
-    def at_start(self) -> str:
-        """What belongs at the start and was not given yet: later, the lessons accepted since."""
-        return self._from_start(self.plan())
+    def at_start(self, plan: StartSelection | None = None) -> str:
+        """Give what belongs at the start and was not given yet: later, the lessons accepted since."""
+        plan, room = plan or self.plan(), self._room()
+        if not self.state.started:
+            self.state.started, self.left_to_files = True, plan.written
+            room = min(room, self._start_room())
+        return self._give(plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
 
     def at_prompt(self, prompt: str) -> str:
-        """Lessons accepted since the start, what did not fit there, and what bears on the prompt."""
-
+        """Give the lessons accepted since the start, those that did not fit there, and the relevant ones."""
         plan = self.plan()
-        due = self._from_start(plan)
+        due = self.at_start(plan)
         if not prompt.strip():
             return due
-        scores = matches(self._snapshot, self.pool, prompt) if self.pool else {}
+        scores = prompt_scores(self._snapshot, self.pool, prompt) if self.pool else {}
         matching = sorted(scores, key=scores.__getitem__, reverse=True)
-        bearing = self._new([number for number in matching if scores[number] >= 1])
-        bearing = list(filter(self.is_fresh, bearing[: BEARING_PER_PROMPT * 10]))[:BEARING_PER_PROMPT]
-        waiting = self._new(plan.overflow)
-        members = set(waiting)
-        ordered = [*bearing, *filter(members.__contains__, matching), *waiting]
-        for_scopes, for_matches = self._kept_for_scopes(plan), int(self._budget * MATCH_SHARE)
+        relevant = self._not_given([number for number in matching if scores[number] >= 1])
+        relevant = list(filter(self.is_fresh, relevant[: RELEVANT_PER_PROMPT * 10]))[:RELEVANT_PER_PROMPT]
+        waiting = self._not_given(plan.overflow)
+        is_waiting = set(waiting).__contains__
+        ordered = [*relevant, *filter(is_waiting, matching), *waiting]
+        for_scopes, for_matches = self._kept_for_scopes(plan), int(self._budget * _MATCH_SHARE)
         room = self._room(reserved=for_scopes)
         if self.prompts_bring_all(plan):
-            ordered = [*filter(members.__contains__, ordered), *bearing]
+            ordered = [*filter(is_waiting, ordered), *relevant]
         else:
             # Most of the budget is spent now, since a lesson prevents nothing until it is given.
             unreserved = self._room(reserved=max(for_scopes, for_matches) + for_matches)
-            room = min(room, max(unreserved, self.size(bearing)))
+            room = min(room, max(unreserved, self._size(relevant)))
         more = self._give(ordered, room, with_reasons=not waiting)
         # What a file has too takes no room from the others, nor from those that are accepted later.
-        spare = 0 if self._new(waiting) else self._room(reserved=for_scopes + 2 * for_matches)
+        spare = 0 if self._not_given(waiting) else self._room(reserved=for_scopes + 2 * for_matches)
         return "\n\n".join(filter(None, (due, more, self._give(plan.written, spare, with_reasons=False))))
 
     def in_scope(self, numbers: list[int]) -> str:
-        new = list(filter(self.is_fresh, self._new(numbers)))
+        new = list(filter(self.is_fresh, self._not_given(numbers)))
         # While the budget is short, a reason would take the place of a later lesson.
-        is_roomy = self._room(reserved=int(self._budget * SCOPE_SHARE)) > 2 * self.size(new)
-        return self._give(new, self._room(), SCOPE_HEADING, with_reasons=is_roomy)
+        is_roomy = self._room(reserved=int(self._budget * _SCOPE_SHARE)) > 2 * self._size(new)
+        return self._give(new, self._room(), _SCOPE_HEADING, with_reasons=is_roomy)
 
     def mark_given(self, numbers: list[int], text: str) -> None:
-        """These lessons are in this reply. By itself, as for a guard or a fix, that costs no budget."""
-        self.memory.given.update(map(self._keys.__getitem__, numbers))
-        self._reply_bytes += len(text.encode(errors="replace")) + 2 * bool(text)
-
-    def end_reply(self) -> None:
-        self._reply_bytes = 0
+        """Mark the lessons as delivered in this reply, without charging the session's budget."""
+        self.state.given.update(map(self.keys.__getitem__, numbers))
+        if text:
+            self.reply_bytes += len(f"{text}\n\n".encode(errors="replace"))
 
     def prompts_bring_all(self, plan: StartSelection) -> bool:
-        """Whether the budget holds all that did not fit the start, so that it comes whatever is asked."""
+        """Return whether the budget holds all that did not fit the start, so it comes whatever is asked."""
         room = self._room()
-        waiting = self.size([number for number in self._new(plan.overflow) if self._sizes[number] <= room])
+        waiting = self._size([n for n in self._not_given(plan.overflow) if self._sizes[n] <= room])
         replies = 1 + 2 * waiting // self._agent.context_bytes
-        left = self._budget - self.memory.spent_bytes - self._kept_for_scopes(plan)
-        return not waiting or waiting + replies * FRAME_BYTES <= left
+        left = self._budget - self.state.spent_bytes - self._kept_for_scopes(plan)
+        return not waiting or waiting + replies * _FRAME_BYTES <= left
 
     def has_room_for(self, number: int) -> bool:
-        """In some later reply."""
-        left = min(self._agent.context_bytes, self._budget - self.memory.spent_bytes)
-        return self._sizes[number] + FRAME_BYTES <= left
-
-    def size(self, numbers: list[int]) -> int:
-        return sum(map(self._sizes.__getitem__, numbers))
+        """Return whether the lesson still fits in a later reply and in this session's budget."""
+        left = min(self._agent.context_bytes, self._budget - self.state.spent_bytes)
+        return self._sizes[number] + _FRAME_BYTES <= left
 
     def is_fresh(self, number: int) -> bool:
-        if not (files := self._snapshot.lesson(number).files):
-            return True
+        return is_fresh(self._snapshot.lesson(number).files, self._checkout)
 
-        return is_fresh(files, self._checkout)
-
-    def _from_start(self, plan: StartSelection) -> str:
-        is_first = not self.memory.started
-        self.memory.started = True
-        self.left_to_files = plan.written if is_first else []
-        room = min(self._start_room(), self._room()) if is_first else self._room()
-        return self._give(plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
+    def _size(self, numbers: list[int]) -> int:
+        return sum(map(self._sizes.__getitem__, numbers))
 
     def _kept_for_scopes(self, plan: StartSelection) -> int:
-        waiting = self._new(plan.scoped)
-        return min(self.size(waiting) + len(waiting) * FRAME_BYTES, int(self._budget * SCOPE_SHARE))
+        waiting = self._not_given(plan.scoped)
+        return min(self._size(waiting) + len(waiting) * _FRAME_BYTES, int(self._budget * _SCOPE_SHARE))
 
     def _start_room(self) -> int:
-        return min(self._agent.context_bytes, int(self._budget * START_SHARE)) - FRAME_BYTES
+        return min(self._agent.context_bytes, int(self._budget * _START_SHARE)) - _FRAME_BYTES
 
     def _room(self, reserved: int = 0) -> int:
-        left = self._budget - self.memory.spent_bytes - reserved - 2 * bool(self._reply_bytes)
-        return min(self._agent.context_bytes - self._reply_bytes, left) - FRAME_BYTES
+        left = self._budget - self.state.spent_bytes - reserved - self._separator_bytes()
+        return min(self._agent.context_bytes - self.reply_bytes, left) - _FRAME_BYTES
 
-    def _new(self, numbers: list[int]) -> list[int]:
-        had, keys = self.memory.given, self._keys
-        return [number for number in numbers if keys[number] not in had]
+    def _separator_bytes(self) -> int:
+        return len("\n\n") if self.reply_bytes else 0
+
+    def _not_given(self, numbers: list[int]) -> list[int]:
+        given, keys = self.state.given, self.keys
+        return [number for number in numbers if keys[number] not in given]
 
     def _fitting(self, numbers: list[int], room: int) -> list[int]:
         """A lesson that does not fit is left out whole, and a later, shorter one may take its place."""
@@ -328,13 +168,116 @@ class LessonSelector:
         return chosen
 
     def _give(self, numbers: list[int], room: int, heading: str = "", *, with_reasons: bool) -> str:
-        heading = heading or (MORE_HEADING if self.memory.given else HEADING)
-        chosen = self._fitting(self._new(list(dict.fromkeys(numbers))), room)
-        chosen = list({self._keys[number]: number for number in chosen}.values())  # a promoted one, once
+        chosen = self._fitting(self._not_given(list(dict.fromkeys(numbers))), room)
+        chosen = list({self.keys[number]: number for number in chosen}.values())  # a promoted one, once
+        if not chosen:
+            return ""
+        heading = heading or (_MORE_HEADING if self.state.given else _HEADING)
         lessons = [self._snapshot.lesson(number) for number in chosen]
-        text = render(heading, lessons, room - self.size(chosen) if with_reasons else 0)
-        if text:
-            self.memory.spent_bytes += len(text.encode(errors="replace")) + 2 * bool(self._reply_bytes)
-            self.given += chosen
-            self.mark_given(chosen, text)
+        text = _render_grouped(heading, lessons, room - self._size(chosen) if with_reasons else 0)
+        self.state.spent_bytes += len(text.encode(errors="replace")) + self._separator_bytes()
+        self.given += chosen
+        self.mark_given(chosen, text)
         return text
+
+
+def prompt_scores(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[int, float]:
+    """Return the lessons that share a word with the prompt, by rank, each with its score.
+
+    From a score of 1 a lesson is relevant: its rarer words make up a fair share of the prompt.
+    """
+    from observer.core import words
+
+    asked, index, members = set(words.terms(prompt[:_PROMPT_CHARS])), snapshot.part("terms"), set(pool)
+    weights: dict[int, float] = {}
+    for term in sorted(index.keys() & asked):
+        weight, numbers = marshal.loads(index[term])
+        with_term = members.intersection(numbers)
+        weight *= max(len(with_term), 1) ** -0.25
+        for number in with_term:
+            weights[number] = weights.get(number, 0) + weight
+    # With few lessons, a chance overlap is unlikely, so less is asked of one.
+    needed = _MIN_SCORE * min(1, len(pool) / _TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
+    counts = snapshot.part("term_counts")
+    divisors = [needed * count**0.25 for count in range(max(counts) + 1)]
+    return {number: weights[number] / divisors[counts[number]] for number in sorted(weights)}
+
+
+def fixes_for(snapshot: "Snapshot", project: str, command: str, output: str, *, failed: bool) -> list[int]:
+    """Return the fixes that fit a command's output. `failed` is whether it is known to have failed."""
+    from observer.core import shell, words
+
+    programs = [program for program, *_ in shell.commands(command)]
+    seen = set(words.stems(output[:3000] + "\n" + output[-3000:]))
+    numbers = {
+        number
+        for program, error, number in snapshot.rows("fixes", project)
+        # `cat` of a log that holds the error is no failure.
+        if (failed or program in programs) and is_same_failure(program, error, programs, seen)
+    }
+    return sorted(numbers.intersection(snapshot.pool(project)))[:_FIXES_PER_FAILURE] if numbers else []
+
+
+def is_same_failure(program: str, error: str, programs: list[str], output_terms: set[str]) -> bool:
+    known = error.split()
+    if not known or sum(term in output_terms for term in known) < 0.85 * len(known):
+        return False
+    # A long error speaks for itself. A short one ("not found") only counts from the same program.
+    return len(known) >= 5 or program in programs
+
+
+def is_fresh(files: dict[str, str], checkout: str) -> bool:
+    """Return whether an answer's source files are as they were when it was written."""
+    return all(file_digest(os.path.join(checkout, path)) == digest for path, digest in files.items())
+
+
+def file_digest(path: str) -> str:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return ""
+    import hashlib  # it loads OpenSSL
+
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def bullet(body: str) -> str:
+    return "- " + body.replace("\n", "\n  ")
+
+
+def size(body: str) -> int:
+    """Return the bytes that a lesson adds to a text."""
+    return len(bullet(body).encode(errors="replace")) + 1
+
+
+def _render_grouped(heading: str, lessons: "list[ActiveLesson]", room_for_reasons: int) -> str:
+    """Group by kind, oldest first whatever the rank, so that the text and a prompt cache stay the same.
+
+    The first lessons keep their reasons while there is room.
+    """
+    groups: dict[str, list[tuple[object, str]]] = {title: [] for title in ("", *_GROUPS.values())}
+    for lesson in lessons:
+        body = lesson.brief
+        if lesson.body != body and (extra := size(lesson.body) - size(body)) <= room_for_reasons:
+            body, room_for_reasons = lesson.body, room_for_reasons - extra
+        groups[_GROUPS.get(lesson.kind, "")].append((lesson.sort_key, bullet(body)))
+    lines, has_titles = [heading], len({lesson.kind for lesson in lessons}) > 1
+    for title, bullets in groups.items():
+        if title and bullets and has_titles:
+            lines.append(title)
+        lines += [text for _, text in sorted(bullets)]
+    return "\n".join(lines)
+
+
+def render_each(lead: str, lessons: "list[ActiveLesson]", closing: str, room: int) -> str:
+    """Render a guard's or a fix's lessons, each on its lead's line: a client may show only the first line.
+
+    They have only this moment, so a text that is too long loses its reasons and is then cut, not left out.
+    """
+    room -= len(closing) + len(" [cut]\n")
+    for bodies in ([lesson.body for lesson in lessons], [lesson.brief for lesson in lessons]):
+        text = "\n".join(lead + bullet(body)[1:] for body in dict.fromkeys(bodies)).encode(errors="replace")
+        if len(text) <= room:
+            break
+    else:
+        text = text[:room] + b" [cut]"
+    return f"{text.decode(errors='ignore')}\n{closing}".rstrip()

@@ -7,13 +7,13 @@ _MAX_TRANSCRIPT_BYTES = 32 * 2**20  # searched in one call
 
 
 def memory_path(home: str, session_id: str, subagent_id: str = "") -> str:
-    """A subagent has a context of its own, and so a memory of its own."""
+    """Return the file of a session's state. A subagent has its own context, and so its own file."""
     name = _file_name(session_id) + (f".{_file_name(subagent_id)}" if subagent_id else "")
     return os.path.join(home, "recall", "sessions", name)
 
 
 def note_path(home: str, session_id: str) -> str:
-    """The file whose text the session's user sees at their next prompt, once."""
+    """Return the file whose text the session's user sees at their next prompt, once."""
     return os.path.join(home, "recall", "notes", _file_name(session_id))
 
 
@@ -30,7 +30,7 @@ def take_note(home: str, session_id: str) -> str:
 
 
 def append(path: str, lines: str) -> bool:
-    """In one write, so that the lines of parallel hooks do not mix. Says whether it worked."""
+    """Append in one write, so that the lines of parallel hooks do not mix. Return whether it worked."""
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -49,13 +49,12 @@ class SessionState:
         self.given: set[str] = set()  # the lessons' keys
         self._descriptor, saved = _open_locked(path) if path else (None, b"")
         try:
-            state = marshal.loads(saved)
-            self.started, self.spent_bytes, self.given, self._transcript_bytes = state
+            self.started, self.spent_bytes, self.given, self._transcript_bytes = marshal.loads(saved)
         except (EOFError, ValueError, TypeError):
             pass  # a new session, or one that an earlier release began
 
-    def forget_if_compacted(self, transcript: str, mark: bytes) -> None:
-        """Look for the mark in what the transcript has gained since the last look."""
+    def reset_if_compacted(self, transcript: str, mark: bytes) -> None:
+        """Forget what was given if the transcript has gained the compaction mark since the last look."""
         if not os.path.isfile(transcript) or not os.access(transcript, os.R_OK):
             return
         with open(transcript, "rb") as file:
@@ -64,14 +63,14 @@ class SessionState:
             is_compacted = self.started and mark in file.read()
         self._transcript_bytes = size
         if is_compacted:
-            self.become(SessionState())
+            self.reset_to(SessionState())
 
-    def become(self, other: "SessionState") -> None:
+    def reset_to(self, other: "SessionState") -> None:
         self.started, self.spent_bytes = other.started, other.spent_bytes
         self.given = set(other.given)
 
     def save(self) -> None:
-        """Also lets the session's next hook go on."""
+        """Write the state and release its lock."""
         if self._descriptor is None:
             return
         state = self.started, self.spent_bytes, self.given, self._transcript_bytes

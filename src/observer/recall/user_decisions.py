@@ -8,7 +8,7 @@ import os
 
 from observer.agents.spec import AGENTS
 from observer.core import shell
-from observer.recall.guards import on_disk
+from observer.recall.guards import read_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ PLAIN_ADD = (
 SWITCHES = ("--json", "--once", "--block", "--off", "--all", "--yes", "-y", "--remove", "--no-service")
 
 _PROGRAMS = ("observer", "lesson-observer", "observer.__main__")
-# They change no file that they name, other than by what `shell_files.written` finds.
+# They change no file that they name, other than by what `Command.written` finds.
 _READERS = """cat head tail less more ls tree stat file du df wc grep egrep rg jq diff cmp sort cut awk sed
 find cp cd pushd echo printf test [ [[ realpath readlink dirname basename strings xxd shasum sha256sum for
 read Get-Content Get-ChildItem Test-Path Select-String"""
@@ -39,18 +39,18 @@ read Get-Content Get-ChildItem Test-Path Select-String"""
 _SETTINGS_MARKS = (
     "/bin/hook ",
     "OBSERVER_",
-    *(mark for one in AGENTS.values() for mark in one.hooks_off_marks),
+    *(mark for agent in AGENTS.values() for mark in agent.hooks_off_marks),
 )
 _MAX_SHOWN_CHARS = 2000
 
 
 def reason(call: "ToolCall", home: str, *, asks: bool) -> str:
-    """What to say as the call is held, in a question to the user or in a refusal. Nothing if it is free."""
-    if commands := _commands_in(call):
-        typed = " and ".join(f"`{one}`" for one in commands[:4])
+    """Return why the call is held, as a question to the user or as a refusal. Return "" if it may run."""
+    if commands := _held_commands(call):
+        typed = " and ".join(f"`{command}`" for command in commands[:4])
         what = f"{typed} can change what observer delivers, guards, reads or sends"
         remedy = "they can type that themselves, in a terminal or here after `!`"
-    elif path := _file_in(call, home):
+    elif path := _held_file(call, home):
         what = f"this call can change {path}, which controls observer"
         remedy = "they can change the file themselves, or a setting with `observer config set KEY VALUE`"
     else:
@@ -62,14 +62,14 @@ def reason(call: "ToolCall", home: str, *, asks: bool) -> str:
     )
 
 
-def _commands_in(call: "ToolCall") -> list[str]:
-    """The call's `observer` commands that are the user's to run, as the user would type them."""
+def _held_commands(call: "ToolCall") -> list[str]:
+    """Return the call's `observer` commands that are the user's to run, as the user would type them."""
     found = []
     for command in call.commands():
         for _, (program, *arguments) in shell.wrapper_layers(command.words)[-1:]:
             if program.startswith("python") and arguments:  # given our script by its path
                 program = os.path.basename(arguments.pop(0))
-            is_ours = program in _PROGRAMS and not _is_namesake(call, command, len(arguments))
+            is_ours = program in _PROGRAMS and not _is_project_script(call, command, len(arguments))
             if is_ours and not is_free(arguments):
                 found.append(_printable(" ".join(["observer", *map(_quoted, arguments)])))
     return found
@@ -81,13 +81,13 @@ def is_free(arguments: list[str]) -> bool:
         return True
     if arguments in (["--version"], ["--show-completion"], ["config"], ["project"]):
         return True
-    if any(_has_switch(arguments, one) for one in ("--help", "-h", FREE_WITH.get(verb)) if one):
+    if any(_has_switch(arguments, flag) for flag in ("--help", "-h", FREE_WITH.get(verb)) if flag):
         return True
     return verb in ("add", "remember") and _is_plain_add(arguments[1:])
 
 
-def _file_in(call: "ToolCall", home: str) -> str:
-    """A file that the call changes: one of ours, or an agent's settings where they concern our hooks."""
+def _held_file(call: "ToolCall", home: str) -> str:
+    """Return a file that the call changes: one of ours, or an agent's settings that concern our hooks."""
     changed = [(edit.path, edit.old, edit.new) for edit in call.edits]
     for command in call.commands():
         changed += [(path, "", call.command) for path in _touched(command, call.folder)]
@@ -97,7 +97,7 @@ def _file_in(call: "ToolCall", home: str) -> str:
             if f"{path}/".startswith(own):
                 return _printable(path)
             if _is_agents_settings(call, path):
-                before = on_disk(path) if old is None else old
+                before = read_text(path) if old is None else old
                 if any(before.count(mark) != new.count(mark) for mark in _SETTINGS_MARKS):
                     return _printable(path)
     return ""
@@ -125,41 +125,42 @@ def _is_plain_add(arguments: list[str]) -> bool:
     return len(texts) <= 1  # a second one is a variable, which may hold options
 
 
-def _is_namesake(call: "ToolCall", command: "Command", argument_count: int) -> bool:
-    """Whether the program is a file of the project's own that is also called observer."""
+def _is_project_script(call: "ToolCall", command: "Command", argument_count: int) -> bool:
+    """Return whether the program is a file of the project's own that is also called observer."""
     word = command.words[-argument_count - 1]
-    path = os.path.realpath(shell.resolved(command, word, call.folder))
+    path = os.path.realpath(command.resolve(word, call.folder))
     is_projects = "/" in word and path.startswith(call.checkout(path) + "/") and os.path.isfile(path)
-    return is_projects and "observer.cli" not in on_disk(path, 4096)
+    return is_projects and "observer.cli" not in read_text(path, 4096)
 
 
 def _touched(command: "Command", start: str) -> list[str]:
-    """What the command writes and, unless it is known only to read, every file that it names."""
-    paths = shell.written(command, start)
+    """Return the files that the command writes and, unless it is known only to read, every file that it names."""
+    paths = command.written(start)
     for _, (program, *arguments) in shell.wrapper_layers(command.words)[-1:]:
         only_reads = program in _READERS.split() and "-delete" not in arguments
         if "-exec" in command.words and not only_reads:
             arguments = command.words[1:]  # with the folder that find searches
         if not (only_reads or program in _PROGRAMS or "-readonly" in arguments):
             words = (word for word in arguments if word and not word.startswith("-"))
-            named = (shell.resolved(command, word, start) for word in words)
+            named = (command.resolve(word, start) for word in words)
             paths += [path for path in named if "*" in path or os.path.lexists(path)]
     return paths
 
 
 def _is_agents_settings(call: "ToolCall", path: str) -> bool:
     return path.endswith((".json", ".toml")) and any(
-        path in call.paths(one)
+        path in call.paths(file)
         for agent in AGENTS.values()
-        for one in (agent.hooks_file(), *agent.settings_files(call.checkout(path)))
+        for file in (agent.hooks_file(), *agent.settings_files(call.checkout(path)))
     )
 
 
 def _quoted(word: str) -> str:
+    """Quote a word for the shell. shlex would import re."""
     is_plain = word and all(char.isalnum() or char in "-_=.,:/@+~" for char in word)
     return word if is_plain else "'" + word.replace("'", "'\\''") + "'"
 
 
 def _printable(text: str) -> str:
     shown = "".join(char if char.isprintable() else " " for char in text[:_MAX_SHOWN_CHARS])
-    return shown + "…" * (len(text) > _MAX_SHOWN_CHARS)
+    return f"{shown}…" if len(text) > _MAX_SHOWN_CHARS else shown

@@ -1,8 +1,29 @@
-"""Renders the hook's snapshot from the database."""
+"""Renders the hook's snapshot from the database: the head's size, the head, then parts read one by one.
+
+Lessons are numbered by rank. These parts have one item a lesson, in that order:
+
+    offsets       where its `ActiveLesson` starts; one more says where the last one ends
+    ids, keys     its id, and a checksum of its words by which a session remembers it
+    priorities    its priority for a place at the start
+    sizes         the bytes that it takes without its reason
+    term_counts   how many search words it has, up to 7
+
+These look lessons up. The required text of a rule is text that every match contains.
+
+    pool:PROJECT            the project's and the global lessons. One that was promoted stands once.
+    terms                   search word: its weight and the numbers, still encoded
+    written:AGENT:PROJECT   number: the name of the instruction file in which the lesson also stands
+    paths:PROJECT           required text, glob, number
+    commands:PROJECT        rule, number
+    fixes:PROJECT           program, error terms, number
+    guards:PROJECT          id, rules, number
+"""
 
 import marshal
 import zlib
+from collections import defaultdict
 from functools import cache
+from typing import Any
 
 import msgspec
 
@@ -15,131 +36,25 @@ from observer.core.text import one_line
 from observer.lessons import guard_rules
 from observer.lessons.render import blocks, documents
 from observer.recall import selection, snapshot
-from observer.recall.snapshot import GLOBAL, HEAD_SIZE_BYTES, SKILL
+from observer.recall.snapshot import GLOBAL
 from observer.store.lessons import Filter, recurring_fixes, sessions_by_lesson
 from observer.store.store import Store
 
-# The layout of the snapshot: the head's size, the head, then parts that are read one by one.
-#
-# Lessons are numbered by rank. These parts have one item a lesson, in that order:
-#
-#     offsets       where its words start; one more says where the last one's end
-#     ids, keys     its id, and a checksum of its words by which a session remembers it
-#     claims        its claim to a place at the start
-#     sizes         the bytes that it takes without its reason
-#     term_counts   how many search words it has
-#
-# and these look lessons up. A needle is text that every match contains.
-#
-#     pool:PROJECT     the project's and the global lessons. One that was promoted stands once.
-#     terms            search word: its weight and the numbers, still encoded
-#     written:AGENT:PROJECT
-#                      number: the name of the instruction file in which the lesson also stands
-#     paths:PROJECT    needle, glob, number
-#     commands:PROJECT needle, words, number
-#     fixes:PROJECT    program, error terms, number
-#     guards:PROJECT   id, rules, number
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
-
 _VERSION = 2  # of marshal: the same bytes for the same content, in every Python
-
-
-class Entry:
-    """An active lesson, ready to be packed."""
-
-    id: str
-    project: str
-    kind: str
-    claim: str
-    body: str
-    brief: str
-    created_at: float
-    terms: "Sequence[str]"
-    paths: "Sequence[tuple[str, str]]" = ()
-    commands: "Sequence[tuple[str, list[str]]]" = ()
-    failure = ("", "")  # a fix's program and error terms
-    files: dict[str, str] | None = None
-    guard: object = None
-
-
-def pack(head: "dict[str, Any]", ranked: list[Entry], more_parts: "dict[str, Any]") -> bytes:
-    data, offsets = bytearray(), []
-    for one in ranked:
-        offsets.append(len(data))
-        data += marshal.dumps((one.id, one.kind, one.body, one.brief, one.created_at, one.files), _VERSION)
-    keys = [_key(one) for one in ranked]
-    parts = {
-        **more_parts,
-        "offsets": [*offsets, len(data)],
-        "ids": " ".join(one.id for one in ranked),
-        "keys": " ".join(keys),
-        "claims": "".join(one.claim for one in ranked),
-        "sizes": [selection.size(one.brief) for one in ranked],
-        "term_counts": [len(one.terms) for one in ranked],
-        **_pools(ranked, keys),
-        **_look_ups(ranked),
-    }
-    spans = {}
-    for name, part in parts.items():
-        start = len(data)
-        data += marshal.dumps(part, _VERSION)
-        spans[name] = start, len(data)
-    encoded_head = marshal.dumps({**head, "parts": spans, "size": len(data)}, _VERSION)
-    return len(encoded_head).to_bytes(HEAD_SIZE_BYTES) + encoded_head + data
-
-
-def _key(entry: Entry) -> str:
-    words = entry.brief.encode(errors="replace")
-    return f"{zlib.crc32(words):x}{zlib.adler32(words) >> 16:x}"
-
-
-def _pools(ranked: list[Entry], keys: list[str]) -> dict[str, list[int]]:
-    own: dict[str, list[int]] = {GLOBAL: []}
-    for number, one in enumerate(ranked):
-        own.setdefault(one.project, []).append(number)
-    return {
-        f"pool:{project}": sorted({keys[n]: n for n in sorted(numbers + own[GLOBAL], reverse=True)}.values())
-        for project, numbers in own.items()
-    }
-
-
-def _look_ups(ranked: list[Entry]) -> "dict[str, Any]":
-    terms: dict[str, list[int]] = {}
-    tables: dict[str, list[tuple[object, object, int]]] = {}
-    for number, one in enumerate(ranked):
-        for term in one.terms if one.claim != SKILL else ():
-            terms.setdefault(term, []).append(number)
-        for needle, glob in one.paths:
-            tables.setdefault(f"paths:{one.project}", []).append((needle, glob, number))
-        for needle, rule in one.commands:
-            tables.setdefault(f"commands:{one.project}", []).append((needle, rule, number))
-        if one.failure[1]:
-            tables.setdefault(f"fixes:{one.project}", []).append((*one.failure, number))
-        if one.guard:
-            tables.setdefault(f"guards:{one.project}", []).append((one.id, one.guard, number))
-    return {
-        "terms": {term: marshal.dumps(found, _VERSION) for term, found in selection.weighted(terms).items()},
-        **tables,
-    }
-
-
 _WITHOUT_REASON = tuple(field for field in TOLD if field.name != "why")
+# Words that turn up in talk about any code. They count half.
+_EVERYDAY = """
+app application agent branch bug build button case class command comment commit config content data default
+description detail directory doc document edit end error example feature field folder function hand id
+instance issue item key last later line list local log long main merge message method mode module name
+number open option order output page part path pr print problem process push read remove reply request
+result return review script second server service session short single small source state step store string
+summary support system task test text time tool type unless value version view word
+"""
 
 
 def render(store: Store) -> bytes:
-    stamp = snapshot.config_stamp(str(store.home.root))
-    taught, recurring = (
-        sessions_by_lesson(store.database),
-        recurring_fixes(store.database),
-    )
-    lessons = store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest")
-    lessons.sort(
-        key=lambda one: (one.pinned, _times_taught(one, taught[one.id]), one.confidence), reverse=True
-    )
-    entries = [_entry(one, recurs=one.id in recurring) for one in lessons]
+    stamp = snapshot.config_stamp(str(store.home.root))  # first, so that a later edit shows as one
     failure = store.meta.get("curator_failure")
     enabled = {project.id: project.enabled for project in store.projects.all()}
     head = {
@@ -149,79 +64,134 @@ def render(store: Store) -> bytes:
         "default_recall": msgspec.to_builtins(settings.Recall()),
         "failure": one_line(failure["cause"])[:100] if failure else "",
         "in_review": store.lessons.in_review_by_project(),
-        "enabled": enabled | {snapshot.GLOBAL: store.projects.default()},
+        "enabled": enabled | {GLOBAL: store.projects.default()},
     }
-    return pack(head, entries, {"project_keys": store.projects.by_key(), **_written(store, lessons)})
-
-
-def _written(store: Store, ranked: list[Lesson]) -> dict[str, dict[int, str]]:
-    """For each agent and project, the lessons that stand word for word in the instruction file."""
-    parts, with_lessons = {}, {lesson.project_id for lesson in ranked}
-    wording, sentences = (
-        cache(instruction_files.sentences),
-        cache(lambda text: set(instruction_files.sentences(text))),
-    )
-    for project in store.projects.all() if ranked else ():
-        if not (project.enabled or (project.enabled is None and project.id in with_lessons)):
-            continue
-        folders = store.projects.paths(project.id)
-        own = [(n, lesson) for n, lesson in enumerate(ranked) if lesson.project_id in (None, project.id)]
-        for agent in AGENTS.values():
-            parts[f"written:{agent.name}:{project.id}"] = {
-                number: name
-                for name, text in instruction_files.at_top(agent, project.path).items()
-                for number, lesson in own
-                if any(
-                    wording(one) and sentences(text).issuperset(wording(one))
-                    for one in (
-                        [lesson.text, blocks.wording(lesson, folders)]
-                        if BLOCK_START in text
-                        else [lesson.text]
-                    )
-                )
-            }
-    return {name: part for name, part in parts.items() if part}
+    lessons, recurring = _ranked(store), recurring_fixes(store.database)
+    data, offsets, keys, sizes = bytearray(), [], [], []
+    for lesson in lessons:
+        scope_line = documents.scope_line(lesson)
+        body = documents.body(lesson) + scope_line
+        brief = documents.body(lesson, _WITHOUT_REASON) + scope_line if lesson.why else body
+        offsets.append(len(data))
+        keys.append(_checksum(brief.encode(errors="replace")))
+        sizes.append(selection.size(brief))
+        fields = str(lesson.kind), body, brief, (lesson.created_at, lesson.id), lesson.files
+        data += marshal.dumps(fields, _VERSION)
+    priorities = "".join(_priority(lesson, recurs=lesson.id in recurring) for lesson in lessons)
+    parts = {
+        "project_keys": store.projects.by_key(),
+        "offsets": [*offsets, len(data)],
+        "ids": " ".join(lesson.id for lesson in lessons),
+        "keys": " ".join(keys),
+        "priorities": priorities,
+        "sizes": sizes,
+        **_pools(lessons, keys),
+        **_search_index(lessons, priorities),
+        **_rule_tables(lessons),
+        **_in_instruction_files(store, lessons),
+    }
+    spans = {}
+    for name, part in parts.items():
+        start = len(data)
+        data += marshal.dumps(part, _VERSION)
+        spans[name] = start, len(data)
+    encoded_head = marshal.dumps({**head, "parts": spans, "size": len(data)}, _VERSION)
+    return len(encoded_head).to_bytes(snapshot.HEAD_SIZE_BYTES) + encoded_head + data
 
 
 def failure_signature(lesson: Lesson) -> tuple[str, str]:
-    """The program and error terms by which a fix's failure is known again."""
+    """Return a fix's program, and the words of its error that stay the same each time it occurs."""
     if not lesson.fix:
         return "", ""
     programs = [command[0] for command in shell.commands(lesson.fix.failed) if command[0] != "cd"]
-    return programs[0] if programs else "", selection.error_terms(lesson.fix.error)
+    stems = words.stems(" ".join(word.rpartition("/")[2] for word in lesson.fix.error.split()))
+    terms = dict.fromkeys(stem for stem in stems if stem.isalpha() and stem not in ("exit", "cod"))
+    return programs[0] if programs else "", " ".join(terms)
 
 
-def _times_taught(lesson: Lesson, sessions: int) -> int:
-    """Adding or importing a lesson is a teaching too, though it is in no session."""
-    return max(1, sessions + (lesson.origin in ("user", "imported")))
+def _ranked(store: Store) -> list[Lesson]:
+    sessions = sessions_by_lesson(store.database)
+
+    def rank(lesson: Lesson) -> tuple[bool, int, float]:
+        # Adding or importing a lesson is a teaching too, though it is in no session.
+        times_taught = sessions[lesson.id] + (1 if lesson.origin in ("user", "imported") else 0)
+        return lesson.pinned, max(1, times_taught), lesson.confidence
+
+    return sorted(store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest"), key=rank, reverse=True)
 
 
-def _entry(lesson: Lesson, *, recurs: bool) -> Entry:
-    entry = Entry()
-    entry.id, entry.kind, entry.created_at = lesson.id, str(lesson.kind), lesson.created_at
-    entry.project, entry.files = lesson.project_id or snapshot.GLOBAL, lesson.files or None
-    scope_line = documents.scope_line(lesson)
-    entry.body = documents.body(lesson) + scope_line
-    entry.brief = documents.body(lesson, _WITHOUT_REASON) + scope_line if lesson.why else entry.body
-    entry.terms = list(dict.fromkeys(words.terms(recalled_text(lesson))))
-    entry.paths = [(matching.longest_literal(glob), glob) for glob in lesson.when_paths]
-    rules = filter(None, map(shell.rule_words, lesson.when_commands))
-    entry.commands = [
-        (matching.longest_literal(shell.wrapper_layers(rule)[-1][1][0]), rule) for rule in rules
-    ]
-    entry.failure = failure_signature(lesson)
-    entry.guard = lesson.guard and guard_rules.compiled(lesson.guard, lesson)
-    entry.claim = _claim(lesson, entry, recurs=recurs)
-    return entry
+def _checksum(text: bytes) -> str:
+    return f"{zlib.crc32(text):x}{zlib.adler32(text) >> 16:x}"
 
 
-def _claim(lesson: Lesson, entry: Entry, *, recurs: bool) -> str:
-    is_scoped = bool(entry.paths or entry.commands)
+def _priority(lesson: Lesson, *, recurs: bool) -> str:
     if lesson.pinned:
         return snapshot.PINNED
-    if lesson.kind in TAUGHT_KINDS:
-        return snapshot.SCOPED if is_scoped else snapshot.TAUGHT
     # No failure can bring up a fix that names no error, so it comes at the start too.
-    if lesson.kind is Kind.FIX and (recurs or not entry.failure[1]):
-        return snapshot.SCOPED if is_scoped else snapshot.RECURRING
+    if lesson.kind in TAUGHT_KINDS or (
+        lesson.kind is Kind.FIX and (recurs or not failure_signature(lesson)[1])
+    ):
+        is_scoped = lesson.when_paths or any(map(shell.rule_words, lesson.when_commands))
+        return snapshot.SCOPED if is_scoped else snapshot.STANDARD
     return snapshot.SKILL if lesson.kind is Kind.WORKFLOW else snapshot.ON_DEMAND
+
+
+def _pools(lessons: list[Lesson], keys: list[str]) -> dict[str, list[int]]:
+    own: dict[str, list[int]] = {GLOBAL: []}
+    for number, lesson in enumerate(lessons):
+        own.setdefault(lesson.project_id or GLOBAL, []).append(number)
+    return {
+        f"pool:{project}": sorted({keys[n]: n for n in sorted(numbers + own[GLOBAL], reverse=True)}.values())
+        for project, numbers in own.items()
+    }
+
+
+def _search_index(lessons: list[Lesson], priorities: str) -> dict[str, Any]:
+    numbers_by_term, counts = defaultdict(list), []
+    for number, lesson in enumerate(lessons):
+        terms = dict.fromkeys(words.terms(recalled_text(lesson)))
+        counts.append(min(len(terms), 7))  # so that the curator's search words do not count against a lesson
+        for term in terms if priorities[number] != snapshot.SKILL else ():
+            numbers_by_term[term].append(number)
+    everyday = set(words.stems(_EVERYDAY))
+    index = {
+        term: marshal.dumps((0.5 if term in everyday else 1.0, numbers), _VERSION)
+        for term, numbers in numbers_by_term.items()
+    }
+    return {"terms": index, "term_counts": counts}
+
+
+def _rule_tables(lessons: list[Lesson]) -> dict[str, list[Any]]:
+    tables: dict[str, list[Any]] = defaultdict(list)
+    for number, lesson in enumerate(lessons):
+        project = lesson.project_id or GLOBAL
+        for glob in lesson.when_paths:
+            tables[f"paths:{project}"].append((matching.longest_literal(glob), glob, number))
+        for rule in filter(None, map(guard_rules.command_rule, lesson.when_commands)):
+            tables[f"commands:{project}"].append((rule, number))
+        program, error = failure_signature(lesson)
+        if error:
+            tables[f"fixes:{project}"].append((program, error, number))
+        if lesson.guard:
+            tables[f"guards:{project}"].append((lesson.id, guard_rules.compiled(lesson.guard), number))
+    return tables
+
+
+def _in_instruction_files(store: Store, lessons: list[Lesson]) -> dict[str, dict[int, str]]:
+    """For each agent and project, find the lessons that stand word for word in the instruction file."""
+    parts: dict[str, dict[int, str]] = defaultdict(dict)
+    with_lessons = {lesson.project_id for lesson in lessons}
+    sentences = cache(lambda text: set(instruction_files.sentences(text)))
+    for project in store.projects.all() if lessons else ():
+        if not (project.enabled or (project.enabled is None and project.id in with_lessons)):
+            continue
+        folders = store.projects.paths(project.id)
+        own = [(n, lesson) for n, lesson in enumerate(lessons) if lesson.project_id in (None, project.id)]
+        for agent in AGENTS.values():
+            for name, text in instruction_files.at_top(agent, project.path).items():
+                in_file, has_block = sentences(text), BLOCK_START in text
+                for number, lesson in own:
+                    wordings = [lesson.text, blocks.wording(lesson, folders)] if has_block else [lesson.text]
+                    if any(wording and wording <= in_file for wording in map(sentences, wordings)):
+                        parts[f"written:{agent.name}:{project.id}"][number] = name
+    return parts
