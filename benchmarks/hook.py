@@ -1,9 +1,13 @@
-"""The hook's CPU time at each event, with 1,000 lessons and 200 guards in one project."""
+"""The hook's CPU time, with 1,000 lessons and 200 guards in one project.
+
+It prints the slowest call of each of three classes, and with --each every call.
+"""
 
 import json
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -79,51 +83,55 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
             command, input=request(fields), env=environment(work), capture_output=True
         ).stdout.decode()
 
-    def restore_memory() -> None:
+    def restore_state() -> None:
         """A lesson is given once, and so is a refusal."""
         shutil.rmtree(home.recall_sessions)
         shutil.copytree(started, home.recall_sessions)
 
     reply(start)
     started = shutil.copytree(home.recall_sessions, work / "started")
-    for what, fields, expected, target in (
-        ("start", start, "rebuild", 1.8),
-        ("first prompt", prompt, "tool7 ", 1.8),
-        ("failure with a fix", _call("Bash", command="tool502 build") | failure, "tool502", 1.8),
-        ("command that meets nothing", _call("Bash", command="cd web && make test | tail"), "", 1.8),
-        (
-            "blocked command",
-            _call("Bash", command="cd web && CI=1 tool7 install --force | tail"),
-            "deny",
-            1.8,
-        ),
-        ("command refused once", _call("Bash", command="tool8 install --force"), "same call again", 1.8),
-        ("command in a scope", _call("Bash", command="tool460 deploy"), "tool460", 1.8),
-        ("edit that meets nothing", _call("Edit", file_path="lib/a.py", new_string="x = 1"), "", 1.8),
-        ("blocked edit", _call("Edit", file_path="gen7/a.py", new_string="x = 1"), "deny", 1.8),
-        (
-            "edit under a text rule",
-            _call("Edit", file_path="app160/a.py", new_string="legacy160()"),
-            "deny",
-            1.8,
-        ),
-        ("read in a scope", _call("Read", file_path="src/part300/a.py"), "tool300", 1.8),
-        ("read that meets no scope", _call("Read", file_path="src/other/a.py"), "", 1.5),
-    ):
+
+    def edit(path: str, text: str) -> dict[str, object]:
+        return _call("Edit", file_path=path, new_string=text)
+
+    # Each class of call with its target, and its calls, each with a word of the right reply.
+    classes = {
+        ("nothing to say", 1.5): {
+            "command": (_call("Bash", command="cd web && make test | tail"), ""),
+            "command that writes a file": (_call("Bash", command="make test > log.txt"), ""),
+            "edit": (edit("lib/a.py", "x = 1"), ""),
+            "read": (_call("Read", file_path="src/other/a.py"), ""),
+        },
+        ("any other call", 1.7): {
+            "start": (start, "rebuild"),
+            "first prompt": (prompt, "tool7 "),
+            "failure with a fix": (_call("Bash", command="tool502 build") | failure, "tool502"),
+            "blocked command": (_call("Bash", command="cd web && CI=1 tool7 install --force | tail"), "deny"),
+            "command refused once": (_call("Bash", command="tool8 install --force"), "same call again"),
+            "command in a scope": (_call("Bash", command="tool460 deploy"), "tool460"),
+            "blocked edit": (edit("gen7/a.py", "x = 1"), "deny"),
+            "read in a scope": (_call("Read", file_path="src/part300/a.py"), "tool300"),
+        },
+        ("a text rule needs re", 2.2): {"blocked text": (edit("app160/a.py", "legacy160()"), "deny")},
+    }
+
+    def ratio(fields: dict[str, object], expected: str) -> float:
         # A hook that fails is silent and fast, so its reply is checked first.
-        restore_memory()
+        restore_state()
         answer = reply(fields)
-        assert expected in answer if expected else not answer, f"a wrong reply to the {what}: {answer[:200]}"
+        assert expected in answer if expected else not answer, f"a wrong reply to {fields}: {answer[:200]}"
         ours, bare = [], []
         for _ in range(ROUNDS):
-            restore_memory()
+            restore_state()
             ours.append(measure(command, work, request(fields))[1])
             bare.append(measure(BARE, work)[1])
-        report(
-            f"hook's CPU, to a bare interpreter: {what}",
-            statistics.median(ours) / statistics.median(bare),
-            target,
-        )
+        return statistics.median(ours) / statistics.median(bare)
+
+    for (title, target), calls in classes.items():
+        ratios = {name: ratio(*call) for name, call in calls.items()}
+        report(f"hook's CPU, to a bare interpreter: {title}", max(ratios.values()), target)
+        if "--each" in sys.argv:
+            print("".join(f"    {name}: {value:.2f}\n" for name, value in ratios.items()), end="")
 
 
 if __name__ == "__main__":

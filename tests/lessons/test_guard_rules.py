@@ -1,9 +1,8 @@
 """Which commands and which added text meet a guard, and which guards can be set."""
 
 import fnmatch
-from itertools import product
-
 import re
+from itertools import product
 
 import pytest
 from hypothesis import assume, given, settings
@@ -320,7 +319,7 @@ PIECES = [
 
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from(PIECES + [*"aabb"]), max_size=6).map("".join))
+@given(st.lists(st.sampled_from([*PIECES, *"aabb"]), max_size=6).map("".join))
 def test_every_match_holds_the_required_text(pattern):
     try:
         regex = re.compile(pattern)

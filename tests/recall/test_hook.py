@@ -10,6 +10,7 @@ from support.world import CHECKOUT, wait_for
 
 from observer.agents import spec
 from observer.core import shell
+from observer.core.model import Fix
 from observer.lessons import actions, intake
 from observer.lessons.changes import transaction
 from observer.recall.dispatch import HookCall
@@ -20,15 +21,16 @@ def activate(store, *texts):
 
 
 def test_with_a_small_budget_a_session_starts_with_the_pinned_and_the_top_ones(world, store):
-    world.run("config", "set", "recall.session_bytes", "235")
-    ids = [activate(store, f"Rule {number}.")[0] for number in range(8)]
+    world.run("config", "set", "recall.session_bytes", "1000")
+    texts = hook_sessions.fillers(8)
+    ids = activate(store, *texts)
     actions.take(store, "confirm", ids[1])
     assert "the start is full" in world.run("edit", ids[0], "--trigger", "").stdout
     actions.take(store, "edit", ids[0], pinned=True)
     intake.add(store, None, "Not accepted.")
     reply = world.hook("SessionStart")
     assert reply["hookSpecificOutput"]["additionalContext"].splitlines()[1:] == [
-        f"- Rule {n}." for n in (0, 1, 4, 5, 6, 7)
+        f"- {texts[n]}" for n in (0, 1, 4, 5, 6, 7)
     ]
     assert reply["systemMessage"] == "observer: 1 lesson waits for you. Run `observer review`."
     assert (
@@ -52,7 +54,8 @@ def test_a_prompt_brings_up_a_lesson_once_a_session(world, store):
 
 def test_search_words_find_what_the_text_does_not(world, store):
     with transaction(store, "curator") as ledger:
-        lesson = ledger.new(None, "answer", "Use pnpm.", keywords=["install", "dependency", "package"])
+        lesson = ledger.new(None, "fix", "Use pnpm.", keywords=["install", "dependency", "package"])
+        lesson.fix = Fix("npm ci", "lockfile is stale")
         ledger.record(lesson, "queue")
     world.run("accept", lesson.id)
     assert "Use pnpm." in world.told("UserPromptSubmit", prompt="install date-fns as a dependency")
@@ -210,15 +213,17 @@ def test_a_guard_warns_blocks_and_ends_with_its_lesson(world):
     lesson = world.active("Use pnpm.")
     world.run("guard", lesson, "--command", "npm install", "--path", "gen/**")
 
-    def reply(tool="Bash", **given):
-        return world.hook("PreToolUse", tool_name=tool, tool_input=given).get("hookSpecificOutput", {})
+    def reply(tool="Bash", agent="claude-code", **given):
+        return world.hook("PreToolUse", agent, tool_name=tool, tool_input=given).get("hookSpecificOutput", {})
 
     assert reply(command="npm install").keys() == {"hookEventName", "additionalContext"}
     world.run("guard", lesson, "--block")
     assert "Use pnpm." in reply(command="npm install")["permissionDecisionReason"]
     assert reply("Edit", file_path=f"{world.project}/gen/a.ts")["permissionDecision"] == "deny"
     assert (
-        reply("apply_patch", command="*** Begin Patch\n*** Update File: gen/a.ts\n")["permissionDecision"]
+        reply("apply_patch", "codex", command="*** Begin Patch\n*** Update File: gen/a.ts\n")[
+            "permissionDecision"
+        ]
         == "deny"
     )
     assert reply(command="npm install 'unclosed") == reply("Read", file_path="gen/a.ts") == {}

@@ -235,9 +235,9 @@ def _char_matches(token: str, char: str) -> bool:
         return token in ("?", char)
     is_negated = token[1] in "!^"
     listed = token[2:-1] if is_negated else token[1:-1]
-    ranges = [listed[at - 1 : at + 2] for at in range(1, len(listed) - 1) if listed[at] == "-"]
+    ranges = [(listed[at - 1], listed[at + 1]) for at in range(1, len(listed) - 1) if listed[at] == "-"]
     is_alone = char in listed and (char != "-" or listed.count("-") > len(ranges))
-    return is_negated != (is_alone or any(first <= char <= last for first, _, last in ranges))
+    return is_negated != (is_alone or any(first <= char <= last for first, last in ranges))
 
 
 def _alternatives(glob: str) -> list[str]:

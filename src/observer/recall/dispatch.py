@@ -119,7 +119,7 @@ class HookCall:
         return snapshot.inject and not snapshot.is_disabled(self._project)
 
     def _hold_for_user(self, call: "ToolCall") -> "Reply":
-        """Stop a call that takes one of the user's decisions: in every project, and despite the kill switch."""
+        """Stop a call that takes a decision of the user's, in every project and despite the kill switch."""
         from observer.recall import user_decisions
 
         if not (reason := user_decisions.reason(call, self._home, asks=self._agent.can_ask)):

@@ -85,9 +85,11 @@ class ToolCall:
         globs, numbers = snapshot.rows("paths", project), set()
         names = [edit.path for edit in self.edits] + self._read
         if self.command:
-            parsed: dict[str, list[list[str]]] = {}
-            rows = snapshot.rows("commands", project)
-            numbers = {number for rule, number in rows if _meets_command_rule(rule, self.command, parsed)}
+            if rules := [row for row in snapshot.rows("commands", project) if row[0] in self.command]:
+                from observer.core import matching
+
+                commands = [command.words for command in self.commands()]
+                numbers = {number for _, words, number in rules if matching.command_matches(words, commands)}
             text = f"{self.folder} {self.command}"
             if any(required in text for required, _, _ in globs):
                 names += self._files_named()
@@ -152,25 +154,19 @@ def judge(
 
 def command_meets(rules: "Rules", line: str, parsed: dict[str, list[list[str]]]) -> bool:
     """Return whether a command line meets a guard. `parsed` caches its commands between guards."""
-    for rule in rules[1]:
-        if _meets_command_rule(rule, line, parsed):
-            return True
+    for required, words, without, allowed in rules[1]:
+        if required not in line:
+            continue
+        from observer.core import matching, shell
+
+        if line not in parsed:
+            parsed[line] = shell.invocations(line)
+        for command in parsed[line]:
+            if matching.command_matches(words, [command], without) and not any(
+                matching.command_matches(exception, [command]) for exception in allowed
+            ):
+                return True
     return False
-
-
-def _meets_command_rule(rule: "CommandRule", line: str, parsed: dict[str, list[list[str]]]) -> bool:
-    required, words, without, allowed = rule
-    if required not in line:
-        return False
-    from observer.core import matching, shell
-
-    if line not in parsed:
-        parsed[line] = shell.invocations(line)
-    return any(
-        matching.command_matches(words, [command], without)
-        and not any(matching.command_matches(exception, [command]) for exception in allowed)
-        for command in parsed[line]
-    )
 
 
 def path_meets(globs: "Globs", path: str, checkout: str) -> bool:

@@ -49,7 +49,8 @@ class SessionState:
         self.given: set[str] = set()  # the lessons' keys
         self._descriptor, saved = _open_locked(path) if path else (None, b"")
         try:
-            self.started, self.spent_bytes, self.given, self._transcript_bytes = marshal.loads(saved)
+            state = marshal.loads(saved)
+            self.started, self.spent_bytes, self.given, self._transcript_bytes = state
         except (EOFError, ValueError, TypeError):
             pass  # a new session, or one that an earlier release began
 

@@ -157,7 +157,7 @@ def open_or_rebuild(home: str, moment: str) -> tuple[Snapshot | None, str]:
 
 
 def _start_rebuild(home: str) -> tuple[float, bool]:
-    """Start a rebuild, unless one began lately. Return when it began, or 0, and whether this call began it."""
+    """Start a rebuild, unless one began lately. Return when it began, or 0, and whether it began now."""
     attempt = os.path.join(home, ATTEMPT_FILE)
     try:
         began = os.stat(attempt).st_mtime if os.path.exists(attempt) else 0

@@ -134,7 +134,7 @@ def _is_project_script(call: "ToolCall", command: "Command", argument_count: int
 
 
 def _touched(command: "Command", start: str) -> list[str]:
-    """Return the files that the command writes and, unless it is known only to read, every file that it names."""
+    """Return the files that the command writes and, unless it is known only to read, all that it names."""
     paths = command.written(start)
     for _, (program, *arguments) in shell.wrapper_layers(command.words)[-1:]:
         only_reads = program in _READERS.split() and "-delete" not in arguments

@@ -14,7 +14,7 @@ These look lessons up. The required text of a rule is text that every match cont
     terms                   search word: its weight and the numbers, still encoded
     written:AGENT:PROJECT   number: the name of the instruction file in which the lesson also stands
     paths:PROJECT           required text, glob, number
-    commands:PROJECT        rule, number
+    commands:PROJECT        required text, words, number
     fixes:PROJECT           program, error terms, number
     guards:PROJECT          id, rules, number
 """
@@ -168,7 +168,7 @@ def _rule_tables(lessons: list[Lesson]) -> dict[str, list[Any]]:
         for glob in lesson.when_paths:
             tables[f"paths:{project}"].append((matching.longest_literal(glob), glob, number))
         for rule in filter(None, map(guard_rules.command_rule, lesson.when_commands)):
-            tables[f"commands:{project}"].append((rule, number))
+            tables[f"commands:{project}"].append((*rule[:2], number))
         program, error = failure_signature(lesson)
         if error:
             tables[f"fixes:{project}"].append((program, error, number))
