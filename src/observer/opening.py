@@ -33,7 +33,7 @@ def open_store(
     """
     chosen = settings.load(home)  # a misspelt key is an error in every command
     with Store(home, scratch=scratch) as store:
-        consent.refresh(store)  # first, while the files still show when a choice was made
+        consent.refresh(store)  # a hand edit of the curator counts from when it is first seen
         if not scratch:
             upgrade.run(store)
             if not _is_published(store):

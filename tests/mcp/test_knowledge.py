@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitationCapability, ElicitResult, UrlElicitationCapability
 from support.model_server import proposal, proposing
-from support.world import OBSERVER
+from support.released import PROJECT
+from support.world import CHECKOUT, OBSERVER
 
+from observer.config.settings import Home
 from observer.core.project import locate
 from observer.mcp import tools
 
@@ -64,6 +69,22 @@ def test_an_answer_is_served_only_while_its_sources_are_unchanged(world, change)
         bool(world.told("UserPromptSubmit", prompt="how often do jobs retry?", session="last"))
         == source.exists()
     )
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_released_home_is_repaired_when_mcp_is_the_first_to_open_it(world, release):
+    shutil.copytree(CHECKOUT / "tests" / "fixtures" / f"release-{release}" / "home", world.state)
+    home = Home(world.state)
+    with closing(sqlite3.connect(home.database)) as database, database:
+        database.execute(
+            "UPDATE outputs SET path = replace(path, '/home/dev/.observer', ?)", [str(home.root)]
+        )
+    home.credentials.write_text("CLAUDE_CODE_OAUTH_TOKEN=of-the-login\nAWS_PROFILE=work\n")
+    world.env["CLAUDE_PROJECT_DIR"] = PROJECT
+    (found,) = mcp_calls(world, ("search_lessons", {"query": "pnpm"}))
+    assert "Use pnpm instead of npm." in found["lessons"][0]["text"]
+    assert home.credentials.read_text() == "AWS_PROFILE=work\n"
+    assert home.snapshot.exists()
 
 
 def teach_workflow(world, model, session, **changes):

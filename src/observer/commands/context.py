@@ -29,18 +29,19 @@ def place_at(path: str | Path | None = None) -> Place:
 
 
 def as_on_disk(folder: str) -> str:
-    """With its names in their real letter case. A Mac also takes any other, and agents log the real one."""
+    """Return the path in its real letter case. A Mac accepts any case, but agents log the real one."""
     found = Path("/")
     for name in Path(folder).parts[1:]:
         names = [name]
         with suppress(OSError):
             names = os.listdir(found)
-        found /= name if name in names else next((one for one in names if one.lower() == name.lower()), name)
+        same_letters = (entry for entry in names if entry.lower() == name.lower())
+        found /= name if name in names else next(same_letters, name)
     return str(found)
 
 
 def scope(store: Store, project: str | None) -> list[str | None] | None:
-    """For a filter: that project's lessons and the global ones, or all."""
+    """Return `Filter.projects` for a --project flag: that project and the global scope, or None for all."""
     if project is None:
         return None
     known = (

@@ -46,13 +46,13 @@ def demo(
             review.dashboard(port=0)
         else:
             with opened() as store:
-                waiting = _show_the_loop(store)
+                waiting = _walk_through(store)
             if is_interactive() and typer.confirm(f"\nReview the other {waiting} candidates yourself?"):
                 review.review()
     say("\nThat home is gone now. For your own sessions, run ", ("observer setup", "bold"), " in a project.")
 
 
-def _show_the_loop(store: Store) -> int:
+def _walk_through(store: Store) -> int:
     """Follow the most repeated lesson from its correction to its guard. Return how many others wait."""
     lesson, *others = store.lessons.find(Filter(in_review=True), "review")
     project = store.projects.get(lesson.project_id or "")

@@ -11,17 +11,17 @@ from observer.config.settings import Home
 from observer.core.errors import UsageError
 from observer.core.model import EDITABLE
 from observer.core.text import one_line, visible
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def _complete_id(incomplete: str) -> list[tuple[str, str]]:
-    from observer.store.lessons import Filter
-
     with Store(Home()) as store:
         lessons = store.lessons.find(Filter(), "newest", limit=500)
-    return [(one.id, visible(one_line(one.text))[:60]) for one in lessons if one.id.startswith(incomplete)]
+    matching = (lesson for lesson in lessons if lesson.id.startswith(incomplete))
+    return [(lesson.id, visible(one_line(lesson.text))[:60]) for lesson in matching]
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -67,7 +67,7 @@ def with_flags(flags: Mapping[str, tuple[object, object]]) -> Callable[[Command]
             for name, (annotation, default) in flags.items()
         ]
         command.__signature__ = inspect.Signature([*named, *added])  # type: ignore[attr-defined]
-        command.__annotations__ = {one.name: one.annotation for one in (*named, *added)}
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*named, *added)}
         return command
 
     return extend

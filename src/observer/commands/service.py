@@ -11,7 +11,7 @@ from observer.commands.context import opened
 from observer.commands.options import Json
 from observer.commands.status import print_status
 from observer.config.settings import Home
-from observer.core.locks import running_pid
+from observer.core import locks
 from observer.install import service
 from observer.terminal.printing import print_json, say
 
@@ -31,8 +31,8 @@ def run() -> None:
 def start() -> None:
     """Start the daemon in the background."""
     with opened() as store:
-        if (pid := running_pid(store.home)) is not None:
-            say(f"The daemon is already running (pid {pid}).")
+        if daemon := locks.holder(store.home.daemon_lock):
+            say(f"The daemon is already running (pid {daemon.pid}).")
         else:
             say(f"The daemon runs {service.start(store.home)}.")
 
@@ -40,7 +40,7 @@ def start() -> None:
 def stop() -> None:
     """Stop the daemon. Hooks keep working without it."""
     home = Home()
-    was_running = running_pid(home) is not None
+    was_running = locks.is_held(home.daemon_lock)
     service.stop(home)
     say("The daemon has stopped." if was_running else "The daemon was not running.")
 

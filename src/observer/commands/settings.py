@@ -1,4 +1,4 @@
-"""Enabling, listing and merging projects."""
+"""The commands that change settings: `config`, `enable`, `disable` and `project`."""
 
 import json
 import os
@@ -22,13 +22,19 @@ from observer.store.store import Store
 from observer.sync import records
 from observer.terminal.printing import print_json, say, short_path
 
-# `observer config`.
 Key = Annotated[
     str,
     typer.Argument(help="Such as curator.backend.", autocompletion=lambda: list(settings.Settings().flat())),
 ]
+Folder = Annotated[
+    str | None,
+    typer.Argument(metavar="[PATH]", help="A folder in the project, or its id. Default: this one."),
+]
+All = Annotated[bool, typer.Option("--all", help="All projects, future ones too.")]
+_STATES = {True: "enabled", False: "disabled", None: "not enabled"}
 
-config = typer.Typer(help="Read and change settings.", no_args_is_help=True, rich_markup_mode=None)
+config = typer.Typer(help="Read and change settings.", no_args_is_help=True)
+project = typer.Typer(help="List projects, or merge two that are one.", no_args_is_help=True)
 
 
 @config.command()
@@ -46,9 +52,8 @@ def get(
         say(values[key] if isinstance(values[key], str) else json.dumps(values[key]), wrap=False)
     else:
         for name, value in values.items():
-            overridden = (
-                f"  # from {settings.variable(name)}" if settings.variable(name) in os.environ else ""
-            )
+            variable = settings.variable(name)
+            overridden = f"  # from {variable}" if variable in os.environ else ""
             say(f"{name} = {json.dumps(value, ensure_ascii=False)}", (overridden, "dim"), wrap=False)
 
 
@@ -63,10 +68,9 @@ def set_value(
     try:
         with opened() as store:
             if key == "curator.backend":
-                consent.choose(store, settings.load(store.home, overrides=False))
-                recipient = consent.agreed_recipient(
-                    store, settings.load(store.home, overrides=False).curator
-                )
+                chosen = settings.load(store.home, overrides=False)
+                consent.choose(store, chosen)
+                recipient = consent.agreed_recipient(store, chosen.curator)
             if key.startswith("curator."):
                 budget.reset_backoff(store)
             publish(store)
@@ -86,32 +90,20 @@ def set_value(
         )
 
 
-Folder = Annotated[
-    str | None,
-    typer.Argument(metavar="[PATH]", help="A folder in the project, or its id. Default: this one."),
-]
-All = Annotated[bool, typer.Option("--all", help="All projects, future ones too.")]
-_STATES = {True: "enabled", False: "disabled", None: "not enabled"}
-
-project = typer.Typer(
-    help="List projects, or merge two that are one.", no_args_is_help=True, rich_markup_mode=None
-)
-
-
-def _view(store: Store, one: Project) -> dict[str, Any]:
+def _view(store: Store, known: Project) -> dict[str, Any]:
     return {
-        "id": one.id,
-        "path": one.path,
-        "paths": store.projects.paths(one.id),
-        "joined": store.vanished.joined_to(one.id),
-        "enabled": bool(one.enabled),
-        "disabled": one.enabled is False,
-        "sessions": len(store.sessions.of_project(one.id)),
-        "lessons": store.lessons.count(Filter(projects=[one.id])),
+        "id": known.id,
+        "path": known.path,
+        "paths": store.projects.paths(known.id),
+        "joined": store.vanished.joined_to(known.id),
+        "enabled": bool(known.enabled),
+        "disabled": known.enabled is False,
+        "sessions": len(store.sessions.of_project(known.id)),
+        "lessons": store.lessons.count(Filter(projects=[known.id])),
     }
 
 
-def _switch(path: str | None, everything: bool, enabled: bool, as_json: bool) -> None:
+def _set_enabled(path: str | None, everything: bool, enabled: bool, as_json: bool) -> None:
     if path and everything:
         raise UsageError("Give a path or --all, not both.")
     with opened() as store:
@@ -119,50 +111,51 @@ def _switch(path: str | None, everything: bool, enabled: bool, as_json: bool) ->
         place = None if everything or by_id else place_at(path)
         if place and not os.path.isdir(place.checkout) and not store.projects.find(place):
             say(f"Note: {place.checkout} is no folder at present. Check the path.", err=True)
-        concerned = projects.set_enabled(store, by_id or place, enabled)
+        affected = projects.set_enabled(store, by_id or place, enabled)
         consent.follow_enabling(store)
         if as_json:
-            print_json([_view(store, one) for one in concerned] if everything else _view(store, concerned[0]))
+            views = [_view(store, known) for known in affected]
+            print_json(views if everything else views[0])
             return
     effect = (
         "The daemon reads new sessions; `observer scan` reads past ones now."
         if enabled
         else "Nothing there is read or sent, and its agents get no lessons."
     )
-    say(
-        f"{'All projects are' if everything else f'{short_path(concerned[0].path)} is'} "
-        f"{_STATES[enabled]}. {effect}"
-    )
-    for one in (one for one in concerned if enabled and not one.enabled):
-        say(f"{short_path(one.path)} stays disabled until you enable it by name.")
+    subject = "All projects are" if everything else f"{short_path(affected[0].path)} is"
+    say(f"{subject} {_STATES[enabled]}. {effect}")
+    for known in affected:
+        if enabled and not known.enabled:
+            say(f"{short_path(known.path)} stays disabled until you enable it by name.")
 
 
 def enable(path: Folder = None, everything: All = False, as_json: Json = False) -> None:
     """Let observer read a project's sessions."""
-    _switch(path, everything, True, as_json)
+    _set_enabled(path, everything, True, as_json)
 
 
 def disable(path: Folder = None, everything: All = False, as_json: Json = False) -> None:
     """Stop reading a project, and stop giving its agents lessons."""
-    _switch(path, everything, False, as_json)
+    _set_enabled(path, everything, False, as_json)
 
 
 @project.command("list")
 def list_projects(as_json: Json = False) -> None:
     """List the known projects."""
     with opened() as store:
-        found = [(one, _view(store, one)) for one in store.projects.all()]
+        found = [(known, _view(store, known)) for known in store.projects.all()]
         unplaced = removed_folders.unplaced(store, settings.load(store.home))
     if as_json:
         print_json([view for _, view in found])
         return
-    for one, view in found:
+    for known, view in found:
         counts = f"  {counted(view['sessions'], 'session')}, {counted(view['lessons'], 'lesson')}"
-        counts += f", {counted(len(view['joined']), 'removed folder')} joined" * bool(view["joined"])
+        if view["joined"]:
+            counts += f", {counted(len(view['joined']), 'removed folder')} joined"
         say(
-            (f"{one.id}  ", "dim"),
-            (f"{_STATES[one.enabled]:<12} ", "green" if one.enabled else "dim"),
-            short_path(one.path),
+            (f"{known.id}  ", "dim"),
+            (f"{_STATES[known.enabled]:<12} ", "green" if known.enabled else "dim"),
+            short_path(known.path),
             (counts, "dim"),
         )
     if not found:

@@ -11,12 +11,12 @@ from observer.terminal.printing import print_json, say, short_path
 
 
 def print_status(as_json: bool) -> int:
-    """Returns the exit code."""
+    """Print the status, and return the exit code."""
     try:
         with opened(check_answers=False) as store:
             chosen = settings.load(store.home)
             found = health.status(store, chosen)
-            # A program that polls the JSON does not use up the one telling.
+            # The advice is shown once, and a program that polls the JSON must not use that up.
             advice = (offline.pending if as_json else offline.once)(store, chosen, "status")
             found.notices += filter(None, [advice])
     except ObserverError as error:

@@ -6,18 +6,17 @@ from typing import Annotated
 
 import typer
 
+from observer import __version__
 from observer.core.errors import UsageError
 from observer.terminal.printing import say
 
 # Heading, module and commands. A command's module is imported only when it runs.
-GROUPS = (
+_GROUPS = (
     ("Set-up", "setup", "setup doctor"),
-    ("Set-up", "settings", "enable disable project"),
-    ("Set-up", "settings", "config"),
+    ("Set-up", "settings", "enable disable project config"),
     ("Set-up", "demo", "demo"),
     ("Every day", "service", "status"),
-    ("Every day", "review", "review"),
-    ("Every day", "review", "dashboard"),
+    ("Every day", "review", "review dashboard"),
     ("Every day", "browse", "list show search"),
     ("Every day", "change", "add"),
     ("Every day", "browse", "preview"),
@@ -26,38 +25,45 @@ GROUPS = (
     ("Learning", "scan", "scan"),
     ("Learning", "service", "run start stop logs"),
     ("Learning", "scan", "record"),
-    ("Data", "data", "export import"),
-    ("Data", "data", "sync"),
-    ("Data", "data", "forget"),
+    ("Data", "data", "export import sync forget"),
     ("Data", "review", "mcp"),
-    ("Lessons", "change", "edit merge"),
-    ("Lessons", "change", "guard"),
-    ("Lessons", "change", "decay"),
+    ("Lessons", "change", "edit merge guard decay"),
 )
-_WRITTEN = {name: (heading, module) for heading, module, names in GROUPS for name in names.split()}
+_PLACES = {name: (heading, module) for heading, module, names in _GROUPS for name in names.split()}
 # What a person needs in their first month.
-SHORT_LIST = "setup scan review dashboard status list show add accept edit guard preview report help"
-SUMMARY = "Learns from your corrections to coding agents, so that you make each one once."
+_SHORT_LIST = "setup scan review dashboard status list show add accept edit guard preview report help"
+_SUMMARY = "Learns from your corrections to coding agents, so that you make each one once."
+# Verbs that people guess, and the commands that do what they mean.
+_SYNONYMS = {
+    "pin": "edit --pin",
+    "unpin": "edit --unpin",
+    "reject": "dismiss",
+    "ls": "list",
+    "find": "search",
+    "remember": "add",
+    "combine": "evolve",
+    "init": "setup",
+    "inbox": "review",
+}
 
 Command = Callable[..., None] | typer.Typer
 
 
 def commands(only: str = "") -> dict[str, tuple[str, Command]]:
-    """Each command with its heading. If `only` names one, the others are not loaded."""
-    found: dict[str, tuple[str, Command]] = {}
-    if only not in _WRITTEN:
-        from observer.commands.change import command_for
-        from observer.lessons.actions import ACTIONS
+    """Return each command with its heading. If `only` names one, the others are not loaded."""
+    if only in _PLACES:
+        return {only: _load(only)}
+    from observer.commands.change import command_for
+    from observer.lessons.actions import ACTIONS
 
-        found = {name: ("Lessons", command_for(action)) for name, action in ACTIONS.items() if action.help}
-        if only in found:
-            return {only: found[only]}
-    written = {}
-    for name in [only] if only in _WRITTEN else _WRITTEN:
-        heading, module_name = _WRITTEN[name]
-        module = importlib.import_module(f"observer.commands.{module_name}")
-        written[name] = (heading, getattr(module, f"{name}_", None) or getattr(module, name))
-    return written | found
+    actions = {name: ("Lessons", command_for(action)) for name, action in ACTIONS.items() if action.help}
+    return {only: actions[only]} if only in actions else {name: _load(name) for name in _PLACES} | actions
+
+
+def _load(name: str) -> tuple[str, Command]:
+    heading, module_name = _PLACES[name]
+    module = importlib.import_module(f"observer.commands.{module_name}")
+    return heading, getattr(module, f"{name}_", None) or getattr(module, name)
 
 
 def help_(
@@ -68,13 +74,15 @@ def help_(
     if command:
         build(command[0])([*command, "--help"], prog_name="observer")
     known = commands()
-    say(f"Usage: observer COMMAND [OPTIONS]\n\n{SUMMARY}")
+    say(f"Usage: observer COMMAND [OPTIONS]\n\n{_SUMMARY}")
     last_heading = ""
-    for name in known if everything else SHORT_LIST.split():
-        heading, one = known[name]
-        if (heading := heading if everything else "Commands") != last_heading:
-            say((f"\n{(last_heading := heading)}:", "bold"))
-        summary = (one.info.help if isinstance(one, typer.Typer) else one.__doc__) or ""
+    for name in known if everything else _SHORT_LIST.split():
+        group, target = known[name]
+        heading = group if everything else "Commands"
+        if heading != last_heading:
+            say((f"\n{heading}:", "bold"))
+            last_heading = heading
+        summary = (target.info.help if isinstance(target, typer.Typer) else target.__doc__) or ""
         say((f"  {name:<12}", "cyan"), summary.partition("\n")[0].partition(". ")[0].rstrip("."), indent=14)
     if everything:
         say("\nOptions: --version, --install-completion, --show-completion")
@@ -84,9 +92,7 @@ def help_(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"observer {version('lesson-observer')}")
+        typer.echo(f"observer {__version__}")
         raise typer.Exit
 
 
@@ -106,7 +112,7 @@ def build(only: str = "") -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback(help=SUMMARY)(_root)
+    app.callback(help=_SUMMARY)(_root)
     for name, (_, command) in found.items():
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -115,26 +121,10 @@ def build(only: str = "") -> typer.Typer:
     return app
 
 
-# Verbs that people guess, and the commands that do what they mean.
-_SYNONYMS = {
-    "pin": ["edit", "--pin"],
-    "unpin": ["edit", "--unpin"],
-    "reject": ["dismiss"],
-    "ls": ["list"],
-    "find": ["search"],
-    "remember": ["add"],
-    "combine": ["evolve"],
-    "init": ["setup"],
-    "inbox": ["review"],
-}
-# These have several meanings, one of which cannot be undone, so none is run.
-_REMOVALS = ("remove", "rm", "delete")
-
-
 def resolve(arguments: list[str]) -> list[str]:
-    """The arguments with a guessed verb replaced by its command."""
+    """Replace a guessed verb with its command, or say which commands it might mean."""
     verb = arguments[0] if arguments else ""
-    if verb in _REMOVALS:
+    if verb in ("remove", "rm", "delete"):  # one of their meanings cannot be undone, so none is run
         lesson = next((word for word in arguments[1:] if not word.startswith("-")), "ID")
         raise UsageError(
             f"There is no `observer {verb}`. Choose one:\n"
@@ -148,6 +138,6 @@ def resolve(arguments: list[str]) -> list[str]:
             "or with --session or --project."
         )
     if verb in _SYNONYMS:
-        say((f"That is `observer {' '.join(_SYNONYMS[verb])}`.", "dim"), err=True)
-        return [*_SYNONYMS[verb], *arguments[1:]]
+        say((f"That is `observer {_SYNONYMS[verb]}`.", "dim"), err=True)
+        return [*_SYNONYMS[verb].split(), *arguments[1:]]
     return arguments

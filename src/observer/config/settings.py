@@ -13,9 +13,23 @@ from observer.config.backends import BACKENDS, DEFAULT_MODEL, OFFLINE, Backend
 from observer.core import files
 from observer.core.errors import ObserverError, UsageError
 
+_RETIRED = "recall.session_limit"
+_TYPE_NAMES = {
+    "float": "a number",
+    "int": "a whole number",
+    "bool": "true or false",
+    "str": "text",
+    "array": "a list",
+}
 
-# Where our state lives.
+Amount = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
+
+
 class Home:
+    """The paths of our state."""
+
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or Path(os.environ.get("OBSERVER_HOME") or "~/.observer")).expanduser().absolute()
         self.config = self.root / "config.toml"
@@ -41,20 +55,6 @@ class Home:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.root.stat().st_mode & 0o077:
             self.root.chmod(0o700)
-
-
-_RETIRED = "recall.session_limit"
-_TYPE_NAMES = {
-    "float": "a number",
-    "int": "a whole number",
-    "bool": "true or false",
-    "str": "text",
-    "array": "a list",
-}
-
-Amount = Annotated[float, Meta(ge=0)]
-Count = Annotated[int, Meta(ge=0)]
-Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
 
 
 class Curator(Struct):
@@ -173,7 +173,7 @@ def remove_retired(home: Home) -> None:
 
 
 def require_key(key: str, place: str) -> Any:
-    """The default of a setting, or an error that names the nearest one."""
+    """Return a setting's default, or raise an error that names the nearest setting."""
     defaults = Settings().flat()
     if key in defaults:
         return defaults[key]
@@ -208,12 +208,10 @@ def _checked(key: str, value: Any, place: str) -> Any:
     section, _, name = key.partition(".")
     try:
         if isinstance(default, list) and isinstance(value, str):
-            listed = value.lstrip().startswith("[")
-            value = (
-                tomli.loads(f"v={value}")["v"]
-                if listed
-                else [p.strip() for p in value.split(",") if p.strip()]
-            )
+            if value.lstrip().startswith("["):
+                value = tomli.loads(f"v={value}")["v"]
+            else:
+                value = [item.strip() for item in value.split(",") if item.strip()]
         return getattr(msgspec.convert({name: value}, type(getattr(Settings(), section)), strict=False), name)
     except (msgspec.ValidationError, tomli.TOMLDecodeError) as error:
         expected = re.sub(r"`(\w+)`", lambda match: _TYPE_NAMES.get(match[1], match[0]), str(error))

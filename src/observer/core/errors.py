@@ -2,6 +2,12 @@
 
 import errno
 
+_REMEDIES = {
+    errno.ENOSPC: "Free some disk space",
+    errno.EDQUOT: "Free some disk space",
+    errno.EACCES: "Fix its permissions",
+}
+
 
 class ObserverError(Exception):
     exit_code = 1
@@ -12,13 +18,9 @@ class UsageError(ObserverError):
 
 
 def explain(error: ObserverError | OSError) -> str:
+    """Return the message for the user, with a remedy."""
     if isinstance(error, ObserverError):
         return str(error)
-    place = f" {error.filename}" if error.filename else " a file"
-    remedies = {
-        errno.ENOSPC: "Free some disk space, then try again.",
-        errno.EDQUOT: "Free some disk space, then try again.",
-        errno.EACCES: "Fix its permissions, then try again.",
-    }
-    remedy = remedies.get(error.errno or 0, "Check the path, then try again.")
-    return f"Cannot use{place}: {(error.strerror or str(error)).lower()}. {remedy}"
+    remedy = _REMEDIES.get(error.errno or 0, "Check the path")
+    cause = (error.strerror or str(error)).lower()
+    return f"Cannot use {error.filename or 'a file'}: {cause}. {remedy}, then try again."

@@ -1,5 +1,6 @@
 """File locks between processes. The system frees a lock when its holder dies."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +52,11 @@ def holder(path: Path) -> Holder | None:
         return None
     pid, _, version = path.read_text().strip().partition(" ")
     return Holder(int(pid or 0), version)
+
+
+def write_holder(lock: IO[str], version: str) -> None:
+    lock.truncate(0)
+    print(os.getpid(), version, file=lock, flush=True)
 
 
 def running_pid(home: Home) -> int | None:

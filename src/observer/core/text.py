@@ -1,4 +1,4 @@
-"""Text for people to read."""
+"""Text for people to read: counts, amounts, and invisible characters removed or shown."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _EMOJI = "\u00a9\u00ae\u203c\u2049\u2122\u2139\u2194-\u2bff\u3030\u303d\u3297\u3
 _FLAGS = (
     "".join(chr(0xE0000 + ord(letter)) for letter in f"{code}\x7f") for code in ("gbeng", "gbsct", "gbwls")
 )
-# Each is needed only once in its place, so none of them can spell anything.
+# The invisible characters that scripts and emoji need. One is kept in each place, too few to hide a message.
 _NEEDED = (
     f"(?<=[{_JOINING}])[\u200c\u200d]",
     f"(?<=[{_EMOJI}])(?:\ufe0f?\u200d(?=[{_EMOJI}])|[\ufe0e\ufe0f])",
@@ -33,8 +33,9 @@ def without_invisible(text: str) -> str:
     return text if _is_plain(text) else re.sub(_PATTERN, lambda match: match[1] or "", text)
 
 
-def spelt_out(text: str) -> str:
-    """Write as an escape each character that `without_invisible` removes, and each other unprintable one."""
+def visible(text: str) -> str:
+    """Escape control and invisible characters, so that they neither steer a terminal nor go unseen."""
+    text = text.replace("\r\n", "\n")
     if _is_plain(text):
         return text
     return re.sub(f"{_PATTERN}|([^ -~\n\t])", _escape, text)
@@ -60,11 +61,6 @@ def either(choices: Iterable[str]) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
-
-
-def visible(text: str) -> str:
-    """Control and hidden characters spelt out, so that they neither steer a terminal nor go unseen."""
-    return spelt_out(text.replace("\r\n", "\n"))
 
 
 def duration(milliseconds: float | None) -> str:

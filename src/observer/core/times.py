@@ -22,7 +22,7 @@ def iso_or_none(at: float | None) -> str | None:
 
 
 def local_time(moment: str | float) -> str:
-    """For people: the date, hour and minute on this machine's clock."""
+    """Format a time for people, in this machine's time zone."""
     at = parse(moment) if isinstance(moment, str) else moment
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
 

@@ -1,4 +1,4 @@
-"""The daemon's curator runs: at once for "remember: …", and with a line for the user on what was noted."""
+"""The daemon's jobs: upkeep, and curator runs that tell the user what was noted."""
 
 import contextlib
 import threading
@@ -26,45 +26,32 @@ from observer.sources import ingest
 from observer.store.store import Store
 from observer.sync import exchange, state
 
-# The time by which things grow old. A clock that is wrong for a while must cost nothing.
-LONGEST_STEP_SECS = 7 * DAY
-DOUBT_SECS = 3 * DAY
+# A clock that jumps ahead by more than this is distrusted for some days.
+_LONGEST_STEP_SECS = 7 * DAY
+_DISTRUST_SECS = 3 * DAY
+_SESSION_FILE_DAYS = 30
+# An older message is history that was read late, and nobody waits for an answer to it.
+_RECENT_SECS = HOUR
+_LOCK_WAIT_SECS = 120
+_CANNOT_LOOK = "heard, but the curator cannot look at it now. `observer status` says why."
+_NOTHING_NEW = "heard, but no new lesson came of it. `observer add` takes one in your own words."
 
 
-def believed(store: Store) -> float:
-    """Now; but a leap ahead, which may as well be a holiday, counts only once it has lasted some days."""
-    now = time.time()
-    stored = store.meta.get("clock")
-    last, leapt_at = stored or (now, 0)
-    if leapt_at and now - leapt_at >= DOUBT_SECS:
-        last, leapt_at = leapt_at, 0
-    if now - last <= LONGEST_STEP_SECS:
-        last, leapt_at = now, 0
-    elif not 0 < leapt_at <= now:
-        leapt_at = now
-    # An idle daemon writes once an hour.
-    if not stored or leapt_at != stored[1] or not 0 <= last - stored[0] < HOUR:
-        store.meta.set("clock", [last, leapt_at])
-    return float(last)
-
-
-def keep_up(store: Store, settings: Settings) -> None:
-    if folder := state.agreed_folder(store, settings):
-        with contextlib.suppress(ObserverError, OSError):  # it is recorded for `status`
-            exchange.run(store, folder, exclusion=partial(while_forgetting, store))
-
-
-# Periodic maintenance: decay, retention and shared files. It goes by the clock, not by run counts.
-RECALL_MEMORY_DAYS = 30
-
-Job = Callable[[], object]
+def upkeep(store: Store, settings: Settings) -> None:
+    problems = tidy(store, settings) + _run_each(
+        lambda: measure(store),
+        lambda: _receive_shared(store),
+        lambda: _sync(store, settings),
+    )
+    if problems:
+        raise ObserverError(" ".join(problems))
 
 
 def tidy(store: Store, settings: Settings) -> list[str]:
-    """What must happen with or without the daemon. Return the problems."""
-    return _each(
+    """Do the part of upkeep that `scan` does too. Return the problems."""
+    return _run_each(
         lambda: ingest.read(store, settings),
-        lambda: confidence.decay(store, at=believed(store)),
+        lambda: confidence.decay(store, at=_trusted_time(store)),
         lambda: grounding.withhold_stale(store),
         lambda: projects.join_vanished_folders(store),
         lambda: intake.withdraw_unfounded(store),
@@ -73,18 +60,8 @@ def tidy(store: Store, settings: Settings) -> list[str]:
     )
 
 
-def upkeep(store: Store, settings: Settings) -> None:
-    problems = tidy(store, settings) + _each(
-        lambda: measure(store),
-        lambda: _receive_shared(store),
-        lambda: keep_up(store, settings),
-    )
-    if problems:
-        raise ObserverError(" ".join(problems))
-
-
-def _each(*jobs: Job) -> list[str]:
-    """One job's failure does not keep the others from running."""
+def _run_each(*jobs: Callable[[], object]) -> list[str]:
+    """Run all jobs, also after one has failed. Return the problems."""
     problems = []
     for job in jobs:
         try:
@@ -94,9 +71,26 @@ def _each(*jobs: Job) -> list[str]:
     return list(dict.fromkeys(problems))
 
 
+def _trusted_time(store: Store) -> float:
+    """Return the time for decay and retention. A jump ahead counts only once it has lasted some days."""
+    now = time.time()
+    stored = store.meta.get("clock")
+    last, jumped_at = stored or (now, 0)
+    if jumped_at and now - jumped_at >= _DISTRUST_SECS:
+        last, jumped_at = jumped_at, 0
+    if now - last <= _LONGEST_STEP_SECS:
+        last, jumped_at = now, 0
+    elif not 0 < jumped_at <= now:
+        jumped_at = now
+    # An idle daemon writes once an hour.
+    if not stored or jumped_at != stored[1] or not 0 <= last - stored[0] < HOUR:
+        store.meta.set("clock", [last, jumped_at])
+    return float(last)
+
+
 def _expire(store: Store, settings: Settings) -> None:
     # At most hourly, since it walks all events; at once if the setting or the clock has changed.
-    now, days = believed(store), settings.observe.retention_days
+    now, days = _trusted_time(store), settings.observe.retention_days
     last_at, last_days = store.meta.get("expired", (0, None))
     if 0 <= now - last_at < HOUR and last_days == days:
         return
@@ -108,7 +102,7 @@ def _expire(store: Store, settings: Settings) -> None:
     store.meta.set("expired", (now, days))
     for path in (*store.home.recall_sessions.glob("*"), *store.home.notes.glob("*")):
         with contextlib.suppress(FileNotFoundError):  # the hook has just removed it
-            if path.stat().st_mtime < now - RECALL_MEMORY_DAYS * DAY:
+            if path.stat().st_mtime < now - _SESSION_FILE_DAYS * DAY:
                 path.unlink()
 
 
@@ -117,49 +111,48 @@ def _receive_shared(store: Store) -> None:
     for project in store.projects.all():
         folder = Path(project.path) / blocks.FOLDER
         if project.enabled and folder.is_absolute() and folder != store.home.root:
-            problems += _each(partial(export.receive, store, project.id, folder))
+            problems += _run_each(partial(export.receive, store, project.id, folder))
     for block in store.outputs.of_kind("block"):
         if (owner := store.projects.get(block.owner)) and owner.enabled:
-            problems += _each(partial(export.receive_block, store, block.owner, Path(block.path)))
+            problems += _run_each(partial(export.receive_block, store, block.owner, Path(block.path)))
     if problems != store.meta.get("unreceived", []):
         store.meta.set("unreceived", problems or None)
 
 
-# An older message is history that was read late, and nobody waits for an answer to it.
-RECENT_SECS = HOUR
-LOCK_WAIT_SECS = 120
-_CANNOT_LOOK = "heard, but the curator cannot look at it now. `observer status` says why."
-_NOTHING_NEW = "heard, but no new lesson came of it. `observer add` takes one in your own words."
+def _sync(store: Store, settings: Settings) -> None:
+    if folder := state.agreed_folder(store, settings):
+        with contextlib.suppress(ObserverError, OSError):  # it is recorded for `status`
+            exchange.run(store, folder, exclusion=partial(while_forgetting, store))
 
 
 class RememberRequests:
     """Finds the sessions in which the user has just asked us to remember something."""
 
     def __init__(self, store: Store) -> None:
-        self._last_id = store.events.last_id()
+        self._store, self._last_id = store, store.events.last_id()
 
-    def sessions(self, store: Store) -> set[str]:
-        after_id, self._last_id = self._last_id, store.events.last_id()
-        if not (typed := store.events.typed_between(after_id, self._last_id, time.time() - RECENT_SECS)):
+    def new_sessions(self) -> set[str]:
+        events = self._store.events
+        after_id, self._last_id = self._last_id, events.last_id()
+        if not (typed := events.typed_between(after_id, self._last_id, time.time() - _RECENT_SECS)):
             return set()
-        phrases = Phrases(store.home)
+        phrases = Phrases(self._store.home)
         return {message.session for message in typed if asks_to_remember(phrases, message.text)}
 
 
 def curate_and_note(
     store: Store, settings: Settings, stop: threading.Event, asked_in: set[str] | None = None
 ) -> Summary:
-    """Curate what is waiting, or only the sessions in which the user asked for it."""
-    mark, summary = store.lessons.last_evidence_row(), Summary()
+    """Curate what is waiting, or only the sessions `asked_in`. Leave each session a note on the outcome."""
+    last_row, summary = store.lessons.last_evidence_row(), Summary()
     backs_off = budget.must_back_off(store, settings)
     if not backs_off:
         selection = Selection(by_daemon=True, sessions=asked_in, at_once=bool(asked_in))
-        curate(
-            store, settings, selection, stop=stop, summary=summary, wait_secs=LOCK_WAIT_SECS * bool(asked_in)
-        )
-    taught = store.lessons.taught_after(mark, time.time() - RECENT_SECS)
+        wait_secs = _LOCK_WAIT_SECS if asked_in else 0
+        curate(store, settings, selection, stop=stop, summary=summary, wait_secs=wait_secs)
+    taught = store.lessons.taught_after(last_row, time.time() - _RECENT_SECS)
     for session, lessons in taught.items():
-        if news := [one for one in lessons if one.live and (one.in_review or not one.active)]:
+        if news := [lesson for lesson in lessons if lesson.live and (lesson.in_review or not lesson.active)]:
             leave(store, session, about(news))
     # If this run had nothing to do, the periodic run was first and has answered.
     if asked_in and (backs_off or summary.events or summary.calls or summary.paused):

@@ -5,8 +5,9 @@ import time
 
 from msgspec import Struct
 
+from observer import __version__
 from observer.config.settings import Settings
-from observer.core.locks import running_pid
+from observer.core import locks
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Findings, Progress
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
@@ -120,8 +121,14 @@ def status(store: Store, settings: Settings) -> Health:
 
 
 def _daemon(store: Store, found: Findings) -> DaemonStatus:
-    pid, is_installed = running_pid(store.home), bool(store.meta.get("service"))
-    if pid is not None:
+    daemon, is_installed = locks.holder(store.home.daemon_lock), bool(store.meta.get("service"))
+    if daemon and daemon.pid and daemon.version != __version__:
+        release = f"observer {daemon.version}" if daemon.version else "an older release"
+        found.problems.append(
+            f"The daemon (pid {daemon.pid}) still runs {release}, and this is observer {__version__}. "
+            "Run `observer stop`, then `observer start`."
+        )
+    elif daemon:
         for name, problem in store.meta.get("daemon_problems", {}).items():
             (found.notices if name == "watching" else found.problems).append(problem)
     elif is_installed:
@@ -134,7 +141,7 @@ def _daemon(store: Store, found: Findings) -> DaemonStatus:
             "The daemon is not running, so lessons come only from `observer scan`. "
             "`observer setup` installs it."
         )
-    return DaemonStatus(running=pid is not None, pid=pid or None, installed=is_installed)
+    return DaemonStatus(running=bool(daemon), pid=(daemon and daemon.pid) or None, installed=is_installed)
 
 
 def _events(store: Store, settings: Settings, found: Findings) -> EventCounts:

@@ -21,7 +21,7 @@ from observer.opening import open_store
 from observer.store.store import Store
 
 # Codex shows only about 250 characters up front, so the first two sentences say when to use which tool.
-INSTRUCTIONS = (
+_INSTRUCTIONS = (
     "The user's approved lessons for this project. Call search_lessons before you research how something is "
     "done here, or when a command fails. Call propose_lesson when the user corrects you or says to remember "
     "something. Propose only what should hold in later sessions, as one sentence with the user's exact words "
@@ -62,7 +62,7 @@ def reliable_commands() -> dict[str, Any]:
 def _ask_user(
     context: Context, text: str, kind: str, quote: str, file: str, line: int, failed_check: str
 ) -> Decision | Elicit[Decision]:
-    """The answer comes from the client's own dialog. It is no argument, so the model cannot supply it."""
+    """Ask in the client's own dialog. The answer is no argument of the tool, so the model cannot give it."""
     with _project() as (store, place):
         wording = one_line(documents.checked(text))
         modes = context.client_capabilities.elicitation if context.client_capabilities else None
@@ -72,7 +72,7 @@ def _ask_user(
             not can_ask
             or kind == Kind.ANSWER
             or not wording.isprintable()
-            or not tools.is_open_question(store, place, wording)
+            or not tools.can_ask_to_accept(store, place, wording)
         ):
             return Decision(permanent=False)
         evidence = tools.evidence_for(store, place, quote, file, line, failed_check)
@@ -105,7 +105,7 @@ def propose_lesson(
 
 
 def serve() -> None:
-    server = MCPServer("observer", instructions=INSTRUCTIONS, log_level="WARNING")
+    server = MCPServer("observer", instructions=_INSTRUCTIONS, log_level="WARNING")
     for tool in (search_lessons, reliable_commands):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
     # Without these Codex asks before each call, or fails it where it may not ask.

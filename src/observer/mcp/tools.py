@@ -1,4 +1,4 @@
-"""Lessons that an agent proposes through MCP. Their sources are checked, and only the user approves."""
+"""What the MCP tools do. An agent reads only active lessons, and its proposals need a source."""
 
 import contextlib
 import re
@@ -11,7 +11,7 @@ from msgspec import to_builtins
 
 from observer.config import settings
 from observer.core.errors import ObserverError
-from observer.core.model import Event, EventKind, Evidence, Fix, Kind, Lesson, Sighting, Status
+from observer.core.model import EventKind, Evidence, Fix, Kind, Lesson, Sighting, Status
 from observer.core.project import Place
 from observer.core.redact import excerpt
 from observer.core.text import one_line
@@ -26,46 +26,39 @@ from observer.sources.ingest import Ingester
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-# What an agent may read through MCP: only what is active.
-RESULTS = 8
+_MAX_RESULTS = 8
+_RECENT_SESSIONS = 20
+_PAUSES_SECS = (0, 0.3, 1)
 
 
 def search(store: Store, place: Place, query: str) -> list[dict[str, Any]]:
     if not settings.load(store.home).recall.inject_activated_instincts:
         return []
-    where = Filter(statuses=[Status.ACTIVATED], projects=scopes(store, place))
-    found = (
-        store.lessons.similar(query, where, RESULTS)
-        if query.strip()
-        else store.lessons.find(where, limit=RESULTS)
-    )
+    where = Filter(statuses=[Status.ACTIVATED], projects=_scopes(store, place))
+    if query.strip():
+        found = store.lessons.similar(query, where, _MAX_RESULTS)
+    else:
+        found = store.lessons.find(where, limit=_MAX_RESULTS)
     fresh = [lesson for lesson in found if is_fresh(lesson.files, place.checkout)]
     store.sightings.add(
         Sighting(lesson.id, f"mcp-{secrets.token_hex(4)}", "shown", time.time()) for lesson in fresh
     )
     return [
-        {"id": one.id, "kind": one.kind, "text": documents.as_given(one), "files": list(one.files)}
-        for one in fresh
+        {"id": lesson.id, "kind": lesson.kind, "text": documents.as_given(lesson), "files": [*lesson.files]}
+        for lesson in fresh
     ]
 
 
 def commands(store: Store, place: Place) -> dict[str, Any]:
-    project_id = scopes(store, place)[0]
+    project_id = _scopes(store, place)[0]
     if project_id is None:
         return {"reliable": [], "failing": []}
     found = command_runs.commands(store, project_id, (Status.ACTIVATED,))
     return {"reliable": to_builtins(found.reliable[:20]), "failing": to_builtins(found.failing[:20])}
 
 
-_RECENT_SESSIONS = 20
-_PAUSES_SECS = (0, 0.3, 1)
-NEEDS_SOURCE = (
-    "A proposal needs a source: `quote` (the user's exact words), `file` and `line`, "
-    "or `failed_check` (a command that failed)."
-)
-
-
-def scopes(store: Store, place: Place) -> list[str | None]:
+def _scopes(store: Store, place: Place) -> list[str | None]:
+    """Return the project's id, if it is known, and None for the global scope."""
     if store.projects.enabled(place) is False:
         raise ObserverError("The user has disabled observer for this project.")
     project = store.projects.find(place)
@@ -76,7 +69,7 @@ def evidence_for(
     store: Store, place: Place, quote: str, file: str, line: int, failed_check: str
 ) -> list[Evidence]:
     """Check a proposal's sources. One that is not found in the history is attributed to the agent."""
-    project_id, now = scopes(store, place)[0], time.time()
+    project_id, now = _scopes(store, place)[0], time.time()
     evidence = []
     if file:
         path = (Path(place.checkout) / file).resolve()
@@ -86,34 +79,32 @@ def evidence_for(
             raise ObserverError(f"{file} is no file in this project that has a line {line}.")
         name = f"{path.relative_to(place.checkout)}:{line}"
         evidence.append(Evidence(f"{name}: {excerpt(lines[line - 1].strip(), 300)}", "file", "", now))
-    claims: dict[EventKind, str] = {"user": quote, "command": failed_check}
-    for kind, text in claims.items():
-        if claim := documents.clean(text)[:1000]:
-            found = _in_history(store, project_id, claim, kind) if project_id else None
-            evidence.append(found or Evidence(claim, "agent", "", now))
+    cited: dict[EventKind, str] = {"user": quote, "command": failed_check}
+    for kind, text in cited.items():
+        if words := documents.clean(text)[:1000]:
+            found = _in_history(store, project_id, words, kind) if project_id else None
+            evidence.append(found or Evidence(words, "agent", "", now))
     if not evidence:
-        raise ObserverError(NEEDS_SOURCE)
+        raise ObserverError(
+            "A proposal needs a source: `quote` (the user's exact words), `file` and `line`, "
+            "or `failed_check` (a command that failed)."
+        )
     return evidence
 
 
-def _in_history(store: Store, project_id: str, claim: str, kind: EventKind) -> Evidence | None:
-    """The claim may be a moment old: the daemon may not run, and clients write transcripts in batches."""
+def _in_history(store: Store, project_id: str, words: str, kind: EventKind) -> Evidence | None:
+    """Find the words in recent sessions. Try again after a pause: clients write transcripts in batches."""
     is_followed = (project := store.projects.get(project_id)) and project.enabled
     for pause in _PAUSES_SECS if is_followed else (0,):
         time.sleep(pause)
         if is_followed:
             _read_latest(store, project_id)
         recent = store.events.recent(kind, project_id, _RECENT_SESSIONS)
-        if hits := grounding.find(claim, [event for event in recent if kind == "user" or event.failed]):
-            return _as_evidence(hits[-1].event, hits[-1].quote)
+        if hits := grounding.find(words, [event for event in recent if kind == "user" or event.failed]):
+            event, role = hits[-1].event, "user" if kind == "user" else "tool"
+            message = f"{event.text}\n{event.output}".strip()[:1500]
+            return Evidence(hits[-1].quote, role, event.session, event.at, message, "", event.key)
     return None
-
-
-def _as_evidence(event: Event, quote: str) -> Evidence:
-    role = "user" if event.kind == "user" else "tool"
-    return Evidence(
-        quote, role, event.session, event.at, f"{event.text}\n{event.output}".strip()[:1500], "", event.key
-    )
 
 
 def _read_latest(store: Store, project_id: str) -> None:
@@ -139,26 +130,24 @@ def propose(
         if kind is Kind.ANSWER:
             lesson.files = grounding.fingerprint(store, project.id, files)
         if kind is Kind.FIX and (failure := next((item for item in evidence if item.role == "tool"), None)):
-            lesson.fix = Fix(
-                failure.message.partition("\n")[0], grounding.error_line(failure.message.partition("\n")[2])
-            )
+            command, _, output = failure.message.partition("\n")
+            lesson.fix = Fix(command, grounding.error_line(output))
         lesson, result = intake.submit(ledger, lesson, evidence)
     if result == "forgotten":
         raise ObserverError("The user has removed this lesson for good. Do not propose it again.")
     return lesson
 
 
-def is_open_question(store: Store, place: Place, text: str) -> bool:
-    """Whether a yes would activate just the text that the user is asked about, and replace nothing."""
-    known = [
-        one for one in store.lessons.worded(documents.clean(text)) if one.project_id in scopes(store, place)
-    ]
+def can_ask_to_accept(store: Store, place: Place, text: str) -> bool:
+    """Return whether a yes would activate exactly the text that the user is shown, and replace nothing."""
+    cleaned, scopes = documents.clean(text), _scopes(store, place)
     return all(
-        one.live
-        and not one.active
-        and documents.body(one) == documents.clean(text)
-        and not lifecycle.superseded_by_accepting(store, one)
-        for one in known
+        lesson.live
+        and not lesson.active
+        and documents.body(lesson) == cleaned
+        and not lifecycle.superseded_by_accepting(store, lesson)
+        for lesson in store.lessons.worded(cleaned)
+        if lesson.project_id in scopes
     )
 
 
