@@ -11,8 +11,9 @@ from support.real_agents import Agents
 
 from observer.agents.spec import AGENTS
 from observer.config import settings
+from observer.core.model import Notice, Problem
 from observer.core.project import locate
-from observer.install import hook_checks, plan
+from observer.install import hooks, plan
 
 
 def set_up(world, store, name):
@@ -23,8 +24,8 @@ def set_up(world, store, name):
 
 
 def found(store):
-    findings = hook_checks.findings(store, settings.load(store.home))
-    return findings.problems, findings.notices
+    findings = list(hooks.findings(store, settings.load(store.home)))
+    return tuple([item.detail for item in findings if isinstance(item, kind)] for kind in (Problem, Notice))
 
 
 def change(path, edit):
@@ -67,11 +68,11 @@ def test_a_launcher_whose_python_is_gone_is_a_problem(world, store):
     ],
     ids=["an event", "a tool"],
 )
-def test_a_hook_that_an_upgrade_added_is_a_notice_until_setup(world, store, edit):
+def test_a_hook_that_an_upgrade_added_is_a_problem_until_setup(world, store, edit):
     set_up(world, store, "claude-code")
     change(world.home / CLAUDE, edit)
-    problems, (notice,) = found(store)
-    assert not problems and "observer setup" in notice
+    (problem,), notices = found(store)
+    assert not notices and "out of date" in problem and "observer setup" in problem
     set_up(world, store, "claude-code")
     assert found(store) == ([], [])
 
@@ -142,7 +143,7 @@ def test_the_real_gemini_runs_the_hooks_and_the_server_of_a_file_with_comments(w
 
 
 def test_the_check_imports_nothing_heavy():
-    code = "import sys, observer.install.hook_checks; print(*sys.modules)"
+    code = "import sys, observer.install.json_hooks; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"tomlkit", "typer", "rich", "anthropic"}.isdisjoint(loaded)
 

@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.world import SOAK
 
+from observer.agents import settings_file
 from observer.agents.spec import AGENTS
-from observer.install import hooks, settings_file
+from observer.install import hooks, json_hooks
 from observer.install.hooks import Obstacle
 
 examples = settings(max_examples=1000 if SOAK else 60)
@@ -23,8 +24,12 @@ texts = st.lists(
 scalars = st.one_of(texts, st.integers(-5, 5), st.booleans())
 
 
+def plan(store, agent, **options):
+    return list(hooks.installer(store.home, AGENTS[agent]).plan(**options))
+
+
 def run(store, agent, *, present, capture=False):
-    planned = hooks.plan(store.home, AGENTS[agent], present=present, capture=capture)
+    planned = plan(store, agent, present=present, capture=capture)
     assert [str(one) for one in planned if isinstance(one, Obstacle)] == []
     for step in planned:
         step.apply(store)
@@ -138,7 +143,7 @@ def test_any_toml_settings_come_back_with_their_comments(world, store, text, lat
 
     run(store, "codex", present=True)
     during, before = tomllib.loads(text_of(path)), tomllib.loads(text)
-    assert during["mcp_servers"].pop("observer") == hooks.mcp_server(store.home)
+    assert during["mcp_servers"].pop("observer") == json_hooks.mcp_server(store.home)
     assert during == {"mcp_servers": {}} | before
     assert run(store, "codex", present=True) == []
 
@@ -164,10 +169,10 @@ def test_a_text_that_would_mean_something_else_is_never_written(world, store, mo
     path = save(world, ".codex/config.toml", 'model = "mine"\n')
     monkeypatch.setattr(
         settings_file,
-        "edited",
-        lambda text, old, new: [settings_file.toml_dumps(new).replace("mine", "other")],
+        "_toml_edits",
+        lambda text, old, new: [settings_file.dumps(path, new).replace("mine", "other")],
     )
-    _, obstacle = hooks.plan(store.home, AGENTS["codex"], present=True)
+    _, obstacle = plan(store, "codex", present=True)
     assert "[mcp_servers.observer]" in str(obstacle) and path.read_text() == 'model = "mine"\n'
 
 
@@ -176,7 +181,7 @@ def test_the_file_as_first_found_and_before_the_latest_change_is_kept_privately(
     run(store, "claude-code", present=True)
     with_hooks = path.read_text()
     run(store, "claude-code", present=False)
-    first, last = sorted(hooks.backups_folder(store.home).glob("claude_settings.json.*"))
+    first, last = sorted(store.home.backups.glob("settings/claude_settings.json.*"))
     assert (first.read_text(), last.read_text()) == ('{"model": "opus"}', with_hooks)
     assert first.stat().st_mode & 0o777 == 0o600
 
@@ -186,9 +191,9 @@ def test_the_file_as_first_found_and_before_the_latest_change_is_kept_privately(
 )
 def test_a_file_that_cannot_be_parsed_is_named_and_left(world, store, content):
     path = save(world, ".claude/settings.json", content)
-    obstacle, _ = hooks.plan(store.home, AGENTS["claude-code"], present=True)
+    obstacle, _ = plan(store, "claude-code", present=True)
     assert f"Cannot parse {path}" in str(obstacle) and "SessionStart" in str(obstacle)
-    assert hooks.plan(store.home, AGENTS["claude-code"], present=False) == []
+    assert plan(store, "claude-code", present=False) == []
 
 
 def test_a_read_only_file_stops_only_its_agent_and_what_is_printed_works(world):
@@ -227,4 +232,24 @@ def test_the_releases_mcp_entry_is_updated_with_what_the_user_added_to_it(world,
     )
     run(store, "codex", present=True)
     (server,) = tomllib.loads(path.read_text())["mcp_servers"].values()
-    assert server == hooks.mcp_server(store.home) | {"startup_timeout_sec": 30}
+    assert server == json_hooks.mcp_server(store.home) | {"startup_timeout_sec": 30}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'mcp_servers.observer.command = "/old/python"\nmcp_servers.observer.args = OLD\nmodel = "mine"\n',
+        'model = "mine"\n[mcp_servers]\nobserver = { command = "/old/python", args = OLD }\n',
+        'model = "mine"\n[ "mcp_servers".observer ]\ncommand = "/old/python"\nargs = OLD\n',
+    ],
+    ids=["dotted keys", "an inline table", "a quoted header"],
+)
+def test_the_releases_mcp_entry_is_updated_and_removed_in_any_spelling(world, store, text):
+    text = text.replace("OLD", '["-P", "-m", "observer", "mcp"]')
+    path = save(world, ".codex/config.toml", text)
+    run(store, "codex", present=True)
+    servers = {"observer": json_hooks.mcp_server(store.home)}
+    assert tomllib.loads(path.read_text()) == {"model": "mine", "mcp_servers": servers}
+    path.write_text(text)
+    run(store, "codex", present=False)
+    assert {"mcp_servers": {}} | tomllib.loads(path.read_text()) == {"model": "mine", "mcp_servers": {}}

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.transcripts import Transcript
@@ -11,7 +12,7 @@ from support.world import World
 
 from observer.agents.spec import AGENTS
 from observer.config import profiles
-from observer.install import hook_checks, hooks
+from observer.install import hooks
 
 RULE = "Seed the database before the tests."
 
@@ -77,38 +78,38 @@ def test_a_backup_of_a_profile_is_not_set_up(world):
 
 def as_released(store, agent, launcher=None):
     """Write an agent's hooks with the command of release 0.1.0."""
-    document = hooks.read(agent, agent.hooks_file())
-    groups = hooks.hook_groups(store.home, agent)
+    path, groups = Path(agent.hooks_file()), hooks.installer(store.home, agent).groups()
     for (group,) in groups.values():
         group["hooks"][0]["command"] = (
             f"{shlex.quote(str(launcher or store.home.launcher))} {agent.name} || true"
         )
-    document.path.parent.mkdir(exist_ok=True)
-    document.path.write_text(json.dumps({"hooks": groups}))
-    return document.path
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"hooks": groups}))
+    return path
 
 
 def test_profiles_that_the_release_set_up_are_found_without_setup(world, store):
     work = AGENTS["claude-code"].at(str(world.home / ".claude-work"))
     as_released(store, work)
     (world.home / ".claude-never-set-up").mkdir()
-    store.meta.set("agents", ["claude-code"])
-    hook_checks.adopt_released_profiles(store)
+    hooks.adopt_profiles(store.home, ["claude-code"])
     assert [one.folder() for one in profiles.remembered(store.home)] == [work.folder()]
 
 
 def test_hooks_that_went_missing_under_the_release_are_still_missed(world, store):
     (world.home / ".claude").mkdir()
-    store.meta.set("agents", ["claude-code"])
-    hook_checks.adopt_released_profiles(store)
+    hooks.adopt_profiles(store.home, ["claude-code"])
     assert any("hooks are missing" in problem for problem in world.status()["problems"])
 
 
-def test_a_released_codex_entry_stays_so_that_its_trust_holds(world, store):
-    path = as_released(store, AGENTS["codex"])
-    before = path.read_text()
-    set_up(world, "--agent", "codex")
-    assert path.read_text() == before
+@pytest.mark.parametrize("name", AGENTS)
+def test_released_entries_are_replaced_in_place_and_removed(world, store, name):
+    path = as_released(store, AGENTS[name])
+    set_up(world, "--agent", name)
+    assert json.loads(path.read_text())["hooks"] == hooks.installer(store.home, AGENTS[name]).groups()
+    as_released(store, AGENTS[name])
+    set_up(world, "--remove")
+    assert json.loads(path.read_text()) == {}
 
 
 def test_released_entries_of_another_machine_are_replaced_and_another_homes_are_kept(world, store):

@@ -82,10 +82,9 @@ def test_a_blocked_command_does_not_run_and_the_model_is_told_why(world, agents,
     world.run("setup", "--yes", "--no-service", "--agent", name)
     if name == "codex":
         agents.trust_codex_hooks()
-    world.run("config", "set", "recall.session_limit", "0")
     world.run(
         "guard",
-        world.active("Markers are made by the release job."),
+        world.active("Markers are made by the release job.", "--kind", "answer", "--question", "Who marks?"),
         "--command",
         "touch forbidden",
         "--block",
@@ -119,8 +118,7 @@ def test_a_failure_brings_up_its_fix(world, agents, name, shell):
 
 def test_claude_code_searches_and_proposes_through_mcp(world, agents):
     world.run("setup", "--yes", "--no-service", "--agent", "claude-code")
-    world.run("config", "set", "recall.session_limit", "0")
-    world.active("Deploy with the blue script.")
+    world.active("Deploy with the blue script.", "--kind", "answer", "--question", "How do we deploy?")
     search = Reply(call=("mcp__observer__search_lessons", {"query": "deploy"}))
     propose = Reply(
         call=("mcp__observer__propose_lesson", {"text": "Keep replies short.", "quote": "you talk too much"})

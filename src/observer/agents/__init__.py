@@ -1,1 +1,1 @@
-"""What we install in an agent: settings entries, the launcher and capture."""
+"""What we know of each coding agent: its folders, tools, hook events, settings and instruction files."""

@@ -1,144 +1,40 @@
-"""Installing, removing and checking."""
+"""The `setup` and `doctor` commands."""
 
 import platform
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from observer.agents.spec import AGENTS, DEFAULT_AGENT, Agent
+from observer.agents.spec import AGENTS, DEFAULT_AGENT_NAME, Agent
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json, Yes, agreed, is_interactive
 from observer.commands.scan import scan
 from observer.config import settings
 from observer.config.backends import BACKENDS
-from observer.config.settings import Curator, Home, Settings, load
-from observer.core.project import Place
+from observer.config.settings import Curator, Home
+from observer.core.model import Notice, Ok, Problem
 from observer.core.text import either, visible
 from observer.curator.backends.protocol import Failure
 from observer.diagnostics.doctor import examine
-from observer.install import curators, hook_checks
-from observer.install import plan as install_plan
-from observer.install.curators import Offer
-from observer.install.hooks import Obstacle
-from observer.install.plan import Choices, SetupPlan, has_full_consent, reaches_another_recipient
+from observer.install import curators, hooks, service
+from observer.install import plan as planning
+from observer.install.plan import Choices, SetupPlan
 from observer.lessons.delivery import agent_named
-from observer.lessons.render.publish import publish
 from observer.terminal.printing import print_json, say, short_path
 
-# The part of `setup` in which the user chooses who finds the lessons.
-OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
-
-
-def choose(home: Home, name: str | None, failed: set[str], *, asks: bool, err: bool) -> Curator | None:
-    """The curator that the user chooses now, if any, after saying what a model is sent."""
-    present = load(home)
-    if name:
-        chosen = present.with_backend(name).curator
-        if asks and chosen.uses_model:
-            chosen = _complete(home, curators.offer_of(home, present, name)) or _ask(home, present, failed)
-        elif lacking := curators.missing(home, chosen):
-            say((f"The {name} curator cannot work yet. {' '.join(lacking)}", "yellow"), err=True)
-    elif asks and (failed or not has_full_consent(home, present.curator)):
-        chosen = _ask(home, present, failed)
-    else:
-        note = "--curator NAME chooses another." if present.curator.uses_model else OFFLINE_NOTE
-        if reaches_another_recipient(home, present.curator):
-            name = present.curator.backend
-            note = f"This shell would send elsewhere than you agreed to; --curator {name} agrees to that."
-        say(f"Curator: {present.curator.backend}. ", (note, "dim"), err=err)
-        return None
-    if chosen.uses_model:
-        say(err=err)
-        personal_files = is_interactive() or has_full_consent(home, chosen)
-        for label, text in curators.terms(home, chosen, personal_files=personal_files).items():
-            say((f"  {label:<6}", "bold"), text, err=err, indent=8)
-    return chosen
-
-
-def _ask(home: Home, settings: Settings, failed: set[str]) -> Curator:
-    """Show the curators, and recommend the best one that could work and has not just failed."""
-    offers = {name: curators.offer_of(home, settings, name, afresh=True) for name in BACKENDS}
-    ready = [name for name, offer in offers.items() if not offer.obstacle and name not in failed]
-    present = settings.curator
-    default = present.backend if present.uses_model and present.backend in ready else ready[0]
-    say("\nWho should find the lessons in your sessions?")
-    for number, (name, (curator, obstacle, models)) in enumerate(offers.items(), 1):
-        summary = f"{curator.model}, on this machine" if models else curator.provider.summary
-        note = "  (recommended)" if name == default and curator.uses_model else ""
-        say(f"  {number}  ", (f"{name:<12}", "dim" if obstacle else "bold"), summary, (note, "green"))
-        if obstacle:
-            say(" " * 17, (obstacle, "dim"))
-    numbered = {str(number): name for number, name in enumerate(offers, 1)}
-    while True:
-        answer = str(typer.prompt("Which one?", default=default)).strip().lower()
-        if (offer := offers.get(numbered.get(answer, answer))) is None:
-            say(f"Type a number from 1 to {len(offers)}, or a name.")
-        elif chosen := _complete(home, offer):
-            return chosen
-
-
-def _complete(home: Home, offer: Offer) -> Curator | None:
-    """Ask for a server and its model where they are still open. None if the curator cannot work."""
-    if curators.needs_address(home, offer.curator):
-        address = typer.prompt(
-            "Its address, such as http://localhost:8080/v1", default="", show_default=False
-        )
-        offer = curators.offer(home, replace(offer.curator, base_url=address.strip()))
-    else:
-        offer = curators.offer(home, offer.curator)  # the user may have logged in meanwhile
-    if offer.obstacle:
-        say((offer.obstacle, "yellow"))
-        return None
-    if len(offer.models) > 1:
-        say(f"Its models: {', '.join(offer.models)}")
-    if len(offer.models) > 1 or (not offer.models and curators.needs_model(home, offer.curator)):
-        model = typer.prompt("Which model?", default=visible(offer.curator.model))
-        return replace(offer.curator, model=model.strip())
-    return offer.curator
-
-
-def works(curator: Curator, *, as_service: bool) -> bool:
-    where = ", as the service will" * as_service
-    say(f"Trying {curator.model} with one tiny call that holds nothing of yours{where}…")
-    with opened() as store:
-        kept = curators.for_service(store.home, curator) if as_service else None
-        return _tell(curators.prove(store, curator, kept), err=False)
-
-
-def check_service(*, err: bool) -> None:
-    with opened() as store:
-        if outcome := curators.prove_service(store):
-            say("The service's curator was tried with one tiny call that holds nothing of yours.", err=err)
-            _tell(outcome, err=err or isinstance(outcome, Failure))
-
-
-def _tell(outcome: str | Failure, *, err: bool) -> bool:
-    if isinstance(outcome, Failure):
-        say((f"It failed: {outcome.cause.rstrip('.')}. {outcome.remedy}", "red"), err=err)
-    else:
-        say(("It works. ", "green"), outcome, err=err)
-    return isinstance(outcome, str)
-
-
-class _Mode(NamedTuple):
-    yes: bool
-    dry_run: bool
-    as_json: bool
-
-    @property
-    def asks(self) -> bool:
-        return is_interactive() and not any(self)
+_OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
+_MARKS = {Ok: ("✓", "green"), Notice: ("·", "yellow"), Problem: ("✗", "red")}
 
 
 def setup(
     curator: Annotated[str | None, typer.Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
     agent: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help=f"{either(AGENTS)}. Default: all found."),
+        list[str] | None, typer.Option(metavar="NAME", help=f"{either(AGENTS)}. Default: all found.")
     ] = None,
     capture: Annotated[
         bool, typer.Option("--capture", help="Also log tool calls, for sessions that keep no transcript.")
@@ -154,110 +50,27 @@ def setup(
     as_json: Json = False,
 ) -> None:
     """Connect your agents, enable this project and start the daemon."""
-    home, mode = Home(), _Mode(yes, dry_run, as_json)
+    home = Home()
     settings.load(home).with_backend(curator)  # a mistake in either is an error before anything else
     named = list(map(agent_named, agent or []))
+    dialogue = _Dialogue(home, yes=yes, dry_run=dry_run, as_json=as_json)
     if remove:
-        plan = install_plan.plan_removal(home, named)
+        plan = planning.plan_removal(home, named)
         done = f"Removed. Your lessons and history are still in {home.root}."
-        raise typer.Exit(_carry_out(plan, done, mode, is_agreed=_show_and_ask(plan, mode)))
-    agents, place = _profiles(home, named), place_at()
-    project = None if Path.home().resolve().is_relative_to(place.root) else place
-    say(f"Agents: {', '.join(map(_title, agents))}", err=as_json)
-    choices = Choices(agents, None, is_interactive(), project, capture, not no_service)
-    plan, is_agreed, was_tried = _agree_on_a_plan(home, choices, curator, mode)
-    exit_code = _carry_out(plan, "Set up.", mode, is_agreed=is_agreed)
-    if is_agreed and not was_tried and install_plan.will_be_managed(home, with_service=False):
-        check_service(err=as_json)
-    if not dry_run and (is_agreed or not plan.changes):
-        _say_what_hooks_lack(home, agents, plan, mode)
-        if not project:
-            say("This folder is no project, so none was enabled. Run `observer enable` in one.", err=as_json)
-        elif is_agreed:
-            _offer_scan(home, project, mode)
-    raise typer.Exit(exit_code)
-
-
-def _agree_on_a_plan(
-    home: Home, choices: Choices, name: str | None, mode: _Mode
-) -> tuple[SetupPlan, bool, bool]:
-    """The plan, whether it is agreed, and whether the model was tried. If that fails, they choose again."""
-    failed: set[str] = set()
-    as_service = install_plan.will_be_managed(home, with_service=choices.with_service)
-    while True:
-        chosen = choose(home, None if failed else name, failed, asks=mode.asks, err=mode.as_json)
-        plan = install_plan.plan(home, choices._replace(curator=chosen))
-        is_agreed = _show_and_ask(plan, mode)
-        if not (mode.asks and is_agreed and chosen and chosen.uses_model):
-            return plan, is_agreed, False
-        if works(chosen, as_service=as_service):
-            return plan, is_agreed, True
-        say("Nothing was changed.")
-        failed.add(chosen.backend)
-
-
-def _profiles(home: Home, named: list[Agent]) -> list[Agent]:
-    if found := install_plan.profiles_to_set_up(home, named):
-        return found
-    say(f"No agent was found, so this sets up {DEFAULT_AGENT.title}. --agent names another.", err=True)
-    return install_plan.profiles_to_set_up(home, [DEFAULT_AGENT])
-
-
-def _title(profile: Agent) -> str:
-    return f"{profile.title} ({short_path(profile.folder())})" if profile.moved_to() else profile.title
-
-
-def _show_and_ask(plan: SetupPlan, mode: _Mode) -> bool:
-    if not plan.changes:
-        say("Nothing else to change." if plan.obstacles else "Nothing to change.", err=mode.as_json)
-        return False
-    say("\nThis will:", *(f"\n  - {change}" for change in plan.changes), err=mode.as_json)
-    return not mode.dry_run and agreed("Go ahead?", yes=mode.yes, default=True)
-
-
-def _carry_out(plan: SetupPlan, done: str, mode: _Mode, *, is_agreed: bool) -> int:
-    """Apply the plan if the user agreed, and say what is left to do by hand. Returns the exit code."""
-    obstacles = list(plan.obstacles)
-    if is_agreed:
-        with opened() as store:
-            for step in plan.steps:
-                try:
-                    if isinstance(note := step.apply(store), str):
-                        say(note, err=mode.as_json)
-                except Obstacle as obstacle:
-                    obstacles.append(obstacle)
-            publish(store)
-        say(("Done, except for this:", "yellow") if obstacles else (done, "green"), err=mode.as_json)
-    for one in obstacles:
-        say(f"\n{one}", err=True, wrap=False)  # it may hold settings to copy
-    if mode.as_json:
-        print_json({"changes": plan.changes, "applied": is_agreed, "problems": list(map(str, obstacles))})
-    return int(bool(obstacles) and not mode.dry_run)
-
-
-def _say_what_hooks_lack(home: Home, agents: list[Agent], plan: SetupPlan, mode: _Mode) -> None:
-    for one in agents:
-        if not any(one.hooks_file() in str(obstacle) for obstacle in plan.obstacles):
-            found = hook_checks.check(home, one)
-            for finding in found.problems + found.notices:
-                say((finding, "yellow"), err=mode.as_json)
-
-
-def _offer_scan(home: Home, project: Place, mode: _Mode) -> None:
-    if not mode.asks:
-        say("`observer scan` looks for lessons in past sessions.", err=mode.as_json)
-    elif settings.load(home).curator.uses_model:
-        say("\nReading this project's past sessions, to estimate what it takes to find their lessons.")
-        scan(project=project.root)  # it asks before it sends anything
-    elif typer.confirm("Look for lessons in this project's past sessions now?", default=True):
-        scan(project=project.root)
+        dialogue.carry_out(plan, done, is_agreed=dialogue.show_and_ask(plan))
+    else:
+        place = place_at()
+        project = None if Path.home().resolve().is_relative_to(place.root) else place
+        choices = Choices(dialogue.profiles(named), None, is_interactive(), project, capture, not no_service)
+        plan = dialogue.set_up(choices, curator)
+    raise typer.Exit(bool(plan.obstacles) and not dry_run)
 
 
 def doctor(as_json: Json = False) -> None:
     """Check each thing that can silently break the loop. Exits 1 if one is broken."""
     home = Home()
     found = list(examine(home, place_at()))
-    healthy = all(check.result != "problem" for check in found)
+    healthy = not any(isinstance(finding, Problem) for _, finding in found)
     facts = {
         "version": version("lesson-observer"),
         "python": platform.python_version(),
@@ -265,11 +78,176 @@ def doctor(as_json: Json = False) -> None:
         "home": str(home.root),
     }
     if as_json:
-        print_json({"healthy": healthy, "checks": [check._asdict() for check in found], **facts})
+        checks = [{"name": name, "result": type(row).__name__.lower(), **asdict(row)} for name, row in found]
+        print_json({"healthy": healthy, "checks": checks, **facts})
     else:
-        marks = {"ok": ("✓", "green"), "notice": ("·", "yellow"), "problem": ("✗", "red")}
-        for check in found:
-            detail = f"{check.detail} {check.remedy}".strip()
-            say(marks[check.result], (f" {check.name:<12}", "dim"), detail, indent=14)
+        for name, finding in found:
+            detail = f"{finding.detail} {finding.remedy}".strip()
+            say(_MARKS[type(finding)], (f" {name:<12}", "dim"), detail, indent=14)
         say(("\n" + " · ".join(f"{name} {fact}" for name, fact in facts.items()), "dim"))
     raise typer.Exit(not healthy)
+
+
+class _Dialogue:
+    """What `setup` says and asks."""
+
+    def __init__(self, home: Home, *, yes: bool, dry_run: bool, as_json: bool) -> None:
+        self._home, self._yes, self._dry_run, self._as_json = home, yes, dry_run, as_json
+        self._asks = is_interactive() and not (yes or dry_run or as_json)
+        self._say = partial(say, err=as_json)
+        self._failed: set[str] = set()  # the backends whose trial call has failed
+
+    def profiles(self, named: list[Agent]) -> list[Agent]:
+        if not (found := planning.profiles_to_set_up(self._home, named)):
+            default = AGENTS[DEFAULT_AGENT_NAME]
+            say(f"No agent was found, so this sets up {default.title}. --agent names another.", err=True)
+            found = planning.profiles_to_set_up(self._home, [default])
+        self._say(f"Agents: {', '.join(map(_title, found))}")
+        return found
+
+    def set_up(self, choices: Choices, backend: str | None) -> SetupPlan:
+        while True:
+            chosen = self._choose_curator(None if self._failed else backend)
+            plan = planning.plan(self._home, choices._replace(curator=chosen))
+            is_agreed = self.show_and_ask(plan)
+            to_try = chosen if self._asks and is_agreed and chosen and chosen.uses_model else None
+            if not to_try or self._try(to_try, with_service=choices.with_service):
+                break
+            say("Nothing was changed.")
+            self._failed.add(to_try.backend)
+        self.carry_out(plan, "Set up.", is_agreed=is_agreed)
+        if is_agreed and not to_try and service.installed(self._home):
+            self._try_service()
+        if not self._dry_run and (is_agreed or not plan.changes):
+            self._say_what_hooks_lack(choices.agents, plan)
+            if not choices.place:
+                self._say("This folder is no project, so none was enabled. Run `observer enable` in one.")
+            elif is_agreed:
+                self._offer_scan(choices.place.root)
+        return plan
+
+    def show_and_ask(self, plan: SetupPlan) -> bool:
+        if not plan.changes:
+            self._say("Nothing else to change." if plan.obstacles else "Nothing to change.")
+            return False
+        self._say("\nThis will:", *(f"\n  - {change}" for change in plan.changes))
+        return not self._dry_run and agreed("Go ahead?", yes=self._yes, default=True)
+
+    def carry_out(self, plan: SetupPlan, done: str, *, is_agreed: bool) -> None:
+        """Apply the plan if the user agreed, and say what is left to do by hand."""
+        if is_agreed:
+            with opened() as store:
+                plan.apply(store, self._say)
+            self._say(("Done, except for this:", "yellow") if plan.obstacles else (done, "green"))
+        problems = list(map(str, plan.obstacles))
+        for problem in problems:
+            say(f"\n{problem}", err=True, wrap=False)  # it may hold settings to copy
+        if self._as_json:
+            print_json({"changes": plan.changes, "applied": is_agreed, "problems": problems})
+
+    def _choose_curator(self, name: str | None) -> Curator | None:
+        """Return the curator that the user chooses now, if any, after saying what a model is sent."""
+        home, present = self._home, settings.load(self._home)
+        if name:
+            chosen = present.with_backend(name).curator
+            if self._asks and chosen.uses_model:
+                chosen = self._complete(curators.offer_of(home, present, name).curator) or self._ask()
+            elif lacking := curators.missing(home, chosen):
+                say((f"The {name} curator cannot work yet. {' '.join(lacking)}", "yellow"), err=True)
+        elif self._asks and (self._failed or not planning.has_full_consent(home, present.curator)):
+            chosen = self._ask()
+        else:
+            name = present.curator.backend
+            note = "--curator NAME chooses another." if present.curator.uses_model else _OFFLINE_NOTE
+            if planning.reaches_another_recipient(home, present.curator):
+                note = f"This shell would send elsewhere than you agreed to; --curator {name} agrees to that."
+            self._say(f"Curator: {name}. ", (note, "dim"))
+            return None
+        if chosen.uses_model:
+            self._say()
+            personal_files = is_interactive() or planning.has_full_consent(home, chosen)
+            for label, text in curators.terms(home, chosen, personal_files=personal_files).items():
+                self._say((f"  {label:<6}", "bold"), text, indent=8)
+        return chosen
+
+    def _ask(self) -> Curator:
+        """Show the curators, and recommend the best one that could work and has not just failed."""
+        present = settings.load(self._home)
+        offers = {name: curators.offer_of(self._home, present, name, afresh=True) for name in BACKENDS}
+        ready = [name for name, offer in offers.items() if not offer.obstacle and name not in self._failed]
+        may_stay = present.curator.uses_model and present.curator.backend in ready
+        default = present.curator.backend if may_stay else ready[0]
+        say("\nWho should find the lessons in your sessions?")
+        for number, (name, (curator, obstacle, models)) in enumerate(offers.items(), 1):
+            summary = f"{curator.model}, on this machine" if models else curator.provider.summary
+            note = "  (recommended)" if name == default and curator.uses_model else ""
+            say(f"  {number}  ", (f"{name:<12}", "dim" if obstacle else "bold"), summary, (note, "green"))
+            if obstacle:
+                say(" " * 17, (obstacle, "dim"))
+        numbered = {str(number): name for number, name in enumerate(offers, 1)}
+        while True:
+            answer = str(typer.prompt("Which one?", default=default)).strip().lower()
+            if (offer := offers.get(numbered.get(answer, answer))) is None:
+                say(f"Type a number from 1 to {len(offers)}, or a name.")
+            elif chosen := self._complete(offer.curator):
+                return chosen
+
+    def _complete(self, curator: Curator) -> Curator | None:
+        """Ask for a server and its model where they are still open. None if the curator cannot work."""
+        if curators.needs_address(self._home, curator):
+            question = "Its address, such as http://localhost:8080/v1"
+            address = typer.prompt(question, default="", show_default=False)
+            curator = replace(curator, base_url=address.strip())
+        curator, obstacle, models = curators.offer(self._home, curator)  # the user may have logged in since
+        if obstacle:
+            say((obstacle, "yellow"))
+            return None
+        if len(models) > 1:
+            say(f"Its models: {', '.join(models)}")
+        if len(models) > 1 or (not models and curators.needs_model(self._home, curator)):
+            model = typer.prompt("Which model?", default=visible(curator.model))
+            return replace(curator, model=model.strip())
+        return curator
+
+    def _try(self, curator: Curator, *, with_service: bool) -> bool:
+        # Without a service manager the daemon is detached, and has this shell's environment.
+        is_managed = service.definition(self._home) if with_service else service.installed(self._home)
+        where = ", as the service will" if is_managed else ""
+        say(f"Trying {curator.model} with one tiny call that holds nothing of yours{where}…")
+        with opened() as store:
+            kept = curators.for_service(self._home, curator) if is_managed else None
+            return _say_outcome(curators.prove(store, curator, kept), err=False)
+
+    def _try_service(self) -> None:
+        with opened() as store:
+            if outcome := curators.prove_service(store):
+                self._say("The service's curator was tried with one tiny call that holds nothing of yours.")
+                _say_outcome(outcome, err=self._as_json or isinstance(outcome, Failure))
+
+    def _say_what_hooks_lack(self, agents: list[Agent], plan: SetupPlan) -> None:
+        for agent in agents:
+            if all(obstacle.path != Path(agent.hooks_file()) for obstacle in plan.obstacles):
+                for finding in hooks.installer(self._home, agent).check(projects=[]):
+                    self._say((finding.detail, "yellow"))
+
+    def _offer_scan(self, project: str) -> None:
+        if not self._asks:
+            self._say("`observer scan` looks for lessons in past sessions.")
+        elif settings.load(self._home).curator.uses_model:
+            say("\nReading this project's past sessions, to estimate what it takes to find their lessons.")
+            scan(project=project)  # it asks before it sends anything
+        elif typer.confirm("Look for lessons in this project's past sessions now?", default=True):
+            scan(project=project)
+
+
+def _title(profile: Agent) -> str:
+    return f"{profile.title} ({short_path(profile.folder())})" if profile.moved_to() else profile.title
+
+
+def _say_outcome(outcome: str | Failure, *, err: bool) -> bool:
+    """Say how a trial call went, and return whether it worked."""
+    if isinstance(outcome, Failure):
+        say((f"It failed: {outcome.cause.rstrip('.')}. {outcome.remedy}", "red"), err=err)
+    else:
+        say(("It works. ", "green"), outcome, err=err)
+    return isinstance(outcome, str)

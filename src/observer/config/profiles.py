@@ -4,7 +4,7 @@ They are kept in a file, so that every process knows them, whatever its own envi
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
@@ -17,24 +17,13 @@ FILE = "profiles.json"
 
 
 def current(agent: Agent) -> Agent:
-    """The profile that this process's environment names."""
+    """Return the agent's profile that this process's environment names."""
     moved_to = os.environ.get(agent.folder_variable, "")
     return agent.at(moved_to and os.path.abspath(os.path.expanduser(moved_to)))
 
 
-def _key(profile: Agent) -> tuple[str, str]:
-    return profile.name, profile.moved_to()
-
-
-def is_among(profile: Agent, others: Iterable[Agent]) -> bool:
-    return _key(profile) in map(_key, others)
-
-
-def distinct(profiles: Iterable[Agent]) -> list[Agent]:
-    return list({_key(profile): profile for profile in profiles}.values())
-
-
 def remembered(home: Home) -> list[Agent]:
+    """Return the profiles that were set up."""
     path = home.root / FILE
     try:
         folders = msgspec.json.decode(files.read_text(path), type=dict[str, list[str]])
@@ -47,20 +36,25 @@ def remembered(home: Home) -> list[Agent]:
     return [agent.at(folder) for name, agent in AGENTS.items() for folder in folders.get(name, [])]
 
 
-def remember(home: Home, profiles: Iterable[Agent]) -> None:
-    """Make these the profiles that are set up."""
+def remember(home: Home, *, added: Sequence[Agent] = (), removed: Sequence[Agent] = ()) -> None:
     folders: dict[str, list[str]] = {}
-    for name, folder in map(_key, distinct(profiles)):
-        folders.setdefault(name, []).append(folder)
+    for profile in dict.fromkeys([*remembered(home), *added]):
+        if profile not in removed:
+            folders.setdefault(profile.name, []).append(profile.moved_to())
     files.replace(home.root / FILE, msgspec.json.encode(folders) + b"\n")
 
 
-def known(home: Home) -> list[Agent]:
-    """Each agent's current profile and those that were set up, one for each folder."""
-    profiles = [*map(current, AGENTS.values()), *remembered(home)]
-    return list({(one.name, os.path.realpath(one.folder())): one for one in profiles}.values())
+def in_use(home: Home) -> list[Agent]:
+    """Return the profiles that were set up and whose folder still exists."""
+    return [profile for profile in remembered(home) if os.path.isdir(profile.folder())]
 
 
 def served(home: Home) -> list[Agent]:
     """Return the profiles that lessons are for: those that were set up, or else the default agent's."""
     return remembered(home) or [AGENTS[DEFAULT_AGENT_NAME]]
+
+
+def known(home: Home) -> list[Agent]:
+    """Return each agent's current profile and those that were set up, one for each folder."""
+    every = [*map(current, AGENTS.values()), *remembered(home)]
+    return list({(agent.name, os.path.realpath(agent.folder())): agent for agent in every}.values())

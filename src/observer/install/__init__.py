@@ -1,1 +1,1 @@
-"""What `setup` changes, the service, and `doctor`."""
+"""What `setup` changes: hooks in the agents, the choice of a curator, and the service."""

@@ -1,159 +1,136 @@
 """Everything that `setup` changes, as a plan that can be shown first. Making the plan changes nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from observer.agents.spec import AGENTS, Agent
 from observer.config import credentials, profiles, settings
-from observer.config.settings import Home
+from observer.config.settings import Curator, Home
 from observer.core import files
-from observer.core.locks import running_pid
 from observer.core.project import Place
 from observer.curator import budget, consent
 from observer.curator.backends import route
-from observer.curator.backends.protocol import Recipient
-from observer.install import curators, hook_checks, hooks, service
+from observer.install import curators, hooks, service
 from observer.install.hooks import Obstacle, Step
 from observer.lessons import projects
+from observer.lessons.render.publish import publish
 from observer.store.store import Store
 
 _CHOSEN_SETTINGS = ("base_url", "model", "backend")  # the backend last: a running daemon acts on it
+_Answer = TypeVar("_Answer")
 
 
 class Choices(NamedTuple):
     agents: list[Agent]
-    curator: settings.Curator | None  # None: the user chose none, and the present one stays
+    curator: Curator | None  # None: the user chose none, and the present one stays
     has_read_terms: bool  # what a model is sent was shown to a person, not to a script
     place: Place | None
     capture: bool
     with_service: bool
 
 
-class SetupPlan(NamedTuple):
-    steps: list[Step]
-    obstacles: list[Obstacle]
+class SetupPlan:
+    def __init__(self, planned: list[Step | Obstacle]) -> None:
+        self.steps = [step for step in planned if isinstance(step, Step)]
+        self.obstacles = [obstacle for obstacle in planned if isinstance(obstacle, Obstacle)]
+        self.changes = [step.what for step in self.steps if step.what]
 
-    @classmethod
-    def of(cls, planned: list[Step | Obstacle]) -> "SetupPlan":
-        steps = [one for one in planned if isinstance(one, Step)]
-        return cls(steps, [one for one in planned if isinstance(one, Obstacle)])
-
-    @property
-    def changes(self) -> list[str]:
-        return [step.what for step in self.steps if step.what]
-
-
-def _look_up(home: Home, question: Callable[[Store], object]) -> bool:
-    """False before the first run, so that a plan alone creates nothing."""
-    if not home.database.exists():
-        return False
-    with Store(home) as store:
-        return bool(question(store))
-
-
-def has_full_consent(home: Home, curator: settings.Curator) -> bool:
-    """Whether the user has agreed that this curator also gets their global instruction files and memory."""
-    chosen = replace(settings.load(home), curator=curator)
-    return _look_up(home, lambda store: consent.covers_personal_files(store, chosen))
-
-
-def _has_service(home: Home) -> bool:
-    return _look_up(home, lambda store: store.meta.get("service"))
-
-
-def will_be_managed(home: Home, *, with_service: bool) -> bool:
-    """Whether a service manager runs the daemon. A detached one has the shell's environment."""
-    return service.definition(home) is not None if with_service else service.installed(home) is not None
-
-
-def _agreed_recipient(home: Home, curator: settings.Curator) -> Recipient | None:
-    if not home.database.exists():
-        return None
-    with Store(home) as store:
-        return consent.agreed_recipient(store, curator)
-
-
-def reaches_another_recipient(home: Home, curator: settings.Curator) -> bool:
-    """Whether this shell would send elsewhere than the user has agreed to."""
-    agreed = _agreed_recipient(home, curator) if curator.uses_model else None
-    reached = agreed and route.here(home, curator).recipient
-    return bool(agreed and reached and not agreed.includes(reached))
-
-
-def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
-    """This shell's profile of the named agents, or of all that are found; and those set up earlier."""
-    current = [profiles.current(agent) for agent in named or filter(hooks.is_present, AGENTS.values())]
-    names = {agent.name for agent in named or AGENTS.values()}
-    return profiles.distinct(
-        current + [one for one in hook_checks.profiles_in_use(home) if one.name in names]
-    )
-
-
-def _profiles_to_remove(home: Home, named: list[Agent]) -> list[Agent]:
-    """All profiles, except that a named agent whose folder variable is set means that one profile."""
-    earlier, chosen = profiles.remembered(home) + hook_checks.hooked_profiles(home), []
-    for current in map(profiles.current, named or AGENTS.values()):
-        every = [current, *(one for one in earlier if one.name == current.name)]
-        means_one = named and current.moved_to()
-        chosen += [one for one in every if not means_one or one.folder() == current.folder()]
-    return profiles.distinct(chosen)
+    def apply(self, store: Store, tell: Callable[[str], None]) -> None:
+        """Make the changes. A file that can no longer be changed is added to `obstacles`."""
+        for step in self.steps:
+            try:
+                if isinstance(note := step.apply(store), str):
+                    tell(note)
+            except Obstacle as obstacle:
+                self.obstacles.append(obstacle)
+        publish(store)
 
 
 def plan(home: Home, choices: Choices) -> SetupPlan:
-    steps: list[Step | Obstacle] = []
-    has_service = _has_service(home)
-    is_for_service = choices.with_service or has_service
-    for_curator = _variable_steps(home, choices.curator) if is_for_service else []
-    steps += for_curator
+    has_service, place = _has_service(home), choices.place
+    for_service = _credential_steps(home, choices.curator) if choices.with_service or has_service else []
+    steps: list[Step | Obstacle] = [*for_service]
     if choices.curator:
-        steps += _curator_steps(home, choices.curator, has_read_terms=choices.has_read_terms)
-    place = choices.place
+        steps.append(_curator_step(home, choices.curator, has_read_terms=choices.has_read_terms))
     if place and not _look_up(home, lambda store: store.projects.enabled(place)):
-        steps.append(Step(f"Enable {place.root}", partial(projects.set_enabled, place=place, enabled=True)))
+        steps.append(Step(f"Enable {place.root}", partial(_enable, place)))
     steps += _write(home.launcher, hooks.script(home), "Write the hook's launcher,", 0o700)
     for agent in choices.agents:
-        steps += hooks.plan(home, agent, present=True, capture=choices.capture)
-    new = [one for one in choices.agents if not profiles.is_among(one, profiles.remembered(home))]
-    is_only_news = new and not SetupPlan.of(steps).changes
-    what = f"Remember that {', '.join(one.folder() for one in new)} is set up" if is_only_news else ""
-    steps.append(Step(what, partial(_record_profiles, added=new, removed=[])))
+        steps += hooks.installer(home, agent).plan(present=True, capture=choices.capture)
+    new = [agent.folder() for agent in choices.agents if agent not in profiles.remembered(home)]
+    what = f"Remember that {', '.join(new)} is set up" if new and not SetupPlan(steps).changes else ""
+    steps.append(Step(what, lambda _: profiles.remember(home, added=choices.agents)))
     if choices.with_service:
         defined = service.definition(home)
         unit = _write(*defined, "Install the service,", 0o644) if defined else []
-        if unit or for_curator or running_pid(home) is None or not has_service:
+        if unit or for_service or not service.is_running(home) or not has_service:
             steps += [*unit, Step("Start the daemon", _install_service)]
-    return SetupPlan.of(steps)
+    return SetupPlan(steps)
 
 
 def plan_removal(home: Home, named: list[Agent]) -> SetupPlan:
-    """For the named agents, or else for all of them and the service."""
-    agents = _profiles_to_remove(home, named)
-    steps = [step for agent in agents for step in hooks.plan(home, agent, present=False)]
-    gone = [one.folder() for one in profiles.remembered(home) if profiles.is_among(one, agents)]
+    """Plan the removal for the named agents, or else for all of them and the service."""
+    agents = list(dict.fromkeys(_profiles_to_remove(home, named)))
+    steps = [step for agent in agents for step in hooks.installer(home, agent).plan(present=False)]
+    gone = [agent.folder() for agent in profiles.remembered(home) if agent in agents]
     what = f"Forget that {', '.join(gone)} had hooks" if gone and not steps else ""
-    steps.append(Step(what, partial(_record_profiles, added=[], removed=agents)))
+    steps.append(Step(what, lambda _: profiles.remember(home, removed=agents)))
     if not named:
         unit = service.installed(home)
-        if unit or running_pid(home) is not None or _has_service(home):
+        if unit or service.is_running(home) or _has_service(home):
             steps.append(Step("Stop the daemon", _uninstall_service))
         for path in [home.launcher, home.credentials, *([unit.path] if unit else [])]:
             if path.exists():
                 steps.append(Step(f"Remove {path}", partial(_unlink, path)))
-    return SetupPlan.of(steps)
+    return SetupPlan(steps)
 
 
-def _record_profiles(store: Store, added: list[Agent], removed: list[Agent]) -> None:
-    every = profiles.remembered(store.home) + added
-    left = [one for one in every if not profiles.is_among(one, removed)]
-    profiles.remember(store.home, left)
-    store.meta.set("agents", sorted({one.name for one in left}))
+def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
+    """Return this shell's profile of the named agents, or of all that are found, and those set up earlier."""
+    current = list(map(profiles.current, named)) or hooks.found_profiles()
+    names = {agent.name for agent in named} or AGENTS
+    return list(dict.fromkeys(current + [agent for agent in profiles.in_use(home) if agent.name in names]))
 
 
-def _curator_steps(home: Home, curator: settings.Curator, *, has_read_terms: bool) -> list[Step]:
+def has_full_consent(home: Home, curator: Curator) -> bool:
+    """Return whether the user has agreed that this curator also gets their global instructions and memory."""
+    chosen = replace(settings.load(home), curator=curator)
+    return bool(_look_up(home, lambda store: consent.covers_personal_files(store, chosen)))
+
+
+def reaches_another_recipient(home: Home, curator: Curator) -> bool:
+    """Return whether this shell would send elsewhere than the user has agreed to."""
+    agreed = _look_up(home, partial(consent.agreed_recipient, curator=curator))
+    reached = route.here(home, curator).recipient if agreed and curator.uses_model else None
+    return bool(agreed and reached and not agreed.includes(reached))
+
+
+def _look_up(home: Home, question: Callable[[Store], _Answer]) -> _Answer | None:
+    """Ask the database, or return None if there is none yet: a plan alone must create nothing."""
+    if not home.database.exists():
+        return None
+    with Store(home) as store:
+        return question(store)
+
+
+def _has_service(home: Home) -> bool:
+    return bool(_look_up(home, lambda store: store.meta.get("service")))
+
+
+def _profiles_to_remove(home: Home, named: list[Agent]) -> Iterator[Agent]:
+    """Yield all profiles, except that a named agent whose folder variable is set means that one profile."""
+    for current in map(profiles.current, named or AGENTS.values()):
+        means_all = not (named and current.moved_to())
+        for profile in [current, *profiles.remembered(home), *hooks.hooked_profiles(home, current)]:
+            if profile.name == current.name and (means_all or profile.folder() == current.folder()):
+                yield profile
+
+
+def _curator_step(home: Home, curator: Curator, *, has_read_terms: bool) -> Step:
     saved = settings.load(home, overrides=False).curator
     implied = settings.load(home).with_backend(curator.backend).curator
     changed = {
@@ -169,25 +146,26 @@ def _curator_steps(home: Home, curator: settings.Curator, *, has_read_terms: boo
         consent.choose(store, settings.load(home), personal_files=has_read_terms or None)
         budget.reset_backoff(store)
 
-    model = f", with {curator.model}" if curator.uses_model else ""
     is_news = bool(changed)
     if curator.uses_model and not changed:
         reached = route.find(curator, credentials.afresh(home, curator.provider)).recipient
-        is_news = reached != _agreed_recipient(home, curator)
+        is_news = reached != _look_up(home, partial(consent.agreed_recipient, curator=curator))
         is_news |= has_read_terms and not has_full_consent(home, curator)
-    return [Step(f"Use the {curator.backend} curator{model}" if is_news else "", choose)]
+    model = f", with {curator.model}" if curator.uses_model else ""
+    return Step(f"Use the {curator.backend} curator{model}" if is_news else "", choose)
 
 
-def _variable_steps(home: Home, chosen: settings.Curator | None) -> list[Step]:
+def _credential_steps(home: Home, chosen: Curator | None) -> list[Step]:
+    """Return the steps that give the service the variables that its curator needs."""
     kept, curator = credentials.stored(home), chosen or settings.load(home).curator
     if not curator.uses_model:
         return []
     if chosen:
         wanted = curators.for_service(home, chosen)
     else:
+        agreed = _look_up(home, partial(consent.agreed_recipient, curator=curator))
         # Setting up a second profile must not move the curator to that profile's login.
-        with_login = not _has_service(home) or service.names_a_profile(home)
-        wanted = curators.refreshed(home, curator, _agreed_recipient(home, curator), with_login=with_login)
+        wanted = curators.refreshed(home, curator, agreed, with_login=not _has_service(home))
     if wanted == kept:
         return []
     added = _listed([name for name, value in wanted.items() if kept.get(name) != value])
@@ -195,16 +173,19 @@ def _variable_steps(home: Home, chosen: settings.Curator | None) -> list[Step]:
     what = f"Keep this shell's {added} for the service" if added else f"Take {dropped} from the service"
     what += f", and drop {dropped}," if added and dropped else ","
     text = credentials.as_text(home, wanted)
-    return [
-        *_write(home.credentials, text, f"{what} readable only by you, in", 0o600),
-        Step("", budget.reset_backoff),
-    ]
+    steps = _write(home.credentials, text, f"{what} readable only by you, in", 0o600)
+    return [*steps, Step("", budget.reset_backoff)]
 
 
 def _listed(names: list[str]) -> str:
     known = list(filter(credentials.is_about_the_call, names))
     others = [name for name in names if name not in known]
     return ", ".join(known + (others if len(others) <= 5 else [f"{len(others)} plain settings"]))
+
+
+def _enable(place: Place, store: Store) -> None:
+    projects.set_enabled(store, place=place, enabled=True)
+    consent.follow_enabling(store)
 
 
 def _install_service(store: Store) -> str:
@@ -223,6 +204,7 @@ def _unlink(path: Path, store: Store) -> None:
 
 
 def _write(path: Path, text: str, what: str, mode: int) -> list[Step]:
+    """Return the step that writes the file, or none if it is as wanted."""
     if path.exists() and path.read_bytes() == text.encode() and path.stat().st_mode & mode == mode:
         return []
 
