@@ -1,14 +1,17 @@
 import pytest
 
+from observer.config import settings
+from observer.config.settings import Home
+
 
 def test_the_environment_overrides_the_file_and_comments_survive(world):
     world.state.mkdir()
     (world.state / "config.toml").write_bytes(b"\xef\xbb\xbf# mine\r\n[daemon]\r\ninterval_secs = 10\r\n")
-    world.run("config", "set", "recall.session_limit", "2")
+    world.run("config", "set", "recall.session_bytes", "2")
     assert "# mine" in (world.state / "config.toml").read_text()
     assert world.json("config", "get", "daemon.interval_secs") == 10
-    world.env["OBSERVER_RECALL_SESSION_LIMIT"] = "7"
-    assert world.json("config", "get")["recall.session_limit"] == 7
+    world.env["OBSERVER_RECALL_SESSION_BYTES"] = "7"
+    assert world.json("config", "get")["recall.session_bytes"] == 7
     assert world.state.stat().st_mode & 0o777 == 0o700
 
 
@@ -29,6 +32,17 @@ def test_a_bad_file_names_the_cause(world, content, named):
     (world.state / "config.toml").write_bytes(content)
     assert named in world.run("list", code=1).stderr
     assert named in world.status()["problems"][0]
+
+
+def test_the_retired_setting_is_ignored_and_taken_out_even_of_a_file_with_a_mistake(world):
+    home = Home(world.state)
+    home.create()
+    home.config.write_text("# mine\n[recall]\n# few\nsession_limit = 7\nsession_bytes = 9  # small\n")
+    world.env["OBSERVER_RECALL_SESSION_LIMIT"] = "7"
+    assert "recall.session_limit" not in world.json("config", "get")
+    home.config.write_text(home.config.read_text() + "typo = 1\n")
+    settings.remove_retired(home)
+    assert home.config.read_text() == "# mine\n[recall]\n# few\nsession_bytes = 9  # small\ntypo = 1\n"
 
 
 def test_a_bad_value_or_variable_changes_nothing(world):

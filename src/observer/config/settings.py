@@ -95,7 +95,6 @@ class Observe(Struct):
 
 class Recall(Struct):
     session_bytes: Count = 16_000
-    session_limit: Count = 10_000  # more lessons than any budget of bytes holds
     inject_activated_instincts: bool = True
 
 
@@ -136,6 +135,8 @@ def load(home: Home, *, overrides: bool = True) -> Settings:
         if name.startswith("OBSERVER_") and section in Settings.__struct_fields__:
             given.append((f"{section}.{key}", text, name))
     for key, value, place in given:
+        if key == _RETIRED:  # the upgrade may not have run yet, and it cannot reach a variable
+            continue
         try:
             checked = _checked(key, value, place)
         except UsageError as error:

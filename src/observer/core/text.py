@@ -1,7 +1,8 @@
-"""Text for people to read: counts, amounts, and invisible characters removed or shown."""
+"""Text for people to read: counts, amounts, sentences, and invisible characters removed or shown."""
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 # Invisible characters, which could carry words to an agent that no reviewer saw.
 # Unicode's Default_Ignorable_Code_Point, with the control characters and the annotation marks.
@@ -26,6 +27,8 @@ _NEEDED = (
 )
 # Not compiled here: most commands import this module, and few meet text that is not plain.
 _PATTERN = f"({'|'.join(_NEEDED)})|[{_INVISIBLE}]"
+# Code, abbreviations and ellipses are matched first, so that a stop in them ends no sentence.
+_SENTENCE_END = r'(`+).+?\1|\b(?:e\.g|i\.e|etc|vs)\.|\.{3,}|(?P<end>[.!?][*_)"]*\s+|[。！？])'
 
 
 def without_invisible(text: str) -> str:
@@ -61,6 +64,12 @@ def either(choices: Iterable[str]) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def split_sentences(line: str) -> list[str]:
+    ends = [match.end() for match in re.finditer(_SENTENCE_END, line) if match["end"]]
+    parts = (line[start:end].strip() for start, end in pairwise([0, *ends, len(line)]))
+    return [part for part in parts if part]
 
 
 def duration(milliseconds: float | None) -> str:
