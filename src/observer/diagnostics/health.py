@@ -14,7 +14,7 @@ from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Findings, N
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
 from observer.curator import backlog, budget, offline, prompt
-from observer.install import hook_checks
+from observer.install import hooks
 from observer.lessons import delivery, forget
 from observer.lessons.render import leftovers, publish
 from observer.sources import removed_folders
@@ -27,7 +27,7 @@ _SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 _LOW_DISK_BYTES = 2**20
 # Each part of the product checks itself.
 _CHECKS: tuple[Callable[[Store, Settings], Findings | Iterable[Finding]], ...] = (
-    hook_checks.findings,
+    hooks.findings,
     delivery.findings,
     state.findings,
     forget.findings,
