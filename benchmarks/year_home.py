@@ -105,7 +105,7 @@ def _teach(store: Store, chance: random.Random, count: int, guards: int) -> None
                 lesson.status, lesson.activated_at = Status.ACTIVATED, quoted[-1].at + 60
             if number % 10 in (3, 4) and (guards := guards - 1) >= 0:
                 lesson.guard = (
-                    Guard(f"tool{number} install", once=True)
+                    Guard(commands=(f"tool{number} install",), once=True)
                     if guards % 4
                     else Guard(adds=(rf"\b{other}\b",), in_paths=(f"src/{noun}*",), once=True)
                 )

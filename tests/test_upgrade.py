@@ -100,7 +100,7 @@ def assert_opens_whole(upgraded, release):
         assert [key for key, value in stored.items() if not contains(shown[key], value)] == []
     events = upgraded.status()["events"]
     assert (events["messages"], events["commands"]) == EVENTS[release.name.removeprefix("release-")]
-    assert upgraded.json("config", "get", "recall.session_limit") == 7
+    assert "session_limit" not in Home(upgraded.state).config.read_text()
 
 
 def test_the_home_opens_whole(upgraded, release):
@@ -145,7 +145,7 @@ def test_an_upgrade_that_is_killed_leaves_the_hooks_working_and_is_finished_late
     assert_hooks_deliver_and_block(upgraded, "killed")
     assert_opens_whole(upgraded, release)
     with Store(Home(upgraded.state)) as store:
-        assert not store.meta.get("repairs_due") and not store.meta.get("format_3_repairs_due")
+        assert store.database.column("SELECT key FROM meta WHERE key LIKE '%_due'") == []
     assert_hooks_deliver_and_block(upgraded, "finished")
 
 
@@ -158,4 +158,5 @@ def test_every_released_command_and_flag_exists(interface):
 def test_every_released_json_key_and_setting_is_printed(upgraded, interface):
     today = released.json_keys(lambda *arguments: upgraded.json(*arguments, code=None))
     lost = {name: set(keys.split()) - set(today[name]) for name, keys in interface["json"].items()}
+    lost["config get"] -= {".recall.session_limit"}  # removed in 0.3.0, as the changelog says
     assert {name: keys for name, keys in lost.items() if keys} == {}

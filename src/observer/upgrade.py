@@ -1,4 +1,7 @@
-"""The process that a hook starts when it can read no snapshot."""
+"""Repairs of what earlier formats stored, which SQL cannot make. Each may be killed and run again.
+
+Run as a program, this rebuilds the hook's snapshot. A hook starts it when it can read none.
+"""
 
 import re
 import sys
@@ -7,9 +10,9 @@ from pathlib import Path
 
 from observer.config import credentials, settings
 from observer.config.settings import Home
-from observer.core.model import Event, Progress, Status
+from observer.core.model import Event, Lesson, Progress, Status
 from observer.install import hook_checks
-from observer.lessons import intake, projects
+from observer.lessons import confidence, guard_rules, intake, projects
 from observer.lessons.changes import transaction
 from observer.lessons.render.publish import publish, write_snapshot
 from observer.recall.snapshot import ATTEMPT_FILE
@@ -21,21 +24,49 @@ from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 
 
-# Mends the messages that released versions stored: 0.1 left wrappers in, and 0.2 cut what recurred.
-def unwrap_stored(store: Store) -> None:
-    readers = {one.key: READERS.get(one.agent, Reader) for one in store.sessions.of_project(None)}
-    trimmed = {}
-    for message in store.events.of_kind("user", None):
-        text = readers[message.session].unwrap(typed_text.split_pastes(message.text)[0])
-        if text != message.text:
-            trimmed[message.key] = text
-    store.retractions.retract(trimmed, WRAPPER)
-    store.meta.set("unsifted_after", 0)
-    boilerplate.remove_boilerplate(store)
+def run(store: Store) -> None:
+    """Make the repairs that the migrations marked as due. The last mark stands until all are made."""
+    repairs = {
+        "exceptions_due": _store_exceptions,
+        "restoring_due": _restore_recurring,
+        "repairs_due": _repair_format_1,
+        "format_3_repairs_due": _repair_format_2,
+    }
+    for mark, repair in repairs.items():
+        if store.meta.get(mark):
+            repair(store)
+            publish(store)
+            store.meta.set(mark, None)
 
 
-def restore_recurring(store: Store, scope: Scope) -> None:
-    """Store anew, from their transcripts, the messages that were cut or removed. They are curated again."""
+def _store_exceptions(store: Store) -> None:
+    """Earlier releases read a guard's exceptions from its lesson's words at each use."""
+
+    def with_exceptions(lesson: Lesson) -> Lesson:
+        guard, suggested = lesson.guard, lesson.suggested_guard
+        lesson.guard = guard and guard_rules.with_exceptions(guard, lesson)
+        lesson.suggested_guard = suggested and guard_rules.with_exceptions(suggested, lesson)
+        return lesson
+
+    with store.transaction():
+        # Asked again under the lock: after another process has done this, a lesson may be reworded.
+        if store.meta.get("exceptions_due"):
+            for lesson in store.lessons.find(Filter()):
+                if lesson.guard or lesson.suggested_guard:
+                    store.lessons.save(with_exceptions(lesson))
+            store.history.upgrade_whole_lessons(with_exceptions)
+            store.meta.set("exceptions_due", None)
+
+
+def _repair_format_2(store: Store) -> None:
+    settings.remove_retired(store.home)
+    credentials.remove_login_tokens(store.home)
+    projects.identify_stored(store)
+
+
+def _restore_recurring(store: Store) -> None:
+    """Release 0.2 cut what recurred from messages. Store them anew, and bring back their candidates."""
+    scope = Scope(store, settings.load(store.home), named=True)
     cut = store.retractions.retracted(WRAPPER)
     readable = [project.id for project in store.projects.all() if scope.allows_project(project)]
     for path in store.files.of_projects(readable):
@@ -43,31 +74,22 @@ def restore_recurring(store: Store, scope: Scope) -> None:
         for at, message in enumerate(events):
             if message.key in cut and (session := store.sessions.get(message.session)):
                 # A removed message has a tombstone anyway. Its neighbour's tells if it was forgotten since.
-                near = (one for one in events[at:] + events[:at][::-1] if not cut.get(one.key))
+                near = (event for event in events[at:] + events[:at][::-1] if not cut.get(event.key))
                 if not _is_forgotten(store, message, next(near, message)):
                     with store.transaction():
                         store.retractions.reinstate(message)
                         store.events.add(session, [message], Progress.NEW, time.time())
+    with transaction(store, "curator") as ledger:
+        for lesson in store.lessons.several(store.retractions.withdrawn_lessons(intake.ONLY_ON + WRAPPER)):
+            if lesson.status is Status.ARCHIVED:
+                lesson.status = Status.PENDING
+                confidence.restart(lesson, ledger.now, lesson.starting_confidence)
+                ledger.record(lesson, "restore", "0.2 took its words for a wrapper, only because they recurred")
 
 
-def _is_forgotten(store: Store, message: Event, witness: Event) -> bool:
+def _is_forgotten(store: Store, message: Event, neighbour: Event) -> bool:
     sentences = re.split(r"(?<=[.!?:])\s+|\n", message.text)
-    return bool(store.events.tombstoned([witness.key, *map(wording_key, sentences)]))
-
-
-# Repairs of what earlier formats stored, made once after the upgrade. Each may be killed and run again.
-def run(store: Store) -> None:
-    if store.meta.get("restoring_due"):
-        restore_recurring(store, Scope(store, settings.load(store.home), named=True))
-        intake.bring_back(store, WRAPPER)
-        store.meta.set("restoring_due", None)
-    if store.meta.get("repairs_due"):
-        _repair_format_1(store)
-    if store.meta.get("format_3_repairs_due"):
-        credentials.remove_login_tokens(store.home)
-        projects.identify_stored(store)
-        publish(store)
-        store.meta.set("format_3_repairs_due", None)
+    return bool(store.events.tombstoned([neighbour.key, *map(wording_key, sentences)]))
 
 
 def _repair_format_1(store: Store) -> None:
@@ -77,27 +99,34 @@ def _repair_format_1(store: Store) -> None:
     join_split_projects(store)
     withdraw_wrappers(store)
     withdraw_bundles(store)
-    publish(store)
-    store.meta.set("repairs_due", None)
 
 
 def join_split_projects(store: Store) -> None:
     projects.join_bare_worktrees(store)
-    for stray in store.projects.strays():
+    for project in store.projects.strays():
         # Format 1 stored no clues. Where the transcripts are gone, its commands still hold some.
         clues = Clues()
-        for path in store.files.of_projects([stray.id]):
+        for path in store.files.of_projects([project.id]):
             clues.add(tailer.clues_in(path))
-        for event in store.events.of_kind("command", stray.id, "git "):
+        for event in store.events.of_kind("command", project.id, "git "):
             clues.note_command(event.text, event.output)
-        for session in store.sessions.of_project(stray.id)[:1]:
+        for session in store.sessions.of_project(project.id)[:1]:
             store.vanished.add_clues(session.id, clues.identifying())
     removed_folders.place_stored(store)
     projects.join_vanished_folders(store)
 
 
 def withdraw_wrappers(store: Store) -> None:
-    unwrap_stored(store)
+    """Release 0.1 left front ends' wrappers in messages, and learned from them."""
+    readers = {session.key: READERS.get(session.agent, Reader) for session in store.sessions.of_project(None)}
+    trimmed = {}
+    for message in store.events.of_kind("user", None):
+        text = readers[message.session].unwrap(typed_text.split_pastes(message.text)[0])
+        if text != message.text:
+            trimmed[message.key] = text
+    store.retractions.retract(trimmed, WRAPPER)
+    store.meta.set("unsifted_after", 0)
+    boilerplate.remove_boilerplate(store)
     intake.withdraw_unfounded(store)
 
 
@@ -105,7 +134,7 @@ def withdraw_bundles(store: Store) -> None:
     """Archive the "About X: …" candidates, which were made from corrections that shared a word."""
     for lesson in store.lessons.find(Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE])):
         first_change = store.history.of(lesson.id)[:1] if lesson.replaces else []
-        is_bundle = any((one.action, one.actor) == ("evolve", "curator") for one in first_change)
+        is_bundle = any((line.action, line.actor) == ("evolve", "curator") for line in first_change)
         if is_bundle and intake.is_untouched(store, lesson):
             with transaction(store, "curator") as ledger:
                 lesson.status = Status.ARCHIVED
@@ -113,6 +142,7 @@ def withdraw_bundles(store: Store) -> None:
 
 
 if __name__ == "__main__":
-    with Store(home := Home(Path(sys.argv[1]))) as store:
-        write_snapshot(store)
-    (home.root / ATTEMPT_FILE).unlink(missing_ok=True)
+    with Store(Home(Path(sys.argv[1]))) as opened:
+        _store_exceptions(opened)  # the other repairs can be slow, and wait for a command or the daemon
+        write_snapshot(opened)
+        (opened.home.root / ATTEMPT_FILE).unlink(missing_ok=True)

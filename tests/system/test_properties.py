@@ -144,9 +144,8 @@ def test_exactly_the_active_lessons_are_delivered_after_any_actions(steps):
             with contextlib.suppress(ObserverError):
                 ACTIONS[action](store, lessons[index % len(lessons)].id)
             active = [lesson for lesson in store.lessons.find(Filter()) if lesson.active]
-            assert {card.body for card in Snapshot(str(store.home.root)).lessons(GLOBAL)} == {
-                one.text for one in active
-            }
+            snapshot = Snapshot(str(store.home.root))
+            assert {snapshot.lesson(n).body for n in snapshot.pool(GLOBAL)} == {one.text for one in active}
             assert {path.stem for path in store.home.instincts.rglob("*.md")} == {one.id for one in active}
 
 

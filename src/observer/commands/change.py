@@ -1,4 +1,4 @@
-"""Setting a guard, after its backtest."""
+"""The commands that add or change lessons. Most are generated from the table of actions."""
 
 import os
 import sys
@@ -35,7 +35,9 @@ from observer.store.store import Store
 from observer.terminal import cards
 from observer.terminal.printing import print_json, say, terminal_width
 
-# The commands that act on lessons. Most are generated from the table of actions.
+_PIPE_WIDTH, _DATE_WIDTH = 125, 15
+Rules = list[str] | None
+Sources = Annotated[list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")]
 # Each option's annotation and default.
 _FLAGS: dict[str, tuple[object, object]] = {
     "keep_both": (
@@ -69,9 +71,7 @@ def edit(
     pin: Annotated[
         bool | None, typer.Option("--pin/--unpin", help="Show it at every start, and stop its decay.")
     ] = None,
-    source: Annotated[
-        list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
-    ] = None,
+    source: Sources = None,
     when_paths: WhenPaths = None,
     when_commands: WhenCommands = None,
     as_json: Json = False,
@@ -124,28 +124,25 @@ def _confirm_activation(
     store: Store, name: str, lesson_ids: list[str], options: Options, *, asks: bool, err: bool
 ) -> None:
     """Say what activating would supersede or write. In a terminal, ask first."""
-    lessons = [actions.require(store, name, one) for one in lesson_ids]
-    displaced = [other for one in lessons for other in lifecycle.superseded_by_accepting(store, one)]
-    if displaced and not options.keep_both:
-        for other in displaced:
+    lessons = [actions.require(store, name, lesson_id) for lesson_id in lesson_ids]
+    replaced = [other for lesson in lessons for other in lifecycle.superseded_by_accepting(store, lesson)]
+    if replaced and not options.keep_both:
+        for other in replaced:
             say(f"This supersedes {other.id} ({other.status.label}): {other.text}", err=err)
         if asks:
             options.keep_both = not typer.confirm("Supersede? No keeps both", default=True)
         else:
-            ids = " ".join(one.id for one in lessons)
+            ids = " ".join(lesson.id for lesson in lessons)
             say(f"To keep both: `observer undo {ids}`, then {name} with --keep-both.", err=err)
-    for path in (path for one in lessons for path in drafts.paths(store, one)) if asks else ():
+    for path in (path for lesson in lessons for path in drafts.paths(store, lesson)) if asks else ():
         typer.confirm(f"Write the skill to {path}?", default=True, abort=True)
 
 
-# `observer add`.
 @with_flags(FIELD_FLAGS)
 def add(
     text: Annotated[str, typer.Argument(help="One sentence.")],
     kind: Annotated[Kind, typer.Option(help="What it is.")] = Kind.RULE,
-    source: Annotated[
-        list[str] | None, typer.Option(help="Where it comes from; for an answer, its files.")
-    ] = None,
+    source: Sources = None,
     is_global: Annotated[bool, typer.Option("--global", help="For all projects.")] = False,
     accept: Annotated[bool, typer.Option("--accept", help="Activate it at once.")] = False,
     command: Annotated[str, typer.Option(help="For a fix: the command that fails.")] = "",
@@ -220,7 +217,6 @@ def _as_given(source: str, kind: Kind) -> str:
     return os.path.abspath(source) if kind is Kind.ANSWER and os.path.isfile(source) else source
 
 
-# Applying decay by hand.
 def decay(
     as_of: Annotated[
         str | None, typer.Option(metavar="DATE", help="As on this day, such as 2027-03-01.")
@@ -256,9 +252,6 @@ def decay(
         say(f"{counted(len(changed), 'lesson')} {'would change' if dry_run else 'changed'}.")
 
 
-_PIPE_WIDTH, _DATE_WIDTH = 125, 15
-
-
 def print_backtest(found: backtest.Backtest, examples: int = backtest.EXAMPLES, *, err: bool = False) -> None:
     for line in found.summary:
         say(line, err=err)
@@ -291,9 +284,6 @@ def _as_json(found: backtest.Backtest) -> dict[str, Any]:
 
 def _rules(name: str, metavar: str, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
-Rules = list[str] | None
 
 
 def guard(
@@ -354,12 +344,11 @@ def guard(
             return
         print_backtest(found, err=as_json)
         for note in guards.notes(lesson, chosen):
-            flags = " --once and --block do that." * (note == guards.WARNING_NOTE)
+            flags = " --once and --block do that." if note == guards.WARNING_NOTE else ""
             say((note + flags, "dim"), err=as_json)
         if not dry_run and (
             as_json or not is_interactive() or typer.confirm("Set this guard?", default=not found.warning)
         ):
             (done,) = actions.perform(store, "guard", [lesson.id], Options(guard=chosen))
-            cards.print_results(
-                store, [(done.lesson, actions.message(store, "guard", done))], as_json=as_json
-            )
+            message = actions.message(store, "guard", done)
+            cards.print_results(store, [(done.lesson, message)], as_json=as_json)

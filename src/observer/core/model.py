@@ -5,7 +5,6 @@ from enum import IntEnum, StrEnum
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
-from msgspec.structs import force_setattr
 
 EventKind = Literal["user", "agent", "command", "edit", "skill", "tool"]
 # masked: exit 0 through a pipe, with a failure in the output. denied: it never ran.
@@ -14,7 +13,7 @@ Origin = Literal["curated", "user", "imported", "agent"]
 
 
 def digest(*parts: object) -> int:
-    """A stable 64-bit identity that fits an SQLite integer."""
+    """Return a stable 64-bit hash that fits an SQLite integer."""
     data = (str(parts[0]) if len(parts) == 1 else "\0".join(map(str, parts))).encode("utf-8", "replace")
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
 
@@ -98,7 +97,7 @@ class Status(StrEnum):
 
     @property
     def label(self) -> str:
-        """What people read. The value itself stands only in JSON and in flags."""
+        """The name for people. The value itself is used only in JSON and in flags."""
         return _STATUS_LABELS.get(self, self.value)
 
 
@@ -115,12 +114,9 @@ LIVE = tuple(status for status in Status if status not in RETIRED)
 TAUGHT_KINDS = (Kind.RULE, Kind.CORRECTION, Kind.FACT)
 
 
-class Guard(Struct, frozen=True):
+class Guard(Struct, frozen=True, kw_only=True):
     """Rules that a tool call may meet, and what happens then. With neither `block` nor `once` it warns."""
 
-    # The first of `commands` and of `paths`: all that a guard of format 1 has, in the database and in JSON.
-    command: str = ""
-    path: str = ""
     block: bool = False
     once: bool = False  # it refuses the first try only
     commands: tuple[str, ...] = ()
@@ -131,12 +127,6 @@ class Guard(Struct, frozen=True):
     except_paths: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()  # spellings that it lets through, fixed when the guard is set
 
-    def __post_init__(self) -> None:
-        for first, every in (("command", "commands"), ("path", "paths")):
-            rules = tuple(filter(None, getattr(self, every) or [getattr(self, first)]))
-            force_setattr(self, every, rules)
-            force_setattr(self, first, rules[0] if rules else "")
-
 
 class Fix(Struct):
     failed: str
@@ -145,7 +135,7 @@ class Fix(Struct):
 
 
 class Route(Struct):
-    """What a workflow's skill is made from."""
+    """The steps and notes from which a workflow's skill is written."""
 
     name: str = ""
     steps: list[str] = []
@@ -268,13 +258,13 @@ class Findings(Struct):
     notices: list[str] = []
 
 
-# The table of a lesson's optional text fields. Each is also an attribute of `Lesson`.
 class LessonField(NamedTuple):
+    """An optional text attribute of `Lesson`, and where it is used."""
+
     name: str
     label: str
     told: bool = False  # the agent gets it, as a line "Label: value" under the text
-    exported: bool = False
-    searched: bool = False
+    exported: bool = False  # and searched
     recalled: bool = False  # its words decide whether a prompt brings the lesson up
     editable: str = ""  # the help of its flag on `add` and `edit`
     inherited: bool = True  # `promote` copies it
@@ -286,7 +276,6 @@ FIELDS = (
         "Question",
         told=True,
         exported=True,
-        searched=True,
         recalled=True,
         editable="For an answer: what it answers.",
     ),
@@ -295,12 +284,11 @@ FIELDS = (
         "When",
         told=True,
         exported=True,
-        searched=True,
         recalled=True,
         editable="When it applies; empty for always.",
     ),
-    LessonField("why", "Why", told=True, exported=True, searched=True, editable="The reason for it."),
-    LessonField("english", "English", exported=True, searched=True, recalled=True),
+    LessonField("why", "Why", told=True, exported=True, editable="The reason for it."),
+    LessonField("english", "English", exported=True, recalled=True),
     LessonField("wrong", "What was wrong"),
     LessonField("source", "Source"),
     LessonField("missing", "Open question", inherited=False),
@@ -312,8 +300,7 @@ EDITABLE = tuple(field for field in FIELDS if field.editable)
 
 
 def searched_text(lesson: Lesson) -> str:
-    values = (getattr(lesson, field.name) for field in FIELDS if field.searched)
-    return " ".join([lesson.text, *values, *lesson.keywords])
+    return " ".join([lesson.text, *(getattr(lesson, field.name) for field in EXPORTED), *lesson.keywords])
 
 
 def recalled_text(lesson: Lesson) -> str:

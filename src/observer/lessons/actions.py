@@ -15,34 +15,6 @@ from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
 
 
-# Refusing a decision on a card that has changed since it was shown.
-def review_fingerprint(store: Store, lesson: Lesson) -> str:
-    """A hash of what the reviewer saw: the lesson, its draft, and its rivals and what it would replace."""
-    others = [(other.id, other.status, documents.body(other)) for other in _shown_with(store, lesson)]
-    draft = drafts.draft_path(store, lesson)
-    return str(digest(lesson.version, draft.read_bytes() if draft.is_file() else b"", others))
-
-
-def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
-    lesson = store.lessons.named(lesson_id)
-    if review_fingerprint(store, lesson) == shown:
-        return
-    last = store.history.of(lesson.id)[-1]
-    others = "".join(
-        f" {other.id} ({other.status.label}) now says: {other.text}" for other in _shown_with(store, lesson)
-    )
-    what = "this lesson, its draft or one that it would replace" if others else "this lesson or its draft"
-    raise ObserverError(
-        f"Not done: {what} changed since it was shown. It is {lesson.status.label}; "
-        f"the last change was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}."
-        f"{others} Look at it again."
-    )
-
-
-def _shown_with(store: Store, lesson: Lesson) -> list[Lesson]:
-    return [one for one in store.lessons.several([*lesson.replaces, *lesson.conflicts_with]) if one.live]
-
-
 class Action(Struct, frozen=True):
     name: str
     label: str
@@ -93,8 +65,7 @@ _ALL = (
            lifecycle.dismiss_for_rivals, place="card", useful=_has_rivals, variant_of="dismiss"),
     Action("keep both", "Keep both", "b", "Activated.", _INACTIVE, Status.ACTIVATED, lifecycle.activate,
            place="card", useful=lifecycle.superseded_by_accepting, variant_of="accept",
-           preset={"keep_both": True},
-           tells_delivery=True),
+           preset={"keep_both": True}, tells_delivery=True),
     Action("approve", "Approve only", "p", "Approved. `observer accept {id}` activates it.",
            (Status.PENDING, Status.NEEDS_EVIDENCE), Status.APPROVED,
            help="Agree with lessons, without activating them yet."),
@@ -138,8 +109,7 @@ _ALL = (
     Action("pin", "Pin", "*", "Pinned.", LIVE, run=lifecycle.edit, variant_of="edit", preset={"pinned": True},
            useful=lambda store, lesson: not lesson.pinned, tells_delivery=True),
     Action("unpin", "Unpin", "*", "Unpinned.", run=lifecycle.edit, variant_of="edit",
-           preset={"pinned": False},
-           useful=lambda store, lesson: lesson.pinned, tells_delivery=True),
+           preset={"pinned": False}, useful=lambda store, lesson: lesson.pinned, tells_delivery=True),
     Action("confirm", "Confirm", "c", "Confidence {detail}.", LIVE, run=confidence.confirm, place="page",
            help="Say that lessons hold. This raises their confidence and restarts their decay."),
     Action("contradict", "Contradict", "n", "Confidence {detail}.", (*LIVE, Status.ARCHIVED),
@@ -159,18 +129,19 @@ def _obstacle(action: Action, lesson: Lesson) -> str:
 
 
 def allowed(lesson: Lesson) -> list[str]:
-    """The commands that would now move this lesson, or make a candidate from it."""
-    moves = (one for one in _ALL if one.help and (one.target or one.name in ("promote", "evolve")))
-    return [action.name for action in moves if not _obstacle(action, lesson)]
+    """Return the commands that would now move this lesson, or make a candidate from it."""
+    moves = (action for action in _ALL if action.target or action.name in ("promote", "evolve"))
+    return [action.name for action in moves if action.help and not _obstacle(action, lesson)]
 
 
 def offered(store: Store, lesson: Lesson) -> list[Action]:
-    """The actions to show with a lesson."""
-    return [one for one in _ALL if one.place and not _obstacle(one, lesson) and one.useful(store, lesson)]
+    """Return the actions to show with a lesson."""
+    possible = (action for action in _ALL if action.place and not _obstacle(action, lesson))
+    return [action for action in possible if action.useful(store, lesson)]
 
 
 def require(store: Store, name: str, lesson_id: str) -> Lesson:
-    """The lesson, or an error if the action cannot be taken on it."""
+    """Return the lesson, or raise if the action cannot be taken on it."""
     lesson = store.lessons.named(lesson_id)
     if obstacle := _obstacle(ACTIONS[name], lesson):
         raise ObserverError(
@@ -195,24 +166,19 @@ def perform(
     with transaction(store):
         for lesson_id, fingerprint in (shown or {}).items():
             require_unchanged(store, lesson_id, fingerprint)
-        ids = list(dict.fromkeys(store.lessons.named(one).id for one in lesson_ids))
+        ids = list(dict.fromkeys(store.lessons.named(lesson_id).id for lesson_id in lesson_ids))
         done: dict[str, ActionResult] = {}
         ordered = changes.undo_order(store, ids) if action.run is changes.undo else ids
-        for group in [ids] if action.takes_all else ([one] for one in ordered):
+        for group in [ids] if action.takes_all else ([lesson_id] for lesson_id in ordered):
             # Read only now, since the action on an earlier lesson may have changed this one.
-            lessons = [require(store, name, one) for one in group]
+            lessons = [require(store, name, lesson_id) for lesson_id in group]
             ledger = Ledger(store, "user")  # one each, so that each can be undone alone
-            step = ActionContext(
-                ledger, lessons[0], options, action.variant_of or name, action.target, lessons
+            verb = action.variant_of or name
+            done[group[0]] = action.run(
+                ActionContext(ledger, lessons[0], options, verb, action.target, lessons)
             )
-            result = action.run(step)
-            if action.activates or name == "edit":
-                result = result._replace(
-                    note=f"{result.note} {documents.masking_note(result.lesson)}".strip()
-                )
-            done[group[0]] = result
-    publish.withdraw(store, ids)
-    results = [done[one] for one in ids if one in done]
+    publish.withdraw_notes(store, ids)
+    results = [done[lesson_id] for lesson_id in ids if lesson_id in done]
     return results if earlier is None else with_arrivals(store, earlier, results)
 
 
@@ -232,12 +198,14 @@ def take(store: Store, name: str, lesson_id: str, **options: Any) -> Lesson:
 
 
 def message(store: Store, name: str, done: ActionResult) -> str:
-    """What to tell the user, once the action has committed."""
+    """Return what to tell the user, once the action has committed."""
     action, lesson = ACTIONS[name], done.lesson
     parts = [
         action.message.format(id=lesson.id, detail=done.detail, draft=drafts.draft_path(store, lesson)),
         done.note,
     ]
+    if action.activates or name == "edit":
+        parts.append(documents.masking_note(lesson))
     if action.tells_delivery and lesson.active:
         parts.append(done.arrival or delivery.describe(store, lesson)[0])
     for rival in lifecycle.cross_scope_conflicts(store, lesson) if action.activates else ():
@@ -251,3 +219,27 @@ def message(store: Store, name: str, done: ActionResult) -> str:
             f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."
         )
     return " ".join(filter(None, parts))
+
+
+def review_fingerprint(store: Store, lesson: Lesson) -> str:
+    """Return a hash of what a reviewer sees: the lesson, its draft, its rivals and what it would replace."""
+    # Not its confidence or version: one more quote from a running scan must not refuse a decision.
+    shown = [changes.values(lesson, part) for part in changes.PARTS if part != "confidence"]
+    others = [(other.id, other.status, documents.body(other)) for other in lifecycle.linked(store, lesson)]
+    draft = drafts.draft_path(store, lesson)
+    return str(digest(lesson.project_id, shown, draft.read_bytes() if draft.is_file() else b"", others))
+
+
+def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
+    """Refuse a decision on a card that has changed since it was shown."""
+    lesson = store.lessons.named(lesson_id)
+    if review_fingerprint(store, lesson) == shown:
+        return
+    last, linked = store.history.of(lesson.id)[-1], lifecycle.linked(store, lesson)
+    others = "".join(f" {other.id} ({other.status.label}) now says: {other.text}" for other in linked)
+    what = "this lesson, its draft or one that it would replace" if others else "this lesson or its draft"
+    raise ObserverError(
+        f"Not done: {what} changed since it was shown. It is {lesson.status.label}; "
+        f"the last change was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}."
+        f"{others} Look at it again."
+    )

@@ -38,17 +38,17 @@ def reinforce(lesson: Lesson, now: float, times: int = 1) -> None:
         lesson.attention = ""
 
 
-def confirm(step: ActionContext) -> ActionResult:
-    lesson, now = step.lesson, step.ledger.now
+def confirm(ctx: ActionContext) -> ActionResult:
+    lesson, now = ctx.lesson, ctx.ledger.now
     old = as_of(lesson, now)
     reinforce(lesson, now)
     why = "you confirmed it" + (f"; {CEILING} is the most" if lesson.confidence == old else "")
-    return step.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
+    return ctx.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
 
 
-def contradict(step: ActionContext) -> ActionResult:
-    lesson, harmful = step.lesson, step.options.harmful
-    old = as_of(lesson, step.ledger.now)
+def contradict(ctx: ActionContext) -> ActionResult:
+    lesson, harmful = ctx.lesson, ctx.options.harmful
+    old = as_of(lesson, ctx.ledger.now)
     lesson.confidence = min(old, max(FLOOR, round(old - (0.05 if lesson.origin == "user" else 0.10), 2)))
     lesson.undecayed = round(lesson.undecayed - (old - lesson.confidence), 2)  # the clock runs on
     lesson.harmful += harmful
@@ -58,7 +58,7 @@ def contradict(step: ActionContext) -> ActionResult:
         why += " a second time, so it is quarantined"
     else:
         why += _fade(lesson, archive_active=False)
-    return step.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
+    return ctx.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
 
 
 def decay(
@@ -69,11 +69,11 @@ def decay(
     by_user: bool = False,
     dry_run: bool = False,
 ) -> list[tuple[Lesson, str]]:
-    """Every live lesson as it stands at that time, with the reason if that is a change."""
+    """Apply decay. Return every live lesson as of `at`, with the cause if it changed."""
     where = where or Filter()
     where.statuses = LIVE
     now = time.time()
-    results = {one.id: (one, _decay(one, now, at, by_user)) for one in store.lessons.find(where)}
+    results = {lesson.id: (lesson, _decay(lesson, now, at, by_user)) for lesson in store.lessons.find(where)}
 
     def save(lesson_id: str) -> None:
         lesson = store.lessons.get(lesson_id)  # again, now that nobody else can change it

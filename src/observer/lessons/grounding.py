@@ -1,5 +1,6 @@
-"""Checks a proposal's quotes against what happened, and attaches the provenance."""
+"""Checks what a lesson rests on: a proposal's quotes against the events, and an answer's source files."""
 
+import math
 import re
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,51 +12,12 @@ from observer.core.errors import ObserverError
 from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route, Status
 from observer.core.redact import excerpt
 from observer.core.text import one_line
+from observer.lessons import guard_rules
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import documents
 from observer.recall.selection import file_digest
 from observer.store.lessons import Filter
 from observer.store.store import Store
-
-
-# An answer holds only while its source files are unchanged.
-def fingerprint(store: Store, project_id: str | None, names: list[str]) -> dict[str, str]:
-    """The digests of these files, by their paths within the project."""
-    project = store.projects.get(project_id) if project_id else None
-    if project is None or not names:
-        raise ObserverError(
-            "An answer belongs to a project and needs its source files. Name them with --source FILE."
-        )
-    roots = sorted(map(Path, store.projects.paths(project.id)), key=lambda root: -len(root.parts))
-    digests = {}
-    for name in names:
-        path = (Path(project.path) / name).resolve()
-        inside = next((str(path.relative_to(root)) for root in roots if path.is_relative_to(root)), None)
-        if inside is None or not (found := file_digest(str(Path(project.path) / inside))):
-            raise ObserverError(
-                f"{name} is not a file in {project.path}. Name the answer's sources with --source FILE."
-            )
-        digests[inside] = found
-    return digests
-
-
-def changed_sources(store: Store, lesson: Lesson) -> list[str]:
-    project = store.projects.get(lesson.project_id or "")
-    return [
-        name
-        for name, known in lesson.files.items()
-        if project and file_digest(f"{project.path}/{name}") != known
-    ]
-
-
-def withhold_stale(store: Store) -> None:
-    for found in store.lessons.find(Filter(statuses=[Status.ACTIVATED], kinds=[Kind.ANSWER])):
-        if changed := changed_sources(store, found):
-            with transaction(store, "daemon") as ledger:
-                if (lesson := store.lessons.get(found.id)) and lesson.version == found.version:
-                    lesson.status, lesson.attention = Status.PENDING, "stale"
-                    ledger.record(lesson, "stale", f"{', '.join(changed)} changed or disappeared")
-
 
 MAX_PROPOSED_CHARS = 1000
 # The prompt swaps "<" for "‹" where a transcript imitates its tags, and models straighten quotation marks.
@@ -104,8 +66,8 @@ class Proposal(Struct):
         if not (command or path or adds.strip()):
             return None
         return Guard(
-            command,
-            path,
+            commands=(command,) if command else (),
+            paths=(path,) if path else (),
             without=tuple(_few(self.guard_without) if command else ()),
             adds=(adds,) if adds.strip() else (),
             in_paths=tuple(_few(self.guard_in) if adds else ()),
@@ -129,7 +91,7 @@ class Hit(NamedTuple):
 
 
 def find(quote: str, events: list[Event]) -> list[Hit]:
-    """Where a quote stands, whatever its spacing and case."""
+    """Return where a quote stands, whatever its spacing and case."""
     words = quote.strip().removeprefix("$ ").split()
     if not words:
         return []
@@ -157,7 +119,7 @@ def error_line(output: str) -> str:
 def ground(
     ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event]
 ) -> tuple[Lesson, list[Evidence]]:
-    """The lesson and its evidence. `events` are the window's, in order."""
+    """Return the lesson and its evidence, or raise `Ungrounded`. `events` are in order."""
     found = [find(quote, events) for quote in proposal.quotes if quote.strip()]
     if not found or not all(found):
         raise Ungrounded("a quote is not in the window")
@@ -173,8 +135,7 @@ def ground(
         lesson.source = ""
     lesson.keywords = _few(proposal.keywords)
     lesson.when_paths = list(filter(_is_scope, _few(proposal.when_paths)))
-    lesson.when_commands = [one for one in _few(proposal.when_commands) if len(shell.commands(one)) == 1]
-    lesson.suggested_guard = proposal.guard
+    lesson.when_commands = [line for line in _few(proposal.when_commands) if len(shell.commands(line)) == 1]
     if lesson.english == lesson.text:
         lesson.english = ""
 
@@ -192,9 +153,9 @@ def ground(
         lesson.question = lesson.question or _short(hits[0].quote)
     if proposal.kind not in TAUGHT_KINDS:
         lesson.missing = ""
-    return lesson, [
-        _evidence(hit, events) for hit in {(hit.event.key, hit.quote): hit for hit in hits}.values()
-    ]
+    lesson.suggested_guard = proposal.guard and guard_rules.with_exceptions(proposal.guard, lesson)
+    distinct = {(hit.event.key, hit.quote): hit for hit in hits}
+    return lesson, [_evidence(hit, events) for hit in distinct.values()]
 
 
 def _short(text: str) -> str:
@@ -228,32 +189,23 @@ def _ground_fix(lesson: Lesson, hits: list[Hit]) -> list[Hit]:
     for session in dict.fromkeys(hit.event.session for hit in commands):
         here = [hit for hit in commands if hit.event.session == session]
         failures = sorted((hit for hit in here if hit.event.failed), key=lambda hit: hit.event.at)
-        passes = [
-            hit
-            for hit in here
-            if hit.event.outcome == "passed" and failures and hit.event.at >= failures[0].event.at
-        ]
+        since = failures[0].event.at if failures else math.inf
+        passes = [hit for hit in here if hit.event.outcome == "passed" and hit.event.at >= since]
         if passes:
-            failure = next((hit for hit in failures if hit.in_output), failures[0]).event
+            failure = next((hit for hit in failures if hit.in_output), failures[0])
             # One line for each distinct quote: a command that ran ten times is not ten proofs.
-            kept += sorted(
-                (hit for hit in failures if hit.event is failure), key=lambda hit: not hit.in_output
-            )[:1]
-            kept += {hit.quote: hit for hit in reversed(passes)}.values()
-            cure = next((hit for hit in passes if hit.event.text != failure.text), passes[0]).event
-            quoted_error = next((hit.quote for hit in failures if hit.in_output), "")
-            lesson.fix = lesson.fix or Fix(
-                failure.text, error_line(quoted_error or failure.output), cure.text
-            )
+            kept += [failure, *{hit.quote: hit for hit in reversed(passes)}.values()]
+            cure = next((hit for hit in passes if hit.event.text != failure.event.text), passes[0])
+            error = error_line(failure.quote if failure.in_output else failure.event.output)
+            lesson.fix = lesson.fix or Fix(failure.event.text, error, cure.event.text)
     if not kept:
         raise Ungrounded("it does not quote a command that failed and one that then passed")
     return kept
 
 
 def _ground_workflow(lesson: Lesson, proposal: Proposal, hits: list[Hit], events: list[Event]) -> list[Hit]:
-    ran = [
-        event for event in events if event.kind == "command" and event.outcome not in ("denied", "running")
-    ]
+    commands = (event for event in events if event.kind == "command")
+    ran = [event for event in commands if event.outcome not in ("denied", "running")]
     kept = list({(hit.event.session, hit.quote): hit for hit in hits if hit.event in ran}.values())
     steps = proposal.steps or list(
         dict.fromkeys(hit.quote for hit in kept if not hit.in_output and not hit.event.failed)
@@ -278,12 +230,44 @@ def _evidence(hit: Hit, events: list[Event]) -> Evidence:
     text = f"{prompt}{event.text}\n{event.output}".strip()
     start = max(0, text.find(hit.quote) - 400)
     end = start + len(hit.quote) + 900
-    message = "… " * (start > 0) + text[start:end] + " …" * (end < len(text))
+    message = ("… " if start else "") + text[start:end] + (" …" if end < len(text) else "")
     before = ""
     if role == "user":
-        earlier = [one for one in events[: events.index(event)] if one.session == event.session]
+        earlier = [other for other in events[: events.index(event)] if other.session == event.session]
         if earlier and earlier[-1].kind != "user":
             last = earlier[-1]
             labels = {"command": "$ ", "edit": "edited "}
             before = excerpt(labels.get(last.kind, "") + (last.text or last.tool), 0, 400)
     return Evidence(hit.quote, role, event.session, event.at, message, before, event.key)
+
+
+def fingerprint(store: Store, project_id: str | None, names: list[str]) -> dict[str, str]:
+    """Return the digests of these files, by their paths within the project."""
+    project = store.projects.get(project_id) if project_id else None
+    if project is None or not names:
+        raise ObserverError(
+            "An answer belongs to a project and needs its source files. Name them with --source FILE."
+        )
+    roots = sorted(map(Path, store.projects.paths(project.id)), key=lambda root: -len(root.parts))
+    digests = {}
+    for name in names:
+        path = (Path(project.path) / name).resolve()
+        inside = next((str(path.relative_to(root)) for root in roots if path.is_relative_to(root)), None)
+        if inside is None or not (found := file_digest(str(Path(project.path) / inside))):
+            raise ObserverError(
+                f"{name} is not a file in {project.path}. Name the answer's sources with --source FILE."
+            )
+        digests[inside] = found
+    return digests
+
+
+def withhold_stale(store: Store) -> None:
+    """Send back to review each active answer whose source files have changed."""
+    for found in store.lessons.find(Filter(statuses=[Status.ACTIVATED], kinds=[Kind.ANSWER])):
+        project = store.projects.get(found.project_id or "")
+        digests = {name: file_digest(f"{project.path}/{name}") for name in found.files} if project else {}
+        if changed := [name for name in digests if digests[name] != found.files[name]]:
+            with transaction(store, "daemon") as ledger:
+                if (lesson := store.lessons.get(found.id)) and lesson.version == found.version:
+                    lesson.status, lesson.attention = Status.PENDING, "stale"
+                    ledger.record(lesson, "stale", f"{', '.join(changed)} changed or disappeared")

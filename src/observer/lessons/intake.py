@@ -9,103 +9,33 @@ from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
 from observer.core.text import counted
 from observer.core.times import local_date
 from observer.lessons import confidence, grounding, lifecycle
-from observer.lessons.changes import Ledger, transaction
+from observer.lessons.changes import Ledger, one_decision, transaction
 from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
-
-
-# When the user changed their mind, only the later view stays in review, whichever was read first.
-def last_taught(evidence: list[Evidence]) -> float:
-    """When a session last showed it. 0 for a lesson that was added by hand or imported."""
-    typed = [item.at for item in evidence if item.role == "user"]
-    return max(typed or [item.at for item in evidence if item.role == "tool"], default=0)
-
-
-def is_untouched(store: Store, lesson: Lesson) -> bool:
-    """A waiting candidate that is still as a curator worded it, so that a curator may change it."""
-    return (
-        lesson.status in (Status.PENDING, Status.NEEDS_EVIDENCE)
-        and lesson.origin == "curated"
-        and lesson.activated_at is None
-        and not is_edited(store, lesson)
-    )
-
-
-def is_edited(store: Store, lesson: Lesson) -> bool:
-    changes = store.history.of(lesson.id)
-    return (
-        bool(lesson.document or lesson.draft_taken)
-        or any(one.action in ("edit", "evolve", "promote") and one.actor == "user" for one in changes)
-        or drafts.edited_draft(store, lesson) is not None
-    )
-
-
-def settle(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
-    """Of two opposites, retire the earlier if that is for a curator to do. Otherwise the user decides."""
-    store = ledger.store
-    (earlier_at, earlier), (later_at, later) = sorted(
-        ((last_taught(store.lessons.evidence(one.id)), one) for one in (lesson, rival)),
-        key=lambda pair: pair[0],
-    )
-    # A project's exception to a global lesson is no change of mind.
-    if 0 < earlier_at < later_at and lesson.project_id == rival.project_id and is_untouched(store, earlier):
-        _retire(ledger, earlier, later, later_at)
-        return
-    for one, other in ((rival, lesson), (lesson, rival)):
-        if other.id not in one.conflicts_with:
-            one.conflicts_with.append(other.id)
-            ledger.record(one, "conflict", f"contradicted by {other.id}", undoable=False)
-
-
-def _retire(ledger: Ledger, earlier: Lesson, later: Lesson, at: float) -> None:
-    # The link stays on the retired side only: restoring it brings the conflict back.
-    earlier.status, earlier.conflicts_with = Status.SUPERSEDED, [later.id]
-    cause = f"you said otherwise later, on {local_date(at)}: see {later.id}"
-    ledger.record(earlier, "supersede", cause, undoable=False)
-    later.conflicts_with = [one for one in later.conflicts_with if one != earlier.id]
-    ledger.record(later, "reversal", f"takes the place of the earlier {earlier.id}", undoable=False)
-
-
-def successor(store: Store, lesson: Lesson) -> tuple[Lesson, bool] | None:
-    """The live lesson that took a superseded one's place, and whether it took it by contradicting it."""
-    others = store.lessons.find(Filter(projects=[lesson.project_id]), "newest")
-    seen, contradicts = {lesson.id}, False
-    while lesson.status is Status.SUPERSEDED:
-        linked = [
-            one
-            for one in others
-            if one.id not in seen
-            and (lesson.id in one.replaces or one.id in (*lesson.conflicts_with, lesson.merged_into))
-        ]
-        if not linked:
-            return None
-        following = min(linked, key=lambda one: not one.live)
-        contradicts |= following.id in lesson.conflicts_with
-        seen.add((lesson := following).id)
-    return (lesson, contradicts) if lesson.live else None
-
 
 # outdated: the user said otherwise later. reworded: these are the old words of a lesson that they edited.
 Result = Literal["queued", "merged", "known", "forgotten", "outdated", "reworded"]
 _RETURNING = (Status.ARCHIVED, Status.DEACTIVATED, Status.SUPERSEDED)
 NEAR_IDENTICAL_ROUTE = 0.75
+ONLY_ON = "it rested only on "
 
 
 def with_same_text(store: Store, lesson: Lesson) -> Lesson | None:
-    """The known lesson with equal text: in this project, or else a global one."""
-    found = [one for one in store.lessons.worded(lesson.text) if one.project_id in (lesson.project_id, None)]
+    """Return the known lesson with equal text: in this project, or else a global one."""
+    scopes = (lesson.project_id, None)
+    found = [known for known in store.lessons.worded(lesson.text) if known.project_id in scopes]
     # One that has these words now goes before one that had them until it was edited.
     wording = words.normal(lesson.text)
     return min(
         found,
-        key=lambda one: (words.normal(one.text) != wording, one.project_id is None, not one.live),
+        key=lambda known: (words.normal(known.text) != wording, known.project_id is None, not known.live),
         default=None,
     )
 
 
 def _kept(store: Store, lesson: Lesson) -> Lesson:
-    """The lesson that stayed, if this one was merged into another."""
+    """Return the lesson that stayed, if this one was merged into another."""
     seen = {lesson.id}
     while (
         not lesson.live and lesson.merged_into not in seen and (into := store.lessons.get(lesson.merged_into))
@@ -115,9 +45,9 @@ def _kept(store: Store, lesson: Lesson) -> Lesson:
 
 
 def _may_differ(store: Store, known: Lesson, text: str) -> bool:
-    """Whether the user edited it from this text into words that could as well say the opposite."""
+    """Return whether the user edited it from this text into words that could as well say the opposite."""
     was_extended = f"{words.normal(known.text)} ".startswith(f"{words.normal(text)} ")
-    return not was_extended and is_edited(store, known)
+    return not was_extended and _is_edited(store, known)
 
 
 def submit(
@@ -157,13 +87,10 @@ def submit(
         "imported": f"imported from {lesson.source}",
         "agent": "proposed by an agent",
     }
-    ledger.record(
-        lesson, "queue", causes.get(lesson.origin, f"seen in {counted(sessions, 'session')}"), undoable=False
-    )
-    store.lessons.add_evidence(lesson.id, evidence)
-    store.sessions.remeasure(item.session for item in evidence)
+    cause = causes.get(lesson.origin, f"seen in {counted(sessions, 'session')}")
+    ledger.record(lesson, "queue", cause, undoable=False, evidence=evidence)
     if rival and (rival := _kept(store, rival)).live:
-        settle(ledger, lesson, rival)
+        _settle_conflict(ledger, lesson, rival)
     return lesson, "queued" if lesson.live else "outdated"
 
 
@@ -172,7 +99,7 @@ def _teach_again(
 ) -> tuple[Lesson, Result]:
     store = ledger.store
     if known.status is Status.SUPERSEDED and proposed.origin == "curated":
-        following, contradicts = successor(store, known) or (None, False)
+        following, contradicts = _successor(store, known) or (None, False)
         if following and not contradicts:
             known = following
         elif following:
@@ -184,8 +111,9 @@ def _teach_again(
     if result == "merged" and known.live:
         # A new teaching may have made it the later of two opposites.
         rivals = store.lessons.several([*known.conflicts_with, *([rival.id] if rival else [])])
-        for other in (one for one in rivals if one.live and one.id != known.id and known.live):
-            settle(ledger, known, other)
+        for other in rivals:
+            if other.live and known.live and other.id != known.id:
+                _settle_conflict(ledger, known, other)
     return known, "outdated" if result == "merged" and known.status is Status.SUPERSEDED else result
 
 
@@ -200,7 +128,7 @@ def add(
     fix: Fix | None = None,
     route: Route | None = None,
 ) -> tuple[Lesson, Result]:
-    """A lesson in the user's own words. It waits in review like any other."""
+    """Queue a lesson in the user's own words."""
     with transaction(store) as ledger:
         lesson = ledger.new(project_id, kind, text, "user", fix=fix, route=route)
         lesson.source = documents.clean(", ".join(sources))
@@ -238,9 +166,8 @@ def merge(
         known.written_in = known.written_in or proposed.written_in
     if not known.guard:  # only a suggestion, which the agent never gets
         known.suggested_guard = known.suggested_guard or proposed.suggested_guard
-    ledger.record(known, "evidence", f"{old:.2f} → {known.confidence:.2f}: {cause}", undoable=False)
-    store.lessons.add_evidence(known.id, fresh)
-    store.sessions.remeasure(item.session for item in fresh)
+    cause = f"{old:.2f} → {known.confidence:.2f}: {cause}"
+    ledger.record(known, "evidence", cause, undoable=False, evidence=fresh)
     return "merged"
 
 
@@ -271,7 +198,7 @@ def _bring_back(known: Lesson, proposed: Lesson, fresh: list[Evidence], sessions
 
 
 def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson | None:
-    """The workflow that this one is a newer version of. Accepting the new one then updates that skill."""
+    """Return the workflow that this is a newer version of. Accepting it then updates that skill."""
     if not lesson.route or not lesson.route.steps or (known and not known.active):
         return None
     steps = lesson.route.steps
@@ -286,7 +213,75 @@ def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson
     return None
 
 
-# A curator's better or wider wording of one known lesson, or of several.
+def last_taught(evidence: list[Evidence]) -> float:
+    """Return when a session last taught it, or 0 for a lesson that was added by hand or imported."""
+    typed = [item.at for item in evidence if item.role == "user"]
+    return max(typed or [item.at for item in evidence if item.role == "tool"], default=0)
+
+
+def is_untouched(store: Store, lesson: Lesson) -> bool:
+    """Return whether it is a waiting candidate in a curator's words, which a curator may change."""
+    return (
+        lesson.status in (Status.PENDING, Status.NEEDS_EVIDENCE)
+        and lesson.origin == "curated"
+        and lesson.activated_at is None
+        and not _is_edited(store, lesson)
+    )
+
+
+def _is_edited(store: Store, lesson: Lesson) -> bool:
+    history = store.history.of(lesson.id)
+    return (
+        bool(lesson.document or lesson.draft_taken)
+        or any(line.action in ("edit", "evolve", "promote") and line.actor == "user" for line in history)
+        or drafts.edited_draft(store, lesson) is not None
+    )
+
+
+def _settle_conflict(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
+    """Of two opposites, retire the earlier if that is for a curator to do. Otherwise the user decides."""
+    store = ledger.store
+    taught = {side.id: last_taught(store.lessons.evidence(side.id)) for side in (lesson, rival)}
+    earlier, later = sorted((lesson, rival), key=lambda side: taught[side.id])
+    # A project's exception to a global lesson is no change of mind.
+    is_reversal = 0 < taught[earlier.id] < taught[later.id] and lesson.project_id == rival.project_id
+    if is_reversal and is_untouched(store, earlier):
+        _retire(ledger, earlier, later, taught[later.id])
+        return
+    for side, other in ((rival, lesson), (lesson, rival)):
+        if other.id not in side.conflicts_with:
+            side.conflicts_with.append(other.id)
+            ledger.record(side, "conflict", f"contradicted by {other.id}", undoable=False)
+
+
+def _retire(ledger: Ledger, earlier: Lesson, later: Lesson, at: float) -> None:
+    # The link stays on the retired side only: restoring it brings the conflict back.
+    earlier.status, earlier.conflicts_with = Status.SUPERSEDED, [later.id]
+    cause = f"you said otherwise later, on {local_date(at)}: see {later.id}"
+    ledger.record(earlier, "supersede", cause, undoable=False)
+    later.conflicts_with = [rival for rival in later.conflicts_with if rival != earlier.id]
+    ledger.record(later, "reversal", f"takes the place of the earlier {earlier.id}", undoable=False)
+
+
+def _successor(store: Store, lesson: Lesson) -> tuple[Lesson, bool] | None:
+    """Return the live lesson that took a superseded one's place, and whether it contradicts it."""
+    others = store.lessons.find(Filter(projects=[lesson.project_id]), "newest")
+    seen, contradicts = {lesson.id}, False
+    while lesson.status is Status.SUPERSEDED:
+        linked = [
+            other
+            for other in others
+            if other.id not in seen
+            and (lesson.id in other.replaces or other.id in (*lesson.conflicts_with, lesson.merged_into))
+        ]
+        if not linked:
+            return None
+        following = min(linked, key=lambda other: not other.live)
+        contradicts |= following.id in lesson.conflicts_with
+        seen.add((lesson := following).id)
+    return (lesson, contradicts) if lesson.live else None
+
+
 def submit_refinement(
     ledger: Ledger, lesson: Lesson, evidence: list[Evidence], refined: Lesson | None, parts: list[Lesson]
 ) -> tuple[Lesson, Result]:
@@ -313,8 +308,8 @@ def _refine(ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Les
     ):
         return submit(ledger, lesson, evidence, same_as=known)
     waiting = store.lessons.find(Filter(statuses=[Status.PENDING], projects=[known.project_id]))
-    candidates = [known, *(one for one in waiting if one.refines == known.id)]
-    if candidate := next((one for one in candidates if is_untouched(store, one)), None):
+    candidates = [known, *(other for other in waiting if other.refines == known.id)]
+    if candidate := next((other for other in candidates if is_untouched(store, other)), None):
         _reword(ledger, candidate, lesson)
         merge(ledger, candidate, lesson, evidence)
         result: tuple[Lesson, Result] = candidate, "merged"
@@ -333,7 +328,7 @@ def _refine(ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Les
 def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
     """Merge the waiting candidates that this lesson covers into it, so that review shows one card."""
     store = ledger.store
-    for part in (one for one in parts if lesson.live and one.id != lesson.id):
+    for part in (part for part in parts if lesson.live and part.id != lesson.id):
         if not lesson.missing and _can_be_merged(store, part):  # an unclear card hides no clear one
             merge(ledger, lesson, part, lifecycle.evidence_to_copy(store, part), ask_again=False)
             part.status, part.merged_into = Status.SUPERSEDED, lesson.id
@@ -344,8 +339,7 @@ def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
 
 def _can_be_merged(store: Store, part: Lesson) -> bool:
     """A card that would replace another lesson, or contradicts one, holds a decision of its own."""
-    linked = store.lessons.several([*part.replaces, *part.conflicts_with])
-    return is_untouched(store, part) and not any(one.live for one in linked)
+    return is_untouched(store, part) and not lifecycle.linked(store, part)
 
 
 def _reword(ledger: Ledger, candidate: Lesson, better: Lesson) -> None:
@@ -365,33 +359,18 @@ def _joined(first: list[str], second: list[str]) -> list[str]:
     return list(dict.fromkeys([*first, *second]))[:12]
 
 
-# Takes back what was learned from text that turned out not to be the user's word.
-_LESSONS_PER_COMMIT = 50
-_ONLY_ON = "it rested only on "
-
-
 def withdraw_unfounded(store: Store) -> None:
-    """Drop such quotes from every lesson. A waiting candidate that has no others is archived."""
+    """Drop the quotes that turned out not to be the user's words, and archive candidates left with none."""
     reasons = store.retractions.unfounded_lessons()
-    ids = list(reasons)
-    for start in range(0, len(ids), _LESSONS_PER_COMMIT):
-        some = ids[start : start + _LESSONS_PER_COMMIT]
-        with transaction(store, "curator") as ledger:
-            store.retractions.remove_unfounded_evidence(some)
-            for lesson in store.lessons.several(some):
-                _reconsider(ledger, lesson, reasons[lesson.id])
 
+    def withdraw(lesson_id: str) -> None:
+        store.retractions.remove_unfounded_evidence([lesson_id])
+        for lesson in store.lessons.several([lesson_id]):
+            _reconsider(Ledger(store, "curator"), lesson, reasons[lesson_id])
 
-def bring_back(store: Store, reason: str) -> None:
-    """Return to review the candidates that were archived for this reason."""
-    with transaction(store, "curator") as ledger:
-        for lesson in store.lessons.several(store.retractions.withdrawn_lessons(_ONLY_ON + reason)):
-            if lesson.status is Status.ARCHIVED:
-                lesson.status = Status.PENDING
-                confidence.restart(lesson, ledger.now, lesson.starting_confidence)
-                ledger.record(
-                    lesson, "restore", "0.2 took its words for a wrapper, only because they recurred"
-                )
+    if reasons:
+        with one_decision(store):
+            store.database.in_turns(reasons, withdraw)
 
 
 def _reconsider(ledger: Ledger, lesson: Lesson, reason: str) -> None:
@@ -406,14 +385,12 @@ def _reconsider(ledger: Ledger, lesson: Lesson, reason: str) -> None:
         confidence.restart(lesson, lesson.idle_since, min(lesson.confidence, earned))
         if not taught:
             lesson.status = Status.ARCHIVED
-            ledger.record(lesson, "withdraw", _ONLY_ON + reason)
+            ledger.record(lesson, "withdraw", ONLY_ON + reason)
             return
     ledger.record(lesson, "evidence", f"a quote was dropped: it was from {reason}")
 
 
 def _is_vouched_for(store: Store, lesson: Lesson) -> bool:
-    changes = store.history.of(lesson.id)
-    return lesson.origin == "user" or any(
-        change.actor == "user" and change.action not in ("defer", "move", "decay", "undo")
-        for change in changes
-    )
+    """Return whether the user wrote the lesson or has acted on it."""
+    taken = {line.action for line in store.history.of(lesson.id) if line.actor == "user"}
+    return lesson.origin == "user" or bool(taken - {"defer", "move", "decay", "undo"})

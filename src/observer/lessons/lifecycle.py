@@ -1,9 +1,8 @@
-"""The functions of the actions that move a lesson to another status, or make a candidate from it."""
+"""What each action does to a lesson: moving, merging, promoting, combining and editing it."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from observer.core import matching, shell, words
@@ -17,9 +16,8 @@ from observer.store.lessons import evidence_key
 from observer.store.store import Store
 
 
-# Merging two lessons that the user says are one.
-def why_not(lesson: Lesson, target: Lesson) -> str:
-    """Why the lesson cannot be merged into the target, with the remedy; or nothing."""
+def why_not_merge(lesson: Lesson, target: Lesson) -> str:
+    """Return why the lesson cannot be merged into the target, with the remedy, or an empty string."""
     if target.id == lesson.id:
         return "they are the same lesson. Name two different ones."
     if not target.live:
@@ -31,13 +29,13 @@ def why_not(lesson: Lesson, target: Lesson) -> str:
     return ""
 
 
-def merge(step: ActionContext) -> ActionResult:
+def merge(ctx: ActionContext) -> ActionResult:
     """Retire the lesson, and count its evidence as a repeat of the one that stays."""
-    ledger, store, lesson = step.ledger, step.ledger.store, step.lesson
-    if not step.options.into:
+    ledger, store, lesson = ctx.ledger, ctx.ledger.store, ctx.lesson
+    if not ctx.options.into:
         raise UsageError("Say which lesson it is the same as.")
-    target = store.lessons.named(step.options.into)
-    if reason := why_not(lesson, target):
+    target = store.lessons.named(ctx.options.into)
+    if reason := why_not_merge(lesson, target):
         raise ObserverError(f"Cannot merge {lesson.id} into {target.id}: {reason}")
 
     earlier = store.lessons.evidence(target.id)
@@ -55,10 +53,10 @@ def merge(step: ActionContext) -> ActionResult:
     cause = f"{lesson.id} was merged into it"
     if sessions:
         cause += f", with {counted(len(sessions), 'new session')}"
-    ledger.record(target, step.name, f"{old:.2f} → {target.confidence:.2f}: {cause}", evidence=fresh)
+    ledger.record(target, ctx.name, f"{old:.2f} → {target.confidence:.2f}: {cause}", evidence=fresh)
 
     lesson.merged_into = target.id
-    step.finish(f"the same as {target.id}")
+    ctx.finish(f"the same as {target.id}")
     return ActionResult(lesson, f"{target.id}: {target.text}", note)
 
 
@@ -77,23 +75,27 @@ def _keep_guard(lesson: Lesson, target: Lesson) -> str:
     return "" if target.guard == lesson.guard else f"Only its own guard applies, not that of {lesson.id}."
 
 
-def superseded_by_accepting(store: Store, lesson: Lesson) -> list[Lesson]:
-    """What activating it supersedes. A project's exception leaves a global lesson to the other projects."""
-    linked = store.lessons.several([*lesson.replaces, *lesson.conflicts_with])
-    rivals = [
-        other for other in linked if other.id in lesson.replaces or other.project_id == lesson.project_id
+def linked(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return the live lessons that this one would replace, or conflicts with."""
+    return [
+        other for other in store.lessons.several([*lesson.replaces, *lesson.conflicts_with]) if other.live
     ]
-    return [other for other in rivals if other.live]
+
+
+def superseded_by_accepting(store: Store, lesson: Lesson) -> list[Lesson]:
+    """A project's exception does not supersede a global lesson, which the other projects still need."""
+    others = linked(store, lesson)
+    return [other for other in others if other.id in lesson.replaces or other.project_id == lesson.project_id]
 
 
 def cross_scope_conflicts(store: Store, lesson: Lesson) -> list[Lesson]:
-    """The active rivals that activating it leaves active, because one of the two is global."""
+    """Return the active rivals that activating it leaves active, because one of the two is global."""
     rivals = store.lessons.several(set(lesson.conflicts_with) - set(lesson.replaces))
     return [other for other in rivals if other.active and other.project_id != lesson.project_id]
 
 
 def as_drafted(store: Store, lesson: Lesson) -> Lesson:
-    """The lesson with the edits in its draft, as activating it would leave it."""
+    """Apply the edits in the lesson's draft to it, as activating it does."""
     if (edited := drafts.edited_draft(store, lesson)) is not None:
         try:
             documents.adopt(lesson, edited)
@@ -103,46 +105,46 @@ def as_drafted(store: Store, lesson: Lesson) -> Lesson:
     return lesson
 
 
-def dismiss(step: ActionContext) -> ActionResult:
-    step.lesson.reason = documents.clean(step.options.reason)
-    return step.finish(step.lesson.reason)
+def dismiss(ctx: ActionContext) -> ActionResult:
+    ctx.lesson.reason = documents.clean(ctx.options.reason)
+    return ctx.finish(ctx.lesson.reason)
 
 
-def dismiss_for_rivals(step: ActionContext) -> ActionResult:
+def dismiss_for_rivals(ctx: ActionContext) -> ActionResult:
     """Settle a conflict the other way: dismiss this lesson, and leave its rivals as they are."""
-    step.lesson.reason = f"the conflicting lesson {', '.join(step.lesson.conflicts_with)} was kept"
-    return step.finish(step.lesson.reason)
+    ctx.lesson.reason = f"the conflicting lesson {', '.join(ctx.lesson.conflicts_with)} was kept"
+    return ctx.finish(ctx.lesson.reason)
 
 
-def restore(step: ActionContext) -> ActionResult:
-    lesson = step.lesson
+def restore(ctx: ActionContext) -> ActionResult:
+    lesson = ctx.lesson
     cause = f"{lesson.confidence:.2f} → {lesson.starting_confidence:.2f}: back at its starting confidence"
-    confidence.restart(lesson, step.ledger.now, lesson.starting_confidence)
+    confidence.restart(lesson, ctx.ledger.now, lesson.starting_confidence)
     lesson.reason, lesson.harmful, lesson.merged_into = "", 0, ""
-    return step.finish(cause)
+    return ctx.finish(cause)
 
 
-def keep(step: ActionContext) -> ActionResult:
-    return restore(step) if step.lesson.attention == "faded" else step.finish()
+def keep(ctx: ActionContext) -> ActionResult:
+    return restore(ctx) if ctx.lesson.attention == "faded" else ctx.finish()
 
 
-def move_to_instructions(step: ActionContext) -> ActionResult:
+def move_to_instructions(ctx: ActionContext) -> ActionResult:
     """Write the project's active lessons, this one among them, into its instruction file."""
-    store, lesson = step.ledger.store, step.lesson
+    store, lesson = ctx.ledger.store, ctx.lesson
     path = blocks.default_file(store, lesson)
-    step.finish(f"written to {path.name}")
+    ctx.finish(f"written to {path.name}")
     blocks.write(store, path, lesson.project_id or "")
     return ActionResult(lesson, str(path))
 
 
-def activate(step: ActionContext) -> ActionResult:
-    ledger, store, lesson, keep_both = step.ledger, step.ledger.store, step.lesson, step.options.keep_both
+def activate(ctx: ActionContext) -> ActionResult:
+    ledger, store, lesson, keep_both = ctx.ledger, ctx.ledger.store, ctx.lesson, ctx.options.keep_both
     as_drafted(store, lesson)
     if lesson.kind is Kind.ANSWER:
         lesson.files = grounding.fingerprint(store, lesson.project_id, list(lesson.files))
-    others = superseded_by_accepting(store, lesson) + (
-        cross_scope_conflicts(store, lesson) if step.options.supersede_all else []
-    )
+    others = superseded_by_accepting(store, lesson)
+    if ctx.options.supersede_all:
+        others += cross_scope_conflicts(store, lesson)
     note = "" if keep_both else _take_over(lesson, others)
     for other in others:
         if keep_both:
@@ -156,28 +158,28 @@ def activate(step: ActionContext) -> ActionResult:
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     ids = ", ".join(other.id for other in others)
     cause = f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else ""
-    return step.finish(cause)._replace(note=note)
+    return ctx.finish(cause)._replace(note=note)
 
 
 def _take_over(lesson: Lesson, superseded: list[Lesson]) -> str:
-    """A new wording keeps the pin and the guard of the old ones. Return a note on the guards that end."""
+    """Give a new wording the pin and the guard of the old ones. Return a note on the guards that end."""
     reworded = [other for other in superseded if other.id in lesson.replaces]
     lesson.pinned |= any(other.pinned for other in reworded)
-    lesson.guard = lesson.guard or next((one.guard for one in reworded if one.active and one.guard), None)
-    ended = [one.id for one in superseded if one.active and one.guard not in (None, lesson.guard)]
-    return " ".join(f"The guard of {one} no longer applies." for one in ended)
+    lesson.guard = lesson.guard or next((old.guard for old in reworded if old.active and old.guard), None)
+    ended = [old.id for old in superseded if old.active and old.guard not in (None, lesson.guard)]
+    return " ".join(f"The guard of {lesson_id} no longer applies." for lesson_id in ended)
 
 
-def activate_with_guard(step: ActionContext) -> ActionResult:
-    """With the guard that the user gave, or else the suggested one, which then refuses once."""
-    lesson, suggested = step.lesson, step.lesson.suggested_guard
-    guard = step.options.guard or (suggested and replace(suggested, once=True, block=False))
+def activate_with_guard(ctx: ActionContext) -> ActionResult:
+    """Use the guard that the user gave, or else the suggested one, which then refuses once."""
+    lesson, suggested = ctx.lesson, ctx.lesson.suggested_guard
+    guard = ctx.options.guard or (suggested and replace(suggested, once=True, block=False))
     if guard is None:
         raise ObserverError(
             f"No guard is suggested for {lesson.id}. Accept it, then use `observer guard {lesson.id}`."
         )
-    note = activate(step).note
-    return guards.set_guard(replace(step, name="guard", options=Options(guard=guard)))._replace(note=note)
+    note = activate(ctx).note
+    return guards.set_guard(replace(ctx, name="guard", options=Options(guard=guard)))._replace(note=note)
 
 
 def why_not_promote(lesson: Lesson) -> str:
@@ -187,40 +189,34 @@ def why_not_promote(lesson: Lesson) -> str:
 
 
 def wants_promotion(store: Store, lesson: Lesson) -> bool:
-    """Whether it is active in several projects, and has no global twin."""
+    """Return whether the lesson is active in several projects, and no global one has its words."""
     if not lesson.active or lesson.kind is Kind.ANSWER:
         return False
-    twins = store.lessons.worded(lesson.text)
-    return all(one.project_id for one in twins) and len({one.project_id for one in twins if one.active}) > 1
+    same = store.lessons.worded(lesson.text)
+    projects = {other.project_id for other in same if other.active}
+    return len(projects) > 1 and all(other.project_id for other in same)
 
 
-def promote(step: ActionContext) -> ActionResult:
-    ledger, source = step.ledger, step.lesson
-    if known := next(
-        (one for one in ledger.store.lessons.worded(source.text) if one.project_id is None), None
-    ):
-        raise ObserverError(
-            f"That is the global lesson {known.id} already ({known.status.label}). "
-            f"See `observer show {known.id}`."
-        )
-    carried = (
-        *(field.name for field in FIELDS if field.inherited),
-        "keywords",
-        "fix",
-        "route",
-        "when_paths",
-        "when_commands",
-    )
+def promote(ctx: ActionContext) -> ActionResult:
+    ledger, source = ctx.ledger, ctx.lesson
+    for known in ledger.store.lessons.worded(source.text):
+        if known.project_id is None:
+            raise ObserverError(
+                f"That is the global lesson {known.id} already ({known.status.label}). "
+                f"See `observer show {known.id}`."
+            )
+    notes = [field.name for field in FIELDS if field.inherited]
+    carried = [*notes, "keywords", "fix", "route", "when_paths", "when_commands"]
     fields: dict[str, Any] = {name: getattr(source, name) for name in carried}
     candidate = ledger.new(None, source.kind, source.text, source.origin, promoted_from=source.id, **fields)
     candidate.suggested_guard = source.guard or source.suggested_guard
     candidate.document = source.document if source.kind is Kind.WORKFLOW else ""
-    derive(ledger, candidate, [source], "promote")
+    _derive(ledger, candidate, [source], "promote")
     return ActionResult(candidate)
 
 
-def evolve(step: ActionContext) -> ActionResult:
-    sources, text = list(step.together), step.options.text
+def evolve(ctx: ActionContext) -> ActionResult:
+    sources, text = list(ctx.together), ctx.options.text
     scopes = {source.project_id for source in sources}
     if len(scopes) != 1:
         raise ObserverError(
@@ -231,13 +227,13 @@ def evolve(step: ActionContext) -> ActionResult:
     sentences = (_sentence(source, with_trigger=not is_one_trigger) for source in sources)
     origin: Origin = "user" if all(source.origin == "user" for source in sources) else "curated"
     kind = Kind.FACT if all(source.kind is Kind.FACT for source in sources) else Kind.RULE
-    candidate = step.ledger.new(scopes.pop(), kind, " ".join(sentences) if text is None else text, origin)
+    candidate = ctx.ledger.new(scopes.pop(), kind, " ".join(sentences) if text is None else text, origin)
     candidate.replaces = [source.id for source in sources]
     candidate.trigger = sources[0].trigger if is_one_trigger else ""
     is_scoped = all(source.when_paths or source.when_commands for source in sources)
     for name in ("keywords", "when_paths", "when_commands") if is_scoped else ("keywords",):
-        setattr(candidate, name, list(dict.fromkeys(one for each in sources for one in getattr(each, name))))
-    derive(step.ledger, candidate, sources, "evolve")
+        setattr(candidate, name, _distinct([value for source in sources for value in getattr(source, name)]))
+    _derive(ctx.ledger, candidate, sources, "evolve")
     return ActionResult(candidate, ", ".join(candidate.replaces))
 
 
@@ -246,7 +242,7 @@ def _sentence(lesson: Lesson, *, with_trigger: bool) -> str:
     return f"{text} (When: {lesson.trigger})" if with_trigger and lesson.trigger else text
 
 
-def derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str) -> None:
+def _derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str) -> None:
     """Queue a candidate that is made from other lessons, with all their evidence."""
     ledger.record(candidate, action, f"made from {', '.join(source.id for source in sources)}")
     for source in sources:
@@ -254,7 +250,6 @@ def derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str
         ledger.record(source, action, f"became the candidate {candidate.id}")
 
 
-# Changing a lesson's text, fields, scope, sources or pin.
 def set_fields(lesson: Lesson, values: dict[str, str]) -> list[str]:
     """Set the editable fields that are given. Return the names of those that changed."""
     changed = []
@@ -267,7 +262,7 @@ def set_fields(lesson: Lesson, values: dict[str, str]) -> list[str]:
 
 
 def set_scope(lesson: Lesson, paths: Sequence[str] | None, commands: Sequence[str] | None) -> bool:
-    """Replace the parts of its scope that are given. Say whether that changed it."""
+    """Replace the parts of its scope that are given. Return whether that changed it."""
     before = lesson.when_paths, lesson.when_commands
     if paths is not None:
         lesson.when_paths = [path.removeprefix("./") for path in _distinct(paths)]
@@ -285,20 +280,10 @@ def _distinct(values: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, (one_line(documents.clean(value)) for value in values))))
 
 
-def _with_the_same_words(store: Store, lesson: Lesson) -> Lesson | None:
-    """Another lesson that this one could be merged into."""
-    now_alike = (
-        one
-        for one in store.lessons.worded(lesson.text)
-        if words.normal(one.text) == words.normal(lesson.text)
-    )
-    return next((one for one in now_alike if not why_not(lesson, one)), None)
-
-
-def edit(step: ActionContext) -> ActionResult:
-    store, lesson, options = step.ledger.store, step.lesson, step.options
+def edit(ctx: ActionContext) -> ActionResult:
+    store, lesson, options = ctx.ledger.store, ctx.lesson, ctx.options
     draft = drafts.draft_path(store, lesson)
-    changes, notes, before = [], [], msgspec.json.encode(lesson)
+    changes, notes, before = [], [], replace(lesson)
     if options.text is not None or options.fields:
         as_drafted(store, lesson)  # start from the user's edits, so that none is lost
         if lesson.kind is Kind.WORKFLOW and lesson.document:
@@ -310,8 +295,8 @@ def edit(step: ActionContext) -> ActionResult:
         lesson.text, lesson.english = documents.checked(options.text), ""
         if drafts.was_edited_by_hand(store, draft):
             notes.append(f"This text replaces your edits in {draft}. That file stays as it is.")
-        if twin := _with_the_same_words(store, lesson):
-            notes.append(f"{twin.id} has the same words: `observer merge {lesson.id} {twin.id}` joins them.")
+        if same := _duplicate_of(store, lesson):
+            notes.append(f"{same.id} has the same words: `observer merge {lesson.id} {same.id}` joins them.")
     changes += [f"{name} changed" for name in set_fields(lesson, options.fields)]
     if problem := next(filter(None, map(matching.problem, filter(None, options.when_paths or ()))), None):
         raise UsageError(problem)
@@ -323,10 +308,17 @@ def edit(step: ActionContext) -> ActionResult:
         lesson.source = documents.clean(", ".join(options.sources))
         changes.append("source changed")
     if options.pinned is not None and options.pinned != lesson.pinned:
-        confidence.restart(lesson, step.ledger.now)
+        confidence.restart(lesson, ctx.ledger.now)
         lesson.pinned = options.pinned
         lesson.attention = "" if lesson.attention == "faded" else lesson.attention
         changes.append("pinned" if lesson.pinned else "unpinned")
-    if changes or msgspec.json.encode(lesson) != before:
-        step.finish("; ".join(changes))
+    if changes or lesson != before:
+        ctx.finish("; ".join(changes))
     return ActionResult(lesson, note=" ".join(notes))
+
+
+def _duplicate_of(store: Store, lesson: Lesson) -> Lesson | None:
+    """Return another lesson that now has the same words, and that this one could be merged into."""
+    wording = words.normal(lesson.text)
+    same = (other for other in store.lessons.worded(lesson.text) if words.normal(other.text) == wording)
+    return next((other for other in same if not why_not_merge(lesson, other)), None)

@@ -6,10 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from observer.core.errors import ObserverError
-from observer.core.model import FIELDS, LIVE, Fix, Guard, Kind, Lesson, Origin, Route, Status
+from observer.core.model import FIELDS, LIVE, Evidence, Fix, Guard, Kind, Lesson, Origin, Route, Status
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, lifecycle
-from observer.lessons.actions import review_fingerprint
 from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -87,13 +86,14 @@ class LessonView(Struct, kw_only=True):
     def notes(self) -> list[tuple[str, str]]:
         """The labels and values of the fields that are set and are no part of what the agent gets."""
         values = self.fields | {"source": self.fields["source"] or ", ".join(self.files)}
-        return [
-            (field.label, values[field.name]) for field in FIELDS if not field.told and values[field.name]
-        ]
+        notes = (field for field in FIELDS if not field.told)
+        return [(field.label, values[field.name]) for field in notes if values[field.name]]
 
     def as_json(self) -> dict[str, Any]:
         found: dict[str, Any] = msgspec.to_builtins(self)
         del found["fields"]
+        for guard in filter(None, (found["guard"], found["suggested_guard"])):
+            guard["command"], guard["path"] = (next(iter(guard[name]), "") for name in ("commands", "paths"))
         return found | self.fields
 
 
@@ -123,12 +123,7 @@ def view(store: Store, lesson: Lesson) -> LessonView:
     derived: dict[str, Any] = {
         "project": project and project.path,
         "sessions": len({item.session for item in evidence if item.session}),
-        "evidence": [
-            EvidenceView(
-                one.quote, one.role, one.session, one.message, one.before, iso(one.at), bool(one.confirmed)
-            )
-            for one in evidence
-        ],
+        "evidence": list(map(_evidence_view, evidence)),
         "fields": {field.name: getattr(lesson, field.name) for field in FIELDS},
         "files": list(lesson.files),
         "stale": lesson.attention == "stale",
@@ -143,6 +138,11 @@ def view(store: Store, lesson: Lesson) -> LessonView:
     return LessonView(**{name: getattr(lesson, name) for name in _COPIED} | derived)
 
 
+def _evidence_view(item: Evidence) -> EvidenceView:
+    at, confirmed = iso(item.at), bool(item.confirmed)
+    return EvidenceView(item.quote, item.role, item.session, item.message, item.before, at, confirmed)
+
+
 def detail(store: Store, lesson: Lesson) -> LessonDetail:
     drafted, found = lesson, view(store, lesson)
     try:
@@ -150,47 +150,46 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
     except ObserverError as error:  # an unusable draft must not keep the queue from being shown
         found.attention = str(error)
     draft = drafts.draft_path(store, lesson)
-    displaced = [] if lesson.active else lifecycle.superseded_by_accepting(store, lesson)
     return LessonDetail(
         **msgspec.structs.asdict(found),
         draft=documents.as_given(drafted),
         draft_text=drafted.text,
-        seen=review_fingerprint(store, lesson),
+        seen=actions.review_fingerprint(store, lesson),
         draft_path=str(draft) if draft.exists() else None,
         skill_paths=list(map(str, drafts.paths(store, lesson))),
         rivals=[view(store, rival) for rival in store.lessons.several(lesson.conflicts_with) if rival.live],
-        supersedes=[LessonRef(one.id, one.text) for one in displaced],
-        stays_beside=[LessonRef(one.id, one.text) for one in lifecycle.cross_scope_conflicts(store, lesson)],
+        supersedes=[] if lesson.active else _refs(lifecycle.superseded_by_accepting(store, lesson)),
+        stays_beside=_refs(lifecycle.cross_scope_conflicts(store, lesson)),
         history=[
-            ChangeView(iso(one.at), one.action, one.actor, one.cause, Status(one.status), one.confidence)
-            for one in store.history.of(lesson.id)
+            ChangeView(
+                iso(line.at), line.action, line.actor, line.cause, Status(line.status), line.confidence
+            )
+            for line in store.history.of(lesson.id)
         ],
     )
 
 
-# The lessons that look most like another, for a person to compare. Opposites look alike too.
+def _refs(lessons: list[Lesson]) -> list[LessonRef]:
+    return [LessonRef(lesson.id, lesson.text) for lesson in lessons]
+
+
 def active(store: Store, lesson: Lesson, limit: int = 3) -> list[Lesson]:
-    """Those that an agent would get beside it."""
+    """Return the most similar lessons that an agent would get beside it. Opposites look similar too."""
     projects = [lesson.project_id, None] if lesson.project_id else None
-    found = store.lessons.similar(
-        _wording(lesson), Filter(statuses=[Status.ACTIVATED], projects=projects), limit + 1
-    )
+    where = Filter(statuses=[Status.ACTIVATED], projects=projects)
+    found = store.lessons.similar(_wording(lesson), where, limit + 1)
     return [other for other in found if other.id != lesson.id][:limit]
 
 
 def merge_targets(store: Store, lesson: Lesson, search: str = "", limit: int = 5) -> list[Lesson]:
-    """Those that it can be merged into: the closest, or those that a search finds."""
-    where = Filter(
-        statuses=[Status.ACTIVATED] if lesson.active else LIVE,
-        projects=[lesson.project_id, None],
-        search=search,
-    )
-    found = (
-        store.lessons.find(where, limit=limit + 1)
-        if search
-        else store.lessons.similar(_wording(lesson), where, limit + 1)
-    )
-    return [other for other in found if not lifecycle.why_not(lesson, other)][:limit]
+    """Return lessons that it can be merged into: the most similar, or those that a search finds."""
+    statuses = [Status.ACTIVATED] if lesson.active else LIVE
+    where = Filter(statuses=statuses, projects=[lesson.project_id, None], search=search)
+    if search:
+        found = store.lessons.find(where, limit=limit + 1)
+    else:
+        found = store.lessons.similar(_wording(lesson), where, limit + 1)
+    return [other for other in found if not lifecycle.why_not_merge(lesson, other)][:limit]
 
 
 def _wording(lesson: Lesson) -> str:

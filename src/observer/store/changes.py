@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from observer.core.model import Change, Evidence
+from observer.core.model import Change, Evidence, Lesson
 from observer.store.database import IN_LIST, Table, listed
 
 Matches = Callable[[str], bool]
@@ -102,6 +102,13 @@ class History(Table):
             "(SELECT action_id FROM history WHERE lesson_id = ?1 AND undo IS NOT NULL))",
             *(lesson_id, listed([*parts, "*"])),
         )
+
+    def upgrade_whole_lessons(self, upgrade: Callable[[Lesson], Lesson]) -> None:
+        """Rewrite the copies of lessons that earlier formats kept for undo."""
+        sql = "SELECT old, line FROM changed_parts WHERE part = '*' AND json_extract(old, '$.id') IS NOT NULL"
+        for old, line in self._db.rows(sql):
+            new = msgspec.json.encode(upgrade(msgspec.json.decode(old, type=Lesson)))
+            self._db.run("UPDATE changed_parts SET old = ? WHERE line = ?", new.decode(), line)
 
     def erase_old_values(self, lesson_id: str) -> None:
         self._db.run("UPDATE history SET undo = NULL WHERE lesson_id = ?", lesson_id)

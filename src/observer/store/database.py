@@ -16,35 +16,6 @@ from observer.core import files
 from observer.core.errors import ObserverError
 from observer.store.migrations import MIGRATIONS
 
-# Keeps a second computer out of a database on a network drive: SQLite's log is safe on one host only.
-MOUNTS = Path("/proc/self/mounts")  # Linux only
-_NETWORK = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse.sshfs", "fuse.glusterfs")
-
-
-def claim(home: Home) -> None:
-    if not _is_on_network(home.root):
-        return
-    record, host = home.root / ".host", os.uname().nodename
-    # The log exists only while a process has the database open, or after a crash.
-    is_open = Path(f"{home.database}-wal").exists()
-    if is_open and record.exists() and (other := files.read_text(record)) != host:
-        raise ObserverError(
-            f"{home.root} is on a network drive and in use on {other}; a second computer would damage it. "
-            f"Run `observer stop` there (if it is down, delete {record}). To work on both, set OBSERVER_HOME "
-            "to a local folder on each, and use `observer sync`."
-        )
-    files.replace(record, host)
-
-
-def _is_on_network(folder: Path) -> bool:
-    lines = MOUNTS.read_text(errors="replace").splitlines() if MOUNTS.exists() else []
-    kinds = {point.replace("\\040", " "): kind for _, point, kind, *_ in map(str.split, lines)}
-    real = folder.resolve()
-    return next((kinds[str(one)] for one in (real, *real.parents) if str(one) in kinds), "").startswith(
-        _NETWORK
-    )
-
-
 BUSY_SECS = 60
 TURN_SECS = 0.05
 OLDEST_SQLITE = (3, 35)  # for RETURNING
@@ -55,19 +26,36 @@ _PRAGMAS = (
     "journal_size_limit = 4194304",
     "cache_size = -2000",
 )
+MOUNTS = Path("/proc/self/mounts")  # Linux only
+_NETWORK = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse.sshfs", "fuse.glusterfs")
+_DAMAGED = (
+    "The database {path} is damaged. Stop the daemon and restore it from a backup; "
+    "or move it aside: the next command starts a new one, with your active lessons as they were."
+)
+_MESSAGES = {
+    (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB): _DAMAGED,
+    (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR): (
+        "Cannot write {path}: the disk is full or failing. Free some disk space, then try again."
+    ),
+    (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM): (
+        "Cannot open {path} for writing. Check its permissions and the free disk space."
+    ),
+    (sqlite3.SQLITE_BUSY,): "Another program has held {path} for {secs} s. Close it, then try again.",
+}
 _Item = TypeVar("_Item")
 
 
 class Database:
     def __init__(self, home: Home, *, scratch: bool = False) -> None:
-        """A scratch database is a temporary copy: nothing done to it lasts."""
+        """With `scratch`, work on a temporary copy."""
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise ObserverError(
                 f"This Python has SQLite {sqlite3.sqlite_version}, and observer needs "
                 f"{'.'.join(map(str, OLDEST_SQLITE))} or newer. Install observer with a newer Python build."
             )
         home.create()
-        claim(home)
+        if _is_on_network(home.root):
+            _keep_other_hosts_out(home)
         if not home.database.exists():
             home.database.touch(mode=0o600)
         self._home = home
@@ -124,7 +112,8 @@ class Database:
             yield
             return
         try:
-            self._begin()
+            # IMMEDIATE: a reader that later wants to write would fail instead of waiting.
+            self._run_when_free("BEGIN IMMEDIATE")
             yield
             self.rows("COMMIT")
         finally:
@@ -144,7 +133,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """All queries in here see one state, and keep no writer waiting."""
+        """Let all queries in the block see one state, without blocking a writer."""
         if self.in_transaction:
             yield
             return
@@ -156,7 +145,7 @@ class Database:
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """Inside a transaction: an error takes back only what was done in here."""
+        """Inside a transaction, roll back only this block on an error."""
         self.rows("SAVEPOINT part")
         try:
             yield
@@ -175,7 +164,7 @@ class Database:
 
     def check(self) -> None:
         if self.value("PRAGMA quick_check(1)") != "ok":
-            raise self._damaged()
+            raise ObserverError(_DAMAGED.format(path=self._home.database))
 
     def scrub(self) -> None:
         """Leave no trace of deleted rows in the search index, freed pages or the write-ahead log."""
@@ -188,21 +177,18 @@ class Database:
                 "Close that program and run this again."
             )
 
-    def _begin(self) -> None:
-        """SQLite's own wait slows to ten tries a second, and misses the gaps between another's writes."""
+    def _run_when_free(self, sql: str) -> None:
+        """Poll for the lock. SQLite's own wait is too slow to find the gaps between another's writes."""
         deadline = time.monotonic() + BUSY_SECS
         with self._explained():
             self._connection.execute("PRAGMA busy_timeout = 0")
             try:
-                while not self.in_transaction:
+                while True:
                     try:
-                        # IMMEDIATE: a reader that later wants to write would fail instead of waiting.
-                        self._connection.execute("BEGIN IMMEDIATE")
+                        self._connection.execute(sql)
+                        return
                     except sqlite3.OperationalError as error:
-                        if (
-                            not error.sqlite_errorname.startswith("SQLITE_BUSY")
-                            or time.monotonic() > deadline
-                        ):
+                        if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                             raise
                         time.sleep(0.002)
             finally:
@@ -213,31 +199,19 @@ class Database:
             return
         # Keys are hashes, so nearly every new event rewrites another page of their index. Small is cheap.
         self._connection.execute("PRAGMA page_size = 1024")
-        self._use_wal()
+        self._run_when_free("PRAGMA journal_mode = WAL")  # several first runs can start together
         with self.transaction():
             current = self._format()  # another process may have been first
             if 0 < current < len(MIGRATIONS):
                 self._back_up(self._home.backups / f"observer-format-{current}.db")
-            for script in MIGRATIONS[current:]:
-                statement = ""
-                # Not executescript: it commits first, and a migration must commit with its number.
-                for line in script.splitlines(keepends=True):
-                    statement += line
-                    if sqlite3.complete_statement(statement):
-                        self._connection.execute(statement)
-                        statement = ""
+            # Not executescript: it commits first, and a migration must commit with its number.
+            statement = ""
+            for line in "".join(MIGRATIONS[current:]).splitlines(keepends=True):
+                statement += line
+                if sqlite3.complete_statement(statement):
+                    self._connection.execute(statement)
+                    statement = ""
             self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-
-    def _use_wal(self) -> None:
-        # SQLite does not wait for this pragma's lock, and several first runs can start together.
-        for _ in range(BUSY_SECS * 20):
-            try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                    raise
-                time.sleep(0.05)
 
     def _format(self) -> int:
         current: int = self.value("PRAGMA user_version")
@@ -268,28 +242,34 @@ class Database:
             raise self._explain(error) from error
 
     def _explain(self, error: sqlite3.DatabaseError) -> Exception:
-        path, name = self._home.database, getattr(error, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return self._damaged()
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            return ObserverError(
-                f"Cannot write {path}: the disk is full or failing. Free some disk space, then try again."
-            )
-        if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
-            return ObserverError(
-                f"Cannot open {path} for writing. Check its permissions and the free disk space."
-            )
-        if name.startswith("SQLITE_BUSY"):
-            return ObserverError(
-                f"Another program has held {path} for {BUSY_SECS} s. Close it, then try again."
-            )
-        return error
+        message = next((text for codes, text in _MESSAGES.items() if _code(error) in codes), None)
+        return ObserverError(message.format(path=self._home.database, secs=BUSY_SECS)) if message else error
 
-    def _damaged(self) -> ObserverError:
-        return ObserverError(
-            f"The database {self._home.database} is damaged. Stop the daemon and restore it from a backup; "
-            "or move it aside: the next command starts a new one, with your active lessons as they were."
+
+def _code(error: sqlite3.DatabaseError) -> int:
+    """Return SQLite's primary result code. An error of Python's own module has none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _is_on_network(folder: Path) -> bool:
+    lines = MOUNTS.read_text(errors="replace").splitlines() if MOUNTS.exists() else []
+    kinds = {Path(point.replace("\\040", " ")): kind for _, point, kind, *_ in map(str.split, lines)}
+    real = folder.resolve()
+    return next((kinds[path] for path in (real, *real.parents) if path in kinds), "").startswith(_NETWORK)
+
+
+def _keep_other_hosts_out(home: Home) -> None:
+    """SQLite's write-ahead log is safe on one host only."""
+    record, host = home.root / ".host", os.uname().nodename
+    # The log exists only while a process has the database open, or after a crash.
+    is_open = Path(f"{home.database}-wal").exists()
+    if is_open and record.exists() and (other := files.read_text(record)) != host:
+        raise ObserverError(
+            f"{home.root} is on a network drive and in use on {other}; a second computer would damage it. "
+            f"Run `observer stop` there (if it is down, delete {record}). To work on both, set OBSERVER_HOME "
+            "to a local folder on each, and use `observer sync`."
         )
+    files.replace(record, host)
 
 
 class Table:
@@ -298,12 +278,13 @@ class Table:
 
 
 def listed(values: Iterable[object]) -> str:
-    """The parameter for `IN_LIST`. Unlike a row of `?`, it has no limit on its length."""
+    """Return the parameter for `IN_LIST`. Unlike a row of `?`, it has no limit on its length."""
     return msgspec.json.encode(list(values)).decode()
 
 
-# Single values, as JSON under a name.
 class Meta(Table):
+    """Single values, as JSON under a name."""
+
     def get(self, key: str, default: Any = None) -> Any:
         stored = self._db.value("SELECT value FROM meta WHERE key = ?", key)
         return default if stored is None else msgspec.json.decode(stored)

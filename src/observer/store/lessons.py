@@ -1,4 +1,4 @@
-"""Lessons, their evidence and their search index."""
+"""Lessons, their evidence, their search index, and the files that we wrote for them."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
@@ -38,14 +38,15 @@ class Filter(Struct, kw_only=True):
         if self.kinds:
             conditions[f"kind {IN_LIST}"] = listed(self.kinds)
         if self.projects is not None:
-            conditions[f"coalesce(project_id, '') {IN_LIST}"] = listed(
-                project or "" for project in self.projects
-            )
+            ids = (project or "" for project in self.projects)
+            conditions[f"coalesce(project_id, '') {IN_LIST}"] = listed(ids)
         values = list(conditions.values())
         if self.search:
             stems = words.terms(self.search) or words.stems(self.search)
             # One Latin letter is a word, as in C++. One Chinese character starts many.
-            query = " ".join(f'"{stem}"' + "*" * (len(stem.encode()) > 1) for stem in stems) or '""'
+            query = (
+                " ".join(f'"{stem}"*' if len(stem.encode()) > 1 else f'"{stem}"' for stem in stems) or '""'
+            )
             conditions[_SEARCH] = None
             start = self.search.strip().lower()
             # A shorter start would be found in ids by chance.
@@ -67,16 +68,15 @@ class Lessons(Table):
         return _decode(body) if body else None
 
     def named(self, name: str) -> Lesson:
-        """The lesson with this id, or with the only id that starts so."""
+        """Return the lesson with this id, or with the only id that starts so."""
         found = self._select("id >= ?1 AND id < ?1 || '~' LIMIT 5", name.lower()) if name else []
-        # Sync gives twins one id, and the other must keep working.
+        # Sync gives a lesson that two machines learned one id, and the other must keep working.
         found = found or self._select(
             "? IN (SELECT value FROM json_each(CAST(body AS TEXT), '$.former_ids'))", name.lower()
         )
         if len(found) > 1:
-            raise ObserverError(
-                f"{name} could be {' or '.join(one.id for one in found)}. Type more of the id."
-            )
+            ids = " or ".join(lesson.id for lesson in found)
+            raise ObserverError(f"{name} could be {ids}. Type more of the id.")
         if not found:
             raise ObserverError(f"No lesson has the id {name}. `observer list --all` shows the ids.")
         return found[0]
@@ -102,15 +102,13 @@ class Lessons(Table):
         return dict(self._db.rows("SELECT status, count(*) FROM lessons GROUP BY status"))
 
     def in_review_by_project(self) -> dict[str, int]:
-        return dict(
-            self._db.rows("SELECT coalesce(project_id, ''), count(*) FROM lessons WHERE in_review GROUP BY 1")
-        )
+        sql = "SELECT coalesce(project_id, ''), count(*) FROM lessons WHERE in_review GROUP BY 1"
+        return dict(self._db.rows(sql))
 
     def worded(self, text: str) -> list[Lesson]:
-        """The lessons of any project that have, or once had, this text."""
-        return self._select(
-            "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number", wording_key(text)
-        )
+        """Return the lessons of any project that have, or once had, this text."""
+        condition = "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number"
+        return self._select(condition, wording_key(text))
 
     def is_source(self, lesson_id: str) -> bool:
         """Return whether any lesson was made from this one."""
@@ -118,7 +116,7 @@ class Lessons(Table):
         return bool(self._db.value(sql, lesson_id))
 
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
-        """The lessons that share most words with the text. Opposites do too, so this is only a shortlist."""
+        """Return the lessons that share most words with the text. Opposites do too: it is a shortlist."""
         query = " OR ".join(f'"{term[:5]}"*' for term in list(dict.fromkeys(words.terms(text)))[:60])
         condition, values = where.sql()
         rows = self._db.column(
@@ -150,19 +148,17 @@ class Lessons(Table):
         return self._db.column("SELECT key FROM wordings WHERE lesson_id = ?", lesson_id)
 
     def remove(self, lesson_id: str) -> None:
-        self._db.run(
-            "DELETE FROM lesson_words WHERE rowid = (SELECT number FROM lessons WHERE id = ?)", lesson_id
-        )
-        self._db.run("DELETE FROM lessons WHERE id = ?", lesson_id)
+        number = self._db.value("DELETE FROM lessons WHERE id = ? RETURNING number", lesson_id)
+        self._db.run("DELETE FROM lesson_words WHERE rowid = ?", number)
         for table in ("wordings", "evidence", "history", "sightings"):
             self._db.run(f"DELETE FROM {table} WHERE lesson_id = ?", lesson_id)
 
     def unpublished(self) -> list[Lesson]:
-        """The lessons that changed since their files and the snapshot were last written."""
+        """Return the lessons that changed since their files and the snapshot were last written."""
         return self._select("unpublished")
 
     def mark_published(self, written: list[Lesson]) -> None:
-        """One that has changed again since it was read stays marked."""
+        """A lesson that has changed again since it was read stays unpublished."""
         by_id = {lesson.id: lesson for lesson in written}
         same = (lesson.id for lesson in self.unpublished() if by_id.get(lesson.id) == lesson)
         self._db.run(f"UPDATE lessons SET unpublished = 0 WHERE id {IN_LIST}", listed(same))
@@ -179,7 +175,7 @@ class Lessons(Table):
             "ON CONFLICT DO UPDATE SET copied_from = min(copied_from, excluded.copied_from)",
             rows,
         )
-        self._rank([lesson_id])
+        self._count_sessions([lesson_id])
 
     def withdraw_evidence(self, lesson_id: str, keys: Collection[int]) -> None:
         withdrawn = [item for item in self.evidence(lesson_id) if evidence_key(item) in keys]
@@ -187,27 +183,25 @@ class Lessons(Table):
             "DELETE FROM evidence WHERE lesson_id = ? AND session = ? AND at = ? AND quote = ?",
             [(lesson_id, item.session, item.at, item.quote) for item in withdrawn],
         )
-        self._rank([lesson_id])
+        self._count_sessions([lesson_id])
 
     def mark_confirmed(self, event_keys: list[int]) -> None:
         sql = f"UPDATE evidence SET confirmed = 1 WHERE event_key {IN_LIST} RETURNING lesson_id"
-        self._rank(self._db.column(sql, listed(event_keys)))
+        self._count_sessions(self._db.column(sql, listed(event_keys)))
 
     def remove_evidence(self, sessions: list[str]) -> None:
         sql = f"DELETE FROM evidence WHERE session {IN_LIST} RETURNING lesson_id"
-        self._rank(self._db.column(sql, listed(sessions)))
+        self._count_sessions(self._db.column(sql, listed(sessions)))
 
     def taught_in(self, sessions: list[str]) -> list[Lesson]:
-        return self._select(
-            f"id IN (SELECT lesson_id FROM evidence WHERE session {IN_LIST}) ORDER BY number",
-            listed(sessions),
-        )
+        condition = f"id IN (SELECT lesson_id FROM evidence WHERE session {IN_LIST}) ORDER BY number"
+        return self._select(condition, listed(sessions))
 
     def last_evidence_row(self) -> int:
         return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM evidence"))
 
     def taught_after(self, row: int, since: float) -> dict[str, list[Lesson]]:
-        """By session, the lessons that got a quote after that row of evidence, typed since that time."""
+        """Return, by session, the lessons with a quote stored after `row` and typed after `since`."""
         taught: dict[str, list[Lesson]] = {}
         for session, body in self._db.rows(
             "SELECT session, body FROM evidence CROSS JOIN lessons ON id = lesson_id "
@@ -220,21 +214,18 @@ class Lessons(Table):
 
     def quoted_events(self, where: Filter) -> set[int]:
         condition, values = where.sql()
-        return set(
-            self._db.column(
-                f"SELECT event_key FROM evidence JOIN lessons ON id = lesson_id WHERE {condition}", *values
-            )
-        )
+        sql = f"SELECT event_key FROM evidence JOIN lessons ON id = lesson_id WHERE {condition}"
+        return set(self._db.column(sql, *values))
 
     def _index(self, number: int, lesson: Lesson) -> None:
         indexed = " ".join(words.split(searched_text(lesson), single_characters=True))
         self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
 
-    def _rank(self, ids: list[str]) -> None:
+    def _count_sessions(self, ids: list[str]) -> None:
         self._db.run(
             "UPDATE lessons SET (sessions, confirmed) = (SELECT count(DISTINCT nullif(session, '')), "
-            "coalesce(max(evidence.confirmed), "
-            f"0) FROM evidence WHERE lesson_id = lessons.id) WHERE id {IN_LIST}",
+            "coalesce(max(evidence.confirmed), 0) FROM evidence WHERE lesson_id = lessons.id) "
+            f"WHERE id {IN_LIST}",
             listed(ids),
         )
 
@@ -242,30 +233,26 @@ class Lessons(Table):
         return list(map(_decode, self._db.column(f"SELECT body FROM lessons WHERE {condition}", *values)))
 
 
-# How often lessons were taught, for their rank.
 def sessions_by_lesson(database: Database) -> dict[str, int]:
-    """For each active lesson, the sessions in which it was taught."""
+    """Return the number of sessions in which each active lesson was taught."""
     return dict(database.rows("SELECT id, sessions FROM lessons WHERE status = 'activated'"))
 
 
 def recurring_fixes(database: Database) -> set[str]:
-    """The active fixes whose failure was seen in more than one session."""
-    # Two sightings settle it, however many there are.
+    """Return the active fixes whose failure was seen in more than one session."""
+    # Two sessions settle it, however many there are.
     broken = "SELECT session FROM sightings WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
     sessions = f"SELECT session FROM evidence WHERE lesson_id = lessons.id UNION SELECT * FROM ({broken})"
-    return set(
-        database.column(
-            "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix' "
-            f"AND (SELECT count(*) FROM ({sessions})) > 1"
-        )
-    )
+    fixes = "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix'"
+    return set(database.column(f"{fixes} AND (SELECT count(*) FROM ({sessions})) > 1"))
 
 
-# The files that we wrote, so that we only ever change or remove our own.
 OutputKind = Literal["draft", "instinct", "skill", "shared", "block"]
 
 
 class Output(Struct):
+    """A file that we wrote. We only ever change or remove our own."""
+
     path: str
     kind: OutputKind
     owner: str  # a lesson's id; for a block, its project's
@@ -283,12 +270,10 @@ class Outputs(Table):
         return self._select("kind = ?", kind)
 
     def save(self, output: Output) -> None:
-        self._db.run(
-            "REPLACE INTO outputs VALUES (?, ?, ?, ?)", output.path, output.kind, output.owner, output.digest
-        )
+        self._db.run("REPLACE INTO outputs VALUES (?, ?, ?, ?)", *msgspec.structs.astuple(output))
 
     def move(self, old_folder: str, new_folder: str) -> None:
-        """A repository has moved, with the files that we wrote in it."""
+        """Update the paths of our files in a repository that has moved."""
         self._db.run(
             "UPDATE OR REPLACE outputs SET path = ?2 || substr(path, length(?1) + 1) "
             "WHERE path > ?1 || '/' AND path < ?1 || '0' AND kind IN ('skill', 'shared', 'block')",
@@ -300,7 +285,7 @@ class Outputs(Table):
         self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", lines)
 
     def lessons_behind(self, key: int, project_id: str) -> list[str]:
-        """The ids of a project's lessons that have had this line or wording."""
+        """Return the ids of a project's lessons that have had this line or wording."""
         return self._db.column(
             "SELECT id FROM wordings CROSS JOIN lessons ON id = lesson_id WHERE key = ? AND project_id = ?",
             *(key, project_id),
@@ -310,7 +295,5 @@ class Outputs(Table):
         self._db.run("DELETE FROM outputs WHERE path = ?", path)
 
     def _select(self, condition: str, value: str) -> list[Output]:
-        return [
-            Output(*row)
-            for row in self._db.rows(f"SELECT * FROM outputs WHERE {condition} ORDER BY path", value)
-        ]
+        rows = self._db.rows(f"SELECT * FROM outputs WHERE {condition} ORDER BY path", value)
+        return [Output(*row) for row in rows]

@@ -206,10 +206,26 @@ CREATE TABLE related_projects (
     source_id TEXT, target_id TEXT, cause TEXT NOT NULL, is_sure INTEGER NOT NULL,
     PRIMARY KEY (source_id, target_id)
 ) WITHOUT ROWID;
-INSERT INTO meta SELECT 'format_3_repairs_due', 'true' WHERE EXISTS (SELECT 1 FROM projects);
+ALTER TABLE files ADD COLUMN is_unreadable INTEGER NOT NULL DEFAULT 0;
+
+-- See upgrade.py.
+INSERT INTO meta SELECT value, 'true' FROM json_each('["exceptions_due", "format_3_repairs_due"]')
+    WHERE (SELECT user_version FROM pragma_user_version) > 0;
 DELETE FROM boilerplate WHERE kind = 'a front end''s wrapper';
 INSERT INTO meta SELECT 'restoring_due', 'true'
     WHERE EXISTS (SELECT 1 FROM retractions WHERE reason = 'a front end''s wrapper');
+
+-- Only the calls that met a lesson's latest guard are kept, with the start of the oldest session tried.
+UPDATE sightings SET what = 'met' WHERE what = (SELECT 'met:' || max(id) FROM guard_versions
+    WHERE lesson_id = sightings.lesson_id AND guard IS NOT NULL);
+DELETE FROM sightings WHERE what LIKE 'met:%';
+INSERT INTO meta SELECT 'guards_tried_from', json_group_object(lesson_id, coalesce(seen_from, 0))
+    FROM guard_versions
+    WHERE guard IS NOT NULL AND id IN (SELECT max(id) FROM guard_versions GROUP BY lesson_id);
+DROP TRIGGER guard_insert;
+DROP TRIGGER guard_update;
+DROP TRIGGER guard_delete;
+DROP TABLE guard_versions;
 
 -- The values that each part of a lesson had before a line of its history. The part '*' is a whole lesson.
 ALTER TABLE history RENAME COLUMN batch TO action_id;
@@ -253,5 +269,14 @@ DROP TABLE bodies;
 DROP TABLE texts;
 DROP TABLE sources;
 """
+
+# A guard of format 1 had one `command` and one `path`.
+FORMAT_3 += "".join(
+    f"""UPDATE {table} SET {column} = json_insert(CAST({column} AS TEXT), '{rule}s',
+        json_array(json_extract(CAST({column} AS TEXT), '{rule}')))
+        WHERE json_extract(CAST({column} AS TEXT), '{rule}') != '';\n"""
+    for table, column in (("lessons", "body"), ("changed_parts", "old"))
+    for rule in ("$.guard.command", "$.guard.path", "$.suggested_guard.command", "$.suggested_guard.path")
+)
 
 MIGRATIONS = [FORMAT_1, FORMAT_2, FORMAT_3]

@@ -1,4 +1,7 @@
-"""Active workflows as skills in the project. We only ever change or remove a skill that we wrote."""
+"""A lesson's own files: its draft, its instinct while it is active, and a workflow's skill in the project.
+
+We only ever change or remove a file that we wrote.
+"""
 
 import contextlib
 import os
@@ -11,11 +14,9 @@ from observer.config import profiles
 from observer.core import files
 from observer.core.model import Kind, Lesson, Status, digest
 from observer.lessons.render import documents
-from observer.lessons.render.documents import without_local_paths
 from observer.store.lessons import Output, OutputKind
 from observer.store.store import Store
 
-# A lesson's files in our home: its draft, and its instinct while it is active.
 _WITH_DRAFT = (Status.MATERIALIZED, Status.ACTIVATED, Status.DEACTIVATED)
 
 
@@ -28,7 +29,7 @@ def instinct_path(store: Store, lesson: Lesson) -> Path:
 
 
 def was_edited_by_hand(store: Store, path: Path, *ours: str) -> bool:
-    """Whether there is a file, and someone else has written it or changed it."""
+    """Return whether the file exists and has neither the text that we last wrote nor one of `ours`."""
     if not path.is_file():
         return False
     recorded, found = store.outputs.at(str(path)), digest(path.read_bytes().decode(errors="replace"))
@@ -36,7 +37,7 @@ def was_edited_by_hand(store: Store, path: Path, *ours: str) -> bool:
 
 
 def edited_draft(store: Store, lesson: Lesson) -> str | None:
-    """The draft's text, if it holds edits that have not been activated yet."""
+    """Return the draft's text, if it holds edits that have not been activated yet."""
     path = draft_path(store, lesson)
     if not was_edited_by_hand(store, path, documents.document(lesson)):
         return None
@@ -82,7 +83,7 @@ def sync_files(store: Store, lesson: Lesson) -> None:
 
 
 def paths(store: Store, lesson: Lesson) -> list[Path]:
-    """Where a workflow's skill is, or would go."""
+    """Return where a workflow's skill is, or would go."""
     project = store.projects.get(lesson.project_id) if lesson.project_id else None
     root = Path(project.path) if project else Path.home()
     if lesson.kind is not Kind.WORKFLOW or not root.is_absolute() or not root.is_dir():
@@ -99,10 +100,8 @@ def paths(store: Store, lesson: Lesson) -> list[Path]:
     for folder in folders:
         choices = (folder / "skills" / choice / "SKILL.md" for choice in (name, f"{name}-{lesson.id}"))
         # One skills folder is often a link to the other.
-        if folder.joinpath("skills").resolve() not in found and (
-            path := next((p for p in choices if _is_free(store, p, lesson)), None)
-        ):
-            found[folder.joinpath("skills").resolve()] = path
+        if free := [path for path in choices if _is_free(store, path, lesson)]:
+            found.setdefault((folder / "skills").resolve(), free[0])
     is_disabled = project is not None and project.enabled is False  # it keeps what it has, and gets no more
     return [path for path in found.values() if not is_disabled or _is_marked(path, lesson)]
 
@@ -118,7 +117,7 @@ def sync_skills(store: Store, lesson: Lesson) -> None:
             remove(store, path)
     for path in wanted:
         text = re.sub(r"(?m)^name: .*$", f"name: {path.parent.name}", documents.document(lesson), count=1)
-        text = without_local_paths(text, store.projects.paths(lesson.project_id or ""))
+        text = documents.without_local_paths(text, store.projects.paths(lesson.project_id or ""))
         text = f"{text}\n{documents.skill_marker(lesson)}\n"
         if not was_edited_by_hand(store, path, text):
             write(store, path, text, "skill", lesson.id, 0o644)

@@ -1,12 +1,10 @@
-"""Makes the hook's snapshot and the lessons' files follow the database.
+"""Renders files from the database: the hook's snapshot, the lessons' files, a spare copy and notes.
 
 A changed lesson stays marked until this has run, so a crash in between is mended by the next command.
 """
 
 import contextlib
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -25,16 +23,74 @@ from observer.store.lessons import Filter, Output
 from observer.store.projects import SpareProject, SpareProjects
 from observer.store.store import Store
 
+NOTE_TEXT_CHARS = 200
 
-# A spare copy of the active lessons. A new database takes them from it, so a lost one loses none.
+
+def publish(store: Store) -> None:
+    _restore_if_lost(store)
+    # Read before the snapshot is: what changes later keeps its mark, and its own publisher follows.
+    marked, earlier_problems = store.lessons.unpublished(), store.meta.get("unwritten", {})
+    write_snapshot(store)
+    if not marked and not earlier_problems:
+        return
+    # Those that leave go first: a new version of a skill takes over the old one's folder.
+    changed = sorted(marked + store.lessons.several(earlier_problems), key=lambda lesson: lesson.active)
+    scopes, known_blocks = {lesson.project_id for lesson in changed}, store.outputs.of_kind("block")
+    paths = [block.path for block in known_blocks if block.owner in scopes or block.path in earlier_problems]
+    tasks = dict.fromkeys([*(lesson.id for lesson in changed), *paths])
+    problems = {}
+
+    def attempt(name: str) -> None:
+        try:
+            _write(store, name)
+        except (OSError, ObserverError) as error:
+            # One bad file must not stop the others; status shows it.
+            problems[name] = explain(error)
+
+    # Each task reads its lessons again under the write lock, so no process writes an older state last.
+    store.database.in_turns(tasks, attempt)
+    if paths:
+        write_snapshot(store)  # a lesson that has gone into a block ranks last now
+    with store.transaction():
+        tried = {*tasks, *earlier_problems}
+        others = {name: why for name, why in store.meta.get("unwritten", {}).items() if name not in tried}
+        store.meta.set("unwritten", others | problems or None)
+        store.lessons.mark_published(marked)
+
+
+def write_snapshot(store: Store) -> None:
+    """One process at a time, so the newest state is written last. The holder waits for no other lock."""
+    _restore_if_lost(store)  # before the copy is written over
+    with locks.hold(store.home.root / ".snapshot.lock"):
+        with store.database.reading():
+            rendered, copy = snapshot.render(store), _render_spare(store)
+        files.replace(store.home.snapshot, rendered)
+        files.replace(store.home.spare, copy)
+    # Another release's may hold the words of a lesson that is forgotten later.
+    for other in set(store.home.snapshot.parent.glob("snapshot-[0-9]")) - {store.home.snapshot}:
+        other.unlink(missing_ok=True)
+
+
+def _write(store: Store, name: str) -> None:
+    """Write a lesson's files, given its id, or a block, given its path."""
+    if lesson := store.lessons.get(name):
+        drafts.sync_files(store, lesson)
+        if lesson.kind is Kind.WORKFLOW:
+            drafts.sync_skills(store, lesson)
+    elif block := store.outputs.at(name):
+        blocks.refresh(store, block)
+
+
 class _Spare(Struct):
+    """A copy of the active lessons. A new database takes them from it, so a lost one loses none."""
+
     lessons: list[Lesson] = []
     wordings: dict[str, list[int]] = {}
     projects: list[SpareProject] = []
     blocks: list[Output] = []
 
 
-def render(store: Store) -> bytes:
+def _render_spare(store: Store) -> bytes:
     lessons = store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest")[::-1]
     wordings = Syncing(store.database).wordings([lesson.id for lesson in lessons])
     blocks = store.outputs.of_kind("block")
@@ -46,8 +102,8 @@ def is_checked(store: Store) -> bool:
     return bool(store.meta.get("spare_checked"))
 
 
-def restore_if_lost(store: Store) -> None:
-    """Once in a database's life, before it first writes over the copy."""
+def _restore_if_lost(store: Store) -> None:
+    """Fill a new database from the spare copy. It runs once, before the copy is first written over."""
     if is_checked(store):
         return
     home, now = store.home, time.time()
@@ -55,16 +111,16 @@ def restore_if_lost(store: Store) -> None:
         is_empty = not is_checked(store) and not any(store.lessons.count_by_status().values())
         # Release 0.2 kept no copy, only the instinct files.
         if is_empty and (home.spare.exists() or any(home.instincts.glob("*/*.md"))):
-            spare = _read(store)
+            spare = _read_spare(store)
             for project in spare.projects:
                 SpareProjects(store.database).restore(project)
             for lesson in spare.lessons:
                 # Not through the ledger: this is no new decision, and must not beat another machine's.
                 store.lessons.save(lesson)
-                cause = "the database was lost"
-                store.history.add(
-                    lesson.id, Change(now, "recover", "daemon", cause, lesson.status, lesson.confidence)
+                line = Change(
+                    now, "recover", "daemon", "the database was lost", lesson.status, lesson.confidence
                 )
+                store.history.add(lesson.id, line)
                 Syncing(store.database).add_wordings(lesson.id, spare.wordings.get(lesson.id, []))
             for block in spare.blocks:
                 store.outputs.save(block)
@@ -90,103 +146,38 @@ def findings(store: Store, _: Settings) -> Findings:
     return Findings(notices=[sentence] if time.time() < at + WEEK else [])
 
 
-def _read(store: Store) -> _Spare:
+def _read_spare(store: Store) -> _Spare:
     try:
         return msgspec.json.decode(store.home.spare.read_bytes(), type=_Spare)
     except (FileNotFoundError, msgspec.DecodeError):  # the crash may have taken it too
         return _Spare()
 
 
-# The line that a session's next prompt shows its user, once: what was noted from what they said.
-TEXT_CHARS = 200
-
-
 def about(lessons: list[Lesson]) -> str:
-    """A repeat of an active lesson goes first: it is the one that calls for something new."""
+    """Return the line that tells a session's user what was noted from their messages."""
+    # A repeat of an active lesson goes first: it is the one that calls for something new.
     first, *others = sorted(lessons, key=lambda lesson: not lesson.active)
     text = one_line(first.text)
-    quoted = f'"{text}"' if len(text) <= TEXT_CHARS else f'"{text[:TEXT_CHARS]}…"'
+    quoted = f'"{text}"' if len(text) <= NOTE_TEXT_CHARS else f'"{text[:NOTE_TEXT_CHARS]}…"'
     if first.active:
-        step = (
-            f"`observer edit {first.id}` rewords it"
-            if first.guard
-            else f"`observer guard {first.id}` can enforce it"
-        )
+        verb, effect = ("edit", "rewords it") if first.guard else ("guard", "can enforce it")
+        step = f"`observer {verb} {first.id}` {effect}"
         line = f"you had to repeat an active lesson: {quoted} {step}; `observer review` has other ways."
-    elif first.conflicts_with or first.replaces or first.missing or len(text) > TEXT_CHARS:
+    elif first.conflicts_with or first.replaces or first.missing or len(text) > NOTE_TEXT_CHARS:
         line = f"noted {quoted} `observer show {first.id}` has what to know before you accept it."
     else:
         line = f"noted {quoted} `observer accept {first.id}` gives it to the agent."
-    return line + f" ({len(others)} more in `observer review`)" * bool(others)
+    return f"{line} ({len(others)} more in `observer review`)" if others else line
 
 
 def leave(store: Store, session: str, line: str) -> None:
     files.replace(Path(note_path(str(store.home.root), session)), f"observer: {visible(one_line(line))}")
 
 
-def withdraw(store: Store, lesson_ids: list[str]) -> None:
-    """The user has decided on these, so a line about one would be out of date."""
+def withdraw_notes(store: Store, lesson_ids: list[str]) -> None:
+    """Delete the notes on lessons that the user has decided on since."""
     for path in store.home.notes.glob("[!.]*"):  # not one that is being written
         with contextlib.suppress(FileNotFoundError):  # the hook has just shown it
             line = path.read_text(errors="replace")
             if any(lesson_id in line for lesson_id in lesson_ids):
                 path.unlink()
-
-
-def publish(store: Store) -> None:
-    restore_if_lost(store)
-    # Read before the snapshot is: what changes later keeps its mark, and its own publisher follows.
-    marked, earlier_problems = store.lessons.unpublished(), store.meta.get("unwritten", {})
-    write_snapshot(store)
-    if not marked and not earlier_problems:
-        return
-    # Those that leave go first: a new version of a skill takes over the old one's folder.
-    changed = sorted(marked + store.lessons.several(earlier_problems), key=lambda lesson: lesson.active)
-    tasks: dict[str, Callable[[], None]] = {one.id: partial(_sync, store, one.id) for one in changed}
-    scopes = {lesson.project_id for lesson in changed}
-    for block in store.outputs.of_kind("block"):
-        if block.owner in scopes or block.path in earlier_problems:
-            tasks[block.path] = partial(_refresh, store, block.path)
-    problems = {}
-
-    def attempt(name: str) -> None:
-        try:
-            tasks[name]()
-        except (OSError, ObserverError) as error:
-            # One bad file must not stop the others; status shows it.
-            problems[name] = explain(error)
-
-    # Each task reads its lessons again under the write lock, so no process writes an older state last.
-    store.database.in_turns(tasks, attempt)
-    if len(tasks) > len({lesson.id for lesson in changed}):
-        write_snapshot(store)  # a lesson that has gone into a block ranks last now
-    with store.transaction():
-        tried = {*tasks, *earlier_problems}
-        others = {name: why for name, why in store.meta.get("unwritten", {}).items() if name not in tried}
-        store.meta.set("unwritten", others | problems or None)
-        store.lessons.mark_published(marked)
-
-
-def write_snapshot(store: Store) -> None:
-    """One process at a time, so the newest state is written last. The holder waits for no other lock."""
-    restore_if_lost(store)  # before the copy is written over
-    with locks.hold(store.home.root / ".snapshot.lock"):
-        with store.database.reading():
-            rendered, copy = snapshot.render(store), render(store)
-        files.replace(store.home.snapshot, rendered)
-        files.replace(store.home.spare, copy)
-    # Another release's may hold the words of a lesson that is forgotten later.
-    for other in set(store.home.snapshot.parent.glob("snapshot-[0-9]")) - {store.home.snapshot}:
-        other.unlink(missing_ok=True)
-
-
-def _sync(store: Store, lesson_id: str) -> None:
-    if lesson := store.lessons.get(lesson_id):
-        drafts.sync_files(store, lesson)
-        if lesson.kind is Kind.WORKFLOW:
-            drafts.sync_skills(store, lesson)
-
-
-def _refresh(store: Store, path: str) -> None:
-    if block := store.outputs.at(path):
-        blocks.refresh(store, block)
