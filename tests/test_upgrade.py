@@ -113,6 +113,43 @@ def test_a_stored_login_token_is_deleted_and_the_other_variables_stay(upgraded):
     assert Home(upgraded.state).credentials.read_text() == "AWS_PROFILE=work\n"
 
 
+def test_a_guard_from_before_the_upgrade_comes_back_whole_by_undo(upgraded):
+    (lesson,) = upgraded.json("search", "pnpm instead")
+    upgraded.run("guard", lesson["id"], "--off")
+    assert upgraded.json("undo", lesson["id"])["guard"] == lesson["guard"]
+    assert (lesson["guard"]["command"], lesson["guard"]["commands"]) == ("npm", ["npm"])
+    assert upgraded.json("undo", lesson["id"])["guard"] is None
+
+
+@pytest.fixture
+def derived(world):
+    """Ids by text. In release 0.2.0, lessons were combined and kept both, merged and restored, and guarded."""
+    world.state.mkdir()
+    shutil.copy(CHECKOUT / "tests/fixtures/release-0.2.0/derived-lessons.db", world.state / "observer.db")
+    return {lesson["text"]: lesson["id"] for lesson in world.lessons()}
+
+
+def test_the_upgrade_finds_what_lessons_and_quotes_came_from(world, derived):
+    world.run("forget", "--lesson", derived["Never deploy to zanzibar on Fridays."], "--yes")
+    assert b"zanzibar" not in world.stored_bytes()
+    left = {lesson["text"]: [item["quote"] for item in lesson["evidence"]] for lesson in world.lessons()}
+    assert len(left) == 3 and all(quotes == [text] for text, quotes in left.items())
+
+
+def test_the_upgrade_stores_a_guards_exceptions_also_for_undo(world, derived):
+    def is_denied(command, session):
+        call = {"tool_name": "Bash", "tool_input": {"command": command}, "session": session}
+        return "deny" in json.dumps(world.hook("PreToolUse", **call))
+
+    lesson = derived["Use `uv run pytest`, not bare pytest."]
+    world.run("edit", lesson, "--text", "Tests go through the project's runner.")
+    assert (is_denied("uv run pytest", "a"), is_denied("pytest", "a")) == (False, True)
+    for _ in ("the edit", "the second guard", "turning the first off"):
+        undone = world.json("undo", lesson)
+    assert undone["guard"]["block"]
+    assert (is_denied("uv run pytest", "b"), is_denied("pytest", "b")) == (False, True)
+
+
 # Prints how many SQL statements the upgrade takes, unless it is killed at the one that is given.
 UPGRADE_UNTIL = """
 import itertools, os, sqlite3, sys

@@ -84,7 +84,9 @@ def _restore_recurring(store: Store) -> None:
             if lesson.status is Status.ARCHIVED:
                 lesson.status = Status.PENDING
                 confidence.restart(lesson, ledger.now, lesson.starting_confidence)
-                ledger.record(lesson, "restore", "0.2 took its words for a wrapper, only because they recurred")
+                ledger.record(
+                    lesson, "restore", "0.2 took its words for a wrapper, only because they recurred"
+                )
 
 
 def _is_forgotten(store: Store, message: Event, neighbour: Event) -> bool:

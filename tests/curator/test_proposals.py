@@ -201,7 +201,7 @@ def test_a_scope_is_kept_where_it_is_one(store, teach):
 @pytest.mark.parametrize(
     ("fields", "guard"),
     [
-        ({"guard_command": "npm install"}, Guard("npm install")),
+        ({"guard_command": "npm install"}, Guard(commands=("npm install",))),
         ({"guard_command": "yarn", "guard_path": "src/**"}, Guard(path="src/**")),
         ({"guard_command": "npm install", "guard_without": ["left-pad"]}, None),
         ({"guard_command": "npm; rm"}, None),

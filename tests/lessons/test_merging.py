@@ -38,13 +38,13 @@ def test_a_merge_counts_as_a_repeat_and_undo_takes_the_evidence_back(world, stor
 
 
 def test_a_merge_never_takes_a_lesson_or_its_guard_from_the_agent(store):
-    guarded = actions.take(store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard("npm"))
+    guarded = actions.take(store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard(commands=("npm",)))
     other = taught(store, "Install with pnpm.")
     with pytest.raises(ObserverError, match="would get neither"):
         actions.take(store, "merge", guarded.id, into=other.id)
     actions.take(store, "accept", other.id)
     actions.take(store, "merge", guarded.id, into=other.id)
-    assert store.lessons.get(other.id).guard == Guard("npm")
+    assert store.lessons.get(other.id).guard == Guard(commands=("npm",))
 
 
 def test_one_undo_takes_back_a_lot_even_where_one_superseded_another(store):
@@ -62,12 +62,12 @@ def test_one_undo_takes_back_a_lot_even_where_one_superseded_another(store):
 
 
 def test_accepting_with_new_words_and_a_guard_is_one_decision(store):
-    lesson = taught(store, "Use pnpm.", suggested_guard=Guard("npm install"))
+    lesson = taught(store, "Use pnpm.", suggested_guard=Guard(commands=("npm install",)))
     with transaction(store):
         actions.take(store, "edit", lesson.id, text="Only pnpm.", when_commands=["npm"])
         done = actions.take(store, "accept with guard", lesson.id)
     assert (done.active, done.text, done.when_commands) == (True, "Only pnpm.", ["npm"])
-    assert done.guard == Guard("npm install", once=True)
+    assert done.guard == Guard(commands=("npm install",), once=True)
     undone = actions.take(store, "undo", lesson.id)
     assert (undone.status, undone.text, undone.guard) == (Status.PENDING, "Use pnpm.", None)
 
@@ -92,11 +92,11 @@ def test_a_projects_exception_says_that_the_global_lesson_stays_and_offers_a_way
 
 
 def test_a_refinement_keeps_the_pin_and_the_guard_of_the_old_wording(store):
-    old = actions.take(store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard("npm"))
+    old = actions.take(store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard(commands=("npm",)))
     actions.take(store, "pin", old.id)
     new = taught(store, "Use pnpm, also in scripts.", refines=old.id, replaces=[old.id])
     new = actions.take(store, "accept", new.id)
-    assert (new.pinned, new.guard, statuses(store, old)) == (True, Guard("npm"), [Status.SUPERSEDED])
+    assert (new.pinned, new.guard, statuses(store, old)) == (True, Guard(commands=("npm",)), [Status.SUPERSEDED])
 
 
 def test_add_takes_a_scope_and_shows_the_closest_active_lessons(world):
