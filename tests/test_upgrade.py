@@ -123,7 +123,7 @@ def test_a_guard_from_before_the_upgrade_comes_back_whole_by_undo(upgraded):
 
 @pytest.fixture
 def derived(world):
-    """Ids by text. In release 0.2.0, lessons were combined and kept both, merged and restored, and guarded."""
+    """Ids by text. With 0.2.0, lessons were combined and kept both, merged and restored, and guarded."""
     world.state.mkdir()
     shutil.copy(CHECKOUT / "tests/fixtures/release-0.2.0/derived-lessons.db", world.state / "observer.db")
     return {lesson["text"]: lesson["id"] for lesson in world.lessons()}

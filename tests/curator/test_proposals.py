@@ -202,7 +202,7 @@ def test_a_scope_is_kept_where_it_is_one(store, teach):
     ("fields", "guard"),
     [
         ({"guard_command": "npm install"}, Guard(commands=("npm install",))),
-        ({"guard_command": "yarn", "guard_path": "src/**"}, Guard(path="src/**")),
+        ({"guard_command": "yarn", "guard_path": "src/**"}, Guard(paths=("src/**",))),
         ({"guard_command": "npm install", "guard_without": ["left-pad"]}, None),
         ({"guard_command": "npm; rm"}, None),
         ({"guard_adds": r": any\b", "guard_in": ["*.ts"]}, Guard(adds=(r": any\b",), in_paths=("*.ts",))),

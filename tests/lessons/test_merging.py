@@ -38,7 +38,9 @@ def test_a_merge_counts_as_a_repeat_and_undo_takes_the_evidence_back(world, stor
 
 
 def test_a_merge_never_takes_a_lesson_or_its_guard_from_the_agent(store):
-    guarded = actions.take(store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard(commands=("npm",)))
+    guarded = actions.take(
+        store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard(commands=("npm",))
+    )
     other = taught(store, "Install with pnpm.")
     with pytest.raises(ObserverError, match="would get neither"):
         actions.take(store, "merge", guarded.id, into=other.id)
@@ -92,11 +94,17 @@ def test_a_projects_exception_says_that_the_global_lesson_stays_and_offers_a_way
 
 
 def test_a_refinement_keeps_the_pin_and_the_guard_of_the_old_wording(store):
-    old = actions.take(store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard(commands=("npm",)))
+    old = actions.take(
+        store, "accept with guard", taught(store, "Use pnpm.").id, guard=Guard(commands=("npm",))
+    )
     actions.take(store, "pin", old.id)
     new = taught(store, "Use pnpm, also in scripts.", refines=old.id, replaces=[old.id])
     new = actions.take(store, "accept", new.id)
-    assert (new.pinned, new.guard, statuses(store, old)) == (True, Guard(commands=("npm",)), [Status.SUPERSEDED])
+    assert (new.pinned, new.guard, statuses(store, old)) == (
+        True,
+        Guard(commands=("npm",)),
+        [Status.SUPERSEDED],
+    )
 
 
 def test_add_takes_a_scope_and_shows_the_closest_active_lessons(world):
