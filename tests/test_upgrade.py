@@ -114,7 +114,7 @@ def test_a_stored_login_token_is_deleted_and_the_other_variables_stay(upgraded):
 
 
 def test_a_guard_from_before_the_upgrade_comes_back_whole_by_undo(upgraded):
-    (lesson,) = upgraded.json("search", "pnpm instead")
+    (lesson,) = (found for found in upgraded.lessons() if found["text"] == "Use pnpm instead of npm.")
     upgraded.run("guard", lesson["id"], "--off")
     assert upgraded.json("undo", lesson["id"])["guard"] == lesson["guard"]
     assert (lesson["guard"]["command"], lesson["guard"]["commands"]) == ("npm", ["npm"])

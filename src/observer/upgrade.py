@@ -11,7 +11,7 @@ from pathlib import Path
 from observer.config import credentials, settings
 from observer.config.settings import Home
 from observer.core.model import Event, Lesson, Progress, Status
-from observer.install import hook_checks
+from observer.install import hooks
 from observer.lessons import confidence, guard_rules, intake, projects
 from observer.lessons.changes import transaction
 from observer.lessons.render.publish import publish, write_snapshot
@@ -97,7 +97,7 @@ def _is_forgotten(store: Store, message: Event, neighbour: Event) -> bool:
 def _repair_format_1(store: Store) -> None:
     with store.transaction():
         store.lessons.reindex()
-    hook_checks.adopt_released_profiles(store)
+    hooks.adopt_profiles(store.home, store.meta.get("agents", []))
     join_split_projects(store)
     withdraw_wrappers(store)
     withdraw_bundles(store)

@@ -211,7 +211,7 @@ def promote(ctx: ActionContext) -> ActionResult:
     candidate = ledger.new(None, source.kind, source.text, source.origin, promoted_from=source.id, **fields)
     candidate.suggested_guard = source.guard or source.suggested_guard
     candidate.document = source.document if source.kind is Kind.WORKFLOW else ""
-    _derive(ledger, candidate, [source], "promote")
+    derive(ledger, candidate, [source], "promote")
     return ActionResult(candidate)
 
 
@@ -233,7 +233,7 @@ def evolve(ctx: ActionContext) -> ActionResult:
     is_scoped = all(source.when_paths or source.when_commands for source in sources)
     for name in ("keywords", "when_paths", "when_commands") if is_scoped else ("keywords",):
         setattr(candidate, name, _distinct([value for source in sources for value in getattr(source, name)]))
-    _derive(ctx.ledger, candidate, sources, "evolve")
+    derive(ctx.ledger, candidate, sources, "evolve")
     return ActionResult(candidate, ", ".join(candidate.replaces))
 
 
@@ -242,7 +242,7 @@ def _sentence(lesson: Lesson, *, with_trigger: bool) -> str:
     return f"{text} (When: {lesson.trigger})" if with_trigger and lesson.trigger else text
 
 
-def _derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str) -> None:
+def derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str) -> None:
     """Queue a candidate that is made from other lessons, with all their evidence."""
     ledger.record(candidate, action, f"made from {', '.join(source.id for source in sources)}")
     for source in sources:

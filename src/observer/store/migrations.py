@@ -206,7 +206,6 @@ CREATE TABLE related_projects (
     source_id TEXT, target_id TEXT, cause TEXT NOT NULL, is_sure INTEGER NOT NULL,
     PRIMARY KEY (source_id, target_id)
 ) WITHOUT ROWID;
-ALTER TABLE files ADD COLUMN is_unreadable INTEGER NOT NULL DEFAULT 0;
 
 -- See upgrade.py.
 INSERT INTO meta SELECT value, 'true' FROM json_each('["exceptions_due", "format_3_repairs_due"]')
