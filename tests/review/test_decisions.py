@@ -28,3 +28,10 @@ def test_guarding_a_candidate_accepts_it(world, store):
     name, guard = world.json("add", "Use pnpm.")["id"], Guard(commands=("npm",), once=True)
     (lesson,) = decisions.decide(store, "guard", shown(store, name), Options(guard=guard)).lessons
     assert lesson.active and lesson.guard.commands == ("npm",)
+
+
+def test_a_guards_form_keeps_its_exceptions_while_its_rules_are_the_same(world, store):
+    lesson = store.lessons.get(world.active("Test in the project's environment."))
+    lesson.guard = Guard(commands=("pytest",), allow=("uv run pytest",))
+    assert decisions.guard(lesson, {"command": "pytest"}, "block").allow == ("uv run pytest",)
+    assert decisions.guard(lesson, {"command": "tox"}).allow == ()

@@ -95,18 +95,6 @@ def search(
             say("No lesson has all of those words. Try fewer.")
 
 
-# `observer preview`: what a new session would be told.
-_WHEN = {
-    "start": "at the start",
-    "prompt": "with a prompt",
-    "scope": "in their scope",
-    "failure": "when their failure recurs",
-    "file": "left to the instruction file, unless room remains",
-    "skill": "as a skill",
-    "never": "never",
-}
-
-
 def preview(
     agent: Annotated[str | None, typer.Option(metavar="NAME", help=f"{either(AGENTS)}.")] = None,
     prompt: Annotated[str, typer.Option(metavar="TEXT", help="Add what this first prompt would bring.")] = "",
@@ -134,9 +122,9 @@ def preview(
     size = counted(len(shown.text.encode()), "byte")
     summary = f"{title}: {size}, {counted(len(shown.lessons) - len(later), 'lesson')} at the start."
     say((f"\n{summary}" if shown.text else summary, "dim"), err=True)
-    for arrives, when in _WHEN.items():
-        if names := [name for name in later if later[name] == arrives]:
-            say((f"{len(names):,} {when}:", "bold"), err=True)
-            for name in names:
-                text = texts.get(name, "")
-                say((f"  {name}  ", "cyan"), f"{text[:68]}…" if len(text) > 68 else text, err=True)
+    for mode in delivery.DeliveryMode:
+        if names := [name for name in later if later[name] == mode]:
+            say((f"{len(names):,} {mode.heading}:", "bold"), err=True)
+        for name in names:
+            text = texts.get(name, "")
+            say((f"  {name}  ", "cyan"), f"{text[:68]}…" if len(text) > 68 else text, err=True)

@@ -120,7 +120,7 @@ def lessons(request: Request) -> Response:
         return page.render(
             "lessons",
             page=paging,
-            rows=[views.view(store, lesson) for lesson in found],
+            rows=[(row, views.view(store, row).sessions) for row in found],
             arrivals=delivery.arrivals(store, found),
             to_review=store.lessons.count(QUEUES["review"].where(projects, where.search)),
             told=told,

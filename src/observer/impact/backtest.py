@@ -73,7 +73,7 @@ class Backtest(Struct):
 
     @property
     def sessions_met(self) -> int:
-        return len({firing.session for firing in self.firings})
+        return len({firing.event.session for firing in self.firings})
 
     @property
     def per_session(self) -> float:
@@ -87,7 +87,7 @@ class Backtest(Struct):
     @property
     def examples(self) -> list[Firing]:
         distinct = {firing.text: firing for firing in self.firings}
-        return sorted(distinct.values(), key=lambda firing: -firing.at)[:EXAMPLES]
+        return sorted(distinct.values(), key=lambda firing: -firing.event.at)[:EXAMPLES]
 
     @property
     def warning(self) -> str:
@@ -117,14 +117,14 @@ class Backtest(Struct):
         sessions = ("the last " if self.older_sessions else "") + counted(self.sessions, "session")
         if not self.firings:
             return f"It would have met no call in {sessions}."
-        failed = sum(firing.failed for firing in self.firings)
+        failed = sum(firing.event.failed for firing in self.firings)
         calls = counted(len(self.firings), "past call") + (f", of which {failed} failed" if failed else "")
         rate = f"{self.per_session:.2g}" if self.per_session < 10 else f"{self.per_session:.0f}"
         return f"It would have met {calls}, in {self.sessions_met} of {sessions} ({rate} a session)."
 
 
 def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> Backtest:
-    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard, lesson)}
+    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard)}
     taught_at = min([lesson.created_at, *(at for _, _, at in store.sightings.teachings([lesson.id]))])
     found = Backtest(transcripts=0 if guard.adds else None)
     sessions = store.sessions.of_project(lesson.project_id)
@@ -145,8 +145,8 @@ def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> B
         # The session in which it was taught is on both sides.
         found.before_taught.sessions += session.started_at <= taught_at
         found.after_taught.sessions += session.last_at > taught_at
-    found.firings = sorted(replay.take(), key=lambda firing: firing.at)
-    found.before_taught.firings = sum(firing.at <= taught_at for firing in found.firings)
+    found.firings = sorted(replay.take(), key=lambda firing: firing.event.at)
+    found.before_taught.firings = sum(firing.event.at <= taught_at for firing in found.firings)
     found.after_taught.firings = len(found.firings) - found.before_taught.firings
     found.too_slow = bool(replay.too_slow)
     return found
@@ -157,7 +157,7 @@ def meets_any(store: Store, lesson: Lesson, guard: Guard, events: Iterable[Event
     by_session: dict[str, list[Event]] = {}
     for event in events:
         by_session.setdefault(event.session, []).append(event)
-    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard, lesson)}
+    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard)}
     for calls in by_session.values():
         replay.add(calls, lesson.project_id, rules)
     return bool(replay.take()) and not replay.too_slow
@@ -205,7 +205,7 @@ class Replay:
         """Return whether it writes a guarded path. Its folder is not stored: the project's top stands in."""
         if not any(required_text in command.text for required_text, _ in rules[2]):
             return False
-        paths = (path for part in shell.parse(command.text) for path in shell.written(part, top))
+        paths = (path for part in shell.parse(command.text) for path in part.written(top))
         return any(guards.path_meets(rules[2], *self._located(path, top)) for path in paths)
 
     def _try_edits(self, edits: list[Event], top: str, by_lesson: dict[str, Rules]) -> None:

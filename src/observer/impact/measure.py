@@ -150,9 +150,7 @@ class _Judge:
             if lesson.fix and (cure := _cure(lesson.fix)):
                 self._cures.setdefault(cure, []).append(lesson)
         self._curing_programs = {cure[0] for cure in self._cures}
-        self._guards = [
-            (lesson, guard_rules.compiled(lesson.guard, lesson)) for lesson in guarded if lesson.guard
-        ]
+        self._guards = [(lesson, guard_rules.compiled(lesson.guard)) for lesson in guarded if lesson.guard]
 
     def run(self, sessions: list[Session], corrections: Corrections | None = None) -> None:
         """Judge the sessions and store the result. With `corrections`, count their messages too."""
@@ -160,7 +158,7 @@ class _Judge:
         for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
             batch = sessions[start : start + _SESSIONS_PER_COMMIT]
             found = [row for session in batch for row in self._judge(session, corrections)]
-            found += [Sighting(f.lesson_id, f.session, "met", f.at) for f in self._replay.take()]
+            found += [Sighting(f.lesson_id, f.event.session, "met", f.event.at) for f in self._replay.take()]
             for first in range(0, len(found), _ROWS_PER_COMMIT):
                 with store.transaction():
                     store.sightings.add_measured(found[first : first + _ROWS_PER_COMMIT])

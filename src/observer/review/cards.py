@@ -7,6 +7,7 @@ from observer.core import words
 from observer.core.model import Lesson, Status, digest
 from observer.lessons import confidence, guards
 from observer.lessons.actions import ACTIONS
+from observer.lessons.delivery import Arrival
 from observer.lessons.views import EvidenceView, LessonDetail, LessonRef, LessonView
 from observer.store.store import Store
 
@@ -66,19 +67,15 @@ def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
     return "\n".join(lines), quote, start_of(rest, chars) + ("\n…" if below.strip() else "")
 
 
-_ARRIVALS = {
-    "prompt": "given when a prompt bears on it",
-    "scope": "given in its scope",
-    "failure": "given when the failure recurs",
-    "file": "left to an instruction file",
-    "skill": "a skill",
-    "never": "reaches no agent",
-}
-
-
-def arrival_mark(arrives: str | None) -> str:
-    """For a row in a list, if the lesson is active and does not arrive at the start of a session."""
-    return f" · {_ARRIVALS[arrives]}" if arrives in _ARRIVALS else ""
+def marks(lesson: Lesson, arrival: Arrival | None) -> str:
+    """Return the notes that follow a lesson in a list, each after a dot."""
+    found = [
+        lesson.pinned and "pinned",
+        lesson.guard and lesson.active and "guarded",
+        lesson.attention and "in review",
+        arrival and arrival.arrives.label,
+    ]
+    return "".join(f" · {mark}" for mark in found if mark)
 
 
 def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:

@@ -207,7 +207,8 @@ def _follow_up(store: Store, action: Action, lesson: Lesson) -> Action | None:
         return None
     if lifecycle.cross_scope_conflicts(store, lesson):
         return ACTIONS["supersede"]
-    return ACTIONS["pin"] if delivery.describe(store, lesson)[1] else None
+    arrival = delivery.arrivals(store, [lesson])[lesson.id]
+    return ACTIONS["pin"] if arrival.crowded_out and not lesson.pinned else None
 
 
 def last(store: Store) -> LastDecision | None:

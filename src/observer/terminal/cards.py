@@ -37,8 +37,9 @@ def pairs(rows: list[tuple[str, RenderableType]]) -> Table:
 
 
 def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None:
-    arrives = {name: arrival.arrives for name, arrival in delivery.arrivals(store, lessons).items()}
+    arrivals = delivery.arrivals(store, lessons)
     if as_json:
+        arrives = {name: arrival.arrives for name, arrival in arrivals.items()}
         found = (views.view(store, lesson) for lesson in lessons)
         print_json([view.as_json() | {"arrives": arrives.get(view.id)} for view in found])
         return
@@ -47,17 +48,11 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
         say((short_path(paths.get(project_id or "")), "cyan"))
         for lesson in (lesson for lesson in lessons if lesson.project_id == project_id):
             is_prominent = lesson.confidence >= confidence.PROMINENT
-            marks = {
-                "pinned": lesson.pinned,
-                "guarded": lesson.guard and lesson.active,
-                "in review": lesson.attention,
-            }
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
                 (f"{lesson.status.label:<11}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
                 (one_line(lesson.text), "bold" if is_prominent else ""),
-                ("".join(f" · {mark}" for mark in marks if marks[mark]), "dim"),
-                (cards.arrival_mark(arrives.get(lesson.id)), "dim"),
+                (cards.marks(lesson, arrivals.get(lesson.id)), "dim"),
                 indent=31,
             )
             for field in TOLD if is_prominent else ():
@@ -135,7 +130,7 @@ def card(
 def backtest(found: "Backtest", *, examples: int) -> Group:
     lines = [text(" ".join(found.summary), "dim"), text(found.warning, "yellow")]
     for firing in found.examples[:examples]:
-        parts = (f"{local_date(firing.at)} ", "dim"), ("✗ " if firing.failed else "", "red")
+        parts = (f"{local_date(firing.event.at)} ", "dim"), ("✗ " if firing.event.failed else "", "red")
         lines.append(Text.assemble(*parts, text(firing.text), no_wrap=True, overflow="ellipsis"))
     return Group(*filter(None, lines))
 
