@@ -117,7 +117,7 @@ def test_a_guard_from_before_the_upgrade_comes_back_whole_by_undo(upgraded):
     (lesson,) = (found for found in upgraded.lessons() if found["text"] == "Use pnpm instead of npm.")
     upgraded.run("guard", lesson["id"], "--off")
     assert upgraded.json("undo", lesson["id"])["guard"] == lesson["guard"]
-    assert (lesson["guard"]["command"], lesson["guard"]["commands"]) == ("npm", ["npm"])
+    assert (lesson["guard"]["command"], lesson["guard"]["commands"]) == ("npm install", ["npm install"])
     assert upgraded.json("undo", lesson["id"])["guard"] is None
 
 

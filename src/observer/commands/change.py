@@ -113,7 +113,7 @@ def _act(name: str, lesson_ids: list[str], options: Options, as_json: bool) -> N
         as_array = len(lesson_ids) > 1 and not action.takes_all
         told = [(done.lesson, actions.message(store, name, done)) for done in results]
         cards.print_results(store, told, as_json=as_json, as_array=as_array)
-        if activates and not as_array and delivery.describe(store, lesson := results[0].lesson)[1]:
+        if activates and not as_array and actions.pinning_would_help(store, lesson := results[0].lesson):
             if not asks:
                 say(f"`observer edit {lesson.id} --pin` shows it at every start.", err=as_json)
             elif typer.confirm("Pin it, so that it is shown at every start?"):

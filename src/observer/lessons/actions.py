@@ -192,6 +192,11 @@ def with_arrivals(store: Store, earlier: Snapshot | None, results: list[ActionRe
     return [done._replace(arrival=sentences.get(done.lesson.id, "")) for done in results]
 
 
+def pinning_would_help(store: Store, lesson: Lesson) -> bool:
+    arrival = delivery.arrivals(store, [lesson]).get(lesson.id)
+    return bool(arrival and arrival.crowded_out and not lesson.pinned)
+
+
 def take(store: Store, name: str, lesson_id: str, **options: Any) -> Lesson:
     """Take an action on one lesson."""
     return perform(store, name, [lesson_id], Options(**options))[0].lesson
@@ -207,7 +212,7 @@ def message(store: Store, name: str, done: ActionResult) -> str:
     if action.activates or name == "edit":
         parts.append(documents.masking_note(lesson))
     if action.tells_delivery and lesson.active:
-        parts.append(done.arrival or delivery.describe(store, lesson)[0])
+        parts.append(done.arrival or delivery.arrivals(store, [lesson])[lesson.id].sentence)
     for rival in lifecycle.cross_scope_conflicts(store, lesson) if action.activates else ():
         parts.append(
             f"It conflicts with the {'project' if rival.project_id else 'global'} lesson {rival.id}, "

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from observer.config.settings import Settings
 from observer.core import files
 from observer.core.errors import ObserverError
-from observer.core.model import FIELDS, Evidence, Findings, Kind, Lesson, Status
+from observer.core.model import FIELDS, Evidence, Finding, Kind, Lesson, Problem, Status
 from observer.core.project import locate
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents, leftovers
@@ -168,9 +168,11 @@ def load_job(store: Store) -> ForgetJob | None:
     return None if stored is None else msgspec.convert(stored, ForgetJob, strict=False)  # SQLite's 0 is False
 
 
-def findings(store: Store, _: Settings) -> Findings:
-    problem = "A forget is not finished, so its words may still be on disk."
-    return Findings(problems=[f"{problem} Run `observer forget` to finish it."] if load_job(store) else [])
+def findings(store: Store, _: Settings) -> Iterator[Finding]:
+    if load_job(store):
+        yield Problem(
+            "A forget is not finished, so its words may still be on disk. Run `observer forget` to finish it."
+        )
 
 
 def begin(store: Store, plan: ForgetPlan) -> None:

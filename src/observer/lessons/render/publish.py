@@ -5,6 +5,7 @@ A changed lesson stays marked until this has run, so a crash in between is mende
 
 import contextlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,7 @@ from msgspec import Struct
 from observer.config.settings import Settings
 from observer.core import files, locks
 from observer.core.errors import ObserverError, explain
-from observer.core.model import Change, Findings, Kind, Lesson, Status
+from observer.core.model import Change, Finding, Kind, Lesson, Notice, Problem, Status
 from observer.core.text import counted, one_line, visible
 from observer.core.times import WEEK, iso
 from observer.lessons.render import blocks, drafts, snapshot
@@ -128,22 +129,21 @@ def _restore_if_lost(store: Store) -> None:
         store.meta.set("spare_checked", True)
 
 
-def findings(store: Store, _: Settings) -> Findings:
+def findings(store: Store, _: Settings) -> Iterator[Finding]:
     if not (lost := store.meta.get("lost")):
-        return Findings()
+        return
     at, restored = lost
     back = f"{counted(restored, 'active lesson')} came back from a spare copy."
     if not restored and any(store.home.instincts.glob("*/*.md")):
         back = f"`observer import {store.home.instincts}` offers the lessons that were active."
     sentence = f"The database was missing or empty at {iso(at)}, and was started anew. {back}"
     if not store.projects.default() and not any(project.enabled for project in store.projects.all()):
-        return Findings(
-            problems=[
-                f"{sentence} Nothing is read until you run `observer setup` or `observer enable` again. "
-                "`observer sync` or `observer scan` brings back the candidates."
-            ]
+        yield Problem(
+            f"{sentence} Nothing is read until you run `observer setup` or `observer enable` again. "
+            "`observer sync` or `observer scan` brings back the candidates."
         )
-    return Findings(notices=[sentence] if time.time() < at + WEEK else [])
+    elif time.time() < at + WEEK:
+        yield Notice(sentence)
 
 
 def _read_spare(store: Store) -> _Spare:
