@@ -18,7 +18,7 @@ from observer.config.settings import Curator, Settings
 from observer.core import times
 from observer.core.model import Progress
 from observer.core.project import locate
-from observer.curator import backlog, budget, client, consent, plan
+from observer.curator import backlog, budget, consent, plan
 from observer.curator.run import curate
 from observer.curator.stated_rules import asks_to_remember
 from observer.impact import report
@@ -116,7 +116,7 @@ def daily_cost(root: Path) -> None:
                 for request in plan.preview(store, chosen, selection)[0]:
                     days[session.project_id, int(tick * interval // times.DAY)].append(
                         budget.expected_cost(
-                            budget.price(store, chosen.curator), client.input_tokens(request)
+                            budget.price(store, chosen.curator), budget.input_tokens(request)
                         )
                     )
                 planned = plan.make(store, chosen, selection)

@@ -13,9 +13,9 @@ from observer.config import settings
 from observer.config.backends import ASSUMED_PRICE, BACKENDS
 from observer.config.settings import Home
 from observer.curator import budget, prompt
-from observer.curator.backends import anthropic, openai, route
-from observer.curator.backends.protocol import Request, Response, http_failure
-from observer.curator.client import Caller
+from observer.curator.backends import anthropic, openai
+from observer.curator.backends.protocol import Request, Response, current_login, http_failure
+from observer.curator.backends.worker import Worker
 from observer.install import curators
 
 ANSWER = '{"proposals": []}'
@@ -151,11 +151,11 @@ def claude(world, server, monkeypatch):
     server.answer = STRUCTURED
 
     def ask(address=""):
-        way = route.here(Home(), settings.Curator("claude-cli", base_url=address))
-        if way.obstacle:
-            return Response(failure=way.obstacle)
-        with Caller("claude-cli", threading.Event()) as caller:
-            return caller.ask(request(address), way.variables, 120)
+        login = current_login(Home(), settings.Curator("claude-cli", base_url=address))
+        if login.obstacle:
+            return Response(failure=login.obstacle)
+        with Worker("claude-cli", threading.Event()) as worker:
+            return worker.ask(request(address), login.variables, 120)
 
     return ask
 
@@ -222,10 +222,10 @@ def test_the_address_that_we_name_is_where_claude_sends(world, claude, server):
         (world.home / ".claude/settings.json").write_text(
             json.dumps({"env": {"ANTHROPIC_BASE_URL": own.url}})
         )
-        assert route.here(Home(), settings.Curator("claude-cli")).recipient.address == own.url
+        assert current_login(Home(), settings.Curator("claude-cli")).recipient.address == own.url
         assert (claude().failure, len(own.requests), len(server.requests)) == (None, 1, 0)
         named = settings.Curator("claude-cli", base_url=server.url)
-        assert route.here(Home(), named).recipient.address == server.url
+        assert current_login(Home(), named).recipient.address == server.url
         assert (claude(server.url).failure, len(own.requests), len(server.requests)) == (None, 1, 1)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+import shutil
 import threading
 import time
 from datetime import UTC, datetime
@@ -19,7 +20,7 @@ from observer.commands import tree
 from observer.config import settings
 from observer.config.settings import Home
 from observer.curator import consent, run
-from observer.curator.client import Caller
+from observer.curator.backends.worker import Worker
 from observer.daemon import jobs
 from observer.review import refresh
 from observer.store.store import Store
@@ -75,6 +76,8 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
             if first:
                 self.choose(0)
                 self.enable("shop")
+                self.type_a_message("shop", False, False)
+                self.daemon_cycle()
 
         @rule(project=projects, goes_on=st.booleans(), in_worktree=st.booleans())
         def type_a_message(self, project, goes_on, in_worktree):
@@ -151,9 +154,9 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
             self.daemon_cycle()
 
     # One real worker serves all runs, since starting one takes seconds.
-    with ModelServer() as other, Caller("anthropic", threading.Event()) as caller:
+    with ModelServer() as other, Worker("anthropic", threading.Event()) as worker:
         apis = [server, other]
-        monkeypatch.setattr(run, "Caller", lambda *_: contextlib.nullcontext(caller))
+        monkeypatch.setattr(run, "Worker", lambda *_: contextlib.nullcontext(worker))
         run_state_machine_as_test(
             Machine,
             settings=hypothesis_settings(max_examples=200 if SOAK else 15, stateful_step_count=20),
@@ -195,14 +198,51 @@ def test_the_daemon_finishes_a_scan_that_the_budget_stopped_but_not_for_another_
     wait_for(lambda: "an old message" in "".join(server.requests))
 
 
-def test_a_curator_that_was_chosen_by_editing_the_file_counts_from_the_edit(world, server, store):
+def choice_as_text(server):
+    return f'[curator]\nbackend = "anthropic"\nbase_url = "{server.url}"\n'
+
+
+def covered_and_history(store):
+    return refresh.run(store, settings.load(store.home))[:2]
+
+
+def test_a_curator_that_was_chosen_by_editing_the_file_counts_from_when_that_is_seen(world, server, store):
     world.run("enable")
     transcript = world.transcript().user("before the edit", timestamp=now())
-    store.home.config.write_text(f'[curator]\nbackend = "anthropic"\nbase_url = "{server.url}"\n')
+    store.home.config.write_text(choice_as_text(server))
     os.utime(store.home.config, (0, 0))  # as a copy from a dotfiles repository may be dated
     transcript.user("after the edit", timestamp=now())
-    assert refresh.run(store, settings.load(store.home))[:2] == (1, 1)
+    world.status()
+    transcript.user("after it was seen", timestamp=now())
+    assert covered_and_history(store) == (1, 2)
     assert not server.requests
+
+
+def test_linking_to_an_old_settings_file_covers_nothing_from_before(world, server, store):
+    (old := world.root / "dotfiles.toml").write_text(choice_as_text(server))
+    world.run("enable")
+    world.transcript().user("while the curator was offline", timestamp=now())
+    store.home.config.unlink(missing_ok=True)
+    store.home.config.symlink_to(old)
+    assert covered_and_history(store) == (0, 1)
+
+
+@pytest.mark.parametrize("change", ["touch", "copy", "restore"])
+def test_touching_copying_or_restoring_files_does_not_move_consent(world, server, store, change):
+    world.run("enable")
+    transcript = world.transcript().user("before the choice", timestamp=now())
+    choose_in_settings(world, server)
+    transcript.user("after the choice", timestamp=now())
+    agreed = store.consents.of_projects()
+    for path in (store.home.config, store.home.snapshot):
+        if change == "touch":
+            path.touch()
+        else:
+            os.replace(shutil.copy(path, world.root / "copy"), path)
+        if change == "restore":
+            os.utime(path, (0, 0))
+    assert covered_and_history(store) == (1, 1)
+    assert store.consents.of_projects() == agreed
 
 
 def test_enabling_all_does_not_cover_the_time_in_which_a_project_was_disabled(world, server, store):

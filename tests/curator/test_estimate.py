@@ -5,7 +5,7 @@ from support.curating import MODEL
 from support.model_server import proposal, proposing
 from support.transcripts import read
 
-from observer.curator import budget, client, plan
+from observer.curator import budget, plan
 from observer.curator.backlog import Selection
 
 
@@ -22,7 +22,7 @@ def test_the_estimate_allows_for_the_lessons_that_later_windows_show(world, mode
     requests, estimate = plan.preview(store, MODEL, Selection())
     model.answer = teach
     world.scan()
-    previewed = sum(map(client.input_tokens, requests))
+    previewed = sum(map(budget.input_tokens, requests))
     lessons = "".join(re.findall(r"<lesson .*</lesson>", "\n".join(model.windows)))
     assert estimate.calls == len(model.windows)
     assert estimate.input_tokens - previewed == pytest.approx(budget.estimated_tokens(lessons), rel=0.2)

@@ -232,8 +232,8 @@ def test_an_error_costs_one_message_once_and_shows_in_status(world, store, monke
     )
     for _ in range(2):
         assert [one.text for one in lessons(store, transcript)] == ["Always sign tags.", "Never use tabs."]
-    (notice,) = offline.findings(store, Settings()).notices
-    assert "1 error" in notice and "IndexError" in notice and "poison" not in notice
+    (notice,) = offline.findings(store, Settings())
+    assert "1 error" in notice.detail and "IndexError" in notice.detail and "poison" not in notice.detail
 
 
 def test_a_retracted_rule_is_not_queued_and_an_opposite_is_a_conflict(world, store):

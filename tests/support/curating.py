@@ -6,7 +6,7 @@ from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.curator import plan, prompt
 from observer.curator.backlog import Selection
-from observer.curator.proposals import Summary, drop_misses, take
+from observer.curator.proposals import Summary, drop_bad_guards, take
 from observer.lessons.changes import transaction
 from support.transcripts import read
 
@@ -20,16 +20,16 @@ def windows(store, *transcripts, settings=MODEL):
 
 def shown(store, *transcripts, settings=MODEL):
     planned = windows(store, *transcripts, settings=settings)
-    return "\n".join(prompt.render(store, settings, window) for window in planned)
+    return "\n".join(prompt.request(store, settings, window).prompt for window in planned)
 
 
 def answer(store, transcript, *proposals):
     (window,) = windows(store, transcript)
     parsed, summary = prompt.parse(json.dumps({"proposals": proposals})), Summary()
-    drop_misses(store, window.project_id, parsed, window.events)
-    told = prompt.read(store, MODEL, window.project_id)
+    drop_bad_guards(store, window.project_id, parsed, window.events)
+    instructions = prompt.existing_instructions(store, MODEL, window.project_id)
     with transaction(store, "curator") as ledger:
         for proposal in parsed:
-            take(ledger, window.project_id, proposal, window.events, told, summary)
+            take(ledger, window.project_id, proposal, window.events, instructions, summary)
         store.events.advance(window.new_events, Progress.DONE)
     return summary

@@ -1,4 +1,4 @@
-"""Reading history and curating it, in the foreground."""
+"""`observer scan`, which reads and curates history in the foreground, and `observer record`."""
 
 import json
 import math
@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -18,9 +17,9 @@ from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
 from observer.core.text import counted, dollars, either
-from observer.curator import backlog, consent, plan, proposals
+from observer.curator import backlog, plan, proposals, run
+from observer.curator.backlog import Selection
 from observer.curator.proposals import Summary
-from observer.curator.run import curate
 from observer.daemon import jobs
 from observer.lessons import projects, views
 from observer.sources import discovery, ingest, removed_folders
@@ -30,8 +29,6 @@ from observer.sources.ingest import Ingester, Tally
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.terminal.printing import print_json, say
-
-LOCK_WAIT_SECS = 10
 
 
 def scan(
@@ -68,11 +65,9 @@ def scan(
             else discovery.watched(store.home, chosen)
         )
         tally, found = _read(store, stored, scope, sources)
-        selection = backlog.Selection(
-            sessions=set(store.files.sessions(found)) if paths else None, project_id=only
-        )
+        selection = Selection(sessions=set(store.files.sessions(found)) if paths else None, project_id=only)
         if retry:
-            plan.take_up_set_aside(store, chosen, selection)
+            backlog.retry_set_aside(store, chosen, selection)
         if dry_run:
             _preview(store, chosen, selection, scope, as_json)
             return
@@ -81,22 +76,17 @@ def scan(
             _print_reading(store, tally, len(found), scope.named)
             for notice in removed_folders.findings(store, stored).notices:
                 say(notice)
-        summary = (
-            Summary()
-            if no_curate
-            else _curate(store, chosen, selection, scope, ask=is_interactive() and not yes and not as_json)
-        )
+        ask = is_interactive() and not yes and not as_json
+        summary = Summary() if no_curate else _curate(store, chosen, selection, scope, ask=ask)
         for problem in jobs.tidy(store, stored):
             say(problem, err=True)
         if as_json:
-            print_json({"read": msgspec.to_builtins(tally), "curated": msgspec.to_builtins(summary)})
+            print_json({"read": tally, "curated": summary})
         elif not no_curate:
             _print_curating(store, summary)
     if summary.failure:
-        raise ObserverError(
-            f"The curator failed: {summary.failure.cause.rstrip('.')}. "
-            f"{summary.failure.remedy} Its events wait for the next `observer scan`."
-        )
+        retry_note = "Its events wait for the next `observer scan`."
+        raise ObserverError(f"The curator failed: {summary.failure} {retry_note}")
     if summary.set_aside:
         raise ObserverError(
             f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing there. "
@@ -126,51 +116,32 @@ def _read(
     return ingester.tally, found
 
 
-def _curate(
-    store: Store, chosen: Settings, selection: backlog.Selection, scope: Scope, *, ask: bool
-) -> Summary:
-    summary, calls = Summary(), 0
+def _curate(store: Store, chosen: Settings, selection: Selection, scope: Scope, *, ask: bool) -> Summary:
+    calls = 0
     if chosen.curator.uses_model:
         # Listed first, so that a yes covers nothing that is written while the question stands.
-        named, selection = plan.named(store, chosen, selection, scope)
+        selection = plan.with_history(store, chosen, selection, scope)
         estimate = plan.preview(store, chosen, selection)[1]
         if calls := estimate.calls:
             say(estimate.describe(store, chosen), err=True)
         if calls and ask and not typer.confirm("Send it?", default=True, err=True):
-            return summary
-        consent.grant_history(store, chosen, named)
+            return Summary()
         if calls > 1 and sys.stderr.isatty():
             say("You can start already, in another terminal: ", ("observer review", "bold"), err=True)
     with _bar() as bar:
         task = bar.add_task("Curating", total=calls or None)
-        while True:
-            curate(
-                store,
-                chosen,
-                selection,
-                wait_secs=LOCK_WAIT_SECS,
-                summary=summary,
-                on_window=lambda left: bar.update(task, completed=calls - left),
-            )
-            if not summary.out_of_time or summary.failure:
-                return summary
+        return run.curate_history(
+            store, chosen, selection, lambda left: bar.update(task, completed=calls - left)
+        )
 
 
-def _preview(
-    store: Store, chosen: Settings, selection: backlog.Selection, scope: Scope, as_json: bool
-) -> None:
+def _preview(store: Store, chosen: Settings, selection: Selection, scope: Scope, as_json: bool) -> None:
     is_offline = not chosen.curator.uses_model
     model = chosen.with_backend("anthropic") if is_offline else chosen
-    requests, estimate = plan.preview(store, model, plan.named(store, model, selection, scope)[1])
+    requests, estimate = plan.preview(store, model, plan.with_history(store, model, selection, scope))
     shared: dict[str, Any] = {"system": requests[0].system, "schema": requests[0].schema} if requests else {}
     if as_json:
-        print_json(
-            {
-                "estimate": msgspec.to_builtins(estimate),
-                **shared,
-                "requests": [request.prompt for request in requests],
-            }
-        )
+        print_json({"estimate": estimate, **shared, "requests": [request.prompt for request in requests]})
         return
     if requests:
         heading = ("── Sent with every request ──\n", "cyan")
@@ -209,7 +180,6 @@ def _print_curating(store: Store, summary: Summary) -> None:
         say(f"{counted(waiting, 'lesson')} to review: ", ("observer review", "bold"))
 
 
-# Adding a run from a script.
 def record(
     name: Annotated[str, typer.Argument(help="What ran, such as its command line.")],
     exit_code: Annotated[
@@ -232,9 +202,8 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Add a script's run to the history, and look up the known fix if it failed."""
-    if not name.strip() or not all(
-        math.isfinite(number or 0) for number in (duration, expected_cost, actual_cost)
-    ):
+    are_finite = all(math.isfinite(number or 0) for number in (duration, expected_cost, actual_cost))
+    if not name.strip() or not are_finite:
         raise UsageError("A run needs a name, and its duration and costs must be finite numbers.")
     line = Line(session=session, input=name, output=error, tokens=tokens)
     line.exit_code = int(bool(error)) if exit_code is None else exit_code

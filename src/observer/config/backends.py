@@ -1,16 +1,12 @@
-"""The table of curators. A model's backend also has a module, in curator/backends/."""
+"""The table of the backends that a curator can use, and the prices of known models."""
 
-import importlib.util
 import re
-import shutil
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from observer.agents.spec import AGENTS, Agent, ClaudeCode
+from observer.agents.spec import AGENTS, Agent
 
 DEFAULT_MODEL = "claude-haiku-5-5"
-# The terms of a Claude plan do not let other software store these.
-LOGIN_TOKENS = ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN")
 
 
 class Price(NamedTuple):
@@ -38,7 +34,7 @@ ASSUMED_PRICE = Price(15.0, 75.0)
 
 
 def plain_name(model: str) -> str:
-    """A model's name without the vendor, region, date and version that clouds and gateways add."""
+    """Return a model's name without the vendor, region, date and version that clouds and gateways add."""
     return re.sub(r"^.*(/|anthropic\.)|([-@]20\d\d|-v\d|\[).*", "", model)
 
 
@@ -49,8 +45,10 @@ def listed_price(model: str) -> Price | None:
 class Backend(NamedTuple):
     name: str
     summary: str  # what choosing it means, for `setup`
-    module: str = ""  # none: it asks no model
+    module: str = ""  # in curator/backends/; empty if it calls no model
     client: Agent | None = None  # the agent whose program and login it uses
+    plan: str = ""  # the name of the subscription that pays for a client's calls
+    login_tokens: tuple[str, ...] = ()  # variables that a plan's terms do not let other software store
     package: str = ""  # one that comes with the extra of the same name
     key_variables: tuple[str, ...] = ()  # any one of them will do
     needs_key: bool = False
@@ -63,29 +61,11 @@ class Backend(NamedTuple):
     serves_any_model: bool = False  # also one that is free, or has a small context
 
     @property
-    def program(self) -> str:
-        return self.client.program if self.client else ""
-
-    @property
-    def key_variable(self) -> str:
-        return self.key_variables[0] if self.key_variables else ""
-
-    @property
     def secret_variables(self) -> tuple[str, ...]:
         return (*self.key_variables, *self.header_variables)
 
     def has_key(self, environment: Mapping[str, str]) -> bool:
         return any(name in environment for name in self.key_variables)
-
-    def missing(self, environment: Mapping[str, str]) -> tuple[str, str] | None:
-        """What keeps it from working here, and the remedy."""
-        if self.program and not shutil.which(self.program, path=environment.get("PATH")):
-            return f"{self.program} is not on the PATH.", "Install it, then run `observer setup`."
-        if self.package and not importlib.util.find_spec(self.package):
-            return f"The {self.package} package is missing.", f"Install the [{self.package}] extra."
-        if self.needs_key and not self.has_key(environment):
-            return f"{self.key_variable} is not set.", "Set it, then run `observer setup`."
-        return None
 
 
 ANTHROPIC = Backend(
@@ -103,7 +83,9 @@ CLAUDE_CLI = ANTHROPIC._replace(
     name="claude-cli",
     summary="Claude, through your Claude Code login",
     module="claude_cli",
-    client=AGENTS[ClaudeCode.name],
+    client=AGENTS["claude-code"],
+    plan="Claude",
+    login_tokens=("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN"),
     needs_key=False,
 )
 OPENAI = Backend(
@@ -122,3 +104,4 @@ OPENAI = Backend(
 OFFLINE = Backend("offline", "built-in rules: free and private, but they miss most lessons")
 # In the order in which `setup` recommends them.
 BACKENDS = {backend.name: backend for backend in (CLAUDE_CLI, ANTHROPIC, OPENAI, OFFLINE)}
+LOGIN_TOKENS = [name for backend in BACKENDS.values() for name in backend.login_tokens]

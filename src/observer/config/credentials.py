@@ -22,8 +22,21 @@ from observer.core.redact import redact
 
 SERVICE_VARIABLE = "OBSERVER_AS_SERVICE"  # the service's definition sets it
 # What every service manager sets by itself.
-BASIC = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+_BASIC = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 _MARK = "  # from setup"  # a line without it is the user's own
+# These variables describe this terminal, this agent session or this project's Python, and end with it.
+_OF_THE_SESSION = re.compile(
+    r"_.*|(OLD)?PWD|SHLVL|COLUMNS|LINES|.*(TERM|TTY|DISPLAY|WINDOW|COLOR|PAGER|EDITOR).*|.*_(PID|SOCK|FD)"
+    r"|(SSH|TMUX|LC|XPC|VSCODE|DIRENV|OBSERVER|PYTEST|GIT|PYTHON|VIRTUAL_ENV|XDG_(SESSION|SEAT|VTNR)).*"
+    r"|CLAUDECODE|CLAUDE_.*(SESSION|ENTRYPOINT|SSE_PORT|MESSAGING|PROJECT_DIR|ENV_FILE|DESCRIPTOR).*"
+)
+_OF_A_PROVIDER = re.compile(r"(ANTHROPIC|CLAUDE|OPENAI|AWS|AZURE|GOOGLE|GCLOUD|CLOUD|CLOUDSDK|VERTEX)_.*")
+_PROXY = re.compile(r"(?i)(https?|all|no)_proxy")
+_SECRET_NAME = re.compile(
+    r"(?i)(KEY|TOKEN|AUTH|PWD?|COOKIE|HEADERS|SALT|DSN|(^|_)(PAT|PIN))(_|$)|SECRET|PASS|CRED|PRIVATE|WEBHOOK"
+)
+_SWITCH = re.compile(r"(?i)[01]|true|false|yes|no|on|off")
+_WORD = re.compile(r"[a-z]{1,16}|[A-Z]{1,16}|[A-Z][a-z]{1,15}|[a-z0-9]{1,6}")
 
 
 def _lines(home: Home) -> list[str]:
@@ -55,7 +68,7 @@ def added_by_hand(home: Home) -> dict[str, str]:
 
 
 def as_text(home: Home, wanted: Mapping[str, str]) -> str:
-    """The file with exactly these variables. The user's comments and unchanged lines stay."""
+    """Return the file's text with exactly these variables. The user's comments and unchanged lines stay."""
     own = [
         line
         for line in _lines(home)
@@ -79,50 +92,46 @@ def in_service() -> bool:
     return SERVICE_VARIABLE in os.environ
 
 
-def _shell() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if value}
-
-
 def _account(backend: Backend) -> list[str]:
-    """The names of a backend's keys, its address, and what goes with them."""
+    """Return the names of a backend's keys, its address, and what goes with them."""
     return [*backend.secret_variables, *backend.account_variables, backend.address_variable]
 
 
-def _under_the_shell(kept: Mapping[str, str], backend: Backend) -> dict[str, str]:
-    """Stored variables and the shell's. The stored account goes if the shell names another key or address."""
-    shell, account = _shell(), _account(backend)
+def _with_shell(kept: Mapping[str, str], backend: Backend) -> dict[str, str]:
+    """Add the shell's variables. The stored account is dropped if the shell has another key or address."""
+    shell = {name: value for name, value in os.environ.items() if value}
+    account = _account(backend)
     compared = [backend.address_variable, *(name for name in account if name in kept)]
     is_another = any(name in shell and shell[name] != kept.get(name) for name in compared)
     return {name: value for name, value in kept.items() if not (is_another and name in account)} | shell
 
 
 def environment(home: Home, backend: Backend) -> dict[str, str]:
-    """The variables with which a backend is called from this process."""
-    return in_the_service(stored(home)) if in_service() else _under_the_shell(stored(home), backend)
+    """Return the variables with which a backend is called from this process."""
+    return in_the_service(stored(home)) if in_service() else _with_shell(stored(home), backend)
 
 
 def afresh(home: Home, backend: Backend) -> dict[str, str]:
-    """Those for a curator that is being chosen. Of an earlier `setup`, only a key and its address count."""
+    """Return the variables for a newly chosen curator. Of an earlier `setup`, only the account stays."""
     kept = stored(home)
     has_account = backend.has_key(kept) and not backend.client
     account = {name: kept[name] for name in _account(backend) if has_account and name in kept}
     kept = added_by_hand(home) | account
     if backend.client:  # the login is that of this shell's profile
         kept.pop(backend.client.folder_variable, None)
-    return _under_the_shell(kept, backend)
+    return _with_shell(kept, backend)
 
 
 def in_the_service(kept: Mapping[str, str]) -> dict[str, str]:
-    """Nothing else of the service manager's environment counts, so `setup` can try exactly this."""
-    return {"PATH": os.defpath} | {name: os.environ[name] for name in BASIC if name in os.environ} | {**kept}
+    """Return the service's whole environment. Nothing else counts there, so `setup` can try exactly this."""
+    return {"PATH": os.defpath} | {name: os.environ[name] for name in _BASIC if name in os.environ} | {**kept}
 
 
 def address(curator: settings.Curator, variables: Mapping[str, str]) -> str:
-    """The address that the settings or the variables name, without any password."""
+    """Return the address that the settings or the variables name, without any password."""
     backend = curator.provider
-    return without_password(
-        curator.base_url or variables.get(backend.address_variable) or backend.default_address
-    )
+    named = curator.base_url or variables.get(backend.address_variable)
+    return without_password(named or backend.default_address)
 
 
 def without_password(address: str) -> str:
@@ -137,7 +146,7 @@ def host_of(address: str) -> str:
 
 
 def is_local(address: str) -> bool:
-    """Whether an address is on this machine or in its own network."""
+    """Return whether an address is on this machine or in its own network."""
     host = host_of(address).rstrip(".")
     try:
         return not ipaddress.ip_address(host).is_global
@@ -145,27 +154,12 @@ def is_local(address: str) -> bool:
         return bool(host) and ("." not in host or host.endswith((".localhost", ".local", ".docker.internal")))
 
 
-# Which of a shell's variables are kept for the service's curator.
-#
-# Nobody can list all that a client, its cloud's SDK and a version manager read. So every setting is kept,
-# and a secret only if this curator signs in with it.
-# They describe this terminal, this agent session or this project's Python, and end with it.
-_OF_THE_SESSION = re.compile(
-    r"_.*|(OLD)?PWD|SHLVL|COLUMNS|LINES|.*(TERM|TTY|DISPLAY|WINDOW|COLOR|PAGER|EDITOR).*|.*_(PID|SOCK|FD)"
-    r"|(SSH|TMUX|LC|XPC|VSCODE|DIRENV|OBSERVER|PYTEST|GIT|PYTHON|VIRTUAL_ENV|XDG_(SESSION|SEAT|VTNR)).*"
-    r"|CLAUDECODE|CLAUDE_.*(SESSION|ENTRYPOINT|SSE_PORT|MESSAGING|PROJECT_DIR|ENV_FILE|DESCRIPTOR).*"
-)
-_OF_A_PROVIDER = re.compile(r"(ANTHROPIC|CLAUDE|OPENAI|AWS|AZURE|GOOGLE|GCLOUD|CLOUD|CLOUDSDK|VERTEX)_.*")
-_PROXY = re.compile(r"(?i)(https?|all|no)_proxy")
-_SECRET_NAME = re.compile(
-    r"(?i)(KEY|TOKEN|AUTH|PWD?|COOKIE|HEADERS|SALT|DSN|(^|_)(PAT|PIN))(_|$)|SECRET|PASS|CRED|PRIVATE|WEBHOOK"
-)
-_SWITCH = re.compile(r"(?i)[01]|true|false|yes|no|on|off")
-_WORD = re.compile(r"[a-z]{1,16}|[A-Z]{1,16}|[A-Z][a-z]{1,15}|[a-z0-9]{1,6}")
-
-
 def worth_keeping(shell: Mapping[str, str], own_secrets: Collection[str]) -> dict[str, str]:
-    """`own_secrets` are names or globs."""
+    """Return the shell's variables that are kept for the service. `own_secrets` are names or globs.
+
+    Nobody can list all that a client, its cloud's SDK and a version manager read. So every setting is kept,
+    and a secret only if this curator signs in with it.
+    """
     kept = {
         name: value
         for name, value in sorted(shell.items())
@@ -180,12 +174,12 @@ def secrets_in(shell: Mapping[str, str]) -> list[str]:
 
 
 def is_about_the_call(name: str) -> bool:
-    """Whether a variable is known to bear on a model call, unlike the many that just lie in a shell."""
+    """Return whether a variable is known to affect a model call."""
     return bool(_OF_A_PROVIDER.fullmatch(name) or _PROXY.fullmatch(name) or re.search("^PATH$|CERT", name))
 
 
 def _is_lasting(name: str) -> bool:
-    return name.isidentifier() and name not in BASIC and not _OF_THE_SESSION.fullmatch(name)
+    return name.isidentifier() and name not in _BASIC and not _OF_THE_SESSION.fullmatch(name)
 
 
 def _may_be_secret(name: str, value: str) -> bool:
@@ -204,7 +198,7 @@ def _may_be_secret(name: str, value: str) -> bool:
 
 
 def _lasting_path(path: str) -> str:
-    """Each folder is followed by its target, since a version manager's link may last only for one shell.
+    """Return PATH with each folder followed by its target: a version manager's link may last for one shell.
 
     Folders of the current project are left out: the service would run a repository's programs for good.
     """

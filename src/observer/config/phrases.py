@@ -1,12 +1,12 @@
 """The ways in which people teach, correct and confirm, from phrases.toml and the user's additions to it."""
 
 import re
-import tomllib
 from functools import cached_property
 from importlib.resources import files as package_files
 from itertools import accumulate
 
 import msgspec
+import tomli
 
 from observer.config.settings import Home
 from observer.core import files
@@ -16,7 +16,7 @@ _CLAUSE_START = r"(?:^|(?<=[,;:(—–]) ?|(?<= - ))"
 
 
 def _pattern(phrase: str) -> str:
-    """A phrase as a regular expression. The head of phrases.toml explains the marks."""
+    """Turn a phrase into a regular expression. The head of phrases.toml explains the marks."""
     text = phrase.strip("^$ ")
     pattern = re.sub(r"\b_\b", r"\\S+", re.escape(text))
     for mark, meaning in (
@@ -35,12 +35,12 @@ def _pattern(phrase: str) -> str:
 
 
 def _is_paired(phrase: str) -> bool:
-    depths = list(accumulate(((c == "(") - (c == ")") for c in phrase), initial=0))
+    depths = list(accumulate(((char == "(") - (char == ")") for char in phrase), initial=0))
     return min(depths) == depths[-1] == 0
 
 
 def _languages(text: str) -> list[dict[str, list[str]]]:
-    return list(msgspec.convert(tomllib.loads(text), dict[str, dict[str, list[str]]]).values())
+    return list(msgspec.convert(tomli.loads(text), dict[str, dict[str, list[str]]]).values())
 
 
 class Phrases:
@@ -62,7 +62,7 @@ class Phrases:
         for group, phrases in language.items():
             if group not in groups:
                 raise ValueError(f"there is no list named {group!r}")
-            if unpaired := next((one for one in phrases if not _is_paired(one)), None):
+            if unpaired := next((phrase for phrase in phrases if not _is_paired(phrase)), None):
                 raise ValueError(f"the brackets in {unpaired!r} do not pair")
         self._languages.append(language)
 
@@ -73,11 +73,11 @@ class Phrases:
         return len(self._expression(group).findall(text))
 
     def without(self, group: str, text: str) -> str:
-        """The text with a neutral word in place of each of the group's phrases."""
+        """Replace each of the group's phrases with a neutral word."""
         return self._expression(group).sub(" topic", text).lstrip()
 
     def is_literal(self, group: str, text: str) -> bool:
-        """Whether the text is one of the group's phrases that have no gap for other words."""
+        """Return whether the text is one of the group's phrases that have no gap for other words."""
         gapless = (phrase for phrase in self._phrases(group) if not re.search(r" \* |\b_\b", phrase))
         return any(re.fullmatch(_pattern(phrase), text, re.IGNORECASE) for phrase in gapless)
 
@@ -107,4 +107,5 @@ class Phrases:
         return rf"(?:(?:{'|'.join(map(_pattern, self._phrases('filler')))})[\s,.:!…-]+){{0,4}}"
 
     def _phrases(self, group: str) -> list[str]:
-        return [one for language in self._languages for one in language.get(group, []) if one.strip("^$* ")]
+        listed = (phrase for language in self._languages for phrase in language.get(group, []))
+        return [phrase for phrase in listed if phrase.strip("^$* ")]

@@ -1,43 +1,136 @@
-"""The curator's present failure, kept across restarts for `status` and for backing off."""
+"""Whether another model call may be made now: its price, the daily budget, and backing off after failures."""
 
+import json
 import time
+from collections.abc import Iterator
 from datetime import datetime
+from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from observer.config import credentials, settings
+from observer.config import credentials
 from observer.config.backends import ASSUMED_PRICE, Price, listed_price, plain_name
-from observer.config.settings import Curator, Settings
-from observer.core.model import Findings
+from observer.config.settings import Curator, Settings, load
+from observer.core.model import Finding, Notice, Problem
 from observer.core.times import DAY, HOUR, start_of_day
 from observer.curator import backlog
-from observer.curator.backends.protocol import Failure, Response
-from observer.store.calls import Spend
+from observer.curator.backends.protocol import Failure, Request, Response
+from observer.store.calls import Call, Spend
 from observer.store.store import Store
 
-# What calls cost, and whether today's budget has room for another.
 BYTES_PER_TOKEN = 3
-_PAUSE, _ANSWERED, _OVERAGE = "budget_pause", "answering_model", "plan_overage"
-_TOO_SMALL = "A whole day's budget is too small for a single call"
+_MAX_WAIT_SECS = HOUR
+_MAX_STATED_WAIT_SECS = 6 * HOUR  # a usage limit names its end, but the user may have raised it since
+# Keys in `store.meta`.
+_PAUSE, _ANSWERING_MODEL, _OVERAGE = "budget_pause", "answering_model", "plan_overage"
+_FAILURE = "curator_failure"
+
+
+class Pause(Struct):
+    """Why the budget allows no call. `why` is only for people to read; code decides by `cause`."""
+
+    why: str
+    cause: Literal["spent", "overage", "too_small"] = "spent"  # too_small: no day's budget would do
+    at: float = msgspec.field(default_factory=lambda: time.time())
+
+
+class LastFailure(Failure, kw_only=True):
+    """The curator's latest failure, stored for `status` and for backing off."""
+
+    backend: str
+    at: float
+    in_a_row: int
+
+    def next_try(self, interval_secs: float) -> float:
+        if not self.in_a_row:
+            return self.at
+        doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)
+        return self.at + max(min(_MAX_WAIT_SECS, doubled), min(_MAX_STATED_WAIT_SECS, self.retry_after_secs))
+
+
+def check(store: Store, curator: Curator, request: Request | None = None) -> Pause | None:
+    """Return why this request may not be sent today, or None. Without one, check the smallest call."""
+    size, rate = input_tokens(request) if request else 0, price(store, curator)
+    tokens, usd = size + _expected_reply_tokens(size), expected_cost(rate, size) if rate else 0
+    too_small = "A whole day's budget is too small for a single call, which would"
+    if request and 0 < curator.daily_budget_usd < usd:  # a budget of 0 is a pause, not a mistake
+        why = f"{too_small} cost ${usd:.4f}. Raise curator.daily_budget_usd.{price_note(rate)}"
+        return Pause(why, "too_small")
+    if request and rate is None and 0 < curator.daily_token_limit < tokens:
+        return Pause(f"{too_small} take {tokens:,} tokens. Raise curator.daily_token_limit.", "too_small")
+    since, until = store.meta.get(_OVERAGE, (0, 0))
+    if curator.provider.plan and since <= time.time() < until:
+        resets_at = datetime.fromtimestamp(until)
+        return Pause(
+            f"Your {curator.provider.plan} plan's usage limit is reached, and further calls would be charged "
+            f"as extra usage. Events wait until it resets, at {resets_at:%Y-%m-%d %H:%M}.",
+            "overage",
+        )
+    spent = spent_today(store)
+    if spent.usd + usd > curator.daily_budget_usd or spent.usd >= curator.daily_budget_usd:
+        return Pause(
+            f"Today's budget is spent: ${spent.usd:.4f} of ${curator.daily_budget_usd:g} leaves no room "
+            "for the next call. Events wait until tomorrow, or until you raise curator.daily_budget_usd."
+            + price_note(rate)
+        )
+    if rate is None and spent.tokens + tokens > curator.daily_token_limit:
+        return Pause(
+            f"Today's token budget is spent: {spent.tokens:,} of {curator.daily_token_limit:,} leaves no "
+            "room for the next call. Events wait until tomorrow, or until you raise "
+            "curator.daily_token_limit."
+        )
+    return None
+
+
+def spent_today(store: Store) -> Spend:
+    today = start_of_day(time.time())
+    return store.calls.spend(today, today + DAY + HOUR)  # a local day may have 25 hours
+
+
+def record_pause(store: Store, pause: Pause | None) -> None:
+    if pause or store.meta.get(_PAUSE):  # an idle daemon writes nothing
+        store.meta.set(_PAUSE, pause)
+
+
+def findings(store: Store, settings: Settings) -> Iterator[Finding]:
+    """A spent budget is a notice, since it is renewed tomorrow. One that fits no call is a problem."""
+    curator = settings.curator
+    if not curator.uses_model:
+        return
+    pause, stored = check(store, curator), msgspec.convert(store.meta.get(_PAUSE), Pause | None)
+    if stored and backlog.covered(store, settings):
+        if stored.cause == "too_small":
+            yield Problem(stored.why)
+            return
+        if start_of_day(stored.at) == start_of_day(time.time()):
+            pause = pause or stored
+    if pause:
+        yield Notice(pause.why)
+    if note := substitution_note(curator, answering_model(store, curator)):
+        yield Notice(note)
 
 
 def estimated_tokens(text: str) -> int:
     return len(text.encode()) // BYTES_PER_TOKEN
 
 
-def expected_reply_tokens(input_tokens: int) -> int:
+def input_tokens(request: Request) -> int:
+    return estimated_tokens(request.system + request.prompt + json.dumps(request.schema))
+
+
+def _expected_reply_tokens(input_tokens: int) -> int:
     """A full window yields about eight proposals, each with every field; a short one yields few."""
     return min(2400, max(800, input_tokens // 4))
 
 
-def price_at(curator: Curator, address: str, model: str) -> Price | None:
-    """None only for a model that the user's own server runs."""
-    if curator.input_usd_per_mtok or curator.output_usd_per_mtok:
-        return Price(curator.input_usd_per_mtok, curator.output_usd_per_mtok)
-    is_passed_on = model.endswith("cloud")  # by Ollama, to its hosted service
-    is_own = curator.provider.serves_any_model and credentials.is_local(address) and not is_passed_on
-    return listed_price(model) or (None if is_own else ASSUMED_PRICE)
+def expected_cost(rate: Price, input_tokens: int) -> float:
+    return rate.of(input_tokens, _expected_reply_tokens(input_tokens))
+
+
+def cost(store: Store, curator: Curator, call: Call) -> float | None:
+    rate = price(store, curator)
+    return rate.of(call.input_tokens, call.output_tokens) if rate else None
 
 
 def price(store: Store, curator: Curator) -> Price | None:
@@ -46,8 +139,13 @@ def price(store: Store, curator: Curator) -> Price | None:
     return price_at(curator, address, answering if listed_price(answering) else curator.model)
 
 
-def expected_cost(rate: Price, input_tokens: int) -> float:
-    return rate.of(input_tokens, expected_reply_tokens(input_tokens))
+def price_at(curator: Curator, address: str, model: str) -> Price | None:
+    """Return the model's price, or None if the user's own server runs it."""
+    if curator.input_usd_per_mtok or curator.output_usd_per_mtok:
+        return Price(curator.input_usd_per_mtok, curator.output_usd_per_mtok)
+    is_forwarded = model.endswith("cloud")  # by Ollama, to its hosted service
+    is_own = curator.provider.serves_any_model and credentials.is_local(address) and not is_forwarded
+    return listed_price(model) or (None if is_own else ASSUMED_PRICE)
 
 
 def price_note(rate: Price | None) -> str:
@@ -60,12 +158,12 @@ def price_note(rate: Price | None) -> str:
 
 
 def answering_model(store: Store, curator: Curator) -> str:
-    """The model that answered last for the one in the settings. A client or a gateway may take another."""
-    return str(store.meta.get(_ANSWERED, {}).get(f"{curator.backend} {curator.model}", curator.model))
+    """Return the model that last answered. A client or a gateway may replace the one in the settings."""
+    return str(store.meta.get(_ANSWERING_MODEL, {}).get(f"{curator.backend} {curator.model}", curator.model))
 
 
-def substitution(curator: Curator, answering: str) -> str:
-    """A sentence if another model answered. An alias such as `haiku` is part of its model's name."""
+def substitution_note(curator: Curator, answering: str) -> str:
+    """Return a sentence if another model answered. An alias such as `haiku` is part of its model's name."""
     if plain_name(curator.model).lower() in answering.lower():
         return ""
     return f"{answering} answers in place of {curator.model}, which the client or the server does not offer."
@@ -73,132 +171,39 @@ def substitution(curator: Curator, answering: str) -> str:
 
 def record_response(store: Store, curator: Curator, response: Response) -> None:
     if response.model and response.model != answering_model(store, curator):
-        store.meta.set(_ANSWERED, {f"{curator.backend} {curator.model}": response.model})
+        store.meta.set(_ANSWERING_MODEL, {f"{curator.backend} {curator.model}": response.model})
     if response.overage_until:
         store.meta.set(_OVERAGE, [time.time(), response.overage_until])
 
 
-def end_pauses(store: Store) -> None:
-    record_pause(store, "")
-    store.meta.set(_OVERAGE, None)
-
-
-def spent_today(store: Store) -> Spend:
-    today = start_of_day(time.time())
-    return store.calls.spend(today, today + DAY + HOUR)  # a local day may have 25 hours
-
-
-def too_small(store: Store, curator: Curator, input_tokens: int) -> str:
-    """Why a call of this size fits no day's budget, or nothing. A budget of 0 is a pause, not a mistake."""
-    rate, tokens = price(store, curator), input_tokens + expected_reply_tokens(input_tokens)
-    if rate and 0 < curator.daily_budget_usd < (cost := expected_cost(rate, input_tokens)):
-        return (
-            f"{_TOO_SMALL}, which would cost ${cost:.4f}. Raise curator.daily_budget_usd.{price_note(rate)}"
-        )
-    if rate is None and 0 < curator.daily_token_limit < tokens:
-        return f"{_TOO_SMALL}, which would take {tokens:,} tokens. Raise curator.daily_token_limit."
-    return ""
-
-
-def refusal(store: Store, curator: Curator, input_tokens: int = 0) -> str:
-    """Why a call of this size may not be made today, or nothing."""
-    since, until = store.meta.get(_OVERAGE, (0, 0))
-    if curator.provider.client and since <= time.time() < until:
-        return (
-            "Your Claude plan's usage limit is reached, and further calls would be charged as extra usage. "
-            f"Events wait until it resets, at {datetime.fromtimestamp(until):%Y-%m-%d %H:%M}."
-        )
-    spent, rate = spent_today(store), price(store, curator)
-    tokens = input_tokens + expected_reply_tokens(input_tokens)
-    cost = expected_cost(rate, input_tokens) if rate else 0
-    if spent.usd + cost > curator.daily_budget_usd or spent.usd >= curator.daily_budget_usd:
-        return (
-            f"Today's budget is spent: ${spent.usd:.4f} of ${curator.daily_budget_usd:g} leaves no room "
-            "for the next call. Events wait until tomorrow, or until you raise curator.daily_budget_usd."
-            + price_note(rate)
-        )
-    if rate is None and spent.tokens + tokens > curator.daily_token_limit:
-        return (
-            f"Today's token budget is spent: {spent.tokens:,} of {curator.daily_token_limit:,} leaves no "
-            "room for the next call. Events wait until tomorrow, or until you raise "
-            "curator.daily_token_limit."
-        )
-    return ""
-
-
-def record_pause(store: Store, why: str) -> None:
-    """Keep why the budget stopped a run, or that it did not."""
-    if why or store.meta.get(_PAUSE):
-        store.meta.set(_PAUSE, {"at": time.time(), "why": why} if why else None)
-
-
-def findings(store: Store, settings: Settings) -> Findings:
-    """A spent budget is a notice, since tomorrow mends it. One that fits no call is a problem."""
-    if not settings.curator.uses_model:
-        return Findings()
-    curator = settings.curator
-    why = refusal(store, curator)
-    other_model = substitution(curator, answering_model(store, curator))
-    if (pause := store.meta.get(_PAUSE)) and backlog.covered(store, settings):
-        if pause["why"].startswith(_TOO_SMALL):
-            return Findings(problems=[pause["why"]])
-        if start_of_day(pause["at"]) == start_of_day(time.time()):
-            why = why or pause["why"]
-    return Findings(notices=list(filter(None, (why, other_model))))
-
-
-MAX_WAIT_SECS = HOUR
-MAX_STATED_WAIT_SECS = 6 * HOUR  # a usage limit names its end, but the user may have raised it since
-_KEY = "curator_failure"
-
-
-class LastFailure(Struct):
-    backend: str
-    cause: str
-    remedy: str
-    at: float
-    in_a_row: int
-    retry_after_secs: float = 0
-
-    def next_try(self, interval_secs: float) -> float:
-        if not self.in_a_row:
-            return self.at
-        doubled = max(1, interval_secs) * 2.0 ** min(self.in_a_row - 1, 20)
-        return self.at + max(min(MAX_WAIT_SECS, doubled), min(MAX_STATED_WAIT_SECS, self.retry_after_secs))
-
-
 def current(store: Store) -> LastFailure | None:
-    return msgspec.convert(store.meta.get(_KEY), LastFailure | None)
+    return msgspec.convert(store.meta.get(_FAILURE), LastFailure | None)
 
 
-def save(store: Store, failure: LastFailure | None) -> None:
-    store.meta.set(_KEY, failure)
+def must_back_off(store: Store, settings: Settings) -> bool:
+    """Return whether the daemon should still wait. A failure in the future means the clock was put back."""
+    failure = current(store)
+    if failure is None or failure.backend != settings.curator.backend:
+        return False
+    return failure.at <= time.time() < failure.next_try(settings.daemon.interval_secs)
 
 
-def record(store: Store, backend: str, failure: Failure) -> None:
-    in_a_row = earlier.in_a_row + 1 if (earlier := current(store)) else 1
-    now = time.time()
-    save(store, LastFailure(backend, failure.cause, failure.remedy, now, in_a_row, failure.retry_after_secs))
+def record_failure(store: Store, backend: str, failure: Failure) -> None:
+    earlier = current(store)
+    in_a_row = earlier.in_a_row + 1 if earlier else 1
+    last = LastFailure(**structs.asdict(failure), backend=backend, at=time.time(), in_a_row=in_a_row)
+    store.meta.set(_FAILURE, last)
 
 
-def record_success(store: Store, *, others_wait: bool) -> None:
-    """End the backing off. The failure stays in `status` while the events that it was for still wait."""
-    if earlier := current(store):
-        earlier.in_a_row = 0
-        save(store, earlier if others_wait else None)
+def end_backoff(store: Store, *, keep_failure: bool) -> None:
+    """Allow the next call at once. With `keep_failure`, the failure still shows in `status`."""
+    if failure := current(store):
+        store.meta.set(_FAILURE, structs.replace(failure, in_a_row=0) if keep_failure else None)
 
 
 def reset_backoff(store: Store) -> None:
     """After a change of settings, allow a call at once. A change of backend clears the failure."""
-    end_pauses(store)
-    if failing := current(store):
-        failing.in_a_row = failing.retry_after_secs = 0
-        save(store, failing if failing.backend == settings.load(store.home).curator.backend else None)
-
-
-def must_back_off(store: Store, chosen: settings.Settings) -> bool:
-    """Whether the daemon should still wait. A failure in the future means that the clock was put back."""
-    failing = current(store)
-    if failing is None or failing.backend != chosen.curator.backend:
-        return False
-    return failing.at <= time.time() < failing.next_try(chosen.daemon.interval_secs)
+    record_pause(store, None)
+    store.meta.set(_OVERAGE, None)
+    if failure := current(store):
+        end_backoff(store, keep_failure=failure.backend == load(store.home).curator.backend)

@@ -1,4 +1,8 @@
-"""Sequences of commands that recur in a project, and may be worth a workflow."""
+"""Patterns in an agent's commands.
+
+An episode follows a failed command until it, or a variant of it, passes. A routine is a sequence of commands
+that recurs in a project, and may be worth a workflow.
+"""
 
 import re
 from functools import lru_cache
@@ -9,9 +13,9 @@ from observer.core import shell
 from observer.core.model import Event, digest
 from observer.sources.command_output import is_viewer
 
-# Follows each failed command until it, or a variant of it, passes.
-MAX_STEPS = 20
-_PLUMBING = re.compile(r"\s*(?:\d?>&\d|\d?>\s*/dev/null)|\s*\|\s*(?:tail|head|grep|cat|tee)\b[^;&\n]*")
+_MAX_STEPS = 20
+_MIN_RUNS = 3
+_OUTPUT_FILTERS = re.compile(r"\s*(?:\d?>&\d|\d?>\s*/dev/null)|\s*\|\s*(?:tail|head|grep|cat|tee)\b[^;&\n]*")
 _MISSING_PROGRAM = re.compile(
     r"""command not found: ([\w.-]+)|([\w.-]+)["']?:? (?:command )?not found""", re.IGNORECASE
 )
@@ -24,13 +28,13 @@ class Episode(Struct):
 
 
 def bare(command: str) -> str:
-    """A command without what only trims its output."""
-    return _PLUMBING.sub("", command).strip()
+    """Return a command without what only trims its output."""
+    return _OUTPUT_FILTERS.sub("", command).strip()
 
 
 @lru_cache(maxsize=4096)
 def actions(command: str) -> list[list[str]]:
-    """The commands in a line that do more than look."""
+    """Return the words of each command in a line that does more than look."""
     return [words for words in shell.commands(bare(command)) if not is_viewer(words)]
 
 
@@ -38,7 +42,7 @@ def is_same(failed: str, later: str) -> bool:
     return bare(failed) == bare(later)
 
 
-def is_variant(failure: Event, later: str) -> bool:
+def _is_variant(failure: Event, later: str) -> bool:
     tried, now = actions(failure.text), actions(later)
     missing = _MISSING_PROGRAM.search(failure.output)
     program = missing and (missing[1] or missing[2])
@@ -54,25 +58,27 @@ def _runs(program: str, words: list[str]) -> bool:
     return is_named and not {"install", "add"} & set(words)
 
 
-def _alike(one: list[str], other: list[str]) -> bool:
-    shorter, longer = sorted((one, other), key=len)
+def _alike(first: list[str], second: list[str]) -> bool:
+    shorter, longer = sorted((first, second), key=len)
     wrapped = any(longer[start : start + len(shorter)] == shorter for start in range(min(5, len(longer))))
-    if wrapped or (len(one) > 1 and one[1:] == other[1:] and one[1] not in ("--version", "--help", "-v")):
+    same_arguments = len(first) > 1 and first[1:] == second[1:]
+    if wrapped or (same_arguments and first[1] not in ("--version", "--help", "-v")):
         return True
     # The same program and subcommand. `run` and its like need the script's name too.
-    length = 3 if one[1:2] in (["run"], ["exec"], ["-m"], ["pr"], ["compose"]) else 2
-    return _leading(one)[:length] == _leading(other)[:length]
+    length = 3 if first[1:2] in (["run"], ["exec"], ["-m"], ["pr"], ["compose"]) else 2
+    return _leading(first)[:length] == _leading(second)[:length]
 
 
 def _leading(words: list[str]) -> list[str]:
-    """Without options, and without the folder that `git -C` takes."""
+    """Remove options, and the folder that `git -C` takes."""
     words = [words[0], *words[3:]] if words[1:2] == ["-C"] else words
     return [word for word in words if not word.startswith("-") or word == "-m"]
 
 
 def episodes(events: list[Event]) -> list[Episode]:
-    """`events` are one session's, in order."""
-    ran = [e for e in events if e.kind in ("command", "edit") and e.outcome not in ("denied", "running")]
+    """Return an episode for each failed command among one session's events."""
+    calls = (event for event in events if event.kind in ("command", "edit"))
+    ran = [call for call in calls if call.outcome not in ("denied", "running")]
     found = []
     for index, failure in enumerate(ran):
         if failure.kind != "command" or not failure.failed:
@@ -80,14 +86,14 @@ def episodes(events: list[Event]) -> list[Episode]:
         episode = Episode(failure, [])
         found.append(episode)
         commands = 0
-        # A search that finds nothing "fails" too, and has no sequel.
+        # A search that finds nothing "fails" too, and needs no cure.
         for later in ran[index + 1 : index + 200] if actions(failure.text) else ():
             if later.kind == "command":
                 commands += 1
-                if commands > MAX_STEPS:
+                if commands > _MAX_STEPS:
                     break
                 if later.outcome == "passed" and (
-                    is_same(failure.text, later.text) or is_variant(failure, later.text)
+                    is_same(failure.text, later.text) or _is_variant(failure, later.text)
                 ):
                     episode.passed = later
                     break
@@ -95,11 +101,8 @@ def episodes(events: list[Event]) -> list[Episode]:
     return found
 
 
-MIN_RUNS = 3
-
-
-def find(commands: list[Event]) -> dict[int, list[list[Event]]]:
-    """Runs of two to four different commands that all passed, by identity, where seen often enough."""
+def routines(commands: list[Event]) -> dict[int, list[list[Event]]]:
+    """Return the runs of each frequent sequence of two to four passing commands, by the sequence's hash."""
     by_session: dict[str, list[Event]] = {}
     for event in commands:
         if actions(event.text):
@@ -115,9 +118,9 @@ def find(commands: list[Event]) -> dict[int, list[list[Event]]]:
     found = {}
     covered: set[str] = set()
     for shape, seen in sorted(runs.items(), key=lambda item: (-len(item[0]), -len(item[1]))):
-        # Test, lint and commit recur in every order and company. One of their sequences is enough.
+        # Test, lint and commit recur in every order and combination. One of their sequences is enough.
         steps = {command for step in shape for command in step.split(" && ")}
-        if len(seen) >= MIN_RUNS and 2 * len(steps & covered) < len(steps):
+        if len(seen) >= _MIN_RUNS and 2 * len(steps & covered) < len(steps):
             covered |= steps
             found[digest("routine", *shape)] = seen
     return found

@@ -1,16 +1,16 @@
-"""Tells a user of the offline curator, once, how little it finds and how to do better."""
+"""The curator that calls no model: stated rules, repeated instructions, and fixes that need no judgement."""
 
-import logging
 import re
 import shlex
 import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import pairwise
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 import msgspec
 from msgspec import Struct
@@ -19,13 +19,12 @@ from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core import words
 from observer.core.errors import ObserverError
-from observer.core.model import LIVE, Event, Findings, Kind, Progress
+from observer.core.model import LIVE, NEEDS_OFFLINE, Event, Kind, Notice, Progress
 from observer.core.text import counted
 from observer.core.times import DAY
-from observer.curator import backlog, episodes, plan, prompt, proposals, stated_rules, windows
+from observer.curator import backlog, episodes, prompt, proposals, stated_rules, windows
 from observer.curator.episodes import Episode, actions, bare, is_same
 from observer.curator.proposals import Summary
-from observer.curator.stated_rules import has_document, is_long, sentences
 from observer.lessons.changes import transaction
 from observer.lessons.grounding import Proposal, error_line
 from observer.lessons.render.publish import publish
@@ -33,66 +32,23 @@ from observer.store.calls import Call
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-# An error in one message or session costs only that one, and shows in `status` for a week.
-SHOWN_SECS = 7 * DAY
-_KEY = "offline_faults"
-log = logging.getLogger(__name__)
+ADVICE = (
+    "The offline curator finds only rules that you state outright, and most lessons are not put that way. "
+    "A model finds most of them: `observer setup` offers the one that you have, and says what is sent."
+)
+_ADVICE_KEY = "offline_advice_told_in"
+_ERRORS_KEY = "offline_faults"
+_ERRORS_SHOWN_SECS = 7 * DAY
 
+_REPEATED_IN_SESSIONS = 3
+# A message that shares this many sentences with another is a template, or one request sent again.
+_TEMPLATE_SENTENCES = 3
+_REPLACED = re.compile(r"(?i)(?:\bnot|instead of|rather than|never|statt|nicht) `?([\w.-]+)`?\W*$")
 
-class Skipped(Struct):
-    count: int
-    at: float
-    session: str  # of the latest
-    error: str  # its type and place; its message might quote the transcript
-
-
-class Faults:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.count = 0
-
-    @contextmanager
-    def skipping(self, session: str) -> Iterator[None]:
-        """Record an error and go on. Use it outside a transaction, so that a failed one is rolled back."""
-        try:
-            yield
-        except Exception as error:
-            if isinstance(error, OSError) or (isinstance(error, ObserverError) and error.__cause__):
-                raise  # a full disk or a busy database is no fault of the message, which must go on waiting
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            cause = f"{type(error).__name__} in {Path(frame.filename).name}:{frame.lineno}"
-            log.warning("The offline curator skipped a part of the session %s: %s", session, cause)
-            earlier = _recent(self._store)
-            self._store.meta.set(
-                _KEY, Skipped(1 + (earlier.count if earlier else 0), time.time(), session, cause)
-            )
-            self.count += 1
-
-
-def findings(store: Store, settings: Settings) -> Findings:
-    if not (skipped := _recent(store)):
-        return Findings()
-    return Findings(
-        notices=[
-            f"The offline curator met {counted(skipped.count, 'error')} and skipped what caused each, "
-            f"last in the session {skipped.session} ({skipped.error}). Please report it. "
-            "`observer add` adds a lesson that was missed."
-        ]
-    )
-
-
-def _recent(store: Store) -> Skipped | None:
-    skipped = msgspec.convert(store.meta.get(_KEY), Skipped | None)
-    return skipped if skipped and time.time() - skipped.at < SHOWN_SECS else None
-
-
-# Fixes that need no judgement: the whole command passed once it was started properly, or prepared for.
-#
-# Only these shapes count, since any other change to a failing check may be a way around it.
-MAX_CURE_STEPS = 2
-SHOWN_CHARS = 110
-ADVICE_CHARS = 240
-RENAMED_LIKENESS = 0.8
+_MAX_CURE_STEPS = 2
+_SHOWN_CHARS = 110
+_ADVICE_CHARS = 240
+_RENAMED_SIMILARITY = 0.8
 # The command was called wrongly, or lacks something. Failing tests and type errors are cured by edits.
 _MISUSE = re.compile(
     r"(?i)not found|unrecognized|unknown (?:option|command|flag|argument|subcommand)|invalid option"
@@ -100,7 +56,7 @@ _MISUSE = re.compile(
     r"|not recognized|is not set|requires? |unsupported|externally.managed|usage:"
 )
 _CHECK_FAILED = re.compile(r"\bFAIL|(?i:\d+ (?:failed|failing|errors?)\b|assert)")
-_PASSING_STATE = re.compile(
+_TRANSIENT = re.compile(
     r"(?i)already exists|nothing to commit|no matches found|timed? ?out|rate limit|try again"
 )
 _WRITES_FILES = re.compile(
@@ -125,23 +81,172 @@ _WEAKENS = re.compile(
     r"|\bno[-_]|\b(?:sudo|echo|true|timeout|husky|ci=)|\|\||=(?:0|1|false|on|off|yes)(?!\S)"
 )
 
+Found = tuple[Proposal, list[Event]]  # a proposal, and the events that it rests on
 
-def propose(episode: Episode) -> tuple[Proposal, list[Event]] | None:
+
+class _Errors(Struct):
+    count: int
+    at: float
+    session: str  # of the latest
+    error: str  # its type and place; its message might quote the transcript
+
+
+def run(
+    store: Store,
+    settings: Settings,
+    selection: backlog.Selection,
+    summary: Summary,
+    may_go_on: Callable[[], bool],
+) -> None:
+    phrases = Phrases(store.home)
+    instructions: dict[str, list[prompt.Instructions]] = {}  # by project
+    for session, events, fresh in backlog.waiting(store, settings, selection):
+        if not may_go_on():
+            break
+        project_id, skipping = session.project_id, partial(_skipping_errors, store, summary, session.key)
+        found: list[Found] = []
+        confirmed: list[int] = []
+        with skipping():
+            found += _in_session(phrases, events, fresh, skipping)
+            confirmed += windows.confirmed_messages(events, phrases)
+        if project_id not in instructions:
+            instructions[project_id] = prompt.existing_instructions(store, settings, project_id)
+            # Once for each project, with its first session, while all of its new messages are still waiting.
+            messages = store.events.recent("user", project_id, backlog.HISTORY_SESSIONS)
+            with skipping():
+                found += _repeated_instructions(phrases, messages)
+        for proposal, sources in found:
+            # The outer transaction puts off the publishing: once for the run is enough.
+            with skipping(), store.transaction(), transaction(store, "curator") as ledger:
+                _mark_conflict(store, phrases, project_id, proposal)
+                proposals.take(ledger, project_id, proposal, sources, instructions[project_id], summary)
+        with store.transaction():
+            store.lessons.mark_confirmed(confirmed)
+            store.events.advance([event for event in events if event.key in fresh], Progress.SEEN_OFFLINE)
+        summary.events += len(fresh)
+    if summary.events:
+        queued, dropped = summary.queued, summary.dropped.total()
+        store.calls.save(Call(None, time.time(), "offline", "", summary.events, 0, 0, 0.0, queued, dropped))
+        publish(store)
+
+
+def _in_session(
+    phrases: Phrases,
+    events: list[Event],
+    fresh: set[int],
+    skipping: Callable[[], AbstractContextManager[None]],
+) -> list[Found]:
+    typed = [event for event in events if event.kind == "user"]
+    retracted = {said.key for said, after in pairwise(typed) if phrases.search("retraction", after.text[:80])}
+    found: list[Found] = []
+    before: list[Event] = []
+    for event in events:
+        if event.kind == "user":
+            if event.key in fresh and event.key not in retracted:
+                with skipping():
+                    for proposal in stated_rules.taught(phrases, event.text):
+                        _name_the_command(proposal, before)
+                        found.append((proposal, [*before[-1:], event]))
+            before = []
+        elif event.kind != "tool":
+            before.append(event)
+    cured = set()
+    # The last failure before a pass is the one that the pass cured.
+    for episode in reversed(episodes.episodes(events)):
+        passed = episode.passed
+        if passed and passed.key not in cured and {episode.failure.key, passed.key} & fresh:
+            cured.add(passed.key)
+            with skipping():
+                found += filter(None, [_fix(episode)])
+    return found
+
+
+def _repeated_instructions(phrases: Phrases, messages: list[Event]) -> Iterator[Found]:
+    """Yield the instructions that one project's user gives in session after session."""
+    said: dict[str, dict[str, tuple[str, Event]]] = {}
+    wordings: dict[int, set[str]] = {}
+    for message in messages:
+        parts = stated_rules.sentences(message.text)
+        for part in () if stated_rules.may_be_pasted(message.text, parts) else parts:
+            wording = words.normal(phrases.without_fillers(part.text)).removesuffix(" please")
+            said.setdefault(wording, {})[message.session] = (part.text, message)
+            wordings.setdefault(message.key, set()).add(wording)
+    for by_session in said.values():
+        quotes, events = zip(*by_session.values(), strict=True)
+        if len(events) < 2 or not any(event.progress in NEEDS_OFFLINE for event in events):
+            continue
+        counts = Counter(wording for event in events for wording in wordings[event.key])
+        shared = {wording for wording, count in counts.items() if count > 1}
+        # Tacked on to different requests, twice is a pattern. Alone, it may be one request sent again.
+        is_appended = all(wordings[event.key] - shared for event in events)
+        if (
+            (is_appended or len(events) >= _REPEATED_IN_SESSIONS)
+            and len(shared) < _TEMPLATE_SENTENCES
+            and _is_instruction(phrases, quotes[0])
+        ):
+            text = stated_rules.as_lesson(phrases, quotes[0])
+            yield Proposal(Kind.RULE, text, list(dict.fromkeys(quotes))), list(events)
+
+
+def _is_instruction(phrases: Phrases, sentence: str) -> bool:
+    return (
+        phrases.search("instruction", sentence) is not None
+        and not phrases.search("chore", sentence)
+        and len(sentence.split()) >= 3
+        and len(stated_rules.topic_words(phrases, sentence)) >= 2
+        and stated_rules.stands_alone(phrases, sentence)
+    )
+
+
+def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
+    """Note the command that the agent had just run, and propose a guard if the lesson rejects it by name."""
+    command = next((event.text for event in reversed(before) if event.kind == "command"), "")
+    replaced = _REPLACED.search(proposal.text)
+    rejected = replaced[1].rstrip(".") if replaced else ""
+    if any(action[0] == rejected for action in episodes.actions(command)):
+        proposal.guard_command = rejected
+    was_the_cause = command and (proposal.guard_command or before[-1].kind == "command")
+    if proposal.kind is Kind.CORRECTION and was_the_cause:
+        first_line = episodes.bare(command).partition("\n")[0]
+        proposal.wrong = f"The agent ran `{first_line[:120]}`."
+
+
+def _mark_conflict(store: Store, phrases: Phrases, project_id: str, proposal: Proposal) -> None:
+    known = store.lessons.similar(proposal.text, Filter(statuses=LIVE, projects=[project_id, None]), 5)
+    if rival := next((lesson for lesson in known if is_opposite(phrases, lesson.text, proposal.text)), None):
+        proposal.relation, proposal.lesson_id = "conflicts", rival.id
+
+
+def is_opposite(phrases: Phrases, first: str, second: str) -> bool:
+    """Return whether two texts have the same words, with one negated or the sides of a "not" swapped."""
+    topics = [words.terms(text) for text in (first, second)]
+    if not topics[0] or sorted(topics[0]) != sorted(topics[1]):
+        return False
+    negations = [phrases.count("negation", text) for text in (first, second)]
+    swapped = [(match := _REPLACED.search(text)) and match[1].rstrip(".").lower() for text in (first, second)]
+    return swapped[0] != swapped[1] if all(swapped) else negations[0] % 2 != negations[1] % 2
+
+
+def _fix(episode: Episode) -> Found | None:
+    """Propose a fix if the whole command passed once it was started properly, or prepared for.
+
+    Only these shapes count, since any other change to a failing check may be a way around it.
+    """
     failure, passed = episode.failure, episode.passed
-    if passed is None or _PASSING_STATE.search(failure.output):
+    if passed is None or _TRANSIENT.search(failure.output):
         return None
     if any(step.kind == "edit" or _WRITES_FILES.search(step.text) for step in episode.steps):
         return None
     error = error_line(failure.output)
     failing = f"If `{_shown(failure.text)}` fails" + (f' with "{_clipped(error)}"' if error else "")
-    cures = [step for step in episode.steps if step.outcome == "passed" and _changes(step)]
+    cures = [step for step in episode.steps if step.outcome == "passed" and _changing_commands(step)]
     if is_same(failure.text, passed.text):
-        if not 0 < len(cures) <= MAX_CURE_STEPS or not all(map(_prepares, cures)):
+        if not 0 < len(cures) <= _MAX_CURE_STEPS or not all(map(_prepares, cures)):
             return None
-        advice = [_shown(cure.text, ADVICE_CHARS) for cure in cures]
+        advice = [_shown(cure.text, _ADVICE_CHARS) for cure in cures]
         text = f"{failing}, run {' and '.join(f'`{command}`' for command in advice)} first."
     elif not cures and _is_same_job(failure, passed) and not _shown(failure.text).endswith("…"):
-        advice = [_shown(passed.text, ADVICE_CHARS)]
+        advice = [_shown(passed.text, _ADVICE_CHARS)]
         text = f"{failing}, use `{advice[0]}` instead."
     else:
         return None
@@ -152,7 +257,7 @@ def propose(episode: Episode) -> tuple[Proposal, list[Event]] | None:
 
 
 def _is_same_job(failure: Event, passed: Event) -> bool:
-    """Whether only the way to start the program changed, or the spelling of an option that it refused."""
+    """Return whether only the way to start the program changed, or the spelling of a refused option."""
     try:
         tried, worked = shlex.split(bare(failure.text)), shlex.split(bare(passed.text))
     except ValueError:
@@ -171,7 +276,7 @@ def _is_same_job(failure: Event, passed: Event) -> bool:
         return False
     if len(tried) == len(worked) == 1 and tried[0].startswith("--"):
         (old, _, value), (new, _, new_value) = tried[0].partition("="), worked[0].partition("=")
-        is_renamed = old != new and SequenceMatcher(None, old, new).ratio() > RENAMED_LIKENESS
+        is_renamed = old != new and SequenceMatcher(None, old, new).ratio() > _RENAMED_SIMILARITY
         return is_renamed and value == new_value and old in failure.output
     programs = [words[0] for words in actions(failure.text)]
     if tried and worked:  # the same program, by another path
@@ -187,7 +292,7 @@ def _is_same_job(failure: Event, passed: Event) -> bool:
     )
 
 
-def _changes(step: Event) -> list[list[str]]:
+def _changing_commands(step: Event) -> list[list[str]]:
     return [
         words
         for words in actions(step.text)
@@ -196,7 +301,7 @@ def _changes(step: Event) -> list[list[str]]:
 
 
 def _prepares(step: Event) -> bool:
-    commands = (" ".join(word for word in words[:4] if "/" not in word) for words in _changes(step))
+    commands = (" ".join(word for word in words[:4] if "/" not in word) for words in _changing_commands(step))
     return all(map(_PREPARES.search, commands)) and not _WEAKENS.search(bare(step.text))
 
 
@@ -204,176 +309,54 @@ def _first_line(event: Event) -> str:
     return event.text.partition("\n")[0]
 
 
-def _shown(command: str, limit: int = SHOWN_CHARS) -> str:
+def _shown(command: str, limit: int = _SHOWN_CHARS) -> str:
     first, more, _ = re.sub(r"^cd /\S+ && ", "", bare(command)).partition("\n")
     return _clipped(first.partition(' "$(cat <<')[0] + (" …" if more else ""), limit)
 
 
-def _clipped(text: str, limit: int = SHOWN_CHARS) -> str:
+def _clipped(text: str, limit: int = _SHOWN_CHARS) -> str:
     return text if len(text) <= limit else text[:limit].rpartition(" ")[0] + " …"
 
 
-# What the offline curator proposes for a session and for a project, with the events that each rests on.
-REPEATED_IN_SESSIONS = 3
-# A message that shares this many sentences with another is a template, or one request sent again.
-TEMPLATE_SENTENCES = 3
-_REPLACED = re.compile(r"(?i)(?:\bnot|instead of|rather than|never|statt|nicht) `?([\w.-]+)`?\W*$")
+@contextmanager
+def _skipping_errors(store: Store, summary: Summary, session: str) -> Iterator[None]:
+    """Record an error and go on. Use it outside a transaction, so that a failed one is rolled back."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) or (isinstance(error, ObserverError) and error.__cause__):
+            raise  # a full disk or a busy database is no fault of the message, which must go on waiting
+        from observer.core.log import logger  # too slow an import for `status`
 
-Found = tuple[Proposal, list[Event]]
-
-
-def of_session(phrases: Phrases, events: list[Event], fresh: set[int], faults: Faults) -> list[Found]:
-    typed = [event for event in events if event.kind == "user"]
-    retracted = {one.key for one, after in pairwise(typed) if phrases.search("retraction", after.text[:80])}
-    found: list[Found] = []
-    before: list[Event] = []
-    for event in events:
-        if event.kind == "user":
-            if event.key in fresh and event.key not in retracted:
-                with faults.skipping(event.session):
-                    for proposal in stated_rules.taught(phrases, event.text):
-                        _name_the_command(proposal, before)
-                        found.append((proposal, [*before[-1:], event]))
-            before = []
-        elif event.kind != "tool":
-            before.append(event)
-    cured = set()
-    # The last failure before a pass is the one that the pass cured.
-    for episode in reversed(episodes.episodes(events)):
-        passed = episode.passed
-        if passed and passed.key not in cured and {episode.failure.key, passed.key} & fresh:
-            cured.add(passed.key)
-            with faults.skipping(passed.session):
-                found += filter(None, [propose(episode)])
-    return found
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__} in {PurePath(frame.filename).name}:{frame.lineno}"
+        logger.warning("offline curator skipped a part of a session", session=session, cause=cause)
+        earlier = _recent_errors(store)
+        store.meta.set(_ERRORS_KEY, _Errors(earlier.count + 1 if earlier else 1, time.time(), session, cause))
+        summary.dropped["an error, which `observer status` names"] += 1
 
 
-def repeated(phrases: Phrases, messages: list[Event], fresh: set[int]) -> Iterator[Found]:
-    """Instructions that one project's user gives in session after session."""
-    said: dict[str, dict[str, tuple[str, Event]]] = {}
-    wordings: dict[int, set[str]] = {}
-    for message in messages:
-        parts = sentences(message.text)
-        for part in () if is_long(parts) or has_document(message.text) else parts:
-            wording = words.normal(phrases.without_fillers(part.text)).removesuffix(" please")
-            said.setdefault(wording, {})[message.session] = (part.text, message)
-            wordings.setdefault(message.key, set()).add(wording)
-    for by_session in said.values():
-        quotes, events = [one for one, _ in by_session.values()], [one for _, one in by_session.values()]
-        if len(events) < 2 or not any(event.key in fresh for event in events):
-            continue
-        counts = Counter(wording for event in events for wording in wordings[event.key])
-        shared = {wording for wording, count in counts.items() if count > 1}
-        # Tacked on to different requests, twice is a pattern. Alone, it may be one request sent again.
-        is_appended = all(wordings[event.key] - shared for event in events)
-        if (
-            (is_appended or len(events) >= REPEATED_IN_SESSIONS)
-            and len(shared) < TEMPLATE_SENTENCES
-            and _is_instruction(phrases, quotes[0])
-        ):
-            text = stated_rules.as_lesson(phrases, quotes[0])
-            yield Proposal(Kind.RULE, text, list(dict.fromkeys(quotes))), events
-
-
-def is_opposite(phrases: Phrases, one: str, other: str) -> bool:
-    """The same topic words, with one sentence negated or the two sides of a "not" swapped."""
-    topics = [words.terms(text) for text in (one, other)]
-    if not topics[0] or sorted(topics[0]) != sorted(topics[1]):
-        return False
-    negations = [phrases.count("negation", text) for text in (one, other)]
-    swapped = [(match := _REPLACED.search(text)) and match[1].rstrip(".").lower() for text in (one, other)]
-    return swapped[0] != swapped[1] if all(swapped) else negations[0] % 2 != negations[1] % 2
-
-
-def _is_instruction(phrases: Phrases, sentence: str) -> bool:
-    return (
-        phrases.search("instruction", sentence) is not None
-        and not phrases.search("chore", sentence)
-        and len(sentence.split()) >= 3
-        and len(stated_rules.topic_words(phrases, sentence)) >= 2
-        and stated_rules.stands_alone(phrases, sentence)
-    )
-
-
-def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
-    """What the agent had just run was wrong, and is worth a guard if the lesson rejects it by name."""
-    command = next((event.text for event in reversed(before) if event.kind == "command"), "")
-    replaced = _REPLACED.search(proposal.text)
-    rejected = replaced[1].rstrip(".") if replaced else ""
-    if any(action[0] == rejected for action in episodes.actions(command)):
-        proposal.guard_command = rejected
-    was_the_cause = command and (proposal.guard_command or before[-1].kind == "command")
-    if proposal.kind is Kind.CORRECTION and was_the_cause:
-        first_line = episodes.bare(command).partition("\n")[0]
-        proposal.wrong = f"The agent ran `{first_line[:120]}`."
-
-
-# One run of the offline curator.
-def run(
-    store: Store,
-    settings: Settings,
-    selection: backlog.Selection,
-    summary: Summary,
-    must_end: Callable[[], bool],
-) -> None:
-    phrases, faults = Phrases(store.home), Faults(store)
-    told: dict[str, list[prompt.Written]] = {}
-    for session, events, fresh in backlog.waiting(store, settings, selection):
-        if must_end():
-            summary.out_of_time = True
-            break
-        project_id = session.project_id
-        found: list[Found] = []
-        confirmed: list[int] = []
-        with faults.skipping(session.key):
-            found += of_session(phrases, events, fresh, faults)
-            confirmed += windows.confirmed_messages(events, phrases)
-        if project_id not in told:
-            told[project_id] = prompt.read(store, settings, project_id)
-            # Once for each project, with its first session, while all of its new messages are still waiting.
-            messages = store.events.recent("user", project_id, plan.HISTORY_SESSIONS)
-            waiting = {one.key for one in messages if one.progress in backlog.stages("offline")}
-            with faults.skipping(session.key):
-                found += repeated(phrases, messages, waiting)
-        for proposal, sources in found:
-            # The outer transaction puts off the publishing: once for the run is enough.
-            with faults.skipping(session.key), store.transaction(), transaction(store, "curator") as ledger:
-                _mark_conflict(store, phrases, project_id, proposal)
-                proposals.take(ledger, project_id, proposal, sources, told[project_id], summary)
-        with store.transaction():
-            store.lessons.mark_confirmed(confirmed)
-            store.events.advance([event for event in events if event.key in fresh], Progress.SEEN_OFFLINE)
-        summary.events += len(fresh)
-    if faults.count:
-        summary.dropped["an error, which `observer status` names"] += faults.count
-    if summary.events:
-        dropped = summary.dropped.total()
-        store.calls.save(
-            Call(None, time.time(), "offline", "", summary.events, 0, 0, 0.0, summary.queued, dropped)
+def findings(store: Store, settings: Settings) -> Iterator[Notice]:
+    if errors := _recent_errors(store):
+        yield Notice(
+            f"The offline curator met {counted(errors.count, 'error')} and skipped what caused each, "
+            f"last in the session {errors.session} ({errors.error}). Please report it. "
+            "`observer add` adds a lesson that was missed."
         )
-        publish(store)
 
 
-def _mark_conflict(store: Store, phrases: Phrases, project_id: str, proposal: Proposal) -> None:
-    known = store.lessons.similar(proposal.text, Filter(statuses=LIVE, projects=[project_id, None]), 5)
-    if rival := next((one for one in known if is_opposite(phrases, one.text, proposal.text)), None):
-        proposal.relation, proposal.lesson_id = "conflicts", rival.id
-
-
-ADVICE = (
-    "The offline curator finds only rules that you state outright, and most lessons are not put that way. "
-    "A model finds most of them: `observer setup` offers the one that you have, and says what is sent."
-)
-_ADVICE_KEY = "offline_advice_told_in"
+def _recent_errors(store: Store) -> _Errors | None:
+    errors = msgspec.convert(store.meta.get(_ERRORS_KEY), _Errors | None)
+    return errors if errors and time.time() - errors.at < _ERRORS_SHOWN_SECS else None
 
 
 def pending(store: Store, settings: Settings, place: str) -> str:
-    """The advice, unless a model is chosen or the user has had it in this place."""
+    """Return the advice to use a model, unless one is chosen or the user has had it in this place."""
     return "" if settings.curator.uses_model or place in store.meta.get(_ADVICE_KEY, []) else ADVICE
 
 
 def once(store: Store, settings: Settings, place: str) -> str:
-    """As `pending`, for a caller that shows it to a person."""
+    """Return the pending advice, and record that a person has seen it in this place."""
     if advice := pending(store, settings, place):
         store.meta.set(_ADVICE_KEY, [*store.meta.get(_ADVICE_KEY, []), place])
     return advice

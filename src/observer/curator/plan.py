@@ -1,4 +1,4 @@
-"""Cuts the backlog into the windows of one run."""
+"""Cuts the backlog into the windows of one run, and estimates what sending them would cost."""
 
 from collections import Counter
 
@@ -7,23 +7,24 @@ from msgspec.structs import replace
 
 from observer.config.phrases import Phrases
 from observer.config.settings import Settings
-from observer.core.model import NEEDS_MODEL, Event, Progress, digest
+from observer.core.model import NEEDS_MODEL, Event, digest
 from observer.core.text import counted, dollars
-from observer.curator import backlog, budget, client, consent, episodes, prompt, windows
+from observer.curator import backlog, budget, consent, episodes, prompt, windows
 from observer.curator.backends.protocol import Request
 from observer.curator.backlog import Selection
-from observer.curator.windows import Line, Passage, Window, ends
+from observer.curator.windows import Line, Passage, Window, shorten
 from observer.sources.discovery import Scope
 from observer.store.events import Session
 from observer.store.store import Store
 
-HISTORY_SESSIONS = 200
+# A model finds a lesson in about every seventh message, and a lesson takes about 200 characters of a window.
+_LESSON_CHARS_PER_MESSAGE = 30
 
 
 class CurationPlan(Struct):
     windows: list[Window] = []
-    not_worth_sending: list[Event] = []  # commands that passed and belong to no story: done without a call
-    confirmed: list[int] = []
+    not_worth_sending: list[Event] = []  # commands that no window shows; they are done without a call
+    confirmed: list[int] = []  # the keys of messages whose result the user approved
     unusable: list[tuple[list[Event], str]] = []  # the events of a session that raised an error, and its name
 
 
@@ -31,7 +32,7 @@ def make(store: Store, settings: Settings, selection: Selection) -> CurationPlan
     plan, phrases = CurationPlan(), Phrases(store.home)
     limit = prompt.limits(store.home, settings).events
     by_project: dict[str, list[Passage]] = {}
-    spare: dict[str, dict[int, tuple[Session, Event]]] = {}
+    unshown: dict[str, dict[int, tuple[Session, Event]]] = {}
     roots: dict[str, list[str]] = {}
     for session, events, fresh in backlog.waiting(store, settings, selection):
         project_id = session.project_id
@@ -47,34 +48,33 @@ def make(store: Store, settings: Settings, selection: Selection) -> CurationPlan
             continue
         by_project.setdefault(project_id, []).extend(found)
         left = fresh - {line.event.key for passage in found for line in passage.lines}
-        spare.setdefault(project_id, {}).update({e.key: (session, e) for e in events if e.key in left})
+        unshown.setdefault(project_id, {}).update(
+            {event.key: (session, event) for event in events if event.key in left}
+        )
     for project_id, found in by_project.items():
-        found += _routines(store, project_id, spare[project_id])
-        plan.not_worth_sending += [event for _, event in spare[project_id].values()]
+        found += _routines(store, project_id, unshown[project_id])
+        plan.not_worth_sending += [event for _, event in unshown[project_id].values()]
         plan.windows += windows.pack(project_id, found, limit)
     plan.windows.sort(key=lambda window: (window.failed_attempts, -window.passages[0].session.last_at))
     return plan
 
 
-def _routines(store: Store, project_id: str, spare: dict[int, tuple[Session, Event]]) -> list[Passage]:
-    """Each repeated sequence is shown once, with a run that has not been shown for another reason."""
+def _routines(store: Store, project_id: str, unshown: dict[int, tuple[Session, Event]]) -> list[Passage]:
+    """Return a passage for each repeated sequence of commands that is new, and take it out of `unshown`."""
     found = []
-    seen = episodes.find(store.events.recent("command", project_id, HISTORY_SESSIONS)) if spare else {}
+    seen = (
+        episodes.routines(store.events.recent("command", project_id, backlog.HISTORY_SESSIONS))
+        if unshown
+        else {}
+    )
     for shape, runs in seen.items():
         identity = digest(project_id, shape)
-        run = next((run for run in reversed(runs) if all(event.key in spare for event in run)), None)
+        run = next((run for run in reversed(runs) if all(event.key in unshown for event in run)), None)
         if run and not store.events.tombstoned([identity]):
-            session = spare[run[0].key][0]
-            lines = [
-                Line(spare.pop(event.key)[1], ends(event.text, *windows.FULL), "", True) for event in run
-            ]
+            session = unshown[run[0].key][0]
+            lines = [Line(unshown.pop(event.key)[1], shorten(event.text, *windows.FULL)) for event in run]
             found.append(Passage(session, lines, identity, len(runs)))
     return found
-
-
-# Estimate the cost of sending history to a model.
-# A model finds a lesson in about every seventh message, and a lesson takes about 200 characters of a window.
-LESSON_CHARS_PER_MESSAGE = 30
 
 
 class Estimate(Struct):
@@ -95,38 +95,30 @@ class Estimate(Struct):
         )
 
 
-def named(
-    store: Store, settings: Settings, selection: backlog.Selection, scope: Scope
-) -> tuple[list[Session], backlog.Selection]:
-    """The waiting sessions that a scan names; and a selection of those and the ones agreed to before.
+def with_history(store: Store, settings: Settings, selection: Selection, scope: Scope) -> Selection:
+    """Narrow a scan's selection to the waiting sessions that it names, and those agreed to before.
 
     A plain scan names the enabled projects, not every project that an earlier scan has read.
     """
     waiting = backlog.sessions_at(store, settings, selection, NEEDS_MODEL)
     in_scope = {project.id for project in store.projects.all() if scope.allows(project.path)}
-    sessions = [session for session in waiting if session.project_id in in_scope]
+    named = [session for session in waiting if session.project_id in in_scope]
     agreed = [session for session, _ in consent.Consent(store, settings).covers(waiting)]
-    return sessions, replace(selection, sessions={session.key for session in sessions + agreed})
+    return replace(selection, sessions={session.key for session in named + agreed}, history=named)
 
 
-def preview(store: Store, settings: Settings, selection: backlog.Selection) -> tuple[list[Request], Estimate]:
-    """The requests as they would be sent now, and what sending them one after another would cost."""
-    curator, space = settings.curator, prompt.limits(store.home, settings)
+def preview(store: Store, settings: Settings, selection: Selection) -> tuple[list[Request], Estimate]:
+    """Return the requests as they would be sent now, and what sending them one after another would cost."""
+    curator, limits = settings.curator, prompt.limits(store.home, settings)
     requests, sizes = [], []
     messages_before: Counter[str] = Counter()
     for window in make(store, settings, replace(selection, for_estimate=True)).windows:
-        requests.append(request := client.request_for(store, settings, window))
+        requests.append(request := prompt.request(store, settings, window))
         # The lessons that earlier windows yield are shown in this one, as far as it has room.
-        room = max(0, min(space.known, space.known + space.events - len(request.prompt)))
-        found = min(room, messages_before[window.project_id] * LESSON_CHARS_PER_MESSAGE)
-        sizes.append(client.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
+        room = max(0, min(limits.known, limits.known + limits.events - len(request.prompt)))
+        found = min(room, messages_before[window.project_id] * _LESSON_CHARS_PER_MESSAGE)
+        sizes.append(budget.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
         messages_before[window.project_id] += sum(passage.messages for passage in window.passages)
     rate = budget.price(store, curator)
     cost = round(sum(budget.expected_cost(rate, size) for size in sizes), 6) if rate else None
     return requests, Estimate(len(sizes), sum(sizes), cost)
-
-
-def take_up_set_aside(store: Store, settings: Settings, selection: backlog.Selection) -> None:
-    with store.transaction():
-        sessions = backlog.sessions_at(store, settings, selection, [Progress.SET_ASIDE])
-        store.events.restage(sessions, [Progress.SET_ASIDE], Progress.NEW)

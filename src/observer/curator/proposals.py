@@ -1,18 +1,22 @@
-"""A run that a script reports with `observer record`."""
+"""Checks proposals and puts them into the review queue: a curator's, and the hint of `observer record`."""
 
+import os
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 
 from msgspec import Struct, field, structs
 
+from observer.agents.instruction_files import sentences
 from observer.config.settings import Settings
+from observer.core import words
 from observer.core.errors import ObserverError
 from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson
-from observer.curator import prompt
 from observer.curator.backends.protocol import Failure
-from observer.curator.prompt import Written
+from observer.curator.prompt import Instructions
 from observer.impact import backtest, command_runs
 from observer.lessons import grounding, guards, intake
 from observer.lessons.changes import Ledger, transaction
@@ -23,7 +27,6 @@ from observer.sources.ingest import BatchWriter
 from observer.sources.reader import ParserState
 from observer.store.store import Store
 
-# Takes a curator's proposals into the queue, and counts what became of them.
 _WHY_DROPPED = {
     "outdated": "you said otherwise later",
     "reworded": "you have reworded that lesson",
@@ -32,6 +35,8 @@ _WHY_DROPPED = {
 
 
 class Summary(Struct):
+    """What a curator run did."""
+
     events: int = 0
     calls: int = 0
     cost_usd: float = 0
@@ -49,95 +54,97 @@ def take(
     project_id: str,
     proposal: Proposal | None,
     events: list[Event],
-    told: list[Written],
+    instructions: list[Instructions],
     summary: Summary,
 ) -> None:
-    """A proposal that is malformed (None) or cannot be used is counted, and costs only itself."""
-    if proposal is None:
-        summary.dropped["it does not fit the schema"] += 1
-        return
+    """Check a proposal and store it, or count why it is dropped. None stands for a malformed one."""
+    store = ledger.store
+    with _counting_drops(store, summary):
+        if proposal is None:
+            raise Ungrounded("it does not fit the schema")
+        found = store.lessons.several([proposal.lesson_id, *proposal.combines])
+        named = {known.id: known for known in found if known.project_id in (project_id, None)}
+        related = {proposal.relation: named.get(proposal.lesson_id)}
+        same, rival, refined = related.get("same"), related.get("conflicts"), related.get("refines")
+        if same and not proposal.text.strip():
+            proposal = structs.replace(proposal, text=same.text[:MAX_PROPOSED_CHARS])
+        try:
+            lesson, evidence = ground(ledger, project_id, proposal, events)
+        except (ObserverError, ValueError, OSError, RuntimeError):  # a model's text may be no valid path
+            raise Ungrounded("one of its fields cannot be used") from None
+        file, sentence = _file_that_says(instructions, lesson.text, proposal.written)
+        if file and _repeats_file(store, lesson, evidence, file, sentence):
+            lesson.written_in = file.name
+        elif file and not same and not intake.with_same_text(store, lesson):
+            raise Ungrounded("the project's instructions say it already")
+        covered = [known for known in named.values() if known is refined or known.id in proposal.combines]
+        parts = [known for known in covered if known is not rival and _can_absorb(lesson, known)]
+        if same or rival:
+            lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
+        else:
+            lesson, result = intake.submit_refinement(ledger, lesson, evidence, refined, parts)
+        intake.absorb(ledger, lesson, parts)
+        summary.queued += result == "queued"
+        summary.merged += result == "merged"
+        if result in _WHY_DROPPED or not lesson.live:
+            summary.dropped[_WHY_DROPPED.get(result, _WHY_DROPPED["forgotten"])] += 1
+
+
+@contextmanager
+def _counting_drops(store: Store, summary: Summary) -> Iterator[None]:
+    """Roll back and count a proposal that cannot be used, so that the others of its reply are kept."""
     try:
-        with ledger.store.database.savepoint():
-            _take(ledger, project_id, proposal, events, told, summary)
+        with store.database.savepoint():
+            yield
+    except Ungrounded as reason:
+        summary.dropped[str(reason)] += 1
     except (ObserverError, OSError):  # the database or the disk, which no proposal is to blame for
         raise
     except Exception as error:  # else its window would be paid for again in every run
         summary.dropped[f"storing it failed with {type(error).__name__}"] += 1
 
 
-def _take(
-    ledger: Ledger,
-    project_id: str,
-    proposal: Proposal,
-    events: list[Event],
-    told: list[Written],
-    summary: Summary,
-) -> None:
-    store = ledger.store
-    named = {
-        one.id: one
-        for one in store.lessons.several([proposal.lesson_id, *proposal.combines])
-        if one.project_id in (project_id, None)
-    }
-    related = named.get(proposal.lesson_id) if proposal.relation != "new" else None
-    same = related if proposal.relation == "same" else None
-    if same and not proposal.text.strip():
-        proposal = structs.replace(proposal, text=same.text[:MAX_PROPOSED_CHARS])
-    try:
-        lesson, evidence = ground(ledger, project_id, proposal, events)
-    except Ungrounded as reason:
-        summary.dropped[str(reason)] += 1
-        return
-    except (ObserverError, ValueError, OSError, RuntimeError):  # a model's text may be no valid path or name
-        summary.dropped["one of its fields cannot be used"] += 1
-        return
-    is_only_written = _note_written(store, lesson, proposal, evidence, told)
-    if is_only_written and not same and not intake.with_same_text(store, lesson):
-        summary.dropped["the project's instructions say it already"] += 1
-        return
-    rival = related if proposal.relation == "conflicts" else None
-    refined = related if proposal.relation == "refines" else None
-    covered = [one for one in named.values() if one is refined or one.id in proposal.combines]
-    # A project's wording replaces no global lesson, and only what was taught in words can be joined.
-    parts = [
-        one
-        for one in covered
-        if one.live and one.project_id and one is not rival and {lesson.kind, one.kind} <= {*TAUGHT_KINDS}
-    ]
-    if same or rival:
-        lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
-    else:
-        lesson, result = intake.submit_refinement(ledger, lesson, evidence, refined, parts)
-    intake.absorb(ledger, lesson, parts)
-    summary.queued += result == "queued"
-    summary.merged += result == "merged"
-    if result in _WHY_DROPPED or not lesson.live:
-        summary.dropped[_WHY_DROPPED.get(result, _WHY_DROPPED["forgotten"])] += 1
+def _can_absorb(lesson: Lesson, known: Lesson) -> bool:
+    """A project's wording replaces no global lesson, and only what was taught in words can be joined."""
+    return known.live and bool(known.project_id) and {lesson.kind, known.kind} <= {*TAUGHT_KINDS}
 
 
-def _note_written(
-    store: Store, lesson: Lesson, proposal: Proposal, evidence: list[Evidence], told: list[Written]
+def _file_that_says(files: list[Instructions], text: str, quote: str) -> tuple[Instructions | None, str]:
+    """Return the file that has the text in whole sentences, or else the model's quote; and which it has."""
+    wording, part = set(sentences(text)), _unmarked(quote)
+    if file := next((file for file in files if wording and wording <= _sentences_of(file)), None):
+        return file, text
+    # The quote may be a part of a sentence, or from a code block.
+    return next((file for file in files if len(part) >= 8 and part in _unmarked(file.text)), None), quote
+
+
+@lru_cache(maxsize=256)
+def _sentences_of(file: Instructions) -> frozenset[str]:
+    return frozenset(sentences(file.text))
+
+
+def _unmarked(markdown: str) -> str:
+    return words.normal(markdown.replace("**", ""))
+
+
+def _repeats_file(
+    store: Store, lesson: Lesson, evidence: list[Evidence], file: Instructions, text: str
 ) -> bool:
-    """Set `written_in` if the user repeated an instruction file. True if one says it and they did not."""
-    file, sentence = prompt.saying(told, lesson.text), lesson.text
-    if file is None:
-        file, sentence = prompt.quoted(told, proposal.written), proposal.written
-    if file is None:
+    """Return whether the user said it though the file had it: not if an agent wrote it there afterwards."""
+    if lesson.kind not in TAUGHT_KINDS:
         return False
-    typed = [item for item in evidence if item.role == "user"]
-    if lesson.kind not in TAUGHT_KINDS or prompt.came_later(
-        store, lesson.project_id or "", file, sentence, max(typed, key=lambda item: item.at)
-    ):
-        return True
-    lesson.written_in = file.name
-    return False
+    said = max((item for item in evidence if item.role == "user"), key=lambda item: item.at)
+    wording = words.normal(text)
+    return not any(
+        edit.at >= said.at and (edit.session == said.session or wording in words.normal(edit.output))
+        for edit in store.events.of_kind("edit", lesson.project_id or "", os.path.basename(file.name))
+    )
 
 
-# Checks the guards that a model proposes, against the mistake that the user was correcting.
-def drop_misses(
-    store: Store, project_id: str, proposals: Sequence[Proposal | None], events: list[Event]
+def drop_bad_guards(
+    store: Store, project_id: str, proposals: list[Proposal | None], events: list[Event]
 ) -> None:
-    """Take from each proposal the rules that do not parse or miss the mistake. The lesson itself stays.
+    """Remove each proposed guard rule that does not parse or would have missed the mistake. The lesson stays.
 
     Call it outside a transaction: a rule about added text is tried on the transcripts.
     """
@@ -154,25 +161,26 @@ def drop_misses(
             "guard_adds": Guard(adds=guard.adds, in_paths=guard.in_paths, except_paths=guard.except_paths),
         }
         for name, rule in rules.items():
-            if getattr(proposal, name) and not _holds(store, lesson, rule, calls):
+            if getattr(proposal, name) and not _catches(store, lesson, rule, calls):
                 setattr(proposal, name, "")
 
 
 def _calls_with_the_mistake(store: Store, proposal: Proposal, events: list[Event]) -> list[Event] | None:
-    """The commands and edits that led up to its quotes. None for a rule that was stated before any."""
+    """Return the commands and edits that led up to its quotes, or None if there were none."""
     quoted = [hit.event for quote in proposal.quotes for hit in grounding.find(quote, events)]
     if proposal.kind is Kind.FIX:
         return [event for event in quoted if event.failed]
     calls: list[Event] = []
     # The window shows only the last few calls of a turn.
-    for key, until in {one.session: one.at for one in sorted(quoted, key=lambda one: one.at)}.items():
+    last_quoted_at = {event.session: event.at for event in sorted(quoted, key=lambda event: event.at)}
+    for key, until in last_quoted_at.items():
         session = store.sessions.get(key)
         earlier = store.events.of_session(session) if session else []
-        calls += [one for one in earlier if one.kind in ("command", "edit") and one.at <= until]
+        calls += [event for event in earlier if event.kind in ("command", "edit") and event.at <= until]
     return calls or None
 
 
-def _holds(store: Store, lesson: Lesson, rule: Guard, calls: list[Event] | None) -> bool:
+def _catches(store: Store, lesson: Lesson, rule: Guard, calls: list[Event] | None) -> bool:
     try:
         rule = guards.checked(rule, lesson)
         return calls is None or backtest.meets_any(store, lesson, rule, calls)
@@ -189,6 +197,7 @@ class Recorded(Struct):
 def record(
     store: Store, settings: Settings, line: Line, hint: str, costs: tuple[float | None, float | None]
 ) -> Recorded:
+    """Store a run that a script reports. Queue its hint as a fix, or look up the known fix if it failed."""
     scope = Scope(store, settings, named=True)
     if not scope.allows(line.cwd):
         raise ObserverError(
@@ -205,19 +214,11 @@ def record(
         project = store.projects.ensure(scope.place(line.cwd, ""))
         if hint.strip():
             error = error_line(event.output) if event.failed else ""
-            lesson = ledger.new(
-                project.id, Kind.FIX, hint, fix=Fix(event.text, error), source="observer record"
-            )
+            fix = Fix(event.text, error)
+            lesson = ledger.new(project.id, Kind.FIX, hint, fix=fix, source="observer record")
             lesson.trigger = f"{event.text} fails" + (f" with: {error}" if error else "")
-            evidence = Evidence(
-                error or event.text,
-                "tool",
-                event.session,
-                event.at,
-                f"$ {event.text}\n{event.output}".strip(),
-                "",
-                event.key,
-            )
+            context = f"$ {event.text}\n{event.output}".strip()
+            evidence = Evidence(error or event.text, "tool", event.session, event.at, context, "", event.key)
             recorded.candidate, _ = intake.submit(ledger, lesson, [evidence])
         elif event.failed:
             recorded.known_fix = command_runs.known_fix(store, project.id, event)

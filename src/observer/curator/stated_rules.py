@@ -8,13 +8,12 @@ from typing import NamedTuple
 from observer.config.phrases import Phrases
 from observer.core import words
 from observer.core.model import Kind
-from observer.core.text import one_line
+from observer.core.text import one_line, split_sentences
 from observer.lessons.grounding import Proposal
 from observer.sources.typed_text import PASTE_MARK
 
-# The sentences of a message that its author wrote, without the code and logs that they pasted.
 # More prose than this is a specification or a paste, where "always" describes the task at hand.
-MAX_TEACHING_CHARS = 700
+_MAX_TEACHING_CHARS = 700
 _FENCED = re.compile(r"(?s)```.*?(?:```|\Z)")
 _PASTED = re.compile(
     r"(?m)^(?:>|\$ |[ ]{4}|\t|\||#+ |\d\d:\d\d|\w*(?:[Ee]rror|[Ww]arning|fatal|hint):"
@@ -22,133 +21,15 @@ _PASTED = re.compile(
 )
 _DOCUMENT = re.compile(r"(?m)^(?:#+ \S|</[\w-]+>)")  # a heading, or a closing tag on a line of its own
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)]) +")
-_SENTENCE_END = re.compile(
-    r"(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!\bvs\.)(?<!\.\.\.)(?<=[.!?])\s+|(?<=[。！？])"
-)
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')
-
-
-class Sentence(NamedTuple):
-    text: str
-    item: int  # the number of the line, if that is an item of a list; else 0
-
-
-def sentences(message: str) -> list[Sentence]:
-    # In a paragraph with several lines of a log, the lines that read like prose are the log's too.
-    paragraphs = _FENCED.sub("", message).replace(PASTE_MARK, "…").split("\n\n")
-    own = "\n".join(_PASTED.sub("", one) for one in paragraphs if len(_PASTED.findall(one)) < 3)
-    found = []
-    for number, line in enumerate(own.splitlines(), 1):
-        bullet = _BULLET.match(line)
-        parts = _SENTENCE_END.split(line[bullet.end() :] if bullet else line)
-        found += [Sentence(one_line(part), number if bullet else 0) for part in parts if part.strip()]
-    return found
-
-
-def has_document(message: str) -> bool:
-    return bool(_DOCUMENT.search(_FENCED.sub("", message)))
-
-
-def is_long(parts: list[Sentence]) -> bool:
-    return sum(len(part.text) for part in parts) > MAX_TEACHING_CHARS
-
-
-def own_words(sentence: str) -> str:
-    """With a neutral word for each quotation and code span: what stands in them is mentioned, not said."""
-    return _QUOTED.sub("quotation", sentence)
-
-
-# Whether a sentence can be understood by an agent that never saw the conversation, and its wording.
-MAX_STATEMENT_CHARS = 240
-MAX_GENERAL_WORDS = 16
+_MAX_STATEMENT_CHARS = 240
+_MAX_GENERAL_WORDS = 16
 _BREAKS_OFF = re.compile(r"(?:[,;:(-]|\.\.\.|…)$")
 _QUESTION_MARK = re.compile(r"[?？]\W*$")
 _BOLD = re.compile(r"\*\*(\w[^*]*(?<! ))\*\*")
 _SMILEY = re.compile(r" [:;]-?[)(DP]$")
-_ONE_SPOT = re.compile(r"\bin (?:[a-z]+[A-Z]|\S+\.\w)")  # a function or a file
-
-
-def plain(phrases: Phrases, sentence: str) -> str:
-    """Without bold marks, and without a closing smiley or "please"."""
-    text = _SMILEY.sub("", _BOLD.sub(r"\1", sentence))
-    courtesy = phrases.search("courtesy", text)
-    return text[: courtesy.start()].rstrip(" ,") if courtesy and courtesy.start() else text
-
-
-def is_question(phrases: Phrases, sentence: str) -> bool:
-    opening = phrases.without_fillers(own_words(sentence))
-    return bool(_QUESTION_MARK.search(sentence)) or phrases.opens_with("question", opening)
-
-
-def topic_words(phrases: Phrases, text: str) -> list[str]:
-    """The terms that say what a text is about. Words such as "this" and "wrong" only point at something."""
-    return words.terms(
-        " ".join(word for word in re.findall(r"\w+", text) if not phrases.search("pointer", word))
-    )
-
-
-def is_cut_off(phrases: Phrases, sentence: str) -> bool:
-    return bool(_BREAKS_OFF.search(sentence) or phrases.search("unfinished", own_words(sentence)))
-
-
-def is_statement(phrases: Phrases, text: str) -> bool:
-    """All that is asked of what follows "remember:": it is no question, fragment or name of a thing."""
-    length = len(words.split(text, False))
-    names_a_thing = (
-        length <= 3 and phrases.opens_with("particular", text) and not phrases.search("verb", text)
-    )
-    return length > 1 and not (names_a_thing or is_cut_off(phrases, text) or _QUESTION_MARK.search(text))
-
-
-def stands_alone(phrases: Phrases, sentence: str) -> bool:
-    """Whether it is a whole statement that is meant to last, and points at nothing outside itself."""
-    if len(sentence) > MAX_STATEMENT_CHARS or is_cut_off(phrases, sentence) or is_question(phrases, sentence):
-        return False
-    said = own_words(sentence)
-    if said.count("(") != said.count(")") or "`" in said or phrases.search("one_off", said):
-        return False
-    said = phrases.without("harmless", said)
-    if phrases.search("context", said):
-        return False
-    # "When you add a migration, run it" has named the thing. In "never squash it", only a verb comes first.
-    pronoun = phrases.search("pronoun", said)
-    return not pronoun or bool(words.terms(" ".join(said[: pronoun.start()].split()[:-1])))
-
-
-def is_general(phrases: Phrases, sentence: str) -> bool:
-    """Whether it is short and about a kind of thing ("mocks in tests"), not a particular one ("the mock")."""
-    said = phrases.without("harmless", own_words(sentence))
-    return (
-        len(sentence.split()) <= MAX_GENERAL_WORDS
-        and len(topic_words(phrases, sentence)) >= 2
-        and not (phrases.search("particular", said) or _ONE_SPOT.search(said))
-        and stands_alone(phrases, sentence)
-    )
-
-
-def without_fillers(phrases: Phrases, sentence: str) -> str:
-    """The "no" of "no, use tabs" goes. That of "no tabs" stays."""
-    rest = phrases.without_fillers(sentence)
-    last = re.search(r"\w+ $", sentence.removesuffix(rest))
-    if last and phrases.search("negation", last[0]):
-        opens_a_clause = any(phrases.opens_with(group, rest) for group in ("rule", "fact", "instruction"))
-        return rest if opens_a_clause else last[0] + rest
-    return rest
-
-
-def as_lesson(phrases: Phrases, sentence: str) -> str:
-    """Without fillers, with a capital and a full stop."""
-    text = without_fillers(phrases, sentence).strip() or sentence
-    if text.startswith("(") and text.endswith(")"):
-        text = text[1:-1].strip()
-    # A name keeps its spelling: "pnpm is ..." must not become "Pnpm".
-    first, _, rest = text.partition(" ")
-    is_name = not re.sub("[,'’]", "", first).isalpha() or rest.startswith(("is ", "has ", "needs "))
-    text = (text if is_name or not first.islower() else text[0].upper() + text[1:]).rstrip("!")
-    return text + "." if text[-1:] == "`" or (text[-1:].isalnum() and text[-1] < "\u2e80") else text
-
-
-CLOSING_SENTENCES = 3
+_IN_ONE_PLACE = re.compile(r"\bin (?:[a-z]+[A-Z]|\S+\.\w)")  # a function or a file
+_CLOSING_SENTENCES = 3
 _LEAD = re.compile(r"(?i)\W*\w.*(?:[,;:—–]| -| and| but) ?")  # whole clauses, before one that states a rule
 # What joins "remember" or "from now on" to the lesson.
 _LINK = re.compile(
@@ -157,19 +38,17 @@ _LINK = re.compile(
 )
 
 
-def asks_to_remember(phrases: Phrases, message: str) -> bool:
-    """Whether a typed message says outright to remember something."""
-    parts = sentences(message)
-    heard = (plain(phrases, parts[index].text) for index in _heard(phrases, message, parts))
-    return any(_request_to_remember(phrases, sentence) is not None for sentence in heard)
+class Sentence(NamedTuple):
+    text: str
+    item: int  # the number of the line, if that is an item of a list; else 0
 
 
 def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
     typed = sentences(message)
-    parts = [part._replace(text=plain(phrases, part.text)) for part in typed]
+    parts = [part._replace(text=_plain(phrases, part.text)) for part in typed]
     as_typed = {part.text: original.text for part, original in zip(parts, typed, strict=True)}
     used: set[str] = set()
-    for index in _heard(phrases, message, typed):
+    for index in _may_teach(phrases, message, typed):
         if parts[index].text not in used:
             for proposal in _lessons_at(phrases, parts, index):
                 has_words = any(map(str.isalnum, proposal.text))  # rewording drops fillers
@@ -179,17 +58,45 @@ def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
                     yield proposal
 
 
-def _heard(phrases: Phrases, message: str, parts: list[Sentence]) -> list[int]:
-    """The sentences that may teach. A long text may be pasted, except for what is typed around it."""
-    is_document = has_document(message)
-    if not (is_document or is_long(parts)):
+def asks_to_remember(phrases: Phrases, message: str) -> bool:
+    """Return whether a typed message says outright to remember something."""
+    parts = sentences(message)
+    typed = (_plain(phrases, parts[index].text) for index in _may_teach(phrases, message, parts))
+    return any(_request_to_remember(phrases, sentence) is not None for sentence in typed)
+
+
+def sentences(message: str) -> list[Sentence]:
+    """Split a message into the sentences that its author wrote, without pasted code and logs."""
+    # In a paragraph with several lines of a log, the lines that read like prose are the log's too.
+    paragraphs = _FENCED.sub("", message).replace(PASTE_MARK, "…").split("\n\n")
+    own = "\n".join(_PASTED.sub("", text) for text in paragraphs if len(_PASTED.findall(text)) < 3)
+    found = []
+    for number, line in enumerate(own.splitlines(), 1):
+        bullet = _BULLET.match(line)
+        parts = split_sentences(line[bullet.end() :] if bullet else line)
+        found += [Sentence(one_line(part), number if bullet else 0) for part in parts]
+    return found
+
+
+def may_be_pasted(message: str, parts: list[Sentence]) -> bool:
+    return _has_document(message) or sum(len(part.text) for part in parts) > _MAX_TEACHING_CHARS
+
+
+def _has_document(message: str) -> bool:
+    return bool(_DOCUMENT.search(_FENCED.sub("", message)))
+
+
+def _may_teach(phrases: Phrases, message: str, parts: list[Sentence]) -> list[int]:
+    """Return the indexes of the sentences that may teach: in a pasted text, only those typed around it."""
+    if not may_be_pasted(message, parts):
         return list(range(len(parts)))
+    is_document = _has_document(message)
     return [
         index
         for index, (text, item) in enumerate(parts)
         if (index == 0 and message.lstrip().startswith(text.partition(" ")[0]))
         or (index == len(parts) - 1 and not (is_document or item) and phrases.opens_with("rule", text))
-        or (index >= len(parts) - CLOSING_SENTENCES and not item and phrases.opens_with("remember", text))
+        or (index >= len(parts) - _CLOSING_SENTENCES and not item and phrases.opens_with("remember", text))
     ]
 
 
@@ -202,27 +109,27 @@ def _lessons_at(phrases: Phrases, parts: list[Sentence], index: int) -> list[Pro
         return []
     said = _without_preamble(phrases, meant) if remembered is None else remembered
     if sentence.endswith(":") and later and later[0].item:
-        return _listed(phrases, kind, sentence, said, later)
+        return _from_list(phrases, kind, sentence, said, later)
     if not _says_something(phrases, said, least_words=2 if remembered else 4):
-        return _pointed_at(phrases, parts, index, kind, is_remembered=remembered is not None)
+        return _from_neighbour(phrases, parts, index, kind, is_remembered=remembered is not None)
     # What follows "That's wrong," is as often the next request.
-    follows_complaint = kind is Kind.CORRECTION and said != without_fillers(phrases, meant)
-    is_lesson = is_general if follows_complaint and not _kind(phrases, said) else stands_alone
-    if not (is_statement(phrases, said) if remembered else is_lesson(phrases, said)):
+    follows_complaint = kind is Kind.CORRECTION and said != _without_fillers(phrases, meant)
+    is_lesson = _is_general if follows_complaint and not _kind(phrases, said) else stands_alone
+    if not (_is_statement(phrases, said) if remembered else is_lesson(phrases, said)):
         return []
-    more = [one.text for one in later[:1] if phrases.search("exception", one.text)]
+    more = [part.text for part in later[:1] if phrases.search("exception", part.text)]
     return [Proposal(kind, " ".join([as_lesson(phrases, said), *more]), [sentence, *more])]
 
 
 def _rule_clause(phrases: Phrases, sentence: str) -> str:
-    """The rule alone, where it follows a remark or a task: "Looks good, but always sign tags"."""
+    """Return the rule alone, where it follows a remark or a task: "Looks good, but always sign tags"."""
     cue = phrases.search("rule", sentence)
     if not cue or not _LEAD.fullmatch(lead := sentence[: cue.start()]):
         return sentence
     clause = sentence[cue.start() :].lstrip()
     if (
         any(phrases.search(group, sentence) for group in ("dependent", "one_off"))
-        or not phrases.search("rule", own_words(sentence))
+        or not phrases.search("rule", _own_words(sentence))
         or not topic_words(phrases, clause)
         or not stands_alone(phrases, clause)
     ):
@@ -232,17 +139,19 @@ def _rule_clause(phrases: Phrases, sentence: str) -> str:
 
 
 def _says_something(phrases: Phrases, text: str, least_words: int) -> bool:
-    """Whether it has a topic, or is a whole instruction in everyday words: "Always ask me first"."""
+    """Return whether it has a topic, or is a whole instruction in everyday words: "Always ask me first"."""
     rest = _without_cues(phrases, text)
     return bool(topic_words(phrases, rest)) or (
         len(text.split()) >= least_words and bool(rest.strip(" .!")) and stands_alone(phrases, text)
     )
 
 
-def _listed(phrases: Phrases, kind: Kind, sentence: str, said: str, later: list[Sentence]) -> list[Proposal]:
-    """A lesson for each item after "Remember:", and one for them all after "Always run these:"."""
-    lines = groupby(takewhile(lambda one: one.item, later), lambda one: one.item)
-    items = [[one.text for one in line if not is_question(phrases, one.text)] for _, line in lines]
+def _from_list(
+    phrases: Phrases, kind: Kind, sentence: str, said: str, later: list[Sentence]
+) -> list[Proposal]:
+    """Return a lesson for each item after "Remember:", and one for them all after "Always run these:"."""
+    lines = groupby(takewhile(lambda part: part.item, later), lambda part: part.item)
+    items = [[part.text for part in line if not _is_question(phrases, part.text)] for _, line in lines]
     items = [item for item in items if topic_words(phrases, " ".join(item))]
     if len(said.split()) > 1 or topic_words(phrases, _without_cues(phrases, said)):
         text = f"{as_lesson(phrases, said)} {'; '.join(map(' '.join, items))}"
@@ -250,31 +159,31 @@ def _listed(phrases: Phrases, kind: Kind, sentence: str, said: str, later: list[
     return [
         Proposal(kind, as_lesson(phrases, " ".join(item)), [sentence, *item])
         for item in items
-        if is_statement(phrases, " ".join(item))
+        if _is_statement(phrases, " ".join(item))
     ]
 
 
-def _pointed_at(
+def _from_neighbour(
     phrases: Phrases, parts: list[Sentence], index: int, kind: Kind, *, is_remembered: bool
 ) -> list[Proposal]:
-    """The lesson beside a bare signal: after "That's wrong." or "Remember:", before "Always do that."."""
+    """Return the lesson beside a bare cue: after "That's wrong." or "Remember:", before "Always do that."."""
     sentence, earlier, later = parts[index].text, parts[:index][-1:], parts[index + 1 : index + 2]
     introduces = sentence.endswith(":")
     neighbours = later if kind is Kind.CORRECTION or introduces else earlier or later
     if not neighbours or not topic_words(phrases, neighbour := neighbours[0].text):
         return []
     if is_remembered:
-        is_lesson = (is_statement if introduces else stands_alone)(phrases, neighbour)
+        is_lesson = (_is_statement if introduces else stands_alone)(phrases, neighbour)
     else:  # "Never do that" would turn its neighbour into the opposite
         reverses = kind is not Kind.CORRECTION and phrases.search("negation", sentence)
-        is_lesson = not reverses and is_general(phrases, neighbour)
+        is_lesson = not reverses and _is_general(phrases, neighbour)
     return [Proposal(kind, as_lesson(phrases, neighbour), [sentence, neighbour])] if is_lesson else []
 
 
 def _request_to_remember(phrases: Phrases, sentence: str) -> str | None:
-    """What the sentence says to remember: empty if it only points at it, None if it is no such request."""
+    """Return what it asks to remember: empty if it only refers to that, None if it is no such request."""
     cue = phrases.search("remember", sentence)
-    if not cue or not phrases.search("remember", own_words(sentence)):
+    if not cue or not phrases.search("remember", _own_words(sentence)):
         return None
     link = _LINK.match(sentence, cue.end())
     assert link
@@ -282,8 +191,8 @@ def _request_to_remember(phrases: Phrases, sentence: str) -> str | None:
     if link["colon"]:
         return after
     # "Can you remember that we use pnpm?" asks for it. "Remember that bug?" asks a question.
-    if phrases.search("one_off", own_words(sentence)) or (
-        is_question(phrases, sentence) and not phrases.search("request", sentence)
+    if phrases.search("one_off", _own_words(sentence)) or (
+        _is_question(phrases, sentence) and not phrases.search("request", sentence)
     ):
         return None
     said = after.rstrip("?") if topic_words(phrases, after) else before
@@ -300,16 +209,16 @@ def _request_to_remember(phrases: Phrases, sentence: str) -> str | None:
 
 
 def _kind(phrases: Phrases, sentence: str) -> Kind | None:
-    said = own_words(sentence)
+    said = _own_words(sentence)
     for group, kind in (("correction", Kind.CORRECTION), ("rule", Kind.RULE), ("fact", Kind.FACT)):
         if phrases.search(group, said):
-            return None if phrases.search("one_off", said) or is_question(phrases, sentence) else kind
-    return Kind.RULE if phrases.search("preference", said) and is_general(phrases, sentence) else None
+            return None if phrases.search("one_off", said) or _is_question(phrases, sentence) else kind
+    return Kind.RULE if phrases.search("preference", said) and _is_general(phrases, sentence) else None
 
 
 def _without_preamble(phrases: Phrases, sentence: str) -> str:
     """Drop an opening such as "From now on," but never one that negates what follows."""
-    text = without_fillers(phrases, sentence)
+    text = _without_fillers(phrases, sentence)
     for group in ("correction", "rule"):
         cue = phrases.search(group, text)
         if cue and not cue.start() and " " in cue[0] and phrases.is_literal(group, cue[0]):
@@ -321,9 +230,99 @@ def _without_preamble(phrases: Phrases, sentence: str) -> str:
 
 
 def _without_cues(phrases: Phrases, text: str) -> str:
-    """Without the phrases that only signal a lesson. One with a gap in it has the substance inside."""
+    """Remove the phrases that only signal a lesson. One with a gap in it has the substance inside."""
     for group in ("correction", "rule", "fact"):
         cue = phrases.search(group, text)
         if cue and phrases.is_literal(group, phrases.without_fillers(cue[0].strip())):
             text = f"{text[: cue.start()]} {text[cue.end() :]}"
     return text
+
+
+# Whether a sentence can be understood without the conversation, and how it is worded as a lesson.
+def _own_words(sentence: str) -> str:
+    """Replace each quotation and code span with a neutral word, since their words are only mentioned."""
+    return _QUOTED.sub("quotation", sentence)
+
+
+def _plain(phrases: Phrases, sentence: str) -> str:
+    """Remove bold marks, and a closing smiley or "please"."""
+    text = _SMILEY.sub("", _BOLD.sub(r"\1", sentence))
+    courtesy = phrases.search("courtesy", text)
+    return text[: courtesy.start()].rstrip(" ,") if courtesy and courtesy.start() else text
+
+
+def _is_question(phrases: Phrases, sentence: str) -> bool:
+    opening = phrases.without_fillers(_own_words(sentence))
+    return bool(_QUESTION_MARK.search(sentence)) or phrases.opens_with("question", opening)
+
+
+def topic_words(phrases: Phrases, text: str) -> list[str]:
+    """Return the terms that say what a text is about, without words such as "this" and "wrong"."""
+    return words.terms(
+        " ".join(word for word in re.findall(r"\w+", text) if not phrases.search("pointer", word))
+    )
+
+
+def _is_cut_off(phrases: Phrases, sentence: str) -> bool:
+    return bool(_BREAKS_OFF.search(sentence) or phrases.search("unfinished", _own_words(sentence)))
+
+
+def _is_statement(phrases: Phrases, text: str) -> bool:
+    """Return whether it is no question, fragment or name of a thing. After "remember:", that is enough."""
+    length = len(words.split(text, False))
+    names_a_thing = (
+        length <= 3 and phrases.opens_with("particular", text) and not phrases.search("verb", text)
+    )
+    return length > 1 and not (names_a_thing or _is_cut_off(phrases, text) or _QUESTION_MARK.search(text))
+
+
+def stands_alone(phrases: Phrases, sentence: str) -> bool:
+    """Return whether it is a whole statement that is meant to last, and refers to nothing outside itself."""
+    if (
+        len(sentence) > _MAX_STATEMENT_CHARS
+        or _is_cut_off(phrases, sentence)
+        or _is_question(phrases, sentence)
+    ):
+        return False
+    said = _own_words(sentence)
+    if said.count("(") != said.count(")") or "`" in said or phrases.search("one_off", said):
+        return False
+    said = phrases.without("harmless", said)
+    if phrases.search("context", said):
+        return False
+    # "When you add a migration, run it" has named the thing. In "never squash it", only a verb comes first.
+    pronoun = phrases.search("pronoun", said)
+    return not pronoun or bool(words.terms(" ".join(said[: pronoun.start()].split()[:-1])))
+
+
+def _is_general(phrases: Phrases, sentence: str) -> bool:
+    """Return whether it is short and about a kind of thing ("mocks in tests"), not one ("the mock")."""
+    said = phrases.without("harmless", _own_words(sentence))
+    return (
+        len(sentence.split()) <= _MAX_GENERAL_WORDS
+        and len(topic_words(phrases, sentence)) >= 2
+        and not (phrases.search("particular", said) or _IN_ONE_PLACE.search(said))
+        and stands_alone(phrases, sentence)
+    )
+
+
+def _without_fillers(phrases: Phrases, sentence: str) -> str:
+    """Remove opening fillers, such as the "no" of "no, use tabs" but not that of "no tabs"."""
+    rest = phrases.without_fillers(sentence)
+    last = re.search(r"\w+ $", sentence.removesuffix(rest))
+    if last and phrases.search("negation", last[0]):
+        opens_a_clause = any(phrases.opens_with(group, rest) for group in ("rule", "fact", "instruction"))
+        return rest if opens_a_clause else last[0] + rest
+    return rest
+
+
+def as_lesson(phrases: Phrases, sentence: str) -> str:
+    """Return the sentence without fillers, and with a capital and a full stop."""
+    text = _without_fillers(phrases, sentence).strip() or sentence
+    if text.startswith("(") and text.endswith(")"):
+        text = text[1:-1].strip()
+    # A name keeps its spelling: "pnpm is ..." must not become "Pnpm".
+    first, _, rest = text.partition(" ")
+    is_name = not re.sub("[,'’]", "", first).isalpha() or rest.startswith(("is ", "has ", "needs "))
+    text = (text if is_name or not first.islower() else text[0].upper() + text[1:]).rstrip("!")
+    return text + "." if text[-1:] == "`" or (text[-1:].isalnum() and text[-1] < "\u2e80") else text

@@ -1,4 +1,7 @@
-"""Packs passages into windows: what a model is sent in one call."""
+"""Chooses what a model sees of a session, and packs it into windows: what it is sent in one call.
+
+Every typed message is shown; no keyword decides that.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,13 +9,27 @@ from itertools import accumulate, groupby, pairwise, takewhile
 
 from msgspec import Struct
 
-from observer.agents.spec import INSTRUCTION_FILES
+from observer.agents.instruction_files import INSTRUCTION_FILES
 from observer.config.phrases import Phrases
 from observer.core.model import Event
 from observer.curator import episodes
 from observer.store.events import Session
 
-# Shortens text for a window. "…" marks each cut.
+# From this many failed calls on, a window is sent in halves.
+SPLIT_AT_FAILED_ATTEMPTS = 2
+# Given more typed messages at once, a model reports the clearest few lessons and passes over the rest.
+MAX_MESSAGES = 28
+
+# How many characters are shown from the start and from the end of a text.
+Room = tuple[int, int]
+NOTHING, BRIEF, TURN_END, TURN, FULL, WHOLE = (0, 0), (120, 0), (0, 160), (180, 240), (400, 200), (6000, 2000)
+_ACTIONS_BEFORE = 3
+_STEPS_AFTER_UNCURED = 3
+_DETOUR_STEPS = 6
+_SHORT_REPLY_CHARS = 12  # "yes", "2", "commit": it answers the end of the agent's turn
+_TAG_CHARS = 40
+_ABOUT_INSTRUCTIONS = re.compile(r"(?i)\b(?:claude|agents|gemini)(?:\.local)?\.md|\bmemory\b|\bmemori[sz]e")
+
 Span = tuple[int, int]
 _CHOICE_CHARS, _ITEM_CHARS, _MAX_ITEMS = 80, 160, 3
 _LABEL = re.compile(r"(?<![\w./-])([1-9A-F])(?![\w/-]|\.\d)", re.ASCII)
@@ -23,65 +40,11 @@ _LIST_ITEM = re.compile(r"\s*(?:[-*•>]|\d{1,2}[.)]) ")
 _PLAIN_WORD = re.compile(r"""[("'“]?[^\W\d_]+(?:['’，。、-][^\W\d_]+)*[)"'”.,:;!?。！？]*""")
 
 
-def ends(text: str, head: int, tail: int = 0, keep: Sequence[Span] = ()) -> str:
-    """The start and the end of a text, and the spans to `keep` between them."""
-    if len(text) <= head + tail + 3:
-        return text
-    spans = [(0, head)]
-    for start, end in sorted([*keep, (len(text) - tail, len(text))]):
-        if start <= spans[-1][1] + 3:
-            spans[-1] = spans[-1][0], max(end, spans[-1][1])
-        else:
-            spans.append((start, end))
-    return " … ".join(text[start:end].strip() for start, end in spans).strip()
-
-
-def items_named(text: str, reply: str) -> list[Span]:
-    """Where `text` lists the options that a reply such as "2" or "go with B" names."""
-    labels = set(_LABEL.findall(reply[:_CHOICE_CHARS]))
-    # Of several lists, the last is the one that was answered.
-    starts = {item[1]: item.start() for item in _LABELLED_ITEM.finditer(text) if item[1] in labels}
-    return [(start, start + _ITEM_CHARS) for start in list(starts.values())[:_MAX_ITEMS]]
-
-
-def without_logs(message: str) -> str:
-    """A typed message with each long run of log lines or code cut to its ends. Sentences all stay."""
-    if len(message) <= _LOG_HEAD + _LOG_TAIL:
-        return message
-    runs = groupby(filter(str.strip, message.splitlines()), _is_prose)
-    return "\n".join(
-        "\n".join(lines) if is_prose else ends("\n".join(lines), _LOG_HEAD, _LOG_TAIL)
-        for is_prose, lines in runs
-    )
-
-
-def _is_prose(line: str) -> bool:
-    if _LIST_ITEM.match(line) or any("\u0e00" <= char <= "\ud7af" and char.isalpha() for char in line):
-        return True  # Thai, Chinese and Japanese have no words to count
-    tokens = line.split()
-    plain = sum(bool(_PLAIN_WORD.fullmatch(token)) for token in tokens)
-    # A log line starts with a timestamp, a path or an indent. So may a paragraph, but it has more words.
-    starts_like_a_sentence = line[:4].lstrip()[:1].isalpha() or line[0] in "`\"'“(@#*"
-    return plain >= _PARAGRAPH_WORDS or (starts_like_a_sentence and 2 * plain >= len(tokens))
-
-
-# Chooses what a model sees of a session. Every typed message is shown; no keyword decides that.
-# How many characters are shown from the start and from the end of a text.
-Room = tuple[int, int]
-NOTHING, BRIEF, TURN_END, TURN, FULL, WHOLE = (0, 0), (120, 0), (0, 160), (180, 240), (400, 200), (6000, 2000)
-ACTIONS_BEFORE = 3
-STEPS_AFTER_UNCURED = 3
-ROUTE_STEPS = 6
-SHORT_REPLY_CHARS = 12  # "yes", "2", "commit": it answers the end of the agent's turn
-_TAG_CHARS = 40
-_ABOUT_INSTRUCTIONS = re.compile(r"(?i)\b(?:claude|agents|gemini)(?:\.local)?\.md|\bmemory\b|\bmemori[sz]e")
-
-
 class Line(Struct):
     event: Event
     text: str  # as much as is shown
-    output: str
-    is_new: bool
+    output: str = ""
+    is_new: bool = True  # not just context that the curator has seen
     confirmed: bool = False
 
     @property
@@ -94,7 +57,7 @@ class Passage(Struct):
 
     session: Session
     lines: list[Line]
-    routine: int = 0  # for a repeated sequence of commands: its identity, and how often it ran
+    routine: int = 0  # for a repeated sequence of commands: its hash, and how often it ran
     runs: int = 0
     continues: bool = False  # the next passage completes it, so they stay together where they can
 
@@ -109,148 +72,6 @@ class Passage(Struct):
     @property
     def failed_attempts(self) -> int:
         return max((line.event.failed_attempts for line in self.lines if line.is_new), default=0)
-
-
-class _Choice:
-    """The events of one session that are shown, and how much of each."""
-
-    def __init__(self, events: list[Event], fresh: set[int]) -> None:
-        self.rooms: dict[int, tuple[Room, Room]] = {}  # for its text and for its output
-        self.replies: dict[int, str] = {}  # for the end of an agent's turn, what the user answered
-        self._events, self._fresh = events, fresh
-        self._position = {event.key: index for index, event in enumerate(events)}
-        self._span_edges = [0] * (len(events) + 1)
-        typed = [index for index, event in enumerate(events) if event.kind == "user"]
-        for previous, index, following in zip([-1, *typed], typed, [*typed[1:], len(events)], strict=False):
-            if events[index].key in fresh:
-                self._show_message(events[index], events[previous + 1 : index], events[index:following])
-        self._show_failures()
-
-    def within_span(self) -> list[int]:
-        """For each event, whether it belongs in one window with the event before it."""
-        return list(accumulate(self._span_edges))
-
-    def _show(self, event: Event, text: Room, output: Room = NOTHING) -> None:
-        known = self.rooms.get(event.key, (NOTHING, NOTHING))
-        self.rooms[event.key] = max(known[0], text, key=sum), max(known[1], output, key=sum)
-
-    def _span(self, first: Event, last: Event) -> None:
-        self._span_edges[self._position[first.key] + 1] += 1
-        self._span_edges[self._position[last.key] + 1] -= 1
-
-    def _show_message(self, message: Event, turn: list[Event], sequel: list[Event]) -> None:
-        self._show(message, WHOLE, TURN)  # its output is what was pasted into it
-        said = [event for event in turn if event.kind == "agent"]
-        is_short = len(message.text.encode()) <= SHORT_REPLY_CHARS
-        for event in said[-1:]:
-            self._show(event, TURN_END if is_short else TURN)
-            self.replies[event.key] = message.text
-        self._show_actions(turn, 1 if is_short else ACTIONS_BEFORE)
-        if _ABOUT_INSTRUCTIONS.search(message.text):  # "add this to AGENTS.md" says nothing by itself
-            for event in said[-12:]:
-                self._show(event, WHOLE if event in said[-3:] else TURN)
-            for edit in (
-                one for one in sequel if one.kind == "edit" and one.text.endswith(INSTRUCTION_FILES)
-            ):
-                self._show(edit, BRIEF, WHOLE)
-                self._span(message, edit)
-
-    def _show_actions(self, events: list[Event], most: int) -> None:
-        """The last few that differ and do more than look."""
-        shown: set[str] = set()
-        for event in reversed(events):
-            if len(shown) < most and event.text not in shown and _is_action(event):
-                shown.add(event.text)
-                self._show(event, BRIEF)
-
-    def _show_failures(self) -> None:
-        retried: set[int] = set()
-        cured_by_edits: set[str] = set()
-        for episode in episodes.episodes(self._events):
-            failure, passed = episode.failure, episode.passed
-            if failure.key not in self._fresh and not (passed and passed.key in self._fresh):
-                continue
-            commands = [step for step in episode.steps if step.kind == "command" and _is_action(step)]
-            edits = [step for step in episode.steps if step.kind == "edit"]
-            retries = [one for one in commands if one.failed and episodes.is_same(failure.text, one.text)]
-            if passed and edits and retries == commands and episodes.is_same(failure.text, passed.text):
-                # The everyday loop of edit and test. It is seldom a lesson, so once a session is enough.
-                if failure.key not in retried and episodes.bare(failure.text) not in cured_by_edits:
-                    cured_by_edits.add(episodes.bare(failure.text))
-                    self._show(failure, BRIEF, TURN)
-                    self._show_actions([*edits, passed], 3)
-                    self._span(failure, passed)
-            elif failure.output or _is_action(failure):
-                if not (edits and failure.key in retried):
-                    self._show(failure, FULL, TURN)
-                    self._show_actions(edits if passed else [], 2)
-                for step in commands if passed else commands[:STEPS_AFTER_UNCURED]:
-                    self._show(step, BRIEF if step in retries else FULL)  # any of them may be the cure
-                # Another route may have led around the failure, and its check comes last.
-                for step in takewhile(lambda one: not one.failed, commands[:ROUTE_STEPS]):
-                    self._show(step, BRIEF)
-                if passed:
-                    self._show(passed, FULL)
-                    self._span(failure, passed)
-            retried.update(one.key for one in retries if edits)
-
-
-def _is_action(event: Event) -> bool:
-    return event.kind in ("edit", "skill") or (event.kind == "command" and bool(episodes.actions(event.text)))
-
-
-def of_session(
-    session: Session, events: list[Event], fresh: set[int], confirmed: set[int], limit: int, roots: list[str]
-) -> list[Passage]:
-    """`limit` is a window's room. An edit's path is shown from the one of `roots` that it is in."""
-    choice = _Choice(events, fresh)
-    within_span = choice.within_span()
-    found, size = [Passage(session, [])], 0
-    for index, event in enumerate(events):
-        if event.key not in choice.rooms:
-            continue
-        text = without_logs(event.text) if event.kind == "user" else event.text
-        if event.kind == "edit":
-            text = next((text[len(root) + 1 :] for root in roots if text.startswith(root + "/")), text)
-        text_room, output_room = choice.rooms[event.key]
-        output = _cut(event.output, output_room, limit) if output_room != NOTHING else ""
-        text = _cut(text, text_room, limit, choice.replies.get(event.key, ""))
-        line = Line(event, text, output, event.key in fresh, event.key in confirmed)
-        if found[-1].lines and (found[-1].lines[-1].event.kind == "user" or size + line.size > limit):
-            found[-1].continues = event.kind == "user" or within_span[index] > 0
-            found.append(Passage(session, []))
-            size = 0
-        found[-1].lines.append(line)
-        size += line.size
-    return _without_idle(found)
-
-
-def _cut(text: str, room: Room, limit: int, reply: str = "") -> str:
-    """A text takes at most two thirds of a window, however small that is."""
-    share = min(1, limit * 2 / 3 / sum(room))
-    head, tail = int(room[0] * share), int(room[1] * share)
-    return ends(text, head, tail, items_named(text, reply) if share == 1 else [])
-
-
-def _without_idle(found: list[Passage]) -> list[Passage]:
-    """Merge each passage that has no new event into a neighbour, so that it never costs a call."""
-    kept: list[Passage] = []
-    carried: list[Line] = []
-    for passage in found:
-        if any(line.is_new for line in passage.lines):
-            passage.lines[:0], carried = carried, []
-            kept.append(passage)
-        else:
-            carried += passage.lines
-    if kept:
-        kept[-1].lines += carried
-    return kept
-
-
-# From this many failed calls on, a window is sent in halves.
-SPLIT_AT_FAILED_ATTEMPTS = 2
-# Given more typed messages at once, a model reports the clearest few lessons and passes over the rest.
-MAX_MESSAGES = 28
 
 
 class Window(Struct):
@@ -281,15 +102,55 @@ class Window(Struct):
 
     def halves(self) -> list["Window"]:
         middle = len(self.passages) // 2
-        return [
-            Window(self.project_id, part) for part in (self.passages[:middle], self.passages[middle:]) if part
-        ]
+        parts = self.passages[:middle], self.passages[middle:]
+        return [Window(self.project_id, part) for part in parts if part]
+
+
+def of_session(
+    session: Session, events: list[Event], fresh: set[int], confirmed: set[int], limit: int, roots: list[str]
+) -> list[Passage]:
+    """Cut a session into passages of at most `limit` characters. Edited paths are relative to `roots`."""
+    excerpts = _Excerpts(events, fresh)
+    within_span = excerpts.within_span()
+    found, size = [Passage(session, [])], 0
+    for index, event in enumerate(events):
+        if event.key not in excerpts.rooms:
+            continue
+        text = without_logs(event.text) if event.kind == "user" else event.text
+        if event.kind == "edit":
+            text = next((text[len(root) + 1 :] for root in roots if text.startswith(root + "/")), text)
+        text_room, output_room = excerpts.rooms[event.key]
+        output = _cut(event.output, output_room, limit) if output_room != NOTHING else ""
+        text = _cut(text, text_room, limit, excerpts.replies.get(event.key, ""))
+        line = Line(event, text, output, event.key in fresh, event.key in confirmed)
+        if found[-1].lines and (found[-1].lines[-1].event.kind == "user" or size + line.size > limit):
+            found[-1].continues = event.kind == "user" or within_span[index] > 0
+            found.append(Passage(session, []))
+            size = 0
+        found[-1].lines.append(line)
+        size += line.size
+    return _merge_old_passages(found)
+
+
+def _merge_old_passages(found: list[Passage]) -> list[Passage]:
+    """Merge each passage that has no new event into a neighbour, so that it never costs a call."""
+    kept: list[Passage] = []
+    carried: list[Line] = []
+    for passage in found:
+        if any(line.is_new for line in passage.lines):
+            passage.lines[:0], carried = carried, []
+            kept.append(passage)
+        else:
+            carried += passage.lines
+    if kept:
+        kept[-1].lines += carried
+    return kept
 
 
 def confirmed_messages(events: list[Event], phrases: Phrases) -> set[int]:
-    """The typed messages whose result the user's next message approved."""
+    """Return the keys of the typed messages whose result the user's next message approved."""
     typed = [event for event in events if event.kind == "user"]
-    return {one.key for one, after in pairwise(typed) if phrases.confirms(after.text)}
+    return {message.key for message, after in pairwise(typed) if phrases.confirms(after.text)}
 
 
 def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
@@ -298,7 +159,8 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
     for failed_attempts in sorted({passage.failed_attempts for passage in found}):
         packed: list[Window] = []
         room = messages_left = 0
-        for group in _groups([one for one in found if one.failed_attempts == failed_attempts], limit):
+        alike = [passage for passage in found if passage.failed_attempts == failed_attempts]
+        for group in _groups(alike, limit):
             size = sum(passage.size for passage in group)
             messages = sum(passage.messages for passage in group)
             if size > room or messages > messages_left:
@@ -314,7 +176,7 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
 
 
 def _groups(found: list[Passage], limit: int) -> Iterator[list[Passage]]:
-    """Runs of passages that belong in one window, as far as they fit."""
+    """Yield the runs of passages that belong in one window, as far as they fit."""
     group: list[Passage] = []
     size = messages = 0
     for passage in found:
@@ -327,3 +189,140 @@ def _groups(found: list[Passage], limit: int) -> Iterator[list[Passage]]:
         messages += passage.messages
     if group:
         yield group
+
+
+class _Excerpts:
+    """The events of one session that are shown, and how much of each."""
+
+    def __init__(self, events: list[Event], fresh: set[int]) -> None:
+        self.rooms: dict[int, tuple[Room, Room]] = {}  # for its text and for its output
+        self.replies: dict[int, str] = {}  # for the end of an agent's turn, what the user answered
+        self._events, self._fresh = events, fresh
+        self._position = {event.key: index for index, event in enumerate(events)}
+        self._span_edges = [0] * (len(events) + 1)
+        typed = [index for index, event in enumerate(events) if event.kind == "user"]
+        for previous, index, following in zip([-1, *typed], typed, [*typed[1:], len(events)], strict=False):
+            if events[index].key in fresh:
+                self._show_message(events[index], events[previous + 1 : index], events[index:following])
+        self._show_failures()
+
+    def within_span(self) -> list[int]:
+        """Count, for each event, the spans that keep it in one window with the event before it."""
+        return list(accumulate(self._span_edges))
+
+    def _show(self, event: Event, text: Room, output: Room = NOTHING) -> None:
+        known = self.rooms.get(event.key, (NOTHING, NOTHING))
+        self.rooms[event.key] = max(known[0], text, key=sum), max(known[1], output, key=sum)
+
+    def _span(self, first: Event, last: Event) -> None:
+        self._span_edges[self._position[first.key] + 1] += 1
+        self._span_edges[self._position[last.key] + 1] -= 1
+
+    def _show_message(self, message: Event, turn: list[Event], following: list[Event]) -> None:
+        self._show(message, WHOLE, TURN)  # its output is what was pasted into it
+        said = [event for event in turn if event.kind == "agent"]
+        is_short = len(message.text.encode()) <= _SHORT_REPLY_CHARS
+        for event in said[-1:]:
+            self._show(event, TURN_END if is_short else TURN)
+            self.replies[event.key] = message.text
+        self._show_actions(turn, 1 if is_short else _ACTIONS_BEFORE)
+        if _ABOUT_INSTRUCTIONS.search(message.text):  # "add this to AGENTS.md" says nothing by itself
+            for event in said[-12:]:
+                self._show(event, WHOLE if event in said[-3:] else TURN)
+            for event in following:
+                if event.kind == "edit" and event.text.endswith(INSTRUCTION_FILES):
+                    self._show(event, BRIEF, WHOLE)
+                    self._span(message, event)
+
+    def _show_actions(self, events: list[Event], most: int) -> None:
+        """Show the last few calls that differ and do more than look."""
+        shown: set[str] = set()
+        for event in reversed(events):
+            if len(shown) < most and event.text not in shown and _is_action(event):
+                shown.add(event.text)
+                self._show(event, BRIEF)
+
+    def _show_failures(self) -> None:
+        retried: set[int] = set()
+        cured_by_edits: set[str] = set()
+        for episode in episodes.episodes(self._events):
+            failure, passed = episode.failure, episode.passed
+            if failure.key not in self._fresh and not (passed and passed.key in self._fresh):
+                continue
+            commands = [step for step in episode.steps if step.kind == "command" and _is_action(step)]
+            edits = [step for step in episode.steps if step.kind == "edit"]
+            retries = [step for step in commands if step.failed and episodes.is_same(failure.text, step.text)]
+            if passed and edits and retries == commands and episodes.is_same(failure.text, passed.text):
+                # The everyday loop of edit and test. It is seldom a lesson, so once a session is enough.
+                if failure.key not in retried and episodes.bare(failure.text) not in cured_by_edits:
+                    cured_by_edits.add(episodes.bare(failure.text))
+                    self._show(failure, BRIEF, TURN)
+                    self._show_actions([*edits, passed], 3)
+                    self._span(failure, passed)
+            elif failure.output or _is_action(failure):
+                if not (edits and failure.key in retried):
+                    self._show(failure, FULL, TURN)
+                    self._show_actions(edits if passed else [], 2)
+                for step in commands if passed else commands[:_STEPS_AFTER_UNCURED]:
+                    self._show(step, BRIEF if step in retries else FULL)  # any of them may be the cure
+                # Other commands may have led around the failure, and their check comes last.
+                for step in takewhile(lambda step: not step.failed, commands[:_DETOUR_STEPS]):
+                    self._show(step, BRIEF)
+                if passed:
+                    self._show(passed, FULL)
+                    self._span(failure, passed)
+            retried.update(retry.key for retry in retries if edits)
+
+
+def _is_action(event: Event) -> bool:
+    return event.kind in ("edit", "skill") or (event.kind == "command" and bool(episodes.actions(event.text)))
+
+
+# Shortening. "…" marks each cut.
+def _cut(text: str, room: Room, limit: int, reply: str = "") -> str:
+    """Shorten a text to its room, and to at most two thirds of a window."""
+    share = min(1, limit * 2 / 3 / sum(room))
+    head, tail = int(room[0] * share), int(room[1] * share)
+    return shorten(text, head, tail, _options_named(text, reply) if share == 1 else [])
+
+
+def shorten(text: str, head: int, tail: int = 0, keep: Sequence[Span] = ()) -> str:
+    """Return the start and the end of a text, and the spans to `keep` between them."""
+    if len(text) <= head + tail + 3:
+        return text
+    spans = [(0, head)]
+    for start, end in sorted([*keep, (len(text) - tail, len(text))]):
+        if start <= spans[-1][1] + 3:
+            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        else:
+            spans.append((start, end))
+    return " … ".join(text[start:end].strip() for start, end in spans).strip()
+
+
+def _options_named(text: str, reply: str) -> list[Span]:
+    """Return where `text` lists the options that a reply such as "2" or "go with B" names."""
+    labels = set(_LABEL.findall(reply[:_CHOICE_CHARS]))
+    # Of several lists, the last is the one that was answered.
+    starts = {item[1]: item.start() for item in _LABELLED_ITEM.finditer(text) if item[1] in labels}
+    return [(start, start + _ITEM_CHARS) for start in list(starts.values())[:_MAX_ITEMS]]
+
+
+def without_logs(message: str) -> str:
+    """Cut each long run of log lines or code in a typed message to its ends. Sentences all stay."""
+    if len(message) <= _LOG_HEAD + _LOG_TAIL:
+        return message
+    runs = groupby(filter(str.strip, message.splitlines()), _is_prose)
+    return "\n".join(
+        "\n".join(lines) if is_prose else shorten("\n".join(lines), _LOG_HEAD, _LOG_TAIL)
+        for is_prose, lines in runs
+    )
+
+
+def _is_prose(line: str) -> bool:
+    if _LIST_ITEM.match(line) or any("\u0e00" <= char <= "\ud7af" and char.isalpha() for char in line):
+        return True  # Thai, Chinese and Japanese have no words to count
+    tokens = line.split()
+    plain = sum(bool(_PLAIN_WORD.fullmatch(token)) for token in tokens)
+    # A log line starts with a timestamp, a path or an indent. So may a paragraph, but it has more words.
+    starts_like_a_sentence = line[:4].lstrip()[:1].isalpha() or line[0] in "`\"'“(@#*"
+    return plain >= _PARAGRAPH_WORDS or (starts_like_a_sentence and 2 * plain >= len(tokens))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,13 +11,13 @@ from observer.config import credentials, settings
 from observer.config.backends import LOGIN_TOKENS, OPENAI
 from observer.config.settings import Curator, Home, Settings
 from observer.core.text import dollars
-from observer.curator import budget, client, consent, prompt
-from observer.curator.backends import route
-from observer.curator.backends.protocol import Failure, Recipient
+from observer.curator import budget, consent, prompt, run
+from observer.curator.backends.protocol import Failure, Login, Recipient, find_login
+from observer.curator.backends.worker import Worker
 from observer.store.store import Store
 
-OLLAMA_PORT = 11434
-PROBE_SECS = 2
+_OLLAMA_PORT = 11434
+_PROBE_SECS = 2
 
 
 class Offer(NamedTuple):
@@ -26,20 +27,12 @@ class Offer(NamedTuple):
 
 
 def offer_of(home: Home, chosen: Settings, name: str, *, afresh: bool = False) -> Offer:
-    """With `afresh`, an address and a model that were set for another vendor's API are not carried over."""
+    """Return the offer for a backend. With `afresh`, another vendor's address and model are not kept."""
     curator, present = chosen.with_backend(name).curator, chosen.curator
     changes_vendor = curator.provider.vendor != present.provider.vendor
     if afresh and changes_vendor and present.uses_model and curator.uses_model:
         curator = replace(curator, base_url="", model=curator.provider.default_model)
     return offer(home, _with_local_server(home, curator))
-
-
-def _address(home: Home, curator: Curator) -> str:
-    return credentials.address(curator, credentials.afresh(home, curator.provider))
-
-
-def _route(home: Home, curator: Curator) -> route.Route:
-    return route.find(curator, credentials.afresh(home, curator.provider))
 
 
 def offer(home: Home, curator: Curator) -> Offer:
@@ -51,8 +44,8 @@ def offer(home: Home, curator: Curator) -> Offer:
 
 
 def missing(home: Home, curator: Curator) -> tuple[str, str] | None:
-    """What keeps a curator from working here, and the remedy."""
-    if curator.uses_model and (obstacle := _route(home, curator).obstacle):
+    """Return what keeps a curator from working here, and the remedy."""
+    if curator.uses_model and (obstacle := _shell_login(home, curator).obstacle):
         return f"{obstacle.cause.rstrip('.')}.", obstacle.remedy
     return ("No server or key was found.", "Set curator.base_url.") if needs_address(home, curator) else None
 
@@ -66,32 +59,37 @@ def needs_address(home: Home, curator: Curator) -> bool:
 
 
 def needs_model(home: Home, curator: Curator) -> bool:
-    """Whether the model is still OpenAI's default, though the server is someone else's."""
+    """Return whether the model is still OpenAI's default, though the server is someone else's."""
     is_default = curator.provider is OPENAI and curator.model == OPENAI.default_model
     return is_default and _address(home, curator) != OPENAI.default_address
 
 
+def _address(home: Home, curator: Curator) -> str:
+    return credentials.address(curator, credentials.afresh(home, curator.provider))
+
+
+def _shell_login(home: Home, curator: Curator) -> Login:
+    return find_login(curator, credentials.afresh(home, curator.provider))
+
+
 def _with_local_server(home: Home, curator: Curator) -> Curator:
-    """Ollama, if it runs here and the user has neither named a server nor a key for OpenAI."""
+    """Use Ollama, if it runs here and the user has neither named a server nor a key for OpenAI."""
     if not needs_address(home, curator):
         return curator
     host = (os.environ.get("OLLAMA_HOST") or "localhost").removeprefix("http://").rstrip("/")
     host = host.replace("0.0.0.0", "localhost")
-    address = f"http://{host}/v1" if ":" in host else f"http://{host}:{OLLAMA_PORT}/v1"
-    return (
-        replace(curator, base_url=address)
-        if credentials.is_local(address) and _models_at(address)
-        else curator
-    )
+    address = f"http://{host}/v1" if ":" in host else f"http://{host}:{_OLLAMA_PORT}/v1"
+    is_running = credentials.is_local(address) and _models_at(address)
+    return replace(curator, base_url=address) if is_running else curator
 
 
 def _models_at(address: str) -> list[str]:
-    """A server's models, without those that cannot chat and those that Ollama passes on to its cloud."""
+    """List a server's models, without those that cannot chat and those that Ollama forwards to its cloud."""
     from http.client import HTTPException
     from urllib.request import ProxyHandler, build_opener
 
     try:
-        with build_opener(ProxyHandler({})).open(f"{address}/models", timeout=PROBE_SECS) as reply:
+        with build_opener(ProxyHandler({})).open(f"{address}/models", timeout=_PROBE_SECS) as reply:
             names = [str(model["id"]) for model in json.load(reply)["data"]]
     except (OSError, HTTPException, ValueError, LookupError, TypeError):
         return []
@@ -99,30 +97,31 @@ def _models_at(address: str) -> list[str]:
 
 
 def terms(home: Home, curator: Curator, *, personal_files: bool) -> dict[str, str]:
-    """What a model curator is sent, who gets it, and what it costs."""
-    way = _route(home, curator)
-    personal = "; your global instruction files and the agents' memory" * personal_files
+    """Describe what a model curator is sent, who gets it, and what it costs."""
+    login = _shell_login(home, curator)
+    personal = "; your global instruction files and the agents' memory" if personal_files else ""
     return {
         "Sent": "from enabled projects, your messages, bits of the agents' replies and commands, "
         f"lessons and instruction files{personal}. Secrets are redacted.",
-        "To": _recipient(curator, way),
-        "Cost": _cost(home, curator, way),
+        "To": _recipient(curator, login),
+        "Cost": _cost(home, curator, login),
     }
 
 
-def _recipient(curator: Curator, way: route.Route) -> str:
-    backend, who = curator.provider, str(way.recipient or "an address that is not known yet")
-    who = f"{backend.vendor}, {who}" if who.startswith(backend.default_address) else who
-    key = next((name for name in backend.key_variables if name in way.variables), "")
+def _recipient(curator: Curator, login: Login) -> str:
+    backend, who = curator.provider, str(login.recipient or "an address that is not known yet")
+    if backend.vendor and who.startswith(backend.default_address):
+        who = f"{backend.vendor}, {who}"
+    key = next((name for name in backend.key_variables if name in login.variables), "")
     means = f", through {backend.client.title}" if backend.client else f", with your {key}" if key else ""
     return f"{curator.model} at {who}{means}."
 
 
-def _cost(home: Home, curator: Curator, way: route.Route) -> str:
+def _cost(home: Home, curator: Curator, login: Login) -> str:
     cap = dollars(curator.daily_budget_usd)
-    if way.uses_plan:
+    if login.uses_plan and (client := curator.provider.client):
         return (
-            "it runs your own Claude Code, so your plan's usage limits and its terms apply. "
+            f"it runs your own {client.title}, so your plan's usage limits and its terms apply. "
             f"It stops each day at what would cost {cap} by API."
         )
     if not (rate := budget.price_at(curator, _address(home, curator), curator.model)):
@@ -134,12 +133,12 @@ def _cost(home: Home, curator: Curator, way: route.Route) -> str:
 
 
 def for_service(home: Home, curator: Curator) -> dict[str, str]:
-    """What credentials.env must hold for the service to call a newly chosen curator as this shell does."""
-    return _kept(home, curator, credentials.afresh(home, curator.provider))[0]
+    """Return the variables that the service needs to call a newly chosen curator as this shell does."""
+    return _for_service(home, curator, credentials.afresh(home, curator.provider))[0]
 
 
 def refreshed(home: Home, curator: Curator, agreed: Recipient | None, *, with_login: bool) -> dict[str, str]:
-    """The same for the present curator: a new key or PATH is taken, but not the way to another recipient.
+    """Return the service's variables, updated from this shell unless that would change the recipient.
 
     With `with_login`, the client's profile in this shell becomes the one whose login is used.
     """
@@ -149,52 +148,62 @@ def refreshed(home: Home, curator: Curator, agreed: Recipient | None, *, with_lo
         profile = backend.client.folder_variable
         given.pop(profile, None)
         given |= {profile: stored[profile]} if profile in stored else {}
-    wanted, reached = _kept(home, curator, given)
+    wanted, reached = _for_service(home, curator, given)
     changed = (name for name in stored | wanted if stored.get(name) != wanted.get(name))
-    is_agreed = not agreed or (reached and agreed.includes(reached))
+    is_agreed = not agreed or agreed.includes(reached)
     return wanted if is_agreed and any(map(credentials.is_about_the_call, changed)) else stored
 
 
-def _kept(home: Home, curator: Curator, given: dict[str, str]) -> tuple[dict[str, str], Recipient | None]:
+def _for_service(
+    home: Home, curator: Curator, given: dict[str, str]
+) -> tuple[dict[str, str], Recipient | None]:
     if overridden := given.get(settings.variable("curator.base_url")):
         given[curator.provider.address_variable] = overridden
-    way = route.find(curator, given)
+    login = find_login(curator, given)
     by_hand = {name: given[name] for name in credentials.added_by_hand(home) if name in given}
-    wanted = by_hand | credentials.worth_keeping(given, way.secrets)
-    return {name: value for name, value in wanted.items() if name not in LOGIN_TOKENS}, way.recipient
+    wanted = by_hand | credentials.worth_keeping(given, login.secrets)
+    return {name: value for name, value in wanted.items() if name not in LOGIN_TOKENS}, login.recipient
 
 
 def prove(store: Store, curator: Curator, kept: dict[str, str] | None) -> str | Failure:
     """Make the trial call for a curator that is being chosen: as a service with `kept`, or in this shell."""
-    chosen, way = replace(settings.load(store.home), curator=curator), _route(store.home, curator)
-    if kept is None or way.obstacle:
-        return client.run(store, chosen, way)
-    expected, way = way.recipient, _service_route(curator, kept)
-    if not way.obstacle and way.recipient != expected:
-        cause = f"the service would send to {way.recipient}, and this shell to {expected}"
-        return _explained(store.home, Failure(cause, ""), kept)
-    return _explained(store.home, client.run(store, chosen, way), kept)
+    chosen, in_shell = replace(settings.load(store.home), curator=curator), _shell_login(store.home, curator)
+    if kept is None or in_shell.obstacle:
+        return in_shell.obstacle or _trial_call(store, chosen, in_shell)
+    login = find_login(curator, credentials.in_the_service(kept))
+    failure = login.obstacle
+    if not failure and login.recipient != in_shell.recipient:
+        cause = f"the service would send to {login.recipient}, and this shell to {in_shell.recipient}"
+        failure = Failure(cause, "")
+    return _explained(store.home, failure or _trial_call(store, chosen, login), kept)
 
 
 def prove_service(store: Store) -> str | Failure | None:
-    """Make the trial call exactly as the installed service would. None if its curator is no model."""
+    """Make the trial call exactly as the installed service would. Return None if its curator is no model."""
     chosen, kept = settings.load(store.home, overrides=False), credentials.stored(store.home)
     if not chosen.curator.uses_model:
         return None
-    way = _service_route(chosen.curator, kept)
-    if failure := way.obstacle or consent.objection(store, chosen.curator, way.recipient):
-        return _explained(store.home, failure, kept)
-    if refusal := budget.refusal(store, chosen.curator):
-        return f"It would send to {way.recipient}. No call was made. {refusal}"
-    return _explained(store.home, client.run(store, chosen, way), kept)
+    login = find_login(chosen.curator, credentials.in_the_service(kept))
+    failure = consent.obstacle(store, chosen.curator, login)
+    if not failure and (pause := budget.check(store, chosen.curator)):
+        return f"It would send to {login.recipient}. No call was made. {pause.why}"
+    return _explained(store.home, failure or _trial_call(store, chosen, login), kept)
 
 
-def _service_route(curator: Curator, kept: dict[str, str]) -> route.Route:
-    return route.find(curator, credentials.in_the_service(kept))
+def _trial_call(store: Store, chosen: Settings, login: Login) -> str | Failure:
+    """Make one tiny call that holds nothing of the user's, and return a sentence on who answered."""
+    curator = chosen.curator
+    request = prompt.trial_request(store.home, chosen)
+    with Worker(curator.backend, threading.Event()) as worker:
+        call, _, failure = run.call_model(store, chosen, worker, login, request, events=0)
+    if failure:
+        return Failure(failure.cause, "Try another curator.model.") if failure.fault == "window" else failure
+    note = budget.substitution_note(curator, call.model)
+    return f"{call.model} answered at {login.recipient}. {note}".strip()
 
 
 def _explained(home: Home, outcome: str | Failure, kept: dict[str, str]) -> str | Failure:
-    """Add to a failure what this shell has and the service has not."""
+    """Add to a failure's remedy the variables that this shell has and the service lacks."""
     if isinstance(outcome, str):
         return outcome
     remedy = outcome.remedy

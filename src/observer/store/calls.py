@@ -1,4 +1,4 @@
-"""Curator calls, with their tokens, cost and result."""
+"""The calls made to a model, with their cost, and the consents that allow them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,6 +9,12 @@ from msgspec import Struct
 from observer.core.model import Progress
 from observer.store.database import IN_LIST, Table, listed
 from observer.store.events import Session
+
+NEVER = float("inf")
+# An event that we had read before consent was given is history, whatever date it bears.
+_COVERED = "session_id = ? AND (at <= ? OR (at >= ?3 AND read_at + 1 > ?3))"
+
+StartTimes = dict[str, float | None]  # by project id, from when it is covered; None if it is disabled
 
 
 class Call(Struct):
@@ -56,12 +62,6 @@ class Calls(Table):
         return at
 
 
-# What the user has agreed may go to a model. A provider is a backend with its address.
-NEVER = float("inf")
-# An event that we had read before consent was given is history, whatever date it bears.
-_COVERED = "session_id = ? AND (at <= ? OR (at >= ?3 AND read_at + 1 > ?3))"
-
-
 class Cover(NamedTuple):
     """The events of a session that may be sent: those up to one time, and those from another."""
 
@@ -70,19 +70,18 @@ class Cover(NamedTuple):
 
 
 class Consents(Table):
-    def of_projects(self, provider: str) -> dict[str, float | None]:
-        return dict(
-            self._db.rows("SELECT project_id, since FROM project_consents WHERE provider = ?", provider)
-        )
+    """What the user has agreed may go to each provider, which is a backend with its address."""
 
-    def set_projects(self, provider: str, since: dict[str, float | None]) -> None:
-        self._db.run("DELETE FROM project_consents WHERE provider = ?", provider)
-        self._db.run_many(
-            "INSERT INTO project_consents VALUES (?, ?, ?)", [(provider, *row) for row in since.items()]
-        )
+    def of_projects(self) -> dict[str, StartTimes]:
+        found: dict[str, StartTimes] = {}
+        for provider, project_id, since in self._db.rows("SELECT * FROM project_consents"):
+            found.setdefault(provider, {})[project_id] = since
+        return found
 
-    def providers(self) -> list[str]:
-        return self._db.column("SELECT DISTINCT provider FROM project_consents")
+    def set_projects(self, by_provider: dict[str, StartTimes]) -> None:
+        rows = [(provider, *row) for provider, since in by_provider.items() for row in since.items()]
+        self._db.run("DELETE FROM project_consents")
+        self._db.run_many("INSERT INTO project_consents VALUES (?, ?, ?)", rows)
 
     def of_history(self, provider: str, sessions: Iterable[Session]) -> dict[str, float]:
         sql = f"SELECT session, until FROM history_consents WHERE provider = ? AND session {IN_LIST}"
@@ -108,7 +107,7 @@ class Consents(Table):
         return set(self._db.column(f"SELECT key FROM events WHERE {_COVERED}", session.id, *cover))
 
     def count_covered(self, session: Session, cover: Cover, stages: Iterable[Progress]) -> dict[str, int]:
-        """The messages and commands at these stages, by kind."""
+        """Count the covered messages and commands at these stages, by kind."""
         sql = (
             f"SELECT kind, count(*) FROM events WHERE {_COVERED} AND kind IN ('user', 'command') "
             f"AND progress {IN_LIST} GROUP BY kind"

@@ -7,16 +7,15 @@ import anthropic
 from observer.config.backends import ANTHROPIC
 from observer.curator.backends.protocol import (
     CUT_OFF,
-    SPLIT_REMEDY,
-    Failure,
     Request,
     Response,
     failed,
     http_failure,
     unreachable,
+    window_failure,
 )
 
-SIGN_IN = "Set a valid ANTHROPIC_API_KEY, then run `observer setup` so that the service has it too."
+_SIGN_IN = "Set a valid ANTHROPIC_API_KEY, then run `observer setup` so that the service has it too."
 
 
 def ask(request: Request) -> Response:
@@ -37,14 +36,14 @@ def ask(request: Request) -> Response:
         detail = error.body.get("error") if isinstance(error.body, dict) else None
         said = str(detail.get("message")) if isinstance(detail, dict) else error.message
         return Response(
-            failure=http_failure(error.status_code, said, SIGN_IN, error.response.headers.get("retry-after"))
+            failure=http_failure(error.status_code, said, _SIGN_IN, error.response.headers.get("retry-after"))
         )
     except anthropic.APIConnectionError:
         return Response(failure=unreachable(client.base_url))
     except TypeError:
         if client.api_key or client.auth_token:
             raise
-        return failed("there is no API key", SIGN_IN)
+        return failed("there is no API key", _SIGN_IN)
     if not isinstance(message, anthropic.types.Message) or not message.usage:
         return failed("the reply is invalid: it is not from a Messages API", "Check curator.base_url.")
     usage = message.usage
@@ -58,5 +57,5 @@ def ask(request: Request) -> Response:
     if message.stop_reason in ("max_tokens", "model_context_window_exceeded"):
         response.failure = CUT_OFF
     elif message.stop_reason not in ("end_turn", "stop_sequence"):
-        response.failure = Failure(f"the model stopped with {message.stop_reason}", SPLIT_REMEDY, "window")
+        response.failure = window_failure(f"the model stopped with {message.stop_reason}")
     return response

@@ -7,7 +7,7 @@ import re
 import subprocess
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -18,25 +18,26 @@ from observer.core.times import HOUR
 from observer.curator.backends.protocol import (
     CUT_OFF,
     DIRECT_VARIABLE,
-    SPLIT_REMEDY,
     Failure,
+    Login,
     Recipient,
     Request,
     Response,
     failed,
     http_failure,
+    window_failure,
 )
 
-SIGN_IN = "Run `claude` and log in with /login."
-STATUS_SECS = 30
+_SIGN_IN = "Run `claude` and log in with /login."
+_STATUS_SECS = 30
 # No tools, hooks, instruction files or transcript: the curator must not act, nor observe itself.
-FLAGS = [
+_FLAGS = [
     *("--safe-mode", "--tools", "", "--strict-mcp-config"),
     *("--disable-slash-commands", "--no-session-persistence"),
     # The one form of output that the user's `verbose` and `viewMode` settings do not change.
     *("--output-format", "stream-json", "--verbose"),
 ]
-VARIABLES = {
+_VARIABLES = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an @path in a transcript makes it read and send that file
     "CLAUDE_CODE_MAX_RETRIES": "0",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -55,14 +56,6 @@ _PLACE_LABEL = re.compile(r"(?i)\b(base url|region|location|project|resource|wor
 # The client's report leaves out what its cloud's SDK reads.
 _PLACE_VARIABLE = re.compile(r"ANTHROPIC_\w+_BASE_URL|AWS_PROFILE|AWS_ENDPOINT_URL(_BEDROCK\w*)?")
 _SHORTEST_LIMIT_SECS = 5 * HOUR
-
-
-class Login(NamedTuple):
-    variables: dict[str, str]  # those to run the client with
-    recipient: Recipient | None
-    secrets: tuple[str, ...]
-    obstacle: Failure | None
-    uses_plan: bool = False
 
 
 class _Status(msgspec.Struct, rename="camel"):
@@ -90,36 +83,35 @@ class _Event(msgspec.Struct):
 def _run(
     arguments: list[str], variables: Mapping[str, str], **options: Any
 ) -> subprocess.CompletedProcess[bytes]:
-    environment = {name: value for name, value in variables.items() if name != "CLAUDECODE"} | VARIABLES
-    command = [CLAUDE_CLI.program, *arguments]
-    # It tells the model its working directory.
-    return subprocess.run(command, capture_output=True, env=environment, cwd="/", **options)
+    environment = {name: value for name, value in variables.items() if name != "CLAUDECODE"} | _VARIABLES
+    # Not in a project: it tells the model its working directory.
+    return subprocess.run(["claude", *arguments], capture_output=True, env=environment, cwd="/", **options)
 
 
-def _report(variables: Mapping[str, str], *options: str) -> bytes:
-    arguments = ["auth", "status", *options]
-    done = _run(arguments, variables, stdin=subprocess.DEVNULL, timeout=STATUS_SECS)
+def _auth_status(variables: Mapping[str, str], *options: str) -> bytes:
+    done = _run(["auth", "status", *options], variables, stdin=subprocess.DEVNULL, timeout=_STATUS_SECS)
     if not done.stdout:
         raise OSError(done.stderr.decode(errors="replace").strip()[-200:])
     return done.stdout
 
 
-def login(curator: Curator, given: dict[str, str]) -> Login:
-    """Where the client would send, by its own report: only it knows all of its settings. It costs nothing."""
-    keys = {name: given[name] for name in CLAUDE_CLI.key_variables if name in given}
+def login(curator: Curator, variables: dict[str, str]) -> Login:
+    """Ask the client where it would send, since only it knows all of its settings."""
+    keys = {name: variables[name] for name in CLAUDE_CLI.key_variables if name in variables}
     # The client would prefer a key that lies in the shell to its login, and bill it, unasked.
-    variables = {name: value for name, value in given.items() if name not in keys}
+    variables = {name: value for name, value in variables.items() if name not in keys}
     variables |= {CLAUDE_CLI.address_variable: curator.base_url} if curator.base_url else {}
     secrets = (*CLAUDE_CLI.header_variables, "CLAUDE_CODE_CLIENT_KEY*")
     try:
-        status = msgspec.json.decode(_report(variables), type=_Status)
-        recipient = _recipient(curator, status, _report(variables, "--text"), variables)
+        status = msgspec.json.decode(_auth_status(variables), type=_Status)
+        recipient = _recipient(curator, status, _auth_status(variables, "--text"), variables)
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         cause = f"`claude auth status` does not say where it would send: {error}"
         return Login(variables, None, secrets, Failure(cause, "Check that command, or update Claude Code."))
     is_cloud = status.api_provider != _ANTHROPIC
     for words, names in _CLOUD_SECRETS.items():
-        secrets += names if re.search(words, status.api_provider, re.IGNORECASE) else ()
+        if re.search(words, status.api_provider, re.IGNORECASE):
+            secrets += names
     is_gateway = (
         "://" in str(recipient.details) if is_cloud else recipient.address != CLAUDE_CLI.default_address
     )
@@ -129,7 +121,9 @@ def login(curator: Curator, given: dict[str, str]) -> Login:
         unused = "".join(
             f" {name} is not used here; `observer setup --curator anthropic` uses it." for name in keys
         )
-        return Login(variables, recipient, secrets, Failure("Claude Code is not logged in", SIGN_IN + unused))
+        return Login(
+            variables, recipient, secrets, Failure("Claude Code is not logged in", _SIGN_IN + unused)
+        )
     uses_plan = not is_cloud and status.auth_method in ("claude.ai", "oauth_token")
     return Login(variables, recipient, secrets, None, uses_plan)
 
@@ -147,14 +141,14 @@ def _recipient(curator: Curator, status: _Status, text: bytes, variables: Mappin
 
 def ask(request: Request) -> Response:
     # Also as settings: `env` in the user's own would otherwise win over the environment.
-    forced = VARIABLES | ({CLAUDE_CLI.address_variable: request.base_url} if request.base_url else {})
+    forced = _VARIABLES | ({CLAUDE_CLI.address_variable: request.base_url} if request.base_url else {})
     if hosts := os.environ.get(DIRECT_VARIABLE):
         forced |= {"NO_PROXY": hosts, "no_proxy": hosts}
     options = [
         *("--settings", json.dumps({"env": forced, "language": ""}), "--model", request.model),
         *("--system-prompt", request.system, "--json-schema", json.dumps(request.schema)),
     ]
-    process = _run(["-p", *FLAGS, *options], os.environ, input=request.prompt.encode())
+    process = _run(["-p", *_FLAGS, *options], os.environ, input=request.prompt.encode())
     latest: dict[str, _Event] = {}
     for line in process.stdout.splitlines():
         with contextlib.suppress(ValueError):
@@ -162,8 +156,7 @@ def ask(request: Request) -> Response:
             latest[event.type] = event
     if (result := latest.get("result")) is None:
         said = (process.stderr or process.stdout).decode(errors="replace").strip()[-300:]
-        cause = f"claude exited with {process.returncode}: {said}"
-        return failed(cause, "Update Claude Code.")
+        return failed(f"claude exited with {process.returncode}: {said}", "Update Claude Code.")
     kinds = ("input", "cache_read_input", "cache_creation_input")
     limit = latest.get("rate_limit_event", _Event()).rate_limit_info
     resets_at, costs = limit.get("resetsAt"), result.model_usage
@@ -185,15 +178,15 @@ def _failure(result: _Event, resets_at: float | None) -> Failure | None:
         remedy = "Nothing is lost: the daemon goes on once the limit resets."
         return Failure(f"your Claude plan's usage limit is reached: {said}", remedy, retry_after_secs=wait)
     if result.api_error_status:
-        return http_failure(result.api_error_status, said, SIGN_IN)
+        return http_failure(result.api_error_status, said, _SIGN_IN)
     if result.stop_reason == "refusal":
-        return Failure("the model stopped with refusal", SPLIT_REMEDY, "window")
+        return window_failure("the model stopped with refusal")
     if result.is_error and result.api_error == "max_output_tokens":
         return CUT_OFF
     if result.is_error and "structured_output" not in result.subtype:
         is_logged_out = "login" in said.lower() or "logged" in said.lower()
-        remedy = SIGN_IN if is_logged_out else "Check that `claude -p hello` works."
+        remedy = _SIGN_IN if is_logged_out else "Check that `claude -p hello` works."
         return Failure(f"claude says: {said}", remedy)
     if result.structured_output is None:
-        return Failure("the reply is invalid: the model gave no structured output", SPLIT_REMEDY, "window")
+        return window_failure("the reply is invalid: the model gave no structured output")
     return None

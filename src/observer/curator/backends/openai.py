@@ -13,17 +13,17 @@ import openai
 from observer.config.backends import OPENAI
 from observer.curator.backends.protocol import (
     CUT_OFF,
-    SPLIT_REMEDY,
     Failure,
     Request,
     Response,
     failed,
     http_failure,
     unreachable,
+    window_failure,
 )
 
-SIGN_IN = "Set a valid OPENAI_API_KEY, then run `observer setup` so that the service has it too."
-THINKING_TOKENS = 8000
+_SIGN_IN = "Set a valid OPENAI_API_KEY, then run `observer setup` so that the service has it too."
+_THINKING_TOKENS = 8000
 _OPTIONAL = ("max_tokens", "temperature", "reasoning_effort", "strict")
 # Ollama keeps at least half of its context, which is 2,048 tokens or more.
 _LEAST_KEPT_TOKENS = 1024
@@ -42,10 +42,11 @@ _dialect = _Dialect()
 
 def ask(request: Request) -> Response:
     address = request.base_url or os.environ.get(OPENAI.address_variable)
-    key = os.environ.get(OPENAI.key_variable)
+    key = os.environ.get(OPENAI.key_variables[0])
     if not address and not key:
-        remedy = "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
-        return failed("no server is set", remedy)
+        return failed(
+            "no server is set", "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
+        )
     client = openai.OpenAI(base_url=address, api_key=key or "local", max_retries=0, timeout=None)
     response = Response()
     try:
@@ -53,7 +54,7 @@ def ask(request: Request) -> Response:
             pass
     except openai.APIStatusError as error:
         retry_after = error.response.headers.get("retry-after")
-        response.failure = http_failure(error.status_code, _said(error), SIGN_IN, retry_after)
+        response.failure = http_failure(error.status_code, _message(error), _SIGN_IN, retry_after)
     except openai.APIConnectionError:
         response.failure = unreachable(client.base_url)
     return response
@@ -71,19 +72,19 @@ def _parameters(request: Request) -> dict[str, Any]:
             {"role": "user", "content": request.prompt},
         ],
         "response_format": {"type": "json_schema", "json_schema": schema},
-        limit: request.max_tokens + THINKING_TOKENS * _dialect.thinks,
+        limit: request.max_tokens + (_THINKING_TOKENS if _dialect.thinks else 0),
         "temperature": 0,
         **({"reasoning_effort": "low"} if _dialect.thinks else {}),
     }
     return {name: value for name, value in parameters.items() if name not in refused}
 
 
-def _said(error: openai.APIStatusError) -> str:
+def _message(error: openai.APIStatusError) -> str:
     return str(error.body.get("message") or error.body) if isinstance(error.body, dict) else error.message
 
 
 def _refused_parameter(error: openai.APIStatusError) -> str | None:
-    about = f"{error.param} {_said(error)}"
+    about = f"{error.param} {_message(error)}"
     if error.status_code not in (400, 422) or "context" in about:
         return None
     # A schema that strict mode cannot take, and a model that cannot be told how much to think.
@@ -92,7 +93,7 @@ def _refused_parameter(error: openai.APIStatusError) -> str | None:
 
 
 def _attempt(client: openai.OpenAI, request: Request, response: Response) -> bool:
-    """Make one call, and add its outcome to the response. False if it is worth making another way."""
+    """Make one call, and add its outcome to the response. Return False to retry with other parameters."""
     try:
         completion = client.chat.completions.create(**_parameters(request))
     except openai.APIStatusError as error:
@@ -125,7 +126,7 @@ def _attempt(client: openai.OpenAI, request: Request, response: Response) -> boo
             CUT_OFF if response.text else Failure("the model thought and never answered", remedy)
         )
     elif choice.finish_reason == "content_filter" or choice.message.refusal:
-        response.failure = Failure("the model stopped with refusal", SPLIT_REMEDY, "window")
+        response.failure = window_failure("the model stopped with refusal")
     return True
 
 

@@ -1,28 +1,33 @@
-"""What passes between the curator and its worker process, as lines of JSON."""
+"""What a backend must provide, and the types that pass between it and the curator.
 
+A new backend is one module in this package and one entry in `config.backends.BACKENDS`.
+"""
+
+import importlib
+import importlib.util
 import re
-from typing import Any, Literal
+import shutil
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from msgspec import Struct
 
-DIRECT_VARIABLE = (
-    "OBSERVER_NO_PROXY"  # set for a local recipient: a NO_PROXY that no other setting may replace
+from observer.config import credentials
+from observer.config.backends import Backend
+from observer.config.settings import Curator, Home
+
+# Set for a local recipient: a copy of NO_PROXY that a client's own settings cannot replace.
+DIRECT_VARIABLE = "OBSERVER_NO_PROXY"
+_SPLIT_REMEDY = "If it keeps failing, the window is split and the part at fault is set aside."
+_ABOUT_MONEY = re.compile(r"credit|billing|usage limit|insufficient.quota|current quota", re.I)
+_ABOUT_SIZE = re.compile(r"too (long|large|many tokens)|context.(length|size|window|limit)", re.I)
+# The parts of a request that are the same for every window.
+_ABOUT_SETTINGS = re.compile(
+    r"schema|grammar|output_config|response_format|max_(completion_)?tokens|temperature|header|api.key"
+    r"|(unknown|unsupported|unrecognized|invalid) (model|parameter|request argument)"
+    r"|model\b.*\b(not (found|supported|exist|support|available)|is invalid|required)",
+    re.I,
 )
-
-
-class Recipient(Struct, frozen=True):
-    address: str  # or the name of a cloud
-    details: tuple[str, ...] = ()  # a cloud's gateway, region, project or profile
-    organization: str = ""  # that of a client's login
-
-    def __str__(self) -> str:
-        more = ", ".join(filter(None, (*self.details, self.organization)))
-        return f"{self.address} ({more})" if more else self.address
-
-    def includes(self, other: "Recipient") -> bool:
-        """An agreement made before logging in names no organization, and holds for any."""
-        is_same_place = (self.address, self.details) == (other.address, other.details)
-        return is_same_place and self.organization in ("", other.organization)
 
 
 class Request(Struct):
@@ -35,40 +40,120 @@ class Request(Struct):
 
 
 class Failure(Struct):
+    """`cause` and `remedy` are only for people to read. Code decides by `fault`."""
+
     cause: str
     remedy: str
-    # window: this input would fail again. timeout: it may be either. service: any input would fail.
+    # window: this input would fail again. service: any input would fail. timeout: it may be either.
     fault: Literal["window", "timeout", "service"] = "service"
     retry_after_secs: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.cause.rstrip('.')}. {self.remedy}"
+
+
+CUT_OFF = Failure("the reply was cut off", _SPLIT_REMEDY, "window")
 
 
 class Response(Struct):
     text: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
-    cost_usd: float | None = None  # where the backend states it
+    cost_usd: float | None = None  # if the backend states it
     failure: Failure | None = None
-    model: str = ""  # the one that answered, where the backend states it
+    model: str = ""  # the one that answered, if the backend states it
     overage_until: float = 0  # the call was charged beyond the user's plan, whose limit resets then
 
 
+class Recipient(Struct, frozen=True):
+    address: str  # or the name of a cloud
+    details: tuple[str, ...] = ()  # a cloud's gateway, region, project or profile
+    organization: str = ""  # that of a client's login
+
+    def __str__(self) -> str:
+        more = ", ".join(filter(None, (*self.details, self.organization)))
+        return f"{self.address} ({more})" if more else self.address
+
+    def includes(self, other: "Recipient | None") -> bool:
+        """Return whether consent for this one covers `other`. Without an organization, it covers any."""
+        if other is None or (self.address, self.details) != (other.address, other.details):
+            return False
+        return self.organization in ("", other.organization)
+
+
+class Login(NamedTuple):
+    """How a backend would be called in some environment, and who would get the call."""
+
+    variables: dict[str, str]  # the call's whole environment
+    recipient: Recipient | None  # None: the client does not say
+    secrets: tuple[str, ...]  # the variables that it may sign in with, as names or globs
+    obstacle: Failure | None = None
+    uses_plan: bool = False
+
+
+class BackendModule(Protocol):
+    def ask(self, request: Request) -> Response:
+        """Make one model call. It runs in the worker process, with `Login.variables` as its environment."""
+
+    def login(self, curator: Curator, variables: dict[str, str]) -> Login:
+        """Ask the client for its login and its recipient, without a model call.
+
+        Only a client's module has this, and it imports no SDK. An API's module is loaded only by the worker.
+        """
+
+
+def load(backend: Backend) -> BackendModule:
+    return cast(BackendModule, importlib.import_module(f"{__package__}.{backend.module}"))
+
+
+def current_login(home: Home, curator: Curator) -> Login:
+    """Return the login that a call from this process would use."""
+    return find_login(curator, credentials.environment(home, curator.provider))
+
+
+def find_login(curator: Curator, variables: dict[str, str]) -> Login:
+    backend = curator.provider
+    missing = _missing_requirement(backend, variables)
+    if backend.client and not missing:
+        login = load(backend).login(curator, variables)
+    else:
+        recipient = None if backend.client else Recipient(credentials.address(curator, variables))
+        login = Login(variables, recipient, backend.secret_variables, missing)
+    return login._replace(variables=login.variables | _proxy_exemption(login))
+
+
+def _missing_requirement(backend: Backend, variables: Mapping[str, str]) -> Failure | None:
+    if backend.client and not shutil.which(program := backend.client.program, path=variables.get("PATH")):
+        return Failure(f"{program} is not on the PATH.", "Install it, then run `observer setup`.")
+    if backend.package and not importlib.util.find_spec(backend.package):
+        return Failure(
+            f"The {backend.package} package is missing.", f"Install the [{backend.package}] extra."
+        )
+    if backend.needs_key and not backend.has_key(variables):
+        return Failure(f"{backend.key_variables[0]} is not set.", "Set it, then run `observer setup`.")
+    return None
+
+
+def _proxy_exemption(login: Login) -> dict[str, str]:
+    """SDKs and clients send even a call to localhost through a proxy, unless NO_PROXY names it."""
+    addresses = (login.recipient.address, *login.recipient.details) if login.recipient else ()
+    if not (
+        hosts := [credentials.host_of(address) for address in addresses if credentials.is_local(address)]
+    ):
+        return {}
+    names = ("NO_PROXY", "no_proxy")
+    exempt = [host.strip() for name in names for host in login.variables.get(name, "").split(",")] + hosts
+    listed = "*" if "*" in exempt else ",".join(dict.fromkeys(filter(None, exempt)))
+    return dict.fromkeys((*names, DIRECT_VARIABLE), listed)
+
+
 def failed(cause: str, remedy: str) -> Response:
-    """The response for a failure that any input would meet."""
+    """Return the response for a failure that any input would meet."""
     return Response(failure=Failure(cause, remedy))
 
 
-SPLIT_REMEDY = "If it keeps failing, the window is split and the part at fault is set aside."
-CUT_OFF = Failure("the reply was cut off", SPLIT_REMEDY, "window")
-LATER_REMEDY = "It is tried again later; `observer scan` tries at once."
-_ABOUT_MONEY = re.compile(r"credit|billing|usage limit|insufficient.quota|current quota", re.I)
-_ABOUT_SIZE = re.compile(r"too (long|large|many tokens)|context.(length|size|window|limit)", re.I)
-# The parts of a request that are the same for every window.
-_ABOUT_SETTINGS = re.compile(
-    r"schema|grammar|output_config|response_format|max_(completion_)?tokens|temperature|header|api.key"
-    r"|(unknown|unsupported|unrecognized|invalid) (model|parameter|request argument)"
-    r"|model\b.*\b(not (found|supported|exist|support|available)|is invalid|required)",
-    re.I,
-)
+def window_failure(cause: str) -> Failure:
+    return Failure(cause, _SPLIT_REMEDY, "window")
 
 
 def http_failure(status: int, message: str, sign_in: str, retry_after: str | None = None) -> Failure:
@@ -78,15 +163,16 @@ def http_failure(status: int, message: str, sign_in: str, retry_after: str | Non
     if status == 402 or (status in (400, 429) and _ABOUT_MONEY.search(message)):
         return Failure(cause, "Check the account's credit and limits.")
     if status == 413 or (status in (400, 422) and _ABOUT_SIZE.search(message)):
-        remedy = f"If the model's context is small, lower curator.window_chars. {SPLIT_REMEDY}"
+        remedy = f"If the model's context is small, lower curator.window_chars. {_SPLIT_REMEDY}"
         return Failure(cause, remedy, "window")
     if status in (400, 422) and not _ABOUT_SETTINGS.search(message):
-        return Failure(cause, SPLIT_REMEDY, "window")
+        return window_failure(cause)
     if status < 500 and status not in (408, 409, 429):
         return Failure(cause, "Check curator.model and curator.base_url.")
     wait = float(retry_after) if retry_after and retry_after.isdigit() else 0
     kind = "rate limited" if status == 429 else "server error"
-    return Failure(f"{kind}, {cause}", LATER_REMEDY, retry_after_secs=wait)
+    remedy = "It is tried again later; `observer scan` tries at once."
+    return Failure(f"{kind}, {cause}", remedy, retry_after_secs=wait)
 
 
 def unreachable(address: object) -> Failure:

@@ -1,46 +1,134 @@
-"""The process that makes the calls. It can be killed at any moment, and takes the SDK's memory with it."""
+"""The child process that makes model calls, and the parent's handle on it. They exchange lines of JSON.
 
-import importlib
+A process can be killed at any moment. That gives a call one total deadline, and frees the SDK's memory.
+"""
+
+import contextlib
 import os
 import queue
+import select
 import signal
+import subprocess
 import sys
 import threading
+import time
+from typing import IO, Self
 
 import msgspec
 
 from observer.config.backends import BACKENDS
-from observer.curator.backends.protocol import Request, Response, failed
+from observer.core.redact import excerpt
+from observer.core.text import one_line
+from observer.curator.backends.protocol import Failure, Request, Response, failed, load
+
+START_SECS = 60
+
+
+class Stopped(Exception):
+    """We were asked to stop during a call. That is not a failure."""
+
+
+class Worker:
+    """Starts the process for the first call, and kills it when the `with` block ends."""
+
+    def __init__(self, backend: str, stop: threading.Event) -> None:
+        self._backend, self._stop = BACKENDS[backend], stop
+        self._environment: dict[str, str] = {}
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kill()
+
+    def ask(self, request: Request, environment: dict[str, str], deadline_secs: float) -> Response:
+        if environment != self._environment:  # the call must use the variables that were checked
+            self._kill()
+            self._environment = environment
+        response = Response()
+        if self._process is None:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, self._backend.name],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=environment,
+                start_new_session=True,  # its own process group, so that a client's children die with it
+            )
+            response = self._receive(START_SECS)
+        if response.failure is None:
+            assert self._process.stdin
+            with contextlib.suppress(BrokenPipeError):  # a dead process shows when we read
+                _send(self._process.stdin, request)
+            response = self._receive(deadline_secs)
+        if failure := response.failure:
+            # A server may echo the key, in a form that no pattern knows.
+            for name in (*self._backend.key_variables, *self._backend.login_tokens):
+                if len(key := environment.get(name, "")) >= 8:
+                    failure.cause = failure.cause.replace(key, name)
+            failure.cause = one_line(excerpt(failure.cause, 400))
+            if failure.fault != "window":
+                self._kill()
+        return response
+
+    def _receive(self, seconds: float) -> Response:
+        assert self._process and self._process.stdout
+        descriptor, deadline, data = self._process.stdout.fileno(), time.monotonic() + seconds, b""
+        while not data.endswith(b"\n"):
+            if self._stop.is_set():
+                raise Stopped
+            if time.monotonic() >= deadline:
+                remedy = "If the model is just slow, raise daemon.watchdog_secs."
+                cause = f"timed out: no whole reply within the deadline of {seconds:g} s"
+                return Response(failure=Failure(cause, remedy, "timeout"))
+            if select.select([descriptor], [], [], 0.1)[0]:
+                if not (chunk := os.read(descriptor, 2**16)):
+                    remedy = "Check the free memory, then run `observer scan`."
+                    return failed("the curator's process died", remedy)
+                data += chunk
+        return msgspec.json.decode(data, type=Response)
+
+    def _kill(self) -> None:
+        if process := self._process:
+            self._process = None
+            with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses for a zombie
+                os.killpg(process.pid, signal.SIGKILL)
+            with contextlib.suppress(BrokenPipeError), process:  # closes its pipes, and reaps it
+                pass
+
+
+def _send(pipe: IO[bytes], message: Request | Response) -> None:
+    pipe.write(msgspec.json.encode(message) + b"\n")
+    pipe.flush()
 
 
 def _listen(requests: queue.Queue[bytes]) -> None:
     for line in sys.stdin.buffer:
         requests.put(line)
-    # The pipe closes when the curator dies, however it dies. Nothing of ours may outlive it.
+    # The pipe closes when the parent dies, however it dies. Nothing of ours may outlive it.
     os.killpg(0, signal.SIGKILL)
 
 
-def _say(response: Response) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(response) + b"\n")
-    sys.stdout.buffer.flush()
-
-
-def main(backend: str) -> None:
+def _serve(backend: str) -> None:
     requests: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    output = sys.stdout.buffer
     try:
-        module = importlib.import_module(f"observer.curator.backends.{BACKENDS[backend].module}")
+        module = load(BACKENDS[backend])
     except ModuleNotFoundError as error:
-        _say(failed(f"the package {error.name} is missing", f"Install observer with its [{backend}] extra."))
+        remedy = f"Install observer with its [{backend}] extra."
+        _send(output, failed(f"the package {error.name} is missing", remedy))
         os._exit(1)
-    _say(Response())
+    _send(output, Response())  # ready
     while True:
         request = msgspec.json.decode(requests.get(), type=Request)
         try:
-            _say(module.ask(request))
+            _send(output, module.ask(request))
         except Exception as error:
-            _say(failed(f"{type(error).__name__}: {error}", "Check curator.base_url and the server's log."))
+            remedy = "Check curator.base_url and the server's log."
+            _send(output, failed(f"{type(error).__name__}: {error}", remedy))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    _serve(sys.argv[1])
