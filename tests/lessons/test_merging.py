@@ -137,7 +137,7 @@ def test_search_finds_an_id_and_its_start(store):
 def test_projects_of_one_name_get_different_labels(world, store):
     for name in ("work/api", "private/api", "shop"):
         store.projects.ensure(locate(str(world.root / name)))
-    assert sorted(cards.by_id(store).values()) == ["private/api", "shop", "work/api"]
+    assert sorted(cards.project_labels(store).values()) == ["private/api", "shop", "work/api"]
 
 
 def test_an_edit_into_the_words_of_another_lesson_offers_the_merge(world):

@@ -185,14 +185,7 @@ def add(
             lesson, result = intake.add(
                 store, project_id, text, kind, sources=sources, fields=given, fix=fix, route=route
             )
-            # Without --accept nothing that agents get may change: they run a plain `add` unasked.
-            keeps_scope = lesson.active and not accept
-            if lesson.live and (when_paths or when_commands) and not keeps_scope:
-                lesson = actions.take(
-                    store, "edit", lesson.id, when_paths=when_paths, when_commands=when_commands
-                )
-            if accept and not lesson.active:
-                lesson = actions.take(store, "accept", lesson.id)
+            lesson = actions.finish_adding(store, lesson, when_paths, when_commands, accept=accept)
         if lesson.active:
             hint = actions.with_arrivals(store, earlier, [ActionResult(lesson)])[0].arrival
         else:
@@ -203,9 +196,10 @@ def add(
             notes.insert(0, "You have this lesson already.")
             unused = [f"--{name}" for name, value in given.items() if value != getattr(lesson, name)]
             scope = {"--when-path": when_paths, "--when-command": when_commands}
-            if unused := unused + [flag for flag, value in scope.items() if value and keeps_scope]:
+            unused += [flag for flag, value in scope.items() if value and lesson.active and not accept]
+            if unused:
                 notes.append(f"It is unchanged: give {' and '.join(unused)} to `observer edit {lesson.id}`.")
-        if result == "queued" and (alike := views.active(store, lesson)):
+        if result == "queued" and (alike := views.closest_active(store, [lesson])[0]):
             notes.append("The closest active lessons, in case it repeats or contradicts one:")
             notes += [f"  {other.id}  {one_line(other.text)}" for other in alike]
             notes.append(f"`observer merge {lesson.id} ID` joins two; `observer deactivate ID` retires one.")
@@ -258,15 +252,15 @@ def print_backtest(found: backtest.Backtest, examples: int = backtest.EXAMPLES, 
     room = max((terminal_width(sys.stderr if err else sys.stdout) or _PIPE_WIDTH) - _DATE_WIDTH, 20)
     for firing in found.examples[:examples]:
         text = firing.text if len(firing.text) <= room else firing.text[: room - 1] + "…"
-        say((f"  {local_date(firing.at)} ", "dim"), ("✗ ", "red") if firing.failed else "  ", text, err=err)
+        say((f"  {local_date(firing.event.at)} ", "dim"), ("✗ ", "red") if firing.event.failed else "  ", text, err=err)
     if found.warning:
         say((found.warning, "yellow"), err=err)
 
 
 def _as_json(found: backtest.Backtest) -> dict[str, Any]:
     matches = [
-        {"command": f.event.text, "failed": f.failed, "session": f.session, "at": iso(f.at), "line": f.line}
-        for f in found.firings
+        {"command": event.text, "failed": event.failed, "session": event.session, "at": iso(event.at), "line": line}
+        for event, line in ((firing.event, firing.line) for firing in found.firings)
     ]
     return {
         "matches": matches,

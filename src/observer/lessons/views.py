@@ -1,12 +1,14 @@
 """A lesson as data: what --json prints, and what the terminal and the page show."""
 
+import heapq
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from observer.core import words
 from observer.core.errors import ObserverError
-from observer.core.model import FIELDS, LIVE, Evidence, Fix, Guard, Kind, Lesson, Origin, Route, Status
+from observer.core.model import FIELDS, LIVE, Evidence, Fix, Guard, Kind, Lesson, Origin, Route, Status, searched_text
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, lifecycle
 from observer.lessons.render import documents, drafts
@@ -173,12 +175,26 @@ def _refs(lessons: list[Lesson]) -> list[LessonRef]:
     return [LessonRef(lesson.id, lesson.text) for lesson in lessons]
 
 
-def active(store: Store, lesson: Lesson, limit: int = 3) -> list[Lesson]:
-    """Return the most similar lessons that an agent would get beside it. Opposites look similar too."""
-    projects = [lesson.project_id, None] if lesson.project_id else None
-    where = Filter(statuses=[Status.ACTIVATED], projects=projects)
-    found = store.lessons.similar(_wording(lesson), where, limit + 1)
-    return [other for other in found if other.id != lesson.id][:limit]
+def closest_active(store: Store, lessons: list[Lesson], limit: int = 3) -> list[list[Lesson]]:
+    """For each lesson, return the active ones that share most words with it. Opposites share words too."""
+    active = [(other, _terms(other)) for other in store.lessons.find(Filter(statuses=[Status.ACTIVATED]))]
+
+    def closest(lesson: Lesson) -> list[Lesson]:
+        ours, scopes = _terms(lesson), (lesson.project_id, None)
+        shares = [
+            (len(common) / len(ours | theirs), other)
+            for other, theirs in active
+            if other.id != lesson.id and (not lesson.project_id or other.project_id in scopes)
+            # One word in common with a long lesson is only noise.
+            if (common := ours & theirs) and 4 * len(common) >= min(len(ours), len(theirs))
+        ]
+        return [other for _, other in heapq.nlargest(limit, shares, key=lambda pair: pair[0])]
+
+    return list(map(closest, lessons))
+
+
+def _terms(lesson: Lesson) -> set[str]:
+    return set(words.terms(f"{lesson.text} {lesson.english}"))
 
 
 def merge_targets(store: Store, lesson: Lesson, search: str = "", limit: int = 5) -> list[Lesson]:
@@ -188,9 +204,5 @@ def merge_targets(store: Store, lesson: Lesson, search: str = "", limit: int = 5
     if search:
         found = store.lessons.find(where, limit=limit + 1)
     else:
-        found = store.lessons.similar(_wording(lesson), where, limit + 1)
+        found = store.lessons.similar(searched_text(lesson), where, limit + 1)
     return [other for other in found if not lifecycle.why_not_merge(lesson, other)][:limit]
-
-
-def _wording(lesson: Lesson) -> str:
-    return " ".join([lesson.text, lesson.english, *lesson.keywords])
