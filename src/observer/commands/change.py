@@ -252,14 +252,25 @@ def print_backtest(found: backtest.Backtest, examples: int = backtest.EXAMPLES, 
     room = max((terminal_width(sys.stderr if err else sys.stdout) or _PIPE_WIDTH) - _DATE_WIDTH, 20)
     for firing in found.examples[:examples]:
         text = firing.text if len(firing.text) <= room else firing.text[: room - 1] + "…"
-        say((f"  {local_date(firing.event.at)} ", "dim"), ("✗ ", "red") if firing.event.failed else "  ", text, err=err)
+        say(
+            (f"  {local_date(firing.event.at)} ", "dim"),
+            ("✗ ", "red") if firing.event.failed else "  ",
+            text,
+            err=err,
+        )
     if found.warning:
         say((found.warning, "yellow"), err=err)
 
 
 def _as_json(found: backtest.Backtest) -> dict[str, Any]:
     matches = [
-        {"command": event.text, "failed": event.failed, "session": event.session, "at": iso(event.at), "line": line}
+        {
+            "command": event.text,
+            "failed": event.failed,
+            "session": event.session,
+            "at": iso(event.at),
+            "line": line,
+        }
         for event, line in ((firing.event, firing.line) for firing in found.firings)
     ]
     return {

@@ -8,7 +8,19 @@ from msgspec import Struct
 
 from observer.core import words
 from observer.core.errors import ObserverError
-from observer.core.model import FIELDS, LIVE, Evidence, Fix, Guard, Kind, Lesson, Origin, Route, Status, searched_text
+from observer.core.model import (
+    FIELDS,
+    LIVE,
+    Evidence,
+    Fix,
+    Guard,
+    Kind,
+    Lesson,
+    Origin,
+    Route,
+    Status,
+    searched_text,
+)
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, lifecycle
 from observer.lessons.render import documents, drafts
