@@ -11,6 +11,8 @@ pytestmark = pytest.mark.slow
 
 CORRECTION = "no, use pnpm instead of npm"
 LESSON = "Use pnpm instead of npm."
+# A fix is not given at the start, and this one's error never occurs.
+WAITS = ("--kind", "fix", "--command", "make release", "--error", "No rule to make target")
 
 
 @pytest.fixture
@@ -84,7 +86,7 @@ def test_a_blocked_command_does_not_run_and_the_model_is_told_why(world, agents,
         agents.trust_codex_hooks()
     world.run(
         "guard",
-        world.active("Markers are made by the release job.", "--kind", "answer", "--question", "Who marks?"),
+        world.active("Markers are made by the release job.", *WAITS),
         "--command",
         "touch forbidden",
         "--block",
@@ -118,7 +120,7 @@ def test_a_failure_brings_up_its_fix(world, agents, name, shell):
 
 def test_claude_code_searches_and_proposes_through_mcp(world, agents):
     world.run("setup", "--yes", "--no-service", "--agent", "claude-code")
-    world.active("Deploy with the blue script.", "--kind", "answer", "--question", "How do we deploy?")
+    world.active("Deploy with the blue script.", *WAITS)
     search = Reply(call=("mcp__observer__search_lessons", {"query": "deploy"}))
     propose = Reply(
         call=("mcp__observer__propose_lesson", {"text": "Keep replies short.", "quote": "you talk too much"})

@@ -247,7 +247,7 @@ def _title(profile: Agent) -> str:
 def _say_outcome(outcome: str | Failure, *, err: bool) -> bool:
     """Say how a trial call went, and return whether it worked."""
     if isinstance(outcome, Failure):
-        say((f"It failed: {outcome.cause.rstrip('.')}. {outcome.remedy}", "red"), err=err)
+        say((f"It failed: {outcome}", "red"), err=err)
     else:
         say(("It works. ", "green"), outcome, err=err)
     return isinstance(outcome, str)

@@ -16,8 +16,7 @@ from observer.core.model import Finding, Notice, Ok, Problem
 from observer.core.project import Place
 from observer.core.text import either
 from observer.curator import consent
-from observer.curator.backends import route
-from observer.curator.backends.protocol import Failure
+from observer.curator.backends.protocol import Failure, current_login
 from observer.diagnostics import health
 from observer.install import curators, hooks, service
 from observer.lessons import actions, intake
@@ -131,13 +130,13 @@ def _check_curator(store: Store, curator: Curator) -> Iterator[Finding]:
     if not curator.uses_model:
         yield Ok(curator.backend)
         return
-    reached = route.here(home, curator)
-    if failure := reached.obstacle or consent.objection(store, curator, reached.recipient):
+    login = current_login(home, curator)
+    if failure := consent.obstacle(store, curator, login):
         kind = Notice if has_service else Problem
         yield kind(f"In this shell: {failure.cause.rstrip('.')}.", failure.remedy)
     elif curator.provider.serves_any_model and (missing := curators.missing(home, curator)):
         yield Problem(*missing)
     else:
-        yield Ok(f"{curator.backend}, {curator.model} at {reached.recipient}")
+        yield Ok(f"{curator.backend}, {curator.model} at {login.recipient}")
     if curators.needs_model(home, curator):
         yield Notice("curator.model is still the default.", "Set it to your server's model.")

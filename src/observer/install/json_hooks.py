@@ -57,7 +57,7 @@ class JsonHooks(Installer):
                     yield Step(what, partial(self._apply, path, sections, present))
             except (ObserverError, OSError) as error:
                 if present or _mentions_us(path):
-                    yield self._obstacle(path, sections, present, error)
+                    yield self._obstacle(path, sections, present, explain(error))
 
     def is_installed(self) -> bool:
         try:
@@ -111,16 +111,15 @@ class JsonHooks(Installer):
         for event, groups in file.section(_HOOKS).items():
             for group_index, group in _objects(groups):
                 for hook_index, hook in _objects(group.get("hooks")):
-                    program, *arguments = _words(str(hook.get("command")))
+                    program, *rest = _words(str(hook.get("command")))
+                    if not program.endswith("/bin/hook"):
+                        continue
                     path = os.path.realpath(os.path.expanduser(os.path.expandvars(program)))
-                    runs_here = program.endswith("/bin/hook") and path == str(self._home.launcher.resolve())
+                    runs_here = path == str(self._home.launcher.resolve())
                     # Release 0.1.0 wrote an absolute path, which settings may bring from another machine.
-                    is_old = re.fullmatch(r"/.*observer.*/bin/hook", program) and arguments[1:] == [
-                        "||",
-                        "true",
-                    ]
+                    is_old = re.match("/.*observer", program) and rest[1:] == ["||", "true"]
                     if runs_here or (is_old and not os.path.exists(program)):
-                        yield _Entry(event, group_index, hook_index, group, runs_here, CAPTURE in arguments)
+                        yield _Entry(event, group_index, hook_index, group, runs_here, rest[:1] == [CAPTURE])
 
     def _edited(self, path: Path, sections: _Sections, present: bool) -> SettingsFile:
         file = self._read(path)
@@ -162,16 +161,14 @@ class JsonHooks(Installer):
             if (file := self._edited(path, sections, present)).is_changed:
                 _save(store, file, present)
         except (ObserverError, OSError) as error:
-            raise self._obstacle(path, sections, present, error) from None
+            raise self._obstacle(path, sections, present, explain(error)) from None
 
-    def _obstacle(
-        self, path: Path, ours: _Sections, present: bool, error: ObserverError | OSError
-    ) -> Obstacle:
+    def _obstacle(self, path: Path, ours: _Sections, present: bool, cause: str) -> Obstacle:
         remedy = f"Take out by hand what names {portable_path(self._home)} or {_SERVER_NAME}."
         if present:
             text = settings_file.dumps(path, ours).strip()
             remedy = f"For {self._agent.title}, add this to it by hand:\n\n{text}\n"
-        return Obstacle(path, f"{explain(error)} It stays as it is. {remedy}")
+        return Obstacle(path, f"{cause} It stays as it is. {remedy}")
 
     def _check_user_settings(self) -> Iterator[Finding]:
         agent, path = self._agent, self._agent.hooks_file()
@@ -217,10 +214,8 @@ def _set_server(file: SettingsFile, section_name: str, server: dict[str, Any] | 
     section = file.section(section_name)
     known = section.get(_SERVER_NAME, {})
     arguments = known.get("args") if isinstance(known, dict) else None
-    is_ours = arguments == _OLD_SERVER_ARGUMENTS or re.search(
-        rf"exec .*/bin/hook'? {MCP}", json.dumps(arguments)
-    )
-    if _SERVER_NAME in section and not is_ours:
+    is_launched = re.search(rf"exec .*/bin/hook'? {MCP}", json.dumps(arguments))
+    if _SERVER_NAME in section and not is_launched and arguments != _OLD_SERVER_ARGUMENTS:
         return
     if server:
         if list(known.get("env") or ()) == ["OBSERVER_HOME"]:

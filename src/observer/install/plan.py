@@ -13,7 +13,7 @@ from observer.config.settings import Curator, Home
 from observer.core import files
 from observer.core.project import Place
 from observer.curator import budget, consent
-from observer.curator.backends import route
+from observer.curator.backends.protocol import current_login, find_login
 from observer.install import curators, hooks, service
 from observer.install.hooks import Obstacle, Step
 from observer.lessons import projects
@@ -105,7 +105,7 @@ def has_full_consent(home: Home, curator: Curator) -> bool:
 def reaches_another_recipient(home: Home, curator: Curator) -> bool:
     """Return whether this shell would send elsewhere than the user has agreed to."""
     agreed = _look_up(home, partial(consent.agreed_recipient, curator=curator))
-    reached = route.here(home, curator).recipient if agreed and curator.uses_model else None
+    reached = current_login(home, curator).recipient if agreed and curator.uses_model else None
     return bool(agreed and reached and not agreed.includes(reached))
 
 
@@ -148,7 +148,7 @@ def _curator_step(home: Home, curator: Curator, *, has_read_terms: bool) -> Step
 
     is_news = bool(changed)
     if curator.uses_model and not changed:
-        reached = route.find(curator, credentials.afresh(home, curator.provider)).recipient
+        reached = find_login(curator, credentials.afresh(home, curator.provider)).recipient
         is_news = reached != _look_up(home, partial(consent.agreed_recipient, curator=curator))
         is_news |= has_read_terms and not has_full_consent(home, curator)
     model = f", with {curator.model}" if curator.uses_model else ""
