@@ -248,7 +248,7 @@ def test_a_file_that_cannot_be_trusted_is_named_and_changes_nothing(pair, name, 
     (skipped,) = b.sync().skipped
     assert (skipped.path, reason in skipped.reason, b.lessons()) == (str(path), True, [])
     found = state.findings(b.store, Settings(sync=Sync(str(b.folder))))
-    assert found.problems + found.notices == [str(skipped)]
+    assert [finding.detail for finding in found] == [str(skipped)]
     path.unlink()
     a.file.write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))  # as git may check it out
     assert (b.sync().skipped, b.statuses()) == ([], [(PNPM, "active")])

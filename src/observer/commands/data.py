@@ -1,4 +1,4 @@
-"""Lessons out and lessons in."""
+"""The commands that move lessons out and in: export, import, sync and forget."""
 
 import os
 from collections import Counter
@@ -14,29 +14,22 @@ from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.project import locate
 from observer.core.text import counted, one_line
+from observer.lessons import forget as forgetting
 from observer.lessons import guards
-from observer.lessons.forget import (
-    ForgetPlan,
-    exported_files,
-    load_job,
-    of_history,
-    of_lesson,
-    of_project,
-    of_session,
-)
-from observer.lessons.render import documents, leftovers
-from observer.lessons.render.publish import write_snapshot
+from observer.lessons.forget import ForgetPlan
+from observer.lessons.render import blocks, documents
 from observer.opening import while_forgetting
-from observer.sharing import export as sharing_export
+from observer.sharing import export as sharing
 from observer.sharing import imports
 from observer.sources import ingest
 from observer.store.store import Store
 from observer.sync import exchange, records, state
-from observer.sync.folder import Key, key_ids, plain_checksums, save
-from observer.sync.records import label
+from observer.sync import folder as sync_folder
+from observer.sync.merge import SyncPlan
 from observer.terminal.printing import print_json, say, short_path
 
 _SKIPPED_SHOWN = 10
+_LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the screen with them
 
 Target = Annotated[
     str | None, typer.Option("--project", metavar="PATH", help="This project, not the current one.")
@@ -59,18 +52,15 @@ def export(
         owner = store.projects.ensure(place)
         if to:
             path = ((Path(place.checkout) if project else Path.cwd()) / to).absolute()
-            result = sharing_export.export_block(store, owner.id, path)
-            write_snapshot(store)  # those lessons rank last now
+            result = sharing.export_block(store, owner.id, path)
         else:
-            result = sharing_export.export(store, owner, Path(place.checkout))
+            result = sharing.export(store, owner, Path(place.checkout))
     if as_json:
         print_json(result)
         return
-    changes = (
-        f"{counted(len(result.written), 'file')} written, {len(result.removed)} removed"
-        if result.written or result.removed
-        else "nothing changed"
-    )
+    changes = "nothing changed"
+    if result.written or result.removed:
+        changes = f"{counted(len(result.written), 'file')} written, {len(result.removed)} removed"
     say(f"{counted(result.lessons, 'active lesson')} in {result.path}: {changes}.")
     if to:
         for line in result.removed:
@@ -102,37 +92,30 @@ def import_(
     if as_json:
         print_json(result)
     else:
-        _show(result)
+        _show_import(result)
 
 
-def _show(result: imports.Imported) -> None:
+def _show_import(result: imports.Imported) -> None:
     if result.passed_over:
         say("Passed over as no lesson (`observer add` takes any that is one):")
-        for one in result.passed_over:
-            say((f"  {one.source}  {one.text}", "dim"), wrap=False)
+        for passed in result.passed_over:
+            say((f"  {passed.source}  {passed.text}", "dim"), wrap=False)
         say()
     for candidate in result.candidates:
-        say(
-            (f"{candidate.id}  ", "cyan"),
-            one_line(candidate.text),
-            (f"  {candidate.source}", "dim"),
-            indent=10,
-        )
-        for alike in candidate.closest:
-            say((f"          close to the active {alike.id}: ", "yellow"), one_line(alike.text))
+        source = f"  {candidate.source}"
+        say((f"{candidate.id}  ", "cyan"), one_line(candidate.text), (source, "dim"), indent=10)
+        for other in candidate.closest:
+            say((f"          close to the active {other['id']}: ", "yellow"), one_line(other["text"]))
     others = {
         "rejected there, so kept out of review": result.dismissed,
         "known already": result.known,
         "forgotten": result.forgotten,
         "passed over as no lesson": result.not_lessons,
     }
-    say(
-        f"Queued {counted(result.queued, 'lesson')}",
-        *(f"; {count} {what}" for what, count in others.items() if count),
-        ".",
-    )
-    for path_of_project in result.projects:
-        say((f"Project: {path_of_project}", "dim"))
+    counts = "".join(f"; {count} {what}" for what, count in others.items() if count)
+    say(f"Queued {counted(result.queued, 'lesson')}{counts}.")
+    for project in result.projects:
+        say((f"Project: {project}", "dim"))
     for note in result.notes:
         say(note)
     for skipped in result.skipped_files[:_SKIPPED_SHOWN]:
@@ -141,10 +124,6 @@ def _show(result: imports.Imported) -> None:
         say((f"Skipped {more:,} more; --json lists them.", "dim"))
     if result.queued:
         say("Next: ", ("observer review", "bold"))
-
-
-# `observer sync`.
-_LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the screen with them
 
 
 def sync_(
@@ -165,30 +144,31 @@ def sync_(
             raise UsageError("Name the folder once: `observer sync FOLDER`, such as ~/dotfiles/observer.")
         if chosen.exists() and not chosen.is_dir():
             raise ObserverError(f"Cannot sync with {chosen}: it is a file. Name the folder that holds it.")
-        key, is_first = _key(store, chosen), not state.is_agreed(store, chosen)
-        confirmed, plain = state.load(store).confirmed, plain_checksums(chosen)
+        key = sync_folder.choose_key(
+            store.home, chosen, partial(_ask_key, chosen) if is_interactive() else None
+        )
+        is_first = not state.is_agreed(store, chosen)
         can_ask = dry_run or is_first or yes or is_interactive()
-        unseen = [path for path, checksum in plain.items() if can_ask and checksum not in confirmed]
-        if dry_run or is_first or unseen:
-            found = exchange.preview(store, chosen, key, plain.values(), place_at())
-            _show_plan(found, chosen, None if dry_run else _LESSONS_SHOWN, err=as_json)
-            _show_terms(found, unseen, is_first=is_first, err=as_json)
+        plain = exchange.files_to_confirm(store, chosen) if can_ask else {}
+        if dry_run or is_first or plain:
+            plan, result = exchange.preview(store, chosen, key, place_at(), plain.values())
+            _show_plan(plan, chosen, None if dry_run else _LESSONS_SHOWN, err=as_json)
+            _show_terms(store, result, list(plain), is_first=is_first, err=as_json)
             if dry_run:
                 if as_json:
-                    print_json(found.result)
+                    print_json(result)
                 else:
-                    _show_left_out(found.result)
+                    _show_left_out(result)
                 return
             if not agreed("Sync with this folder from now on?" if is_first else "Take it in?", yes=yes):
                 if is_first:
                     raise typer.Abort
-                unseen = []
+                plain = {}
         if not store.home.sync_key.exists():
-            save(store.home, key)
-            if key.id not in key_ids(chosen):
-                _show_key(store, key, err=as_json)
-        exclusion = partial(while_forgetting, store)
-        result = exchange.run(store, chosen, place_at(), exclusion, plain.values() if unseen else ())
+            sync_folder.save(store.home, key)
+            if key.id not in sync_folder.key_ids(chosen):
+                _show_key(store.home.sync_key, key.text, err=as_json)
+        result = exchange.run(store, chosen, place_at(), partial(while_forgetting, store), plain.values())
         if chosen != remembered:
             settings.save(store.home, "sync.folder", short_path(str(chosen)))
     if as_json:
@@ -203,86 +183,70 @@ def sync_(
     _show_left_out(result)
 
 
-def _key(store: Store, folder: Path) -> Key:
-    """This machine's key, the one that the folder needs, or a new one. Nothing is saved yet."""
-    if store.home.sync_key.exists():
-        return exchange.key_for(store, folder)
-    if not (in_use := key_ids(folder)):
-        return Key.new()
-    remedy = (
-        f"Copy {short_path(str(store.home.sync_key))} from a machine that syncs there, or run this in a "
-        "terminal and paste the key. If the key is lost, name an empty folder."
-    )
-    if not is_interactive():
-        raise ObserverError(f"The files in {folder} are encrypted, and this machine has no key. {remedy}")
+def _ask_key(folder: Path) -> str:
     say(f"The files in {short_path(str(folder))} are encrypted. The first sync showed their key.", err=True)
-    key = Key.parse(typer.prompt("Key", hide_input=True, err=True))
-    if key is None or key.id not in in_use:
-        raise ObserverError(f"That is not the key of these files. {remedy}")
-    return key
+    return str(typer.prompt("Key", hide_input=True, err=True))
 
 
-def _show_key(store: Store, key: Key, *, err: bool) -> None:
-    say(f"\nThis is your sync key, saved in {short_path(str(store.home.sync_key))}:", err=err)
-    say((f"  {key.text}", "bold"), err=err, wrap=False)
+def _show_key(path: Path, key: str, *, err: bool) -> None:
+    say(f"\nThis is your sync key, saved in {short_path(str(path))}:", err=err)
+    say((f"  {key}", "bold"), err=err, wrap=False)
     say("Keep it in a password manager. Your other machines need it, and so does the backup.\n", err=err)
 
 
-def _show_plan(found: exchange.Preview, folder: Path, limit: int | None, *, err: bool) -> None:
-    plan, tell = found.plan, partial(say, err=err)
+def _show_plan(plan: SyncPlan, folder: Path, limit: int | None, *, err: bool) -> None:
+    tell = partial(say, err=err)
     if not folder.exists():
         tell(f"{short_path(str(folder))} does not exist yet, so nothing arrives from it.")
-    elif not plan.arrivals and not plan.forgotten:
+    elif not plan.incoming and not plan.forgotten:
         tell(f"Nothing arrives from {short_path(str(folder))}.")
     changes = {
-        "These arrive": [one.record for one in plan.arrivals if one.is_new],
-        "These change, and will then be": [one.record for one in plan.arrivals if not one.is_new],
+        "These arrive": [entry.record for entry in plan.incoming if entry.is_new],
+        "These change, and will then be": [entry.record for entry in plan.incoming if not entry.is_new],
         "These were forgotten on another machine, and go for good": plan.forgotten,
     }
     for heading, listed in changes.items():
         if not listed:
             continue
-        statuses = Counter(one.lesson.status.label for one in listed).most_common()
+        statuses = Counter(record.lesson.status.label for record in listed).most_common()
         tell((heading, "bold"), f" ({', '.join(f'{count:,} {status}' for status, count in statuses)}):")
         # What acts at once comes first: guards, then the other active lessons.
-        ranked = sorted(listed, key=lambda one: (not one.lesson.active, not one.lesson.guard, one.project))
+        ranked = sorted(
+            listed, key=lambda item: (not item.lesson.active, not item.lesson.guard, item.project)
+        )
         for record in ranked[:limit]:
-            lesson, project = record.lesson, label(record.project)
-            tell(
-                (f"  {lesson.id} {lesson.status.label}, {project}: ", "dim"),
-                one_line(documents.as_given(lesson)),
-            )
+            lesson = record.lesson
+            label = f"  {lesson.id} {lesson.status.label}, {records.label(record.project)}: "
+            tell((label, "dim"), one_line(documents.as_given(lesson)))
             if lesson.guard:
                 tell(f"      Its guard {guards.describe(lesson.guard)}.")
         if limit and len(listed) > limit:
             tell(f"  And {len(listed) - limit:,} more. --dry-run lists all.")
 
 
-def _show_terms(found: exchange.Preview, plain: list[Path], *, is_first: bool, err: bool) -> None:
+def _show_terms(store: Store, result: state.Synced, plain: list[Path], *, is_first: bool, err: bool) -> None:
+    tell = partial(say, err=err)
     for path in plain:
-        say(
+        tell(
             f"{short_path(str(path))} is plain text, as observer 0.2 wrote it. "
-            "Anyone who can write there may have changed it, so check what arrives.",
-            err=err,
+            "Anyone who can write there may have changed it, so check what arrives."
         )
     if is_first:
-        say(
-            f"\nYour lessons ({len(found.ours.records):,} on this machine) go into the folder with their "
-            "quotes, encrypted. Only machines with your key can read or change them.",
-            err=err,
+        tell(
+            f"\nYour lessons ({result.lessons:,} on this machine) go into the folder with their "
+            "quotes, encrypted. Only machines with your key can read or change them."
         )
-    if is_first and found.ours.tombstones.ids:
-        say("What you have forgotten on this machine will be forgotten on the others too.", err=err)
+    if is_first and records.tombstones(store).ids:
+        tell("What you have forgotten on this machine will be forgotten on the others too.")
 
 
-def _show_left_out(result: exchange.Synced) -> None:
+def _show_left_out(result: state.Synced) -> None:
     for waiting in result.waiting:
         say(str(waiting))
     for warning in (*map(str, result.skipped), *result.plain_warnings):
         say(("· ", "yellow"), warning)
 
 
-# `observer forget`.
 def forget(
     lesson: Annotated[
         str | None, typer.Option(metavar="ID", help="A lesson, with the messages that it quotes.")
@@ -303,64 +267,68 @@ def forget(
     named = sum(map(bool, (lesson, session, project, history)))
     with opened(finish_forgetting=False) as store:
         chosen, exclusion = settings.load(store.home), partial(while_forgetting, store)
-        if load_job(store):
+        if forgetting.load_job(store):
             left = exchange.forget(store, chosen, None, exclusion)
             say("Finished a forget that was interrupted.", err=True)
-            if not named or (lesson and any(one.startswith(lesson) for one in records.load(store).ids)):
-                _report(store, left, ForgetPlan(), 0, as_json=as_json)
+            if not named or (
+                lesson and any(gone.startswith(lesson) for gone in records.tombstones(store).ids)
+            ):
+                _show_forgotten(store, left, ForgetPlan(), 0, as_json=as_json)
                 return
         if named != 1:
             raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
         ingest.read(store, chosen)
         if lesson:
-            plan = of_lesson(store, lesson)
+            plan = forgetting.of_lesson(store, lesson)
         elif session:
-            plan = of_session(store, session)
+            plan = forgetting.of_session(store, session)
+        elif project:
+            plan = forgetting.of_project(store, store.projects.named(project).id)
         else:
-            plan = of_project(store, store.projects.named(project).id) if project else of_history(store)
+            plan = forgetting.of_history(store)
         events = store.events.count(plan.sessions)
-        say("This removes, with no undo:", err=as_json)
-        if plan.sessions or history:
-            say(
-                f"  - {counted(events, 'event')} of {counted(len(plan.sessions), 'session')}, "
-                "and their lines in observations.jsonl",
-                err=as_json,
-            )
-        if plan.lessons:
-            say(f"  - {counted(len(plan.lessons), 'lesson')}, with all quotes and files:", err=as_json)
-        for one in plan.lessons:
-            say((f"    {one.id} ({one.status.label})  ", "dim"), one.text, err=as_json, indent=6)
-            for path in exported_files(store, one):
-                say(f"      {path}", err=as_json)
-        say(
-            "  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.",
-            err=as_json,
-        )
-        for one in plan.namesakes:
-            say(
-                f"The lesson {one.id} has the same words but was not made from it, so it stays. "
-                f"`observer forget --lesson {one.id}` removes it too.",
-                err=as_json,
-            )
-        if (folder := state.agreed_folder(store, chosen)) and not history:
-            say(f"It also goes from {folder}, and from your other machines when they sync.", err=as_json)
-            if locate(str(folder)).in_git:
-                say("That folder is in git: git's history keeps the text of what was committed.", err=as_json)
+        _show_forget_plan(store, plan, events, state.agreed_folder(store, chosen), err=as_json)
         if not agreed("Forget it?", yes=yes):
             raise typer.Abort
-        _report(store, exchange.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
+        _show_forgotten(store, exchange.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
 
 
-def _report(store: Store, left: exchange.Forgotten, plan: ForgetPlan, events: int, *, as_json: bool) -> None:
+def _show_forget_plan(store: Store, plan: ForgetPlan, events: int, folder: Path | None, *, err: bool) -> None:
+    tell = partial(say, err=err)
+    tell("This removes, with no undo:")
+    if plan.sessions or plan.raw_history:
+        sessions = counted(len(plan.sessions), "session")
+        tell(f"  - {counted(events, 'event')} of {sessions}, and their lines in observations.jsonl")
+    if plan.lessons:
+        tell(f"  - {counted(len(plan.lessons), 'lesson')}, with all quotes and files:")
+    for lesson in plan.lessons:
+        tell((f"    {lesson.id} ({lesson.status.label})  ", "dim"), lesson.text, indent=6)
+        for path in forgetting.exported_files(store, lesson):
+            tell(f"      {path}")
+    tell("  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.")
+    for lesson in plan.namesakes:
+        tell(
+            f"The lesson {lesson.id} has, or once had, the same words but was not made from it, so it stays. "
+            f"`observer forget --lesson {lesson.id}` removes it too."
+        )
+    if folder and not plan.raw_history:
+        tell(f"It also goes from {folder}, and from your other machines when they sync.")
+        if locate(str(folder)).in_git:
+            tell("That folder is in git: git's history keeps the text of what was committed.")
+
+
+def _show_forgotten(
+    store: Store, left: exchange.Forgotten, plan: ForgetPlan, events: int, *, as_json: bool
+) -> None:
     if left.error:
         raise ObserverError(f"It is gone from this machine, but not yet from the sync folder. {left.error}")
     if as_json:
         print_json(
             {
-                "lessons": [one.id for one in plan.lessons],
+                "lessons": [lesson.id for lesson in plan.lessons],
                 "sessions": len(plan.sessions),
                 "events": events,
-                "namesakes": [one.id for one in plan.namesakes],
+                "namesakes": [lesson.id for lesson in plan.namesakes],
                 "still_in": list(map(str, left.still_in)),
             }
         )
@@ -372,5 +340,5 @@ def _report(store: Store, left: exchange.Forgotten, plan: ForgetPlan, events: in
             say(f"It stays in {path} until that machine syncs. If that machine is gone, delete the file.")
         else:
             say(f"It stays in {path}, which is not being synced. Sync with that folder, or delete the file.")
-    for notice in leftovers.findings(store, chosen).notices:
-        say(notice)
+    for notice in blocks.findings(store, chosen):
+        say(notice.detail)

@@ -1,6 +1,11 @@
-"""A block that colleagues commit to: exporting to it, and offering their lines for review."""
+"""Shares lessons with colleagues through git: as files in .observer/, or in an instruction file's block.
+
+What arrives from a repository is only ever queued for review.
+"""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -10,23 +15,30 @@ from msgspec.structs import replace
 from observer.core import files, words
 from observer.core.errors import ObserverError
 from observer.core.model import EXPORTED, Evidence, Fix, Guard, Kind, Lesson, Project, Route, Status, digest
-from observer.lessons import guards, intake, lifecycle
+from observer.lessons import guard_rules, guards, intake, lifecycle
 from observer.lessons.changes import Ledger, transaction
-from observer.lessons.render import blocks, documents, drafts, leftovers
-from observer.lessons.render.blocks import FOLDER, INDEX, lesson_files, write_index
+from observer.lessons.render import blocks, documents, drafts
 from observer.lessons.render.documents import Fields, without_local_paths
+from observer.lessons.render.publish import write_snapshot
 from observer.lessons.render.snapshot import failure_signature
 from observer.recall.selection import bullet
 from observer.store.lessons import Filter, Output, wording_key
 from observer.store.store import Store
 from observer.sync import records
 
-# One lesson as a file in a repository's .observer/: writing it, and reading a colleague's.
-FORMAT = "1"
-MAX_FILE_BYTES = 100_000
+_FORMAT = "1"
+_MAX_FILE_BYTES = 100_000
 _WORD = re.compile(r"\w(?:[\w.@:/\\+-]*\w)?")
-# Whether it warns or refuses is each person's own choice.
-_GUARD_RULES = ("commands", "without", "paths", "adds", "in_paths", "except_paths")
+# Whether a guard warns or refuses is each person's own choice.
+_GUARD_RULES = ("commands", "without", "allow", "paths", "adds", "in_paths", "except_paths")
+
+
+class Exported(Struct):
+    path: str
+    lessons: int
+    written: list[str] = []
+    removed: list[str] = []
+    queued: int = 0
 
 
 class SharedFile(Struct):
@@ -35,21 +47,47 @@ class SharedFile(Struct):
     lesson: Lesson  # without an id or a project
 
 
-def name_for(lesson: Lesson) -> str:
+def export(store: Store, project: Project, checkout: Path) -> Exported:
+    """Write the project's active lessons to .observer/, one file each."""
+    folder = checkout / blocks.FOLDER
+    if folder.is_symlink() or folder.resolve() == store.home.root.resolve():
+        raise ObserverError(
+            f"Cannot export to {folder}: it is a link, or observer's own home. "
+            f"Export from a project with a plain {blocks.FOLDER} folder."
+        )
+    with transaction(store):
+        queued = receive(store, project.id, folder)  # never write over what a colleague sent
+        lessons = store.lessons.find(Filter(projects=[project.id]), "newest")[::-1]
+        owners = {Path(output.path).name: output.owner for output in store.outputs.of_kind("shared")}
+        names = {owner: name for name, owner in owners.items()}
+        folders = store.projects.paths(project.id)
+        theirs = [lesson for lesson in lessons if lesson.id in names and lesson.origin == "imported"]
+        outdated = {old_id for lesson in theirs for old_id in lesson.replaces}
+        result = Exported(str(folder), sum(lesson.active for lesson in lessons), queued=queued)
+        for lesson in lessons:
+            path = folder / names.get(lesson.id, _file_name(lesson))
+            if path.is_symlink():
+                raise ObserverError(f"Cannot export to {path}: it is a link. Remove it, then export again.")
+            if lesson.active and lesson.id not in outdated:
+                text = render(lesson, folders)
+                if not path.exists() or files.read_text(path) != text:
+                    drafts.write(store, path, text, "shared", lesson.id, 0o644)
+                    result.written.append(path.name)
+            elif lesson.id in names and lesson.origin != "imported" and path.exists():
+                drafts.remove(store, path)
+                result.removed.append(path.name)
+        if blocks.write_index(folder):
+            result.written.append(blocks.INDEX)
+    return result
+
+
+def _file_name(lesson: Lesson) -> str:
     text = without_local_paths(lesson.english or lesson.text, [])
     return f"{documents.slug(text)}-{digest(words.normal(lesson.text)) % 16**6:06x}.md"
 
 
-def guard_rules(guard: Guard | None, folders: list[str]) -> dict[str, list[str]]:
-    return {
-        name: [without_local_paths(rule, folders) for rule in rules]
-        for name in _GUARD_RULES
-        if guard and (rules := getattr(guard, name))
-    }
-
-
-def render(lesson: Lesson, folders: list[str], *, with_guard: bool = True) -> str:
-    """It has no ids, quotes or local paths, so it is equal on every machine."""
+def render(lesson: Lesson, folders: list[str]) -> str:
+    """Return a lesson's shared file. It has no ids, quotes or local paths, so all machines write the same."""
     texts: dict[str, str] = {}
     if lesson.fix:
         texts |= {"command": failure_signature(lesson)[0], "error": _general_error(lesson, lesson.fix)}
@@ -62,29 +100,30 @@ def render(lesson: Lesson, folders: list[str], *, with_guard: bool = True) -> st
         texts |= {"name": documents.skill_name(lesson), "description": lesson.text}
         texts |= {"english": lesson.english} if lesson.english else {}
         content = documents.split(documents.document(lesson))[1].strip()
+    fields: Fields = {key: without_local_paths(text, folders) for key, text in texts.items()}
+    fields |= _lists(lesson, ("when_paths", "when_commands"), folders)
     # A colleague's suggestion stays in the file, whether or not it was taken up here.
-    guard = lesson.guard or (lesson.suggested_guard if lesson.origin == "imported" else None)
-    more = {
-        "when_paths": [without_local_paths(glob, folders) for glob in lesson.when_paths],
-        "when_commands": [without_local_paths(one, folders) for one in lesson.when_commands],
-        "guard": guard_rules(guard, folders) if with_guard else None,
-    }
-    fields: dict[str, object] = {key: without_local_paths(text, folders) for key, text in texts.items()}
-    fields |= {key: value for key, value in more.items() if value}
+    if guard := lesson.guard or (lesson.origin == "imported" and lesson.suggested_guard):
+        fields["guard"] = _lists(guard, _GUARD_RULES, folders)
     # One line a key, which is all that version 0.1 reads.
     head = [f"{key}: {documents.quoted(value)}" for key, value in fields.items()]
     body = without_local_paths(content, folders)
-    return "\n".join(["---", f"observer: {FORMAT}", f"kind: {lesson.kind}", *head, "---", body, ""])
+    return "\n".join(["---", f"observer: {_FORMAT}", f"kind: {lesson.kind}", *head, "---", body, ""])
+
+
+def _lists(owner: Lesson | Guard, names: tuple[str, ...], folders: list[str]) -> dict[str, list[str]]:
+    """Return those of the named attributes that are not empty, without local paths."""
+    lists = {name: [without_local_paths(item, folders) for item in getattr(owner, name)] for name in names}
+    return {name: items for name, items in lists.items() if items}
 
 
 def _general_error(lesson: Lesson, fix: Fix) -> str:
-    """The error without what belongs to one run: addresses, paths, numbers, and the command's arguments.
+    """Return the error without what belongs to one run: addresses, paths, numbers and arguments.
 
     A word that the lesson itself has stays. A match needs only that the words which are left recur.
     """
-    public = set(
-        _WORD.findall(f"{failure_signature(lesson)[0]} {documents.body(lesson, EXPORTED)}".casefold())
-    )
+    shared_text = f"{failure_signature(lesson)[0]} {documents.body(lesson, EXPORTED)}"
+    public = set(_WORD.findall(shared_text.casefold()))
     arguments = set(re.findall(r"\w+", fix.failed.casefold()))
 
     def general(match: re.Match[str]) -> str:
@@ -95,51 +134,68 @@ def _general_error(lesson: Lesson, fix: Fix) -> str:
     return _WORD.sub(general, fix.error)
 
 
-def is_one(block: str) -> bool:
-    """Whether this front matter is that of a shared file."""
-    return bool(re.search(r"(?m)^\s*observer ?:", block))
+# A colleague's files
 
 
-def text_of(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_BYTES:
+def receive(store: Store, project_id: str, folder: Path) -> int:
+    """Queue what is new or changed in a shared folder, and return how many. One bad file stops all."""
+    changed = [read(path) for path in blocks.lesson_files(folder) if not _is_unchanged(store, path)]
+    if not changed:
+        return 0
+    with transaction(store, "import") as ledger:
+        return sum(take(ledger, project_id, shared)[1] == "queued" for shared in changed)
+
+
+@contextmanager
+def importing(path: Path) -> Iterator[None]:
+    """Name the file in an error that stops an import."""
+    try:
+        yield
+    except ObserverError as error:
+        raise ObserverError(f"Cannot import {path}: {error} Nothing was imported.") from None
+
+
+def read(path: Path) -> SharedFile:
+    text = _read_text(path)
+    with importing(path):
+        return SharedFile(path, digest(text), _parse(path, text))
+
+
+def _is_unchanged(store: Store, path: Path) -> bool:
+    recorded = store.outputs.at(str(path))
+    return recorded is not None and recorded.digest == digest(_read_text(path))
+
+
+def _read_text(path: Path) -> str:
+    if path.stat().st_size > _MAX_FILE_BYTES:
         raise ObserverError(
-            f"Cannot import {path}: it is over {MAX_FILE_BYTES:,} bytes, too long for a lesson. "
+            f"Cannot import {path}: it is over {_MAX_FILE_BYTES:,} bytes, too long for a lesson. "
             "Shorten or remove it."
         )
     return files.read_text(path)
 
 
-def read(path: Path) -> SharedFile:
-    text = text_of(path)
-    try:
-        return SharedFile(path, digest(text), _parse(path, text))
-    except ObserverError as error:
-        raise ObserverError(f"Cannot import {path}: {error} Nothing was imported.") from None
-
-
 def _parse(path: Path, text: str) -> Lesson:
     if any(line.startswith(("<<<<<<< ", ">>>>>>> ")) for line in text.splitlines()):
         raise ObserverError("it has merge conflict markers. Resolve them.")
-    block, content = documents.split(documents.clean(text))
-    if content.startswith("---") and not block:
+    front_matter, content = documents.split(documents.clean(text))
+    if content.startswith("---") and not front_matter:
         raise ObserverError("its front matter is not closed. End it with a line of ---.")
-    fields = documents.parse(block)
+    fields = documents.parse(front_matter)
 
     def field(key: str) -> str:
-        return documents.clean(
-            documents.front_matter_text(fields, key)
-        )  # again, for what an escape spelt out
+        return documents.clean(documents.field_text(fields, key))  # again, for what an escape spelt out
 
-    if (field("observer") or FORMAT) != FORMAT:
+    if (field("observer") or _FORMAT) != _FORMAT:
         raise ObserverError("a newer observer wrote it. Upgrade observer.")
     try:
-        kind = msgspec.convert(field("kind").lower() or Kind.RULE, Kind)
-    except msgspec.ValidationError:
+        kind = Kind(field("kind").lower() or Kind.RULE)
+    except ValueError:
         raise ObserverError(f"its kind is {field('kind')!r}. Use one of {', '.join(Kind)}.") from None
     text = documents.checked(field("description") or content)
     lesson = Lesson(id="", project_id=None, kind=kind, text=text, origin="imported", created_at=0)
-    lesson.source = documents.clean(f"{FOLDER}/{path.name}")
-    lesson.keywords = list(filter(None, map(documents.clean, documents.items(fields, "keywords"))))
+    lesson.source = documents.clean(f"{blocks.FOLDER}/{path.name}")
+    lesson.keywords = list(filter(None, map(documents.clean, documents.field_list(fields, "keywords"))))
     if kind is Kind.WORKFLOW:
         lesson.route, lesson.english = Route(documents.slug(field("name"), "")), field("english")
         # Only these two keys: front matter can grant a skill tools, or give it hooks.
@@ -152,98 +208,33 @@ def _parse(path: Path, text: str) -> Lesson:
     if kind is Kind.ANSWER:
         # The digests are taken at activation, from this machine's files.
         lesson.files = dict.fromkeys(filter(None, map(str.strip, field("files").split(","))), "")
-    lifecycle.set_scope(
-        lesson, documents.items(fields, "when_paths"), documents.items(fields, "when_commands")
-    )
-    lesson.suggested_guard = _guard(fields)
+    paths, commands = (documents.field_list(fields, key) for key in ("when_paths", "when_commands"))
+    lifecycle.set_scope(lesson, paths, commands)
+    if fields.get("guard"):  # release 0.2 wrote no exceptions
+        lesson.suggested_guard = guard_rules.with_exceptions(_parse_guard(fields["guard"]), lesson)
     return lesson
 
 
-def _guard(fields: Fields) -> Guard | None:
-    if not (given := fields.get("guard")):
-        return None
+def _parse_guard(field: object) -> Guard:
     try:
-        lists = msgspec.convert(given, dict[str, str | list[str]])
-        rules = {
-            name: [one] if isinstance(one, str) else one
-            for name, one in lists.items()
-            if name in _GUARD_RULES
-        }
-        return guards.checked(msgspec.convert(rules, Guard))
+        given = msgspec.convert(field, dict[str, str | list[str]])
+        lists = {name: [value] if isinstance(value, str) else value for name, value in given.items()}
+        return guards.checked(msgspec.convert({name: lists.get(name, ()) for name in _GUARD_RULES}, Guard))
     except msgspec.ValidationError:
         raise ObserverError(f"its guard must hold lists named {', '.join(_GUARD_RULES)}.") from None
     except ObserverError as error:
         raise ObserverError(f"its guard cannot be used. {error}") from None
 
 
-# Lessons as files in a repository's .observer/, to be committed. What arrives there is only ever queued.
-class Exported(Struct):
-    path: str
-    lessons: int
-    written: list[str] = []
-    removed: list[str] = []
-    queued: int = 0
-
-
-def export(store: Store, project: Project, checkout: Path) -> Exported:
-    folder = checkout / FOLDER
-    if folder.is_symlink() or folder.resolve() == store.home.root.resolve():
-        raise ObserverError(
-            f"Cannot export to {folder}: it is a link, or observer's own home. "
-            f"Export from a project with a plain {FOLDER} folder."
-        )
-    with transaction(store):
-        queued = receive(store, project.id, folder).count("queued")  # never write over what a colleague sent
-        lessons = store.lessons.find(Filter(projects=[project.id]), "newest")[::-1]
-        shared = {Path(output.path).name: output.owner for output in store.outputs.of_kind("shared")}
-        names = {owner: name for name, owner in shared.items()}
-        folders = store.projects.paths(project.id)
-        outdated = {
-            old for one in lessons if one.id in names and one.origin == "imported" for old in one.replaces
-        }
-        result = Exported(str(folder), sum(lesson.active for lesson in lessons), queued=queued)
-        for lesson in lessons:
-            path = folder / names.get(lesson.id, name_for(lesson))
-            if path.is_symlink():
-                raise ObserverError(f"Cannot export to {path}: it is a link. Remove it, then export again.")
-            if lesson.active and lesson.id not in outdated:
-                text = render(lesson, folders)
-                if not path.exists() or files.read_text(path) != text:
-                    drafts.write(store, path, text, "shared", lesson.id, 0o644)
-                    result.written.append(path.name)
-            elif lesson.id in names and lesson.origin != "imported" and path.exists():
-                drafts.remove(store, path)
-                result.removed.append(path.name)
-        if write_index(folder):
-            result.written.append(INDEX)
-    return result
-
-
-def receive(store: Store, project_id: str, folder: Path) -> list[intake.Result]:
-    """Queue what is new or changed in a shared folder. If one file cannot be read, nothing is."""
-    paths = lesson_files(folder)
-    changed = [
-        read(path)
-        for path in paths
-        if (known := store.outputs.at(str(path))) is None or known.digest != digest(text_of(path))
-    ]
-    results: list[intake.Result] = ["known"] * (len(paths) - len(changed))
-    if changed:
-        with transaction(store, "import") as ledger:
-            results += [take(ledger, project_id, shared)[1] for shared in changed]
-    return results
-
-
 def take(ledger: Ledger, project_id: str, shared: SharedFile) -> tuple[Lesson, intake.Result]:
-    store, path = ledger.store, shared.path
+    """Queue a colleague's file as a new lesson or a new version of one, unless it is known."""
+    store, path, now = ledger.store, shared.path, ledger.now
     recorded = store.outputs.at(str(path))
     if recorded and recorded.digest == shared.digest:
         return shared.lesson, "known"
     lesson_id = ledger.new(project_id, shared.lesson.kind, shared.lesson.text).id
-    lesson = replace(
-        shared.lesson, id=lesson_id, project_id=project_id, created_at=ledger.now, idle_since=ledger.now
-    )
-    evidence = [Evidence(lesson.source, "file", "", ledger.now)]
+    lesson = replace(shared.lesson, id=lesson_id, project_id=project_id, created_at=now, idle_since=now)
+    evidence = [Evidence(lesson.source, "file", "", now)]
     earlier = store.lessons.get(recorded.owner) if recorded else _owner_elsewhere(store, project_id, path)
     result: intake.Result = "known"
     if earlier and _says_the_same(earlier, lesson, store.projects.paths(project_id)):
@@ -252,8 +243,7 @@ def take(ledger: Ledger, project_id: str, shared: SharedFile) -> tuple[Lesson, i
         # What the user approved stays as it is until they have seen the new version.
         lesson.replaces = [earlier.id, *earlier.replaces]
         lesson.refines = earlier.id if earlier.active else earlier.refines
-        ledger.record(lesson, "queue", f"{lesson.source} has changed")
-        store.lessons.add_evidence(lesson.id, evidence)
+        ledger.record(lesson, "queue", f"{lesson.source} has changed", evidence=evidence)
         if not earlier.active:
             earlier.status = Status.SUPERSEDED
             ledger.record(earlier, "supersede", f"its file has changed; see {lesson.id}")
@@ -270,75 +260,79 @@ def take(ledger: Ledger, project_id: str, shared: SharedFile) -> tuple[Lesson, i
 
 
 def _says_the_same(known: Lesson, arrived: Lesson, folders: list[str]) -> bool:
-    """A guard is news only if the file has one that was neither set nor suggested here."""
-    texts = {words.normal(render(one, folders, with_guard=False)) for one in (known, arrived)}
-    seen = [guard_rules(one, folders) for one in (None, known.guard, known.suggested_guard)]
-    return len(texts) == 1 and guard_rules(arrived.suggested_guard, folders) in seen
+    """A guard counts only if the file has one whose rules were neither set nor suggested here."""
+    texts = [
+        render(replace(lesson, guard=None, suggested_guard=None), folders) for lesson in (known, arrived)
+    ]
+    new, *seen = (
+        guard and _lists(replace(guard, allow=()), _GUARD_RULES, folders)
+        for guard in (arrived.suggested_guard, None, known.guard, known.suggested_guard)
+    )
+    return words.normal(texts[0]) == words.normal(texts[1]) and new in seen
 
 
 def _owner_elsewhere(store: Store, project_id: str, path: Path) -> Lesson | None:
-    """The lesson behind this file in another worktree or clone."""
-    owners = store.lessons.several(
-        one.owner for one in store.outputs.of_kind("shared") if one.path.endswith(f"/{path.name}")
-    )
+    """Return the lesson behind this file in another worktree or clone."""
+    outputs = store.outputs.of_kind("shared")
+    owners = store.lessons.several(file.owner for file in outputs if file.path.endswith(f"/{path.name}"))
     return next((owner for owner in reversed(owners) if owner.project_id == project_id), None)
 
 
+# The block in an instruction file
+
+
 def export_block(store: Store, project_id: str, path: Path) -> Exported:
+    """Write the project's active lessons to the file's block, and queue the colleagues' items."""
     with transaction(store):
-        before = _lessons_in(path)
-        forgotten = [item for item in _items(path) if _is_forgotten(store, project_id, item)]
+        before = blocks.items_in(path)
+        forgotten = [item for item in before if _is_forgotten(store, project_id, item)]
         lessons, changed = blocks.write(store, path, project_id, forgotten=forgotten)
-    removed = sorted(before - _lessons_in(path))
-    return Exported(
-        str(path), len(lessons), [path.name] * changed, removed, receive_block(store, project_id, path)
-    )
+    write_snapshot(store)  # those lessons rank last now
+    removed = sorted(_first_lines(before) - _first_lines(blocks.items_in(path)))
+    queued = receive_block(store, project_id, path)
+    return Exported(str(path), len(lessons), [path.name] if changed else [], removed, queued)
 
 
 def receive_block(store: Store, project_id: str, path: Path) -> int:
-    """Queue the lines that are not ours, each once. Return how many."""
+    """Queue the items that are not ours, each once. Return how many."""
     queued = 0
-    for item in filter(leftovers.lesson_in, _items(path)):
-        keys = (leftovers.our_key(item), leftovers.their_key(item))
+    for item in filter(blocks.lesson_in, blocks.items_in(path)):
+        keys = (blocks.our_key(item), blocks.their_key(item))
         if any(store.outputs.lessons_behind(key, project_id) for key in keys):
             continue
         try:
-            proposed = _parse_block_line(Ledger(store, "import"), project_id, path, item)
+            proposed = _parse_item(Ledger(store, "import"), project_id, path, item)
         except ObserverError as error:
             raise ObserverError(f"Cannot offer a line of the block in {path} for review. {error}") from None
         known = intake.with_same_text(store, proposed)
         is_own = known is not None and known.origin != "imported"
-        if is_own or store.events.tombstoned([*keys, wording_key(proposed.text)]):
+        tombstones = store.events.tombstoned([*keys, wording_key(proposed.text)])
+        if is_own or tombstones or _is_forgotten(store, project_id, item):
             continue
-        if not _is_forgotten(store, project_id, item):
-            with transaction(store, "import") as ledger:
-                evidence = [Evidence(proposed.source, "file", "", ledger.now)]
-                lesson = known or intake.submit(ledger, proposed, evidence)[0]
-                lines = (item, bullet(blocks.wording(proposed, [])))  # theirs, and as we would write it
-                store.outputs.note_lines([(leftovers.their_key(line), lesson.id) for line in lines])
-            queued += known is None
+        with transaction(store, "import") as ledger:
+            evidence = [Evidence(proposed.source, "file", "", ledger.now)]
+            lesson = known or intake.submit(ledger, proposed, evidence)[0]
+            lines = (item, bullet(blocks.wording(proposed, [])))  # theirs, and as we would write it
+            store.outputs.note_lines([(blocks.their_key(line), lesson.id) for line in lines])
+        queued += known is None
     return queued
 
 
 def _is_forgotten(store: Store, project_id: str, item: str) -> bool:
-    return records.has_wording(store, project_id, leftovers.our_key(item))
+    return records.is_wording_forgotten(store, project_id, blocks.our_key(item))
 
 
-def _parse_block_line(ledger: Ledger, project_id: str, path: Path, item: str) -> Lesson:
-    body, _, scope = leftovers.lesson_in(item).partition("\nFor: `")
+def _parse_item(ledger: Ledger, project_id: str, path: Path, item: str) -> Lesson:
+    body, _, scope = blocks.lesson_in(item).partition("\nFor: `")
     lesson = ledger.new(project_id, Kind.RULE, body, "imported")
     lesson.source = documents.clean(f"a colleague's line in {path.name}")
     documents.adopt_body(lesson, lesson.text)
     # The line does not say which are paths and which commands.
-    named = re.findall(r"`([^`\n]+)`", f"`{scope}")
-    paths = [one for one in named if " " not in one and re.search(r"[/*.]", one)]
-    lifecycle.set_scope(lesson, paths, [one for one in named if one not in paths])
+    names = re.findall(r"`([^`\n]+)`", f"`{scope}")
+    paths = [name for name in names if " " not in name and re.search(r"[/*.]", name)]
+    lifecycle.set_scope(lesson, paths, [name for name in names if name not in paths])
     return lesson
 
 
-def _items(path: Path) -> list[str]:
-    return leftovers.items(files.read_text(path)) if path.is_file() else []
-
-
-def _lessons_in(path: Path) -> set[str]:
-    return {leftovers.lesson_in(item).partition("\n")[0] for item in _items(path)}
+def _first_lines(items: list[str]) -> set[str]:
+    return {blocks.lesson_in(item).partition("\n")[0] for item in items}

@@ -1,4 +1,4 @@
-"""Lessons that other tools keep as JSON: arcforge's queue, claude-reflect's, and rc's list."""
+"""Reads the lessons of other tools: ECC, arcforge, claude-reflect and rc. Models wrote many of the files."""
 
 import re
 from collections.abc import Iterator
@@ -14,12 +14,11 @@ from observer.core.errors import ObserverError
 from observer.core.files import read_text
 from observer.core.model import Kind, Status
 from observer.lessons.render import documents
-from observer.lessons.render.documents import Fields
+from observer.lessons.render.documents import Fields, field_text
 from observer.sharing.from_markdown import ImportedLesson, ParsedFile
 from observer.store.projects import HASHED
 
-# The instinct files of ECC and arcforge, rc's facts and our own instincts. Models wrote many of them.
-_RULE = re.compile(r"(?m)^---[ \t]*$\n?")
+_DASHES = re.compile(r"(?m)^---[ \t]*$\n?")
 _CODE_FENCE = r"(?:`{3,}|~{3,})"
 _OPENS_CODE = re.compile(rf"(?m)^{_CODE_FENCE}(\w*)\s*\Z")
 _CLOSES_CODE = re.compile(rf"(?m)^{_CODE_FENCE}[ \t]*$")
@@ -27,43 +26,43 @@ _STARTS_WITH_KEY = re.compile(r"(?:\s*#.*\n)*\s*[\w-]+ ?:")
 _OWN_KEY = re.compile(r"(?m)^\s*(?:id|trigger|confidence|title) ?:")
 _INSTINCT_MARK = re.compile(r"(?im)^[\s-]*(?:trigger|confidence|action) ?:|^#+ \W*action\W*$")
 _FOLDER_STATUS = {".disabled": Status.DISMISSED, "archived": Status.ARCHIVED}
+_REJECTED = ("dismissed", "quarantined", "deactivated")
+_MAX_PROMPT_CHARS = 1000  # claude-reflect stores the whole prompt; a longer one is a task or a pasted log
 
 
-def read_instinct(path: Path, text: str) -> ParsedFile | None:
-    """None if it is no such file."""
-    reading = ParsedFile()
+def read_instincts(path: Path, text: str) -> ParsedFile | None:
+    """Read instincts of ECC, arcforge or observer, or rc's facts. Return None for any other file."""
+    parsed = ParsedFile()
     # An `id` alone proves nothing: the pages of a documentation site have one too.
     has_instincts = "instincts" in path.parts or _INSTINCT_MARK.search(text)
-    for fields, content in _listed(path, text) or _fenced(text):
+    for fields, content in _in_plain_yaml(path, text) or _in_front_matter(text):
         if "title" in fields and "scope" in fields and "id" not in fields:
-            fact = content.strip() or documents.front_matter_text(fields, "title")
-            reading.lessons.append(ImportedLesson(fact, "rc", Kind.FACT))
+            fact = content.strip() or field_text(fields, "title")
+            parsed.lessons.append(ImportedLesson(fact, "rc", Kind.FACT))
         elif "id" in fields and "kind" in fields and "trigger" not in fields:
-            kind = msgspec.convert(fields["kind"], Kind)
-            reading.lessons.append(
-                ImportedLesson(content.strip(), "observer", kind, own_id=str(fields["id"]))
-            )
+            kind, own_id = msgspec.convert(fields["kind"], Kind), str(fields["id"])
+            parsed.lessons.append(ImportedLesson(content.strip(), "observer", kind, own_id=own_id))
         elif has_instincts and (fields.keys() & {"id", "confidence"} or _sections(content)["action"]):
-            _add_instinct(reading, path, fields, content)
-    return reading if reading != ParsedFile() else None
+            _add_instinct(parsed, path, fields, content)
+    return parsed if parsed != ParsedFile() else None
 
 
-def hashed(project_id: object, name: object) -> str:
+def _hashed_folder(project_id: object, name: object) -> str:
     return f"{HASHED}{project_id}/{name}" if project_id else ""
 
 
-def _listed(path: Path, text: str) -> list[tuple[Fields, str]]:
-    """Plain YAML: one instinct, or ECC's export of a list."""
-    is_one = re.search(r"(?m)^action ?:", text) and not _RULE.search(text)
-    if path.suffix.lower() == ".md" or not (is_one or re.search(r"(?m)^instincts ?:", text)):
+def _in_plain_yaml(path: Path, text: str) -> list[tuple[Fields, str]]:
+    """Return the entries of a YAML file that is one instinct, or ECC's export of a list."""
+    is_single = re.search(r"(?m)^action ?:", text) and not _DASHES.search(text)
+    if path.suffix.lower() == ".md" or not (is_single or re.search(r"(?m)^instincts ?:", text)):
         return []
     fields = documents.parse(re.sub(rf"\A\s*{_CODE_FENCE}.*|\n{_CODE_FENCE}\s*\Z", "", text))
-    return [(one, "") for one in fields.get("instincts", [fields]) if isinstance(one, dict)]
+    return [(entry, "") for entry in fields.get("instincts", [fields]) if isinstance(entry, dict)]
 
 
-def _fenced(text: str) -> Iterator[tuple[Fields, str]]:
-    """Each front matter with its content. A line of --- may also be a horizontal rule in the content."""
-    parts = _RULE.split(text)
+def _in_front_matter(text: str) -> Iterator[tuple[Fields, str]]:
+    """Yield each front matter with its content. A line of --- may also be a horizontal rule."""
+    parts = _DASHES.split(text)
     heads: list[int] = []
     for index, part in enumerate(parts):
         if index and index - 1 not in heads and _STARTS_WITH_KEY.match(part) and _OWN_KEY.search(part):
@@ -95,15 +94,15 @@ def _has_unpaired_fence(text: str) -> bool:
 
 
 def _sections(content: str) -> dict[str, str]:
-    """The text under Action and under Trigger, the title, and as "" the text under it."""
+    """Return the text under Action and under Trigger, the title, and as "" the text under that."""
     lines, found = content.split("\n"), dict.fromkeys(("action", "trigger", "title", ""), "")
     name, level = "", 0
     tokens = MarkdownIt().disable("lheading").parse(content)
-    for token, following in pairwise([*tokens, None]):
-        if token is None or token.level or not token.map:
+    for index, token in enumerate(tokens):
+        if token.level or not token.map:
             continue
-        if token.type == "heading_open" and following:
-            heading = following.content.strip("*: ")
+        if token.type == "heading_open":
+            heading = tokens[index + 1].content.strip("*: ")
             if not (name == "action" and int(token.tag[1]) > level and heading.lower() != "evidence"):
                 name, level = heading.lower(), int(token.tag[1])
                 if name not in ("action", "trigger", "evidence") and not found["title"]:
@@ -116,44 +115,32 @@ def _sections(content: str) -> dict[str, str]:
     return found
 
 
-def _add_instinct(reading: ParsedFile, path: Path, fields: Fields, content: str) -> None:
-    sections, name = _sections(content), documents.front_matter_text(fields, "id") or "without an id"
-    text = (
-        sections["action"]
-        or documents.front_matter_text(fields, "action")
-        or sections[""]
-        or sections["title"]
-    )
+def _add_instinct(parsed: ParsedFile, path: Path, fields: Fields, content: str) -> None:
+    sections, name = _sections(content), field_text(fields, "id") or "without an id"
+    text = sections["action"] or field_text(fields, "action") or sections[""] or sections["title"]
     if not text:
-        reading.passed_over.append(ImportedLesson(f"The instinct {name} has no text under ## Action."))
+        parsed.passed_over.append(ImportedLesson(f"The instinct {name} has no text under ## Action."))
         return
-    stated = documents.front_matter_text(fields, "confidence")
-    if (confidence := _confidence(stated)) is None and stated:
-        reading.notes.append(
+    lesson = ImportedLesson(text, "arcforge" if "last_confirmed" in fields else "ECC")
+    lesson.trigger = field_text(fields, "trigger") or sections["trigger"]
+    lesson.status = _FOLDER_STATUS.get(path.parent.name, Status.PENDING)
+    stated = field_text(fields, "confidence")
+    lesson.folder, lesson.confidence = _folder(path, fields, content), _confidence(stated)
+    if stated and lesson.confidence is None:
+        parsed.notes.append(
             f"the instinct {name} has the confidence {stated!r}, no number from 0 to 1: it is not kept."
         )
-    reading.lessons.append(
-        ImportedLesson(
-            text,
-            "arcforge" if "last_confirmed" in fields else "ECC",
-            trigger=documents.front_matter_text(fields, "trigger") or sections["trigger"],
-            folder=_folder(path, fields, content),
-            confidence=confidence,
-            status=_FOLDER_STATUS.get(path.parent.name, Status.PENDING),
-        )
-    )
+    parsed.lessons.append(lesson)
 
 
 def _folder(path: Path, fields: Fields, content: str) -> str:
     """ECC keeps each project's root in a file above its instincts. arcforge has only a hash of it."""
-    described = next((one for folder in path.parents[:3] if (one := folder / "project.json").is_file()), None)
+    described = next(filter(Path.is_file, (folder / "project.json" for folder in path.parents[:3])), None)
     if described and (root := msgspec.json.decode(read_text(described), type=dict[str, Any]).get("root")):
         return str(root)
     if scope := re.search(r'"project": "(.*)",\s*"project_id": "(\w+)"', content):
-        return hashed(scope[2], scope[1])
-    return hashed(
-        documents.front_matter_text(fields, "project_id"), documents.front_matter_text(fields, "project_name")
-    )
+        return _hashed_folder(scope[2], scope[1])
+    return _hashed_folder(field_text(fields, "project_id"), field_text(fields, "project_name"))
 
 
 def _confidence(text: str) -> float | None:
@@ -163,9 +150,7 @@ def _confidence(text: str) -> float | None:
     return number if number <= 1 else None
 
 
-_REJECTED = {"dismissed": Status.DISMISSED, "quarantined": Status.DISMISSED, "deactivated": Status.DISMISSED}
-# claude-reflect stores the whole prompt. A longer one is a task or a pasted log.
-MAX_PROMPT_CHARS = 1000
+# JSON
 
 
 class _Reflection(Struct):
@@ -178,10 +163,6 @@ class _Reflection(Struct):
 class _RcLesson(Struct):
     text: str
     status: str | None = None
-
-
-class _RcFile(Struct):
-    lessons: list[_RcLesson]
 
 
 class _Record(Struct):
@@ -199,62 +180,59 @@ class _QueueLine(Struct):
 
 
 def read_json(path: Path, text: str) -> ParsedFile | None:
-    """None if it is no such file."""
+    """Read arcforge's queue, claude-reflect's, or rc's list. Return None for any other file."""
     if '"candidate_id"' in text[:2000] and '"event_type"' in text[:2000]:
         return _queue(text)
     content = msgspec.json.decode(text) if path.suffix.lower() == ".json" else None
     if isinstance(content, dict) and "lessons" in content:
-        lessons = msgspec.convert(content, _RcFile).lessons
-        return ParsedFile([ImportedLesson(one.text, "rc", status=_status(one.status)) for one in lessons])
-    if isinstance(content, list) and all(isinstance(one, dict) for one in content):
+        entries = msgspec.convert(content["lessons"], list[_RcLesson])
+        return ParsedFile(
+            [ImportedLesson(entry.text, "rc", status=_status(entry.status)) for entry in entries]
+        )
+    if isinstance(content, list) and all(isinstance(entry, dict) for entry in content):
         return _reflections(msgspec.convert(content, list[_Reflection], strict=False))
     return None
 
 
 def _status(name: object) -> Status:
-    return _REJECTED.get(str(name).lower(), Status.PENDING)
+    return Status.DISMISSED if str(name).lower() in _REJECTED else Status.PENDING
 
 
 def _reflections(entries: list[_Reflection]) -> ParsedFile:
-    reading = ParsedFile()
+    parsed = ParsedFile()
     for entry in entries:
         text, is_explicit = re.sub(r"(?i)^\s*remember:", "", entry.message).strip(), entry.type == "explicit"
-        if is_explicit and len(text) > MAX_PROMPT_CHARS:
+        if is_explicit and len(text) > _MAX_PROMPT_CHARS:
             text = re.split(r"(?i)\bremember:", text)[-1].strip().partition("\n")[0]
         # Praise says that something went well, but not what.
-        if text and len(text) <= MAX_PROMPT_CHARS and entry.type != "positive":
+        if text and len(text) <= _MAX_PROMPT_CHARS and entry.type != "positive":
             kind = Kind.RULE if is_explicit else Kind.CORRECTION
-            reading.lessons.append(
-                ImportedLesson(
-                    text, "claude-reflect", kind, confidence=entry.confidence, folder=entry.project or ""
-                )
-            )
+            lesson = ImportedLesson(text, "claude-reflect", kind, confidence=entry.confidence)
+            lesson.folder = entry.project or ""
+            parsed.lessons.append(lesson)
         else:
-            reading.passed_over.append(ImportedLesson(text))
-    return reading
+            parsed.passed_over.append(ImportedLesson(text))
+    return parsed
 
 
 def _queue(text: str) -> ParsedFile:
-    records: dict[str, _Record] = {}
+    """Replay arcforge's log of events."""
+    lessons: dict[str, ImportedLesson] = {}
     for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            try:
-                event = msgspec.json.decode(line, type=_QueueLine)
-            except ValueError as error:
-                raise ValueError(f"line {number}: {error}") from None
-            if event.record:
-                records[event.candidate_id] = event.record
-            elif event.next_status and event.candidate_id in records:
-                records[event.candidate_id].lifecycle["status"] = event.next_status
-    return ParsedFile(
-        [
-            ImportedLesson(
+        if not line.strip():
+            continue
+        try:
+            event = msgspec.json.decode(line, type=_QueueLine)
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        if record := event.record:
+            lessons[event.candidate_id] = ImportedLesson(
                 record.body,
                 "arcforge",
                 trigger=record.trigger or "",
                 status=_status(record.lifecycle.get("status")),
-                folder=hashed(record.scope.get("project_id"), record.scope.get("project")),
+                folder=_hashed_folder(record.scope.get("project_id"), record.scope.get("project")),
             )
-            for record in records.values()
-        ]
-    )
+        elif event.next_status and event.candidate_id in lessons:
+            lessons[event.candidate_id].status = _status(event.next_status)
+    return ParsedFile(list(lessons.values()))

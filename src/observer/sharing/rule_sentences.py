@@ -2,6 +2,8 @@
 
 import re
 
+from observer.core.text import split_sentences
+
 _VERBS = """
 abort accept act add address adhere adjust aim align allow annotate answer append apply ask assert assign
 assume attach avoid await batch be break bring build bump cache call capture catch change check choose cite
@@ -64,38 +66,32 @@ _ORDER_IN_HAN = re.compile(
     "|不可|勿|尽量|统一|记得|(?:こと|[うくすつむる]|ない)。?$|ください|必ず|べき|ないで"
 )
 _ENGLISH = re.compile(r"(?i)\b(?:the|and|with|for|of|to|is|are|this|when|use|not|never|always|before)\b")
+_POINTS_BACK = re.compile(r"(?i)(?:this|that|these|those|it|they|then|otherwise|instead|also)\b")
 _UNFINISHED = re.compile(
     r"(?i)(?:[,;(/&+—–-]|\b(?:the|an?|and|or|but|of|to|in|into|for|with|from|by|as|at|than|is|are|be|use))$"
 )
 
 
 def plain(markdown: str) -> str:
-    """Its words, with a placeholder for each piece of code and none of the marks."""
+    """Return the words without Markdown's marks, and with a placeholder for each piece of code."""
     text = re.sub(r"(`+).+?\1", "‹code›", markdown).replace("’", "'")
     text = re.sub(r"!?\[([^\[\]]*)\]\([^()]*\)", r"\1", text)
     return re.sub(r"^[^\w‹]+", "", re.sub(r"\*+|\b_+|_+\b", "", text)).strip()
 
 
-def sentences(markdown: str) -> list[str]:
-    hidden = re.sub(r"(`+).+?\1|\b(?:e\.g|i\.e|etc|vs)\.", lambda match: "x" * len(match[0]), markdown)
-    ends = [match.end() for match in re.finditer(r"[.!?][*_)\"]* (?=[^a-wyz])|[。！]", hidden)]
-    parts = (markdown[start:end].strip() for start, end in zip([0, *ends], [*ends, None], strict=True))
-    return [part for part in parts if part]
-
-
 def statements(markdown: str) -> list[str]:
-    """Its sentences, each with those after it that cannot stand alone."""
+    """Split into sentences, and join to each those after it that cannot stand alone."""
     found: list[str] = []
-    for sentence in sentences(markdown):
+    for sentence in split_sentences(markdown):
         found.append(f"{found.pop()} {sentence}" if found and points_back(sentence) else sentence)
     return found
 
 
 def continues(line: str, previous: str, width: int, *, in_lower_case: bool) -> bool:
-    """Whether a line goes on with what the one before it began, in a paragraph that is `width` wide."""
+    """Return whether a line continues the previous one, in a paragraph that is `width` wide."""
     if _UNFINISHED.search(previous) or points_back(line):
         return True
-    if previous.endswith((":", "：")) or (is_order(line) and (in_lower_case or not line[:1].islower())):
+    if previous.endswith((":", "：")) or (_is_order(line) and (in_lower_case or not line[:1].islower())):
         return False
     # Wrapping breaks a line only when the next word does not fit, and wrapped sentences end with a stop.
     is_full = len(previous) + len(line.partition(" ")[0]) >= width and not previous.endswith((".", "!", "。"))
@@ -103,11 +99,11 @@ def continues(line: str, previous: str, width: int, *, in_lower_case: bool) -> b
 
 
 def instructs(markdown: str) -> bool:
-    return any(_instructs(plain(sentence)) for sentence in sentences(markdown))
+    return any(_instructs(plain(sentence)) for sentence in split_sentences(markdown))
 
 
-def is_order(markdown: str) -> bool:
-    """Whether it opens with an imperative."""
+def _is_order(markdown: str) -> bool:
+    """Return whether it opens with an imperative."""
     return bool(_ORDER.match(plain(markdown)))
 
 
@@ -120,24 +116,22 @@ def is_condition(markdown: str) -> bool:
 
 
 def points_back(markdown: str) -> bool:
-    """Whether it needs the sentence before it."""
-    return bool(
-        re.match(r"(?i)(?:this|that|these|those|it|they|then|otherwise|instead|also)\b", plain(markdown))
-    )
+    """Return whether it needs the sentence before it."""
+    return bool(_POINTS_BACK.match(plain(markdown)))
 
 
 def is_english(markdown: str) -> bool:
     """Short notes may lack the small words, so text in ASCII alone needs few."""
     text = plain(markdown).replace("‹code›", "")
-    letters = [one for one in text if one.isalpha()]
-    foreign = sum(not one.isascii() for one in letters) / max(len(letters), 1)
+    foreign = foreign_share(text)
     share = len(_ENGLISH.findall(text)) / max(len(text.split()), 1)
-    return foreign < 0.2 and (share >= 0.04 or (not foreign and any(map(is_order, text.split("\n")))))
+    return foreign < 0.2 and (share >= 0.04 or (not foreign and any(map(_is_order, text.split("\n")))))
 
 
-def is_in_another_script(words: str) -> bool:
-    letters = [one for one in words.replace("‹code›", "") if one.isalpha()]
-    return sum(not one.isascii() for one in letters) * 2 > len(letters)
+def foreign_share(words: str) -> float:
+    """Return the share of the letters that are not ASCII."""
+    letters = list(filter(str.isalpha, words.replace("‹code›", "")))
+    return sum(not letter.isascii() for letter in letters) / max(len(letters), 1)
 
 
 def may_instruct_in_another_language(words: str) -> bool:
@@ -155,11 +149,11 @@ def _instructs(sentence: str) -> bool:
     first, *later = _CLAUSE_BREAK.split(sentence)
     # In a list of commands or files, the captions read like orders: "`make`: build it", "Run tests: `make`".
     if "‹code›" in first and len(first.replace("‹code›", "").split()) <= 2:
-        later = [one for one in later if is_standing(one)]
+        later = list(filter(is_standing, later))
     elif re.match(r"(?:\S+ ){0,3}\S+: ‹code›", sentence) and not is_standing(sentence):
         first = ""
     clauses = [first, *later]
-    clauses += [part for one in clauses if _CONDITION.match(one) for part in one.split(", ")[1:]]
+    clauses += [part for clause in clauses if _CONDITION.match(clause) for part in clause.split(", ")[1:]]
     clauses += re.findall(
         r"(?i)(?:, |\band |\()((?:never|always|don't|do not) (?![a-z]+(?:s|ed)\b).*)", sentence
     )

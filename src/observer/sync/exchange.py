@@ -1,4 +1,7 @@
-"""Keeps one person's lessons the same on all their machines, through a folder that they carry."""
+"""Keeps one person's lessons the same on all their machines, through a folder that they carry.
+
+Each machine reads all files in the folder, merges them into its database, and writes only its own file.
+"""
 
 import os
 import secrets
@@ -8,11 +11,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import msgspec
-import portalocker
-from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec import Struct
 
 from observer.config.settings import Settings
+from observer.core import locks
 from observer.core.errors import ObserverError, explain
 from observer.core.model import digest
 from observer.core.project import Place
@@ -21,9 +23,10 @@ from observer.lessons.forget import ForgetPlan, of_lessons
 from observer.lessons.render import documents
 from observer.store.changes import Syncing
 from observer.store.store import Store
+from observer.sync import folder as sync_folder
 from observer.sync import merge, records, state
-from observer.sync.folder import Key, MachineFile, file_of, holding, key_ids, listing, load, read, write
-from observer.sync.state import LastSync, Skipped, Standing
+from observer.sync.folder import Key, MachineFile
+from observer.sync.state import LastSync, Skipped, Summary, Synced
 
 # A context that keeps the curator from running while lessons are forgotten.
 Exclusion = Callable[[], AbstractContextManager[object]]
@@ -34,75 +37,11 @@ class Busy(ObserverError):
     pass
 
 
-class Synced(Standing):
-    arrived: list[str] = field(default_factory=list)
-    changed: list[str] = field(default_factory=list)
-    forgotten: list[str] = field(default_factory=list)
-    written: bool = False  # whether this machine's file changed
-
-
-class Preview(Struct):
-    plan: merge.SyncPlan
-    ours: MachineFile
-    result: Synced
-
-
 class Forgotten(Struct):
-    """What a forgetting could not reach in the sync folder."""
+    """What a forget could not remove from the sync folder."""
 
     error: str = ""
     still_in: list[Path] = []
-
-
-def preview(
-    store: Store, folder: Path, key: Key, confirmed: Collection[str], here: Place | None, machine: str = ""
-) -> Preview:
-    """What a sync would do.
-
-    `confirmed` has the checksums of the plain files to take in. `here` is the current folder, which may
-    be a clone that lessons wait for.
-    """
-    machine = machine or _identified(store).machine
-    ours = MachineFile(machine, records.load(store), records.read(store))
-    snapshots, skipped = [], []
-    # Our own file is read too: the database may have been restored from a backup that is older.
-    for path in listing(folder):
-        found = read(path, key)
-        if isinstance(found, MachineFile) and found.checksum and found.checksum not in confirmed:
-            found = Skipped(
-                str(path),
-                "it is not encrypted, so anyone may have written it. `observer sync` shows it, and asks.",
-            )
-        if isinstance(found, MachineFile):
-            snapshots.append(found)
-        elif path != file_of(folder, machine):
-            skipped.append(found)
-        elif found.is_newer:
-            raise ObserverError(f"Cannot sync with {path}: {found.reason}")
-    plan = merge.plan(ours, snapshots, records.Finder(store, here))
-    others = [one for one in snapshots if one.machine != machine]
-    result = Synced(str(folder), machine, [one.machine for one in others], len(ours.records))
-    result.waiting, result.skipped = plan.waiting, skipped
-    result.plain = [str(file_of(folder, one.machine)) for one in others if one.checksum]
-    for arrival in plan.arrivals:
-        (result.arrived if arrival.is_new else result.changed).append(arrival.record.lesson.id)
-    result.forgotten = [record.lesson.id for record in plan.forgotten]
-    return Preview(plan, ours, result)
-
-
-def key_for(store: Store, folder: Path) -> Key:
-    """This machine's key, if it is the folder's."""
-    key, path = load(store.home), store.home.sync_key
-    if key is None:
-        raise ObserverError(
-            f"The key {path} is gone. Put it back, or run `observer sync`, which asks for it."
-        )
-    if (in_use := key_ids(folder)) and key.id not in in_use:
-        raise ObserverError(
-            f"The files in {folder} have another key than {path}. Copy that file from a machine that syncs "
-            "there; or move it aside, and `observer sync` asks for the key."
-        )
-    return key
 
 
 def run(
@@ -112,9 +51,69 @@ def run(
     exclusion: Exclusion = nullcontext,
     confirmed: Collection[str] = (),
 ) -> Synced:
-    """Sync with a folder that the user has agreed to."""
+    """Sync with a folder that the user has agreed to.
+
+    `here` is the current folder, which may be a clone that lessons wait for. `confirmed` has the
+    checksums of the unencrypted files that the user has just agreed to take in.
+    """
     with _locked(store):
-        return _run(store, folder, here, exclusion, confirmed)
+        return _sync(store, folder, here, exclusion, confirmed)
+
+
+def _sync(
+    store: Store, folder: Path, here: Place | None, exclusion: Exclusion, confirmed: Collection[str] = ()
+) -> Synced:
+    with _recording(store, folder, confirmed) as last:
+        key = sync_folder.required_key(store.home, folder)
+        # Each part of the fingerprint is taken before its data is read, so a later change counts next time.
+        file_stats = sync_folder.stats(folder)
+        if not _is_due(store, last, digest(_lessons_fingerprint(store), file_stats, key.id), here):
+            return msgspec.convert(last, Synced, from_attributes=True)
+
+        files, skipped = sync_folder.read_all(folder, key, last.machine, last.confirmed)
+        projects = sorted({tuple(record.project) for file in files for record in file.records})
+        records.follow_project_merges(store, projects)
+        plan, forgotten = merge.plan(store, files, here), []
+        if plan.forgotten or plan.stripped:
+            with exclusion():
+                forgotten = _follow_forgetting(store, plan)
+            plan = merge.plan(store, files, here)
+        records.add_tombstones(store, plan.tombstones)
+        merge.apply(store, plan)
+        records.follow_project_merges(store, projects)  # also for the projects that were just made
+
+        lessons_fingerprint = _lessons_fingerprint(store)
+        ours = MachineFile(last.machine, records.tombstones(store), records.read(store))
+        changes.mark_shared(store, [record.lesson.id for record in ours.records])
+        result = _report(folder, last.machine, files, skipped, plan)
+        result.lessons, result.forgotten = len(ours.records), forgotten
+        result.written = sync_folder.write(folder, ours, key)
+
+        own_name = sync_folder.file_of(folder, last.machine).name
+        file_stats[own_name] = sync_folder.stats(folder)[own_name]
+        last.fingerprint = digest(lessons_fingerprint, dict(sorted(file_stats.items())), key.id)
+        last.at, last.error = time.time(), ""
+        for name in Summary.__struct_fields__:
+            setattr(last, name, getattr(result, name))
+        return result
+
+
+def preview(
+    store: Store, folder: Path, key: Key, here: Place | None, confirmed: Collection[str]
+) -> tuple[merge.SyncPlan, Synced]:
+    """Return what `run` would do and report. Change nothing."""
+    last = _last_sync(store, confirmed)
+    files, skipped = sync_folder.read_all(folder, key, last.machine, last.confirmed)
+    plan = merge.plan(store, files, here)
+    result = _report(folder, last.machine, files, skipped, plan)
+    result.lessons = sum(store.lessons.count_by_status().values())
+    return plan, result
+
+
+def files_to_confirm(store: Store, folder: Path) -> dict[Path, str]:
+    """Return the unencrypted files with their checksums, unless the user has agreed to them all."""
+    checksums = sync_folder.plain_checksums(folder)
+    return {} if set(state.load(store).confirmed).issuperset(checksums.values()) else checksums
 
 
 def forget(
@@ -124,96 +123,84 @@ def forget(
     exclusion: Exclusion = nullcontext,
     wait_secs: float = _LOCK_WAIT_SECS,
 ) -> Forgotten:
-    """Carry out a forgetting, take the text out of our file in the folder, and tell the other machines.
+    """Carry out a forget and sync, so that the text leaves our file and the other machines are told.
 
-    Without a plan, only finish a forgetting that was interrupted.
+    Without a plan, only finish a forget that was interrupted.
     """
-    result, folder = Forgotten(), state.agreed_folder(store, settings)
+    result, texts = Forgotten(), []
     with _locked(store, wait_secs):
-        texts = []
         try:
             with exclusion():
-                texts = records.finish(store)
+                texts += records.finish_forget(store)
                 texts += records.forget(store, plan, time.time()) if plan else []
         finally:  # it also fails when only a project's file could not be cleaned
             try:
-                if folder:
-                    _run(store, folder, None, exclusion)
-                last = state.load(store)
-                for one in filter(None, [last.folder, *last.earlier_folders]):
-                    result.still_in += holding(Path(one), texts, load(store.home))
+                if folder := state.agreed_folder(store, settings):
+                    _sync(store, folder, None, exclusion)
+                last, key = state.load(store), sync_folder.load(store.home)
+                for used in filter(None, [last.folder, *last.earlier_folders]):
+                    result.still_in += sync_folder.files_holding(Path(used), texts, key)
             except (ObserverError, OSError) as error:
                 result.error = explain(error)
     return result
 
 
-def _run(
-    store: Store, folder: Path, here: Place | None, exclusion: Exclusion, confirmed: Collection[str] = ()
-) -> Synced:
-    last = replace(_identified(store), is_encrypted=True)
+def _locked(store: Store, wait_secs: float = _LOCK_WAIT_SECS) -> AbstractContextManager[object]:
+    busy = Busy("Another sync or forget is still running. Nothing was changed: try again later.")
+    return locks.hold(store.home.root / ".sync.lock", wait_secs, busy)
+
+
+@contextmanager
+def _recording(store: Store, folder: Path, confirmed: Collection[str]) -> Iterator[LastSync]:
+    """Yield the state of the last sync, for this folder. Save it afterwards, with the error if any."""
+    last = _last_sync(store, confirmed)
+    last.is_encrypted = True
     if last.folder != str(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        earlier = sorted({last.folder, *last.earlier_folders} - {"", str(folder)})
-        last = replace(last, folder=str(folder), earlier_folders=earlier, fingerprint=0)
-    if confirmed:
-        last = replace(last, confirmed=sorted(confirmed), fingerprint=0)
-    if last != state.load(store):
-        state.save(store, last)  # before there is a file under that name
+        last.earlier_folders = sorted({last.folder, *last.earlier_folders} - {"", str(folder)})
+        last.folder, last.fingerprint = str(folder), 0
+    state.save(store, last)  # before there is a file under the machine's name
     try:
         if not folder.is_dir():
             raise ObserverError(
                 f"The sync folder {folder} is gone. Bring it back, or name another: `observer sync FOLDER`."
             )
-        key = key_for(store, folder)
-        if _has_news(store, folder, key, last, here):
-            return _exchange(store, folder, key, last, here, exclusion)
+        yield last
     except (ObserverError, OSError) as error:
-        state.save(store, replace(last, error=explain(error), fingerprint=0))
+        last.error, last.fingerprint = explain(error), 0
+        state.save(store, last)
         raise
     if not 0 <= time.time() - last.at < 60:  # `status` tells the time to the minute
-        state.save(store, replace(last, at=time.time()))
-    return msgspec.convert(last, Synced, from_attributes=True)
+        last.at = time.time()
+    state.save(store, last)
 
 
-def _has_news(store: Store, folder: Path, key: Key, last: LastSync, here: Place | None) -> bool:
-    finder = records.Finder(store, here)
-    is_same = last.fingerprint == digest(_lessons_fingerprint(store), _file_stats(folder), key.id)
-    may_be_upgraded = any(one.is_newer for one in last.skipped)
-    return not is_same or may_be_upgraded or any(finder.find(one.names) for one in last.waiting)
+def _last_sync(store: Store, confirmed: Collection[str]) -> LastSync:
+    """Load the state of the last sync. A home that is new or was copied gets a new machine name."""
+    last, inode = state.load(store), store.home.root.stat().st_ino
+    if last.home_inode != inode:
+        host = documents.slug(os.uname().nodename.partition(".")[0], "machine")
+        last.machine, last.home_inode, last.fingerprint = f"{host}-{secrets.token_hex(3)}", inode, 0
+    if confirmed:
+        last.confirmed, last.fingerprint = sorted(confirmed), 0
+    return last
 
 
-def _exchange(
-    store: Store, folder: Path, key: Key, last: LastSync, here: Place | None, exclusion: Exclusion
-) -> Synced:
-    # Each half of the fingerprint is taken before its data is read, so a change meanwhile counts next time.
-    files = _file_stats(folder)
-    found, forgotten = preview(store, folder, key, last.confirmed, here, last.machine), []
-    if records.follow_merges(store, found.plan.projects):
-        found = preview(store, folder, key, last.confirmed, here, last.machine)
-    if found.plan.forgotten or found.plan.stripped:
-        with exclusion():
-            forgotten = _follow_forgetting(store, found.plan)
-        found = preview(store, folder, key, last.confirmed, here, last.machine)
-    if found.plan.tombstones != found.ours.tombstones:
-        records.add(store, found.plan.tombstones)
-    merge.take(store, found.plan.arrivals, found.plan.present_ids)
-    records.follow_merges(store, found.plan.projects)  # also for the projects that were just made
-    lessons = _lessons_fingerprint(store)
-    ours = MachineFile(last.machine, records.load(store), records.read(store))
-    changes.mark_shared(store, [record.lesson.id for record in ours.records])
-    written = write(folder, ours, key)
-    own = file_of(folder, last.machine).name
-    files = dict(sorted((files | {own: _file_stats(folder)[own]}).items()))
-    result = replace(found.result, lessons=len(ours.records), forgotten=forgotten, written=written)
-    standing = {name: getattr(result, name) for name in Standing.__struct_fields__}
-    fingerprint = digest(lessons, files, key.id)
-    state.save(store, replace(last, **standing, at=time.time(), error="", fingerprint=fingerprint))
-    return result
+def _is_due(store: Store, last: LastSync, fingerprint: int, here: Place | None) -> bool:
+    finder = records.ProjectFinder(store, here)
+    may_be_upgraded = any(skipped.is_newer for skipped in last.skipped)
+    has_project_come = any(finder.find(waiting.names) for waiting in last.waiting)
+    return fingerprint != last.fingerprint or may_be_upgraded or has_project_come
+
+
+def _lessons_fingerprint(store: Store) -> int:
+    totals = Syncing(store.database).totals()
+    return digest(totals, records.project_names(store), store.meta.get("sync_tombstones"))
 
 
 def _follow_forgetting(store: Store, plan: merge.SyncPlan) -> list[str]:
-    """Forget here what was forgotten elsewhere, with what this machine had made from it."""
-    records.finish(store)
+    """Forget what was forgotten elsewhere, and what this machine had made from it. Return the ids."""
+    records.finish_forget(store)
     for record in plan.stripped:
         records.remove_parts(store, record, plan.tombstones)
     local = of_lessons(store, [record.lesson.id for record in plan.forgotten])
@@ -221,29 +208,18 @@ def _follow_forgetting(store: Store, plan: merge.SyncPlan) -> list[str]:
     return [lesson.id for lesson in local.lessons]
 
 
-def _lessons_fingerprint(store: Store) -> int:
-    totals = Syncing(store.database).totals()
-    return digest(totals, records.of_all(store), store.meta.get("sync_tombstones"))
-
-
-def _file_stats(folder: Path) -> dict[str, tuple[int, int, int]]:
-    stats = {path.name: path.stat() for path in listing(folder) if path.exists()}
-    return {name: (one.st_size, one.st_mtime_ns, one.st_ctime_ns) for name, one in stats.items()}
-
-
-def _identified(store: Store) -> LastSync:
-    """The last sync, with a name for this machine."""
-    last, inode = state.load(store), store.home.root.stat().st_ino
-    if last.home_inode == inode:
-        return last
-    host = documents.slug(os.uname().nodename.partition(".")[0], "machine")
-    return replace(last, machine=f"{host}-{secrets.token_hex(3)}", home_inode=inode, fingerprint=0)
-
-
-@contextmanager
-def _locked(store: Store, wait_secs: float = _LOCK_WAIT_SECS) -> Iterator[None]:
-    try:
-        with portalocker.Lock(store.home.root / ".sync.lock", timeout=wait_secs):
-            yield
-    except portalocker.LockException:
-        raise Busy("Another sync or forget is still running. Nothing was changed: try again later.") from None
+def _report(
+    folder: Path, machine: str, files: list[MachineFile], skipped: list[Skipped], plan: merge.SyncPlan
+) -> Synced:
+    others = [file for file in files if file.machine != machine]
+    return Synced(
+        folder=str(folder),
+        machine=machine,
+        machines=[file.machine for file in others],
+        waiting=plan.waiting,
+        skipped=skipped,
+        plain=[str(sync_folder.file_of(folder, file.machine)) for file in others if file.checksum],
+        arrived=[entry.record.lesson.id for entry in plan.incoming if entry.is_new],
+        changed=[entry.record.lesson.id for entry in plan.incoming if not entry.is_new],
+        forgotten=[record.lesson.id for record in plan.forgotten],
+    )

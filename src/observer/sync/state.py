@@ -1,12 +1,13 @@
-"""What is remembered of the last sync, and what `status` says of it. It stays light for `status`."""
+"""The stored result of the last sync, and what `status` says of it. It imports little, for `status`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from observer.config.settings import Settings
-from observer.core.model import Findings
+from observer.core.model import Finding, Notice, Problem
 from observer.core.text import counted
 from observer.core.times import iso_or_none
 from observer.store.store import Store
@@ -36,8 +37,8 @@ class Waiting(Struct):
         )
 
 
-class Standing(Struct):
-    """Where a sync leaves this machine."""
+class Summary(Struct):
+    """The state of this machine and its folder after a sync."""
 
     folder: str = ""
     machine: str = ""
@@ -56,8 +57,17 @@ class Standing(Struct):
         ]
 
 
-class LastSync(Standing):
-    """Its folder is the one that the user has agreed to."""
+class Synced(Summary):
+    """What a sync reports, with the ids of the lessons that it touched."""
+
+    arrived: list[str] = []
+    changed: list[str] = []
+    forgotten: list[str] = []
+    written: bool = False  # whether this machine's file changed
+
+
+class LastSync(Summary):
+    """What is stored of the last sync. `folder` records the user's consent."""
 
     home_inode: int = 0  # a home that is copied to another machine must not write the same file
     is_encrypted: bool = False  # if not, the user agreed to format 1, and has not seen the key
@@ -81,7 +91,8 @@ def load(store: Store) -> LastSync:
 
 
 def save(store: Store, last: LastSync) -> None:
-    store.meta.set("sync", last)
+    if last != load(store):
+        store.meta.set("sync", last)
 
 
 def chosen_folder(settings: Settings) -> Path | None:
@@ -89,7 +100,7 @@ def chosen_folder(settings: Settings) -> Path | None:
 
 
 def agreed_folder(store: Store, settings: Settings) -> Path | None:
-    """The folder to sync with unasked. A setting alone is no agreement: it may have come with dotfiles."""
+    """Return the folder that the user agreed to. The setting is not enough: dotfiles may have brought it."""
     folder = chosen_folder(settings)
     return folder if folder and is_agreed(store, folder) else None
 
@@ -103,26 +114,24 @@ def status(store: Store, settings: Settings) -> SyncStatus | None:
     if not (folder := chosen_folder(settings)):
         return None
     last = load(store) if agreed_folder(store, settings) else LastSync()
-    waiting = sum(one.lessons for one in last.waiting)
+    waiting = sum(project.lessons for project in last.waiting)
     return SyncStatus(str(folder), iso_or_none(last.at), last.error or None, last.machines, waiting)
 
 
-def findings(store: Store, settings: Settings) -> Findings:
-    found, last = Findings(), load(store)
-    if not (folder := chosen_folder(settings)):
-        return found
+def findings(store: Store, settings: Settings) -> Iterator[Finding]:
+    folder, last = chosen_folder(settings), load(store)
+    if not folder:
+        return
     if str(folder) != last.folder:
-        found.notices.append(f"Nothing is synced with {folder} until you run `observer sync` once and agree.")
-        return found
-    if not last.is_encrypted:
-        found.problems.append(
+        yield Notice(f"Nothing is synced with {folder} until you run `observer sync` once and agree.")
+    elif not last.is_encrypted:
+        yield Problem(
             f"Sync has stopped, because your file in {folder} is plain text. "
             "Run `observer sync` once: it encrypts the file and shows you the key."
         )
-        return found
-    if last.error:
-        found.problems.append(f"Sync is failing. {last.error}")
-    for skipped in last.skipped:
-        (found.problems if skipped.is_newer or skipped.has_other_key else found.notices).append(str(skipped))
-    found.notices += last.plain_warnings
-    return found
+    else:
+        if last.error:
+            yield Problem(f"Sync is failing. {last.error}")
+        for skipped in last.skipped:
+            yield Problem(str(skipped)) if skipped.is_newer or skipped.has_other_key else Notice(str(skipped))
+        yield from map(Notice, last.plain_warnings)

@@ -1,4 +1,4 @@
-"""A lesson as text: what the agent gets, and the Markdown file that people may edit."""
+"""A lesson as text: what the agent gets, and the Markdown file that people may edit or share."""
 
 import json
 import os
@@ -15,84 +15,19 @@ from observer.core.model import TOLD, Kind, Lesson, LessonField, Route
 from observer.core.redact import MASK, redact
 from observer.core.text import one_line, without_invisible
 
-# The YAML between two lines of --- at the top of a Markdown file.
-Fields = dict[str, Any]  # every scalar is text, so that `no` and `0123` stay as they were written
+Fields = dict[str, Any]  # of front matter; every scalar is text, so that `no` and `0123` stay as written
 
-_FENCED = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)")
-_ENTRY = re.compile(r"(?m)^((?:[ -]* )?[\w-]+ ?:)[ \t]*(\S.*?)[ \t]*$")
+MAX_TEXT_CHARS = 20_000
 
+_FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)")
+# `key: value`, with the lines that continue the value.
+_ENTRY = re.compile(
+    r"(?m)^(?P<key>(?P<indent> *)(?P<dash>- )?[\w-]+ ?:)(?!//)[ \t]*(?P<value>\S.*?)[ \t]*$"
+    r"(?P<more>(?:\n+(?P=indent)(?(dash)  ) .*)*)"
+)
+# A list, a mapping, the start of either or of a block, a text in single quotes, or a value with a comment.
+_YAML_SYNTAX = re.compile(r"""\[(?:"[^"]*"|[^]["])*\]|\{.*:.*\}|[\[{|>]|'(?:[^']|'')*'|(?:[^:]*\s)?#.*""")
 
-def split(text: str) -> tuple[str, str]:
-    """The front matter, and what follows it."""
-    match = _FENCED.match(text)
-    return (match[1] or "", text[match.end() :]) if match else ("", text)
-
-
-def parse(block: str) -> Fields:
-    import yaml  # it is slow to import, and most commands need none
-
-    def load(text: str) -> Fields:
-        try:
-            found = yaml.load(text, yaml.BaseLoader) or {}
-            if isinstance(found, dict):
-                return found
-            line = text.strip().partition("\n")[0]
-        except (yaml.YAMLError, RecursionError) as error:
-            # The scanner stops well after an unclosed quote or a stray line. Its context is where that began.
-            name = "context_mark" if isinstance(error, yaml.scanner.ScannerError) else "problem_mark"
-            mark = getattr(error, name, None) or getattr(error, "problem_mark", None)
-            line = text.split("\n")[mark.line if mark else 0].strip()
-        raise ObserverError(f"The YAML is not valid near {line[:80]!r}. Write one `key: value` a line.")
-
-    def mended(entry: re.Match[str]) -> str:
-        """Agents accept values that YAML refuses, such as `globs: *.ts`, and other tools write them."""
-        key, value = entry.groups()
-        try:
-            load(entry[0].lstrip(" -"))
-        except ObserverError:
-            return entry[0] if value in "[{" else f"{key} {quoted(_unquoted(value))}"
-        return entry[0]
-
-    # Editors and web pages put tabs and no-break spaces where YAML wants spaces.
-    block = re.sub(r"(?m)^[\s-]*(?:[\w-]+:[ \u00a0])?", lambda start: _spaced(start[0]), block)
-    try:
-        return load(block)
-    except ObserverError:
-        return load(_ENTRY.sub(mended, block))
-
-
-def quoted(value: object) -> str:
-    """A value on one line, which YAML and JSON read alike."""
-    text = json.dumps(value, ensure_ascii=False)
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
-
-
-def front_matter_text(fields: Fields, key: str) -> str:
-    value = fields.get(key, "")
-    return value.strip() if isinstance(value, str) else ", ".join(items(fields, key))
-
-
-def items(fields: Fields, key: str) -> list[str]:
-    """A list, or text with commas between its items. A comma within braces belongs to its glob."""
-    value = fields.get(key, [])
-    found = re.split(r",(?![^{}]*})", value) if isinstance(value, str) else value
-    return [one.strip() for one in found if isinstance(one, str) and one.strip()]
-
-
-def _spaced(text: str) -> str:
-    return text.replace("\u00a0", " ").replace("\t", "  ")
-
-
-def _unquoted(value: str) -> str:
-    if len(value) < 2 or value[0] not in "\"'" or value[-1] != value[0]:
-        return value
-    try:
-        return str(json.loads(value))
-    except ValueError:  # its inner quotes are not escaped
-        return value[1:-1]
-
-
-# Takes this machine's folders out of a text that others will read, without changing what its commands do.
 # Never empty, or `rm -rf ROOT/build` would reach the top of the disk.
 _ROOT = "$(git rev-parse --show-toplevel || pwd)"
 _CODE = re.compile(
@@ -104,75 +39,14 @@ _CHANGE_OF_FOLDER = re.compile(r"(?<![\w./-])(?:cd|pushd)(?![\w./-])[ \t]*([^;&|
 _UP_TO_OPEN_QUOTE = re.compile(r"""(?s)(?:(?<!\S)#[^\n]*|[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""")
 
 
-def without_local_paths(text: str, folders: list[str]) -> str:
-    """In prose a project's path becomes relative. In a command, the shell works out the same path."""
-    folders = [folder for folder in folders if folder.count("/") > 1]
-    # Only homes that are known to be one: /home/feed may be a route.
-    named = (re.match(r"/(?:home|Users)/[^/]+", folder) for folder in folders)
-    homes = {str(Path.home()), *(match[0] for match in named if match)} - {"/"}
-    places = sorted((place for place in {*folders, *homes} if place in text), key=len, reverse=True)
-    if not places:
-        return text
-    commands = [
-        code.span("block" if code["fence"] else "span")
-        for code in _CODE.finditer(text)
-        if code["language"] in _SHELLS
-    ]
-
-    def replaced(match: re.Match[str]) -> str:
-        place, slash, at = match["place"], match["slash"], match.start("place")
-        start, end = next((span for span in commands if span[0] <= at < span[1]), (at, at))
-        moves = [one[1].strip() for one in _CHANGE_OF_FOLDER.finditer(text) if one.end() <= at]
-        is_command = not re.fullmatch(r"\s*(/[^\s;&|]*)?\s*", text[start:end])  # and not only a path
-        if "<<" in text[start:at]:  # a here-document may expand nothing
-            return match[0]
-        if place in folders and not is_command and not moves:
-            is_file_named = slash and re.match(r"[\w.*]", text[match.end() :])
-            return match["flag"] + ("" if is_file_named and start == end else f".{slash}")
-        if place in folders and _ends_in_repository(place, moves, folders):
-            return match["flag"] + _expanded(_ROOT, text[start:at] if start < end else None) + slash
-        if home := next((home for home in homes if f"{place}/".startswith(f"{home}/")), None):
-            is_plain = not is_command or (not _open_quote(text[start:at]) and not text[start:at][-1:].strip())
-            variable = "~" if is_plain and not match["flag"] else _expanded("$HOME", text[start:at])
-            return match["flag"] + variable + place.removeprefix(home) + slash
-        return match[0]
-
-    alternatives = "|".join(map(re.escape, places))
-    pattern = rf"(?<![\w.~])(?P<flag>(?:-[A-Za-z])?)(?P<place>{alternatives})(?P<slash>/|(?![\w-]|\.\w))"
-    return re.sub(pattern, replaced, text)
-
-
-def _ends_in_repository(folder: str, moves: list[str], folders: list[str]) -> bool:
-    """Whether git still names this project after these changes of folder."""
-    for move in moves:
-        if not re.fullmatch(r"[\w./~][\w./ -]*", target := move.strip("'\"")):
-            return False
-        folder = os.path.normpath(os.path.join(folder, os.path.expanduser(target)))
-    top = next((one for one in (Path(folder), *Path(folder).parents) if (one / ".git").exists()), None)
-    return str(top) in folders
-
-
-def _expanded(expression: str, command_so_far: str | None) -> str:
-    """Quoted so that the shell expands it at that place, to one word."""
-    if command_so_far is None:
-        return expression
-    return {'"': expression, "'": f"'\"{expression}\"'"}.get(_open_quote(command_so_far), f'"{expression}"')
-
-
-def _open_quote(command_so_far: str) -> str:
-    return _UP_TO_OPEN_QUOTE.sub("", command_so_far, count=1)[:1]
-
-
-MAX_TEXT_CHARS = 20_000
-
-
 def clean(text: str) -> str:
-    """Text from a person, a model or a file, as it may be stored."""
+    """Return text as it may be stored: without secrets, colour codes and invisible characters."""
     plain = re.sub(r"\x1b\[[0-9;]*m", "", text.replace("\r\n", "\n"))  # pasted from a terminal, with colours
     return redact(without_invisible(plain)).strip()
 
 
 def checked(text: str) -> str:
+    """Return a lesson's text cleaned. Raise if it is empty or too long."""
     text = clean(text)
     if not text:
         raise ObserverError("A lesson needs some text. Say in one sentence what the agent should do or know.")
@@ -184,7 +58,7 @@ def checked(text: str) -> str:
 
 
 def masking_note(lesson: Lesson) -> str:
-    """For whoever has just given or approved its words: they are not all there."""
+    """Return a warning if a secret was redacted from the lesson."""
     if MASK.encode() not in msgspec.json.encode(lesson):
         return ""
     return (
@@ -194,16 +68,14 @@ def masking_note(lesson: Lesson) -> str:
 
 
 def body(lesson: Lesson, fields: Sequence[LessonField] = TOLD) -> str:
-    """The text, then a line for each of these fields. By default, exactly what the agent is told."""
-    notes = [
-        f"{field.label}: {one_line(value)}" for field in fields if (value := getattr(lesson, field.name))
-    ]
-    return "\n".join([lesson.text, *notes])
+    """Return the text and a line for each of these fields. By default, that is what the agent is told."""
+    values = {field.label: getattr(lesson, field.name) for field in fields}
+    return "\n".join([lesson.text, *(f"{label}: {one_line(text)}" for label, text in values.items() if text)])
 
 
 def scope_line(lesson: Lesson) -> str:
-    """Follows the body wherever an agent reads it, or the lesson would seem to hold everywhere."""
-    scope = ", ".join(f"`{one_line(one)}`" for one in (*lesson.when_paths, *lesson.when_commands))
+    """Return the "For:" line, without which a scoped lesson would seem to hold everywhere."""
+    scope = ", ".join(f"`{one_line(name)}`" for name in (*lesson.when_paths, *lesson.when_commands))
     return f"\nFor: {scope}" if scope else ""
 
 
@@ -216,19 +88,19 @@ def document(lesson: Lesson) -> str:
 
 
 def as_given(lesson: Lesson) -> str:
-    """A workflow reaches the agent as a skill; every other lesson as its body."""
+    """Return what the agent gets: a workflow's skill, or any other lesson's body."""
     return document(lesson) if lesson.kind is Kind.WORKFLOW else body(lesson)
 
 
 def adopt(lesson: Lesson, text: str) -> None:
     """Make an edited document the lesson's content."""
     text = clean(text) + "\n"
-    block, content = split(text)
-    if not block and re.match(r"---[ \t]*\n(?:id|kind|name):", text):
+    front_matter, content = split(text)
+    if not front_matter and re.match(r"---[ \t]*\n(?:id|kind|name):", text):
         raise ObserverError("Its front matter is not closed. End it with a line of ---.")
     if lesson.kind is Kind.WORKFLOW:
         checked(content)
-        lesson.text = clean(front_matter_text(parse(block), "description")) or lesson.text
+        lesson.text = clean(field_text(parse(front_matter), "description")) or lesson.text
     else:
         adopt_body(lesson, content)
     lesson.document = text
@@ -246,7 +118,7 @@ def adopt_body(lesson: Lesson, content: str, fields: Sequence[LessonField] = TOL
 
 
 def slug(text: str, fallback: str = "lesson") -> str:
-    """Safe as a file name, whatever the text."""
+    """Return the text's first words in a form that is safe as a file name."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     return "-".join(re.findall("[a-z0-9]+", plain)[:6])[:48].strip("-") or fallback
 
@@ -256,6 +128,7 @@ def skill_name(lesson: Lesson) -> str:
 
 
 def missing_from(route: Route | None) -> str:
+    """Return a sentence on what a workflow lacks to become a skill, if anything."""
     route = route or Route()
     needed = {
         "a check that passed": route.check,
@@ -289,3 +162,126 @@ def _code(command: str) -> str:
     fence = "`" * (max(map(len, re.findall("`+", command)), default=0) + 1)
     pad = " " if len(fence) > 1 else ""
     return f"{fence}{pad}{command.replace(chr(10), chr(10) + '   ')}{pad}{fence}"
+
+
+# Front matter
+
+
+def split(text: str) -> tuple[str, str]:
+    """Return the YAML between two lines of --- at the top of a Markdown text, and what follows it."""
+    match = _FRONT_MATTER.match(text)
+    return (match[1] or "", text[match.end() :]) if match else ("", text)
+
+
+def parse(front_matter: str) -> Fields:
+    """Read front matter as agents do: they accept values that YAML refuses, such as `globs: *.ts`."""
+    import yaml  # it is slow to import, and most commands need none
+
+    # Editors and web pages put tabs and no-break spaces where YAML wants spaces.
+    text = re.sub(r"(?m)^\s+", lambda indent: indent[0].expandtabs(2), front_matter.replace("\u00a0", " "))
+    try:
+        fields = yaml.load(_ENTRY.sub(_with_quotes, text), yaml.BaseLoader) or {}
+        if isinstance(fields, dict):
+            return fields
+        line = text.strip().partition("\n")[0]
+    except (yaml.YAMLError, RecursionError) as error:
+        # The scanner stops well after an unclosed quote or a stray line. Its context is where that began.
+        name = "context_mark" if isinstance(error, yaml.scanner.ScannerError) else "problem_mark"
+        mark = getattr(error, name, None) or getattr(error, "problem_mark", None)
+        line = text.split("\n")[mark.line if mark else 0].strip()
+    raise ObserverError(f"The YAML is not valid near {line[:80]!r}. Write one `key: value` a line.")
+
+
+def _with_quotes(entry: re.Match[str]) -> str:
+    value = entry["value"]
+    if entry["more"].strip() or _YAML_SYNTAX.fullmatch(value):
+        return f"{entry['key']} {value}{entry['more']}"
+    if len(value) > 1 and value[0] in "\"'" and value[-1] == value[0]:
+        try:
+            value = json.loads(value)
+        except ValueError:  # its inner quotes are not escaped
+            value = value[1:-1]
+    return f"{entry['key']} {quoted(value)}{entry['more']}"
+
+
+def quoted(value: object) -> str:
+    """Return a value on one line, which YAML and JSON read alike."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def field_text(fields: Fields, key: str) -> str:
+    value = fields.get(key, "")
+    return value.strip() if isinstance(value, str) else ", ".join(field_list(fields, key))
+
+
+def field_list(fields: Fields, key: str) -> list[str]:
+    """Read a list, or a text with commas between its items. A comma within braces belongs to its glob."""
+    value = fields.get(key, [])
+    items = re.split(r",(?![^{}]*})", value) if isinstance(value, str) else value
+    return [item.strip() for item in items if isinstance(item, str) and item.strip()]
+
+
+# Local paths
+
+
+def without_local_paths(text: str, folders: list[str]) -> str:
+    """Take this machine's folders out of a text that others will read, without changing what it does.
+
+    In prose a project's path becomes relative. In a command, the shell works out the same path.
+    """
+    folders = [folder for folder in folders if folder.count("/") > 1]
+    # Only homes that are known to be one: /home/feed may be a route.
+    named = (re.match(r"/(?:home|Users)/[^/]+", folder) for folder in folders)
+    homes = {str(Path.home()), *(match[0] for match in named if match)} - {"/"}
+    places = sorted((place for place in {*folders, *homes} if place in text), key=len, reverse=True)
+    if not places:
+        return text
+    commands = [
+        code.span("block" if code["fence"] else "span")
+        for code in _CODE.finditer(text)
+        if code["language"] in _SHELLS
+    ]
+
+    def replaced(match: re.Match[str]) -> str:
+        place, slash, at = match["place"], match["slash"], match.start("place")
+        start, end = next((span for span in commands if span[0] <= at < span[1]), (at, at))
+        moves = [move[1].strip() for move in _CHANGE_OF_FOLDER.finditer(text) if move.end() <= at]
+        is_command = not re.fullmatch(r"\s*(/[^\s;&|]*)?\s*", text[start:end])  # and not only a path
+        if "<<" in text[start:at]:  # a here-document may expand nothing
+            return match[0]
+        if place in folders and not is_command and not moves:
+            is_file_named = slash and re.match(r"[\w.*]", text[match.end() :])
+            return match["flag"] + ("" if is_file_named and start == end else f".{slash}")
+        if place in folders and _ends_in_repository(place, moves, folders):
+            return match["flag"] + _expanded(_ROOT, text[start:at] if start < end else None) + slash
+        if home := next((home for home in homes if f"{place}/".startswith(f"{home}/")), None):
+            is_plain = not is_command or (not _open_quote(text[start:at]) and not text[start:at][-1:].strip())
+            variable = "~" if is_plain and not match["flag"] else _expanded("$HOME", text[start:at])
+            return match["flag"] + variable + place.removeprefix(home) + slash
+        return match[0]
+
+    alternatives = "|".join(map(re.escape, places))
+    pattern = rf"(?<![\w.~])(?P<flag>(?:-[A-Za-z])?)(?P<place>{alternatives})(?P<slash>/|(?![\w-]|\.\w))"
+    return re.sub(pattern, replaced, text)
+
+
+def _ends_in_repository(folder: str, moves: list[str], folders: list[str]) -> bool:
+    """Return whether git still names this project after these changes of folder."""
+    for move in moves:
+        if not re.fullmatch(r"[\w./~][\w./ -]*", target := move.strip("'\"")):
+            return False
+        folder = os.path.normpath(os.path.join(folder, os.path.expanduser(target)))
+    top = next((path for path in (Path(folder), *Path(folder).parents) if (path / ".git").exists()), None)
+    return str(top) in folders
+
+
+def _expanded(expression: str, command_so_far: str | None) -> str:
+    """Quote the expression so that the shell expands it at that place, to one word."""
+    if command_so_far is None:
+        return expression
+    return {'"': expression, "'": f"'\"{expression}\"'"}.get(_open_quote(command_so_far), f'"{expression}"')
+
+
+def _open_quote(command_so_far: str) -> str:
+    return _UP_TO_OPEN_QUOTE.sub("", command_so_far, count=1)[:1]
