@@ -102,8 +102,7 @@ class _Forecast:
         disabled = _Case.DISABLED if snapshot.is_disabled(project) else None
         self.silenced = disabled if snapshot.inject else _Case.SWITCHED_OFF
         self.selector = selector = LessonSelector(snapshot, agent, project, checkout, SessionState())
-        plan = selector.plan()
-        self.start = "" if self.silenced else selector.at_start(plan)
+        self.start = selector.at_start()
         if START in agent.moments.values():  # otherwise the agent gets both texts in one reply
             selector.reply_bytes = 0
         priorities = snapshot.part("priorities")
@@ -111,17 +110,17 @@ class _Forecast:
         fixes = {row[-1] for row in snapshot.rows("fixes", project)}
         given, overflow, brings_all = (
             set(selector.given),
-            set(plan.overflow),
-            selector.prompts_bring_all(plan),
+            set(selector.overflow),
+            selector.prompts_bring_all(),
         )
 
         def case(number: int) -> _Case:
-            if number in given:
-                return _Case.AT_START
             if priorities[number] == SKILL:
                 return _Case.AS_SKILL
             if self.silenced:
                 return self.silenced
+            if number in given:
+                return _Case.AT_START
             if number in selector.in_files:
                 return _Case.IN_FILE
             if number not in overflow and not selector.is_fresh(number):
@@ -217,7 +216,9 @@ def pushed_out(store: Store, earlier: Snapshot | None, changed: Sequence[Lesson]
     for before, after in zip(
         _forecasts(store, earlier, projects), _forecasts(store, now, projects), strict=True
     ):
-        started = {ids_before[number] for number in before.selector.given} - own
+        started = {
+            ids_before[number] for number, case in before.cases.items() if case is _Case.AT_START
+        } - own
         for number, case in after.cases.items():
             if ids_now[number] in started and case not in (_Case.AT_START, _Case.IN_FILE):
                 text = one_line(now.lesson(number).brief.partition("\n")[0])

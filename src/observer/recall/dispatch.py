@@ -87,7 +87,7 @@ class HookCall:
     def _at_tool_call(self) -> "Reply":
         from observer.recall.guards import ToolCall
 
-        call = ToolCall(self._agent, self._request, self._place)
+        call = ToolCall(self._agent, self._request, self._place, self._state_path)
         before = self._moment == spec.BEFORE_TOOL
         if before and call.may_concern_us(self._home) and (held := self._hold_for_user(call)):
             return held
@@ -138,7 +138,7 @@ class HookCall:
         may_meet = (call.command or call.edits) and (before or can_warn)
         if not may_meet or not (guarded := self._snapshot.rows("guards", self._project)):
             return {}, []
-        met = judge(call, guarded, f"{self._state_path()}.guards", before=before, can_warn=can_warn)
+        met = judge(call, guarded, before=before, can_warn=can_warn)
         if refused := sorted(met[BLOCK] + met[ONCE]):
             self._log("blocked", refused)
             reason = self._render(_BLOCKED, refused, "" if met[BLOCK] else _MAY_INSIST)
@@ -176,10 +176,20 @@ class HookCall:
         return memory_path(self._home, self._session, str(self._request.get("agent_id") or ""))
 
     def _render(self, lead: str, numbers: list[int], closing: str = "") -> str:
-        from observer.recall.selection import render_each
+        """Put each lesson of a guard or a fix on its lead's line: a client may show only the first line.
 
+        They have only this moment, so a text that is too long loses its reasons and is then cut.
+        """
         lessons = [self._snapshot.lesson(number) for number in numbers]
-        return render_each(lead, lessons, closing, self._agent.context_bytes)
+        room = self._agent.context_bytes - len(f" [cut]\n{closing}")
+        for bodies in ([lesson.body for lesson in lessons], [lesson.brief for lesson in lessons]):
+            lines = (f"{lead} {body}".replace("\n", "\n  ") for body in dict.fromkeys(bodies))
+            text = "\n".join(lines).encode(errors="replace")
+            if len(text) <= room:
+                break
+        else:
+            text = text[:room] + b" [cut]"
+        return f"{text.decode(errors='ignore')}\n{closing}".rstrip()
 
     def _context(self, *texts: str) -> "Reply":
         output = {"hookEventName": self._event, "additionalContext": "\n\n".join(filter(None, texts))}

@@ -14,6 +14,7 @@ from observer.core.project import Place, locate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from observer.core.edits import Edit
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 WARN, ONCE, BLOCK = "warn", "once", "block"  # a guard's modes, and what it can do to a call
 INSISTED = "insisted"  # the call was refused once, and now goes through
 
+# A line in which `Command.written` finds a file has one of these.
+_WRITE_MARKS = (">", "tee", "sed", "perl", "cp", "mv", "-content", "out-file")
 _MAX_PATH_WORDS = 200  # of a command, that are tried as paths
 _MAX_FILE_CHARS = 8 * 2**20
 _MAX_OFFENDING_LINES = 20
@@ -39,9 +42,11 @@ _SEARCH_CPU_SECS = 0.1  # not wall time, so that a busy machine changes no verdi
 class ToolCall:
     """A tool call of any agent: its shell command, its edits and the files that it touches."""
 
-    def __init__(self, agent: Agent, request: "dict[str, Any]", place: Place) -> None:
+    def __init__(
+        self, agent: Agent, request: "dict[str, Any]", place: Place, state_path: "Callable[[], str]"
+    ) -> None:
         tool, given = request.get("tool_name"), request["tool_input"]
-        self._place = place
+        self._place, self._state_path = place, state_path
         self.folder = os.path.realpath(os.path.join(request["cwd"], str(given.get("dir_path") or "")))
         self._read = [str(given["file_path"])] if tool in agent.read_tools and given.get("file_path") else []
         # Not only the shell's: Claude Code's Monitor runs a command too, and comes under the same matcher.
@@ -99,6 +104,23 @@ class ToolCall:
                 numbers.update(row[2] for row in likely if path_meets((row[:2],), path, checkout))
         return sorted(numbers)
 
+    def written_by_shell(self) -> list[tuple[str, str]]:
+        """Return the files that the command writes, as far as its words tell, each with its checkout."""
+        line = self.command.lower()
+        commands = self.commands() if any(mark in line for mark in _WRITE_MARKS) else []
+        names = (name for command in commands for name in command.written(self.folder))
+        return [(path, self.checkout(path)) for name in names for path in self.paths(name)]
+
+    def was_seen(self, *parts: str) -> bool:
+        """Return whether an earlier call of this session was refused once so, or left this warning due."""
+        checksums = read_text(f"{self._state_path()}.guards")
+        return bool(checksums) and _checksum(parts) in checksums
+
+    def mark_seen(self, *parts: str) -> bool:
+        from observer.recall.session import append
+
+        return append(f"{self._state_path()}.guards", _checksum(parts))
+
     def _files_named(self) -> list[str]:
         """Return the existing files that the command names. Codex has no other way to read one."""
         named = (
@@ -110,44 +132,41 @@ class ToolCall:
 
 
 def judge(
-    call: ToolCall, guarded: "list[tuple[str, Rules, int]]", seen_file: str, *, before: bool, can_warn: bool
+    call: ToolCall, guarded: "list[tuple[str, Rules, int]]", *, before: bool, can_warn: bool
 ) -> dict[str, list[int]]:
     """Return the numbers of the lessons whose guards the call meets, under WARN, ONCE, BLOCK or INSISTED.
 
-    `guarded` has each lesson's id, rules and number. `seen_file` has checksums of the session's calls that
-    were refused once, or whose warning is due. `can_warn` is whether the agent takes context now.
+    `guarded` has each lesson's id, rules and number. `can_warn` is whether the agent takes context now.
     """
     met: dict[str, list[int]] = {WARN: [], ONCE: [], BLOCK: [], INSISTED: []}
     parsed: dict[str, list[list[str]]] = {}
     edited = [(edit, path, call.checkout(path)) for edit in call.edits for path in call.paths(edit.path)]
     # Once a whole file is written, the disk no longer tells which of its lines are new.
     rewritten = [text for edit in call.edits if edit.old is None for text in (edit.path, edit.new)]
-    commands = call.commands() if any(rules[2] for _, rules, _ in guarded) else []
-    names = [name for command in commands for name in command.written(call.folder)]
-    by_shell = [(path, call.checkout(path)) for name in names for path in call.paths(name)]
+    by_shell = call.written_by_shell() if any(rules[2] for _, rules, _ in guarded) else []
     for lesson_id, rules, number in guarded:
         mode, _, globs, text_rule = rules
         if mode != WARN and not before:
             continue
         # What meets the guard, in words that are the same when the agent tries again.
         offence = []
-        if call.command and (
-            command_meets(rules, call.command, parsed)
-            or (by_shell and any(path_meets(globs, *file) for file in by_shell))
-        ):
-            offence.append(call.command.strip())
+        if call.command and command_meets(rules, call.command, parsed):
+            offence = [call.command.strip()]
+        for path, checkout in by_shell:
+            if path_meets(globs, path, checkout):
+                offence = [call.command.strip()]
         for edit, path, checkout in edited:
             offence += _offence_in_edit(rules, edit, path, checkout)
         if not offence:
-            if not before and rewritten and text_rule and _was_seen(seen_file, WARN, lesson_id, *rewritten):
+            if not before and rewritten and text_rule and call.was_seen(WARN, lesson_id, *rewritten):
                 met[WARN].append(number)
         elif mode == WARN and not can_warn:
             if rewritten:
-                _mark_seen(seen_file, WARN, lesson_id, *rewritten)
-        elif mode == ONCE and _was_seen(seen_file, ONCE, lesson_id, *offence):
+                call.mark_seen(WARN, lesson_id, *rewritten)
+        elif mode == ONCE and call.was_seen(ONCE, lesson_id, *offence):
             met[INSISTED].append(number)
         # A first refusal that cannot be remembered would come again for ever.
-        elif mode != ONCE or _mark_seen(seen_file, ONCE, lesson_id, *offence):
+        elif mode != ONCE or call.mark_seen(ONCE, lesson_id, *offence):
             met[mode].append(number)
     return met
 
@@ -279,18 +298,6 @@ def read_text(path: str, max_chars: int = _MAX_FILE_CHARS) -> str:
     return ""
 
 
-def _was_seen(seen_file: str, *parts: str) -> bool:
-    checksums = read_text(seen_file)
-    return bool(checksums) and _checksum(parts) in checksums
-
-
-def _mark_seen(seen_file: str, *parts: str) -> bool:
-    from observer.recall.session import append
-
-    return append(seen_file, _checksum(parts))
-
-
 def _checksum(parts: tuple[str, ...]) -> str:
-    import zlib  # not hashlib, which loads OpenSSL
-
-    return f"{zlib.crc32(ascii(parts).encode()):08x}\n"
+    """A remainder by a 64-bit prime, since hashlib and zlib are slow to load."""
+    return f"{int.from_bytes(ascii(parts).encode()) % (2**64 - 59):016x}\n"

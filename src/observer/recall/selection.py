@@ -33,16 +33,6 @@ _GROUPS = {"fact": "Facts:", "fix": "Known fixes:", "answer": "Answers:", "workf
 _FRAME_BYTES = len("\n".join([max(_HEADING, _MORE_HEADING, _SCOPE_HEADING, key=len), *_GROUPS.values()]))
 
 
-class StartSelection:
-    """The numbers of the lessons that belong at the start, best first, by whether they fit there."""
-
-    def __init__(self) -> None:
-        self.start: list[int] = []
-        self.overflow: list[int] = []  # no room at the start, so prompts bring them
-        self.scoped: list[int] = []  # no room at the start, so they wait for their scope
-        self.written: list[int] = []  # no room at the start, and an instruction file has them
-
-
 class LessonSelector:
     """Chooses lessons for one session within its budget, and notes each in the session's state."""
 
@@ -60,45 +50,49 @@ class LessonSelector:
         self.reply_bytes = 0
         self.given: list[int] = []
         self.left_to_files: list[int] = []
+        # Those that belong at the start and have no room there, best first. `at_start` fills them.
+        self.overflow: list[int] = []  # prompts bring them
+        self._scoped: list[int] = []  # they wait for their scope
+        self._written: list[int] = []  # an instruction file has them
 
-    def plan(self) -> StartSelection:
-        """When all do not fit, those in a file wait first, then those with a scope, and then rank decides."""
-        priorities, plan = self._snapshot.part("priorities"), StartSelection()
+    def at_start(self) -> str:
+        """Give what belongs at the start and was not given yet: later, the lessons accepted since.
+
+        When all do not fit, those in a file wait first, then those with a scope, and then rank decides.
+        """
+        priorities = self._snapshot.part("priorities")
+        unscoped, scoped, written = list[int](), list[int](), list[int]()
         for number in self.pool:
             priority = priorities[number]
             if priority in (STANDARD, SCOPED) or (priority == PINNED and self.is_fresh(number)):
-                queue = plan.scoped if priority == SCOPED else plan.overflow
-                (plan.written if number in self.in_files else queue).append(number)
-        plan.start = self._fitting(plan.overflow + plan.scoped + plan.written, self._start_room())
-        chosen = set(plan.start)
-        for queue in (plan.overflow, plan.scoped, plan.written):
-            queue[:] = [number for number in queue if number not in chosen]
-        return plan
-
-    def at_start(self, plan: StartSelection | None = None) -> str:
-        """Give what belongs at the start and was not given yet: later, the lessons accepted since."""
-        plan, room = plan or self.plan(), self._room()
+                queue = written if number in self.in_files else scoped if priority == SCOPED else unscoped
+                queue.append(number)
+        start_room = min(self._agent.context_bytes, int(self._budget * _START_SHARE)) - _FRAME_BYTES
+        start = self._fitting(unscoped + scoped + written, start_room)
+        chosen, room = set(start), self._room()
+        self.overflow, self._scoped, self._written = (
+            [number for number in queue if number not in chosen] for queue in (unscoped, scoped, written)
+        )
         if not self.state.started:
-            self.state.started, self.left_to_files = True, plan.written
-            room = min(room, self._start_room())
-        return self._give(plan.start, room, with_reasons=not (plan.overflow or plan.scoped))
+            self.state.started, self.left_to_files = True, self._written
+            room = min(room, start_room)
+        return self._give(start, room, with_reasons=not (self.overflow or self._scoped))
 
     def at_prompt(self, prompt: str) -> str:
         """Give the lessons accepted since the start, those that did not fit there, and the relevant ones."""
-        plan = self.plan()
-        due = self.at_start(plan)
+        due = self.at_start()
         if not prompt.strip():
             return due
         scores = prompt_scores(self._snapshot, self.pool, prompt) if self.pool else {}
         matching = sorted(scores, key=scores.__getitem__, reverse=True)
         relevant = self._not_given([number for number in matching if scores[number] >= 1])
         relevant = list(filter(self.is_fresh, relevant[: RELEVANT_PER_PROMPT * 10]))[:RELEVANT_PER_PROMPT]
-        waiting = self._not_given(plan.overflow)
+        waiting = self._not_given(self.overflow)
         is_waiting = set(waiting).__contains__
         ordered = [*relevant, *filter(is_waiting, matching), *waiting]
-        for_scopes, for_matches = self._kept_for_scopes(plan), int(self._budget * _MATCH_SHARE)
+        for_scopes, for_matches = self._kept_for_scopes(), int(self._budget * _MATCH_SHARE)
         room = self._room(reserved=for_scopes)
-        if self.prompts_bring_all(plan):
+        if self.prompts_bring_all():
             ordered = [*filter(is_waiting, ordered), *relevant]
         else:
             # Most of the budget is spent now, since a lesson prevents nothing until it is given.
@@ -107,7 +101,7 @@ class LessonSelector:
         more = self._give(ordered, room, with_reasons=not waiting)
         # What a file has too takes no room from the others, nor from those that are accepted later.
         spare = 0 if self._not_given(waiting) else self._room(reserved=for_scopes + 2 * for_matches)
-        return "\n\n".join(filter(None, (due, more, self._give(plan.written, spare, with_reasons=False))))
+        return "\n\n".join(filter(None, (due, more, self._give(self._written, spare, with_reasons=False))))
 
     def in_scope(self, numbers: list[int]) -> str:
         new = list(filter(self.is_fresh, self._not_given(numbers)))
@@ -121,12 +115,12 @@ class LessonSelector:
         if text:
             self.reply_bytes += len(f"{text}\n\n".encode(errors="replace"))
 
-    def prompts_bring_all(self, plan: StartSelection) -> bool:
+    def prompts_bring_all(self) -> bool:
         """Return whether the budget holds all that did not fit the start, so it comes whatever is asked."""
         room = self._room()
-        waiting = self._size([n for n in self._not_given(plan.overflow) if self._sizes[n] <= room])
+        waiting = self._size([n for n in self._not_given(self.overflow) if self._sizes[n] <= room])
         replies = 1 + 2 * waiting // self._agent.context_bytes
-        left = self._budget - self.state.spent_bytes - self._kept_for_scopes(plan)
+        left = self._budget - self.state.spent_bytes - self._kept_for_scopes()
         return not waiting or waiting + replies * _FRAME_BYTES <= left
 
     def has_room_for(self, number: int) -> bool:
@@ -140,12 +134,9 @@ class LessonSelector:
     def _size(self, numbers: list[int]) -> int:
         return sum(map(self._sizes.__getitem__, numbers))
 
-    def _kept_for_scopes(self, plan: StartSelection) -> int:
-        waiting = self._not_given(plan.scoped)
+    def _kept_for_scopes(self) -> int:
+        waiting = self._not_given(self._scoped)
         return min(self._size(waiting) + len(waiting) * _FRAME_BYTES, int(self._budget * _SCOPE_SHARE))
-
-    def _start_room(self) -> int:
-        return min(self._agent.context_bytes, int(self._budget * _START_SHARE)) - _FRAME_BYTES
 
     def _room(self, reserved: int = 0) -> int:
         left = self._budget - self.state.spent_bytes - reserved - self._separator_bytes()
@@ -266,18 +257,3 @@ def _render_grouped(heading: str, lessons: "list[ActiveLesson]", room_for_reason
             lines.append(title)
         lines += [text for _, text in sorted(bullets)]
     return "\n".join(lines)
-
-
-def render_each(lead: str, lessons: "list[ActiveLesson]", closing: str, room: int) -> str:
-    """Render a guard's or a fix's lessons, each on its lead's line: a client may show only the first line.
-
-    They have only this moment, so a text that is too long loses its reasons and is then cut, not left out.
-    """
-    room -= len(closing) + len(" [cut]\n")
-    for bodies in ([lesson.body for lesson in lessons], [lesson.brief for lesson in lessons]):
-        text = "\n".join(lead + bullet(body)[1:] for body in dict.fromkeys(bodies)).encode(errors="replace")
-        if len(text) <= room:
-            break
-    else:
-        text = text[:room] + b" [cut]"
-    return f"{text.decode(errors='ignore')}\n{closing}".rstrip()
