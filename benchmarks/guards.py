@@ -69,13 +69,15 @@ def trial(root: Path, developer: str, sample: int) -> None:
     share("checks that can be set as guards", len(results), len(checked))
     share("guards that fire", sum(bool(found.firings) for _, found in results), len(results))
     share("guards that would nag", sum(found.nags for _, found in results), len(results))
-    share("sessions with a firing", len({firing.session for _, firing in firings}), sessions)
+    share("sessions with a firing", len({firing.event.session for _, firing in firings}), sessions)
     share("firings after the lesson was taught", since, len(firings))
     print(f"firings per session: {len(firings) / sessions:.2f}, or {since / sessions:.2f} once taught")
     quiet = sum(len(found.firings) for _, found in results if not found.nags)
     print(f"firings per session without the guards that would nag: {quiet / sessions:.2f}")
     for lesson, firing in random.Random(0).sample(firings, min(sample, len(firings))):
-        print(f"\n{lesson.text}\n  {times.iso(firing.at)} {firing.session[:8]} {firing.text[:300]}")
+        print(
+            f"\n{lesson.text}\n  {times.iso(firing.event.at)} {firing.event.session[:8]} {firing.text[:300]}"
+        )
 
 
 def many_guards(number: int) -> Guard:

@@ -20,7 +20,7 @@ from observer.install import hooks
 from observer.lessons.changes import transaction
 from observer.store.store import Store
 
-ROUNDS = 41
+ROUNDS = 101
 _TOPICS = [f"{noun}{number}" for number in range(50) for noun in ("cache", "queue", "schema", "widget")]
 
 
@@ -120,12 +120,12 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
         restore_state()
         answer = reply(fields)
         assert expected in answer if expected else not answer, f"a wrong reply to {fields}: {answer[:200]}"
-        ours, bare = [], []
+        ratios = []
         for _ in range(ROUNDS):
             restore_state()
-            ours.append(measure(command, work, request(fields))[1])
-            bare.append(measure(BARE, work)[1])
-        return statistics.median(ours) / statistics.median(bare)
+            # In pairs, so that other load on the machine weighs on both alike.
+            ratios.append(measure(command, work, request(fields))[1] / measure(BARE, work)[1])
+        return statistics.median(ratios)
 
     for (title, target), calls in classes.items():
         ratios = {name: ratio(*call) for name, call in calls.items()}

@@ -127,7 +127,7 @@ def test_files_outside_the_repository_are_personal(world):
         "MEMORY/note.md",
     ]
     write(world, {name: name for name in names} | {"CLAUDE.md": "@docs/a.md"})
-    files = loaded(AGENTS["claude-code"], str(world.project), on_demand=True)
+    files = loaded(AGENTS["claude-code"], str(world.project))
     assert [file.outside_block for file in files] == [*names[:2], "@docs/a.md", *names[3:]]
     assert [file.personal for file in files] == [True, True, False, False, True, True]
     assert [file.outside_block for file in files if file.on_demand] == ["MEMORY/note.md"]

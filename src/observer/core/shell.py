@@ -364,7 +364,3 @@ class _Parser:
                 start = self.at
             command.stdin = self.text[first:start]
         self.here_documents = []
-
-
-def written(command: Command, start: str) -> list[str]:
-    return command.written(start)

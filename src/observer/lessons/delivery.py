@@ -10,7 +10,7 @@ from observer.agents.spec import AGENTS, START, Agent
 from observer.config import profiles
 from observer.config.settings import Settings
 from observer.core.errors import UsageError
-from observer.core.model import Findings, Lesson
+from observer.core.model import Finding, Lesson, Notice
 from observer.core.project import locate
 from observer.core.text import counted, either, one_line
 from observer.lessons.render import drafts
@@ -106,7 +106,7 @@ class _Forecast:
         if START in agent.moments.values():  # otherwise the agent gets both texts in one reply
             selector.reply_bytes = 0
         priorities = snapshot.part("priorities")
-        scoped = {row[-1] for table in ("paths", "commands") for row in snapshot.rows(table, project)}
+        scoped = {row[-1] for row in snapshot.rows("scopes", project)}
         fixes = {row[-1] for row in snapshot.rows("fixes", project)}
         given, overflow, brings_all = (
             set(selector.given),
@@ -241,12 +241,13 @@ def preview(store: Store, folder: str, agent_name: str | None = None, prompt: st
     return Preview(agent.name, text, session.start, at_prompt, lessons, "")
 
 
-def findings(store: Store, settings: Settings) -> Findings:
+def findings(store: Store, settings: Settings) -> Iterator[Finding]:
     if not settings.recall.inject_activated_instincts:
-        return Findings(notices=[_SWITCHED_OFF])
+        yield Notice(_SWITCHED_OFF)
+        return
     snapshot = _open_snapshot(store)
     ids, priorities = snapshot.ids(), snapshot.part("priorities")
-    pinned, unsure, projects, notices = dict[str, None](), set(), set(), []
+    pinned, unsure, projects = dict[str, None](), set(), set()
     for forecast in _forecasts(store, snapshot, snapshot.projects_with_lessons()):
         for number, case in forecast.cases.items() if not forecast.silenced else ():
             if priorities[number] == PINNED and case not in (_Case.AT_START, _Case.IN_FILE, _Case.STALE):
@@ -255,19 +256,18 @@ def findings(store: Store, settings: Settings) -> Findings:
                 unsure.add(number)
                 projects.add(forecast.project)
     if pinned:
-        notices.append(
+        yield Notice(
             f"The start of a session has no room for {counted(len(pinned), 'pinned lesson')}: "
             f"{_first_few(list(pinned))}. Shorten or unpin some, or move them to the instruction file."
         )
     if unsure:
         names = sorted(Path(_folder(store, project)).name for project in projects)
-        notices.append(
+        yield Notice(
             f"{counted(len(unsure), 'active lesson has', 'active lessons have')} no sure way to the agent"
             f"{'' if GLOBAL in projects else f' in {_first_few(names)}'}; `observer preview` says which. "
             "Give them a scope (`observer edit ID --when-path GLOB`), combine them (`observer evolve`), "
             "move them to the instruction file (`observer export --to FILE`), or raise recall.session_bytes."
         )
-    return Findings(notices=notices)
 
 
 def agent_named(name: str) -> Agent:

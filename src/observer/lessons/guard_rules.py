@@ -17,8 +17,7 @@ from observer.core.errors import UsageError
 from observer.core.model import Guard, Lesson
 from observer.recall import guards
 
-Words = tuple[str, ...]
-Search = tuple[str, Words, str, str]  # a pattern, the exceptions, the old and the new text
+Search = tuple[str, tuple[str, ...], str, str]  # a pattern, the exceptions, the old and the new text
 
 _MAX_PATTERN_CHARS = 500
 _PROBE_CHARS = 1000
@@ -53,10 +52,8 @@ _MARK = "\0"  # stands for a span of code
 _NODE_TOOLS = {"npm", "npx", "pnpm", "yarn", "bun"}  # "Use pnpm" replaces another of these, and runs none
 
 
-def compiled(guard: Guard, lesson: Lesson | None = None) -> guards.Rules:
-    commands = tuple(
-        filter(None, (command_rule(text, guard.without, guard.allow) for text in guard.commands))
-    )
+def compiled(guard: Guard) -> guards.Rules:
+    commands = tuple(_command_rule(words, guard) for words in map(shell.rule_words, guard.commands) if words)
     adds = tuple((required_text(pattern), pattern) for pattern in guard.adds)
     text = (adds, guard.allow, _globs(guard.in_paths), _globs(guard.except_paths)) if adds else None
     return mode(guard), commands, _globs(guard.paths), text
@@ -66,20 +63,17 @@ def mode(guard: Guard) -> str:
     return guards.ONCE if guard.once else guards.BLOCK if guard.block else guards.WARN
 
 
-def _globs(globs: Words) -> guards.Globs:
+def _globs(globs: tuple[str, ...]) -> guards.Globs:
     return tuple((matching.longest_literal(glob), glob) for glob in globs)
 
 
-def command_rule(text: str, without: Words = (), allow: Words = ()) -> guards.CommandRule | None:
-    """Compile a guard's or a scope's command. Return None unless the text is exactly one command."""
-    if not (words := shell.rule_words(text)):
-        return None
+def _command_rule(words: list[str], guard: Guard) -> guards.CommandRule:
+    """An exception that covers this whole rule is left out: it belongs to another of the guard's rules."""
     _, wanted = shell.wrapper_layers(words)[-1]
-    # An exception that covers this whole rule is left out: it belongs to another of the guard's rules.
-    flags = [flag for flag in allow if flag.startswith("-") and not matching.has(wanted, wanted, flag)]
-    commands = filter(None, map(shell.rule_words, allow))
+    flags = [text for text in guard.allow if text.startswith("-") and not matching.has(wanted, wanted, text)]
+    commands = filter(None, map(shell.rule_words, guard.allow))
     allowed = [command for command in commands if not matching.command_matches(command, [words])]
-    return matching.longest_literal(wanted[0]), words, (*without, *flags), allowed
+    return matching.longest_literal(wanted[0]), words, (*guard.without, *flags), allowed
 
 
 def required_text(pattern: str) -> str:

@@ -135,10 +135,9 @@ class HookCall:
         """Return the reply that refuses the call, or else the lessons whose guards warn about it."""
         from observer.recall.guards import BLOCK, INSISTED, ONCE, WARN, judge
 
-        may_meet = (call.command or call.edits) and (before or can_warn)
-        if not may_meet or not (guarded := self._snapshot.rows("guards", self._project)):
+        if not ((call.command or call.edits) and (before or can_warn)):
             return {}, []
-        met = judge(call, guarded, before=before, can_warn=can_warn)
+        met = judge(call, self._snapshot, self._project, before=before, can_warn=can_warn)
         if refused := sorted(met[BLOCK] + met[ONCE]):
             self._log("blocked", refused)
             reason = self._render(_BLOCKED, refused, "" if met[BLOCK] else _MAY_INSIST)

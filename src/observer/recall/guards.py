@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     CommandRule = tuple[str, list[str], tuple[str, ...], list[list[str]]]
     TextRule = tuple[Globs, tuple[str, ...], Globs, Globs]  # patterns, exceptions, in, except
     Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # mode, commands, paths, text
+    Verdicts = dict[str, list[int]]  # the lessons' numbers, by what their guards do to a call
 
 WARN, ONCE, BLOCK = "warn", "once", "block"  # a guard's modes, and what it can do to a call
 INSISTED = "insisted"  # the call was refused once, and now goes through
@@ -55,6 +56,7 @@ class ToolCall:
             # Its escape is the backtick, and a backslash separates folders. The rest is near enough to sh.
             self.command = self.command.replace("\\", "/").replace("`", "\\")
         self._commands: list[Command] | None = None
+        self._invocations: dict[str, list[list[str]]] = {}
         self.edits: list[Edit] = []
         if tool in agent.edit_tools or "apply_patch" in self.command:
             from observer.core import edits
@@ -87,29 +89,30 @@ class ToolCall:
 
     def scopes_met(self, snapshot: "Snapshot", project: str) -> list[int]:
         """Return the numbers of the lessons that have this call in their scope, best first."""
-        globs, numbers = snapshot.rows("paths", project), set()
         names = [edit.path for edit in self.edits] + self._read
-        if self.command:
-            if rules := [row for row in snapshot.rows("commands", project) if row[0] in self.command]:
-                from observer.core import matching
+        if self.command and snapshot.rules("scopes", project, f"{self.folder} {self.command}"):
+            # Codex has no other way to read a file than to name it in a command.
+            for command in self.commands():
+                named = (command.resolve(word, self.folder) for word in command.words[1:_MAX_PATH_WORDS])
+                names += filter(os.path.isfile, named)
+        paths = {path for name in names for path in self.paths(name)}
+        scopes = snapshot.rules("scopes", project, " ".join([self.command, *paths]))
+        checkouts = {path: self.checkout(path) for path in paths} if scopes else {}
+        return sorted(number for number, (_, rules) in scopes.items() if self.meets(rules, checkouts))
 
-                commands = [command.words for command in self.commands()]
-                numbers = {number for _, words, number in rules if matching.command_matches(words, commands)}
-            text = f"{self.folder} {self.command}"
-            if any(required in text for required, _, _ in globs):
-                names += self._files_named()
-        for path in {path for name in names for path in self.paths(name)} if globs else ():
-            if likely := [row for row in globs if row[0] in path]:
-                checkout = self.checkout(path)
-                numbers.update(row[2] for row in likely if path_meets((row[:2],), path, checkout))
-        return sorted(numbers)
+    def meets(self, rules: "Rules", checkouts: dict[str, str]) -> bool:
+        """Return whether the command meets a command rule, or one of these paths a path rule."""
+        if self.command and command_meets(rules, self.command, self._invocations):
+            return True
+        return any(path_meets(rules[2], path, checkout) for path, checkout in checkouts.items())
 
-    def written_by_shell(self) -> list[tuple[str, str]]:
-        """Return the files that the command writes, as far as its words tell, each with its checkout."""
+    def written_by_shell(self) -> list[str]:
+        """Return the files that the command writes, as far as its words tell."""
         line = self.command.lower()
         commands = self.commands() if any(mark in line for mark in _WRITE_MARKS) else []
-        names = (name for command in commands for name in command.written(self.folder))
-        return [(path, self.checkout(path)) for name in names for path in self.paths(name)]
+        return [
+            path for command in commands for name in command.written(self.folder) for path in self.paths(name)
+        ]
 
     def was_seen(self, *parts: str) -> bool:
         """Return whether an earlier call of this session was refused once so, or left this warning due."""
@@ -121,42 +124,27 @@ class ToolCall:
 
         return append(f"{self._state_path()}.guards", _checksum(parts))
 
-    def _files_named(self) -> list[str]:
-        """Return the existing files that the command names. Codex has no other way to read one."""
-        named = (
-            command.resolve(word, self.folder)
-            for command in self.commands()
-            for word in command.words[1:_MAX_PATH_WORDS]
-        )
-        return list(filter(os.path.isfile, named))
 
-
-def judge(
-    call: ToolCall, guarded: "list[tuple[str, Rules, int]]", *, before: bool, can_warn: bool
-) -> dict[str, list[int]]:
-    """Return the numbers of the lessons whose guards the call meets, under WARN, ONCE, BLOCK or INSISTED.
-
-    `guarded` has each lesson's id, rules and number. `can_warn` is whether the agent takes context now.
-    """
-    met: dict[str, list[int]] = {WARN: [], ONCE: [], BLOCK: [], INSISTED: []}
-    parsed: dict[str, list[list[str]]] = {}
-    edited = [(edit, path, call.checkout(path)) for edit in call.edits for path in call.paths(edit.path)]
+def judge(call: ToolCall, snapshot: "Snapshot", project: str, *, before: bool, can_warn: bool) -> "Verdicts":
+    """Find the guards that the call meets. `can_warn` is whether the agent takes context at this moment."""
+    met: Verdicts = {WARN: [], ONCE: [], BLOCK: [], INSISTED: []}
+    edited = [(edit, path) for edit in call.edits for path in call.paths(edit.path)]
+    written = call.written_by_shell() if snapshot.rows("guards", project) else []
+    paths = [*written, *(path for _, path in edited)]
+    guarded = snapshot.rules("guards", project, " ".join([call.command, *paths]))
+    checkouts = {path: call.checkout(path) for path in paths} if guarded else {}
     # Once a whole file is written, the disk no longer tells which of its lines are new.
     rewritten = [text for edit in call.edits if edit.old is None for text in (edit.path, edit.new)]
-    by_shell = call.written_by_shell() if any(rules[2] for _, rules, _ in guarded) else []
-    for lesson_id, rules, number in guarded:
-        mode, _, globs, text_rule = rules
+    for number, (lesson_id, rules) in guarded.items():
+        mode, _, _, text_rule = rules
         if mode != WARN and not before:
             continue
         # What meets the guard, in words that are the same when the agent tries again.
-        offence = []
-        if call.command and command_meets(rules, call.command, parsed):
-            offence = [call.command.strip()]
-        for path, checkout in by_shell:
-            if path_meets(globs, path, checkout):
-                offence = [call.command.strip()]
-        for edit, path, checkout in edited:
-            offence += _offence_in_edit(rules, edit, path, checkout)
+        offence = (
+            [call.command.strip()] if call.meets(rules, {path: checkouts[path] for path in written}) else []
+        )
+        for edit, path in edited:
+            offence += _offence_in_edit(rules, edit, path, checkouts[path])
         if not offence:
             if not before and rewritten and text_rule and call.was_seen(WARN, lesson_id, *rewritten):
                 met[WARN].append(number)

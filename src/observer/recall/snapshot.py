@@ -105,6 +105,11 @@ class Snapshot:
         """Return a table's rows for this project's lessons and the global ones."""
         return [*self.part(f"{table}:{project}"), *(self.part(f"{table}:{GLOBAL}") if project else ())]
 
+    def rules(self, table: str, project: str, text: str) -> "dict[int, Any]":
+        """Decode the guards or scopes whose required text is in this text: the id and rules, by number."""
+        rows = self.rows(table, project)
+        return {number: marshal.loads(encoded) for required, encoded, number in rows if required in text}
+
     def pool(self, project: str) -> list[int]:
         """Return the numbers of this project's lessons and the global ones, best first."""
         return list(self.part(f"pool:{project}") or self.part(f"pool:{GLOBAL}"))
@@ -114,9 +119,6 @@ class Snapshot:
 
     def lesson(self, number: int) -> ActiveLesson:
         return ActiveLesson(*self._decode(*self.part("offsets")[number : number + 2]))
-
-    def lessons(self, project: str) -> list[ActiveLesson]:
-        return [self.lesson(number) for number in self.pool(project)]
 
     def _decode(self, start: int, end: int) -> "Any":
         self._file.seek(self._parts_start + start)

@@ -13,10 +13,9 @@ These look lessons up. The required text of a rule is text that every match cont
     pool:PROJECT            the project's and the global lessons. One that was promoted stands once.
     terms                   search word: its weight and the numbers, still encoded
     written:AGENT:PROJECT   number: the name of the instruction file in which the lesson also stands
-    paths:PROJECT           required text, glob, number
-    commands:PROJECT        required text, words, number
     fixes:PROJECT           program, error terms, number
-    guards:PROJECT          id, rules, number
+    guards:PROJECT          a rule's required text, the lesson's id and all its rules still encoded, number
+    scopes:PROJECT          the same
 """
 
 import marshal
@@ -30,8 +29,8 @@ import msgspec
 from observer.agents import instruction_files
 from observer.agents.spec import AGENTS, BLOCK_START
 from observer.config import settings
-from observer.core import matching, shell, words
-from observer.core.model import TAUGHT_KINDS, TOLD, Kind, Lesson, Status, recalled_text
+from observer.core import shell, words
+from observer.core.model import TAUGHT_KINDS, TOLD, Guard, Kind, Lesson, Status, recalled_text
 from observer.core.text import one_line
 from observer.lessons import guard_rules
 from observer.lessons.render import blocks, documents
@@ -165,15 +164,18 @@ def _rule_tables(lessons: list[Lesson]) -> dict[str, list[Any]]:
     tables: dict[str, list[Any]] = defaultdict(list)
     for number, lesson in enumerate(lessons):
         project = lesson.project_id or GLOBAL
-        for glob in lesson.when_paths:
-            tables[f"paths:{project}"].append((matching.longest_literal(glob), glob, number))
-        for rule in filter(None, map(guard_rules.command_rule, lesson.when_commands)):
-            tables[f"commands:{project}"].append((*rule[:2], number))
         program, error = failure_signature(lesson)
         if error:
             tables[f"fixes:{project}"].append((program, error, number))
-        if lesson.guard:
-            tables[f"guards:{project}"].append((lesson.id, guard_rules.compiled(lesson.guard), number))
+        scope = Guard(commands=tuple(lesson.when_commands), paths=tuple(lesson.when_paths))
+        for table, guard in (("guards", lesson.guard), ("scopes", scope)):
+            if guard and (guard.commands or guard.paths or guard.adds):
+                _, commands, globs, text = rules = guard_rules.compiled(guard)
+                # A text rule is looked up by its paths. Without any, it may concern every call.
+                within = (text[2] or [("", "**")]) if text else ()
+                required = dict.fromkeys(rule[0] for rule in (*commands, *globs, *within))
+                encoded = marshal.dumps((lesson.id, rules), _VERSION)
+                tables[f"{table}:{project}"] += [(part, encoded, number) for part in required]
     return tables
 
 
