@@ -176,12 +176,3 @@ class _Agents(Mapping[str, Agent]):
 
 
 AGENTS = _Agents()
-
-
-def __getattr__(name: str) -> "Any":
-    """The old names, until their last users have switched."""
-    if name in ("DEFAULT_AGENT", "ClaudeCode"):
-        return AGENTS[DEFAULT_AGENT_NAME]
-    if name in ("READ_TOOLS", "EDIT_TOOLS", "INSTRUCTION_FILES"):
-        return tuple({item: None for agent in AGENTS.values() for item in getattr(agent, name.lower())})
-    raise AttributeError(name)
