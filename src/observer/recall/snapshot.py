@@ -57,12 +57,12 @@ class Snapshot:
     """
 
     def __init__(self, home: str) -> None:
-        self._file = open(os.path.join(home, FILE), "rb")  # noqa: SIM115
+        self._file = open(os.path.join(home, FILE), "rb", buffering=0)  # noqa: SIM115
         size = os.fstat(self._file.fileno()).st_size
         head_size = min(int.from_bytes(self._file.read(HEAD_SIZE_BYTES)), size)
         self._head: dict[str, Any] = marshal.loads(self._file.read(head_size))
         self._parts_start = HEAD_SIZE_BYTES + head_size
-        if size != self._parts_start + self._head["size"]:
+        if size != self._parts_start + self._head["parts_size"]:
             raise EOFError("the snapshot is cut short")
         self._decoded: dict[str, Any] = {}
         self.failure: str = self._head["failure"]
@@ -107,8 +107,8 @@ class Snapshot:
 
     def rules(self, table: str, project: str, text: str) -> "dict[int, Any]":
         """Decode the guards or scopes whose required text is in this text: the id and rules, by number."""
-        rows = self.rows(table, project)
-        return {number: marshal.loads(encoded) for required, encoded, number in rows if required in text}
+        numbers = [number for required, number in self.rows(table, project) if required in text]
+        return {number: marshal.loads(self.part(table)[number]) for number in numbers}
 
     def pool(self, project: str) -> list[int]:
         """Return the numbers of this project's lessons and the global ones, best first."""
@@ -121,8 +121,7 @@ class Snapshot:
         return ActiveLesson(*self._decode(*self.part("offsets")[number : number + 2]))
 
     def _decode(self, start: int, end: int) -> "Any":
-        self._file.seek(self._parts_start + start)
-        return marshal.loads(self._file.read(end - start))
+        return marshal.loads(os.pread(self._file.fileno(), end - start, self._parts_start + start))
 
     def _current_settings(self, home: str) -> "Any":
         """The kill switch must work the moment it is saved, also with no daemon to write a new snapshot."""

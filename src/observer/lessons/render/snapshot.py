@@ -14,8 +14,9 @@ These look lessons up. The required text of a rule is text that every match cont
     terms                   search word: its weight and the numbers, still encoded
     written:AGENT:PROJECT   number: the name of the instruction file in which the lesson also stands
     fixes:PROJECT           program, error terms, number
-    guards:PROJECT          a rule's required text, the lesson's id and all its rules still encoded, number
-    scopes:PROJECT          the same
+    guards:PROJECT          a rule's required text, number
+    guards                  number: the lesson's id and its compiled rules, still encoded
+    scopes:PROJECT, scopes  the same
 """
 
 import marshal
@@ -94,7 +95,7 @@ def render(store: Store) -> bytes:
         start = len(data)
         data += marshal.dumps(part, _VERSION)
         spans[name] = start, len(data)
-    encoded_head = marshal.dumps({**head, "parts": spans, "size": len(data)}, _VERSION)
+    encoded_head = marshal.dumps({**head, "parts": spans, "parts_size": len(data)}, _VERSION)
     return len(encoded_head).to_bytes(snapshot.HEAD_SIZE_BYTES) + encoded_head + data
 
 
@@ -160,8 +161,9 @@ def _search_index(lessons: list[Lesson], priorities: str) -> dict[str, Any]:
     return {"terms": index, "term_counts": counts}
 
 
-def _rule_tables(lessons: list[Lesson]) -> dict[str, list[Any]]:
+def _rule_tables(lessons: list[Lesson]) -> dict[str, Any]:
     tables: dict[str, list[Any]] = defaultdict(list)
+    encoded: dict[str, dict[int, bytes]] = {"guards": {}, "scopes": {}}
     for number, lesson in enumerate(lessons):
         project = lesson.project_id or GLOBAL
         program, error = failure_signature(lesson)
@@ -174,9 +176,9 @@ def _rule_tables(lessons: list[Lesson]) -> dict[str, list[Any]]:
                 # A text rule is looked up by its paths. Without any, it may concern every call.
                 within = (text[2] or [("", "**")]) if text else ()
                 required = dict.fromkeys(rule[0] for rule in (*commands, *globs, *within))
-                encoded = marshal.dumps((lesson.id, rules), _VERSION)
-                tables[f"{table}:{project}"] += [(part, encoded, number) for part in required]
-    return tables
+                encoded[table][number] = marshal.dumps((lesson.id, rules), _VERSION)
+                tables[f"{table}:{project}"] += [(part, number) for part in required]
+    return {**tables, **encoded}
 
 
 def _in_instruction_files(store: Store, lessons: list[Lesson]) -> dict[str, dict[int, str]]:
