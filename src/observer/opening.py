@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from observer import upgrade
 from observer.config import settings
 from observer.config.settings import Home, Settings
 from observer.core.errors import ObserverError, explain
@@ -35,7 +34,10 @@ def open_store(
     with Store(home, scratch=scratch) as store:
         consent.refresh(store)  # a hand edit of the curator counts from when it is first seen
         if not scratch:
-            upgrade.run(store)
+            if store.meta.get("format_3_repairs_due"):
+                from observer import upgrade
+
+                upgrade.run(store)
             if not _is_published(store):
                 publish(store)
             try:

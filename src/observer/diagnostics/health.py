@@ -16,7 +16,7 @@ from observer.core.times import HOUR, iso, iso_or_none
 from observer.curator import backlog, budget, offline, prompt
 from observer.install import hooks
 from observer.lessons import delivery, forget
-from observer.lessons.render import leftovers, publish
+from observer.lessons.render import blocks, publish
 from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -33,7 +33,7 @@ _CHECKS: tuple[Callable[[Store, Settings], Findings | Iterable[Finding]], ...] =
     forget.findings,
     budget.findings,
     offline.findings,
-    leftovers.findings,
+    blocks.findings,
     publish.findings,
     removed_folders.findings,
     prompt.findings,
@@ -198,8 +198,7 @@ def _check_curating(store: Store, settings: Settings, events: EventCounts) -> It
             "add --dry-run to see them."
         )
     if failing := budget.current(store):
-        cause = failing.cause.rstrip(".")
-        yield Problem(f"The {failing.backend} curator is failing: {cause}. {failing.remedy}")
+        yield Problem(f"The {failing.backend} curator is failing: {failing}")
 
 
 def _check_reading(store: Store, agents: list[SourceStatus], events: EventCounts) -> Iterator[Finding]:
