@@ -9,8 +9,6 @@ from typing import IO, NamedTuple
 import portalocker
 from portalocker import LockFlags
 
-from observer.config.settings import Home
-
 
 class Holder(NamedTuple):
     """What the daemon has written into its lock file."""
@@ -57,8 +55,3 @@ def holder(path: Path) -> Holder | None:
 def write_holder(lock: IO[str], version: str) -> None:
     lock.truncate(0)
     print(os.getpid(), version, file=lock, flush=True)
-
-
-def running_pid(home: Home) -> int | None:
-    daemon = holder(home.daemon_lock)
-    return daemon.pid if daemon else None

@@ -20,7 +20,7 @@ from observer.impact.measure import measure
 from observer.lessons import confidence, grounding, intake, projects
 from observer.lessons.render import blocks
 from observer.lessons.render.publish import about, leave, publish
-from observer.opening import while_forgetting as while_forgetting
+from observer.opening import while_forgetting
 from observer.sharing import export
 from observer.sources import ingest
 from observer.store.store import Store
