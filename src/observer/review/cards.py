@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from observer.core import words
-from observer.core.model import Lesson, Status, digest
+from observer.core.model import Lesson, Status
 from observer.lessons import confidence, guards
 from observer.lessons.actions import ACTIONS
 from observer.lessons.delivery import Arrival
@@ -123,13 +123,6 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
 def refined(shown: LessonDetail) -> LessonRef | None:
     """Return the lesson that this one words better, and would replace."""
     return next((old for old in shown.supersedes if old.id == shown.refines), None)
-
-
-def fingerprint(shown: LessonDetail) -> str:
-    """A hash of all that a decision rests on. One more quote, as a running scan adds, does not change it."""
-    rivals = [(one.id, one.status, one.text, one.fields) for one in shown.rivals]
-    state = shown.status, shown.attention, shown.pinned, shown.project_id
-    return str(digest(shown.draft, facts(shown), rivals, shown.supersedes, state))
 
 
 by_id = project_labels

@@ -15,7 +15,7 @@ from observer.lessons.actions import ACTIONS, Action
 from observer.lessons.changes import ActionResult, Options, transaction
 from observer.lessons.views import LessonDetail
 from observer.recall.snapshot import Snapshot
-from observer.review.cards import fingerprint, start_of
+from observer.review.cards import start_of
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -95,9 +95,9 @@ def guard_fields(lesson: Lesson | LessonDetail) -> list[Field]:
     return [field._replace(value="\n".join(getattr(known, name))) for name, field in _RULES.items()]
 
 
-def _typed_edits(shown: LessonDetail, typed: Mapping[str, str]) -> Options:
+def _typed_edits(store: Store, lesson: Lesson, typed: Mapping[str, str]) -> Options:
     """Turn an edit form's values into options. A field that is as it was shown is left alone."""
-    old = {field.name: field.value for field in edit_fields(shown)}
+    old = {field.name: field.value for field in edit_fields(views.detail(store, lesson))}
     new = {name: _unescaped(value, old.get(name, "")) for name, value in typed.items()}
     changed = {name: value for name, value in new.items() if value != old.get(name, "")}
     paths, commands = (changed[f.name].split("\n") if f.name in changed else None for f in _SCOPE)
@@ -150,19 +150,18 @@ def decide(
 
     `typed` is what stands in their edit forms. It is saved first, and one undo takes back both.
     """
-    options = options or Options()
-    cards = {key: views.detail(store, store.lessons.named(key)) for key in shown}
+    options, seen = options or Options(), dict(shown)
+    asked = {key: store.lessons.named(key) for key in shown}
     # Only an active lesson can have a guard, so a candidate is accepted with it.
-    if name == "guard" and options.guard and any(c.status is not Status.ACTIVATED for c in cards.values()):
+    if name == "guard" and options.guard and not all(lesson.active for lesson in asked.values()):
         name = "accept with guard"
     action = ACTIONS[name]
-    seen = {key: card.seen if fingerprint(card) == shown[key] else shown[key] for key, card in cards.items()}
-    edits = {key: _typed_edits(cards[key], values) for key, values in (typed or {}).items() if key in cards}
+    edits = {key: _typed_edits(store, asked[key], typed[key]) for key in asked if typed and key in typed}
     edits = {key: edit for key, edit in edits.items() if edit != Options()}
-    if len(cards) == len(edits) == 1 and name == "edit":
+    if len(asked) == len(edits) == 1 and name == "edit":
         options = edits.popitem()[1]
     # A selection may hold an active lesson that is back in review. The others need not wait for it.
-    ids = [key for key, card in cards.items() if card.status in action.sources] or list(cards)
+    ids = [key for key, lesson in asked.items() if lesson.status in action.sources] or list(asked)
     earlier = delivery.before_change(store) if action.tells_delivery else None
     with transaction(store) if edits else nullcontext():
         for key, edit in edits.items():
@@ -176,9 +175,8 @@ def decide(
             message += f" Press {ACTIONS['edit'].key} to reword it."
     else:
         message = _summary(store, action, results, earlier)
-    if left := [card for key, card in cards.items() if key not in ids]:
-        states = ", ".join(sorted({card.status.label for card in left}))
-        message += f" Left as before: {counted(len(left), 'lesson')} ({states})."
+    if left := [lesson.status.label for key, lesson in asked.items() if key not in ids]:
+        message += f" Left as before: {counted(len(left), 'lesson')} ({', '.join(sorted(set(left)))})."
     lessons = [done.lesson for done in results]
     return Outcome(message, lessons, _follow_up(store, action, lessons[0]) if len(lessons) == 1 else None)
 

@@ -10,7 +10,7 @@ from observer.lessons import actions, guards, views
 from observer.lessons.actions import Action
 from observer.lessons.changes import Options
 from observer.review import decisions
-from observer.review.cards import fingerprint, project_labels
+from observer.review.cards import project_labels
 from observer.review.decisions import Field, Queue
 from observer.review.refresh import Curation
 from observer.store.store import Store
@@ -133,7 +133,7 @@ class Session:
             options.into = self._ask.same_as(lesson)
         elif action.asks == "guard":
             options.guard = self._ask.guard(lesson)
-        self._decide(action.name, {shown.id: fingerprint(shown)}, options, typed)
+        self._decide(action.name, {shown.id: shown.seen}, options, typed)
         self._ask.unsaved.pop(shown.id, None)
 
     def _act_on_selection(self, action: Action) -> None:
@@ -164,8 +164,8 @@ class Session:
     def _tell(self, outcome: decisions.Outcome) -> None:
         self._screen.note, self._follow_up = cards.text(outcome.message, "green"), None
         if outcome.follow_up:
-            card = views.detail(self._store, outcome.lessons[0])
-            self._follow_up = outcome.follow_up, {card.id: fingerprint(card)}
+            lesson = self._store.lessons.named(outcome.lessons[0].id)
+            self._follow_up = outcome.follow_up, {lesson.id: actions.review_fingerprint(self._store, lesson)}
 
 
 class _Questions:

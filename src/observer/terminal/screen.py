@@ -15,8 +15,9 @@ from observer.core.model import Guard, Lesson
 from observer.core.text import counted
 from observer.impact import backtest
 from observer.lessons import views
+from observer.lessons.actions import review_fingerprint
 from observer.lessons.render import documents
-from observer.review.cards import fingerprint, project_labels
+from observer.review.cards import project_labels
 from observer.review.decisions import MOST_AT_ONCE, Queue
 from observer.review.refresh import Background, Curation
 from observer.store.store import Store
@@ -98,20 +99,21 @@ class Position:
 
     def toggle(self, shown: views.LessonDetail) -> None:
         if not self.selected.pop(shown.id, None):
-            self.selected[shown.id] = fingerprint(shown)
+            self.selected[shown.id] = shown.seen
 
     def toggle_all(self) -> None:
         lessons = list(self.waiting.values())[:MOST_AT_ONCE]
         if all(lesson.id in self.selected for lesson in lessons):
             lessons = []
-        self.selected = {lesson.id: self._fingerprint(lesson) for lesson in lessons}
+        self.selected = {lesson.id: review_fingerprint(self._store, lesson) for lesson in lessons}
 
     def unselect_changed(self) -> None:
         """Unselect the lessons that changed since they were selected, and go to the first of them."""
-        lessons = self._store.lessons.several(self.selected)
-        changed = [lesson for lesson in lessons if self._fingerprint(lesson) != self.selected[lesson.id]]
-        for lesson in changed:
-            del self.selected[lesson.id]
+        changed = []
+        for lesson in self._store.lessons.several(self.selected):
+            if review_fingerprint(self._store, lesson) != self.selected[lesson.id]:
+                del self.selected[lesson.id]
+                changed.append(lesson)
         self.go_to(changed)
 
     def clear(self) -> None:
@@ -119,9 +121,6 @@ class Position:
         if self.search and not self.selected:
             self.filter(self.projects, "")
         self.selected = {}
-
-    def _fingerprint(self, lesson: Lesson) -> str:
-        return fingerprint(views.detail(self._store, lesson))
 
 
 class Screen:
