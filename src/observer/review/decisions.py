@@ -205,8 +205,7 @@ def _follow_up(store: Store, action: Action, lesson: Lesson) -> Action | None:
         return None
     if lifecycle.cross_scope_conflicts(store, lesson):
         return ACTIONS["supersede"]
-    arrival = delivery.arrivals(store, [lesson])[lesson.id]
-    return ACTIONS["pin"] if arrival.crowded_out and not lesson.pinned else None
+    return ACTIONS["pin"] if actions.pinning_would_help(store, lesson) else None
 
 
 def last(store: Store) -> LastDecision | None:

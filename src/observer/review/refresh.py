@@ -83,8 +83,8 @@ def send(store: Store, settings: Settings) -> None:
     from observer.curator.run import curate
 
     summary = curate(store, settings, backlog.Selection(), wait_secs=LOCK_WAIT_SECS)
-    if failure := summary.failure:
-        raise ObserverError(f"The curator failed: {failure.cause.rstrip('.')}. {failure.remedy}")
+    if summary.failure:
+        raise ObserverError(f"The curator failed: {summary.failure}")
     if summary.paused and not summary.calls:
         raise ObserverError(summary.paused)
 
