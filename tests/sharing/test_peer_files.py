@@ -80,6 +80,28 @@ def test_front_matter_as_version_0_1_wrote_it_reads_the_same(value):
         assert documents.parse(f"observer: 1\nerror: {written}\n") == {"observer": "1", "error": value}
 
 
+@pytest.mark.parametrize(
+    "globs",
+    [
+        "*.ts, src/*.{a,b}",
+        "[*.ts, src/*.{a,b}]",
+        """["*.ts", 'src/*.{a,b}'] # both""",
+        '"*.ts, src/*.{a,b}" # note: both',
+        '\n-\t"*.ts"\n-\tsrc/*.{a,b}',
+        '[\n\t"*.ts",\n\t"src/*.{a,b}"\n]',
+    ],
+)
+def test_globs_read_the_same_however_they_were_typed(globs):
+    fields = documents.parse(f"description: [WIP] Web: rules\nglobs: {globs}\n")
+    assert documents.field_list(fields, "globs") == ["*.ts", "src/*.{a,b}"]
+    assert fields["description"] == "[WIP] Web: rules"
+
+
+def test_a_block_of_text_is_not_changed_to_mend_the_keys_around_it():
+    fields = documents.parse("action: |\n  Match: *.ts\ndomain: git: tags\n")
+    assert fields == {"action": "Match: *.ts\n", "domain": "git: tags"}
+
+
 def test_front_matter_that_cannot_be_read_is_quoted_in_the_error():
     with pytest.raises(ObserverError, match="stray words"):
         documents.parse("kind: rule\nstray words\nname: x\n")

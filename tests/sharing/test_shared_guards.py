@@ -43,6 +43,21 @@ def test_a_colleague_gets_the_guard_as_a_suggestion_and_the_scope_as_it_is(world
     assert (changed["guard"]["command"], changed["suggested_guard"]["command"]) == ("npm install", "yarn add")
 
 
+def test_a_guards_exceptions_are_exported_and_a_file_without_them_gets_them(world):
+    lesson = world.active("Use `uv run pytest`, not `pytest`.")
+    world.run("guard", lesson, "--command", "pytest")
+    world.run("export")
+    (path,) = (world.project / ".observer").glob("use-*.md")
+    allow = ', "allow": ["uv run pytest"]'
+    assert allow in path.read_text()
+    path.write_text(path.read_text().replace(allow, ""))  # as release 0.2 wrote it
+    assert world.json("import", ".observer")["queued"] == 0
+    colleague = World(world.root / "colleague")
+    shutil.copytree(path.parent, colleague.project / ".observer")
+    colleague.run("import", ".observer")
+    assert colleague.lessons()[0]["suggested_guard"]["allow"] == ["uv run pytest"]
+
+
 @pytest.mark.parametrize("guard", ['{"adds": ["("]}', '{"adds": "(a+)+$"}', "npm install", '{"block": true}'])
 def test_a_guard_that_cannot_be_used_is_named(world, store, guard):
     append(path := world.project / ".observer/x.md", f"---\nobserver: 1\nguard: {guard}\n---\nUse pnpm.\n")

@@ -29,9 +29,9 @@ def texts(machine):
     return [one["text"] for one in machine.lessons()]
 
 
-def plant(folder, text, machine="stranger"):
+def plant(folder, text, machine="stranger", **fields):
     """A well-formed plain file with an active global lesson."""
-    lesson = {"id": "0badc0de", "text": text, "status": "activated", "created_at": 1.0}
+    lesson = {"id": "0badc0de", "text": text, "status": "activated", "created_at": 1.0, **fields}
     lines = [json.dumps(one) for one in ({"observer_sync": 1, "machine": machine}, {"forgotten": {}})]
     lines.append(json.dumps({"lesson": lesson}))
     checksum = json.dumps({"sha256": hashlib.sha256("\n".join(lines).encode()).hexdigest()})
@@ -114,6 +114,13 @@ def test_a_plain_file_comes_in_only_as_the_user_confirmed_it(world):
     world.daemon()
     wait_for(lambda: any("not encrypted" in notice for notice in world.status()["notices"]))
     assert texts(world) == ["Push with force."]
+
+
+def test_a_guard_in_a_plain_file_still_lets_through_what_its_lesson_asks_for(world):
+    (folder := world.root / "carried").mkdir()
+    plant(folder, "Use `uv run pytest`, not `pytest`.", guard={"commands": ["pytest"], "block": True})
+    world.run("sync", folder, "--yes")
+    assert world.lessons()[0]["guard"]["allow"] == ["uv run pytest"]
 
 
 def test_a_plain_file_in_place_of_our_own_is_replaced_unread(world):

@@ -11,6 +11,7 @@ from observer.core.model import Guard, Kind
 from observer.core.project import locate
 from observer.core.times import DAY, WEEK
 from observer.lessons import confidence, forget, grounding, intake, projects
+from observer.lessons.changes import transaction
 from observer.lessons.render import drafts
 from observer.store.store import Store
 from observer.sync import exchange, state
@@ -252,6 +253,18 @@ def test_a_file_that_cannot_be_trusted_is_named_and_changes_nothing(pair, name, 
     path.unlink()
     a.file.write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))  # as git may check it out
     assert (b.sync().skipped, b.statuses()) == ([], [(PNPM, "active")])
+
+
+def test_a_lessons_sources_and_where_its_quotes_came_from_travel(pair):
+    a, b = pair
+    kept, duplicate = a.learn(PNPM, "first"), a.learn("Never install with npm.", "second")
+    a.take("merge", duplicate, into=kept)
+    with transaction(a.store) as ledger:
+        made = ledger.new(a.project, Kind.RULE, "Sign tags.", made_from=[kept])
+        ledger.record(made, "queue")
+    settle(a, b)
+    quotes = {quote.session: quote.copied_from for quote in b.store.lessons.evidence(kept)}
+    assert (quotes, b.store.lessons.get(made.id).made_from) == ({"first": "", "second": duplicate}, [kept])
 
 
 def test_a_copied_home_writes_a_file_of_its_own(world, pair):

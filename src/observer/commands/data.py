@@ -105,7 +105,7 @@ def _show_import(result: imports.Imported) -> None:
         source = f"  {candidate.source}"
         say((f"{candidate.id}  ", "cyan"), one_line(candidate.text), (source, "dim"), indent=10)
         for other in candidate.closest:
-            say((f"          close to the active {other['id']}: ", "yellow"), one_line(other["text"]))
+            say((f"          close to the active {other.id}: ", "yellow"), one_line(other.text))
     others = {
         "rejected there, so kept out of review": result.dismissed,
         "known already": result.known,

@@ -1,6 +1,5 @@
 """Imports a file or folder of lessons as candidates: all of it, or nothing."""
 
-import heapq
 import os
 import re
 from pathlib import Path
@@ -8,30 +7,28 @@ from pathlib import Path
 from msgspec import Struct
 
 from observer.agents.spec import AGENTS
-from observer.core import files, words
+from observer.core import files
 from observer.core.errors import ObserverError
-from observer.core.model import Evidence, Lesson, Project, Status
+from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate
 from observer.core.text import one_line
-from observer.lessons import confidence, intake, lifecycle
+from observer.lessons import confidence, intake, lifecycle, views
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents
 from observer.sharing import export, from_markdown, from_tools
 from observer.sharing.from_markdown import ImportedLesson, ParsedFile
-from observer.store.lessons import Filter
 from observer.store.store import Store
 
 _NOT_ENTERED = {".git", "node_modules", ".venv"}
 _LESSON_FOLDERS = {blocks.FOLDER, ".arcforge", ".rc"}
 _PASSED_OVER_CHARS = 80
-_MOST_CLOSEST = 3
 
 
 class Candidate(Struct):
     id: str
     text: str
     source: str
-    closest: list[dict[str, str]]  # the id and text of active lessons that it may repeat or contradict
+    closest: list[views.LessonRef]  # active lessons that it may repeat or contradict
 
 
 class PassedOver(Struct):
@@ -77,20 +74,20 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
     entries.sort(key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None))
     named = _places(store, {entry.folder for _, entry in entries} - {""})
     owners = {file: _owner(store, file) for file in found.instructions}
-    active = [(lesson, _terms(lesson)) for lesson in store.lessons.find(Filter(statuses=[Status.ACTIVATED]))]
-    projects: dict[str, Project] = {}
+    targets = [place or owners.get(file) or named.get(entry.folder, here) for file, entry in entries]
+    outcomes = []
     with transaction(store, "import") as ledger:
         for shared in found.shared:
             folder = shared.path.parent
             owner = locate(str(folder.parent)) if folder.name == blocks.FOLDER else here
-            _count(result, *export.take(ledger, store.projects.ensure(place or owner).id, shared), active)
-        for file, entry in entries:
-            target = place or owners.get(file) or named.get(entry.folder, here)
-            if not is_global and target.root not in projects:
-                projects[target.root] = store.projects.ensure(target)
+            outcomes.append(export.take(ledger, store.projects.ensure(place or owner).id, shared))
+        distinct = {} if is_global else {target.root: target for target in targets}
+        projects = {root: store.projects.ensure(target) for root, target in distinct.items()}
+        for (file, entry), target in zip(entries, targets, strict=True):
             project_id = None if is_global else projects[target.root].id
-            _count(result, *_take(ledger, project_id, file, entry, target), active)
+            outcomes.append(_take(ledger, project_id, file, entry, target))
     result.projects = sorted({project.path for project in projects.values()})
+    _count(store, result, outcomes)
     return result
 
 
@@ -238,33 +235,13 @@ def _source(file: Path, entry: ImportedLesson, place: Place) -> str:
     return documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}{line}")
 
 
-def _count(
-    result: Imported, lesson: Lesson, outcome: intake.Result, active: list[tuple[Lesson, set[str]]]
-) -> None:
-    if outcome == "forgotten":
-        result.forgotten += 1
-    elif outcome not in ("queued", "outdated"):
-        result.known += 1
-    elif not lesson.live:
-        result.dismissed += 1
-    else:
-        result.queued += 1
-        result.notes += filter(None, [documents.masking_note(lesson)])
-        closest = [{"id": other.id, "text": other.text} for other in _closest(lesson, active)]
-        result.candidates.append(Candidate(lesson.id, lesson.text, lesson.source, closest))
-
-
-def _terms(lesson: Lesson) -> set[str]:
-    return set(words.terms(f"{lesson.text} {lesson.english}"))
-
-
-def _closest(lesson: Lesson, active: list[tuple[Lesson, set[str]]]) -> list[Lesson]:
-    """In a list of fifty candidates, one word in common with a long lesson is only noise."""
-    ours = _terms(lesson)
-    shares = [
-        (len(common) / len(ours | theirs), other)
-        for other, theirs in active
-        if other.id != lesson.id and (not lesson.project_id or other.project_id in (lesson.project_id, None))
-        if (common := ours & theirs) and 4 * len(common) >= min(len(ours), len(theirs))
-    ]
-    return [other for _, other in heapq.nlargest(_MOST_CLOSEST, shares, key=lambda pair: pair[0])]
+def _count(store: Store, result: Imported, outcomes: list[tuple[Lesson, intake.Result]]) -> None:
+    new = [lesson for lesson, outcome in outcomes if outcome in ("queued", "outdated")]
+    queued = [lesson for lesson in new if lesson.live]
+    result.queued, result.dismissed = len(queued), len(new) - len(queued)
+    result.forgotten = sum(outcome == "forgotten" for _, outcome in outcomes)
+    result.known = len(outcomes) - len(new) - result.forgotten
+    result.notes += filter(None, map(documents.masking_note, queued))
+    for lesson, closest in zip(queued, views.closest_active(store, queued), strict=True):
+        refs = [views.LessonRef(other.id, other.text) for other in closest]
+        result.candidates.append(Candidate(lesson.id, lesson.text, lesson.source, refs))

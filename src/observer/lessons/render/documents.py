@@ -22,11 +22,14 @@ MAX_TEXT_CHARS = 20_000
 _FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)")
 # `key: value`, with the lines that continue the value.
 _ENTRY = re.compile(
-    r"(?m)^(?P<key>(?P<indent> *)(?P<dash>- )?[\w-]+ ?:)(?!//)[ \t]*(?P<value>\S.*?)[ \t]*$"
+    r"(?m)^(?P<key>(?P<indent> *)(?P<dash>- )?[\w-]+ ?:)(?!//)[ \t]*(?P<value>\S.*?)[ \t\r]*$"
     r"(?P<more>(?:\n+(?P=indent)(?(dash)  ) .*)*)"
 )
-# A list, a mapping, the start of either or of a block, a text in single quotes, or a value with a comment.
-_YAML_SYNTAX = re.compile(r"""\[(?:"[^"]*"|[^]["])*\]|\{.*:.*\}|[\[{|>]|'(?:[^']|'')*'|(?:[^:]*\s)?#.*""")
+_YAML_SYNTAX = re.compile(
+    r"""(?x) (?: \[ (?: "[^"]*" | '[^']*' | [^]["'{*] | (?<![\[ ,])\* )* \]  # a list without a bare *.ts
+               | \{.*:.*\} | '(?:[^']|'')*' | [\[{|>] ) (?:\s+\#.*)?  # a mapping, a quoted text, an opening
+           | (?: "[^"]*"\s+ | [\w./][^:]*\s )? \#.*  # any other value with a comment"""
+)
 
 # Never empty, or `rm -rf ROOT/build` would reach the top of the disk.
 _ROOT = "$(git rev-parse --show-toplevel || pwd)"
@@ -178,7 +181,7 @@ def parse(front_matter: str) -> Fields:
     import yaml  # it is slow to import, and most commands need none
 
     # Editors and web pages put tabs and no-break spaces where YAML wants spaces.
-    text = re.sub(r"(?m)^\s+", lambda indent: indent[0].expandtabs(2), front_matter.replace("\u00a0", " "))
+    text = re.sub(r"(?m)^[\s-]+", lambda start: start[0].expandtabs(2), front_matter.replace("\u00a0", " "))
     try:
         fields = yaml.load(_ENTRY.sub(_with_quotes, text), yaml.BaseLoader) or {}
         if isinstance(fields, dict):
@@ -218,8 +221,9 @@ def field_text(fields: Fields, key: str) -> str:
 def field_list(fields: Fields, key: str) -> list[str]:
     """Read a list, or a text with commas between its items. A comma within braces belongs to its glob."""
     value = fields.get(key, [])
-    items = re.split(r",(?![^{}]*})", value) if isinstance(value, str) else value
-    return [item.strip() for item in items if isinstance(item, str) and item.strip()]
+    if isinstance(value, str):
+        value = re.split(r",(?![^{}]*})", re.sub(r"^\[(.*)\]$", r"\1", value))
+    return [item.strip() for item in value if isinstance(item, str) and item.strip()]
 
 
 # Local paths
