@@ -14,7 +14,7 @@ from observer.config.backends import ASSUMED_PRICE, BACKENDS
 from observer.config.settings import Home
 from observer.curator import budget, prompt
 from observer.curator.backends import anthropic, openai
-from observer.curator.backends.protocol import Request, Response, current_login, http_failure
+from observer.curator.backends.protocol import Failure, Request, Response, current_login
 from observer.curator.backends.worker import Worker
 from observer.install import curators
 
@@ -44,7 +44,7 @@ def request(address="", text="Say what the user taught."):
     ],
 )
 def test_a_window_is_blamed_only_for_what_another_window_could_avoid(status, message, fault):
-    assert http_failure(status, message, "Sign in.").fault == fault
+    assert Failure.of_http(status, message, "Sign in.").fault == fault
 
 
 def test_anthropic_takes_a_gateways_token_and_headers(server, monkeypatch):

@@ -2,13 +2,12 @@ import fcntl
 import threading
 
 from observer.curator import backlog
-from observer.review import refresh
 
 
 def test_a_look_at_the_lock_is_no_run_and_stops_none(store):
     with store.home.analyzing_lock.open("a") as looking:
         fcntl.flock(looking, fcntl.LOCK_SH)
-        assert not refresh.is_curating(store)
+        assert not backlog.is_held(store.home)
         threading.Timer(0.1, looking.close).start()
         with backlog.analyzing(store.home):
-            assert refresh.is_curating(store)
+            assert backlog.is_held(store.home)

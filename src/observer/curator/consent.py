@@ -178,10 +178,6 @@ def obstacle(store: Store, curator: Curator, login: Login) -> Failure | None:
     )
 
 
-def objection(store: Store, curator: Curator, actual: Recipient | None) -> Failure | None:
-    return obstacle(store, curator, Login({}, actual, ()))
-
-
 def agreed_recipient(store: Store, curator: Curator) -> Recipient | None:
     return msgspec.convert(store.meta.get(_RECIPIENTS, {}).get(_key(curator)), Recipient | None)
 

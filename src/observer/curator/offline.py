@@ -23,6 +23,7 @@ from observer.core.model import LIVE, NEEDS_OFFLINE, Event, Kind, Notice, Progre
 from observer.core.text import counted
 from observer.core.times import DAY
 from observer.curator import backlog, episodes, prompt, proposals, stated_rules, windows
+from observer.curator.backlog import Selection
 from observer.curator.episodes import Episode, actions, bare, is_same
 from observer.curator.proposals import Summary
 from observer.lessons.changes import transaction
@@ -82,6 +83,7 @@ _WEAKENS = re.compile(
 )
 
 Found = tuple[Proposal, list[Event]]  # a proposal, and the events that it rests on
+_Skipping = Callable[[], AbstractContextManager[None]]
 
 
 class _Errors(Struct):
@@ -92,11 +94,7 @@ class _Errors(Struct):
 
 
 def run(
-    store: Store,
-    settings: Settings,
-    selection: backlog.Selection,
-    summary: Summary,
-    may_go_on: Callable[[], bool],
+    store: Store, settings: Settings, selection: Selection, summary: Summary, may_go_on: Callable[[], bool]
 ) -> None:
     phrases = Phrases(store.home)
     instructions: dict[str, list[prompt.Instructions]] = {}  # by project
@@ -130,12 +128,7 @@ def run(
         publish(store)
 
 
-def _in_session(
-    phrases: Phrases,
-    events: list[Event],
-    fresh: set[int],
-    skipping: Callable[[], AbstractContextManager[None]],
-) -> list[Found]:
+def _in_session(phrases: Phrases, events: list[Event], fresh: set[int], skipping: _Skipping) -> list[Found]:
     typed = [event for event in events if event.kind == "user"]
     retracted = {said.key for said, after in pairwise(typed) if phrases.search("retraction", after.text[:80])}
     found: list[Found] = []
@@ -203,11 +196,11 @@ def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
     command = next((event.text for event in reversed(before) if event.kind == "command"), "")
     replaced = _REPLACED.search(proposal.text)
     rejected = replaced[1].rstrip(".") if replaced else ""
-    if any(action[0] == rejected for action in episodes.actions(command)):
+    if any(action[0] == rejected for action in actions(command)):
         proposal.guard_command = rejected
     was_the_cause = command and (proposal.guard_command or before[-1].kind == "command")
     if proposal.kind is Kind.CORRECTION and was_the_cause:
-        first_line = episodes.bare(command).partition("\n")[0]
+        first_line = bare(command).partition("\n")[0]
         proposal.wrong = f"The agent ran `{first_line[:120]}`."
 
 

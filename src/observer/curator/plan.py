@@ -14,7 +14,6 @@ from observer.curator.backends.protocol import Request
 from observer.curator.backlog import Selection
 from observer.curator.windows import Line, Passage, Window, shorten
 from observer.sources.discovery import Scope
-from observer.store.events import Session
 from observer.store.store import Store
 
 # A model finds a lesson in about every seventh message, and a lesson takes about 200 characters of a window.
@@ -32,47 +31,42 @@ def make(store: Store, settings: Settings, selection: Selection) -> CurationPlan
     plan, phrases = CurationPlan(), Phrases(store.home)
     limit = prompt.limits(store.home, settings).events
     by_project: dict[str, list[Passage]] = {}
-    unshown: dict[str, dict[int, tuple[Session, Event]]] = {}
-    roots: dict[str, list[str]] = {}
+    unshown: dict[str, dict[int, Event]] = {}
     for session, events, fresh in backlog.waiting(store, settings, selection):
         project_id = session.project_id
         confirmed = windows.confirmed_messages(events, phrases)
         plan.confirmed += confirmed
-        if project_id not in roots:
-            roots[project_id] = sorted(store.projects.paths(project_id), key=len, reverse=True)
+        roots = sorted(store.projects.paths(project_id), key=len, reverse=True)
         try:
-            found = windows.of_session(session, events, fresh, confirmed, limit, roots[project_id])
+            found = windows.of_session(session, events, fresh, confirmed, limit, roots)
         except Exception as error:  # else this session would hold up all others, in every run
             cause = f"{type(error).__name__} in the session {session.key}; please report it"
             plan.unusable.append(([event for event in events if event.key in fresh], cause))
             continue
         by_project.setdefault(project_id, []).extend(found)
         left = fresh - {line.event.key for passage in found for line in passage.lines}
-        unshown.setdefault(project_id, {}).update(
-            {event.key: (session, event) for event in events if event.key in left}
-        )
+        unshown.setdefault(project_id, {}).update({event.key: event for event in events if event.key in left})
     for project_id, found in by_project.items():
         found += _routines(store, project_id, unshown[project_id])
-        plan.not_worth_sending += [event for _, event in unshown[project_id].values()]
+        plan.not_worth_sending += unshown[project_id].values()
         plan.windows += windows.pack(project_id, found, limit)
     plan.windows.sort(key=lambda window: (window.failed_attempts, -window.passages[0].session.last_at))
     return plan
 
 
-def _routines(store: Store, project_id: str, unshown: dict[int, tuple[Session, Event]]) -> list[Passage]:
+def _routines(store: Store, project_id: str, unshown: dict[int, Event]) -> list[Passage]:
     """Return a passage for each repeated sequence of commands that is new, and take it out of `unshown`."""
     found = []
-    seen = (
-        episodes.routines(store.events.recent("command", project_id, backlog.HISTORY_SESSIONS))
-        if unshown
-        else {}
-    )
-    for shape, runs in seen.items():
+    commands = store.events.recent("command", project_id, backlog.HISTORY_SESSIONS) if unshown else []
+    for shape, runs in episodes.routines(commands).items():
         identity = digest(project_id, shape)
         run = next((run for run in reversed(runs) if all(event.key in unshown for event in run)), None)
-        if run and not store.events.tombstoned([identity]):
-            session = unshown[run[0].key][0]
-            lines = [Line(unshown.pop(event.key)[1], shorten(event.text, *windows.FULL)) for event in run]
+        if (
+            run
+            and not store.events.tombstoned([identity])
+            and (session := store.sessions.get(run[0].session))
+        ):
+            lines = [Line(unshown.pop(event.key), shorten(event.text, *windows.FULL)) for event in run]
             found.append(Passage(session, lines, identity, len(runs)))
     return found
 

@@ -16,7 +16,7 @@ from observer.config.settings import Settings, load
 from observer.core.model import Event, Progress
 from observer.core.text import counted
 from observer.curator import backlog, budget, consent, offline, plan, prompt, proposals
-from observer.curator.backends.protocol import Failure, Login, Request, current_login, window_failure
+from observer.curator.backends.protocol import Failure, Login, Request, current_login
 from observer.curator.backends.worker import START_SECS, Stopped, Worker
 from observer.curator.backlog import Selection
 from observer.curator.proposals import Summary
@@ -250,7 +250,7 @@ def call_model(
         except (ValueError, RecursionError) as error:
             # Only where it went wrong: the message may quote the reply.
             _, at, place = str(error).partition(" - at ")
-            failure = window_failure(
+            failure = Failure.of_window(
                 f"the reply is invalid: it does not fit the schema{at and ' at '}{place}"
             )
     if response.input_tokens or (failure and failure.fault != "timeout"):

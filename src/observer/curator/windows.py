@@ -4,8 +4,8 @@ Every typed message is shown; no keyword decides that.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby, pairwise, takewhile
+from collections.abc import Sequence
+from itertools import groupby, pairwise, takewhile
 
 from msgspec import Struct
 
@@ -111,7 +111,6 @@ def of_session(
 ) -> list[Passage]:
     """Cut a session into passages of at most `limit` characters. Edited paths are relative to `roots`."""
     excerpts = _Excerpts(events, fresh)
-    within_span = excerpts.within_span()
     found, size = [Passage(session, [])], 0
     for index, event in enumerate(events):
         if event.key not in excerpts.rooms:
@@ -124,7 +123,7 @@ def of_session(
         text = _cut(text, text_room, limit, excerpts.replies.get(event.key, ""))
         line = Line(event, text, output, event.key in fresh, event.key in confirmed)
         if found[-1].lines and (found[-1].lines[-1].event.kind == "user" or size + line.size > limit):
-            found[-1].continues = event.kind == "user" or within_span[index] > 0
+            found[-1].continues = event.kind == "user" or index in excerpts.tied
             found.append(Passage(session, []))
             size = 0
         found[-1].lines.append(line)
@@ -157,38 +156,28 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
     """Fill windows in the given order. What has failed before stays apart, to hold up nothing else."""
     windows: list[Window] = []
     for failed_attempts in sorted({passage.failed_attempts for passage in found}):
-        packed: list[Window] = []
-        room = messages_left = 0
-        alike = [passage for passage in found if passage.failed_attempts == failed_attempts]
-        for group in _groups(alike, limit):
-            size = sum(passage.size for passage in group)
-            messages = sum(passage.messages for passage in group)
-            if size > room or messages > messages_left:
-                packed.append(Window(project_id, []))
-                room, messages_left = limit, MAX_MESSAGES
-            packed[-1].passages += group
-            room -= size
-            messages_left -= messages
+        singles = [[passage] for passage in found if passage.failed_attempts == failed_attempts]
+        groups = _join(singles, limit, only_continued=True)
+        packed = [Window(project_id, passages) for passages in _join(groups, limit, only_continued=False)]
         if failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS:
             packed = [half for window in packed for half in window.halves()]
         windows += packed
     return windows
 
 
-def _groups(found: list[Passage], limit: int) -> Iterator[list[Passage]]:
-    """Yield the runs of passages that belong in one window, as far as they fit."""
-    group: list[Passage] = []
-    size = messages = 0
-    for passage in found:
-        is_full = size + passage.size > limit or messages + passage.messages > MAX_MESSAGES
-        if group and (not group[-1].continues or is_full):
-            yield group
-            group, size, messages = [], 0, 0
-        group.append(passage)
-        size += passage.size
-        messages += passage.messages
-    if group:
-        yield group
+def _join(groups: list[list[Passage]], limit: int, *, only_continued: bool) -> list[list[Passage]]:
+    """Join neighbouring groups as long as they fit one window."""
+    joined: list[list[Passage]] = []
+    room = messages_left = 0
+    for group in groups:
+        size, messages = sum(passage.size for passage in group), sum(passage.messages for passage in group)
+        if size > room or messages > messages_left or (only_continued and not joined[-1][-1].continues):
+            joined.append([])
+            room, messages_left = limit, MAX_MESSAGES
+        joined[-1] += group
+        room -= size
+        messages_left -= messages
+    return joined
 
 
 class _Excerpts:
@@ -197,26 +186,21 @@ class _Excerpts:
     def __init__(self, events: list[Event], fresh: set[int]) -> None:
         self.rooms: dict[int, tuple[Room, Room]] = {}  # for its text and for its output
         self.replies: dict[int, str] = {}  # for the end of an agent's turn, what the user answered
+        self.tied: set[int] = set()  # the indexes of events that belong in one window with the one before
         self._events, self._fresh = events, fresh
         self._position = {event.key: index for index, event in enumerate(events)}
-        self._span_edges = [0] * (len(events) + 1)
         typed = [index for index, event in enumerate(events) if event.kind == "user"]
         for previous, index, following in zip([-1, *typed], typed, [*typed[1:], len(events)], strict=False):
             if events[index].key in fresh:
                 self._show_message(events[index], events[previous + 1 : index], events[index:following])
         self._show_failures()
 
-    def within_span(self) -> list[int]:
-        """Count, for each event, the spans that keep it in one window with the event before it."""
-        return list(accumulate(self._span_edges))
-
     def _show(self, event: Event, text: Room, output: Room = NOTHING) -> None:
         known = self.rooms.get(event.key, (NOTHING, NOTHING))
         self.rooms[event.key] = max(known[0], text, key=sum), max(known[1], output, key=sum)
 
-    def _span(self, first: Event, last: Event) -> None:
-        self._span_edges[self._position[first.key] + 1] += 1
-        self._span_edges[self._position[last.key] + 1] -= 1
+    def _tie(self, first: Event, last: Event) -> None:
+        self.tied.update(range(self._position[first.key] + 1, self._position[last.key] + 1))
 
     def _show_message(self, message: Event, turn: list[Event], following: list[Event]) -> None:
         self._show(message, WHOLE, TURN)  # its output is what was pasted into it
@@ -232,7 +216,7 @@ class _Excerpts:
             for event in following:
                 if event.kind == "edit" and event.text.endswith(INSTRUCTION_FILES):
                     self._show(event, BRIEF, WHOLE)
-                    self._span(message, event)
+                    self._tie(message, event)
 
     def _show_actions(self, events: list[Event], most: int) -> None:
         """Show the last few calls that differ and do more than look."""
@@ -258,7 +242,7 @@ class _Excerpts:
                     cured_by_edits.add(episodes.bare(failure.text))
                     self._show(failure, BRIEF, TURN)
                     self._show_actions([*edits, passed], 3)
-                    self._span(failure, passed)
+                    self._tie(failure, passed)
             elif failure.output or _is_action(failure):
                 if not (edits and failure.key in retried):
                     self._show(failure, FULL, TURN)
@@ -270,7 +254,7 @@ class _Excerpts:
                     self._show(step, BRIEF)
                 if passed:
                     self._show(passed, FULL)
-                    self._span(failure, passed)
+                    self._tie(failure, passed)
             retried.update(retry.key for retry in retries if edits)
 
 

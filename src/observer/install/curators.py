@@ -12,7 +12,7 @@ from observer.config.backends import LOGIN_TOKENS, OPENAI
 from observer.config.settings import Curator, Home, Settings
 from observer.core.text import dollars
 from observer.curator import budget, consent, prompt, run
-from observer.curator.backends.protocol import Failure, Login, Recipient, find_login
+from observer.curator.backends.protocol import Failure, Login, Recipient, find_login, lacks_server
 from observer.curator.backends.worker import Worker
 from observer.store.store import Store
 
@@ -47,15 +47,11 @@ def missing(home: Home, curator: Curator) -> tuple[str, str] | None:
     """Return what keeps a curator from working here, and the remedy."""
     if curator.uses_model and (obstacle := _shell_login(home, curator).obstacle):
         return f"{obstacle.cause.rstrip('.')}.", obstacle.remedy
-    return ("No server or key was found.", "Set curator.base_url.") if needs_address(home, curator) else None
+    return None
 
 
 def needs_address(home: Home, curator: Curator) -> bool:
-    return (
-        curator.provider is OPENAI
-        and _address(home, curator) == OPENAI.default_address
-        and not OPENAI.has_key(credentials.afresh(home, OPENAI))
-    )
+    return lacks_server(curator, credentials.afresh(home, curator.provider))
 
 
 def needs_model(home: Home, curator: Curator) -> bool:

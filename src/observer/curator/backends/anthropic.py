@@ -5,15 +5,7 @@ import os
 import anthropic
 
 from observer.config.backends import ANTHROPIC
-from observer.curator.backends.protocol import (
-    CUT_OFF,
-    Request,
-    Response,
-    failed,
-    http_failure,
-    unreachable,
-    window_failure,
-)
+from observer.curator.backends.protocol import CUT_OFF, Failure, Request, Response
 
 _SIGN_IN = "Set a valid ANTHROPIC_API_KEY, then run `observer setup` so that the service has it too."
 
@@ -35,27 +27,19 @@ def ask(request: Request) -> Response:
     except anthropic.APIStatusError as error:
         detail = error.body.get("error") if isinstance(error.body, dict) else None
         said = str(detail.get("message")) if isinstance(detail, dict) else error.message
-        return Response(
-            failure=http_failure(error.status_code, said, _SIGN_IN, error.response.headers.get("retry-after"))
-        )
+        retry_after = error.response.headers.get("retry-after")
+        return Response(failure=Failure.of_http(error.status_code, said, _SIGN_IN, retry_after))
     except anthropic.APIConnectionError:
-        return Response(failure=unreachable(client.base_url))
-    except TypeError:
-        if client.api_key or client.auth_token:
-            raise
-        return failed("there is no API key", _SIGN_IN)
+        return Response(failure=Failure.of_connection(client.base_url))
     if not isinstance(message, anthropic.types.Message) or not message.usage:
-        return failed("the reply is invalid: it is not from a Messages API", "Check curator.base_url.")
+        cause = "the reply is invalid: it is not from a Messages API"
+        return Response.failed(cause, "Check curator.base_url.")
     usage = message.usage
-    read = (
-        usage.input_tokens + (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
-    )
-    response = Response(
-        "".join(block.text for block in message.content if block.type == "text"), read, usage.output_tokens
-    )
-    response.model = message.model or ""
+    cached = (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
+    text = "".join(block.text for block in message.content if block.type == "text")
+    response = Response(text, usage.input_tokens + cached, usage.output_tokens, model=message.model or "")
     if message.stop_reason in ("max_tokens", "model_context_window_exceeded"):
         response.failure = CUT_OFF
     elif message.stop_reason not in ("end_turn", "stop_sequence"):
-        response.failure = window_failure(f"the model stopped with {message.stop_reason}")
+        response.failure = Failure.of_window(f"the model stopped with {message.stop_reason}")
     return response

@@ -23,9 +23,6 @@ from observer.curator.backends.protocol import (
     Recipient,
     Request,
     Response,
-    failed,
-    http_failure,
-    window_failure,
 )
 
 _SIGN_IN = "Run `claude` and log in with /login."
@@ -156,7 +153,7 @@ def ask(request: Request) -> Response:
             latest[event.type] = event
     if (result := latest.get("result")) is None:
         said = (process.stderr or process.stdout).decode(errors="replace").strip()[-300:]
-        return failed(f"claude exited with {process.returncode}: {said}", "Update Claude Code.")
+        return Response.failed(f"claude exited with {process.returncode}: {said}", "Update Claude Code.")
     kinds = ("input", "cache_read_input", "cache_creation_input")
     limit = latest.get("rate_limit_event", _Event()).rate_limit_info
     resets_at, costs = limit.get("resetsAt"), result.model_usage
@@ -178,9 +175,9 @@ def _failure(result: _Event, resets_at: float | None) -> Failure | None:
         remedy = "Nothing is lost: the daemon goes on once the limit resets."
         return Failure(f"your Claude plan's usage limit is reached: {said}", remedy, retry_after_secs=wait)
     if result.api_error_status:
-        return http_failure(result.api_error_status, said, _SIGN_IN)
+        return Failure.of_http(result.api_error_status, said, _SIGN_IN)
     if result.stop_reason == "refusal":
-        return window_failure("the model stopped with refusal")
+        return Failure.of_window("the model stopped with refusal")
     if result.is_error and result.api_error == "max_output_tokens":
         return CUT_OFF
     if result.is_error and "structured_output" not in result.subtype:
@@ -188,5 +185,5 @@ def _failure(result: _Event, resets_at: float | None) -> Failure | None:
         remedy = _SIGN_IN if is_logged_out else "Check that `claude -p hello` works."
         return Failure(f"claude says: {said}", remedy)
     if result.structured_output is None:
-        return window_failure("the reply is invalid: the model gave no structured output")
+        return Failure.of_window("the reply is invalid: the model gave no structured output")
     return None

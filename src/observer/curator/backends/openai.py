@@ -5,22 +5,13 @@ They take different parameters. A request adapts to what the server answers, nev
 
 import os
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 import openai
+from msgspec import Struct
 
 from observer.config.backends import OPENAI
-from observer.curator.backends.protocol import (
-    CUT_OFF,
-    Failure,
-    Request,
-    Response,
-    failed,
-    http_failure,
-    unreachable,
-    window_failure,
-)
+from observer.curator.backends.protocol import CUT_OFF, Failure, Request, Response
 
 _SIGN_IN = "Set a valid OPENAI_API_KEY, then run `observer setup` so that the service has it too."
 _THINKING_TOKENS = 8000
@@ -29,11 +20,10 @@ _OPTIONAL = ("max_tokens", "temperature", "reasoning_effort", "strict")
 _LEAST_KEPT_TOKENS = 1024
 
 
-@dataclass
-class _Dialect:
+class _Dialect(Struct):
     """What this server's answers have shown. It lasts for the worker's life, which is one run."""
 
-    refused: set[str] = field(default_factory=set)
+    refused: set[str] = set()
     thinks: bool = False
 
 
@@ -42,21 +32,17 @@ _dialect = _Dialect()
 
 def ask(request: Request) -> Response:
     address = request.base_url or os.environ.get(OPENAI.address_variable)
-    key = os.environ.get(OPENAI.key_variables[0])
-    if not address and not key:
-        return failed(
-            "no server is set", "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
-        )
-    client = openai.OpenAI(base_url=address, api_key=key or "local", max_retries=0, timeout=None)
+    key = os.environ.get(OPENAI.key_variables[0]) or "local"
+    client = openai.OpenAI(base_url=address, api_key=key, max_retries=0, timeout=None)
     response = Response()
     try:
         while not _attempt(client, request, response):
             pass
     except openai.APIStatusError as error:
         retry_after = error.response.headers.get("retry-after")
-        response.failure = http_failure(error.status_code, _message(error), _SIGN_IN, retry_after)
+        response.failure = Failure.of_http(error.status_code, _message(error), _SIGN_IN, retry_after)
     except openai.APIConnectionError:
-        response.failure = unreachable(client.base_url)
+        response.failure = Failure.of_connection(client.base_url)
     return response
 
 
@@ -126,7 +112,7 @@ def _attempt(client: openai.OpenAI, request: Request, response: Response) -> boo
             CUT_OFF if response.text else Failure("the model thought and never answered", remedy)
         )
     elif choice.finish_reason == "content_filter" or choice.message.refusal:
-        response.failure = window_failure("the model stopped with refusal")
+        response.failure = Failure.of_window("the model stopped with refusal")
     return True
 
 

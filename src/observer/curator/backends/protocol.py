@@ -7,8 +7,7 @@ import importlib
 import importlib.util
 import re
 import shutil
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol, cast
+from typing import Any, Literal, NamedTuple, Protocol, Self, cast
 
 from msgspec import Struct
 
@@ -51,8 +50,35 @@ class Failure(Struct):
     def __str__(self) -> str:
         return f"{self.cause.rstrip('.')}. {self.remedy}"
 
+    @classmethod
+    def of_window(cls, cause: str) -> Self:
+        return cls(cause, _SPLIT_REMEDY, "window")
 
-CUT_OFF = Failure("the reply was cut off", _SPLIT_REMEDY, "window")
+    @classmethod
+    def of_connection(cls, address: object) -> Self:
+        return cls(f"cannot connect to {address}", "Check the network, the server and curator.base_url.")
+
+    @classmethod
+    def of_http(cls, status: int, message: str, sign_in: str, retry_after: str | None = None) -> Self:
+        cause = f"HTTP {status}: {message[:300]}"
+        if status in (401, 403):
+            return cls(f"authentication failed, {cause}", sign_in)
+        if status == 402 or (status in (400, 429) and _ABOUT_MONEY.search(message)):
+            return cls(cause, "Check the account's credit and limits.")
+        if status == 413 or (status in (400, 422) and _ABOUT_SIZE.search(message)):
+            remedy = f"If the model's context is small, lower curator.window_chars. {_SPLIT_REMEDY}"
+            return cls(cause, remedy, "window")
+        if status in (400, 422) and not _ABOUT_SETTINGS.search(message):
+            return cls.of_window(cause)
+        if status < 500 and status not in (408, 409, 429):
+            return cls(cause, "Check curator.model and curator.base_url.")
+        wait = float(retry_after) if retry_after and retry_after.isdigit() else 0
+        kind = "rate limited" if status == 429 else "server error"
+        remedy = "It is tried again later; `observer scan` tries at once."
+        return cls(f"{kind}, {cause}", remedy, retry_after_secs=wait)
+
+
+CUT_OFF = Failure.of_window("the reply was cut off")
 
 
 class Response(Struct):
@@ -63,6 +89,10 @@ class Response(Struct):
     failure: Failure | None = None
     model: str = ""  # the one that answered, if the backend states it
     overage_until: float = 0  # the call was charged beyond the user's plan, whose limit resets then
+
+    @classmethod
+    def failed(cls, cause: str, remedy: str) -> Self:
+        return cls(failure=Failure(cause, remedy))
 
 
 class Recipient(Struct, frozen=True):
@@ -113,7 +143,7 @@ def current_login(home: Home, curator: Curator) -> Login:
 
 def find_login(curator: Curator, variables: dict[str, str]) -> Login:
     backend = curator.provider
-    missing = _missing_requirement(backend, variables)
+    missing = _missing_requirement(curator, variables)
     if backend.client and not missing:
         login = load(backend).login(curator, variables)
     else:
@@ -122,16 +152,25 @@ def find_login(curator: Curator, variables: dict[str, str]) -> Login:
     return login._replace(variables=login.variables | _proxy_exemption(login))
 
 
-def _missing_requirement(backend: Backend, variables: Mapping[str, str]) -> Failure | None:
+def _missing_requirement(curator: Curator, variables: dict[str, str]) -> Failure | None:
+    backend, package = curator.provider, curator.provider.package
     if backend.client and not shutil.which(program := backend.client.program, path=variables.get("PATH")):
         return Failure(f"{program} is not on the PATH.", "Install it, then run `observer setup`.")
-    if backend.package and not importlib.util.find_spec(backend.package):
-        return Failure(
-            f"The {backend.package} package is missing.", f"Install the [{backend.package}] extra."
-        )
+    if package and not importlib.util.find_spec(package):
+        return Failure(f"The {package} package is missing.", f"Install the [{package}] extra.")
     if backend.needs_key and not backend.has_key(variables):
         return Failure(f"{backend.key_variables[0]} is not set.", "Set it, then run `observer setup`.")
+    if lacks_server(curator, variables):
+        remedy = "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
+        return Failure("No server or key was found.", remedy)
     return None
+
+
+def lacks_server(curator: Curator, variables: dict[str, str]) -> bool:
+    """Return whether a backend for any server has neither an address nor a key for its vendor's."""
+    backend = curator.provider
+    is_vendors = credentials.address(curator, variables) == backend.default_address
+    return backend.serves_any_model and is_vendors and not backend.has_key(variables)
 
 
 def _proxy_exemption(login: Login) -> dict[str, str]:
@@ -145,35 +184,3 @@ def _proxy_exemption(login: Login) -> dict[str, str]:
     exempt = [host.strip() for name in names for host in login.variables.get(name, "").split(",")] + hosts
     listed = "*" if "*" in exempt else ",".join(dict.fromkeys(filter(None, exempt)))
     return dict.fromkeys((*names, DIRECT_VARIABLE), listed)
-
-
-def failed(cause: str, remedy: str) -> Response:
-    """Return the response for a failure that any input would meet."""
-    return Response(failure=Failure(cause, remedy))
-
-
-def window_failure(cause: str) -> Failure:
-    return Failure(cause, _SPLIT_REMEDY, "window")
-
-
-def http_failure(status: int, message: str, sign_in: str, retry_after: str | None = None) -> Failure:
-    cause = f"HTTP {status}: {message[:300]}"
-    if status in (401, 403):
-        return Failure(f"authentication failed, {cause}", sign_in)
-    if status == 402 or (status in (400, 429) and _ABOUT_MONEY.search(message)):
-        return Failure(cause, "Check the account's credit and limits.")
-    if status == 413 or (status in (400, 422) and _ABOUT_SIZE.search(message)):
-        remedy = f"If the model's context is small, lower curator.window_chars. {_SPLIT_REMEDY}"
-        return Failure(cause, remedy, "window")
-    if status in (400, 422) and not _ABOUT_SETTINGS.search(message):
-        return window_failure(cause)
-    if status < 500 and status not in (408, 409, 429):
-        return Failure(cause, "Check curator.model and curator.base_url.")
-    wait = float(retry_after) if retry_after and retry_after.isdigit() else 0
-    kind = "rate limited" if status == 429 else "server error"
-    remedy = "It is tried again later; `observer scan` tries at once."
-    return Failure(f"{kind}, {cause}", remedy, retry_after_secs=wait)
-
-
-def unreachable(address: object) -> Failure:
-    return Failure(f"cannot connect to {address}", "Check the network, the server and curator.base_url.")

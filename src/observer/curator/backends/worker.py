@@ -19,7 +19,7 @@ import msgspec
 from observer.config.backends import BACKENDS
 from observer.core.redact import excerpt
 from observer.core.text import one_line
-from observer.curator.backends.protocol import Failure, Request, Response, failed, load
+from observer.curator.backends.protocol import Failure, Request, Response, load
 
 START_SECS = 60
 
@@ -85,7 +85,7 @@ class Worker:
             if select.select([descriptor], [], [], 0.1)[0]:
                 if not (chunk := os.read(descriptor, 2**16)):
                     remedy = "Check the free memory, then run `observer scan`."
-                    return failed("the curator's process died", remedy)
+                    return Response.failed("the curator's process died", remedy)
                 data += chunk
         return msgspec.json.decode(data, type=Response)
 
@@ -118,7 +118,7 @@ def _serve(backend: str) -> None:
         module = load(BACKENDS[backend])
     except ModuleNotFoundError as error:
         remedy = f"Install observer with its [{backend}] extra."
-        _send(output, failed(f"the package {error.name} is missing", remedy))
+        _send(output, Response.failed(f"the package {error.name} is missing", remedy))
         os._exit(1)
     _send(output, Response())  # ready
     while True:
@@ -127,7 +127,7 @@ def _serve(backend: str) -> None:
             _send(output, module.ask(request))
         except Exception as error:
             remedy = "Check curator.base_url and the server's log."
-            _send(output, failed(f"{type(error).__name__}: {error}", remedy))
+            _send(output, Response.failed(f"{type(error).__name__}: {error}", remedy))
 
 
 if __name__ == "__main__":
