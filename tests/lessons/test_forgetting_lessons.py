@@ -21,7 +21,7 @@ from observer.lessons import intake
 from observer.lessons.actions import perform
 from observer.lessons.changes import Options, transaction
 from observer.lessons.forget import begin, finish, of_lesson, of_project, of_session
-from observer.lessons.render import drafts, leftovers
+from observer.lessons.render import blocks, drafts
 from observer.sharing import export
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -228,15 +228,15 @@ def test_a_withdrawn_lesson_that_a_branch_brings_back_is_named_until_it_is_gone(
     world, store, where, withdraw
 ):
     lesson, path = published(world, store, where)
-    assert leftovers.findings(store, Settings()).notices == []
+    assert [notice.detail for notice in blocks.findings(store, Settings())] == []
     committed = path.read_bytes()
     path.unlink()
     withdraw(store, lesson)
     path.write_bytes(committed)
-    (notice,) = leftovers.findings(store, Settings()).notices
+    (notice,) = [notice.detail for notice in blocks.findings(store, Settings())]
     assert str(path) in notice and path.read_bytes() == committed
     path.write_bytes(committed.replace(b"zanzibar", b"a colleague").replace(lesson.encode(), b"f0000000"))
-    assert leftovers.findings(store, Settings()).notices == []
+    assert [notice.detail for notice in blocks.findings(store, Settings())] == []
 
 
 @pytest.mark.parametrize("where", ["block", "skill"])

@@ -17,7 +17,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import FIELDS, Evidence, Finding, Kind, Lesson, Problem, Status
 from observer.core.project import locate
 from observer.lessons.changes import Ledger, transaction
-from observer.lessons.render import blocks, documents, leftovers
+from observer.lessons.render import blocks, documents
 from observer.store.changes import Erasure
 from observer.store.events import Session
 from observer.store.lessons import Filter, evidence_key
@@ -254,7 +254,7 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
             store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
             store.lessons.remove(lesson.id)
             if lesson.kind is Kind.WORKFLOW:
-                leftovers.note_forgotten_skill(store, lesson.id, lesson.project_id)
+                blocks.note_forgotten_skill(store, lesson.id, lesson.project_id)
         for lesson_id, key in lost_quotes:
             store.lessons.withdraw_evidence(lesson_id, [key])
         for lesson in changing:

@@ -149,16 +149,9 @@ class Syncing(Table):
     def add_wordings(self, lesson_id: str, keys: Iterable[int]) -> None:
         self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", [(key, lesson_id) for key in keys])
 
-    def remove_quote(self, lesson_id: str, session: str, at: float, quote: str) -> None:
-        sql = "DELETE FROM evidence WHERE lesson_id = ? AND session = ? AND at = ? AND quote = ?"
-        self._db.run(sql, lesson_id, session, at, quote)
-
     def remove_change(self, lesson_id: str, change: Change) -> None:
         sql = "DELETE FROM history WHERE lesson_id = ? AND at = ? AND action = ? AND cause = ?"
         self._db.run(sql, lesson_id, change.at, change.action, change.cause)
-
-    def drop_undo(self, lesson_id: str) -> None:
-        self._db.run("UPDATE history SET undo = NULL WHERE lesson_id = ? AND undo IS NOT NULL", lesson_id)
 
     def hand_over(self, old_id: str, new_id: str) -> None:
         """Give a lesson's rows in every table to another id."""
