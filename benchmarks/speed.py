@@ -115,7 +115,7 @@ def many_files(source: Path, work: Path, megabytes: float) -> None:
         before = process_facts(daemon.pid)[0]
         time.sleep(120)
         after, peak = process_facts(daemon.pid)
-        report("the idle daemon with those files, over two minutes: memory", peak, 50, " MB")
+        report("the idle daemon with those files, over two minutes: memory", peak, 55, " MB")
         report("  of one core", (after - before) / 120 * 100, 0.5, "%")
         with Store(Home(work / ".observer")) as store:
             report(

@@ -124,6 +124,27 @@ def test_one_scan_follows_a_chain_of_commits_to_an_origin_that_is_not_cloned(wor
     assert paths_after(store, *later, first) == [OLD]
 
 
+def test_only_the_sessions_with_news_are_placed_again(world, store, monkeypatch):
+    old = [lists(world.transcript(f"s{n}", f"/Users/me/{n}").user("x"), f"{n}abcdef") for n in range(5)]
+    paths = [transcript.path for transcript in old]
+    read(store, *paths)
+    looked_at, place = [], removed_folders._Placer.place
+    monkeypatch.setattr(
+        removed_folders._Placer,
+        "place",
+        lambda placer, sessions: looked_at.extend(s.key for s in sessions) or place(placer, sessions),
+    )
+    read(store, old[0].user("no news").path, world.transcript("new", NEW).user("hello").path)
+    assert looked_at == ["new"]
+
+
+def test_a_new_commit_of_a_placed_session_places_an_older_one(world, store):
+    placed, older = pushes(world.transcript("a", OLD)), commits(world.transcript("b", NEW), "12ab34c")
+    for _ in range(2):
+        assert paths_after(store, placed, older) == [NEW, OLD]
+    assert paths_after(store, lists(placed, "12ab34c")) == [OLD]
+
+
 @pytest.mark.parametrize("short", ["1234567", "abcdefa", "12ab34c"])
 def test_a_commit_that_a_session_made_counts_whatever_its_digits(world, store, short):
     first = commits(pushes(world.transcript("a", OLD).user("one")), short)

@@ -12,7 +12,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from observer.sources.discovery import Source
-from observer.sources.ingest import stamp
+from observer.store.positions import Stamp
 
 SWEEP_SECS = 60
 UNWATCHED_SWEEP_SECS = 10
@@ -38,7 +38,7 @@ class Watcher(events.FileSystemEventHandler):
         self._observer: BaseObserver | None = None
         self._roots: dict[Path, int] = {}
         self._hinted: set[str] = set()
-        self._recent: dict[str, tuple[int, int, int] | None] = {}
+        self._recent: dict[str, Stamp | None] = {}
         self._next_sweep = 0.0
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
@@ -54,7 +54,7 @@ class Watcher(events.FileSystemEventHandler):
         self._next_sweep = 0
 
     def is_sweep_due(self) -> bool:
-        """Also follows the roots: a watch dies with its folder, and cannot be set before it exists."""
+        """Also renews the watches: one dies with its folder, and cannot be set before it exists."""
         roots = {}
         for source in self.sources:
             with contextlib.suppress(OSError):
@@ -69,11 +69,10 @@ class Watcher(events.FileSystemEventHandler):
         self._next_sweep = time.monotonic() + (UNWATCHED_SWEEP_SECS if self.problem else SWEEP_SECS)
         return [path for source in self.sources for path in source.files(unreadable)]
 
-    def poll_closely(self, stamps: dict[str, tuple[int, int, int]]) -> None:
+    def poll_closely(self, stamps: dict[str, Stamp]) -> None:
         since = (time.time() - RECENT_SECS) * 1e9
-        recent = sorted(
-            (path for path in stamps if stamps[path][2] > since), key=lambda path: -stamps[path][2]
-        )
+        recent = [path for path in stamps if stamps[path].mtime_ns > since]
+        recent.sort(key=lambda path: -stamps[path].mtime_ns)
         self._recent = {path: stamps[path] for path in recent[:MAX_RECENT] if self._holds(path)}
 
     def hints(self) -> list[str]:
@@ -84,7 +83,7 @@ class Watcher(events.FileSystemEventHandler):
         single_files = [str(source.root) for source in self.sources if source.root not in self._roots]
         for path in {*found, *self._recent, *single_files}:
             try:
-                now = stamp(os.stat(path))
+                now = Stamp.of(os.stat(path))
             except OSError:
                 now = None
             if now and now != self._recent.get(path) and os.path.isfile(path):

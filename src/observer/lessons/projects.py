@@ -24,7 +24,7 @@ def set_enabled(store: Store, place: Place | Project | None, enabled: bool) -> l
                 store.projects.remember_folders(project.id, worktrees(place.git_dir))
             project.enabled = enabled
         if enabled:  # their skills and block lines were held back while it was disabled
-            active = Filter(statuses=[Status.ACTIVATED], projects=[one.id for one in changed])
+            active = Filter(statuses=[Status.ACTIVATED], projects=[project.id for project in changed])
             for lesson in store.lessons.find(active):
                 store.lessons.save(lesson)
         return changed
@@ -43,48 +43,53 @@ def _move(ledger: Ledger, lessons: list[Lesson], target: Project) -> None:
         lesson.project_id = target.id
         ledger.record(lesson, "move", f"its project was merged into {target.path}", undoable=False)
     for lesson in lessons:
-        _merge_twins(Ledger(ledger.store, "curator"), lesson)
+        _merge_duplicates(Ledger(ledger.store, "curator"), lesson)
 
 
-def _merge_twins(ledger: Ledger, moved: Lesson) -> None:
+def _merge_duplicates(ledger: Ledger, moved: Lesson) -> None:
     """Both projects may have been taught the same. A waiting candidate joins the lesson with its text."""
     wording = wording_key(moved.text)
-    twins = [
-        one
-        for one in ledger.store.lessons.worded(moved.text)
-        if one.project_id == moved.project_id and one.live and wording_key(one.text) == wording
+    same = [
+        lesson
+        for lesson in ledger.store.lessons.worded(moved.text)
+        if lesson.project_id == moved.project_id and lesson.live and wording_key(lesson.text) == wording
     ]
     waiting = (Status.PENDING, Status.NEEDS_EVIDENCE)
-    twins.sort(key=lambda one: (one.status in waiting, not one.active))
-    for one in twins[1:]:
-        if one.status in waiting and one.kind is twins[0].kind and one.fix == twins[0].fix:
-            lifecycle.merge(ActionContext(ledger, one, Options(into=twins[0].id), "merge", Status.SUPERSEDED))
+    same.sort(key=lambda lesson: (lesson.status in waiting, not lesson.active))
+    for lesson in same[1:]:
+        if lesson.status in waiting and lesson.kind is same[0].kind and lesson.fix == same[0].fix:
+            lifecycle.merge(
+                ActionContext(ledger, lesson, Options(into=same[0].id), "merge", Status.SUPERSEDED)
+            )
 
 
 def join_vanished_folders(store: Store) -> None:
-    def join(stray: Project) -> None:
-        if home := store.projects.home_of(stray):
-            merge(store, stray, home)
+    """Merge each placeholder project into the project that its folder or sessions were found to fit."""
 
-    if joining := list(filter(store.projects.home_of, store.projects.strays())):
+    def join(placeholder: Project) -> None:
+        if owner := store.projects.owner_of(placeholder):
+            merge(store, placeholder, owner)
+
+    if joining := list(filter(store.projects.owner_of, store.projects.strays())):
         with one_decision(store):
             store.database.in_turns(joining, join)
-    for stray in store.projects.strays():
-        if store.vanished.placed_at(stray.path):
-            _follow_sessions(store, stray)
+    for placeholder in store.projects.strays():
+        if store.vanished.placed_at(placeholder.path):
+            _follow_sessions(store, placeholder)
 
 
-def _follow_sessions(store: Store, stray: Project) -> None:
+def _follow_sessions(store: Store, placeholder: Project) -> None:
     """Sessions leave a shared folder one by one. A lesson follows once all of its own are in one project."""
-    for lesson in store.lessons.find(Filter(projects=[stray.id])):
-        sessions = (store.sessions.get(one.session) for one in store.lessons.evidence(lesson.id))
-        homes = {one.project_id for one in sessions if one}
-        if len(homes) == 1 and stray.id not in homes and (home := store.projects.get(*homes)):
+    own = Filter(projects=[placeholder.id])
+    for lesson in store.lessons.find(own):
+        sessions = (store.sessions.get(quote.session) for quote in store.lessons.evidence(lesson.id))
+        owners = {session.project_id for session in sessions if session}
+        if len(owners) == 1 and placeholder.id not in owners and (owner := store.projects.get(*owners)):
             with transaction(store) as ledger:
-                _move(ledger, store.lessons.several([lesson.id]), home)
+                _move(ledger, store.lessons.several([lesson.id]), owner)
     with store.transaction():
-        if not (store.sessions.of_project(stray.id) or store.lessons.count(Filter(projects=[stray.id]))):
-            store.projects.remove(stray)
+        if not (store.sessions.of_project(placeholder.id) or store.lessons.count(own)):
+            store.projects.remove(placeholder)
 
 
 def identify_stored(store: Store) -> None:

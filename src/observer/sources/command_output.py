@@ -26,7 +26,7 @@ tee pwd which test [ stat file tree true"""
 _VIEWING_SUBCOMMANDS = """log show diff grep blame cat-file status ls-files ls-tree rev-parse
 view list checks api"""
 _VIEWERS, _VIEWS = frozenset(_VIEWING_PROGRAMS.split()), frozenset(_VIEWING_SUBCOMMANDS.split())
-SEARCHED_CHARS = 1500
+_SEARCHED_CHARS = 1500
 
 
 def is_masked_failure(command: str, output: str) -> bool:
@@ -35,8 +35,8 @@ def is_masked_failure(command: str, output: str) -> bool:
 
 
 def shows_failure(command: str, output: str) -> bool:
-    """For a command whose exit code is missing, or says nothing."""
-    end = "\n" + plain(output[-SEARCHED_CHARS:]) + "\n"
+    """Return whether the output shows a failure, for a command whose exit code says nothing."""
+    end = "\n" + plain(output[-_SEARCHED_CHARS:]) + "\n"
     has_phrase = any(phrase in end for phrase in _FAILURE_PHRASES) and _FAILURE_PHRASE.search(end)
     if not has_phrase and (not _FAILURE_LINE.search(end) or _NONE_FAILED.search(end)):
         return False
@@ -44,7 +44,7 @@ def shows_failure(command: str, output: str) -> bool:
 
 
 def is_viewer(words: list[str]) -> bool:
-    """Whether a command only looks at things."""
+    """Return whether a command only displays things."""
     if words[0] in ("git", "gh"):
         return not _VIEWS.isdisjoint(words[1:4])
     return words[0] in _VIEWERS
@@ -60,7 +60,7 @@ def looks_like_error(output: str) -> bool:
 
 
 def of_failure(output: str) -> str:
-    """From the first line that names the error, and the end."""
+    """Return an excerpt that starts at the first line with an error, and has the end."""
     text = plain(output if len(output) <= 200_000 else output[-200_000:].partition("\n")[2]).strip()
     if len(text) > 600 and (error := _FAILURE_LINE.search("\n" + text) or _ERROR_WORDS.search(text[:20_000])):
         text = text[text.rfind("\n", 0, error.start()) + 1 :]
@@ -72,5 +72,5 @@ def of_success(output: str) -> str:
 
 
 def plain(text: str) -> str:
-    """Without colour codes and Windows line ends."""
+    """Remove colour codes and Windows line ends."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\r\n", "\n")

@@ -1,10 +1,9 @@
-"""Brings files into the store. Events and the position behind them commit together."""
+"""Brings transcripts into the store. Events commit together with the cursor that stands behind them."""
 
 import contextlib
 import multiprocessing
 import os
 import signal
-import stat
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from multiprocessing.connection import Connection
@@ -17,18 +16,217 @@ from msgspec import Struct
 from observer.config.settings import Home, Settings
 from observer.core.errors import explain
 from observer.core.model import Event, Progress
-from observer.core.project import Place
-from observer.sources import boilerplate, discovery, removed_folders
+from observer.sources import boilerplate, removed_folders
 from observer.sources.discovery import Scope
-from observer.sources.reader import Batch, ParserState
-from observer.sources.removed_folders import Joined
-from observer.sources.tailer import DAMAGE, Piece, Position, Tail, UnknownFormat
-from observer.store.positions import FileRecord, Start
-from observer.store.projects import Placed
+from observer.sources.reader import Batch, Cursor, ParserState, Piece, ReadOptions
+from observer.sources.tailer import DAMAGE, UnknownFormat, source_at
+from observer.store.positions import FileRecord, Stamp, Start
 from observer.store.store import Store
 
+EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short
+GROUP_BYTES, GROUP_FILES = 6 * 2**20, 50
+SHARE_FROM_BYTES = 48 * 2**20  # below this, starting a second process costs more than it saves
+ROTATE_BYTES = 10 * 2**20
 
-# Stores what a reader made, as far as its projects may be read.
+
+class Tally(Struct):
+    files: int = 0
+    events: int = 0
+    skipped_lines: int = 0
+    damage: list[str] = []  # where and why, for some of those lines
+    passed_over: int = 0  # files with a project that may not be read
+    unknown: list[str] = []
+    unreadable: list[str] = []
+    joined: list[removed_folders.Joined] = []
+
+    def add(self, other: "Tally") -> None:
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+class Ingester:
+    def __init__(
+        self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[], None] = lambda: None
+    ) -> None:
+        self.store, self.settings, self.scope = store, settings, scope
+        self.tally = Tally()
+        self._on_piece = on_piece
+        self._writer = BatchWriter(store, scope)
+        self._pending: list[tuple[Piece, FileRecord]] = []  # last pieces, read and not yet stored
+        self._is_sweep = False
+
+    def changed(self, paths: Iterable[str]) -> dict[str, int]:
+        """Start a sweep: return the transcripts at these paths that are worth opening, with their sizes."""
+        self._is_sweep = True
+        return self._due(paths)
+
+    def read_all(self, paths: Collection[str]) -> None:
+        """Read what `changed` returned or, without a sweep, what is new at a few paths."""
+        for name in paths if self._is_sweep else self._due(paths):
+            self.read(name)
+        self.finish()
+
+    def read(self, *names: str) -> None:
+        """Read transcripts in shared transactions, since each commit rewrites much of the events' index."""
+        for name in names:
+            with self._noting_problems(name):
+                self._read(name)
+            if sum(len(piece.batch.events) for piece, _ in self._pending) >= EVENTS_AT_ONCE:
+                self._store_pending()
+        self._store_pending()
+
+    def finish(self) -> None:
+        """Work out what only several files can show: scripts' prompts, and whose a removed folder was."""
+        boilerplate.remove_boilerplate(self.store)
+        if self._is_sweep or self.tally.events:
+            self.tally.joined += removed_folders.place_stored(self.store)
+            self.scope.clear_caches()
+
+    def _due(self, paths: Iterable[str]) -> dict[str, int]:
+        stamps = _stamps(paths)
+        skipped = set(filter(self.scope.skips, stamps))
+        stamps = {name: stamp for name, stamp in stamps.items() if name not in skipped}
+        unchanged: dict[str, list[Start]] = {}  # each with the places that it was passed over for
+        unplaced: dict[str, Start | None] = dict.fromkeys(stamps)
+        for record in self.store.files.several(stamps):
+            if record.stamp == stamps[record.path] and not record.problem:
+                unchanged[record.path] = record.passed_over
+            # Searching a passed-over transcript reads all of it, so only a sweep does that again.
+            if self._is_sweep and (starts := [start for start in record.passed_over if start.session]):
+                unplaced[record.path] = starts[0]
+            elif record.sessions or record.passed_over or record.path in unchanged:
+                del unplaced[record.path]
+        self._place(unplaced)
+        idle = {name for name, places in unchanged.items() if not self._allows_any(places)}
+        self.tally.passed_over += len(skipped) + sum(1 for name in idle if unchanged[name])
+        return {name: stamp.size for name, stamp in stamps.items() if name not in idle}
+
+    def _place(self, starts: dict[str, Start | None]) -> None:
+        projects = self.store.projects
+        if (
+            self._is_sweep and projects.any_disabled()
+        ):  # what was read may turn out to be a disabled project's
+            doubtful = self.store.files.of_projects([project.id for project in projects.strays()])
+            starts |= {name: starts.get(name) for name in doubtful}
+        self.tally.joined += removed_folders.place_unread(self.store, self.scope, starts)
+        self.scope.clear_caches()
+
+    def _read(self, name: str) -> None:
+        source = source_at(name)
+        stamp = source.changed().get(name)
+        if not stamp or self.scope.skips(name):
+            return
+        record = self.store.files.get(name)
+        if not record.cursor and not record.passed_over:
+            record = self._moved_here(name, stamp) or record
+        is_resumed = record.cursor and not self._allows_any(record.passed_over)
+        cursor = msgspec.json.decode(record.cursor, type=Cursor) if is_resumed else Cursor()
+        for piece in source.pieces(cursor, ReadOptions(self.scope.allows, self.scope.bars)):
+            if piece.start == 0:
+                record = FileRecord(name)
+            record.problem, record.stamp = "", stamp if piece.is_last else Stamp(stamp.inode)
+            if piece.is_last:
+                self._pending.append((piece, record))
+            else:
+                self._commit([(piece, record)])
+
+    def _store_pending(self) -> None:
+        pending, self._pending = self._pending, []
+        if len(pending) == 1:
+            with self._noting_problems(pending[0][1].path):
+                self._commit(pending)
+        elif pending:
+            try:
+                self._commit(pending)
+            except (OSError, *DAMAGE):  # all was rolled back; alone, the one at fault costs only itself
+                self._writer = BatchWriter(self.store, self.scope)
+                for _, record in pending:
+                    self.read(record.path)
+
+    def _commit(self, pieces: list[tuple[Piece, FileRecord]]) -> None:
+        tally = Tally()
+        with self.store.transaction():
+            for piece, record in pieces:
+                self._store_piece(piece, record, tally)
+        self.tally.add(tally)
+        self._on_piece()
+
+    def _store_piece(self, piece: Piece, record: FileRecord, tally: Tally) -> None:
+        batch, state, projects = piece.batch, piece.cursor.state, self.store.projects
+        record.agent = piece.cursor.agent
+        if state.folder and not self.scope.allows(*state.start):
+            record.passed_over = [state.start]
+            # Once a worktree is removed, nothing else may tell that it was a disabled project's.
+            place = self.scope.place(state.folder, state.origin)
+            if place.in_git and not place.submodule and (project := projects.find(place)):
+                projects.remember_checkout(place, project)
+        # A transcript may start with a message and name its folder only in the next line.
+        elif state.folder or batch.places or not batch.events:
+            events, sessions, barred = self._writer.write(batch, record.agent, state)
+            record.sessions = list(dict.fromkeys(record.sessions + sessions))
+            record.passed_over = list(dict.fromkeys(record.passed_over + barred))
+            record.skipped_lines += batch.skipped_lines
+            record.bytes_without_events += piece.cursor.offset - piece.start
+            if batch.events or batch.sightings:
+                record.bytes_without_events = 0
+            if barred:  # the open calls of a barred project must not be stored either
+                calls = state.open_calls.items()
+                state.open_calls = {id: call for id, call in calls if call.session in record.sessions}
+            record.cursor = msgspec.json.encode(piece.cursor)
+            tally.add(Tally(events=events, skipped_lines=batch.skipped_lines, damage=batch.damage))
+        self.store.files.save(record)
+        if piece.is_last:
+            tally.files += 1
+            tally.passed_over += bool(record.passed_over)
+
+    def _allows_any(self, places: list[Start]) -> bool:
+        return any(self.scope.allows(*place) for place in places)
+
+    def _moved_here(self, path: str, stamp: Stamp) -> FileRecord | None:
+        for record in self.store.files.with_inode(stamp.inode):
+            if not (os.path.exists(record.path) and os.path.samefile(record.path, path)):
+                self.store.files.remove(record.path)
+                record.path = path
+                return record
+        return None
+
+    @contextlib.contextmanager
+    def _noting_problems(self, name: str) -> Iterator[None]:
+        """A transcript that cannot be read or stored costs no other."""
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except UnknownFormat as error:
+            self._note(name, str(error), self.tally.unknown)
+        except OSError as error:
+            error.filename = error.filename or name
+            self._note(name, explain(error), self.tally.unreadable, is_unreadable=True)
+        except DAMAGE as error:
+            cause = f"it cannot be read ({type(error).__name__})"
+            self._note(name, f"Skipped {name}: {cause}. Move it away, or report this.", self.tally.unreadable)
+
+    def _note(self, name: str, problem: str, problems: list[str], *, is_unreadable: bool = False) -> None:
+        problems.append(problem)
+        self._writer = BatchWriter(self.store, self.scope)  # the old one may know a rolled-back project
+        record = self.store.files.get(name)
+        if (record.problem, record.is_unreadable) != (problem, is_unreadable):
+            record.problem, record.is_unreadable = problem, is_unreadable
+            self.store.files.save(record)
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, Stamp]:
+    stamps: dict[str, Stamp] = {}
+    for path in paths:
+        try:
+            stamps |= source_at(path).changed()
+        except FileNotFoundError:
+            pass
+        except OSError:
+            stamps[path] = Stamp(size=0)  # reading it records the reason
+    return stamps
+
+
 class Stored(NamedTuple):
     events: int
     sessions: list[str]
@@ -36,11 +234,13 @@ class Stored(NamedTuple):
 
 
 class BatchWriter:
+    """Stores what a reader made, as far as its projects may be read."""
+
     def __init__(self, store: Store, scope: Scope) -> None:
         self._store, self._scope = store, scope
         self._projects: dict[tuple[str, str], str] = {}
 
-    def write(self, batch: Batch, agent: str, memory: ParserState) -> Stored:
+    def write(self, batch: Batch, agent: str, state: ParserState) -> Stored:
         """Call it inside a transaction."""
         store, now = self._store, time.time()
         by_session: dict[str, list[Event]] = {}
@@ -49,34 +249,25 @@ class BatchWriter:
                 by_session.setdefault(event.session, []).append(event)
         count, stored, barred = 0, [], [Start(folder) for folder in sorted(batch.barred)]
         for key, events in by_session.items():
-            place = batch.places.get(key) or (memory.folder, memory.origin)
+            place = batch.places.get(key) or (state.folder, state.origin)
             if not self._scope.allows(*place, key):
                 barred.append(Start(*place))
-                continue
             # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
-            if store.sessions.get(key) or store.events.any_unknown(events):
+            elif store.sessions.get(key) or store.events.any_unknown(events):
                 session = store.sessions.open(key, agent, self._project_id(*place, key), events[0].at)
                 if any(event.kind == "user" and event.tool for event in events):
-                    store.retractions.expect_sifting()
+                    store.retractions.expect_scripts()
                 count += store.events.add(session, events, Progress.NEW, now)
                 stored.append(key)
-        if (
-            not batch.places
-            and not os.path.isdir(memory.folder)
-            and (own := store.sessions.get(memory.session))
-        ):
-            start = self._scope.place(memory.folder, memory.origin)
-            if memory.folder.startswith("/") and not start.in_git:
-                batch.clues.origins.add(start.origin)
-                store.vanished.place(own.key, Placed(memory.folder))
-            store.vanished.add_clues(own.id, batch.clues.identifying())
+        if not batch.places and not os.path.isdir(state.folder):
+            removed_folders.note_session(store, self._scope, state.start, batch.clues)
         for old_key, new_key in batch.renames if stored else ():
             store.events.rename(old_key, new_key)
-        for message in store.retractions.in_session(memory.session, list(batch.retracted)):
+        for message in store.retractions.in_session(state.session, list(batch.retracted)):
             store.retractions.retract({message: ""}, batch.retracted[message])
         if batch.sightings:
             store.sightings.add(batch.sightings)
-            store.sessions.remeasure(sighting.session for sighting in batch.sightings)
+            store.sessions.remeasure(row.session for row in batch.sightings)
         return Stored(count, stored, barred)
 
     def _may_read_edit(self, edit: Event) -> bool:
@@ -93,315 +284,58 @@ class BatchWriter:
         return self._projects[folder, origin]
 
 
-EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short
-
-
-class Tally(Struct):
-    files: int = 0
-    events: int = 0
-    skipped_lines: int = 0
-    damage: list[str] = []  # where and why, for some of those lines
-    passed_over: int = 0  # files with a project that may not be read
-    unknown: list[str] = []
-    unreadable: list[str] = []
-    joined: list[Joined] = []
-
-    def add(self, other: "Tally") -> None:
-        for name in self.__struct_fields__:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-
-
-def stamp(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino % 2**63, status.st_size, status.st_mtime_ns
-
-
-class _Ending(NamedTuple):
-    """A file's last piece, read and not yet stored."""
-
-    piece: Piece
-    position: Position
-    record: FileRecord
-    status: os.stat_result
-
-
-class Ingester:
-    def __init__(
-        self, store: Store, settings: Settings, scope: Scope, on_piece: Callable[[], None] = lambda: None
-    ) -> None:
-        self.store, self.settings, self.scope = store, settings, scope
-        self._on_piece = on_piece
-        self._writer = BatchWriter(store, scope)
-        self._has_swept = False
-        self.tally = Tally()
-
-    def changed(self, paths: Iterable[str]) -> dict[str, int]:
-        """The files that are worth opening, with their sizes."""
-        stamps, passed_over = self.store.files.stamps(), self.store.files.passed_over()
-        with_problems = self.store.files.problems()
-        sizes, waiting = {}, {}
-        for path in paths:
-            try:
-                status = os.stat(path)
-            except FileNotFoundError:
-                continue
-            except OSError:
-                sizes[path] = 0  # reading it records the reason
-                continue
-            if not stat.S_ISREG(status.st_mode):
-                continue
-            if self.scope.skips(path):
-                self.tally.passed_over += 1
-            elif stamps.get(path) != stamp(status) or path in with_problems:
-                sizes[path] = status.st_size
-            elif path in passed_over:
-                waiting[path] = status.st_size
-        unread = self.store.files.without_sessions()
-        starts = {
-            path: next((one for one in places if one.session), None) for path, places in passed_over.items()
-        }
-        due = [path for path in sizes if path not in stamps or path in unread or starts.get(path)]
-        due += filter(starts.get, waiting)
-        if self.store.projects.any_disabled():  # what was read may turn out to be of a disabled project
-            due += self.store.files.of_projects([one.id for one in self.store.projects.strays()])
-        self._place({path: starts.get(path) for path in due})
-        self._has_swept = True
-        for path, size in waiting.items():
-            if self._now_allowed(passed_over[path]):
-                sizes[path] = size
-            else:
-                self.tally.passed_over += 1
-        return sizes
-
-    def has_changed(self, path: str) -> bool:
-        """As `changed`, for one file: it does not load the records of all."""
-        record = self.store.files.get(path) or FileRecord(path)
-        return os.path.isfile(path) and (
-            (record.inode, record.size, record.mtime_ns) != stamp(os.stat(path))
-            or bool(record.problem)
-            or self._now_allowed(record.passed_over)
-        )
-
-    def read_all(self, paths: Collection[str]) -> None:
-        if not self._has_swept:
-            records = (self.store.files.get(path) or FileRecord(path) for path in paths)
-            self._place({one.path: None for one in records if not (one.sessions or one.passed_over)})
-        for path in paths:
-            self.read(path)
-        self.finish()
-
-    def finish(self) -> None:
-        """What only several files together can show: which text recurs, and whose a removed folder was."""
-        boilerplate.remove_boilerplate(self.store)
-        if self._has_swept or self.tally.events:
-            self.tally.joined += removed_folders.place_stored(self.store)
-            self.scope.reconsider()
-
-    def read_together(self, paths: Iterable[str]) -> None:
-        """Files share a transaction, since each commit rewrites much of the index of events."""
-        endings: list[_Ending] = []
-        for path in paths:
-            self.read(path, endings)
-            if sum(len(one.piece.batch.events) for one in endings) >= EVENTS_AT_ONCE:
-                self._commit_together(endings)
-                endings = []
-        if endings:
-            self._commit_together(endings)
-
-    def read(self, path: str, endings: list[_Ending] | None = None) -> None:
-        """One file of many; `finish` follows the last. Given `endings`, its last piece is left there."""
-        if self.scope.skips(path):
-            return
-        record = self.store.files.get(path) or FileRecord(path)
-        try:
-            with open(path, "rb", buffering=2**18) as file:
-                status = os.fstat(file.fileno())
-                if not record.position and not record.passed_over:
-                    record = self._moved_here(path, status) or record
-                if self._now_allowed(record.passed_over):
-                    record.position = b""
-
-                def is_barred(folder: str) -> bool:
-                    return self.scope.bars(folder, "", tail.position.memory.session)
-
-                tail: Tail = Tail(Path(path), file, record.position, is_barred)
-                self._follow(tail, record, status, endings)
-        except FileNotFoundError:
-            return
-        except UnknownFormat as error:
-            self._note(record, str(error), self.tally.unknown)
-        except OSError as error:
-            error.filename = error.filename or path
-            self._note(record, explain(error), self.tally.unreadable)
-        except DAMAGE as error:
-            problem = (
-                f"Skipped {path}: it cannot be read ({type(error).__name__}). Move it away, or report this."
-            )
-            self._note(record, problem, self.tally.unreadable)
-
-    def _follow(
-        self, tail: Tail, record: FileRecord, status: os.stat_result, endings: list[_Ending] | None
-    ) -> None:
-        if tail.from_start:
-            record = FileRecord(record.path)
-        record.problem, record.inode, record.size = "", stamp(status)[0], -1
-        memory = tail.position.memory
-        for piece in tail.pieces(lambda folder, origin: self.scope.allows(folder, origin, memory.session)):
-            if piece.last and endings is not None:
-                endings.append(_Ending(piece, tail.position, record, status))
-                return
-            with self.store.transaction():
-                self._commit(piece, tail.position, record, status)
-            self._on_piece()
-        if record.size < 0:  # nothing to tell its format by, so far
-            record.inode, record.size, record.mtime_ns = stamp(status)
-            self.store.files.save(record)
-        self._count(record)
-
-    def _commit_together(self, endings: list[_Ending]) -> None:
-        before = Tally()
-        before.add(self.tally)
-        try:
-            with self.store.transaction():
-                for ending in endings:
-                    self._commit(*ending)
-                    self._count(ending.record)
-        except (OSError, *DAMAGE):
-            # All was rolled back. Read one by one, a file that cannot be stored costs only itself.
-            self.tally = before
-            # The writer may know a project that was never committed.
-            self._writer = BatchWriter(self.store, self.scope)
-            for ending in endings:
-                self.read(ending.record.path)
-        self._on_piece()
-
-    def _count(self, record: FileRecord) -> None:
-        self.tally.files += 1
-        self.tally.passed_over += bool(record.passed_over)
-
-    def _commit(self, piece: Piece, position: Position, record: FileRecord, status: os.stat_result) -> None:
-        memory = position.memory
-        record.agent = position.agent
-        if piece.last:
-            record.inode, record.size, record.mtime_ns = stamp(status)
-        if memory.folder and not self.scope.allows(memory.folder, memory.origin, memory.session):
-            record.passed_over = [Start(memory.folder, memory.origin, memory.session)]
-            self._remember_worktree(self.scope.place(memory.folder, memory.origin))
-        # A transcript may start with a message and name its folder only in the next line.
-        elif memory.folder or piece.batch.places or not piece.batch.events:
-            events, sessions, barred = self._writer.write(piece.batch, position.agent, memory)
-            self.tally.events += events
-            record.sessions = list(dict.fromkeys(record.sessions + sessions))
-            record.passed_over = list(dict.fromkeys(record.passed_over + barred))
-            record.skipped_lines += piece.skipped.count
-            gave_nothing = not piece.batch.events and not piece.batch.sightings
-            record.bytes_without_events = record.bytes_without_events + piece.size if gave_nothing else 0
-            # The open calls of a barred project must not be stored either.
-            if barred:
-                memory.open_calls = {
-                    id: call for id, call in memory.open_calls.items() if call.session in record.sessions
-                }
-            record.position = msgspec.json.encode(position)
-            self.tally.skipped_lines += piece.skipped.count
-            self.tally.damage += [piece.skipped.first] if piece.skipped.count else []
-        self.store.files.save(record)
-
-    def _place(self, files: dict[str, Start | None]) -> None:
-        self.tally.joined += removed_folders.place_unread(self.store, self.scope, files)
-        self.scope.reconsider()
-
-    def _remember_worktree(self, place: Place) -> None:
-        """Once it is removed, nothing else may tell that its sessions belong to a disabled project."""
-        if place.in_git and (project := self.store.projects.find(place)) and not place.submodule:
-            self.store.projects.remember_checkout(place, project)
-
-    def _now_allowed(self, places: list[Start]) -> bool:
-        return any(self.scope.allows(*place) for place in places)
-
-    def _moved_here(self, path: str, status: os.stat_result) -> FileRecord | None:
-        for record in self.store.files.with_inode(stamp(status)[0]):
-            if not (os.path.exists(record.path) and os.path.samestat(os.stat(record.path), status)):
-                self.store.files.remove(record.path)
-                record.path = path
-                return record
-        return None
-
-    def _note(self, record: FileRecord, problem: str, listed: list[str]) -> None:
-        listed.append(problem)
-        record = self.store.files.get(record.path) or FileRecord(record.path)  # without what was rolled back
-        if record.problem != problem:
-            record.problem = problem
-            self.store.files.save(record)
-
-
-# Reads many files at once. A long scan shares them with a second process, for a second core.
-# Below this, starting a process costs more than it saves.
-SHARE_FROM_BYTES = 48 * 2**20
-GROUP_BYTES, GROUP_FILES = 6 * 2**20, 50
-
-
 def read_all(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
-    if sum(sizes.values()) < SHARE_FROM_BYTES or (os.cpu_count() or 1) < 2 or ingester.store.is_scratch:
-        for group in _groups(sizes):
-            ingester.read_together(group)
-            on_read(sum(group.values()))
-    else:
-        _share(ingester, sizes, on_read)
+    """Read many transcripts, reporting the bytes done. A long scan uses a second process."""
+    groups: list[dict[str, int]] = [{}]
+    for name, size in sizes.items():
+        if len(groups[-1]) == GROUP_FILES or sum(groups[-1].values()) + size > GROUP_BYTES:
+            groups.append({})
+        groups[-1][name] = size
+    if (
+        sum(sizes.values()) >= SHARE_FROM_BYTES
+        and (os.cpu_count() or 1) > 1
+        and not ingester.store.is_scratch
+    ):
+        groups = _share(ingester, groups, on_read)
+    for group in groups:
+        ingester.read(*group)
+        on_read(sum(group.values()))
     ingester.finish()
 
 
-def _groups(sizes: dict[str, int]) -> Iterator[dict[str, int]]:
-    """The files that are stored together, with their sizes."""
-    group: dict[str, int] = {}
-    for path, size in sizes.items():
-        if group and (len(group) == GROUP_FILES or sum(group.values()) + size > GROUP_BYTES):
-            yield group
-            group = {}
-        group[path] = size
-    if group:
-        yield group
+def _share(
+    ingester: Ingester, groups: list[dict[str, int]], on_read: Callable[[int], None]
+) -> list[dict[str, int]]:
+    """Read groups from the front while a helper process reads from the back.
 
-
-def _share(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
-    """This process and its helper take the files from opposite ends of the list."""
-    groups = list(_groups(sizes))
-    ingester.store.database.expect_many_writes()
+    If the helper fails, return those that are left, to be read here, where the error can be shown.
+    """
+    store, scope = ingester.store, ingester.scope
+    store.database.expect_many_writes()
     context = multiprocessing.get_context("spawn")  # an SQLite connection must not cross a fork
     ours, theirs = context.Pipe()
-    scope = ingester.scope
-    helper = context.Process(
-        target=_help,
-        args=(theirs, ingester.store.home, ingester.settings, scope.named, scope.only),
-        daemon=True,
-    )
+    arguments = theirs, store.home, ingester.settings, scope.named, scope.only
+    helper = context.Process(target=_help, args=arguments, daemon=True)
     helper.start()
     theirs.close()
     given: list[dict[str, int]] = []
-
-    def collect() -> None:
-        ingester.tally.add(ours.recv())
-        on_read(sum(given.pop(0).values()))
-
-    start = 0
     try:
-        while start < len(groups):
-            # If the helper fails, its files are read here, where the error can be shown.
-            with contextlib.suppress(EOFError, ConnectionError):
-                while ours.poll():
-                    collect()
-                while len(given) < 2 and start < len(groups) - 1:
-                    given.append(groups.pop())
-                    ours.send(given[-1])
-            ingester.read_together(groups[start])
-            on_read(sum(groups[start].values()))
-            start += 1
-        with contextlib.suppress(EOFError, ConnectionError):
-            while given:
-                collect()
+        while groups or given:
+            if given and (ours.poll() or not groups):
+                ingester.tally.add(ours.recv())
+                on_read(sum(given.pop(0).values()))
+            elif len(given) < 2 and len(groups) > 1:
+                given.append(groups.pop())
+                ours.send(given[-1])
+            else:
+                ingester.read(*groups[0])
+                on_read(sum(groups.pop(0).values()))
+    except (EOFError, ConnectionError):
+        pass
     finally:
         helper.kill()
         helper.join()
-    for group in given:
-        ingester.read_together(group)
+    return groups + given
 
 
 def _help(pipe: Connection, home: Home, settings: Settings, named: bool, only: str | None) -> None:
@@ -412,20 +346,14 @@ def _help(pipe: Connection, home: Home, settings: Settings, named: bool, only: s
         ingester = Ingester(store, settings, Scope(store, settings, named=named, only=only))
         while True:
             ingester.tally = Tally()
-            ingester.read_together(pipe.recv())
+            ingester.read(*pipe.recv())
             pipe.send(ingester.tally)
 
 
-# Our own observations.jsonl, which the hooks write.
-ROTATE_BYTES = 10 * 2**20
-
-
 def read(store: Store, settings: Settings) -> None:
-    """Read what is new, so that reports are right without the daemon. Once read, a long one is rotated."""
-    ingester = Ingester(store, settings, Scope(store, settings))
-    logs = [str(source.root) for source in discovery.own_logs(store.home)]
-    ingester.read_all([path for path in logs if ingester.has_changed(path)])
-    log = store.home.observations
+    """Read the hooks' observations.jsonl, so that reports are right without the daemon. Rotate a long one."""
+    ingester, log = Ingester(store, settings, Scope(store, settings)), store.home.observations
+    ingester.read_all([str(store.home.rotated_observations), str(log)])
     if needs_rotation(log) and not ingester.tally.unreadable:
         with store.transaction():  # so that two processes do not both rotate
             if needs_rotation(log):

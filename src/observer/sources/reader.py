@@ -1,10 +1,13 @@
-"""What all readers share. Events are made only here, so no format can skip redaction."""
+"""What a format implements: a `Reader` makes events of records, and a `Source` says where they lie.
+
+Events are made only here, so no format can skip redaction.
+"""
 
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
@@ -16,8 +19,21 @@ from observer.core.model import Event, EventKind, Outcome, Sighting, digest
 from observer.core.project import normal_origin
 from observer.core.redact import excerpt, redact
 from observer.sources import command_output, typed_text
+from observer.store.positions import Stamp, Start
 
-# What a transcript tells of the repository that it ran in.
+MAX_OPEN_CALLS = 64
+MAX_REWOUND_TURNS = 30
+# How a prompt came that no terminal or editor sent. It stands in the `tool` of the user's event.
+PRINT_MODE, SDK = "print", "sdk"
+# Why a message is taken back. They complete "it rested only on …".
+WRAPPER, REWIND = "a front end's wrapper", "a message that you rewound"
+MACHINE = "a prompt that a program sent"
+_TOOL_KINDS: dict[str, EventKind] = {
+    **{tool: "command" for agent in AGENTS.values() for tool in agent.shell_tools},
+    **{tool: "edit" for agent in AGENTS.values() for tool in agent.edit_tools},
+    **{agent.skill_tool: "skill" for agent in AGENTS.values() if agent.skill_tool},
+}
+
 _ELSEWHERE = re.compile(r"(?:^|[\s;&(])(?:cd|pushd|ssh|-C|-R|--repo|--git-dir|clone)[\s=]")
 _COMMITTED = re.compile(r"^\[\S+(?: HEAD| \(root-commit\))? ([0-9a-f]{7,64})\] ", re.MULTILINE)
 _LOGGED = re.compile(r"^(?:commit |[*| ]*)([0-9a-f]{7,64})\b", re.MULTILINE)
@@ -27,10 +43,11 @@ _SEARCHED_CHARS = 4000
 _HASH = re.compile(r"[0-9a-f]{7,64}")
 # A line of a listing may also start with a mere number or word.
 _SURE_HASH = re.compile(rf"(?=.*\d)(?=.*[a-f]){_HASH.pattern}")
-_ORIGIN, _COMMIT, _LOGGED_COMMIT = "origin", "commit", "logged"
 
 
 class Clues(Struct):
+    """What a transcript tells of the repository that it ran in."""
+
     origins: set[str] = set()
     commits: set[str] = set()  # that it made, or started from
     logged: set[str] = set()  # commits that it saw listed
@@ -39,7 +56,7 @@ class Clues(Struct):
 
     @classmethod
     def of_stored(cls, pairs: set[tuple[str, str]]) -> "Clues":
-        kinds = (_ORIGIN, _COMMIT, _LOGGED_COMMIT)
+        kinds = ("origin", "commit", "logged")
         return cls(*({value for kind, value in pairs if kind == wanted} for wanted in kinds))
 
     def note_command(self, command: str, output: str) -> None:
@@ -63,34 +80,20 @@ class Clues(Struct):
             getattr(self, name).update(getattr(other, name))
 
     def known_origins(self) -> set[str]:
-        """Those that mean the same in any folder."""
-        return {redact(one) for one in self.origins if one and not one.startswith(".")}
+        """The origins that mean the same in any folder, redacted."""
+        return {redact(origin) for origin in self.origins if origin and not origin.startswith(".")}
 
     def identifying(self) -> list[tuple[str, str]]:
-        """The kind and value of those that are stored: they can tell one repository without its help."""
+        """The clues that are stored, as (kind, value): those that can identify a repository alone."""
         return [
-            *((_COMMIT, one) for one in self.commits if _HASH.fullmatch(one)),
-            *((_LOGGED_COMMIT, one) for one in self.logged if _SURE_HASH.fullmatch(one)),
-            *((_ORIGIN, one) for one in self.known_origins()),
+            *(("commit", commit) for commit in self.commits if _HASH.fullmatch(commit)),
+            *(("logged", commit) for commit in self.logged if _SURE_HASH.fullmatch(commit)),
+            *(("origin", origin) for origin in self.known_origins()),
         ]
 
 
-MAX_OPEN_CALLS = 64
-MAX_REWOUND_TURNS = 30
-# How a prompt came that no terminal or editor sent. It stands in the `tool` of the user's event.
-PRINT_MODE, SDK = "print", "sdk"
-# Why a message is taken back. They complete "it rested only on …".
-WRAPPER, REWIND = "a front end's wrapper", "a message that you rewound"
-MACHINE = "a prompt that a program sent"
-_TOOL_KINDS: dict[str, EventKind] = {
-    **{tool: "command" for agent in AGENTS.values() for tool in agent.shell_tools},
-    **{tool: "edit" for agent in AGENTS.values() for tool in agent.edit_tools},
-    **{agent.skill_tool: "skill" for agent in AGENTS.values() if agent.skill_tool},
-}
-
-
 class ParserState(Struct, omit_defaults=True):
-    """What a reader carries from one line to the next. It is stored with the file's position."""
+    """What a reader carries from one line to the next. It is stored in the cursor."""
 
     session: str = ""
     folder: str = ""
@@ -104,6 +107,10 @@ class ParserState(Struct, omit_defaults=True):
     turns: list[tuple[list[int], list[int]]] = []  # the latest: what a rewind would name, and what was typed
     notes: dict[str, Any] = {}  # a format's own; never text from the file
 
+    @property
+    def start(self) -> Start:
+        return Start(self.folder, self.origin, self.session)
+
 
 class Batch(Struct):
     events: dict[int, Event] = {}
@@ -113,27 +120,63 @@ class Batch(Struct):
     retracted: dict[int, str] = {}  # the keys of messages, each with the reason
     barred: set[str] = set()  # folders that a session moved into, and that may not be read
     clues: Clues = field(default_factory=Clues)
+    skipped_lines: int = 0
+    damage: list[str] = []  # where and why, for the first of them
+
+    def note_skipped(self, where: str, cause: str) -> None:
+        self.skipped_lines += 1
+        self.damage = self.damage or [f"{where}: {excerpt(cause, 200)}"]
+
+
+class Cursor(Struct):
+    """How far a transcript has been read. It is stored as JSON."""
+
+    offset: int = 0  # in bytes, or any number of the source's that grows
+    sample: bytes = b""  # a hash of what lies before the offset: if it differs, the file was replaced
+    agent: str = ""
+    state: ParserState = field(default_factory=ParserState, name="memory")
+    lines: int = 0
+
+
+class Piece(NamedTuple):
+    batch: Batch
+    cursor: Cursor  # stands behind the batch, until the next piece is asked for
+    start: int  # the offset before the batch
+    is_last: bool = True
+
+
+class ReadOptions(NamedTuple):
+    """Both functions take a folder, an origin and a session."""
+
+    may_read: Callable[[str, str, str], bool] = lambda *_: True  # if not, a source may stop early
+    is_barred: Callable[[str, str, str], bool] = lambda *_: False  # for a folder that the session visits
+    edits: dict[int, Edit] | None = None  # filled with their unredacted text, which a scan does not decode
+
+
+class Source(Protocol):
+    """A file, a database, or one session in a database (`path#session`). It fails with OSError."""
+
+    def changed(self) -> dict[str, Stamp]:
+        """Return the name of each transcript in it, with a stamp of its last change."""
+
+    def pieces(self, cursor: Cursor, options: ReadOptions) -> Iterator[Piece]:
+        """Yield what follows the cursor in one transcript. There is always a last piece, even if empty."""
 
 
 class Reader:
     agent: ClassVar[str]
 
-    def __init__(
-        self,
-        path: Path,
-        memory: ParserState,
-        is_barred: Callable[[str], bool] = lambda _: False,
-        edits: dict[int, Edit] | None = None,
-    ) -> None:
-        """`edits`, if given, is filled with their unredacted text. A scan does not decode that."""
-        self.path, self.memory, self.is_barred, self.edits = path, memory, is_barred, edits
+    def __init__(self, path: Path, state: ParserState, options: ReadOptions | None = None) -> None:
+        self.path, self.state, self.options = path, state, options or ReadOptions()
+        self.edits = self.options.edits
         self.batch = Batch()
         self.in_own_folder = True  # elsewhere, what it does says nothing of its own repository
         self._working_folder = ""
+        self.memory = state  # until its last user is gone
 
     @staticmethod
-    def claims(record: dict[str, Any]) -> bool:
-        """Whether a file with this line is in the reader's format."""
+    def recognises(record: dict[str, Any]) -> bool:
+        """Return whether a file with this line is in the reader's format."""
         raise NotImplementedError
 
     @staticmethod
@@ -147,67 +190,72 @@ class Reader:
 
     def move_clock(self, stamp: str | float | None) -> None:
         if isinstance(stamp, str) and stamp:
-            self.memory.at = times.parse(stamp)
+            self.state.at = times.parse(stamp)
         elif stamp:
-            self.memory.at = stamp / 1000 if stamp > 1e11 else stamp  # some logs count milliseconds
-        if not 0 < self.memory.at < 1e10:
-            self.memory.at = self.path.stat().st_mtime
+            self.state.at = stamp / 1000 if stamp > 1e11 else stamp  # some logs count milliseconds
+        if not 0 < self.state.at < 1e10:
+            self.state.at = self.path.stat().st_mtime
 
     def move_to(self, folder: str) -> None:
         """Follow the session's working folder. Nothing is kept of what happens in a barred one."""
         if folder != self._working_folder:
             self._working_folder = folder
-            self.in_own_folder = f"{folder}/".startswith(f"{self.memory.folder}/")
-            self.memory.away = self.is_barred(folder)
-            if self.memory.away:
+            self.in_own_folder = f"{folder}/".startswith(f"{self.state.folder}/")
+            self.state.away = self.options.is_barred(folder, "", self.state.session)
+            if self.state.away:
                 self.batch.barred.add(folder)
 
     def start_turn(self, *names: str) -> None:
-        """The user speaks. A later rewind may give one of these names, to take back all from here on."""
-        self.memory.turns.append(([_short(name) for name in names], []))
-        del self.memory.turns[:-MAX_REWOUND_TURNS]
+        """Start a turn of the user's. A later rewind may name it by any of these ids."""
+        self.state.turns.append(([_checksum(name) for name in names], []))
+        del self.state.turns[:-MAX_REWOUND_TURNS]
 
     def has_turn(self, name: str) -> bool:
-        wanted = _short(name)
-        return any(wanted in names for names, _ in self.memory.turns)
+        wanted = _checksum(name)
+        return any(wanted in names for names, _ in self.state.turns)
 
     def rewind_to(self, name: str) -> None:
-        wanted, turns = _short(name), self.memory.turns
+        wanted, turns = _checksum(name), self.state.turns
         self.rewind(next((len(turns) - at for at, (names, _) in enumerate(turns) if wanted in names), 0))
 
     def rewind(self, turns: int) -> None:
         """Take back what was typed in the last turns. Their commands did run, and stay."""
-        for _ in range(min(turns, len(self.memory.turns))):
-            self.batch.retracted |= dict.fromkeys(self.memory.turns.pop()[1], REWIND)
+        for _ in range(min(turns, len(self.state.turns))):
+            self.batch.retracted |= dict.fromkeys(self.state.turns.pop()[1], REWIND)
 
-    def disown(self, key: int) -> None:
-        """A message turns out to be a program's. It may be stored already."""
+    def retract_message(self, key: int) -> None:
+        """Take back a message that turns out to be a program's. It may be stored already."""
         self.batch.events.pop(key, None)
         self.batch.retracted[key] = MACHINE
 
     def count_tokens(self, reply: str, tokens: int) -> None:
         """A reply's usage is repeated on each of its lines. The next event carries what is new of it."""
-        memory = self.memory
-        if reply != memory.reply:
-            memory.reply, memory.reply_tokens = reply, 0
-        if memory.reply_tokens < tokens < 2**40:
-            memory.unassigned_tokens += tokens - memory.reply_tokens
-            memory.reply_tokens = tokens
+        state = self.state
+        if reply != state.reply:
+            state.reply, state.reply_tokens = reply, 0
+        if state.reply_tokens < tokens < 2**40:
+            state.unassigned_tokens += tokens - state.reply_tokens
+            state.reply_tokens = tokens
 
-    def typed(self, identity: str, text: str, sent_by: str = "") -> Event | None:
-        """A paste is not the user's word, but may explain it: its ends are kept as the event's output."""
+    def add_typed(self, identity: str, text: str, sent_by: str = "") -> Event | None:
+        """Add what was typed. A paste may explain it, so its ends are kept as the event's output."""
         typed, pasted = typed_text.split_pastes(text)
         if not (typed := typed_text.unwrapped(typed)):
             return None
         event = self._add(identity, "user", excerpt(typed, 6000, 2000))
         event.tool, event.output = sent_by, excerpt(command_output.plain(pasted), 400, 200)
-        if self.memory.turns and event.key not in self.memory.turns[-1][1]:
-            self.memory.turns[-1][1].append(event.key)
+        if self.state.turns and event.key not in self.state.turns[-1][1]:
+            self.state.turns[-1][1].append(event.key)
         return event
 
-    def said(self, identity: str, text: str) -> Event | None:
+    def add_reply(self, identity: str, text: str) -> Event | None:
         text = text.strip()
         return self._add(identity, "agent", excerpt(text, 900, 900)) if text else None
+
+    def add_questions(self, call_id: str, questions: list[dict[str, Any]]) -> None:
+        self.add_reply(
+            f"{call_id}:question", "\n".join(str(asked.get("question", "")) for asked in questions)
+        )
 
     def start_call(self, call_id: str, kind: EventKind, tool: str, target: str, written: str = "") -> Event:
         """`target` is a command, a path or a skill's name. `written` is kept for instruction files only."""
@@ -215,9 +263,9 @@ class Reader:
         event.tool, event.outcome = tool[:80], "running"
         if written and target.endswith(INSTRUCTION_FILES):
             event.output = excerpt(written, 900, 300)
-        if self.memory.away:
+        if self.state.away:
             return event
-        open_calls = self.memory.open_calls
+        open_calls = self.state.open_calls
         open_calls[call_id] = event
         if kind == "edit":
             self.batch.clues.files.add(target)
@@ -237,46 +285,42 @@ class Reader:
         exit_code: int | None = None,
         seconds: float | None = None,
     ) -> None:
-        event = self.memory.open_calls.pop(call_id, None)
+        event = self.state.open_calls.pop(call_id, None)
         if event is None:
             return
-        if self.memory.away:
+        if self.state.away:
             text = ""
-        if event.kind == "command" and self.in_own_folder:
-            self.batch.clues.note_command(event.text, text)
-        if event.kind == "command" and outcome == "passed":
-            if command_output.is_masked_failure(event.text, text):
+        if event.kind == "command":
+            if self.in_own_folder:
+                self.batch.clues.note_command(event.text, text)
+            if outcome == "unknown" and command_output.shows_failure(event.text, text):
+                outcome = "failed"
+            elif outcome == "passed" and command_output.is_masked_failure(event.text, text):
                 outcome = "masked"
-            elif text and not command_output.only_shows(event.text):
+            elif outcome == "passed" and text and not command_output.only_shows(event.text):
                 event.output = command_output.of_success(text)
-        elif (
-            event.kind == "command"
-            and outcome == "unknown"
-            and command_output.shows_failure(event.text, text)
-        ):
-            outcome = "failed"
         if outcome in ("failed", "masked"):
             event.output = command_output.of_failure(text)
-        seconds = self.memory.at - event.at if seconds is None else seconds
+        seconds = self.state.at - event.at if seconds is None else seconds
         event.outcome = outcome
         event.exit_code = exit_code if exit_code is not None and abs(exit_code) < 2**33 else None
         event.duration_ms = round(seconds * 1000) if 0 <= seconds < 1e9 else None
         self.batch.events[event.key] = event
 
     def _add(self, identity: str, kind: EventKind, text: str) -> Event:
-        memory = self.memory
-        event = Event(digest(identity), memory.session, kind, memory.at, text)
-        if memory.away:
+        state = self.state
+        event = Event(digest(identity), state.session, kind, state.at, text)
+        if state.away:
             return event
         if known := self.batch.events.get(event.key):
             return known
         if kind != "user":
-            event.tokens, memory.unassigned_tokens = memory.unassigned_tokens, 0
+            event.tokens, state.unassigned_tokens = state.unassigned_tokens, 0
         self.batch.events[event.key] = event
         return event
 
 
-def _short(name: str) -> int:
+def _checksum(name: str) -> int:
     return zlib.crc32(name.encode(errors="replace"))
 
 

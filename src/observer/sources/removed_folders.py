@@ -7,34 +7,27 @@ import os
 import re
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from observer.config.settings import Settings
-from observer.core import project
+from observer.core import project as git
 from observer.core.model import Findings, Project, digest
-from observer.core.project import (
-    Place,
-    as_url,
-    is_named_after,
-    locate,
-    may_be_mount,
-    normal_origin,
-    origin_keys,
-)
+from observer.core.project import Place, as_url, is_named_after, locate, may_be_mount, origin_keys
 from observer.core.text import counted
 from observer.sources import tailer
 from observer.sources.discovery import Scope
 from observer.sources.reader import Clues
 from observer.store.lessons import Filter
 from observer.store.positions import Start
-from observer.store.projects import Placed
+from observer.store.projects import SHORT_HASH, Placed
 from observer.store.store import Store
 
 BY_ORIGIN, BY_LIST, BY_COMMIT, BY_AGE = "its origin", "git's list of worktrees", "a commit", "its age"
-_SHORT_HASH = 7
+_NAMED_FOLDERS = 3  # in `scan` and `status`
 _SURE_DIGITS = 14  # one short hash among many that were listed can match by chance
 _COMMON_BRANCH = re.compile(
     r"(?:main|master|trunk|HEAD|dev|develop|development|staging|prod|production|next|gh-pages|)$"
@@ -53,9 +46,118 @@ class _Session(NamedTuple):
     folder: str
     clues: Clues
 
+    @property
+    def hashes(self) -> set[str]:
+        return self.clues.commits | self.clues.logged
+
+
+def place_unread(store: Store, scope: Scope, transcripts: dict[str, Start | None]) -> list[Joined]:
+    """Place sessions before they are read, by searching their transcripts. A start may be known already."""
+    if not transcripts:
+        return []
+    placeholders = {project.id for project in store.projects.strays()}
+    if all(project.id in placeholders and not project.enabled for project in store.projects.all()):
+        return []
+    projects_stamp, searched, stamps = _projects_stamp(store), store.vanished.searched(), {}
+    found: dict[tuple[str, str], Clues] = defaultdict(Clues)
+    existing: dict[Place, list[tuple[Start, int]]] = defaultdict(list)
+    for name, known in transcripts.items():
+        written_ns = tailer.last_change_ns(name)
+        stamp = digest(projects_stamp, written_ns)
+        if searched.get(name) == stamp:
+            continue
+        start = known or tailer.start_of(name)
+        if not start.folder.startswith("/") or not start.session or scope.skips(start.folder):
+            continue
+        place = scope.place(start.folder, start.origin)
+        if place.in_git:
+            existing[place].append((start, written_ns))
+        elif not os.path.isdir(start.folder):
+            stamps[name] = stamp
+            clues = Clues(origins={place.origin}) if place.origin else tailer.clues_in(name)
+            found[start.session, start.folder].add(clues)
+    for place, starts in existing.items():
+        _place_in_existing(store, place, starts)
+    if not found:
+        return []
+    rivals = {place.origin or place.git_dir: place for place in existing if not store.projects.find(place)}
+    placer = _Placer(store, [_Repository(place, None) for place in rivals.values()])
+    joined = placer.place([_Session(*key, clues) for key, clues in found.items()])
+    store.vanished.note_searched(stamps)
+    return joined
+
+
+def note_session(store: Store, scope: Scope, start: Start, clues: Clues) -> None:
+    """Store the clues of a session in a removed folder that is being read, for `place_stored`."""
+    if session := store.sessions.get(start.session):
+        place, is_new = scope.place(start.folder, start.origin), False
+        if start.folder.startswith("/") and not place.in_git:
+            clues.origins.add(place.origin)
+            is_new = store.vanished.place(session.key, Placed(start.folder))
+        store.vanished.add_clues(session.id, clues.identifying(), is_new=is_new)
+
+
+def place_stored(store: Store) -> list[Joined]:
+    """Place the stored sessions that are new or have new clues; all of them if the projects have changed."""
+    stamp, due = _projects_stamp(store), store.vanished.due()
+    is_same = store.meta.get("placed_at") == stamp
+    if is_same and not due:
+        return []
+    sessions = _stored_sessions(store, due.values() if is_same else None)
+    if is_same:
+        sessions = _stored_sessions(store, [*due.values(), *_sharing_clues(store, sessions)])
+    joined = []
+    while sessions:
+        placer = _Placer(store, [])
+        # Those with an origin first, since they make the projects that the others' commits may fit.
+        joined += placer.place([session for session in sessions if session.clues.origins])
+        joined += placer.place([session for session in sessions if not session.clues.origins])
+        # A placed session's commits may place another.
+        sessions = _stored_sessions(store, _sharing_clues(store, placer.newly_placed))
+    store.vanished.clear_due(max(due, default=0))
+    store.meta.set("placed_at", stamp)
+    return joined
+
+
+def _stored_sessions(store: Store, ids: Iterable[int] | None) -> list[_Session]:
+    stored = store.vanished.clues(ids)
+    sizes = Counter(folder for _, folder in stored)
+    sessions = [_Session(key, folder, Clues.of_stored(pairs)) for (key, folder), pairs in stored.items()]
+    # The largest folder names a new project.
+    return sorted(sessions, key=lambda session: (-sizes[session.folder], session.folder))
+
+
+def _sharing_clues(store: Store, sessions: list[_Session]) -> list[int]:
+    """The ids of the unplaced sessions that these sessions' clues may bear on."""
+    commits = {commit[:SHORT_HASH] for session in sessions for commit in session.hashes}
+    folders = {session.folder for session in sessions if session.hashes or session.clues.origins}
+    return store.vanished.unplaced_sharing(commits, folders) if folders else []
+
+
+def _projects_stamp(store: Store) -> int:
+    """A hash that changes when a session might fit another project than before."""
+    placeholders = {project.id for project in store.projects.strays()}
+    real = [project for project in store.projects.all() if project.id not in placeholders]
+    origins = sorted(key for key in store.projects.by_key() if key.startswith("origin:"))
+    return digest([(project.id, project.path, project.enabled is False) for project in real], origins)
+
+
+def _place_in_existing(store: Store, place: Place, starts: list[tuple[Start, int]]) -> None:
+    """The repository that is in a session's folder today may not be the one that the session worked in."""
+    former, present = store.projects.former_at(place), store.projects.find(place)
+    entries = os.scandir(place.git_dir) if former and os.access(place.git_dir, os.R_OK) else ()
+    made_ns = min((entry.stat(follow_symlinks=False).st_mtime_ns for entry in entries), default=0)
+    for start, written_ns in starts:
+        named = store.projects.by_keys(origin_keys(git.normal_origin(start.origin)))
+        project, evidence = (named, BY_ORIGIN) if named else (former, BY_AGE)
+        if project and project != present and not place.submodule and (named or written_ns < made_ns):
+            placed = Placed(start.folder, project.id, "", evidence)
+            if store.vanished.placed(start.session) != placed:
+                store.vanished.place(start.session, placed)
+
 
 class _Repository:
-    """One on this machine. Without `project` it is none of ours, and counts only as a rival."""
+    """A repository on this machine. Without a project, it only makes evidence that fits it ambiguous."""
 
     def __init__(self, place: Place, project: Project | None) -> None:
         self.place, self.id = place, project.id if project else ""
@@ -63,14 +165,14 @@ class _Repository:
 
     @cached_property
     def worktrees(self) -> tuple[str, ...]:
-        return tuple(f"{one}/" for one in project.worktrees(self.place.git_dir))
+        return tuple(f"{folder}/" for folder in git.worktrees(self.place.git_dir))
 
     @cached_property
     def branches(self) -> set[str]:
-        return {name for name in project.branches(self.place.git_dir) if not _COMMON_BRANCH.match(name)}
+        return {name for name in git.branches(self.place.git_dir) if not _COMMON_BRANCH.match(name)}
 
     def resembles(self, session: _Session) -> bool:
-        """Too little to join by, and enough to leave a session unread."""
+        """Return whether there is a likeness: too little to join by, but enough to leave a session unread."""
         inside = (path.removeprefix(f"{session.folder}/") for path in session.clues.files)
         files = [path for path in inside if path.find("/") > 0]
         found = sum(os.path.isfile(f"{self.place.root}/{path}") for path in files)
@@ -81,155 +183,57 @@ class _Repository:
         )
 
 
-def place_unread(store: Store, scope: Scope, files: dict[str, Start | None]) -> list[Joined]:
-    """Before reading: search these transcripts in memory. A start that is known saves opening one."""
-    strays = {one.id for one in store.projects.strays()} if files else set()
-    if not files or all(one.id in strays and not one.enabled for one in store.projects.all()):
-        return []
-    stamp, searched, stamps = _stamp(store), store.vanished.searched(), {}
-    found: dict[tuple[str, str], Clues] = defaultdict(Clues)
-    here: dict[Place, list[tuple[str, Start]]] = defaultdict(list)
-    for path, known in files.items():
-        if searched.get(path) == (now := digest(stamp, _written_at(path))):
-            continue
-        start = known or tailer.start_of(path)
-        if not start.folder.startswith("/") or not start.session or scope.skips(start.folder):
-            continue
-        place = scope.place(start.folder, start.origin)
-        if place.in_git:
-            here[place].append((path, start))
-        elif not os.path.isdir(start.folder):
-            stamps[path] = now
-            clues = Clues(origins={place.origin}) if place.origin else tailer.clues_in(path)
-            found[start.session, start.folder].add(clues)
-    for place, starts in here.items():
-        _place_in_existing(store, place, starts)
-    if not found:
-        return []
-    rivals = {one.origin or one.git_dir: one for one in here if not store.projects.find(one)}
-    placer = _Placer(store, [_Repository(one, None) for one in rivals.values()])
-    joined = placer.place([_Session(*key, clues) for key, clues in found.items()])
-    store.vanished.note_searched(stamps)
-    return joined
-
-
-def place_stored(store: Store) -> list[Joined]:
-    """After reading: place the stored sessions by what they have named since, and the projects known now."""
-    if store.meta.get("placed_at") == (stamp := digest(_stamp(store), store.vanished.counts())):
-        return []
-    stored = store.vanished.clues()
-    sizes = Counter(folder for _, _, folder in stored)
-    sessions = [_Session(key, folder, Clues.of_stored(pairs)) for (key, _, folder), pairs in stored.items()]
-    sessions.sort(key=lambda one: (-sizes[one.folder], one.folder))  # the largest folder names a project
-    # Those with an origin first, since they make the projects that the others' commits may fit.
-    joined = _Placer(store, []).place([one for one in sessions if one.clues.origins])
-    others = [one for one in sessions if not one.clues.origins]
-    while True:  # a placed session's commits may place another
-        proven = store.vanished.count_proven()
-        joined += _Placer(store, []).place(others)
-        if store.vanished.count_proven() == proven:
-            break
-    store.meta.set("placed_at", stamp)
-    return joined
-
-
-def describe(joined: list[Joined]) -> list[str]:
-    """A sentence for each project that gained folders."""
-    sentences = []
-    for target in dict.fromkeys(one.project for one in joined):
-        first, *more = folders = [one for one in joined if one.project == target]
-        kinds = Counter(one.evidence for one in folders).most_common()
-        how = ", ".join(f"{count} by {evidence}" for evidence, count in kinds)
-        sentences.append(
-            f"Joined {counted(len(folders), 'removed folder')} to {target}: {how}."
-            if more
-            else f"Joined the removed folder {first.folder} to {target}, by {first.evidence}."
-        )
-    return sentences
-
-
-def _stamp(store: Store) -> int:
-    """Changes when a session might fit another project than before."""
-    strays = {one.id for one in store.projects.strays()}
-    projects = [
-        (one.id, one.path, one.enabled is False) for one in store.projects.all() if one.id not in strays
-    ]
-    return digest(projects, sorted(key for key in store.projects.by_key() if key.startswith("origin:")))
-
-
-def _written_at(path: str) -> float:
-    return os.path.getmtime(path) if os.path.exists(path) else 0
-
-
-def _place_in_existing(store: Store, place: Place, starts: list[tuple[str, Start]]) -> None:
-    """The repository that is in a session's folder today may not be the one that the session worked in."""
-    former, present = store.projects.former_at(place), store.projects.find(place)
-    entries = os.scandir(place.git_dir) if former and os.access(place.git_dir, os.R_OK) else ()
-    made_at = min((entry.stat(follow_symlinks=False).st_mtime for entry in entries), default=0)
-    for path, start in starts:
-        named = store.projects.by_keys(origin_keys(normal_origin(start.origin)))
-        project, evidence = (named, BY_ORIGIN) if named else (former, BY_AGE)
-        is_other = project and project != present and not place.submodule
-        if project and is_other and (named or _written_at(path) < made_at):
-            placed = Placed(start.folder, project.id, "", evidence)
-            if store.vanished.placed(start.session) != placed:
-                store.vanished.place(start.session, placed)
-
-
 class _Placer:
     def __init__(self, store: Store, rivals: list[_Repository]) -> None:
         self._store, self._projects, self._rivals = store, store.projects, rivals
+        self.newly_placed: list[_Session] = []
 
     @cached_property
-    def _repositories(self) -> list[_Repository]:
-        places = {one.id: locate(one.path) for one in self._projects.all() if os.path.isdir(one.path)}
-        return [
-            _Repository(place.submodule or place, project)
-            for project_id, place in places.items()
-            if place.in_git and (project := self._projects.find(place)) and project.id == project_id
-        ]
+    def _repositories(self) -> dict[str, _Repository]:
+        """The projects that have a repository on this machine, by their ids."""
+        found = {}
+        for project in self._projects.all():
+            place = locate(project.path) if os.path.isdir(project.path) else None
+            if place and place.in_git and self._projects.find(place) == project:
+                found[project.id] = _Repository(place.submodule or place, project)
+        return found
 
     def place(self, sessions: list[_Session]) -> list[Joined]:
-        if not sessions:
-            return []
-        self._holders = self._holders_of(
-            {h for one in sessions for h in one.clues.commits | one.clues.logged}
-        )
-        self._origins = Counter(origin for one in sessions for origin in one.clues.known_origins())
+        self._holders = self._holders_of({commit for session in sessions for commit in session.hashes})
+        self._origins = Counter(origin for session in sessions for origin in session.clues.known_origins())
         by_folder = defaultdict(list)
         for session in sessions:
             by_folder[session.folder].append(session)
         found = (self._place_folder(folder, own) for folder, own in by_folder.items())
-        return [one for one in found if one and one.folder != one.project]
+        return [joined for joined in found if joined and joined.folder != joined.project]
 
     def _holders_of(self, hashes: set[str]) -> dict[str, set[str]]:
-        """The projects that have each commit. For one that is only an origin, its sessions tell."""
-        holders = defaultdict(set)
-        for one in self._repositories + self._rivals:
-            for commit in project.commits_among(one.place.git_dir, hashes):
-                holders[commit].add(one.id)
-        absent = {one.id for one in self._projects.all() if self._projects.origins(one.id)}
-        absent -= {one.id for one in self._repositories}
-        named = defaultdict(set)
-        for (_, project_id, _), pairs in self._store.vanished.clues().items() if absent and hashes else ():
-            clues = Clues.of_stored(pairs)
-            for commit in clues.commits | clues.logged if project_id in absent else ():
-                named[commit[:_SHORT_HASH]].add(project_id)
-        return {one: holders.get(one) or named[one[:_SHORT_HASH]] for one in hashes}
+        """The projects that have each commit. For one that is not cloned here, its sessions tell."""
+        if not hashes:
+            return {}
+        holders, named = defaultdict(set), defaultdict(set)
+        for repository in [*self._repositories.values(), *self._rivals]:
+            for commit in git.commits_among(repository.place.git_dir, hashes):
+                holders[commit].add(repository.id)
+        for short, project_id in self._store.vanished.projects_naming(name[:SHORT_HASH] for name in hashes):
+            if project_id not in self._repositories:
+                named[short].add(project_id)
+        return {commit: holders.get(commit) or named[commit[:SHORT_HASH]] for commit in hashes}
 
     def _fits(self, session: _Session) -> tuple[set[str], str]:
-        """The projects that its evidence fits best, and that evidence."""
-        clues, origins = session.clues, session.clues.known_origins()
-        named = {one.id for origin in origins if (one := self._projects.by_keys(origin_keys(origin)))}
-        listed = {one.id for one in self._repositories if f"{session.folder}/".startswith(one.worktrees)}
+        """Return the ids of the projects that a session's evidence fits best, and that evidence."""
+        clues, origins, local = session.clues, session.clues.known_origins(), self._repositories
+        known = filter(None, (self._projects.by_keys(origin_keys(origin)) for origin in origins))
+        named = {project.id for project in known}
+        listed = {id for id in local if f"{session.folder}/".startswith(local[id].worktrees)}
         digits: Counter[str] = Counter()
         # A fork lists its upstream's commits, so beside another origin only those count that it made.
-        for commit in clues.commits | (set() if origins else clues.logged):
+        for commit in clues.commits if origins else session.hashes:
             for holder in self._holders[commit]:
                 digits[holder] += _SURE_DIGITS if commit in clues.commits else len(commit)
-        held = {one for one in digits if digits[one] >= _SURE_DIGITS}
+        held = {id for id in digits if digits[id] >= _SURE_DIGITS}
         if origins:
-            held &= {one.id for one in self._repositories + self._rivals}
+            held &= {*local, ""}  # a rival has no id
         fits, evidence = set[str](), ""
         for kind, found in ((BY_ORIGIN, named), (BY_LIST, listed), (BY_COMMIT, held)):
             if len(fits) != 1 and (narrowed := found & fits if fits else found):
@@ -237,26 +241,29 @@ class _Placer:
         return fits, evidence
 
     def _place_folder(self, folder: str, sessions: list[_Session]) -> Joined | None:
-        fits = [self._fits(one) for one in sessions]  # git is asked before the write lock is taken
+        found = [self._fits(session) for session in sessions]  # git is asked before the write lock is taken
+        fits = [ids for ids, _ in found if ids]
         suspect = self._suspect(folder, sessions, fits) if folder else ""
         with self._store.transaction():
-            moved = [self._place_session(one, *fit) for one, fit in zip(sessions, fits, strict=True)]
+            moved = [self._place_session(session, *fit) for session, fit in zip(sessions, found, strict=True)]
             if not folder or os.path.isdir(folder):
                 return None
             # Only news can end a join, or the user's merge would be undone at the next look.
-            news = [{one.project_id} for one in moved if one] + [
-                ids for ids, _ in fits if suspect in ids - {""}
-            ]
-            joined = self._settle(folder, news, [ids for ids, _ in fits if ids])
-            if suspect and not self._followed(folder):  # the doubt outlives its transcript
-                self._store.vanished.save(locate(folder).root, suspect)
+            news = [{placed.project_id} for placed in moved if placed]
+            news += [ids for ids in fits if suspect and suspect in ids]
+            root = locate(folder).root
+            if followed := self._followed(root):
+                self._end_join(root, followed, news)
+            joined = None if followed else self._join(folder, root, fits)
+            if suspect and not self._followed(root):  # the doubt outlives its transcript
+                self._store.vanished.save(root, suspect)
             return joined
 
     def _place_session(self, session: _Session, fits: set[str], evidence: str) -> Placed | None:
-        """Return its place, if that is new."""
+        """Store where a session belongs, and return that if it is new."""
         earlier, stored = self._store.vanished.placed(session.key), self._store.sessions.get(session.key)
         # A join that is stored stays, unless the session names the origin of another project.
-        is_settled = stored and not self._projects.is_stray(stored.project_id)
+        is_settled = stored and not self._projects.is_placeholder(stored.project_id)
         placed, origins = Placed(session.folder), session.clues.known_origins()
         if len(fits) == 1 and all(fits):
             if not stored or not is_settled or evidence == BY_ORIGIN or fits == {stored.project_id}:
@@ -271,60 +278,78 @@ class _Placer:
             self._store.vanished.place(session.key, placed)
         if stored and placed.project_id not in ("", stored.project_id):
             self._store.vanished.move(session.key, placed.project_id)
-        return placed if placed.evidence and placed != earlier else None
-
-    def _suspect(self, folder: str, sessions: list[_Session], fits: list[tuple[set[str], str]]) -> str:
-        """A disabled repository that a session without sure evidence may have worked in."""
-        disabled = [one for one in self._repositories if one.is_disabled]
-        local = {one.id: one.place for one in self._repositories}
-        seen = {one.project_id for one in self._store.vanished.placed_at(folder)}.union(*(f for f, _ in fits))
-        # A container that has mounted one of the user's repositories may mount any other.
-        is_mount = may_be_mount(folder) and (
-            folder.count("/") == 1
-            or any(may_be_mount(folder, local[one].root, local[one].origin) for one in seen & local.keys())
-        )
-        likely = (one for one in disabled if one.id in seen or any(map(one.resembles, sessions)))
-        return next((one.id for one in (*likely, *(disabled if is_mount else ()))), "")
-
-    def _followed(self, folder: str) -> Project | None:
-        """The project that the folder's sessions without evidence go to, unless it is only that folder."""
-        project = self._projects.by_keys([f"path:{locate(folder).root}"])
-        return project if project and not self._projects.is_stray(project.id) else None
-
-    def _settle(self, folder: str, news: list[set[str]], fits: list[set[str]]) -> Joined | None:
-        """Join the folder to the one project that its sessions fit, or take it back from one."""
-        projects, vanished, root = self._projects, self._store.vanished, locate(folder).root
-        if followed := self._followed(folder):
-            is_chosen = followed.path == root and projects.choice(followed) is not None
-            if not is_chosen and any(followed.id not in ids for ids in news):
-                projects.remove_key(f"path:{root}")
-                vanished.save(root, followed.id)
+        if not placed.evidence or placed == earlier:
             return None
-        placed = vanished.placed_at(folder)
-        project = projects.get(placed[0].project_id) if len({one.project_id for one in placed}) == 1 else None
+        self.newly_placed.append(session)
+        return placed
+
+    def _suspect(self, folder: str, sessions: list[_Session], fits: list[set[str]]) -> str:
+        """Return the id of a disabled repository that a session without sure evidence may have worked in."""
+        local = self._repositories
+        disabled = [id for id in local if local[id].is_disabled]
+        seen = {placed.project_id for placed in self._store.vanished.placed_at(folder)}.union(*fits)
+        for id in disabled:
+            if id in seen or any(map(local[id].resembles, sessions)):
+                return id
+        # A container that has mounted one of the user's repositories may mount any other.
+        mounted = (local[id].place for id in seen & local.keys())
+        is_mount = may_be_mount(folder) and (
+            folder.count("/") == 1 or any(may_be_mount(folder, place.root, place.origin) for place in mounted)
+        )
+        return disabled[0] if disabled and is_mount else ""
+
+    def _followed(self, root: str) -> Project | None:
+        """The project that a folder's sessions without evidence go to, unless it is a placeholder."""
+        project = self._projects.by_keys([f"path:{root}"])
+        return project if project and not self._projects.is_placeholder(project.id) else None
+
+    def _end_join(self, root: str, project: Project, news: list[set[str]]) -> None:
+        """Take a folder back from its project, if a session there fits only others."""
+        is_chosen = project.path == root and self._projects.choice(project) is not None
+        if not is_chosen and any(project.id not in ids for ids in news):
+            self._projects.remove_key(f"path:{root}")
+            self._store.vanished.save(root, project.id)
+
+    def _join(self, folder: str, root: str, fits: list[set[str]]) -> Joined | None:
+        """Join a folder to a project, if all its sessions with evidence fit that one."""
+        projects, placed = self._projects, self._store.vanished.placed_at(folder)
+        project = projects.get(placed[0].project_id) if len({row.project_id for row in placed}) == 1 else None
         if not project or any(project.id not in ids for ids in fits):
             return None
         if may_be_mount(root, *projects.origins(project.id), project.path if project.path != root else ""):
             return None
-        evidence = min((one.evidence for one in placed), key=(BY_LIST, BY_ORIGIN, BY_COMMIT, BY_AGE).index)
+        evidence = min((row.evidence for row in placed), key=(BY_LIST, BY_ORIGIN, BY_COMMIT, BY_AGE).index)
         projects.remember_folders(project.id, [root])
         if root != project.path:
-            vanished.save(root, project.id, evidence)
+            self._store.vanished.save(root, project.id, evidence)
         return Joined(root, project.path, evidence)
 
 
-# What `scan` and `status` say where only the user can tell whether two projects are one.
-NAMED_FOLDERS = 3
+# What `scan` and `status` say.
+def describe(joined: list[Joined]) -> list[str]:
+    """A sentence for each project that gained folders."""
+    sentences = []
+    for target in dict.fromkeys(join.project for join in joined):
+        first, *more = folders = [join for join in joined if join.project == target]
+        kinds = Counter(join.evidence for join in folders).most_common()
+        how = ", ".join(f"{count} by {evidence}" for evidence, count in kinds)
+        sentences.append(
+            f"Joined {counted(len(folders), 'removed folder')} to {target}: {how}."
+            if more
+            else f"Joined the removed folder {first.folder} to {target}, by {first.evidence}."
+        )
+    return sentences
 
 
 def findings(store: Store, settings: Settings) -> Findings:
+    """Name the folders and projects of which only the user can tell whether they are one."""
     folders = unplaced(store, settings)
     notices = [
         f"The folder {folder} is not on this machine, and its sessions do not tell their repository. "
         f"`{command}` joins it to one; `observer disable {shlex.quote(folder)}` leaves it out."
-        for folder, command in list(folders.items())[:NAMED_FOLDERS]
+        for folder, command in list(folders.items())[:_NAMED_FOLDERS]
     ]
-    if (more := len(folders) - NAMED_FOLDERS) > 0:
+    if (more := len(folders) - _NAMED_FOLDERS) > 0:
         notices.append(f"And {counted(more, 'more folder')} like these: `observer project list` names all.")
     return Findings(notices=_pairs(store) + notices)
 
@@ -332,15 +357,16 @@ def findings(store: Store, settings: Settings) -> Findings:
 def unplaced(store: Store, settings: Settings) -> dict[str, str]:
     """The removed folders that no project has taken, each with the command that would join it to one."""
     projects, scope = store.projects, Scope(store, settings, named=True)
-    strays, sessions = projects.strays(), store.sessions.count_by_project()
-    targets = [one for one in projects.all() if one not in strays and one.enabled is not False]
-    targets.sort(key=lambda one: not os.path.isdir(one.path))
-    read = sorted((one for one in strays if one.id in sessions), key=lambda one: -sessions[one.id])
+    placeholders, sessions = projects.strays(), store.sessions.count_by_project()
+    targets = [known for known in projects.all() if known not in placeholders and known.enabled is not False]
+    targets.sort(key=lambda target: not os.path.isdir(target.path))
+    by_size = sorted(placeholders, key=lambda project: -sessions.get(project.id, 0))
+    read = [project.path for project in by_size if project.id in sessions]
     found = {}
-    for folder in dict.fromkeys([*(one.path for one in read), *store.vanished.unplaced()]) if targets else ():
+    for folder in dict.fromkeys(read + store.vanished.unplaced()) if targets else ():
         project = projects.find(scope.place(folder, ""))
-        if (not project or project in strays) and not os.path.isdir(folder) and not scope.bars(folder):
-            named = next((one for one in targets if is_named_after(folder, one.path)), None)
+        if (not project or project in placeholders) and not os.path.isdir(folder) and not scope.bars(folder):
+            named = next((target for target in targets if is_named_after(folder, target.path)), None)
             source = shlex.quote(folder) if folder.startswith("/") or not project else project.id
             found[folder] = f"observer project merge {source} {_name(store, named) if named else 'PROJECT'}"
     return found
@@ -367,6 +393,6 @@ def _pairs(store: Store) -> list[str]:
 
 
 def _name(store: Store, project: Project) -> str:
-    """Its path, unless that names another project."""
+    """Return how to name a project in a command: by its path, unless that names another."""
     is_own = project.path.startswith("/") and store.projects.lookup(project.path) == project
     return shlex.quote(project.path) if is_own else project.id

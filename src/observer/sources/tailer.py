@@ -1,27 +1,25 @@
-"""Reads what is new in one file, in pieces that can each be committed with their position."""
+"""Reads what is new in a transcript, in pieces that can each be committed with their cursor."""
 
 import contextlib
 import hashlib
+import json
 import os
-from collections.abc import Callable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-from msgspec import Struct, field
-
 from observer.core.edits import Edit
 from observer.core.errors import ObserverError
 from observer.core.model import Event
-from observer.core.redact import excerpt
-from observer.sources.formats import READERS
-from observer.sources.lines import MAX_LINE_BYTES, encode, is_compressed, lines_from, salvage
-from observer.sources.reader import Batch, Clues, ParserState, Reader
-from observer.store.positions import Start
+from observer.sources.formats import DATABASES, READERS
+from observer.sources.lines import MAX_LINE_BYTES, lines_from, salvage
+from observer.sources.reader import Batch, Clues, Cursor, Piece, Reader, ReadOptions, Source
+from observer.store.positions import Stamp, Start
 
 PIECE_BYTES = 8 * 2**20
-SNIFFED_LINES = 200
+_LINES_TO_DETECT = 200
 _SAMPLE_BYTES = 1024
 _TOO_LONG = f"it is longer than {MAX_LINE_BYTES // 2**20} MiB"
 # Whatever a line of an unexpected shape raises in a reader costs only that line.
@@ -35,111 +33,61 @@ class UnknownFormat(ObserverError):
         )
 
 
-class Position(Struct):
-    offset: int = 0
-    sample: bytes = b""  # a hash of what lies before the offset: if it differs, the file was replaced
-    agent: str = ""
-    memory: ParserState = field(default_factory=ParserState)
-    lines: int = 0
+def source_at(name: str) -> Source:
+    """`name` is a file's path, or `path#session` for one session in a database."""
+    file_name = name.rpartition("/")[2].partition("#")[0]
+    return DATABASES.get(file_name, LineFile)(name)
 
 
-class Skipped(Struct):
-    count: int = 0
-    first: str = ""  # where and why
+class LineFile:
+    """A file of JSON lines, or a `.json` file that is one object."""
 
-    def note(self, place: str, cause: str) -> None:
-        self.count += 1
-        self.first = self.first or f"{place}: {excerpt(cause, 200)}"
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def changed(self) -> dict[str, Stamp]:
+        status = os.stat(self._name)
+        return {self._name: Stamp.of(status)} if stat.S_ISREG(status.st_mode) else {}  # a pipe would block
+
+    def pieces(self, cursor: Cursor, options: ReadOptions) -> Iterator[Piece]:
+        path = Path(self._name)
+        with path.open("rb", buffering=2**18) as file:
+            # A compressed file never grows, and cannot be entered midway.
+            if path.suffix == ".zst" or cursor.sample != _sample(file, cursor.offset):
+                cursor = Cursor()
+            lines: Iterable[tuple[bytes | None, int]]
+            if not cursor.offset and (document := _document(path, file)):
+                cursor.agent = _detect_format(path, [document])
+                lines = [(document, 0)]  # it is rewritten whole, so its cursor stays at the start
+            else:
+                head = (line for line, _ in lines_from(path, file, 0) if line and not line.isspace())
+                cursor.agent = cursor.agent or _detect_format(path, islice(head, _LINES_TO_DETECT))
+                lines = lines_from(path, file, cursor.offset)
+            if not cursor.agent:
+                yield Piece(Batch(), cursor, 0)
+                return
+            reader = READERS[cursor.agent](path, cursor.state, options)
+            for piece in _read_lines(reader, lines, cursor):
+                cursor.sample = _sample(file, cursor.offset)
+                yield piece
 
 
-class Piece(Struct):
-    batch: Batch
-    size: int
-    skipped: Skipped
-    last: bool
-
-
-class Tail:
-    def __init__(
-        self,
-        path: Path,
-        file: BinaryIO,
-        stored: bytes,
-        is_barred: Callable[[str], bool] = lambda _: False,
-        edits: dict[int, Edit] | None = None,
-    ) -> None:
-        self._path, self._file, self._is_barred, self._edits = path, file, is_barred, edits
-        stored = b"" if is_compressed(path) else stored  # it never grows, and cannot be entered midway
-        self.position = msgspec.json.decode(stored, type=Position) if stored else Position()
-        if self.position.offset and self.position.sample != self._sample(self.position.offset):
-            self.position = Position()
-        self.from_start = self.position.offset == 0
-
-    def pieces(self, may_read: Callable[[str, str], bool]) -> Iterator[Piece]:
-        """After each piece, `position` stands behind it. Reading ends at a barred project."""
-        position, skipped = self.position, Skipped()
-        if not position.offset and (document := self._document()):
-            reader = self._reader(self._detect_format([document]), position)
-            if cause := _feed(reader, document):
-                skipped.note(str(self._path), cause)
-            # A document is rewritten whole, so its position stays at the start.
-            yield Piece(reader.batch, 0, skipped, last=True)
-            return
-        if not position.agent:
-            head = (line for line, _ in lines_from(self._path, self._file, 0) if line and not line.isspace())
-            position.agent = self._detect_format(islice(head, SNIFFED_LINES))
-        if not position.agent:
-            return
-        reader = self._reader(position.agent, position)
-        offset, memory, unchecked = position.offset, position.memory, True
-        for line, offset in lines_from(self._path, self._file, position.offset):
-            if cause := _TOO_LONG if line is None else _feed(reader, line):
-                skipped.note(f"{self._path}, line {position.lines + 1}", cause)
-            position.lines += line is None or line.endswith(b"\n")
-            if unchecked and memory.folder:
-                unchecked = False
-                if not may_read(memory.folder, memory.origin):
-                    break
-            if offset - position.offset >= PIECE_BYTES:
-                yield self._piece(reader, offset, skipped, last=False)
-                skipped = Skipped()
-        yield self._piece(reader, offset, skipped, last=True)
-
-    def _piece(self, reader: Reader, offset: int, skipped: Skipped, *, last: bool) -> Piece:
-        piece = Piece(reader.batch, offset - self.position.offset, skipped, last)
-        reader.batch = Batch()
-        self.position.offset, self.position.sample = offset, self._sample(offset)
-        return piece
-
-    def _reader(self, agent: str, position: Position) -> Reader:
-        position.agent = agent
-        return READERS[agent](self._path, position.memory, self._is_barred, self._edits)
-
-    def _detect_format(self, lines: Iterator[bytes] | list[bytes]) -> str:
-        """The agent whose format these lines are in, or nothing while there is no line to tell by."""
-        has_lines = False
-        for line in lines:
-            has_lines = True
-            for record in salvage(line)[0]:
-                for agent, reader in READERS.items():
-                    if reader.claims(record):
-                        return agent
-        if has_lines:
-            raise UnknownFormat(self._path)
-        return ""
-
-    def _document(self) -> bytes:
-        """The whole file, if it is one JSON object and not lines of them."""
-        if self._path.suffix.lower() != ".json" or os.fstat(self._file.fileno()).st_size > MAX_LINE_BYTES:
-            return b""
-        self._file.seek(0)
-        records, complete = salvage(self._file.read().decode("utf-8-sig", errors="replace").encode())
-        return encode(records[0]) if complete and len(records) == 1 else b""
-
-    def _sample(self, offset: int) -> bytes:
-        size, descriptor = min(offset, _SAMPLE_BYTES), self._file.fileno()
-        data = os.pread(descriptor, size, 0) + os.pread(descriptor, size, offset - size)
-        return hashlib.blake2b(data, digest_size=8).digest()
+def _read_lines(reader: Reader, lines: Iterable[tuple[bytes | None, int]], cursor: Cursor) -> Iterator[Piece]:
+    start, state, is_checked = cursor.offset, cursor.state, False
+    for line, offset in lines:
+        if cause := _TOO_LONG if line is None else _feed(reader, line):
+            reader.batch.note_skipped(f"{reader.path}, line {cursor.lines + 1}", cause)
+        cursor.offset = offset
+        if line is None or line.endswith(b"\n"):
+            cursor.lines += 1
+        if state.folder and not is_checked:
+            is_checked = True
+            if not reader.options.may_read(*state.start):
+                break
+        if offset - start >= PIECE_BYTES:
+            yield Piece(reader.batch, cursor, start, is_last=False)
+            reader.batch, start = Batch(), offset
+    yield Piece(reader.batch, cursor, start)
 
 
 def _feed(reader: Reader, line: bytes) -> str:
@@ -147,52 +95,79 @@ def _feed(reader: Reader, line: bytes) -> str:
     try:
         reader.read(line)
     except DAMAGE as error:
-        records, complete = salvage(line)
-        cause = "" if complete or not line.strip() else str(error) or "it cannot be read"
+        records, is_complete = salvage(line)
+        cause = "" if is_complete else str(error) or "it cannot be read"
         for record in records:
             try:
-                reader.read(encode(record))
+                # Clients cut text in the middle of an emoji, and msgspec refuses the half that is left.
+                reader.read(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
             except DAMAGE as refusal:
                 cause = str(refusal) or "it cannot be read"
         return cause
     return ""
 
 
-# Reads a transcript again for what we do not store: the text of its edits, and clues to its repository.
-def edits_in(path: str) -> dict[int, Edit]:
-    """The edits, unredacted, by the keys of their events. Empty if the file is gone or unreadable."""
+def _detect_format(path: Path, lines: Iterable[bytes]) -> str:
+    """Return the agent whose format these lines are in, or "" if there is no line yet."""
+    line = None
+    for line in lines:
+        for record in salvage(line)[0]:
+            for agent, reader in READERS.items():
+                if reader.recognises(record):
+                    return agent
+    if line:
+        raise UnknownFormat(path)
+    return ""
+
+
+def _document(path: Path, file: BinaryIO) -> bytes:
+    """Return the whole file, if it is one JSON object and not lines of them."""
+    if path.suffix.lower() != ".json" or os.fstat(file.fileno()).st_size > MAX_LINE_BYTES:
+        return b""
+    content = file.read().rstrip()
+    records, is_complete = salvage(content)
+    return content if is_complete and len(records) == 1 else b""
+
+
+def _sample(file: BinaryIO, offset: int) -> bytes:
+    size = min(offset, _SAMPLE_BYTES)
+    data = os.pread(file.fileno(), size, 0) + os.pread(file.fileno(), size, offset - size)
+    return hashlib.blake2b(data, digest_size=8).digest()
+
+
+# Reading a transcript again, for what is not stored. One that is gone or unreadable gives nothing.
+def edits_in(name: str) -> dict[int, Edit]:
+    """Return the edits, unredacted, by the keys of their events."""
     edits: dict[int, Edit] = {}
-    for _ in _read(path, edits):
+    for _ in _reread(name, ReadOptions(edits=edits)):
         pass
     return edits
 
 
-def clues_in(path: str) -> Clues:
+def clues_in(name: str) -> Clues:
     clues = Clues()
-    for batch, _ in _read(path):
-        clues.add(batch.clues)
+    for piece in _reread(name, ReadOptions()):
+        clues.add(piece.batch.clues)
     return clues
 
 
-def events_in(path: str, is_barred: Callable[[str], bool]) -> list[Event]:
-    return [event for batch, _ in _read(path, is_barred=is_barred) for event in batch.events.values()]
+def events_in(name: str, is_barred: Callable[[str, str, str], bool]) -> list[Event]:
+    pieces = _reread(name, ReadOptions(is_barred=is_barred))
+    return [event for piece in pieces for event in piece.batch.events.values()]
 
 
-def start_of(path: str) -> Start:
-    """The transcript is read no further."""
-    for _, memory in _read(path, only_start=True):
-        return Start(memory.folder, memory.origin, memory.session)
-    return Start("")
+def start_of(name: str) -> Start:
+    """Read only as far as the line that names the session's folder."""
+    pieces = _reread(name, ReadOptions(may_read=lambda *_: False))
+    return next((piece.cursor.state.start for piece in pieces), Start(""))
 
 
-def _read(
-    path: str,
-    edits: dict[int, Edit] | None = None,
-    *,
-    only_start: bool = False,
-    is_barred: Callable[[str], bool] = lambda _: False,
-) -> Iterator[tuple[Batch, ParserState]]:
-    with contextlib.suppress(OSError, UnknownFormat, *DAMAGE), open(path, "rb") as file:
-        tail = Tail(Path(path), file, b"", is_barred, edits)
-        for piece in tail.pieces(lambda *_: not only_start):
-            yield piece.batch, tail.position.memory
+def last_change_ns(name: str) -> int:
+    with contextlib.suppress(OSError, KeyError):
+        return source_at(name).changed()[name].mtime_ns
+    return 0
+
+
+def _reread(name: str, options: ReadOptions) -> Iterator[Piece]:
+    with contextlib.suppress(OSError, UnknownFormat, *DAMAGE):
+        yield from source_at(name).pieces(Cursor(), options)

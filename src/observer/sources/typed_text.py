@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from observer.sources.command_output import plain
@@ -32,25 +32,37 @@ class Block(NamedTuple):
     is_closed: bool  # if not, it reaches to the end of the text
 
 
-def blocks(text: str) -> Iterator[Block]:
-    """Each opening tag with all up to its closing one, also inside other blocks. It takes linear time."""
+def blocks(text: str, is_wanted: Callable[[Block], object]) -> Iterator[Block]:
+    """Yield the outermost of the wanted blocks, in linear time."""
     closings = defaultdict(list)
     for closing in _CLOSING.finditer(text):
         closings[closing[1]].append(closing.span())
+    position = 0
     for opening in _OPENING.finditer(text):
         spans = closings[opening[1]]
         at = bisect_left(spans, (opening.end(), 0))
         inner_end, end = spans[at] if at < len(spans) else (len(text), len(text))
-        yield Block(opening[1], opening.start(), slice(opening.end(), inner_end), end, at < len(spans))
+        block = Block(opening[1], opening.start(), slice(opening.end(), inner_end), end, at < len(spans))
+        if block.start >= position and is_wanted(block):
+            position = end
+            yield block
+
+
+def without(text: str, is_unwanted: Callable[[Block], object]) -> str:
+    parts, position = [], 0
+    for block in blocks(text, is_unwanted):
+        parts.append(text[position : block.start])
+        position = block.end
+    return "".join(parts) + text[position:]
 
 
 def is_mentioned(text: str, block: Block) -> bool:
-    """Whether a sentence goes on after it, as when a person talks about the tag."""
+    """Return whether a sentence goes on after the block, as when a person talks about the tag."""
     return bool(_SENTENCE_GOES_ON.match(text, block.end if block.is_closed else block.inside.start))
 
 
 def unwrapped(text: str) -> str:
-    """Tags inside a paste are left alone: one that is cut off there must not swallow what was typed after."""
+    """Remove the wrappers, except inside a paste: a tag cut off there would swallow what was typed after."""
     if "<" in text:
         pastes = list(_PASTE.finditer(text)) if "<pasted_content" in text else []
         start, end = (pastes[0].start(), pastes[-1].end()) if pastes else (0, 0)
@@ -59,29 +71,27 @@ def unwrapped(text: str) -> str:
 
 
 def _without_wrappers(text: str) -> str:
-    parts, position = [], 0
-    for block in blocks(text):
+    def is_wrapper(block: Block) -> bool:
         # A tag that is never closed was cut off.
-        is_wrapper = _NAMED.fullmatch(block.name) and (block.is_closed or _stands_alone(text, block))
-        if is_wrapper and block.start >= position:
-            parts.append(text[position : block.start])
-            position = block.end
-    return _between_unnamed("".join(parts) + text[position:])
+        return bool(_NAMED.fullmatch(block.name)) and (block.is_closed or _stands_alone(text, block))
+
+    return _between_unnamed(without(text, is_wrapper))
 
 
 def _between_unnamed(text: str) -> str:
     """People write <rules> or <div>. Programs write <workspace_state>, before or after what was typed."""
-    outermost: list[Block] = []
-    for block in blocks(text):
-        is_programs = block.is_closed and "_" in block.name and block.name.islower()
-        if is_programs and _stands_alone(text, block) and not (outermost and block.start < outermost[-1].end):
-            outermost.append(block)
-    gaps = zip([0, *(one.end for one in outermost)], [*(one.start for one in outermost), None], strict=True)
+
+    def is_programs(block: Block) -> bool:
+        return block.is_closed and "_" in block.name and block.name.islower() and _stands_alone(text, block)
+
+    outermost = list(blocks(text, is_programs))
+    starts, ends = [block.start for block in outermost], [block.end for block in outermost]
+    gaps = zip([0, *ends], [*starts, None], strict=True)
     typed = [(start, end) for start, end in gaps if text[start:end].strip()]
     if typed:
         own = [text[typed[0][0] : typed[-1][1]]]
-        before = [one for one in outermost if one.end <= typed[0][0]]
-        after = [one for one in outermost if one.start >= typed[-1][0]]
+        before = [block for block in outermost if block.end <= typed[0][0]]
+        after = [block for block in outermost if block.start >= typed[-1][0]]
         return "\n".join([*_typed_in(text, before), *own, *_typed_in(text, after)])
     # With nothing beside them, they may hold what was typed.
     return "\n".join(_typed_in(text, outermost)) or text
@@ -97,7 +107,7 @@ def _stands_alone(text: str, block: Block) -> bool:
 
 
 def split_pastes(text: str) -> tuple[str, str]:
-    """The message with a mark in place of each paste that the client tagged, and what was pasted."""
+    """Return the message with a mark in place of each paste that the client tagged, and what was pasted."""
     if "<pasted_content" not in text:
         return text, ""
     parts = [part.strip() for part in _PASTE.split(text)]

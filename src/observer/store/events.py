@@ -1,4 +1,4 @@
-"""Events, each stored once, and how far curation has come with them."""
+"""Sessions and their events: each stored once, how far it is curated, and which were taken back."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,9 +8,37 @@ from observer.core.model import NEEDS_OFFLINE, Event, EventKind, Progress
 from observer.store.database import IN_LIST, Meta, Table, listed
 from observer.store.projects import ENABLED
 
+_SELECT = """
+SELECT events.key, sessions.key, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
+       expected_cost, actual_cost, secondhand, progress, strikes
+FROM events JOIN sessions ON sessions.id = session_id
+"""
+# A call is stored when it starts. Its result completes it, and makes it news for the curator.
+_INSERT = """
+INSERT INTO events (key, session_id, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
+                    expected_cost, actual_cost, secondhand, progress, read_at)
+VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)
+ON CONFLICT (key) DO UPDATE SET
+    outcome = excluded.outcome, output = excluded.output, exit_code = excluded.exit_code,
+    duration_ms = excluded.duration_ms, progress = excluded.progress
+WHERE outcome = 'running' AND excluded.outcome != 'running'
+"""
+# Messages that came without a terminal, each with whether it is the only one of its session.
+_PROMPTS = """
+SELECT events.id, (SELECT sum(count) FROM tallies WHERE session_id = sessions.id AND kind = 'user') = 1,
+       events.key, sessions.key, kind, at, text, tool
+FROM events CROSS JOIN sessions ON sessions.id = session_id WHERE kind = 'user' AND tool != ''
+"""
+# A trimmed message that has since aged out cannot be checked, and what quotes it stays.
+_UNFOUNDED = """
+FROM retractions CROSS JOIN evidence ON event_key = retractions.key LEFT JOIN events ON events.key = event_key
+WHERE role = 'user' AND (whole OR NOT instr(events.text, quote))
+"""
 
-# Sessions, and the counts that outlive their events.
+
 class Session(Struct):
+    """A session, with the counts that outlive its events."""
+
     id: int
     key: str
     agent: str
@@ -48,7 +76,7 @@ class Sessions(Table):
         )
 
     def latest_keys(self, agent: str, started_after: float, count: int) -> list[str]:
-        """Of this agent's sessions in enabled projects."""
+        """The keys of this agent's latest sessions in enabled projects."""
         return self._db.column(
             f"SELECT key FROM sessions JOIN projects ON projects.id = project_id WHERE agent = ? "
             f"AND started_at > ? AND {ENABLED} ORDER BY started_at DESC LIMIT ?",
@@ -80,26 +108,9 @@ class Sessions(Table):
         return [Session(*row) for row in rows]
 
 
-_SELECT = """
-SELECT events.key, sessions.key, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
-       expected_cost, actual_cost, secondhand, progress, strikes
-FROM events JOIN sessions ON sessions.id = session_id
-"""
-# A call is stored when it starts. Its result completes it, and makes it news for the curator.
-_INSERT = """
-INSERT INTO events (key, session_id, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
-                    expected_cost, actual_cost, secondhand, progress, read_at)
-VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)
-ON CONFLICT (key) DO UPDATE SET
-    outcome = excluded.outcome, output = excluded.output, exit_code = excluded.exit_code,
-    duration_ms = excluded.duration_ms, progress = excluded.progress
-WHERE outcome = 'running' AND excluded.outcome != 'running'
-"""
-
-
 class Events(Table):
     def add(self, session: Session, events: list[Event], progress: Progress, now: float) -> int:
-        """Store what is new or newly complete, and say how many that was."""
+        """Store the events that are new or newly complete, and return their number."""
         tombstoned = self.tombstoned(event.key for event in events)
         stage, read_at = int(progress), int(now)
         changed = self._db.run_many(
@@ -119,8 +130,9 @@ class Events(Table):
                 "grown_at = ?, has_secondhand = ?, measured = 0 WHERE id = ?",
                 *(min(times), max(times), now, secondhand, session.id),
             )
-        if changed and secondhand:
-            self._drop_secondhand_twins(session)
+        if changed and secondhand:  # a transcript's copy of an event wins over a log's
+            copies = "SELECT kind, text FROM events WHERE session_id = ?1 AND NOT secondhand"
+            self._erase(f"session_id = ?1 AND secondhand AND (kind, text) IN ({copies})", session.id)
         return changed
 
     def any_unknown(self, events: list[Event]) -> bool:
@@ -128,7 +140,7 @@ class Events(Table):
         return any(not self._db.value(sql, event.key, event.key) for event in events)
 
     def rename(self, old_key: int, new_key: int) -> None:
-        """An event turned out to be one that has a stronger identity, which may be stored already."""
+        """Give an event the key of its more reliable copy, which may be stored already."""
         if not self.tombstoned([new_key]):
             self._db.run("UPDATE OR IGNORE events SET key = ? WHERE key = ?", new_key, old_key)
         self._db.run("UPDATE evidence SET event_key = ? WHERE event_key = ?", new_key, old_key)
@@ -149,11 +161,8 @@ class Events(Table):
 
     def recent(self, kind: EventKind, project_id: str, sessions: int) -> list[Event]:
         latest = "SELECT id FROM sessions WHERE project_id = ? ORDER BY last_at DESC LIMIT ?"
-        return list(
-            self._select(
-                f"session_id IN ({latest}) AND kind = ? ORDER BY at, events.id", project_id, sessions, kind
-            )
-        )
+        condition = f"session_id IN ({latest}) AND kind = ? ORDER BY at, events.id"
+        return list(self._select(condition, project_id, sessions, kind))
 
     def counts(self) -> list[tuple[str, int, bool, int]]:
         """Kind, progress, whether the project is disabled, and how many such events there are."""
@@ -163,11 +172,8 @@ class Events(Table):
         )
 
     def count(self, sessions: list[Session]) -> int:
-        return int(
-            self._db.value(
-                f"SELECT count(*) FROM events WHERE session_id {IN_LIST}", listed(s.id for s in sessions)
-            )
-        )
+        sql = f"SELECT count(*) FROM events WHERE session_id {IN_LIST}"
+        return int(self._db.value(sql, listed(session.id for session in sessions)))
 
     def advance(self, events: list[Event], progress: Progress) -> None:
         # The outcome is compared because a result may have arrived while the curator was at work.
@@ -175,9 +181,8 @@ class Events(Table):
         self._db.run_many(sql, [(int(progress), event.key, event.outcome) for event in events])
 
     def count_failed_attempt(self, events: list[Event]) -> None:
-        self._db.run(
-            f"UPDATE events SET strikes = strikes + 1 WHERE key {IN_LIST}", listed(e.key for e in events)
-        )
+        sql = f"UPDATE events SET strikes = strikes + 1 WHERE key {IN_LIST}"
+        self._db.run(sql, listed(event.key for event in events))
 
     def restage(self, sessions: list[Session], stages: Iterable[Progress], progress: Progress) -> int:
         return self._db.run(
@@ -196,23 +201,16 @@ class Events(Table):
 
     def expire(self, session_id: int, read_before: float) -> int:
         """Remove a session's old events. Those that were set aside wait for `scan --retry`."""
-        return self._erase(
-            "session_id = ? AND read_at < ? AND progress != ?",
-            session_id,
-            read_before,
-            int(Progress.SET_ASIDE),
-        )
+        condition = "session_id = ? AND read_at < ? AND progress != ?"
+        return self._erase(condition, session_id, read_before, int(Progress.SET_ASIDE))
 
     def last_id(self) -> int:
         return int(self._db.value("SELECT coalesce(max(id), 0) FROM events"))
 
     def typed_between(self, after_id: int, last_id: int, since: float) -> list[Event]:
         """The messages that were stored after one event and up to another, and typed since that time."""
-        return list(
-            self._select(
-                "kind = 'user' AND events.id > ? AND events.id <= ? AND at >= ?", after_id, last_id, since
-            )
-        )
+        condition = "kind = 'user' AND events.id > ? AND events.id <= ? AND at >= ?"
+        return list(self._select(condition, after_id, last_id, since))
 
     def erase_sessions(self, sessions: list[Session]) -> int:
         return self._erase(f"session_id {IN_LIST}", listed(session.id for session in sessions))
@@ -221,81 +219,51 @@ class Events(Table):
         self._db.run("INSERT OR IGNORE INTO tombstones SELECT value FROM json_each(?)", listed(keys))
 
     def tombstoned(self, keys: Iterable[int]) -> set[int]:
-        return set(
-            self._db.column(
-                "SELECT tombstones.key FROM json_each(?) CROSS JOIN tombstones ON tombstones.key = value",
-                listed(keys),
-            )
-        )
+        sql = "SELECT tombstones.key FROM json_each(?) CROSS JOIN tombstones ON tombstones.key = value"
+        return set(self._db.column(sql, listed(keys)))
 
     def _erase(self, condition: str, *values: object) -> int:
         self._db.run(f"INSERT OR IGNORE INTO tombstones SELECT key FROM events WHERE {condition}", *values)
         return self._db.run(f"DELETE FROM events WHERE {condition}", *values)
 
-    def _drop_secondhand_twins(self, session: Session) -> None:
-        firsthand = "SELECT kind, text FROM events WHERE session_id = ? AND NOT secondhand"
-        self._erase(
-            f"session_id = ? AND secondhand AND (kind, text) IN ({firsthand})", session.id, session.id
-        )
-
     def _select(self, condition: str, *values: object) -> Iterator[Event]:
         return (Event(*row) for row in self._db.stream(f"{_SELECT} WHERE {condition}", *values))
 
 
-# Messages that turn out not to be the user's word: programs' prompts, wrappers, and what was rewound.
-_MESSAGES_PER_COMMIT = 500
-_WITHOUT_TERMINAL = """
-SELECT events.id, events.key, sessions.key, kind, at, text, tool
-FROM events CROSS JOIN sessions ON sessions.id = session_id
-WHERE kind = 'user' AND tool != ''
-"""
-# A trimmed message that has since aged out cannot be checked, and what quotes it stays.
-_UNFOUNDED = """
-FROM retractions CROSS JOIN evidence ON event_key = retractions.key LEFT JOIN events ON events.key = event_key
-WHERE role = 'user' AND (whole OR NOT instr(events.text, quote))
-"""
-
-
 class Retractions(Table):
-    def expect_sifting(self) -> None:
+    """Messages that turn out not to be the user's word: programs' prompts, wrappers, and what was rewound."""
+
+    def expect_scripts(self) -> None:
         """Call this before storing prompts that a script may have sent, in the same transaction."""
         self._db.run("INSERT OR IGNORE INTO meta SELECT 'unsifted_after', coalesce(max(id), 0) FROM events")
 
-    def unsifted(self, most: int, earlier: int) -> tuple[list[Event], int] | None:
-        """If any wait: the next such prompts, with some `earlier` ones, and how far they reach."""
+    def unchecked_prompts(self, most: int, earlier: int) -> tuple[list[Event], int] | None:
+        """Return the next prompts to check, with some `earlier` ones, and the last id covered; or None."""
         after, last = Meta(self._db).get("unsifted_after"), self._latest_message()
         if after is None:
             return None
-        rows = self._db.rows(f"{_WITHOUT_TERMINAL} AND events.id > ? ORDER BY events.id LIMIT ?", after, most)
+        rows = self._db.rows(f"{_PROMPTS} AND events.id > ? ORDER BY events.id LIMIT ?", after, most)
         last = rows[-1][0] if len(rows) == most else last
         rows += self._db.rows(
-            f"{_WITHOUT_TERMINAL} AND events.id <= ? ORDER BY events.id DESC LIMIT ?", after, earlier
+            f"{_PROMPTS} AND events.id <= ? ORDER BY events.id DESC LIMIT ?", after, earlier
         )
-        return [Event(*row[1:]) for row in rows], last
+        return [Event(*fields) for _, is_only, *fields in rows if is_only], last
 
-    def mark_sifted(self, last: int) -> None:
+    def mark_checked(self, last: int) -> None:
         with self._db.transaction():  # another process may have stored more meanwhile
             Meta(self._db).set("unsifted_after", last if self._latest_message() > last else None)
 
-    def only_prompts(self, messages: list[Event]) -> list[Event]:
-        """Those that are the only message of their session."""
-        single = set(
-            self._db.column(
-                f"SELECT key FROM sessions WHERE key {IN_LIST} "
-                "AND (SELECT sum(count) FROM tallies WHERE session_id = id AND kind = 'user') = 1",
-                listed(one.session for one in messages),
-            )
+    def templates(self) -> set[int]:
+        """The hashes of the sentences and phrases that scripts' prompts are known by."""
+        return set(self._db.column("SELECT key FROM boilerplate"))
+
+    def add_templates(self, keys: Iterable[int], kind: str) -> None:
+        self._db.run(
+            "INSERT OR IGNORE INTO boilerplate SELECT value, ? FROM json_each(?)", kind, listed(keys)
         )
-        return [one for one in messages if one.session in single]
-
-    def boilerplate(self, kind: str) -> set[int]:
-        return set(self._db.column("SELECT key FROM boilerplate WHERE kind = ?", kind))
-
-    def add_boilerplate(self, kind: str, keys: Iterable[int]) -> None:
-        self._db.run_many("INSERT OR IGNORE INTO boilerplate VALUES (?, ?)", [(key, kind) for key in keys])
 
     def in_session(self, session: str, keys: list[int]) -> list[int]:
-        """A fork's copy of a message is its parent's event, which a rewind in the fork does not take back."""
+        """Return the keys that are this session's own: a rewind in a fork leaves its parent's messages."""
         return self._db.column(
             f"SELECT events.key FROM events CROSS JOIN sessions ON sessions.id = session_id "
             f"WHERE events.key {IN_LIST} AND sessions.key = ?",
@@ -304,22 +272,18 @@ class Retractions(Table):
 
     def retract(self, remains: dict[int, str], reason: str) -> None:
         """Cut each message down to what remains of it, or remove it if that is nothing."""
-        keys = list(remains)
-        for start in range(0, len(keys), _MESSAGES_PER_COMMIT):
-            some = keys[start : start + _MESSAGES_PER_COMMIT]
-            gone = [key for key in some if not remains[key]]
-            with self._db.transaction():
-                self._db.run(
-                    f"UPDATE sessions SET measured = 0 "
-                    f"WHERE id IN (SELECT session_id FROM events WHERE key {IN_LIST})",
-                    listed(some),
-                )
-                self._db.run_many("UPDATE events SET text = ? WHERE key = ?", [(remains[k], k) for k in some])
-                Events(self._db).add_tombstones(gone)
-                self._db.run(f"DELETE FROM events WHERE key {IN_LIST}", listed(gone))
-                self._db.run_many(
-                    "REPLACE INTO retractions VALUES (?, ?, ?)", [(k, reason, not remains[k]) for k in some]
-                )
+
+        def cut(key: int) -> None:
+            session = "SELECT session_id FROM events WHERE key = ?"
+            self._db.run(f"UPDATE sessions SET measured = 0 WHERE id = ({session})", key)
+            self._db.run("REPLACE INTO retractions VALUES (?, ?, ?)", key, reason, not remains[key])
+            if remains[key]:
+                self._db.run("UPDATE events SET text = ? WHERE key = ?", remains[key], key)
+            else:
+                Events(self._db).add_tombstones([key])
+                self._db.run("DELETE FROM events WHERE key = ?", key)
+
+        self._db.in_turns(remains, cut)
 
     def retracted(self, reason: str) -> dict[int, bool]:
         """The keys of messages, each with whether it was removed whole."""

@@ -201,6 +201,8 @@ DELETE FROM meta WHERE key = 'grouped_at_counts';
 UPDATE files SET size = -1 WHERE passed_over != '[]';
 -- Sessions in removed folders that are new, or have named an origin or commit, since they were last placed.
 CREATE TABLE sessions_to_place (id INTEGER PRIMARY KEY AUTOINCREMENT, session_id INTEGER NOT NULL);
+-- Whether a file's problem is an error of the system, and not of its format.
+ALTER TABLE files ADD COLUMN is_unreadable INTEGER NOT NULL DEFAULT 0;
 -- Two projects that are, or may be, one repository. Only the user merges them.
 CREATE TABLE related_projects (
     source_id TEXT, target_id TEXT, cause TEXT NOT NULL, is_sure INTEGER NOT NULL,

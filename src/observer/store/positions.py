@@ -1,11 +1,25 @@
-"""How far each file has been read."""
+"""How far each transcript has been read."""
 
+import os
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from observer.store.database import IN_LIST, Table, listed
+
+
+class Stamp(NamedTuple):
+    """Differs whenever a transcript has changed. A session in a database has no inode."""
+
+    inode: int = 0
+    size: int = -1  # until it has been read to its end
+    mtime_ns: int = 0
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_ino % 2**63, status.st_size, status.st_mtime_ns)
 
 
 class Start(NamedTuple):
@@ -17,53 +31,56 @@ class Start(NamedTuple):
 
 
 class FileRecord(Struct):
-    path: str
-    inode: int = 0
-    size: int = -1
-    mtime_ns: int = 0
+    path: str  # or `path#session`, in a database
+    stamp: Stamp = Stamp()
     agent: str = ""
     skipped_lines: int = 0
     bytes_without_events: int = 0  # read since the last event: how a change of format looks
     problem: str = ""
     passed_over: list[Start] = []  # where it worked in projects that we may not read
     sessions: list[str] = []
-    position: bytes = b""  # the tailer's position, as JSON
+    cursor: bytes = b""  # as JSON
+    is_unreadable: bool = False  # the problem is the system's, not the format's
 
 
 class Files(Table):
-    def get(self, path: str) -> FileRecord | None:
-        return next(iter(self._select("path = ?", path)), None)
+    def get(self, path: str) -> FileRecord:
+        """Return its record, or a new one."""
+        return next(self._select("path = ?", path), FileRecord(path))
+
+    def several(self, paths: Iterable[str]) -> Iterator[FileRecord]:
+        return self._select(f"path {IN_LIST}", listed(paths))
 
     def with_inode(self, inode: int) -> list[FileRecord]:
-        return self._select("inode = ?", inode)
+        return list(self._select("inode = ?", inode)) if inode else []
 
-    def stamps(self) -> dict[str, tuple[int, int, int]]:
-        """Each file's inode, size and modification time when it was last read."""
-        return {row[0]: row[1:] for row in self._db.rows("SELECT path, inode, size, mtime_ns FROM files")}
+    def with_problems(self) -> list[FileRecord]:
+        return list(self._select("problem != '' ORDER BY path"))
 
-    def passed_over(self) -> dict[str, list[Start]]:
-        rows = self._db.rows("SELECT path, passed_over FROM files WHERE passed_over != '[]'")
-        return {path: msgspec.json.decode(places, type=list[Start]) for path, places in rows}
+    def stamps(self) -> dict[str, Stamp]:
+        rows = self._db.rows("SELECT path, inode, size, mtime_ns FROM files")
+        return {path: Stamp(*stamp) for path, *stamp in rows}
+
+    def passed_over(self) -> list[FileRecord]:
+        return list(self._select("passed_over != '[]'"))
 
     def problems(self) -> dict[str, str]:
-        return dict(self._db.rows("SELECT path, problem FROM files WHERE problem != '' ORDER BY path"))
+        return {record.path: record.problem for record in self.with_problems()}
 
     def sessions(self, paths: list[str]) -> list[str]:
+        """The keys of the sessions that were read from these files or databases."""
         return self._db.column(
             "SELECT DISTINCT session.value FROM files, json_each(files.sessions) AS session "
-            f"WHERE files.path {IN_LIST}",
-            listed(paths),
+            f"WHERE files.path {IN_LIST} OR substr(files.path, 1, instr(files.path, '#') - 1) {IN_LIST}",
+            *(listed(paths), listed(paths)),
         )
 
     def of_projects(self, project_ids: list[str]) -> list[str]:
         return self._db.column(
-            "SELECT DISTINCT files.path FROM files, json_each(files.sessions) AS one "
-            f"CROSS JOIN sessions ON sessions.key = one.value WHERE project_id {IN_LIST}",
+            "SELECT DISTINCT files.path FROM files, json_each(files.sessions) AS session "
+            f"CROSS JOIN sessions ON sessions.key = session.value WHERE project_id {IN_LIST}",
             listed(project_ids),
         )
-
-    def without_sessions(self) -> set[str]:
-        return set(self._db.column("SELECT path FROM files WHERE sessions = '[]'"))
 
     def by_agent(self, barren_from: int) -> list[tuple[str, int, int, int]]:
         """Each agent with its files, their skipped lines, and those that grew this much without an event."""
@@ -74,34 +91,26 @@ class Files(Table):
         )
 
     def save(self, record: FileRecord) -> None:
-        *head, passed_over, sessions, position = msgspec.structs.astuple(record)
+        path, stamp, *plain, passed_over, sessions, cursor, is_unreadable = msgspec.structs.astuple(record)
         self._db.run(
-            "REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?,?)",
-            *head,
-            listed(passed_over),
-            listed(sessions),
-            position,
+            "REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+            *(path, *stamp, *plain, listed(passed_over), listed(sessions), cursor, is_unreadable),
         )
 
     def remove(self, path: str) -> None:
         self._db.run("DELETE FROM files WHERE path = ?", path)
 
     def clear_positions(self, sessions: list[str]) -> None:
-        """A position holds the text of unfinished calls. Without one, the file is read from its start."""
+        """A cursor holds the text of unfinished calls. Without one, the file is read from its start."""
         self._db.run(
             "UPDATE files SET position = x'' WHERE EXISTS (SELECT 1 FROM json_each(files.sessions) "
             f"WHERE value {IN_LIST})",
             listed(sessions),
         )
 
-    def _select(self, condition: str, value: object) -> list[FileRecord]:
-        records = []
-        for *head, passed_over, sessions, position in self._db.rows(
-            f"SELECT * FROM files WHERE {condition}", value
-        ):
-            record = FileRecord(*head)
-            record.passed_over = msgspec.json.decode(passed_over, type=list[Start])
-            record.sessions = msgspec.json.decode(sessions)
-            record.position = position
-            records.append(record)
-        return records
+    def _select(self, condition: str, *values: object) -> Iterator[FileRecord]:
+        for row in self._db.stream(f"SELECT * FROM files WHERE {condition}", *values):
+            record = FileRecord(row[0], Stamp(*row[1:4]), *row[4:])
+            record.passed_over = msgspec.json.decode(row[8], type=list[Start])
+            record.sessions = msgspec.json.decode(row[9])
+            yield record

@@ -1,4 +1,4 @@
-"""Projects, the names that each is known by, and whether it may be read."""
+"""Projects: the keys that each is known by, whether it may be read, and its removed folders."""
 
 import hashlib
 import os
@@ -20,10 +20,9 @@ HASHED = "sha256:"
 # True or false once `enable --all` or `disable --all` has spoken for the projects with no setting.
 ENABLED = "coalesce(projects.enabled, (SELECT value = 'true' FROM meta WHERE key = 'enable_all'))"
 _SELECT = f"SELECT id, path, {ENABLED} FROM projects"
-_STRAY = (
-    "vanished AND projects.enabled IS NULL "
-    "AND id NOT IN (SELECT project_id FROM project_keys WHERE key GLOB 'origin:*')"
-)
+_WITH_ORIGIN = "SELECT project_id FROM project_keys WHERE key GLOB 'origin:*'"
+_PLACEHOLDER = f"vanished AND projects.enabled IS NULL AND id NOT IN ({_WITH_ORIGIN})"
+SHORT_HASH = 7
 
 
 def _project(row: tuple[str, str, int | None]) -> Project:
@@ -60,7 +59,7 @@ class Projects(Table):
         )
 
     def find(self, place: Place) -> Project | None:
-        """As the hook does. Only a place that no key proves needs all the keys."""
+        """Find a place's project as the hook does. All keys are loaded only if none of its own is known."""
         project = self.by_keys(place.keys())
         if not project and (place.in_git or place.origin):
             project = self.get(place.project_in(self.by_key()))
@@ -95,9 +94,8 @@ class Projects(Table):
             elif exists and not self.is_at_its_path(project):
                 Outputs(self._db).move(project.path, place.root)
                 project.path = place.root
-                self._db.run(
-                    "UPDATE projects SET path = ?, vanished = 0 WHERE id = ?", place.root, project.id
-                )
+                sql = "UPDATE projects SET path = ?, vanished = 0 WHERE id = ?"
+                self._db.run(sql, place.root, project.id)
             self._remember(place, project)
         return project
 
@@ -108,8 +106,8 @@ class Projects(Table):
         self._db.run("DELETE FROM project_keys WHERE key = ?", key)
 
     def remember_folders(self, project_id: str, folders: list[str]) -> None:
-        """So that the sessions in these worktrees keep their project once the folders are removed."""
-        self.add_keys(project_id, [f"path:{one}" for one in folders])
+        """Note worktrees, so that their sessions keep their project once the folders are removed."""
+        self.add_keys(project_id, [f"path:{folder}" for folder in folders])
 
     def remember_checkout(self, place: Place, project: Project) -> None:
         if former := self.former_at(place):
@@ -120,26 +118,21 @@ class Projects(Table):
         """The project that stood at this repository's path before it."""
         present = self.find(place)
         found = (self.by_keys([f"{kind}:{place.checkout}"]) for kind in ("path", "former"))
-        return next((one for one in found if one and one != present), None)
+        return next((project for project in found if project and project != present), None)
 
     def relate(self, source: Project, target: Project, cause: str, *, is_sure: bool) -> None:
         """Note that two projects may be one, for `status` to name."""
         if source.id != target.id:
-            self._db.run(
-                "REPLACE INTO related_projects VALUES (?,?,?,?)", source.id, target.id, cause, is_sure
-            )
+            sql = "REPLACE INTO related_projects VALUES (?,?,?,?)"
+            self._db.run(sql, source.id, target.id, cause, is_sure)
 
     def related(self) -> list[tuple[Project, Project, str, bool]]:
         rows = self._db.rows("SELECT * FROM related_projects")
         found = ((self.get(source), self.get(target), cause, sure) for source, target, cause, sure in rows)
         return [(a, b, cause, bool(sure)) for a, b, cause, sure in found if a and b and a.id != b.id]
 
-    def relate_earlier(self, place: Place, project: Project) -> None:
-        for earlier, cause in self._earlier(place, [one for one in self.all() if one.id != project.id]):
-            self.relate(earlier, project, cause, is_sure=False)
-
     def was_disabled_at(self, folder: str, below: str) -> bool:
-        """Whether a removed folder, or a parent of it `below` another, belonged to a disabled project."""
+        """Return whether a removed folder, or a parent of it `below` another, was a disabled project's."""
         keys = [f"path:{folder}", *Place(folder, folder).outer_keys()]
         project = self.by_keys([key for key in keys if key.startswith(f"path:{below}/")])
         return project is not None and self.choice(project) is False
@@ -148,7 +141,7 @@ class Projects(Table):
         return self.default() is False or bool(self._db.value("SELECT 1 FROM projects WHERE enabled = 0"))
 
     def choice(self, project: Project) -> bool | None:
-        """What the user said of this very project, whatever they said of all."""
+        """The project's own setting, without the default of `enable --all` or `disable --all`."""
         enabled = self._db.value("SELECT enabled FROM projects WHERE id = ?", project.id)
         return None if enabled is None else bool(enabled)
 
@@ -163,7 +156,8 @@ class Projects(Table):
             project.id = secrets.token_hex(6)
         self._db.run("INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists)
         if place.in_git:
-            self.relate_earlier(place, project)
+            for earlier, cause in self._earlier(place, self.all()):
+                self.relate(earlier, project, cause, is_sure=False)
         return project
 
     def _earlier(self, place: Place, among: list[Project]) -> list[tuple[Project, str]]:
@@ -174,21 +168,21 @@ class Projects(Table):
         sharing = {project_id for commit, project_id in commits if commit in held}
         at_path, name = self.by_keys(place.path_keys()), place.origin.partition("/")[2]
         found = []
-        for one in among:
+        for other in among:
             # A fork shares commits too, but it has another owner, and stands beside the first.
-            is_mirror = one.id in sharing and any(name == o.partition("/")[2] for o in self.origins(one.id))
-            if is_mirror or (one.id in sharing and not self.is_at_its_path(one)):
-                found.append((one, "they share a commit"))
-            elif one == at_path:
-                found.append((one, "they had the same folder"))
+            names = (origin.partition("/")[2] for origin in self.origins(other.id))
+            if other.id in sharing and (name in names or not self.is_at_its_path(other)):
+                found.append((other, "they share a commit"))
+            elif other == at_path:
+                found.append((other, "they had the same folder"))
         return found
 
     def _may_be_disabled(self, place: Place, project: Project | None) -> bool:
-        """Whether a repository that the user has said nothing of may be a disabled one under a new name."""
+        """Return whether a repository without a setting may be a disabled one under a new name."""
         ids = self._db.column("SELECT id FROM projects WHERE enabled = 0")
         if project:
-            return bool(ids) and any(one.id in ids and other == project for one, other, *_ in self.related())
-        return bool(ids and self._earlier(place, [one for one in self.all() if one.id in ids]))
+            return bool(ids) and any(old.id in ids and new == project for old, new, *_ in self.related())
+        return bool(ids and self._earlier(place, [known for known in self.all() if known.id in ids]))
 
     def _remember(self, place: Place, project: Project) -> None:
         # A folder that is not here and names an origin may be shared. See sources/removed_folders.py.
@@ -219,7 +213,7 @@ class Projects(Table):
         folder = os.path.abspath(os.path.expanduser(name))
         by_path = None if os.path.isdir(folder) else self.by_keys([f"path:{name}"])
         project = self.get(name) or by_path or self.find(locate(folder))
-        return project or next((one for one in self.all() if one.path == folder), None)
+        return project or next((known for known in self.all() if known.path == folder), None)
 
     def named(self, name: str) -> Project:
         if not (project := self.lookup(name)):
@@ -241,29 +235,26 @@ class Projects(Table):
         self._db.run("UPDATE projects SET enabled = NULL WHERE enabled")
 
     def strays(self) -> list[Project]:
-        """Projects that are only a folder which was gone when we met it, and that the user has left alone."""
-        rows = self._db.rows(f"{_SELECT} WHERE {_STRAY} ORDER BY length(path) DESC")
+        """Placeholder projects: a folder that was already gone, with no origin and no setting."""
+        rows = self._db.rows(f"{_SELECT} WHERE {_PLACEHOLDER} ORDER BY length(path) DESC")
         return [_project(row) for row in rows]
 
-    def is_stray(self, project_id: str) -> bool:
-        return bool(self._db.value(f"SELECT 1 FROM projects WHERE id = ? AND {_STRAY}", project_id))
+    def is_placeholder(self, project_id: str) -> bool:
+        return bool(self._db.value(f"SELECT 1 FROM projects WHERE id = ? AND {_PLACEHOLDER}", project_id))
 
-    def home_of(self, stray: Project) -> Project | None:
-        """The project that a stray's folder has since been found to belong to, or that contains it."""
-        place = Place(stray.path, stray.path)
+    def owner_of(self, placeholder: Project) -> Project | None:
+        """The project that a placeholder's folder has since been found to belong to, or that contains it."""
+        place = Place(placeholder.path, placeholder.path)
         found = (self.by_keys(place.keys()), self._container(place))
-        return next((project for project in found if project and project.id != stray.id), None)
+        return next((project for project in found if project and project.id != placeholder.id), None)
 
     def merge(self, source: Project, target: Project) -> None:
         for table in ("project_keys", "sessions", "vanished_folders", "placed_sessions"):
             self._db.run(f"UPDATE {table} SET project_id = ? WHERE project_id = ?", target.id, source.id)
         self._db.run("UPDATE outputs SET owner = ? WHERE owner = ?", target.id, source.id)
-        self._db.run("REPLACE INTO project_keys VALUES (?, ?)", f"id:{source.id}", target.id)
-        sql = (
-            "UPDATE projects SET enabled = (SELECT enabled FROM projects WHERE id = ?) "
-            "WHERE id = ? AND enabled IS NULL"
-        )
-        self._db.run(sql, source.id, target.id)
+        self.add_keys(target.id, [f"id:{source.id}"])
+        sql = "UPDATE projects SET enabled = ? WHERE id = ? AND enabled IS NULL"
+        self._db.run(sql, self.choice(source), target.id)
         self.remove(source)
 
     def remove(self, project: Project) -> None:
@@ -271,10 +262,9 @@ class Projects(Table):
         self._db.run("DELETE FROM projects WHERE id = ?", project.id)
 
     def by_keys(self, keys: list[str]) -> Project | None:
+        sql = f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)"
         for key in keys:
-            if rows := self._db.rows(
-                f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)", key
-            ):
+            if rows := self._db.rows(sql, key):
                 return _project(rows[0])
         return None
 
@@ -288,7 +278,6 @@ class Projects(Table):
         return self.by_keys(place.outer_keys())
 
 
-# Sessions whose folder is not on this machine, their folders, and the project that each was found to fit.
 class Placed(NamedTuple):
     """What a session's own evidence says: its project, or else the origin of a repository that is none."""
 
@@ -299,6 +288,8 @@ class Placed(NamedTuple):
 
 
 class VanishedFolders(Table):
+    """Sessions whose folder is not on this machine, and the project that each was found to fit."""
+
     def placed(self, session: str) -> Placed | None:
         sql = "SELECT folder, project_id, origin, evidence FROM placed_sessions WHERE session = ?"
         return next((Placed(*row) for row in self._db.rows(sql, session)), None)
@@ -310,10 +301,10 @@ class VanishedFolders(Table):
     def has_sessions_at(self, folder: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM placed_sessions WHERE folder = ?", folder))
 
-    def place(self, session: str, placed: Placed) -> None:
-        """Without evidence, it only notes the folder of a new session."""
+    def place(self, session: str, placed: Placed) -> bool:
+        """Return whether a row was written. Without evidence, it only notes the folder of a new session."""
         verb = "REPLACE" if placed.evidence else "INSERT OR IGNORE"
-        self._db.run(f"{verb} INTO placed_sessions VALUES (?,?,?,?,?)", session, *placed)
+        return bool(self._db.run(f"{verb} INTO placed_sessions VALUES (?,?,?,?,?)", session, *placed))
 
     def move(self, session: str, project_id: str) -> None:
         self._db.run("UPDATE sessions SET project_id = ?, measured = 0 WHERE key = ?", project_id, session)
@@ -332,14 +323,12 @@ class VanishedFolders(Table):
         self._db.run("DELETE FROM vanished_folders WHERE folder = ? AND NOT joined", folder)
 
     def may_be_disabled(self, folder: str) -> bool:
-        return bool(
-            self._db.value(
-                f"SELECT 1 FROM projects WHERE {ENABLED} IS 0 AND id IN ("
-                "SELECT project_id FROM vanished_folders WHERE folder = ?1 AND NOT joined "
-                "UNION SELECT project_id FROM placed_sessions WHERE folder = ?1)",
-                folder,
-            )
+        sql = (
+            f"SELECT 1 FROM projects WHERE {ENABLED} IS 0 AND id IN ("
+            "SELECT project_id FROM vanished_folders WHERE folder = ?1 AND NOT joined "
+            "UNION SELECT project_id FROM placed_sessions WHERE folder = ?1)"
         )
+        return bool(self._db.value(sql, folder))
 
     def unplaced(self) -> list[str]:
         """The folders with a session that has no evidence, and that no project has taken."""
@@ -356,32 +345,54 @@ class VanishedFolders(Table):
     def note_searched(self, stamps: dict[str, int]) -> None:
         self._db.run_many("REPLACE INTO searched_files VALUES (?, ?)", stamps.items())
 
-    def add_clues(self, session_id: int, clues: Iterable[tuple[str, str]]) -> None:
-        self._db.run_many(
-            "INSERT OR IGNORE INTO session_clues VALUES (?, ?, ?)", [(session_id, *one) for one in clues]
+    def add_clues(self, session_id: int, clues: list[tuple[str, str]], *, is_new: bool = False) -> None:
+        """Store clues. If the session or any of them is new, the session is due to be placed."""
+        rows = [(session_id, kind, value) for kind, value in clues]
+        if self._db.run_many("INSERT OR IGNORE INTO session_clues VALUES (?, ?, ?)", rows) or is_new:
+            self._db.run("INSERT INTO sessions_to_place (session_id) VALUES (?)", session_id)
+
+    def due(self) -> dict[int, int]:
+        """The ids of the sessions that are due to be placed, by the number of their entry."""
+        return dict(self._db.rows("SELECT id, session_id FROM sessions_to_place"))
+
+    def clear_due(self, last_entry: int) -> None:
+        self._db.run("DELETE FROM sessions_to_place WHERE id <= ?", last_entry)
+
+    def unplaced_sharing(self, commits: Iterable[str], folders: Iterable[str]) -> list[int]:
+        """The ids of the sessions with clues but no evidence that share a short hash or a folder."""
+        return self._db.column(
+            "SELECT DISTINCT id FROM session_clues JOIN sessions ON id = session_id "
+            "LEFT JOIN placed_sessions ON session = key WHERE coalesce(evidence, '') = '' "
+            f"AND (substr(value, 1, {SHORT_HASH}) {IN_LIST} OR folder {IN_LIST})",
+            *(listed(commits), listed(folders)),
         )
 
-    def count_proven(self) -> int:
-        return int(self._db.value("SELECT count(*) FROM placed_sessions WHERE evidence != ''"))
+    def projects_naming(self, commits: Iterable[str]) -> list[tuple[str, str]]:
+        """Each of these short hashes, with each project with an origin in which a session named it."""
+        return self._db.rows(
+            f"SELECT DISTINCT substr(value, 1, {SHORT_HASH}) AS short, project_id FROM session_clues "
+            f"CROSS JOIN sessions ON id = session_id WHERE kind != 'origin' AND short {IN_LIST} "
+            f"AND project_id IN ({_WITH_ORIGIN})",
+            listed(commits),
+        )
 
-    def counts(self) -> list[int]:
-        """While these and the projects stay the same, placing the stored sessions finds nothing new."""
-        return [self._db.value(f"SELECT count(*) FROM {one}") for one in ("session_clues", "placed_sessions")]
-
-    def clues(self) -> dict[tuple[str, str, str], set[tuple[str, str]]]:
-        """The kinds and values, by session, its project and its folder. A folder that is unknown is empty."""
-        found: dict[tuple[str, str, str], set[tuple[str, str]]] = defaultdict(set)
-        for session, project_id, folder, kind, value in self._db.stream(
-            "SELECT key, sessions.project_id, coalesce(folder, ''), kind, value FROM sessions "
+    def clues(self, session_ids: Iterable[int] | None) -> dict[tuple[str, str], set[tuple[str, str]]]:
+        """The clues of these sessions, or all, by session and folder. A folder that is unknown is empty."""
+        chosen, values = ("true", []) if session_ids is None else (f"id {IN_LIST}", [listed(session_ids)])
+        found = defaultdict(set)
+        for session, folder, kind, value in self._db.stream(
+            "SELECT key, coalesce(folder, ''), kind, value FROM sessions "
             "LEFT JOIN placed_sessions ON session = key LEFT JOIN session_clues ON session_id = id "
-            "WHERE folder IS NOT NULL OR kind IS NOT NULL"
+            f"WHERE {chosen} AND (folder IS NOT NULL OR kind IS NOT NULL)",
+            *values,
         ):
-            found[session, project_id, folder].add((kind, value))
+            found[session, folder].add((kind, value))
         return found
 
 
-# The projects' rows for the spare copy, which outlives a lost database.
 class SpareProject(Struct):
+    """A project in the spare copy, which outlives a lost database."""
+
     id: str
     path: str
     is_disabled: bool
@@ -390,7 +401,7 @@ class SpareProject(Struct):
 
 class SpareProjects(Table):
     def read(self, ids: Collection[str | None]) -> list[SpareProject]:
-        """These, and the disabled ones, which `enable --all` must still leave out."""
+        """Return these projects and the disabled ones, which `enable --all` must still leave out."""
         sql = f"SELECT id, path, enabled IS 0 FROM projects WHERE id {IN_LIST} OR enabled = 0 ORDER BY id"
         keys = "SELECT key FROM project_keys WHERE project_id = ? ORDER BY key"
         return [

@@ -1,11 +1,16 @@
 """The formats that we read."""
 
+from collections.abc import Callable
+
 from observer.sources.formats.claude_code import ClaudeCode
 from observer.sources.formats.codex import Codex
 from observer.sources.formats.gemini import Gemini
 from observer.sources.formats.observations import Observations
-from observer.sources.reader import Reader
+from observer.sources.reader import Reader, Source
 
+# Files of lines are known by their content.
 READERS: dict[str, type[Reader]] = {
     reader.agent: reader for reader in (ClaudeCode, Codex, Gemini, Observations)
 }
+# Agents that keep their sessions in a database, by the name of its file.
+DATABASES: dict[str, Callable[[str], Source]] = {}

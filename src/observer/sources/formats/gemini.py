@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from observer.core import edits
-from observer.core.model import Outcome, digest
+from observer.core.model import digest
 from observer.sources.lines import read_companion
 from observer.sources.reader import Reader, outcome_of, tool_kind
 from observer.sources.typed_text import unwrapped
@@ -65,42 +65,31 @@ class _Record(Struct):
     rewind_to: str = field(default="", name="$rewindTo")
 
 
-def _text(content: str | list[_Part | str] | None) -> str:
-    parts = content if isinstance(content, list) else [content or ""]
-    return "\n".join(part if isinstance(part, str) else "" if part.thought else part.text for part in parts)
-
-
 class Gemini(Reader):
     agent = "gemini"
 
     @staticmethod
-    def claims(record: dict[str, Any]) -> bool:
+    def recognises(record: dict[str, Any]) -> bool:
         return "sessionId" in record and ("projectHash" in record or "messages" in record)
 
     def read(self, line: bytes) -> None:
         record = msgspec.json.decode(line, type=_Record)
-        memory = self.memory
-        if not memory.session:
-            memory.session, memory.folder = (
-                record.sessionId or self.path.stem,
-                self._folder(record.projectHash),
-            )
-            memory.notes["subagent"] = record.kind == "subagent"
+        state = self.state
+        if not state.session:
+            state.folder = self._folder(record.projectHash)
+            state.session = record.sessionId or self.path.stem
+            state.notes["subagent"] = record.kind == "subagent"
         if record.rewind_to:
             self.rewind_to(record.rewind_to)
         self._message(record)
         # Messages keep their ids, so one that is written again changes nothing but its calls' results.
-        for raw in [
-            *record.messages,
-            *(record.set or _Record()).messages,
-            *(record.patch or _Record()).updates,
-        ]:
+        rewritten = record.set.messages if record.set else []
+        patched = record.patch.updates if record.patch else []
+        for raw in record.messages + rewritten + patched:
             self._message(msgspec.json.decode(raw, type=_Record))
 
     def _folder(self, project_hash: str) -> str:
-        own = next(
-            (folder.parent for folder in self.path.parents if folder.name == "chats"), self.path.parent
-        )
+        own = next((path.parent for path in self.path.parents if path.name == "chats"), self.path.parent)
         if (own / ".project_root").is_file():
             return read_companion(own / ".project_root").strip()
         if (registry := own.parent.parent / "projects.json").is_file():
@@ -113,83 +102,67 @@ class Gemini(Reader):
         if not message.type and not message.toolCalls:
             return
         self.move_clock(message.timestamp)
-        identity, is_main = f"{self.memory.session}:{message.id}", not self.memory.notes["subagent"]
+        identity, is_main = f"{self.state.session}:{message.id}", not self.state.notes["subagent"]
         if message.type == "user" and is_main:
             if self._is_sent_back(message):
-                self.disown(digest(identity))
+                self.retract_message(digest(identity))
                 return
             if not self.has_turn(message.id):
-                self.start_turn(message.id, self.memory.notes.get("reply", message.id))
+                self.start_turn(message.id, self.state.notes.get("reply", message.id))
             text = unwrapped(_text(message.displayContent or message.content)).partition(_REFERENCED_FILES)[0]
-            self.typed(identity, "" if text.strip() == "System: Please continue." else text)
+            self.add_typed(identity, "" if text.strip() == "System: Please continue." else text)
         elif message.type == "gemini":
-            self.memory.notes["reply"] = message.id
+            self.state.notes["reply"] = message.id
             self.count_tokens(message.id, message.tokens.total if message.tokens else 0)
-            self.said(identity, _text(message.content) if is_main else "")
+            self.add_reply(identity, _text(message.content) if is_main else "")
         for call in message.toolCalls:
             self._call(call, message.timestamp)
 
     def _is_sent_back(self, message: _Record) -> bool:
         """When a hook or the client sends the agent on, its text is shown under the prompt before it."""
         sent, shown = unwrapped(_text(message.content)), _text(message.displayContent).strip()
-        last_shown, last_sent = self.memory.notes.get("prompt", (0, 0))
+        last_shown, last_sent = self.state.notes.get("prompt", (0, 0))
         if shown and not sent.startswith(shown) and digest(shown) == last_shown and digest(sent) != last_sent:
             return True
         if sent:
-            self.memory.notes["prompt"] = digest(shown or sent), digest(sent)
+            self.state.notes["prompt"] = digest(shown or sent), digest(sent)
         return False
 
-    def _answers(self, identity: str, call: _Call, result: str) -> None:
-        if result.startswith("{"):
-            answers = msgspec.json.decode(result, type=_Answers).answers
-            questions = msgspec.convert(call.args.get("questions", []), list[dict[str, Any]])
-            self.said(f"{identity}:question", "\n".join(str(one.get("question", "")) for one in questions))
-            self.typed(identity, "\n".join(answers.values()))
-
     def _call(self, call: _Call, started: str) -> None:
-        identity, kind, given = f"{self.memory.session}:{call.id}", tool_kind(call.name), call.args
-        target = (
-            ""
-            if kind == "tool"
-            else given.get("command") or given.get("file_path") or given.get("name") or ""
-        )
+        identity, kind, given = f"{self.state.session}:{call.id}", tool_kind(call.name), call.args
         if kind == "edit" and self.edits is not None:
             self.note_edit(identity, edits.of_call(given))
         # The answer takes the key of the call, so that it stays forgotten if the call was.
-        is_question = call.name == "ask_user" and not self.memory.notes["subagent"]
-        if identity not in self.memory.open_calls and not is_question:
+        is_question = call.name == "ask_user" and not self.state.notes["subagent"]
+        if identity not in self.state.open_calls and not is_question:
             self.move_clock(started)
-            self.start_call(
-                identity,
-                kind,
-                call.name,
-                str(target),
-                str(given.get("new_string") or given.get("content") or ""),
-            )
+            target = str(given.get("command") or given.get("file_path") or given.get("name") or "")
+            written = str(given.get("new_string") or given.get("content") or "")
+            self.start_call(identity, kind, call.name, "" if kind == "tool" else target, written)
         if call.status not in ("success", "error", "cancelled"):
             return
         self.move_clock(call.timestamp)
-        responses = (
-            [part.functionResponse or {} for part in call.result] if isinstance(call.result, list) else []
-        )
-        fields = msgspec.convert([one.get("response") or {} for one in responses], list[dict[str, Any]])
-        text = "\n".join(str(one.get("output") or one.get("error") or "") for one in fields)
-        if is_question and call.status == "success":
-            self._answers(identity, call, text)
+        text = _result_text(call)
+        if is_question and call.status == "success" and text.startswith("{"):
+            answers = msgspec.json.decode(text, type=_Answers).answers
+            self.add_questions(identity, given.get("questions", []))
+            self.add_typed(identity, "\n".join(answers.values()))
         # A failed command has the status "success", and its exit code only in the text.
         codes = _EXIT_CODE.findall(text[-400:]) if kind == "command" else []
         exit_code = int(codes[-1]) if codes else 0
-        never_ran = call.status == "cancelled" or kind == "command"
-        outcome: Outcome = (
-            outcome_of(exit_code)
-            if call.status == "success" or codes
-            else "denied"
-            if never_ran
-            else "failed"
-        )
-        self.end_call(
-            identity,
-            outcome,
-            _FRAMING.sub("", text) if kind == "command" or outcome == "failed" else "",
-            exit_code or None,
-        )
+        outcome = outcome_of(exit_code)
+        if call.status != "success" and not codes:
+            outcome = "denied" if call.status == "cancelled" or kind == "command" else "failed"
+        output = _FRAMING.sub("", text) if kind == "command" or outcome == "failed" else ""
+        self.end_call(identity, outcome, output, exit_code or None)
+
+
+def _result_text(call: _Call) -> str:
+    parts = call.result if isinstance(call.result, list) else []
+    responses = [(part.functionResponse or {}).get("response") or {} for part in parts]
+    return "\n".join(str(response.get("output") or response.get("error") or "") for response in responses)
+
+
+def _text(content: str | list[_Part | str] | None) -> str:
+    parts = content if isinstance(content, list) else [content or ""]
+    return "\n".join(part if isinstance(part, str) else "" if part.thought else part.text for part in parts)
