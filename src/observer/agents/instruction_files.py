@@ -36,7 +36,7 @@ class InstructionFile:
     error: str = ""  # why it could not be read
 
 
-def loaded(agent: Agent, folder: str, *, on_demand: bool = True) -> list[InstructionFile]:
+def loaded(agent: Agent, folder: str) -> list[InstructionFile]:
     """Return the files that an agent may read when it works in this folder, in its order."""
     is_known = folder.startswith("/")  # some logs name a project only by a hash
     loader = _Loader(agent, locate(folder) if is_known else Place(os.devnull, os.devnull))
