@@ -134,8 +134,6 @@ def _check_curator(store: Store, curator: Curator) -> Iterator[Finding]:
     if failure := consent.obstacle(store, curator, login):
         kind = Notice if has_service else Problem
         yield kind(f"In this shell: {failure.cause.rstrip('.')}.", failure.remedy)
-    elif curator.provider.serves_any_model and (missing := curators.missing(home, curator)):
-        yield Problem(*missing)
     else:
         yield Ok(f"{curator.backend}, {curator.model} at {login.recipient}")
     if curators.needs_model(home, curator):
