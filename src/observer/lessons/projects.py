@@ -92,14 +92,12 @@ def _follow_sessions(store: Store, placeholder: Project) -> None:
             store.projects.remove(placeholder)
 
 
+# Repairs of what formats 1 and 2 stored, for upgrade.py.
 def identify_stored(store: Store) -> None:
     """Give the projects of an earlier format the keys by which a repository is known now."""
     for project in store.projects.all():
-        for key in (key for origin in store.projects.origins(project.id) for key in origin_keys(origin)):
-            if other := store.projects.by_keys([key]):
-                store.projects.relate(project, other, "they have the same origin", is_sure=True)
-            else:
-                store.projects.add_keys(project.id, [key])
+        for origin in store.projects.origins(project.id):
+            store.projects.add_origin_keys(project, origin_keys(origin))
     own = [
         (project, place)
         for project in store.projects.all()

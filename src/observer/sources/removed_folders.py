@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from observer.config.settings import Settings
 from observer.core import project as git
-from observer.core.model import Findings, Project, digest
+from observer.core.model import Findings, Notice, Project, digest
 from observer.core.project import Place, as_url, is_named_after, locate, may_be_mount, origin_keys
 from observer.core.text import counted
 from observer.sources import tailer
@@ -342,16 +342,20 @@ def describe(joined: list[Joined]) -> list[str]:
 
 
 def findings(store: Store, settings: Settings) -> Findings:
+    return Findings(notices=[notice.detail for notice in notices(store, settings)])
+
+
+def notices(store: Store, settings: Settings) -> Iterator[Notice]:
     """Name the folders and projects of which only the user can tell whether they are one."""
+    yield from map(Notice, _pairs(store))
     folders = unplaced(store, settings)
-    notices = [
-        f"The folder {folder} is not on this machine, and its sessions do not tell their repository. "
-        f"`{command}` joins it to one; `observer disable {shlex.quote(folder)}` leaves it out."
-        for folder, command in list(folders.items())[:_NAMED_FOLDERS]
-    ]
+    for folder, command in list(folders.items())[:_NAMED_FOLDERS]:
+        yield Notice(
+            f"The folder {folder} is not on this machine, and its sessions do not tell their repository. "
+            f"`{command}` joins it to one; `observer disable {shlex.quote(folder)}` leaves it out."
+        )
     if (more := len(folders) - _NAMED_FOLDERS) > 0:
-        notices.append(f"And {counted(more, 'more folder')} like these: `observer project list` names all.")
-    return Findings(notices=_pairs(store) + notices)
+        yield Notice(f"And {counted(more, 'more folder')} like these: `observer project list` names all.")
 
 
 def unplaced(store: Store, settings: Settings) -> dict[str, str]:
@@ -373,7 +377,7 @@ def unplaced(store: Store, settings: Settings) -> dict[str, str]:
 
 
 def _pairs(store: Store) -> list[str]:
-    notices = {}
+    sentences = {}
     for source, target, cause, is_sure in store.projects.related():
         command = f"`observer project merge {_name(store, source)} {_name(store, target)}` joins them"
         first = f"{source.path} (disabled)" if source.enabled is False else source.path
@@ -388,8 +392,8 @@ def _pairs(store: Store) -> list[str]:
             notice = f"{both} may be one repository: {cause}. {command}. {advice}"
         else:
             continue
-        notices[frozenset((source.id, target.id))] = notice
-    return list(notices.values())
+        sentences[frozenset((source.id, target.id))] = notice
+    return list(sentences.values())
 
 
 def _name(store: Store, project: Project) -> str:

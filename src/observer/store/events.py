@@ -10,13 +10,13 @@ from observer.store.projects import ENABLED
 
 _SELECT = """
 SELECT events.key, sessions.key, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
-       expected_cost, actual_cost, secondhand, progress, strikes
+       expected_cost, actual_cost, from_log, progress, failed_attempts
 FROM events JOIN sessions ON sessions.id = session_id
 """
 # A call is stored when it starts. Its result completes it, and makes it news for the curator.
 _INSERT = """
 INSERT INTO events (key, session_id, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
-                    expected_cost, actual_cost, secondhand, progress, read_at)
+                    expected_cost, actual_cost, from_log, progress, read_at)
 VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)
 ON CONFLICT (key) DO UPDATE SET
     outcome = excluded.outcome, output = excluded.output, exit_code = excluded.exit_code,
@@ -46,7 +46,7 @@ class Session(Struct):
     started_at: float
     last_at: float
     grown_at: float  # when we last read something of it
-    has_secondhand: bool
+    has_log_events: bool
     measured: bool
     messages: int
     commands: int
@@ -122,17 +122,17 @@ class Events(Table):
                 if e.key not in tombstoned
             ],
         )  # fmt: skip
-        secondhand = session.has_secondhand or any(event.secondhand for event in events)
+        has_log_events = session.has_log_events or any(event.secondhand for event in events)
         if changed:
             times = [event.at for event in events]
             self._db.run(
                 "UPDATE sessions SET started_at = min(started_at, ?), last_at = max(last_at, ?), "
-                "grown_at = ?, has_secondhand = ?, measured = 0 WHERE id = ?",
-                *(min(times), max(times), now, secondhand, session.id),
+                "grown_at = ?, has_log_events = ?, measured = 0 WHERE id = ?",
+                *(min(times), max(times), now, has_log_events, session.id),
             )
-        if changed and secondhand:  # a transcript's copy of an event wins over a log's
-            copies = "SELECT kind, text FROM events WHERE session_id = ?1 AND NOT secondhand"
-            self._erase(f"session_id = ?1 AND secondhand AND (kind, text) IN ({copies})", session.id)
+        if changed and has_log_events:  # a transcript's copy of an event wins over a log's
+            copies = "SELECT kind, text FROM events WHERE session_id = ?1 AND NOT from_log"
+            self._erase(f"session_id = ?1 AND from_log AND (kind, text) IN ({copies})", session.id)
         return changed
 
     def any_unknown(self, events: list[Event]) -> bool:
@@ -177,11 +177,11 @@ class Events(Table):
 
     def advance(self, events: list[Event], progress: Progress) -> None:
         # The outcome is compared because a result may have arrived while the curator was at work.
-        sql = "UPDATE events SET progress = ?, strikes = 0 WHERE key = ? AND outcome = ?"
+        sql = "UPDATE events SET progress = ?, failed_attempts = 0 WHERE key = ? AND outcome = ?"
         self._db.run_many(sql, [(int(progress), event.key, event.outcome) for event in events])
 
     def count_failed_attempt(self, events: list[Event]) -> None:
-        sql = f"UPDATE events SET strikes = strikes + 1 WHERE key {IN_LIST}"
+        sql = f"UPDATE events SET failed_attempts = failed_attempts + 1 WHERE key {IN_LIST}"
         self._db.run(sql, listed(event.key for event in events))
 
     def restage(self, sessions: list[Session], stages: Iterable[Progress], progress: Progress) -> int:

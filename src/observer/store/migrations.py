@@ -196,6 +196,11 @@ INSERT INTO placed_sessions
     AND project_id NOT IN (SELECT project_id FROM project_keys WHERE key GLOB 'origin:*');
 CREATE TABLE searched_files (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
 ALTER TABLE vanished_folders DROP COLUMN compared_with;
+ALTER TABLE vanished_folders RENAME TO removed_folders;
+ALTER TABLE projects RENAME COLUMN vanished TO is_removed;
+ALTER TABLE events RENAME COLUMN secondhand TO from_log;
+ALTER TABLE events RENAME COLUMN strikes TO failed_attempts;
+ALTER TABLE sessions RENAME COLUMN has_secondhand TO has_log_events;
 DELETE FROM meta WHERE key = 'grouped_at_counts';
 -- A file that was passed over is opened again, to learn its session.
 UPDATE files SET size = -1 WHERE passed_over != '[]';

@@ -21,7 +21,7 @@ HASHED = "sha256:"
 ENABLED = "coalesce(projects.enabled, (SELECT value = 'true' FROM meta WHERE key = 'enable_all'))"
 _SELECT = f"SELECT id, path, {ENABLED} FROM projects"
 _WITH_ORIGIN = "SELECT project_id FROM project_keys WHERE key GLOB 'origin:*'"
-_PLACEHOLDER = f"vanished AND projects.enabled IS NULL AND id NOT IN ({_WITH_ORIGIN})"
+_PLACEHOLDER = f"is_removed AND projects.enabled IS NULL AND id NOT IN ({_WITH_ORIGIN})"
 SHORT_HASH = 7
 
 
@@ -82,6 +82,7 @@ class Projects(Table):
         return outer.enabled if outer else self.default()
 
     def ensure(self, place: Place) -> Project:
+        """Find or create a place's project, and store the keys that the place is known by."""
         with self._db.transaction():
             if part := self.by_keys(place.part_keys()):
                 if not place.submodule:
@@ -94,13 +95,21 @@ class Projects(Table):
             elif exists and not self.is_at_its_path(project):
                 Outputs(self._db).move(project.path, place.root)
                 project.path = place.root
-                sql = "UPDATE projects SET path = ?, vanished = 0 WHERE id = ?"
+                sql = "UPDATE projects SET path = ?, is_removed = 0 WHERE id = ?"
                 self._db.run(sql, place.root, project.id)
             self._remember(place, project)
         return project
 
     def add_keys(self, project_id: str, keys: list[str]) -> None:
         self._db.run_many("REPLACE INTO project_keys VALUES (?, ?)", [(key, project_id) for key in keys])
+
+    def add_origin_keys(self, project: Project, keys: list[str]) -> None:
+        """A key that another project has stays there, and the two are noted as related."""
+        for key in keys:
+            if other := self.by_keys([key]):
+                self.relate(project, other, "they have the same origin", is_sure=True)
+            else:
+                self.add_keys(project.id, [key])
 
     def remove_key(self, key: str) -> None:
         self._db.run("DELETE FROM project_keys WHERE key = ?", key)
@@ -149,6 +158,66 @@ class Projects(Table):
         there = self.find(locate(project.path)) if os.path.isdir(project.path) else None
         return there is not None and there.id == project.id
 
+    def lookup(self, name: str) -> Project | None:
+        """The project with this id, or the one that this folder belongs to."""
+        folder = os.path.abspath(os.path.expanduser(name))
+        by_path = None if os.path.isdir(folder) else self.by_keys([f"path:{name}"])
+        project = self.get(name) or by_path or self.find(locate(folder))
+        return project or next((known for known in self.all() if known.path == folder), None)
+
+    def named(self, name: str) -> Project:
+        if not (project := self.lookup(name)):
+            raise ObserverError(
+                f"No project is known at {name}. `observer project list` shows the known ones."
+            )
+        return project
+
+    def default(self) -> bool | None:
+        enabled: bool | None = Meta(self._db).get("enable_all")
+        return enabled
+
+    def set_enabled(self, project_id: str, enabled: bool) -> None:
+        self._db.run("UPDATE projects SET enabled = ? WHERE id = ?", enabled, project_id)
+
+    def set_all_enabled(self, enabled: bool) -> None:
+        """A project that was disabled by name stays so."""
+        Meta(self._db).set("enable_all", enabled)
+        self._db.run("UPDATE projects SET enabled = NULL WHERE enabled")
+
+    def strays(self) -> list[Project]:
+        """Placeholder projects: a folder that was already gone, with no origin and no setting."""
+        rows = self._db.rows(f"{_SELECT} WHERE {_PLACEHOLDER} ORDER BY length(path) DESC")
+        return [_project(row) for row in rows]
+
+    def is_placeholder(self, project_id: str) -> bool:
+        return bool(self._db.value(f"SELECT 1 FROM projects WHERE id = ? AND {_PLACEHOLDER}", project_id))
+
+    def owner_of(self, placeholder: Project) -> Project | None:
+        """The project that a placeholder's folder has since been found to belong to, or that contains it."""
+        place = Place(placeholder.path, placeholder.path)
+        found = (self.by_keys(place.keys()), self._container(place))
+        return next((project for project in found if project and project.id != placeholder.id), None)
+
+    def merge(self, source: Project, target: Project) -> None:
+        for table in ("project_keys", "sessions", "removed_folders", "placed_sessions"):
+            self._db.run(f"UPDATE {table} SET project_id = ? WHERE project_id = ?", target.id, source.id)
+        self._db.run("UPDATE outputs SET owner = ? WHERE owner = ?", target.id, source.id)
+        self.add_keys(target.id, [f"id:{source.id}"])
+        sql = "UPDATE projects SET enabled = ? WHERE id = ? AND enabled IS NULL"
+        self._db.run(sql, self.choice(source), target.id)
+        self.remove(source)
+
+    def remove(self, project: Project) -> None:
+        self._db.run("DELETE FROM project_keys WHERE project_id = ?", project.id)
+        self._db.run("DELETE FROM projects WHERE id = ?", project.id)
+
+    def by_keys(self, keys: list[str]) -> Project | None:
+        sql = f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)"
+        for key in keys:
+            if rows := self._db.rows(sql, key):
+                return _project(rows[0])
+        return None
+
     def _create(self, place: Place, exists: bool) -> Project:
         name = origin_keys(place.origin)[0] if place.origin else f"path:{place.root}"
         project = Project(hashlib.sha256(name.encode()).hexdigest()[:12], place.root, self.default())
@@ -196,77 +265,13 @@ class Projects(Table):
             sql = "SELECT 1 FROM project_keys WHERE project_id = ? AND key LIKE 'commit:%:' || ?"
             if not self._db.value(sql, project.id, place.root) and (commit := old_commit(place.git_dir)):
                 keys.append(f"commit:{commit}:{place.root}")
-        for key in addresses:
-            if other := self.by_keys([key]):
-                self.relate(project, other, "they have the same origin", is_sure=True)
-            else:
-                keys.append(key)
+        self.add_origin_keys(project, addresses)
         if place.origin:
             sql = "DELETE FROM project_keys WHERE key = ? AND project_id = ?"
             self._db.run(sql, f"no-origin:{place.root}", project.id)
         elif not self.origins(project.id) and place.root not in place.jj_folders:
             keys.append(f"no-origin:{place.root}")
         self.add_keys(project.id, keys)
-
-    def lookup(self, name: str) -> Project | None:
-        """The project with this id, or the one that this folder belongs to."""
-        folder = os.path.abspath(os.path.expanduser(name))
-        by_path = None if os.path.isdir(folder) else self.by_keys([f"path:{name}"])
-        project = self.get(name) or by_path or self.find(locate(folder))
-        return project or next((known for known in self.all() if known.path == folder), None)
-
-    def named(self, name: str) -> Project:
-        if not (project := self.lookup(name)):
-            raise ObserverError(
-                f"No project is known at {name}. `observer project list` shows the known ones."
-            )
-        return project
-
-    def default(self) -> bool | None:
-        enabled: bool | None = Meta(self._db).get("enable_all")
-        return enabled
-
-    def set_enabled(self, project_id: str, enabled: bool) -> None:
-        self._db.run("UPDATE projects SET enabled = ? WHERE id = ?", enabled, project_id)
-
-    def set_all_enabled(self, enabled: bool) -> None:
-        """A project that was disabled by name stays so."""
-        Meta(self._db).set("enable_all", enabled)
-        self._db.run("UPDATE projects SET enabled = NULL WHERE enabled")
-
-    def strays(self) -> list[Project]:
-        """Placeholder projects: a folder that was already gone, with no origin and no setting."""
-        rows = self._db.rows(f"{_SELECT} WHERE {_PLACEHOLDER} ORDER BY length(path) DESC")
-        return [_project(row) for row in rows]
-
-    def is_placeholder(self, project_id: str) -> bool:
-        return bool(self._db.value(f"SELECT 1 FROM projects WHERE id = ? AND {_PLACEHOLDER}", project_id))
-
-    def owner_of(self, placeholder: Project) -> Project | None:
-        """The project that a placeholder's folder has since been found to belong to, or that contains it."""
-        place = Place(placeholder.path, placeholder.path)
-        found = (self.by_keys(place.keys()), self._container(place))
-        return next((project for project in found if project and project.id != placeholder.id), None)
-
-    def merge(self, source: Project, target: Project) -> None:
-        for table in ("project_keys", "sessions", "vanished_folders", "placed_sessions"):
-            self._db.run(f"UPDATE {table} SET project_id = ? WHERE project_id = ?", target.id, source.id)
-        self._db.run("UPDATE outputs SET owner = ? WHERE owner = ?", target.id, source.id)
-        self.add_keys(target.id, [f"id:{source.id}"])
-        sql = "UPDATE projects SET enabled = ? WHERE id = ? AND enabled IS NULL"
-        self._db.run(sql, self.choice(source), target.id)
-        self.remove(source)
-
-    def remove(self, project: Project) -> None:
-        self._db.run("DELETE FROM project_keys WHERE project_id = ?", project.id)
-        self._db.run("DELETE FROM projects WHERE id = ?", project.id)
-
-    def by_keys(self, keys: list[str]) -> Project | None:
-        sql = f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)"
-        for key in keys:
-            if rows := self._db.rows(sql, key):
-                return _project(rows[0])
-        return None
 
     def _container(self, place: Place) -> Project | None:
         if place.root.startswith(HASHED):
@@ -311,21 +316,21 @@ class VanishedFolders(Table):
 
     def joined_to(self, project_id: str) -> dict[str, str]:
         """The folders that were joined to a project, each with the evidence."""
-        sql = "SELECT folder, evidence FROM vanished_folders WHERE joined AND project_id = ?"
+        sql = "SELECT folder, evidence FROM removed_folders WHERE joined AND project_id = ?"
         return dict(self._db.rows(sql, project_id))
 
     def save(self, folder: str, project_id: str, evidence: str = "") -> None:
         """Without evidence it is no join, but a doubt that bars the folder while that project is disabled."""
-        sql = "REPLACE INTO vanished_folders VALUES (?,?,?,?)"
+        sql = "REPLACE INTO removed_folders VALUES (?,?,?,?)"
         self._db.run(sql, folder, project_id, bool(evidence), evidence)
 
     def end_doubt(self, folder: str) -> None:
-        self._db.run("DELETE FROM vanished_folders WHERE folder = ? AND NOT joined", folder)
+        self._db.run("DELETE FROM removed_folders WHERE folder = ? AND NOT joined", folder)
 
     def may_be_disabled(self, folder: str) -> bool:
         sql = (
             f"SELECT 1 FROM projects WHERE {ENABLED} IS 0 AND id IN ("
-            "SELECT project_id FROM vanished_folders WHERE folder = ?1 AND NOT joined "
+            "SELECT project_id FROM removed_folders WHERE folder = ?1 AND NOT joined "
             "UNION SELECT project_id FROM placed_sessions WHERE folder = ?1)"
         )
         return bool(self._db.value(sql, folder))
@@ -411,7 +416,7 @@ class SpareProjects(Table):
 
     def restore(self, project: SpareProject) -> None:
         self._db.run(
-            "INSERT OR IGNORE INTO projects (id, path, enabled, vanished) VALUES (?, ?, ?, 0)",
+            "INSERT OR IGNORE INTO projects (id, path, enabled, is_removed) VALUES (?, ?, ?, 0)",
             *(project.id, project.path, False if project.is_disabled else None),
         )
         self._db.run_many(
