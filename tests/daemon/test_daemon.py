@@ -22,8 +22,8 @@ from observer.sources import ingest
 def test_it_follows_folders_that_appear_vanish_and_are_enabled_later(world, store):
     daemon = world.daemon()
     assert f"pid {daemon.pid}" in world.run("run", code=1, real_process=True).stderr
-    world.transcript().user("Always use pnpm.")
-    wait_for(store.files.passed_over)
+    path = str(world.transcript().user("Always use pnpm.").path)
+    wait_for(lambda: (record := store.files.get(path)) and record.passed_over)
     world.run("enable")
     wait_for(world.lessons)
     shutil.rmtree(world.home / ".claude")

@@ -3,14 +3,14 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from observer import __version__
 from observer.config.settings import Settings
 from observer.core import locks
-from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Findings, Notice, Problem, Progress
+from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Notice, Problem, Progress
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
 from observer.curator import backlog, budget, offline, prompt
@@ -26,7 +26,7 @@ from observer.sync import state
 _SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 _LOW_DISK_BYTES = 2**20
 # Each part of the product checks itself.
-_CHECKS: tuple[Callable[[Store, Settings], Findings | Iterable[Finding]], ...] = (
+_CHECKS = (
     hooks.findings,
     delivery.findings,
     state.findings,
@@ -35,7 +35,7 @@ _CHECKS: tuple[Callable[[Store, Settings], Findings | Iterable[Finding]], ...] =
     offline.findings,
     blocks.findings,
     publish.findings,
-    removed_folders.findings,
+    removed_folders.notices,
     prompt.findings,
 )
 
@@ -104,10 +104,7 @@ def status(store: Store, settings: Settings) -> Health:
         *_check_machine(store),
     ]
     for check in _CHECKS:
-        more = check(store, settings)
-        if isinstance(more, Findings):
-            more = [*map(Problem, more.problems), *map(Notice, more.notices)]
-        found += more
+        found += check(store, settings)
     problems = [finding.detail for finding in found if isinstance(finding, Problem)]
     return Health(
         healthy=not problems,
@@ -211,9 +208,9 @@ def _check_reading(store: Store, agents: list[SourceStatus], events: EventCounts
     if events.skipped_lines:
         skipped = counted(events.skipped_lines, "damaged or oversized line")
         yield Notice(f"{skipped} skipped; the rest was read.")
-    with_problems = [problem for path, problem in store.files.problems().items() if os.path.lexists(path)]
-    yield from map(Problem, _first_two([text for text in with_problems if text.startswith("Cannot")]))
-    yield from map(Notice, _first_two([text for text in with_problems if not text.startswith("Cannot")]))
+    files = [file for file in store.files.with_problems() if os.path.lexists(file.path)]
+    yield from map(Problem, _first_two([file.problem for file in files if file.is_unreadable]))
+    yield from map(Notice, _first_two([file.problem for file in files if not file.is_unreadable]))
 
 
 def _first_two(problems: list[str]) -> list[str]:
