@@ -73,6 +73,7 @@ def test_a_damaged_line_is_counted_and_the_rest_is_read(store, transcript, damag
     "save",
     [
         lambda data: codecs.BOM_UTF8 + data,
+        lambda data: data.replace(b"\n", b"\n" + codecs.BOM_UTF8),
         lambda data: data.replace(b"\n", b"\r\n"),
         lambda data: data.replace(b"\n", b"\r"),
         lambda data: data.replace(b"\n", b"\n\n"),
@@ -82,7 +83,18 @@ def test_a_damaged_line_is_counted_and_the_rest_is_read(store, transcript, damag
         lambda data: data.replace(b'"role"', b'"deep": ' + b"[" * 200 + b"]" * 200 + b', "role"'),
         bytes.rstrip,
     ],
-    ids=["mark", "crlf", "cr", "blank lines", "joined", "zeros", "surrogate", "nested", "no newline"],
+    ids=[
+        "mark",
+        "marks",
+        "crlf",
+        "cr",
+        "blank lines",
+        "joined",
+        "zeros",
+        "surrogate",
+        "nested",
+        "no newline",
+    ],
 )
 def test_untidy_files_lose_nothing(store, transcript, save):
     path = transcript.user("second").path

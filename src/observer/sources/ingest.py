@@ -83,12 +83,16 @@ class Ingester:
             self.scope.clear_caches()
 
     def _due(self, paths: Iterable[str]) -> dict[str, int]:
-        stamps = _stamps(paths)
-        skipped = set(filter(self.scope.skips, stamps))
-        stamps = {name: stamp for name, stamp in stamps.items() if name not in skipped}
+        finished = self.store.files.finished() if self._is_sweep else set()
+        stamps = {}
+        for name, stamp in _stamps(paths):
+            if self.scope.skips(name):
+                self.tally.passed_over += 1
+            elif (name, *stamp) not in finished:
+                stamps[name] = stamp
         unchanged: dict[str, list[Start]] = {}  # each with the places that it was passed over for
         unplaced: dict[str, Start | None] = dict.fromkeys(stamps)
-        for record in self.store.files.several(stamps):
+        for record in self.store.files.several(list(stamps)):
             if record.stamp == stamps[record.path] and not record.problem:
                 unchanged[record.path] = record.passed_over
             # Searching a passed-over transcript reads all of it, so only a sweep does that again.
@@ -98,7 +102,7 @@ class Ingester:
                 del unplaced[record.path]
         self._place(unplaced)
         idle = {name for name, places in unchanged.items() if not self._allows_any(places)}
-        self.tally.passed_over += len(skipped) + sum(1 for name in idle if unchanged[name])
+        self.tally.passed_over += sum(1 for name in idle if unchanged[name])
         return {name: stamp.size for name, stamp in stamps.items() if name not in idle}
 
     def _place(self, starts: dict[str, Start | None]) -> None:
@@ -173,7 +177,9 @@ class Ingester:
                 calls = state.open_calls.items()
                 state.open_calls = {id: call for id, call in calls if call.session in record.sessions}
             record.cursor = msgspec.json.encode(piece.cursor)
-            tally.add(Tally(events=events, skipped_lines=batch.skipped_lines, damage=batch.damage))
+            tally.events += events
+            tally.skipped_lines += batch.skipped_lines
+            tally.damage += batch.damage
         self.store.files.save(record)
         if piece.is_last:
             tally.files += 1
@@ -215,16 +221,14 @@ class Ingester:
             self.store.files.save(record)
 
 
-def _stamps(paths: Iterable[str]) -> dict[str, Stamp]:
-    stamps: dict[str, Stamp] = {}
+def _stamps(paths: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
     for path in paths:
         try:
-            stamps |= source_at(path).changed()
+            yield from source_at(path).changed().items()
         except FileNotFoundError:
             pass
         except OSError:
-            stamps[path] = Stamp(size=0)  # reading it records the reason
-    return stamps
+            yield path, Stamp(size=0)  # reading it records the reason
 
 
 class Stored(NamedTuple):

@@ -1,7 +1,7 @@
 """How far each transcript has been read."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -30,6 +30,9 @@ class Start(NamedTuple):
     session: str = ""
 
 
+_decode_starts = msgspec.json.Decoder(list[Start]).decode
+
+
 class FileRecord(Struct):
     path: str  # or `path#session`, in a database
     stamp: Stamp = Stamp()
@@ -48,8 +51,13 @@ class Files(Table):
         """Return its record, or a new one."""
         return next(self._select("path = ?", path), FileRecord(path))
 
-    def several(self, paths: Iterable[str]) -> Iterator[FileRecord]:
+    def several(self, paths: list[str]) -> Iterator[FileRecord]:
         return self._select(f"path {IN_LIST}", listed(paths))
+
+    def finished(self) -> set[tuple[str, int, int, int]]:
+        """The path and stamp of each transcript that needs no look until it changes."""
+        sql = "SELECT path, inode, size, mtime_ns FROM files WHERE problem = '' AND passed_over = '[]'"
+        return set(self._db.rows(sql))
 
     def with_inode(self, inode: int) -> list[FileRecord]:
         return list(self._select("inode = ?", inode)) if inode else []
@@ -111,6 +119,6 @@ class Files(Table):
     def _select(self, condition: str, *values: object) -> Iterator[FileRecord]:
         for row in self._db.stream(f"SELECT * FROM files WHERE {condition}", *values):
             record = FileRecord(row[0], Stamp(*row[1:4]), *row[4:])
-            record.passed_over = msgspec.json.decode(row[8], type=list[Start])
+            record.passed_over = _decode_starts(row[8])
             record.sessions = msgspec.json.decode(row[9])
             yield record
