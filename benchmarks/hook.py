@@ -99,6 +99,7 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
         ("nothing to say", 1.5): {
             "command": (_call("Bash", command="cd web && make test | tail"), ""),
             "command that writes a file": (_call("Bash", command="make test > log.txt"), ""),
+            "guarded program, harmless use": (_call("Bash", command="tool7 status"), ""),
             "edit": (edit("lib/a.py", "x = 1"), ""),
             "read": (_call("Read", file_path="src/other/a.py"), ""),
         },

@@ -195,11 +195,6 @@ def _explain(
     return Arrival(worst.mode, " ".join(dict.fromkeys(sentences)), is_sure, worst is _Case.CROWDED_OUT)
 
 
-def describe(store: Store, lesson: Lesson) -> tuple[str, bool]:
-    arrival = arrivals(store, [lesson]).get(lesson.id)
-    return (arrival.sentence, arrival.crowded_out and not lesson.pinned) if arrival else ("", False)
-
-
 def before_change(store: Store) -> Snapshot | None:
     """Open the snapshot for `pushed_out`. None inside a transaction, whose end the snapshot waits for."""
     return None if store.database.in_transaction or store.is_scratch else _open_snapshot(store)

@@ -95,27 +95,26 @@ class ToolCall:
             for command in self.commands():
                 named = (command.resolve(word, self.folder) for word in command.words[1:_MAX_PATH_WORDS])
                 names += filter(os.path.isfile, named)
-        paths = {path for name in names for path in self.paths(name)}
+        paths = [path for name in set(names) for path in self.paths(name)]
         scopes = snapshot.rules("scopes", project, " ".join([self.command, *paths]))
         checkouts = {path: self.checkout(path) for path in paths} if scopes else {}
-        return sorted(number for number, (_, rules) in scopes.items() if self.meets(rules, checkouts))
+        return sorted(number for number, (_, rules) in scopes.items() if self.meets(rules, paths, checkouts))
 
-    def meets(self, rules: "Rules", checkouts: dict[str, str]) -> bool:
+    def meets(self, rules: "Rules", paths: list[str], checkouts: dict[str, str]) -> bool:
         """Return whether the command meets a command rule, or one of these paths a path rule."""
         if self.command and command_meets(rules, self.command, self._invocations):
             return True
-        return any(path_meets(rules[2], path, checkout) for path, checkout in checkouts.items())
+        return any(path_meets(rules[2], path, checkouts[path]) for path in paths)
 
     def written_by_shell(self) -> list[str]:
         """Return the files that the command writes, as far as its words tell."""
         line = self.command.lower()
         commands = self.commands() if any(mark in line for mark in _WRITE_MARKS) else []
-        return [
-            path for command in commands for name in command.written(self.folder) for path in self.paths(name)
-        ]
+        names = [name for command in commands for name in command.written(self.folder)]
+        return [path for name in names for path in self.paths(name)]
 
     def was_seen(self, *parts: str) -> bool:
-        """Return whether an earlier call of this session was refused once so, or left this warning due."""
+        """Return whether `mark_seen` has noted this in the session: a first refusal, or a warning due."""
         checksums = read_text(f"{self._state_path()}.guards")
         return bool(checksums) and _checksum(parts) in checksums
 
@@ -140,9 +139,7 @@ def judge(call: ToolCall, snapshot: "Snapshot", project: str, *, before: bool, c
         if mode != WARN and not before:
             continue
         # What meets the guard, in words that are the same when the agent tries again.
-        offence = (
-            [call.command.strip()] if call.meets(rules, {path: checkouts[path] for path in written}) else []
-        )
+        offence = [call.command.strip()] if call.meets(rules, written, checkouts) else []
         for edit, path in edited:
             offence += _offence_in_edit(rules, edit, path, checkouts[path])
         if not offence:
