@@ -40,18 +40,6 @@ class Firing(Struct):
     line: str = ""  # the first added line that met a text rule, redacted
 
     @property
-    def at(self) -> float:
-        return self.event.at
-
-    @property
-    def session(self) -> str:
-        return self.event.session
-
-    @property
-    def failed(self) -> bool:
-        return self.event.failed
-
-    @property
     def text(self) -> str:
         return one_line(f"{self.place}: {self.line}" if self.line else self.place or self.event.text)
 

@@ -4,7 +4,8 @@ Sessions are read and judged outside any transaction, so the write lock is held 
 """
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -21,6 +22,9 @@ from observer.sources import ingest
 from observer.store.events import Session
 from observer.store.lessons import Filter
 from observer.store.store import Store
+
+if TYPE_CHECKING:
+    from observer.recall.guards import Rules
 
 TRIED_FROM = "guards_tried_from"  # in meta, by lesson: the start of the oldest session that its guard judged
 _SESSIONS_PER_COMMIT = 250
@@ -150,7 +154,10 @@ class _Judge:
             if lesson.fix and (cure := _cure(lesson.fix)):
                 self._cures.setdefault(cure, []).append(lesson)
         self._curing_programs = {cure[0] for cure in self._cures}
-        self._guards = [(lesson, guard_rules.compiled(lesson.guard)) for lesson in guarded if lesson.guard]
+        self._guards: defaultdict[str | None, dict[str, Rules]] = defaultdict(dict)  # by project and lesson
+        for lesson in guarded:
+            if lesson.guard:
+                self._guards[lesson.project_id][lesson.id] = guard_rules.compiled(lesson.guard)
 
     def run(self, sessions: list[Session], corrections: Corrections | None = None) -> None:
         """Judge the sessions and store the result. With `corrections`, count their messages too."""
@@ -175,7 +182,7 @@ class _Judge:
             session.messages, session.commands = len(events) - len(calls), len(calls)
             session.corrections = sum(event in corrections for event in events)
         scopes = (None, session.project_id)
-        if guards := {lesson.id: rules for lesson, rules in self._guards if lesson.project_id in scopes}:
+        if guards := self._guards[None] | self._guards[session.project_id]:
             has_transcript = self._replay.has_transcript(session.key)
             for name, (_, commands, paths, _) in guards.items():
                 if has_transcript or commands or paths:

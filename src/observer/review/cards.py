@@ -123,6 +123,3 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
 def refined(shown: LessonDetail) -> LessonRef | None:
     """Return the lesson that this one words better, and would replace."""
     return next((old for old in shown.supersedes if old.id == shown.refines), None)
-
-
-by_id = project_labels

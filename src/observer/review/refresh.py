@@ -89,10 +89,6 @@ def send(store: Store, settings: Settings) -> None:
         raise ObserverError(summary.paused)
 
 
-def is_curating(store: Store) -> bool:
-    return backlog.is_held(store.home)
-
-
 class CurationState(NamedTuple):
     is_running: bool = False
     unsent: Waiting = Waiting()
