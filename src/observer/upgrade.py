@@ -6,6 +6,7 @@ Run as a program, this rebuilds the hook's snapshot. A hook starts it when it ca
 import re
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from observer.config import credentials, settings
@@ -18,7 +19,7 @@ from observer.lessons.render.publish import publish, write_snapshot
 from observer.recall.snapshot import ATTEMPT_FILE
 from observer.sources import boilerplate, removed_folders, tailer, typed_text
 from observer.sources.discovery import Scope
-from observer.sources.formats import READERS
+from observer.sources.formats import codex
 from observer.sources.reader import WRAPPER, Clues, Reader
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
@@ -59,7 +60,8 @@ def _store_exceptions(store: Store) -> None:
 
 
 def _repair_format_2(store: Store) -> None:
-    settings.remove_retired(store.home)
+    with suppress(OSError):  # a read-only file keeps the setting, which is ignored
+        settings.remove_retired(store.home)
     credentials.remove_login_tokens(store.home)
     projects.identify_stored(store)
 
@@ -120,10 +122,11 @@ def join_split_projects(store: Store) -> None:
 
 def withdraw_wrappers(store: Store) -> None:
     """Release 0.1 left front ends' wrappers in messages, and learned from them."""
-    readers = {session.key: READERS.get(session.agent, Reader) for session in store.sessions.of_project(None)}
+    agents = {session.key: session.agent for session in store.sessions.of_project(None)}
     trimmed = {}
     for message in store.events.of_kind("user", None):
-        text = readers[message.session].unwrap(typed_text.split_pastes(message.text)[0])
+        text = typed_text.split_pastes(message.text)[0]
+        text = codex.typed_part([text]) if agents[message.session] == "codex" else typed_text.unwrapped(text)
         if text != message.text:
             trimmed[message.key] = text
     store.retractions.retract(trimmed, WRAPPER)
