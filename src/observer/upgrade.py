@@ -20,7 +20,7 @@ from observer.recall.snapshot import ATTEMPT_FILE
 from observer.sources import boilerplate, removed_folders, tailer, typed_text
 from observer.sources.discovery import Scope
 from observer.sources.formats import codex
-from observer.sources.reader import WRAPPER, Clues, Reader
+from observer.sources.reader import WRAPPER, Clues
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 
