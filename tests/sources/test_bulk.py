@@ -42,5 +42,5 @@ def test_a_file_that_cannot_be_stored_costs_its_group_nothing(world, store):
     tally = scan(store, paths, Failing)
     assert (tally.files, tally.events, len(tally.unreadable)) == (2, 2, 1)
     assert sorted(typed(store)) == ["after", "before"]
-    assert list(store.files.problems()) == [str(paths[1])]
+    assert [(r.path, r.is_unreadable) for r in store.files.with_problems()] == [(str(paths[1]), True)]
     assert store.database.column("SELECT id FROM projects") == [store.sessions.get("a").project_id]

@@ -179,11 +179,6 @@ class Reader:
         """Return whether a file with this line is in the reader's format."""
         raise NotImplementedError
 
-    @staticmethod
-    def unwrap(message: str) -> str:
-        """A message without the wrappers that this format is known to have."""
-        return typed_text.unwrapped(message)
-
     def read(self, line: bytes) -> None:
         """Take in one line. Raise ValueError if it is damaged; pass over kinds that are unknown."""
         raise NotImplementedError

@@ -69,12 +69,6 @@ class Files(Table):
         rows = self._db.rows("SELECT path, inode, size, mtime_ns FROM files")
         return {path: Stamp(*stamp) for path, *stamp in rows}
 
-    def passed_over(self) -> list[FileRecord]:
-        return list(self._select("passed_over != '[]'"))
-
-    def problems(self) -> dict[str, str]:
-        return {record.path: record.problem for record in self.with_problems()}
-
     def sessions(self, paths: list[str]) -> list[str]:
         """The keys of the sessions that were read from these files or databases."""
         return self._db.column(

@@ -122,10 +122,6 @@ class Codex(Reader):
     def recognises(record: dict[str, Any]) -> bool:
         return record.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in record
 
-    @staticmethod
-    def unwrap(message: str) -> str:
-        return typed_part([message])
-
     def read(self, line: bytes) -> None:
         record = _decode_line(line)
         self.move_clock(self.state.notes.get("said_at") or record.timestamp)
