@@ -74,8 +74,8 @@ def scan(
         projects.join_vanished_folders(store)  # before curating, or each part would get the same lessons
         if not as_json:
             _print_reading(store, tally, len(found), scope.named)
-            for notice in removed_folders.findings(store, stored).notices:
-                say(notice)
+            for notice in removed_folders.notices(store, stored):
+                say(notice.detail)
         ask = is_interactive() and not yes and not as_json
         summary = Summary() if no_curate else _curate(store, chosen, selection, scope, ask=ask)
         for problem in jobs.tidy(store, stored):

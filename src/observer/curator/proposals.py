@@ -210,7 +210,7 @@ def record(
     event.expected_cost, event.actual_cost = costs
     recorded = Recorded(event)
     with transaction(store, "record") as ledger:
-        BatchWriter(store, scope).write(reader.batch, reader.agent, reader.memory)
+        BatchWriter(store, scope).write(reader.batch, reader.agent, reader.state)
         project = store.projects.ensure(scope.place(line.cwd, ""))
         if hint.strip():
             error = error_line(event.output) if event.failed else ""
