@@ -172,7 +172,6 @@ class Reader:
         self.batch = Batch()
         self.in_own_folder = True  # elsewhere, what it does says nothing of its own repository
         self._working_folder = ""
-        self.memory = state  # until its last user is gone
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from observer.config.settings import Settings
 from observer.core import project as git
-from observer.core.model import Findings, Notice, Project, digest
+from observer.core.model import Notice, Project, digest
 from observer.core.project import Place, as_url, is_named_after, locate, may_be_mount, origin_keys
 from observer.core.text import counted
 from observer.sources import tailer
@@ -339,10 +339,6 @@ def describe(joined: list[Joined]) -> list[str]:
             else f"Joined the removed folder {first.folder} to {target}, by {first.evidence}."
         )
     return sentences
-
-
-def findings(store: Store, settings: Settings) -> Findings:
-    return Findings(notices=[notice.detail for notice in notices(store, settings)])
 
 
 def notices(store: Store, settings: Settings) -> Iterator[Notice]:

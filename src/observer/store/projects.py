@@ -92,7 +92,7 @@ class Projects(Table):
             exists = os.path.isdir(place.root)
             if project is None:
                 project = self._create(place, exists)
-            elif exists and not self.is_at_its_path(project):
+            elif exists and not self._is_at_its_path(project):
                 Outputs(self._db).move(project.path, place.root)
                 project.path = place.root
                 sql = "UPDATE projects SET path = ?, is_removed = 0 WHERE id = ?"
@@ -154,7 +154,7 @@ class Projects(Table):
         enabled = self._db.value("SELECT enabled FROM projects WHERE id = ?", project.id)
         return None if enabled is None else bool(enabled)
 
-    def is_at_its_path(self, project: Project) -> bool:
+    def _is_at_its_path(self, project: Project) -> bool:
         there = self.find(locate(project.path)) if os.path.isdir(project.path) else None
         return there is not None and there.id == project.id
 
@@ -240,7 +240,7 @@ class Projects(Table):
         for other in among:
             # A fork shares commits too, but it has another owner, and stands beside the first.
             names = (origin.partition("/")[2] for origin in self.origins(other.id))
-            if other.id in sharing and (name in names or not self.is_at_its_path(other)):
+            if other.id in sharing and (name in names or not self._is_at_its_path(other)):
                 found.append((other, "they share a commit"))
             elif other == at_path:
                 found.append((other, "they had the same folder"))
