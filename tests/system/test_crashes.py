@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 
 SEEDS = range(50 if SOAK else 4)
 ACTIVATE_FOR_EVER = """
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.lessons import actions
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -35,7 +35,7 @@ while True:
         actions.take(store, "deactivate" if lesson.active else "accept", lesson.id)
 """
 MIGRATE = """
-from observer.config.paths import Home
+from observer.config.settings import Home
 from observer.store import migrations
 from observer.store.store import Store
 migrations.MIGRATIONS.append('''

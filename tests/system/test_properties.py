@@ -105,7 +105,7 @@ def test_no_line_stops_a_reader(records, data):
             + jsonl(*records[1:]).encode(),
         )
         assert read(store, path).files == 1
-        assert store.files.get(str(path)).size == path.stat().st_size
+        assert store.files.get(str(path)).stamp.size == path.stat().st_size
         assert events(store)
 
 

@@ -251,13 +251,6 @@ class Problem(Finding, frozen=True):
     """Something that is broken. It makes the command exit 1."""
 
 
-class Findings(Struct):
-    """What a health check adds to `status`. Each sentence names a cause and its remedy."""
-
-    problems: list[str] = []
-    notices: list[str] = []
-
-
 class LessonField(NamedTuple):
     """An optional text attribute of `Lesson`, and where it is used."""
 
