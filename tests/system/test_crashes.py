@@ -56,7 +56,7 @@ def kill_soon(process, seed, within_secs):
 
 def script(world, code):
     process = subprocess.Popen([sys.executable, "-c", code], env=world.env, stdout=subprocess.PIPE)
-    process.stdout.readline()
+    assert process.stdout.readline() == b"\n", "the script did not start"
     return process
 
 
