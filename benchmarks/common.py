@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from observer.config.settings import Home, Settings
-from observer.sources.discovery import Scope, Source
+from observer.sources.discovery import Location, Scope
 from observer.sources.ingest import Ingester
 from observer.store.store import Store
 
@@ -34,7 +34,7 @@ def throwaway_store() -> Iterator[Store]:
 
 def read(store: Store, settings: Settings, path: Path) -> None:
     ingester = Ingester(store, settings, Scope(store, settings, named=True))
-    ingester.read_all(ingester.changed(Source(path.resolve()).files([])))
+    ingester.read_all(ingester.changed(Location(path.resolve()).files([])))
 
 
 def share(label: str, count: int, total: int) -> None:

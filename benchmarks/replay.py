@@ -19,15 +19,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from observer.config.settings import Home
+from observer.core.model import Evidence, Kind, Lesson, Status
+from observer.core.project import locate
 from observer.lessons.changes import transaction
 from observer.store.store import Store
-
-try:
-    from observer.core.model import Evidence, Kind, Lesson, Status
-    from observer.core.project import locate
-except ModuleNotFoundError:  # release 0.1.0
-    from observer.model import Evidence, Kind, Lesson, Status
-    from observer.project import locate
 
 Row = dict[str, Any]
 # At the same instant: a repeat is judged before its prompt reaches the hook, and accepted after.

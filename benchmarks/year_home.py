@@ -12,7 +12,7 @@ from typing import Any
 from timing import OBSERVER, environment
 
 from observer.config.settings import Home
-from observer.core.model import Evidence, Fix, Guard, Kind, Sighting, Status
+from observer.core.model import Activity, Evidence, Fix, Guard, Kind, Status
 from observer.core.times import DAY, iso
 from observer.lessons.changes import transaction
 from observer.store.store import Store
@@ -113,8 +113,8 @@ def _teach(store: Store, chance: random.Random, count: int, guards: int) -> None
                 Evidence(one.text, "user", one.session, one.at, one.text, "", one.key) for one in quoted
             ]
             ledger.record(lesson, "queue", evidence=evidence)
-            store.sightings.add(
-                Sighting(lesson.id, session.key, "shown", session.started_at)
+            store.activity.add(
+                Activity(lesson.id, session.key, "shown", session.started_at)
                 for session in sessions[project.id]
                 if lesson.activated_at and session.started_at > lesson.activated_at
             )

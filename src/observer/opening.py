@@ -12,7 +12,7 @@ from observer.config.settings import Home, Settings
 from observer.core.errors import ObserverError, explain
 from observer.curator import backlog, consent
 from observer.lessons import forget, grounding
-from observer.lessons.render.publish import is_checked, publish
+from observer.lessons.render.publish import is_spare_checked, publish
 from observer.store.store import Store
 
 
@@ -34,7 +34,7 @@ def open_store(
     with Store(home, scratch=scratch) as store:
         consent.refresh(store)  # a hand edit of the curator counts from when it is first seen
         if not scratch:
-            if store.meta.get("format_3_repairs_due"):
+            if store.meta.get("upgrade_due"):
                 from observer import upgrade
 
                 upgrade.run(store)
@@ -52,7 +52,7 @@ def open_store(
 
 def _is_published(store: Store) -> bool:
     is_pending = store.meta.get("unwritten") or store.lessons.unpublished()
-    return store.home.snapshot.exists() and is_checked(store) and not is_pending
+    return store.home.snapshot.exists() and is_spare_checked(store) and not is_pending
 
 
 def finish_forgetting(store: Store, chosen: Settings) -> bool:

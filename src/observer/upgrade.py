@@ -31,7 +31,7 @@ def run(store: Store) -> None:
         "exceptions_due": _store_exceptions,
         "restoring_due": _restore_recurring,
         "repairs_due": _repair_format_1,
-        "format_3_repairs_due": _repair_format_2,
+        "upgrade_due": _repair_format_2,
     }
     for mark, repair in repairs.items():
         if store.meta.get(mark):
@@ -107,7 +107,7 @@ def _repair_format_1(store: Store) -> None:
 
 def join_split_projects(store: Store) -> None:
     projects.join_bare_worktrees(store)
-    for project in store.projects.strays():
+    for project in store.projects.placeholders():
         # Format 1 stored no clues. Where the transcripts are gone, its commands still hold some.
         clues = Clues()
         for path in store.files.of_projects([project.id]):
@@ -115,9 +115,9 @@ def join_split_projects(store: Store) -> None:
         for event in store.events.of_kind("command", project.id, "git "):
             clues.note_command(event.text, event.output)
         for session in store.sessions.of_project(project.id)[:1]:
-            store.vanished.add_clues(session.id, clues.identifying())
+            store.removed_folders.add_clues(session.id, clues.identifying())
     removed_folders.place_stored(store)
-    projects.join_vanished_folders(store)
+    projects.join_removed_folders(store)
 
 
 def withdraw_wrappers(store: Store) -> None:

@@ -83,7 +83,7 @@ def test_a_day_of_failures_makes_at_most_50_calls(world, model, store, monkeypat
         if not budget.must_back_off(store, chosen):
             curate(store, chosen, Selection(by_daemon=True))
     assert 20 <= len(model.requests) <= 50
-    assert budget.current(store)
+    assert budget.last_failure(store)
     assert not any(map(is_alive, set(children_of(os.getpid())) - before))
 
 

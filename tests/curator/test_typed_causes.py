@@ -49,11 +49,11 @@ def test_rewording_a_failure_does_not_change_what_is_set_aside(
 
     monkeypatch.setattr(Worker, "ask", ask)
     scan(store, chosen)
-    assert budget.current(store).fault == fault
+    assert budget.last_failure(store).fault == fault
     assert [scan(store, chosen).set_aside for _ in range(2)] == [0, set_aside]
 
 
 def test_a_failure_that_an_older_release_stored_is_read(store):
     stored = {"backend": "anthropic", "cause": "HTTP 500", "remedy": "Wait.", "at": 1.0, "in_a_row": 2}
     store.meta.set("curator_failure", stored)
-    assert str(budget.current(store)) == "HTTP 500. Wait."
+    assert str(budget.last_failure(store)) == "HTTP 500. Wait."

@@ -135,7 +135,7 @@ def test_our_log_is_rotated_only_after_it_was_read(world, store):
     }
     for text in ("one", "two", "three"):
         append(store.home.observations, jsonl(line | {"text": text}))
-        ingest.read(store, Settings())
+        ingest.read_own_log(store, Settings())
         assert not store.home.observations.exists()
     assert typed(store) == ["one", "two", "three"]
 

@@ -5,7 +5,7 @@ import time
 import pytest
 from support.transcripts import read
 
-from observer.core.model import Evidence, Guard, Kind, Sighting
+from observer.core.model import Activity, Evidence, Guard, Kind
 from observer.core.project import locate
 from observer.core.times import DAY
 from observer.impact import report, verdicts
@@ -38,7 +38,7 @@ class Story:
             )
             read(self.store, transcript.path)
             if shown:
-                self.store.sightings.add([Sighting(self.lesson.id, name, "shown", time.time())])
+                self.store.activity.add([Activity(self.lesson.id, name, "shown", time.time())])
             if taught:
                 self.store.lessons.add_evidence(
                     self.lesson.id, [Evidence("pnpm!", "user", name, time.time())]

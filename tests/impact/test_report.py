@@ -2,7 +2,7 @@ import time
 
 from rich.cells import cell_len
 
-from observer.core.model import Evidence, Kind, Sighting
+from observer.core.model import Activity, Evidence, Kind
 from observer.core.times import DAY, WEEK
 from observer.lessons.changes import transaction
 
@@ -162,7 +162,7 @@ def test_the_first_screen_has_forty_lines_at_most_and_the_rest_is_behind_a_flag(
             lesson = ledger.new(None, Kind.RULE, f"Rule {number} \x1b[2J " + "长\n" * 100)
             taught = [Evidence("so", "user", f"w{w}", time.time() - w * WEEK - DAY) for w in range(12)]
             ledger.record(lesson, "add", evidence=taught)
-            store.sightings.add([Sighting(lesson.id, "w0", what, 0) for what in ("blocked", "warned")])
+            store.activity.add([Activity(lesson.id, "w0", what, 0) for what in ("blocked", "warned")])
     lines = world.run("report").stdout.splitlines()
     assert len(lines) <= 40 and max(map(cell_len, lines)) <= 80 and "\x1b" not in "".join(lines)
     assert "Still repeated (4 of 9)" in lines

@@ -13,7 +13,7 @@ from support.world import SOAK
 from observer.config.settings import Home, Settings, Sync
 from observer.core import files
 from observer.core.errors import ObserverError
-from observer.core.model import Kind, Route
+from observer.core.model import Kind, Workflow
 from observer.core.project import locate
 from observer.curator.backlog import Selection
 from observer.curator.run import curate
@@ -167,8 +167,8 @@ def test_a_lesson_that_it_was_merged_into_stays_without_its_quote(world, store):
 def test_the_same_lesson_in_another_project_stays_and_is_named(world, store):
     first = teach(store, world.transcript().user(PRIVATE))[PRIVATE]
     teach(store, world.transcript("two", world.repository("blog")).user(PRIVATE))
-    (namesake,) = forget(store, first).namesakes
-    assert [item.quote for item in store.lessons.evidence(namesake.id)] == [PRIVATE]
+    (other,) = forget(store, first).same_words
+    assert [item.quote for item in store.lessons.evidence(other.id)] == [PRIVATE]
 
 
 def test_an_unrelated_lesson_that_once_had_the_words_keeps_its_history_and_undo(world, store):
@@ -176,7 +176,7 @@ def test_an_unrelated_lesson_that_once_had_the_words_keeps_its_history_and_undo(
     act(store, "edit", other, text=OTHER)
     history = store.history.of(other)
     first = teach(store, world.transcript().user(PRIVATE))[PRIVATE]
-    assert [lesson.id for lesson in forget(store, first).namesakes] == [other]
+    assert [lesson.id for lesson in forget(store, first).same_words] == [other]
     assert store.history.of(other) == history
     assert store.lessons.get(act(store, "undo", other)).text == PRIVATE
 
@@ -212,7 +212,7 @@ def test_a_fix_takes_its_commands_with_it_wherever_they_ran(world, store):
 def published(world, store, where):
     project = store.projects.ensure(locate(str(world.project)))
     if where == "skill":
-        route = Route("roll-out", ["make zanzibar"], "make smoke", "a stale image", "restarting")
+        route = Workflow("roll-out", ["make zanzibar"], "make smoke", "a stale image", "restarting")
         lesson, _ = intake.add(store, project.id, "Roll out a release.", Kind.WORKFLOW, route=route)
         act(store, "accept", lesson.id)
         return lesson.id, world.project / ".claude/skills/roll-out/SKILL.md"

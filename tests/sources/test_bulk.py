@@ -9,7 +9,7 @@ from observer.sources.discovery import Scope
 def scan(store, paths, scope=Scope):
     ingester = ingest.Ingester(store, Settings(), scope(store, Settings(), named=True))
     sizes, progress = ingester.changed(map(str, paths)), []
-    ingest.read_all(ingester, sizes, progress.append)
+    ingest.read_in_bulk(ingester, sizes, progress.append)
     assert sum(progress) == sum(sizes.values())
     return ingester.tally
 

@@ -1,6 +1,6 @@
 """Folders of transcripts may be links."""
 
-from observer.sources.discovery import Source
+from observer.sources.discovery import Location
 
 
 def test_a_linked_folder_is_walked_once_and_a_link_to_a_parent_not_at_all(tmp_path):
@@ -18,7 +18,7 @@ def test_a_linked_folder_is_walked_once_and_a_link_to_a_parent_not_at_all(tmp_pa
     for name, target in links.items():
         (root / name).symlink_to(target)
     (elsewhere / "back").symlink_to(root)
-    assert list(Source(root, "*.jsonl").files([])) == [
+    assert list(Location(root, "*.jsonl").files([])) == [
         f"{root}/own/a.jsonl",
         f"{root}/linked/subagents/a.jsonl",
     ]

@@ -33,7 +33,7 @@ def commits(transcript, short):
 
 def paths_after(store, *transcripts):
     read(store, *(one.path for one in transcripts))
-    projects.join_vanished_folders(store)
+    projects.join_removed_folders(store)
     return [one.path for one in store.projects.all()]
 
 
@@ -178,7 +178,7 @@ def test_projects_that_were_split_are_joined(world, store, shop, has_transcript)
     project = switch(store, shop)
     upgrade.join_split_projects(store)
     assert [one.id for one in store.projects.all()] == [project.id]
-    assert store.vanished.joined_to(project.id) == {str(transcript.cwd): "a commit"}
+    assert store.removed_folders.joined_to(project.id) == {str(transcript.cwd): "a commit"}
 
 
 def test_a_submodule_is_part_of_its_superproject_unless_it_was_disabled_itself(world, store, shop):

@@ -24,7 +24,7 @@ def transcripts(world, store):
 
 
 def upgrade(world, store):
-    for flag in ("restoring_due", "format_3_repairs_due"):
+    for flag in ("restoring_due", "upgrade_due"):
         store.meta.set(flag, True)
     return world.json("review")
 

@@ -46,7 +46,7 @@ def main(home: Home) -> None:
         if scope.allows(line.cwd) and not (tool_kind(line.tool) != "command" and scope.skips(line.input)):
             append(str(home.observations), msgspec.json.encode(line).decode() + "\n")
             if ingest.needs_rotation(home.observations):
-                ingest.read(store, chosen)
+                ingest.read_own_log(store, chosen)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from observer.commands.options import (
 )
 from observer.core import times
 from observer.core.errors import UsageError
-from observer.core.model import Fix, Guard, Kind, Route
+from observer.core.model import Fix, Guard, Kind, Workflow
 from observer.core.text import counted, one_line
 from observer.core.times import iso, local_date
 from observer.impact import backtest
@@ -134,7 +134,7 @@ def _confirm_activation(
         else:
             ids = " ".join(lesson.id for lesson in lessons)
             say(f"To keep both: `observer undo {ids}`, then {name} with --keep-both.", err=err)
-    for path in (path for lesson in lessons for path in drafts.paths(store, lesson)) if asks else ():
+    for path in (path for lesson in lessons for path in drafts.skill_paths(store, lesson)) if asks else ():
         typer.confirm(f"Write the skill to {path}?", default=True, abort=True)
 
 
@@ -173,7 +173,7 @@ def add(
     clean = documents.clean
     fix = Fix(clean(command), clean(error)) if kind is Kind.FIX and (command or error) else None
     route = (
-        Route("", list(map(clean, step or [])), clean(check), clean(avoids), clean(dead_end))
+        Workflow("", list(map(clean, step or [])), clean(check), clean(avoids), clean(dead_end))
         if kind is Kind.WORKFLOW
         else None
     )
@@ -340,7 +340,7 @@ def guard(
             return
         if "" in (adds or ()):
             raise UsageError("--adds is empty. Give a regular expression, in single quotes.")
-        chosen = guards.settled(lesson, typed)
+        chosen = guards.completed(lesson, typed)
         if not dry_run:
             guards.require_active(lesson)
         found = backtest.run(store, lesson, chosen)

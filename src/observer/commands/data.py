@@ -277,7 +277,7 @@ def forget(
                 return
         if named != 1:
             raise UsageError("Give exactly one of --lesson, --session, --project and --history.")
-        ingest.read(store, chosen)
+        ingest.read_own_log(store, chosen)
         if lesson:
             plan = forgetting.of_lesson(store, lesson)
         elif session:
@@ -306,7 +306,7 @@ def _show_forget_plan(store: Store, plan: ForgetPlan, events: int, folder: Path 
         for path in forgetting.exported_files(store, lesson):
             tell(f"      {path}")
     tell("  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.")
-    for lesson in plan.namesakes:
+    for lesson in plan.same_words:
         tell(
             f"The lesson {lesson.id} has, or once had, the same words but was not made from it, so it stays. "
             f"`observer forget --lesson {lesson.id}` removes it too."
@@ -328,7 +328,7 @@ def _show_forgotten(
                 "lessons": [lesson.id for lesson in plan.lessons],
                 "sessions": len(plan.sessions),
                 "events": events,
-                "namesakes": [lesson.id for lesson in plan.namesakes],
+                "same_words": [lesson.id for lesson in plan.same_words],
                 "still_in": list(map(str, left.still_in)),
             }
         )

@@ -36,7 +36,7 @@ def review(
         elif store.lessons.count(where) or (not unclear and (state.may_send or state.is_running)):
             from observer.terminal.review import Session
 
-            Session(store, queue, projects, curation).run(offline.once(store, chosen, "review"))
+            Session(store, queue, projects, curation).run(offline.advice_once(store, chosen, "review"))
             state = curation.state
         if as_json:
             return
@@ -50,7 +50,7 @@ def review(
             say(state.sentence)
         if state.unsent_history:
             say((state.unsent_history, "dim"))
-        if advice := offline.once(store, chosen, "review"):
+        if advice := offline.advice_once(store, chosen, "review"):
             say(advice)
 
 

@@ -60,7 +60,7 @@ def scan(
         only = store.projects.ensure(known_place(store, project)).id if project else None
         scope = Scope(store, chosen, named=bool(paths) or everything, only=only)
         sources = (
-            [discovery.Source(path.resolve()) for path in paths]
+            [discovery.Location(path.resolve()) for path in paths]
             if paths
             else discovery.watched(store.home, chosen)
         )
@@ -71,7 +71,7 @@ def scan(
         if dry_run:
             _preview(store, chosen, selection, scope, as_json)
             return
-        projects.join_vanished_folders(store)  # before curating, or each part would get the same lessons
+        projects.join_removed_folders(store)  # before curating, or each part would get the same lessons
         if not as_json:
             _print_reading(store, tally, len(found), scope.named)
             for notice in removed_folders.notices(store, stored):
@@ -101,7 +101,7 @@ def _bar() -> Progress:
 
 
 def _read(
-    store: Store, chosen: Settings, scope: Scope, sources: list[discovery.Source]
+    store: Store, chosen: Settings, scope: Scope, sources: list[discovery.Location]
 ) -> tuple[Tally, list[str]]:
     unreadable: list[OSError] = []
     found = list(dict.fromkeys(path for source in sources for path in source.files(unreadable)))
@@ -109,7 +109,7 @@ def _read(
     sizes = ingester.changed(found)
     with _bar() as bar:
         task = bar.add_task(f"Reading {counted(len(sizes), 'file')}", total=sum(sizes.values()))
-        ingest.read_all(ingester, sizes, lambda size: bar.advance(task, size))
+        ingest.read_in_bulk(ingester, sizes, lambda size: bar.advance(task, size))
     ingester.tally.unreadable += map(explain, unreadable)
     for problem in ingester.tally.unknown + ingester.tally.unreadable:
         say(problem, err=True)

@@ -95,7 +95,7 @@ def _view(store: Store, known: Project) -> dict[str, Any]:
         "id": known.id,
         "path": known.path,
         "paths": store.projects.paths(known.id),
-        "joined": store.vanished.joined_to(known.id),
+        "joined": store.removed_folders.joined_to(known.id),
         "enabled": bool(known.enabled),
         "disabled": known.enabled is False,
         "sessions": len(store.sessions.of_project(known.id)),
@@ -179,11 +179,13 @@ def merge(
         )
         # A removed folder whose sessions were never read is no project yet.
         place = place_at(source)
-        is_unread = not store.projects.lookup(source) and store.vanished.has_sessions_at(place.checkout)
+        is_unread = not store.projects.lookup(source) and store.removed_folders.has_sessions_at(
+            place.checkout
+        )
         joining = store.projects.ensure(place) if is_unread else store.projects.named(source)
         with store.transaction():
             records.note_merge(store, joining, joined)
-            store.vanished.end_doubt(joining.path)
+            store.removed_folders.end_doubt(joining.path)
         projects.merge(store, joining, joined)
         consent.follow_enabling(store)
         if as_json:

@@ -17,7 +17,7 @@ def print_status(as_json: bool) -> int:
             chosen = settings.load(store.home)
             found = health.status(store, chosen)
             # The advice is shown once, and a program that polls the JSON must not use that up.
-            advice = (offline.pending if as_json else offline.once)(store, chosen, "status")
+            advice = (offline.pending_advice if as_json else offline.advice_once)(store, chosen, "status")
             found.notices += filter(None, [advice])
     except ObserverError as error:
         if as_json:

@@ -108,10 +108,10 @@ def _with_shell(kept: Mapping[str, str], backend: Backend) -> dict[str, str]:
 
 def environment(home: Home, backend: Backend) -> dict[str, str]:
     """Return the variables with which a backend is called from this process."""
-    return in_the_service(stored(home)) if in_service() else _with_shell(stored(home), backend)
+    return service_environment(stored(home)) if in_service() else _with_shell(stored(home), backend)
 
 
-def afresh(home: Home, backend: Backend) -> dict[str, str]:
+def for_new_choice(home: Home, backend: Backend) -> dict[str, str]:
     """Return the variables for a newly chosen curator. Of an earlier `setup`, only the account stays."""
     kept = stored(home)
     has_account = backend.has_key(kept) and not backend.client
@@ -122,7 +122,7 @@ def afresh(home: Home, backend: Backend) -> dict[str, str]:
     return _with_shell(kept, backend)
 
 
-def in_the_service(kept: Mapping[str, str]) -> dict[str, str]:
+def service_environment(kept: Mapping[str, str]) -> dict[str, str]:
     """Return the service's whole environment. Nothing else counts there, so `setup` can try exactly this."""
     return {"PATH": os.defpath} | {name: os.environ[name] for name in _BASIC if name in os.environ} | {**kept}
 
@@ -173,7 +173,7 @@ def secrets_in(shell: Mapping[str, str]) -> list[str]:
     return sorted(name for name, value in shell.items() if _is_lasting(name) and _may_be_secret(name, value))
 
 
-def is_about_the_call(name: str) -> bool:
+def affects_calls(name: str) -> bool:
     """Return whether a variable is known to affect a model call."""
     return bool(_OF_A_PROVIDER.fullmatch(name) or _PROXY.fullmatch(name) or re.search("^PATH$|CERT", name))
 

@@ -46,7 +46,7 @@ class Event(Struct, gc=False):
     tokens: int = 0
     expected_cost: float | None = None
     actual_cost: float | None = None
-    secondhand: bool = False  # from a log without ids, so a transcript's copy of it wins
+    from_log: bool = False  # from a log without ids, so a transcript's copy of it wins
     progress: int = Progress.NEW
     failed_attempts: int = 0  # failed curator calls that were its window's fault
 
@@ -55,7 +55,7 @@ class Event(Struct, gc=False):
         return self.outcome in ("failed", "masked")
 
 
-class Sighting(Struct):
+class Activity(Struct):
     """A session in which a lesson was shown, followed or broken, or in which its guard fired."""
 
     lesson_id: str
@@ -134,7 +134,7 @@ class Fix(Struct):
     cure: str = ""
 
 
-class Route(Struct):
+class Workflow(Struct):
     """The steps and notes from which a workflow's skill is written."""
 
     name: str = ""
@@ -198,7 +198,7 @@ class Lesson(Struct, kw_only=True):
     guard: Guard | None = None
     suggested_guard: Guard | None = None
     fix: Fix | None = None
-    route: Route | None = None
+    route: Workflow | None = None
     files: dict[str, str] = field(default_factory=dict)  # an answer's sources and their SHA-256
 
     document: str = ""  # the draft as the user or a colleague wrote it

@@ -99,7 +99,7 @@ def retry_set_aside(store: Store, settings: Settings, selection: Selection) -> N
         store.events.restage(sessions, [Progress.SET_ASIDE], Progress.NEW)
 
 
-def is_held(home: Home) -> bool:
+def is_analyzing(home: Home) -> bool:
     return locks.is_held(home.analyzing_lock)
 
 
@@ -109,6 +109,6 @@ def analyzing(home: Home, wait_secs: float = 0) -> AbstractContextManager[object
         f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Nothing is lost: "
         "try again later."
     )
-    if not wait_secs and not is_held(home):
+    if not wait_secs and not is_analyzing(home):
         wait_secs = 1  # another process may be in `is_held` just now
     return locks.hold(home.analyzing_lock, wait_secs, busy)

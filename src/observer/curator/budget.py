@@ -176,20 +176,20 @@ def record_response(store: Store, curator: Curator, response: Response) -> None:
         store.meta.set(_OVERAGE, [time.time(), response.overage_until])
 
 
-def current(store: Store) -> LastFailure | None:
+def last_failure(store: Store) -> LastFailure | None:
     return msgspec.convert(store.meta.get(_FAILURE), LastFailure | None)
 
 
 def must_back_off(store: Store, settings: Settings) -> bool:
     """Return whether the daemon should still wait. A failure in the future means the clock was put back."""
-    failure = current(store)
+    failure = last_failure(store)
     if failure is None or failure.backend != settings.curator.backend:
         return False
     return failure.at <= time.time() < failure.next_try(settings.daemon.interval_secs)
 
 
 def record_failure(store: Store, backend: str, failure: Failure) -> None:
-    earlier = current(store)
+    earlier = last_failure(store)
     in_a_row = earlier.in_a_row + 1 if earlier else 1
     last = LastFailure(**structs.asdict(failure), backend=backend, at=time.time(), in_a_row=in_a_row)
     store.meta.set(_FAILURE, last)
@@ -197,7 +197,7 @@ def record_failure(store: Store, backend: str, failure: Failure) -> None:
 
 def end_backoff(store: Store, *, keep_failure: bool) -> None:
     """Allow the next call at once. With `keep_failure`, the failure still shows in `status`."""
-    if failure := current(store):
+    if failure := last_failure(store):
         store.meta.set(_FAILURE, structs.replace(failure, in_a_row=0) if keep_failure else None)
 
 
@@ -205,5 +205,5 @@ def reset_backoff(store: Store) -> None:
     """After a change of settings, allow a call at once. A change of backend clears the failure."""
     record_pause(store, None)
     store.meta.set(_OVERAGE, None)
-    if failure := current(store):
+    if failure := last_failure(store):
         end_backoff(store, keep_failure=failure.backend == load(store.home).curator.backend)

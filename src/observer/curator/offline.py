@@ -343,13 +343,13 @@ def _recent_errors(store: Store) -> _Errors | None:
     return errors if errors and time.time() - errors.at < _ERRORS_SHOWN_SECS else None
 
 
-def pending(store: Store, settings: Settings, place: str) -> str:
+def pending_advice(store: Store, settings: Settings, place: str) -> str:
     """Return the advice to use a model, unless one is chosen or the user has had it in this place."""
     return "" if settings.curator.uses_model or place in store.meta.get(_ADVICE_KEY, []) else ADVICE
 
 
-def once(store: Store, settings: Settings, place: str) -> str:
+def advice_once(store: Store, settings: Settings, place: str) -> str:
     """Return the pending advice, and record that a person has seen it in this place."""
-    if advice := pending(store, settings, place):
+    if advice := pending_advice(store, settings, place):
         store.meta.set(_ADVICE_KEY, [*store.meta.get(_ADVICE_KEY, []), place])
     return advice

@@ -105,7 +105,7 @@ class _ModelRun:
     ) -> None:
         store, summary = self._store, self._summary
         # The daemon counts on from its last run, so that a curator that always fails gets one call a run.
-        if selection.by_daemon and (earlier := budget.current(store)):
+        if selection.by_daemon and (earlier := budget.last_failure(store)):
             self._failures_in_a_row = earlier.in_a_row
         consent.refresh(store)
         planned = plan.make(store, self._settings, selection)
@@ -270,7 +270,7 @@ def _deadline_secs(settings: Settings) -> float:
 
 def _clear_last_failure(store: Store, settings: Settings) -> None:
     """Clear the stored failure once no event waits or is set aside because of it."""
-    if not (earlier := budget.current(store)):
+    if not (earlier := budget.last_failure(store)):
         return
     gave_up = settings.curator.backend == earlier.backend and earlier.in_a_row >= _GIVE_UP_AFTER
     is_waiting = settings.curator.uses_model and backlog.covered(store, settings)

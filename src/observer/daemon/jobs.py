@@ -19,7 +19,7 @@ from observer.curator.stated_rules import asks_to_remember
 from observer.impact.measure import measure
 from observer.lessons import confidence, grounding, intake, projects
 from observer.lessons.render import blocks
-from observer.lessons.render.publish import about, leave, publish
+from observer.lessons.render.publish import leave_note, note_about, publish
 from observer.opening import while_forgetting
 from observer.sharing import export
 from observer.sources import ingest
@@ -50,10 +50,10 @@ def upkeep(store: Store, settings: Settings) -> None:
 def tidy(store: Store, settings: Settings) -> list[str]:
     """Do the part of upkeep that `scan` does too. Return the problems."""
     return _run_each(
-        lambda: ingest.read(store, settings),
+        lambda: ingest.read_own_log(store, settings),
         lambda: confidence.decay(store, at=_trusted_time(store)),
         lambda: grounding.withhold_stale(store),
-        lambda: projects.join_vanished_folders(store),
+        lambda: projects.join_removed_folders(store),
         lambda: intake.withdraw_unfounded(store),
         lambda: _expire(store, settings),
         lambda: publish(store),
@@ -153,10 +153,10 @@ def curate_and_note(
     taught = store.lessons.taught_after(last_row, time.time() - _RECENT_SECS)
     for session, lessons in taught.items():
         if news := [lesson for lesson in lessons if lesson.live and (lesson.in_review or not lesson.active)]:
-            leave(store, session, about(news))
+            leave_note(store, session, note_about(news))
     # If this run had nothing to do, the periodic run was first and has answered.
     if asked_in and (backs_off or summary.events or summary.calls or summary.paused):
         is_stopped = backs_off or summary.failure or summary.paused
         for session in asked_in - set(taught):
-            leave(store, session, _CANNOT_LOOK if is_stopped else _NOTHING_NEW)
+            leave_note(store, session, _CANNOT_LOOK if is_stopped else _NOTHING_NEW)
     return summary

@@ -11,7 +11,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from observer.sources.discovery import Source
+from observer.sources.discovery import Location
 from observer.store.positions import Stamp
 
 SWEEP_SECS = 60
@@ -32,7 +32,7 @@ _KINDS: list[type[events.FileSystemEvent]] = [
 
 
 class Watcher(events.FileSystemEventHandler):
-    def __init__(self, sources: list[Source], wake: threading.Event) -> None:
+    def __init__(self, sources: list[Location], wake: threading.Event) -> None:
         self.sources, self._wake = sources, wake
         self.problem = ""
         self._observer: BaseObserver | None = None

@@ -43,7 +43,7 @@ def inbox(request: Request) -> Response:
         paging = _paging(request, counts[tab], CARDS_PER_PAGE)
         found = _cards(request, store, QUEUES[tab], QUEUES[tab].where(projects, search), paging.offset)
         if not is_refresh:
-            state.advice = offline.once(store, settings.load(store.home), "review")
+            state.advice = offline.advice_once(store, settings.load(store.home), "review")
         return page.render(
             "inbox",
             tab=tab,

@@ -138,7 +138,7 @@ def _events(store: Store, settings: Settings, agents: list[SourceStatus]) -> Eve
 
 def _curator(store: Store, settings: Settings) -> CuratorStatus:
     curator = settings.curator
-    spent, failing = budget.spent_today(store), budget.current(store)
+    spent, failing = budget.spent_today(store), budget.last_failure(store)
     return CuratorStatus(
         backend=curator.backend,
         model=curator.model if curator.uses_model else None,
@@ -194,7 +194,7 @@ def _check_curating(store: Store, settings: Settings, events: EventCounts) -> It
             f"({store.meta.get('set_aside_cause')}). `observer scan --retry` tries again; "
             "add --dry-run to see them."
         )
-    if failing := budget.current(store):
+    if failing := budget.last_failure(store):
         yield Problem(f"The {failing.backend} curator is failing: {failing}")
 
 

@@ -113,14 +113,14 @@ class Backtest(Struct):
 
 def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> Backtest:
     replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard)}
-    taught_at = min([lesson.created_at, *(at for _, _, at in store.sightings.teachings([lesson.id]))])
+    taught_at = min([lesson.created_at, *(at for _, _, at in store.activity.teachings([lesson.id]))])
     found = Backtest(transcripts=0 if guard.adds else None)
     sessions = store.sessions.of_project(lesson.project_id)
     for index, session in enumerate(sessions):
         if quick and (index >= QUICK_SESSIONS or replay.reread_bytes > QUICK_BYTES):
             found.older_sessions = len(sessions) - index
             break
-        if (calls := store.sightings.events(session, "command", "edit")) is None:
+        if (calls := store.activity.events(session, "command", "edit")) is None:
             continue
         if found.transcripts is not None:
             exists = replay.has_transcript(session.key)
@@ -239,7 +239,7 @@ class Replay:
 
     @cached_property
     def _transcripts(self) -> dict[str, list[str]]:
-        return self._store.sightings.transcripts()
+        return self._store.activity.transcripts()
 
     @cached_property
     def _roots(self) -> set[str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from observer.config import settings
 from observer.config.phrases import Phrases
 from observer.core import shell, words
-from observer.core.model import LIVE, Event, Fix, Kind, Lesson, Sighting, Status, digest
+from observer.core.model import LIVE, Activity, Event, Fix, Kind, Lesson, Status, digest
 from observer.impact.backtest import Replay
 from observer.lessons import confidence, guard_rules
 from observer.lessons.changes import Ledger, one_decision
@@ -35,7 +35,7 @@ _SEPARATORS = str.maketrans(dict.fromkeys(";&|()/'\"`", " "))
 def measure(store: Store) -> None:
     """Judge new and grown sessions by all fixes and guards, and the others by new fixes and guards."""
     fixes = [fix for fix in store.lessons.find(Filter(statuses=LIVE, kinds=[Kind.FIX])) if fix.fix]
-    guarded = [lesson for lesson in store.lessons.several(store.sightings.guarded_lessons()) if lesson.live]
+    guarded = [lesson for lesson in store.lessons.several(store.activity.guarded_lessons()) if lesson.live]
     known = {key: store.meta.get(key, {}) for key in ("measured_fixes", "measured_guards", TRIED_FROM)}
     fix_digests = {fix.id: digest(fix.fix.failed, fix.fix.error, fix.fix.cure) for fix in fixes if fix.fix}
     guard_digests = {lesson.id: _rules_digest(lesson) for lesson in guarded}
@@ -49,8 +49,8 @@ def measure(store: Store) -> None:
     new_guards = [lesson for lesson in guarded if lesson.id not in tried_from]
     if edited or new_guards:
         with store.transaction():
-            store.sightings.clear(edited, "followed", "broken")
-            store.sightings.clear([lesson.id for lesson in new_guards], "met")
+            store.activity.clear(edited, "followed", "broken")
+            store.activity.clear([lesson.id for lesson in new_guards], "met")
     tried_from |= {lesson.id: time.time() for lesson in new_guards}
 
     used: dict[str, float] = {}
@@ -70,7 +70,7 @@ def measure(store: Store) -> None:
 
 def catch_up(store: Store) -> None:
     """Read the hook's log and measure, so that a report is right without the daemon."""
-    ingest.read(store, settings.load(store.home))
+    ingest.read_own_log(store, settings.load(store.home))
     measure(store)
 
 
@@ -165,17 +165,17 @@ class _Judge:
         for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
             batch = sessions[start : start + _SESSIONS_PER_COMMIT]
             found = [row for session in batch for row in self._judge(session, corrections)]
-            found += [Sighting(f.lesson_id, f.event.session, "met", f.event.at) for f in self._replay.take()]
+            found += [Activity(f.lesson_id, f.event.session, "met", f.event.at) for f in self._replay.take()]
             for first in range(0, len(found), _ROWS_PER_COMMIT):
                 with store.transaction():
-                    store.sightings.add_measured(found[first : first + _ROWS_PER_COMMIT])
+                    store.activity.add_measured(found[first : first + _ROWS_PER_COMMIT])
             if corrections:
                 with store.transaction():
                     for session in batch:
-                        store.sightings.save_counts(session)
+                        store.activity.save_counts(session)
 
-    def _judge(self, session: Session, corrections: Corrections | None) -> list[Sighting]:
-        if (events := self._store.sightings.events(session, "user", "command", "edit")) is None:
+    def _judge(self, session: Session, corrections: Corrections | None) -> list[Activity]:
+        if (events := self._store.activity.events(session, "user", "command", "edit")) is None:
             return []  # the last counts stand
         calls = [event for event in events if event.kind != "user"]
         if corrections:
@@ -191,7 +191,7 @@ class _Judge:
         found = []
         for call in calls:
             for what, fixes in (("broken", self._failures.matching(call)), ("followed", self._cured(call))):
-                found += [Sighting(f.id, session.key, what, call.at) for f in fixes if f.project_id in scopes]
+                found += [Activity(f.id, session.key, what, call.at) for f in fixes if f.project_id in scopes]
         for row in found:
             if row.what == "followed":
                 self._used[row.lesson_id] = max(self._used.get(row.lesson_id, 0), min(row.at, time.time()))

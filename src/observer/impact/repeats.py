@@ -83,7 +83,7 @@ def build(timeline: Timeline, project_id: str | None) -> Repeats:
     while_active = sum(messages.values())
     answer, because = _answer(curated, Counter(session for session, _ in messages), first_active)
     may_miss_more = answer == "Yes." and not timeline.uses_model
-    if may_miss_more and timeline.store.sightings.sessions_with_messages([Progress.DONE]):
+    if may_miss_more and timeline.store.activity.sessions_with_messages([Progress.DONE]):
         answer, because = "Not clearly.", f"{because} But a model searched earlier ones, and notices more."
     return Repeats(
         answer,
@@ -170,7 +170,7 @@ def _next_step(store: Store, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
         return "It is not active", f"observer accept {name}"
     if guard and guard_changed_at(lesson) > last.at:
         return "You have guarded it since. Watch it", f"observer show {name}"
-    seen = store.sightings.all_of(name)
+    seen = store.activity.all_of(name)
     if not any(last.session in seen[what] for what in ("shown", "warned", "blocked")):
         return "The agent was not given it. See when it is", f"observer show {name}"
     if guard and last.session in seen["insisted"] and not guard.block:

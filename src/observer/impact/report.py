@@ -210,7 +210,7 @@ def _guards(timeline: Timeline, project_id: str | None) -> Guards:
     lessons = {lesson.id: lesson for lesson in timeline.lessons}
     met = {
         (name, session, what)
-        for name, session, what in timeline.store.sightings.guard_results()
+        for name, session, what in timeline.store.activity.guard_results()
         if name in lessons
         and (project_id in (None, lessons[name].project_id) or timeline.session(session, project_id))
     }
@@ -254,7 +254,7 @@ def _skills(store: Store, project_id: str | None, sessions: list[Session]) -> li
 
 
 def _answers(store: Store, answers: list[Lesson]) -> Answers:
-    rows = [Answer(a.id, a.question or a.text, len(store.sightings.of(a.id, "shown"))) for a in answers]
+    rows = [Answer(a.id, a.question or a.text, len(store.activity.of(a.id, "shown"))) for a in answers]
     rows.sort(key=lambda row: -row.hits)
     stale = {lesson.id for lesson in answers if lesson.attention == "stale"}
     return Answers([row for row in rows if row.hits][:RANKED], [row for row in rows if row.id in stale])

@@ -76,12 +76,12 @@ class Timeline:
         self.uses_model = settings.load(store.home).curator.uses_model
         # In these sessions a repeat could not have been noticed yet.
         waiting = NEEDS_MODEL if self.uses_model else NEEDS_OFFLINE
-        self.uncurated = set(store.sightings.sessions_with_messages(waiting))
+        self.uncurated = set(store.activity.sessions_with_messages(waiting))
         self.teachings: dict[str, list[tuple[str, float]]] = {name: [] for name in ids}  # session and time
-        for lesson_id, session, at in store.sightings.teachings(ids):
+        for lesson_id, session, at in store.activity.teachings(ids):
             self.teachings[lesson_id].append((session, self.clamped(session, at)))
         self._periods: dict[str, list[Period]] = {name: [] for name in ids}
-        for lesson_id, at, status in store.sightings.status_changes(ids):
+        for lesson_id, at, status in store.activity.status_changes(ids):
             periods = self._periods[lesson_id]
             is_open = bool(periods) and periods[-1][1] == inf
             if status == Status.ACTIVATED and not is_open:
@@ -128,7 +128,7 @@ class Timeline:
 def effect(store: Store, lesson: Lesson, timeline: Timeline | None = None) -> Effect:
     """Count a lesson's sessions and judge it. Pass one `timeline` when asking about many lessons."""
     timeline = timeline or Timeline(store, [lesson], lesson.project_id)
-    seen, taught = store.sightings.all_of(lesson.id), dict(timeline.teachings[lesson.id])
+    seen, taught = store.activity.all_of(lesson.id), dict(timeline.teachings[lesson.id])
     given = {*seen["shown"], *seen["warned"], *seen["blocked"]}
     active, restart = timeline.active_periods(lesson), guard_changed_at(lesson)
     first_active = active[0][0] if active else inf

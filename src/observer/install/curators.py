@@ -51,7 +51,7 @@ def missing(home: Home, curator: Curator) -> tuple[str, str] | None:
 
 
 def needs_address(home: Home, curator: Curator) -> bool:
-    return lacks_server(curator, credentials.afresh(home, curator.provider))
+    return lacks_server(curator, credentials.for_new_choice(home, curator.provider))
 
 
 def needs_model(home: Home, curator: Curator) -> bool:
@@ -61,11 +61,11 @@ def needs_model(home: Home, curator: Curator) -> bool:
 
 
 def _address(home: Home, curator: Curator) -> str:
-    return credentials.address(curator, credentials.afresh(home, curator.provider))
+    return credentials.address(curator, credentials.for_new_choice(home, curator.provider))
 
 
 def _shell_login(home: Home, curator: Curator) -> Login:
-    return find_login(curator, credentials.afresh(home, curator.provider))
+    return find_login(curator, credentials.for_new_choice(home, curator.provider))
 
 
 def _with_local_server(home: Home, curator: Curator) -> Curator:
@@ -130,10 +130,12 @@ def _cost(home: Home, curator: Curator, login: Login) -> str:
 
 def for_service(home: Home, curator: Curator) -> dict[str, str]:
     """Return the variables that the service needs to call a newly chosen curator as this shell does."""
-    return _for_service(home, curator, credentials.afresh(home, curator.provider))[0]
+    return _for_service(home, curator, credentials.for_new_choice(home, curator.provider))[0]
 
 
-def refreshed(home: Home, curator: Curator, agreed: Recipient | None, *, with_login: bool) -> dict[str, str]:
+def updated_for_service(
+    home: Home, curator: Curator, agreed: Recipient | None, *, with_login: bool
+) -> dict[str, str]:
     """Return the service's variables, updated from this shell unless that would change the recipient.
 
     With `with_login`, the client's profile in this shell becomes the one whose login is used.
@@ -147,7 +149,7 @@ def refreshed(home: Home, curator: Curator, agreed: Recipient | None, *, with_lo
     wanted, reached = _for_service(home, curator, given)
     changed = (name for name in stored | wanted if stored.get(name) != wanted.get(name))
     is_agreed = not agreed or agreed.includes(reached)
-    return wanted if is_agreed and any(map(credentials.is_about_the_call, changed)) else stored
+    return wanted if is_agreed and any(map(credentials.affects_calls, changed)) else stored
 
 
 def _for_service(
@@ -166,7 +168,7 @@ def prove(store: Store, curator: Curator, kept: dict[str, str] | None) -> str | 
     chosen, in_shell = replace(settings.load(store.home), curator=curator), _shell_login(store.home, curator)
     if kept is None or in_shell.obstacle:
         return in_shell.obstacle or _trial_call(store, chosen, in_shell)
-    login = find_login(curator, credentials.in_the_service(kept))
+    login = find_login(curator, credentials.service_environment(kept))
     failure = login.obstacle
     if not failure and login.recipient != in_shell.recipient:
         cause = f"the service would send to {login.recipient}, and this shell to {in_shell.recipient}"
@@ -179,7 +181,7 @@ def prove_service(store: Store) -> str | Failure | None:
     chosen, kept = settings.load(store.home, overrides=False), credentials.stored(store.home)
     if not chosen.curator.uses_model:
         return None
-    login = find_login(chosen.curator, credentials.in_the_service(kept))
+    login = find_login(chosen.curator, credentials.service_environment(kept))
     failure = consent.obstacle(store, chosen.curator, login)
     if not failure and (pause := budget.check(store, chosen.curator)):
         return f"It would send to {login.recipient}. No call was made. {pause.why}"

@@ -21,7 +21,7 @@ from observer.config.settings import Home, Settings
 from observer.core.errors import ObserverError
 from observer.core.model import Finding, Notice, Problem
 from observer.core.times import WEEK
-from observer.recall.session import memory_path
+from observer.recall.session import state_path
 from observer.store.store import Store
 
 CAPTURE, MCP = "capture", "mcp"  # the launcher's arguments, beside the agents' names
@@ -157,7 +157,7 @@ def _never_called(store: Store, in_use: list[Agent]) -> Iterator[Finding]:
     for name, title in {profile.name: profile.title for profile in in_use}.items():
         set_up_at = max(os.path.getmtime(profile.hooks_file()) for profile in in_use if profile.name == name)
         keys = store.sessions.latest_keys(name, max(set_up_at, time.time() - WEEK), _SILENT_SESSIONS)
-        was_called = any(os.path.exists(memory_path(str(store.home.root), key)) for key in keys)
+        was_called = any(os.path.exists(state_path(str(store.home.root), key)) for key in keys)
         if len(keys) == _SILENT_SESSIONS and not was_called:
             yield Notice(
                 f"The last {len(keys)} sessions of {title} got nothing from the hooks. Your organization's "

@@ -148,7 +148,7 @@ def _curator_step(home: Home, curator: Curator, *, has_read_terms: bool) -> Step
 
     is_news = bool(changed)
     if curator.uses_model and not changed:
-        reached = find_login(curator, credentials.afresh(home, curator.provider)).recipient
+        reached = find_login(curator, credentials.for_new_choice(home, curator.provider)).recipient
         is_news = reached != _look_up(home, partial(consent.agreed_recipient, curator=curator))
         is_news |= has_read_terms and not has_full_consent(home, curator)
     model = f", with {curator.model}" if curator.uses_model else ""
@@ -165,7 +165,7 @@ def _credential_steps(home: Home, chosen: Curator | None) -> list[Step]:
     else:
         agreed = _look_up(home, partial(consent.agreed_recipient, curator=curator))
         # Setting up a second profile must not move the curator to that profile's login.
-        wanted = curators.refreshed(home, curator, agreed, with_login=not _has_service(home))
+        wanted = curators.updated_for_service(home, curator, agreed, with_login=not _has_service(home))
     if wanted == kept:
         return []
     added = _listed([name for name, value in wanted.items() if kept.get(name) != value])
@@ -178,7 +178,7 @@ def _credential_steps(home: Home, chosen: Curator | None) -> list[Step]:
 
 
 def _listed(names: list[str]) -> str:
-    known = list(filter(credentials.is_about_the_call, names))
+    known = list(filter(credentials.affects_calls, names))
     others = [name for name in names if name not in known]
     return ", ".join(known + (others if len(others) <= 5 else [f"{len(others)} plain settings"]))
 

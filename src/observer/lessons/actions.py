@@ -239,7 +239,7 @@ def message(store: Store, name: str, done: ActionResult) -> str:
 def review_fingerprint(store: Store, lesson: Lesson) -> str:
     """Return a hash of what a reviewer sees: the lesson, its draft, its rivals and what it would replace."""
     # Not its confidence or version: one more quote from a running scan must not refuse a decision.
-    shown = [changes.values(lesson, part) for part in changes.PARTS if part != "confidence"]
+    shown = [changes.part_values(lesson, part) for part in changes.PARTS if part != "confidence"]
     others = [(other.id, other.status, documents.body(other)) for other in lifecycle.linked(store, lesson)]
     draft = drafts.draft_path(store, lesson)
     return str(digest(lesson.project_id, shown, draft.read_bytes() if draft.is_file() else b"", others))

@@ -136,7 +136,7 @@ class Ledger:
             lesson.decided = decided if lesson.active else {"status": NEVER}
             return
         lesson.former_ids = stored.former_ids
-        lesson.decided = dict(stored.decided or from_history(stored, self.store.history.of(lesson.id)))
+        lesson.decided = dict(stored.decided or stamps_from_history(stored, self.store.history.of(lesson.id)))
         is_untouched = _old_parts(stored, lesson).keys().isdisjoint({"status", "wording"})
         lesson.withheld = (action == "stale" and stored.active) or (stored.withheld and is_untouched)
         changed = _old_parts(as_shared(stored), as_shared(lesson)).keys() & PARTS.keys()
@@ -154,13 +154,13 @@ class Ledger:
             lesson.decided[part] = (place, self.now, 0) if self.actor == "user" else (*last[:2], last[2] + 1)
 
 
-def values(lesson: Lesson, part: str) -> list[object]:
+def part_values(lesson: Lesson, part: str) -> list[object]:
     return [getattr(lesson, name) for name in _UNDONE_PARTS[part]]
 
 
 def _old_parts(old: Lesson, new: Lesson) -> dict[str, dict[str, object]]:
     """Return the old attributes of each part that differs."""
-    changed = (part for part in _UNDONE_PARTS if values(old, part) != values(new, part))
+    changed = (part for part in _UNDONE_PARTS if part_values(old, part) != part_values(new, part))
     return {part: {name: getattr(old, name) for name in _UNDONE_PARTS[part]} for part in changed}
 
 
@@ -179,7 +179,7 @@ def as_shared(lesson: Lesson) -> Lesson:
     return replace(lesson, status=Status.ACTIVATED if lesson.withheld else lesson.status, attention="")
 
 
-def from_history(lesson: Lesson, history: Sequence[Change]) -> dict[str, Stamp]:
+def stamps_from_history(lesson: Lesson, history: Sequence[Change]) -> dict[str, Stamp]:
     """Return stamps for a lesson that was stored without any."""
     at = max((line.at for line in history if line.actor == "user" and line.action != "queue"), default=0.0)
     is_set = {"status": True, "wording": True, "scope": True, "guard": lesson.guard, "pin": lesson.pinned}

@@ -172,7 +172,7 @@ def _explain(
     forecasts = max([project for project in projects if not project[0].silenced] or projects, key=severity)
     worst = list(_Case)[severity(forecasts)]
     if worst is _Case.AS_SKILL:
-        if paths := ", ".join(map(str, drafts.paths(store, lesson))):
+        if paths := ", ".join(map(str, drafts.skill_paths(store, lesson))):
             return Arrival(worst.mode, worst.sentence.format(paths=paths), sure=True)
         owner = store.projects.get(lesson.project_id or "")
         is_disabled = owner and owner.enabled is False

@@ -34,7 +34,7 @@ class ForgetPlan(Struct):
     sessions: list[Session] = []
     raw_history: bool = False  # every event; lessons keep their quotes
     project_id: str | None = None
-    namesakes: list[Lesson] = []  # they have or had the same words, but were not made from these, and stay
+    same_words: list[Lesson] = []  # they have or had the same words, but were not made from these, and stay
 
 
 class ForgetJob(Struct):
@@ -90,7 +90,7 @@ def of_lesson(store: Store, lesson_id: str) -> ForgetPlan:
 def of_lessons(store: Store, ids: Iterable[str]) -> ForgetPlan:
     lessons = _with_derived(store, ids)
     words = Words(lesson.text for lesson in lessons)
-    return ForgetPlan(lessons, namesakes=_with_words(store, _others(store, lessons), words))
+    return ForgetPlan(lessons, same_words=_with_words(store, _others(store, lessons), words))
 
 
 def of_session(store: Store, name: str) -> ForgetPlan:
@@ -177,7 +177,7 @@ def findings(store: Store, _: Settings) -> Iterator[Finding]:
 
 def begin(store: Store, plan: ForgetPlan) -> None:
     """Record the job. From here on, `finish` can be killed and run again."""
-    store.meta.set("forgetting", ForgetJob(replace(plan, namesakes=[])))
+    store.meta.set("forgetting", ForgetJob(replace(plan, same_words=[])))
 
 
 def finish(store: Store, on_erased: Callable[[], object] = lambda: None) -> None:
@@ -249,7 +249,7 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
         erasure.remove_events(events)
         erasure.blank_contexts(contexts)
         erasure.blank_history(history)
-        store.files.clear_positions([*events.values(), *sessions])
+        store.files.clear_cursors([*events.values(), *sessions])
         for lesson in plan.lessons:
             store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
             store.lessons.remove(lesson.id)

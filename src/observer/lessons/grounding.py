@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from observer.core import matching, shell
 from observer.core.errors import ObserverError
-from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Route, Status
+from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Status, Workflow
 from observer.core.redact import excerpt
 from observer.core.text import one_line
 from observer.lessons import guard_rules
@@ -147,7 +147,7 @@ def ground(
         hits = _with_typed(hits)
     if proposal.kind is Kind.ANSWER:
         try:
-            lesson.files = fingerprint(ledger.store, project_id, proposal.files)
+            lesson.files = source_digests(ledger.store, project_id, proposal.files)
         except ObserverError:
             raise Ungrounded("its source files are not in the project") from None
         lesson.question = lesson.question or _short(hits[0].quote)
@@ -213,7 +213,7 @@ def _ground_workflow(lesson: Lesson, proposal: Proposal, hits: list[Hit], events
     if not kept or not all(any(not hit.in_output for hit in find(step, ran)) for step in steps):
         raise Ungrounded("it names a command that did not run")
     checked = any(hit.event.outcome == "passed" for hit in find(proposal.check, ran))
-    lesson.route = Route(
+    lesson.route = Workflow(
         documents.slug(proposal.name, ""),
         [documents.clean(step).removeprefix("$ ") for step in steps],
         _short(proposal.check) if checked else "",
@@ -241,7 +241,7 @@ def _evidence(hit: Hit, events: list[Event]) -> Evidence:
     return Evidence(hit.quote, role, event.session, event.at, message, before, event.key)
 
 
-def fingerprint(store: Store, project_id: str | None, names: list[str]) -> dict[str, str]:
+def source_digests(store: Store, project_id: str | None, names: list[str]) -> dict[str, str]:
     """Return the digests of these files, by their paths within the project."""
     project = store.projects.get(project_id) if project_id else None
     if project is None or not names:

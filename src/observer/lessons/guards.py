@@ -22,7 +22,7 @@ _WORD_RULES = ("commands", "without", "paths", "in_paths", "except_paths", "allo
 _DOES = {guards.WARN: "warns about {}", guards.ONCE: "refuses {} on the first try", guards.BLOCK: "blocks {}"}
 
 
-def settled(lesson: Lesson, typed: Guard) -> Guard:
+def completed(lesson: Lesson, typed: Guard) -> Guard:
     """Return the typed guard, checked. If it has no rules, it takes those of the present or suggested one."""
     known = lesson.guard or lesson.suggested_guard
     if known and not (typed.commands or typed.paths or typed.adds):
@@ -149,7 +149,7 @@ def set_guard(step: ActionContext) -> ActionResult:
     return ActionResult(lesson, describe(guard) if guard else "is off")
 
 
-def standing(guard: Guard | None, status: Status) -> str:
+def describe_state(guard: Guard | None, status: Status) -> str:
     """Describe what a guard does now. It is off unless its lesson is active."""
     if not guard or status is Status.ACTIVATED:
         return describe(guard) if guard else ""

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from observer.core import words
-from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Route, Status
+from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Status, Workflow
 from observer.core.text import counted
 from observer.core.times import local_date
 from observer.lessons import confidence, grounding, lifecycle
@@ -126,7 +126,7 @@ def add(
     sources: Sequence[str] = (),
     fields: dict[str, str] | None = None,
     fix: Fix | None = None,
-    route: Route | None = None,
+    route: Workflow | None = None,
 ) -> tuple[Lesson, Result]:
     """Queue a lesson in the user's own words."""
     with transaction(store) as ledger:
@@ -134,7 +134,7 @@ def add(
         lesson.source = documents.clean(", ".join(sources))
         lifecycle.set_fields(lesson, fields or {})
         if kind is Kind.ANSWER:
-            lesson.files = grounding.fingerprint(store, project_id, list(sources))
+            lesson.files = grounding.source_digests(store, project_id, list(sources))
             lesson.source = ", ".join(lesson.files)
         return submit(ledger, lesson, [])
 

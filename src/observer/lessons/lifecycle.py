@@ -141,7 +141,7 @@ def activate(ctx: ActionContext) -> ActionResult:
     ledger, store, lesson, keep_both = ctx.ledger, ctx.ledger.store, ctx.lesson, ctx.options.keep_both
     as_drafted(store, lesson)
     if lesson.kind is Kind.ANSWER:
-        lesson.files = grounding.fingerprint(store, lesson.project_id, list(lesson.files))
+        lesson.files = grounding.source_digests(store, lesson.project_id, list(lesson.files))
     others = superseded_by_accepting(store, lesson)
     if ctx.options.supersede_all:
         others += cross_scope_conflicts(store, lesson)
@@ -304,7 +304,7 @@ def edit(ctx: ActionContext) -> ActionResult:
         changes.append("scope changed")
     if options.sources:
         if lesson.kind is Kind.ANSWER:
-            lesson.files = grounding.fingerprint(store, lesson.project_id, list(options.sources))
+            lesson.files = grounding.source_digests(store, lesson.project_id, list(options.sources))
         lesson.source = documents.clean(", ".join(options.sources))
         changes.append("source changed")
     if options.pinned is not None and options.pinned != lesson.pinned:

@@ -63,18 +63,18 @@ def _merge_duplicates(ledger: Ledger, moved: Lesson) -> None:
             )
 
 
-def join_vanished_folders(store: Store) -> None:
+def join_removed_folders(store: Store) -> None:
     """Merge each placeholder project into the project that its folder or sessions were found to fit."""
 
     def join(placeholder: Project) -> None:
         if owner := store.projects.owner_of(placeholder):
             merge(store, placeholder, owner)
 
-    if joining := list(filter(store.projects.owner_of, store.projects.strays())):
+    if joining := list(filter(store.projects.owner_of, store.projects.placeholders())):
         with one_decision(store):
             store.database.in_turns(joining, join)
-    for placeholder in store.projects.strays():
-        if store.vanished.placed_at(placeholder.path):
+    for placeholder in store.projects.placeholders():
+        if store.removed_folders.placed_at(placeholder.path):
             _follow_sessions(store, placeholder)
 
 

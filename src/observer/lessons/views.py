@@ -17,8 +17,8 @@ from observer.core.model import (
     Kind,
     Lesson,
     Origin,
-    Route,
     Status,
+    Workflow,
     searched_text,
 )
 from observer.core.times import iso, iso_or_none
@@ -85,7 +85,7 @@ class LessonView(Struct, kw_only=True):
     guard: Guard | None
     suggested_guard: Guard | None
     fix: Fix | None
-    route: Route | None
+    route: Workflow | None
     files: list[str]
     stale: bool
     hits: int
@@ -141,7 +141,7 @@ def view(store: Store, lesson: Lesson) -> LessonView:
         "fields": {field.name: getattr(lesson, field.name) for field in FIELDS},
         "files": list(lesson.files),
         "stale": lesson.attention == "stale",
-        "hits": len(store.sightings.of(lesson.id, "shown")),
+        "hits": len(store.activity.of(lesson.id, "shown")),
         "in_review": lesson.in_review,
         "attention": ATTENTION.get(lesson.attention),
         "suggest_promote": lifecycle.wants_promotion(store, lesson),
@@ -170,7 +170,7 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         draft_text=drafted.text,
         seen=actions.review_fingerprint(store, lesson),
         draft_path=str(draft) if draft.exists() else None,
-        skill_paths=list(map(str, drafts.paths(store, lesson))),
+        skill_paths=list(map(str, drafts.skill_paths(store, lesson))),
         rivals=[view(store, rival) for rival in store.lessons.several(lesson.conflicts_with) if rival.live],
         supersedes=[] if lesson.active else _refs(lifecycle.superseded_by_accepting(store, lesson)),
         stays_beside=_refs(lifecycle.cross_scope_conflicts(store, lesson)),

@@ -11,7 +11,7 @@ from msgspec import to_builtins
 
 from observer.config import settings
 from observer.core.errors import ObserverError
-from observer.core.model import EventKind, Evidence, Fix, Kind, Lesson, Sighting, Status
+from observer.core.model import Activity, EventKind, Evidence, Fix, Kind, Lesson, Status
 from observer.core.project import Place
 from observer.core.redact import excerpt
 from observer.core.text import one_line
@@ -40,8 +40,8 @@ def search(store: Store, place: Place, query: str) -> list[dict[str, Any]]:
     else:
         found = store.lessons.find(where, limit=_MAX_RESULTS)
     fresh = [lesson for lesson in found if is_fresh(lesson.files, place.checkout)]
-    store.sightings.add(
-        Sighting(lesson.id, f"mcp-{secrets.token_hex(4)}", "shown", time.time()) for lesson in fresh
+    store.activity.add(
+        Activity(lesson.id, f"mcp-{secrets.token_hex(4)}", "shown", time.time()) for lesson in fresh
     )
     return [
         {"id": lesson.id, "kind": lesson.kind, "text": documents.as_given(lesson), "files": [*lesson.files]}
@@ -128,7 +128,7 @@ def propose(
         unverified = all(item.role == "agent" for item in evidence)
         lesson.source = "an agent's word, not found in the history" if unverified else ", ".join(files)
         if kind is Kind.ANSWER:
-            lesson.files = grounding.fingerprint(store, project.id, files)
+            lesson.files = grounding.source_digests(store, project.id, files)
         if kind is Kind.FIX and (failure := next((item for item in evidence if item.role == "tool"), None)):
             command, _, output = failure.message.partition("\n")
             lesson.fix = Fix(command, grounding.error_line(output))

@@ -57,7 +57,7 @@ class HookCall:
             append(f"{self._home}/observations.jsonl", lines)
 
     def _at_start(self) -> "Reply":
-        from observer.recall.session import SessionState, memory_path
+        from observer.recall.session import SessionState, state_path
 
         if not self._open_snapshot():
             return {}
@@ -66,7 +66,7 @@ class HookCall:
         inherited = None if source == "resume" else SessionState()
         if self._moment == spec.SUBAGENT and (parent := self._agent.forked_from(self._request)):
             subagent = "" if parent == self._session else parent
-            inherited = SessionState(memory_path(self._home, self._session, subagent))
+            inherited = SessionState(state_path(self._home, self._session, subagent))
             inherited.save()  # to release its lock
         if self._moment == spec.START and source != "compact":
             self._for_user.append(self._notice())
@@ -170,9 +170,9 @@ class HookCall:
         return self._selector
 
     def _state_path(self) -> str:
-        from observer.recall.session import memory_path
+        from observer.recall.session import state_path
 
-        return memory_path(self._home, self._session, str(self._request.get("agent_id") or ""))
+        return state_path(self._home, self._session, str(self._request.get("agent_id") or ""))
 
     def _render(self, lead: str, numbers: list[int], closing: str = "") -> str:
         """Put each lesson of a guard or a fix on its lead's line: a client may show only the first line.

@@ -6,7 +6,7 @@ import os
 _MAX_TRANSCRIPT_BYTES = 32 * 2**20  # searched in one call
 
 
-def memory_path(home: str, session_id: str, subagent_id: str = "") -> str:
+def state_path(home: str, session_id: str, subagent_id: str = "") -> str:
     """Return the file of a session's state. A subagent has its own context, and so its own file."""
     name = _file_name(session_id) + (f".{_file_name(subagent_id)}" if subagent_id else "")
     return os.path.join(home, "recall", "sessions", name)

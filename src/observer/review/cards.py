@@ -114,7 +114,7 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
         ("Skill goes to", ", ".join(shown.skill_paths)),
         *(("Would supersede", f"{old.id}  {old.text}") for old in shown.supersedes if old.id not in beside),
         ("Merged into", shown.merged_into),
-        ("Guard", guards.standing(shown.guard, shown.status)),
+        ("Guard", guards.describe_state(shown.guard, shown.status)),
         ("Suggested guard", suggested and f"refuse once: {guards.describe_rules(suggested)}"),
     ]
     return [(label, value) for label, value in found if value]

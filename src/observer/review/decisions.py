@@ -210,7 +210,7 @@ def _follow_up(store: Store, action: Action, lesson: Lesson) -> Action | None:
 
 def last(store: Store) -> LastDecision | None:
     """Return what `u` would undo. That is never an `add` or an import, whose undo deletes lessons."""
-    lines = store.history.last_lot()
+    lines = store.history.last_decision()
     if not lines or any(line.action not in ACTIONS for line in lines):
         return None
     action, ids = lines[0].action, list(dict.fromkeys(line.lesson_id for line in lines))

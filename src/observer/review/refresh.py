@@ -125,7 +125,7 @@ class Curation:
         """Update the state. Reading transcripts is slow, so it is done only on request and after a run."""
         with self._lock:
             sending, unsent = self._sending, self.state.unsent
-            is_running = bool(sending and sending.running) or backlog.is_held(self._home)
+            is_running = bool(sending and sending.running) or backlog.is_analyzing(self._home)
             if read_transcripts or (self.state.is_running and not is_running):
                 unsent = run(store, settings.load(self._home))
             failure = sending.error if sending and unsent.messages and not is_running else ""

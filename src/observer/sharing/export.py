@@ -14,7 +14,18 @@ from msgspec.structs import replace
 
 from observer.core import files, words
 from observer.core.errors import ObserverError
-from observer.core.model import EXPORTED, Evidence, Fix, Guard, Kind, Lesson, Project, Route, Status, digest
+from observer.core.model import (
+    EXPORTED,
+    Evidence,
+    Fix,
+    Guard,
+    Kind,
+    Lesson,
+    Project,
+    Status,
+    Workflow,
+    digest,
+)
 from observer.lessons import guard_rules, guards, intake, lifecycle
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents, drafts
@@ -197,7 +208,7 @@ def _parse(path: Path, text: str) -> Lesson:
     lesson.source = documents.clean(f"{blocks.FOLDER}/{path.name}")
     lesson.keywords = list(filter(None, map(documents.clean, documents.field_list(fields, "keywords"))))
     if kind is Kind.WORKFLOW:
-        lesson.route, lesson.english = Route(documents.slug(field("name"), "")), field("english")
+        lesson.route, lesson.english = Workflow(documents.slug(field("name"), "")), field("english")
         # Only these two keys: front matter can grant a skill tools, or give it hooks.
         head = f"name: {documents.skill_name(lesson)}\ndescription: {documents.quoted(lesson.text)}"
         lesson.document = f"---\n{head}\n---\n\n{content.strip()}\n"

@@ -34,7 +34,7 @@ class Scope:
 
     def clear_caches(self) -> None:
         """Call this once sessions have been placed: earlier answers may be wrong."""
-        self._placed = cache(self._store.vanished.placed)
+        self._placed = cache(self._store.removed_folders.placed)
         self._allowed: dict[tuple[str, str, str], bool] = {}
         self._disabled: dict[tuple[str, str, str], bool] = {}
 
@@ -106,7 +106,7 @@ class Scope:
         # A doubt about the folder that names a project covers the folders joined to it.
         doubted = [place.root, project.path] if project and not choice else [place.root]
         return projects.was_disabled_at(place.checkout, below="") or (
-            not place.origin and any(map(self._store.vanished.may_be_disabled, doubted))
+            not place.origin and any(map(self._store.removed_folders.may_be_disabled, doubted))
         )
 
     def _includes_project(self, project: Project) -> bool:
@@ -133,7 +133,7 @@ def _folded(path: str) -> str:
     return path.lower() if sys.platform == "darwin" else path
 
 
-class Source(NamedTuple):
+class Location(NamedTuple):
     """A file, or a folder with a glob for the paths in it that count."""
 
     root: Path
@@ -185,13 +185,13 @@ def _is_storable(path: str) -> bool:
     return path.isascii() or path.encode(errors="replace").decode() == path
 
 
-def watched(home: Home, settings: Settings) -> list[Source]:
+def watched(home: Home, settings: Settings) -> list[Location]:
     """The folders of every agent's profiles, the user's extra sources and our log."""
     agents = [
-        Source(Path(agent.folder(), name), glob)
+        Location(Path(agent.folder(), name), glob)
         for agent in profiles.known(home)
         for name, glob in agent.transcripts
     ]
     paths = settings.observe.extra_sources
-    extra = [Source(home.root / Path(path).expanduser(), "*.json*") for path in paths]
-    return [*agents, *extra, Source(home.rotated_observations), Source(home.observations)]
+    extra = [Location(home.root / Path(path).expanduser(), "*.json*") for path in paths]
+    return [*agents, *extra, Location(home.rotated_observations), Location(home.observations)]

@@ -110,7 +110,7 @@ class Ingester:
         if (
             self._is_sweep and projects.any_disabled()
         ):  # what was read may turn out to be a disabled project's
-            doubtful = self.store.files.of_projects([project.id for project in projects.strays()])
+            doubtful = self.store.files.of_projects([project.id for project in projects.placeholders()])
             starts |= {name: starts.get(name) for name in doubtful}
         self.tally.joined += removed_folders.place_unread(self.store, self.scope, starts)
         self.scope.clear_caches()
@@ -171,7 +171,7 @@ class Ingester:
             record.passed_over = list(dict.fromkeys(record.passed_over + barred))
             record.skipped_lines += batch.skipped_lines
             record.bytes_without_events += piece.cursor.offset - piece.start
-            if batch.events or batch.sightings:
+            if batch.events or batch.activity:
                 record.bytes_without_events = 0
             if barred:  # the open calls of a barred project must not be stored either
                 calls = state.open_calls.items()
@@ -269,9 +269,9 @@ class BatchWriter:
             store.events.rename(old_key, new_key)
         for message in store.retractions.in_session(state.session, list(batch.retracted)):
             store.retractions.retract({message: ""}, batch.retracted[message])
-        if batch.sightings:
-            store.sightings.add(batch.sightings)
-            store.sessions.remeasure(row.session for row in batch.sightings)
+        if batch.activity:
+            store.activity.add(batch.activity)
+            store.sessions.remeasure(row.session for row in batch.activity)
         return Stored(count, stored, barred)
 
     def _may_read_edit(self, edit: Event) -> bool:
@@ -288,7 +288,7 @@ class BatchWriter:
         return self._projects[folder, origin]
 
 
-def read_all(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
+def read_in_bulk(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
     """Read many transcripts, reporting the bytes done. A long scan uses a second process."""
     groups: list[dict[str, int]] = [{}]
     for name, size in sizes.items():
@@ -354,7 +354,7 @@ def _help(pipe: Connection, home: Home, settings: Settings, named: bool, only: s
             pipe.send(ingester.tally)
 
 
-def read(store: Store, settings: Settings) -> None:
+def read_own_log(store: Store, settings: Settings) -> None:
     """Read the hooks' observations.jsonl, so that reports are right without the daemon. Rotate a long one."""
     ingester, log = Ingester(store, settings, Scope(store, settings)), store.home.observations
     ingester.read_all([str(store.home.rotated_observations), str(log)])

@@ -15,7 +15,7 @@ from observer.agents.instruction_files import INSTRUCTION_FILES
 from observer.agents.spec import AGENTS
 from observer.core import times
 from observer.core.edits import Edit
-from observer.core.model import Event, EventKind, Outcome, Sighting, digest
+from observer.core.model import Activity, Event, EventKind, Outcome, digest
 from observer.core.project import normal_origin
 from observer.core.redact import excerpt, redact
 from observer.sources import command_output, typed_text
@@ -116,7 +116,7 @@ class Batch(Struct):
     events: dict[int, Event] = {}
     places: dict[str, tuple[str, str]] = {}  # a session's folder and origin, where not the whole file's
     renames: list[tuple[int, int]] = []
-    sightings: list[Sighting] = []
+    activity: list[Activity] = []
     retracted: dict[int, str] = {}  # the keys of messages, each with the reason
     barred: set[str] = set()  # folders that a session moved into, and that may not be read
     clues: Clues = field(default_factory=Clues)

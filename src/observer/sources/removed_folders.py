@@ -55,10 +55,10 @@ def place_unread(store: Store, scope: Scope, transcripts: dict[str, Start | None
     """Place sessions before they are read, by searching their transcripts. A start may be known already."""
     if not transcripts:
         return []
-    placeholders = {project.id for project in store.projects.strays()}
+    placeholders = {project.id for project in store.projects.placeholders()}
     if all(project.id in placeholders and not project.enabled for project in store.projects.all()):
         return []
-    projects_stamp, searched, stamps = _projects_stamp(store), store.vanished.searched(), {}
+    projects_stamp, searched, stamps = _projects_stamp(store), store.removed_folders.searched(), {}
     found: dict[tuple[str, str], Clues] = defaultdict(Clues)
     existing: dict[Place, list[tuple[Start, int]]] = defaultdict(list)
     for name, known in transcripts.items():
@@ -83,7 +83,7 @@ def place_unread(store: Store, scope: Scope, transcripts: dict[str, Start | None
     rivals = {place.origin or place.git_dir: place for place in existing if not store.projects.find(place)}
     placer = _Placer(store, [_Repository(place, None) for place in rivals.values()])
     joined = placer.place([_Session(*key, clues) for key, clues in found.items()])
-    store.vanished.note_searched(stamps)
+    store.removed_folders.note_searched(stamps)
     return joined
 
 
@@ -93,13 +93,13 @@ def note_session(store: Store, scope: Scope, start: Start, clues: Clues) -> None
         place, is_new = scope.place(start.folder, start.origin), False
         if start.folder.startswith("/") and not place.in_git:
             clues.origins.add(place.origin)
-            is_new = store.vanished.place(session.key, Placed(start.folder))
-        store.vanished.add_clues(session.id, clues.identifying(), is_new=is_new)
+            is_new = store.removed_folders.place(session.key, Placed(start.folder))
+        store.removed_folders.add_clues(session.id, clues.identifying(), is_new=is_new)
 
 
 def place_stored(store: Store) -> list[Joined]:
     """Place the stored sessions that are new or have new clues; all of them if the projects have changed."""
-    stamp, due = _projects_stamp(store), store.vanished.due()
+    stamp, due = _projects_stamp(store), store.removed_folders.due()
     is_same = store.meta.get("placed_at") == stamp
     if is_same and not due:
         return []
@@ -114,13 +114,13 @@ def place_stored(store: Store) -> list[Joined]:
         joined += placer.place([session for session in sessions if not session.clues.origins])
         # A placed session's commits may place another.
         sessions = _stored_sessions(store, _sharing_clues(store, placer.newly_placed))
-    store.vanished.clear_due(max(due, default=0))
+    store.removed_folders.clear_due(max(due, default=0))
     store.meta.set("placed_at", stamp)
     return joined
 
 
 def _stored_sessions(store: Store, ids: Iterable[int] | None) -> list[_Session]:
-    stored = store.vanished.clues(ids)
+    stored = store.removed_folders.clues(ids)
     sizes = Counter(folder for _, folder in stored)
     sessions = [_Session(key, folder, Clues.of_stored(pairs)) for (key, folder), pairs in stored.items()]
     # The largest folder names a new project.
@@ -131,12 +131,12 @@ def _sharing_clues(store: Store, sessions: list[_Session]) -> list[int]:
     """The ids of the unplaced sessions that these sessions' clues may bear on."""
     commits = {commit[:SHORT_HASH] for session in sessions for commit in session.hashes}
     folders = {session.folder for session in sessions if session.hashes or session.clues.origins}
-    return store.vanished.unplaced_sharing(commits, folders) if folders else []
+    return store.removed_folders.unplaced_sharing(commits, folders) if folders else []
 
 
 def _projects_stamp(store: Store) -> int:
     """A hash that changes when a session might fit another project than before."""
-    placeholders = {project.id for project in store.projects.strays()}
+    placeholders = {project.id for project in store.projects.placeholders()}
     real = [project for project in store.projects.all() if project.id not in placeholders]
     origins = sorted(key for key in store.projects.by_key() if key.startswith("origin:"))
     return digest([(project.id, project.path, project.enabled is False) for project in real], origins)
@@ -152,8 +152,8 @@ def _place_in_existing(store: Store, place: Place, starts: list[tuple[Start, int
         project, evidence = (named, BY_ORIGIN) if named else (former, BY_AGE)
         if project and project != present and not place.submodule and (named or written_ns < made_ns):
             placed = Placed(start.folder, project.id, "", evidence)
-            if store.vanished.placed(start.session) != placed:
-                store.vanished.place(start.session, placed)
+            if store.removed_folders.placed(start.session) != placed:
+                store.removed_folders.place(start.session, placed)
 
 
 class _Repository:
@@ -215,7 +215,9 @@ class _Placer:
         for repository in [*self._repositories.values(), *self._rivals]:
             for commit in git.commits_among(repository.place.git_dir, hashes):
                 holders[commit].add(repository.id)
-        for short, project_id in self._store.vanished.projects_naming(name[:SHORT_HASH] for name in hashes):
+        for short, project_id in self._store.removed_folders.projects_naming(
+            name[:SHORT_HASH] for name in hashes
+        ):
             if project_id not in self._repositories:
                 named[short].add(project_id)
         return {commit: holders.get(commit) or named[commit[:SHORT_HASH]] for commit in hashes}
@@ -256,12 +258,15 @@ class _Placer:
                 self._end_join(root, followed, news)
             joined = None if followed else self._join(folder, root, fits)
             if suspect and not self._followed(root):  # the doubt outlives its transcript
-                self._store.vanished.save(root, suspect)
+                self._store.removed_folders.save(root, suspect)
             return joined
 
     def _place_session(self, session: _Session, fits: set[str], evidence: str) -> Placed | None:
         """Store where a session belongs, and return that if it is new."""
-        earlier, stored = self._store.vanished.placed(session.key), self._store.sessions.get(session.key)
+        earlier, stored = (
+            self._store.removed_folders.placed(session.key),
+            self._store.sessions.get(session.key),
+        )
         # A join that is stored stays, unless the session names the origin of another project.
         is_settled = stored and not self._projects.is_placeholder(stored.project_id)
         placed, origins = Placed(session.folder), session.clues.known_origins()
@@ -275,9 +280,9 @@ class _Placer:
                 project = self._projects.ensure(locate(session.folder, placed.origin))
                 placed = Placed(session.folder, project.id, "", BY_ORIGIN)
         if placed != earlier and (session.folder or placed.evidence):
-            self._store.vanished.place(session.key, placed)
+            self._store.removed_folders.place(session.key, placed)
         if stored and placed.project_id not in ("", stored.project_id):
-            self._store.vanished.move(session.key, placed.project_id)
+            self._store.removed_folders.move(session.key, placed.project_id)
         if not placed.evidence or placed == earlier:
             return None
         self.newly_placed.append(session)
@@ -287,7 +292,7 @@ class _Placer:
         """Return the id of a disabled repository that a session without sure evidence may have worked in."""
         local = self._repositories
         disabled = [id for id in local if local[id].is_disabled]
-        seen = {placed.project_id for placed in self._store.vanished.placed_at(folder)}.union(*fits)
+        seen = {placed.project_id for placed in self._store.removed_folders.placed_at(folder)}.union(*fits)
         for id in disabled:
             if id in seen or any(map(local[id].resembles, sessions)):
                 return id
@@ -308,11 +313,11 @@ class _Placer:
         is_chosen = project.path == root and self._projects.choice(project) is not None
         if not is_chosen and any(project.id not in ids for ids in news):
             self._projects.remove_key(f"path:{root}")
-            self._store.vanished.save(root, project.id)
+            self._store.removed_folders.save(root, project.id)
 
     def _join(self, folder: str, root: str, fits: list[set[str]]) -> Joined | None:
         """Join a folder to a project, if all its sessions with evidence fit that one."""
-        projects, placed = self._projects, self._store.vanished.placed_at(folder)
+        projects, placed = self._projects, self._store.removed_folders.placed_at(folder)
         project = projects.get(placed[0].project_id) if len({row.project_id for row in placed}) == 1 else None
         if not project or any(project.id not in ids for ids in fits):
             return None
@@ -321,7 +326,7 @@ class _Placer:
         evidence = min((row.evidence for row in placed), key=(BY_LIST, BY_ORIGIN, BY_COMMIT, BY_AGE).index)
         projects.remember_folders(project.id, [root])
         if root != project.path:
-            self._store.vanished.save(root, project.id, evidence)
+            self._store.removed_folders.save(root, project.id, evidence)
         return Joined(root, project.path, evidence)
 
 
@@ -357,13 +362,13 @@ def notices(store: Store, settings: Settings) -> Iterator[Notice]:
 def unplaced(store: Store, settings: Settings) -> dict[str, str]:
     """The removed folders that no project has taken, each with the command that would join it to one."""
     projects, scope = store.projects, Scope(store, settings, named=True)
-    placeholders, sessions = projects.strays(), store.sessions.count_by_project()
+    placeholders, sessions = projects.placeholders(), store.sessions.count_by_project()
     targets = [known for known in projects.all() if known not in placeholders and known.enabled is not False]
     targets.sort(key=lambda target: not os.path.isdir(target.path))
     by_size = sorted(placeholders, key=lambda project: -sessions.get(project.id, 0))
     read = [project.path for project in by_size if project.id in sessions]
     found = {}
-    for folder in dict.fromkeys(read + store.vanished.unplaced()) if targets else ():
+    for folder in dict.fromkeys(read + store.removed_folders.unplaced()) if targets else ():
         project = projects.find(scope.place(folder, ""))
         if (not project or project in placeholders) and not os.path.isdir(folder) and not scope.bars(folder):
             named = next((target for target in targets if is_named_after(folder, target.path)), None)

@@ -72,7 +72,7 @@ class History(Table):
     def last_undoable(self, lesson_id: str) -> Undoable | None:
         return next(iter(self._undoable("lesson_id = ?", lesson_id, limit=1)), None)
 
-    def last_lot(self) -> list[Undoable]:
+    def last_decision(self) -> list[Undoable]:
         """Return the last line of each action in the user's last undoable decision, newest first."""
         lines: dict[str, Undoable] = {}
         for last in self._undoable("true", limit=1):
@@ -192,7 +192,7 @@ class Erasure(Table):
     def remove_sessions(self, keys: list[str]) -> None:
         ids = f"IN (SELECT id FROM sessions WHERE key {IN_LIST})"
         self._db.run(f"DELETE FROM tallies WHERE session_id {ids}", listed(keys))
-        self._db.run(f"DELETE FROM sightings WHERE session {IN_LIST}", listed(keys))
+        self._db.run(f"DELETE FROM activity WHERE session {IN_LIST}", listed(keys))
         self._db.run(f"DELETE FROM sessions WHERE key {IN_LIST}", listed(keys))
 
     def contexts_with(self, matches: Matches) -> list[tuple[bool, bool, int]]:

@@ -117,12 +117,12 @@ class Events(Table):
             _INSERT,
             [
                 (e.key, session.id, e.kind, e.at, e.text, e.tool, e.outcome, e.output, e.exit_code,
-                 e.duration_ms, e.tokens, e.expected_cost, e.actual_cost, int(e.secondhand), stage, read_at)
+                 e.duration_ms, e.tokens, e.expected_cost, e.actual_cost, int(e.from_log), stage, read_at)
                 for e in events
                 if e.key not in tombstoned
             ],
         )  # fmt: skip
-        has_log_events = session.has_log_events or any(event.secondhand for event in events)
+        has_log_events = session.has_log_events or any(event.from_log for event in events)
         if changed:
             times = [event.at for event in events]
             self._db.run(

@@ -150,7 +150,7 @@ class Lessons(Table):
     def remove(self, lesson_id: str) -> None:
         number = self._db.value("DELETE FROM lessons WHERE id = ? RETURNING number", lesson_id)
         self._db.run("DELETE FROM lesson_words WHERE rowid = ?", number)
-        for table in ("wordings", "evidence", "history", "sightings"):
+        for table in ("wordings", "evidence", "history", "activity"):
             self._db.run(f"DELETE FROM {table} WHERE lesson_id = ?", lesson_id)
 
     def unpublished(self) -> list[Lesson]:
@@ -241,7 +241,7 @@ def sessions_by_lesson(database: Database) -> dict[str, int]:
 def recurring_fixes(database: Database) -> set[str]:
     """Return the active fixes whose failure was seen in more than one session."""
     # Two sessions settle it, however many there are.
-    broken = "SELECT session FROM sightings WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
+    broken = "SELECT session FROM activity WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
     sessions = f"SELECT session FROM evidence WHERE lesson_id = lessons.id UNION SELECT * FROM ({broken})"
     fixes = "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix'"
     return set(database.column(f"{fixes} AND (SELECT count(*) FROM ({sessions})) > 1"))

@@ -215,7 +215,7 @@ CREATE TABLE related_projects (
 ) WITHOUT ROWID;
 
 -- See upgrade.py.
-INSERT INTO meta SELECT value, 'true' FROM json_each('["exceptions_due", "format_3_repairs_due"]')
+INSERT INTO meta SELECT value, 'true' FROM json_each('["exceptions_due", "upgrade_due"]')
     WHERE (SELECT user_version FROM pragma_user_version) > 0;
 DELETE FROM boilerplate WHERE kind = 'a front end''s wrapper';
 INSERT INTO meta SELECT 'restoring_due', 'true'
@@ -232,6 +232,7 @@ DROP TRIGGER guard_insert;
 DROP TRIGGER guard_update;
 DROP TRIGGER guard_delete;
 DROP TABLE guard_versions;
+ALTER TABLE sightings RENAME TO activity;
 
 -- The values that each part of a lesson had before a line of its history. The part '*' is a whole lesson.
 ALTER TABLE history RENAME COLUMN batch TO action_id;

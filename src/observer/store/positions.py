@@ -102,7 +102,7 @@ class Files(Table):
     def remove(self, path: str) -> None:
         self._db.run("DELETE FROM files WHERE path = ?", path)
 
-    def clear_positions(self, sessions: list[str]) -> None:
+    def clear_cursors(self, sessions: list[str]) -> None:
         """A cursor holds the text of unfinished calls. Without one, the file is read from its start."""
         self._db.run(
             "UPDATE files SET position = x'' WHERE EXISTS (SELECT 1 FROM json_each(files.sessions) "

@@ -184,7 +184,7 @@ class Projects(Table):
         Meta(self._db).set("enable_all", enabled)
         self._db.run("UPDATE projects SET enabled = NULL WHERE enabled")
 
-    def strays(self) -> list[Project]:
+    def placeholders(self) -> list[Project]:
         """Placeholder projects: a folder that was already gone, with no origin and no setting."""
         rows = self._db.rows(f"{_SELECT} WHERE {_PLACEHOLDER} ORDER BY length(path) DESC")
         return [_project(row) for row in rows]
@@ -292,7 +292,7 @@ class Placed(NamedTuple):
     evidence: str = ""
 
 
-class VanishedFolders(Table):
+class RemovedFolders(Table):
     """Sessions whose folder is not on this machine, and the project that each was found to fit."""
 
     def placed(self, session: str) -> Placed | None:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Self
 
 from observer.config.settings import Home
+from observer.store.activity import ActivityLog
 from observer.store.calls import Calls, Consents
 from observer.store.changes import History
 from observer.store.database import Database, Meta
 from observer.store.events import Events, Retractions, Sessions
 from observer.store.lessons import Lessons, Outputs
 from observer.store.positions import Files
-from observer.store.projects import Projects, VanishedFolders
-from observer.store.sightings import Sightings
+from observer.store.projects import Projects, RemovedFolders
 
 
 class Store:
@@ -32,8 +32,8 @@ class Store:
         self.projects = Projects(database)
         self.retractions = Retractions(database)
         self.sessions = Sessions(database)
-        self.sightings = Sightings(database)
-        self.vanished = VanishedFolders(database)
+        self.activity = ActivityLog(database)
+        self.removed_folders = RemovedFolders(database)
 
     def __enter__(self) -> Self:
         return self

@@ -226,7 +226,7 @@ def _keep_local_state(lesson: Lesson, stored: Lesson) -> None:
     for name in changes.LOCAL:
         setattr(lesson, name, getattr(stored, name))
     is_still_stale = stored.attention == "stale" and all(
-        changes.values(changes.as_shared(stored), part) == changes.values(lesson, part)
+        changes.part_values(changes.as_shared(stored), part) == changes.part_values(lesson, part)
         for part in ("status", "wording")
     )
     if is_still_stale:

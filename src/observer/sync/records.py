@@ -62,7 +62,7 @@ def read(store: Store, ids: list[str] | None = None) -> list[Record]:
     found = []
     for lesson in sorted(lessons, key=attrgetter("id")):
         history = histories.get(lesson.id, [])
-        decided = dict(sorted((lesson.decided or changes.from_history(lesson, history)).items()))
+        decided = dict(sorted((lesson.decided or changes.stamps_from_history(lesson, history)).items()))
         quotes = (replace(quote, confirmed=bool(quote.confirmed)) for quote in evidence.get(lesson.id, []))
         record = Record(
             replace(changes.as_shared(lesson), decided=decided, **_LOCAL_BLANKED),
@@ -114,7 +114,9 @@ def merge(ours: Record, theirs: Record) -> Record:
 def _rank(lesson: Lesson, part: str) -> tuple[changes.Stamp, int, bytes]:
     """Where nobody has decided, the fuller version wins: any rule will do that all machines share."""
     # A default of 0 is 0.0 once it has been stored.
-    values = [float(value) if isinstance(value, int) else value for value in changes.values(lesson, part)]
+    values = [
+        float(value) if isinstance(value, int) else value for value in changes.part_values(lesson, part)
+    ]
     content = msgspec.json.encode(values, order="sorted")
     return lesson.decided.get(part, changes.NEVER), len(content), content
 

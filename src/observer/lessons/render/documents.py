@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from observer.core.errors import ObserverError
-from observer.core.model import TOLD, Kind, Lesson, LessonField, Route
+from observer.core.model import TOLD, Kind, Lesson, LessonField, Workflow
 from observer.core.redact import MASK, redact
 from observer.core.text import one_line, without_invisible
 
@@ -130,9 +130,9 @@ def skill_name(lesson: Lesson) -> str:
     return slug((lesson.route and lesson.route.name) or lesson.english or lesson.text, "workflow")
 
 
-def missing_from(route: Route | None) -> str:
+def missing_from(route: Workflow | None) -> str:
     """Return a sentence on what a workflow lacks to become a skill, if anything."""
-    route = route or Route()
+    route = route or Workflow()
     needed = {
         "a check that passed": route.check,
         "the failure that it avoids": route.avoids,
@@ -147,7 +147,7 @@ def skill_marker(lesson: Lesson) -> str:
 
 
 def _skill(lesson: Lesson) -> str:
-    route = lesson.route or Route()
+    route = lesson.route or Workflow()
     description = one_line(f"{lesson.text} {f'Use when: {lesson.trigger}' if lesson.trigger else ''}")[:1000]
     sections = {
         "Steps": "\n".join(f"{number}. {_code(step)}" for number, step in enumerate(route.steps, 1)),

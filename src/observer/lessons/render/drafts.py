@@ -82,7 +82,7 @@ def sync_files(store: Store, lesson: Lesson) -> None:
             remove(store, path)
 
 
-def paths(store: Store, lesson: Lesson) -> list[Path]:
+def skill_paths(store: Store, lesson: Lesson) -> list[Path]:
     """Return where a workflow's skill is, or would go."""
     project = store.projects.get(lesson.project_id) if lesson.project_id else None
     root = Path(project.path) if project else Path.home()
@@ -107,7 +107,7 @@ def paths(store: Store, lesson: Lesson) -> list[Path]:
 
 
 def sync_skills(store: Store, lesson: Lesson) -> None:
-    wanted = paths(store, lesson) if lesson.active else []
+    wanted = skill_paths(store, lesson) if lesson.active else []
     for path in (Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "skill"):
         if not _is_marked(path, lesson):
             store.outputs.remove(str(path))

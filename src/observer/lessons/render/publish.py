@@ -99,17 +99,17 @@ def _render_spare(store: Store) -> bytes:
     return msgspec.json.encode(_Spare(lessons, wordings, SpareProjects(store.database).read(owners), blocks))
 
 
-def is_checked(store: Store) -> bool:
+def is_spare_checked(store: Store) -> bool:
     return bool(store.meta.get("spare_checked"))
 
 
 def _restore_if_lost(store: Store) -> None:
     """Fill a new database from the spare copy. It runs once, before the copy is first written over."""
-    if is_checked(store):
+    if is_spare_checked(store):
         return
     home, now = store.home, time.time()
     with store.transaction():
-        is_empty = not is_checked(store) and not any(store.lessons.count_by_status().values())
+        is_empty = not is_spare_checked(store) and not any(store.lessons.count_by_status().values())
         # Release 0.2 kept no copy, only the instinct files.
         if is_empty and (home.spare.exists() or any(home.instincts.glob("*/*.md"))):
             spare = _read_spare(store)
@@ -153,7 +153,7 @@ def _read_spare(store: Store) -> _Spare:
         return _Spare()
 
 
-def about(lessons: list[Lesson]) -> str:
+def note_about(lessons: list[Lesson]) -> str:
     """Return the line that tells a session's user what was noted from their messages."""
     # A repeat of an active lesson goes first: it is the one that calls for something new.
     first, *others = sorted(lessons, key=lambda lesson: not lesson.active)
@@ -170,7 +170,7 @@ def about(lessons: list[Lesson]) -> str:
     return f"{line} ({len(others)} more in `observer review`)" if others else line
 
 
-def leave(store: Store, session: str, line: str) -> None:
+def leave_note(store: Store, session: str, line: str) -> None:
     files.replace(Path(note_path(str(store.home.root), session)), f"observer: {visible(one_line(line))}")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from observer.core.model import Event, Outcome, Sighting, digest
+from observer.core.model import Activity, Event, Outcome, digest
 from observer.sources.lines import read_companion
 from observer.sources.reader import Reader, outcome_of, tool_kind
 from observer.store.projects import HASHED
@@ -72,8 +72,8 @@ class Observations(Reader):
     def take(self, record: Line, raw: bytes) -> Event | None:
         self.move_clock(record.ts or record.timestamp)
         if record.event in _HOOK_EVENTS:
-            self.batch.sightings += [
-                Sighting(lesson, record.session, record.event, self.state.at) for lesson in record.lessons
+            self.batch.activity += [
+                Activity(lesson, record.session, record.event, self.state.at) for lesson in record.lessons
             ]
             return None
         identity = record.id or self._identity(raw)
@@ -86,7 +86,7 @@ class Observations(Reader):
         else:
             raise ValueError("its `event` is neither message nor tool")
         if event:
-            event.secondhand = not record.id or event.kind == "user"
+            event.from_log = not record.id or event.kind == "user"
         return event
 
     def _identity(self, raw: bytes) -> str:

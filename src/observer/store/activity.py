@@ -3,41 +3,41 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from observer.core.model import Event, EventKind, Sighting
+from observer.core.model import Activity, Event, EventKind
 from observer.store.database import IN_LIST, Table, listed
 from observer.store.events import Session
 
 _KEEP_LATEST = "ON CONFLICT DO UPDATE SET at = max(at, excluded.at)"
 
 
-class Sightings(Table):
-    def add(self, rows: Iterable[Sighting]) -> None:
+class ActivityLog(Table):
+    def add(self, rows: Iterable[Activity]) -> None:
         self._db.run_many(
-            f"INSERT INTO sightings SELECT id, ?, ?, ? FROM lessons WHERE id = ? {_KEEP_LATEST}",
+            f"INSERT INTO activity SELECT id, ?, ?, ? FROM lessons WHERE id = ? {_KEEP_LATEST}",
             [(row.session, row.what, row.at, row.lesson_id) for row in rows],
         )
 
-    def add_measured(self, rows: Iterable[Sighting]) -> None:
+    def add_measured(self, rows: Iterable[Activity]) -> None:
         """Like `add`, but skip a session that was forgotten while it was being measured."""
         self._db.run_many(
-            "INSERT INTO sightings SELECT lessons.id, key, ?, ? FROM lessons, sessions "
+            "INSERT INTO activity SELECT lessons.id, key, ?, ? FROM lessons, sessions "
             f"WHERE lessons.id = ? AND key = ? {_KEEP_LATEST}",
             [(row.what, row.at, row.lesson_id, row.session) for row in rows],
         )
 
     def clear(self, lesson_ids: Iterable[str], *whats: str) -> None:
-        sql = f"DELETE FROM sightings WHERE lesson_id {IN_LIST} AND what {IN_LIST}"
+        sql = f"DELETE FROM activity WHERE lesson_id {IN_LIST} AND what {IN_LIST}"
         self._db.run(sql, listed(lesson_ids), listed(whats))
 
     def of(self, lesson_id: str, what: str) -> dict[str, float]:
         """Return the sessions in which this happened to the lesson, each with the last time."""
-        sql = "SELECT session, at FROM sightings WHERE lesson_id = ? AND what = ?"
+        sql = "SELECT session, at FROM activity WHERE lesson_id = ? AND what = ?"
         return dict(self._db.rows(sql, lesson_id, what))
 
     def all_of(self, lesson_id: str) -> defaultdict[str, dict[str, float]]:
         """Return the result of `of` for every `what`."""
         found: defaultdict[str, dict[str, float]] = defaultdict(dict)
-        sql = "SELECT what, session, at FROM sightings WHERE lesson_id = ?"
+        sql = "SELECT what, session, at FROM activity WHERE lesson_id = ?"
         for what, session, at in self._db.rows(sql, lesson_id):
             found[what][session] = at
         return found
@@ -45,7 +45,7 @@ class Sightings(Table):
     def guard_results(self) -> list[tuple[str, str, str]]:
         """Return lesson, session and result, wherever the hook found a call that met a guard."""
         return self._db.rows(
-            "SELECT lesson_id, session, what FROM sightings WHERE what IN ('warned', 'blocked', 'insisted') "
+            "SELECT lesson_id, session, what FROM activity WHERE what IN ('warned', 'blocked', 'insisted') "
             "AND lesson_id IN (SELECT id FROM lessons)"
         )
 
