@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from observer.core import edits, matching
+from observer.core import edits, matching, shell
 from observer.core.errors import UsageError
 from observer.core.model import Guard, Kind, Lesson
 from observer.lessons import guard_rules
@@ -80,6 +80,8 @@ def meets(command, line, text="Ask me first.", without=()):
 )
 def test_a_command_is_met_in_its_everyday_spellings(rule, forbidden, harmless):
     assert [meets(rule, line) for line in (rule, forbidden, harmless)] == [True, True, False]
+    # The hook finds the rule by this word.
+    assert matching.required_subcommand(shell.wrapper_layers(shell.rule_words(rule))[-1][1]) in forbidden
 
 
 @pytest.mark.parametrize(

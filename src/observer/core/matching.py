@@ -76,6 +76,13 @@ def _arguments_match(rule: list[str], words: list[str]) -> bool:
     return all(has([program, *command[1:]], rest, word) for word in rule[len(command) :])
 
 
+def required_subcommand(rule: list[str]) -> str:
+    """Return the subcommand of a rule without wrappers, if every match spells it out."""
+    program, subcommand, *_ = *rule, ""
+    has_synonym = subcommand in _SYNONYMS.get(program, {}).values() or "*" in program
+    return subcommand if subcommand.isalpha() and not has_synonym else ""
+
+
 def leading(words: list[str]) -> list[str]:
     """Return the program and its subcommands: the words before the first flag."""
     return words[: next((index for index, word in enumerate(words) if word.startswith("-")), len(words))]

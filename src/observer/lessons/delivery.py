@@ -170,7 +170,7 @@ def _explain(
         return max(forecast.case_of(key).severity for forecast in forecasts)
 
     forecasts = max([project for project in projects if not project[0].silenced] or projects, key=severity)
-    worst = list(_Case)[severity(forecasts)]
+    worst = max((forecast.case_of(key) for forecast in forecasts), key=lambda case: case.severity)
     if worst is _Case.AS_SKILL:
         if paths := ", ".join(map(str, drafts.skill_paths(store, lesson))):
             return Arrival(worst.mode, worst.sentence.format(paths=paths), sure=True)

@@ -30,12 +30,12 @@ import msgspec
 from observer.agents import instruction_files
 from observer.agents.spec import AGENTS, BLOCK_START
 from observer.config import settings
-from observer.core import shell, words
+from observer.core import matching, shell, words
 from observer.core.model import TAUGHT_KINDS, TOLD, Guard, Kind, Lesson, Status, recalled_text
 from observer.core.text import one_line
 from observer.lessons import guard_rules
 from observer.lessons.render import blocks, documents
-from observer.recall import selection, snapshot
+from observer.recall import guards, selection, snapshot
 from observer.recall.snapshot import GLOBAL
 from observer.store.lessons import Filter, recurring_fixes, sessions_by_lesson
 from observer.store.store import Store
@@ -172,13 +172,23 @@ def _rule_tables(lessons: list[Lesson]) -> dict[str, Any]:
         scope = Guard(commands=tuple(lesson.when_commands), paths=tuple(lesson.when_paths))
         for table, guard in (("guards", lesson.guard), ("scopes", scope)):
             if guard and (guard.commands or guard.paths or guard.adds):
-                _, commands, globs, text = rules = guard_rules.compiled(guard)
-                # A text rule is looked up by its paths. Without any, it may concern every call.
-                within = (text[2] or [("", "**")]) if text else ()
-                required = dict.fromkeys(rule[0] for rule in (*commands, *globs, *within))
+                rules = guard_rules.compiled(guard)
                 encoded[table][number] = marshal.dumps((lesson.id, rules), _VERSION)
-                tables[f"{table}:{project}"] += [(part, number) for part in required]
+                tables[f"{table}:{project}"] += [(text, number) for text in _index_texts(rules)]
     return {**tables, **encoded}
+
+
+def _index_texts(rules: "guards.Rules") -> list[str]:
+    """Return texts of which one is in the command or the paths of every call that meets the rules."""
+    _, commands, globs, text_rule = rules
+    # By the subcommand if possible, so that `git status` loads nothing for a rule on `git push`.
+    texts = [
+        matching.required_subcommand(shell.wrapper_layers(rule)[-1][1]) or program
+        for program, rule, _, _ in commands
+    ]
+    if text_rule:
+        globs += text_rule[2] or (("", "**"),)
+    return texts + [text for text, _ in globs]
 
 
 def _in_instruction_files(store: Store, lessons: list[Lesson]) -> dict[str, dict[int, str]]:
