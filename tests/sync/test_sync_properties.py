@@ -96,6 +96,7 @@ class ThreeMachines(RuleBasedStateMachine):
     def learn(self, machine, text, session, is_global):
         self.edits += 1
         self.machines[machine].learn(text, f"s{self.edits}", is_global and session < 5)
+        self.note_kin(self.machines[machine].lessons())  # its first words count, even if it is reworded next
 
     @rule(machine=machines, number=numbers, action=st.sampled_from(sorted(ACTIONS)))
     def act(self, machine, number, action):
