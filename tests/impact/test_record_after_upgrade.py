@@ -15,7 +15,7 @@ def test_the_lapses_that_the_latest_guard_saw_outlive_the_upgrade(world):
         )
         version, lesson = database.execute("SELECT max(id), lesson_id FROM guard_versions").fetchone()
         database.execute("DELETE FROM events")
-        database.execute("DELETE FROM activity")
+        database.execute("DELETE FROM sightings")
         for session, what in (("one", f"met:{version}"), ("two", "met:0")):
-            database.execute("INSERT INTO activity VALUES (?, ?, ?, 0)", [lesson, session, what])
+            database.execute("INSERT INTO sightings VALUES (?, ?, ?, 0)", [lesson, session, what])
     assert [world.json("show", lesson)["proof"]["broken"] for _ in range(2)] == [1, 1]

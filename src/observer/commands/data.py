@@ -328,7 +328,7 @@ def _show_forgotten(
                 "lessons": [lesson.id for lesson in plan.lessons],
                 "sessions": len(plan.sessions),
                 "events": events,
-                "same_words": [lesson.id for lesson in plan.same_words],
+                "namesakes": [lesson.id for lesson in plan.same_words],
                 "still_in": list(map(str, left.still_in)),
             }
         )
