@@ -12,6 +12,7 @@ import pytest
 )
 def test_a_call_gives_what_a_real_process_gives(world, arguments):
     world.active("Write naïve with its dots.")
+    world.run("status")  # it gives some advice only once
     ours, real = (world.run(*arguments, code=None, real_process=is_real) for is_real in (False, True))
     assert (ours.returncode, ours.stdout, ours.stderr) == (real.returncode, real.stdout, real.stderr)
 
