@@ -83,7 +83,7 @@ def _is_synced(change: Change) -> bool:
 
 def merge(ours: Record, theirs: Record) -> Record:
     """Take each part from the version that decided it last, and all quotes and history of both."""
-    if ours == theirs:
+    if ours == replace(theirs, project=ours.project):  # each machine has its own path for a project
         return ours
     lesson, other = replace(ours.lesson), theirs.lesson
     lesson.id, *lesson.former_ids = sorted({*ours.ids, *theirs.ids})
