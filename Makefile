@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
+CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
+	@github/copilot@1.0.102 opencode-ai@1.19.5
 
 .PHONY: demo test test-slow lint clients soak bench evaluate docs
 
@@ -24,6 +25,7 @@ lint: $(VENV)/.installed-dev
 # The real agents, for the tests that drive them. Without these, those tests are skipped.
 clients:
 	npm install --prefix .clients --no-audit --no-fund --no-package-lock $(CLIENTS)
+	npm install --prefix .clients/opencode2 --no-audit --no-fund --no-package-lock @opencode/cli@2.2.5
 
 soak: $(VENV)/.installed-dev
 	SOAK=1 $(BIN)/pytest -n auto $$(grep -rlE --include='test_*.py' 'SOAK|hypothesis' tests)

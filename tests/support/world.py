@@ -21,13 +21,15 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 OBSERVER = str(Path(sys.executable).with_name("observer"))
 SOAK = bool(os.environ.get("SOAK"))
 _OUTER = dict(os.environ)
+CLIENTS = {name: f"node_modules/.bin/{name}" for name in ("claude", "codex", "gemini", "copilot", "opencode")}
+CLIENTS["opencode2"] = "opencode2/node_modules/.bin/opencode"
 
 
 def tool(name):
     """A program that only some tests need. The agents come from `make clients`, never from the PATH."""
-    is_agent = name in ("claude", "codex", "gemini")
-    found = shutil.which(
-        name, path=str(CHECKOUT / ".clients/node_modules/.bin") if is_agent else _OUTER["PATH"]
+    client = CLIENTS.get(name)
+    found = (
+        shutil.which(CHECKOUT / ".clients" / client) if client else shutil.which(name, path=_OUTER["PATH"])
     )
     if not found:
         (pytest.fail if _OUTER.get("REQUIRE_TOOLS") else pytest.skip)(f"{name} is not installed; see .ci/run")
