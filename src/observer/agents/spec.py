@@ -16,6 +16,7 @@ _MODULES = {
     "claude-code": "observer.agents.claude_code",
     "codex": "observer.agents.codex",
     "gemini": "observer.agents.gemini",
+    "copilot": "observer.agents.copilot",
 }
 DEFAULT_AGENT_NAME = "claude-code"  # it is set up if no agent is found
 
