@@ -12,7 +12,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, Status
 from observer.core.project import Place, locate
 from observer.core.text import one_line
-from observer.lessons import confidence, intake, lifecycle, views
+from observer.lessons import actions, confidence, intake, lifecycle, views
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents
 from observer.sharing import export, from_markdown, from_tools
@@ -36,6 +36,12 @@ class PassedOver(Struct):
     source: str
 
 
+class NotActivated(Struct):
+    id: str
+    text: str
+    reason: str
+
+
 class Imported(Struct):
     queued: int = 0
     dismissed: int = 0
@@ -47,6 +53,8 @@ class Imported(Struct):
     notes: list[str] = []
     candidates: list[Candidate] = []
     passed_over: list[PassedOver] = []  # what `not_lessons` counts
+    activated: list[str] = []
+    not_activated: list[NotActivated] = []
 
 
 class _Files(Struct):
@@ -56,7 +64,9 @@ class _Files(Struct):
     skipped: list[Path] = []
 
 
-def run(store: Store, path: Path, place: Place | None, *, is_global: bool = False) -> Imported:
+def run(
+    store: Store, path: Path, place: Place | None, *, is_global: bool = False, accept: bool = False
+) -> Imported:
     """Import to `place` if given; else to the project that a lesson's file names; else to the current one."""
     found, here = _read_files(path), locate(str(Path.cwd()))
     _require_lessons(path, found, is_global=is_global)
@@ -88,7 +98,35 @@ def run(store: Store, path: Path, place: Place | None, *, is_global: bool = Fals
             outcomes.append(_take(ledger, project_id, file, entry, target))
     result.projects = sorted({project.path for project in projects.values()})
     _count(store, result, outcomes)
+    if accept:
+        _accept(store, result, [lesson.id for lesson, _ in outcomes], is_global=is_global)
     return result
+
+
+def _accept(store: Store, result: Imported, lesson_ids: list[str], *, is_global: bool) -> None:
+    """Activate the imported lessons that wait for review, also those that were queued earlier."""
+    with transaction(store):
+        for lesson in (lesson for lesson in store.lessons.several(lesson_ids) if not lesson.active):
+            try:
+                _require_undecided(store, lesson, is_global=is_global)
+                (done,) = actions.perform(store, "accept", [lesson.id])
+                result.activated.append(lesson.id)
+                result.notes += [f"{lesson.id} {done.detail}. {done.note}".strip()] if done.detail else []
+            except ObserverError as reason:
+                result.not_activated.append(NotActivated(lesson.id, lesson.text, str(reason)))
+    activated = store.lessons.several(result.activated)
+    if off := [lesson.id for lesson in activated if lesson.suggested_guard and not lesson.guard]:
+        result.notes.append(f"Suggested guards stay off: {', '.join(off)}. `observer guard ID` turns one on.")
+
+
+def _require_undecided(store: Store, lesson: Lesson, *, is_global: bool) -> None:
+    """Raise unless the import alone speaks for the lesson: a script must not overrule the user."""
+    if lesson.status is not Status.PENDING:
+        raise ObserverError(f"It is {lesson.status.label}.")
+    if lesson.origin != "imported" or lesson.activated_at or (lesson.project_id is None) != is_global:
+        raise ObserverError("It was in review for another reason.")
+    if rivals := [other.id for other in store.lessons.several(lesson.conflicts_with) if other.live]:
+        raise ObserverError(f"It conflicts with {', '.join(rivals)}.")
 
 
 def _read_files(path: Path) -> _Files:
