@@ -92,7 +92,7 @@ def test_the_preview_command_says_how_each_lesson_arrives(world, store):
     printed = world.run("preview")
     assert printed.stdout == shown["text"] + "\n" and f"{ids[0]}  Keep service0000" in printed.stderr
     assert "Be brief." in world.json("preview", "--agent", "gemini-cli")["text"]
-    assert "claude-code, codex or gemini" in world.run("preview", "--agent", "cursor", code=2).stderr
+    assert "Choose claude-code, codex" in world.run("preview", "--agent", "nobody", code=2).stderr
     assert "no folder" in world.run("preview", "--project", "nowhere", code=1).stderr
     world.run("disable")
     assert "disabled" in world.run("preview").stderr and world.json("preview")["text"] == ""

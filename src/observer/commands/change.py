@@ -71,6 +71,9 @@ def edit(
     pin: Annotated[
         bool | None, typer.Option("--pin/--unpin", help="Show it at every start, and stop its decay.")
     ] = None,
+    personal: Annotated[
+        bool | None, typer.Option("--personal/--shared", help="Keep it out of every export, or let it in.")
+    ] = None,
     source: Sources = None,
     when_paths: WhenPaths = None,
     when_commands: WhenCommands = None,
@@ -83,6 +86,7 @@ def edit(
         text=text,
         fields=given,
         pinned=pin,
+        personal=personal,
         sources=source or (),
         when_paths=when_paths,
         when_commands=when_commands,

@@ -12,6 +12,7 @@ from observer.commands.context import known_place, opened, place_at
 from observer.commands.options import Json, Yes, agreed, is_interactive
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
+from observer.core.model import Status
 from observer.core.project import locate
 from observer.core.text import counted, one_line
 from observer.lessons import forget as forgetting
@@ -22,6 +23,7 @@ from observer.opening import while_forgetting
 from observer.sharing import export as sharing
 from observer.sharing import imports
 from observer.sources import ingest
+from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.sync import exchange, records, state
 from observer.sync import folder as sync_folder
@@ -55,6 +57,8 @@ def export(
             result = sharing.export_block(store, owner.id, path)
         else:
             result = sharing.export(store, owner, Path(place.checkout))
+        active = store.lessons.find(Filter(statuses=[Status.ACTIVATED], projects=[owner.id]))
+        result.personal = sum(lesson.personal for lesson in active)
     if as_json:
         print_json(result)
         return
@@ -62,6 +66,8 @@ def export(
     if result.written or result.removed:
         changes = f"{counted(len(result.written), 'file')} written, {len(result.removed)} removed"
     say(f"{counted(result.lessons, 'active lesson')} in {result.path}: {changes}.")
+    if result.personal:
+        say(f"Left out: {counted(result.personal, 'personal lesson')}.")
     if to:
         for line in result.removed:
             say(f"Removed: {one_line(line)}")
@@ -76,6 +82,9 @@ def import_(
     is_global: Annotated[
         bool, typer.Option("--global", help="For all projects, such as the rules in your own CLAUDE.md.")
     ] = False,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Activate them without review, as in a container or CI.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Queue the rules of an instruction file, or another tool's lessons, for review.
@@ -88,14 +97,16 @@ def import_(
     with opened() as store:
         place = known_place(store, project) if project else None
         full = Path(os.path.abspath(path.expanduser()))
-        result = imports.run(store, full.parent.resolve() / full.name, place, is_global=is_global)
+        result = imports.run(
+            store, full.parent.resolve() / full.name, place, is_global=is_global, accept=accept
+        )
     if as_json:
         print_json(result)
     else:
-        _show_import(result)
+        _show_import(result, accept=accept)
 
 
-def _show_import(result: imports.Imported) -> None:
+def _show_import(result: imports.Imported, *, accept: bool) -> None:
     if result.passed_over:
         say("Passed over as no lesson (`observer add` takes any that is one):")
         for passed in result.passed_over:
@@ -114,6 +125,10 @@ def _show_import(result: imports.Imported) -> None:
     }
     counts = "".join(f"; {count} {what}" for what, count in others.items() if count)
     say(f"Queued {counted(result.queued, 'lesson')}{counts}.")
+    if accept:
+        say(f"Activated {counted(len(result.activated), 'lesson')}.")
+    for left in result.not_activated:
+        say((f"Not activated: {left.id}  ", "yellow"), one_line(left.text), (f"  {left.reason}", "dim"))
     for project in result.projects:
         say((f"Project: {project}", "dim"))
     for note in result.notes:
@@ -122,7 +137,7 @@ def _show_import(result: imports.Imported) -> None:
         say((f"Skipped {skipped}: it is {'a link' if os.path.islink(skipped) else 'no lesson file'}.", "dim"))
     if more := len(result.skipped_files[_SKIPPED_SHOWN:]):
         say((f"Skipped {more:,} more; --json lists them.", "dim"))
-    if result.queued:
+    if result.queued and not accept:
         say("Next: ", ("observer review", "bold"))
 
 
@@ -303,7 +318,7 @@ def _show_forget_plan(store: Store, plan: ForgetPlan, events: int, folder: Path 
         tell(f"  - {counted(len(plan.lessons), 'lesson')}, with all quotes and files:")
     for lesson in plan.lessons:
         tell((f"    {lesson.id} ({lesson.status.label})  ", "dim"), lesson.text, indent=6)
-        for path in forgetting.exported_files(store, lesson):
+        for path in blocks.exported_files(store, lesson):
             tell(f"      {path}")
     tell("  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.")
     for lesson in plan.same_words:

@@ -175,6 +175,7 @@ class Lesson(Struct, kw_only=True):
     decayed_to: float = 0  # a later date that the user has applied decay for
     harmful: int = 0
     pinned: bool = False
+    personal: bool = False  # it stays out of every repository
 
     trigger: str = ""
     wrong: str = ""
@@ -215,6 +216,15 @@ class Lesson(Struct, kw_only=True):
     @property
     def active(self) -> bool:
         return self.status is Status.ACTIVATED
+
+    @property
+    def exportable(self) -> bool:
+        return self.active and not self.personal
+
+    @property
+    def is_skill(self) -> bool:
+        """A project's skills get committed, so the hook gives its personal workflows instead."""
+        return self.kind is Kind.WORKFLOW and not (self.personal and self.project_id)
 
     @property
     def in_review(self) -> bool:

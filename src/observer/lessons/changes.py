@@ -35,6 +35,7 @@ PARTS = {
     "scope": ("when_paths", "when_commands"),
     "guard": ("guard",),
     "pin": ("pinned",),
+    "sharing": ("personal",),
     "attention": ("attention",),
     "confidence": ("starting_confidence", "undecayed", "idle_since", "decayed_to", "harmful"),
     "links": ("conflicts_with", "replaces", "refines", "promoted_from"),
@@ -111,6 +112,8 @@ class Ledger:
         if self.actor == SYNC:
             store.history.end_undo(lesson.id, _decided_elsewhere(stored, lesson))
         else:
+            if stored is None or (lesson.active and not stored.active):
+                _inherit_personal(store, lesson)
             if not lesson.active and lesson.attention != "stale":
                 lesson.attention = ""
             self._stamp(stored, lesson, action)
@@ -152,6 +155,12 @@ class Ledger:
         for part in changed:
             last = lesson.decided.get(part, NEVER)
             lesson.decided[part] = (place, self.now, 0) if self.actor == "user" else (*last[:2], last[2] + 1)
+
+
+def _inherit_personal(store: Store, lesson: Lesson) -> None:
+    """Mark a lesson that was made from a personal one, unless the user has chosen for this one."""
+    if "sharing" not in lesson.decided:
+        lesson.personal |= any(source.personal for source in store.lessons.several(lesson.made_from))
 
 
 def part_values(lesson: Lesson, part: str) -> list[object]:
@@ -201,6 +210,7 @@ class Options(Struct, kw_only=True):
     fields: dict[str, str] = {}  # new values of editable lesson fields
     sources: Sequence[str] = ()
     pinned: bool | None = None
+    personal: bool | None = None
     when_paths: Sequence[str] | None = None  # None leaves the scope as it is
     when_commands: Sequence[str] | None = None
     guard: Guard | None = None

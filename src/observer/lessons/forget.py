@@ -157,12 +157,6 @@ def _with_words(store: Store, lessons: list[Lesson], words: Words) -> list[Lesso
     ]
 
 
-def exported_files(store: Store, lesson: Lesson) -> list[Path]:
-    """Return the files that we exported into a repository for this lesson. A colleague's is left alone."""
-    shared = [Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "shared"]
-    return [path for path in shared if lesson.origin != "imported" and path.exists()]
-
-
 def load_job(store: Store) -> ForgetJob | None:
     stored = store.meta.get("forgetting")
     return None if stored is None else msgspec.convert(stored, ForgetJob, strict=False)  # SQLite's 0 is False
@@ -211,7 +205,7 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> dict[str, str]:
     for project_id in filter(None, {lesson.project_id for lesson in lessons}):
         with contextlib.suppress(ObserverError, OSError), store.transaction():  # `forget` names what is left
             blocks.withdraw(store, project_id)
-    shared = [path for lesson in lessons for path in exported_files(store, lesson)]
+    shared = [path for lesson in lessons for path in blocks.exported_files(store, lesson)]
     for path in shared:
         path.unlink()
     for folder in {path.parent for path in shared}:

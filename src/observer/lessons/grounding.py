@@ -43,6 +43,7 @@ class Proposal(Struct):
     source: str = ""
     written: str = ""  # the sentence of an instruction file that says it already
     missing: str = ""
+    personal: bool | str = False  # a model that is held to no schema may answer with text
     when_paths: list[str] = []
     when_commands: list[str] = []
     guard_command: str = ""
@@ -134,6 +135,7 @@ def ground(
     if not any(named in text.casefold() for event in events for text in (event.text, event.output)):
         lesson.source = ""
     lesson.keywords = _few(proposal.keywords)
+    lesson.personal = proposal.kind in TAUGHT_KINDS and str(proposal.personal).lower() == "true"
     lesson.when_paths = list(filter(_is_scope, _few(proposal.when_paths)))
     lesson.when_commands = [line for line in _few(proposal.when_commands) if len(shell.commands(line)) == 1]
     if lesson.english == lesson.text:

@@ -164,6 +164,8 @@ def merge(
         known.keywords = known.keywords or proposed.keywords
         known.english = known.english or proposed.english
         known.written_in = known.written_in or proposed.written_in
+    if proposed.personal and not known.refines and is_untouched(store, known):
+        known.personal = True
     if not known.guard:  # only a suggestion, which the agent never gets
         known.suggested_guard = known.suggested_guard or proposed.suggested_guard
     cause = f"{old:.2f} → {known.confidence:.2f}: {cause}"
@@ -314,7 +316,7 @@ def _refine(ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Les
         merge(ledger, candidate, lesson, evidence)
         result: tuple[Lesson, Result] = candidate, "merged"
     else:
-        lesson.replaces, lesson.refines = [known.id], known.id
+        lesson.replaces, lesson.refines, lesson.personal = [known.id], known.id, known.personal
         lesson.suggested_guard = None if known.guard else lesson.suggested_guard or known.suggested_guard
         lesson.keywords = _joined(lesson.keywords, known.keywords)
         lesson.why, lesson.fix = lesson.why or known.why, lesson.fix or known.fix

@@ -15,6 +15,8 @@ from observer.lessons.render import blocks, documents, drafts
 from observer.store.lessons import evidence_key
 from observer.store.store import Store
 
+_NOW_PERSONAL = "It is personal: observer puts it in no repository. Git's history keeps what was committed."
+
 
 def why_not_merge(lesson: Lesson, target: Lesson) -> str:
     """Return why the lesson cannot be merged into the target, with the remedy, or an empty string."""
@@ -50,6 +52,9 @@ def merge(ctx: ActionContext) -> ActionResult:
     target.conflicts_with = [rival for rival in target.conflicts_with if rival != lesson.id]
     target.pinned |= lesson.pinned
     note = _keep_guard(lesson, target)
+    if lesson.personal and not target.personal:
+        target.personal = True
+        note = f"{note} It is personal now; `observer edit {target.id} --shared` changes that.".strip()
     cause = f"{lesson.id} was merged into it"
     if sessions:
         cause += f", with {counted(len(sessions), 'new session')}"
@@ -312,6 +317,10 @@ def edit(ctx: ActionContext) -> ActionResult:
         lesson.pinned = options.pinned
         lesson.attention = "" if lesson.attention == "faded" else lesson.attention
         changes.append("pinned" if lesson.pinned else "unpinned")
+    if options.personal is not None and options.personal != lesson.personal:
+        lesson.personal = options.personal
+        changes.append("personal" if lesson.personal else "shared")
+        notes.append(_NOW_PERSONAL if lesson.personal else "It is no longer kept out of exports.")
     if changes or lesson != before:
         ctx.finish("; ".join(changes))
     return ActionResult(lesson, note=" ".join(notes))

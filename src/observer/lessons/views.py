@@ -72,6 +72,7 @@ class LessonView(Struct, kw_only=True):
     evidence: list[EvidenceView]
     origin: Origin
     pinned: bool
+    personal: bool
     fields: dict[str, str]  # by the table of lesson fields; in JSON they stand at the top level
     keywords: list[str]
     when_paths: list[str]

@@ -71,6 +71,7 @@ def marks(lesson: Lesson, arrival: Arrival | None) -> str:
     """Return the notes that follow a lesson in a list, each after a dot."""
     found = [
         lesson.pinned and "pinned",
+        lesson.personal and "personal",
         lesson.guard and lesson.active and "guarded",
         lesson.attention and "in review",
         arrival and arrival.arrives.label,
@@ -111,6 +112,7 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
         ("Scope", ", ".join(scope)),
         ("Given after", fix and " fails with: ".join([f"`{fix.failed}`", *filter(None, [fix.error])])),
         ("Keywords", ", ".join(shown.keywords)),
+        ("Personal", "it stays out of every export" if shown.personal else ""),
         ("Skill goes to", ", ".join(shown.skill_paths)),
         *(("Would supersede", f"{old.id}  {old.text}") for old in shown.supersedes if old.id not in beside),
         ("Merged into", shown.merged_into),

@@ -50,6 +50,7 @@ class Exported(Struct):
     written: list[str] = []
     removed: list[str] = []
     queued: int = 0
+    personal: int = 0  # the active lessons that were left out
 
 
 class SharedFile(Struct):
@@ -74,17 +75,17 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
         folders = store.projects.paths(project.id)
         theirs = [lesson for lesson in lessons if lesson.id in names and lesson.origin == "imported"]
         outdated = {old_id for lesson in theirs for old_id in lesson.replaces}
-        result = Exported(str(folder), sum(lesson.active for lesson in lessons), queued=queued)
+        result = Exported(str(folder), sum(lesson.exportable for lesson in lessons), queued=queued)
         for lesson in lessons:
             path = folder / names.get(lesson.id, _file_name(lesson))
             if path.is_symlink():
                 raise ObserverError(f"Cannot export to {path}: it is a link. Remove it, then export again.")
-            if lesson.active and lesson.id not in outdated:
+            if lesson.exportable and lesson.id not in outdated:
                 text = render(lesson, folders)
                 if not path.exists() or files.read_text(path) != text:
                     drafts.write(store, path, text, "shared", lesson.id, 0o644)
                     result.written.append(path.name)
-            elif lesson.id in names and lesson.origin != "imported" and path.exists():
+            elif lesson.id in names and path in blocks.exported_files(store, lesson):
                 drafts.remove(store, path)
                 result.removed.append(path.name)
         if blocks.write_index(folder):
@@ -242,7 +243,7 @@ def take(ledger: Ledger, project_id: str, shared: SharedFile) -> tuple[Lesson, i
     store, path, now = ledger.store, shared.path, ledger.now
     recorded = store.outputs.at(str(path))
     if recorded and recorded.digest == shared.digest:
-        return shared.lesson, "known"
+        return store.lessons.get(recorded.owner) or shared.lesson, "known"
     lesson_id = ledger.new(project_id, shared.lesson.kind, shared.lesson.text).id
     lesson = replace(shared.lesson, id=lesson_id, project_id=project_id, created_at=now, idle_since=now)
     evidence = [Evidence(lesson.source, "file", "", now)]
@@ -266,7 +267,10 @@ def take(ledger: Ledger, project_id: str, shared: SharedFile) -> tuple[Lesson, i
         lesson = known
     else:
         lesson, result = intake.submit(ledger, lesson, evidence)
-    store.outputs.save(Output(str(path), "shared", lesson.id, shared.digest))
+    # A colleague's file that only has the words of a personal lesson is not ours to remove.
+    was_ours = earlier or store.outputs.lessons_behind(blocks.file_key(path), project_id)
+    owner = "" if lesson.personal and not was_ours else lesson.id
+    store.outputs.save(Output(str(path), "shared", owner, shared.digest))
     return lesson, result
 
 

@@ -15,7 +15,7 @@ from observer.config.settings import Settings
 from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Finding, Kind, Lesson, Notice, Status, digest
-from observer.lessons.render import documents
+from observer.lessons.render import documents, drafts
 from observer.recall.selection import bullet
 from observer.store.lessons import Filter, Output, wording_key
 from observer.store.store import Store
@@ -29,8 +29,9 @@ _LINES_NOTED = 1
 _OPENING = (
     "<!-- prettier-ignore-start -->",
     "## Lessons",
-    "<!-- Each person's observer adds and removes their own lines here. Other lines stay. -->",
+    "<!-- Written with observer. Anyone may add lines here. -->",  # it stays true once observer is removed
 )
+_UPKEEP_CLAIM = "<!-- Kept up to date by observer. Edits between these markers are replaced. -->"  # of 0.2
 _CLOSING = "<!-- prettier-ignore-end -->"
 _MARKER = re.compile(f"{BLOCK_START}|{BLOCK_END}")
 _FRAME = re.compile(r"(?m)^(?:## Lessons|<!-- (?:prettier-ignore-\w+|.*\bobserver\b.*) -->)[ \t]*$")
@@ -48,7 +49,7 @@ def write(
     `forgotten` are items that were ours, though their lessons are gone.
     """
     where = Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id])
-    lessons = store.lessons.find(where, "newest")[::-1]
+    lessons = [lesson for lesson in store.lessons.find(where, "newest")[::-1] if lesson.exportable]
     text = files.read_text(path, exact=True) if path.exists() else _imports_for(path)
     _check(path, text)
     before, wanted = _items(text), _wanted_items(store, project_id, lessons, text)
@@ -84,6 +85,19 @@ def withdraw(store: Store, project_id: str) -> None:
     for path in _instruction_files_in(project.path) if project else ():
         if _has_withdrawn(store, path, project_id):
             write(store, path, project_id, may_add=False)
+
+
+def withdraw_personal(store: Store, lesson: Lesson) -> None:
+    """Take a personal lesson out of .observer/, and out of the blocks that another machine of ours keeps."""
+    earlier = [old for old in store.lessons.several(lesson.made_from) if not old.active]
+    for path in [path for version in (lesson, *earlier) for path in exported_files(store, version)]:
+        if drafts.was_edited_by_hand(store, path):
+            drafts.back_up(store, path, lesson)
+        path.unlink()
+        store.outputs.remove(str(path))
+        store.outputs.note_lines([(file_key(path), lesson.id)])
+        write_index(path.parent)
+    withdraw(store, lesson.project_id or "")
 
 
 def default_file(store: Store, lesson: Lesson) -> Path:
@@ -191,7 +205,20 @@ def _imports_for(new_file: Path) -> str:
     return "".join(f"@{os.path.relpath(path, new_file.parent.resolve())}\n" for path in hidden)
 
 
-# The index of .observer/
+# The files in .observer/
+
+
+def exported_files(store: Store, lesson: Lesson) -> list[Path]:
+    """Return the files that we exported into a repository for this lesson. A colleague's is left alone."""
+    shared = [Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "shared"]
+    sources = (item.quote for item in store.lessons.evidence(lesson.id) if item.role == "file")
+    is_theirs = lesson.origin == "imported" and any(name.startswith(f"{FOLDER}/") for name in sources)
+    return [path for path in shared if not is_theirs and path.exists()]
+
+
+def file_key(path: Path) -> int:
+    """Return the hash by which a personal lesson knows its former file, if git brings that back."""
+    return digest("shared file", path.name)
 
 
 def write_index(folder: Path) -> bool:
@@ -235,6 +262,24 @@ def findings(store: Store, _: Settings) -> Iterator[Finding]:
             )
 
 
+def left_behind(store: Store) -> dict[Path, str]:
+    """Return what stays outside our home when observer is removed: each path, with what it is."""
+    kept = [Path(output.path) for output in store.outputs.of_kind("block")]
+    at_top = [path for project in store.projects.all() for path in _instruction_files_in(project.path)]
+    found = {path: "the block in" for path in kept + at_top if BLOCK_START in _read(path)}
+    found |= {Path(output.path): "the skill" for output in store.outputs.of_kind("skill")}
+    found |= {Path(output.path).parent: "the lessons in" for output in store.outputs.of_kind("shared")}
+    return {path: what for path, what in found.items() if path.exists()}
+
+
+def claims_upkeep(path: Path) -> bool:
+    return _UPKEEP_CLAIM in _read(path)
+
+
+def drop_claim(path: Path) -> None:
+    files.replace(path, files.read_text(path, exact=True).replace(_UPKEEP_CLAIM, _OPENING[-1]), 0o644)
+
+
 def note_forgotten_skill(store: Store, lesson_id: str, project_id: str | None) -> None:
     store.events.add_tombstones([digest("skill", lesson_id)])
     if project_id:
@@ -253,24 +298,24 @@ def _withdrawn_blocks(store: Store) -> Iterator[Path]:
 
 
 def _has_withdrawn(store: Store, path: Path, project_id: str) -> bool:
-    """Return whether the file's block has an item of ours whose lesson is no longer active."""
+    """Return whether the file's block has an item of ours whose lesson is personal or no longer active."""
     for key in map(our_key, _items(_read(path))):
         lessons = store.lessons.several(store.outputs.lessons_behind(key, project_id))
-        if (lessons or store.events.tombstoned([key])) and not any(lesson.active for lesson in lessons):
+        if (lessons or store.events.tombstoned([key])) and not any(known.exportable for known in lessons):
             return True
     return False
 
 
 def _withdrawn_skills(store: Store) -> Iterator[Path]:
     workflows = {lesson.id: lesson for lesson in store.lessons.find(Filter(kinds=[Kind.WORKFLOW]))}
-    ids = {lesson.project_id for lesson in workflows.values() if lesson.activated_at and not lesson.active}
+    ids = {known.project_id for known in workflows.values() if known.activated_at and not known.exportable}
     projects = sorted(filter(None, ids.union(store.meta.get(_SKILL_PROJECTS, []))))
     roots = [root for project_id in projects for root in store.projects.paths(project_id)]
     folders = dict.fromkeys(Path(root, agent.skills_folder) for root in roots for agent in AGENTS.values())
     for path in (path for folder in folders for path in sorted(folder.glob("skills/*/SKILL.md"))):
         if marker := _SKILL_MARKER.search(_read(path)):
             known = workflows.get(marker[1])
-            if not known.active if known else store.events.tombstoned([digest("skill", marker[1])]):
+            if not known.exportable if known else store.events.tombstoned([digest("skill", marker[1])]):
                 yield path
 
 

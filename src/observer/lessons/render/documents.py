@@ -73,7 +73,9 @@ def masking_note(lesson: Lesson) -> str:
 def body(lesson: Lesson, fields: Sequence[LessonField] = TOLD) -> str:
     """Return the text and a line for each of these fields. By default, that is what the agent is told."""
     values = {field.label: getattr(lesson, field.name) for field in fields}
-    return "\n".join([lesson.text, *(f"{label}: {one_line(text)}" for label, text in values.items() if text)])
+    has_steps = lesson.kind is Kind.WORKFLOW and not lesson.is_skill
+    content = split(document(lesson))[1].strip() if has_steps else lesson.text
+    return "\n".join([content, *(f"{label}: {one_line(text)}" for label, text in values.items() if text)])
 
 
 def scope_line(lesson: Lesson) -> str:
@@ -92,7 +94,7 @@ def document(lesson: Lesson) -> str:
 
 def as_given(lesson: Lesson) -> str:
     """Return what the agent gets: a workflow's skill, or any other lesson's body."""
-    return document(lesson) if lesson.kind is Kind.WORKFLOW else body(lesson)
+    return document(lesson) if lesson.is_skill else body(lesson)
 
 
 def adopt(lesson: Lesson, text: str) -> None:

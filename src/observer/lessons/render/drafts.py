@@ -9,7 +9,6 @@ import re
 import time
 from pathlib import Path
 
-from observer.agents.spec import DEFAULT_AGENT_NAME
 from observer.config import profiles
 from observer.core import files
 from observer.core.model import Kind, Lesson, Status, digest
@@ -86,10 +85,10 @@ def skill_paths(store: Store, lesson: Lesson) -> list[Path]:
     """Return where a workflow's skill is, or would go."""
     project = store.projects.get(lesson.project_id) if lesson.project_id else None
     root = Path(project.path) if project else Path.home()
-    if lesson.kind is not Kind.WORKFLOW or not root.is_absolute() or not root.is_dir():
+    if not lesson.is_skill or not root.is_absolute() or not root.is_dir():
         return []
-    set_up = (profile.name for profile in profiles.remembered(store.home))
-    used = {DEFAULT_AGENT_NAME, *set_up, *store.sessions.last_event_by_agent()}
+    served = (profile.name for profile in profiles.served(store.home))
+    used = {*served, *store.sessions.last_event_by_agent()}
     folders = [
         root / agent.skills_folder if project else Path(agent.global_skills_folder())
         for agent in profiles.known(store.home)

@@ -78,6 +78,8 @@ def _write(store: Store, name: str) -> None:
         drafts.sync_files(store, lesson)
         if lesson.kind is Kind.WORKFLOW:
             drafts.sync_skills(store, lesson)
+        if lesson.personal and lesson.activated_at:
+            blocks.withdraw_personal(store, lesson)
     elif block := store.outputs.at(name):
         blocks.refresh(store, block)
 
