@@ -4,6 +4,7 @@ They are kept in a file, so that every process knows them, whatever its own envi
 """
 
 import os
+import shutil
 from collections.abc import Sequence
 
 import msgspec
@@ -49,9 +50,15 @@ def in_use(home: Home) -> list[Agent]:
     return [profile for profile in remembered(home) if os.path.isdir(profile.folder())]
 
 
+def found() -> list[Agent]:
+    """Return this shell's profile of each agent that is on this machine."""
+    every = map(current, AGENTS.values())
+    return [agent for agent in every if os.path.isdir(agent.folder()) or shutil.which(agent.program)]
+
+
 def served(home: Home) -> list[Agent]:
-    """Return the profiles that lessons are for: those that were set up, or else the default agent's."""
-    return remembered(home) or [AGENTS[DEFAULT_AGENT_NAME]]
+    """Return the profiles that lessons are for. With no agent at all, one stands in, so `preview` works."""
+    return remembered(home) or found() or [AGENTS[DEFAULT_AGENT_NAME]]
 
 
 def known(home: Home) -> list[Agent]:

@@ -83,7 +83,7 @@ def _check_agents(home: Home) -> _Checks:
         if not any(isinstance(found, Problem) for found in hooks.installer(home, profile).check(projects=[])):
             trusted = " and trusted" if profile.trust_note else ""
             yield profile.name, Ok(f"hooks installed{trusted} in {path}")
-    others = [profile for profile in hooks.found_profiles() if profile.hooks_file() not in in_use]
+    others = [profile for profile in profiles.found() if profile.hooks_file() not in in_use]
     for profile in others:
         kind, remedy = Notice if in_use else Problem, f"Run `observer setup --agent {profile.name}`."
         yield profile.name, kind(f"The hooks are missing from {profile.hooks_file()}.", remedy)

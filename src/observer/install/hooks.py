@@ -8,7 +8,6 @@ import os
 import pkgutil
 import re
 import shlex
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +24,7 @@ from observer.recall.session import state_path
 from observer.store.store import Store
 
 CAPTURE, MCP = "capture", "mcp"  # the launcher's arguments, beside the agents' names
+AGENT_REMEDY = "Install one and run `observer setup`, or name one that comes later with `--agent NAME`."
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _HOOK = _PACKAGE / "recall" / "hook.py"
@@ -113,12 +113,6 @@ def _launched_files(home: Home) -> list[str]:
     return [shlex.split(word)[0] for word in named.groups()] if named else []
 
 
-def found_profiles() -> list[Agent]:
-    """Return this shell's profile of each agent that is on this machine."""
-    every = map(profiles.current, AGENTS.values())
-    return [agent for agent in every if os.path.isdir(agent.folder()) or shutil.which(agent.program)]
-
-
 def hooked_profiles(home: Home, agent: Agent) -> list[Agent]:
     """Return the agent's profiles that call the launcher, also in folders such as ~/.claude-work."""
     beside = sorted(glob.glob(glob.escape(os.path.expanduser(agent.default_folder)) + "?*"))
@@ -140,7 +134,9 @@ def adopt_profiles(home: Home, names: list[str]) -> None:
 def findings(store: Store, settings: Settings) -> Iterator[Finding]:
     """Yield what keeps lessons from the agents that were set up. For `status`, so it reads little."""
     home, in_use = store.home, profiles.in_use(store.home)
-    if not in_use and store.lessons.count_by_status().get("activated"):
+    if not in_use and home.launcher.exists() and (home.root / profiles.FILE).exists():  # `setup` has run
+        yield Problem(f"No agent is set up, so no lesson reaches one. {AGENT_REMEDY}")
+    elif not in_use and store.lessons.count_by_status().get("activated"):
         yield Notice("No agent is set up, so no lesson reaches one. Run `observer setup`.")
     projects = [project.path for project in store.projects.all() if project.enabled]
     found = [finding for profile in in_use for finding in installer(home, profile).check(projects)]

@@ -11,12 +11,14 @@ from observer.agents.spec import AGENTS, Agent
 from observer.config import credentials, profiles, settings
 from observer.config.settings import Curator, Home
 from observer.core import files
+from observer.core.errors import ObserverError, explain
 from observer.core.project import Place
 from observer.curator import budget, consent
 from observer.curator.backends.protocol import current_login, find_login
 from observer.install import curators, hooks, service
 from observer.install.hooks import Obstacle, Step
 from observer.lessons import projects
+from observer.lessons.render import blocks
 from observer.lessons.render.publish import publish
 from observer.store.store import Store
 
@@ -38,6 +40,7 @@ class SetupPlan:
         self.steps = [step for step in planned if isinstance(step, Step)]
         self.obstacles = [obstacle for obstacle in planned if isinstance(obstacle, Obstacle)]
         self.changes = [step.what for step in self.steps if step.what]
+        self.left: list[str] = []  # what a removal leaves in repositories
 
     def apply(self, store: Store, tell: Callable[[str], None]) -> None:
         """Make the changes. A file that can no longer be changed is added to `obstacles`."""
@@ -86,12 +89,25 @@ def plan_removal(home: Home, named: list[Agent]) -> SetupPlan:
         for path in [home.launcher, home.credentials, *([unit.path] if unit else [])]:
             if path.exists():
                 steps.append(Step(f"Remove {path}", partial(_unlink, path)))
-    return SetupPlan(steps)
+    left = {} if named else _look_up(home, blocks.left_behind) or {}
+    for path in filter(blocks.claims_upkeep, left):
+        what = f"Take the claim that observer updates it out of the block in {path}"
+        steps.append(Step(what, partial(_drop_claim, path)))
+    removal = SetupPlan(steps)
+    removal.left = [f"{what} {path}" for path, what in left.items()]
+    return removal
+
+
+def _drop_claim(path: Path, store: Store) -> None:
+    try:
+        blocks.drop_claim(path)
+    except (OSError, ObserverError) as error:
+        raise Obstacle(path, f"{explain(error)} Delete the comment below `## Lessons` by hand.") from None
 
 
 def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
     """Return this shell's profile of the named agents, or of all that are found, and those set up earlier."""
-    current = list(map(profiles.current, named)) or hooks.found_profiles()
+    current = list(map(profiles.current, named)) or profiles.found()
     names = {agent.name for agent in named} or AGENTS
     return list(dict.fromkeys(current + [agent for agent in profiles.in_use(home) if agent.name in names]))
 
