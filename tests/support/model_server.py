@@ -89,10 +89,26 @@ def _anthropic(reply, request):
 
 def _chat(reply, request):
     finish = {"max_tokens": "length", "refusal": "content_filter"}.get(reply.stop_reason, "stop")
-    choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": finish}
-    return json.dumps(
-        {"choices": [choice], "usage": {"prompt_tokens": reply.input_tokens, "completion_tokens": 100}}
-    )
+    message = {"role": "assistant", "content": reply.text}
+    usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": 100}
+    if not request.get("stream"):
+        choice = {"index": 0, "message": message, "finish_reason": finish}
+        return json.dumps({"choices": [choice], "usage": usage})
+    if reply.call:
+        function = {"name": reply.call[0], "arguments": json.dumps(reply.call[1])}
+        call = {"index": 0, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
+        message, finish = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
+    head = {
+        "id": uuid.uuid4().hex,
+        "object": "chat.completion.chunk",
+        "created": 1,
+        "model": request["model"],
+    }
+    chunks = [
+        head | {"choices": [{"index": 0, "delta": message}]},
+        head | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage},
+    ]
+    return "".join(f"data: {data}\n\n" for data in (*map(json.dumps, chunks), "[DONE]"))
 
 
 def _responses(reply, request):
@@ -136,11 +152,20 @@ def _gemini(reply, request):
     return f"data: {json.dumps({'candidates': [candidate], 'usageMetadata': {'totalTokenCount': 20}})}\n\n"
 
 
+def _gemini_at_once(reply, request):
+    finish = {"max_tokens": "MAX_TOKENS", "refusal": "SAFETY"}.get(reply.stop_reason, "STOP")
+    parts = [{"text": "Let me see.", "thought": True}, {"text": reply.text}]
+    usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": 60, "thoughtsTokenCount": 40}
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": finish}
+    return json.dumps({"candidates": [candidate], "usageMetadata": usage})
+
+
 _DIALECTS = {
     "/v1/messages": _anthropic,
     "/v1/chat/completions": _chat,
     "/v1/responses": _responses,
     ":streamGenerateContent": _gemini,
+    ":generateContent": _gemini_at_once,
 }
 
 
