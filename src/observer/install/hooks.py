@@ -76,6 +76,7 @@ def script(home: Home) -> str:
     )
     return f"""#!/bin/sh
 # Written by `observer setup`. Silent once observer is uninstalled.
+[ -n "$OBSERVER_NO_HOOK" ] && exit 0  # a client that runs as the curator gets no lessons and is not logged
 [ -x {python} ] && [ -f {hook} ] || exit 0
 [ "$1" = {CAPTURE} ] && exec {python} -I -m observer.agents.capture {root}
 [ "$1" = {MCP} ] && OBSERVER_HOME={root} exec {python} -P -m observer mcp
