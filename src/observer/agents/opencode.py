@@ -9,7 +9,7 @@ class OpenCode(spec.Agent):
     name, title, program = "opencode", "OpenCode", "opencode"
     folder_variable, default_folder = "XDG_CONFIG_HOME", "~/.config"
     installer = "observer.install.opencode:Plugin"
-    hooks_file_name, mcp_file_name = "plugins/observer.js", "opencode.json"
+    hooks_file_name = mcp_file_name = "plugins/observer.js"
     instruction_files = global_instructions = folder_instructions = ("AGENTS.md",)
     hooks = (
         ("SessionStart", spec.START),
@@ -21,6 +21,19 @@ class OpenCode(spec.Agent):
     read_tools, skill_tool = ("read",), "skill"
     context_bytes = 200_000
     takes_context_before_tool = False
+    argument_names = {  # noqa: RUF012  (the hook must not import `typing`)
+        "filePath": "file_path",
+        "path": "file_path",
+        "oldString": "old_string",
+        "newString": "new_string",
+        "patchText": "command",
+        "workdir": "dir_path",
+    }
+
+    @property
+    def transcripts(self) -> tuple[tuple[str, str], ...]:  # type: ignore[override]
+        data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+        return ((os.path.join(data, "opencode", "opencode.db"), "*"),)
 
     def folder(self) -> str:
         return os.path.join(super().folder(), "opencode")

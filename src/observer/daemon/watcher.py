@@ -71,9 +71,9 @@ class Watcher(events.FileSystemEventHandler):
 
     def poll_closely(self, stamps: dict[str, Stamp]) -> None:
         since = (time.time() - RECENT_SECS) * 1e9
-        recent = [path for path in stamps if stamps[path].mtime_ns > since]
+        recent = [path for path in stamps if stamps[path].mtime_ns > since and self._holds(path)]
         recent.sort(key=lambda path: -stamps[path].mtime_ns)
-        self._recent = {path: stamps[path] for path in recent[:MAX_RECENT] if self._holds(path)}
+        self._recent = {path: stamps[path] for path in recent[:MAX_RECENT]}
 
     def hints(self) -> list[str]:
         found = []
@@ -83,7 +83,8 @@ class Watcher(events.FileSystemEventHandler):
         single_files = [str(source.root) for source in self.sources if source.root not in self._roots]
         for path in {*found, *self._recent, *single_files}:
             try:
-                now = Stamp.of(os.stat(path))
+                log = f"{path}-wal"  # a database in use changes only there
+                now = Stamp.of(os.stat(log if os.path.exists(log) else path))
             except OSError:
                 now = None
             if now and now != self._recent.get(path) and os.path.isfile(path):

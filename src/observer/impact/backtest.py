@@ -177,7 +177,7 @@ class Replay:
         return found
 
     def has_transcript(self, session: str) -> bool:
-        return any(map(os.path.isfile, self._transcripts.get(session, ())))
+        return any(tailer.stamp_of(name).size >= 0 for name in self._transcripts.get(session, ()))
 
     def _try_commands(self, commands: list[Event], top: str, by_lesson: dict[str, Rules]) -> None:
         parsed: dict[str, list[list[str]]] = {}
@@ -232,9 +232,10 @@ class Replay:
 
     def _reread(self, session: str) -> dict[int, Edit]:
         found: dict[int, Edit] = {}
-        for path in filter(os.path.isfile, self._transcripts.get(session, ())):
-            self.reread_bytes += os.path.getsize(path)
-            found |= tailer.edits_in(path)
+        for name in self._transcripts.get(session, ()):
+            if (size := tailer.stamp_of(name).size) >= 0:
+                self.reread_bytes += size
+                found |= tailer.edits_in(name)
         return found
 
     @cached_property

@@ -1,6 +1,5 @@
 """What the MCP tools do. An agent reads only active lessons, and its proposals need a source."""
 
-import contextlib
 import re
 import secrets
 import time
@@ -20,7 +19,7 @@ from observer.lessons import actions, grounding, intake, lifecycle
 from observer.lessons.changes import transaction
 from observer.lessons.render import documents
 from observer.recall.selection import is_fresh
-from observer.sources import discovery
+from observer.sources import discovery, tailer
 from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
 from observer.store.lessons import Filter
@@ -111,11 +110,8 @@ def _read_latest(store: Store, project_id: str) -> None:
     chosen = settings.load(store.home)
     ingester = Ingester(store, chosen, Scope(store, chosen, only=project_id))
     paths = (path for source in discovery.watched(store.home, chosen) for path in source.files([]))
-    for path in ingester.changed(paths):
-        with contextlib.suppress(OSError):  # gone or unreadable: that is for `status` to report
-            if Path(path).stat().st_mtime > time.time() - 3600:
-                ingester.read(path)
-    ingester.finish()
+    since_ns = (time.time() - 3600) * 1e9
+    ingester.read_all([name for name in ingester.changed(paths) if tailer.stamp_of(name).mtime_ns > since_ns])
 
 
 def propose(

@@ -18,8 +18,8 @@ from observer.core.errors import explain
 from observer.core.model import Event, Progress
 from observer.sources import boilerplate, removed_folders
 from observer.sources.discovery import Scope
-from observer.sources.reader import Batch, Cursor, ParserState, Piece, ReadOptions
-from observer.sources.tailer import DAMAGE, UnknownFormat, source_at
+from observer.sources.reader import DAMAGE, Batch, Cursor, ParserState, Piece, ReadOptions
+from observer.sources.tailer import UnknownFormat, source_at
 from observer.store.positions import FileRecord, Stamp, Start
 from observer.store.store import Store
 
@@ -85,7 +85,7 @@ class Ingester:
     def _due(self, paths: Iterable[str]) -> dict[str, int]:
         finished = self.store.files.finished() if self._is_sweep else set()
         stamps = {}
-        for name, stamp in _stamps(paths):
+        for name, stamp in self._stamps(paths):
             if self.scope.skips(name):
                 self.tally.passed_over += 1
             elif (name, *stamp) not in finished:
@@ -104,6 +104,18 @@ class Ingester:
         idle = {name for name, places in unchanged.items() if not self._allows_any(places)}
         self.tally.passed_over += sum(1 for name in idle if unchanged[name])
         return {name: stamp.size for name, stamp in stamps.items() if name not in idle}
+
+    def _stamps(self, paths: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
+        for path in paths:
+            try:
+                stamps = source_at(path).changed()
+            except FileNotFoundError:
+                continue
+            except OSError:
+                stamps = {path: Stamp(size=0)}  # reading it records the reason
+            if path not in stamps and self.store.files.get(path).problem:
+                self.store.files.remove(path)  # a database that can be read again
+            yield from stamps.items()
 
     def _place(self, starts: dict[str, Start | None]) -> None:
         projects = self.store.projects
@@ -219,16 +231,6 @@ class Ingester:
         if (record.problem, record.is_unreadable) != (problem, is_unreadable):
             record.problem, record.is_unreadable = problem, is_unreadable
             self.store.files.save(record)
-
-
-def _stamps(paths: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
-    for path in paths:
-        try:
-            yield from source_at(path).changed().items()
-        except FileNotFoundError:
-            pass
-        except OSError:
-            yield path, Stamp(size=0)  # reading it records the reason
 
 
 class Stored(NamedTuple):

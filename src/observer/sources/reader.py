@@ -3,6 +3,7 @@
 Events are made only here, so no format can skip redaction.
 """
 
+import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from observer.core.model import Activity, Event, EventKind, Outcome, digest
 from observer.core.project import normal_origin
 from observer.core.redact import excerpt, redact
 from observer.sources import command_output, typed_text
+from observer.sources.lines import salvage
 from observer.store.positions import Stamp, Start
 
 MAX_OPEN_CALLS = 64
@@ -28,6 +30,8 @@ PRINT_MODE, SDK = "print", "sdk"
 # Why a message is taken back. They complete "it rested only on …".
 WRAPPER, REWIND = "a front end's wrapper", "a message that you rewound"
 MACHINE = "a prompt that a program sent"
+# Whatever a line of an unexpected shape raises in a reader costs only that line.
+DAMAGE = (ValueError, RecursionError, ArithmeticError, LookupError, TypeError, AttributeError)
 _TOOL_KINDS: dict[str, EventKind] = {
     **{tool: "command" for agent in AGENTS.values() for tool in agent.shell_tools},
     **{tool: "edit" for agent in AGENTS.values() for tool in agent.edit_tools},
@@ -182,6 +186,22 @@ class Reader:
         """Take in one line. Raise ValueError if it is damaged; pass over kinds that are unknown."""
         raise NotImplementedError
 
+    def feed(self, line: bytes) -> str:
+        """Read a line. If some of it was lost, return why."""
+        try:
+            self.read(line)
+        except DAMAGE as error:
+            records, is_complete = salvage(line)
+            cause = "" if is_complete else str(error) or "it cannot be read"
+            for record in records:
+                try:
+                    # Clients cut text in the middle of an emoji, and msgspec refuses the half that is left.
+                    self.read(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
+                except DAMAGE as refusal:
+                    cause = str(refusal) or "it cannot be read"
+            return cause
+        return ""
+
     def move_clock(self, stamp: str | float | None) -> None:
         if isinstance(stamp, str) and stamp:
             self.state.at = times.parse(stamp)
@@ -211,6 +231,12 @@ class Reader:
     def rewind_to(self, name: str) -> None:
         wanted, turns = _checksum(name), self.state.turns
         self.rewind(next((len(turns) - at for at, (names, _) in enumerate(turns) if wanted in names), 0))
+
+    def rewind_missing(self, names: list[str]) -> None:
+        """Take back the last turns, as far as none of these ids names them."""
+        present = set(map(_checksum, names))
+        while self.state.turns and present.isdisjoint(self.state.turns[-1][0]):
+            self.rewind(1)
 
     def rewind(self, turns: int) -> None:
         """Take back what was typed in the last turns. Their commands did run, and stay."""

@@ -62,7 +62,7 @@ def place_unread(store: Store, scope: Scope, transcripts: dict[str, Start | None
     found: dict[tuple[str, str], Clues] = defaultdict(Clues)
     existing: dict[Place, list[tuple[Start, int]]] = defaultdict(list)
     for name, known in transcripts.items():
-        written_ns = tailer.last_change_ns(name)
+        written_ns = tailer.stamp_of(name).mtime_ns
         stamp = digest(projects_stamp, written_ns)
         if searched.get(name) == stamp:
             continue

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -15,15 +14,13 @@ from observer.core.errors import ObserverError
 from observer.core.model import Event
 from observer.sources.formats import DATABASES, READERS
 from observer.sources.lines import MAX_LINE_BYTES, lines_from, salvage
-from observer.sources.reader import Batch, Clues, Cursor, Piece, Reader, ReadOptions, Source
+from observer.sources.reader import DAMAGE, Batch, Clues, Cursor, Piece, Reader, ReadOptions, Source
 from observer.store.positions import Stamp, Start
 
 PIECE_BYTES = 8 * 2**20
 _LINES_TO_DETECT = 200
 _SAMPLE_BYTES = 1024
 _TOO_LONG = f"it is longer than {MAX_LINE_BYTES // 2**20} MiB"
-# Whatever a line of an unexpected shape raises in a reader costs only that line.
-DAMAGE = (ValueError, RecursionError, ArithmeticError, LookupError, TypeError, AttributeError)
 
 
 class UnknownFormat(ObserverError):
@@ -75,7 +72,7 @@ class LineFile:
 def _read_lines(reader: Reader, lines: Iterable[tuple[bytes | None, int]], cursor: Cursor) -> Iterator[Piece]:
     start, state, is_checked = cursor.offset, cursor.state, False
     for line, offset in lines:
-        if cause := _TOO_LONG if line is None else _feed(reader, line):
+        if cause := _TOO_LONG if line is None else reader.feed(line):
             reader.batch.note_skipped(f"{reader.path}, line {cursor.lines + 1}", cause)
         cursor.offset = offset
         if line is None or line.endswith(b"\n"):
@@ -88,23 +85,6 @@ def _read_lines(reader: Reader, lines: Iterable[tuple[bytes | None, int]], curso
             yield Piece(reader.batch, cursor, start, is_last=False)
             reader.batch, start = Batch(), offset
     yield Piece(reader.batch, cursor, start)
-
-
-def _feed(reader: Reader, line: bytes) -> str:
-    """Give a line to the reader. If some of it was lost, return why."""
-    try:
-        reader.read(line)
-    except DAMAGE as error:
-        records, is_complete = salvage(line)
-        cause = "" if is_complete else str(error) or "it cannot be read"
-        for record in records:
-            try:
-                # Clients cut text in the middle of an emoji, and msgspec refuses the half that is left.
-                reader.read(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
-            except DAMAGE as refusal:
-                cause = str(refusal) or "it cannot be read"
-        return cause
-    return ""
 
 
 def _detect_format(path: Path, lines: Iterable[bytes]) -> str:
@@ -162,10 +142,10 @@ def start_of(name: str) -> Start:
     return next((piece.cursor.state.start for piece in pieces), Start(""))
 
 
-def last_change_ns(name: str) -> int:
+def stamp_of(name: str) -> Stamp:
     with contextlib.suppress(OSError, KeyError):
-        return source_at(name).changed()[name].mtime_ns
-    return 0
+        return source_at(name).changed()[name]
+    return Stamp()
 
 
 def _reread(name: str, options: ReadOptions) -> Iterator[Piece]:

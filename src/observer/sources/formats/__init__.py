@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from observer.sources.formats import opencode
 from observer.sources.formats.claude_code import ClaudeCode
 from observer.sources.formats.codex import Codex
 from observer.sources.formats.gemini import Gemini
@@ -13,4 +14,4 @@ READERS: dict[str, type[Reader]] = {
     reader.agent: reader for reader in (ClaudeCode, Codex, Gemini, Observations)
 }
 # Agents that keep their sessions in a database, by the name of its file.
-DATABASES: dict[str, Callable[[str], Source]] = {}
+DATABASES: dict[str, Callable[[str], Source]] = {"opencode.db": opencode.Database}
