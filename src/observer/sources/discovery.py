@@ -78,6 +78,11 @@ class Scope:
             return True
         return self.is_disabled(folder, origin, session)
 
+    def barred_paths(self) -> list[str]:
+        """Return the skip paths, and all folders that disabled projects are known to have had."""
+        known = self._store.projects.all_paths() if self._any_disabled else []
+        return [*filter(self.is_disabled, known), *self._skipped]
+
     def is_disabled(self, folder: str, origin: str = "", session: str = "") -> bool:
         key = folder, *self.evidence(folder, origin, session)
         if key not in self._disabled:

@@ -18,7 +18,7 @@ from observer.core.errors import explain
 from observer.core.model import Event, Progress
 from observer.sources import boilerplate, removed_folders
 from observer.sources.discovery import Scope
-from observer.sources.reader import DAMAGE, Batch, Cursor, ParserState, Piece, ReadOptions
+from observer.sources.reader import DAMAGE, REWIND, Batch, Cursor, ParserState, Piece, ReadOptions
 from observer.sources.tailer import UnknownFormat, source_at
 from observer.store.positions import FileRecord, Stamp, Start
 from observer.store.store import Store
@@ -137,7 +137,8 @@ class Ingester:
             record = self._moved_here(name, stamp) or record
         is_resumed = record.cursor and not self._allows_any(record.passed_over)
         cursor = msgspec.json.decode(record.cursor, type=Cursor) if is_resumed else Cursor()
-        for piece in source.pieces(cursor, ReadOptions(self.scope.allows, self.scope.bars)):
+        options = ReadOptions(self.scope.allows, self.scope.bars, barred_paths=self.scope.barred_paths)
+        for piece in source.pieces(cursor, options):
             if piece.start == 0:
                 record = FileRecord(name)
             record.problem, record.stamp = "", stamp if piece.is_last else Stamp(stamp.inode)
@@ -269,6 +270,8 @@ class BatchWriter:
             removed_folders.note_session(store, self._scope, state.start, batch.clues)
         for old_key, new_key in batch.renames if stored else ():
             store.events.rename(old_key, new_key)
+        for span in batch.rewound:
+            batch.retracted |= dict.fromkeys(store.retractions.typed_during(state.session, *span), REWIND)
         for message in store.retractions.in_session(state.session, list(batch.retracted)):
             store.retractions.retract({message: ""}, batch.retracted[message])
         if batch.activity:

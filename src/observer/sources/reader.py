@@ -122,6 +122,7 @@ class Batch(Struct):
     renames: list[tuple[int, int]] = []
     activity: list[Activity] = []
     retracted: dict[int, str] = {}  # the keys of messages, each with the reason
+    rewound: list[tuple[float, float]] = []  # spans of time that a rewind has cut out of the transcript
     barred: set[str] = set()  # folders that a session moved into, and that may not be read
     clues: Clues = field(default_factory=Clues)
     skipped_lines: int = 0
@@ -150,11 +151,12 @@ class Piece(NamedTuple):
 
 
 class ReadOptions(NamedTuple):
-    """Both functions take a folder, an origin and a session."""
+    """The first two functions take a folder, an origin and a session."""
 
     may_read: Callable[[str, str, str], bool] = lambda *_: True  # if not, a source may stop early
     is_barred: Callable[[str, str, str], bool] = lambda *_: False  # for a folder that the session visits
     edits: dict[int, Edit] | None = None  # filled with their unredacted text, which a scan does not decode
+    barred_paths: Callable[[], list[str]] = list  # for a transcript that does not name its folder exactly
 
 
 class Source(Protocol):

@@ -270,6 +270,13 @@ class Retractions(Table):
             *(listed(keys), session),
         )
 
+    def typed_during(self, session: str, after: float, until: float) -> list[int]:
+        return self._db.column(
+            "SELECT events.key FROM sessions JOIN events ON sessions.id = session_id "
+            "WHERE sessions.key = ? AND kind = 'user' AND at > ? AND at <= ?",
+            *(session, after, until),
+        )
+
     def retract(self, remains: dict[int, str], reason: str) -> None:
         """Cut each message down to what remains of it, or remove it if that is nothing."""
 

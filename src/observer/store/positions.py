@@ -45,6 +45,10 @@ class FileRecord(Struct):
     cursor: bytes = b""  # as JSON
     is_unreadable: bool = False  # the problem is the system's, not the format's
 
+    def exists(self) -> bool:
+        """Return whether its file, or its database, is still there."""
+        return os.path.lexists(self.path) or os.path.lexists(self.path.rpartition("#")[0])
+
 
 class Files(Table):
     def get(self, path: str) -> FileRecord:

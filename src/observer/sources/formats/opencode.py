@@ -1,6 +1,6 @@
 """OpenCode's database, in the tables of versions 1 and 2.
 
-It also holds the user's credentials. So it is opened read-only, and every query stands at the top of this file.
+It also holds the user's credentials. So it is opened read-only, and every query stands below.
 """
 
 import errno
@@ -36,16 +36,18 @@ class _Queries(NamedTuple):
 
 
 _TABLES = "SELECT name FROM sqlite_master"
-# Oldest first, so that a fork's copies are known already.
+# Oldest first, so that a fork's copies are known already. The curator's own sessions are left out.
 _STAMPS = """SELECT id, ifnull(seq, 0), time_updated FROM {table}
-    LEFT JOIN event_sequence ON aggregate_id = id {only} ORDER BY time_created"""
+    LEFT JOIN event_sequence ON aggregate_id = id
+    WHERE id NOT GLOB 'ses_observer*' {only} ORDER BY time_created"""
 # By the table of sessions. Version 2 copies version 1's and leaves them, so a session may be in both.
 _VERSIONS = {
     "session": _Queries(
         "SELECT directory, parent_id, permission FROM session WHERE id = ?",
         "SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id",
         """SELECT CAST(printf('{"id":"%s","data":%s,"parts":[%s]}', id, data, (SELECT group_concat(data)
-        FROM (SELECT data FROM part WHERE message_id = ?1 ORDER BY id))) AS BLOB) FROM message WHERE id = ?1""",
+        FROM (SELECT data FROM part WHERE message_id = ?1 ORDER BY id))) AS BLOB)
+        FROM message WHERE id = ?1""",
     ),
     "session_v2": _Queries(
         """SELECT ifnull((SELECT json_extract(data, '$.previous.location.directory') FROM session_message
@@ -137,7 +139,7 @@ class Database:
         self._table, _, self._session = session.partition(":")
 
     def changed(self) -> dict[str, Stamp]:
-        only, values = ("WHERE id = ?", [self._session]) if self._session else ("", [])
+        only, values = ("AND id = ?", [self._session]) if self._session else ("", [])
         with self._opened() as database:
             present = {name for (name,) in database.execute(_TABLES)}
             return {
@@ -214,11 +216,7 @@ class OpenCode(Reader):
             if message.time.completed and not self.is_subagent and message.mode != "compaction":
                 self.add_reply(f"{identity}:reply:{message.time.completed}", text)
             for part in parts:
-                if (
-                    part.type == "tool"
-                    and isinstance(part.state.input, dict)
-                    and part.state.status != "pending"
-                ):
+                if part.state.status not in ("", "pending") and isinstance(part.state.input, dict):
                     self._call(f"{identity}:{part.callID or part.id}", part, part.state.input)
 
     def _call(self, identity: str, part: _Part, arguments: dict[str, Any]) -> None:
