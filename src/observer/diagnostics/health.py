@@ -208,7 +208,7 @@ def _check_reading(store: Store, agents: list[SourceStatus], events: EventCounts
     if events.skipped_lines:
         skipped = counted(events.skipped_lines, "damaged or oversized line")
         yield Notice(f"{skipped} skipped; the rest was read.")
-    files = [file for file in store.files.with_problems() if os.path.lexists(file.path)]
+    files = [file for file in store.files.with_problems() if file.exists()]
     yield from map(Problem, _first_two([file.problem for file in files if file.is_unreadable]))
     yield from map(Notice, _first_two([file.problem for file in files if not file.is_unreadable]))
 
