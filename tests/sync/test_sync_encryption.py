@@ -29,11 +29,11 @@ def texts(machine):
     return [one["text"] for one in machine.lessons()]
 
 
-def plant(folder, text, machine="stranger", **fields):
+def plant(folder, text, machine="stranger", history=(), **fields):
     """A well-formed plain file with an active global lesson."""
     lesson = {"id": "0badc0de", "text": text, "status": "activated", "created_at": 1.0, **fields}
     lines = [json.dumps(one) for one in ({"observer_sync": 1, "machine": machine}, {"forgotten": {}})]
-    lines.append(json.dumps({"lesson": lesson}))
+    lines.append(json.dumps({"lesson": lesson, "history": history}))
     checksum = json.dumps({"sha256": hashlib.sha256("\n".join(lines).encode()).hexdigest()})
     (folder / f"observer-{machine}.jsonl").write_text("\n".join([*lines, checksum, ""]))
 
@@ -121,6 +121,15 @@ def test_a_guard_in_a_plain_file_still_lets_through_what_its_lesson_asks_for(wor
     plant(folder, "Use `uv run pytest`, not `pytest`.", guard={"commands": ["pytest"], "block": True})
     world.run("sync", folder, "--yes")
     assert world.lessons()[0]["guard"]["allow"] == ["uv run pytest"]
+
+
+def test_forget_reaches_a_combined_lesson_from_a_plain_file(world):
+    (folder := world.root / "carried").mkdir()
+    line = {"at": 1.0, "action": "evolve", "actor": "user", "status": "pending_review", "confidence": 0.5}
+    plant(folder, PRIVATE, "one", id="a000001")
+    plant(folder, "Deploy with care.", "two", [line | {"cause": "made from a000002, a000001"}])
+    world.run("sync", folder, "--yes")
+    assert sorted(world.json("forget", "--lesson", "a000001", "--yes")["lessons"]) == ["0badc0de", "a000001"]
 
 
 def test_a_plain_file_in_place_of_our_own_is_replaced_unread(world):

@@ -170,8 +170,13 @@ def read_all(
 
 
 def _upgraded(plain: MachineFile) -> MachineFile:
-    """Release 0.2 stored no exceptions with a guard: it read them from the lesson's words."""
+    """Add what release 0.2 kept only in words: a lesson's sources, and its guard's exceptions."""
     for record in plain.records:
+        sources = {*record.lesson.replaces, record.lesson.promoted_from}
+        for line in record.history:
+            if line.action in ("evolve", "promote", "keep both") and line.cause.startswith("made from "):
+                sources.update(line.cause.removeprefix("made from ").split(", "))
+        record.lesson.made_from = sorted(sources - {""})
         for name in ("guard", "suggested_guard"):
             if guard := getattr(record.lesson, name):
                 with contextlib.suppress(re.error):

@@ -98,11 +98,7 @@ def _forgotten_ids(machine_files: list[MachineFile], tombstones: Tombstones) -> 
 
 def _with_derived(ids: set[str], file: MachineFile) -> set[str]:
     lessons = (record.lesson for record in file.records if ids)
-    # Records of format 1 have no `made_from`.
-    sources = [
-        (lesson.id, {*lesson.made_from, *lesson.replaces, lesson.promoted_from, lesson.merged_into})
-        for lesson in lessons
-    ]
+    sources = [(lesson.id, {*lesson.made_from, lesson.merged_into}) for lesson in lessons]
     return _with_linked(ids, sources)
 
 
