@@ -108,13 +108,14 @@ def test_a_project_that_gemini_does_not_trust_is_named(world, store, levels, is_
     assert found(store) == ([], [])
 
 
-def test_an_agent_that_was_uninstalled_is_no_problem_but_lessons_without_any_are_a_notice(world, store):
+def test_an_agent_that_was_uninstalled_is_no_problem_unless_it_was_the_last(world, store):
     set_up(world, store, "claude-code")
+    set_up(world, store, "gemini")
     shutil.rmtree(world.home / ".claude")
     assert found(store) == ([], [])
-    world.active("Keep replies short.")
-    problems, (notice,) = found(store)
-    assert not problems and "No agent is set up" in notice
+    shutil.rmtree(world.home / ".gemini")
+    (problem,), _ = found(store)
+    assert "No agent is set up" in problem
 
 
 @pytest.mark.slow

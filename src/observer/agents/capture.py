@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from observer.agents import claude_code
 from observer.config import settings
 from observer.config.settings import Home
 from observer.core.redact import excerpt
@@ -40,7 +41,9 @@ def line_for(request: dict[str, Any]) -> Line:
 
 
 def main(home: Home) -> None:
-    line, chosen = line_for(json.load(sys.stdin.buffer)), settings.load(home)
+    if not (request := claude_code.AGENT.standard_request(json.load(sys.stdin.buffer))):
+        return
+    line, chosen = line_for(request), settings.load(home)
     with Store(home) as store:
         scope = Scope(store, chosen)
         if scope.allows(line.cwd) and not (tool_kind(line.tool) != "command" and scope.skips(line.input)):

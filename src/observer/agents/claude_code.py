@@ -38,6 +38,10 @@ class ClaudeCode(spec.Agent):
     def hooks_off_setting(self, settings: dict[str, object]) -> str:
         return "disableAllHooks" if settings.get("disableAllHooks") else ""
 
+    def standard_request(self, request: dict[str, object]) -> dict[str, object] | None:
+        # Cursor runs Claude Code's hooks beside its own.
+        return None if "cursor_version" in request else request
+
     def excluded_instructions(self, checkout: str) -> list[str]:
         from observer.agents.settings_file import strings, values
 

@@ -22,7 +22,7 @@ class Gemini(spec.Agent):
     read_tools, skill_tool = ("read_file",), "activate_skill"
     context_bytes = 200_000
     # It puts this reply after its summary. PreCompress is of no use: it fires before every request.
-    compaction_mark = b'"text":"Got it. Thanks for the additional context!"'
+    forgetting_mark = b'"text":"Got it. Thanks for the additional context!"'
     takes_context_before_tool = False
 
     def folder(self) -> str:

@@ -156,7 +156,7 @@ def _markdown_files(folder: str) -> list[str]:
         if (real := os.path.realpath(parent)) in walked:
             subfolders.clear()
         walked.add(real)
-        found += [os.path.join(parent, name) for name in names if name.endswith(".md")]
+        found += [os.path.join(parent, name) for name in names if name.endswith((".md", ".mdc"))]
     return sorted(filter(os.path.isfile, found))
 
 

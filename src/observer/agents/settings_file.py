@@ -72,6 +72,10 @@ class SettingsFile:
                 paths += [[name, key] for key, value in section.items() if value == [] and now.get(key)]
         return paths
 
+    def added_numbers(self) -> list[str]:
+        """Return the names of the new top-level numbers, such as the format's version."""
+        return [name for name in self.data.keys() - self._saved if isinstance(self.data[name], int)]
+
     def restore_empty(self, paths: list[list[str]]) -> None:
         """Put back, empty, the sections and lists that `filled` named."""
         for name, *keys in paths:

@@ -17,8 +17,10 @@ _MODULES = {
     "codex": "observer.agents.codex",
     "gemini": "observer.agents.gemini",
     "copilot": "observer.agents.copilot",
+    "opencode": "observer.agents.opencode",
+    "cursor": "observer.agents.cursor",
 }
-DEFAULT_AGENT_NAME = "claude-code"  # it is set up if no agent is found
+DEFAULT_AGENT_NAME = "claude-code"  # for `demo`, `doctor`'s trial, and forecasts on a machine with no agent
 
 # The moments at which an agent calls the hook.
 START = "start"
@@ -27,6 +29,7 @@ PROMPT = "prompt"
 BEFORE_TOOL = "before"
 AFTER_TOOL = "after"
 FAILURE = "failure"
+COMPACTION = "compaction"  # for an agent that does not call at START after one
 
 POWERSHELL = "PowerShell"
 
@@ -43,7 +46,7 @@ class Agent:
     program: str
     aliases: tuple[str, ...] = ()
 
-    folder_variable: str  # the environment variable that moves its folder
+    folder_variable = ""  # the environment variable that moves its folder
     default_folder: str
     profile: str | None = None  # that variable's value, "" if unset; None follows the environment
     transcripts: tuple[tuple[str, str], ...] = ()  # subfolders, each with a glob for the paths in it
@@ -51,6 +54,8 @@ class Agent:
 
     installer = "observer.install.json_hooks:JsonHooks"  # an `Installer`, by name: the hook must not load it
     hooks_file_name: str  # the file in its folder that makes it call the hook
+    hooks_file_needs: tuple[tuple[str, int], ...] = ()  # keys beside "hooks", with their values
+    groups_hooks = True  # whether hooks stand in groups under a matcher, or each has its own
     mcp_file_name: str
     project_settings: tuple[str, ...] = ()  # settings files in a project; they override the user's
     settings_allow_comments = False
@@ -75,8 +80,10 @@ class Agent:
     edit_tools: tuple[str, ...]
     read_tools: tuple[str, ...] = ()  # without any, it reads through its shell
     skill_tool = ""
+    # Its tools' arguments, each with Claude Code's name for it.
+    argument_names: dict[str, str] = {}  # noqa: RUF012  (the hook must not import `typing`)
     context_bytes = 9500  # for one reply. Clients cut at 10,000 characters (Claude Code) or bytes (Codex).
-    compaction_mark = b""  # if no hook tells of a compaction: what its transcript gains at one
+    forgetting_mark = b""  # what its transcript gains when it loses context, if no hook tells of that
     takes_context_before_tool = True
     reports_failures = True  # whether a hook can tell a failed command from one that passed
     # Whether a hook can have it ask the user. Codex runs the call instead, and `gemini -p` waits for ever.
@@ -136,6 +143,20 @@ class Agent:
     def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
         """Return the name of the setting that turns our hooks off in these settings, or ""."""
         return ""
+
+    def standard_input(self, given: "dict[str, Any] | str") -> "dict[str, Any]":
+        """Return a tool's input under Claude Code's names. One that is only a text is a patch."""
+        if isinstance(given, str):
+            return {"command": given}
+        return {self.argument_names.get(name, name): value for name, value in given.items()}
+
+    def standard_request(self, request: "dict[str, Any]") -> "dict[str, Any] | None":
+        """Return the hook's input in Claude Code's form, or None if it is to get no answer."""
+        return request
+
+    def own_replies(self, reply: "dict[str, Any]") -> "list[dict[str, Any]]":
+        """Return the lines that the hook prints for a reply in Claude Code's form."""
+        return [reply]
 
     def forked_from(self, request: "dict[str, Any]") -> str:
         """Return the id of the session or subagent whose context a new subagent inherits, or ""."""

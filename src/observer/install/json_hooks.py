@@ -23,7 +23,9 @@ from observer.store.store import Store
 _SERVER_NAME = "observer"
 _OLD_SERVER_ARGUMENTS = ["-P", "-m", "observer", "mcp"]  # as release 0.1.0 wrote them
 _HOOKS = "hooks"
-_Groups = dict[str, list[dict[str, Any]]]  # by event; a group has a list of hooks, and perhaps a matcher
+_Groups = dict[
+    str, list[dict[str, Any]]
+]  # by event; a group has a list of hooks or is one, and may have a matcher
 _Sections = dict[str, Any]  # our entries for one file, by the section that holds them
 
 
@@ -97,7 +99,7 @@ class JsonHooks(Installer):
         groups: _Groups = {}
         for event, moment in agent.hooks:
             matcher = {"matcher": "|".join(tools[moment])} if moment in tools else {}
-            groups[event] = [matcher | {"hooks": [hook]}]
+            groups[event] = [matcher | ({"hooks": [hook]} if agent.groups_hooks else hook)]
         for event in agent.capture_events if capture else ():
             captured = {"type": "command", "command": command(self._home, CAPTURE), "async": True}
             groups.setdefault(event, []).append({"hooks": [captured]})
@@ -110,7 +112,7 @@ class JsonHooks(Installer):
         """Yield our hooks in a file. Those of another observer home are not ours."""
         for event, groups in file.section(_HOOKS).items():
             for group_index, group in _objects(groups):
-                for hook_index, hook in _objects(group.get("hooks")):
+                for hook_index, hook in _objects(group.get("hooks", [group])):
                     program, *rest = _words(str(hook.get("command")))
                     if not program.endswith("/bin/hook"):
                         continue
@@ -138,14 +140,15 @@ class JsonHooks(Installer):
         missing = {event: list(groups) for event, groups in wanted.items()}
         surplus = []
         for entry in entries:
-            if missing.get(entry.event) and len(entry.group["hooks"]) == 1:
+            if missing.get(entry.event) and len(entry.group.get("hooks", ())) <= 1:
                 section[entry.event][entry.group_index] = missing[entry.event].pop(0)
             else:
                 surplus.append(entry)
         for entry in reversed(surplus):
             groups = section[entry.event]
-            del groups[entry.group_index]["hooks"][entry.hook_index]
-            if not groups[entry.group_index]["hooks"]:
+            hooks = groups[entry.group_index].get("hooks", [entry.group])
+            del hooks[entry.hook_index]
+            if not hooks:
                 del groups[entry.group_index]
             if not groups:
                 del section[entry.event]
@@ -153,6 +156,8 @@ class JsonHooks(Installer):
             if not isinstance(section.setdefault(event, []), list):
                 raise file.unusable(f'"{event}" is not a list')
             section[event] += groups
+        for key, value in self._agent.hooks_file_needs if wanted else ():
+            file.data.setdefault(key, value)
         file.put(_HOOKS, section)
 
     def _apply(self, path: Path, sections: _Sections, present: bool, store: Store) -> None:
@@ -166,7 +171,8 @@ class JsonHooks(Installer):
     def _obstacle(self, path: Path, ours: _Sections, present: bool, cause: str) -> Obstacle:
         remedy = f"Take out by hand what names {portable_path(self._home)} or {_SERVER_NAME}."
         if present:
-            text = settings_file.dumps(path, ours).strip()
+            needed = dict(self._agent.hooks_file_needs if _HOOKS in ours else ())
+            text = settings_file.dumps(path, needed | ours).strip()
             remedy = f"For {self._agent.title}, add this to it by hand:\n\n{text}\n"
         return Obstacle(path, f"{cause} It stays as it is. {remedy}")
 
@@ -230,22 +236,30 @@ def _save(store: Store, file: SettingsFile, present: bool) -> None:
     """Write the file, and record what it lacked before, so that a removal leaves just what the user had."""
     path, name = file.path, str(file.path)
     created, filled = set(store.meta.get("created_files", [])), store.meta.get("filled_settings", {})
-    if not present:
+    added = store.meta.get("added_settings", {})
+    if present:
+        filled[name] = filled.get(name, []) + file.filled()
+        added[name] = added.get(name, []) + file.added_numbers()
+    else:
+        for key in added.pop(name, []) if _HOOKS not in file.data else ():  # the user's own hooks need it too
+            file.data.pop(key, None)
         file.restore_empty(filled.pop(name, []))
-    elif sections := file.filled():
-        filled[name] = filled.get(name, []) + sections
     text = file.text()
     if file.saved_text:
         _back_up(store.home, file)
     if name in created and file.is_blank and not path.is_symlink():
         path.unlink()
         created.remove(name)
+        for folder in path.parents:
+            if str(folder) in created and not any(folder.iterdir()):
+                folder.rmdir()
+                created.remove(str(folder))
     else:
-        if not os.path.lexists(path):
-            created.add(name)
+        created.update(str(new) for new in (path, *path.parents) if not os.path.lexists(new))
         files.replace(path, text)
     store.meta.set("created_files", sorted(created))
-    store.meta.set("filled_settings", filled or None)
+    for key, by_file in (("filled_settings", filled), ("added_settings", added)):
+        store.meta.set(key, {name: names for name, names in by_file.items() if names} or None)
 
 
 def _back_up(home: Home, file: SettingsFile) -> None:

@@ -154,7 +154,7 @@ def arrivals(store: Store, lessons: Iterable[Lesson]) -> dict[str, Arrival]:
     by_project: dict[str, list[_Forecast]] = {}
     for forecast in _forecasts(store, snapshot, _projects_of(snapshot, active)):
         by_project.setdefault(forecast.project, []).append(forecast)
-    is_set_up, found = store.home.launcher.exists(), {}
+    is_set_up, found = bool(profiles.in_use(store.home)), {}
     for lesson in active:
         projects = [by_project[lesson.project_id]] if lesson.project_id else list(by_project.values())
         found[lesson.id] = _explain(store, lesson, keys.get(lesson.id, ""), projects, is_set_up=is_set_up)

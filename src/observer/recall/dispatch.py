@@ -1,5 +1,6 @@
 """One call of the hook: what to tell the agent and the user, and the record of it."""
 
+import os
 import time
 
 from observer.agents import spec
@@ -84,6 +85,11 @@ class HookCall:
         self._for_user.append(take_note(self._home, self._session))
         return self._context(selector.at_prompt(prompt))
 
+    def _at_compaction(self) -> "Reply":
+        if os.path.exists(path := self._state_path()):
+            os.unlink(path)
+        return {}
+
     def _at_tool_call(self) -> "Reply":
         from observer.recall.guards import ToolCall
 
@@ -94,20 +100,26 @@ class HookCall:
         if not self._open_snapshot():
             return {}
         # The one moment of each call at which this agent takes context, whether or not the call fails.
-        can_speak = self._moment != spec.FAILURE and before == self._agent.takes_context_before_tool
+        can_speak = before == self._agent.takes_context_before_tool
         refusal, warned = self._judge(call, before=before, can_warn=can_speak)
         if refusal:
             return refusal
         fixes = self._fixes(call.command) if call.command and not before else []
         in_scope = call.scopes_met(self._snapshot, self._project) if can_speak else []
-        if not (warned or fixes or in_scope):
+        is_new = can_speak and self._has_missed_start()
+        if not (warned or fixes or in_scope or is_new):
             return {}
         self._log("shown", fixes)
         warning, fix = self._render(_WARNED, warned), self._render(_KNOWN_FIX, fixes)
         selector = self._open_selector()
         selector.mark_given(warned, warning)
         selector.mark_given(fixes, fix)
-        return self._context(warning, fix, selector.in_scope(in_scope))
+        scoped = selector.in_scope(in_scope)
+        return self._context(warning, fix, scoped, selector.at_start() if is_new else "")
+
+    def _has_missed_start(self) -> bool:
+        """Return whether this context has had no lessons yet: a compacted one, or a subagent's."""
+        return spec.COMPACTION in self._agent.moments.values() and not os.path.exists(self._state_path())
 
     def _open_snapshot(self) -> bool:
         """Open the snapshot, and return whether lessons are given in this project."""
@@ -160,10 +172,10 @@ class HookCall:
         from observer.recall.session import SessionState
 
         state = SessionState(self._state_path())
+        if mark := self._agent.forgetting_mark:
+            state.reset_if_forgotten(str(self._request.get("transcript_path") or ""), mark)
         if inherited:
             state.reset_to(inherited)
-        elif mark := self._agent.compaction_mark:
-            state.reset_if_compacted(str(self._request.get("transcript_path") or ""), mark)
         self._selector = LessonSelector(
             self._snapshot, self._agent, self._project, self._place.checkout, state
         )
@@ -211,6 +223,7 @@ _HANDLERS = {
     spec.START: HookCall._at_start,
     spec.SUBAGENT: HookCall._at_start,
     spec.PROMPT: HookCall._at_prompt,
+    spec.COMPACTION: HookCall._at_compaction,
     spec.BEFORE_TOOL: HookCall._at_tool_call,
     spec.AFTER_TOOL: HookCall._at_tool_call,
     spec.FAILURE: HookCall._at_tool_call,

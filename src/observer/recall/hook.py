@@ -25,15 +25,18 @@ def main(home: str, agent: str) -> None:
     _signal.alarm(DEADLINE_SECS)
     gc.disable()  # before the imports, which make most of the objects
     try:
+        from observer.agents.spec import AGENTS
         from observer.core import plain_json
         from observer.recall.dispatch import HookCall
 
-        request = plain_json.loads(sys.stdin.buffer.read().decode(errors="replace"))
-        call = HookCall(home, agent, request)
-        if reply := call.reply():
-            sys.stdout.buffer.write(plain_json.dumps(reply).encode(errors="replace"))
-            sys.stdout.buffer.flush()
-        call.record()
+        client, sent = AGENTS[agent], plain_json.loads(sys.stdin.buffer.read().decode(errors="replace"))
+        if (request := client.standard_request(sent)) is not None:
+            call = HookCall(home, agent, request)
+            if reply := call.reply():
+                lines = map(plain_json.dumps, client.own_replies(reply))
+                sys.stdout.buffer.write("\n".join(lines).encode(errors="replace"))
+                sys.stdout.buffer.flush()
+            call.record()
     except BaseException:
         if is_strict:
             raise

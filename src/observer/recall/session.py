@@ -54,16 +54,16 @@ class SessionState:
         except (EOFError, ValueError, TypeError):
             pass  # a new session, or one that an earlier release began
 
-    def reset_if_compacted(self, transcript: str, mark: bytes) -> None:
-        """Forget what was given if the transcript has gained the compaction mark since the last look."""
+    def reset_if_forgotten(self, transcript: str, mark: bytes) -> None:
+        """Forget what was given if the transcript has gained the mark, or shrunk, since the last look."""
         if not os.path.isfile(transcript) or not os.access(transcript, os.R_OK):
             return
         with open(transcript, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             file.seek(max(self._transcript_bytes, size - _MAX_TRANSCRIPT_BYTES))
-            is_compacted = self.started and mark in file.read()
+            has_forgotten = self.started and (size < self._transcript_bytes or mark in file.read())
         self._transcript_bytes = size
-        if is_compacted:
+        if has_forgotten:
             self.reset_to(SessionState())
 
     def reset_to(self, other: "SessionState") -> None:

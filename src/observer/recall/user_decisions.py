@@ -98,7 +98,8 @@ def _held_file(call: "ToolCall", home: str) -> str:
                 return _printable(path)
             if _is_agents_settings(call, path):
                 before = read_text(path) if old is None else old
-                if any(before.count(mark) != new.count(mark) for mark in _SETTINGS_MARKS):
+                is_all_ours = os.path.basename(path).startswith("observer.")
+                if is_all_ours or any(before.count(mark) != new.count(mark) for mark in _SETTINGS_MARKS):
                     return _printable(path)
     return ""
 
@@ -148,7 +149,7 @@ def _touched(command: "Command", start: str) -> list[str]:
 
 
 def _is_agents_settings(call: "ToolCall", path: str) -> bool:
-    return path.endswith((".json", ".toml")) and any(
+    return path.endswith((".json", ".toml", ".js")) and any(
         path in call.paths(file)
         for agent in AGENTS.values()
         for file in (agent.hooks_file(), *agent.settings_files(call.checkout(path)))

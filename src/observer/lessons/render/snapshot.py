@@ -133,7 +133,7 @@ def _priority(lesson: Lesson, *, recurs: bool) -> str:
     ):
         is_scoped = lesson.when_paths or any(map(shell.rule_words, lesson.when_commands))
         return snapshot.SCOPED if is_scoped else snapshot.STANDARD
-    return snapshot.SKILL if lesson.kind is Kind.WORKFLOW else snapshot.ON_DEMAND
+    return snapshot.SKILL if lesson.is_skill else snapshot.ON_DEMAND
 
 
 def _pools(lessons: list[Lesson], keys: list[str]) -> dict[str, list[int]]:
