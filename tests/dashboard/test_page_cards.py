@@ -19,6 +19,15 @@ def test_search_finds_the_start_of_a_word_and_an_id(world, store, page):
             expect(page.locator(selector)).to_have_id(f"lesson-{wanted}")
 
 
+def test_a_card_shows_that_it_is_personal_until_it_is_shared(world, store, page):
+    queue(store, world.project, "Reply in German.")
+    page.reload()
+    press(page, "M", "It is personal")
+    expect(page.locator(".facts")).to_contain_text("Personal")
+    press(page, "M", "no longer kept out")
+    expect(page.locator(".facts")).not_to_contain_text("Personal")
+
+
 def test_two_projects_of_one_name_look_different(world, store, page):
     queue(store, world.repository("work/api"), "One.")
     queue(store, world.repository("hobby/api"), "Two.")

@@ -102,7 +102,7 @@ def test_hooks_that_went_missing_under_the_release_are_still_missed(world, store
     assert any("hooks are missing" in problem for problem in world.status()["problems"])
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", ["claude-code", "codex", "gemini"])
 def test_released_entries_are_replaced_in_place_and_removed(world, store, name):
     path = as_released(store, AGENTS[name])
     set_up(world, "--agent", name)

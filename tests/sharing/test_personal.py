@@ -90,6 +90,19 @@ def test_a_colleagues_file_and_line_stay(world, is_own):
     assert holding(world, TASTE) == holding(colleague, TASTE)
 
 
+def test_a_colleagues_file_stays_after_the_database_was_lost(world):
+    colleague = World(world.root / "colleague")
+    colleague.active(TASTE)
+    colleague.run("export")
+    shutil.copytree(colleague.project, world.project, dirs_exist_ok=True)
+    (lesson,) = world.json("import", ".observer", "--accept")["activated"]
+    for path in world.state.glob("observer.db*"):
+        path.unlink()
+    world.run("export")
+    world.run("edit", lesson, "--personal")
+    assert holding(world, TASTE) == holding(colleague, TASTE)
+
+
 def test_a_workflow_loses_its_skill_and_comes_by_the_hook(world):
     lesson = world.active("Cut a release archive.", *WORKFLOW)
     assert holding(world, "make zip") == {"SKILL.md"}

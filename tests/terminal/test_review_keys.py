@@ -22,6 +22,14 @@ def test_a_burst_of_keys_is_carried_out_in_order_into_a_form_and_out_again(world
     }
 
 
+def test_a_card_is_made_personal_and_then_accepted(world, store, terminal):
+    (lesson,) = queue(store, world.project, "Reply in German.")
+    terminal.review()
+    terminal.press("M", then="it stays out of every export")
+    terminal.press("a", then="That was the last one")
+    assert (store.lessons.get(lesson).active, store.lessons.get(lesson).personal) == (True, True)
+
+
 def test_arrows_and_pasted_text_decide_nothing(world, store, terminal):
     queue(store, world.project, *numbered(3))
     terminal.review()

@@ -211,7 +211,8 @@ def _imports_for(new_file: Path) -> str:
 def exported_files(store: Store, lesson: Lesson) -> list[Path]:
     """Return the files that we exported into a repository for this lesson. A colleague's is left alone."""
     shared = [Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "shared"]
-    sources = (item.quote for item in store.lessons.evidence(lesson.id) if item.role == "file")
+    # Either may be lost: `source` to an edit, the evidence with the database.
+    sources = [lesson.source, *(item.quote for item in store.lessons.evidence(lesson.id))]
     is_theirs = lesson.origin == "imported" and any(name.startswith(f"{FOLDER}/") for name in sources)
     return [path for path in shared if not is_theirs and path.exists()]
 
