@@ -28,6 +28,8 @@ class OpenCode(spec.Agent):
         "newString": "new_string",
         "patchText": "command",
         "workdir": "dir_path",
+        "name": "skill",
+        "id": "skill",
     }
 
     @property
@@ -37,6 +39,9 @@ class OpenCode(spec.Agent):
 
     def folder(self) -> str:
         return os.path.join(super().folder(), "opencode")
+
+    def standard_request(self, request: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
+        return request | {"tool_input": self.standard_input(request.get("tool_input", {}))}
 
 
 AGENT = OpenCode()

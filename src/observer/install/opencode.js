@@ -29,8 +29,7 @@ function connect(cwd, tellUser) {
 
   async function askAboutTool(event, session, tool, input, fields) {
     if (!SETTINGS.tools.includes(tool)) return {}
-    const named = Object.entries(input ?? {}).map(([name, value]) => [SETTINGS.argumentNames[name] ?? name, value])
-    return ask(event, session, { tool_name: tool, tool_input: Object.fromEntries(named), ...fields })
+    return ask(event, session, { tool_name: tool, tool_input: input, ...fields })
   }
 
   return {

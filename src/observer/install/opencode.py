@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from observer.agents.opencode import AGENT
 from observer.agents.spec import Agent
 from observer.config.settings import Home
 from observer.core import files
@@ -47,7 +46,6 @@ class Plugin(Installer):
             "hook": command(self._home, agent.name),
             "mcp": server if importlib.util.find_spec("mcp") else None,
             "tools": agent.shell_tools + agent.edit_tools + agent.read_tools,
-            "argumentNames": AGENT.argument_names,
         }
         template = importlib.resources.files(__package__).joinpath("opencode.js").read_text()
         return template.replace("__SETTINGS__", json.dumps(settings))

@@ -1,5 +1,6 @@
 """Events for a tool call whose input has Claude Code's names, as `Agent.standard_input` gives it."""
 
+import os
 from typing import Any
 
 from observer.core import edits
@@ -17,6 +18,7 @@ def start(reader: Reader, identity: str, tool: str, given: dict[str, Any]) -> li
         return [identity]
     by_identity = {f"{identity}:{edit.path}": edit for edit in edits.of_call(given)}
     for name, edit in by_identity.items():
+        edit.path = os.path.normpath(os.path.join(reader.state.folder, edit.path))
         reader.note_edit(name, [edit])
         reader.start_call(name, kind, tool, edit.path, edit.new)
     return list(by_identity)

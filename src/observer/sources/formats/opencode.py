@@ -15,17 +15,9 @@ import msgspec
 from msgspec import Struct, field
 
 from observer.agents.opencode import AGENT
-from observer.core import edits
 from observer.core.model import Outcome
-from observer.sources.reader import (
-    PRINT_MODE,
-    Cursor,
-    Piece,
-    Reader,
-    ReadOptions,
-    outcome_of,
-    tool_kind,
-)
+from observer.sources import standard_calls
+from observer.sources.reader import PRINT_MODE, Cursor, Piece, Reader, ReadOptions, outcome_of, tool_kind
 from observer.store.positions import Stamp
 
 
@@ -222,18 +214,8 @@ class OpenCode(Reader):
     def _call(self, identity: str, part: _Part, arguments: dict[str, Any]) -> None:
         state, tool = part.state, part.tool or str(part.name)
         kind, result, time = tool_kind(tool), state.metadata, state.time or part.time
-        given = {AGENT.argument_names.get(name, name): value for name, value in arguments.items()}
         self.move_clock(time.start or time.created)
-        call_ids = []
-        for index, edit in enumerate(edits.of_call(given) if kind == "edit" else ()):
-            call_ids.append(f"{identity}:{index}")
-            edit.path = os.path.normpath(os.path.join(self.state.folder, edit.path))
-            self.start_call(call_ids[-1], kind, tool, edit.path, edit.new)
-            self.note_edit(call_ids[-1], [edit])
-        if not call_ids:
-            call_ids.append(identity)
-            target = given.get("command") or given.get("name") or given.get("id") or ""
-            self.start_call(identity, kind, tool, "" if kind == "tool" else str(target))
+        call_ids = standard_calls.start(self, identity, tool, AGENT.standard_input(arguments))
         if state.status not in ("completed", "error"):
             return
         self.move_clock(time.end or time.completed)
@@ -248,5 +230,5 @@ class OpenCode(Reader):
         if error.message.startswith(_FEEDBACK):
             self.add_typed(f"{identity}:feedback", error.message.removeprefix(_FEEDBACK))
         if tool == "question" and result.answers:
-            self.add_questions(identity, given.get("questions", []))
+            self.add_questions(identity, arguments.get("questions", []))
             self.add_typed(f"{identity}:answer", "\n".join(map(", ".join, result.answers)))
