@@ -49,6 +49,11 @@ class Copilot(Reader):
                 self._message(record)
             case "human_response.recorded" if is_main:
                 self._answer(record.id, data["response"])
+            case "permission.completed" if feedback := data["result"].get("feedback"):
+                self._typed(record.id, feedback)
+            case "skill.invoked" if data.get("trigger") == "user-invoked":
+                self.start_call(record.id, "skill", "slash command", data["name"])
+                self.end_call(record.id, "unknown")
             case "hook.end" if data.get("hookType") == "agentStop" and is_main:
                 notes["sent_back"] = digest((data.get("output") or {}).get("reason"))
             case "assistant.message" if is_main:
