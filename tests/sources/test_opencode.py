@@ -58,7 +58,7 @@ class Session:
         else:
             self.message(number, "user", text=text)
 
-    def call(self, number, tool, given, status="completed", output="", error="", data=(), **metadata):
+    def call(self, number, tool, given, status="completed", output="", error="", **metadata):
         state = {"status": status, "input": given, "metadata": metadata}
         if self.version == 1:
             metadata["output"] = output
@@ -67,7 +67,7 @@ class Session:
         else:
             blocks = [{"type": "text", "text": text} for text in (output, "A lesson.")]
             part = {"name": tool, "id": "call_0", "state": state | {"content": blocks}}
-        self.message(number, "assistant", [part | {"type": "tool"}], **dict(data))
+        self.message(number, "assistant", [part | {"type": "tool"}])
 
     def shell(self, number, command, **more):
         self.call(
@@ -138,11 +138,14 @@ def test_copies_count_once_and_a_revert_in_a_fork_leaves_the_original(world, sto
     for session in sessions:
         session.user(1, "use pnpm")
         session.shell(2, "pnpm test")
-    sessions[1].user(3, "use pnpm")
+        times = {"created": START_MS + 3, "completed": START_MS + 3 + session.version}
+        session.message(3, "assistant", [{"type": "text", "text": "Done."}], time=times)
+    sessions[1].user(4, "use pnpm")
     read(store, path)
     assert (typed(store), commands(store)) == (["use pnpm"] * 2, [("pnpm test", "passed")])
+    assert len(list(store.events.of_kind("agent", None))) == 1
     sessions[3].revert_to(1)
-    sessions[3].user(4, "go on")
+    sessions[3].user(5, "go on")
     read(store, path)
     assert typed(store) == ["use pnpm", "use pnpm", "go on"]
 
@@ -162,7 +165,10 @@ def test_version_1_has_the_users_commands_and_reasons(world, store, path, databa
     session = Session(database, 1, "ses_a", world.project)
     mark = {"type": "text", "text": "The following tool was executed by the user", "synthetic": True}
     session.message(1, "user", [mark])
-    session.shell(2, "git status", data={"parentID": "msg_ses_a_1"})
+    session.shell(2, "git status")
+    copy = Session(database, 2, "ses_a", world.project)
+    copy.message(1, "synthetic", text=mark["text"])
+    copy.shell(2, "git status")
     error = (
         "The user rejected permission to use this specific tool call with the following feedback: use pnpm"
     )

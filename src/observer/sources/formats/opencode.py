@@ -106,7 +106,6 @@ class _Tokens(Struct):
 class _Message(Struct):
     time: _Time
     role: str = ""
-    parentID: str = ""
     mode: str = ""
     text: str = ""
     content: list[_Part] = []
@@ -182,34 +181,35 @@ class OpenCode(Reader):
     """Reads a message with its parts. A fork's copies have new ids, so events are known by their time."""
 
     agent = AGENT.name
-    is_subagent = is_scripted = False
+    is_subagent = is_scripted = _users_command_follows = False
 
     def read(self, line: bytes) -> None:
         row = msgspec.json.decode(line, type=_Row)
-        message, notes, kind = row.data, self.state.notes, row.type or row.data.role
-        identity, parts = f"opencode:{message.time.created}", row.parts or message.content
+        message, kind, parts = row.data, row.type or row.data.role, row.parts or row.data.content
+        is_users_command = self._users_command_follows and kind == "assistant"
+        self._users_command_follows = _USERS_COMMAND in (message.text, *(part.text for part in parts))
+        if is_users_command:
+            return
         texts = [part.text for part in parts if part.type == "text" and not (part.synthetic or part.ignored)]
-        text = message.text or "\n\n".join(texts)
+        text, moment = message.text or "\n\n".join(texts), f"opencode:{message.time.created}"
+        identity = f"{moment}:{kind}:{text.split()[:1]}"  # two sessions may write in one millisecond
         self.move_clock(message.time.created)
         if kind in ("assistant", "location-switched"):
-            notes["resume_at"] = row.id  # rows change in place, but none before the latest reply
+            self.state.notes["resume_at"] = row.id  # rows change in place, but none before the latest reply
         if kind == "location-switched":
             self.move_to(message.location["directory"])
-        elif kind == "user" and any(part.synthetic and part.text == _USERS_COMMAND for part in parts):
-            notes["users_command"] = row.id
         elif kind == "user" and not self.is_subagent:
             if not self.has_turn(row.id):
                 self.start_turn(row.id)
-            # With its first word, since two sessions may get a message in one millisecond.
-            self.add_typed(f"{identity}:{text.split()[:1]}", text, PRINT_MODE if self.is_scripted else "")
-        elif kind == "assistant" and message.parentID != notes.get("users_command"):
+            self.add_typed(identity, text, PRINT_MODE if self.is_scripted else "")
+        elif kind == "assistant":
             used = message.tokens
             self.count_tokens(row.id, used.input + used.output + used.reasoning + sum(used.cache.values()))
             if message.time.completed and not self.is_subagent and message.mode != "compaction":
-                self.add_reply(f"{identity}:reply:{message.time.completed}", text)
+                self.add_reply(identity, text)
             for part in parts:
                 if part.state.status not in ("", "pending") and isinstance(part.state.input, dict):
-                    self._call(f"{identity}:{part.callID or part.id}", part, part.state.input)
+                    self._call(f"{moment}:{part.callID or part.id}", part, part.state.input)
 
     def _call(self, identity: str, part: _Part, arguments: dict[str, Any]) -> None:
         state, tool = part.state, part.tool or str(part.name)
