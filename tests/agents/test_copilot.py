@@ -79,7 +79,8 @@ def test_calls_have_their_outcomes_and_no_text_of_a_hook(world, store):
     outcomes = [("npm test", "failed"), ("make", "passed"), ("serve", "unknown"), ("git push", "denied")]
     assert commands(store) == outcomes
     edits = [(event.text, event.outcome) for event in store.events.of_kind("edit", None)]
-    assert edits == [("a.go", "passed"), ("b.go", "passed"), ("c.go", "failed")]
+    expected = {"a.go": "passed", "b.go": "passed", "c.go": "failed"}
+    assert edits == [(str(world.project / name), outcome) for name, outcome in expected.items()]
     assert b"A hook's text" not in world.stored_bytes()
 
 

@@ -28,4 +28,6 @@ def dumps(value: object) -> str:
         return "{" + ",".join(f"{dumps(key)}:{dumps(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(dumps, value)) + "]"
+    if isinstance(value, bool):
+        return "true" if value else "false"
     return _json.encode_basestring(value) if isinstance(value, str) else repr(value)
