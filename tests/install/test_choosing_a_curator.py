@@ -1,21 +1,17 @@
 """The dialogue of `setup`, in a pseudo-terminal."""
 
-import contextlib
 import json
-import os
-import subprocess
 
 import pytest
 from support.model_server import Reply, proposal, proposing
 from support.real_agents import Agents
-from support.world import OBSERVER
+from support.setup_dialogue import ENTER, converse
 
 from observer.config import settings
 from observer.curator import consent
 
 SAID = "why is there a second lockfile? we only ever use pnpm here"
 RULE = proposal("Use pnpm.", "we only ever use pnpm here")
-ENTER = ""
 
 
 @pytest.fixture(autouse=True)
@@ -29,21 +25,6 @@ def history(world, server):
 def key(world, server):
     world.env |= {"ANTHROPIC_API_KEY": "key-for-the-test-server", "ANTHROPIC_BASE_URL": server.url}
     server.answer = lambda body: proposing(RULE) if SAID in body else Reply()
-
-
-def converse(world, *answers, options=()):
-    """Returns what was shown, with its lines joined. A question beyond the answers aborts `setup`."""
-    ours, theirs = os.openpty()
-    command, environment = [OBSERVER, "setup", "--no-service", *options], world.env | {"NO_COLOR": "1"}
-    with subprocess.Popen(command, env=environment, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        os.close(theirs)
-        os.write(ours, "".join(f"{answer}\n" for answer in answers).encode() + b"\x04")
-        shown = b""
-        with open(ours, "rb", buffering=0) as screen, contextlib.suppress(OSError):
-            while chunk := screen.read(4096):
-                shown += chunk
-    assert process.returncode == 0, shown.decode()
-    return " ".join(shown.decode().split())
 
 
 def chosen(world):
@@ -102,7 +83,7 @@ def test_another_apis_address_and_model_are_not_carried_over(world, server, key)
     (world.state / "config.toml").write_text(
         f'[curator]\nbackend = "openai"\nmodel = "llama3.2"\nbase_url = "{server.url}/v1"\n'
     )
-    converse(world, "2", ENTER, "n")
+    converse(world, "5", ENTER, "n")
     assert chosen(world) == ("anthropic", settings.Curator().model, "")
 
 

@@ -87,6 +87,20 @@ def _anthropic(reply, request):
     )
 
 
+def _anthropic_on_a_cloud(reply, request):
+    """The model is named in the path there. Bedrock's own stream is binary, so it gets a whole message."""
+    request = request | {"model": "claude-haiku-5-5"}
+    if request.get("stream") or not reply.call or "tools" not in request:
+        return _anthropic(reply, request)
+    call = {
+        "type": "tool_use",
+        "id": "toolu_1",
+        "name": reply.call[0],
+        "input": _tool_input(reply.call, request),
+    }
+    return json.dumps(json.loads(_anthropic(reply, request)) | {"content": [call], "stop_reason": "tool_use"})
+
+
 def _chat(reply, request):
     finish = {"max_tokens": "length", "refusal": "content_filter"}.get(reply.stop_reason, "stop")
     message = {"role": "assistant", "content": reply.text}
@@ -162,6 +176,8 @@ def _gemini_at_once(reply, request):
 
 _DIALECTS = {
     "/v1/messages": _anthropic,
+    "/invoke": _anthropic_on_a_cloud,
+    ":streamRawPredict": _anthropic_on_a_cloud,
     "/v1/chat/completions": _chat,
     "/v1/responses": _responses,
     ":streamGenerateContent": _gemini,

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict, replace
 
-from observer.agents.spec import AGENTS, DEFAULT_AGENT_NAME, Agent
+from observer.agents.spec import AGENTS, Agent
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json, Yes, agreed, is_interactive
 from observer.commands.scan import scan
@@ -98,11 +98,10 @@ class _Dialogue:
         self._failed: set[str] = set()  # the backends whose trial call has failed
 
     def profiles(self, named: list[Agent]) -> list[Agent]:
-        if not (found := planning.profiles_to_set_up(self._home, named)):
-            default = AGENTS[DEFAULT_AGENT_NAME]
-            say(f"No agent was found, so this sets up {default.title}. --agent names another.", err=True)
-            found = planning.profiles_to_set_up(self._home, [default])
-        self._say(f"Agents: {', '.join(map(_title, found))}")
+        if found := planning.profiles_to_set_up(self._home, named):
+            self._say(f"Agents: {', '.join(map(_title, found))}")
+        else:
+            say((f"No agent was found. {hooks.AGENT_REMEDY}", "yellow"), err=True)
         return found
 
     def set_up(self, choices: Choices, backend: str | None) -> SetupPlan:
@@ -115,7 +114,9 @@ class _Dialogue:
                 break
             say("Nothing was changed.")
             self._failed.add(to_try.backend)
-        self.carry_out(plan, "Set up.", is_agreed=is_agreed)
+        self.carry_out(
+            plan, "Set up." if choices.agents else "Set up, but for no agent.", is_agreed=is_agreed
+        )
         if is_agreed and not to_try and service.installed(self._home):
             self._try_service()
         if not self._dry_run and (is_agreed or not plan.changes):
@@ -139,11 +140,16 @@ class _Dialogue:
             with opened() as store:
                 plan.apply(store, self._say)
             self._say(("Done, except for this:", "yellow") if plan.obstacles else (done, "green"))
+        if plan.left and (is_agreed or self._dry_run or not plan.changes):
+            self._say("These stay. Once observer is uninstalled, nothing updates them:")
+            self._say("\n".join(f"  - {left}" for left in plan.left), wrap=False)
         problems = list(map(str, plan.obstacles))
         for problem in problems:
             say(f"\n{problem}", err=True, wrap=False)  # it may hold settings to copy
         if self._as_json:
-            print_json({"changes": plan.changes, "applied": is_agreed, "problems": problems})
+            print_json(
+                {"changes": plan.changes, "applied": is_agreed, "problems": problems, "left": plan.left}
+            )
 
     def _choose_curator(self, name: str | None) -> Curator | None:
         """Return the curator that the user chooses now, if any, after saying what a model is sent."""
@@ -181,9 +187,9 @@ class _Dialogue:
         for number, (name, (curator, obstacle, models)) in enumerate(offers.items(), 1):
             summary = f"{curator.model}, on this machine" if models else curator.provider.summary
             note = "  (recommended)" if name == default and curator.uses_model else ""
-            say(f"  {number}  ", (f"{name:<12}", "dim" if obstacle else "bold"), summary, (note, "green"))
+            say(f"  {number}  ", (f"{name:<14}", "dim" if obstacle else "bold"), summary, (note, "green"))
             if obstacle:
-                say(" " * 17, (obstacle, "dim"))
+                say(" " * 19, (obstacle, "dim"))
         numbered = {str(number): name for number, name in enumerate(offers, 1)}
         while True:
             answer = str(typer.prompt("Which one?", default=default)).strip().lower()
@@ -213,7 +219,7 @@ class _Dialogue:
         # Without a service manager the daemon is detached, and has this shell's environment.
         is_managed = service.definition(self._home) if with_service else service.installed(self._home)
         where = ", as the service will" if is_managed else ""
-        say(f"Trying {curator.model} with one tiny call that holds nothing of yours{where}…")
+        say(f"Trying {curator.backend} with one tiny call that holds nothing of yours{where}…")
         with opened() as store:
             kept = curators.for_service(self._home, curator) if is_managed else None
             return _say_outcome(curators.prove(store, curator, kept), err=False)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from observer.agents.spec import AGENTS, Agent
 
 DEFAULT_MODEL = "claude-haiku-5-5"
+CLIENTS_CHOICE = "auto"  # as a model's name
 
 
 class Price(NamedTuple):
@@ -28,6 +29,8 @@ _PRICES = {
     "claude-sonnet-5-6": Price(2.0, 10.0),
     "claude-opus-5-6": Price(4.0, 20.0),
     "gpt-5.4-mini": Price(0.75, 4.50),
+    "gpt-6-luna": Price(0.10, 0.50),
+    "gemini-3.5-flash-lite": Price(0.30, 2.50),
 }
 # For a hosted model that is not listed. It is set high, so that the budget errs on the user's side.
 ASSUMED_PRICE = Price(15.0, 75.0)
@@ -59,6 +62,16 @@ class Backend(NamedTuple):
     vendor: str = ""  # who is at the default address
     default_model: str = DEFAULT_MODEL
     serves_any_model: bool = False  # also one that is free, or has a small context
+    may_run_locally: bool = False  # at a local address, a model of unknown price is the user's own
+    strict_schema: bool = True  # the API enforces the reply's schema, and needs every field to be required
+    sign_in: str = ""  # the remedy for a missing or refused login
+    also_sent: str = ""  # what the client adds to each call
+    added_tokens: int = 0  # about how much that is
+    training: str = ""  # when the recipient may train on what it gets
+
+    @property
+    def title(self) -> str:
+        return self.client.title if self.client else self.name
 
     @property
     def secret_variables(self) -> tuple[str, ...]:
@@ -87,6 +100,55 @@ CLAUDE_CLI = ANTHROPIC._replace(
     plan="Claude",
     login_tokens=("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN"),
     needs_key=False,
+    strict_schema=False,
+    sign_in="Run `claude` and log in with /login.",
+    also_sent="a short preamble, and ids of your account and installation",
+    training="On a personal plan, Anthropic may train on it unless you have turned that off.",
+)
+CODEX_CLI = Backend(
+    "codex-cli",
+    "GPT, through your Codex login",
+    module="codex_cli",
+    client=AGENTS["codex"],
+    plan="ChatGPT",
+    login_tokens=("CODEX_ACCESS_TOKEN",),
+    key_variables=("CODEX_API_KEY",),
+    default_model="gpt-6-luna",
+    may_run_locally=True,
+    sign_in="Run `codex login`.",
+    also_sent="your global AGENTS.md, not redacted, and its installation id",
+    added_tokens=2000,  # it sends the system prompt twice
+    training="On a free or personal ChatGPT plan, OpenAI may train on it unless you have turned that off.",
+)
+COPILOT_CLI = Backend(
+    "copilot-cli",
+    "a small model, through your Copilot CLI login",
+    module="copilot_cli",
+    client=AGENTS["copilot"],
+    plan="Copilot",
+    login_tokens=("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"),
+    address_variable="COPILOT_PROVIDER_BASE_URL",
+    default_model="gpt-6-luna",
+    may_run_locally=True,
+    strict_schema=False,
+    sign_in="Run `copilot login`.",
+    also_sent="its own system prompt, the time, your operating system and a temporary path",
+    added_tokens=2600,
+    training="On a free or personal Copilot plan, GitHub may train on it unless you have turned that off.",
+)
+OPENCODE_CLI = Backend(
+    "opencode-cli",
+    "the model that you use in OpenCode",
+    module="opencode_cli",
+    client=AGENTS["opencode"],
+    default_model=CLIENTS_CHOICE,
+    may_run_locally=True,
+    strict_schema=False,
+    sign_in="Run `opencode auth login`.",
+    also_sent="the date, your operating system, a temporary path and, in version 1, your global "
+    "instruction files, not redacted",
+    added_tokens=300,
+    training="The provider of a free model, such as OpenCode's own, may train on it.",
 )
 OPENAI = Backend(
     "openai",
@@ -100,8 +162,25 @@ OPENAI = Backend(
     vendor="OpenAI",
     default_model="gpt-5.4-mini",
     serves_any_model=True,
+    may_run_locally=True,
+)
+GEMINI = Backend(
+    "gemini",
+    "Google's Gemini API, with your key",
+    module="gemini",
+    key_variables=("GEMINI_API_KEY",),
+    needs_key=True,
+    address_variable="GOOGLE_GEMINI_BASE_URL",
+    default_address="https://generativelanguage.googleapis.com",
+    vendor="Google",
+    default_model="gemini-3.5-flash-lite",
+    sign_in="Set a valid GEMINI_API_KEY, then run `observer setup` so that the service has it too.",
+    training="With a key on the free tier, Google may train on it, and people there may read it.",
 )
 OFFLINE = Backend("offline", "built-in rules: free and private, but they miss most lessons")
 # In the order in which `setup` recommends them.
-BACKENDS = {backend.name: backend for backend in (CLAUDE_CLI, ANTHROPIC, OPENAI, OFFLINE)}
+BACKENDS = {
+    backend.name: backend
+    for backend in (CLAUDE_CLI, CODEX_CLI, COPILOT_CLI, OPENCODE_CLI, ANTHROPIC, OPENAI, GEMINI, OFFLINE)
+}
 LOGIN_TOKENS = [name for backend in BACKENDS.values() for name in backend.login_tokens]

@@ -63,6 +63,7 @@ class Curator(Struct):
     base_url: str = ""
     daily_budget_usd: Amount = 0.5
     daily_token_limit: Count = 1_000_000  # the cap for a model with no known price
+    daily_call_limit: Count = 5  # for the daemon, where a plan counts requests
     input_usd_per_mtok: Amount = 0  # with the next, a price for such a model
     output_usd_per_mtok: Amount = 0
     window_chars: Count = 0  # 0: the backend's own size

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct, structs
 
 from observer.config import credentials
-from observer.config.backends import ASSUMED_PRICE, Price, listed_price, plain_name
+from observer.config.backends import ASSUMED_PRICE, CLIENTS_CHOICE, Price, listed_price, plain_name
 from observer.config.settings import Curator, Settings, load
 from observer.core.model import Finding, Notice, Problem
 from observer.core.times import DAY, HOUR, start_of_day
-from observer.curator import backlog
+from observer.curator import backlog, consent
 from observer.curator.backends.protocol import Failure, Request, Response
 from observer.store.calls import Call, Spend
 from observer.store.store import Store
@@ -22,9 +22,11 @@ from observer.store.store import Store
 BYTES_PER_TOKEN = 3
 _MAX_WAIT_SECS = HOUR
 _MAX_STATED_WAIT_SECS = 6 * HOUR  # a usage limit names its end, but the user may have raised it since
+_SECS_BETWEEN_COUNTED_CALLS = 2 * HOUR
+_OUTPUT_PRICE_FACTOR = 5  # about what a reply's token costs, in tokens of the prompt
 # Keys in `store.meta`.
 _PAUSE, _ANSWERING_MODEL, _OVERAGE = "budget_pause", "answering_model", "plan_overage"
-_FAILURE = "curator_failure"
+_FAILURE, _STATED_PRICE = "curator_failure", "stated_price"
 
 
 class Pause(Struct):
@@ -83,6 +85,18 @@ def check(store: Store, curator: Curator, request: Request | None = None) -> Pau
     return None
 
 
+def check_counted_call(store: Store, curator: Curator, *, at_once: bool) -> Pause | None:
+    """Return why the daemon makes no call now on a plan that counts them. Waiting makes each call fuller."""
+    made = store.calls.times_answered(curator.backend, start_of_day(time.time()), time.time())
+    if len(made) >= curator.daily_call_limit:
+        when = f"tomorrow: curator.daily_call_limit is {curator.daily_call_limit}"
+    elif made and not at_once and time.time() < (due := made[-1] + _SECS_BETWEEN_COUNTED_CALLS):
+        when = f"at {datetime.fromtimestamp(due):%H:%M}"
+    else:
+        return None
+    return Pause(f"Your plan may count requests, so the next call is {when}. `observer scan` does not wait.")
+
+
 def spent_today(store: Store) -> Spend:
     today = start_of_day(time.time())
     return store.calls.spend(today, today + DAY + HOUR)  # a local day may have 25 hours
@@ -116,7 +130,8 @@ def estimated_tokens(text: str) -> int:
 
 
 def input_tokens(request: Request) -> int:
-    return estimated_tokens(request.system + request.prompt + json.dumps(request.schema))
+    text = request.system + request.prompt + json.dumps(request.schema)
+    return estimated_tokens(text) + request.added_tokens
 
 
 def _expected_reply_tokens(input_tokens: int) -> int:
@@ -135,8 +150,12 @@ def cost(store: Store, curator: Curator, call: Call) -> float | None:
 
 def price(store: Store, curator: Curator) -> Price | None:
     address = credentials.address(curator, credentials.environment(store.home, curator.provider))
+    if curator.provider.client and (agreed := consent.agreed_recipient(store, curator)):
+        address = agreed.address
     answering = answering_model(store, curator)
-    return price_at(curator, address, answering if listed_price(answering) else curator.model)
+    rate = price_at(curator, address, answering if listed_price(answering) else curator.model)
+    stated = store.meta.get(_STATED_PRICE, {}).get(f"{curator.backend} {answering}")
+    return Price(*stated) if stated and rate is ASSUMED_PRICE else rate
 
 
 def price_at(curator: Curator, address: str, model: str) -> Price | None:
@@ -144,7 +163,7 @@ def price_at(curator: Curator, address: str, model: str) -> Price | None:
     if curator.input_usd_per_mtok or curator.output_usd_per_mtok:
         return Price(curator.input_usd_per_mtok, curator.output_usd_per_mtok)
     is_forwarded = model.endswith("cloud")  # by Ollama, to its hosted service
-    is_own = curator.provider.serves_any_model and credentials.is_local(address) and not is_forwarded
+    is_own = curator.provider.may_run_locally and credentials.is_local(address) and not is_forwarded
     return listed_price(model) or (None if is_own else ASSUMED_PRICE)
 
 
@@ -164,7 +183,7 @@ def answering_model(store: Store, curator: Curator) -> str:
 
 def substitution_note(curator: Curator, answering: str) -> str:
     """Return a sentence if another model answered. An alias such as `haiku` is part of its model's name."""
-    if plain_name(curator.model).lower() in answering.lower():
+    if curator.model == CLIENTS_CHOICE or plain_name(curator.model).lower() in answering.lower():
         return ""
     return f"{answering} answers in place of {curator.model}, which the client or the server does not offer."
 
@@ -172,6 +191,12 @@ def substitution_note(curator: Curator, answering: str) -> str:
 def record_response(store: Store, curator: Curator, response: Response) -> None:
     if response.model and response.model != answering_model(store, curator):
         store.meta.set(_ANSWERING_MODEL, {f"{curator.backend} {curator.model}": response.model})
+    if response.cost_usd is not None and response.input_tokens:  # the best guess for the next call
+        rate = (
+            response.cost_usd * 1e6 / (response.input_tokens + _OUTPUT_PRICE_FACTOR * response.output_tokens)
+        )
+        key = f"{curator.backend} {answering_model(store, curator)}"
+        store.meta.set(_STATED_PRICE, {key: [rate, rate * _OUTPUT_PRICE_FACTOR]})
     if response.overage_until:
         store.meta.set(_OVERAGE, [time.time(), response.overage_until])
 

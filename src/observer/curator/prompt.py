@@ -72,16 +72,20 @@ class _Reply(msgspec.Struct):
 
 
 def request(store: Store, settings: Settings, window: Window) -> Request:
-    curator, space = settings.curator, limits(store.home, settings)
-    texts = system(space), _render(store, settings, window, space)
-    return Request(curator.model, curator.base_url, *texts, schema(settings, space), space.reply_tokens)
+    space = limits(store.home, settings)
+    return _request(settings, space, system(space), _render(store, settings, window, space))
 
 
 def trial_request(home: Home, settings: Settings) -> Request:
     """Return a test request with the real schema, which a service may refuse though all else is right."""
-    curator, space = settings.curator, limits(home, settings)
     texts = "You answer in JSON.", 'This is a test of the connection. Answer {"proposals": []}.'
-    return Request(curator.model, curator.base_url, *texts, schema(settings, space), space.reply_tokens)
+    return _request(settings, limits(home, settings), *texts)
+
+
+def _request(settings: Settings, space: WindowLimits, system: str, prompt: str) -> Request:
+    curator, form = settings.curator, schema(settings, space)
+    added = curator.provider.added_tokens
+    return Request(curator.model, curator.base_url, system, prompt, form, space.reply_tokens, added)
 
 
 def parse(text: str) -> list[Proposal | None]:
@@ -132,7 +136,7 @@ def schema(settings: Settings, space: WindowLimits) -> dict[str, Any]:
         return {"type": "array", "items": items, **bound}
 
     def closed(properties: dict[str, Any]) -> dict[str, Any]:
-        is_lenient = settings.curator.provider.client is not None
+        is_lenient = not settings.curator.provider.strict_schema
         return {
             "type": "object",
             "properties": properties,
@@ -146,6 +150,8 @@ def schema(settings: Settings, space: WindowLimits) -> dict[str, Any]:
         for field in msgspec.structs.fields(Proposal)
         if space.has_details or field.name in _BASIC_FIELDS
     }
+    if space.has_details:
+        fields["personal"] = {"type": "boolean"}
     fields["kind"] = text | {"enum": list(map(str, Kind if space.has_details else [*TAUGHT_KINDS, Kind.FIX]))}
     fields["relation"] = text | {"enum": ["new", "same", "refines", "conflicts"]}
     each = _DETAILED_PROPOSAL_TOKENS if space.has_details else _BASIC_PROPOSAL_TOKENS

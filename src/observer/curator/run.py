@@ -116,7 +116,7 @@ class _ModelRun:
         for events, cause in planned.unusable:
             self._set_aside(events, cause)
         self._waiting += planned.windows
-        while self._waiting and may_go_on() and self._curate(self._waiting.popleft()):
+        while self._waiting and may_go_on() and self._curate(self._waiting.popleft(), selection):
             on_window(len(self._waiting))
         budget.record_pause(store, self._pause)
         if self._withheld:
@@ -127,7 +127,7 @@ class _ModelRun:
         elif self._pause:
             summary.paused = self._pause.why
 
-    def _curate(self, window: Window) -> bool:
+    def _curate(self, window: Window, selection: Selection) -> bool:
         """Send a window, or queue its halves, or leave it waiting. Return whether the run goes on."""
         store, curator = self._store, self._settings.curator
         consent.refresh(store)
@@ -144,6 +144,9 @@ class _ModelRun:
             self._record_failure(obstacle)
             self._summary.failure = obstacle
             return False
+        is_counted = login.counts_calls and selection.by_daemon
+        if is_counted and (pause := budget.check_counted_call(store, curator, at_once=selection.at_once)):
+            return self._handle_pause(window, pause)
         answer = self._call(login, request, len(window.new_events))
         if answer.failure:
             return self._handle_failure(window, login, answer.failure)
@@ -236,8 +239,8 @@ def call_model(
     store: Store, settings: Settings, worker: Worker, login: Login, request: Request, events: int
 ) -> Answer:
     """Make one call, record its tokens and cost, and parse its reply."""
-    curator = settings.curator
-    call = Call(None, time.time(), curator.backend, curator.model, events, budget.input_tokens(request))
+    curator, request = settings.curator, replace(request, model=login.model or request.model)
+    call = Call(None, time.time(), curator.backend, request.model, events, budget.input_tokens(request))
     # Recorded first: a call is paid for even if we are killed before it ends.
     call.cost_usd, call.error = budget.cost(store, curator, call), "not finished"
     store.calls.save(call)
@@ -258,7 +261,7 @@ def call_model(
     else:  # billed, but we were not told for how much
         call.output_tokens = budget.estimated_tokens(response.text)
     call.model = response.model or call.model
-    call.cost_usd = response.cost_usd or budget.cost(store, curator, call)
+    call.cost_usd = budget.cost(store, curator, call) if response.cost_usd is None else response.cost_usd
     call.error = failure.cause if failure else None
     store.calls.save(call)
     return Answer(call, found, failure)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from observer.config import credentials, settings
 from observer.config.backends import LOGIN_TOKENS, OPENAI
 from observer.config.settings import Curator, Home, Settings
-from observer.core.text import dollars
+from observer.core.text import counted, dollars
 from observer.curator import budget, consent, prompt, run
 from observer.curator.backends.protocol import Failure, Login, Recipient, find_login, lacks_server
 from observer.curator.backends.worker import Worker
@@ -29,7 +29,7 @@ class Offer(NamedTuple):
 def offer_of(home: Home, chosen: Settings, name: str, *, afresh: bool = False) -> Offer:
     """Return the offer for a backend. With `afresh`, another vendor's address and model are not kept."""
     curator, present = chosen.with_backend(name).curator, chosen.curator
-    changes_vendor = curator.provider.vendor != present.provider.vendor
+    changes_vendor = (curator.provider.vendor or name) != (present.provider.vendor or present.backend)
     if afresh and changes_vendor and present.uses_model and curator.uses_model:
         curator = replace(curator, base_url="", model=curator.provider.default_model)
     return offer(home, _with_local_server(home, curator))
@@ -96,11 +96,16 @@ def terms(home: Home, curator: Curator, *, personal_files: bool) -> dict[str, st
     """Describe what a model curator is sent, who gets it, and what it costs."""
     login = _shell_login(home, curator)
     personal = "; your global instruction files and the agents' memory" if personal_files else ""
+    backend = curator.provider
+    added = backend.also_sent and f" {backend.title} adds {backend.also_sent}."
+    training = backend.training if login.uses_plan or not backend.plan else ""
+    most = counted(curator.daily_call_limit, "call")
+    calls = f" Since a plan may count requests, the daemon makes at most {most} a day."
     return {
         "Sent": "from enabled projects, your messages, bits of the agents' replies and commands, "
-        f"lessons and instruction files{personal}. Secrets are redacted.",
-        "To": _recipient(curator, login),
-        "Cost": _cost(home, curator, login),
+        f"lessons and instruction files{personal}. Secrets are redacted.{added}",
+        "To": f"{_recipient(curator, login)} {training}".strip(),
+        "Cost": _cost(home, curator, login) + (calls if login.counts_calls else ""),
     }
 
 
@@ -110,7 +115,7 @@ def _recipient(curator: Curator, login: Login) -> str:
         who = f"{backend.vendor}, {who}"
     key = next((name for name in backend.key_variables if name in login.variables), "")
     means = f", through {backend.client.title}" if backend.client else f", with your {key}" if key else ""
-    return f"{curator.model} at {who}{means}."
+    return f"{login.model or curator.model} at {who}{means}."
 
 
 def _cost(home: Home, curator: Curator, login: Login) -> str:
@@ -120,7 +125,8 @@ def _cost(home: Home, curator: Curator, login: Login) -> str:
             f"it runs your own {client.title}, so your plan's usage limits and its terms apply. "
             f"It stops each day at what would cost {cap} by API."
         )
-    if not (rate := budget.price_at(curator, _address(home, curator), curator.model)):
+    address = login.recipient.address if login.recipient else ""
+    if not (rate := budget.price_at(curator, address, login.model or curator.model)):
         limit = f"{curator.daily_token_limit:,} tokens a day"
         return f"nothing, if that server runs the model itself; it stops at {limit}."
     space = prompt.limits(home, Settings(curator))
@@ -173,7 +179,7 @@ def prove(store: Store, curator: Curator, kept: dict[str, str] | None) -> str | 
     if not failure and login.recipient != in_shell.recipient:
         cause = f"the service would send to {login.recipient}, and this shell to {in_shell.recipient}"
         failure = Failure(cause, "")
-    return _explained(store.home, failure or _trial_call(store, chosen, login), kept)
+    return _explained(store.home, curator, failure or _trial_call(store, chosen, login), kept)
 
 
 def prove_service(store: Store) -> str | Failure | None:
@@ -185,7 +191,7 @@ def prove_service(store: Store) -> str | Failure | None:
     failure = consent.obstacle(store, chosen.curator, login)
     if not failure and (pause := budget.check(store, chosen.curator)):
         return f"It would send to {login.recipient}. No call was made. {pause.why}"
-    return _explained(store.home, failure or _trial_call(store, chosen, login), kept)
+    return _explained(store.home, chosen.curator, failure or _trial_call(store, chosen, login), kept)
 
 
 def _trial_call(store: Store, chosen: Settings, login: Login) -> str | Failure:
@@ -200,12 +206,12 @@ def _trial_call(store: Store, chosen: Settings, login: Login) -> str | Failure:
     return f"{call.model} answered at {login.recipient}. {note}".strip()
 
 
-def _explained(home: Home, outcome: str | Failure, kept: dict[str, str]) -> str | Failure:
+def _explained(home: Home, curator: Curator, outcome: str | Failure, kept: dict[str, str]) -> str | Failure:
     """Add to a failure's remedy the variables that this shell has and the service lacks."""
     if isinstance(outcome, str):
         return outcome
     remedy = outcome.remedy
-    if token := next((name for name in LOGIN_TOKENS if os.environ.get(name)), ""):
+    if token := next((name for name in curator.provider.login_tokens if os.environ.get(name)), ""):
         remedy += f" The service has no {token}, since a login's token is never stored."
     elif left_out := [name for name in credentials.secrets_in(os.environ) if name not in kept]:
         remedy += (

@@ -43,7 +43,10 @@ def _environment(home: Home) -> dict[str, str]:
     """Return the service's variables. Anyone may read them, so the curator's are in credentials.env."""
     git = [str(Path(found).parent)] if (found := shutil.which("git")) else []
     path = ":".join(dict.fromkeys([*git, "/usr/local/bin", "/usr/bin", "/bin"]))
-    return {"PATH": path, "OBSERVER_HOME": str(home.root), credentials.SERVICE_VARIABLE: "1"}
+    data = {
+        name: os.environ[name] for name in ["XDG_DATA_HOME"] if name in os.environ
+    }  # sessions may be there
+    return {"PATH": path, "OBSERVER_HOME": str(home.root), credentials.SERVICE_VARIABLE: "1"} | data
 
 
 def systemd_unit(home: Home) -> str:

@@ -53,6 +53,11 @@ class Calls(Table):
         )
         return Spend(row[0], int(row[1]), round(row[2], 6), int(row[3]), int(row[4]))
 
+    def times_answered(self, backend: str, since: float, until: float) -> list[float]:
+        """Return when a window was sent and not turned away, in order."""
+        sql = "SELECT at FROM calls WHERE backend = ? AND at BETWEEN ? AND ? AND events AND input_tokens"
+        return sorted(self._db.column(sql, backend, since, until))
+
     def recent(self, limit: int) -> list[Call]:
         return [Call(*row) for row in self._db.rows("SELECT * FROM calls ORDER BY id DESC LIMIT ?", limit)]
 

@@ -1,12 +1,11 @@
 """The Claude Code client as a model, for people with a subscription and no key."""
 
-import contextlib
 import json
 import os
 import re
-import subprocess
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,6 +14,7 @@ from observer.config import credentials
 from observer.config.backends import CLAUDE_CLI
 from observer.config.settings import Curator
 from observer.core.times import HOUR
+from observer.curator.backends import client
 from observer.curator.backends.protocol import (
     CUT_OFF,
     DIRECT_VARIABLE,
@@ -25,8 +25,6 @@ from observer.curator.backends.protocol import (
     Response,
 )
 
-_SIGN_IN = "Run `claude` and log in with /login."
-_STATUS_SECS = 30
 # No tools, hooks, instruction files or transcript: the curator must not act, nor observe itself.
 _FLAGS = [
     *("--safe-mode", "--tools", "", "--strict-mcp-config"),
@@ -77,16 +75,8 @@ class _Event(msgspec.Struct):
     model_usage: dict[str, dict[str, Any]] = msgspec.field(default={}, name="modelUsage")
 
 
-def _run(
-    arguments: list[str], variables: Mapping[str, str], **options: Any
-) -> subprocess.CompletedProcess[bytes]:
-    environment = {name: value for name, value in variables.items() if name != "CLAUDECODE"} | _VARIABLES
-    # Not in a project: it tells the model its working directory.
-    return subprocess.run(["claude", *arguments], capture_output=True, env=environment, cwd="/", **options)
-
-
 def _auth_status(variables: Mapping[str, str], *options: str) -> bytes:
-    done = _run(["auth", "status", *options], variables, stdin=subprocess.DEVNULL, timeout=_STATUS_SECS)
+    done = client.query(["claude", "auth", "status", *options], {**variables, **_VARIABLES})
     if not done.stdout:
         raise OSError(done.stderr.decode(errors="replace").strip()[-200:])
     return done.stdout
@@ -96,15 +86,11 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
     """Ask the client where it would send, since only it knows all of its settings."""
     keys = {name: variables[name] for name in CLAUDE_CLI.key_variables if name in variables}
     # The client would prefer a key that lies in the shell to its login, and bill it, unasked.
-    variables = {name: value for name, value in variables.items() if name not in keys}
+    variables = {name: value for name, value in variables.items() if name not in (*keys, "CLAUDECODE")}
     variables |= {CLAUDE_CLI.address_variable: curator.base_url} if curator.base_url else {}
     secrets = (*CLAUDE_CLI.header_variables, "CLAUDE_CODE_CLIENT_KEY*")
-    try:
-        status = msgspec.json.decode(_auth_status(variables), type=_Status)
-        recipient = _recipient(curator, status, _auth_status(variables, "--text"), variables)
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        cause = f"`claude auth status` does not say where it would send: {error}"
-        return Login(variables, None, secrets, Failure(cause, "Check that command, or update Claude Code."))
+    status = msgspec.json.decode(_auth_status(variables), type=_Status)
+    recipient = _recipient(curator, status, _auth_status(variables, "--text"), variables)
     is_cloud = status.api_provider != _ANTHROPIC
     for words, names in _CLOUD_SECRETS.items():
         if re.search(words, status.api_provider, re.IGNORECASE):
@@ -118,9 +104,7 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
         unused = "".join(
             f" {name} is not used here; `observer setup --curator anthropic` uses it." for name in keys
         )
-        return Login(
-            variables, recipient, secrets, Failure("Claude Code is not logged in", _SIGN_IN + unused)
-        )
+        return Login(variables, recipient, secrets, client.logged_out(CLAUDE_CLI, unused))
     uses_plan = not is_cloud and status.auth_method in ("claude.ai", "oauth_token")
     return Login(variables, recipient, secrets, None, uses_plan)
 
@@ -145,15 +129,11 @@ def ask(request: Request) -> Response:
         *("--settings", json.dumps({"env": forced, "language": ""}), "--model", request.model),
         *("--system-prompt", request.system, "--json-schema", json.dumps(request.schema)),
     ]
-    process = _run(["-p", *_FLAGS, *options], os.environ, input=request.prompt.encode())
-    latest: dict[str, _Event] = {}
-    for line in process.stdout.splitlines():
-        with contextlib.suppress(ValueError):
-            event = msgspec.json.decode(line, type=_Event)
-            latest[event.type] = event
+    # Not in a project: it tells the model its working directory.
+    process = client.call(["claude", "-p", *_FLAGS, *options], request.prompt, Path("/"), _VARIABLES)
+    latest = client.latest_events(process.stdout, _Event)
     if (result := latest.get("result")) is None:
-        said = (process.stderr or process.stdout).decode(errors="replace").strip()[-300:]
-        return Response.failed(f"claude exited with {process.returncode}: {said}", "Update Claude Code.")
+        return client.no_result(CLAUDE_CLI, process)
     kinds = ("input", "cache_read_input", "cache_creation_input")
     limit = latest.get("rate_limit_event", _Event()).rate_limit_info
     resets_at, costs = limit.get("resetsAt"), result.model_usage
@@ -161,7 +141,7 @@ def ask(request: Request) -> Response:
         json.dumps(result.structured_output),
         sum(result.usage.get(f"{kind}_tokens") or 0 for kind in kinds),
         result.usage.get("output_tokens") or 0,
-        result.total_cost_usd,
+        result.total_cost_usd or None,
         _failure(result, resets_at),
         max(costs, key=lambda model: costs[model].get("costUSD") or 0, default=""),
         (resets_at or time.time() + _SHORTEST_LIMIT_SECS) if limit.get("isUsingOverage") else 0,
@@ -172,18 +152,16 @@ def _failure(result: _Event, resets_at: float | None) -> Failure | None:
     said = (result.result or result.subtype)[:300]
     if result.api_error == "usage_limit_reached":
         wait = max(0, resets_at - time.time()) if resets_at else 0
-        remedy = "Nothing is lost: the daemon goes on once the limit resets."
-        return Failure(f"your Claude plan's usage limit is reached: {said}", remedy, retry_after_secs=wait)
+        cause = f"your Claude plan's usage limit is reached: {said}"
+        return Failure(cause, client.LIMIT_REMEDY, retry_after_secs=wait)
     if result.api_error_status:
-        return Failure.of_http(result.api_error_status, said, _SIGN_IN)
+        return Failure.of_http(result.api_error_status, said, CLAUDE_CLI.sign_in)
     if result.stop_reason == "refusal":
         return Failure.of_window("the model stopped with refusal")
     if result.is_error and result.api_error == "max_output_tokens":
         return CUT_OFF
     if result.is_error and "structured_output" not in result.subtype:
-        is_logged_out = "login" in said.lower() or "logged" in said.lower()
-        remedy = _SIGN_IN if is_logged_out else "Check that `claude -p hello` works."
-        return Failure(f"claude says: {said}", remedy)
+        return client.failure(CLAUDE_CLI, said)
     if result.structured_output is None:
         return Failure.of_window("the reply is invalid: the model gave no structured output")
     return None

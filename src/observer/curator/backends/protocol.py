@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import re
 import shutil
+import subprocess
 from typing import Any, Literal, NamedTuple, Protocol, Self, cast
 
 from msgspec import Struct
@@ -14,9 +15,11 @@ from msgspec import Struct
 from observer.config import credentials
 from observer.config.backends import Backend
 from observer.config.settings import Curator, Home
+from observer.core.errors import ObserverError
 
 # Set for a local recipient: a copy of NO_PROXY that a client's own settings cannot replace.
 DIRECT_VARIABLE = "OBSERVER_NO_PROXY"
+SCRATCH_VARIABLE = "OBSERVER_SCRATCH"  # in the worker: a private folder that ends with it
 _SPLIT_REMEDY = "If it keeps failing, the window is split and the part at fault is set aside."
 _ABOUT_MONEY = re.compile(r"credit|billing|usage limit|insufficient.quota|current quota", re.I)
 _ABOUT_SIZE = re.compile(r"too (long|large|many tokens)|context.(length|size|window|limit)", re.I)
@@ -36,6 +39,7 @@ class Request(Struct):
     prompt: str
     schema: dict[str, Any]
     max_tokens: int
+    added_tokens: int = 0  # what a client sends besides
 
 
 class Failure(Struct):
@@ -119,6 +123,8 @@ class Login(NamedTuple):
     secrets: tuple[str, ...]  # the variables that it may sign in with, as names or globs
     obstacle: Failure | None = None
     uses_plan: bool = False
+    counts_calls: bool = False  # the plan may count requests, however small
+    model: str = ""  # if the client's settings decide it, not ours
 
 
 class BackendModule(Protocol):
@@ -145,7 +151,11 @@ def find_login(curator: Curator, variables: dict[str, str]) -> Login:
     backend = curator.provider
     missing = _missing_requirement(curator, variables)
     if backend.client and not missing:
-        login = load(backend).login(curator, variables)
+        try:
+            login = load(backend).login(curator, variables)
+        except (ObserverError, OSError, ValueError, subprocess.TimeoutExpired) as error:
+            cause = f"{backend.title} does not say where it would send: {error}"
+            login = Login(variables, None, (), Failure(cause, "Check that it works, or update it."))
     else:
         recipient = None if backend.client else Recipient(credentials.address(curator, variables))
         login = Login(variables, recipient, backend.secret_variables, missing)
@@ -156,6 +166,9 @@ def _missing_requirement(curator: Curator, variables: dict[str, str]) -> Failure
     backend, package = curator.provider, curator.provider.package
     if backend.client and not shutil.which(program := backend.client.program, path=variables.get("PATH")):
         return Failure(f"{program} is not on the PATH.", "Install it, then run `observer setup`.")
+    if curator.base_url and not backend.address_variable:
+        cause = f"curator.base_url is set, but {backend.title} takes its address from its own settings."
+        return Failure(cause, "Run `observer config set curator.base_url ''`.")
     if package and not importlib.util.find_spec(package):
         return Failure(f"The {package} package is missing.", f"Install the [{package}] extra.")
     if backend.needs_key and not backend.has_key(variables):

@@ -7,9 +7,11 @@ import contextlib
 import os
 import queue
 import select
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from typing import IO, Self
@@ -19,9 +21,10 @@ import msgspec
 from observer.config.backends import BACKENDS
 from observer.core.redact import excerpt
 from observer.core.text import one_line
-from observer.curator.backends.protocol import Failure, Request, Response, load
+from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Request, Response, load
 
 START_SECS = 60
+_NO_HOOK = {"OBSERVER_NO_HOOK": "1"}  # the launcher then does nothing, should a client still call it
 
 
 class Stopped(Exception):
@@ -35,6 +38,7 @@ class Worker:
         self._backend, self._stop = BACKENDS[backend], stop
         self._environment: dict[str, str] = {}
         self._process: subprocess.Popen[bytes] | None = None
+        self._scratch = ""
 
     def __enter__(self) -> Self:
         return self
@@ -48,12 +52,13 @@ class Worker:
             self._environment = environment
         response = Response()
         if self._process is None:
+            self._scratch = tempfile.mkdtemp(prefix="observer-")
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self._backend.name],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=environment,
+                env=environment | _NO_HOOK | {SCRATCH_VARIABLE: self._scratch},
                 start_new_session=True,  # its own process group, so that a client's children die with it
             )
             response = self._receive(START_SECS)
@@ -96,6 +101,7 @@ class Worker:
                 os.killpg(process.pid, signal.SIGKILL)
             with contextlib.suppress(BrokenPipeError), process:  # closes its pipes, and reaps it
                 pass
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
 
 def _send(pipe: IO[bytes], message: Request | Response) -> None:
@@ -107,6 +113,7 @@ def _listen(requests: queue.Queue[bytes]) -> None:
     for line in sys.stdin.buffer:
         requests.put(line)
     # The pipe closes when the parent dies, however it dies. Nothing of ours may outlive it.
+    shutil.rmtree(os.environ[SCRATCH_VARIABLE], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 

@@ -1,0 +1,91 @@
+"""What the backends that run an agent's own client share: starting it, and reading its reply or failure."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from observer.config.backends import Backend
+from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Request, Response
+
+_Event = TypeVar("_Event")
+_QUERY_SECS = 30
+# These choose only the remedy, for clients that give no status. The events wait in any case.
+_ABOUT_LIMIT = re.compile(r"(?i)(usage|rate).limit|quota|too many requests")
+_ABOUT_LOGIN = re.compile(r"(?i)log(ged)?.?(in|out)\b|sign.in|authenticat|unauthorized|api.key")
+LIMIT_REMEDY = "Nothing is lost: the daemon goes on once the limit resets."
+
+
+def query(command: list[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
+    """Run a command of the client that calls no model, outside any project."""
+    return subprocess.run(
+        command, input=b"", capture_output=True, env=variables, cwd="/", timeout=_QUERY_SECS
+    )
+
+
+@contextlib.contextmanager
+def empty_folder() -> Iterator[Path]:
+    """Yield a private folder for one call. It is removed even if the worker is killed."""
+    with tempfile.TemporaryDirectory(dir=os.environ[SCRATCH_VARIABLE]) as folder:
+        yield Path(folder)
+
+
+def call(
+    command: list[str], prompt: str, folder: Path, variables: Mapping[str, str]
+) -> subprocess.CompletedProcess[bytes]:
+    environment = {**os.environ, **variables, "PWD": str(folder)}
+    return subprocess.run(command, input=prompt.encode(), capture_output=True, env=environment, cwd=folder)
+
+
+def latest_events(output: bytes, form: type[_Event]) -> dict[str, _Event]:
+    """Return the last line of each `type`, among those that have this form."""
+    latest: dict[str, Any] = {}
+    for line in output.splitlines():
+        with contextlib.suppress(ValueError):
+            event: Any = msgspec.json.decode(line, type=form)
+            latest[event.type] = event
+    return latest
+
+
+def instructions(request: Request) -> str:
+    """Return the system prompt with the schema, for a client that takes no schema."""
+    return f"{request.system}\nReply only with JSON of this schema:\n{json.dumps(request.schema)}\n"
+
+
+def json_in(reply: str) -> str:
+    """Return the reply without the words that a model may put around its JSON."""
+    return reply[reply.find("{") : reply.rfind("}") + 1]
+
+
+def logged_out(backend: Backend, note: str = "") -> Failure:
+    return Failure(f"{backend.title} is not logged in", backend.sign_in + note)
+
+
+def failure(backend: Backend, said: str, status: int | None = None) -> Failure:
+    """Return the failure for an error that the client reports."""
+    if status == 402 or _ABOUT_LIMIT.search(said):
+        return Failure(f"{backend.title} reports a usage limit: {said}", LIMIT_REMEDY)
+    if status:
+        return Failure.of_http(status, said, backend.sign_in)
+    otherwise = f"Check that {backend.title} works by itself, and offers curator.model."
+    return Failure(
+        f"{backend.title} says: {said}", backend.sign_in if _ABOUT_LOGIN.search(said) else otherwise
+    )
+
+
+def no_result(backend: Backend, process: subprocess.CompletedProcess[bytes]) -> Response:
+    """Return the response for a client that stopped before any call, as it does for an unknown flag."""
+    said = (process.stderr or process.stdout).decode(errors="replace").strip()
+    said = re.sub(r"(?m)^WARNING: .*\n", "", said)[:300]
+    update = (
+        f"Update {backend.title} and observer, or choose another curator with `observer setup --curator`."
+    )
+    remedy = backend.sign_in if _ABOUT_LOGIN.search(said) else update
+    return Response.failed(f"{process.args[0]} exited with {process.returncode}: {said}", remedy)
