@@ -46,7 +46,7 @@ def _tool_input(call, request):
         return given
     (schema,) = (tool["input_schema"] for tool in request["tools"] if tool["name"] == name)
     fields = schema["properties"]["proposals"]["items"]["properties"]
-    blank = {key: [] if field["type"] == "array" else "" for key, field in fields.items()}
+    blank = {key: {"array": [], "boolean": False}.get(field["type"], "") for key, field in fields.items()}
     stated = ({key: value for key, value in one.items() if value is not None} for one in given["proposals"])
     return {"proposals": [blank | one for one in stated]}
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from observer.agents import opencode
 from observer.agents.spec import AGENTS, Agent
 
 DEFAULT_MODEL = "claude-haiku-5-5"
@@ -140,7 +141,7 @@ OPENCODE_CLI = Backend(
     "opencode-cli",
     "the model that you use in OpenCode",
     module="opencode_cli",
-    client=AGENTS["opencode"],
+    client=opencode.AGENT,
     default_model=CLIENTS_CHOICE,
     may_run_locally=True,
     strict_schema=False,

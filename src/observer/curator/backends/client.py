@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from observer.agents.spec import Agent
 from observer.config.backends import Backend
 from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Request, Response
 
@@ -21,6 +22,10 @@ _QUERY_SECS = 30
 _ABOUT_LIMIT = re.compile(r"(?i)(usage|rate).limit|quota|too many requests")
 _ABOUT_LOGIN = re.compile(r"(?i)log(ged)?.?(in|out)\b|sign.in|authenticat|unauthorized|api.key")
 LIMIT_REMEDY = "Nothing is lost: the daemon goes on once the limit resets."
+
+
+def profile(agent: Agent, variables: Mapping[str, str]) -> Agent:
+    return agent.at(variables.get(agent.folder_variable, ""))
 
 
 def query(command: list[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:

@@ -41,6 +41,7 @@ _ROUTING = """
     model_provider openai_base_url chatgpt_base_url cli_auth_credentials_store forced_login_method
     forced_chatgpt_workspace_id
 """
+_SYSTEM_SETTINGS = "/etc/codex/config.toml"
 _JOINER = "\u2060"  # invisible; after a $, it keeps Codex from sending the skill of that name
 
 
@@ -53,8 +54,8 @@ class _Event(msgspec.Struct):
 
 def _user_settings(variables: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return config.toml, and the table of the provider that it chooses, if that is one of the user's."""
-    path = AGENT.at(variables.get(AGENT.folder_variable, "")).settings_file()
-    settings = settings_file.SettingsFile(path).data
+    path = client.profile(AGENT, variables).settings_file()
+    settings = settings_file.SettingsFile(_SYSTEM_SETTINGS).data | settings_file.SettingsFile(path).data
     return settings, settings.get("model_providers", {}).get(settings.get("model_provider"), {})
 
 
@@ -74,7 +75,8 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
     # The client would prefer a key that lies in the shell to its login, and bill it, unasked.
     keyless = {name: value for name, value in variables.items() if name not in CODEX_CLI.key_variables}
     if client.query(["codex", "login", "status"], keyless).returncode == 0:
-        return Login(keyless, recipient, secrets, uses_plan=True)
+        modes = settings_file.values("auth_mode", [f"{client.profile(AGENT, variables).folder()}/auth.json"])
+        return Login(keyless, recipient, secrets, uses_plan="apikey" not in modes)
     obstacle = None if CODEX_CLI.has_key(variables) else client.logged_out(CODEX_CLI)
     return Login(variables, recipient, (*secrets, *CODEX_CLI.key_variables), obstacle)
 
@@ -120,7 +122,9 @@ def ask(request: Request) -> Response:
         process = client.call([*command, "-"], request.prompt.replace("$", "$" + _JOINER), folder, secrets)
     latest = client.latest_events(process.stdout, _Event)
     if failed := latest.get("turn.failed"):
-        return Response(failure=client.failure(CODEX_CLI, str(failed.error.get("message"))))
+        said = str(failed.error.get("message"))
+        # It gives no status, but passes on the server's JSON only for a bad request.
+        return Response(failure=client.failure(CODEX_CLI, said, 400 if said.startswith("{") else None))
     if not (done := latest.get("turn.completed")):
         return client.no_result(CODEX_CLI, process)
     text = re.sub(rf"{_JOINER}|\\u2060", "", latest.get("item.completed", done).item.get("text", ""))

@@ -19,7 +19,7 @@ from observer.curator.backends.protocol import Login, Recipient, Request, Respon
 
 _FLAGS = """
     --available-tools=none --no-custom-instructions --disable-builtin-mcps --no-remote-export
-    --output-format=json --usage-output-file=usage.json
+    --no-auto-update --output-format=json --usage-output-file=usage.json
 """
 _USD_PER_CREDIT, _USD_PER_PREMIUM_REQUEST = 0.01, 0.04
 
@@ -30,7 +30,7 @@ class _Event(msgspec.Struct):
 
 
 def _account_file(variables: Mapping[str, str]) -> Path:
-    return Path(AGENT.at(variables.get(AGENT.folder_variable, "")).folder(), "config.json")
+    return Path(client.profile(AGENT, variables).folder(), "config.json")
 
 
 def login(curator: Curator, variables: dict[str, str]) -> Login:

@@ -39,7 +39,7 @@ class _Event(msgspec.Struct):
 def _settings(key: str, variables: Mapping[str, str]) -> list[Any]:
     """Return a key's values in the user's settings. A later one overrides an earlier one."""
     folders = [
-        AGENT.at(variables.get(AGENT.folder_variable, "")).folder(),
+        client.profile(AGENT, variables).folder(),
         variables.get("OPENCODE_CONFIG_DIR"),
     ]
     names = ("config.json", "opencode.json", "opencode.jsonc")
