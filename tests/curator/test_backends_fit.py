@@ -10,7 +10,7 @@ from support.model_server import ModelServer, Reply
 from support.real_agents import Agents
 
 from observer.config import settings
-from observer.config.backends import ASSUMED_PRICE, BACKENDS
+from observer.config.backends import ASSUMED_PRICE, BACKENDS, CLIENTS_CHOICE
 from observer.config.settings import Home
 from observer.curator import budget, prompt
 from observer.curator.backends import anthropic, openai
@@ -270,5 +270,6 @@ def test_a_model_that_answers_in_the_place_of_ours_is_named(world, claude):
 @pytest.mark.parametrize("backend", [one for one in BACKENDS.values() if one.module])
 def test_every_hosted_model_has_a_price_for_the_budget(backend):
     curator, address = settings.Curator(backend.name), backend.default_address
-    assert budget.price_at(curator, address, backend.default_model) not in (None, ASSUMED_PRICE)
+    price = budget.price_at(curator, address, backend.default_model)
+    assert price is not None and (price is ASSUMED_PRICE) == (backend.default_model == CLIENTS_CHOICE)
     assert budget.price_at(curator, "https://gateway.example/v1", "unheard-of") is ASSUMED_PRICE

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from observer.agents import opencode
 from observer.agents.spec import AGENTS, Agent
 
 DEFAULT_MODEL = "claude-haiku-5-5"
@@ -141,7 +140,7 @@ OPENCODE_CLI = Backend(
     "opencode-cli",
     "the model that you use in OpenCode",
     module="opencode_cli",
-    client=opencode.AGENT,
+    client=AGENTS["opencode"],
     default_model=CLIENTS_CHOICE,
     may_run_locally=True,
     strict_schema=False,
