@@ -40,6 +40,23 @@ def test_setup_writes_one_file_and_removal_leaves_nothing(world, plugin):
     assert list(plugin.parents[1].iterdir()) == []
 
 
+def test_the_hook_knows_opencodes_arguments(world, plugin):
+    world.run(*SETUP)
+    world.run("guard", world.active("Leave the API alone."), "--path", "gen/**", "--block")
+    world.run("guard", world.active("No debugger."), "--adds", "debugger")
+
+    def call(event, name, **given):
+        return json.dumps(world.hook(event, "opencode", tool_name=name, tool_input=given))
+
+    patch = "*** Begin Patch\n*** Add File: gen/a.js\n+x\n*** End Patch"
+    assert "deny" in call("PreToolUse", "apply_patch", patchText=patch)
+    assert "deny" in call("PreToolUse", "shell", command="echo x > a.js", workdir="gen")
+    assert "only the user decides" in call("PreToolUse", "write", path=str(plugin), content="")
+    edit = {"filePath": "a.js", "oldString": "x", "newString": "debugger"}
+    assert call("PreToolUse", "edit", **edit) == "{}"
+    assert "No debugger." in call("PostToolUse", "edit", **edit)
+
+
 def test_a_plugin_of_the_users_own_stays(world, plugin):
     plugin.parent.mkdir(parents=True)
     plugin.write_text("// mine\n")

@@ -37,15 +37,24 @@ class OpenCode:
             "npm_config_offline": "true",
         }
 
-    def run(self, prompt, *script, options=()):
-        """Returns the requests that offered tools. The others ask for a title."""
+    def run(self, prompt, *script, options=(), until=""):
+        """Returns the requests that offered tools. The others ask for a title.
+
+        After its script, the model waits until a request holds the text `until`.
+        """
         script, requests = list(script), []
 
         def answer(body):
             if not json.loads(body).get("tools"):
                 return Reply("A title")
             requests.append(body)
-            return script.pop(0) if script else Reply("Done.")
+            if script:
+                return script.pop(0)
+            return (
+                Reply("Done.")
+                if until in body or len(requests) > 60
+                else self.shell(f"sleep 0.5 # {len(requests)}")
+            )
 
         self.server.answer = answer
         done = subprocess.run(
@@ -68,7 +77,9 @@ class OpenCode:
 
 
 def last_result(request):
-    return json.dumps([one for one in json.loads(request)["messages"] if one["role"] == "tool"][-1])
+    return json.dumps(
+        [message for message in json.loads(request)["messages"] if message["role"] == "tool"][-1]
+    )
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -102,8 +113,9 @@ def test_a_correction_becomes_a_lesson_and_guards_hold(world, server, store, ver
         opencode.shell(f"{OBSERVER} accept {waiting}"),
         opencode.shell("sh -c 'echo error: undefined symbol; exit 1'"),
         opencode.file("edit", "app.js", oldString="1", newString="2"),
-        opencode.shell("sleep 2"),  # for the MCP server, which version 2 does not wait for
+        opencode.shell("echo done"),
         options=["--continue"],
+        until="search_lessons",  # version 2 does not wait for the MCP server
     )
     assert first.count(LESSON) == 1 and "port 7411" in first and "gold" not in first
     expected = [
@@ -120,9 +132,15 @@ def test_a_correction_becomes_a_lesson_and_guards_hold(world, server, store, ver
     assert world.json("show", waiting)["status"] == "pending_review"
     assert "search_lessons" in later[-1]
 
-    wait_for(lambda: ("sleep 2", "passed") in commands(store))
+    wait_for(lambda: ("echo done", "passed") in commands(store))
     assert typed(store) == [CORRECTION, "which port has the zebra service?"]
-    assert [outcome for _, outcome in commands(store)] == ["failed", "denied", "denied", "failed", "passed"]
+    assert [outcome for _, outcome in commands(store)[:5]] == [
+        "failed",
+        "denied",
+        "denied",
+        "failed",
+        "passed",
+    ]
     assert not any("gold" in event.output for event in store.events.of_kind("command", None))
     assert world.status()["healthy"]
 

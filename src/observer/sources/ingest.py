@@ -100,7 +100,7 @@ class Ingester:
                 unplaced[record.path] = starts[0]
             elif record.sessions or record.passed_over or record.path in unchanged:
                 del unplaced[record.path]
-        self._place(unplaced)
+        self._place(unplaced, stamps)
         idle = {name for name, places in unchanged.items() if not self._allows_any(places)}
         self.tally.passed_over += sum(1 for name in idle if unchanged[name])
         return {name: stamp.size for name, stamp in stamps.items() if name not in idle}
@@ -117,14 +117,14 @@ class Ingester:
                 self.store.files.remove(path)  # a database that can be read again
             yield from stamps.items()
 
-    def _place(self, starts: dict[str, Start | None]) -> None:
+    def _place(self, starts: dict[str, Start | None], stamps: dict[str, Stamp]) -> None:
         projects = self.store.projects
         if (
             self._is_sweep and projects.any_disabled()
         ):  # what was read may turn out to be a disabled project's
             doubtful = self.store.files.of_projects([project.id for project in projects.placeholders()])
             starts |= {name: starts.get(name) for name in doubtful}
-        self.tally.joined += removed_folders.place_unread(self.store, self.scope, starts)
+        self.tally.joined += removed_folders.place_unread(self.store, self.scope, starts, stamps)
         self.scope.clear_caches()
 
     def _read(self, name: str) -> None:

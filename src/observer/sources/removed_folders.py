@@ -22,7 +22,7 @@ from observer.sources import tailer
 from observer.sources.discovery import Scope
 from observer.sources.reader import Clues
 from observer.store.lessons import Filter
-from observer.store.positions import Start
+from observer.store.positions import Stamp, Start
 from observer.store.projects import SHORT_HASH, Placed
 from observer.store.store import Store
 
@@ -51,8 +51,13 @@ class _Session(NamedTuple):
         return self.clues.commits | self.clues.logged
 
 
-def place_unread(store: Store, scope: Scope, transcripts: dict[str, Start | None]) -> list[Joined]:
-    """Place sessions before they are read, by searching their transcripts. A start may be known already."""
+def place_unread(
+    store: Store, scope: Scope, transcripts: dict[str, Start | None], changes: dict[str, Stamp]
+) -> list[Joined]:
+    """Place sessions before they are read, by searching their transcripts.
+
+    A start may be known already, and so may a last change, which is costly to look up in a database.
+    """
     if not transcripts:
         return []
     placeholders = {project.id for project in store.projects.placeholders()}
@@ -62,7 +67,7 @@ def place_unread(store: Store, scope: Scope, transcripts: dict[str, Start | None
     found: dict[tuple[str, str], Clues] = defaultdict(Clues)
     existing: dict[Place, list[tuple[Start, int]]] = defaultdict(list)
     for name, known in transcripts.items():
-        written_ns = tailer.stamp_of(name).mtime_ns
+        written_ns = (changes.get(name) or tailer.stamp_of(name)).mtime_ns
         stamp = digest(projects_stamp, written_ns)
         if searched.get(name) == stamp:
             continue

@@ -50,7 +50,7 @@ _VERSIONS = {
         FROM session_message WHERE id = ?""",
     ),
 }
-# Version 1 marks these only by its fixed words.
+# OpenCode marks these only by its fixed words.
 _USERS_COMMAND = "The following tool was executed by the user"
 _REJECTED = "The user rejected permission to use this specific tool call"
 _FEEDBACK = f"{_REJECTED} with the following feedback: "
@@ -174,7 +174,9 @@ class Database:
                 database.execute("BEGIN")  # all queries see one state
                 yield database
         except sqlite3.Error as error:
-            raise OSError(errno.EIO, str(error), str(self._path)) from None
+            raise OSError(
+                errno.EIO, f"{error} (it may be damaged, or in a newer format)", str(self._path)
+            ) from None
 
 
 class OpenCode(Reader):
