@@ -111,6 +111,14 @@ def test_a_login_wins_over_a_key_or_token_in_the_shell(world, clients):
     )
 
 
+@pytest.mark.parametrize("text", ["model_provider = ", "model_providers = 1"])
+def test_nothing_is_sent_while_codexs_settings_cannot_be_read(world, text):
+    program(world, "codex")
+    (world.home / ".codex").mkdir()
+    (world.home / ".codex/config.toml").write_text(text)
+    assert "does not say where it would send" in problems_of_a_scan(world, "codex-cli")
+
+
 def test_an_address_that_the_client_would_not_use_stops_the_call(world, clients):
     program(world, "codex")
     login = find_login(Curator("codex-cli", base_url="http://localhost:11434/v1"), world.env)

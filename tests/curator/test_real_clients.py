@@ -1,5 +1,6 @@
 """The real clients as curators, each alone in a fresh home, against the scripted server."""
 
+import base64
 import json
 import sqlite3
 import sys
@@ -36,6 +37,16 @@ def codex(world, server):
         stream_max_retries = 0
         """,
     )
+
+
+def chatgpt(world, server):
+    claims = base64.urlsafe_b64encode(b'{"email": "ada@example.invalid"}').decode().rstrip("=")
+    tokens = {"id_token": f"e30.{claims}.x", "access_token": "token-of-the-login", "refresh_token": "r"}
+    refreshed = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    write(
+        world.home / ".codex/auth.json", {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": refreshed}
+    )
+    write(world.home / ".codex/config.toml", f'openai_base_url = "{server.url}/v1"')
 
 
 def copilot(world, server):
@@ -110,6 +121,7 @@ def test_enter_leads_to_a_curator_that_works_in_the_service_and_leaves_no_trace(
     world.scan()
     world.run("scan")
     assert len(server.requests) == 2  # the trial, and the window
+    assert world.status()["events"]["messages"] == 1
     for body in server.requests:
         assert not json.loads(body).get("tools") and "additional_tools" not in body and PRIVATE not in body
     assert client == "copilot" or server.request_headers[-1]["Authorization"].startswith("Bearer key-in-the-")
@@ -117,6 +129,14 @@ def test_enter_leads_to_a_curator_that_works_in_the_service_and_leaves_no_trace(
     assert not [*world.home.glob(".codex/sessions/*"), *world.home.glob(".copilot/session-*")]
     for database in world.home.glob(".local/share/opencode/*.db"):
         assert sqlite3.connect(database).execute("SELECT count(*) FROM session_v2").fetchone() == (0,)
+
+
+def test_codex_calls_with_a_chatgpt_login_and_we_keep_none_of_it(world, server):
+    install(world, server, "codex", chatgpt)
+    shown = converse(world, ENTER, ENTER, ENTER, service=True)
+    assert "It works." in shown and "OpenAI may train on it" in shown and "your global AGENTS.md" in shown
+    assert server.request_headers[-1]["Authorization"] == "Bearer token-of-the-login"
+    assert b"token-of-the-login" not in world.stored_bytes()
 
 
 @pytest.mark.parametrize("configure", [bedrock, vertex])

@@ -7,6 +7,8 @@ import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import zstandard
+
 
 @dataclass
 class Reply:
@@ -200,7 +202,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps({"data": [{"id": name} for name in self.server.models]}).encode())
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Content-Encoding") == "zstd":  # Codex, with a ChatGPT login
+            body = zstandard.ZstdDecompressor().decompressobj().decompress(body)
+        body = body.decode()
         dialect = next(
             (one for end, one in _DIALECTS.items() if self.path.partition("?")[0].endswith(end)), None
         )

@@ -102,7 +102,7 @@ CLAUDE_CLI = ANTHROPIC._replace(
     needs_key=False,
     strict_schema=False,
     sign_in="Run `claude` and log in with /login.",
-    also_sent="a short preamble, and ids of your account and installation",
+    also_sent="the date, your operating system, and ids of your account and installation",
     training="On a personal plan, Anthropic may train on it unless you have turned that off.",
 )
 CODEX_CLI = Backend(

@@ -62,11 +62,12 @@ def _user_settings(variables: Mapping[str, str]) -> tuple[dict[str, Any], dict[s
 def login(curator: Curator, variables: dict[str, str]) -> Login:
     settings, provider = _user_settings(variables)
     name = settings.get("model_provider", "openai")
-    if is_openai := name == "openai":
-        address = settings.get("openai_base_url") or settings.get("chatgpt_base_url") or "OpenAI"
-    else:
-        address = provider.get("base_url") or name
-    recipient = Recipient(credentials.without_password(address))
+    is_openai = name == "openai"
+    address = settings.get("openai_base_url", "OpenAI") if is_openai else provider.get("base_url", name)
+    gateway = (
+        [credentials.without_password(settings["chatgpt_base_url"])] if "chatgpt_base_url" in settings else []
+    )
+    recipient = Recipient(credentials.without_password(address), tuple(gateway))
     secrets = (provider.get("env_key", ""), *provider.get("env_http_headers", {}).values())
     if not is_openai and not provider.get("requires_openai_auth"):
         # Another provider may lack our default model.

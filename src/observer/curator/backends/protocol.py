@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import re
 import shutil
-import subprocess
 from typing import Any, Literal, NamedTuple, Protocol, Self, cast
 
 from msgspec import Struct
@@ -15,7 +14,6 @@ from msgspec import Struct
 from observer.config import credentials
 from observer.config.backends import Backend
 from observer.config.settings import Curator, Home
-from observer.core.errors import ObserverError
 
 # Set for a local recipient: a copy of NO_PROXY that a client's own settings cannot replace.
 DIRECT_VARIABLE = "OBSERVER_NO_PROXY"
@@ -153,9 +151,9 @@ def find_login(curator: Curator, variables: dict[str, str]) -> Login:
     if backend.client and not missing:
         try:
             login = load(backend).login(curator, variables)
-        except (ObserverError, OSError, ValueError, subprocess.TimeoutExpired) as error:
+        except Exception as error:  # its output or its settings can have any form
             cause = f"{backend.title} does not say where it would send: {error}"
-            login = Login(variables, None, (), Failure(cause, "Check that it works, or update it."))
+            login = Login(variables, None, (), Failure(cause, "Check its settings, or update it."))
     else:
         recipient = None if backend.client else Recipient(credentials.address(curator, variables))
         login = Login(variables, recipient, backend.secret_variables, missing)
