@@ -20,7 +20,7 @@ def test_the_environment_overrides_the_file_and_comments_survive(world):
     [
         (b"[curator]\nbakend = 'offline'", "Did you mean curator.backend?"),
         (b"[curatr]\nbackend = 'offline'", "curatr.backend"),
-        (b"[curator]\nbackend = 'gpt'", "anthropic, openai, offline"),
+        (b"[curator]\nbackend = 'gpt'", "anthropic, openai, gemini, offline"),
         (b"[daemon]\ninterval_secs = -1", "daemon.interval_secs"),
         (b"[curator]\ndaily_budget_usd = nan", "curator.daily_budget_usd"),
         (b"[daemon\n", "line 1"),
