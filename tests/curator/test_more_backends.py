@@ -119,6 +119,15 @@ def test_nothing_is_sent_while_codexs_settings_cannot_be_read(world, text):
     assert "does not say where it would send" in problems_of_a_scan(world, "codex-cli")
 
 
+def test_opencodes_settings_may_have_comments_and_trailing_commas(world, clients):
+    program(world, "opencode")
+    (world.home / ".config/opencode/opencode.jsonc").write_text(
+        '{"model": "own/m", // mine\n"provider": {"own": {"options": {"baseURL": "http://gateway/v1",},},},}'
+    )
+    login = find_login(Curator("opencode-cli", "auto"), world.env)
+    assert (str(login.recipient), login.model) == ("http://gateway/v1", "own/m")
+
+
 def test_an_address_that_the_client_would_not_use_stops_the_call(world, clients):
     program(world, "codex")
     login = find_login(Curator("codex-cli", base_url="http://localhost:11434/v1"), world.env)

@@ -17,6 +17,7 @@ from observer.agents.opencode import AGENT
 from observer.config import credentials
 from observer.config.backends import CLIENTS_CHOICE, OPENCODE_CLI
 from observer.config.settings import Curator
+from observer.core import files
 from observer.curator.backends import client
 from observer.curator.backends.protocol import CUT_OFF, Failure, Login, Recipient, Request, Response
 
@@ -27,6 +28,8 @@ _PLUGINS = ["-*", "opencode.*", "-opencode.tool.*", "-opencode.config.mcp", "-op
 # For other providers it is NAME_API_KEY.
 _SECRETS = {"amazon-bedrock": ("AWS_*",), "google": ("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")}
 _LOGGED_ERROR = re.compile(rb'message="stream error".* error\.error=(.*)')
+# OpenCode allows one. Strings match too, so that a comma in them stays.
+_TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[]}])')
 _EXIT_SECS = 3
 
 
@@ -44,7 +47,14 @@ def _settings(key: str, variables: Mapping[str, str]) -> list[Any]:
     ]
     names = ("config.json", "opencode.json", "opencode.jsonc")
     paths = [f"{folder}/{name}" for folder in filter(None, folders) for name in names]
-    return settings_file.values(key, [*paths, variables.get("OPENCODE_CONFIG", "")])
+    found = []
+    for path in filter(os.path.isfile, [*paths, variables.get("OPENCODE_CONFIG", "")]):
+        text = settings_file.without_comments(files.read_text(Path(path)))
+        value = json.loads(_TRAILING_COMMA.sub(r"\1", text).strip() or "{}")
+        for name in key.split("."):
+            value = value.get(name, {})
+        found += [value] if value else []
+    return found
 
 
 def _usual_model(variables: Mapping[str, str]) -> str:
