@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.machine import Machine
 from support.model_server import ModelServer
 from support.world import SOAK, World
 
@@ -38,6 +39,14 @@ def world(tmp_path, monkeypatch):
 def store(world):
     with Store(Home(Path(world.state))) as opened:
         yield opened
+
+
+@pytest.fixture
+def pair(world):
+    """Two machines that sync through one folder."""
+    machines = [Machine(world.root / name, world.root / "carried") for name in "ab"]
+    with machines[0].store, machines[1].store:
+        yield machines
 
 
 @pytest.fixture

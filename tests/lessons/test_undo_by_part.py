@@ -1,21 +1,9 @@
 import pytest
-from support.machine import Machine
+from support.machine import settle
 
 from observer.core.errors import ObserverError
 
 OLD, NEW = "Use pnpm.", "Use pnpm, never npm."
-
-
-@pytest.fixture
-def pair(world):
-    machines = [Machine(world.root / name, world.root / "carried") for name in "ab"]
-    with machines[0].store, machines[1].store:
-        yield machines
-
-
-def settle(*machines):
-    for machine in machines * 2:
-        machine.sync()
 
 
 def test_a_pin_on_another_machine_leaves_the_undo_of_an_edit_here(pair):

@@ -23,6 +23,11 @@ def readable(*paths):
     return b"".join(contents_of(path, KEY) for path in paths if path.is_file())
 
 
+def settle(*machines):
+    for machine in machines * 2:
+        machine.sync()
+
+
 class Machine:
     def __init__(self, root, folder, clock_error=0):
         self.folder, self.clock_error = folder, clock_error

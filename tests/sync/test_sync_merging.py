@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from support.machine import Machine, readable
+from support.machine import readable, settle
 from support.transcripts import append
 
 from observer.config.settings import Settings, Sync
@@ -17,19 +17,6 @@ from observer.store.store import Store
 from observer.sync import exchange, state
 
 PNPM, PRIVATE = "Use pnpm.", "Never deploy to the zanzibar cluster."
-
-
-@pytest.fixture
-def pair(world):
-    machines = [Machine(world.root / name, world.root / "carried") for name in "ab"]
-    yield machines
-    for machine in machines:
-        machine.store.database.close()
-
-
-def settle(*machines):
-    for machine in machines * 2:
-        machine.sync()
 
 
 def test_decisions_on_different_parts_both_last_and_on_one_part_the_later(pair):

@@ -364,10 +364,6 @@ def _answers_in(text: str) -> dict[str, str]:
     return {question: '", "'.join(parts) for question, parts in answers.items()}
 
 
-def _has_result(message: _Message) -> bool:
-    return isinstance(message.content, list) and any(block.type == "tool_result" for block in message.content)
-
-
 def _sent_by(record: _Line, texts: list[str]) -> str:
     """Return how a script may have sent this, or "". A front end's wrapper shows that a person did."""
     if record.origin or not (record.entrypoint or "").startswith("sdk") or texts[0].startswith("<system"):
