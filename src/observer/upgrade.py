@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from observer.config import credentials, settings
 from observer.config.settings import Home
 from observer.core.model import Event, Lesson, Progress, Status
@@ -21,14 +23,17 @@ from observer.sources import boilerplate, removed_folders, tailer, typed_text
 from observer.sources.discovery import Scope
 from observer.sources.formats import codex
 from observer.sources.reader import WRAPPER, Clues
+from observer.store.changes import Syncing
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
+from observer.sync import records
 
 
 def run(store: Store) -> None:
     """Make the repairs that the migrations marked as due. The last mark stands until all are made."""
     repairs = {
         "exceptions_due": _store_exceptions,
+        "sources_due": _store_sources,
         "restoring_due": _restore_recurring,
         "repairs_due": _repair_format_1,
         "upgrade_due": _repair_format_2,
@@ -57,6 +62,17 @@ def _store_exceptions(store: Store) -> None:
                     store.lessons.save(with_exceptions(lesson))
             store.history.upgrade_whole_lessons(with_exceptions)
             store.meta.set("exceptions_due", None)
+
+
+def _store_sources(store: Store) -> None:
+    with store.transaction():
+        found = records.read(store)
+        records.infer_sources(found)
+        for record in found:
+            copied = (quote for quote in record.quotes if quote.copied_from)
+            Syncing(store.database).mark_copied(record.lesson.id, copied)
+            if record.lesson.made_from and (lesson := store.lessons.get(record.lesson.id)):
+                store.lessons.save(replace(lesson, made_from=record.lesson.made_from))
 
 
 def _repair_format_2(store: Store) -> None:

@@ -54,9 +54,11 @@ def test_messages_use_no_internal_names(world):
     assert re.findall("pending_review|needs_more_evidence|materialized", printed) == []
 
 
-@pytest.mark.parametrize("key", sorted({action.key for action in ACTIONS.values()} - {ACTIONS["pin"].key}))
+@pytest.mark.parametrize("key", sorted({action.key for action in ACTIONS.values()}))
 def test_a_key_has_one_meaning(key):
-    assert len([action for action in ACTIONS.values() if action.key == key]) == 1
+    toggles = [["pin", "unpin"], ["personal", "shared"]]  # a card offers one of each pair
+    names = [action.name for action in ACTIONS.values() if action.key == key]
+    assert len(names) == 1 or names in toggles
     assert key not in "jkxusq/+[]?1234"  # these move, select, undo and quit
 
 

@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,11 +69,12 @@ def _globs(globs: tuple[str, ...]) -> guards.Globs:
 
 
 def _command_rule(words: list[str], guard: Guard) -> guards.CommandRule:
-    """An exception that covers this whole rule is left out: it belongs to another of the guard's rules."""
+    """Each rule takes only the exceptions that are its own, so none disarms another rule of the guard."""
     _, wanted = shell.wrapper_layers(words)[-1]
-    flags = [text for text in guard.allow if text.startswith("-") and not matching.has(wanted, wanted, text)]
-    commands = filter(None, map(shell.rule_words, guard.allow))
-    allowed = [command for command in commands if not matching.command_matches(command, [words])]
+    stored = (command for text in guard.allow for command in shell.invocations(text))
+    own = list(filter(None, (_exception(words, command) for command in stored)))
+    flags = [command[0] for command in own if command[0].startswith("-")]
+    allowed = [command for command in own if command[0] not in flags]
     return matching.longest_literal(wanted[0]), words, (*guard.without, *flags), allowed
 
 
@@ -168,11 +170,14 @@ def suggest_exceptions(guard: Guard, lesson: Lesson) -> list[str]:
     spellings = spellings_asked_for(lesson)
     commands = [command for spelling in spellings for command in shell.invocations(spelling.text)]
     rules = filter(None, map(shell.rule_words, guard.commands))
-    exceptions = [shlex.join(_exception(rule, command)) for rule in rules for command in commands]
+    exceptions = []
+    for rule, command in product(rules, commands):
+        if short := _exception(rule, command):  # the short form, if the rule knows that as its own
+            exceptions.append(shlex.join(short if _exception(rule, short) == short else command))
     for text in (spelling.text for spelling in spellings if spelling.is_code):
         if any((match := re.search(pattern, text)) and match[0] != text for pattern in guard.adds):
             exceptions.append(text)
-    return list(filter(None, exceptions))
+    return exceptions
 
 
 def _exception(rule: list[str], command: list[str]) -> list[str]:

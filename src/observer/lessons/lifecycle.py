@@ -9,7 +9,7 @@ from observer.core import matching, shell, words
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import EDITABLE, FIELDS, Evidence, Kind, Lesson, Origin, Status, digest
 from observer.core.text import counted, one_line
-from observer.lessons import confidence, grounding, guards
+from observer.lessons import confidence, grounding, guard_rules, guards
 from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options
 from observer.lessons.render import blocks, documents, drafts
 from observer.store.lessons import evidence_key
@@ -76,8 +76,10 @@ def _keep_guard(lesson: Lesson, target: Lesson) -> str:
     target.suggested_guard = target.suggested_guard or lesson.suggested_guard
     if not lesson.active or not lesson.guard:
         return ""
-    target.guard = target.guard or lesson.guard
-    return "" if target.guard == lesson.guard else f"Only its own guard applies, not that of {lesson.id}."
+    if target.guard not in (None, lesson.guard):
+        return f"Only its own guard applies, not that of {lesson.id}."
+    target.guard = target.guard or guard_rules.with_exceptions(lesson.guard, target)
+    return ""
 
 
 def linked(store: Store, lesson: Lesson) -> list[Lesson]:
@@ -170,8 +172,10 @@ def _take_over(lesson: Lesson, superseded: list[Lesson]) -> str:
     """Give a new wording the pin and the guard of the old ones. Return a note on the guards that end."""
     reworded = [other for other in superseded if other.id in lesson.replaces]
     lesson.pinned |= any(other.pinned for other in reworded)
-    lesson.guard = lesson.guard or next((old.guard for old in reworded if old.active and old.guard), None)
-    ended = [old.id for old in superseded if old.active and old.guard not in (None, lesson.guard)]
+    kept = lesson.guard or next((old.guard for old in reworded if old.active and old.guard), None)
+    if kept and not lesson.guard:
+        lesson.guard = guard_rules.with_exceptions(kept, lesson)
+    ended = [old.id for old in superseded if old.active and old.guard not in (None, kept)]
     return " ".join(f"The guard of {lesson_id} no longer applies." for lesson_id in ended)
 
 

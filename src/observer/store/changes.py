@@ -149,6 +149,12 @@ class Syncing(Table):
     def add_wordings(self, lesson_id: str, keys: Iterable[int]) -> None:
         self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", [(key, lesson_id) for key in keys])
 
+    def mark_copied(self, lesson_id: str, quotes: Iterable[Evidence]) -> None:
+        self._db.run_many(
+            "UPDATE evidence SET copied_from = ? WHERE (lesson_id, session, at, quote) = (?, ?, ?, ?)",
+            [(item.copied_from, lesson_id, item.session, item.at, item.quote) for item in quotes],
+        )
+
     def remove_change(self, lesson_id: str, change: Change) -> None:
         sql = "DELETE FROM history WHERE lesson_id = ? AND at = ? AND action = ? AND cause = ?"
         self._db.run(sql, lesson_id, change.at, change.action, change.cause)

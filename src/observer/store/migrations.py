@@ -215,7 +215,7 @@ CREATE TABLE related_projects (
 ) WITHOUT ROWID;
 
 -- See upgrade.py.
-INSERT INTO meta SELECT value, 'true' FROM json_each('["exceptions_due", "upgrade_due"]')
+INSERT INTO meta SELECT value, 'true' FROM json_each('["exceptions_due", "sources_due", "upgrade_due"]')
     WHERE (SELECT user_version FROM pragma_user_version) > 0;
 DELETE FROM boilerplate WHERE kind = 'a front end''s wrapper';
 INSERT INTO meta SELECT 'restoring_due', 'true'
@@ -246,35 +246,7 @@ INSERT INTO changed_parts
 UPDATE history SET undo = json_set(json_remove(CAST(undo AS TEXT), '$.lesson'), '$.created',
     json(iif(json_extract(CAST(undo AS TEXT), '$.lesson') IS NULL, 'true', 'false'))) WHERE undo IS NOT NULL;
 
--- Earlier formats did not store where a lesson and its quotes came from, so it is inferred here, once:
--- from links, from the history, and from a shared quote where one lesson has another's words.
-CREATE TEMP TABLE bodies AS SELECT number, id AS lesson_id, CAST(body AS TEXT) AS body FROM lessons;
-CREATE TEMP TABLE texts AS
-    SELECT lesson_id, number, lower(json_extract(body, '$.text')) AS text, 1 AS is_present FROM bodies
-    UNION SELECT lesson_id, number, lower(json_extract(old, '$.text')), 0
-    FROM bodies JOIN history USING (lesson_id) JOIN changed_parts ON line = history.id;
-CREATE TEMP TABLE sources AS
-    SELECT lesson_id, value AS source FROM bodies, json_each(body, '$.replaces')
-    UNION SELECT lesson_id, json_extract(body, '$.promoted_from') FROM bodies
-    UNION SELECT lesson_id, value
-    FROM history, json_each('[' || replace(json_quote(substr(cause, 11)), ', ', '","') || ']')
-    WHERE action IN ('evolve', 'promote', 'keep both') AND cause LIKE 'made from %'
-    UNION SELECT b.lesson_id, a.lesson_id FROM evidence AS a JOIN evidence AS b USING (event_key, quote)
-    JOIN texts AS older ON older.lesson_id = a.lesson_id JOIN texts AS newer ON newer.lesson_id = b.lesson_id
-    WHERE older.number < newer.number AND newer.is_present AND instr(newer.text, rtrim(older.text, '.!'));
-UPDATE lessons SET body = json_set(CAST(body AS TEXT), '$.made_from', json(ids))
-    FROM (SELECT lesson_id, json_group_array(source) AS ids FROM sources WHERE source != '' GROUP BY 1)
-    WHERE id = lesson_id;
 ALTER TABLE evidence ADD COLUMN copied_from TEXT NOT NULL DEFAULT '';
-UPDATE evidence SET copied_from = duplicate FROM (
-    SELECT copy.rowid AS copied, first.lesson_id AS duplicate
-    FROM history JOIN evidence AS first USING (lesson_id) JOIN evidence AS copy
-    ON (copy.session, copy.at, copy.quote) = (first.session, first.at, first.quote)
-    WHERE action = 'merge' AND copy.lesson_id = substr(cause, -8) AND first.rowid < copy.rowid
-) WHERE evidence.rowid = copied;
-DROP TABLE bodies;
-DROP TABLE texts;
-DROP TABLE sources;
 """
 
 # A guard of format 1 had one `command` and one `path`.

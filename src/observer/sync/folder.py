@@ -17,7 +17,7 @@ from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Lesson
 from observer.lessons import changes, guard_rules
-from observer.sync.records import BLANK, Record, Tombstones
+from observer.sync.records import BLANK, Record, Tombstones, infer_sources
 from observer.sync.state import Skipped
 
 _FORMAT = 2
@@ -171,12 +171,8 @@ def read_all(
 
 def _upgraded(plain: MachineFile) -> MachineFile:
     """Add what release 0.2 kept only in words: a lesson's sources, and its guard's exceptions."""
+    infer_sources(plain.records)
     for record in plain.records:
-        sources = {*record.lesson.replaces, record.lesson.promoted_from}
-        for line in record.history:
-            if line.action in ("evolve", "promote", "keep both") and line.cause.startswith("made from "):
-                sources.update(line.cause.removeprefix("made from ").split(", "))
-        record.lesson.made_from = sorted(sources - {""})
         for name in ("guard", "suggested_guard"):
             if guard := getattr(record.lesson, name):
                 with contextlib.suppress(re.error):

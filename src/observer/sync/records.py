@@ -75,6 +75,34 @@ def read(store: Store, ids: list[str] | None = None) -> list[Record]:
     return found
 
 
+def infer_sources(records: list[Record]) -> None:
+    """Set `made_from` and `copied_from`, which releases before 0.3 did not store, from links and history."""
+    transfers = []  # when quotes passed, from which lesson, to which, and whether by a merge
+    for record in records:
+        lesson = record.lesson
+        sources = {*lesson.made_from, *lesson.replaces, lesson.promoted_from}
+        for line in record.history:
+            if line.action in ("evolve", "promote", "keep both") and line.cause.startswith("made from "):
+                sources.update(line.cause.removeprefix("made from ").split(", "))
+            elif line.action == "merge" and line.cause.startswith(("the same as ", "covered by ")):
+                transfers.append((line.at, lesson.id, line.cause.rpartition(" ")[2], True))
+        lesson.made_from = sorted(sources - {""})
+        transfers += [(lesson.created_at, source, lesson.id, False) for source in lesson.made_from]
+    by_id = {lesson_id: record for record in records for lesson_id in record.ids}
+    merges = {(giver, taker) for _, giver, taker, is_merge in transfers if is_merge}
+    had: set[tuple[str, int]] = set()
+    for _, giver, taker, is_merge in sorted(transfers):
+        # Of two that were merged both ways, a quote may be either's. Unmarked, it is forgotten with either.
+        if giver not in by_id or taker not in by_id or (is_merge and (taker, giver) in merges):
+            continue
+        given = {evidence_key(quote): quote.copied_from for quote in by_id[giver].quotes}
+        had.update((giver, key) for key in given)
+        for quote in by_id[taker].quotes:
+            if (key := evidence_key(quote)) in given and (taker, key) not in had:
+                had.add((taker, key))
+                quote.copied_from = given[key] or (giver if is_merge else "")
+
+
 def _is_synced(change: Change) -> bool:
     """Each machine works out decay, stale answers and moves for itself. They would only churn the files."""
     is_routine = change.action in ("stale", "move") or (change.actor, change.action) == ("daemon", "decay")
