@@ -87,7 +87,7 @@ def test_a_name_that_fits_several_projects_or_none_is_not_guessed(world, other):
 def test_a_command_in_a_disabled_project_is_not_kept(world, store):
     world.run("disable", secret := world.repository("secret"))
     away = used("Shell", command="cat key", working_directory=str(secret))
-    read(store, chat(world, world.project, said("look"), away, said("thanks"), used("Shell", command="ls")))
+    read(store, chat(world, world.project, said("look"), away, used("Shell", command="ls"), said("thanks")))
     assert (typed(store), commands(store)) == (["look", "thanks"], [("ls", "unknown")])
 
 

@@ -57,3 +57,11 @@ def test_the_launcher_is_silent_in_a_curators_own_client(world):
     world.active("Be kind.", "--global")
     assert b"Be kind." in subprocess.run(world.hook_command(), **options).stdout
     assert subprocess.run(f"OBSERVER_NO_HOOK=1 {world.hook_command()}", **options).stdout == b""
+
+
+def test_a_removal_leaves_what_another_home_has_set_up(world):
+    world.run("setup", "--yes", "--no-service", "--agent", "cursor")
+    before = {path: path.read_text() for path in (world.home / ".cursor").glob("*.json")}
+    world.env["OBSERVER_HOME"] = str(world.home / "second")
+    world.run("setup", "--remove", "--yes")
+    assert len(before) == 2 and before == {path: path.read_text() for path in before}

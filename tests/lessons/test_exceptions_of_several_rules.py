@@ -22,6 +22,7 @@ def stops(lesson, command):
     [
         ("git commit", "git commit -s", "git commit --no-verify", "git commit -s --no-verify"),
         ("git push", "git push origin HEAD", "git push --force", "git push --force origin HEAD"),
+        ("rm", "xargs rm -f", "rm -rf", "xargs rm -rf"),
     ],
 )
 def test_one_rules_exception_leaves_the_other_rules_armed(store, rule, asked, mistake, both):

@@ -89,3 +89,9 @@ def test_a_broken_file_activates_nothing(world):
     share(world, "b", "Be brief.", "kind: wish")
     world.run("import", ".observer", "--accept", code=1)
     assert world.lessons() == []
+
+
+def test_a_file_with_only_the_block_says_that_the_block_was_skipped(world):
+    world.active("Use pnpm, not npm.")
+    world.run("export", "--to", "AGENTS.md")
+    assert "observer's block was skipped" in world.run("import", "AGENTS.md", "--accept", code=1).stderr

@@ -118,6 +118,15 @@ def test_a_call_is_followed_until_it_ends(store, path, session):
     assert read(store, path).files == 0
 
 
+def test_a_command_in_a_disabled_project_is_not_kept(world, store, path, session):
+    world.run("disable", secret := world.repository("secret"))
+    tool = "bash" if session.version == 1 else "shell"
+    session.call(1, tool, {"command": "cat payroll", "workdir": str(secret)}, output="error: payroll", exit=1)
+    session.shell(2, "ls")
+    read(store, path)
+    assert commands(store) == [("ls", "passed")] and b"payroll" not in world.stored_bytes()
+
+
 def test_a_revert_takes_its_messages_back(store, path, session):
     session.user(1, "keep this")
     session.shell(2, "ls")

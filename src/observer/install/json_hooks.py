@@ -129,7 +129,7 @@ class JsonHooks(Installer):
             if name == _HOOKS:
                 self._set_hooks(file, ours if present else {})
             else:
-                _set_server(file, name, ours[_SERVER_NAME] if present else None)
+                _set_server(file, name, ours[_SERVER_NAME], present)
         return file
 
     def _set_hooks(self, file: SettingsFile, wanted: _Groups) -> None:
@@ -215,7 +215,7 @@ def mcp_server(home: Home) -> dict[str, Any]:
     return {"command": "/bin/sh", "args": ["-c", f"exec {portable_path(home)} {MCP}"]}
 
 
-def _set_server(file: SettingsFile, section_name: str, server: dict[str, Any] | None) -> None:
+def _set_server(file: SettingsFile, section_name: str, server: dict[str, Any], present: bool) -> None:
     """Add, update or remove our MCP server, unless a server of the user's own has its name."""
     section = file.section(section_name)
     known = section.get(_SERVER_NAME, {})
@@ -223,11 +223,11 @@ def _set_server(file: SettingsFile, section_name: str, server: dict[str, Any] | 
     is_launched = re.search(rf"exec .*/bin/hook'? {MCP}", json.dumps(arguments))
     if _SERVER_NAME in section and not is_launched and arguments != _OLD_SERVER_ARGUMENTS:
         return
-    if server:
+    if present:
         if list(known.get("env") or ()) == ["OBSERVER_HOME"]:
             del known["env"]  # the launcher knows it
         section[_SERVER_NAME] = known | server
-    else:
+    elif not is_launched or arguments == server["args"]:  # another home's server stays, like its hooks
         section.pop(_SERVER_NAME, None)
     file.put(section_name, section)
 

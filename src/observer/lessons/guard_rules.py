@@ -7,7 +7,6 @@ import re
 import shlex
 import sys
 import warnings
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -169,11 +168,13 @@ def suggest_exceptions(guard: Guard, lesson: Lesson) -> list[str]:
     """Return the commands, flags and text that the lesson asks for and the guard's rules would stop."""
     spellings = spellings_asked_for(lesson)
     commands = [command for spelling in spellings for command in shell.invocations(spelling.text)]
-    rules = filter(None, map(shell.rule_words, guard.commands))
+    rules = list(filter(None, map(shell.rule_words, guard.commands)))
     exceptions = []
-    for rule, command in product(rules, commands):
-        if short := _exception(rule, command):  # the short form, if the rule knows that as its own
-            exceptions.append(shlex.join(short if _exception(rule, short) == short else command))
+    for command in commands:
+        wanted = [_exception(rule, command) for rule in rules]
+        for short in filter(None, wanted):  # the short form, if every rule takes it as it takes the command
+            is_same = [_exception(rule, short) for rule in rules] == wanted
+            exceptions.append(shlex.join(short if is_same else command))
     for text in (spelling.text for spelling in spellings if spelling.is_code):
         if any((match := re.search(pattern, text)) and match[0] != text for pattern in guard.adds):
             exceptions.append(text)

@@ -99,6 +99,9 @@ def read(path: Path, text: str) -> ParsedFile:
         lesson.paths = paths
     if imports := re.findall(r"(?m)^[ \t]*(?:- )?@(\S+\.md)[ \t]*$", content):
         parsed.notes.append(f"it includes {', '.join(imports)}, which needs an import of its own.")
+    if BLOCK_START in text:
+        remedy = f"`observer export --to {path.name}` offers your colleagues' lines in it for review"
+        parsed.notes.append(f"observer's block was skipped. Import the .observer folder; {remedy}.")
     return parsed
 
 

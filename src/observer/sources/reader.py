@@ -4,9 +4,11 @@ Events are made only here, so no format can skip redaction.
 """
 
 import json
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -220,6 +222,19 @@ class Reader:
             self.state.away = self.options.is_barred(folder, "", self.state.session)
             if self.state.away:
                 self.batch.barred.add(folder)
+
+    @contextmanager
+    def working_in(self, folder: object, usual: str = "") -> Iterator[None]:
+        """Move to the folder that one call names, if any, and then back."""
+        if not isinstance(folder, str) or not folder or self.state.away:
+            yield
+            return
+        usual = usual or self._working_folder or self.state.folder
+        self.move_to(os.path.normpath(os.path.join(usual, folder)))
+        try:
+            yield
+        finally:
+            self.move_to(usual)
 
     def start_turn(self, *names: str) -> None:
         """Start a turn of the user's. A later rewind may name it by any of these ids."""

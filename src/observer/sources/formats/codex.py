@@ -4,8 +4,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -159,17 +159,10 @@ class Codex(Reader):
             self.state.notes["folder"] = folder
             self.move_to(folder)
 
-    @contextmanager
-    def _working_in(self, folder: object) -> Iterator[None]:
-        """One command may run in another folder than its turn."""
-        usual = self.state.notes.get("folder", self.state.folder)
-        if isinstance(folder, str) and folder and not self.state.away:
-            given = unquote(folder.removeprefix("file://")) if folder.startswith("file://") else folder
-            self.move_to(os.path.normpath(os.path.join(usual, given)))
-        try:
-            yield
-        finally:
-            self.move_to(usual)
+    def _working_in(self, folder: object) -> AbstractContextManager[None]:
+        if isinstance(folder, str) and folder.startswith("file://"):
+            folder = unquote(folder.removeprefix("file://"))
+        return self.working_in(folder, self.state.notes.get("folder", ""))
 
     def _first_ancestor(self, meta: _Meta) -> str:
         if not meta.forked_from_id or meta.history_mode == "paginated":

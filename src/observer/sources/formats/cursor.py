@@ -84,10 +84,9 @@ class CursorAgent(Reader):
 
     def _call(self, part: _Part) -> None:
         given = AGENT.standard_input(part.input or {})
-        if folder := given.get("dir_path"):
-            self.move_to(os.path.join(self.state.folder, folder))
-        for identity in standard_calls.start(self, self._identity(given), part.name, given):
-            self.end_call(identity, "unknown", seconds=-1)
+        with self.working_in(given.get("dir_path")):
+            for identity in standard_calls.start(self, self._identity(given), part.name, given):
+                self.end_call(identity, "unknown", seconds=-1)
 
     def _folder(self) -> str:
         """Return the workspace's folder. In doubt it is a barred one that fits, or else no folder at all."""

@@ -211,7 +211,8 @@ class OpenCode(Reader):
                 self.add_reply(identity, text)
             for part in parts:
                 if part.state.status not in ("", "pending") and isinstance(part.state.input, dict):
-                    self._call(f"{moment}:{part.callID or part.id}", part, part.state.input)
+                    with self.working_in(part.state.input.get("workdir")):
+                        self._call(f"{moment}:{part.callID or part.id}", part, part.state.input)
 
     def _call(self, identity: str, part: _Part, arguments: dict[str, Any]) -> None:
         state, tool = part.state, part.tool or str(part.name)
