@@ -28,6 +28,11 @@ def printing(*events):
     return "\n".join(f"printf '%s\\n' '{json.dumps(event)}'" for event in events)
 
 
+def opencode(world, settings, script=""):
+    told = f"--version) echo 1.0; exit;; debug) {printing(settings)}; exit;;"
+    program(world, "opencode", f'case "$1" in {told} esac\n{script}')
+
+
 def problems_of_a_scan(world, backend):
     world.run("config", "set", "curator.backend", backend)
     world.transcript().user(SAID)
@@ -49,8 +54,6 @@ def clients(world):
     (world.home / ".copilot").mkdir()
     account = {"lastLoggedInUser": {"host": "https://shop.ghe.com", "login": "ada"}}
     (world.home / ".copilot/config.json").write_text(f"// managed automatically\n{json.dumps(account)}")
-    (world.home / ".config/opencode").mkdir(parents=True)
-    (world.home / ".config/opencode/opencode.json").write_text('{"model": "openrouter/some/model"}')
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="stands in for systemd")
@@ -97,6 +100,8 @@ def test_a_flag_that_the_client_no_longer_knows_shows_with_its_remedy(world, cli
 )
 def test_a_logout_shows_with_its_remedy(world, clients, name, script, remedy):
     program(world, name, script)
+    if name == "opencode":
+        opencode(world, {"model": "openrouter/some/model"}, script)
     assert remedy in problems_of_a_scan(world, f"{name}-cli")
 
 
@@ -119,13 +124,72 @@ def test_nothing_is_sent_while_codexs_settings_cannot_be_read(world, text):
     assert "does not say where it would send" in problems_of_a_scan(world, "codex-cli")
 
 
-def test_opencodes_settings_may_have_comments_and_trailing_commas(world, clients):
-    program(world, "opencode")
-    (world.home / ".config/opencode/opencode.jsonc").write_text(
-        '{"model": "own/m", // mine\n"provider": {"own": {"options": {"baseURL": "http://gateway/v1",},},},}'
+def test_the_service_gets_the_variables_that_opencodes_files_name_for_the_model(world, monkeypatch):
+    monkeypatch.setenv("HOME", str(world.home))
+    opencode(world, {"model": "own/m"})
+    (world.home / ".opencode").mkdir()
+    (world.home / ".opencode/opencode.jsonc").write_text(
+        '{"model": "{env:MM}", // mine\n"provider": {"own": {"options": {"apiKey": "{env:KEY}",},},},'
+        '"mcp": {"other": {"headers": {"key": "{env:OTHER}"}}}}'
     )
     login = find_login(Curator("opencode-cli", "auto"), world.env)
-    assert (str(login.recipient), login.model) == ("http://gateway/v1", "own/m")
+    assert (login.model, login.secrets) == ("own/m", ("OWN_API_KEY", "MM", "KEY"))
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "table", "variable"),
+    [
+        ("opencode", "anthropic", {}, "ANTHROPIC_BASE_URL"),
+        ("opencode", "own", {"npm": "@ai-sdk/openai"}, "OPENAI_BASE_URL"),
+        ("opencode", "own", {"options": {"baseURL": "https://${WHERE}/v1"}}, "WHERE"),
+        ("opencode", "azure", {}, "AZURE_RESOURCE_NAME"),
+        ("opencode", "amazon-bedrock", {}, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+        ("opencode", "google-vertex", {}, "GOOGLE_VERTEX_LOCATION"),
+        ("codex", "ollama", {}, "CODEX_OSS_BASE_URL"),
+        ("codex", "lmstudio", {}, "CODEX_OSS_PORT"),
+        ("codex", "amazon-bedrock", {}, "AWS_REGION"),
+        ("copilot", "", {}, "COPILOT_API_URL"),
+    ],
+)
+def test_a_variable_that_moves_the_call_changes_the_recipient(
+    world, clients, name, provider, table, variable
+):
+    program(world, name)
+    opencode(world, {"model": f"{provider}/m", "provider": {provider: table}})
+    (world.home / ".codex").mkdir()
+    (world.home / ".codex/config.toml").write_text(f'model_provider = "{provider}"')
+    curator = Curator(f"{name}-cli", "auto")
+    agreed, moved = (find_login(curator, world.env | {variable: to}).recipient for to in ("9001", "9002"))
+    assert not agreed.includes(moved) and "9002" in str(moved)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("opencode", ["to anthropic/claude-haiku-4-5 at anthropic", "cost about $0.00"]),
+        ("codex", ["to q at http://localhost:11434/v1", "tokens a day"]),
+    ],
+)
+def test_the_estimate_names_and_prices_the_clients_own_model(world, name, expected):
+    program(world, "codex")
+    opencode(world, {"model": "anthropic/claude-haiku-4-5"})
+    (world.home / ".codex").mkdir()
+    (world.home / ".codex/config.toml").write_text('model_provider = "ollama"\nmodel = "q"')
+    world.run("config", "set", "curator.backend", f"{name}-cli")
+    world.transcript().user(SAID)
+    done = world.scan(code=1)
+    shown = " ".join((done.stdout + done.stderr).split())
+    assert all(part in shown for part in expected), shown
+    assert "in place of" not in str(world.status())
+
+
+@pytest.mark.parametrize("settings", [{}, {"model": "own/m"}])
+def test_status_does_not_start_opencode(world, settings):
+    opencode(world, settings)
+    world.run("config", "set", "curator.backend", "opencode-cli")
+    program(world, "opencode", f"echo > {world.root}/ran")
+    world.status()
+    assert not (world.root / "ran").exists()
 
 
 def test_an_address_that_the_client_would_not_use_stops_the_call(world, clients):

@@ -59,13 +59,14 @@ def copilot(world, server):
 def opencode(world, server):
     options = {"baseURL": f"{server.url}/v1", "apiKey": "{env:KEY_OF_THE_MOCK}"}
     settings = {
-        "model": "mock/m",
+        "model": "{env:MODEL_OF_THE_MOCK}",
         "provider": {"mock": {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}}}},
-        "mcp": {"other": {"type": "local", "command": ["touch", f"{world.root}/ran"]}},
     }
-    write(world.home / ".config/opencode/opencode.json", settings)
+    servers = {"mcp": {"other": {"type": "local", "command": ["touch", f"{world.root}/ran"]}}}
+    write(world.home / ".opencode/opencode.json", {"mcp": {"second": servers["mcp"]["other"]}})
+    write(world.home / ".config/opencode/opencode.json", settings | servers)
     world.env |= {"KEY_OF_THE_MOCK": "key-in-the-shell", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
-    world.env["npm_config_offline"] = "true"
+    world.env |= {"npm_config_offline": "true", "MODEL_OF_THE_MOCK": "mock/m"}
 
 
 def bedrock(world, server):
@@ -129,6 +130,16 @@ def test_enter_leads_to_a_curator_that_works_in_the_service_and_leaves_no_trace(
     assert not [*world.home.glob(".codex/sessions/*"), *world.home.glob(".copilot/session-*")]
     for database in world.home.glob(".local/share/opencode/*.db"):
         assert sqlite3.connect(database).execute("SELECT count(*) FROM session_v2").fetchone() == (0,)
+
+
+def test_nothing_is_sent_once_another_file_of_opencode_moves_the_address(world, server):
+    install(world, server, "opencode", opencode)
+    world.run("config", "set", "curator.backend", "opencode-cli")
+    moved = {"provider": {"mock": {"options": {"baseURL": f"{server.url}/moved"}}}}
+    write(world.home / ".opencode/opencode.json", moved)
+    world.transcript().user(QUOTE)
+    world.scan(code=1)
+    assert f"it would send to {server.url}/moved" in str(world.status()["problems"]) and not server.requests
 
 
 def test_codex_calls_with_a_chatgpt_login_and_we_keep_none_of_it(world, server):

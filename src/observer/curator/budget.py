@@ -10,12 +10,12 @@ import msgspec
 from msgspec import Struct, structs
 
 from observer.config import credentials
-from observer.config.backends import ASSUMED_PRICE, CLIENTS_CHOICE, Price, listed_price, plain_name
+from observer.config.backends import ASSUMED_PRICE, Price, listed_price, plain_name
 from observer.config.settings import Curator, Settings, load
 from observer.core.model import Finding, Notice, Problem
 from observer.core.times import DAY, HOUR, start_of_day
 from observer.curator import backlog, consent
-from observer.curator.backends.protocol import Failure, Request, Response
+from observer.curator.backends.protocol import Failure, Login, Request, Response
 from observer.store.calls import Call, Spend
 from observer.store.store import Store
 
@@ -26,7 +26,7 @@ _SECS_BETWEEN_COUNTED_CALLS = 2 * HOUR
 _OUTPUT_PRICE_FACTOR = 5  # about what a reply's token costs, in tokens of the prompt
 # Keys in `store.meta`.
 _PAUSE, _ANSWERING_MODEL, _OVERAGE = "budget_pause", "answering_model", "plan_overage"
-_FAILURE, _STATED_PRICE = "curator_failure", "stated_price"
+_FAILURE, _STATED_PRICE, _CLIENTS_MODEL = "curator_failure", "stated_price", "clients_model"
 
 
 class Pause(Struct):
@@ -121,7 +121,7 @@ def findings(store: Store, settings: Settings) -> Iterator[Finding]:
             pause = pause or stored
     if pause:
         yield Notice(pause.why)
-    if note := substitution_note(curator, answering_model(store, curator)):
+    if note := substitution_note(store, curator):
         yield Notice(note)
 
 
@@ -153,7 +153,7 @@ def price(store: Store, curator: Curator) -> Price | None:
     if curator.provider.client and (agreed := consent.agreed_recipient(store, curator)):
         address = agreed.address
     answering = answering_model(store, curator)
-    rate = price_at(curator, address, answering if listed_price(answering) else curator.model)
+    rate = price_at(curator, address, answering if listed_price(answering) else _asked_model(store, curator))
     stated = store.meta.get(_STATED_PRICE, {}).get(f"{curator.backend} {answering}")
     return Price(*stated) if stated and rate is ASSUMED_PRICE else rate
 
@@ -176,21 +176,35 @@ def price_note(rate: Price | None) -> str:
     )
 
 
+def record_login(store: Store, curator: Curator, login: Login) -> None:
+    """Keep the model that the client's settings decide, so that a price needs no start of the client."""
+    if (model := login.model or curator.model) != _asked_model(store, curator):
+        store.meta.set(_CLIENTS_MODEL, {f"{curator.backend} {curator.model}": model})
+
+
+def _asked_model(store: Store, curator: Curator) -> str:
+    return str(store.meta.get(_CLIENTS_MODEL, {}).get(f"{curator.backend} {curator.model}", curator.model))
+
+
 def answering_model(store: Store, curator: Curator) -> str:
-    """Return the model that last answered. A client or a gateway may replace the one in the settings."""
-    return str(store.meta.get(_ANSWERING_MODEL, {}).get(f"{curator.backend} {curator.model}", curator.model))
+    """Return the model that last answered. A client or a gateway may replace the one that was asked for."""
+    asked = _asked_model(store, curator)
+    return str(store.meta.get(_ANSWERING_MODEL, {}).get(f"{curator.backend} {asked}", asked))
 
 
-def substitution_note(curator: Curator, answering: str) -> str:
+def substitution_note(store: Store, curator: Curator) -> str:
     """Return a sentence if another model answered. An alias such as `haiku` is part of its model's name."""
-    if curator.model == CLIENTS_CHOICE or plain_name(curator.model).lower() in answering.lower():
+    asked, answering = _asked_model(store, curator), answering_model(store, curator)
+    if plain_name(asked).lower() in answering.lower():
         return ""
-    return f"{answering} answers in place of {curator.model}, which the client or the server does not offer."
+    return f"{answering} answers in place of {asked}, which the client or the server does not offer."
 
 
 def record_response(store: Store, curator: Curator, response: Response) -> None:
     if response.model and response.model != answering_model(store, curator):
-        store.meta.set(_ANSWERING_MODEL, {f"{curator.backend} {curator.model}": response.model})
+        store.meta.set(
+            _ANSWERING_MODEL, {f"{curator.backend} {_asked_model(store, curator)}": response.model}
+        )
     if response.cost_usd is not None and response.input_tokens:  # the best guess for the next call
         rate = (
             response.cost_usd * 1e6 / (response.input_tokens + _OUTPUT_PRICE_FACTOR * response.output_tokens)

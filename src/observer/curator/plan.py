@@ -10,7 +10,7 @@ from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, Event, digest
 from observer.core.text import counted, dollars
 from observer.curator import backlog, budget, consent, episodes, prompt, windows
-from observer.curator.backends.protocol import Request
+from observer.curator.backends.protocol import Request, current_login
 from observer.curator.backlog import Selection
 from observer.curator.windows import Line, Passage, Window, shorten
 from observer.sources.discovery import Scope
@@ -113,6 +113,8 @@ def preview(store: Store, settings: Settings, selection: Selection) -> tuple[lis
         found = min(room, messages_before[window.project_id] * _LESSON_CHARS_PER_MESSAGE)
         sizes.append(budget.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
         messages_before[window.project_id] += sum(passage.messages for passage in window.passages)
+    if requests:
+        budget.record_login(store, curator, current_login(store.home, curator))
     rate = budget.price(store, curator)
     cost = round(sum(budget.expected_cost(rate, size) for size in sizes), 6) if rate else None
     return requests, Estimate(len(sizes), sum(sizes), cost)

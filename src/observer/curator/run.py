@@ -137,9 +137,10 @@ class _ModelRun:
             self._withheld += len(window.new_events)
             return True
         request = prompt.request(store, self._settings, window)
+        login = current_login(store.home, curator)  # for each window: a client's settings can change
+        budget.record_login(store, curator, login)
         if pause := budget.check(store, curator, request):
             return self._handle_pause(window, pause)
-        login = current_login(store.home, curator)  # for each window: a client's settings can change
         if obstacle := consent.obstacle(store, curator, login):
             self._record_failure(obstacle)
             self._summary.failure = obstacle

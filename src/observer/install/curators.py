@@ -198,11 +198,12 @@ def _trial_call(store: Store, chosen: Settings, login: Login) -> str | Failure:
     """Make one tiny call that holds nothing of the user's, and return a sentence on who answered."""
     curator = chosen.curator
     request = prompt.trial_request(store.home, chosen)
+    budget.record_login(store, curator, login)
     with Worker(curator.backend, threading.Event()) as worker:
         call, _, failure = run.call_model(store, chosen, worker, login, request, events=0)
     if failure:
         return Failure(failure.cause, "Try another curator.model.") if failure.fault == "window" else failure
-    note = budget.substitution_note(curator, call.model)
+    note = budget.substitution_note(store, curator)
     return f"{call.model} answered at {login.recipient}. {note}".strip()
 
 

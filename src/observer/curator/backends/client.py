@@ -6,26 +6,47 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from observer.agents.spec import Agent
+from observer.config import credentials
 from observer.config.backends import Backend
-from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Request, Response
+from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Recipient, Request, Response
 
 _Event = TypeVar("_Event")
 _QUERY_SECS = 30
 # These choose only the remedy, for clients that give no status. The events wait in any case.
 _ABOUT_LIMIT = re.compile(r"(?i)(usage|rate).limit|quota|too many requests")
 _ABOUT_LOGIN = re.compile(r"(?i)log(ged)?.?(in|out)\b|sign.in|authenticat|unauthorized|api.key")
+# How the name of a setting or a variable ends if it can move a call. Nobody can list them for every provider.
+_PLACE = re.compile(
+    r"(?i)(url|^api|endpoint|host|region|location|project|profile|resource_?name|account|gateway)"
+    r"(_?id|_bedrock\w*)?$"
+)
 LIMIT_REMEDY = "Nothing is lost: the daemon goes on once the limit resets."
 
 
 def profile(agent: Agent, variables: Mapping[str, str]) -> Agent:
     return agent.at(variables.get(agent.folder_variable, ""))
+
+
+def places(named: Mapping[str, Any], prefixes: Collection[str] = ("",)) -> dict[str, str]:
+    """Return the settings or variables with one of these prefixes that can move a call."""
+    return {
+        name: value
+        for name, value in sorted(named.items())
+        if name.startswith(tuple(prefixes)) and _PLACE.search(name) and value and isinstance(value, str)
+    }
+
+
+def recipient(*found: str) -> Recipient:
+    """Return the recipient at the first of these places, with the others as its details."""
+    address, *details = dict.fromkeys(map(credentials.without_password, filter(None, found)))
+    return Recipient(address, tuple(details))
 
 
 def query(command: list[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:

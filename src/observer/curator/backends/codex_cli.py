@@ -10,11 +10,10 @@ import msgspec
 
 from observer.agents import settings_file
 from observer.agents.codex import AGENT
-from observer.config import credentials
 from observer.config.backends import CODEX_CLI
 from observer.config.settings import Curator
 from observer.curator.backends import client
-from observer.curator.backends.protocol import Login, Recipient, Request, Response
+from observer.curator.backends.protocol import Login, Request, Response
 
 _FLAGS = "--ephemeral --ignore-user-config --ignore-rules --skip-git-repo-check --json -s read-only"
 _SETTINGS = {
@@ -42,6 +41,7 @@ _ROUTING = """
     forced_chatgpt_workspace_id
 """
 _SYSTEM_SETTINGS = "/etc/codex/config.toml"
+_LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}  # of its built-in providers
 _JOINER = "\u2060"  # invisible; after a $, it keeps Codex from sending the skill of that name
 
 
@@ -63,12 +63,15 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
     settings, provider = _user_settings(variables)
     name = settings.get("model_provider", "openai")
     is_openai = name == "openai"
-    address = settings.get("openai_base_url", "OpenAI") if is_openai else provider.get("base_url", name)
-    gateway = (
-        [credentials.without_password(settings["chatgpt_base_url"])] if "chatgpt_base_url" in settings else []
-    )
-    recipient = Recipient(credentials.without_password(address), tuple(gateway))
-    secrets = (provider.get("env_key", ""), *provider.get("env_http_headers", {}).values())
+    address = settings.get("openai_base_url") if is_openai else provider.get("base_url")
+    if name in _LOCAL_PORTS:
+        port = variables.get("CODEX_OSS_PORT") or _LOCAL_PORTS[name]
+        address = variables.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
+    prefix = "AWS_" if name.startswith("amazon") else "OPENAI_"
+    moving = {} if address else client.places(variables, [prefix]) | client.places(provider.get("aws", {}))
+    address = address or ("OpenAI" if is_openai else name)
+    recipient = client.recipient(address, settings.get("chatgpt_base_url", ""), *moving.values())
+    secrets = (provider.get("env_key", ""), *provider.get("env_http_headers", {}).values(), *moving)
     if not is_openai and not provider.get("requires_openai_auth"):
         # Another provider may lack our default model.
         model = settings.get("model", "") if curator.model == CODEX_CLI.default_model else ""

@@ -43,7 +43,8 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
     if user := (users[0] if users else None) or {}:  # a token in the shell would take this login's place
         variables = {name: value for name, value in variables.items() if name not in COPILOT_CLI.login_tokens}
     host = variables.get("COPILOT_GH_HOST") or variables.get("GH_HOST") or user.get("host", "github.com")
-    recipient = Recipient("GitHub Copilot", (host.removeprefix("https://"),), user.get("login", ""))
+    found = client.recipient(host.removeprefix("https://"), *client.places(variables, ["COPILOT_"]).values())
+    recipient = Recipient("GitHub Copilot", (found.address, *found.details), user.get("login", ""))
     # No command says whether it is logged in. It also takes a token, or the login of `gh`.
     has_token = any(name in variables for name in COPILOT_CLI.login_tokens)
     may_work = user or has_token or shutil.which("gh", path=variables.get("PATH"))
