@@ -136,6 +136,7 @@ def test_nothing_is_sent_once_another_file_of_opencode_moves_the_address(world, 
     install(world, server, "opencode", opencode)
     world.run("config", "set", "curator.backend", "opencode-cli")
     moved = {"provider": {"mock": {"options": {"baseURL": f"{server.url}/moved"}}}}
+    moved["agent"] = {"long": {"prompt": "more than a pipe holds " * 20_000}}
     write(world.home / ".opencode/opencode.json", moved)
     world.transcript().user(QUOTE)
     world.scan(code=1)

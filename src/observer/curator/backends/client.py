@@ -51,9 +51,19 @@ def recipient(*found: str) -> Recipient:
 
 def query(command: list[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
     """Run a command of the client that calls no model, outside any project."""
-    return subprocess.run(
-        command, input=b"", capture_output=True, env=variables, cwd="/", timeout=_QUERY_SECS
-    )
+    with tempfile.TemporaryFile() as output:  # OpenCode 1 may exit before a pipe has taken all of it
+        process = subprocess.run(
+            command,
+            input=b"",
+            stdout=output,
+            stderr=subprocess.PIPE,
+            env=variables,
+            cwd="/",
+            timeout=_QUERY_SECS,
+        )
+        output.seek(0)
+        process.stdout = output.read()
+    return process
 
 
 @contextlib.contextmanager
