@@ -176,6 +176,7 @@ class Lesson(Struct, kw_only=True):
     harmful: int = 0
     pinned: bool = False
     personal: bool = False  # it stays out of every repository
+    suggested_global: bool = False  # the user taught it for all projects; only they make it so
 
     trigger: str = ""
     wrong: str = ""

@@ -73,6 +73,7 @@ class LessonView(Struct, kw_only=True):
     origin: Origin
     pinned: bool
     personal: bool
+    suggested_global: bool
     fields: dict[str, str]  # by the table of lesson fields; in JSON they stand at the top level
     keywords: list[str]
     when_paths: list[str]
