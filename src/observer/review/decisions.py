@@ -58,7 +58,7 @@ class GuardMode(NamedTuple):
     once: bool = False
 
 
-GUARD_MODES = {  # the first is offered first
+GUARD_MODES = {
     "once": GuardMode("Refuse once", "o", once=True),
     "block": GuardMode("Block", "b", block=True),
     "warn": GuardMode("Warn", "w"),
@@ -105,7 +105,13 @@ def _typed_edits(store: Store, lesson: Lesson, typed: Mapping[str, str]) -> Opti
     return Options(text=changed.get("text"), fields=fields, when_paths=paths, when_commands=commands)
 
 
-def guard(lesson: Lesson, typed: Mapping[str, str], mode: str = "once") -> Guard:
+def guard_mode(lesson: Lesson | LessonDetail) -> str:
+    """Return the mode that a guard's form starts with: its own, so that changing a rule never weakens it."""
+    guard = lesson.guard
+    return "once" if guard is None or guard.once else "block" if guard.block else "warn"
+
+
+def guard(lesson: Lesson, typed: Mapping[str, str], mode: str = "") -> Guard:
     """Build a guard from its form's values. While its rules are unchanged, it keeps its exceptions."""
     rules = {
         name: tuple(_unescaped(typed.get(field.name, ""), field.value).splitlines())
@@ -113,7 +119,7 @@ def guard(lesson: Lesson, typed: Mapping[str, str], mode: str = "once") -> Guard
     }
     if not any(rule.strip() for lines in rules.values() for rule in lines):
         raise UsageError("Say what to guard: a command, a path, or text that an edit adds.")
-    known, how = lesson.guard or lesson.suggested_guard or Guard(), GUARD_MODES[mode]
+    known, how = lesson.guard or lesson.suggested_guard or Guard(), GUARD_MODES[mode or guard_mode(lesson)]
     allow = known.allow if (rules["commands"], rules["adds"]) == (known.commands, known.adds) else ()
     return guards.checked(replace(Guard(block=how.block, once=how.once, allow=allow), **rules), lesson)
 
@@ -124,6 +130,19 @@ def _unescaped(typed: str, old: str) -> str:
         return old
     hidden = {visible(character): character for character in set(old)}
     return _ESCAPE.sub(lambda match: hidden.get(match[0], match[0]), typed)
+
+
+class Choice(NamedTuple):
+    lesson: Lesson
+    is_rival: bool  # opposites share most words, so a rival is often the closest; it is never preselected
+
+
+def same_as(store: Store, lesson: Lesson, search: str = "") -> list[Choice]:
+    """Return the lessons that this one can be merged into, the closest first."""
+    return [
+        Choice(other, other.id in lesson.conflicts_with or lesson.id in other.conflicts_with)
+        for other in views.merge_targets(store, lesson, search)
+    ]
 
 
 class Outcome(NamedTuple):
@@ -137,6 +156,7 @@ class LastDecision(NamedTuple):
     action: str
     label: str  # the action, and the lesson or their number
     lesson_ids: list[str]
+    is_own: bool  # it was made through this store, not in another window
 
 
 def decide(
@@ -216,7 +236,9 @@ def last(store: Store) -> LastDecision | None:
     action, ids = lines[0].action, list(dict.fromkeys(line.lesson_id for line in lines))
     text = start_of(one_line(store.lessons.named(ids[0]).text), 60)
     what = f"“{text}”" if len(ids) == 1 else counted(len(ids), "lesson")
-    return LastDecision(lines[0].line, action, f"{action}: {what}", ids)
+    return LastDecision(
+        lines[0].line, action, f"{action}: {what}", ids, lines[0].decision_id == store.decision_id
+    )
 
 
 def take_back(store: Store, mark: int) -> Outcome:
