@@ -149,6 +149,7 @@ class Outcome(NamedTuple):
     message: str
     lessons: list[Lesson]  # those that changed, or the candidate that was made
     follow_up: Action | None = None  # what to offer next, for the first of them
+    mark: int = 0  # for `take_back`; 0 if nothing changed, or another decision has followed already
 
 
 class LastDecision(NamedTuple):
@@ -156,7 +157,6 @@ class LastDecision(NamedTuple):
     action: str
     label: str  # the action, and the lesson or their number
     lesson_ids: list[str]
-    is_own: bool  # it was made through this store, not in another window
 
 
 def decide(
@@ -198,7 +198,9 @@ def decide(
     if left := [lesson.status.label for key, lesson in asked.items() if key not in ids]:
         message += f" Left as before: {counted(len(left), 'lesson')} ({', '.join(sorted(set(left)))})."
     lessons = [done.lesson for done in results]
-    return Outcome(message, lessons, _follow_up(store, action, lessons[0]) if len(lessons) == 1 else None)
+    follow_up = _follow_up(store, action, lessons[0]) if len(lessons) == 1 else None
+    own = (line.line for line in store.history.last_decision() if line.decision_id == store.decision_id)
+    return Outcome(message, lessons, follow_up, next(own, 0))
 
 
 def _summary(store: Store, action: Action, results: list[ActionResult], earlier: Snapshot | None) -> str:
@@ -236,9 +238,7 @@ def last(store: Store) -> LastDecision | None:
     action, ids = lines[0].action, list(dict.fromkeys(line.lesson_id for line in lines))
     text = start_of(one_line(store.lessons.named(ids[0]).text), 60)
     what = f"“{text}”" if len(ids) == 1 else counted(len(ids), "lesson")
-    return LastDecision(
-        lines[0].line, action, f"{action}: {what}", ids, lines[0].decision_id == store.decision_id
-    )
+    return LastDecision(lines[0].line, action, f"{action}: {what}", ids)
 
 
 def take_back(store: Store, mark: int) -> Outcome:
