@@ -80,6 +80,8 @@ def _repair_format_2(store: Store) -> None:
         settings.remove_retired(store.home)
     credentials.remove_login_tokens(store.home)
     projects.identify_stored(store)
+    with store.transaction():
+        store.lessons.reindex()  # fixes were not found by their errors
 
 
 def _restore_recurring(store: Store) -> None:
@@ -113,8 +115,6 @@ def _is_forgotten(store: Store, message: Event, neighbour: Event) -> bool:
 
 
 def _repair_format_1(store: Store) -> None:
-    with store.transaction():
-        store.lessons.reindex()
     hooks.adopt_profiles(store.home, store.meta.get("agents", []))
     join_split_projects(store)
     withdraw_wrappers(store)

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from observer.core import mentions
+
 EventKind = Literal["user", "agent", "command", "edit", "skill", "tool"]
 # masked: exit 0 through a pipe, with a failure in the output. denied: it never ran.
 Outcome = Literal["", "running", "passed", "failed", "masked", "denied", "unknown"]
@@ -156,6 +158,30 @@ class Evidence(Struct):
     copied_from: str = ""  # the duplicate that had it first, if a merge brought it here
 
 
+class Doubt(Struct, frozen=True):
+    """A sign that a lesson is out of date: the repository has moved on, or the user took it back."""
+
+    kind: Literal["gone", "passes", "opposite", "revoked"]
+    subject: str  # the path as the lesson names it, the command, or the words of the file or the user
+    where: str = ""  # the commit that removed the path, the instruction file, or the user's session
+    renamed_to: str = ""
+    wording: int = 0  # the digest of the lesson's text that the file contradicts
+
+    @property
+    def key(self) -> int:
+        return digest(self.kind, self.subject, self.where if self.kind == "revoked" else "")
+
+    def __str__(self) -> str:
+        if self.kind == "passes":
+            return f"`{self.subject}` now passes without this fix."
+        if self.kind == "revoked":
+            return f"You took it back: “{self.subject}”"
+        if self.kind == "opposite":
+            return f"{self.where} now says the opposite: “{self.subject}”"
+        fate = f"renamed to {self.renamed_to}" if self.renamed_to else "removed"
+        return f"{self.subject} is gone from the repository{self.where and f' ({fate} in {self.where})'}."
+
+
 class Lesson(Struct, kw_only=True):
     id: str
     project_id: str | None
@@ -190,6 +216,8 @@ class Lesson(Struct, kw_only=True):
     missing: str = ""  # what would settle a lesson that needs more evidence
     reason: str = ""  # why it was dismissed
     attention: Literal["", "faded", "repeated", "stale"] = ""  # why it is back in review
+    doubts: list[Doubt] = []  # as this machine last found them; see `outdated`
+    settled: list[int] = []  # the keys of the doubts in spite of which the user kept it
 
     conflicts_with: list[str] = []
     replaces: list[str] = []
@@ -228,8 +256,42 @@ class Lesson(Struct, kw_only=True):
         return self.kind is Kind.WORKFLOW and not (self.personal and self.project_id)
 
     @property
+    def back_in_review(self) -> bool:
+        return self.active and bool(self.attention or self.outdated)
+
+    @property
     def in_review(self) -> bool:
-        return self.status is Status.PENDING or (self.active and bool(self.attention))
+        return self.status is Status.PENDING or self.back_in_review
+
+    @property
+    def outdated(self) -> list[Doubt]:
+        """The doubts that the user has neither settled nor edited away."""
+        return [doubt for doubt in self.doubts if self.live and self._is_open(doubt)]
+
+    def settle(self) -> None:
+        self.settled = sorted({*self.settled, *(doubt.key for doubt in self.outdated)})
+
+    def _is_open(self, doubt: Doubt) -> bool:
+        if doubt.key in self.settled:
+            return False
+        if doubt.kind == "gone":
+            return doubt.subject in self.named_paths()
+        return doubt.kind != "opposite" or doubt.wording == digest(self.text)
+
+    def path_globs(self) -> list[str]:
+        guard = self.guard
+        return [*self.when_paths, *(guard.paths + guard.in_paths if guard else ())]
+
+    def directions(self) -> str:
+        """All that tells the agent what to do, and when. Reasons and errors may rightly name what is gone."""
+        texts = [self.text, self.trigger, self.question, *self.when_commands]
+        texts += self.guard.commands if self.guard else ()
+        texts += [self.fix.cure] if self.fix else ()
+        texts += [*self.route.steps, self.route.check, self.document] if self.route else ()
+        return "\n".join(texts)
+
+    def named_paths(self) -> list[str]:
+        return list(dict.fromkeys([*self.path_globs(), *mentions.paths_in(self.directions())]))
 
 
 class Change(Struct):
@@ -304,7 +366,9 @@ EDITABLE = tuple(field for field in FIELDS if field.editable)
 
 
 def searched_text(lesson: Lesson) -> str:
-    return " ".join([lesson.text, *(getattr(lesson, field.name) for field in EXPORTED), *lesson.keywords])
+    values = (getattr(lesson, field.name) for field in EXPORTED)
+    failure = (lesson.fix.failed, lesson.fix.error) if lesson.fix else ()
+    return " ".join([lesson.text, *values, *lesson.keywords, *failure])
 
 
 def recalled_text(lesson: Lesson) -> str:

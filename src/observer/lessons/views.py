@@ -93,6 +93,7 @@ class LessonView(Struct, kw_only=True):
     hits: int
     in_review: bool
     attention: str | None
+    outdated: list[str]  # the signs that it is out of date; `attention` has them too
     suggest_promote: bool
     allowed: list[str]
     created_at: str
@@ -145,13 +146,21 @@ def view(store: Store, lesson: Lesson) -> LessonView:
         "stale": lesson.attention == "stale",
         "hits": len(store.activity.of(lesson.id, "shown")),
         "in_review": lesson.in_review,
-        "attention": ATTENTION.get(lesson.attention),
+        "attention": _attention(lesson),
+        "outdated": list(map(str, lesson.outdated)),
         "suggest_promote": lifecycle.wants_promotion(store, lesson),
         "allowed": actions.allowed(lesson),
         "created_at": iso(lesson.created_at),
         "activated_at": iso_or_none(lesson.activated_at),
     }
     return LessonView(**{name: getattr(lesson, name) for name in _COPIED} | derived)
+
+
+def _attention(lesson: Lesson) -> str | None:
+    causes = [ATTENTION[lesson.attention]] if lesson.attention else []
+    if lesson.outdated:
+        causes += ["It may be out of date:", *map(str, lesson.outdated)]
+    return " ".join(causes) or None
 
 
 def _evidence_view(item: Evidence) -> EvidenceView:

@@ -19,7 +19,7 @@ _SEARCH = (
 )
 _ORDERS = {
     "confidence": "confidence DESC, number DESC",
-    "review": "sessions DESC, confirmed DESC, confidence DESC, number",
+    "review": "is_outdated AND status != 'activated', sessions DESC, confirmed DESC, confidence DESC, number",
     "newest": "number DESC",
 }
 
@@ -29,6 +29,7 @@ class Filter(Struct, kw_only=True):
     kinds: Sequence[str] = ()
     projects: Sequence[str | None] | None = None  # None in the list stands for the global lessons
     in_review: bool = False
+    outdated: bool = False
     search: str = ""
 
     def sql(self) -> tuple[str, list[object]]:
@@ -51,7 +52,8 @@ class Filter(Struct, kw_only=True):
             start = self.search.strip().lower()
             # A shorter start would be found in ids by chance.
             values += [query, *[start if len(start) >= MIN_ID_START else "~"] * 2]
-        return " AND ".join([*conditions, "in_review" if self.in_review else "true"]), values
+        flags = {"in_review": self.in_review, "is_outdated": self.outdated}
+        return " AND ".join([*conditions, *(flag for flag in flags if flags[flag])]) or "true", values
 
 
 def evidence_key(item: Evidence) -> int:
@@ -129,13 +131,14 @@ class Lessons(Table):
     def save(self, lesson: Lesson) -> None:
         lesson.version += 1
         number = self._db.value(
-            "INSERT INTO lessons (id, project_id, kind, status, in_review, confidence, unpublished, body) "
-            "VALUES (?, ?, ?, ?, ?, ?, 1, ?) "
+            "INSERT INTO lessons (id, project_id, kind, status, in_review, confidence, is_outdated, body, "
+            "unpublished) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1) "
             "ON CONFLICT (id) DO UPDATE SET project_id = excluded.project_id, "
             "kind = excluded.kind, status = excluded.status, in_review = excluded.in_review, "
-            "confidence = excluded.confidence, unpublished = 1, body = excluded.body RETURNING number",
+            "confidence = excluded.confidence, is_outdated = excluded.is_outdated, unpublished = 1, "
+            "body = excluded.body RETURNING number",
             *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
-            msgspec.json.encode(lesson),
+            *(bool(lesson.outdated), msgspec.json.encode(lesson)),
         )
         self._index(number, lesson)
         self._db.run("INSERT OR IGNORE INTO wordings VALUES (?, ?)", wording_key(lesson.text), lesson.id)

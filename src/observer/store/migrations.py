@@ -247,6 +247,7 @@ UPDATE history SET undo = json_set(json_remove(CAST(undo AS TEXT), '$.lesson'), 
     json(iif(json_extract(CAST(undo AS TEXT), '$.lesson') IS NULL, 'true', 'false'))) WHERE undo IS NOT NULL;
 
 ALTER TABLE evidence ADD COLUMN copied_from TEXT NOT NULL DEFAULT '';
+ALTER TABLE lessons ADD COLUMN is_outdated INTEGER NOT NULL DEFAULT 0;
 """
 
 # A guard of format 1 had one `command` and one `path`.
