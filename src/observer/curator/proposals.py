@@ -43,6 +43,7 @@ class Summary(Struct):
     queued: int = 0
     merged: int = 0
     dropped: Counter[str] = field(default_factory=Counter)  # by reason
+    retracted: list[tuple[str, str]] = []  # the session and the id of each lesson that the user took back
     set_aside: int = 0
     failure: Failure | None = None
     paused: str = ""  # why the budget stopped it

@@ -34,7 +34,7 @@ class Proposal(Struct):
     text: str
     quotes: list[str]
     lesson_id: str = ""  # before the relation, so that a model compares before it decides
-    relation: Literal["new", "same", "refines", "conflicts"] = "new"
+    relation: Literal["new", "same", "refines", "conflicts", "retracts", "sharpens"] = "new"
     keywords: list[str] = []
     trigger: str = ""
     why: str = ""
@@ -44,6 +44,7 @@ class Proposal(Struct):
     written: str = ""  # the sentence of an instruction file that says it already
     missing: str = ""
     personal: bool | str = False  # a model that is held to no schema may answer with text
+    everywhere: bool | str = False  # the user said that it is for all their projects
     when_paths: list[str] = []
     when_commands: list[str] = []
     guard_command: str = ""
@@ -136,6 +137,7 @@ def ground(
         lesson.source = ""
     lesson.keywords = _few(proposal.keywords)
     lesson.personal = proposal.kind in TAUGHT_KINDS and str(proposal.personal).lower() == "true"
+    lesson.suggested_global = proposal.kind in TAUGHT_KINDS and str(proposal.everywhere).lower() == "true"
     lesson.when_paths = list(filter(_is_scope, _few(proposal.when_paths)))
     lesson.when_commands = [line for line in _few(proposal.when_commands) if len(shell.commands(line)) == 1]
     if lesson.english == lesson.text:
