@@ -9,7 +9,7 @@ from msgspec import Struct
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, RETIRED, Lesson, Status, digest
 from observer.lessons import changes, confidence, delivery, guards, lifecycle
-from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options, transaction
+from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options, spoken, transaction
 from observer.lessons.render import documents, drafts, publish
 from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
@@ -41,7 +41,7 @@ class Action(Struct, frozen=True):
 
 
 def _not_back_in_review(lesson: Lesson) -> str:
-    return "" if lesson.attention else "active and not back in review"
+    return "" if lesson.back_in_review else "active and not back in review"
 
 
 def _has_rivals(store: Store, lesson: Lesson) -> bool:
@@ -78,7 +78,8 @@ _ALL = (
     Action("activate", "Activate", "t", "Activated.", (Status.MATERIALIZED, Status.DEACTIVATED),
            Status.ACTIVATED, lifecycle.activate, "Give lessons' drafts to the agent, with your edits.",
            ("keep_both",), tells_delivery=True),
-    Action("deactivate", "Deactivate", "i", "Deactivated. New sessions will not see it.", _ACTIVE,
+    Action("deactivate", "Deactivate", "i",
+           "Deactivated. Running sessions that were given it are told at their next prompt.", _ACTIVE,
            Status.DEACTIVATED, help="Stop giving lessons to the agent.", place="card"),
     Action("dismiss", "Dismiss", "d", "Dismissed.", _INACTIVE, Status.DISMISSED, lifecycle.dismiss,
            "Reject lessons. They are not proposed again.", ("reason",), "card"),
@@ -150,8 +151,8 @@ def require(store: Store, name: str, lesson_id: str) -> Lesson:
     lesson = store.lessons.named(lesson_id)
     if obstacle := _obstacle(ACTIONS[name], lesson):
         raise ObserverError(
-            f"Cannot {ACTIONS[name].variant_of or name} {lesson.id}: it is {obstacle}. "
-            f"Allowed now: {', '.join(allowed(lesson))}."
+            f"Cannot {spoken(ACTIONS[name].variant_of or name)} {lesson.id}: it is {obstacle}. "
+            f"Allowed now: {', '.join(map(spoken, allowed(lesson)))}."
         )
     return lesson
 
@@ -247,7 +248,8 @@ def review_fingerprint(store: Store, lesson: Lesson) -> str:
     shown = [changes.part_values(lesson, part) for part in changes.PARTS if part != "confidence"]
     others = [(other.id, other.status, documents.body(other)) for other in lifecycle.linked(store, lesson)]
     draft = drafts.draft_path(store, lesson)
-    return str(digest(lesson.project_id, shown, draft.read_bytes() if draft.is_file() else b"", others))
+    drafted = draft.read_bytes() if draft.is_file() else b""
+    return str(digest(lesson.project_id, shown, drafted, others, lesson.outdated))
 
 
 def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
@@ -260,6 +262,6 @@ def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
     what = "this lesson, its draft or one that it would replace" if others else "this lesson or its draft"
     raise ObserverError(
         f"Not done: {what} changed since it was shown. It is {lesson.status.label}; "
-        f"the last change was {last.action}, by the {last.actor}{last.cause and f' ({last.cause})'}."
-        f"{others} Look at it again."
+        f"the last change was {spoken(last.action)}, by the {last.actor}{last.cause and f' ({last.cause})'}."
+        f" It now says: {lesson.text}{others} Look at it again."
     )

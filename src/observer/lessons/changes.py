@@ -37,10 +37,11 @@ PARTS = {
     "pin": ("pinned",),
     "sharing": ("personal",),
     "attention": ("attention",),
+    "settled": ("settled",),
     "confidence": ("starting_confidence", "undecayed", "idle_since", "decayed_to", "harmful"),
     "links": ("conflicts_with", "replaces", "refines", "promoted_from"),
 }
-LOCAL = ("project_id", "version", "confidence", "draft_taken", "withheld")  # never synced
+LOCAL = ("project_id", "version", "confidence", "draft_taken", "withheld", "doubts")  # never synced
 _PLACED = {"id", "former_ids", "made_from", "created_at", "decided", *LOCAL, *sum(PARTS.values(), ())}
 PARTS["notes"] = tuple(name for name in Lesson.__struct_fields__ if name not in _PLACED)
 _UNDONE_PARTS = PARTS | {"local": ("confidence", "draft_taken")}
@@ -200,10 +201,16 @@ def mark_shared(store: Store, lesson_ids: list[str]) -> None:
         store.meta.set("sync_shared", lesson_ids)
 
 
+def spoken(action: str) -> str:
+    """Return the name that people know an action by. Histories and JSON keep the one of release 0.1."""
+    return "combine" if action == "evolve" else action
+
+
 class Options(Struct, kw_only=True):
     """What the user gave besides the lesson. Each action reads only its own."""
 
     reason: str = ""
+    reasons: dict[str, str] = {}  # by lesson, where each has its own
     keep_both: bool = False
     harmful: bool = False
     text: str | None = None
@@ -216,6 +223,7 @@ class Options(Struct, kw_only=True):
     guard: Guard | None = None
     into: str = ""  # the lesson that stays after a merge
     supersede_all: bool = False  # also rivals that belong elsewhere: the global one, or a project's
+    decision: str = ""  # the only one that an undo may take back
 
 
 class ActionResult(NamedTuple):
@@ -240,6 +248,7 @@ class ActionContext(Struct):
         self.lesson.status = self.target or self.lesson.status
         if self.target is Status.ACTIVATED:
             self.lesson.attention = ""
+            self.lesson.settle()
         self.ledger.record(self.lesson, self.name, cause)
         return ActionResult(self.lesson, cause)
 
@@ -266,6 +275,9 @@ def undo(ctx: ActionContext) -> ActionResult:
         raise ObserverError(
             f"There is nothing to undo for {lesson_id}. `observer show {lesson_id}` has its history."
         )
+    action = spoken(last.action)
+    if ctx.options.decision not in ("", last.decision_id):
+        raise ObserverError(f"Not undone: the last decision on {lesson_id} is now another one ({action}).")
     for other_id, steps in store.history.undos(last.action_id).items():
         newest = store.history.last_undoable(other_id)
         store.history.mark_undone(last.action_id, other_id)
@@ -276,14 +288,12 @@ def undo(ctx: ActionContext) -> ActionResult:
             store.lessons.remove(other_id)
             continue
         restored = _restored(current, store.history.old_values(last.action_id, other_id))
-        ctx.ledger.record(restored, "undo", f"took back {last.action}", undoable=False)
+        ctx.ledger.record(restored, "undo", f"took back {action}", undoable=False)
         if steps.instinct is not None:
             path = drafts.instinct_path(store, restored)
             store.after_publishing.append(partial(files.replace, path, steps.instinct))
     lesson = store.lessons.get(lesson_id)
-    return ActionResult(
-        lesson or ctx.lesson, last.action if lesson else f"{last.action}, so this candidate is gone"
-    )
+    return ActionResult(lesson or ctx.lesson, action if lesson else f"{action}, so this candidate is gone")
 
 
 def _may_be_deleted(store: Store, lesson_id: str) -> bool:

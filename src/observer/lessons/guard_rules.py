@@ -116,9 +116,7 @@ def check(pattern: str) -> None:
             "Avoid a repeat inside a repeat, as in (a+)+, and several .* in a row."
         )
     if all(regex.search(text) for text in ("q", "7")):
-        raise UsageError(
-            f"`{pattern}` matches any text. Name the text to stop, or guard the files with --path."
-        )
+        raise UsageError(f"`{pattern}` matches any text. Name the text to stop, or guard the files by path.")
 
 
 def _probes(pattern: str) -> list[str]:

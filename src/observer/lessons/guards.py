@@ -77,15 +77,13 @@ def _holds_a_secret(rule: str) -> bool:
 
 def _problem(guard: Guard) -> str:
     if not (guard.commands or guard.paths or guard.adds):
-        return "Say what to guard: --command WORDS, such as 'git push --force', --path GLOB or --adds REGEX."
+        return "Say what to guard: a command, such as 'git push --force', a path, or text that an edit adds."
     if guard.block and guard.once:
-        return "A guard refuses always (--block) or the first try only (--once). Give one of the two."
+        return "A guard blocks always, or refuses once. Give one of the two."
     if guard.without and not guard.commands:
-        return "--without excuses a command. Give --command too, or leave files out with --except."
+        return "“Without” excuses a command. Give a command too, or leave files out with “except”."
     if (guard.in_paths or guard.except_paths) and not guard.adds:
-        return (
-            "--in and --except say where --adds applies. Give --adds too, or guard whole files with --path."
-        )
+        return "“In” and “except” say where “adds” applies. Give that text too, or guard whole files by path."
     if len(guard.commands + guard.paths + guard.adds) > _MAX_RULES:
         return f"A guard has at most {_MAX_RULES} rules. Join some of them with a wildcard."
     for command in guard.commands:

@@ -113,7 +113,7 @@ def as_drafted(store: Store, lesson: Lesson) -> Lesson:
 
 
 def dismiss(ctx: ActionContext) -> ActionResult:
-    ctx.lesson.reason = documents.clean(ctx.options.reason)
+    ctx.lesson.reason = documents.clean(ctx.options.reasons.get(ctx.lesson.id, ctx.options.reason))
     return ctx.finish(ctx.lesson.reason)
 
 
@@ -229,7 +229,7 @@ def evolve(ctx: ActionContext) -> ActionResult:
     scopes = {source.project_id for source in sources}
     if len(scopes) != 1:
         raise ObserverError(
-            "Those lessons belong to different projects. Evolve lessons of one project, "
+            "Those lessons belong to different projects. Combine lessons of one project, "
             "or promote them first."
         )
     is_one_trigger = len({source.trigger for source in sources}) == 1

@@ -72,10 +72,10 @@ class History(Table):
     def last_undoable(self, lesson_id: str) -> Undoable | None:
         return next(iter(self._undoable("lesson_id = ?", lesson_id, limit=1)), None)
 
-    def last_decision(self) -> list[Undoable]:
-        """Return the last line of each action in the user's last undoable decision, newest first."""
+    def last_decision(self, decision_id: str = "") -> list[Undoable]:
+        """Return the last line of each action in this decision, or the last undoable one, newest first."""
         lines: dict[str, Undoable] = {}
-        for last in self._undoable("true", limit=1):
+        for last in self._undoable("instr(action_id, ?) = 1", decision_id, limit=1):
             for line in self._undoable("action_id >= ?1 AND action_id < ?1 || '~'", last.decision_id):
                 lines.setdefault(line.action_id, line)
         return list(lines.values())
