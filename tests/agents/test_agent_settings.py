@@ -43,14 +43,15 @@ def test_claude_codes_exclusions_add_up(world):
 
 
 @pytest.mark.parametrize(
-    ("user", "project", "is_read"),
+    ("user", "project", "is_moved"),
     [
         ({"autoMemoryDirectory": "~/notes"}, {}, True),
         ({"autoMemoryDirectory": "~/notes"}, {"autoMemoryEnabled": False}, False),
         ({}, {"autoMemoryDirectory": "~/notes"}, False),
     ],
 )
-def test_only_the_user_can_move_claude_codes_memory(world, user, project, is_read):
+def test_only_the_user_can_move_claude_codes_memory(world, user, project, is_moved):
     settings = {"~/.claude/settings.json": json.dumps(user), ".claude/settings.json": json.dumps(project)}
-    found = texts(world, "claude-code", settings, {"~/notes/MEMORY.md": "notes"})
-    assert found == (["notes"] if is_read else [])
+    assert texts(world, "claude-code", settings, {"~/notes/MEMORY.md": "notes"}) == []
+    folder = AGENTS["claude-code"].memory_folder(str(world.project), str(world.project))
+    assert (folder == str(world.home / "notes")) == is_moved

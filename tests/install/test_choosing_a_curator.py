@@ -42,7 +42,7 @@ def test_three_keys_lead_from_a_claude_login_to_the_first_lesson(world, server, 
     server.answer = lambda body: Reply(call=("StructuredOutput", {"proposals": [RULE] * (SAID in body)}))
 
     shown = converse(world, ENTER, ENTER, ENTER, options=["--agent", "claude"])
-    in_order = ["Claude Code login (recommended)", "global instruction files", "memory", server.url, "$0.50"]
+    in_order = ["Claude Code login (recommended)", "global instruction files", server.url, "$0.50"]
     places = [shown.index(part) for part in (*in_order, "Go ahead?", "It works.", "Estimate:", "Send it?")]
     assert places == sorted(places)
     assert [SAID in body for body in server.requests] == [False, True]
@@ -91,6 +91,6 @@ def test_a_script_stays_offline_unless_it_names_a_curator(world, server, store, 
     assert "--curator" in world.run("setup", "--yes", "--no-service").stdout
     assert chosen(world)[0] == "offline"
     said = world.run("setup", "--yes", "--no-service", "--curator", "anthropic").stdout
-    assert server.url in said and "memory" not in said and server.requests == []
+    assert server.url in said and "global instruction files" not in said and server.requests == []
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     assert not consent.covers_personal_files(store, settings.load(store.home))

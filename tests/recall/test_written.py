@@ -117,7 +117,7 @@ def test_an_exported_lesson_ranks_last_at_once_and_so_does_one_that_joins_the_bl
     assert "billing" not in world.told()
 
 
-def test_files_outside_the_repository_are_personal(world):
+def test_files_outside_the_repository_are_personal_and_memory_is_not_read(world):
     names = [
         "~/.claude/CLAUDE.md",
         "../CLAUDE.md",
@@ -128,6 +128,5 @@ def test_files_outside_the_repository_are_personal(world):
     ]
     write(world, {name: name for name in names} | {"CLAUDE.md": "@docs/a.md"})
     files = loaded(AGENTS["claude-code"], str(world.project))
-    assert [file.outside_block for file in files] == [*names[:2], "@docs/a.md", *names[3:]]
-    assert [file.personal for file in files] == [True, True, False, False, True, True]
-    assert [file.outside_block for file in files if file.on_demand] == ["MEMORY/note.md"]
+    assert [file.outside_block for file in files] == [*names[:2], "@docs/a.md", names[3]]
+    assert [file.personal for file in files] == [True, True, False, False]

@@ -1,11 +1,13 @@
-"""The instruction files of a project and its user: CLAUDE.md and its like, their imports, rules and memory.
+"""The instruction files of a project and its user: CLAUDE.md and its like, their imports and rules.
 
 They tell a curator what is written already. Whether a client really loads one cannot be known from outside,
-so no lesson is withheld because of them.
+so no lesson is withheld because of them. An agent's memory is not among them: it was probably written from
+the very correction that the curator is reading, and the other agents do not read it.
 """
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from observer.agents.spec import AGENTS, BLOCK_END, BLOCK_START, Agent
@@ -16,7 +18,6 @@ from observer.core.project import Place, locate
 INSTRUCTION_FILES = tuple({name: None for agent in AGENTS.values() for name in agent.instruction_files})
 
 _MAX_FILE_BYTES = 4 * 2**20
-_MEMORY_INDEX, _MEMORY_LINES, _MEMORY_CHARS = "MEMORY.md", 200, 25_000
 _FRONT_MATTER = re.compile(r"\A---[^\S\n]*\n.*?\n---[^\n]*\n?", re.DOTALL)
 _PATHS_KEY = re.compile(r"""^[ "']*paths[ "']*:""", re.MULTILINE)
 _LEADING_COMMENTS = re.compile(r"^(?:[ \t]*<!--(?:(?!<!--).)*?-->)+", re.MULTILINE | re.DOTALL)
@@ -30,20 +31,22 @@ _WRAPPED_CHARS = 60  # a shorter line was not ended by wrapping
 @dataclass
 class InstructionFile:
     path: str
-    personal: bool = False  # outside the repository: the user's global files, a parent folder's, memory
+    personal: bool = False  # outside the repository: the user's global files, or a parent folder's
     outside_block: str = ""  # its text, without front matter and the block that `export --to` keeps there
-    on_demand: bool = False  # not loaded at the start: a rule with `paths:`, or one of memory's notes
+    on_demand: bool = False  # not loaded at the start: a rule with `paths:`
+    in_subfolder: bool = False  # it holds only there
+    is_background: bool = False  # imported, but not written as instructions: a README, or no Markdown
     error: str = ""  # why it could not be read
 
 
-def loaded(agent: Agent, folder: str) -> list[InstructionFile]:
-    """Return the files that an agent may read when it works in this folder, in its order."""
+def loaded(agent: Agent, folder: str, subfolders: Sequence[str] = ()) -> list[InstructionFile]:
+    """Return the files that an agent may read when it works in this folder and these of its subfolders."""
     is_known = folder.startswith("/")  # some logs name a project only by a hash
     loader = _Loader(agent, locate(folder) if is_known else Place(os.devnull, os.devnull))
     loader.add_global_files()
     if is_known:
         loader.add_project_files(os.path.realpath(folder))
-        loader.add_memory()
+        loader.add_subfolder_files(subfolders)
     return list(loader.files.values())
 
 
@@ -97,20 +100,18 @@ class _Loader:
             if real == path or real.startswith(place.checkout + "/"):
                 self._add(path, imports_within=place.checkout)
 
-    def add_memory(self) -> None:
-        folder = self._agent.memory_folder(self._place.root, self._place.checkout)
-        for path in _markdown_files(folder):
-            if file := self._add(path, imports_within=""):
-                file.on_demand = path != os.path.join(folder, _MEMORY_INDEX)
-                lines = file.outside_block[:_MEMORY_CHARS].split("\n")
-                file.outside_block = "\n".join(lines[:_MEMORY_LINES])
+    def add_subfolder_files(self, folders: Sequence[str]) -> None:
+        agent, checkout = self._agent, self._place.checkout
+        for path in self._paths_in(folders, agent.folder_instructions + agent.fallback_instructions):
+            if os.path.realpath(path).startswith(checkout + "/"):
+                self._add(path, imports_within=checkout, in_subfolder=True)
 
     def _hides_fallback(self, path: str) -> bool:
         """Return whether this file keeps the agent from AGENTS.md. A rule, global or empty file does not."""
         is_global = os.path.realpath(os.path.dirname(path)) == os.path.realpath(self._agent.folder())
         return path.endswith(self._agent.folder_instructions) and not is_global and os.path.getsize(path) > 0
 
-    def _paths_in(self, folders: list[str], names: tuple[str, ...]) -> list[str]:
+    def _paths_in(self, folders: Sequence[str], names: tuple[str, ...]) -> list[str]:
         found = []
         for folder in folders if names else ():
             paths: list[str] = []
@@ -119,12 +120,15 @@ class _Loader:
             found += paths[:1] if self._agent.reads_one_file_a_folder else paths
         return found
 
-    def _add(self, path: str, *, imports_within: str, depth: int = 0) -> InstructionFile | None:
+    def _add(self, path: str, *, imports_within: str, in_subfolder: bool = False, depth: int = 0) -> None:
         real, checkout, own_folder = os.path.realpath(path), self._place.checkout, self._agent.folder() + "/"
         if real in self.files or any(path_matches(glob, path, "") for glob in self._excluded):
-            return None
+            return
         is_agents_own = path.startswith(own_folder) and not checkout.startswith(own_folder)
         file = self.files[real] = InstructionFile(path, is_agents_own or not real.startswith(checkout + "/"))
+        name = os.path.basename(path).lower()
+        file.in_subfolder = in_subfolder
+        file.is_background = depth > 0 and (name.startswith("readme") or not name.endswith((".md", ".mdc")))
         text = _read(file)
         if front_matter := _FRONT_MATTER.match(text):
             file.on_demand = "/rules/" in path and bool(_PATHS_KEY.search(front_matter[0]))
@@ -132,12 +136,13 @@ class _Loader:
         before, _, rest = text.partition(BLOCK_START)
         text = before + rest.partition(BLOCK_END)[2]
         file.outside_block = text if self._agent.reads_html_comments else _LEADING_COMMENTS.sub("", text)
-        if imports_within and depth < self._agent.import_depth and not file.on_demand:
+        if depth < self._agent.import_depth and not file.on_demand:
             for name in _imports(file.outside_block):
                 target = os.path.normpath(os.path.join(os.path.dirname(real), os.path.expanduser(name)))
                 if os.path.isfile(target) and os.path.realpath(target).startswith(imports_within + "/"):
-                    self._add(target, imports_within=imports_within, depth=depth + 1)
-        return file
+                    self._add(
+                        target, imports_within=imports_within, in_subfolder=in_subfolder, depth=depth + 1
+                    )
 
 
 def _read(file: InstructionFile) -> str:

@@ -162,7 +162,7 @@ def _end_others(store: Store, provider: str) -> None:
 
 
 def covers_personal_files(store: Store, settings: Settings) -> bool:
-    """Return whether the user agreed that this curator gets their global instruction files and memory."""
+    """Return whether the user agreed that this curator gets their global instruction files."""
     curator = settings.curator
     return curator.uses_model and store.meta.get(_PERSONAL_FILES) == _provider(store, curator)
 

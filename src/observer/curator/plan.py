@@ -36,7 +36,7 @@ def make(store: Store, settings: Settings, selection: Selection) -> CurationPlan
         project_id = session.project_id
         confirmed = windows.confirmed_messages(events, phrases)
         plan.confirmed += confirmed
-        roots = sorted(store.projects.paths(project_id), key=len, reverse=True)
+        roots = store.projects.paths(project_id)
         try:
             found = windows.of_session(session, events, fresh, confirmed, limit, roots)
         except Exception as error:  # else this session would hold up all others, in every run

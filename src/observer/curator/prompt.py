@@ -7,10 +7,11 @@ neither is proposed again.
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.resources import files as package_files
 from itertools import groupby, zip_longest
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,14 +22,16 @@ from observer.config import credentials, profiles
 from observer.config.backends import listed_price
 from observer.config.settings import Home, Settings
 from observer.core import words
-from observer.core.model import LIVE, TAUGHT_KINDS, Kind, Lesson, Notice, Status
+from observer.core.model import LIVE, TAUGHT_KINDS, Event, Kind, Lesson, Notice, Project, Status
 from observer.core.redact import redact
+from observer.core.text import one_line
 from observer.core.times import HOUR, iso
 from observer.curator import consent
 from observer.curator.backends.protocol import Request
-from observer.curator.windows import Line, Window
+from observer.curator.windows import Line, Window, relative
 from observer.lessons import intake
 from observer.lessons.grounding import Proposal
+from observer.sources.discovery import Scope
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -48,6 +51,7 @@ _OUR_TAGS = re.compile(
     r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|later|routine|user|agent|command|output|edit|skill)\b)"
 )
 _RESULTS = {"masked": "exit 0, but the output shows a failure", "denied": "refused", "running": "unknown"}
+_LAPSES, _LAPSE_CHARS = 3, 160
 _PART_CHARS = 400
 _PART_START = re.compile(r"\n\s*\n|\n(?=#|[-*+] |\d+\. )")
 
@@ -61,10 +65,13 @@ class WindowLimits(NamedTuple):
 
 
 class Instructions(NamedTuple):
-    """An instruction file or a note in an agent's memory."""
+    """An instruction file, as the curator may know it."""
 
     name: str  # as the user knows it: within the project, or from their home
     text: str
+    path: str = ""  # the real one
+    in_subfolder: bool = False
+    is_background: bool = False
 
 
 class _Reply(msgspec.Struct):
@@ -151,9 +158,10 @@ def schema(settings: Settings, space: WindowLimits) -> dict[str, Any]:
         if space.has_details or field.name in _BASIC_FIELDS
     }
     if space.has_details:
-        fields["personal"] = {"type": "boolean"}
+        fields["personal"] = fields["everywhere"] = {"type": "boolean"}
     fields["kind"] = text | {"enum": list(map(str, Kind if space.has_details else [*TAUGHT_KINDS, Kind.FIX]))}
-    fields["relation"] = text | {"enum": ["new", "same", "refines", "conflicts"]}
+    relations = ["new", "same", "refines", "conflicts", "retracts"]
+    fields["relation"] = text | {"enum": [*relations, "sharpens"] if space.has_details else relations}
     each = _DETAILED_PROPOSAL_TOKENS if space.has_details else _BASIC_PROPOSAL_TOKENS
     return closed({"proposals": array(closed(fields), space.reply_tokens // each)})
 
@@ -162,12 +170,12 @@ def _render(store: Store, settings: Settings, window: Window, space: WindowLimit
     # A lesson that is not shown may be proposed again, so lessons also get room that the events leave.
     room = space.known + max(0, min(space.events - window.size, space.events // 2))
     queries = [f"{new.text} {new.output}" for new in window.new_events if new.kind == "user" or new.failed]
-    files = existing_instructions(store, settings, window.project_id)
+    files = existing_instructions(store, settings, window.project_id, window.edits)
     parts = [
         f'<instructions file="{_escaped(name)}">\n{_escaped(text)}\n</instructions>'
-        for name, text in _closest_parts(files, queries, space.known * 2 // 5)
+        for name, text in _shown_instructions(files, queries, space.known * 2 // 5)
     ]
-    parts += _known_lessons(store, window.project_id, queries, room - sum(map(len, parts)))
+    parts += _known_lessons(store, settings, window.project_id, queries, room - sum(map(len, parts)))
     groups = groupby(window.in_order(), lambda passage: (passage.session.id, passage.routine))
     for (_, routine), group in groups:
         passages = list(group)
@@ -180,18 +188,20 @@ def _render(store: Store, settings: Settings, window: Window, space: WindowLimit
     return "\n".join(["<window>", *parts, "</window>", ask])
 
 
-def _known_lessons(store: Store, project_id: str, queries: list[str], chars: int) -> list[str]:
+def _known_lessons(
+    store: Store, settings: Settings, project_id: str, queries: list[str], chars: int
+) -> list[str]:
     """Return all lessons if they fit, else the closest to each query. Superseded ones are left out."""
     where = Filter(projects=[project_id, None], statuses=[*LIVE, *_REJECTED, Status.ARCHIVED])
     candidates = store.lessons.find(where, limit=chars // 50 + 1)
     if sum(len(lesson.text) + len(lesson.reason) + 90 for lesson in candidates) > chars:
         closest = zip_longest(*(store.lessons.similar(query, where, SHORTLIST) for query in queries))
         candidates = [lesson for rank in closest for lesson in rank if lesson] + candidates
-    chosen = []
+    chosen, allowed = [], consent.Consent(store, settings)
     for lesson in {lesson.id: lesson for lesson in candidates}.values():
         if lesson.merged_into:
             continue
-        shown = _lesson(store, lesson)
+        shown = _lesson(store, lesson, allowed)
         chars -= len(shown) + 1
         if chars < 0:
             break
@@ -208,12 +218,28 @@ def _date(at: float) -> str:
     return iso(at)[:16]
 
 
-def _lesson(store: Store, lesson: Lesson) -> str:
+def _lesson(store: Store, lesson: Lesson, allowed: consent.Consent) -> str:
     note = f" (dismissed: {lesson.reason or 'no reason given'})" if lesson.status in _REJECTED else ""
     date = _date(intake.last_taught(store.lessons.evidence(lesson.id)) or lesson.created_at)
     trigger = lesson.trigger and f" (trigger: {lesson.trigger[:200]})"
     text = _escaped(lesson.text[:400] + trigger + note[:200])
-    return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}">{text}</lesson>'
+    active = ""
+    if lesson.active:
+        active = ' active="yes"'
+        text += "".join(f" (said again: {_escaped(quote)})" for quote in _lapses(store, lesson, allowed))
+    return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}"{active}>{text}</lesson>'
+
+
+def _lapses(store: Store, lesson: Lesson, allowed: consent.Consent) -> list[str]:
+    """Return the last few times that the user repeated a lesson, as far as this curator may see them."""
+    typed = {item.event_key: item for item in store.lessons.evidence(lesson.id) if item.role == "user"}
+    repeats = list(typed.values())[lesson.origin == "curated" :]  # a curated lesson's first quote taught it
+    return [
+        one_line(item.quote)[:_LAPSE_CHARS]
+        for item in repeats[-_LAPSES:]
+        if item.event_key
+        and allowed.allows([Event(item.event_key, item.session, "user", item.at, item.quote)])
+    ]
 
 
 def _dated(lines: list[Line]) -> Iterator[str]:
@@ -229,21 +255,49 @@ def _dated(lines: list[Line]) -> Iterator[str]:
 def _line(line: Line) -> str:
     event = line.event
     attributes = ' confirmed="yes"' if line.confirmed else ""
+    if event.kind == "user" and not line.is_new:
+        attributes += ' seen="yes"'
     if event.kind == "command":
         attributes = f' result="{_RESULTS.get(event.outcome, event.outcome)}"'
     output = f"<output>{_escaped(line.output)}</output>" if line.output else ""
     return f"<{event.kind}{attributes}>{_escaped(line.text)}</{event.kind}>{output}"
 
 
-def existing_instructions(store: Store, settings: Settings, project_id: str) -> list[Instructions]:
-    """Return the readable files that this curator may know, without the block that we wrote there."""
+def existing_instructions(
+    store: Store, settings: Settings, project_id: str, events: Iterable[Event] = ()
+) -> list[Instructions]:
+    """Return the files that this curator may know, also of the folders that these events edit.
+
+    The block that we wrote into a file is left out.
+    """
     project = store.projects.get(project_id)
     if project is None:
         return []
     return [
-        Instructions(_short_name(file, project.path), text)
-        for file in _files(store, settings, project.path)
+        Instructions(
+            _short_name(file, project.path),
+            text,
+            os.path.realpath(file.path),
+            file.in_subfolder,
+            file.is_background,
+        )
+        for file in _files(store, settings, project.path, _edited_folders(store, settings, project, events))
         if (text := file.outside_block.strip())
+    ]
+
+
+def _edited_folders(store: Store, settings: Settings, project: Project, events: Iterable[Event]) -> list[str]:
+    """Return the project's subfolders that hold an edited file. An edit in a worktree counts for its twin."""
+    roots, top = store.projects.paths(project.id), os.path.realpath(project.path)
+    paths = {relative(event.text, roots) for event in events if event.kind == "edit"}
+    names = {str(folder) for path in paths for folder in PurePosixPath(path).parents if "\0" not in path}
+    scope = Scope(store, settings, named=True)
+    return [
+        folder
+        for folder in sorted({os.path.realpath(os.path.join(top, name)) for name in names})
+        if folder.startswith(top + "/")
+        and not scope.bars(folder)
+        and scope.place(folder, "").checkout == scope.place(top, "").checkout
     ]
 
 
@@ -258,15 +312,20 @@ def findings(store: Store, settings: Settings) -> Iterator[Notice]:
             )
 
 
-def _files(store: Store, settings: Settings, folder: str) -> list[InstructionFile]:
+def _files(
+    store: Store, settings: Settings, folder: str, subfolders: Sequence[str] = ()
+) -> list[InstructionFile]:
     # `offline` sends nothing, so it needs no consent.
     with_personal = not settings.curator.uses_model or consent.covers_personal_files(store, settings)
-    found = {
-        os.path.realpath(file.path): file
+    loaded = [
+        file
         for agent in profiles.known(store.home)
-        for file in instruction_files.loaded(agent, folder)
+        for file in instruction_files.loaded(agent, folder, subfolders)
         if with_personal or not file.personal
-    }
+    ]
+    found: dict[str, InstructionFile] = {}
+    for file in sorted(loaded, key=lambda file: (file.is_background, file.in_subfolder)):
+        found.setdefault(os.path.realpath(file.path), file)
     return sorted(found.values(), key=lambda file: (file.personal, file.on_demand))
 
 
@@ -275,6 +334,19 @@ def _short_name(file: InstructionFile, folder: str) -> str:
         if file.path.startswith(root + "/"):
             return short + file.path[len(root) + 1 :]
     return file.path
+
+
+def _shown_instructions(files: list[Instructions], queries: list[str], chars: int) -> list[tuple[str, str]]:
+    """Share out the room: the edited folders' files are sure of half, and a README comes last."""
+    local = [file for file in files if file.in_subfolder and not file.is_background]
+    general = [file for file in files if not file.in_subfolder and not file.is_background]
+    background = [file for file in files if file.is_background]
+    for_local = max(chars // 2, chars - sum(len(file.text) for file in general))
+    shown: list[tuple[str, str]] = []
+    for group, most in ((local, for_local), (general, chars), (background, chars // 8)):
+        left = chars - sum(len(text) for _, text in shown)
+        shown += _closest_parts(group, queries, min(most, left))
+    return shown
 
 
 def _closest_parts(files: list[Instructions], queries: list[str], chars: int) -> list[tuple[str, str]]:
@@ -295,7 +367,7 @@ def _closest_parts(files: list[Instructions], queries: list[str], chars: int) ->
     return [(name, "\n".join(texts)) for name, texts in shown.items()]
 
 
-@lru_cache(maxsize=4)  # a scan asks again for each window
+@lru_cache(maxsize=12)  # a scan asks again for each window
 def _index(files: tuple[Instructions, ...]) -> tuple[list[tuple[str, str]], dict[str, list[int]]]:
     """Return the files' parts, each with its file's name, and for each word the parts that contain it."""
     parts = [(file.name, part) for file in files for part in _parts(redact(file.text))]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise, takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from observer.agents.instruction_files import INSTRUCTION_FILES
 from observer.config.phrases import Phrases
@@ -53,17 +54,24 @@ class Line(Struct):
 
 
 class Passage(Struct):
-    """The smallest part of a window: at most one typed message, with what led up to it."""
+    """The smallest part of a window: a turn, from a typed message to the next, or a part of a long one."""
 
     session: Session
     lines: list[Line]
     routine: int = 0  # for a repeated sequence of commands: its hash, and how often it ran
     runs: int = 0
     continues: bool = False  # the next passage completes it, so they stay together where they can
+    lead: list[Line] = []  # what led up to it, for a window that lacks the passage before
+    follows: bool = False  # the passage before it is planned too
+    edits: list[Event] = []  # also those that are not shown
 
     @property
     def size(self) -> int:
         return sum(line.size for line in self.lines)
+
+    @property
+    def is_new(self) -> bool:
+        return any(line.is_new for line in self.lines)
 
     @property
     def messages(self) -> int:
@@ -87,8 +95,16 @@ class Window(Struct):
         return [line.event for passage in self.passages for line in passage.lines if line.is_new]
 
     @property
+    def edits(self) -> list[Event]:
+        return [edit for passage in self.passages for edit in passage.edits]
+
+    @property
     def size(self) -> int:
         return sum(passage.size for passage in self.passages)
+
+    @property
+    def messages(self) -> int:
+        return sum(passage.messages for passage in self.passages)
 
     @property
     def failed_attempts(self) -> int:
@@ -101,49 +117,102 @@ class Window(Struct):
         )
 
     def halves(self) -> list["Window"]:
-        middle = len(self.passages) // 2
-        parts = self.passages[:middle], self.passages[middle:]
-        return [Window(self.project_id, part) for part in parts if part]
+        """Split between turns. A single turn loses its lead instead, which may be what the model refuses."""
+        new = [index for index, passage in enumerate(self.passages) if passage.is_new]
+        if len(new) == 1:
+            return [Window(self.project_id, [self.passages[new[0]]])]
+        middle = new[len(new) // 2 - 1] + 1
+        parts = self.passages[:middle], _with_lead(self.passages[middle:])
+        return [Window(self.project_id, part) for part in parts]
 
 
 def of_session(
     session: Session, events: list[Event], fresh: set[int], confirmed: set[int], limit: int, roots: list[str]
 ) -> list[Passage]:
-    """Cut a session into passages of at most `limit` characters. Edited paths are relative to `roots`."""
+    """Cut a session into turns, and one of more than `limit` characters into parts."""
     excerpts = _Excerpts(events, fresh)
-    found, size = [Passage(session, [])], 0
-    for index, event in enumerate(events):
-        if event.key not in excerpts.rooms:
-            continue
+
+    def line_of(event: Event, rooms: tuple[Room, Room], is_new: bool) -> Line:
         text = without_logs(event.text) if event.kind == "user" else event.text
-        if event.kind == "edit":
-            text = next((text[len(root) + 1 :] for root in roots if text.startswith(root + "/")), text)
-        text_room, output_room = excerpts.rooms[event.key]
-        output = _cut(event.output, output_room, limit) if output_room != NOTHING else ""
-        text = _cut(text, text_room, limit, excerpts.replies.get(event.key, ""))
-        line = Line(event, text, output, event.key in fresh, event.key in confirmed)
-        if found[-1].lines and (found[-1].lines[-1].event.kind == "user" or size + line.size > limit):
-            found[-1].continues = event.kind == "user" or index in excerpts.tied
-            found.append(Passage(session, []))
-            size = 0
-        found[-1].lines.append(line)
-        size += line.size
-    return _merge_old_passages(found)
+        text = relative(text, roots) if event.kind == "edit" else text
+        text = _cut(text, rooms[0], limit, excerpts.replies.get(event.key, ""))
+        output = _cut(event.output, rooms[1], limit) if rooms[1] != NOTHING else ""
+        return Line(event, text, output, is_new, event.key in confirmed)
+
+    found: list[Passage] = []
+    lead: list[Line] = []
+    for turn in _turns(events):
+        shown = [event for event in turn if event.key in excerpts.rooms]
+        if not shown:
+            lead = []
+            continue
+        opening = [line_of(turn[0], (TURN, NOTHING), is_new=False)] if turn[0].kind == "user" else []
+        lines = [line_of(event, excerpts.rooms[event.key], event.key in fresh) for event in shown]
+        if shown[0] is not turn[0]:  # the message is not new, but the rest is about it
+            lines, lead = [*opening, *lines], []
+        edits = [event for event in turn if event.kind == "edit"]
+        for part in _parts(lines, limit):
+            if found:
+                found[-1].continues = part[0].event.key in excerpts.tied
+            found.append(Passage(session, part, lead=_fitted(lead, part, limit), edits=edits))
+            lead = opening
+        lead_up = [replace(line, is_new=False) for line in lines if line.event.key in excerpts.lead_up]
+        lead = opening + lead_up if lead_up else []
+    return _without_old_passages(found)
 
 
-def _merge_old_passages(found: list[Passage]) -> list[Passage]:
-    """Merge each passage that has no new event into a neighbour, so that it never costs a call."""
+def relative(path: str, roots: list[str]) -> str:
+    """Return the path within the innermost of these folders that holds it, or else as it is."""
+    return min((path.removeprefix(root + "/") for root in roots), key=len, default=path)
+
+
+def _turns(events: list[Event]) -> list[list[Event]]:
+    """Split before each typed message. What precedes the first one counts as a turn too."""
+    starts = [index for index, event in enumerate(events) if event.kind == "user" or index == 0]
+    return [events[start:end] for start, end in pairwise([*starts, len(events)])]
+
+
+def _parts(lines: list[Line], limit: int) -> list[list[Line]]:
+    parts: list[list[Line]] = []
+    room = 0
+    for line in lines:
+        if line.size > room:
+            parts.append([])
+            room = limit
+        parts[-1].append(line)
+        room -= line.size
+    return parts
+
+
+def _fitted(lead: list[Line], lines: list[Line], limit: int) -> list[Line]:
+    """Drop from the middle of a lead what does not fit. The message and the last reply always stay."""
+    while len(lead) > 2 and sum(line.size for line in lead + lines) > limit:
+        lead = [lead[0], *lead[2:]]
+    return lead
+
+
+def _without_old_passages(found: list[Passage]) -> list[Passage]:
+    """Make each passage that has no new event the lead of the next, so that it never costs a call."""
     kept: list[Passage] = []
-    carried: list[Line] = []
+    old: list[Passage] = []
     for passage in found:
-        if any(line.is_new for line in passage.lines):
-            passage.lines[:0], carried = carried, []
-            kept.append(passage)
-        else:
-            carried += passage.lines
+        if not passage.is_new:
+            old.append(passage)
+            continue
+        if old:
+            passage.lead = old[0].lead + [line for earlier in old for line in earlier.lines]
+            passage.edits = [edit for one in [*old, passage] for edit in one.edits]
+        passage.follows = bool(kept) and not old
+        kept.append(passage)
+        old = []
     if kept:
-        kept[-1].lines += carried
+        kept[-1].lines += [line for passage in old for line in passage.lines]
     return kept
+
+
+def _with_lead(passages: list[Passage]) -> list[Passage]:
+    first = passages[0]
+    return [Passage(first.session, first.lead), *passages] if first.lead else passages
 
 
 def confirmed_messages(events: list[Event], phrases: Phrases) -> set[int]:
@@ -153,31 +222,55 @@ def confirmed_messages(events: list[Event], phrases: Phrases) -> set[int]:
 
 
 def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
-    """Fill windows in the given order. What has failed before stays apart, to hold up nothing else."""
-    windows: list[Window] = []
-    for failed_attempts in sorted({passage.failed_attempts for passage in found}):
-        singles = [[passage] for passage in found if passage.failed_attempts == failed_attempts]
-        groups = _join(singles, limit, only_continued=True)
-        packed = [Window(project_id, passages) for passages in _join(groups, limit, only_continued=False)]
-        if failed_attempts >= SPLIT_AT_FAILED_ATTEMPTS:
-            packed = [half for window in packed for half in window.halves()]
-        windows += packed
-    return windows
+    """Fill windows, with whole sessions where they fit. What has failed stays apart, to hold up nothing."""
+    by_attempts: dict[int, list[Window]] = {}
+    for stretch in _stretches(found):
+        packed, start = by_attempts.setdefault(stretch[0].failed_attempts, []), 0
+        for piece in _pieces(project_id, stretch, limit):
+            size, messages = piece.size, piece.messages
+            while start < len(packed) and not _has_room(packed[start], size, messages, limit):
+                start += 1
+            if start == len(packed):
+                packed.append(Window(project_id, []))
+            packed[start].passages += piece.passages
+            start += 1  # a session's pieces are sent in their order
+    return [
+        part
+        for attempts, packed in sorted(by_attempts.items())
+        for window in packed
+        for part in (window.halves() if attempts >= SPLIT_AT_FAILED_ATTEMPTS else [window])
+    ]
 
 
-def _join(groups: list[list[Passage]], limit: int, *, only_continued: bool) -> list[list[Passage]]:
-    """Join neighbouring groups as long as they fit one window."""
-    joined: list[list[Passage]] = []
-    room = messages_left = 0
+def _stretches(found: list[Passage]) -> list[list[Passage]]:
+    """Group the passages that follow each other in a session, and have failed equally often."""
+    stretches: list[list[Passage]] = []
+    for passage in found:
+        if not (passage.follows and stretches[-1][-1].failed_attempts == passage.failed_attempts):
+            stretches.append([])
+        stretches[-1].append(passage)
+    return stretches
+
+
+def _pieces(project_id: str, stretch: list[Passage], limit: int) -> list[Window]:
+    """Cut a stretch into pieces that fit a window, where possible not after a passage that continues."""
+    groups: list[Window] = []
+    for passage in stretch:
+        is_tied = groups and groups[-1].passages[-1].continues
+        if not (is_tied and _has_room(groups[-1], passage.size, passage.messages, limit)):
+            groups.append(Window(project_id, []))
+        groups[-1].passages.append(passage)
+    pieces: list[Window] = []
     for group in groups:
-        size, messages = sum(passage.size for passage in group), sum(passage.messages for passage in group)
-        if size > room or messages > messages_left or (only_continued and not joined[-1][-1].continues):
-            joined.append([])
-            room, messages_left = limit, MAX_MESSAGES
-        joined[-1] += group
-        room -= size
-        messages_left -= messages
-    return joined
+        if pieces and _has_room(pieces[-1], group.size, group.messages, limit):
+            pieces[-1].passages += group.passages
+        else:
+            pieces.append(Window(project_id, _with_lead(group.passages)))
+    return pieces
+
+
+def _has_room(window: Window, size: int, messages: int, limit: int) -> bool:
+    return window.messages + messages <= MAX_MESSAGES and window.size + size <= limit
 
 
 class _Excerpts:
@@ -186,7 +279,8 @@ class _Excerpts:
     def __init__(self, events: list[Event], fresh: set[int]) -> None:
         self.rooms: dict[int, tuple[Room, Room]] = {}  # for its text and for its output
         self.replies: dict[int, str] = {}  # for the end of an agent's turn, what the user answered
-        self.tied: set[int] = set()  # the indexes of events that belong in one window with the one before
+        self.tied: set[int] = set()  # the events that belong in one window with the one before
+        self.lead_up: set[int] = set()  # those that the next message reacts to
         self._events, self._fresh = events, fresh
         self._position = {event.key: index for index, event in enumerate(events)}
         typed = [index for index, event in enumerate(events) if event.kind == "user"]
@@ -200,7 +294,8 @@ class _Excerpts:
         self.rooms[event.key] = max(known[0], text, key=sum), max(known[1], output, key=sum)
 
     def _tie(self, first: Event, last: Event) -> None:
-        self.tied.update(range(self._position[first.key] + 1, self._position[last.key] + 1))
+        between = self._events[self._position[first.key] + 1 : self._position[last.key] + 1]
+        self.tied.update(event.key for event in between)
 
     def _show_message(self, message: Event, turn: list[Event], following: list[Event]) -> None:
         self._show(message, WHOLE, TURN)  # its output is what was pasted into it
@@ -217,6 +312,10 @@ class _Excerpts:
                 if event.kind == "edit" and event.text.endswith(INSTRUCTION_FILES):
                     self._show(event, BRIEF, WHOLE)
                     self._tie(message, event)
+        self.lead_up.update(event.key for event in turn if event.key in self.rooms)
+        if not is_short and not any(map(_is_action, following)):  # a question, and its answer
+            for event in [event for event in following if event.kind == "agent"][-1:]:
+                self._show(event, TURN)
 
     def _show_actions(self, events: list[Event], most: int) -> None:
         """Show the last few calls that differ and do more than look."""

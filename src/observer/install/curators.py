@@ -95,7 +95,7 @@ def _models_at(address: str) -> list[str]:
 def terms(home: Home, curator: Curator, *, personal_files: bool) -> dict[str, str]:
     """Describe what a model curator is sent, who gets it, and what it costs."""
     login = _shell_login(home, curator)
-    personal = "; your global instruction files and the agents' memory" if personal_files else ""
+    personal = "; your global instruction files" if personal_files else ""
     backend = curator.provider
     added = backend.also_sent and f" {backend.title} adds {backend.also_sent}."
     training = backend.training if login.uses_plan or not backend.plan else ""
