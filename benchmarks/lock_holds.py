@@ -24,11 +24,12 @@ def run_job(name: str) -> None:
     """Its imports are here, so that they add nothing to the time of a command."""
     from observer.config import settings
     from observer.config.settings import Home
-    from observer.daemon import jobs
+    from observer.daemon import hearing, jobs
     from observer.store.store import Store
 
     with Store(Home()) as store:
-        job = {"upkeep": jobs.upkeep, "curating": partial(jobs.curate_and_note, stop=threading.Event())}[name]
+        curate = partial(hearing.curate_and_note, stop=threading.Event())
+        job = {"upkeep": jobs.upkeep, "curating": curate}[name]
         job(store, settings.load(store.home))
 
 

@@ -21,7 +21,7 @@ from observer.config import settings
 from observer.config.settings import Home
 from observer.curator import consent, run
 from observer.curator.backends.worker import Worker
-from observer.daemon import jobs
+from observer.daemon import hearing
 from observer.review import refresh
 from observer.store.store import Store
 
@@ -147,7 +147,7 @@ def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, m
                 chosen.daemon.quiet_secs = 0
                 consent.refresh(store, by_daemon=True)
                 refresh.run(store, chosen)
-                jobs.curate_and_note(store, chosen, threading.Event())
+                hearing.curate_and_note(store, chosen, threading.Event())
             self.check(self.allowed(self.chosen) if self.chosen else frozenset())
 
         def teardown(self):

@@ -55,7 +55,8 @@ def test_a_model_gets_only_that_session_and_a_spent_budget_is_admitted(world, mo
     assert ["sort the export" in request for request in model.requests] == [False]
     world.run("config", "set", "curator.daily_budget_usd", 0)
     wait_for(lambda: model.requests[1:] or "reloaded" in world.run("logs").stdout)
-    assert "cannot look at it now" in line_after(world, "remember: tag releases", "two")["systemMessage"]
+    line = line_after(world, "remember: tag releases", "two")["systemMessage"]
+    assert "budget is spent" in line and "curator.daily_budget_usd" in line
 
 
 def test_a_line_is_dropped_once_the_user_has_decided(world, listening):

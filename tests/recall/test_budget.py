@@ -126,7 +126,7 @@ def test_a_lesson_accepted_or_reworded_during_a_session_comes_at_the_next_prompt
     activate(store, world.project, MIGRATIONS)
     assert session.prompt("go on").splitlines()[1:] == [f"- {MIGRATIONS}"]
     actions.take(store, "edit", old, text="Use pnpm.")
-    assert session.start(source="resume").splitlines()[1:] == ["- Use pnpm."]
+    assert session.start(source="resume").endswith('"Use npm."\n  It is replaced by: Use pnpm.')
     assert session.prompt("go on") == session.start(source="resume") == ""
 
 

@@ -112,14 +112,14 @@ def test_broken_input_is_met_with_silence(world, data):
 
 def test_an_unknown_event_is_an_error_only_in_strict_mode(world):
     world.active("Use pnpm.")
-    request = json.dumps({"hook_event_name": "Stop", "cwd": str(world.project), "tool_input": {}})
+    request = json.dumps({"hook_event_name": "SessionEnd", "cwd": str(world.project), "tool_input": {}})
     strict, usual = (
         subprocess.run(
             world.hook_command(strict=is_strict), shell=True, input=request, capture_output=True, text=True
         )
         for is_strict in (True, False)
     )
-    assert strict.returncode == 1 and "KeyError: 'Stop'" in strict.stderr
+    assert strict.returncode == 1 and "KeyError: 'SessionEnd'" in strict.stderr
     assert (usual.returncode, usual.stdout, usual.stderr) == (0, "", "")
 
 

@@ -25,6 +25,7 @@ class ClaudeCode(spec.Agent):
         ("UserPromptSubmit", spec.PROMPT),
         ("PreToolUse", spec.BEFORE_TOOL),
         ("PostToolUseFailure", spec.FAILURE),
+        ("Stop", spec.TURN_END),
     )
     shell_tools, edit_tools = ("Bash", spec.POWERSHELL), ("Edit", "MultiEdit", "Write", "NotebookEdit")
     read_tools, skill_tool = ("Read",), "Skill"

@@ -21,6 +21,7 @@ class Codex(spec.Agent):
         ("UserPromptSubmit", spec.PROMPT),
         ("PreToolUse", spec.BEFORE_TOOL),
         ("PostToolUse", spec.AFTER_TOOL),
+        ("Stop", spec.TURN_END),
     )
     shell_tools, edit_tools = ("Bash",), ("apply_patch",)
     reports_failures = False

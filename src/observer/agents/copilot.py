@@ -28,6 +28,7 @@ class Copilot(spec.Agent):
         ("PreCompact", spec.COMPACTION),
         ("PreToolUse", spec.BEFORE_TOOL),
         ("PostToolUse", spec.AFTER_TOOL),
+        ("Stop", spec.TURN_END),
     )
     # Hooks get Claude Code's names for its tools, and transcripts its own.
     shell_tools = ("Bash", "bash")

@@ -58,7 +58,8 @@ class Cursor(spec.Agent):
         output = reply.get("hookSpecificOutput", {})
         if reason := output.get("permissionDecisionReason"):
             # In some versions the model gets only the user's message.
-            return [{"permission": "deny", "agent_message": reason, "user_message": reason}]
+            both = f"{reason}\n{reply.get('systemMessage', '')}".strip()
+            return [{"permission": "deny", "agent_message": both, "user_message": both}]
         going_on = {"continue": True} if output.get("hookEventName") == "beforeSubmitPrompt" else {}
         return [going_on | {"additional_context": output["additionalContext"]}] if output else []
 

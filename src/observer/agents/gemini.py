@@ -17,7 +17,12 @@ class Gemini(spec.Agent):
     instruction_files = global_instructions = folder_instructions = ("GEMINI.md",)
     import_depth = 5
     # No SessionStart: context given there makes Gemini drop the user's prompt on resume.
-    hooks = (("BeforeAgent", spec.PROMPT), ("BeforeTool", spec.BEFORE_TOOL), ("AfterTool", spec.AFTER_TOOL))
+    hooks = (
+        ("BeforeAgent", spec.PROMPT),
+        ("BeforeTool", spec.BEFORE_TOOL),
+        ("AfterTool", spec.AFTER_TOOL),
+        ("AfterAgent", spec.TURN_END),
+    )
     shell_tools, edit_tools = ("run_shell_command",), ("replace", "write_file")
     read_tools, skill_tool = ("read_file",), "activate_skill"
     context_bytes = 200_000

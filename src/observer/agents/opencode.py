@@ -16,11 +16,12 @@ class OpenCode(spec.Agent):
         ("UserPromptSubmit", spec.PROMPT),
         ("PreToolUse", spec.BEFORE_TOOL),
         ("PostToolUse", spec.AFTER_TOOL),
+        ("Stop", spec.TURN_END),
     )
     shell_tools, edit_tools = ("bash", "shell"), ("edit", "write", "apply_patch", "patch")
     read_tools, skill_tool = ("read",), "skill"
     context_bytes = 200_000
-    takes_context_before_tool = False
+    repeats_start, takes_context_before_tool = True, False
     argument_names = {  # noqa: RUF012  (the hook must not import `typing`)
         "filePath": "file_path",
         "path": "file_path",

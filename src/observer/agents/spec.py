@@ -30,6 +30,7 @@ BEFORE_TOOL = "before"
 AFTER_TOOL = "after"
 FAILURE = "failure"
 COMPACTION = "compaction"  # for an agent that does not call at START after one
+TURN_END = "end"  # only for a note to the user, which else waits for the next prompt
 
 POWERSHELL = "PowerShell"
 
@@ -84,6 +85,7 @@ class Agent:
     argument_names: dict[str, str] = {}  # noqa: RUF012  (the hook must not import `typing`)
     context_bytes = 9500  # for one reply. Clients cut at 10,000 characters (Claude Code) or bytes (Codex).
     forgetting_mark = b""  # what its transcript gains when it loses context, if no hook tells of that
+    repeats_start = False  # whether our plugin puts the start's text into every request
     takes_context_before_tool = True
     reports_failures = True  # whether a hook can tell a failed command from one that passed
     # Whether a hook can have it ask the user. Codex runs the call instead, and `gemini -p` waits for ever.

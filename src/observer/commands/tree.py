@@ -31,7 +31,7 @@ _GROUPS = (
 )
 _PLACES = {name: (heading, module) for heading, module, names in _GROUPS for name in names.split()}
 # What a person needs in their first month.
-_SHORT_LIST = "setup scan review dashboard status list show add accept edit guard preview report help"
+_SHORT_LIST = "setup scan review dashboard status list show add accept edit deactivate guard preview report"
 _SUMMARY = "Learns from your corrections to coding agents, so that you make each one once."
 # Verbs that people guess, and the commands that do what they mean.
 _SYNONYMS = {

@@ -34,6 +34,14 @@ def _pattern(phrase: str) -> str:
     return f"{start}(?:{pattern}){end}" + (r"\W*$" if phrase.endswith("$") else "")
 
 
+def _spelled_out(phrase: str) -> list[str]:
+    """Return the phrase once for each choice among its alternatives."""
+    if not (group := re.search(r"\(([^()]*)\)", phrase)):
+        return phrase.split("|")
+    choices = (phrase[: group.start()] + choice + phrase[group.end() :] for choice in group[1].split("|"))
+    return [spelling for choice in choices for spelling in _spelled_out(choice)]
+
+
 def _is_paired(phrase: str) -> bool:
     depths = list(accumulate(((char == "(") - (char == ")") for char in phrase), initial=0))
     return min(depths) == depths[-1] == 0
@@ -80,6 +88,15 @@ class Phrases:
         """Return whether the text is one of the group's phrases that have no gap for other words."""
         gapless = (phrase for phrase in self._phrases(group) if not re.search(r" \* |\b_\b", phrase))
         return any(re.fullmatch(_pattern(phrase), text, re.IGNORECASE) for phrase in gapless)
+
+    def as_words(self, group: str) -> list[tuple[list[str], bool]]:
+        """For the hook, which has no `re`: the words of each spelling, and if they must open a clause."""
+        return [
+            (words, phrase.startswith("^"))
+            for phrase in self._phrases(group)
+            for spelling in _spelled_out(phrase.strip("^$ ").lower())
+            if (words := spelling.replace(",", " ").split())
+        ]
 
     def without_fillers(self, sentence: str) -> str:
         return re.sub(f"(?i)^{self._fillers}", "", sentence)

@@ -19,7 +19,7 @@ from observer.core import files, locks, log
 from observer.core.errors import ObserverError, explain
 from observer.core.log import logger
 from observer.curator import backlog, consent
-from observer.daemon import jobs
+from observer.daemon import hearing, jobs
 from observer.daemon.watcher import Watcher
 from observer.install import hooks
 from observer.opening import finish_forgetting, open_store
@@ -76,7 +76,7 @@ class Daemon:
     def _loop(self, store: Store) -> None:
         with self._reporting("reading"), open_store(self._home):
             pass  # repairs come before the first reading
-        requests = jobs.RememberRequests(store)
+        listener = hearing.Listener(store)
         while not self._stop.is_set():
             with self._reporting("settings"):
                 self._reload_settings(store)
@@ -84,8 +84,8 @@ class Daemon:
                 self._follow_projects(store)
                 self._read(store)
             with self._reporting("listening"):
-                if sessions := requests.new_sessions():
-                    self._scheduler.add_job(self._curate, args=[sessions])
+                if requests := listener.new_requests():
+                    self._scheduler.add_job(self._curate, args=[requests])
             if not self._scheduler.running:  # after the first reading, so that its first run has work
                 self._schedule()
                 self._scheduler.start()
@@ -166,14 +166,15 @@ class Daemon:
             raise _Stopping
         self._heartbeat()
 
-    def _curate(self, asked_in: set[str] | None = None) -> None:
+    def _curate(self, requests: hearing.Requests | None = None) -> None:
         with (
-            self._reporting("remembering" if asked_in else "curating"),
-            open_store(self._home, check_answers=False, resume_forget=False) as store,
+            self._reporting("remembering" if requests else "curating"),
             contextlib.suppress(backlog.Busy),  # a scan is curating
+            hearing.admitting_errors(self._home, requests or {}),
+            open_store(self._home, check_answers=False, resume_forget=False) as store,
         ):
             finish_forgetting(store, self._settings)  # a failure ends the run, or its events would be sent
-            summary = jobs.curate_and_note(store, self._settings, self._stop, asked_in)
+            summary = hearing.curate_and_note(store, self._settings, self._stop, requests)
             if failure := summary.failure:
                 logger.warning("curator failed", cause=failure.cause, remedy=failure.remedy)
             if summary.calls or summary.queued or summary.merged:

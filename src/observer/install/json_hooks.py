@@ -180,20 +180,28 @@ class JsonHooks(Installer):
         agent, path = self._agent, self._agent.hooks_file()
         entries, settings = list(self._entries(self._read(path))), self._read(agent.settings_file())
         present = {entry.event: entry.group for entry in entries if entry.runs_here and not entry.is_capture}
-        if not all(_covers(present.get(event), wanted) for event, (wanted,) in self.groups().items()):
+        missing = {
+            event for event, (group,) in self.groups().items() if not _covers(present.get(event), group)
+        }
+        optional = {event for event, moment in agent.hooks if moment == spec.TURN_END}
+        later = f"so {agent.title} shows what observer heard only at your next prompt"
+        if missing - optional:
             variable = f"{agent.folder_variable}={shlex.quote(agent.moved_to())} " if agent.moved_to() else ""
             yield Problem(
                 f"The hooks are missing from {path}, or out of date, so lessons may not reach {agent.title}. "
                 f"Run `observer setup`, or `{variable}observer setup --remove --agent {agent.name}` "
                 "if you want it so."
             )
+        elif missing:
+            yield Notice(f"{path} has no {missing.pop()} hook of ours, {later}. `observer setup` adds it.")
         if switch := agent.hooks_off_setting(settings.data):
             yield Problem(
                 f"{settings.path} turns all hooks off, so lessons do not reach {agent.title}. "
                 f"Remove {switch} there."
             )
         elif agent.trust_note and (events := list(_untrusted_events(Path(path), entries, settings))):
-            yield Problem(f"{agent.trust_note} Not trusted or switched off in {path}: {', '.join(events)}.")
+            cause = f"{agent.trust_note} Not trusted or switched off in {path}: {', '.join(events)}"
+            yield Notice(f"{cause}, {later}.") if optional.issuperset(events) else Problem(f"{cause}.")
 
     def _untrusted_folders(self, folders: list[str]) -> Iterator[str]:
         """Yield the folders that Gemini CLI was told not to trust. About any other, it asks."""

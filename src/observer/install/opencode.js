@@ -24,7 +24,8 @@ function connect(cwd, tellUser) {
   async function ask(event, session, fields) {
     const reply = await callHook({ hook_event_name: event, session_id: session, cwd, ...fields })
     if (reply?.systemMessage) tellUser(reply.systemMessage)
-    return reply?.hookSpecificOutput ?? {}
+    if (reply?.startIsOutdated) starts.delete(session)
+    return { ...reply?.hookSpecificOutput, forUser: reply?.systemMessage ?? "" }
   }
 
   async function askAboutTool(event, session, tool, input, fields) {
@@ -44,9 +45,11 @@ function connect(cwd, tellUser) {
       await this.start(session)
       return (await ask("UserPromptSubmit", session, { prompt })).additionalContext
     },
+    endTurn: (session) => ask("Stop", session),
     async beforeTool(session, tool, input) {
       const answer = await askAboutTool("PreToolUse", session, tool, input)
-      if (answer.permissionDecision === "deny") throw new Error(answer.permissionDecisionReason)
+      if (answer.permissionDecision !== "deny") return
+      throw new Error(`${answer.permissionDecisionReason}\n${answer.forUser}`.trim()) // 2 has no toast
     },
     async afterTool(session, tool, input, failure) {
       return (await askAboutTool("PostToolUse", session, tool, input, { error: failure })).additionalContext
@@ -63,6 +66,7 @@ async function version1({ client, directory }) {
     },
     async event({ event }) {
       if (["session.compacted", "message.removed"].includes(event.type)) observer.restart(event.properties.sessionID)
+      if (event.type === "session.idle") await observer.endTurn(event.properties.sessionID)
     },
     async "experimental.chat.system.transform"({ sessionID }, { system }) {
       const text = sessionID && (await observer.start(sessionID))

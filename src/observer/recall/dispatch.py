@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _BLOCKED = "Blocked by a rule that the user has set:"
 _MAY_INSIST = "Follow it. Only if it does not apply here, make the same call again and it will go through."
+_STOPPED = "observer: lesson {0} stopped that call. `! observer guard {0} --off` ends its guard."
 _WARNED = "That call went against a rule that the user has set:"
 _KNOWN_FIX = "A fix for this failure is known (from observer):"
 
@@ -33,6 +34,7 @@ class HookCall:
         self._moment = self._agent.moments[self._event]
         self._place = locate(request["cwd"])
         self._session = str(request.get("session_id") or "")
+        self._is_on = False  # whether there is a snapshot, and recall is not switched off
         self._selector: LessonSelector | None = None
         self._for_user: list[str] = []  # no client passes these on to the model
         self._logged: dict[str, list[int]] = {}  # the lessons, by what happened to them
@@ -71,19 +73,53 @@ class HookCall:
             inherited.save()  # to release its lock
         if self._moment == spec.START and source != "compact":
             self._for_user.append(self._notice())
-        return self._context(self._open_selector(inherited).at_start())
+        selector = self._open_selector(inherited)
+        return self._context(self._withdrawals(selector), selector.at_start())
 
     def _at_prompt(self) -> "Reply":
-        from observer.recall.session import take_note
-
         prompt = str(self._request.get("prompt") or "")
-        if not self._open_snapshot() or prompt.lstrip().startswith("<task-notification>"):
+        gives_lessons = self._open_snapshot()
+        if not self._is_on or prompt.lstrip().startswith("<task-notification>"):
+            return {}
+        self._take_note()
+        if any(map(prompt.lower().__contains__, self._snapshot.part("remember_words"))):
+            from observer.recall import remembering
+
+            if remembering.is_request(self._snapshot, prompt):
+                line = remembering.expect_answer(self._home, self._session, self._snapshot, self._place)
+                self._for_user.append(line)
+        if not gives_lessons:
             return {}
         selector = self._open_selector()
         if not selector.state.started and spec.START not in self._agent.moments.values():
             self._for_user.append(self._notice())
-        self._for_user.append(take_note(self._home, self._session))
-        return self._context(selector.at_prompt(prompt))
+        withdrawals = self._withdrawals(selector)
+        reply = self._context(withdrawals, selector.at_prompt(prompt))
+        return reply | {"startIsOutdated": True} if withdrawals and self._agent.repeats_start else reply
+
+    def _at_turn_end(self) -> "Reply":
+        """Give no context here: it would send the agent back to work."""
+        self._open_snapshot()
+        if self._is_on:
+            self._take_note()
+        return {}
+
+    def _take_note(self) -> None:
+        from observer.recall.session import take_note, unread_path
+
+        note = take_note(self._home, self._session)
+        if os.path.exists(unread := unread_path(self._home, self._session)):
+            from observer.recall.remembering import note_or_overdue
+
+            note = note_or_overdue(note, unread)
+        self._for_user.append(note)
+
+    def _withdrawals(self, selector: "LessonSelector") -> str:
+        if not (keys := selector.outdated_keys()):
+            return ""
+        from observer.recall.withdrawal import withdraw
+
+        return withdraw(self._snapshot, selector, keys, self._agent.context_bytes)
 
     def _at_compaction(self) -> "Reply":
         if os.path.exists(path := self._state_path()):
@@ -128,6 +164,7 @@ class HookCall:
         if not snapshot:
             return False
         self._snapshot, self._project = snapshot, snapshot.project_at(self._place)
+        self._is_on = snapshot.inject
         return snapshot.inject and not snapshot.is_disabled(self._project)
 
     def _hold_for_user(self, call: "ToolCall") -> "Reply":
@@ -152,6 +189,7 @@ class HookCall:
         met = judge(call, self._snapshot, self._project, before=before, can_warn=can_warn)
         if refused := sorted(met[BLOCK] + met[ONCE]):
             self._log("blocked", refused)
+            self._for_user += [_STOPPED.format(self._snapshot.ids()[number]) for number in refused]
             reason = self._render(_BLOCKED, refused, "" if met[BLOCK] else _MAY_INSIST)
             return self._agent.refusal(self._event, reason), []
         self._log("warned", met[WARN])
@@ -223,6 +261,7 @@ _HANDLERS = {
     spec.START: HookCall._at_start,
     spec.SUBAGENT: HookCall._at_start,
     spec.PROMPT: HookCall._at_prompt,
+    spec.TURN_END: HookCall._at_turn_end,
     spec.COMPACTION: HookCall._at_compaction,
     spec.BEFORE_TOOL: HookCall._at_tool_call,
     spec.AFTER_TOOL: HookCall._at_tool_call,

@@ -40,6 +40,7 @@ class LessonSelector:
         self, snapshot: "Snapshot", agent: "Agent", project: str, checkout: str, state: "SessionState"
     ) -> None:
         self._snapshot, self._agent, self._checkout, self.state = snapshot, agent, checkout, state
+        self.project = project
         self._sizes: list[int] = snapshot.part("sizes")
         self._budget = snapshot.session_bytes
         self.keys: list[str] = snapshot.part("keys").split()
@@ -111,9 +112,18 @@ class LessonSelector:
 
     def mark_given(self, numbers: list[int], text: str) -> None:
         """Mark the lessons as delivered in this reply, without charging the session's budget."""
-        self.state.given.update(map(self.keys.__getitem__, numbers))
+        self.state.given.update(dict.fromkeys(map(self.keys.__getitem__, numbers), self.project))
         if text:
             self.reply_bytes += len(f"{text}\n\n".encode(errors="replace"))
+
+    def outdated_keys(self) -> list[str]:
+        """Return the lessons that the session was given, and that have ended or been reworded since."""
+        given, key_of = self.state.given, self.keys.__getitem__
+        gone = given.keys() - map(key_of, self.pool) if given else set()
+        # A session that has moved to another project keeps the first one's lessons.
+        for project in {given[key] for key in gone} - {self.project}:
+            gone -= {key for key in map(key_of, self._snapshot.pool(project)) if given.get(key) == project}
+        return sorted(gone)
 
     def prompts_bring_all(self) -> bool:
         """Return whether the budget holds all that did not fit the start, so it comes whatever is asked."""

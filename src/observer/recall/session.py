@@ -13,8 +13,13 @@ def state_path(home: str, session_id: str, subagent_id: str = "") -> str:
 
 
 def note_path(home: str, session_id: str) -> str:
-    """Return the file whose text the session's user sees at their next prompt, once."""
+    """Return the file whose text the session's user sees once, when the turn ends or at the next prompt."""
     return os.path.join(home, "recall", "notes", _file_name(session_id))
+
+
+def unread_path(home: str, session_id: str) -> str:
+    """Return the file that exists from a request to remember until the daemon has read that message."""
+    return os.path.join(home, "recall", "notes", f".unread-{_file_name(session_id)}")
 
 
 def take_note(home: str, session_id: str) -> str:
@@ -46,11 +51,11 @@ class SessionState:
 
     def __init__(self, path: str = "") -> None:
         self.started, self.spent_bytes, self._transcript_bytes = False, 0, 0
-        self.given: set[str] = set()  # the lessons' keys
+        self.given: dict[str, str] = {}  # each lesson's key, and the project in which it was given
         self._descriptor, saved = _open_locked(path) if path else (None, b"")
         try:
-            state = marshal.loads(saved)
-            self.started, self.spent_bytes, self.given, self._transcript_bytes = state
+            started, spent_bytes, given, self._transcript_bytes = marshal.loads(saved)
+            self.started, self.spent_bytes, self.given = started, spent_bytes, dict(given)
         except (EOFError, ValueError, TypeError):
             pass  # a new session, or one that an earlier release began
 
@@ -68,7 +73,7 @@ class SessionState:
 
     def reset_to(self, other: "SessionState") -> None:
         self.started, self.spent_bytes = other.started, other.spent_bytes
-        self.given = set(other.given)
+        self.given = dict(other.given)
 
     def save(self) -> None:
         """Write the state and release its lock."""

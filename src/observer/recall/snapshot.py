@@ -90,6 +90,13 @@ class Snapshot:
         enabled = self._head["enabled"]
         return enabled.get(project, enabled[GLOBAL]) is False
 
+    def is_enabled(self, place: "Place") -> bool:
+        """Return whether sessions are read here. Outside git, a folder follows those that contain it."""
+        known, outer = self.part("project_keys"), [] if place.in_git else place.outer_keys()
+        deciding = [self.project_at(place), *(known[key] for key in outer if key in known), GLOBAL]
+        choices = (self._head["enabled"].get(project) for project in deciding)
+        return next((choice for choice in choices if choice is not None), False)
+
     def projects_with_lessons(self) -> list[str]:
         """Return the projects with lessons of their own, and GLOBAL, which stands for all the others."""
         return [name.removeprefix("pool:") for name in self._head["parts"] if name.startswith("pool:")]

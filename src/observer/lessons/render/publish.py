@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from observer.config.settings import Settings
+from observer.config.settings import Home, Settings
 from observer.core import files, locks
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Change, Finding, Kind, Lesson, Notice, Problem, Status
@@ -172,8 +172,8 @@ def note_about(lessons: list[Lesson]) -> str:
     return f"{line} ({len(others)} more in `observer review`)" if others else line
 
 
-def leave_note(store: Store, session: str, line: str) -> None:
-    files.replace(Path(note_path(str(store.home.root), session)), f"observer: {visible(one_line(line))}")
+def leave_note(home: Home, session: str, line: str) -> None:
+    files.replace(Path(note_path(str(home.root), session)), f"observer: {visible(one_line(line))}")
 
 
 def withdraw_notes(store: Store, lesson_ids: list[str]) -> None:

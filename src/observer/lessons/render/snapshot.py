@@ -4,6 +4,7 @@ Lessons are numbered by rank. These parts have one item a lesson, in that order:
 
     offsets       where its `ActiveLesson` starts; one more says where the last one ends
     ids, keys     its id, and a checksum of its words by which a session remembers it
+    projects      its project's id
     priorities    its priority for a place at the start
     sizes         the bytes that it takes without its reason
     term_counts   how many search words it has, up to 7
@@ -17,8 +18,15 @@ These look lessons up. The required text of a rule is text that every match cont
     guards:PROJECT          a rule's required text, number
     guards                  number: the lesson's id and its compiled rules, still encoded
     scopes:PROJECT, scopes  the same
+
+These are for what is said in a conversation.
+
+    former          what earlier snapshots had and this one lacks: key, id, project, words, successors' keys
+    remember        the phrases that ask us to remember, and the words that may stand before them
+    remember_words  a word of each such phrase, for a quick look at every prompt
 """
 
+import contextlib
 import marshal
 import zlib
 from collections import defaultdict
@@ -30,7 +38,9 @@ import msgspec
 from observer.agents import instruction_files
 from observer.agents.spec import AGENTS, BLOCK_START
 from observer.config import settings
+from observer.config.phrases import Phrases
 from observer.core import matching, shell, words
+from observer.core.errors import ObserverError
 from observer.core.model import TAUGHT_KINDS, TOLD, Guard, Kind, Lesson, Status, recalled_text
 from observer.core.text import one_line
 from observer.lessons import guard_rules
@@ -41,6 +51,7 @@ from observer.store.lessons import Filter, recurring_fixes, sessions_by_lesson
 from observer.store.store import Store
 
 _VERSION = 2  # of marshal: the same bytes for the same content, in every Python
+_MAX_FORMER, _FORMER_CHARS = 200, 300
 _WITHOUT_REASON = tuple(field for field in TOLD if field.name != "why")
 # Words that turn up in talk about any code. They count half.
 _EVERYDAY = """
@@ -83,8 +94,11 @@ def render(store: Store) -> bytes:
         "offsets": [*offsets, len(data)],
         "ids": " ".join(lesson.id for lesson in lessons),
         "keys": " ".join(keys),
+        "projects": [lesson.project_id or GLOBAL for lesson in lessons],
         "priorities": priorities,
         "sizes": sizes,
+        "former": _former(store, lessons, keys),
+        **_requests_to_remember(store),
         **_pools(lessons, keys),
         **_search_index(lessons, priorities),
         **_rule_tables(lessons),
@@ -134,6 +148,52 @@ def _priority(lesson: Lesson, *, recurs: bool) -> str:
         is_scoped = lesson.when_paths or any(map(shell.rule_words, lesson.when_commands))
         return snapshot.SCOPED if is_scoped else snapshot.STANDARD
     return snapshot.SKILL if lesson.is_skill else snapshot.ON_DEMAND
+
+
+def _former(store: Store, lessons: list[Lesson], keys: list[str]) -> list[tuple[object, ...]]:
+    """Return the wordings that running sessions may have been given, of lessons that are not forgotten."""
+    present = {
+        (key, lesson.id, lesson.project_id or GLOBAL) for key, lesson in zip(keys, lessons, strict=True)
+    }
+    ended = _ended_wordings(store, present)[-_MAX_FORMER:]
+    stored = {lesson.id: lesson for lesson in store.lessons.several({row[1] for row in ended})}
+    successors: dict[str, list[str]] = defaultdict(list)
+    for key, lesson in zip(keys, lessons, strict=True) if ended else ():
+        rivals = (stored[name] for name in lesson.conflicts_with if name in stored)
+        beaten = [rival.id for rival in rivals if rival.status is Status.SUPERSEDED]
+        for name in {lesson.id, *lesson.replaces, *beaten}:
+            successors[name].append(key)
+    return [
+        (key, name, project, words, successors[stored[name].merged_into or name])
+        for key, name, project, words in ended
+        if name in stored
+    ]
+
+
+def _ended_wordings(store: Store, present: set[tuple[str, str, str]]) -> list[tuple[str, str, str, str]]:
+    """Return what the last snapshot had or listed as former, and the new one lacks, oldest first."""
+    ended = []
+    with contextlib.suppress(*snapshot.UNREADABLE):
+        last = snapshot.Snapshot(str(store.home.root))
+        ended = [row[:4] for row in last.part("former") if row[:3] not in present]
+        rows = zip(last.part("keys").split(), last.ids(), last.part("projects"), strict=False)
+        for number, row in enumerate(rows):
+            if row not in present:
+                words = one_line(last.lesson(number).brief)
+                ended.append((*row, words[:_FORMER_CHARS] + ("…" if words[_FORMER_CHARS:] else "")))
+    return ended
+
+
+def _requests_to_remember(store: Store) -> dict[str, Any]:
+    try:
+        phrases = Phrases(store.home)
+    except ObserverError:  # `status` names the fault in the user's file
+        phrases = Phrases()
+    cues, fillers = phrases.as_words("remember"), phrases.as_words("filler")
+    return {
+        "remember": (cues, sorted({word for words, _ in fillers for word in words})),
+        "remember_words": sorted({max(words, key=len).rstrip("*") for words, _ in cues}),
+    }
 
 
 def _pools(lessons: list[Lesson], keys: list[str]) -> dict[str, list[int]]:
