@@ -35,7 +35,7 @@ def search(store: Store, place: Place, query: str) -> list[dict[str, Any]]:
         return []
     where = Filter(statuses=[Status.ACTIVATED], projects=_scopes(store, place))
     if query.strip():
-        found = store.lessons.similar(query, where, _MAX_RESULTS)
+        found = store.lessons.with_id(query, where) or store.lessons.similar(query, where, _MAX_RESULTS)
     else:
         found = store.lessons.find(where, limit=_MAX_RESULTS)
     fresh = [lesson for lesson in found if is_fresh(lesson.files, place.checkout)]

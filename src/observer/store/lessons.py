@@ -13,9 +13,10 @@ from observer.store.database import IN_LIST, Database, Table, listed
 
 _decode = msgspec.json.Decoder(Lesson).decode
 MIN_ID_START = 4
+_ID_STARTS = "id >= ? AND id < ? || '~'"
 _SEARCH = (
     "number IN (SELECT rowid FROM lesson_words WHERE words MATCH ? "
-    "UNION SELECT number FROM lessons WHERE id >= ? AND id < ? || '~')"
+    f"UNION SELECT number FROM lessons WHERE {_ID_STARTS})"
 )
 _ORDERS = {
     "confidence": "confidence DESC, number DESC",
@@ -49,11 +50,15 @@ class Filter(Struct, kw_only=True):
                 " ".join(f'"{stem}"*' if len(stem.encode()) > 1 else f'"{stem}"' for stem in stems) or '""'
             )
             conditions[_SEARCH] = None
-            start = self.search.strip().lower()
-            # A shorter start would be found in ids by chance.
-            values += [query, *[start if len(start) >= MIN_ID_START else "~"] * 2]
+            values += [query, *_id_starts(self.search)]
         flags = {"in_review": self.in_review, "is_outdated": self.outdated}
         return " AND ".join([*conditions, *(flag for flag in flags if flags[flag])]) or "true", values
+
+
+def _id_starts(search: str) -> list[str]:
+    """Return the values for `_ID_STARTS`. A shorter start would be found in ids by chance."""
+    start = search.strip().lower()
+    return [start if len(start) >= MIN_ID_START else "~"] * 2
 
 
 def evidence_key(item: Evidence) -> int:
@@ -83,6 +88,10 @@ class Lessons(Table):
             raise ObserverError(f"No lesson has the id {name}. `observer list --all` shows the ids.")
         return found[0]
 
+    def with_id(self, start: str, where: Filter) -> list[Lesson]:
+        condition, values = where.sql()
+        return self._select(f"{condition} AND {_ID_STARTS}", *values, *_id_starts(start))
+
     def several(self, ids: Iterable[str]) -> list[Lesson]:
         return self._select(f"id {IN_LIST} ORDER BY number", listed(ids))
 
@@ -99,6 +108,10 @@ class Lessons(Table):
     def count(self, where: Filter) -> int:
         condition, values = where.sql()
         return int(self._db.value(f"SELECT count(*) FROM lessons WHERE {condition}", *values))
+
+    def sessions(self, ids: Iterable[str]) -> dict[str, int]:
+        """Return the number of sessions in which each lesson was taught."""
+        return dict(self._db.rows(f"SELECT id, sessions FROM lessons WHERE id {IN_LIST}", listed(ids)))
 
     def count_by_status(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT status, count(*) FROM lessons GROUP BY status"))
