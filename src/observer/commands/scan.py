@@ -16,6 +16,7 @@ from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
+from observer.core.model import Status
 from observer.core.text import counted, dollars, either
 from observer.curator import backlog, plan, proposals, run
 from observer.curator.backlog import Selection
@@ -176,6 +177,8 @@ def _print_curating(store: Store, summary: Summary) -> None:
         say(f"Dropped {counted(count, 'proposal')}: {reason}.")
     if summary.paused:
         say((summary.paused, "yellow"))
+    if doubted := store.lessons.count(Filter(statuses=[Status.ACTIVATED], outdated=True)):
+        say((f"{counted(doubted, 'active lesson')} may be out of date.", "yellow"))
     if waiting := store.lessons.count(Filter(in_review=True)):
         say(f"{counted(waiting, 'lesson')} to review: ", ("observer review", "bold"))
 

@@ -166,6 +166,7 @@ class Doubt(Struct, frozen=True):
     where: str = ""  # the commit that removed the path, the instruction file, or the user's session
     renamed_to: str = ""
     wording: int = 0  # the digest of the lesson's text that the file contradicts
+    at: float = 0  # when the user took it back
 
     @property
     def key(self) -> int:

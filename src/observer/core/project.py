@@ -286,16 +286,19 @@ def _git(git_dir: str, *arguments: str, given: str = "") -> list[str]:
     return _run(["git", f"--git-dir={git_dir}", *arguments], given)
 
 
-def _run(command: list[str], given: str = "") -> list[str]:
-    import subprocess  # too slow for every call of the hook
-
-    env = os.environ | {
+def git_environment() -> dict[str, str]:
+    return os.environ | {
         "PATH": f"{os.environ.get('PATH') or os.defpath}:{os.defpath}",  # a service gets a short one
         "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch each commit that it is asked about
     }
+
+
+def _run(command: list[str], given: str = "") -> list[str]:
+    import subprocess  # too slow for every call of the hook
+
     try:
         done = subprocess.run(
-            command, input=given.encode(), env=env, capture_output=True, timeout=_TIMEOUT_SECS
+            command, input=given.encode(), env=git_environment(), capture_output=True, timeout=_TIMEOUT_SECS
         )
     except (OSError, subprocess.TimeoutExpired):
         return []

@@ -1,25 +1,19 @@
-"""The daemon's jobs: upkeep, and curator runs that tell the user what was noted."""
+"""The daemon's upkeep."""
 
 import contextlib
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
 from observer.core.times import DAY, HOUR
-from observer.curator import budget
-from observer.curator.backlog import Selection
-from observer.curator.proposals import Summary
-from observer.curator.run import curate
-from observer.curator.stated_rules import asks_to_remember
+from observer.curator import outdated
 from observer.impact.measure import measure
 from observer.lessons import confidence, grounding, intake, projects
 from observer.lessons.render import blocks
-from observer.lessons.render.publish import leave_note, note_about, publish
+from observer.lessons.render.publish import publish
 from observer.opening import while_forgetting
 from observer.sharing import export
 from observer.sources import ingest
@@ -30,11 +24,6 @@ from observer.sync import exchange, state
 _LONGEST_STEP_SECS = 7 * DAY
 _DISTRUST_SECS = 3 * DAY
 _SESSION_FILE_DAYS = 30
-# An older message is history that was read late, and nobody waits for an answer to it.
-_RECENT_SECS = HOUR
-_LOCK_WAIT_SECS = 120
-_CANNOT_LOOK = "heard, but the curator cannot look at it now. `observer status` says why."
-_NOTHING_NEW = "heard, but no new lesson came of it. `observer add` takes one in your own words."
 
 
 def upkeep(store: Store, settings: Settings) -> None:
@@ -55,6 +44,7 @@ def tidy(store: Store, settings: Settings) -> list[str]:
         lambda: grounding.withhold_stale(store),
         lambda: projects.join_removed_folders(store),
         lambda: intake.withdraw_unfounded(store),
+        lambda: outdated.check(store, settings),
         lambda: _expire(store, settings),
         lambda: publish(store),
     )
@@ -123,40 +113,3 @@ def _sync(store: Store, settings: Settings) -> None:
     if folder := state.agreed_folder(store, settings):
         with contextlib.suppress(ObserverError, OSError):  # it is recorded for `status`
             exchange.run(store, folder, exclusion=partial(while_forgetting, store))
-
-
-class RememberRequests:
-    """Finds the sessions in which the user has just asked us to remember something."""
-
-    def __init__(self, store: Store) -> None:
-        self._store, self._last_id = store, store.events.last_id()
-
-    def new_sessions(self) -> set[str]:
-        events = self._store.events
-        after_id, self._last_id = self._last_id, events.last_id()
-        if not (typed := events.typed_between(after_id, self._last_id, time.time() - _RECENT_SECS)):
-            return set()
-        phrases = Phrases(self._store.home)
-        return {message.session for message in typed if asks_to_remember(phrases, message.text)}
-
-
-def curate_and_note(
-    store: Store, settings: Settings, stop: threading.Event, asked_in: set[str] | None = None
-) -> Summary:
-    """Curate what is waiting, or only the sessions `asked_in`. Leave each session a note on the outcome."""
-    last_row, summary = store.lessons.last_evidence_row(), Summary()
-    backs_off = budget.must_back_off(store, settings)
-    if not backs_off:
-        selection = Selection(by_daemon=True, sessions=asked_in, at_once=bool(asked_in))
-        wait_secs = _LOCK_WAIT_SECS if asked_in else 0
-        curate(store, settings, selection, stop=stop, summary=summary, wait_secs=wait_secs)
-    taught = store.lessons.taught_after(last_row, time.time() - _RECENT_SECS)
-    for session, lessons in taught.items():
-        if news := [lesson for lesson in lessons if lesson.live and (lesson.in_review or not lesson.active)]:
-            leave_note(store, session, note_about(news))
-    # If this run had nothing to do, the periodic run was first and has answered.
-    if asked_in and (backs_off or summary.events or summary.calls or summary.paused):
-        is_stopped = backs_off or summary.failure or summary.paused
-        for session in asked_in - set(taught):
-            leave_note(store, session, _CANNOT_LOOK if is_stopped else _NOTHING_NEW)
-    return summary

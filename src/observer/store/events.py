@@ -89,6 +89,9 @@ class Sessions(Table):
     def last_event_by_agent(self) -> dict[str, float]:
         return dict(self._db.rows("SELECT agent, max(last_at) FROM sessions GROUP BY agent"))
 
+    def last_growth_by_project(self) -> dict[str, float]:
+        return dict(self._db.rows("SELECT project_id, max(grown_at) FROM sessions GROUP BY project_id"))
+
     def open(self, key: str, agent: str, project_id: str, first_at: float) -> Session:
         self._db.run(
             "INSERT INTO sessions (key, agent, project_id, started_at, last_at, grown_at) "

@@ -104,9 +104,9 @@ def infer_sources(records: list[Record]) -> None:
 
 
 def _is_synced(change: Change) -> bool:
-    """Each machine works out decay, stale answers and moves for itself. They would only churn the files."""
-    is_routine = change.action in ("stale", "move") or (change.actor, change.action) == ("daemon", "decay")
-    return change.actor != changes.SYNC and not is_routine
+    """Each machine works out decay, stale answers, doubts and moves for itself. They would only churn."""
+    is_decay = (change.actor, change.action) == ("daemon", "decay")
+    return change.actor != changes.SYNC and not is_decay and change.action not in ("stale", "doubt", "move")
 
 
 def merge(ours: Record, theirs: Record) -> Record:
