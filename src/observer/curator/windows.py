@@ -24,6 +24,7 @@ MAX_MESSAGES = 28
 # How many characters are shown from the start and from the end of a text.
 Room = tuple[int, int]
 NOTHING, BRIEF, TURN_END, TURN, FULL, WHOLE = (0, 0), (120, 0), (0, 160), (180, 240), (400, 200), (6000, 2000)
+REPORT = (120, 200)  # of a turn that did something: what it was, and what the agent asks next
 _ACTIONS_BEFORE = 3
 _STEPS_AFTER_UNCURED = 3
 _DETOUR_STEPS = 6
@@ -302,7 +303,7 @@ class _Excerpts:
         said = [event for event in turn if event.kind == "agent"]
         is_short = len(message.text.encode()) <= _SHORT_REPLY_CHARS
         for event in said[-1:]:
-            self._show(event, TURN_END if is_short else TURN)
+            self._show(event, TURN_END if is_short else REPORT)
             self.replies[event.key] = message.text
         self._show_actions(turn, 1 if is_short else _ACTIONS_BEFORE)
         if _ABOUT_INSTRUCTIONS.search(message.text):  # "add this to AGENTS.md" says nothing by itself
