@@ -59,6 +59,10 @@ class Consent:
         covered = (self._store.consents.covered_keys(*pair) for pair in self.covers(sessions))
         return not set(session_of).difference(*covered)
 
+    def covers_project(self, project_id: str) -> bool:
+        """Return whether what happens in this project from now on may be sent."""
+        return project_id in self._paths and self._project_since(project_id) != NEVER
+
     def _project_since(self, project_id: str) -> float:
         path = self._paths[project_id]
         if not self._enabled.allows(path):

@@ -29,6 +29,7 @@ _ACTIONS_BEFORE = 3
 _STEPS_AFTER_UNCURED = 3
 _DETOUR_STEPS = 6
 _SHORT_REPLY_CHARS = 12  # "yes", "2", "commit": it answers the end of the agent's turn
+_LONG_MESSAGE_CHARS = 400  # it says itself what it is about
 _TAG_CHARS = 40
 _ABOUT_INSTRUCTIONS = re.compile(r"(?i)\b(?:claude|agents|gemini)(?:\.local)?\.md|\bmemory\b|\bmemori[sz]e")
 
@@ -136,6 +137,8 @@ def of_session(
     def line_of(event: Event, rooms: tuple[Room, Room], is_new: bool) -> Line:
         text = without_logs(event.text) if event.kind == "user" else event.text
         text = relative(text, roots) if event.kind == "edit" else text
+        if event.outcome == "passed" and rooms[0] == BRIEF and text.startswith(bare := episodes.bare(text)):
+            text = bare  # only from the end, so that a quote of it is still found
         text = _cut(text, rooms[0], limit, excerpts.replies.get(event.key, ""))
         output = _cut(event.output, rooms[1], limit) if rooms[1] != NOTHING else ""
         return Line(event, text, output, is_new, event.key in confirmed)
@@ -302,10 +305,11 @@ class _Excerpts:
         self._show(message, WHOLE, TURN)  # its output is what was pasted into it
         said = [event for event in turn if event.kind == "agent"]
         is_short = len(message.text.encode()) <= _SHORT_REPLY_CHARS
+        needs_little = is_short or len(message.text) > _LONG_MESSAGE_CHARS
         for event in said[-1:]:
-            self._show(event, TURN_END if is_short else REPORT)
+            self._show(event, TURN_END if needs_little else REPORT)
             self.replies[event.key] = message.text
-        self._show_actions(turn, 1 if is_short else _ACTIONS_BEFORE)
+        self._show_actions(turn, 1 if needs_little else _ACTIONS_BEFORE)
         if _ABOUT_INSTRUCTIONS.search(message.text):  # "add this to AGENTS.md" says nothing by itself
             for event in said[-12:]:
                 self._show(event, WHOLE if event in said[-3:] else TURN)
