@@ -9,4 +9,6 @@ def test_the_demo_goes_from_a_correction_to_a_refused_command_on_two_screens(wor
     assert "no, use pnpm instead of npm" in card
     assert "- Use pnpm instead of npm." in given
     assert "Blocked by a rule that the user has set: Use pnpm instead of npm." in refusal
+    assert "will see it" in shown
+    assert [path.name for path in world.home.rglob("*")] == [".claude", "CLAUDE.md"]
     assert len(shown.splitlines()) <= 48

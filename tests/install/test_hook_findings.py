@@ -10,10 +10,10 @@ import pytest
 from support.real_agents import Agents
 
 from observer.agents.spec import AGENTS
-from observer.config import settings
 from observer.core.model import Notice, Problem
 from observer.core.project import locate
-from observer.install import hooks, plan
+from observer.install import plan
+from observer.lessons import delivery
 
 
 def set_up(world, store, name):
@@ -24,7 +24,7 @@ def set_up(world, store, name):
 
 
 def found(store):
-    findings = list(hooks.findings(store, settings.load(store.home)))
+    findings = list(delivery.current_reach(store).findings())
     return tuple([item.detail for item in findings if isinstance(item, kind)] for kind in (Problem, Notice))
 
 

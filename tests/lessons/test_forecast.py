@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support.hook_sessions import EVENTS, Session, activate, fillers
+from support.hook_sessions import EVENTS, Session, activate, connect, fillers
 from support.world import SOAK
 
 from observer.agents.spec import AGENTS
@@ -43,8 +43,10 @@ LESSONS = st.lists(
     st.sampled_from([300, 3000, 16_000, 16_000, 40_000]),
 )
 @example([], "gemini", "", 16_000)
-def test_the_preview_is_what_the_hook_gives(lessons, agent, prompt, budget):
+def test_the_preview_is_what_the_hook_gives(monkeypatch, lessons, agent, prompt, budget):
     with tempfile.TemporaryDirectory() as root, Store(Home(Path(root) / "home")) as store:
+        monkeypatch.setenv("HOME", root)
+        connect(store, agent)
         project = Path(root).resolve() / "shop"
         (project / ".git").mkdir(parents=True)
         store.home.config.write_text(f"[recall]\nsession_bytes = {budget}\n")
@@ -74,6 +76,7 @@ def test_the_preview_is_what_the_hook_gives(lessons, agent, prompt, budget):
 
 
 def test_the_preview_command_says_how_each_lesson_arrives(world, store):
+    connect(store, "claude-code")
     (world.project / "CLAUDE.md").write_text("- Be brief.\n")
     expected = {
         activate(store, world.project, "Be brief. " * 12)[0]: "file",
@@ -91,6 +94,7 @@ def test_the_preview_command_says_how_each_lesson_arrives(world, store):
     assert {name: arrival.arrives for name, arrival in arrivals.items()} == expected
     printed = world.run("preview")
     assert printed.stdout == shown["text"] + "\n" and f"{ids[0]}  Keep service0000" in printed.stderr
+    connect(store, "gemini")
     assert "Be brief." in world.json("preview", "--agent", "gemini-cli")["text"]
     assert "Choose claude-code, codex" in world.run("preview", "--agent", "nobody", code=2).stderr
     assert "no folder" in world.run("preview", "--project", "nowhere", code=1).stderr
@@ -99,7 +103,7 @@ def test_the_preview_command_says_how_each_lesson_arrives(world, store):
 
 
 def test_each_agent_is_named_where_they_differ(world, store):
-    world.run("setup", "--yes", "--no-service", "--agent", "claude-code", "--agent", "codex")
+    connect(store, "claude-code", "codex")
     (world.project / "CLAUDE.md").write_text("- Be brief.\n")
     activate(store, world.project, *fillers(100))
     said = world.run("add", "Be brief. " * 12, "--accept").stdout
@@ -107,6 +111,7 @@ def test_each_agent_is_named_where_they_differ(world, store):
 
 
 def test_a_global_lesson_is_described_where_it_fares_worst(world, store):
+    connect(store, "claude-code")
     (name,) = activate(store, None, "Be brief. " * 12)
     activate(store, world.project, *fillers(200))
     arrival = delivery.arrivals(store, [store.lessons.get(name)])[name]
@@ -138,6 +143,7 @@ def test_status_says_when_lessons_have_no_sure_way_in(world, store):
 
 
 def test_a_damaged_snapshot_is_written_again_by_whatever_reads_it(world, store):
+    connect(store)
     activate(store, world.project, "Be brief.")
     for damaged in (b"", b"garbage", store.home.snapshot.read_bytes()[:-10]):
         store.home.snapshot.write_bytes(damaged)
@@ -147,6 +153,7 @@ def test_a_damaged_snapshot_is_written_again_by_whatever_reads_it(world, store):
 
 @pytest.mark.parametrize("agent", EVENTS)
 def test_a_lesson_is_said_never_to_arrive_exactly_when_the_budget_has_no_room_for_it(world, store, agent):
+    connect(store)
     last, _ = activate(store, world.project, *fillers(2), pinned=True)
     outcomes = set()
     for budget in range(350, 400):

@@ -1,9 +1,15 @@
 """Active lessons made quickly, and a session whose hook runs in this process."""
 
+import hashlib
+import json
+import re
 import uuid
 
+from observer.agents.spec import AGENTS
 from observer.core.model import Kind, Status
 from observer.core.project import locate
+from observer.install import plan
+from observer.install.json_hooks import JsonHooks
 from observer.lessons.changes import transaction
 from observer.recall.dispatch import HookCall
 
@@ -12,6 +18,20 @@ EVENTS = {
     "codex": ("SessionStart", "UserPromptSubmit", "PreToolUse"),
     "gemini": ("BeforeAgent", "BeforeAgent", "AfterTool"),
 }
+
+
+def connect(store, *names):
+    """Install these agents' hooks, and trust them as Codex's user would. By default the three of EVENTS."""
+    agents = plan.profiles_to_set_up(store.home, [AGENTS[name] for name in names or EVENTS])
+    plan.plan(store.home, plan.Choices(agents, None, False, None, False, False)).apply(store, lambda *_: None)
+    for agent in (agent for agent in agents if agent.trust_note):
+        with open(agent.settings_file(), "a") as config:
+            for event, (group,) in JsonHooks(store.home, agent).groups().items():
+                name = re.sub(r"\B(?=[A-Z])", "_", event).lower()
+                trusted = group | {"event_name": name, "hooks": [{"async": False, **group["hooks"][0]}]}
+                digest = hashlib.sha256(json.dumps(trusted, sort_keys=True, separators=(",", ":")).encode())
+                config.write(f'\n[hooks.state."{agent.hooks_file()}:{name}:0:0"]\n')
+                config.write(f'trusted_hash = "sha256:{digest.hexdigest()}"\n')
 
 
 def activate(store, folder, *texts, kind="rule", **fields):

@@ -146,6 +146,11 @@ class World:
         wait_for(lambda: self.status()["daemon"]["pid"] == process.pid)
         return process
 
+    def set_up(self, *agents):
+        """Enable the project and install these agents' hooks, by default Claude Code's."""
+        named = [word for agent in agents or ["claude-code"] for word in ("--agent", agent)]
+        self.run("setup", "--yes", "--no-service", *named)
+
     def status(self):
         return self.json("status", code=None)
 

@@ -17,7 +17,7 @@ from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.core import files
 from observer.core.model import Guard
-from observer.install import hooks
+from observer.install import plan
 from observer.lessons import actions, views
 from observer.lessons.changes import Options
 from observer.store.lessons import Filter
@@ -26,6 +26,7 @@ from observer.terminal import cards
 from observer.terminal.printing import say
 
 EXAMPLES = Path(__file__).parent / "examples"
+_EXAMPLES_PROJECT = "/home/dev/shop"
 _MISTAKE = "npm install left-pad"
 
 
@@ -40,8 +41,9 @@ def demo(
         os.environ["OBSERVER_HOME"] = folder
         if not dashboard:  # the browser needs the real one
             os.environ["HOME"] = folder  # so that the user's own instruction files change nothing here
+        sessions = _furnish(Path(folder).resolve())
         with contextlib.suppress(typer.Exit), contextlib.redirect_stdout(io.StringIO()):
-            scan.scan([EXAMPLES])
+            scan.scan([sessions])
         if dashboard:
             review.dashboard(port=0)
         else:
@@ -52,12 +54,25 @@ def demo(
     say("\nThat home is gone now. For your own sessions, run ", ("observer setup", "bold"), " in a project.")
 
 
+def _furnish(home: Path) -> Path:
+    """Give the home a project and an agent with hooks. Return the folder of the project's sessions."""
+    project, sessions = home / "shop", home / "sessions"
+    project.mkdir()
+    for example in EXAMPLES.glob("*.jsonl"):
+        text = example.read_text().replace(_EXAMPLES_PROJECT, json.dumps(str(project))[1:-1])
+        files.replace(sessions / example.name, text)
+    agent = AGENTS[DEFAULT_AGENT_NAME].at(str(home / "agent"))
+    with opened() as store:
+        choices = plan.Choices([agent], None, False, None, capture=False, with_service=False)
+        plan.plan(store.home, choices).apply(store, lambda *_: None)
+    return sessions
+
+
 def _walk_through(store: Store) -> int:
     """Follow the most repeated lesson from its correction to its guard. Return how many others wait."""
     lesson, *others = store.lessons.find(Filter(in_review=True), "review")
     project = store.projects.get(lesson.project_id or "")
     assert project
-    files.replace(store.home.launcher, hooks.script(store.home), 0o700)
 
     _step("1. You corrected your agent, in two example sessions. observer made a card of it.")
     cards.console().print(cards.card(views.detail(store, lesson), quotes=2), width=100)

@@ -25,6 +25,7 @@ from observer.install import curators, hooks, service
 from observer.install import plan as planning
 from observer.install.plan import Choices, SetupPlan
 from observer.lessons.delivery import agent_named
+from observer.lessons.reach import AGENT_REMEDY
 from observer.terminal.printing import print_json, say, short_path
 
 _OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
@@ -101,7 +102,7 @@ class _Dialogue:
         if found := planning.profiles_to_set_up(self._home, named):
             self._say(f"Agents: {', '.join(map(_title, found))}")
         else:
-            say((f"No agent was found. {hooks.AGENT_REMEDY}", "yellow"), err=True)
+            say((f"No agent was found. {AGENT_REMEDY}", "yellow"), err=True)
         return found
 
     def set_up(self, choices: Choices, backend: str | None) -> SetupPlan:

@@ -9,6 +9,8 @@ from observer.curator import offline
 from observer.diagnostics import health
 from observer.terminal.printing import print_json, say, short_path
 
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+
 
 def print_status(as_json: bool) -> int:
     """Print the status, and return the exit code."""
@@ -21,7 +23,15 @@ def print_status(as_json: bool) -> int:
             found.notices += filter(None, [advice])
     except ObserverError as error:
         if as_json:
-            print_json({"healthy": False, "problems": [str(error)], "notices": []})
+            print_json(
+                {
+                    "healthy": False,
+                    "state": "problem",
+                    "headline": "1 problem",
+                    "problems": [str(error)],
+                    "notices": [],
+                }
+            )
         raise
     if as_json:
         print_json(found)
@@ -31,7 +41,7 @@ def print_status(as_json: bool) -> int:
         say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact), indent=15)
 
     daemon, events, curator = found.daemon, found.events, found.curator
-    say((f"● {found.headline}", "red" if found.problems else "green" if daemon.running else "yellow"))
+    say((f"● {found.headline}", _COLOURS[found.state]))
     row("Daemon", f"running (pid {daemon.pid})" if daemon.running else "not running")
     row("Lessons", f"{found.in_review:,} to review", f"{found.lessons.get('activated', 0):,} active")
     row(

@@ -4,6 +4,8 @@ They are kept in a file, so that every process knows them, whatever its own envi
 """
 
 import os
+import re
+import shlex
 import shutil
 from collections.abc import Sequence
 
@@ -57,7 +59,7 @@ def found() -> list[Agent]:
 
 
 def served(home: Home) -> list[Agent]:
-    """Return the profiles that lessons are for. With no agent at all, one stands in, so `preview` works."""
+    """Return the profiles that lessons are for. With no agent at all, one stands in, for skills."""
     return remembered(home) or found() or [AGENTS[DEFAULT_AGENT_NAME]]
 
 
@@ -65,3 +67,15 @@ def known(home: Home) -> list[Agent]:
     """Return each agent's current profile and those that were set up, one for each folder."""
     every = [*map(current, AGENTS.values()), *remembered(home)]
     return list({(agent.name, os.path.realpath(agent.folder())): agent for agent in every}.values())
+
+
+def launched_files(home: Home) -> list[str]:
+    """Return the Python and the hook that the profiles' launcher names, or nothing if it cannot be run."""
+    text = home.launcher.read_text(errors="replace") if os.access(home.launcher, os.R_OK | os.X_OK) else ""
+    named = re.search(r"^\[ -x (.+) \] && \[ -f (.+) \]", text, re.MULTILINE)
+    return [shlex.split(word)[0] for word in named.groups()] if named else []
+
+
+def can_start_hook(home: Home) -> bool:
+    named = launched_files(home)
+    return bool(named) and all(map(os.path.exists, named))

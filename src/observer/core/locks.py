@@ -1,13 +1,17 @@
 """File locks between processes. The system frees a lock when its holder dies."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import portalocker
 from portalocker import LockFlags
+
+_SIGN_OF_LIFE_SECS = 10
+_FROZEN_AFTER_SECS = 120
 
 
 class Holder(NamedTuple):
@@ -55,3 +59,18 @@ def holder(path: Path) -> Holder | None:
 def write_holder(lock: IO[str], version: str) -> None:
     lock.truncate(0)
     print(os.getpid(), version, file=lock, flush=True)
+
+
+def show_life(path: Path) -> None:
+    """Date the holder's lock file now and then, so that `is_frozen` can tell."""
+    with suppress(OSError):
+        if abs(time.time() - path.stat().st_mtime) >= _SIGN_OF_LIFE_SECS:
+            os.utime(path)
+
+
+def is_frozen(path: Path, pid: int) -> bool:
+    """Return whether the lock's holder has long shown no life, or is suspended, which Linux tells at once."""
+    with suppress(OSError):
+        if Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T"):
+            return True
+    return time.time() - path.stat().st_mtime > _FROZEN_AFTER_SECS

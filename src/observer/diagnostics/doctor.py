@@ -90,7 +90,7 @@ def _check_agents(home: Home) -> _Checks:
     if not in_use and not others:
         remedy = f"Install {either(agent.title for agent in AGENTS.values())}. {_SETUP}"
         yield "agents", Problem("No agent was found, so no hook is installed.", remedy)
-    if in_use and hooks.can_start(home):
+    if in_use and profiles.can_start_hook(home):
         if hooks.starts_this_installation(home):
             yield "launcher", Ok("current")
         else:

@@ -4,17 +4,17 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import Literal
 
 from msgspec import Struct
 
 from observer import __version__
 from observer.config.settings import Settings
 from observer.core import locks
-from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Notice, Problem, Progress
+from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Notice, Problem, Progress, Status
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
 from observer.curator import backlog, budget, offline, prompt
-from observer.install import hooks
 from observer.lessons import delivery, forget
 from observer.lessons.render import blocks, publish
 from observer.sources import removed_folders
@@ -27,7 +27,6 @@ _SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 _LOW_DISK_BYTES = 2**20
 # Each part of the product checks itself.
 _CHECKS = (
-    hooks.findings,
     delivery.findings,
     state.findings,
     forget.findings,
@@ -75,7 +74,9 @@ class SourceStatus(Struct):
 
 
 class Health(Struct):
-    healthy: bool
+    healthy: bool  # nothing is broken, which the exit code says too; what the user switched off is not broken
+    state: Literal["ok", "warning", "problem"]
+    headline: str
     problems: list[str]
     notices: list[str]
     daemon: DaemonStatus
@@ -86,28 +87,31 @@ class Health(Struct):
     agents: list[SourceStatus]
     sync: state.SyncStatus | None
 
-    @property
-    def headline(self) -> str:
-        if self.problems:
-            return counted(len(self.problems), "problem")
-        return "Healthy" if self.daemon.running else "Healthy, but the daemon is not running"
-
 
 def status(store: Store, settings: Settings) -> Health:
     daemon, agents = locks.holder(store.home.daemon_lock), _agents(store)
     is_installed = bool(store.meta.get("service"))
     events = _events(store, settings, agents)
+    reach = delivery.current_reach(store)
+    outdated = store.lessons.count(Filter(statuses=[Status.ACTIVATED], outdated=True))
+    stale = f"{counted(outdated, 'active lesson')} may be out of date" if outdated else ""
     found = [
+        *reach.findings(),
         *_check_daemon(store, daemon, is_installed),
         *_check_curating(store, settings, events),
         *_check_reading(store, agents, events),
         *_check_machine(store),
     ]
+    if stale:
+        found.append(Notice(f"{stale}. Nothing is retired until you decide: `observer review` says why."))
     for check in _CHECKS:
         found += check(store, settings)
     problems = [finding.detail for finding in found if isinstance(finding, Problem)]
+    warning = reach.summary() or stale or ("" if daemon else "Healthy, but the daemon is not running")
     return Health(
         healthy=not problems,
+        state="problem" if problems else "warning" if warning else "ok",
+        headline=counted(len(problems), "problem") if problems else warning or "Healthy",
         problems=problems,
         notices=[finding.detail for finding in found if isinstance(finding, Notice)],
         daemon=DaemonStatus(bool(daemon), (daemon and daemon.pid) or None, is_installed),
@@ -165,6 +169,11 @@ def _check_daemon(store: Store, daemon: locks.Holder | None, is_installed: bool)
         release = f"observer {daemon.version}" if daemon.version else "an older release"
         yield Problem(
             f"The daemon (pid {daemon.pid}) still runs {release}, and this is observer {__version__}. "
+            "Run `observer stop`, then `observer start`."
+        )
+    elif daemon and daemon.pid and locks.is_frozen(store.home.daemon_lock, daemon.pid):
+        yield Problem(
+            f"The daemon (pid {daemon.pid}) is frozen, so new sessions are not read. "
             "Run `observer stop`, then `observer start`."
         )
     elif daemon:

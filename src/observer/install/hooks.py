@@ -1,4 +1,4 @@
-"""How agents come to call observer: the launcher script, the installers, and the check that both still work.
+"""How agents come to call observer: the launcher script and the installers.
 
 Agents call the launcher, whose path never changes, so Codex's trust in it survives upgrades.
 """
@@ -6,32 +6,26 @@ Agents call the launcher, whose path never changes, so Codex's trust in it survi
 import glob
 import os
 import pkgutil
-import re
 import shlex
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from observer.agents.spec import AGENTS, Agent
 from observer.config import profiles
-from observer.config.settings import Home, Settings
+from observer.config.settings import Home
 from observer.core.errors import ObserverError
-from observer.core.model import Finding, Notice, Problem
-from observer.core.times import WEEK
-from observer.recall.session import state_path
+from observer.core.model import Finding
 from observer.store.store import Store
 
 CAPTURE, MCP = "capture", "mcp"  # the launcher's arguments, beside the agents' names
-AGENT_REMEDY = "Install one and run `observer setup`, or name one that comes later with `--agent NAME`."
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _HOOK = _PACKAGE / "recall" / "hook.py"
 _START = (
     "import sys; sys.path.append(sys.argv[1]); from observer.recall.hook import main; main(*sys.argv[2:])"
 )
-_SILENT_SESSIONS = 3
 
 
 class Step(NamedTuple):
@@ -96,22 +90,10 @@ def command(home: Home, argument: str) -> str:
     return f"{portable_path(home)} {argument} 2>/dev/null || true"
 
 
-def can_start(home: Home) -> bool:
-    named = _launched_files(home)
-    return bool(named) and all(map(os.path.exists, named))
-
-
 def starts_this_installation(home: Home) -> bool:
     # By folder, since `python` and `python3` there are one interpreter.
     ours = [os.path.dirname(sys.executable), str(_HOOK.parent)]
-    return [os.path.dirname(path) for path in _launched_files(home)] == ours
-
-
-def _launched_files(home: Home) -> list[str]:
-    """Return the Python and the hook that the launcher on disk names, or nothing if it cannot be run."""
-    text = home.launcher.read_text(errors="replace") if os.access(home.launcher, os.R_OK | os.X_OK) else ""
-    named = re.search(r"^\[ -x (.+) \] && \[ -f (.+) \]", text, re.MULTILINE)
-    return [shlex.split(word)[0] for word in named.groups()] if named else []
+    return [os.path.dirname(path) for path in profiles.launched_files(home)] == ours
 
 
 def hooked_profiles(home: Home, agent: Agent) -> list[Agent]:
@@ -130,34 +112,3 @@ def adopt_profiles(home: Home, names: list[str]) -> None:
     for agent in (AGENTS[name] for name in names):
         # If its hooks have gone, `status` must still miss them.
         profiles.remember(home, added=hooked_profiles(home, agent) or [profiles.current(agent)])
-
-
-def findings(store: Store, settings: Settings) -> Iterator[Finding]:
-    """Yield what keeps lessons from the agents that were set up. For `status`, so it reads little."""
-    home, in_use = store.home, profiles.in_use(store.home)
-    if not in_use and home.launcher.exists() and (home.root / profiles.FILE).exists():  # `setup` has run
-        yield Problem(f"No agent is set up, so no lesson reaches one. {AGENT_REMEDY}")
-    elif not in_use and store.lessons.count_by_status().get("activated"):
-        yield Notice("No agent is set up, so no lesson reaches one. Run `observer setup`.")
-    projects = [project.path for project in store.projects.all() if project.enabled]
-    found = [finding for profile in in_use for finding in installer(home, profile).check(projects)]
-    if in_use and not can_start(home):
-        cause = f"{home.launcher} is missing or starts another installation"
-        found.insert(0, Problem(f"The hooks cannot run: {cause}. Run `observer setup`."))
-    yield from dict.fromkeys(found)
-    if settings.recall.inject_activated_instincts and not any(isinstance(item, Problem) for item in found):
-        yield from _never_called(store, in_use)
-
-
-def _never_called(store: Store, in_use: list[Agent]) -> Iterator[Finding]:
-    """An organization can block hooks by settings that we cannot see. But each call leaves a file."""
-    for name, title in {profile.name: profile.title for profile in in_use}.items():
-        set_up_at = max(os.path.getmtime(profile.hooks_file()) for profile in in_use if profile.name == name)
-        keys = store.sessions.latest_keys(name, max(set_up_at, time.time() - WEEK), _SILENT_SESSIONS)
-        was_called = any(os.path.exists(state_path(str(store.home.root), key)) for key in keys)
-        if len(keys) == _SILENT_SESSIONS and not was_called:
-            yield Notice(
-                f"The last {len(keys)} sessions of {title} got nothing from the hooks. Your organization's "
-                "settings may block them, as allowManagedHooksOnly does: ask for ours to be added there, or "
-                "deliver the lessons with `observer export --to`."
-            )

@@ -113,7 +113,7 @@ def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
 
 
 def has_full_consent(home: Home, curator: Curator) -> bool:
-    """Return whether the user has agreed that this curator also gets their global instructions and memory."""
+    """Return whether the user has agreed that this curator also gets their global instructions."""
     chosen = replace(settings.load(home), curator=curator)
     return bool(_look_up(home, lambda store: consent.covers_personal_files(store, chosen)))
 

@@ -131,6 +131,7 @@ def start(home: Home, *, at_login: bool = False) -> str:
 def stop(home: Home, *, for_good: bool = False) -> None:
     _manage(start=False, lasting=for_good, home=home)
     if (daemon := locks.holder(home.daemon_lock)) and (pid := daemon.pid):
+        os.kill(pid, signal.SIGCONT)  # a suspended process cannot act on the next signal
         os.kill(pid, signal.SIGTERM)
         if not _wait_until(lambda: not is_running(home)):
             raise ObserverError(

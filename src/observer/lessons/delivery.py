@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from observer.core.errors import UsageError
 from observer.core.model import Finding, Lesson, Notice
 from observer.core.project import locate
 from observer.core.text import counted, either, one_line
+from observer.lessons.reach import Reach
 from observer.lessons.render import drafts
 from observer.lessons.render.publish import publish, write_snapshot
 from observer.recall.selection import LessonSelector
@@ -21,11 +23,6 @@ from observer.recall.snapshot import GLOBAL, PINNED, SKILL, UNREADABLE, Snapshot
 from observer.store.store import Store
 
 _NAMED_AT_MOST = 3
-_SWITCHED_OFF = (
-    "Recall is switched off, so no agent gets a lesson and no guard fires. "
-    "`observer config set recall.inject_activated_instincts true` switches it on."
-)
-_DISABLED = "This project is disabled, so no agent gets a lesson here. See `observer enable`."
 
 
 class DeliveryMode(StrEnum):
@@ -69,8 +66,6 @@ class _Case(Enum):
         "{who} will not see it: it is too long for the room that is left. "
         "Shorten it with `observer edit`, or raise recall.session_bytes.",
     )
-    SWITCHED_OFF = "never", "No agent will see it while recall.inject_activated_instincts is false."
-    DISABLED = "never", "No agent will see it while its project is disabled. `observer enable` changes that."
     INACTIVE = "never", "It is no longer active."  # another process has just changed it
 
     def __init__(self, mode: str, sentence: str) -> None:
@@ -83,6 +78,7 @@ class Arrival(Struct):
     sentence: str
     sure: bool = False  # it comes whatever the user's prompts say
     crowded_out: bool = False  # better lessons fill the budget, so pinning would bring it forward
+    obstacle: str = ""  # why no hook gives it or enforces its guard, with the remedy
 
 
 class Preview(Struct):
@@ -95,12 +91,10 @@ class Preview(Struct):
 
 
 class _Forecast:
-    """What a new session of one agent in one project is given."""
+    """What the hook selects for a new session of one agent in one project, if nothing keeps it from that."""
 
     def __init__(self, snapshot: Snapshot, agent: Agent, project: str, checkout: str) -> None:
         self.agent, self.project = agent, project
-        disabled = _Case.DISABLED if snapshot.is_disabled(project) else None
-        self.silenced = disabled if snapshot.inject else _Case.SWITCHED_OFF
         self.selector = selector = LessonSelector(snapshot, agent, project, checkout, SessionState())
         self.start = selector.at_start()
         if START in agent.moments.values():  # otherwise the agent gets both texts in one reply
@@ -117,8 +111,6 @@ class _Forecast:
         def case(number: int) -> _Case:
             if priorities[number] == SKILL:
                 return _Case.AS_SKILL
-            if self.silenced:
-                return self.silenced
             if number in given:
                 return _Case.AT_START
             if number in selector.in_files:
@@ -144,40 +136,64 @@ class _Forecast:
         return self.selector.in_files[self._numbers[key]] if self.case_of(key) is _Case.IN_FILE else ""
 
 
+class _Outlook(NamedTuple):
+    """What becomes of lessons in one project."""
+
+    forecasts: list[_Forecast]  # one for each agent that they reach
+    missed: list[str]  # the titles of the other agents that were set up
+    obstacle: str
+
+
 def arrivals(store: Store, lessons: Iterable[Lesson]) -> dict[str, Arrival]:
     """Return how each active one of these lessons arrives, by id."""
     active = [lesson for lesson in lessons if lesson.active]
     if not active:
         return {}
     snapshot = _open_snapshot(store)
+    reach = Reach(store, snapshot)
     keys = dict(zip(snapshot.ids(), snapshot.part("keys").split(), strict=True))
-    by_project: dict[str, list[_Forecast]] = {}
-    for forecast in _forecasts(store, snapshot, _projects_of(snapshot, active)):
-        by_project.setdefault(forecast.project, []).append(forecast)
-    is_set_up, found = bool(profiles.in_use(store.home)), {}
+    projects = {name: _outlook(store, snapshot, reach, name) for name in _projects_of(snapshot, active)}
+    found = {}
     for lesson in active:
-        projects = [by_project[lesson.project_id]] if lesson.project_id else list(by_project.values())
-        found[lesson.id] = _explain(store, lesson, keys.get(lesson.id, ""), projects, is_set_up=is_set_up)
+        own = [projects[lesson.project_id]] if lesson.project_id else list(projects.values())
+        found[lesson.id] = _explain(store, lesson, keys.get(lesson.id, ""), own)
     return found
 
 
-def _explain(
-    store: Store, lesson: Lesson, key: str, projects: list[list[_Forecast]], *, is_set_up: bool
-) -> Arrival:
-    """Describe the project in which the lesson fares worst. Each project has a forecast for each agent."""
+def obstacle(store: Store, project_id: str | None) -> str:
+    """Return why no agent gets this project's lessons, or the global ones, with the remedy; or ""."""
+    return current_reach(store).obstacle_for_lessons(project_id or GLOBAL)
 
-    def severity(forecasts: list[_Forecast]) -> int:
-        return max(forecast.case_of(key).severity for forecast in forecasts)
 
-    forecasts = max([project for project in projects if not project[0].silenced] or projects, key=severity)
+def current_reach(store: Store) -> Reach:
+    return Reach(store, _open_snapshot(store))
+
+
+def _outlook(store: Store, snapshot: Snapshot, reach: Reach, project: str) -> _Outlook:
+    forecasts = list(_forecasts(store, snapshot, [project]))
+    reached = [one for one in forecasts if not reach.hook_obstacle(project, one.agent)]
+    missed = [agent.title for agent in reach.agents if reach.hook_obstacle(project, agent)]
+    return _Outlook(reached or forecasts, missed, reach.obstacle_for_lessons(project))
+
+
+def _explain(store: Store, lesson: Lesson, key: str, projects: list[_Outlook]) -> Arrival:
+    """Describe the project in which the lesson fares worst, among those in which it can arrive at all."""
+
+    def severity(project: _Outlook) -> int:
+        return max(forecast.case_of(key).severity for forecast in project.forecasts)
+
+    forecasts, missed, obstacle = max([one for one in projects if not one.obstacle] or projects, key=severity)
     worst = max((forecast.case_of(key) for forecast in forecasts), key=lambda case: case.severity)
     if worst is _Case.AS_SKILL:
         if paths := ", ".join(map(str, drafts.skill_paths(store, lesson))):
-            return Arrival(worst.mode, worst.sentence.format(paths=paths), sure=True)
+            return Arrival(worst.mode, worst.sentence.format(paths=paths), sure=True, obstacle=obstacle)
         owner = store.projects.get(lesson.project_id or "")
         is_disabled = owner and owner.enabled is False
         cause = "is disabled. `observer enable` changes that" if is_disabled else "is gone"
-        return Arrival(DeliveryMode.NEVER, f"No skill was written: the project's folder {cause}.")
+        sentence = f"No skill was written: the project's folder {cause}."
+        return Arrival(DeliveryMode.NEVER, sentence, obstacle=obstacle)
+    if obstacle:
+        return Arrival(DeliveryMode.NEVER, obstacle, obstacle=obstacle)
     agents: dict[tuple[_Case, str], list[str]] = {}
     for forecast in forecasts:
         agents.setdefault((forecast.case_of(key), forecast.file_of(key)), []).append(forecast.agent.title)
@@ -185,12 +201,12 @@ def _explain(
     sentences = [
         case.sentence.format(who=who, file=file, scope=scope, paths="")
         for (case, file), titles in agents.items()
-        for who in (titles if len(agents) > 1 else ["The agent"])
+        for who in (titles if len(agents) > 1 or missed else ["The agent"])
     ]
     if worst.severity > severity(projects[0]):
         sentences.insert(0, f"In {Path(_folder(store, forecasts[0].project)).name}:")
-    if not is_set_up and worst.mode not in (DeliveryMode.NEVER, DeliveryMode.FILE):
-        sentences.append("No agent is set up yet: run `observer setup`.")
+    if missed:
+        sentences.append(f"It does not reach {either(dict.fromkeys(missed))}; `observer status` says why.")
     is_sure = worst.severity <= _Case.WITH_FIRST_PROMPTS.severity
     return Arrival(worst.mode, " ".join(dict.fromkeys(sentences)), is_sure, worst is _Case.CROWDED_OUT)
 
@@ -202,7 +218,7 @@ def before_change(store: Store) -> Snapshot | None:
 
 def pushed_out(store: Store, earlier: Snapshot | None, changed: Sequence[Lesson]) -> str:
     """Name the other lessons that a change to these has cost their place at the start, if any."""
-    if earlier is None:
+    if earlier is None or not earlier.inject:
         return ""
     now = _open_snapshot(store)
     projects, own = _projects_of(now, changed), {lesson.id for lesson in changed}
@@ -226,25 +242,42 @@ def preview(store: Store, folder: str, agent_name: str | None = None, prompt: st
     """Return what a new session in this folder would get. Without a folder, one outside any project."""
     write_snapshot(store)  # an instruction file may have changed
     snapshot, place = _open_snapshot(store), locate(folder)
-    agent = agent_named(agent_name) if agent_name else profiles.current(profiles.served(store.home)[0])
-    session, ids = _Forecast(snapshot, agent, snapshot.project_at(place), place.checkout), snapshot.ids()
-    lessons = [{"id": ids[number], "arrives": case.mode} for number, case in session.cases.items()]
-    if session.silenced:
-        return Preview(agent.name, "", "", "", lessons, _DISABLED if snapshot.inject else _SWITCHED_OFF)
+    reach, project, ids = Reach(store, snapshot), snapshot.project_at(place), snapshot.ids()
+    agent = _previewed(store, reach, project, agent_name)
+    session, note = _Forecast(snapshot, agent, project, place.checkout), reach.obstacle(project, agent)
+    lessons = [
+        {
+            "id": ids[number],
+            "arrives": DeliveryMode.NEVER if note and case is not _Case.AS_SKILL else case.mode,
+        }
+        for number, case in session.cases.items()
+    ]
+    if note:
+        return Preview(agent.name, "", "", "", lessons, note)
     at_prompt = session.selector.at_prompt(prompt)
     text = "\n\n".join(filter(None, (session.start, at_prompt)))
     return Preview(agent.name, text, session.start, at_prompt, lessons, "")
 
 
+def _previewed(store: Store, reach: Reach, project: str, name: str | None) -> Agent:
+    """Choose a profile of the named agent, or of any: first one that lessons reach, then this shell's."""
+    named = agent_named(name) if name else None
+    fitting = [one for one in profiles.served(store.home) if not named or one.name == named.name]
+
+    def rank(profile: Agent) -> tuple[bool, bool]:
+        return bool(reach.hook_obstacle(project, profile)), profile != profiles.current(profile)
+
+    return named if named and not fitting else min(fitting, key=rank)
+
+
 def findings(store: Store, settings: Settings) -> Iterator[Finding]:
-    if not settings.recall.inject_activated_instincts:
-        yield Notice(_SWITCHED_OFF)
-        return
+    """Yield the lessons for which the budget has no room."""
     snapshot = _open_snapshot(store)
+    served = [name for name in snapshot.projects_with_lessons() if not snapshot.is_disabled(name)]
     ids, priorities = snapshot.ids(), snapshot.part("priorities")
     pinned, unsure, projects = dict[str, None](), set(), set()
-    for forecast in _forecasts(store, snapshot, snapshot.projects_with_lessons()):
-        for number, case in forecast.cases.items() if not forecast.silenced else ():
+    for forecast in _forecasts(store, snapshot, served if snapshot.inject else []):
+        for number, case in forecast.cases.items():
             if priorities[number] == PINNED and case not in (_Case.AT_START, _Case.IN_FILE, _Case.STALE):
                 pinned[ids[number]] = None
             if case in (_Case.CROWDED_OUT, _Case.TOO_LONG):
@@ -260,7 +293,7 @@ def findings(store: Store, settings: Settings) -> Iterator[Finding]:
         yield Notice(
             f"{counted(len(unsure), 'active lesson has', 'active lessons have')} no sure way to the agent"
             f"{'' if GLOBAL in projects else f' in {_first_few(names)}'}; `observer preview` says which. "
-            "Give them a scope (`observer edit ID --when-path GLOB`), combine them (`observer evolve`), "
+            "Give them a scope (`observer edit ID --when-path GLOB`), combine them (`observer combine`), "
             "move them to the instruction file (`observer export --to FILE`), or raise recall.session_bytes."
         )
 
@@ -282,7 +315,7 @@ def _open_snapshot(store: Store) -> Snapshot:
 
 
 def _forecasts(store: Store, snapshot: Snapshot, projects: list[str]) -> Iterator[_Forecast]:
-    agents = profiles.served(store.home)
+    agents = profiles.in_use(store.home) or profiles.served(store.home)
     for project in projects:
         folder = _folder(store, project)
         yield from (_Forecast(snapshot, agent, project, folder) for agent in agents)
