@@ -10,6 +10,7 @@ from typing import NamedTuple
 from observer.core import matching
 from observer.core.errors import ObserverError
 from observer.core.project import Place, git_environment
+from observer.core.times import iso
 
 _TIMEOUT_SECS = 30
 _REMOVING_COMMITS = 2000  # how far back a long history is searched
@@ -100,6 +101,14 @@ class Repository:
         """Return the files with these names, in any folder."""
         specs = (f":(glob)**/{name}" for name in names)
         return list(filter(None, self._ask("ls-files", "-z", "--", *specs, check=False).split("\0")))
+
+    def text_at(self, path: str, at: float) -> str:
+        """Return a file as the checkout's branch had it at that time, or "" if it had none."""
+        # By first parents, since a commit may be older than the merge that brought it here.
+        options = ("-1", "--first-parent", f"--before={iso(at)}")
+        commit = self._ask("rev-list", *options, "HEAD", "--", check=False).strip()
+        name = os.path.relpath(path, self.checkout)
+        return commit and self._ask("cat-file", "blob", f"{commit}:{name}", check=False)
 
     @cached_property
     def _in_checkout(self) -> list[str]:
