@@ -74,7 +74,8 @@ def scan(
             return
         projects.join_removed_folders(store)  # before curating, or each part would get the same lessons
         if not as_json:
-            _print_reading(store, tally, len(found), scope.named)
+            waiting = backlog.sessions_at(store, chosen, selection, backlog.stages(chosen.curator.backend))
+            _print_reading(tally, len(found), scope.named, len(waiting))
             for notice in removed_folders.notices(store, stored):
                 say(notice.detail)
         ask = is_interactive() and not yes and not as_json
@@ -148,15 +149,18 @@ def _preview(store: Store, chosen: Settings, selection: Selection, scope: Scope,
         heading = ("── Sent with every request ──\n", "cyan")
         say(heading, requests[0].system, json.dumps(requests[0].schema), wrap=False)
     for number, request in enumerate(requests, 1):
-        say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), request.prompt, wrap=False)
+        own = "" if request.system == shared["system"] else f"{request.system}\n"
+        say((f"\n── Request {number} of {len(requests)} ──\n", "cyan"), own, request.prompt, wrap=False)
     if is_offline:
         say("\nThe offline curator sends nothing and costs nothing. This is what a model would get.")
     say(estimate.describe(store, model))
 
 
-def _print_reading(store: Store, tally: Tally, found: int, named: bool) -> None:
+def _print_reading(tally: Tally, found: int, named: bool, waiting: int) -> None:
     files = found - len(tally.unknown) - len(tally.unreadable)
-    if tally.events or not files or files > tally.passed_over:
+    if waiting and not tally.events:
+        say(f"Everything is read already. The curator has yet to search {counted(waiting, 'session')}.")
+    elif tally.events or not files or files > tally.passed_over:
         say(f"Read {counted(tally.events, 'new event')} from {counted(files, 'file')}.")
     for sentence in removed_folders.describe(tally.joined):
         say(sentence)

@@ -22,7 +22,7 @@ from observer.core.model import (
     searched_text,
 )
 from observer.core.times import iso, iso_or_none
-from observer.lessons import actions, lifecycle
+from observer.lessons import actions, delivery, lifecycle
 from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -126,6 +126,7 @@ class LessonDetail(LessonView, kw_only=True):
     supersedes: list[LessonRef]
     stays_beside: list[LessonRef]  # rivals that stay active with it, because one of the two is global
     history: list[ChangeView]
+    obstacle: str = ""  # why no agent gets it now, though it is active
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {"rivals": [rival.as_json() for rival in self.rivals]}
@@ -185,6 +186,7 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         rivals=[view(store, rival) for rival in store.lessons.several(lesson.conflicts_with) if rival.live],
         supersedes=[] if lesson.active else _refs(lifecycle.superseded_by_accepting(store, lesson)),
         stays_beside=_refs(lifecycle.cross_scope_conflicts(store, lesson)),
+        obstacle=delivery.obstacle(store, lesson.project_id) if lesson.active else "",
         history=[
             ChangeView(
                 iso(line.at), line.action, line.actor, line.cause, Status(line.status), line.confidence
