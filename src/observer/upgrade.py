@@ -15,7 +15,7 @@ from observer.config import credentials, settings
 from observer.config.settings import Home
 from observer.core.model import Event, Lesson, Progress, Status
 from observer.install import hooks
-from observer.lessons import confidence, guard_rules, intake, projects
+from observer.lessons import confidence, guard_rules, intake, projects, succession
 from observer.lessons.changes import transaction
 from observer.lessons.render.publish import publish, write_snapshot
 from observer.recall.snapshot import ATTEMPT_FILE
@@ -80,6 +80,7 @@ def _repair_format_2(store: Store) -> None:
         settings.remove_retired(store.home)
     credentials.remove_login_tokens(store.home)
     projects.identify_stored(store)
+    succession.join_twins(store)
     with store.transaction():
         store.lessons.reindex()  # fixes were not found by their errors
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -14,22 +15,26 @@ from observer.commands.options import (
     Json,
     LessonId,
     LessonIds,
+    OptionalLessonIds,
     ProjectPath,
     WhenCommands,
     WhenPaths,
+    Yes,
+    agreed,
     is_interactive,
     with_flags,
 )
 from observer.core import times
 from observer.core.errors import UsageError
-from observer.core.model import Fix, Guard, Kind, Workflow
+from observer.core.model import Fix, Guard, Kind, Lesson, Status, Workflow
 from observer.core.text import counted, one_line
 from observer.core.times import iso, local_date
 from observer.impact import backtest
 from observer.impact.measure import measure
-from observer.lessons import actions, confidence, delivery, guards, intake, lifecycle, views
+from observer.lessons import actions, confidence, delivery, guards, intake, succession, views
 from observer.lessons.changes import ActionResult, Options, transaction
 from observer.lessons.render import documents, drafts
+from observer.review.cards import project_labels
 from observer.store.lessons import Filter
 from observer.store.store import Store
 from observer.terminal import cards
@@ -56,12 +61,96 @@ _FLAGS: dict[str, tuple[object, object]] = {
 
 
 def command_for(action: actions.Action) -> Callable[..., None]:
+    if action.name == "accept":
+        return accept
+
     @with_flags({name: _FLAGS[name] for name in action.flags})
     def command(lesson_ids: LessonIds, as_json: Json = False, **flags: Any) -> None:
         _act(action.name, lesson_ids, Options(**flags), as_json)
 
     command.__doc__ = action.help
     return command
+
+
+@with_flags({"keep_both": _FLAGS["keep_both"]})
+def accept(
+    lesson_ids: OptionalLessonIds = None,
+    taught: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="All candidates that were taught in N or more sessions."),
+    ] = None,
+    is_global: Annotated[bool, typer.Option("--global", help="For all projects.")] = False,
+    project: ProjectPath = None,
+    yes: Yes = False,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Activate lessons, so that your agents get them."""
+    name, options = "accept global" if is_global else "accept", Options(**flags)
+    if taught and not lesson_ids:
+        _accept_taught(name, taught, project, options, yes=yes, as_json=as_json)
+    elif lesson_ids and not (taught or project):
+        _act(name, lesson_ids, options, as_json, yes=yes)
+    else:
+        raise UsageError("Give the ids of the lessons, or else --taught N, which --project can narrow.")
+
+
+def _accept_taught(
+    name: str, times: int, project: str | None, options: Options, *, yes: bool, as_json: bool
+) -> None:
+    with opened() as store:
+        waiting = store.lessons.find(
+            Filter(statuses=[Status.PENDING], projects=scope(store, project)), "review"
+        )
+        sessions = {lesson.id: views.view(store, lesson).sessions for lesson in waiting}
+        often = [lesson for lesson in waiting if sessions[lesson.id] >= times]
+        obstacles = {lesson.id: _needs_a_look(store, lesson, name) for lesson in often}
+        chosen = [lesson for lesson in often if not obstacles[lesson.id]]
+        shown = {lesson.id: actions.review_fingerprint(store, lesson) for lesson in chosen}
+        labels = project_labels(store)
+        for lesson in chosen:
+            facts = (
+                f"{counted(sessions[lesson.id], 'session')}  {labels.get(lesson.project_id or '', 'global')}"
+            )
+            say((f"{lesson.id}  {facts}  ", "dim"), one_line(documents.body(lesson)), err=as_json)
+            for path in drafts.skill_paths(store, lesson):
+                say(f"  Its skill goes to {path}.", err=as_json)
+        for old in [] if options.keep_both else actions.retiring(store, name, list(shown)):
+            say(f"This supersedes {old.id} (active): {old.text}", err=as_json)
+        if left_out := Counter(filter(None, obstacles.values())):
+            counts = ", ".join(f"{count} {obstacle}" for obstacle, count in left_out.items())
+            say(f"Left out, for `observer review`: {counts}.", err=as_json)
+        question = (
+            f"Accept {counted(len(chosen), 'lesson')}{' for all projects' if name != 'accept' else ''}?"
+        )
+        if not chosen:
+            say(
+                f"No {'other ' if often else ''}candidate was taught in {times} or more sessions.",
+                err=as_json,
+            )
+        elif not agreed(question, yes=yes):
+            raise typer.Abort
+        results = actions.perform(store, name, list(shown), options, shown=shown, as_one=True)
+        cards.print_results(
+            store, [(done.lesson, done.note) for done in results], as_json=as_json, as_array=True
+        )
+        if results:
+            last = results[-1]
+            undo = f"`observer undo {last.lesson.id}` takes all of that back."
+            say(f"Activated {counted(len(results), 'lesson')}. {undo}", err=as_json)
+            for arrival in dict.fromkeys(done.arrival for done in results):
+                say(arrival, err=as_json)
+
+
+def _needs_a_look(store: Store, lesson: Lesson, name: str) -> str:
+    """Return why a candidate is not accepted in bulk, if it is not."""
+    if succession.rivals(store, lesson):
+        return "in conflict"
+    if lesson.outdated or lesson.attention == "stale":
+        return "out of date"
+    return (
+        "for this project only" if name == "accept global" and actions.ACTIONS[name].obstacle(lesson) else ""
+    )
 
 
 @with_flags(FIELD_FLAGS)
@@ -107,8 +196,8 @@ def merge(
     _act("merge", [lesson_id], Options(into=into), as_json)
 
 
-def _act(name: str, lesson_ids: list[str], options: Options, as_json: bool) -> None:
-    action, asks = actions.ACTIONS[name], is_interactive() and not as_json
+def _act(name: str, lesson_ids: list[str], options: Options, as_json: bool, *, yes: bool = False) -> None:
+    action, asks = actions.ACTIONS[name], is_interactive() and not (as_json or yes)
     activates = action.activates
     with opened() as store:
         if activates:
@@ -129,15 +218,16 @@ def _confirm_activation(
 ) -> None:
     """Say what activating would supersede or write. In a terminal, ask first."""
     lessons = [actions.require(store, name, lesson_id) for lesson_id in lesson_ids]
-    replaced = [other for lesson in lessons for other in lifecycle.superseded_by_accepting(store, lesson)]
-    if replaced and not options.keep_both:
-        for other in replaced:
-            say(f"This supersedes {other.id} ({other.status.label}): {other.text}", err=err)
+    replaced = [] if options.keep_both else actions.retiring(store, name, lesson_ids, active_only=False)
+    for other in replaced:
+        say(f"This supersedes {other.id} ({other.status.label}): {other.text}", err=err)
+    # Two with the same words cannot both be kept.
+    if {succession.identity(other) for other in replaced} - set(map(succession.identity, lessons)):
         if asks:
             options.keep_both = not typer.confirm("Supersede? No keeps both", default=True)
         else:
             ids = " ".join(lesson.id for lesson in lessons)
-            say(f"To keep both: `observer undo {ids}`, then {name} with --keep-both.", err=err)
+            say(f"To keep both: `observer undo {ids}`, then {name.split()[0]} with --keep-both.", err=err)
     for path in (path for lesson in lessons for path in drafts.skill_paths(store, lesson)) if asks else ():
         typer.confirm(f"Write the skill to {path}?", default=True, abort=True)
 

@@ -29,14 +29,13 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 LessonId = Annotated[
     str, typer.Argument(metavar="ID", help="A lesson's id, or its start.", autocompletion=_complete_id)
 ]
-LessonIds = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="ID",
-        help="Lessons' ids, or their starts. It is done to all or none.",
-        autocompletion=_complete_id,
-    ),
-]
+_IDS = typer.Argument(
+    metavar="ID",
+    help="Lessons' ids, or their starts. It is done to all or none.",
+    autocompletion=_complete_id,
+)
+LessonIds = Annotated[list[str], _IDS]
+OptionalLessonIds = Annotated[list[str] | None, _IDS]
 FIELD_FLAGS: dict[str, tuple[object, object]] = {
     field.name: (Annotated[str | None, typer.Option(help=field.editable)], None) for field in EDITABLE
 }

@@ -262,6 +262,24 @@ def longest_literal(glob: str) -> str:
     return max(plain.replace("?", "*").replace("/", "*").split("*"), key=len).strip(".")
 
 
+def command_problem(rule: str) -> str:
+    """Return the remedy if a command that the user typed would match no call, or "" if it is fine."""
+    from observer.core import shell
+
+    words = shell.rule_words(rule)
+    if not words or words[0].startswith("-"):
+        return "Give the leading words of one command, such as 'npm install'."
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        last = word.replace("，", ",").replace("、", ",").split(",")
+        # A comma may be an option's value, as in `cut -d, -f1`, or join values, as in `get pods,svc`.
+        is_value = following.startswith("-") or (not following and (word == "," or word.startswith("-")))
+        starts_a_command = last[-1] in (words[0], *shell.RUNNERS) if last[-1] else not is_value
+        has_comma = len(last) > 1 and " " not in word
+        if (has_comma and (starts_a_command or word == words[0])) or (word == "or" and following):
+            return "It is several commands. Give each by itself."
+    return ""
+
+
 def problem(glob: str) -> str:
     """Return why a glob that the user typed would match no file, or "" if it is fine."""
     if any("*" in choice and ("," in choice or " *" in choice) for choice in _alternatives(glob)):

@@ -1,14 +1,14 @@
 """The table of what a user can do to a lesson. The commands, the review and the page are built on it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, RETIRED, Lesson, Status, digest
-from observer.lessons import changes, confidence, delivery, guards, lifecycle
+from observer.lessons import changes, confidence, delivery, guards, lifecycle, succession
 from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options, spoken, transaction
 from observer.lessons.render import documents, drafts, publish
 from observer.recall.snapshot import Snapshot
@@ -37,15 +37,20 @@ class Action(Struct, frozen=True):
 
     @property
     def activates(self) -> bool:
-        return self.run in (lifecycle.activate, lifecycle.activate_with_guard)
+        return self.run in (lifecycle.activate, lifecycle.activate_with_guard, lifecycle.activate_globally)
 
 
 def _not_back_in_review(lesson: Lesson) -> str:
     return "" if lesson.back_in_review else "active and not back in review"
 
 
-def _has_rivals(store: Store, lesson: Lesson) -> bool:
-    return any(rival.live for rival in store.lessons.several(lesson.conflicts_with))
+def _why_not_global(lesson: Lesson) -> str:
+    return lifecycle.why_not_promote(lesson) if lesson.project_id or lesson.active else ""
+
+
+def _has_others_to_keep(store: Store, lesson: Lesson) -> bool:
+    twins = succession.twins(store, lesson)
+    return any(other not in twins for other in succession.superseded_by_accepting(store, lesson))
 
 
 _INACTIVE = tuple(status for status in LIVE if status is not Status.ACTIVATED)
@@ -58,13 +63,17 @@ _ALL = (
     Action("accept with guard", "Accept and guard", "G", "Activated. Its guard {detail}.", _INACTIVE,
            Status.ACTIVATED, lifecycle.activate_with_guard, place="card", variant_of="accept",
            useful=lambda store, lesson: lesson.suggested_guard, tells_delivery=True),
+    Action("accept global", "Accept for all projects", "W", "Activated for all projects.", LIVE,
+           Status.ACTIVATED, lifecycle.activate_globally, place="card", variant_of="accept",
+           obstacle=_why_not_global, tells_delivery=True,
+           useful=lambda store, lesson: lesson.suggested_global and lesson.project_id),
     Action("supersede", "Supersede the other too", "B", "Activated, and it {detail}.", LIVE, Status.ACTIVATED,
-           lifecycle.activate, place="card", useful=lifecycle.cross_scope_conflicts, variant_of="accept",
+           lifecycle.activate, place="card", useful=succession.cross_scope_conflicts, variant_of="accept",
            preset={"supersede_all": True}, tells_delivery=True),
     Action("keep other", "Keep the other", "o", "Dismissed.", _INACTIVE, Status.DISMISSED,
-           lifecycle.dismiss_for_rivals, place="card", useful=_has_rivals, variant_of="dismiss"),
+           lifecycle.dismiss_for_rivals, place="card", useful=succession.rivals, variant_of="dismiss"),
     Action("keep both", "Keep both", "b", "Activated.", _INACTIVE, Status.ACTIVATED, lifecycle.activate,
-           place="card", useful=lifecycle.superseded_by_accepting, variant_of="accept",
+           place="card", useful=_has_others_to_keep, variant_of="accept",
            preset={"keep_both": True}, tells_delivery=True),
     Action("approve", "Approve only", "p", "Approved. `observer accept {id}` activates it.",
            (Status.PENDING, Status.NEEDS_EVIDENCE), Status.APPROVED,
@@ -89,7 +98,8 @@ _ALL = (
            place="card", asks="merge"),
     Action("restore", "Restore", "R", "It is back in review.", RETIRED, Status.PENDING, lifecycle.restore,
            "Bring dismissed, archived, quarantined or superseded lessons back to review.", place="card"),
-    Action("promote", "Promote", "w", "This is a new global candidate. `observer accept {id}` activates it.",
+    Action("promote", "Promote", "w",
+           "This is a new global candidate. `observer accept {id}` activates it in place of {detail}.",
            LIVE, run=lifecycle.promote, help="Propose a project's lessons for all projects.",
            obstacle=lifecycle.why_not_promote),
     Action("evolve", "Combine", "v", "Combined into a new candidate. Accepting it supersedes {detail}.", LIVE,
@@ -123,7 +133,7 @@ _ALL = (
            flags=("harmful",), place="page"),
     Action("harmful", "It was harmful", "h", "Confidence {detail}.", (*LIVE, Status.ARCHIVED),
            run=confidence.contradict, place="page", variant_of="contradict", preset={"harmful": True}),
-    Action("undo", "Undo its last action", "U", "Took back {detail}.", run=changes.undo,
+    Action("undo", "Undo its last action", "U", "Took back {detail}.", run=lifecycle.undo,
            help="Take back your last action on lessons."),
 )
 # fmt: on
@@ -164,28 +174,69 @@ def perform(
     options: Options | None = None,
     *,
     shown: Mapping[str, str] | None = None,
+    as_one: bool = False,
 ) -> list[ActionResult]:
-    """Take an action on all these lessons, or on none. `shown` has the fingerprints that a reviewer saw."""
+    """Take an action on all these lessons, or on none. `shown` has the fingerprints that a reviewer saw.
+
+    Each can be undone alone, unless they are taken `as_one`.
+    """
     action = ACTIONS[name]
-    options = msgspec.structs.replace(options or Options(), **action.preset)
+    options = replace(options or Options(), **action.preset)
     earlier = delivery.before_change(store) if action.tells_delivery else None
-    with transaction(store):
+    with transaction(store) as shared:
         for lesson_id, fingerprint in (shown or {}).items():
             require_unchanged(store, lesson_id, fingerprint)
         ids = list(dict.fromkeys(store.lessons.named(lesson_id).id for lesson_id in lesson_ids))
         done: dict[str, ActionResult] = {}
-        ordered = changes.undo_order(store, ids) if action.run is changes.undo else ids
+        ordered = changes.undo_order(store, ids) if name == "undo" else ids
+        if action.activates:
+            ordered = _accepting_order(store, ids, done)
         for group in [ids] if action.takes_all else ([lesson_id] for lesson_id in ordered):
             # Read only now, since the action on an earlier lesson may have changed this one.
             lessons = [require(store, name, lesson_id) for lesson_id in group]
-            ledger = Ledger(store, "user")  # one each, so that each can be undone alone
+            ledger = shared if as_one else Ledger(store, "user")
             verb = action.variant_of or name
             done[group[0]] = action.run(
                 ActionContext(ledger, lessons[0], options, verb, action.target, lessons)
             )
     publish.withdraw_notes(store, ids)
     results = [done[lesson_id] for lesson_id in ids if lesson_id in done]
+    if action.tells_delivery or name in ("guard", "merge"):
+        results = [_with_guard_warning(store, done, suggested_too=name == "edit") for done in results]
     return results if earlier is None else with_arrivals(store, earlier, results)
+
+
+def _with_guard_warning(store: Store, done: ActionResult, *, suggested_too: bool) -> ActionResult:
+    lesson = succession.kept(store, done.lesson)
+    guard = lesson.guard or (lesson.suggested_guard if suggested_too else None)
+    return done._replace(note=f"{done.note} {guards.self_defeat(lesson.text, guard)}".strip())
+
+
+def _accepting_order(store: Store, ids: list[str], done: dict[str, ActionResult]) -> Iterator[str]:
+    """Yield a combined card before its parts, and not those that it took. Refuse to accept two rivals."""
+    lessons = [store.lessons.named(lesson_id) for lesson_id in ids]
+    lessons.sort(key=lambda lesson: (-len(succession.sources(store, lesson)), bool(lesson.project_id)))
+    taken: set[str] = set()
+    for lesson in (lesson for lesson in lessons if lesson.id not in taken):
+        yield lesson.id
+        chosen = {*ids, *(result.lesson.id for result in done.values())}
+        for other in store.lessons.several(old.id for old in done[lesson.id].retired if old.id in chosen):
+            if not other.merged_into:
+                raise ObserverError(
+                    f"Nothing was accepted: {succession.named(lesson)} conflicts with "
+                    f"{succession.named(other)}. Decide between those two first, or leave one out."
+                )
+            taken.add(other.id)
+
+
+def retiring(store: Store, name: str, lesson_ids: Sequence[str], *, active_only: bool = True) -> list[Lesson]:
+    """Return the lessons, other than these, that accepting these would supersede."""
+    lessons = [store.lessons.named(lesson_id) for lesson_id in lesson_ids]
+    ids = {lesson.id for lesson in lessons}
+    if name == "accept global":
+        lessons = [replace(lesson, id="", project_id=None, promoted_from=lesson.id) for lesson in lessons]
+    found = {old.id: old for lesson in lessons for old in succession.superseded_by_accepting(store, lesson)}
+    return [old for old in found.values() if old.id not in ids and (old.active or not active_only)]
 
 
 def with_arrivals(store: Store, earlier: Snapshot | None, results: list[ActionResult]) -> list[ActionResult]:
@@ -229,7 +280,7 @@ def message(store: Store, name: str, done: ActionResult) -> str:
         parts.append(documents.masking_note(lesson))
     if action.tells_delivery and lesson.active:
         parts.append(done.arrival or delivery.arrivals(store, [lesson])[lesson.id].sentence)
-    for rival in lifecycle.cross_scope_conflicts(store, lesson) if action.activates else ():
+    for rival in succession.cross_scope_conflicts(store, lesson) if action.activates else ():
         parts.append(
             f"It conflicts with the {'project' if rival.project_id else 'global'} lesson {rival.id}, "
             f"and both stay active. `observer deactivate {rival.id}` retires that one; "
@@ -246,7 +297,7 @@ def review_fingerprint(store: Store, lesson: Lesson) -> str:
     """Return a hash of what a reviewer sees: the lesson, its draft, its rivals and what it would replace."""
     # Not its confidence or version: one more quote from a running scan must not refuse a decision.
     shown = [changes.part_values(lesson, part) for part in changes.PARTS if part != "confidence"]
-    others = [(other.id, other.status, documents.body(other)) for other in lifecycle.linked(store, lesson)]
+    others = [(other.id, other.status, documents.body(other)) for other in succession.linked(store, lesson)]
     draft = drafts.draft_path(store, lesson)
     drafted = draft.read_bytes() if draft.is_file() else b""
     return str(digest(lesson.project_id, shown, drafted, others, lesson.outdated))
@@ -257,7 +308,7 @@ def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
     lesson = store.lessons.named(lesson_id)
     if review_fingerprint(store, lesson) == shown:
         return
-    last, linked = store.history.of(lesson.id)[-1], lifecycle.linked(store, lesson)
+    last, linked = store.history.of(lesson.id)[-1], succession.linked(store, lesson)
     others = "".join(f" {other.id} ({other.status.label}) now says: {other.text}" for other in linked)
     what = "this lesson, its draft or one that it would replace" if others else "this lesson or its draft"
     raise ObserverError(

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Change, Evidence, Guard, Kind, Lesson, Origin, Status
-from observer.lessons.render import documents, drafts
+from observer.core.text import counted
+from observer.lessons.render import blocks, documents, drafts
 from observer.lessons.render.publish import publish
 from observer.store.changes import Undo
 from observer.store.lessons import evidence_key
@@ -78,6 +79,7 @@ class Ledger:
         self.store, self.actor = store, actor
         self.now = time.time()
         self._action_id = f"{store.decision_id or secrets.token_hex(8)}/{secrets.token_hex(4)}"
+        self._undos: dict[str, Undo] = {}
         self._undoable_ids: set[str] = set()
 
     def new(
@@ -97,6 +99,14 @@ class Ledger:
             starting_confidence=confidence,
             undecayed=confidence,
         )
+
+    def undo_of(self, lesson: Lesson) -> Undo:
+        """Return what undoing takes for this lesson. Additions are stored when it is next recorded."""
+        return self._undos.setdefault(lesson.id, Undo())
+
+    def add_evidence(self, lesson: Lesson, evidence: Sequence[Evidence]) -> None:
+        self.undo_of(lesson).added_evidence += map(evidence_key, evidence)
+        self.store.lessons.add_evidence(lesson.id, evidence)
 
     def record(
         self,
@@ -118,20 +128,28 @@ class Ledger:
             if not lesson.active and lesson.attention != "stale":
                 lesson.attention = ""
             self._stamp(stored, lesson, action)
-        undo = None
-        if undoable and self.actor == "user" and lesson.id not in self._undoable_ids:
-            self._undoable_ids.add(lesson.id)
-            undo = Undo(created=not stored, added_evidence=list(map(evidence_key, evidence)))
-            instinct = drafts.instinct_path(store, lesson)
-            if drafts.was_edited_by_hand(store, instinct):
-                undo.instinct = instinct.read_text(errors="replace")
         store.lessons.save(lesson)
-        if evidence:
-            store.lessons.add_evidence(lesson.id, evidence)
+        if evidence or not stored:
+            self.add_evidence(lesson, evidence)
+        undo = self._note_undo(stored, lesson) if undoable and self.actor == "user" else None
         change = Change(self.now, action, self.actor, cause, lesson.status, lesson.confidence)
         # Undoing a creation archives a lesson that cannot be deleted.
         old_parts = _old_parts(stored or replace(lesson, status=Status.ARCHIVED), lesson)
         store.history.add(lesson.id, change, self._action_id, old_parts, undo)
+
+    def _note_undo(self, stored: Lesson | None, lesson: Lesson) -> Undo | None:
+        """Return the undo for the lesson's first line of history. A later line adds to that one."""
+        undo = self.undo_of(lesson)
+        undo.added_rivals += set(lesson.conflicts_with).difference(stored.conflicts_with if stored else ())
+        if lesson.id in self._undoable_ids:
+            self.store.history.update_undo(self._action_id, lesson.id, undo)
+            return None
+        self._undoable_ids.add(lesson.id)
+        undo.created = not stored
+        instinct = drafts.instinct_path(self.store, lesson)
+        if drafts.was_edited_by_hand(self.store, instinct):
+            undo.instinct = instinct.read_text(errors="replace")
+        return undo
 
     def _stamp(self, stored: Lesson | None, lesson: Lesson, action: str) -> None:
         """Stamp the parts that differ from the stored lesson's, so that sync can tell the later version."""
@@ -231,6 +249,7 @@ class ActionResult(NamedTuple):
     detail: str = ""  # for the action's message
     note: str = ""  # a side effect that the user must know of
     arrival: str = ""  # when the agent will get it, and what it has pushed out of the start
+    retired: Sequence[Lesson] = ()  # those that it superseded, as they were before
 
 
 class ActionContext(Struct):
@@ -278,7 +297,8 @@ def undo(ctx: ActionContext) -> ActionResult:
     action = spoken(last.action)
     if ctx.options.decision not in ("", last.decision_id):
         raise ObserverError(f"Not undone: the last decision on {lesson_id} is now another one ({action}).")
-    for other_id, steps in store.history.undos(last.action_id).items():
+    undos = store.history.undos(last.action_id)
+    for other_id, steps in undos.items():
         newest = store.history.last_undoable(other_id)
         store.history.mark_undone(last.action_id, other_id)
         store.lessons.withdraw_evidence(other_id, steps.added_evidence)
@@ -287,13 +307,21 @@ def undo(ctx: ActionContext) -> ActionResult:
         if steps.created and _may_be_deleted(store, other_id):
             store.lessons.remove(other_id)
             continue
+        current.conflicts_with = [one for one in current.conflicts_with if one not in steps.added_rivals]
         restored = _restored(current, store.history.old_values(last.action_id, other_id))
         ctx.ledger.record(restored, "undo", f"took back {action}", undoable=False)
+        if steps.block:
+            blocks.undo_writing(store, steps.block, current.project_id or "")
         if steps.instinct is not None:
             path = drafts.instinct_path(store, restored)
             store.after_publishing.append(partial(files.replace, path, steps.instinct))
     lesson = store.lessons.get(lesson_id)
-    return ActionResult(lesson or ctx.lesson, action if lesson else f"{action}, so this candidate is gone")
+    note = (
+        f"That action had also changed {counted(len(undos) - 1, 'other lesson')}." if len(undos) > 1 else ""
+    )
+    return ActionResult(
+        lesson or ctx.lesson, action if lesson else f"{action}, so this candidate is gone", note
+    )
 
 
 def _may_be_deleted(store: Store, lesson_id: str) -> bool:

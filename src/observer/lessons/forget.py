@@ -129,8 +129,8 @@ def _with_derived(store: Store, ids: Iterable[str]) -> list[Lesson]:
         for source in lesson.made_from:
             derived[source].add(lesson.id)
         # A retired duplicate or earlier wording is the same lesson in other words.
-        if not lesson.live:
-            derived[lesson.merged_into].add(lesson.id)
+        if not lesson.live and (heir := lessons.get(lesson.merged_into)) and lesson.id not in heir.replaces:
+            derived[heir.id].add(lesson.id)
         if (earlier := lessons.get(lesson.refines)) and not earlier.live:
             derived[lesson.id].add(earlier.id)
     found = list(dict.fromkeys(ids))

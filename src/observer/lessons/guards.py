@@ -4,9 +4,9 @@ import re
 
 from msgspec.structs import replace
 
-from observer.core import matching, shell
+from observer.core import matching
 from observer.core.errors import ObserverError, UsageError
-from observer.core.model import Guard, Lesson, Status
+from observer.core.model import Guard, Kind, Lesson, Status
 from observer.core.redact import redact
 from observer.core.text import either
 from observer.lessons import confidence, guard_rules
@@ -87,10 +87,42 @@ def _problem(guard: Guard) -> str:
     if len(guard.commands + guard.paths + guard.adds) > _MAX_RULES:
         return f"A guard has at most {_MAX_RULES} rules. Join some of them with a wildcard."
     for command in guard.commands:
-        words = shell.rule_words(command)
-        if not words or words[0].startswith("-"):
-            return f"Cannot guard {command!r}. Give the leading words of one command, such as 'npm install'."
+        if problem := matching.command_problem(command):
+            return f"Cannot guard {command!r}. {problem}"
     return next(filter(None, map(matching.problem, guard.paths + guard.in_paths + guard.except_paths)), "")
+
+
+def joined(first: Guard | None, second: Guard) -> Guard | None:
+    """Return one guard that stops just what the two stop, or None if there is no such guard."""
+    if first is None:
+        return second
+    excuses_differ = first.commands and second.commands and first.without != second.without
+    places = {(guard.in_paths, guard.except_paths) for guard in (first, second) if guard.adds}
+    if excuses_differ or len(places) > 1 or guard_rules.mode(first) != guard_rules.mode(second):
+        return None
+    names = (*_WORD_RULES, "adds")
+    rules = {name: tuple(dict.fromkeys(getattr(first, name) + getattr(second, name))) for name in names}
+    both = replace(first, **rules)
+    return both if len(both.commands + both.paths + both.adds) <= _MAX_RULES else None
+
+
+def self_defeat(text: str, guard: Guard | None) -> str:
+    """Return a warning if the guard stops what a lesson with this text asks for."""
+    if guard is None:
+        return ""
+    lesson = Lesson(id="", project_id=None, kind=Kind.RULE, text=text, created_at=0)
+    rules = guard_rules.compiled(guard_rules.with_exceptions(guard, lesson))
+    for asked, is_code, _ in guard_rules.spellings_asked_for(lesson):
+        # "Use npm" asks for `npm install` too, unless the lesson goes on to say more about npm.
+        is_general = text.split().count(asked) <= 1 and text.count(f"`{asked} ") == 0
+        is_start = is_general and any(rule.startswith(f"{asked} ") for rule in guard.commands)
+        is_added = is_code and any(re.fullmatch(pattern, asked) for pattern in guard.adds)
+        if is_start or is_added or guards.command_meets(rules, asked, {}):
+            return (
+                f"Warning: the lesson asks for `{asked}`, and its guard is on {describe_rules(guard)}. "
+                "Change the guard or the wording."
+            )
+    return ""
 
 
 def describe(guard: Guard) -> str:
@@ -118,6 +150,8 @@ def notes(lesson: Lesson, guard: Guard) -> list[str]:
     if guard.allow:
         spellings = either(f"`{text}`" for text in guard.allow)
         found.append(f"It lets a call with {spellings} through, since the lesson asks for that.")
+    if warning := self_defeat(lesson.text, guard):
+        found.append(warning)
     if lesson.guard and lesson.guard != guard:
         found.append(f"This replaces its guard, which {describe(lesson.guard)}.")
     if guard_rules.mode(guard) == guards.WARN:
@@ -147,8 +181,10 @@ def set_guard(step: ActionContext) -> ActionResult:
     return ActionResult(lesson, describe(guard) if guard else "is off")
 
 
-def describe_state(guard: Guard | None, status: Status) -> str:
-    """Describe what a guard does now. It is off unless its lesson is active."""
+def describe_state(guard: Guard | None, status: Status, obstacle: str = "") -> str:
+    """Describe what a guard does now. It is off unless its lesson is active, and reaches an agent."""
+    if guard and obstacle:
+        return f"off while no agent gets the lesson (it is set on {describe_rules(guard)})"
     if not guard or status is Status.ACTIVATED:
         return describe(guard) if guard else ""
     return f"off while the lesson is {status.label} (it was set on {describe_rules(guard)})"

@@ -5,14 +5,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from observer.core import matching, shell, words
+from observer.core import matching
 from observer.core.errors import ObserverError, UsageError
-from observer.core.model import EDITABLE, FIELDS, Evidence, Kind, Lesson, Origin, Status, digest
-from observer.core.text import counted, one_line
-from observer.lessons import confidence, grounding, guard_rules, guards
+from observer.core.model import EDITABLE, FIELDS, Kind, Lesson, Origin, digest
+from observer.core.text import one_line
+from observer.lessons import changes, confidence, grounding, guards, succession
 from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options
 from observer.lessons.render import blocks, documents, drafts
-from observer.store.lessons import evidence_key
+from observer.lessons.succession import cross_scope_conflicts as cross_scope_conflicts
+from observer.lessons.succession import earlier_selves as earlier_selves
+from observer.lessons.succession import evidence_to_copy as evidence_to_copy
+from observer.lessons.succession import linked as linked
+from observer.lessons.succession import named
+from observer.lessons.succession import rivals as rivals
+from observer.lessons.succession import superseded_by_accepting as superseded_by_accepting
 from observer.store.store import Store
 
 _NOW_PERSONAL = "It is personal: observer puts it in no repository. Git's history keeps what was committed."
@@ -33,72 +39,13 @@ def why_not_merge(lesson: Lesson, target: Lesson) -> str:
 
 def merge(ctx: ActionContext) -> ActionResult:
     """Retire the lesson, and count its evidence as a repeat of the one that stays."""
-    ledger, store, lesson = ctx.ledger, ctx.ledger.store, ctx.lesson
+    ledger, lesson = ctx.ledger, ctx.lesson
     if not ctx.options.into:
         raise UsageError("Say which lesson it is the same as.")
-    target = store.lessons.named(ctx.options.into)
+    target = ledger.store.lessons.named(ctx.options.into)
     if reason := why_not_merge(lesson, target):
         raise ObserverError(f"Cannot merge {lesson.id} into {target.id}: {reason}")
-
-    earlier = store.lessons.evidence(target.id)
-    known = set(map(evidence_key, earlier))
-    fresh = [item for item in evidence_to_copy(store, lesson) if evidence_key(item) not in known]
-    sessions = {item.session for item in fresh if item.session} - {item.session for item in earlier}
-    old = confidence.as_of(target, ledger.now)
-    confidence.reinforce(target, ledger.now, max(1, len(sessions)))
-    taught_at = max((item.at for item in fresh if item.role == "user"), default=0)
-    if target.active and target.kind is not Kind.ANSWER and taught_at > (target.activated_at or 0):
-        target.attention = "repeated"
-    target.conflicts_with = [rival for rival in target.conflicts_with if rival != lesson.id]
-    target.pinned |= lesson.pinned
-    note = _keep_guard(lesson, target)
-    if lesson.personal and not target.personal:
-        target.personal = True
-        note = f"{note} It is personal now; `observer edit {target.id} --shared` changes that.".strip()
-    cause = f"{lesson.id} was merged into it"
-    if sessions:
-        cause += f", with {counted(len(sessions), 'new session')}"
-    ledger.record(target, ctx.name, f"{old:.2f} → {target.confidence:.2f}: {cause}", evidence=fresh)
-
-    lesson.merged_into = target.id
-    ctx.finish(f"the same as {target.id}")
-    return ActionResult(lesson, f"{target.id}: {target.text}", note)
-
-
-def evidence_to_copy(store: Store, duplicate: Lesson) -> list[Evidence]:
-    """Return a duplicate's evidence, marked as not taught to the lesson that it is merged into."""
-    evidence = store.lessons.evidence(duplicate.id)
-    return [replace(item, copied_from=item.copied_from or duplicate.id) for item in evidence]
-
-
-def _keep_guard(lesson: Lesson, target: Lesson) -> str:
-    """Move an active lesson's guard to the target. Return a note if the target has another."""
-    target.suggested_guard = target.suggested_guard or lesson.suggested_guard
-    if not lesson.active or not lesson.guard:
-        return ""
-    if target.guard not in (None, lesson.guard):
-        return f"Only its own guard applies, not that of {lesson.id}."
-    target.guard = target.guard or guard_rules.with_exceptions(lesson.guard, target)
-    return ""
-
-
-def linked(store: Store, lesson: Lesson) -> list[Lesson]:
-    """Return the live lessons that this one would replace, or conflicts with."""
-    return [
-        other for other in store.lessons.several([*lesson.replaces, *lesson.conflicts_with]) if other.live
-    ]
-
-
-def superseded_by_accepting(store: Store, lesson: Lesson) -> list[Lesson]:
-    """A project's exception does not supersede a global lesson, which the other projects still need."""
-    others = linked(store, lesson)
-    return [other for other in others if other.id in lesson.replaces or other.project_id == lesson.project_id]
-
-
-def cross_scope_conflicts(store: Store, lesson: Lesson) -> list[Lesson]:
-    """Return the active rivals that activating it leaves active, because one of the two is global."""
-    rivals = store.lessons.several(set(lesson.conflicts_with) - set(lesson.replaces))
-    return [other for other in rivals if other.active and other.project_id != lesson.project_id]
+    return succession.merge(ledger, lesson, target)._replace(detail=f"{target.id}: {target.text}")
 
 
 def as_drafted(store: Store, lesson: Lesson) -> Lesson:
@@ -112,6 +59,10 @@ def as_drafted(store: Store, lesson: Lesson) -> Lesson:
     return lesson
 
 
+def _as_shown(store: Store, lesson: Lesson) -> Lesson:
+    return lesson if lesson.active else as_drafted(store, replace(lesson))
+
+
 def dismiss(ctx: ActionContext) -> ActionResult:
     ctx.lesson.reason = documents.clean(ctx.options.reasons.get(ctx.lesson.id, ctx.options.reason))
     return ctx.finish(ctx.lesson.reason)
@@ -119,7 +70,7 @@ def dismiss(ctx: ActionContext) -> ActionResult:
 
 def dismiss_for_rivals(ctx: ActionContext) -> ActionResult:
     """Settle a conflict the other way: dismiss this lesson, and leave its rivals as they are."""
-    ctx.lesson.reason = f"the conflicting lesson {', '.join(ctx.lesson.conflicts_with)} was kept"
+    ctx.lesson.reason = f"the conflicting lesson {_ids(rivals(ctx.ledger.store, ctx.lesson))} was kept"
     return ctx.finish(ctx.lesson.reason)
 
 
@@ -128,6 +79,10 @@ def restore(ctx: ActionContext) -> ActionResult:
     cause = f"{lesson.confidence:.2f} → {lesson.starting_confidence:.2f}: back at its starting confidence"
     confidence.restart(lesson, ctx.ledger.now, lesson.starting_confidence)
     lesson.reason, lesson.harmful, lesson.merged_into = "", 0, ""
+    for rival in rivals(ctx.ledger.store, lesson):
+        if lesson.id not in rival.conflicts_with:
+            rival.conflicts_with.append(lesson.id)
+            ctx.ledger.record(rival, "conflict", f"contradicted by {lesson.id}")
     return ctx.finish(cause)
 
 
@@ -139,44 +94,36 @@ def move_to_instructions(ctx: ActionContext) -> ActionResult:
     """Write the project's active lessons, this one among them, into its instruction file."""
     store, lesson = ctx.ledger.store, ctx.lesson
     path = blocks.default_file(store, lesson)
+    ctx.ledger.undo_of(lesson).block = blocks.before_writing(store, path)
     ctx.finish(f"written to {path.name}")
     blocks.write(store, path, lesson.project_id or "")
     return ActionResult(lesson, str(path))
 
 
 def activate(ctx: ActionContext) -> ActionResult:
-    ledger, store, lesson, keep_both = ctx.ledger, ctx.ledger.store, ctx.lesson, ctx.options.keep_both
+    ledger, store, lesson, options = ctx.ledger, ctx.ledger.store, ctx.lesson, ctx.options
     as_drafted(store, lesson)
     if lesson.kind is Kind.ANSWER:
         lesson.files = grounding.source_digests(store, lesson.project_id, list(lesson.files))
+    if wider := succession.wider_twin(store, lesson):
+        return succession.join(ledger, lesson, wider)
     others = superseded_by_accepting(store, lesson)
-    if ctx.options.supersede_all:
-        others += cross_scope_conflicts(store, lesson)
-    note = "" if keep_both else _take_over(lesson, others)
-    for other in others:
-        if keep_both:
-            other.conflicts_with = [rival for rival in other.conflicts_with if rival != lesson.id]
-            ledger.record(other, "keep both", f"stays beside {lesson.id}")
-        else:
-            other.status = Status.SUPERSEDED
-            ledger.record(other, "supersede", f"replaced by {lesson.id}")
-    if keep_both:
-        lesson.conflicts_with, lesson.replaces, lesson.refines = [], [], ""
+    if options.supersede_all:
+        others += [other for other in cross_scope_conflicts(store, lesson) if other not in others]
+    twins = succession.twins(store, lesson)
+    kept = [other for other in others if options.keep_both and other not in twins]
+    retired = [other for other in others if other not in kept]
+    notes = succession.supersede(ledger, lesson, retired)
+    if options.keep_both:
+        succession.keep_beside(ledger, lesson)
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
-    ids = ", ".join(other.id for other in others)
-    cause = f"{'kept beside' if keep_both else 'supersedes'} {ids}" if others else ""
-    return ctx.finish(cause)._replace(note=note)
+    causes = {"supersedes": retired, "kept beside": kept}
+    cause = "; ".join(f"{verb} {_ids(group)}" for verb, group in causes.items() if group)
+    return ctx.finish(cause)._replace(note=" ".join(notes), retired=retired)
 
 
-def _take_over(lesson: Lesson, superseded: list[Lesson]) -> str:
-    """Give a new wording the pin and the guard of the old ones. Return a note on the guards that end."""
-    reworded = [other for other in superseded if other.id in lesson.replaces]
-    lesson.pinned |= any(other.pinned for other in reworded)
-    kept = lesson.guard or next((old.guard for old in reworded if old.active and old.guard), None)
-    if kept and not lesson.guard:
-        lesson.guard = guard_rules.with_exceptions(kept, lesson)
-    ended = [old.id for old in superseded if old.active and old.guard not in (None, kept)]
-    return " ".join(f"The guard of {lesson_id} no longer applies." for lesson_id in ended)
+def _ids(lessons: Sequence[Lesson]) -> str:
+    return ", ".join(lesson.id for lesson in lessons)
 
 
 def activate_with_guard(ctx: ActionContext) -> ActionResult:
@@ -187,8 +134,48 @@ def activate_with_guard(ctx: ActionContext) -> ActionResult:
         raise ObserverError(
             f"No guard is suggested for {lesson.id}. Accept it, then use `observer guard {lesson.id}`."
         )
-    note = activate(ctx).note
-    return guards.set_guard(replace(ctx, name="guard", options=Options(guard=guard)))._replace(note=note)
+    own, done = lesson.guard, activate(ctx)
+    if (taken_over := done.lesson.guard) and taken_over != own and not ctx.options.guard:
+        # A suggestion must not weaken the guard that was on.
+        guard = (
+            guards.joined(taken_over, replace(guard, once=taken_over.once, block=taken_over.block)) or guard
+        )
+    guarding = replace(ctx, lesson=done.lesson, name="guard", options=Options(guard=guard))
+    return done._replace(detail=guards.set_guard(guarding).detail)
+
+
+def activate_globally(ctx: ActionContext) -> ActionResult:
+    """Promote a lesson and accept the result, in one step."""
+    store, source = ctx.ledger.store, _as_shown(ctx.ledger.store, ctx.lesson)
+    if source.project_id is None:
+        return activate(ctx)
+    known = next((one for one in succession.worded_alike(store, source) if one.project_id is None), None)
+    if known and known.active:
+        return succession.join(ctx.ledger, source, known)
+    if known:
+        return activate(replace(ctx, lesson=known))
+    done = activate(replace(ctx, lesson=_promoted(ctx.ledger, source)))
+    store.lessons.add_evidence(done.lesson.id, store.lessons.evidence(source.id))
+    return done
+
+
+def undo(ctx: ActionContext) -> ActionResult:
+    """Take back an action, unless a later one has left no room for what that would bring back."""
+    store = ctx.ledger.store
+    last = store.history.last_undoable(ctx.lesson.id)
+    earlier = store.lessons.several(store.history.undos(last.action_id) if last else ())
+    clashed = {(lesson.id, other.id) for lesson in earlier for other in succession.clashes(store, lesson)}
+    done = changes.undo(ctx)
+    for before in earlier:
+        for lesson in store.lessons.several([before.id]):
+            holders = store.lessons.several([before.merged_into])
+            for other in succession.clashes(store, lesson, holders):
+                if (lesson.id, other.id) not in clashed:
+                    raise ObserverError(
+                        f"Not undone: {lesson.id} would be active beside {named(other)}, which repeats or "
+                        f"contradicts it. Undo the later change to {other.id} first, or deactivate that one."
+                    )
+    return done
 
 
 def why_not_promote(lesson: Lesson) -> str:
@@ -208,6 +195,13 @@ def wants_promotion(store: Store, lesson: Lesson) -> bool:
 
 def promote(ctx: ActionContext) -> ActionResult:
     ledger, source = ctx.ledger, ctx.lesson
+    candidate = _promoted(ledger, _as_shown(ledger.store, source))
+    derive(ledger, candidate, [source], "promote")
+    is_guarded = source.active and source.guard
+    return ActionResult(candidate, f"{source.id}{', with its guard' if is_guarded else ''}")
+
+
+def _promoted(ledger: Ledger, source: Lesson) -> Lesson:
     for known in ledger.store.lessons.worded(source.text):
         if known.project_id is None:
             raise ObserverError(
@@ -218,14 +212,14 @@ def promote(ctx: ActionContext) -> ActionResult:
     carried = [*notes, "keywords", "fix", "route", "when_paths", "when_commands"]
     fields: dict[str, Any] = {name: getattr(source, name) for name in carried}
     candidate = ledger.new(None, source.kind, source.text, source.origin, promoted_from=source.id, **fields)
+    candidate.conflicts_with = [rival.id for rival in rivals(ledger.store, source)]
     candidate.suggested_guard = source.guard or source.suggested_guard
     candidate.document = source.document if source.kind is Kind.WORKFLOW else ""
-    derive(ledger, candidate, [source], "promote")
-    return ActionResult(candidate)
+    return candidate
 
 
 def evolve(ctx: ActionContext) -> ActionResult:
-    sources, text = list(ctx.together), ctx.options.text
+    store, sources, text = ctx.ledger.store, list(ctx.together), ctx.options.text
     scopes = {source.project_id for source in sources}
     if len(scopes) != 1:
         raise ObserverError(
@@ -239,11 +233,30 @@ def evolve(ctx: ActionContext) -> ActionResult:
     candidate = ctx.ledger.new(scopes.pop(), kind, " ".join(sentences) if text is None else text, origin)
     candidate.replaces = [source.id for source in sources]
     candidate.trigger = sources[0].trigger if is_one_trigger else ""
+    candidate.suggested_global = all(source.suggested_global for source in sources)
+    for name in ("why", "wrong", "source"):
+        values = _distinct([getattr(source, name) for source in sources])
+        setattr(candidate, name, "; ".join([*(value.rstrip(".") for value in values[:-1]), *values[-1:]]))
     is_scoped = all(source.when_paths or source.when_commands for source in sources)
     for name in ("keywords", "when_paths", "when_commands") if is_scoped else ("keywords",):
         setattr(candidate, name, _distinct([value for source in sources for value in getattr(source, name)]))
+    candidate.conflicts_with = [rival.id for rival in rivals(store, candidate)]
+    notes = [note for source in sources for note in succession.pass_suggestion(source, candidate)]
+    for source in sources:
+        left_out = {
+            "scope": (source.when_paths or source.when_commands) and not is_scoped,
+            "condition": source.trigger and not is_one_trigger and text is not None,
+            "failing command": source.fix,
+            "steps": source.route,
+            "question and files": source.kind is Kind.ANSWER,
+        }
+        notes += [f"It leaves out the {what} of {source.id}." for what, had in left_out.items() if had]
+        opposed = [rival for rival in rivals(store, source) if rival in sources and rival.id > source.id]
+        notes += (
+            [f"{source.id} conflicts with {_ids(opposed)}: see that it says only one."] if opposed else []
+        )
     derive(ctx.ledger, candidate, sources, "evolve")
-    return ActionResult(candidate, ", ".join(candidate.replaces))
+    return ActionResult(candidate, _ids(sources), " ".join(notes))
 
 
 def _sentence(lesson: Lesson, *, with_trigger: bool) -> str:
@@ -253,7 +266,7 @@ def _sentence(lesson: Lesson, *, with_trigger: bool) -> str:
 
 def derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str) -> None:
     """Queue a candidate that is made from other lessons, with all their evidence."""
-    ledger.record(candidate, action, f"made from {', '.join(source.id for source in sources)}")
+    ledger.record(candidate, action, f"made from {_ids(sources)}")
     for source in sources:
         ledger.store.lessons.add_evidence(candidate.id, ledger.store.lessons.evidence(source.id))
         ledger.record(source, action, f"became the candidate {candidate.id}")
@@ -278,10 +291,8 @@ def set_scope(lesson: Lesson, paths: Sequence[str] | None, commands: Sequence[st
     if commands is not None:
         lesson.when_commands = _distinct(commands)
         for command in lesson.when_commands:
-            if len(shell.commands(command)) != 1:
-                raise UsageError(
-                    f"{command!r} cannot be a scope. Give the start of one command, such as 'git push'."
-                )
+            if problem := matching.command_problem(command):
+                raise UsageError(f"{command!r} cannot be a scope. {problem}")
     return before != (lesson.when_paths, lesson.when_commands)
 
 
@@ -292,7 +303,7 @@ def _distinct(values: Sequence[str]) -> list[str]:
 def edit(ctx: ActionContext) -> ActionResult:
     store, lesson, options = ctx.ledger.store, ctx.lesson, ctx.options
     draft = drafts.draft_path(store, lesson)
-    changes, notes, before = [], [], replace(lesson)
+    changed, notes, before = [], [], replace(lesson)
     if options.text is not None or options.fields:
         as_drafted(store, lesson)  # start from the user's edits, so that none is lost
         if lesson.kind is Kind.WORKFLOW and lesson.document:
@@ -300,38 +311,44 @@ def edit(ctx: ActionContext) -> ActionResult:
         lesson.document = ""
         lesson.attention = "stale" if lesson.attention == "stale" else ""
     if options.text is not None and documents.checked(options.text) != lesson.text:
-        changes.append(f"text was: {lesson.text}")
+        changed.append(f"text was: {lesson.text}")
         lesson.text, lesson.english = documents.checked(options.text), ""
         if drafts.was_edited_by_hand(store, draft):
             notes.append(f"This text replaces your edits in {draft}. That file stays as it is.")
-        if same := _duplicate_of(store, lesson):
-            notes.append(f"{same.id} has the same words: `observer merge {lesson.id} {same.id}` joins them.")
-    changes += [f"{name} changed" for name in set_fields(lesson, options.fields)]
+    changed += [f"{name} changed" for name in set_fields(lesson, options.fields)]
     if problem := next(filter(None, map(matching.problem, filter(None, options.when_paths or ()))), None):
         raise UsageError(problem)
     if set_scope(lesson, options.when_paths, options.when_commands):
-        changes.append("scope changed")
+        changed.append("scope changed")
     if options.sources:
         if lesson.kind is Kind.ANSWER:
             lesson.files = grounding.source_digests(store, lesson.project_id, list(options.sources))
         lesson.source = documents.clean(", ".join(options.sources))
-        changes.append("source changed")
+        changed.append("source changed")
     if options.pinned is not None and options.pinned != lesson.pinned:
         confidence.restart(lesson, ctx.ledger.now)
         lesson.pinned = options.pinned
         lesson.attention = "" if lesson.attention == "faded" else lesson.attention
-        changes.append("pinned" if lesson.pinned else "unpinned")
+        changed.append("pinned" if lesson.pinned else "unpinned")
     if options.personal is not None and options.personal != lesson.personal:
         lesson.personal = options.personal
-        changes.append("personal" if lesson.personal else "shared")
+        changed.append("personal" if lesson.personal else "shared")
         notes.append(_NOW_PERSONAL if lesson.personal else "It is no longer kept out of exports.")
-    if changes or lesson != before:
-        ctx.finish("; ".join(changes))
-    return ActionResult(lesson, note=" ".join(notes))
+    if changed or lesson != before:
+        ctx.finish("; ".join(changed))
+    done = ActionResult(lesson)
+    if lesson.live and succession.identity(lesson) != succession.identity(before):
+        done = _meet_twins(ctx.ledger, lesson)
+    return done._replace(note=" ".join(filter(None, [*notes, done.note])))
 
 
-def _duplicate_of(store: Store, lesson: Lesson) -> Lesson | None:
-    """Return another lesson that now has the same words, and that this one could be merged into."""
-    wording = words.normal(lesson.text)
-    same = (other for other in store.lessons.worded(lesson.text) if words.normal(other.text) == wording)
-    return next((other for other in same if not why_not_merge(lesson, other)), None)
+def _meet_twins(ledger: Ledger, lesson: Lesson) -> ActionResult:
+    """Join a reworded lesson with the active ones that have its words. For a candidate, only offer that."""
+    alike = succession.worded_alike(ledger.store, lesson)
+    if same := next((other for other in alike if not why_not_merge(lesson, other)), None):
+        if lesson.active:
+            return succession.join(ledger, lesson, same)
+        note = f"{same.id} has the same words: `observer merge {lesson.id} {same.id}` joins them."
+        return ActionResult(lesson, note=note)
+    narrower = [other for other in succession.twins(ledger.store, lesson) if other.active and lesson.active]
+    return ActionResult(lesson, note=" ".join(succession.join(ledger, one, lesson).note for one in narrower))

@@ -5,8 +5,8 @@ import os
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson, Project, Status
 from observer.core.project import Place, locate, origin_keys, worktrees
-from observer.lessons import lifecycle
-from observer.lessons.changes import ActionContext, Ledger, Options, one_decision, transaction
+from observer.lessons import succession
+from observer.lessons.changes import Ledger, one_decision, transaction
 from observer.store.lessons import Filter, wording_key
 from observer.store.store import Store
 
@@ -44,6 +44,8 @@ def _move(ledger: Ledger, lessons: list[Lesson], target: Project) -> None:
         ledger.record(lesson, "move", f"its project was merged into {target.path}", undoable=False)
     for lesson in lessons:
         _merge_duplicates(Ledger(ledger.store, "curator"), lesson)
+    if any(lesson.active for lesson in lessons):
+        succession.join_twins(ledger.store)
 
 
 def _merge_duplicates(ledger: Ledger, moved: Lesson) -> None:
@@ -58,9 +60,7 @@ def _merge_duplicates(ledger: Ledger, moved: Lesson) -> None:
     same.sort(key=lambda lesson: (lesson.status in waiting, not lesson.active))
     for lesson in same[1:]:
         if lesson.status in waiting and lesson.kind is same[0].kind and lesson.fix == same[0].fix:
-            lifecycle.merge(
-                ActionContext(ledger, lesson, Options(into=same[0].id), "merge", Status.SUPERSEDED)
-            )
+            succession.merge(ledger, lesson, same[0])
 
 
 def join_removed_folders(store: Store) -> None:

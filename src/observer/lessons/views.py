@@ -183,7 +183,7 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         seen=actions.review_fingerprint(store, lesson),
         draft_path=str(draft) if draft.exists() else None,
         skill_paths=list(map(str, drafts.skill_paths(store, lesson))),
-        rivals=[view(store, rival) for rival in store.lessons.several(lesson.conflicts_with) if rival.live],
+        rivals=[view(store, rival) for rival in lifecycle.rivals(store, lesson)],
         supersedes=[] if lesson.active else _refs(lifecycle.superseded_by_accepting(store, lesson)),
         stays_beside=_refs(lifecycle.cross_scope_conflicts(store, lesson)),
         obstacle=delivery.obstacle(store, lesson.project_id) if lesson.active else "",
@@ -230,4 +230,5 @@ def merge_targets(store: Store, lesson: Lesson, search: str = "", limit: int = 5
         found = store.lessons.find(where, limit=limit + 1)
     else:
         found = store.lessons.similar(searched_text(lesson), where, limit + 1)
-    return [other for other in found if not lifecycle.why_not_merge(lesson, other)][:limit]
+    possible = [other for other in found if not lifecycle.why_not_merge(lesson, other)][:limit]
+    return sorted(possible, key=lifecycle.rivals(store, lesson).__contains__)  # an opposite shares words too

@@ -15,12 +15,23 @@ _CHANGE_COLUMNS = "at, action, actor, cause, status, confidence"
 _OLD_PARTS = "history JOIN changed_parts ON line = history.id"
 
 
+class BlockUndo(Struct):
+    """An instruction file before we wrote a block into it. It holds no text, which could not be forgotten."""
+
+    path: str
+    length: int | None  # None if there was no such file
+    items: list[int] | None  # the keys of the items in its block; None if it had none
+    was_kept_up: bool
+
+
 class Undo(Struct):
     """What undoing an action on one lesson takes, besides restoring the parts that changed."""
 
     created: bool = False
     instinct: str | None = None  # the text of its instinct file, if that was edited by hand
     added_evidence: list[int] = []  # evidence keys
+    added_rivals: list[str] = []
+    block: BlockUndo | None = None
 
 
 class Undoable(NamedTuple):
@@ -74,15 +85,24 @@ class History(Table):
 
     def last_decision(self, decision_id: str = "") -> list[Undoable]:
         """Return the last line of each action in this decision, or the last undoable one, newest first."""
-        lines: dict[str, Undoable] = {}
+        lines: list[Undoable] = []
+        ends: dict[str, Undoable] = {}
         for last in self._undoable("instr(action_id, ?) = 1", decision_id, limit=1):
             for line in self._undoable("action_id >= ?1 AND action_id < ?1 || '~'", last.decision_id):
-                lines.setdefault(line.action_id, line)
-        return list(lines.values())
+                # One action may have accepted many.
+                if (
+                    end := ends.setdefault(line.action_id, line)
+                ) is line or end.action == line.action == "accept":
+                    lines.append(line)
+        return lines
 
     def undos(self, action_id: str) -> dict[str, Undo]:
         rows = self._db.rows("SELECT lesson_id, undo FROM history WHERE action_id = ?", action_id)
         return {lesson_id: msgspec.json.decode(undo, type=Undo) for lesson_id, undo in rows if undo}
+
+    def update_undo(self, action_id: str, lesson_id: str, undo: Undo) -> None:
+        sql = "UPDATE history SET undo = ? WHERE action_id = ? AND lesson_id = ? AND undo IS NOT NULL"
+        self._db.run(sql, msgspec.json.encode(undo), action_id, lesson_id)
 
     def mark_undone(self, action_id: str, lesson_id: str) -> None:
         sql = "UPDATE history SET undo = NULL WHERE action_id = ? AND lesson_id = ?"

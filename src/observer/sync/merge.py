@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 from observer.core import files
 from observer.core.model import Lesson, Status
 from observer.core.project import Place
-from observer.lessons import changes, confidence
+from observer.lessons import changes, confidence, succession
 from observer.lessons.render import drafts
 from observer.lessons.render.publish import publish
 from observer.store.changes import Syncing
@@ -187,6 +187,7 @@ def apply(store: Store, planned: SyncPlan) -> None:
     oldest_first = sorted(planned.incoming, key=lambda entry: entry.record.lesson.created_at)
     store.database.in_turns(oldest_first, store_lesson)
     if planned.incoming:
+        succession.join_twins(store)
         publish(store)
 
 

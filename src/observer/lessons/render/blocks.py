@@ -17,6 +17,7 @@ from observer.core.errors import ObserverError
 from observer.core.model import Finding, Kind, Lesson, Notice, Status, digest
 from observer.lessons.render import documents, drafts
 from observer.recall.selection import bullet
+from observer.store.changes import BlockUndo
 from observer.store.lessons import Filter, Output, wording_key
 from observer.store.store import Store
 
@@ -69,6 +70,43 @@ def write(
         store.outputs.save(Output(str(path), "block", project_id, _LINES_NOTED))
     is_due = may_add or after != before
     return lessons, is_due and files.replace(path, _with_items(text, after), 0o644)
+
+
+def before_writing(store: Store, path: Path) -> BlockUndo:
+    text = files.read_text(path, exact=True) if path.exists() else ""
+    items = list(map(our_key, _items(text))) if BLOCK_START in text else None
+    return BlockUndo(
+        str(path), len(text) if path.exists() else None, items, bool(store.outputs.at(str(path)))
+    )
+
+
+def undo_writing(store: Store, before: BlockUndo, project_id: str) -> None:
+    """Take out what `write` added to a file, and stop keeping it up. What others wrote since stays."""
+    path = Path(before.path)
+    if not before.was_kept_up:
+        store.outputs.remove(before.path)
+    if (before.was_kept_up and before.items is not None) or BLOCK_START not in _read(path):
+        return
+    _check(path, text := files.read_text(path, exact=True))
+    items = [
+        item
+        for item in _items(text)
+        if our_key(item) in (before.items or ())
+        or not store.outputs.lessons_behind(our_key(item), project_id)
+    ]
+    if items or before.items is not None:
+        files.replace(path, _with_items(text, items))
+        return
+    head, tail = _around_block(text)
+    # The blank line before the block, and the line break after it, came with it.
+    is_as_it_was = (
+        before.length is not None and before.length <= len(head) and not head[before.length :].strip()
+    )
+    head = head[: before.length] if is_as_it_was else re.sub(r"(?<=\n)\r?\n\Z", "", head)
+    tail = re.sub(r"\A\r?\n", "", tail) if head.endswith("\n") or not tail.strip() else tail
+    files.replace(path, head + tail)
+    if before.length is None and all(line.startswith("@") for line in (head + tail).splitlines()):
+        path.unlink()
 
 
 def refresh(store: Store, output: Output) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from observer.core.errors import ObserverError
 from observer.core.model import TOLD, Kind, Lesson, LessonField, Workflow
@@ -74,7 +75,7 @@ def body(lesson: Lesson, fields: Sequence[LessonField] = TOLD) -> str:
     """Return the text and a line for each of these fields. By default, that is what the agent is told."""
     values = {field.label: getattr(lesson, field.name) for field in fields}
     has_steps = lesson.kind is Kind.WORKFLOW and not lesson.is_skill
-    content = split(document(lesson))[1].strip() if has_steps else lesson.text
+    content = split(document(replace(lesson, why="")))[1].strip() if has_steps else lesson.text
     return "\n".join([content, *(f"{label}: {one_line(text)}" for label, text in values.items() if text)])
 
 
@@ -152,6 +153,7 @@ def _skill(lesson: Lesson) -> str:
     route = lesson.route or Workflow()
     description = one_line(f"{lesson.text} {f'Use when: {lesson.trigger}' if lesson.trigger else ''}")[:1000]
     sections = {
+        "Why": lesson.why,
         "Steps": "\n".join(f"{number}. {_code(step)}" for number, step in enumerate(route.steps, 1)),
         "Check": route.check and _code(route.check),
         "The failure this avoids": route.avoids,

@@ -1,0 +1,286 @@
+"""How one lesson takes the place of others, so that no twin stays and no conflict is lost.
+
+A lesson that went into another is superseded and names that one in `merged_into`. Links to it lead there.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from observer.core import words
+from observer.core.model import Evidence, Kind, Lesson, Status
+from observer.core.text import counted, one_line
+from observer.lessons import confidence, guard_rules, guards
+from observer.lessons.changes import ActionResult, Ledger, transaction
+from observer.store.lessons import Filter, evidence_key
+from observer.store.store import Store
+
+
+def named(lesson: Lesson) -> str:
+    return f"{lesson.id} (“{one_line(lesson.text)}”)"
+
+
+def kept(store: Store, lesson: Lesson) -> Lesson:
+    """Return the lesson that stayed, if this one went into another."""
+    seen = {lesson.id}
+    while (
+        not lesson.live and lesson.merged_into not in seen and (into := store.lessons.get(lesson.merged_into))
+    ):
+        seen.add((lesson := into).id)
+    return lesson
+
+
+def earlier_selves(store: Store) -> dict[str, list[Lesson]]:
+    """Return, by a lesson's id, all that went into it. Their record is its record."""
+    found: dict[str, list[Lesson]] = {}
+    for old in store.lessons.find(Filter(statuses=[Status.SUPERSEDED])):
+        if (holder := kept(store, old)).id != old.id:
+            found.setdefault(holder.id, []).append(old)
+    return found
+
+
+def sources(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return what it was promoted, combined or reworded from, in any number of steps, and has yet to take."""
+    family = [lesson]
+    for member in family:
+        for old in store.lessons.several([*member.replaces, member.promoted_from]):
+            if {old.id, kept(store, old).id}.isdisjoint(known.id for known in family):
+                family.append(old)
+    return family[1:]
+
+
+def rivals(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return the live lessons that conflict with it, or with one that it would replace."""
+    family = {member.id: member for member in (lesson, *sources(store, lesson))}
+    ids = [rival for member in family.values() for rival in member.conflicts_with]
+    found = {rival.id: rival for rival in (kept(store, old) for old in store.lessons.several(ids))}
+    return [rival for rival in found.values() if rival.live and rival.id not in family]
+
+
+def identity(lesson: Lesson) -> tuple[str, ...]:
+    """Two lessons with the same identity tell the agent the same."""
+    fix = (lesson.fix.failed, lesson.fix.error) if lesson.fix else ()
+    return words.normal(lesson.text), lesson.question, *fix, *(lesson.route.steps if lesson.route else ())
+
+
+def worded_alike(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return the other live lessons, of any project, that say the same."""
+    found = (other for other in store.lessons.worded(lesson.text) if other.live and other.id != lesson.id)
+    return [other for other in found if identity(other) == identity(lesson)]
+
+
+def twins(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return the live lessons that say the same, and that this one makes needless."""
+    return [other for other in worded_alike(store, lesson) if lesson.project_id in (None, other.project_id)]
+
+
+def wider_twin(store: Store, lesson: Lesson) -> Lesson | None:
+    """Return the active global lesson that says the same as this project's."""
+    alike = worded_alike(store, lesson) if lesson.project_id else []
+    return next((other for other in alike if other.active and other.project_id is None), None)
+
+
+def linked(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return the live lessons that this one would replace, or conflicts with."""
+    found = [*sources(store, lesson), *twins(store, lesson), *rivals(store, lesson)]
+    return list({other.id: other for other in found if other.live}.values())
+
+
+def superseded_by_accepting(store: Store, lesson: Lesson) -> list[Lesson]:
+    """A project's exception and a global lesson do not supersede each other: each is needed somewhere."""
+    family = [lesson, *sources(store, lesson), *twins(store, lesson)]
+    ids, projects = {member.id for member in family}, {member.project_id for member in family}
+
+    def met_in_its_project(rival: Lesson) -> bool:
+        opposites = (old for old in store.lessons.several(rival.conflicts_with) if kept(store, old).id in ids)
+        return rival.project_id in {*projects, *(old.project_id for old in opposites)}
+
+    return [other for other in linked(store, lesson) if other.id in ids or met_in_its_project(other)]
+
+
+def cross_scope_conflicts(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return the active rivals that activating it leaves active, because one of the two is global."""
+    found = [one for one in rivals(store, lesson) if one.active and one.project_id != lesson.project_id]
+    leaving = superseded_by_accepting(store, lesson) if found and not lesson.active else []
+    return [rival for rival in found if rival not in leaving]
+
+
+def clashes(store: Store, lesson: Lesson, others: Sequence[Lesson] = ()) -> list[Lesson]:
+    """Return the active lessons that must not be active with this one: its links, and any of `others`."""
+    if not lesson.active:
+        return []
+    ours = superseded_by_accepting(store, lesson)
+    near = [*others, *worded_alike(store, lesson), *rivals(store, lesson)]
+    theirs = [other for other in near if other.active and lesson in superseded_by_accepting(store, other)]
+    return [other for other in ours + theirs if other.active]
+
+
+def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> list[str]:
+    """Retire the others in favour of a lesson that is being activated. Return what the user must know."""
+    store = ledger.store
+    own, same = sources(store, lesson), twins(store, lesson)
+    notes = [f"It retires the active lesson {named(other)}." for other in others if other.active]
+    for other in others:
+        old = replace(other, status=Status.SUPERSEDED, merged_into="")
+        if other in own or other in same:
+            notes += [] if other in own else _widen(lesson, other)
+            notes += _take_over(ledger, lesson, other)
+            if (earned := confidence.as_of(other, ledger.now)) > lesson.confidence:
+                confidence.restart(lesson, ledger.now, earned)
+            old.merged_into = lesson.id
+        else:
+            notes += [f"The guard of {other.id} no longer applies."] if other.active and other.guard else []
+            lesson.conflicts_with = _union(lesson.conflicts_with, [other.id])
+            old.conflicts_with = _union(old.conflicts_with, [lesson.id])
+        ledger.record(old, "supersede", f"replaced by {lesson.id}")
+    return notes
+
+
+def keep_beside(ledger: Ledger, lesson: Lesson) -> None:
+    """End a lesson's conflicts, and its claim to replace others."""
+    store = ledger.store
+    for other in linked(store, lesson):
+        holders = {old.id: kept(store, old) for old in store.lessons.several(other.conflicts_with)}
+        other.conflicts_with = [
+            key for key, one in holders.items() if lesson.id not in (one.id, one.merged_into)
+        ]
+        ledger.record(other, "keep both", f"stays beside {lesson.id}")
+    lesson.made_from = sorted({*lesson.made_from, lesson.promoted_from} - {""})
+    lesson.conflicts_with, lesson.replaces, lesson.refines, lesson.promoted_from = [], [], "", ""
+
+
+def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
+    """Move all that a duplicate has to the target. An active target settles the duplicate's conflicts."""
+    store = ledger.store
+    earlier, fresh = store.lessons.evidence(target.id), _new_evidence(store, lesson, target)
+    sessions = {item.session for item in fresh if item.session} - {item.session for item in earlier}
+    old = confidence.as_of(target, ledger.now)
+    confidence.reinforce(target, ledger.now, max(1, len(sessions)))
+    taught_at = max((item.at for item in fresh if item.role == "user"), default=0)
+    is_repeat = taught_at > max(target.activated_at or 0, lesson.activated_at or 0)
+    if target.active and target.kind is not Kind.ANSWER and is_repeat:
+        target.attention = "repeated"
+    is_by_user, known_rivals = ledger.actor == "user", rivals(store, target)
+    # Only the user's hand puts a candidate's words before the agent.
+    notes = _widen(target, lesson) if is_by_user or lesson.active or not target.active else []
+    replaced = [source.id for source in sources(store, lesson) if source.live]
+    if target.id not in replaced and replaced:  # else a new wording falls back to an old one
+        target.replaces = _union(target.replaces, replaced)
+    notes += _take_over(ledger, target, lesson)
+    retiring = replace(lesson, status=Status.SUPERSEDED, merged_into=target.id)
+    ledger.record(retiring, "merge", f"the same as {target.id}")
+    retired = []
+    if target.active and is_by_user:
+        found = superseded_by_accepting(store, target)
+        retired = [one for one in found if one.id in replaced or (one.active and one not in known_rivals)]
+        notes += supersede(ledger, target, retired)
+    elif new_rivals := [rival for rival in rivals(store, target) if rival not in known_rivals]:
+        notes.append(f"It now conflicts with {', '.join(map(named, new_rivals))}.")
+    cause = f"{lesson.id} was merged into it"
+    if sessions:
+        cause += f", with {counted(len(sessions), 'new session')}"
+    ledger.record(target, "merge", f"{old:.2f} → {target.confidence:.2f}: {cause}")
+    return ActionResult(retiring, note=" ".join(notes), retired=retired)
+
+
+def join(ledger: Ledger, lesson: Lesson, twin: Lesson) -> ActionResult:
+    """Merge a lesson into an active one with the same words, which the result names."""
+    done = merge(ledger, lesson, twin)
+    note = f"{lesson.id} had the same words, and joined it as by `observer merge {lesson.id} {twin.id}`."
+    return ActionResult(twin, note=f"{note} {done.note}".strip(), retired=[lesson, *done.retired])
+
+
+def join_twins(store: Store) -> None:
+    """Join active lessons that say the same, as release 0.2, a sync or a merge of projects can leave them."""
+    groups = defaultdict(list)
+    for lesson in store.lessons.find(Filter(statuses=[Status.ACTIVATED])):
+        groups[identity(lesson)].append(lesson.id)
+    for ids in (ids for ids in groups.values() if len(ids) > 1):
+        with transaction(store, "daemon") as ledger:
+            staying: dict[str | None, Lesson] = {}
+            # The same order on every machine, so that each keeps the same one.
+            for lesson in sorted(store.lessons.several(ids), key=lambda one: (bool(one.project_id), one.id)):
+                if not lesson.active:
+                    continue
+                if target := staying.get(None) or staying.get(lesson.project_id):
+                    merge(ledger, lesson, target)
+                    for lesson_id in (lesson.id, target.id):
+                        store.history.end_undo(lesson_id, ["status"])
+                else:
+                    staying[lesson.project_id] = lesson
+
+
+def evidence_to_copy(store: Store, duplicate: Lesson) -> list[Evidence]:
+    """Return a duplicate's evidence, marked as not taught to the lesson that it is merged into."""
+    evidence = store.lessons.evidence(duplicate.id)
+    return [replace(item, copied_from=item.copied_from or duplicate.id) for item in evidence]
+
+
+def _new_evidence(store: Store, old: Lesson, heir: Lesson) -> list[Evidence]:
+    known = set(map(evidence_key, store.lessons.evidence(heir.id)))
+    return [item for item in evidence_to_copy(store, old) if evidence_key(item) not in known]
+
+
+def _take_over(ledger: Ledger, heir: Lesson, old: Lesson) -> list[str]:
+    """Give a lesson the quotes, conflicts, pin and guard of one that goes into it."""
+    ledger.add_evidence(heir, _new_evidence(ledger.store, old, heir))
+    inherited = _union(heir.conflicts_with, [*old.conflicts_with, *(r.id for r in rivals(ledger.store, old))])
+    heir.conflicts_with = [rival for rival in inherited if rival not in (heir.id, old.id)]
+    heir.pinned |= old.pinned
+    if not (old.active and old.guard):
+        return pass_suggestion(old, heir)
+    guard = guards.joined(heir.guard, old.guard)
+    if guard is None:
+        return [f"The guard of {old.id} no longer applies."]
+    heir.guard = guard_rules.with_exceptions(guard, heir)
+    return (
+        [f"The guard that {old.id} had now holds in all projects."]
+        if old.project_id != heir.project_id
+        else []
+    )
+
+
+def pass_suggestion(old: Lesson, heir: Lesson) -> list[str]:
+    """Add a lesson's suggested guard, or the one that is off, to the heir's. Say so if it does not fit."""
+    suggested = old.suggested_guard if not old.guard else None if old.active else old.guard
+    if not suggested:
+        return []
+    known = heir.suggested_guard
+    both = guards.joined(
+        known, replace(suggested, once=known.once, block=known.block) if known else suggested
+    )
+    heir.suggested_guard = both or known
+    return (
+        []
+        if both
+        else [f"It leaves out the guard suggested for {old.id}: {guards.describe_rules(suggested)}."]
+    )
+
+
+def _widen(heir: Lesson, old: Lesson) -> list[str]:
+    """Give a lesson the reason, reach and privacy of its duplicate. Say what changes, and what goes."""
+    notes = []
+    if heir.why and old.why and words.normal(old.why) not in words.normal(heir.why):
+        notes.append(f"Its own reason stays, and not “{old.why}”.")
+    heir.why, heir.wrong = heir.why or old.why, heir.wrong or old.wrong
+    heir.keywords = _union(heir.keywords, old.keywords)
+    if heir.when_paths or heir.when_commands:
+        if old.when_paths or old.when_commands:
+            heir.when_paths = _union(heir.when_paths, old.when_paths)
+            heir.when_commands = _union(heir.when_commands, old.when_commands)
+        elif old.active:
+            heir.when_paths, heir.when_commands = [], []
+            notes.append(f"It has no scope any more, since {old.id} applied everywhere.")
+    if old.trigger and old.trigger != heir.trigger and heir.trigger:
+        heir.trigger = f"{heir.trigger.rstrip('.')}; or {old.trigger}"
+    elif old.active and not old.trigger:
+        heir.trigger = ""
+    if old.personal and not heir.personal:
+        heir.personal = True
+        notes.append(f"It is personal now; `observer edit {heir.id} --shared` changes that.")
+    return notes
+
+
+def _union(first: Sequence[str], second: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))
