@@ -215,7 +215,8 @@ class Daemon:
                 self._saved_problems = problems
 
     def _heartbeat(self) -> None:
-        """Notify systemd's watchdog, or exit if a scheduled job is stuck."""
+        """Show `status` and systemd's watchdog that we are alive, or exit if a scheduled job is stuck."""
+        locks.show_life(self._home.daemon_lock)
         now = time.monotonic()
         starts = [since for job, since in self._busy_since.copy().items() if job != "reading"]
         if now - min(starts, default=now) > backlog.MAX_HOLD_SECS:

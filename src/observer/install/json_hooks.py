@@ -18,6 +18,7 @@ from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Finding, Notice, Problem
 from observer.install.hooks import CAPTURE, MCP, Installer, Obstacle, Step, command, portable_path
+from observer.lessons.reach import OffInProject, Outdated
 from observer.store.store import Store
 
 _SERVER_NAME = "observer"
@@ -73,18 +74,20 @@ class JsonHooks(Installer):
             yield from self._check_user_settings()
         except (ObserverError, OSError) as error:
             yield Problem(f"The hooks of {agent.title} cannot be checked. {explain(error)}")
-        for path in (Path(root, name) for root in projects for name in agent.project_settings):
+        for root, path in ((root, Path(root, name)) for root in projects for name in agent.project_settings):
             with contextlib.suppress(ObserverError, OSError):  # the agent reports its own broken files
                 if path.is_file() and (switch := agent.hooks_off_setting(self._read(path).data)):
-                    yield Notice(
+                    yield OffInProject(
                         f"{path} turns hooks off, so lessons do not reach {agent.title} in that project. "
-                        f"Remove {switch} there."
+                        f"Remove {switch} there.",
+                        folder=root,
                     )
         with contextlib.suppress(ObserverError, OSError):
             for root in self._untrusted_folders(projects) if agent.trusted_folders_file_name else ():
-                yield Notice(
+                yield OffInProject(
                     f"{agent.title} does not trust {root}, so it runs no hook there and gets no lessons. "
-                    "If that is not meant, start it there and run /permissions trust."
+                    "If that is not meant, start it there and run /permissions trust.",
+                    folder=root,
                 )
 
     def groups(self, capture: bool = False) -> _Groups:
@@ -187,7 +190,8 @@ class JsonHooks(Installer):
         later = f"so {agent.title} shows what observer heard only at your next prompt"
         if missing - optional:
             variable = f"{agent.folder_variable}={shlex.quote(agent.moved_to())} " if agent.moved_to() else ""
-            yield Problem(
+            gives_lessons = any(agent.moments.get(event) in (spec.START, spec.PROMPT) for event in present)
+            yield (Outdated if gives_lessons else Problem)(
                 f"The hooks are missing from {path}, or out of date, so lessons may not reach {agent.title}. "
                 f"Run `observer setup`, or `{variable}observer setup --remove --agent {agent.name}` "
                 "if you want it so."

@@ -13,6 +13,7 @@ from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Finding, Problem
 from observer.install.hooks import MCP, Installer, Obstacle, Step, command, portable_path
+from observer.lessons.reach import Outdated
 from observer.store.store import Store
 
 
@@ -35,7 +36,7 @@ class Plugin(Installer):
 
     def check(self, projects: list[str]) -> Iterator[Finding]:
         if self._saved_text() != self._text():
-            yield Problem(
+            yield (Outdated if self.is_installed() else Problem)(
                 f"The plugin {self._path} is missing or out of date, so lessons may not reach "
                 f"{self._agent.title}. Run `observer setup`."
             )

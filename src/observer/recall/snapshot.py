@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FILE = "recall/snapshot-3"
 ATTEMPT_FILE = "recall/rebuilding"  # dated when a rebuild began, and removed when one has succeeded
 HEAD_SIZE_BYTES = 4
+CHECKSUM_BYTES = 4
 GLOBAL = ""  # in place of a project's id
 UNREADABLE = (OSError, EOFError, ValueError, TypeError, LookupError)  # what a missing or damaged one raises
 
@@ -56,13 +57,19 @@ class Snapshot:
     Lessons are numbered by rank, from 0 for the best.
     """
 
-    def __init__(self, home: str) -> None:
+    def __init__(self, home: str, *, verify: bool = True) -> None:
+        """`verify` reads the whole file, which is too slow for the calls in the middle of a session."""
+        self._home = home
         self._file = open(os.path.join(home, FILE), "rb", buffering=0)  # noqa: SIM115
         size = os.fstat(self._file.fileno()).st_size
+        if verify:
+            data = os.pread(self._file.fileno(), size, 0)
+            if checksum(data[:-CHECKSUM_BYTES]) != data[-CHECKSUM_BYTES:]:
+                raise ValueError("the snapshot is damaged")
         head_size = min(int.from_bytes(self._file.read(HEAD_SIZE_BYTES)), size)
         self._head: dict[str, Any] = marshal.loads(self._file.read(head_size))
         self._parts_start = HEAD_SIZE_BYTES + head_size
-        if size != self._parts_start + self._head["parts_size"]:
+        if size != self._parts_start + self._head["parts_size"] + CHECKSUM_BYTES:
             raise EOFError("the snapshot is cut short")
         self._decoded: dict[str, Any] = {}
         self.failure: str = self._head["failure"]
@@ -128,7 +135,11 @@ class Snapshot:
         return ActiveLesson(*self._decode(*self.part("offsets")[number : number + 2]))
 
     def _decode(self, start: int, end: int) -> "Any":
-        return marshal.loads(os.pread(self._file.fileno(), end - start, self._parts_start + start))
+        try:
+            return marshal.loads(os.pread(self._file.fileno(), end - start, self._parts_start + start))
+        except UNREADABLE:
+            _start_rebuild(self._home)
+            raise
 
     def _current_settings(self, home: str) -> "Any":
         """The kill switch must work the moment it is saved, also with no daemon to write a new snapshot."""
@@ -145,6 +156,12 @@ class Snapshot:
             return self._head["recall"]
 
 
+def checksum(data: bytes) -> bytes:
+    import zlib
+
+    return zlib.crc32(data).to_bytes(CHECKSUM_BYTES)
+
+
 def config_stamp(home: str) -> int:
     path = os.path.join(home, "config.toml")
     return os.stat(path).st_mtime_ns if os.path.exists(path) else 0
@@ -155,7 +172,7 @@ def open_or_rebuild(home: str, moment: str) -> tuple[Snapshot | None, str]:
     began, started_here = None, False
     while True:
         try:
-            return Snapshot(home), _REBUILT if started_here else ""
+            return Snapshot(home, verify=moment == spec.START), _REBUILT if started_here else ""
         except UNREADABLE:
             if began is None:
                 began, started_here = _start_rebuild(home)

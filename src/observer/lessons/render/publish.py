@@ -24,8 +24,6 @@ from observer.store.lessons import Filter, Output
 from observer.store.projects import SpareProject, SpareProjects
 from observer.store.store import Store
 
-NOTE_TEXT_CHARS = 200
-
 
 def publish(store: Store) -> None:
     _restore_if_lost(store)
@@ -153,23 +151,6 @@ def _read_spare(store: Store) -> _Spare:
         return msgspec.json.decode(store.home.spare.read_bytes(), type=_Spare)
     except (FileNotFoundError, msgspec.DecodeError):  # the crash may have taken it too
         return _Spare()
-
-
-def note_about(lessons: list[Lesson]) -> str:
-    """Return the line that tells a session's user what was noted from their messages."""
-    # A repeat of an active lesson goes first: it is the one that calls for something new.
-    first, *others = sorted(lessons, key=lambda lesson: not lesson.active)
-    text = one_line(first.text)
-    quoted = f'"{text}"' if len(text) <= NOTE_TEXT_CHARS else f'"{text[:NOTE_TEXT_CHARS]}…"'
-    if first.active:
-        verb, effect = ("edit", "rewords it") if first.guard else ("guard", "can enforce it")
-        step = f"`observer {verb} {first.id}` {effect}"
-        line = f"you had to repeat an active lesson: {quoted} {step}; `observer review` has other ways."
-    elif first.conflicts_with or first.replaces or first.missing or len(text) > NOTE_TEXT_CHARS:
-        line = f"noted {quoted} `observer show {first.id}` has what to know before you accept it."
-    else:
-        line = f"noted {quoted} `observer accept {first.id}` gives it to the agent."
-    return f"{line} ({len(others)} more in `observer review`)" if others else line
 
 
 def leave_note(home: Home, session: str, line: str) -> None:

@@ -1,4 +1,4 @@
-"""Renders the hook's snapshot from the database: the head's size, the head, then parts read one by one.
+"""Renders the hook's snapshot from the database: the head's size, the head, its parts, and a checksum.
 
 Lessons are numbered by rank. These parts have one item a lesson, in that order:
 
@@ -110,7 +110,8 @@ def render(store: Store) -> bytes:
         data += marshal.dumps(part, _VERSION)
         spans[name] = start, len(data)
     encoded_head = marshal.dumps({**head, "parts": spans, "parts_size": len(data)}, _VERSION)
-    return len(encoded_head).to_bytes(snapshot.HEAD_SIZE_BYTES) + encoded_head + data
+    whole = len(encoded_head).to_bytes(snapshot.HEAD_SIZE_BYTES) + encoded_head + data
+    return whole + snapshot.checksum(whole)
 
 
 def failure_signature(lesson: Lesson) -> tuple[str, str]:
