@@ -94,7 +94,7 @@ def test_scope_and_guard_are_edited_on_the_card(world, store, page):
     press(page, "Enter", "cannot be a scope")
     page.get_by_label("Command scope").fill("make")
     press(page, "Enter", "Saved")
-    expect(page.locator(".facts")).to_contain_text("src/**, lib/*.{js,ts}, `make`")
+    expect(page.locator(".facts")).to_contain_text("src/**, lib/*.{js,ts}, make")
     page.keyboard.press("g")
     page.get_by_label("Adds", exact=True).fill(r"console\.log")
     page.keyboard.press("Tab")

@@ -158,5 +158,5 @@ def test_a_half_written_guard_outlasts_accepting_its_lesson(world, store, page):
     settled(page, "Activated")
     assert store.lessons.get(lesson).guard is None
     page.get_by_role("button", name="Block").click()
-    settled(page, "blocks `npm`")
+    settled(page, "blocks npm")
     expect(page.locator(".card")).to_have_count(0)

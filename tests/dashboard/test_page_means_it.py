@@ -140,7 +140,7 @@ def test_block_takes_the_command_that_is_in_the_field(world, store, page):
     page.get_by_label("Command", exact=True).fill("yarn")
     expect(page.locator("form .backtest")).to_be_empty()
     page.get_by_role("button", name="Block").click()
-    settled(page, "blocks `yarn`")
+    settled(page, "blocks yarn")
     page.keyboard.press("g")
     page.get_by_label("Command", exact=True).fill("")
     page.get_by_role("button", name="Warn").click()

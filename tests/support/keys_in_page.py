@@ -7,9 +7,13 @@ from playwright.sync_api import expect
 from support.world import wait_for
 
 
+def is_idle(page):
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+
+
 def settled(page, message):
     expect(page.locator("#message")).to_contain_text(message)
-    expect(page.locator("[aria-busy]")).to_have_count(0)
+    is_idle(page)
 
 
 def press(page, key, then):

@@ -1,6 +1,7 @@
 """The page's routes. Each reads a request, calls what the terminal would call, and fills a template."""
 
 import math
+from collections.abc import Container
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -21,10 +22,11 @@ from observer.diagnostics import health as diagnostics_health
 from observer.impact import backtest as backtests
 from observer.impact import report, verdicts
 from observer.impact.measure import catch_up
-from observer.lessons import actions, delivery, guards, views
+from observer.lessons import actions, delivery, guards, lifecycle, views
 from observer.lessons.changes import Options
 from observer.opening import open_store
-from observer.review import decisions
+from observer.review import decisions, first_review
+from observer.review.cards import start_of
 from observer.review.decisions import MOST_AT_ONCE, QUEUES, Queue
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -40,8 +42,10 @@ def inbox(request: Request) -> Response:
     with open_store(state.home) as store:
         page = Page(request, store, read_transcripts=not is_refresh or "catch_up" in given)
         counts = {name: store.lessons.count(queue.where(projects, search)) for name, queue in QUEUES.items()}
-        paging = _paging(request, counts[tab], CARDS_PER_PAGE)
-        found = _cards(request, store, QUEUES[tab], QUEUES[tab].where(projects, search), paging.offset)
+        shown = _still_shown(request, store, QUEUES[tab])
+        queue, held_back = _queue(request, store, QUEUES[tab].where(projects, search), shown)
+        paging = _paging(request, len(queue), CARDS_PER_PAGE)
+        found = _cards(given.get("more"), shown, queue, paging.offset)
         if not is_refresh:
             state.advice = offline.advice_once(store, settings.load(store.home), "review")
         return page.render(
@@ -49,7 +53,11 @@ def inbox(request: Request) -> Response:
             tab=tab,
             tabs=[(name, QUEUES[name].label, count) for name, count in counts.items()],
             page=paging,
-            cards=[(views.detail(store, lesson), actions.offered(store, lesson)) for lesson in found],
+            cards=[
+                (views.detail(store, lesson), actions.offered(store, lesson), _retires(store, lesson))
+                for lesson in found
+            ],
+            held_back=held_back,
             by_project=store.lessons.in_review_by_project(),
             has_history=bool(found or store.sessions.last_event_by_agent()),
             curation=page.curation,
@@ -57,19 +65,36 @@ def inbox(request: Request) -> Response:
         )
 
 
-def _cards(request: Request, store: Store, queue: Queue, where: Filter, offset: int) -> list[Lesson]:
-    """Return the inbox's lessons. Those that a refresh names keep their order, so that none moves."""
-    given = request.query_params
-    order, editing = (given.get(name, "").split(",") for name in ("cards", "editing"))
+def _still_shown(request: Request, store: Store, queue: Queue) -> dict[str, Lesson]:
+    """Return the lessons that a refresh names and that stay, in their order, so that none moves."""
+    order, editing = (request.query_params.get(name, "").split(",") for name in ("cards", "editing"))
     kept = {held.id: held for held in store.lessons.several(order) if queue.keeps(held) or held.id in editing}
-    cards = {name: kept[name] for name in order if name in kept}
-    size = len(cards) + CARDS_PER_PAGE if given.get("more") == "next" else CARDS_PER_PAGE
-    if given.get("more") == "all":
+    return {name: kept[name] for name in order if name in kept}
+
+
+def _queue(request: Request, store: Store, where: Filter, shown: Container[str]) -> tuple[list[Lesson], str]:
+    """Return the lessons to page through, and the sentence on those that the first review holds back."""
+    given = request.query_params
+    first, rest = first_review.split(store, where, was_short=bool(given.get("short")))
+    if given.get("rest"):
+        return first + rest, ""
+    held_back = first_review.Split([], [lesson for lesson in rest if lesson.id not in shown])
+    return first + [lesson for lesson in rest if lesson.id in shown], held_back.sentence
+
+
+def _cards(more: str | None, shown: dict[str, Lesson], queue: list[Lesson], offset: int) -> list[Lesson]:
+    """Return the lessons that are shown already, and then enough of the queue to fill the page."""
+    size = len(shown) + CARDS_PER_PAGE if more == "next" else CARDS_PER_PAGE
+    if more == "all":
         size, offset = MOST_AT_ONCE, 0
-    for found in store.lessons.find(where, "review", size, offset):
-        if len(cards) < size:
-            cards.setdefault(found.id, found)
-    return list(cards.values())
+    others = [lesson for lesson in queue[offset:] if lesson.id not in shown]
+    return [*shown.values(), *others[: max(0, size - len(shown))]]
+
+
+def _retires(store: Store, lesson: Lesson) -> list[str]:
+    """Return the words of the active lessons that accepting this one would retire."""
+    others = [] if lesson.active else lifecycle.superseded_by_accepting(store, lesson)
+    return [f"“{visible(start_of(other.text, 80))}”" for other in others if other.active]
 
 
 def send(request: Request) -> Response:
@@ -93,19 +118,20 @@ def backtest(request: Request) -> Response:
 
 def same_as(request: Request) -> Response:
     with _open(request) as store:
-        found = views.merge_targets(store, _lesson(request, store), request.query_params.get("q", "").strip())
+        found = decisions.same_as(store, _lesson(request, store), request.query_params.get("q", "").strip())
     return fragment("same_as", found=found)
 
 
 def lessons(request: Request) -> Response:
     given = request.query_params
     status, kind = given.get("status", ""), given.get("kind")
-    projects = _projects(request)
+    projects, search = _projects(request), given.get("q", "").strip()
+    unless_chosen = () if search else LIVE  # a search finds dismissed lessons too
     where = Filter(
-        statuses=() if status == "all" else [status] if status else LIVE,
+        statuses=() if status == "all" else [status] if status else unless_chosen,
         kinds=[kind] if kind else (),
         projects=projects,
-        search=given.get("q", "").strip(),
+        search=search,
     )
     with _open(request) as store:
         page = Page(request, store)
@@ -177,6 +203,7 @@ class _Order(msgspec.Struct):
     action: str  # an action's name, a guard's mode, or "unguard"
     lessons: dict[str, str]  # each id, with the fingerprint of what the page showed
     edits: dict[str, dict[str, str]] = {}  # what was changed in their edit forms
+    reasons: dict[str, str] = {}  # what stands in their forms for dismissing
     fields: dict[str, str] = {}  # of the form that was sent
     decision: int | None = None  # with "undo": the last decision, in place of lessons
 
@@ -195,13 +222,14 @@ async def act(request: Request) -> JSONResponse:
 def _answer(request: Request, order: _Order) -> dict[str, object]:
     with _open(request) as store:
         before = store.history.latest()
-        message, left, follow_up = _decide(store, order)
+        message, left, follow_up, mark = _decide(store, order)
         changed = store.lessons.several(done.id for done in left) if store.history.latest() != before else []
         return {
             "message": visible(message),
             "seen": {done.id: actions.review_fingerprint(store, done) for done in changed},
             "follow_up": follow_up and {"action": follow_up.name, "label": follow_up.label},
             "focus": left[0].id,
+            "decision": mark,
         }
 
 
@@ -211,7 +239,7 @@ def _decide(store: Store, order: _Order) -> decisions.Outcome:
         return decisions.take_back(store, order.decision)
     if not order.lessons or name not in actions.ACTIONS:
         raise ObserverError("Select a lesson and an action first.")
-    options = Options(reason=order.fields.get("reason", ""), into=order.fields.get("into", ""))
+    options = Options(reasons=order.reasons, into=order.fields.get("into", ""))
     if order.action in decisions.GUARD_MODES:
         guarded = store.lessons.named(next(iter(order.lessons)))
         options.guard = decisions.guard(guarded, order.fields, order.action)

@@ -1,6 +1,7 @@
 """Fills the page's templates, and lays out its charts. Values are escaped, hidden characters spelt out."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -14,11 +15,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from observer.core import text, times
-from observer.core.model import LIVE, Kind, Status, digest
+from observer.core.model import Kind, Status, digest
 from observer.impact.repeats import RepeatWeek
 from observer.lessons import actions
 from observer.lessons.views import ChangeView
-from observer.review import cards, decisions
+from observer.review import cards, decisions, first_review
 from observer.review.decisions import QUEUES
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -26,7 +27,8 @@ from observer.store.store import Store
 WEEKS_SHOWN = 26
 PLOT_TOP, PLOT_HEIGHT, PLOT_LEFT = 30, 150, 7  # pixels, pixels, and percent of the width
 # What the page's script adds to an address when it refreshes. No link carries these on.
-_OF_A_REFRESH = {"cards": "", "editing": "", "more": "", "catch_up": ""}
+_OF_A_REFRESH = {"cards": "", "editing": "", "more": "", "short": "", "catch_up": ""}
+_CODE = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 
 
 @jinja2.pass_context
@@ -54,12 +56,13 @@ def _templates() -> jinja2.Environment:
         dollars=text.dollars,
         folder=_folder,
         one_line=text.one_line,
+        split_at_code=_CODE.split,
     )
     templates.tests["list"] = lambda value: isinstance(value, list)
     templates.globals.update(
         statuses=list(Status),
         kinds=list(Kind),
-        live=LIVE,
+        go_on_key=first_review.GO_ON_KEY,
         all_actions=actions.ACTIONS,
         bulk_actions=decisions.FOR_A_SELECTION,
         card_text=cards,

@@ -1,18 +1,24 @@
 // The server renders every view. This file turns keys and clicks into requests.
-import { cancelForm, clearResults, fillResults, hasChanges, moveChoice, openForm, openForms, typedGuard, valuesOf } from "./forms.js";
-import { act, catchUp, filter, goBeyond, isBusy, poll, seenOf, selectAll, send, settle, wasJustReplaced, whenIdle } from "./requests.js";
-import { $, $$, current, goTo, isInView, isTyping, items, markCurrent, select, selected, showSelection, tell } from "./view.js";
+import { current, goTo, isInView, items, markCurrent, neighbour, saveCursor } from "./cursor.js";
+import { cancelForm, clearResults, fillResults, hasChanges, moveChoice, openForm, openForms, tabFrom, typedGuard, typeInto, valuesOf } from "./forms.js";
+import { act, areKeysWaiting, begin, catchUp, dropWaiting, filter, goBeyond, goOn, isBusy, poll, seenOf, selectAll, send, whenIdle } from "./requests.js";
+import { $, $$, areKeysPaused, isTyping, opensForm, pauseKeys, select, selected, showSelection, tell } from "./view.js";
 
 const POLL_MS = 2000;
 const DOUBLE_CLICK = { ms: 350, pixels: 8 };
 const STEPS = { j: 1, k: -1 };
+const MODIFIERS = ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock"];
+
+const isCharacter = ({ key, ctrlKey, metaKey }) => [...key].length === 1 && !ctrlKey && !metaKey;
 
 let decidingClick; // the last click of the mouse, if it made a decision
 let isChoosingByKey = false; // arrows change a closed list at once, so its form waits for Enter
+let triedField; // the guard's field that Enter has just left for the form's button
 
-function undo() {
-  const last = $("#last");
-  last ? act("undo", {}, { decision: Number(last.dataset.decision) }) : tell("Nothing to undo.");
+/** The message's Undo is for the message's decision. The one at the top is for the last, wherever it was made. */
+function undo(button = $("#toast:not([hidden]) #undo:not([hidden])") ?? $("#last")) {
+  const decision = Number(button?.dataset.decision);
+  decision ? whenIdle(() => act("undo", {}, { decision })) : tell("Nothing to undo.");
 }
 
 function pressButton(button) {
@@ -20,10 +26,11 @@ function pressButton(button) {
   const card = button.closest(".card");
   if (show) openForm(card, show);
   else if (open) $(`#${open}`).showModal();
-  else if (button.matches("#undo, #last")) whenIdle(undo);
+  else if (button.matches("#undo, #last")) undo(button);
   else if (button.id === "all") whenIdle(selectAll);
   else if (button.id === "none") select(selected(), false);
-  else if (button.id === "unfilter") whenIdle(() => filter({ tab: valuesOf(button.form).tab }));
+  else if (button.id === "unfilter") whenIdle(() => filter({ ...valuesOf(button.form), q: "", project: "" }));
+  else if (button.id === "go-on") whenIdle(goOn);
   else if (button.id === "send") whenIdle(send);
   else if (button.id === "follow-up") whenIdle(() => act(action, { [id]: seen }));
   else if (button.matches(".try")) fillResults(button.form);
@@ -44,7 +51,9 @@ function isSecondClick(event) {
 
 document.addEventListener("mousedown", (event) => {
   isChoosingByKey = false;
-  if (isSecondClick(event)) event.preventDefault();
+  if (isSecondClick(event)) return event.preventDefault();
+  if (areKeysWaiting()) dropWaiting(); // they were not meant for the card that is clicked
+  pauseKeys(false);
 });
 
 document.addEventListener("click", (event) => {
@@ -80,6 +89,7 @@ document.addEventListener("change", ({ target }) => {
 });
 
 document.addEventListener("focusin", ({ target }) => {
+  triedField = undefined;
   const item = target.closest(".card, .row");
   if (item) markCurrent(item);
 });
@@ -96,7 +106,23 @@ function keyInField(field, { key, shiftKey, ctrlKey, metaKey }) {
   else if ($(".try", form)) {
     fillResults(form);
     $("button.primary", form).focus(); // Enter once more sets the guard
+    triedField = field;
   } else submit(form, $("button.primary", form));
+  return true;
+}
+
+/** On a form's button no letter is a command. After a guard's Enter it starts the next rule. Returns whether the key was used. */
+function keyOnFormButton(button, event) {
+  const field = triedField;
+  if (event.key === "Escape") cancelForm(button.form);
+  else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) keyInField(button, event);
+  else if (event.key === "Enter") event.repeat || button.click();
+  else if (!field || !isCharacter(event)) return false;
+  else {
+    field.focus();
+    field.value = field.value.replace(/[^\n]$/, "$&\n");
+    typeInto(field, event);
+  }
   return true;
 }
 
@@ -108,7 +134,7 @@ function controlFor(key) {
 
 /** Close a form; else clear the selection; else clear the filter. */
 function escape(card) {
-  const form = document.activeElement.closest("form.inline") ?? (card && openForms(card).find((one) => !hasChanges(one)));
+  const form = card && openForms(card).find((one) => !hasChanges(one));
   if (form) cancelForm(form);
   else if (selected().length) select(selected(), false);
   else $("#unfilter")?.click();
@@ -117,52 +143,59 @@ function escape(card) {
 /** Returns whether the key was used. */
 function command(key) {
   const [control, card] = [controlFor(key), current()];
-  if (key === "j" && card === $$(".card").at(-1) && $("#next")) goBeyond();
-  else if (key in STEPS) goTo(items()[items().indexOf(card) + STEPS[key]] ?? card);
+  if (key === "j" && !neighbour(1) && $(".card") && $("#next")) goBeyond();
+  else if (key in STEPS) goTo(neighbour(STEPS[key]) ?? card ?? items().at(key === "j" ? 0 : -1));
   else if (key === "Escape") escape(card);
   else if (key === "u") undo();
   // A key that opens a form is never held back: the words typed after it would be taken for keys.
-  else if (control?.closest(".card") && !control.dataset.show && (!isInView(card) || wasJustReplaced())) {
+  else if (control?.closest(".card") && !control.dataset.show && !isInView(card)) {
     goTo(card);
     tell("This is the current lesson. Nothing was done: press the key again.");
   } else if (control) isTyping(control) ? (control.focus(), control.select?.()) : control.click();
+  else if (opensForm(key) && $(".card")) pauseKeys();
   else if (key === "/") location.assign("/lessons");
   else return false;
   return true;
 }
 
-/** A key that had to wait. An earlier one may have opened a form, and then it is text. */
-function replay(event) {
-  const field = document.activeElement;
-  if (!isTyping(field)) return event.key === "Enter" && field.matches("button") ? field.click() : command(event.key);
-  if (keyInField(field, event) || !field.setRangeText) return;
-  if (event.key === "Backspace") field.setRangeText("", Math.max(0, field.selectionStart - 1), field.selectionEnd, "end");
-  else if ([...event.key].length === 1) field.setRangeText(event.key, field.selectionStart, field.selectionEnd, "end");
-  field.dispatchEvent(new Event("input", { bubbles: true }));
+/** Take a key where the focus is. Returns whether it was used. */
+function useKey(event) {
+  const { key, ctrlKey, metaKey, altKey } = event;
+  const target = document.activeElement;
+  if (areKeysPaused()) {
+    pauseKeys(key !== "Escape");
+    return isCharacter(event) || key === "Enter" || key === "Tab";
+  }
+  if (isTyping(target)) return keyInField(target, event);
+  if (target.closest("form.inline")) return keyOnFormButton(target, event);
+  if (ctrlKey || metaKey || altKey || $("dialog[open]")) return false;
+  // A key that is held down must not decide on lessons that nobody has read.
+  if (event.repeat && !(key in STEPS)) return key === "Enter" || (isCharacter(event) && key !== " ");
+  return (key !== "Enter" || target.matches(".card")) && command(key);
 }
 
-/** Returns whether the key was used. */
-function keyOutsideField(event) {
-  const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]")) return false;
-  if (!/^(.|Enter|Escape|Backspace)$/u.test(key)) return false;
-  // A key that is held down must not decide on lessons that nobody has read.
-  if (event.repeat && (isBusy() || !(key in STEPS))) return key !== " ";
-  if (!isBusy()) return (key !== "Enter" || target.matches(".card")) && command(key);
-  whenIdle(() => replay(event));
-  return true;
+/** A key that had to wait, so the browser no longer acts on it. The rest is dropped if this cannot either. */
+function replay(event) {
+  const target = document.activeElement;
+  if (useKey(event)) return;
+  if (event.key === "Tab") (target.form && tabFrom(target, event.shiftKey ? -1 : 1)) || dropWaiting(event.key);
+  else if (isTyping(target)) typeInto(target, event) || dropWaiting(event.key);
+  else if (target.matches("button") && ["Enter", " "].includes(event.key)) target.click();
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.isComposing) return;
-  if (isTyping(event.target) ? keyInField(event.target, event) : keyOutsideField(event)) event.preventDefault();
+  if (event.isComposing || MODIFIERS.includes(event.key)) return;
+  const mustWait = isBusy() && (areKeysWaiting() || !isTyping(event.target));
+  if (!mustWait) return useKey(event) && event.preventDefault();
+  if (!event.repeat) whenIdle(() => replay(event), event.key);
+  // The browser's own shortcuts, such as reload, work meanwhile.
+  if (/^(.|Enter|Tab|Backspace)$/u.test(event.key) && (!(event.ctrlKey || event.metaKey) || /^(a|Enter)$/.test(event.key))) event.preventDefault();
 });
 
 document.addEventListener("visibilitychange", catchUp);
 addEventListener("focus", catchUp);
 addEventListener("beforeunload", (event) => openForms().some(hasChanges) && event.preventDefault());
+addEventListener("pagehide", saveCursor);
 setInterval(poll, POLL_MS);
 
-settle();
-markCurrent($(".card"));
-current()?.focus({ preventScroll: true });
+begin();

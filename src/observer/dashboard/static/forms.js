@@ -1,6 +1,7 @@
 // A card's forms, and the slots that the server fills on request: a backtest, and the closest lessons.
+import { goTo } from "./cursor.js";
 import { fetchHtml } from "./server.js";
-import { $, $$, goTo } from "./view.js";
+import { $, $$ } from "./view.js";
 
 const latestRequests = new WeakMap();
 
@@ -18,7 +19,6 @@ export const typedGuard = (card) => openForms(card).find((form) => form.dataset.
 
 export function openForm(card, name) {
   const form = $(`[data-form=${name}]`, card);
-  if (!form) return;
   for (const other of openForms(card)) if (other !== form && !hasChanges(other)) other.hidden = true;
   form.hidden = false;
   const fields = $$("textarea, input", form);
@@ -38,6 +38,28 @@ export function closeForm(form) {
 export function cancelForm(form) {
   closeForm(form);
   goTo(form.closest(".card"));
+}
+
+/** Do to a field what the browser would have done with a key that had to wait. Returns whether it could. */
+export function typeInto(field, { key, shiftKey, ctrlKey, metaKey }) {
+  const { value, selectionStart: start, selectionEnd: end } = field;
+  if (!field.setRangeText) return false;
+  if ((ctrlKey || metaKey) && key !== "a") return false;
+  if (ctrlKey || metaKey) field.select();
+  else if (key === "Backspace") field.setRangeText("", start < end ? start : [...value.slice(0, start)].slice(0, -1).join("").length, end, "end");
+  else if (key === "Enter" && shiftKey) field.setRangeText("\n", start, end, "end");
+  else if ([...key].length === 1) field.setRangeText(key, start, end, "end");
+  else return false;
+  return field.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+/** Do what Tab would have done inside a form. Returns whether there was a control to go to. */
+export function tabFrom(control, step) {
+  const controls = $$("textarea, input, button", control.form);
+  const next = controls[controls.indexOf(control) + step];
+  next?.focus();
+  if (next?.matches("textarea")) next.setSelectionRange(next.value.length, next.value.length);
+  return Boolean(next);
 }
 
 /** Fetch a slot's content. Returns false if a later request has taken its place. */

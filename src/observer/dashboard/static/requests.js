@@ -1,30 +1,35 @@
 // Sends decisions one at a time, and keeps the page up to date.
+import { current, goTo, hasStarted, items, markCurrent, neighbour, orderWith, rememberOrder, restoreCursor, startOver } from "./cursor.js";
 import { changesIn, closeForm, hasChanges, openForms, typedGuard, watchSlots } from "./forms.js";
 import { morph } from "./morph.js";
 import { fetchHtml, post, request } from "./server.js";
-import { $, $$, cardOf, current, goTo, items, markCurrent, select, selected, showSelection, tell } from "./view.js";
-
-const REMEMBERED_CARDS = 300;
-const TIME_TO_NOTICE_MS = 1000;
+import { $, $$, cardOf, opensForm, pauseKeys, select, selected, showSelection, tell } from "./view.js";
 
 const waiting = []; // what the user did while a request was on its way
-let order = []; // the ids of the cards, also of decided ones, so that an undo puts a card back in its place
 let busy = false;
 let latestRefresh = 0;
-let replacedAt = -Infinity;
 
 const tellFailure = (error) => tell(error.message, { failed: true });
 
 export const isBusy = () => busy;
-/** Whether another card has only just taken the place of the one that the user was reading. */
-export const wasJustReplaced = () => performance.now() - replacedAt < TIME_TO_NOTICE_MS;
 export const seenOf = (cards) => Object.fromEntries(cards.map((card) => [card.dataset.id, card.dataset.seen]));
 
-export function whenIdle(step) {
+export function whenIdle(step, key) {
   if (!busy) return step();
-  waiting.push(step);
+  waiting.push({ step, key });
   $("#waiting").hidden = false;
 }
+
+/** Give up what waits, and say so. `from` is a key that could not be carried out. */
+export function dropWaiting(from) {
+  const dropped = waiting.splice(0);
+  if (!dropped.length && !from) return;
+  const notDone = `What you pressed ${from ? `from ${from} on` : "meanwhile"} was not done.`;
+  $("#toast").hidden ? tell(notDone, { failed: true }) : $("#message").append(` ${notDone}`);
+  if (dropped.some(({ key }) => opensForm(key)) && !document.activeElement.closest("form.inline")) pauseKeys();
+}
+
+export const areKeysWaiting = () => waiting.some(({ key }) => key);
 
 /** Run `work`, then what was typed meanwhile. If it returns false, those keys were meant for another card. */
 async function exclusively(work) {
@@ -34,100 +39,129 @@ async function exclusively(work) {
   busy = false;
   document.body.removeAttribute("aria-busy");
   for (const card of $$(".deciding")) card.classList.remove("deciding");
-  if (!mayGoOn && waiting.splice(0).length) $("#message").append(" What you pressed meanwhile was not done.");
-  while (!busy && waiting.length) waiting.shift()();
+  if (!mayGoOn) dropWaiting();
+  while (!busy && waiting.length) waiting.shift().step();
   $("#waiting").hidden = !waiting.length;
 }
 
 async function fetchPage(focus, extra) {
   const address = new URL(location.href);
-  const place = order.indexOf(current()?.dataset.id);
-  if (focus && !order.includes(focus)) order.splice(Math.max(0, place), 0, focus);
-  const editing = openForms().filter(hasChanges).map((form) => form.closest(".card").dataset.id);
-  for (const [name, value] of Object.entries({ cards: [...order, ...editing], editing, ...extra })) address.searchParams.set(name, value);
+  // A card with an open form stays, whatever becomes of its lesson.
+  const editing = openForms().map((form) => form.closest(".card").dataset.id);
+  const shown = { cards: [...orderWith(focus), ...editing], editing, short: $("#rest") ? 1 : "" };
+  for (const [name, value] of Object.entries({ ...shown, ...extra })) address.searchParams.set(name, value);
   return fetchHtml(address);
 }
 
-export function settle() {
-  order = [...new Set([...order, ...$$(".card").map((card) => card.dataset.id)])];
-  const surplus = order.filter((id) => !cardOf(id)).slice(0, Math.max(0, order.length - REMEMBERED_CARDS));
-  order = order.filter((id) => !surplus.includes(id));
+function settle() {
+  rememberOrder();
   showSelection();
   watchSlots();
 }
 
 /**
- * Fetch the page again. `answered` are the lessons that the user has just had an answer about.
- * Returns whether the card that is now current was on the page before, in these words.
+ * Fetch the page again. `answered` are the lessons that the user has just had an answer about, and `decided` the
+ * cards of a decision that was carried out. Returns whether keys that were typed ahead still mean the current card.
  */
-async function refresh({ focus, answered = [], inBackground = false, extra = {} } = {}) {
+async function refresh({ focus, answered = [], decided = [], inBackground = false, extra = {} } = {}) {
   const ticket = ++latestRefresh;
   const page = await fetchPage(focus, extra);
   if (ticket !== latestRefresh || (inBackground && busy)) return false;
-  const [was, hadFocus, before] = [current(), document.activeElement, items()];
+  const [was, hadFocus, selection, hadMore] = [current(), document.activeElement, selected(), $("#next")];
+  const wasInForm = hadFocus.closest("form.inline:not([hidden])");
+  const next = items().slice(items().indexOf(was)).find((item) => !decided.includes(item));
   const read = new Map($$(".card").map((card) => [card, card.dataset.seen]));
-  const inHand = [was, ...selected(), ...openForms().map((form) => form.closest(".card"))];
+  const inHand = [was, ...selection, ...openForms().map((form) => form.closest(".card"))];
   morph($("#page"), $("#page", page));
   document.title = page.title;
-  const unread = $$(".card").filter((card) => !answered.includes(card.dataset.id) && read.get(card) !== card.dataset.seen);
+  const changed = [...read.keys()].filter((card) => !answered.includes(card.dataset.id) && read.get(card) !== card.dataset.seen);
   // A card in hand that was reworded keeps its old fingerprint, so the next decision is refused with the reason.
-  for (const card of unread) if (inHand.includes(card)) card.dataset.seen = read.get(card);
-  // The same lesson if it is still here; else the one after it; else the first of those passed over.
-  const now = [cardOf(focus), ...(was ? before.slice(before.indexOf(was)) : [])].find((item) => item?.isConnected) ?? $(".card");
+  for (const card of changed) if (inHand.includes(card)) card.dataset.seen = read.get(card);
   settle();
-  if (!inBackground) goTo(now);
-  else if (was || $(".card")) {
+
+  let now = was;
+  if (cardOf(focus)) now = cardOf(focus);
+  else if (selection.length && !selected().length) now = null; // the next key was meant for the selection
+  else if (!hasStarted()) now = $(".card");
+  else if (decided.includes(was) && !was.isConnected) now = next ?? (hadMore && neighbour(1));
+  if (!now?.isConnected) now = null;
+
+  if (!inBackground || !now) goTo(now);
+  else {
     markCurrent(now);
-    if (hadFocus === document.body || !hadFocus.isConnected) now?.focus({ preventScroll: true });
-    if (was && now !== was) replacedAt = performance.now();
+    if (hadFocus === document.body || !hadFocus.isConnected) now.focus({ preventScroll: true });
   }
-  return !unread.includes(now);
+  if (wasInForm && !hadFocus.isConnected) pauseKeys();
+  return !changed.includes(now);
 }
 
-/** The words in the open forms of these cards count as part of the decision. */
-function typedOn(cards, fields) {
-  const forms = (name) => cards.flatMap((card) => openForms(card)).filter((form) => form.dataset.form === name);
-  return {
-    edits: Object.fromEntries(forms("edit").map((form) => [form.closest(".card").dataset.id, changesIn(form)])),
-    fields: { reason: forms("reason")[0]?.elements.reason.value ?? "", ...fields },
+/** Start at the first card; or, after Back, at the one that the user left. */
+export function begin() {
+  const saved = restoreCursor();
+  if (saved) return exclusively(() => refresh({ focus: saved.id }));
+  settle();
+  markCurrent($(".card"));
+  current()?.focus({ preventScroll: true });
+}
+
+/** The words in a card's open forms count as part of the decision on that card. */
+function typedOn(cards) {
+  const byCard = (name, read) => {
+    const forms = cards.flatMap((card) => openForms(card)).filter((form) => form.dataset.form === name);
+    return Object.fromEntries(forms.map((form) => [form.closest(".card").dataset.id, read(form)]));
   };
+  return { edits: byCard("edit", changesIn), reasons: byCard("reason", (form) => form.elements.reason.value) };
 }
 
-/** Go back to the field; or to the first card that changed, which leaves the selection until it is read. */
-function showRefused(lessons, field) {
+/** Go to the first card that changed. Those leave the selection until they are read. */
+function showRefused(lessons) {
   const changed = $$(".card").filter(({ dataset: { id, seen } }) => id in lessons && seen !== lessons[id]);
   select(changed, false);
-  if (field?.isConnected) field.focus();
-  else if (changed.length) goTo(changed[0]);
+  if (changed.length) goTo(changed[0]);
 }
 
 export function act(action, lessons, { decision, ...fields } = {}) {
   return exclusively(async () => {
-    const cards = Object.keys(lessons).map(cardOf).filter(Boolean);
     const field = document.activeElement.closest("form.inline") && document.activeElement;
     if (field) field.closest(".card").focus({ preventScroll: true }); // the next key is a command again
-    for (const card of cards) card.classList.add("deciding");
-    const response = await post("/act", { ...typedOn(cards, fields), action, lessons, decision });
-    const result = await response.json();
-    if (response.ok) {
-      const isUnsentGuard = (form) => form === typedGuard(form.closest(".card")) && !("command" in fields);
-      const isSpent = (form) => form.dataset.form === "edit" || (action !== "edit" && !isUnsentGuard(form));
-      cards.flatMap((card) => openForms(card)).filter(isSpent).forEach(closeForm);
-      if (action !== "edit") select(cards, false);
+    let isDone = false;
+    try {
+      const cards = Object.keys(lessons).map(cardOf).filter(Boolean);
+      for (const card of cards) card.classList.add("deciding");
+      const response = await post("/act", { ...typedOn(cards), action, lessons, fields, decision });
+      isDone = response.ok;
+      if (isDone) putAway(cards, action, fields);
+      return (await showAnswer(action, lessons, await response.json(), isDone)) && isDone;
+    } finally {
+      if (field && !isDone) field.isConnected ? field.focus() : pauseKeys();
     }
-    const { focus, seen = {}, follow_up: next } = result;
-    // A lesson that has come back, or a candidate that was just made, becomes the current one.
-    const isNew = response.ok && !(focus in lessons);
-    if (isNew && action !== "undo" && $("#page").dataset.view === "lesson") history.replaceState(null, "", `/lessons/${focus}`);
-    const answered = Object.keys({ ...lessons, ...seen });
-    const isAsRead = await refresh({ focus: isNew ? focus : undefined, answered }).catch((error) => {
-      throw new Error(`${result.message} The page is out of date: ${error.message}`);
-    });
-    const followUp = next && { ...next, id: focus, seen: seen[focus] };
-    tell(result.message, { failed: !response.ok, mayUndo: action !== "undo" && Object.keys(seen).length > 0, followUp });
-    if (!response.ok) showRefused(lessons, field);
-    return response.ok && isAsRead;
   });
+}
+
+/** Close the forms that a decision has used, and unselect its cards. */
+function putAway(cards, action, fields) {
+  const isUnsentGuard = (form) => form === typedGuard(form.closest(".card")) && !("command" in fields);
+  const isSpent = (form) => form.dataset.form === "edit" || (action !== "edit" && !isUnsentGuard(form));
+  cards.flatMap((card) => openForms(card)).filter(isSpent).forEach(closeForm);
+  if (action !== "edit") select(cards, false);
+}
+
+async function showAnswer(action, lessons, { message, focus, decision, seen = {}, follow_up: next }, isDone) {
+  // A lesson that has come back, or a candidate that was just made, becomes the current one.
+  const isNew = isDone && !(focus in lessons);
+  if (isNew && action !== "undo" && $("#page").dataset.view === "lesson") history.replaceState(null, "", `/lessons/${focus}`);
+  const decided = isDone ? Object.keys(lessons).map(cardOf).filter(Boolean) : [];
+  const mayGoOn = await refresh({
+    focus: isNew ? focus : undefined,
+    answered: Object.keys({ ...lessons, ...seen }),
+    decided,
+    extra: decided.includes(items().at(-1)) && $("#next") ? { more: "next" } : {},
+  }).catch((error) => {
+    throw new Error(`${message} The page is out of date: ${error.message}`);
+  });
+  tell(message, { failed: !isDone, decision, followUp: next && { ...next, id: focus, seen: seen[focus] } });
+  if (!isDone) showRefused(lessons);
+  return mayGoOn;
 }
 
 /** Select every card of the queue as it is filtered, those of its other pages too. */
@@ -146,7 +180,19 @@ export function selectAll() {
 export function goBeyond() {
   return exclusively(async () => {
     await refresh({ extra: { more: "next" } });
-    goTo(items()[items().indexOf(current()) + 1] ?? current());
+    goTo(neighbour(1) ?? current() ?? items()[0]);
+    return true;
+  });
+}
+
+/** Go on to the cards that the first review held back. */
+export function goOn() {
+  return exclusively(async () => {
+    const [address, before, hadMore] = [new URL(location.href), items(), $("#next")];
+    address.searchParams.set("rest", 1);
+    history.replaceState(null, "", address);
+    await refresh({ extra: { more: "next" } });
+    if (!hadMore) goTo(items().find((item) => !before.includes(item)) ?? current());
     return true;
   });
 }
@@ -156,11 +202,14 @@ export function filter(values) {
   return exclusively(async () => {
     history.replaceState(null, "", `?${new URLSearchParams(values)}`);
     document.activeElement.blur();
-    markCurrent(null);
-    order = [];
-    await refresh();
+    openForms().filter((form) => !hasChanges(form)).forEach(closeForm);
+    const wereSelected = selected().length;
+    startOver();
+    await refresh({ extra: { short: "" } });
     $("#filter").reset(); // to what the server has rendered
-    return true;
+    const hidden = wereSelected - selected().length;
+    if (hidden) tell(`The filter hides ${hidden} of the ${wereSelected} selected. They are no longer selected.`);
+    return !hidden;
   });
 }
 
