@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from observer.config.settings import Settings, load
 from observer.core.model import Event, Progress
 from observer.core.text import counted
-from observer.curator import backlog, budget, consent, offline, plan, prompt, proposals
+from observer.curator import backlog, budget, consent, offline, opposites, plan, prompt, proposals
 from observer.curator.backends.protocol import Failure, Login, Request, current_login
 from observer.curator.backends.worker import START_SECS, Stopped, Worker
 from observer.curator.backlog import Selection
@@ -118,6 +118,10 @@ class _ModelRun:
         self._waiting += planned.windows
         while self._waiting and may_go_on() and self._curate(self._waiting.popleft(), selection):
             on_window(len(self._waiting))
+        if not (self._pause or summary.failure or selection.at_once):
+            for question in opposites.questions(store, self._settings, selection):
+                if not (may_go_on() and self._judge(question, selection)):
+                    break
         budget.record_pause(store, self._pause)
         if self._withheld:
             summary.paused = (
@@ -129,7 +133,7 @@ class _ModelRun:
 
     def _curate(self, window: Window, selection: Selection) -> bool:
         """Send a window, or queue its halves, or leave it waiting. Return whether the run goes on."""
-        store, curator = self._store, self._settings.curator
+        store = self._store
         consent.refresh(store)
         # The user may have added a path to skip since the run began.
         self._settings = replace(self._settings, observe=load(store.home).observe)
@@ -137,23 +141,50 @@ class _ModelRun:
             self._withheld += len(window.new_events)
             return True
         request = prompt.request(store, self._settings, window)
-        login = current_login(store.home, curator)  # for each window: a client's settings can change
-        budget.record_login(store, curator, login)
-        if pause := budget.check(store, curator, request):
-            return self._handle_pause(window, pause)
-        if obstacle := consent.obstacle(store, curator, login):
-            self._record_failure(obstacle)
-            self._summary.failure = obstacle
-            return False
-        is_counted = login.counts_calls and selection.by_daemon
-        if is_counted and (pause := budget.check_counted_call(store, curator, at_once=selection.at_once)):
-            return self._handle_pause(window, pause)
+        login = self._clearance(request, selection)
+        if not isinstance(login, Login):
+            return login is not None and self._handle_pause(window, login)
         answer = self._call(login, request, len(window.new_events))
         if answer.failure:
             return self._handle_failure(window, login, answer.failure)
         self._failures_in_a_row = 0
         self._store_answer(window, answer)
         return True
+
+    def _judge(self, question: opposites.Question, selection: Selection) -> bool:
+        """Ask whether changed instruction files contradict a lesson. Return whether the run goes on."""
+        store = self._store
+        consent.refresh(store)
+        if not consent.Consent(store, self._settings).covers_project(question.project.id):
+            return True
+        login = self._clearance(question.request, selection)
+        if not isinstance(login, Login):
+            self._pause = login
+            return False
+        answer = self._call(login, question.request, 0)
+        if answer.failure:
+            self._record_failure(answer.failure)
+            self._summary.failure = answer.failure
+            opposites.count_failure(store, question, answer.failure)
+            return False
+        if dropped := opposites.take(store, question, answer.proposals):
+            self._summary.dropped["it names no known lesson, or its quote is not in the file"] += dropped
+            store.calls.save(replace(answer.call, dropped=dropped))
+        return True
+
+    def _clearance(self, request: Request, selection: Selection) -> Login | budget.Pause | None:
+        """Return the login to send it with, or why it has to wait, or None after recording a failure."""
+        store, curator = self._store, self._settings.curator
+        login = current_login(store.home, curator)  # for each call: a client's settings can change
+        budget.record_login(store, curator, login)
+        if pause := budget.check(store, curator, request):
+            return pause
+        if obstacle := consent.obstacle(store, curator, login):
+            self._record_failure(obstacle)
+            self._summary.failure = obstacle
+            return None
+        is_counted = login.counts_calls and selection.by_daemon
+        return (is_counted and budget.check_counted_call(store, curator, at_once=selection.at_once)) or login
 
     def _call(self, login: Login, request: Request, events: int) -> Answer:
         answer = call_model(self._store, self._settings, self._worker, login, request, events)
