@@ -1,5 +1,7 @@
 """Inboxes for the tests of review, in the page and in the terminal."""
 
+import zlib
+
 from observer.core.project import locate
 from observer.lessons import intake
 from observer.lessons.changes import transaction
@@ -29,4 +31,12 @@ def raise_by_model(world, model, text, said, **fields):
     """The user says something, and the scripted model proposes a lesson from it."""
     world.transcript(f"session-{len(model.requests)}").command("npm ci", 1).user(said)
     model.answer = proposing(proposal(text, said, **fields))
+    world.scan()
+
+
+def teach(world, sessions_by_text):
+    """The user says each sentence in that many sessions, and the offline curator finds it."""
+    for text, sessions in sessions_by_text.items():
+        for number in range(sessions):
+            world.transcript(f"{zlib.crc32(text.encode())}-{number}").user(text)
     world.scan()

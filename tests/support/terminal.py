@@ -40,3 +40,14 @@ class Terminal:
         """The keys arrive in one burst. `then` is a text to wait for, or several."""
         self.tmux("send-keys", *keys)
         return self.shows(*[then] if isinstance(then, str) else then)
+
+    def press_until(self, key, *, then):
+        """Press a key again while it is dropped with the letters that came just before it."""
+        for _ in range(30):
+            self.tmux("send-keys", key)
+            deadline = time.monotonic() + 2
+            while time.monotonic() < deadline:
+                if then in self.tmux("capture-pane", "-p"):
+                    return
+                time.sleep(0.05)
+        raise AssertionError(f"no {then!r} after {key!r}")

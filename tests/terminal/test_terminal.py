@@ -9,6 +9,7 @@ from observer.config.settings import Settings
 
 
 def test_review_takes_one_key_a_decision(world, terminal):
+    world.set_up()
     world.transcript("a").agent("I ran npm.").user("oh no. Always use pnpm. And hurry").user(
         "Never push to main."
     ).user("Always sign tags.")
@@ -17,9 +18,9 @@ def test_review_takes_one_key_a_decision(world, terminal):
     terminal.run("review")
     screen = terminal.shows("q quit")
     assert all(
-        part in screen for part in ("1 of 3", "2 sessions", "I ran npm.", "oh no. Always use pnpm. And hurry")
+        part in screen for part in ("1 of 1", "2 sessions", "I ran npm.", "oh no. Always use pnpm. And hurry")
     )
-    terminal.press("d", then="2 of 3")
+    terminal.press("d.", then="2 of 3")
     terminal.press("u", then="Took back dismiss")
     terminal.press("e", then="Lesson: Always use pnpm.")
     terminal.press(" Really.", "Enter", then="Saved.")

@@ -5,7 +5,8 @@ from collections import Counter
 
 from observer.core import words
 from observer.core.model import Lesson, Status
-from observer.lessons import confidence, guards
+from observer.core.text import one_line
+from observer.lessons import confidence, guards, succession
 from observer.lessons.actions import ACTIONS
 from observer.lessons.delivery import Arrival
 from observer.lessons.views import EvidenceView, LessonDetail, LessonRef, LessonView
@@ -73,10 +74,23 @@ def marks(lesson: Lesson, arrival: Arrival | None) -> str:
         lesson.pinned and "pinned",
         lesson.personal and "personal",
         lesson.guard and lesson.active and "guarded",
-        lesson.attention and "in review",
+        lesson.back_in_review and "in review",
+        lesson.outdated and "may be out of date",
         arrival and arrival.arrives.label,
     ]
     return "".join(f" · {mark}" for mark in found if mark)
+
+
+def cautions(store: Store, lesson: Lesson) -> list[str]:
+    """List what a row of the queue must say, since a selection is decided without its cards."""
+    found = list(map(str, lesson.outdated))
+    if lesson.active:
+        return ["Active, and back in review.", *found]
+    ended = succession.superseded_by_accepting(store, lesson)
+    for other in succession.linked(store, lesson):
+        fate = "Accepting retires" if other in ended else "Conflicts with"
+        found.append(f"{fate} {other.id} ({other.status.label}): {start_of(one_line(other.text), 80)}")
+    return found
 
 
 def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
@@ -86,6 +100,14 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
         return f"“{ACTIONS[name].label}” ({ACTIONS[name].key})" if with_keys else f"`observer {command}`"
 
     found = [shown.attention] if shown.attention else []
+    if shown.outdated and shown.status is Status.ACTIVATED:
+        stop, keep = (offer(name, f"{name} {shown.id}") for name in ("deactivate", "keep"))
+        found.append(f"It stays active until you decide: {stop}, or {keep} if it still holds.")
+    if shown.suggested_global and shown.project_id and "accept" in shown.allowed:
+        everywhere = offer("accept global", f"accept {shown.id} --global")
+        found.append(f"You said this for all your projects. “Accept” is for this one; or {everywhere}.")
+    if defeat := guards.self_defeat(shown.draft_text, shown.guard or shown.suggested_guard):
+        found.append(defeat)
     if shown.written_in:
         guard = f" A guard can stop the mistake itself: {offer('guard', f'guard {shown.id}')}."
         found.append(f"Written in {shown.written_in}, and not followed.{'' if shown.guard else guard}")
@@ -115,8 +137,8 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
         ("Personal", "it stays out of every export" if shown.personal else ""),
         ("Skill goes to", ", ".join(shown.skill_paths)),
         *(("Would supersede", f"{old.id}  {old.text}") for old in shown.supersedes if old.id not in beside),
-        ("Merged into", shown.merged_into),
-        ("Guard", guards.describe_state(shown.guard, shown.status)),
+        ("Continued as", shown.merged_into),
+        ("Guard", guards.describe_state(shown.guard, shown.status, shown.obstacle)),
         ("Suggested guard", suggested and f"refuse once: {guards.describe_rules(suggested)}"),
     ]
     return [(label, value) for label, value in found if value]

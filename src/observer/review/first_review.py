@@ -6,6 +6,7 @@ from observer.config.phrases import Phrases
 from observer.core.model import Lesson
 from observer.core.text import counted
 from observer.curator.stated_rules import asks_to_remember
+from observer.lessons import succession
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -20,11 +21,17 @@ class Split(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        return f"{counted(len(self.rest), 'more rests', 'more rest')} on one remark." if self.rest else ""
+        outdated = sum(bool(lesson.outdated) for lesson in self.rest)
+        single = len(self.rest) - outdated
+        parts = [
+            f"{counted(single, 'more rests', 'more rest')} on one remark." if single else "",
+            f"{outdated:,} more may be out of date." if outdated else "",
+        ]
+        return " ".join(filter(None, parts))
 
 
 def split(store: Store, where: Filter, *, was_short: bool = False) -> Split:
-    """Hold back the candidates that rest on one remark, if another was taught in several sessions.
+    """Hold back the candidates that rest on one remark or may be out of date, if another was repeated.
 
     An open review passes `was_short`, so that they stay back when the last repeated card is decided.
     A search holds nothing back.
@@ -32,7 +39,8 @@ def split(store: Store, where: Filter, *, was_short: bool = False) -> Split:
     lessons = store.lessons.find(where, "review")
     if where.search or not where.in_review:
         return Split(lessons, [])
-    repeated = {lesson.id for lesson in lessons if not lesson.active and _sessions(store, lesson) > 1}
+    sessions = store.lessons.sessions(one.id for one in lessons if not one.active and not one.outdated)
+    repeated = {lesson_id for lesson_id, count in sessions.items() if count > 1}
     if not repeated and not was_short:
         return Split(lessons, [])
     parts, phrases = Split([], []), Phrases(store.home)
@@ -42,15 +50,13 @@ def split(store: Store, where: Filter, *, was_short: bool = False) -> Split:
     return parts
 
 
-def _sessions(store: Store, lesson: Lesson) -> int:
-    return len({item.session for item in store.lessons.evidence(lesson.id) if item.session})
-
-
 def _is_expected(store: Store, lesson: Lesson, phrases: Phrases) -> bool:
     """Return whether the user asked for this card, or it bears on what agents get now."""
-    if lesson.active or lesson.origin in ("user", "imported") or lesson.made_from:
+    if lesson.active or lesson.outdated:
+        return lesson.active
+    if lesson.origin in ("user", "imported") or lesson.made_from:
         return True
-    if lesson.conflicts_with and any(rival.active for rival in store.lessons.several(lesson.conflicts_with)):
+    if lesson.conflicts_with and any(rival.active for rival in succession.rivals(store, lesson)):
         return True
     typed = (item.message for item in store.lessons.evidence(lesson.id) if item.role == "user")
     return any(asks_to_remember(phrases, message) for message in typed)

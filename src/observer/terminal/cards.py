@@ -44,15 +44,17 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
         print_json([view.as_json() | {"arrives": arrives.get(view.id)} for view in found])
         return
     paths = {project.id: project.path for project in store.projects.all()}
+    sessions = store.lessons.sessions(lesson.id for lesson in lessons)
     for project_id in dict.fromkeys(lesson.project_id for lesson in lessons):
         say((short_path(paths.get(project_id or "")), "cyan"))
         for lesson in (lesson for lesson in lessons if lesson.project_id == project_id):
             is_prominent = lesson.confidence >= confidence.PROMINENT
+            taught = f" · {counted(sessions[lesson.id], 'session')}" if sessions[lesson.id] else ""
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
                 (f"{lesson.status.label:<11}  ", _STATUS_COLOURS.get(lesson.status, "dim")),
                 (one_line(lesson.text), "bold" if is_prominent else ""),
-                (cards.marks(lesson, arrivals.get(lesson.id)), "dim"),
+                (taught + cards.marks(lesson, arrivals.get(lesson.id)), "dim"),
                 indent=31,
             )
             for field in TOLD if is_prominent else ():
@@ -105,6 +107,7 @@ def card(
     words = text(lesson.draft)
     words.stylize("bold", 0, len(visible(lesson.draft_text)) if lesson.kind is not Kind.WORKFLOW else None)
     title = "The agent gets" if lesson.status is Status.ACTIVATED else "The agent will get"
+    title = "The agent would get" if lesson.obstacle else title
     draft: RenderableType = Panel(words, title=title, title_align="left", border_style="cyan")
     others = [_side(r.text, f"Conflicts with {r.id} ({r.status.label})", "red") for r in lesson.rivals]
     if refined := cards.refined(lesson):

@@ -3,11 +3,12 @@
 import select
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from prompt_toolkit import Application
+from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.input import create_input
@@ -17,6 +18,7 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import AnyContainer, HSplit, Layout, VSplit
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
 from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import Label, TextArea
 
 from observer.core.text import visible
@@ -25,6 +27,7 @@ from observer.review.decisions import Field
 Choice = TypeVar("Choice")
 _DIM = "fg:ansibrightblack"
 _ESCAPE_SECS = 0.05  # how long the rest of an escape sequence may take
+_TYPING_SECS = 0.7  # letters that come closer together than this are a word
 _NAMES: dict[str, str] = {
     Keys.Enter: "enter",
     Keys.ControlJ: "enter",
@@ -56,6 +59,21 @@ class Keyboard:
         key = presses[0].key
         return _NAMES.get(key, key.value if isinstance(key, Keys) else key)
 
+    def is_typing(self, *, keys: Collection[str] | None = None) -> bool:
+        """Return whether the next keys are a word, not a command. They stay unread.
+
+        With `keys`, wait for the first however long it takes. Any other letter then starts a word.
+        """
+        presses = get_typeahead(self.input) or self._presses(_TYPING_SECS if keys is None else None)
+        if len(presses) == 1 and _is_text(presses[0]):
+            presses += self._presses(_TYPING_SECS)
+        store_typeahead(self.input, presses)
+        if not presses or not _is_text(presses[0]):
+            return False
+        if presses[0].key is Keys.BracketedPaste or (keys is not None and presses[0].key not in keys):
+            return True
+        return len(presses) > 1 and _is_text(presses[1])
+
     def discard(self) -> bool:
         """Drop the keys that were typed ahead. Return whether there were any."""
         return bool(get_typeahead(self.input) + self._presses(0))
@@ -78,6 +96,10 @@ class Keyboard:
                 self.discard()  # or the shell would get them
 
 
+def _is_text(press: KeyPress) -> bool:
+    return press.key is Keys.BracketedPaste or not isinstance(press.key, Keys)
+
+
 class Cancelled(Exception):
     """The user pressed Escape."""
 
@@ -92,6 +114,7 @@ def _text_area(field: Field) -> TextArea:
 def _run(
     keyboard: Keyboard,
     rows: list[AnyContainer],
+    focused: TextArea,
     keys: KeyBindings,
     help_line: str,
     is_ready: Callable[[], object] = lambda: True,
@@ -101,7 +124,7 @@ def _run(
     for key in ("escape", "c-c"):
         keys.add(key, eager=True)(lambda event: event.app.exit(exception=Cancelled))
     application: Application[None] = Application(
-        Layout(HSplit([*rows, Label(help_line, style=_DIM)])),
+        Layout(HSplit([*rows, Label(help_line, style=_DIM)]), focused),
         key_bindings=keys,
         input=keyboard.input,
         output=keyboard.output,
@@ -111,58 +134,87 @@ def _run(
     application.run()
 
 
-def form(keyboard: Keyboard, fields: Sequence[Field], verb: str) -> dict[str, str]:
-    """Show a form, and return each field's value when the user presses Enter."""
-    areas = {field.name: _text_area(field) for field in fields}
-    width = max(len(field.label) for field in fields) + 2
-    rows: list[AnyContainer] = [
-        VSplit([Label(f"{field.label}: ".rjust(width), "fg:ansicyan", width), areas[field.name]])
-        for field in fields
-    ]
+class Form:
+    """Fields to fill in. Asked again, it has its text and its cursor where they were."""
 
-    def move(step: int, event: KeyPressEvent) -> None:
-        # Not `focus_next`: it sees only what has been drawn, and a burst of keys comes before that.
-        windows = [area.window for area in areas.values()]
-        position = windows.index(event.app.layout.current_window)
-        event.app.layout.focus(windows[(position + step) % len(windows)])
+    def __init__(self, keyboard: Keyboard, fields: Sequence[Field], verb: str) -> None:
+        self._keyboard, self._fields, self.verb = keyboard, fields, verb
+        self._areas = [_text_area(field) for field in fields]
+        self._focus, self._label_width = 0, max(len(field.label) for field in fields) + 2
 
-    keys = KeyBindings()
-    keys.add("tab")(lambda event: move(1, event))
-    keys.add("s-tab")(lambda event: move(-1, event))
-    keys.add("c-n")(lambda event: event.current_buffer.insert_text("\n"))
-    others = "  Tab next field  Ctrl-N new line" if len(fields) > 1 else ""
-    _run(keyboard, rows, keys, f"Enter {verb}{others}  Esc cancel")
-    return {name: area.text for name, area in areas.items()}
+    @property
+    def field(self) -> Field:
+        """The one that has the cursor."""
+        return self._fields[self._focus]
+
+    @property
+    def height(self) -> int:
+        """The lines that it needs, with its help and one to type into."""
+        width = max(1, self._keyboard.output.get_size().columns - self._label_width)
+        return 2 + sum(get_cwidth(line) // width + 1 for area in self._areas for line in area.document.lines)
+
+    def add_line(self) -> None:
+        area = self._areas[self._focus]
+        area.document = Document(area.text and f"{area.text}\n")
+
+    def ask(self) -> dict[str, str]:
+        """Show the form, and return each field's value when the user presses Enter."""
+        width = self._label_width
+        rows: list[AnyContainer] = [
+            VSplit([Label(f"{field.label}: ".rjust(width), "fg:ansicyan", width), area])
+            for field, area in zip(self._fields, self._areas, strict=True)
+        ]
+
+        def move(step: int, event: KeyPressEvent) -> None:
+            # Not `focus_next`: it sees only what has been drawn, and a burst of keys comes before that.
+            self._focus = (self._focus + step) % len(self._areas)
+            event.app.layout.focus(self._areas[self._focus])
+
+        keys = KeyBindings()
+        keys.add("tab")(lambda event: move(1, event))
+        keys.add("s-tab")(lambda event: move(-1, event))
+        keys.add("c-n")(lambda event: event.current_buffer.insert_text("\n"))
+        others = "  Tab next field  Ctrl-N new line" if len(rows) > 1 else ""
+        _run(self._keyboard, rows, self._areas[self._focus], keys, f"Enter {self.verb}{others}  Esc cancel")
+        return {field.name: area.text for field, area in zip(self._fields, self._areas, strict=True)}
 
 
-def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[tuple[Choice, str]]]) -> Choice:
-    """Let the user pick one of the labelled choices that `find` returns for the typed words."""
-    area, choices, position = _text_area(field), find(""), 0
+class Option(NamedTuple, Generic[Choice]):
+    value: Choice
+    label: str
+    is_risky: bool = False  # it is marked, and never preselected
 
-    def search(_: object) -> None:
-        nonlocal choices, position
-        choices, position = find(area.text.strip()), 0
+
+def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[Option[Choice]]]) -> Choice:
+    """Let the user pick one of the options that `find` returns for the typed words."""
+    area = _text_area(field)
+    options: Sequence[Option[Choice]] = []
+    position = -1  # none
+
+    def search(_: object = None) -> None:
+        nonlocal options, position
+        options = find(area.text.strip())
+        position = 0 if options and not options[0].is_risky else -1
 
     def move(step: int) -> None:
         nonlocal position
-        position = max(0, min(len(choices) - 1, position + step))
+        position = min(len(options) - 1, max(0, position + step))
 
     def lines() -> StyleAndTextTuples:
-        width = keyboard.output.get_size().columns - 3
-        labels = (
-            "\n    ".join(textwrap.wrap(visible(label), width - 2, max_lines=2, placeholder=" …"))
-            for _, label in choices
-        )
-        return [
-            ("bold fg:ansicyan", f"› {label}\n") if index == position else ("", f"  {label}\n")
-            for index, label in enumerate(labels)
-        ] or [(_DIM, "  Nothing matches.\n")]
+        width = keyboard.output.get_size().columns - 5
+        found: StyleAndTextTuples = []
+        for index, option in enumerate(options):
+            label = "\n    ".join(textwrap.wrap(visible(option.label), width, max_lines=2, placeholder=" …"))
+            style, mark = ("bold fg:ansicyan", "›") if index == position else ("", " ")
+            found.append((f"{style} fg:ansired" if option.is_risky else style, f"{mark} {label}\n"))
+        return found or [(_DIM, "  Nothing matches.\n")]
 
+    search()
     area.buffer.on_text_changed += search
     keys = KeyBindings()
     keys.add("down")(lambda event: move(1))
     keys.add("up")(lambda event: move(-1))
     label = Label(f"{field.label}: ", "fg:ansicyan", dont_extend_width=True)
     rows: list[AnyContainer] = [VSplit([label, area]), Label(lines)]
-    _run(keyboard, rows, keys, "Enter choose  ↑↓ move  Esc cancel", lambda: choices)
-    return choices[position][0]
+    _run(keyboard, rows, area, keys, "Enter choose  ↑↓ move  Esc cancel", lambda: position >= 0)
+    return options[position].value

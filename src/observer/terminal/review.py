@@ -1,6 +1,7 @@
 """Review in the terminal: one key a decision, and the questions that some actions ask first."""
 
 from functools import partial
+from typing import NamedTuple
 
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Guard, Lesson
@@ -9,17 +10,19 @@ from observer.impact import backtest
 from observer.lessons import actions, guards, views
 from observer.lessons.actions import Action
 from observer.lessons.changes import Options
-from observer.review import decisions
+from observer.review import decisions, first_review
 from observer.review.cards import project_labels
 from observer.review.decisions import Field, Queue
 from observer.review.refresh import Curation
 from observer.store.store import Store
 from observer.terminal import cards, prompts
-from observer.terminal.prompts import Cancelled, Keyboard
-from observer.terminal.screen import Key, Position, Screen
+from observer.terminal.position import Position
+from observer.terminal.prompts import Cancelled, Form, Keyboard, Option
+from observer.terminal.screen import Key, Line, Screen
 
 POLL_SECS = 0.3
 _LISTED = 8  # projects
+_SCOPES = ("when_paths", "when_commands")  # the fields of the edit form that take one rule a line
 
 
 class Session:
@@ -31,6 +34,8 @@ class Session:
         self._screen = Screen(store, self._position, curation)
         self._ask = _Questions(store, self._keyboard, self._screen)
         self._follow_up: tuple[Action, dict[str, str]] | None = None
+        self._opened_at = store.history.latest()[0]
+        self._known_marks: set[int] = set()  # of later decisions that were made or named here
 
     def run(self, note: str) -> None:
         """Show the queue and act on keys until the user quits."""
@@ -40,10 +45,12 @@ class Session:
                 pressed, keys = self._next_key()
                 if self._screen.mode == "keys":
                     self._screen.switch("keys")
-                elif pressed == "q" or (pressed == "enter" and pressed not in keys):
-                    return
-                elif pressed in keys:
+                elif pressed in keys and pressed != "q":
                     self._press(keys[pressed])
+                elif pressed != "q" and not self._position.is_chosen:
+                    self._keyboard.discard()  # the rest of a word, whose j would pick this card
+                elif pressed in ("q", "enter"):
+                    return
 
     def _next_key(self) -> tuple[str, dict[str, Key]]:
         """Draw, and wait. The counts follow the store meanwhile; the card stays as the user is reading it."""
@@ -53,7 +60,7 @@ class Session:
             screen.scrolled, screen.mode = 0, "card" if screen.mode == "whole" else screen.mode
         while True:
             if drawn != (state := (revision, screen.state(), self._curation.look(self._store))):
-                keys, drawn = self._card_keys() | self._other_keys(last), state
+                keys, drawn = self._keys(last), state
                 screen.draw(keys)
             if pressed := self._keyboard.read(POLL_SECS):
                 return pressed, keys
@@ -68,11 +75,19 @@ class Session:
             pass
         except (ObserverError, OSError) as error:
             message, shown = explain(error), self._position.shown
-            if shown and any(self._ask.unsaved.get(shown.id, {}).values()):
+            if shown and self._ask.has_unsaved(shown.id):
                 message += " What you typed is kept in its form."
             if self._keyboard.discard():
                 message += " What you pressed after it was not done."
             self._screen.note = cards.text(message, "red")
+
+    def _keys(self, last: decisions.LastDecision | None) -> dict[str, Key]:
+        others = self._other_keys(last)
+        if self._position.is_chosen:
+            return self._card_keys() | others
+        pick = Key("pick this card" if self._position.shown else "go on", self._position.choose)
+        harmless = {name: others[name] for name in ("tab", "/", "?", "q")}
+        return {"j": pick._replace(line="decisions"), "k": pick} | harmless
 
     def _card_keys(self) -> dict[str, Key]:
         position, keys = self._position, {}
@@ -100,7 +115,11 @@ class Session:
             keys["+"] = Key(label, partial(self._decide, action.name, seen), "decisions")
         if self._curation.state.may_send:
             keys["S"] = Key("send waiting messages", self._curation.send)
-        undo = partial(self._undo, last.mark if last else 0)
+        if self._position.held_back:
+            line: Line = "" if self._position.shown else "decisions"
+            keys[first_review.GO_ON_KEY] = Key("go on to the rest", self._position.go_on, line)
+        is_known = last and (last.mark <= self._opened_at or last.mark in self._known_marks)
+        undo = partial(self._undo, last.mark if last and is_known else 0)
         return keys | {
             "k": Key("back", self._position.back, "others"),
             "A": Key("select all", self._select_all, "others"),
@@ -126,15 +145,15 @@ class Session:
     def _act(self, action: Action, lesson: Lesson, shown: views.LessonDetail) -> None:
         options, typed = Options(), {}
         if action.asks == "edit":
-            typed[shown.id] = self._ask.form(shown.id, decisions.edit_fields(shown), "save")
+            typed[shown.id] = self._ask.edit(shown)
         elif action.asks == "reason":
-            options.reason = self._ask.form(shown.id, [decisions.REASON], "dismiss")["reason"]
+            options.reason = self._ask.reason(shown.id)
         elif action.asks == "merge":
             options.into = self._ask.same_as(lesson)
         elif action.asks == "guard":
             options.guard = self._ask.guard(lesson)
         self._decide(action.name, {shown.id: shown.seen}, options, typed)
-        self._ask.unsaved.pop(shown.id, None)
+        self._ask.drop_unsaved(shown.id)
 
     def _act_on_selection(self, action: Action) -> None:
         position = self._position
@@ -154,10 +173,17 @@ class Session:
     ) -> None:
         outcome = decisions.decide(self._store, name, seen, options, typed)
         self._tell(outcome)
+        self._known_marks.add(outcome.mark)
+        self._position.pass_decided(self._store.lessons.several(seen))
         self._position.go_to([lesson for lesson in outcome.lessons if lesson.id not in seen])
 
     def _undo(self, mark: int) -> None:
-        outcome = decisions.take_back(self._store, mark)
+        try:
+            outcome = decisions.take_back(self._store, mark)
+        except ObserverError:
+            if last := decisions.last(self._store):  # the refusal names it, so the next `u` means it
+                self._known_marks.add(last.mark)
+            raise
         self._tell(outcome)
         self._position.go_to(outcome.lessons)
 
@@ -168,75 +194,127 @@ class Session:
             self._follow_up = outcome.follow_up, {lesson.id: actions.review_fingerprint(self._store, lesson)}
 
 
+class _Change(NamedTuple):
+    """A field of a form: as the lesson had it, and as the user left it."""
+
+    old: str
+    typed: str
+
+
 class _Questions:
     """The forms and lists under a card."""
 
     def __init__(self, store: Store, keyboard: Keyboard, screen: Screen) -> None:
         self._store, self._keyboard, self._screen = store, keyboard, screen
         # By lesson and form, until it is saved or cancelled, so that a refusal loses nothing.
-        self.unsaved: dict[str, dict[str, dict[str, str]]] = {}
+        self._unsaved: dict[str, dict[str, dict[str, _Change]]] = {}
 
-    def form(self, lesson_id: str, fields: list[Field], verb: str, refusal: str = "") -> dict[str, str]:
-        unsaved = self.unsaved.setdefault(lesson_id, {})
-        shown = {field.name: visible(field.value) for field in fields}
-        start = shown | unsaved.pop(verb, {})
-        self._screen.draw_question(len(fields) + 2, *filter(None, [cards.text(refusal, "red")]))
-        values = prompts.form(self._keyboard, [f._replace(value=start[f.name]) for f in fields], verb)
-        unsaved[verb] = {name: value for name, value in values.items() if value != shown[name]}
+    def has_unsaved(self, lesson_id: str) -> bool:
+        return any(self._unsaved.get(lesson_id, {}).values())
+
+    def drop_unsaved(self, lesson_id: str) -> None:
+        self._unsaved.pop(lesson_id, None)
+
+    def _form(self, lesson_id: str, fields: list[Field], verb: str) -> tuple[Form, list[str]]:
+        """Return the form with what was typed in it before, and a warning for each field changed since."""
+        unsaved, start, warnings = self._unsaved.get(lesson_id, {}).get(verb, {}), [], []
+        for field in fields:
+            now = visible(field.value)
+            change = unsaved.get(field.name, _Change(now, now))
+            start.append(field._replace(value=change.typed))
+            if change.old != now:
+                warnings.append(f"Your text would replace this {field.label.lower()}, set elsewhere: {now}")
+        return Form(self._keyboard, start, verb), warnings
+
+    def _fill(self, lesson_id: str, fields: list[Field], form: Form, warnings: list[str]) -> dict[str, str]:
+        unsaved = self._unsaved.setdefault(lesson_id, {})
+        unsaved.pop(form.verb, None)
+        self._screen.draw_question(form.height, *(cards.text(warning, "red") for warning in warnings))
+        values = form.ask()
+        changes = {field.name: _Change(visible(field.value), values[field.name]) for field in fields}
+        unsaved[form.verb] = {name: change for name, change in changes.items() if change.old != change.typed}
         return values
+
+    def reason(self, lesson_id: str) -> str:
+        fields = [decisions.REASON]
+        return self._fill(lesson_id, fields, *self._form(lesson_id, fields, "dismiss"))["reason"]
+
+    def edit(self, shown: views.LessonDetail) -> dict[str, str]:
+        fields = decisions.edit_fields(shown)
+        form, warnings = self._form(shown.id, fields, "save")
+        while True:
+            values = self._fill(shown.id, fields, form, warnings)
+            if form.field.name not in _SCOPES or not self._keyboard.is_typing():
+                return values
+            form.add_line()
 
     def guard(self, lesson: Lesson) -> Guard | None:
         """Ask for a guard, show its backtest and ask for its mode. None turns the present one off."""
         modes = {mode.key: name for name, mode in decisions.GUARD_MODES.items()}
         lead = "" if lesson.active else "accept and "
         keys = {mode.key: lead + mode.label.lower() for mode in decisions.GUARD_MODES.values()}
+        keys["enter"] = keys[decisions.GUARD_MODES[decisions.guard_mode(lesson)].key]
         keys |= ({"n": "turn off"} if lesson.guard else {}) | {"e": "edit", "escape": "cancel"}
-        refusal = ""
+        fields = decisions.guard_fields(lesson)
+        form, warnings = self._form(lesson.id, fields, "backtest")
         while True:
-            values = self.form(lesson.id, decisions.guard_fields(lesson), "backtest", refusal)
+            values = self._fill(lesson.id, fields, form, warnings)
             if lesson.guard and not "".join(values.values()).strip():
                 return None
             try:
-                guard = decisions.guard(lesson, values)
+                guard, warnings = decisions.guard(lesson, values), []
             except ObserverError as error:
-                refusal = str(error)
+                warnings = [str(error)]
                 self._keyboard.discard()
                 continue
             title = cards.text(f"On {guards.describe_rules(guard)}:", "bold")
             tried = cards.backtest(backtest.run(self._store, lesson, guard, quick=True), examples=4)
             notes = [cards.text(note, "dim") for note in guards.notes(lesson, guard)]
             self._screen.draw_question(0, title, tried, *notes, "", keys=keys)
-            pressed = refusal = ""
-            while pressed not in (*keys, "enter", "q"):
-                pressed = self._keyboard.read(None)
+            pressed = self._key_or_word([*keys, "q"])
             if pressed == "n":
                 return None
             if pressed in ("escape", "q"):
                 raise Cancelled
-            if pressed != "e":
-                return decisions.guard(lesson, values, modes.get(pressed, "once"))
+            if not pressed:  # Enter was meant to start the next rule
+                form.add_line()
+            elif pressed != "e":
+                return decisions.guard(lesson, values, modes.get(pressed, ""))
+
+    def _key_or_word(self, keys: list[str]) -> str:
+        """Wait for one of the keys. Return "" if the user types a word, even one that starts with a key."""
+        while not self._keyboard.is_typing(keys=keys):
+            if (pressed := self._keyboard.read(None)) in keys:
+                return pressed
+        return ""
 
     def same_as(self, lesson: Lesson) -> str:
-        def find(search: str) -> list[tuple[str, str]]:
-            found = views.merge_targets(self._store, lesson, search)
-            return [(other.id, f"({other.status.label}) {other.text}") for other in found]
+        def option(other: Lesson, is_rival: bool) -> Option[tuple[str, str]]:
+            state = other.status.label + (", conflicts with this card" if is_rival else "")
+            seen = actions.review_fingerprint(self._store, other)
+            return Option((other.id, seen), f"({state}) {other.text}", is_rival)
+
+        def find(search: str) -> list[Option[tuple[str, str]]]:
+            return [option(*choice) for choice in decisions.same_as(self._store, lesson, search)]
 
         self._screen.draw_question(2 * len(find("")) + 3)
-        return prompts.choose(self._keyboard, decisions.SAME_AS, find)
+        target, seen = prompts.choose(self._keyboard, decisions.SAME_AS, find)
+        actions.require_unchanged(self._store, target, seen)
+        return target
 
     def search(self, words: str) -> str:
         self._screen.draw_question(3)
         field = Field("q", "Search", words, "Words or an id; nothing for all")
-        return prompts.form(self._keyboard, [field], "search")[field.name].strip()
+        return Form(self._keyboard, [field], "search").ask()[field.name].strip()
 
     def projects(self) -> list[str | None] | None:
         labels, counts = project_labels(self._store), self._store.lessons.in_review_by_project()
-        choices: list[tuple[list[str | None] | None, str]] = [(None, "All projects")]
+        options: list[Option[list[str | None] | None]] = [Option(None, "All projects")]
         for name in sorted([*labels, ""], key=lambda name: -counts.get(name, 0)):
-            choices.append(([name or None], f"{labels.get(name, 'Global')} ({counts.get(name, 0)})"))
+            options.append(Option([name or None], f"{labels.get(name, 'Global')} ({counts.get(name, 0)})"))
         self._screen.draw_question(_LISTED + 3)
         return prompts.choose(
             self._keyboard,
             Field("project", "Project", hint="Type a part of its name"),
-            lambda typed: [pair for pair in choices if typed.casefold() in pair[1].casefold()][:_LISTED],
+            lambda typed: [one for one in options if typed.casefold() in one.label.casefold()][:_LISTED],
         )

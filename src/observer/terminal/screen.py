@@ -1,4 +1,4 @@
-"""Review's screen: the place in the queue, and drawing the card or list so that it fits the window."""
+"""Review's screen: draws the card or the list so that it fits the window."""
 
 import shutil
 from collections.abc import Callable, Mapping
@@ -14,113 +14,25 @@ from rich.text import Text
 from observer.core.model import Guard, Lesson
 from observer.core.text import counted
 from observer.impact import backtest
-from observer.lessons import views
-from observer.lessons.actions import review_fingerprint
 from observer.lessons.render import documents
-from observer.review.cards import project_labels
-from observer.review.decisions import MOST_AT_ONCE, Queue
+from observer.review.cards import cautions, project_labels
+from observer.review.first_review import GO_ON_KEY
 from observer.review.refresh import Background, Curation
 from observer.store.store import Store
 from observer.terminal import cards
+from observer.terminal.position import Position
 
 Lines = list[list[Segment]]
+Line = Literal["decisions", "others", ""]  # of the legend; `?` lists every key
 Mode = Literal["card", "whole", "list", "keys"]
 _KEY_NAMES = {"enter": "Enter", "escape": "Esc", "space": "Space", "tab": "Tab"}
+_NOT_CHOSEN = "The queue changed under the cursor. Keys decide nothing until you press j or ↓."
 
 
 class Key(NamedTuple):
     label: str
     press: Callable[[], object]
-    line: Literal["decisions", "others", ""] = ""  # of the legend; `?` lists every key
-
-
-class Position:
-    """Where the user is in the queue, and what they have selected."""
-
-    def __init__(self, store: Store, queue: Queue, projects: list[str | None] | None) -> None:
-        self._store, self.queue = store, queue
-        self.shown: views.LessonDetail | None = None  # the current card, as it is on the screen
-        self.filter(projects, "")
-
-    def filter(self, projects: list[str | None] | None, search: str) -> None:
-        self.projects, self.search = projects, search
-        self.order: list[str] = []  # decided ones too, so that an undo puts a card back in its place
-        self.index = 0
-        self.selected: dict[str, str] = {}  # each id, with its card's fingerprint when it was selected
-        self.waiting: dict[str, Lesson] = {}
-
-    def refresh(self) -> bool:
-        """Read the queue and the current card afresh. Return whether it is another card than before."""
-        earlier = self.shown and self.shown.id
-        self._reload()
-        self.shown = views.detail(self._store, self.current) if self.current else None
-        return earlier != (self.shown and self.shown.id)
-
-    def refresh_queue(self) -> None:
-        """Read the queue afresh, but not the current card: if that has changed, a decision is refused."""
-        if self.current:
-            self._reload(self.current)
-        else:
-            self.refresh()
-
-    def _reload(self, *held: Lesson) -> None:
-        """Add new lessons at the end, and drop those that were settled, here or elsewhere, unless `held`."""
-        matching = self._store.lessons.find(self.queue.where(self.projects, self.search), "review")
-        found = {lesson.id: lesson for lesson in matching}
-        self.order = list(dict.fromkeys([*self.order, *found]))
-        others = self._store.lessons.several(name for name in self.order if name not in found)
-        found |= {lesson.id: lesson for lesson in [*filter(self.queue.keeps, others), *held]}
-        self.waiting = {name: found[name] for name in self.order if name in found}
-        self.selected = {name: seen for name, seen in self.selected.items() if name in found}
-        self._skip_settled()
-
-    def _skip_settled(self) -> None:
-        while self.index < len(self.order) and self.order[self.index] not in self.waiting:
-            self.index += 1
-
-    @property
-    def current(self) -> Lesson | None:
-        """None after the last card."""
-        return self.waiting[self.order[self.index]] if self.index < len(self.order) else None
-
-    def forward(self) -> None:
-        self.index = min(self.index + 1, len(self.order))
-        self._skip_settled()
-
-    def back(self) -> None:
-        earlier = (index for index in reversed(range(self.index)) if self.order[index] in self.waiting)
-        self.index = next(earlier, self.index)
-
-    def go_to(self, lessons: list[Lesson]) -> None:
-        """Go to the first of these, wherever the queue or the filter would have put them."""
-        ids = [lesson.id for lesson in lessons if self.queue.keeps(lesson)]
-        self.order[self.index : self.index] = [name for name in ids if name not in self.order]
-        self.index = min(map(self.order.index, ids), default=self.index)
-
-    def toggle(self, shown: views.LessonDetail) -> None:
-        if not self.selected.pop(shown.id, None):
-            self.selected[shown.id] = shown.seen
-
-    def toggle_all(self) -> None:
-        lessons = list(self.waiting.values())[:MOST_AT_ONCE]
-        if all(lesson.id in self.selected for lesson in lessons):
-            lessons = []
-        self.selected = {lesson.id: review_fingerprint(self._store, lesson) for lesson in lessons}
-
-    def unselect_changed(self) -> None:
-        """Unselect the lessons that changed since they were selected, and go to the first of them."""
-        changed = []
-        for lesson in self._store.lessons.several(self.selected):
-            if review_fingerprint(self._store, lesson) != self.selected[lesson.id]:
-                del self.selected[lesson.id]
-                changed.append(lesson)
-        self.go_to(changed)
-
-    def clear(self) -> None:
-        """Clear the selection; or, if there is none, the search."""
-        if self.search and not self.selected:
-            self.filter(self.projects, "")
-        self.selected = {}
+    line: Line = ""
 
 
 class Screen:
@@ -179,6 +91,8 @@ class Screen:
         facts = [f"{len(position.waiting)} left"]
         if position.selected:
             facts.append(f"{len(position.selected)} selected")
+        if position.held_back:
+            facts.append(f"{len(position.held_back)} held back")
         if position.projects:
             labels = project_labels(self._store)
             facts.append("in " + " and ".join(labels.get(key or "", "global") for key in position.projects))
@@ -191,6 +105,7 @@ class Screen:
         title.append(cards.text(" · ".join(facts), "cyan"))
         offer = " S sends them now." if curation.may_send else ""
         news = [cards.text(curation.sentence + offer, "yellow"), cards.text(curation.failure, "red")]
+        news.append(cards.text("" if position.is_chosen else _NOT_CHOSEN, "bold yellow"))
         return self._lines(self.note or " ", *filter(None, news), title)
 
     def _legend(self, labels: Mapping[str, str], style: str = "") -> Lines:
@@ -206,9 +121,7 @@ class Screen:
         """Render the fullest version of the card that fits, or else a part of the shortest."""
         position = self._position
         if position.shown is None:
-            end = "That was the last one." if position.order else "Nothing here."
-            skipped = f" You skipped {counted(len(position.waiting), 'lesson')}." if position.waiting else ""
-            return self._lines("", cards.text(end + skipped, "bold"))
+            return self._lines("", *self._end())
         card = partial(cards.card, position.shown, with_keys=True, tried="" if is_asking else self._tried())
         if is_asking:
             versions = [card(quotes=1), card(quotes=1, bare=True), card(quotes=0)]
@@ -223,6 +136,15 @@ class Screen:
         below = len(lines) - self.scrolled - self._page
         sign = f"… {counted(below, 'more line')}: Space" if below > 0 else "Space: back to the top"
         return lines[self.scrolled :][: self._page] + self._lines(Text("…" if is_asking else sign, "yellow"))
+
+    def _end(self) -> list[Text]:
+        position = self._position
+        skipped = f" You skipped {counted(len(position.waiting), 'lesson')}." if position.waiting else ""
+        if position.held_back:
+            choice = f"Press {GO_ON_KEY} to go on, or q to leave them for another day.{skipped}"
+            return [cards.text(position.held_back_sentence, "bold"), cards.text(choice)]
+        end = "That was the last one." if position.order else "Nothing here."
+        return [cards.text(end + skipped, "bold")]
 
     def _tried(self) -> RenderableType:
         """Render the suggested guard's backtest. It may read transcripts, so the card does not wait."""
@@ -242,33 +164,45 @@ class Screen:
         position, lessons = self._position, list(self._position.waiting.values())
         at = lessons.index(position.current) if position.current else len(lessons)
         first = max(0, min(at - room // 6, len(lessons) - room // 3))
+        labels, end = project_labels(self._store), []
+        if position.held_back:
+            end = self._lines(Text(f"  {position.held_back_sentence} Press {GO_ON_KEY} to go on.", "dim"))
         while True:
             lines = self._lines(Text(f"  … {first} above", "dim")) if first else []
             for index, lesson in enumerate(lessons[first:], first):
-                row = self._lines(_row(lesson, position))
+                row = self._lines(self._row(lesson, labels.get(lesson.project_id or "", "global")))
                 if len(lines) + len(row) >= room and index > first:
                     if index > at:
                         return lines + self._lines(Text(f"  … {len(lessons) - index} below", "dim"))
                     break
                 lines += row
             else:
-                return lines
+                return lines + end
             first += 1
+
+    def _row(self, lesson: Lesson, project: str) -> Table:
+        is_current, is_selected = lesson is self._position.current, lesson.id in self._position.selected
+        text, _, notes = documents.body(lesson).partition("\n")
+        words = Text.assemble(
+            cards.text(text, "bold" if is_current else ""), " ", cards.text(notes.replace("\n", " "), "dim")
+        )
+        for caution in cautions(self._store, lesson):
+            words.append(cards.text(f"\n{caution}", "yellow"))
+        sessions = self._store.lessons.sessions([lesson.id])[lesson.id]
+        taught = Text(counted(sessions, "session") if sessions else "", "dim")
+        marks = f"{'›' if is_current else ' '} [{'x' if is_selected else ' '}]"
+        table = Table.grid(
+            Column(no_wrap=True),
+            Column(overflow="fold", ratio=1),
+            Column(no_wrap=True, max_width=self.console.width // 5),
+            Column(no_wrap=True, width=11, justify="right"),
+            padding=(0, 1),
+            expand=True,
+        )
+        mark = Text(marks, "cyan" if is_selected or is_current else "dim")
+        table.add_row(mark, words, cards.text(project, "cyan"), taught)
+        return table
 
 
 def _key(key: str, label: str, style: str = "") -> Text:
     return Text.assemble((_KEY_NAMES.get(key, key), "bold cyan"), (f" {label}", style))
-
-
-def _row(lesson: Lesson, position: Position) -> Table:
-    is_current, is_selected = lesson is position.current, lesson.id in position.selected
-    text, _, notes = documents.body(lesson).partition("\n")
-    words = Text.assemble(
-        cards.text(text, "bold" if is_current else ""), " ", cards.text(notes.replace("\n", " "), "dim")
-    )
-    if others := [*lesson.conflicts_with, *lesson.replaces]:
-        words.append(f" (may supersede {', '.join(dict.fromkeys(others))})", "yellow")
-    marks = f"{'›' if is_current else ' '} [{'x' if is_selected else ' '}]"
-    table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1))
-    table.add_row(Text(marks, "cyan" if is_selected or is_current else "dim"), words)
-    return table

@@ -1,0 +1,34 @@
+"""Review in the terminal stops after the repeated cards."""
+
+import re
+
+from support.inboxes import queue, states, teach
+
+TAUGHT = {"Always use pnpm.": 3, "Always sign tags.": 2, "Never push to main.": 1, "Never skip the hooks.": 1}
+
+
+def test_review_stops_after_the_repeated_cards_and_one_key_goes_on(world, store, terminal):
+    teach(world, TAUGHT)
+    assert "2 left · 2 held back" in terminal.review(size=(80, 24))
+    terminal.press("aaaa", then="2 more rest on one remark")
+    assert states(store) == {"Always use pnpm.": "active", "Always sign tags.": "active"}
+    terminal.press("u", then="│ Always sign tags.")
+    terminal.press("d.ll", then="That was the last one")
+    assert sorted(states(store).values()) == ["active", "deferred", "deferred", "dismissed"]
+
+
+def test_the_list_shows_project_and_sessions_and_selects_nothing_that_is_held_back(world, store, terminal):
+    teach(world, TAUGHT)
+    terminal.review(size=(80, 24))
+    screen = terminal.press("A", then=("2 selected", "2 more rest on one remark"))
+    assert re.search(r"\[x\] Always use pnpm\. +shop +3 sessions", screen)
+    terminal.press("d", then="Dismissed: 2 lessons")
+    assert len(states(store)) == 2
+
+
+def test_cards_that_arrive_join_their_own_part(world, store, terminal):
+    teach(world, TAUGHT)
+    terminal.review()
+    teach(world, {"Never push to main.": 2, "Never edit the lock file.": 1, "Never force a push.": 1})
+    queue(store, world.project, "Reply in German.")
+    terminal.shows("4 left · 3 held back")
