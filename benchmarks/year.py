@@ -31,6 +31,24 @@ EVERY_DAY_ROUNDS = 5  # their target is close; one round tells whether the other
 SHARES = {"empty": 0, "tenth": 0.1, "year": 1}
 FIRST_CARD = "review to its first card"
 ARRIVING = "sync onto a new machine"
+CHECKS = "checks of the repositories"
+# Prints the CPU time of the checks, with git's, and of the whole process.
+TIMED_SCAN = """
+import atexit, resource, sys
+from observer import cli
+from observer.curator import outdated
+
+def cpu():
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+def timed(*arguments, check=outdated.check):
+    started = cpu()
+    check(*arguments)
+    atexit.register(lambda spent: print(spent, cpu()), cpu() - started)
+
+outdated.check, sys.argv[1:] = timed, ["scan"]
+cli.main()
+"""
 EVERY_DAY = (FIRST_CARD, "list", "accept {waiting}", "preview")
 COMMANDS = """
 status; doctor; list; list --all --json; search cache1; show {active}; review --json; preview; report
@@ -72,6 +90,16 @@ class Sample:
     def command(self, line: str) -> float:
         self._reset()
         return self._run(line)
+
+    def checks(self) -> float:
+        """What the checks add to a scan with nothing new, in CPU time."""
+        self.command("scan")  # the hourly work, which would flatter them
+        command, shares = [sys.executable, "-c", TIMED_SCAN], []
+        for _ in range(EVERY_DAY_ROUNDS):
+            printed = subprocess.check_output(command, cwd=self._project, env=environment(self.home))
+            checks, whole = map(float, printed.split()[-2:])
+            shares.append(checks / (whole - checks))
+        return statistics.median(shares)
 
     def arriving(self) -> float:
         """A first sync that brings every lesson."""
@@ -162,6 +190,8 @@ def year(source: Path | None, work: Path, megabytes: float, only: Sequence[str] 
         report(f"{name[:44]} ({large:.2f} s), to a tenth", large / small, 12)
         if bare:
             report("  to an empty home", large / bare[0], 2)
+    if CHECKS.startswith(tuple(only)):
+        report(f"{CHECKS}, to the rest of a scan with nothing new", whole.checks(), 0.1)
     holds = whole.holds
     for name in sorted(holds, key=holds.__getitem__, reverse=True)[:8]:
         report(f"longest hold of the write lock: {name[:34]}", holds[name], 0.25, " s")

@@ -30,9 +30,7 @@ def build(home: Path, share: float) -> None:
     chance, now = random.Random(1), time.time()
     projects = [home / "code" / f"project{number}" for number in range(max(1, round(PROJECTS * share)))]
     for project in projects:
-        (project / ".git").mkdir(parents=True)
-        (project / ".git" / "config").touch()
-        (project / "CLAUDE.md").write_text("".join(f"- Keep the {noun} small.\n" for noun in _NOUNS[:40]))
+        _repository(home, project)
     (home / ".claude").mkdir()
     count = round(SESSIONS * share)
     for number in range(count):
@@ -47,7 +45,20 @@ def build(home: Path, share: float) -> None:
         _teach(store, chance, round(LESSONS * share), round(GUARDS * share))
     if not count:
         _run(home, projects[0], "add", "Rebuild the cache0 after a change.")
+    _run(home, projects[0], "scan")
     _run(home, projects[0], "report")
+
+
+def _repository(home: Path, project: Path) -> None:
+    """A file for each noun, of which a later commit removes one in twenty."""
+    (project / "src").mkdir(parents=True)
+    (project / "CLAUDE.md").write_text("".join(f"- Keep the {noun} small.\n" for noun in _NOUNS[:40]))
+    for noun in _NOUNS:
+        (project / "src" / f"{noun}.py").write_text(f"# The {noun} of {project.name}\n")
+    removal = ["rm", *(f"src/{noun}.py" for noun in _NOUNS[::20])]
+    git = ["git", "-c", "user.name=Year", "-c", "user.email=year@example.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "Start"], removal, ["commit", "-m", "Tidy"]):
+        subprocess.run([*git, *step], cwd=project, env=environment(home), capture_output=True, check=True)
 
 
 def _run(home: Path, folder: Path, *arguments: str) -> None:
@@ -95,11 +106,12 @@ def _teach(store: Store, chance: random.Random, count: int, guards: int) -> None
             quoted = sorted(chance.sample(typed[project.id], 3), key=lambda event: event.at)
             noun, other = chance.sample(_NOUNS, 2)
             lesson = ledger.new(
-                project.id, Kind.RULE, f"When the {noun} changes, rebuild the {other} with tool{number}."
+                project.id, Kind.RULE, f"When the {noun} changes, rebuild src/{other}.py with tool{number}."
             )
             if number % 10 == 1:
                 lesson.kind = Kind.FIX
-                lesson.fix = Fix(f"tool{number} install", f"Error: the lockfile of tool{number} is stale")
+                error = f"Error: the lockfile of tool{number} is stale"
+                lesson.fix = Fix(f"tool{number} install", error, f"tool{number} install --fresh")
             lesson.when_paths = [f"src/{noun}*"] if number % 10 == 2 else []
             if number % 10:
                 lesson.status, lesson.activated_at = Status.ACTIVATED, quoted[-1].at + 60

@@ -29,7 +29,7 @@ from observer.lessons.grounding import Proposal
 from observer.sources.discovery import Scope
 from observer.store.store import Store
 
-_JUDGED = "instructions_judged"  # in `store.meta`
+_JUDGED = "instructions_judged:"  # in `store.meta`, before a project's id
 _CONTEXT_LINES = 2
 _MIN_QUOTE_BYTES = 8  # a word or two can be found anywhere
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?= )|[。！？]|$)", re.MULTILINE)
@@ -76,13 +76,12 @@ class Question(NamedTuple):
 
 def questions(store: Store, settings: Settings, selection: Selection) -> list[Question]:
     """Return what has to be asked: nothing, unless a file has gained lines since a lesson was made."""
-    earlier, judged, found = _load(store), {}, []
+    found: list[Question] = []
     scope, consent = Scope(store, settings, named=True), Consent(store, settings)
     for project, lessons in outdated.lessons_by_project(store):
-        last = judged[project.id] = msgspec.structs.replace(earlier.get(project.id) or _Judged())
         if selection.project_id not in (None, project.id) or not os.path.isdir(project.path):
             continue
-        place = scope.place(project.path)
+        last, place = _load(store, project), scope.place(project.path)
         repository = Repository(place) if place.in_git and place.checkout == project.path else None
         stamp = _stamp(project, repository, last.files)
         if stamp == last.stamp or not (consent.covers_project(project.id) and scope.allows_project(project)):
@@ -92,11 +91,10 @@ def questions(store: Store, settings: Settings, selection: Selection) -> list[Qu
         last.lines = last.lines & {digest(line) for text in files.values() for line in text.splitlines()}
         excerpts = _news(project, files, lessons, last, prompt.limits(store.home, settings).events)
         last.stamp = 0 if excerpts else stamp
+        store.meta.set(_JUDGED + project.id, last)
         quiet_since = time.time() - (settings.daemon.quiet_secs if selection.by_daemon else 0)
         if not any(quiet_since < excerpt.changed_at <= time.time() for excerpt in excerpts):  # still edited
             found += _packed(store, settings, project, excerpts, lessons)
-    if judged != earlier:
-        store.meta.set(_JUDGED, judged)
     return found
 
 
@@ -122,33 +120,32 @@ def take(store: Store, question: Question, answers: list[Proposal | None]) -> in
 
 def count_failure(store: Store, question: Question, failure: Failure) -> None:
     """Give up on a change that keeps failing by its own fault, or it would be paid for at every run."""
-    judged = _load(store)
-    if failure.fault != "service" and (last := judged.get(question.project.id)):
+    if failure.fault != "service":
+        last = _load(store, question.project)
         last.failed_attempts += 1
-        store.meta.set(_JUDGED, judged)
+        store.meta.set(_JUDGED + question.project.id, last)
         if last.failed_attempts >= _SET_ASIDE_AT_FAILED_ATTEMPTS:
             _mark_judged(store, question, set_aside=failure.cause)
 
 
 def findings(store: Store, settings: Settings) -> Iterator[Notice]:
-    for project_id, last in _load(store).items():
-        if last.set_aside and (project := store.projects.get(project_id)):
+    for project in store.projects.all():
+        if project.enabled is not False and (cause := _load(store, project).set_aside):
             yield Notice(
                 f"The latest change to the instruction files of {project.path} was not compared with its "
-                f"lessons, because the curator kept failing ({last.set_aside}). `observer list` shows them."
+                f"lessons, because the curator kept failing ({cause}). `observer list` shows them."
             )
 
 
-def _load(store: Store) -> dict[str, _Judged]:
-    return msgspec.convert(store.meta.get(_JUDGED, {}), dict[str, _Judged])
+def _load(store: Store, project: Project) -> _Judged:
+    return msgspec.convert(store.meta.get(_JUDGED + project.id, {}), _Judged)
 
 
 def _mark_judged(store: Store, question: Question, set_aside: str = "") -> None:
-    judged = _load(store)
-    if last := judged.get(question.project.id):
-        last.lines.update(*(excerpt.new_lines for excerpt in question.excerpts))
-        last.failed_attempts, last.set_aside = 0, set_aside
-        store.meta.set(_JUDGED, judged)
+    last = _load(store, question.project)
+    last.lines.update(*(excerpt.new_lines for excerpt in question.excerpts))
+    last.failed_attempts, last.set_aside = 0, set_aside
+    store.meta.set(_JUDGED + question.project.id, last)
 
 
 def _stamp(project: Project, repository: Repository | None, files: list[str]) -> int:

@@ -24,7 +24,7 @@ from observer.sources.discovery import Scope
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-_CHECKED = "repositories_checked"  # in `store.meta`
+_CHECKED = "repository_checked:"  # in `store.meta`, before a project's id
 _RECENT_SESSIONS = 50
 
 Doubts = dict[str, list[Doubt]]  # by lesson id
@@ -45,9 +45,9 @@ class _Checked(Struct):
 def check(store: Store, settings: Settings) -> None:
     """Bring the doubts of each project's lessons up to date. A global lesson belongs to no repository."""
     scope, grown_at = Scope(store, settings, named=True), store.sessions.last_growth_by_project()
-    earlier, checked = _load(store), {}
     for project, lessons in lessons_by_project(store):
-        last = checked[project.id] = msgspec.structs.replace(earlier.get(project.id) or _Checked())
+        earlier = _load(store, project)
+        last = msgspec.structs.replace(earlier)
         if os.path.isdir(project.path):  # a checkout that is not mounted has lost nothing
             _check_paths(store, scope, project, lessons, last)
             _check_quotes(store, scope, project, lessons)
@@ -56,8 +56,8 @@ def check(store: Store, settings: Settings) -> None:
         if fixes and stamp != last.runs_stamp:
             record(store, lessons, "passes", _needless_fixes(store, project, fixes))
             last.runs_stamp = stamp
-    if checked != earlier:
-        store.meta.set(_CHECKED, checked)
+        if last != earlier:
+            store.meta.set(_CHECKED + project.id, last)
 
 
 def lessons_by_project(store: Store) -> list[tuple[Project, list[Lesson]]]:
@@ -91,16 +91,16 @@ def record(store: Store, lessons: list[Lesson], kind: str, found: Doubts) -> Non
 
 
 def findings(store: Store, settings: Settings) -> Iterator[Notice]:
-    for project_id, last in _load(store).items():
-        if last.problem and (project := store.projects.get(project_id)):
+    for project in store.projects.all():
+        if project.enabled is not False and (problem := _load(store, project).problem):
             yield Notice(
                 f"Cannot tell whether the lessons of {project.path} name files that are gone: "
-                f"{last.problem}. Check that `git log` works there. It is tried again after the next commit."
+                f"{problem}. Check that `git log` works there. It is tried again after the next commit."
             )
 
 
-def _load(store: Store) -> dict[str, _Checked]:
-    return msgspec.convert(store.meta.get(_CHECKED, {}), dict[str, _Checked], str_keys=True)
+def _load(store: Store, project: Project) -> _Checked:
+    return msgspec.convert(store.meta.get(_CHECKED + project.id, {}), _Checked, str_keys=True)
 
 
 def _check_paths(store: Store, scope: Scope, project: Project, lessons: list[Lesson], last: _Checked) -> None:

@@ -57,6 +57,7 @@ class ChangeView(Struct):
 class LessonRef(Struct):
     id: str
     text: str
+    status: Status = Status.ACTIVATED
 
 
 class LessonView(Struct, kw_only=True):
@@ -197,7 +198,7 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
 
 
 def _refs(lessons: list[Lesson]) -> list[LessonRef]:
-    return [LessonRef(lesson.id, lesson.text) for lesson in lessons]
+    return [LessonRef(lesson.id, lesson.text, lesson.status) for lesson in lessons]
 
 
 def closest_active(store: Store, lessons: list[Lesson], limit: int = 3) -> list[list[Lesson]]:

@@ -248,6 +248,14 @@ UPDATE history SET undo = json_set(json_remove(CAST(undo AS TEXT), '$.lesson'), 
 
 ALTER TABLE evidence ADD COLUMN copied_from TEXT NOT NULL DEFAULT '';
 ALTER TABLE lessons ADD COLUMN is_outdated INTEGER NOT NULL DEFAULT 0;
+-- A key of `meta` that ends in a project's id holds what was noted of its repository for its lessons.
+CREATE TRIGGER project_removed AFTER DELETE ON projects BEGIN
+    DELETE FROM meta WHERE key GLOB '*:' || old.id;
+END;
+CREATE TRIGGER last_lesson_removed AFTER DELETE ON lessons
+WHEN NOT EXISTS (SELECT 1 FROM lessons WHERE project_id = old.project_id) BEGIN
+    DELETE FROM meta WHERE key GLOB '*:' || old.project_id;
+END;
 """
 
 # A guard of format 1 had one `command` and one `path`.
