@@ -12,14 +12,16 @@ from pathlib import Path
 class _Server(HTTPServer):
     def __init__(self, folder: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self._folder, self._calls = folder, 0
+        self._folder, self.calls, self.sent_bytes = folder, 0, 0
 
     def answer(self, request: dict) -> str:
-        self._calls += 1
-        prompt, answer = (self._folder / f"{self._calls:03}.{end}" for end in ("prompt.txt", "answer.json"))
+        self.calls += 1
+        prompt, answer = (self._folder / f"{self.calls:03}.{end}" for end in ("prompt.txt", "answer.json"))
         schema = json.dumps(request["output_config"]["format"]["schema"])
         (self._folder / "system.txt").write_text(f"{request['system']}\nSchema: {schema}\n", "utf-8")
-        prompt.write_text(request["messages"][0]["content"], "utf-8")
+        window = request["messages"][0]["content"]
+        self.sent_bytes += len(f"{request['system']}{schema}{window}".encode())
+        prompt.write_text(window, "utf-8")
         print(f"Answer {prompt} in {answer.name}", flush=True)
         while True:
             try:
@@ -60,3 +62,4 @@ def serving(folder: Path) -> Iterator[dict[str, str]]:
             "ANTHROPIC_API_KEY": "not-a-key",
         }
         server.shutdown()
+        print(f"{server.sent_bytes:,} bytes sent in {server.calls} calls, with system prompt and schema")

@@ -149,9 +149,11 @@ def score_history(history: Path, lessons: list[Row], arguments: argparse.Namespa
             chosen = {"OBSERVER_CURATOR_BACKEND": arguments.curator} if arguments.curator else {}
             answers = arguments.answers and answers_folder.serving(arguments.answers / history.name)
             with answers or nullcontext(chosen) as variables:
-                histories.scan(history, home, variables)
+                histories.scan(history, home, variables, arguments.accept_early)
         with Store(home) as store:
             histories.score(store, lessons, arguments.verbose)
+            if arguments.accept_early:
+                histories.print_sharper_wordings(store)
 
 
 def main() -> None:
@@ -164,15 +166,28 @@ def main() -> None:
         help=f"holds transcripts and {histories.LABELS}, or {', '.join(FILES)}",
     )
     parser.add_argument("--curator", choices=settings.BACKENDS, help="default: the one in your settings")
-    parser.add_argument("--verbose", action="store_true", help="print the cards or the false alarms")
+    parser.add_argument("--verbose", action="store_true", help="print the labels or the false alarms")
     for_history = parser.add_argument_group("for a history")
     for_history.add_argument("--answers", type=Path, help="write each prompt there, and wait for its answer")
+    for_history.add_argument(
+        "--accept-early",
+        type=int,
+        default=0,
+        metavar="N",
+        help="accept the first N cards as they come, and list the sharper wordings proposed for them",
+    )
     for_history.add_argument("--keep", type=Path, help="keep the home in this folder, or go on with it")
     for_history.add_argument("--score-only", action="store_true", help="score the kept home as it is")
     arguments = parser.parse_args()
     if arguments.score_only and not arguments.keep:
         parser.error("--score-only needs --keep")
     chosen = settings.load(Home()).with_backend(arguments.curator)
+    if arguments.accept_early < 0:
+        parser.error("--accept-early needs a number of cards, such as 10")
+    if arguments.accept_early and not (
+        arguments.answers or arguments.score_only or chosen.curator.uses_model
+    ):
+        parser.error("--accept-early needs a model: give --answers or --curator")
     os.environ.update(credentials.environment(Home(), chosen.curator.provider))
     if found := histories.labelled(arguments.folder):
         for history, lessons in found.items():

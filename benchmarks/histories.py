@@ -6,18 +6,24 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 from common import Row, rows, share
 
+from observer.config import settings
 from observer.config.settings import Home
 from observer.core import times, words
 from observer.core.model import Evidence, Lesson, Status
+from observer.curator.backlog import Selection
+from observer.curator.run import curate_history
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
 LABELS = "lessons.jsonl"
 FIRST_CARDS = 20
+_WAITING = Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE])
+_ACTIVE = Filter(statuses=[Status.ACTIVATED])
 
 
 class _Teaching(msgspec.Struct):
@@ -47,17 +53,52 @@ def labelled(folder: Path) -> dict[Path, list[Row]]:
     return {history: lessons for history, lessons in found.items() if history.is_relative_to(folder)}
 
 
-def scan(history: Path, home: Home, variables: dict[str, str]) -> None:
+def scan(history: Path, home: Home, variables: dict[str, str], accept_early: int = 0) -> None:
     """Run the real `observer scan` in `home`, with the user's settings."""
     home.create()
     for own, copy in ((Home().config, home.config), (Home().phrases, home.phrases)):
         if own.exists():
             shutil.copy(own, copy)
-    environment = os.environ | variables | {"OBSERVER_HOME": str(home.root)}
-    done = subprocess.run([sys.executable, "-m", "observer", "scan", history, "--yes"], env=environment)
-    with Store(home) as store:
-        if done.returncode or store.meta.get("budget_pause"):
-            sys.exit("No score: the scan did not finish.")
+    with mock.patch.dict(os.environ, variables, OBSERVER_HOME=str(home.root)):
+        _observer("scan", str(history), "--no-curate" if accept_early else "--yes")
+        with Store(home) as store:
+            if accept_early:
+                _curate_and_accept(store, accept_early)
+            if store.meta.get("budget_pause"):
+                sys.exit("No score: the budget stopped the scan.")
+
+
+def _observer(*arguments: str) -> None:
+    if subprocess.run([sys.executable, "-m", "observer", *arguments]).returncode:
+        sys.exit(f"No score: `observer {arguments[0]}` failed.")
+
+
+def _curate_and_accept(store: Store, count: int) -> None:
+    """Curate as `scan` does. Between windows, accept cards in review order until `count` are active."""
+
+    def accept(_remaining: int = 0) -> None:
+        active = {lesson.id for lesson in store.lessons.find(_ACTIVE)}
+        for card in store.lessons.find(Filter(statuses=[Status.PENDING]), "review"):
+            if len(active) < count and active.isdisjoint([*card.replaces, *card.conflicts_with]):
+                _observer("accept", card.id)
+                active.add(card.id)
+
+    selection = Selection(history=store.sessions.of_project(None))
+    summary = curate_history(store, settings.load(store.home), selection, accept)
+    for reason, dropped in summary.dropped.items():
+        print(f"Dropped {dropped}: {reason}.")
+    if summary.failure or summary.set_aside:
+        sys.exit(f"No score: {summary.failure or 'the curator kept failing on some events'}")
+
+
+def print_sharper_wordings(store: Store) -> None:
+    active = {lesson.id: lesson for lesson in store.lessons.find(_ACTIVE)}
+    sharper = [card for card in store.lessons.find(_WAITING, "review") if card.refines in active]
+    print(f"{len(sharper)} sharper wordings for {len(active)} active lessons")
+    for number, card in enumerate(sharper, 1):
+        print(f"{number:>3}. old: {active[card.refines].text!r}\n     new: {card.text!r}")
+        for item in sorted(store.lessons.evidence(card.id), key=lambda item: item.at):
+            print(f"       {times.iso(item.at)[:16]} {item.role}: {item.quote!r}")
 
 
 def _rests_on(item: Evidence, teaching: Row) -> bool:
@@ -69,7 +110,7 @@ def _rests_on(item: Evidence, teaching: Row) -> bool:
 
 
 def score(store: Store, lessons: list[Row], verbose: bool) -> None:
-    cards = store.lessons.find(Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE]), "review")
+    cards = [*store.lessons.find(_ACTIVE), *store.lessons.find(_WAITING, "review")]
     matches: dict[str, Counter[int]] = {}  # for each card, how many teachings of each lesson it quotes
     for card in cards:
         evidence = store.lessons.evidence(card.id)
@@ -97,8 +138,12 @@ def score(store: Store, lessons: list[Row], verbose: bool) -> None:
     share("duplicates: a further card for the same lesson", len(duplicates), len(cards))
     spent = store.calls.spend()
     print(f"{spent.calls} calls, {spent.tokens:,} tokens, ${spent.usd:.4f}")
+    labels = {card_id: lessons[number] for number, card_id in assigned.items()}
+    for number, card in enumerate(cards, 1):
+        print(f"{number:>3}. {card.kind}{' (active)' if card.active else ''}: {card.text!r}")
+        if verbose:
+            print(f"       label: {_label_of(card, labels, duplicates)!r}")
     if verbose:
-        _print_cards(cards, {card_id: lessons[number] for number, card_id in assigned.items()}, duplicates)
         for number in sorted(set(range(len(lessons))) - assigned.keys()):
             print("shares a card:" if number in found else "missed:", ascii(lessons[number]["text"]))
 
@@ -121,7 +166,5 @@ def _one_card_each(matches: dict[str, Counter[int]]) -> dict[int, str]:
     return assigned
 
 
-def _print_cards(cards: list[Lesson], labels: dict[str, Row], duplicates: list[Lesson]) -> None:
-    for number, card in enumerate(cards, 1):
-        label = labels.get(card.id, {"text": "duplicate" if card in duplicates else "no lesson"})["text"]
-        print(f"{number:>3}. {card.kind}: {card.text!a}\n       label: {label!a}")
+def _label_of(card: Lesson, labels: dict[str, Row], duplicates: list[Lesson]) -> str:
+    return labels.get(card.id, {"text": "duplicate" if card in duplicates else "no lesson"})["text"]
