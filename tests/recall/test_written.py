@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.hook_sessions import EVENTS, Session, activate, fillers
+from support.hook_sessions import EVENTS, Session, activate, connect, fillers
 
 from observer.agents.instruction_files import loaded
 from observer.agents.spec import AGENTS
@@ -12,6 +12,11 @@ from observer.lessons import delivery
 RULE = "Run `make seed` before the tests."
 LINE = f"- {RULE}\n"
 CLAUDE, CODEX, GEMINI = ({name} for name in EVENTS)
+
+
+@pytest.fixture(autouse=True)
+def _agents(store):
+    connect(store)
 
 
 def ranks_last(world, store, lesson, agent="claude-code"):

@@ -9,7 +9,7 @@ from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core.model import NEEDS_MODEL, Event, digest
 from observer.core.text import counted, dollars
-from observer.curator import backlog, budget, consent, episodes, prompt, windows
+from observer.curator import backlog, budget, consent, episodes, opposites, prompt, windows
 from observer.curator.backends.protocol import Request, current_login
 from observer.curator.backlog import Selection
 from observer.curator.windows import Line, Passage, Window, shorten
@@ -113,6 +113,9 @@ def preview(store: Store, settings: Settings, selection: Selection) -> tuple[lis
         found = min(room, messages_before[window.project_id] * _LESSON_CHARS_PER_MESSAGE)
         sizes.append(budget.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
         messages_before[window.project_id] += sum(passage.messages for passage in window.passages)
+    for question in opposites.questions(store, settings, selection):
+        requests.append(question.request)
+        sizes.append(budget.input_tokens(question.request))
     if requests:
         budget.record_login(store, curator, current_login(store.home, curator))
     rate = budget.price(store, curator)
