@@ -24,7 +24,7 @@ MAX_MESSAGES = 28
 # How many characters are shown from the start and from the end of a text.
 Room = tuple[int, int]
 NOTHING, BRIEF, TURN_END, TURN, FULL, WHOLE = (0, 0), (120, 0), (0, 160), (180, 240), (400, 200), (6000, 2000)
-REPORT = (120, 200)  # of a turn that did something: what it was, and what the agent asks next
+REPORT = (100, 160)  # enough to tell what was done, and how it ended
 _ACTIONS_BEFORE = 3
 _STEPS_AFTER_UNCURED = 3
 _DETOUR_STEPS = 6
@@ -344,7 +344,7 @@ class _Excerpts:
                 # The everyday loop of edit and test. It is seldom a lesson, so once a session is enough.
                 if failure.key not in retried and episodes.bare(failure.text) not in cured_by_edits:
                     cured_by_edits.add(episodes.bare(failure.text))
-                    self._show(failure, BRIEF, TURN)
+                    self._show(failure, BRIEF, REPORT)
                     self._show_actions([*edits, passed], 3)
                     self._tie(failure, passed)
             elif failure.output or _is_action(failure):
