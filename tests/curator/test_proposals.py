@@ -218,26 +218,13 @@ def test_a_guard_stays_only_if_it_meets_the_mistake(world, store, fields, guard)
     assert waiting(store)[0].suggested_guard == guard
 
 
-@pytest.mark.parametrize(
-    ("text", "fields", "written_in"),
-    [
-        ("Keep commits small. Sign them.", {}, ".claude/rules/git.md"),
-        ("Commit in small steps.", {"written": "Keep commits small."}, ".claude/rules/git.md"),
-        ("Commit in small steps.", {"written": "This stands nowhere."}, ""),
-        ("Use npm.", {}, ""),
-        ("Squash merges.", {}, ""),
-        ("Vendor modules.", {}, ""),
-        ("Do not vendor modules.", {}, ".claude/rules/git.md"),
-    ],
-)
-def test_a_repeat_of_what_is_written_names_the_file(world, store, teach, text, fields, written_in):
-    (world.project / ".claude/rules").mkdir(parents=True)
-    (world.project / ".claude/rules/git.md").write_text(
-        "1. **Keep commits small.** Sign them.\n- Never use npm.\n"
-        "- Squash merges only on release branches.\n- Do not\n  vendor modules."
-    )
-    teach(1, text, **fields)
-    assert waiting(store)[0].written_in == written_in
+@pytest.mark.parametrize("fields", [{"guard_command": "pnpm"}, {"guard_path": "*.ts"}, {"guard_adds": "let"}])
+@pytest.mark.parametrize("quotes_the_cure", [True, False])
+def test_a_guard_goes_if_no_call_came_before_the_users_words(world, store, fields, quotes_the_cure):
+    transcript = world.transcript().user("please do it our way").edit("a.ts", "let a").command("pnpm install")
+    quotes = ["do it our way", "pnpm install"] if quotes_the_cure else ["do it our way"]
+    answer(store, transcript.user("and now the docs"), proposal("Do it our way.", *quotes, **fields))
+    assert waiting(store)[0].suggested_guard is None
 
 
 def test_of_long_instructions_the_closest_parts_are_shown(world, store):

@@ -19,7 +19,7 @@ from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core import words
 from observer.core.errors import ObserverError
-from observer.core.model import LIVE, NEEDS_OFFLINE, Event, Kind, Notice, Progress
+from observer.core.model import LIVE, NEEDS_OFFLINE, Event, Kind, Lesson, Notice, Progress, recalled_text
 from observer.core.text import counted
 from observer.core.times import DAY
 from observer.curator import backlog, episodes, prompt, proposals, stated_rules, windows
@@ -97,7 +97,7 @@ def run(
     store: Store, settings: Settings, selection: Selection, summary: Summary, may_go_on: Callable[[], bool]
 ) -> None:
     phrases = Phrases(store.home)
-    instructions: dict[str, list[prompt.Instructions]] = {}  # by project
+    searched: set[str] = set()
     for session, events, fresh in backlog.waiting(store, settings, selection):
         if not may_go_on():
             break
@@ -107,17 +107,18 @@ def run(
         with skipping():
             found += _in_session(phrases, events, fresh, skipping)
             confirmed += windows.confirmed_messages(events, phrases)
-        if project_id not in instructions:
-            instructions[project_id] = prompt.existing_instructions(store, settings, project_id)
+        if project_id not in searched:
+            searched.add(project_id)
             # Once for each project, with its first session, while all of its new messages are still waiting.
             messages = store.events.recent("user", project_id, backlog.HISTORY_SESSIONS)
             with skipping():
                 found += _repeated_instructions(phrases, messages)
+        instructions = prompt.existing_instructions(store, settings, project_id, events) if found else []
         for proposal, sources in found:
             # The outer transaction puts off the publishing: once for the run is enough.
             with skipping(), store.transaction(), transaction(store, "curator") as ledger:
-                _mark_conflict(store, phrases, project_id, proposal)
-                proposals.take(ledger, project_id, proposal, sources, instructions[project_id], summary)
+                _relate(store, phrases, project_id, proposal)
+                proposals.take(ledger, project_id, proposal, sources, instructions, summary)
         with store.transaction():
             store.lessons.mark_confirmed(confirmed)
             store.events.advance([event for event in events if event.key in fresh], Progress.SEEN_OFFLINE)
@@ -204,10 +205,25 @@ def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
         proposal.wrong = f"The agent ran `{first_line[:120]}`."
 
 
-def _mark_conflict(store: Store, phrases: Phrases, project_id: str, proposal: Proposal) -> None:
+def _relate(store: Store, phrases: Phrases, project_id: str, proposal: Proposal) -> None:
+    """Name the known lesson that a proposal takes back or contradicts."""
     known = store.lessons.similar(proposal.text, Filter(statuses=LIVE, projects=[project_id, None]), 5)
-    if rival := next((lesson for lesson in known if is_opposite(phrases, lesson.text, proposal.text)), None):
+    if proposal.relation == "retracts":
+        proposal.lesson_id = _meant(set(words.terms(proposal.text)), known)
+    elif rival := next(
+        (lesson for lesson in known if is_opposite(phrases, lesson.text, proposal.text)), None
+    ):
         proposal.relation, proposal.lesson_id = "conflicts", rival.id
+
+
+def _meant(topic: set[str], known: list[Lesson]) -> str:
+    """Return the id of the lesson with most of these terms, and at least half. An active one wins a tie."""
+
+    def shared(lesson: Lesson) -> int:
+        return len(topic.intersection(words.terms(recalled_text(lesson))))
+
+    best = max(known, key=lambda lesson: (shared(lesson), lesson.active), default=None)
+    return best.id if best and 2 * shared(best) >= len(topic) > 0 else ""
 
 
 def is_opposite(phrases: Phrases, first: str, second: str) -> bool:

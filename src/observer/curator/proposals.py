@@ -11,10 +11,14 @@ from functools import lru_cache
 from msgspec import Struct, field, structs
 
 from observer.agents.instruction_files import sentences
+from observer.config.phrases import Phrases
 from observer.config.settings import Settings
 from observer.core import words
 from observer.core.errors import ObserverError
 from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson
+from observer.core.project import locate
+from observer.core.repository import Repository
+from observer.curator import stated_rules
 from observer.curator.backends.protocol import Failure
 from observer.curator.prompt import Instructions
 from observer.impact import backtest, command_runs
@@ -65,30 +69,82 @@ def take(
             raise Ungrounded("it does not fit the schema")
         found = store.lessons.several([proposal.lesson_id, *proposal.combines])
         named = {known.id: known for known in found if known.project_id in (project_id, None)}
-        related = {proposal.relation: named.get(proposal.lesson_id)}
-        same, rival, refined = related.get("same"), related.get("conflicts"), related.get("refines")
-        if same and not proposal.text.strip():
-            proposal = structs.replace(proposal, text=same.text[:MAX_PROPOSED_CHARS])
-        try:
-            lesson, evidence = ground(ledger, project_id, proposal, events)
-        except (ObserverError, ValueError, OSError, RuntimeError):  # a model's text may be no valid path
-            raise Ungrounded("one of its fields cannot be used") from None
-        file, sentence = _file_that_says(instructions, lesson.text, proposal.written)
-        if file and _repeats_file(store, lesson, evidence, file, sentence):
-            lesson.written_in = file.name
-        elif file and not same and not intake.with_same_text(store, lesson):
-            raise Ungrounded("the project's instructions say it already")
-        covered = [known for known in named.values() if known is refined or known.id in proposal.combines]
-        parts = [known for known in covered if known is not rival and _can_absorb(lesson, known)]
-        if same or rival:
-            lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
-        else:
-            lesson, result = intake.submit_refinement(ledger, lesson, evidence, refined, parts)
-        intake.absorb(ledger, lesson, parts)
+        known = named.get(proposal.lesson_id)
+        if proposal.relation == "retracts":
+            summary.retracted += _retract(ledger, project_id, proposal, events, known)
+            return
+        if known and proposal.relation in ("same", "sharpens") and not proposal.text.strip():
+            proposal = structs.replace(proposal, relation="same", text=known.text[:MAX_PROPOSED_CHARS])
+        lesson, evidence = _grounded(ledger, project_id, proposal, events)
+        lesson.suggested_global |= _is_for_all_projects(store, evidence)
+        others = [other for other in named.values() if other.id in proposal.combines]
+        is_related = bool(others or (known and proposal.relation != "new"))
+        _compare_with_files(store, lesson, evidence, instructions, proposal.written, is_related)
+        lesson, result = _submit(ledger, lesson, evidence, proposal.relation, known, others)
         summary.queued += result == "queued"
         summary.merged += result == "merged"
         if result in _WHY_DROPPED or not lesson.live:
             summary.dropped[_WHY_DROPPED.get(result, _WHY_DROPPED["forgotten"])] += 1
+
+
+def _grounded(
+    ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event]
+) -> tuple[Lesson, list[Evidence]]:
+    try:
+        return ground(ledger, project_id, proposal, events)
+    except (ObserverError, ValueError, OSError, RuntimeError):  # a model's text may be no valid path
+        raise Ungrounded("one of its fields cannot be used") from None
+
+
+def _submit(
+    ledger: Ledger,
+    lesson: Lesson,
+    evidence: list[Evidence],
+    relation: str,
+    known: Lesson | None,
+    combined: list[Lesson],
+) -> tuple[Lesson, intake.Result]:
+    if known and relation == "sharpens":
+        known = intake.active_original(ledger.store, known) or known
+        if known.active:
+            return intake.submit_sharper(ledger, lesson, evidence, known)
+        relation = "refines"
+    related = {relation: known}
+    same, rival, refined = related.get("same"), related.get("conflicts"), related.get("refines")
+    covered = {other.id: other for other in (refined, *combined) if other and other is not rival}
+    parts = [other for other in covered.values() if _can_absorb(lesson, other)]
+    if same or rival:
+        lesson, result = intake.submit(ledger, lesson, evidence, same_as=same, rival=rival)
+    else:
+        lesson, result = intake.submit_refinement(ledger, lesson, evidence, refined, parts)
+    intake.absorb(ledger, lesson, parts)
+    return lesson, result
+
+
+def _retract(
+    ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event], known: Lesson | None
+) -> list[tuple[str, str]]:
+    """Offer to retire the lesson that the user took back. Return the session and the lesson's id."""
+    known = known and intake.in_force(ledger.store, known)
+    if known is None:
+        raise Ungrounded("it takes back no lesson that is active or waiting")
+    # As a rule, whatever the kind of the lesson: only words that the user typed take one back.
+    as_rule = Proposal(Kind.RULE, known.text[:MAX_PROPOSED_CHARS], proposal.quotes)
+    said = _last_typed(_grounded(ledger, project_id, as_rule, events)[1])
+    if said.at < intake.last_taught(ledger.store.lessons.evidence(known.id)):
+        raise Ungrounded(_WHY_DROPPED["outdated"])
+    return [(said.session, known.id)] if intake.retract(ledger, known, said) else []
+
+
+def _last_typed(evidence: list[Evidence]) -> Evidence:
+    return max((item for item in evidence if item.role == "user"), key=lambda item: item.at)
+
+
+def _is_for_all_projects(store: Store, evidence: list[Evidence]) -> bool:
+    """Return whether a quoted sentence says so. Neither `offline` nor a small model is asked."""
+    phrases = Phrases(store.home)
+    typed = (item for item in evidence if item.role == "user")
+    return any(stated_rules.says_everywhere(phrases, item.message, item.quote) for item in typed)
 
 
 @contextmanager
@@ -110,34 +166,61 @@ def _can_absorb(lesson: Lesson, known: Lesson) -> bool:
     return known.live and bool(known.project_id) and {lesson.kind, known.kind} <= {*TAUGHT_KINDS}
 
 
-def _file_that_says(files: list[Instructions], text: str, quote: str) -> tuple[Instructions | None, str]:
-    """Return the file that has the text in whole sentences, or else the model's quote; and which it has."""
+def _compare_with_files(
+    store: Store,
+    lesson: Lesson,
+    evidence: list[Evidence],
+    files: list[Instructions],
+    written: str,
+    is_related: bool,
+) -> None:
+    """Note the file that said it before the user did. Raise `Ungrounded` if it adds nothing to a file."""
+    file = next((file for file in files if _says(file.text, lesson.text, written)), None)
+    if file is None:
+        return
+    if lesson.kind in TAUGHT_KINDS:
+        said = _last_typed(evidence)
+        if _says(_committed_text(file.path, said.at), lesson.text, written):
+            lesson.written_in = file.name
+            return
+        if not _was_added_after(store, lesson, said, file, written):
+            return  # it may have stood there uncommitted, so it is neither dropped nor called a lapse
+    # No file has a guard, reaches other projects, or settles a card that is known.
+    adds_more = lesson.suggested_guard or lesson.suggested_global
+    if not (adds_more or is_related or intake.with_same_text(store, lesson)):
+        raise Ungrounded("the project's instructions say it already")
+
+
+def _says(markdown: str, text: str, quote: str) -> bool:
+    """Return whether a file has the text in whole sentences, or else the model's quote."""
     wording, part = set(sentences(text)), _unmarked(quote)
-    if file := next((file for file in files if wording and wording <= _sentences_of(file)), None):
-        return file, text
-    # The quote may be a part of a sentence, or from a code block.
-    return next((file for file in files if len(part) >= 8 and part in _unmarked(file.text)), None), quote
+    if wording and wording <= _sentences_of(markdown):
+        return True
+    return len(part) >= 8 and part in _unmarked(markdown)  # it may be part of a sentence, or of a code block
 
 
 @lru_cache(maxsize=256)
-def _sentences_of(file: Instructions) -> frozenset[str]:
-    return frozenset(sentences(file.text))
+def _sentences_of(markdown: str) -> frozenset[str]:
+    return frozenset(sentences(markdown))
 
 
 def _unmarked(markdown: str) -> str:
     return words.normal(markdown.replace("**", ""))
 
 
-def _repeats_file(
-    store: Store, lesson: Lesson, evidence: list[Evidence], file: Instructions, text: str
-) -> bool:
-    """Return whether the user said it though the file had it: not if an agent wrote it there afterwards."""
-    if lesson.kind not in TAUGHT_KINDS:
-        return False
-    said = max((item for item in evidence if item.role == "user"), key=lambda item: item.at)
-    wording = words.normal(text)
-    return not any(
-        edit.at >= said.at and (edit.session == said.session or wording in words.normal(edit.output))
+def _committed_text(path: str, at: float) -> str:
+    """Return the file as git had it at that time, or nothing if git cannot tell."""
+    place = locate(os.path.dirname(path))
+    try:
+        return Repository(place).text_at(path, at) if place.git_dir else ""
+    except ObserverError:
+        return ""
+
+
+def _was_added_after(store: Store, lesson: Lesson, said: Evidence, file: Instructions, quote: str) -> bool:
+    """Return whether an agent wrote it into the file after the user said it."""
+    return any(
+        edit.at >= said.at and (edit.session == said.session or _says(edit.output, lesson.text, quote))
         for edit in store.events.of_kind("edit", lesson.project_id or "", os.path.basename(file.name))
     )
 
@@ -145,7 +228,7 @@ def _repeats_file(
 def drop_bad_guards(
     store: Store, project_id: str, proposals: list[Proposal | None], events: list[Event]
 ) -> None:
-    """Remove each proposed guard rule that does not parse or would have missed the mistake. The lesson stays.
+    """Remove each proposed guard rule that does not parse or did not meet the mistake. The lesson stays.
 
     Call it outside a transaction: a rule about added text is tried on the transcripts.
     """
@@ -166,11 +249,13 @@ def drop_bad_guards(
                 setattr(proposal, name, "")
 
 
-def _calls_with_the_mistake(store: Store, proposal: Proposal, events: list[Event]) -> list[Event] | None:
-    """Return the commands and edits that led up to its quotes, or None if there were none."""
-    quoted = [hit.event for quote in proposal.quotes for hit in grounding.find(quote, events)]
+def _calls_with_the_mistake(store: Store, proposal: Proposal, events: list[Event]) -> list[Event]:
+    """Return the commands and edits that led up to its quotes."""
+    hits = [hit for quote in proposal.quotes for hit in grounding.find(quote, events)]
     if proposal.kind is Kind.FIX:
-        return [event for event in quoted if event.failed]
+        return [hit.event for hit in hits if hit.event.failed]
+    # What the agent did after the user's words is the cure, even if it is quoted too.
+    quoted = [hit.event for hit in hits if hit.is_typed or proposal.kind is Kind.WORKFLOW]
     calls: list[Event] = []
     # The window shows only the last few calls of a turn.
     last_quoted_at = {event.session: event.at for event in sorted(quoted, key=lambda event: event.at)}
@@ -178,13 +263,13 @@ def _calls_with_the_mistake(store: Store, proposal: Proposal, events: list[Event
         session = store.sessions.get(key)
         earlier = store.events.of_session(session) if session else []
         calls += [event for event in earlier if event.kind in ("command", "edit") and event.at <= until]
-    return calls or None
+    return calls
 
 
-def _catches(store: Store, lesson: Lesson, rule: Guard, calls: list[Event] | None) -> bool:
+def _catches(store: Store, lesson: Lesson, rule: Guard, calls: list[Event]) -> bool:
     try:
         rule = guards.checked(rule, lesson)
-        return calls is None or backtest.meets_any(store, lesson, rule, calls)
+        return backtest.meets_any(store, lesson, rule, calls)
     except Exception:  # whatever a model's rule raises must not lose the reply, which is paid for
         return False
 

@@ -31,6 +31,7 @@ _SMILEY = re.compile(r" [:;]-?[)(DP]$")
 _IN_ONE_PLACE = re.compile(r"\bin (?:[a-z]+[A-Z]|\S+\.\w)")  # a function or a file
 _CLOSING_SENTENCES = 3
 _LEAD = re.compile(r"(?i)\W*\w.*(?:[,;:—–]| -| and| but) ?")  # whole clauses, before one that states a rule
+_CLAUSE_END = re.compile(r"(?:[,;]| [-—–]+) (?:and |but )?")
 # What joins "remember" or "from now on" to the lesson.
 _LINK = re.compile(
     r"(?i)[\s,，、]*(?:also\b,? ?)?"
@@ -43,12 +44,22 @@ class Sentence(NamedTuple):
     item: int  # the number of the line, if that is an item of a list; else 0
 
 
+class Withdrawal(NamedTuple):
+    topic: str  # the words that say which lesson
+    rest: str  # of the sentence
+
+
 def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
     typed = sentences(message)
     parts = [part._replace(text=_plain(phrases, part.text)) for part in typed]
     as_typed = {part.text: original.text for part, original in zip(parts, typed, strict=True)}
     used: set[str] = set()
     for index in _may_teach(phrases, message, typed):
+        if withdrawn := _withdrawal(phrases, parts[index].text):
+            yield Proposal(Kind.RULE, withdrawn.topic, [typed[index].text], relation="retracts")
+            # What follows in the sentence may be the rule that takes its place.
+            parts[index] = parts[index]._replace(text=withdrawn.rest)
+            as_typed[withdrawn.rest] = typed[index].text
         if parts[index].text not in used:
             for proposal in _lessons_at(phrases, parts, index):
                 has_words = any(map(str.isalnum, proposal.text))  # rewording drops fillers
@@ -59,10 +70,39 @@ def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
 
 
 def asks_to_remember(phrases: Phrases, message: str) -> bool:
-    """Return whether a typed message says outright to remember something."""
+    """Return whether a typed message says outright to remember something, or to forget a lesson."""
     parts = sentences(message)
     typed = (_plain(phrases, parts[index].text) for index in _may_teach(phrases, message, parts))
-    return any(_request_to_remember(phrases, sentence) is not None for sentence in typed)
+    return any(
+        _request_to_remember(phrases, sentence) is not None or _withdrawal(phrases, sentence)
+        for sentence in typed
+    )
+
+
+def says_everywhere(phrases: Phrases, message: str, quote: str) -> bool:
+    """Return whether a sentence that the quote is from says that it holds in all projects."""
+    quote = one_line(quote)
+    for part in sentences(message):
+        said = _own_words(part.text)
+        if (quote in part.text or part.text in quote) and (cue := phrases.search("everywhere", said)):
+            word_before = "".join(said[: cue.start()].split()[-1:])
+            if not phrases.search("negation", word_before):
+                return True
+    return False
+
+
+def _withdrawal(phrases: Phrases, sentence: str) -> Withdrawal | None:
+    """Return what a sentence such as "Forget the rule about tabs" takes back, unless just for this once."""
+    cue, said = phrases.search("withdrawal", sentence), _own_words(sentence)
+    if not cue or not phrases.search("withdrawal", said):
+        return None
+    is_question = _is_question(phrases, sentence) and not phrases.search("request", sentence)
+    if is_question or phrases.search("one_off", phrases.without("withdrawal", said)):
+        return None
+    end = _CLAUSE_END.search(sentence, cue.end() + 1)
+    clause, rest = (sentence[: end.start()], sentence[end.end() :]) if end else (sentence, "")
+    named = phrases.without_fillers(clause).split()
+    return Withdrawal(" ".join(word for word in named if not phrases.search("withdrawal_word", word)), rest)
 
 
 def sentences(message: str) -> list[Sentence]:

@@ -18,6 +18,7 @@ from observer.core.model import FIELDS, Evidence, Finding, Kind, Lesson, Problem
 from observer.core.project import locate
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents
+from observer.lessons.render.publish import write_snapshot
 from observer.store.changes import Erasure
 from observer.store.events import Session
 from observer.store.lessons import Filter, evidence_key
@@ -253,6 +254,7 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
             store.lessons.withdraw_evidence(lesson_id, [key])
         for lesson in changing:
             _erase_notes(ledger, lesson, words)
+        _erase_retractions(ledger, [] if plan.raw_history else sessions, in_events)
         _unlink(ledger, others, plan.lessons)
         if not plan.raw_history:
             store.lessons.remove_evidence(sessions)
@@ -279,6 +281,8 @@ def _texts(store: Store, plan: ForgetPlan, quotes: list[Evidence]) -> list[str]:
     if not plan.sessions:
         # The user's words and the commands. A line of output, such as "command not found", is everybody's.
         texts += [item.quote for item in quotes if item.role == "user" or f"$ {item.quote}" in item.message]
+        doubts = (doubt for lesson in plan.lessons for doubt in lesson.doubts)
+        texts += [doubt.subject for doubt in doubts if doubt.kind == "revoked"]
         fixes = [lesson.fix for lesson in plan.lessons if lesson.fix]
         texts += [command for fix in fixes for command in (fix.failed, fix.cure)]
     return texts
@@ -292,6 +296,15 @@ def _erase_notes(ledger: Ledger, lesson: Lesson, words: Words) -> None:
     if notes:
         ledger.record(replace(lesson, **notes), "forget", _RELATED, undoable=False)
         ledger.store.history.erase_old_values(lesson.id)
+
+
+def _erase_retractions(ledger: Ledger, sessions: list[str], words: Words) -> None:
+    """Remove the quotes with which the user took a lesson back, if their session or their words go."""
+    for lesson in ledger.store.lessons.find(Filter()):
+        quoted = [doubt for doubt in lesson.doubts if doubt.kind == "revoked"]
+        if gone := [doubt for doubt in quoted if doubt.where in sessions or words.are_in(doubt.subject)]:
+            lesson.doubts = [doubt for doubt in lesson.doubts if doubt not in gone]
+            ledger.record(lesson, "forget", "a quote was forgotten", undoable=False)
 
 
 def _unlink(ledger: Ledger, others: list[Lesson], gone: list[Lesson]) -> None:
@@ -340,6 +353,7 @@ def _erase_observations(store: Store, plan: ForgetPlan, words: Words) -> None:
 def _erase_files(store: Store, plan: ForgetPlan, words: Words) -> None:
     """Delete the lessons' drafts and backups, the database's backups, and what else holds the words."""
     home = store.home
+    write_snapshot(store)  # it names the lessons that have left, for as long as the database has them
     for folder in (parent / lesson.id for lesson in plan.lessons for parent in (home.drafts, home.backups)):
         if folder.exists():
             shutil.rmtree(folder)

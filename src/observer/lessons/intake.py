@@ -1,11 +1,12 @@
 """How a lesson enters the queue, or adds its evidence to one that is known."""
 
+import math
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
 from observer.core import words
-from observer.core.model import LIVE, Evidence, Fix, Kind, Lesson, Status, Workflow
+from observer.core.model import LIVE, TAUGHT_KINDS, Doubt, Evidence, Fix, Kind, Lesson, Status, Workflow
 from observer.core.text import counted
 from observer.core.times import local_date
 from observer.lessons import confidence, grounding, lifecycle
@@ -70,6 +71,8 @@ def submit(
         known = None
     known = known or same_as
     known = known and _kept(store, known)
+    if known and not known.live:  # the user turned down a wording, not the lesson
+        known = active_original(store, known) or known
     if earlier := _earlier_route(store, lesson, known):
         assert lesson.route
         lesson.replaces, lesson.route.name, known = [earlier.id], documents.skill_name(earlier), None
@@ -108,6 +111,7 @@ def _teach_again(
                 store.lessons.add_evidence(known.id, evidence)
                 return known, "outdated"
     result = merge(ledger, known, proposed, evidence)
+    _count_on_original(ledger, known, proposed, evidence)
     if result == "merged" and known.live:
         # A new teaching may have made it the later of two opposites.
         rivals = store.lessons.several([*known.conflicts_with, *([rival.id] if rival else [])])
@@ -159,6 +163,8 @@ def merge(
         if known.status in _RETURNING:
             confidence.restart(known, ledger.now, max(old, known.starting_confidence))
         confidence.reinforce(known, ledger.now, sessions)
+        known.doubts = _without_retractions(known, last_taught(fresh))
+        known.suggested_global |= proposed.suggested_global and known.project_id is not None
         cause += _bring_back(known, proposed, fresh, sessions) if ask_again else ""
     if not known.active:  # an active lesson changes only by the user's hand
         known.keywords = known.keywords or proposed.keywords
@@ -309,8 +315,7 @@ def _refine(ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Les
         or with_same_text(store, lesson)
     ):
         return submit(ledger, lesson, evidence, same_as=known)
-    waiting = store.lessons.find(Filter(statuses=[Status.PENDING], projects=[known.project_id]))
-    candidates = [known, *(other for other in waiting if other.refines == known.id)]
+    candidates = [known, *_rewordings(store, known)]
     if candidate := next((other for other in candidates if is_untouched(store, other)), None):
         _reword(ledger, candidate, lesson)
         merge(ledger, candidate, lesson, evidence)
@@ -318,13 +323,75 @@ def _refine(ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Les
     else:
         lesson.replaces, lesson.refines, lesson.personal = [known.id], known.id, known.personal
         lesson.suggested_guard = None if known.guard else lesson.suggested_guard or known.suggested_guard
+        lesson.suggested_global |= known.suggested_global
         lesson.keywords = _joined(lesson.keywords, known.keywords)
         lesson.why, lesson.fix = lesson.why or known.why, lesson.fix or known.fix
         result = submit(ledger, lesson, [*store.lessons.evidence(known.id), *evidence])
-    if original := store.lessons.get(result[0].refines):
-        # Kept there too, in case the new wording is dismissed. That card is all the review it needs.
-        merge(ledger, original, lesson, evidence, ask_again=False)
+    _count_on_original(ledger, result[0], lesson, evidence)
     return result
+
+
+def _count_on_original(ledger: Ledger, wording: Lesson, proposed: Lesson, evidence: list[Evidence]) -> None:
+    """Keep the evidence there too, in case the new wording is dismissed. That card is review enough."""
+    if (original := ledger.store.lessons.get(wording.refines)) and original.live:
+        merge(ledger, original, proposed, evidence, ask_again=False)
+
+
+def _rewordings(store: Store, lesson: Lesson) -> list[Lesson]:
+    """Return the better wordings that were proposed for it, whatever became of them."""
+    others = store.lessons.find(Filter(projects=[lesson.project_id]))
+    return [other for other in others if other.refines == lesson.id]
+
+
+def active_original(store: Store, wording: Lesson) -> Lesson | None:
+    """Return the active lesson that this one was proposed to word better."""
+    original = store.lessons.get(wording.refines)
+    return original if original and original.active and not wording.active else None
+
+
+def submit_sharper(
+    ledger: Ledger, lesson: Lesson, evidence: list[Evidence], active: Lesson
+) -> tuple[Lesson, Result]:
+    """Count a repeat of an active lesson, and offer its more concrete wording on one card."""
+    store = ledger.store
+    seen = set(map(_occasion, store.lessons.evidence(active.id)))
+    is_lapse = any(item.role == "user" and _occasion(item) not in seen for item in evidence)
+    # Once the user has edited or turned down such a card, they get no other.
+    decided = [other for other in _rewordings(store, active) if not is_untouched(store, other)]
+    if decided or not is_lapse or not {lesson.kind, active.kind} <= {*TAUGHT_KINDS}:
+        waiting = next((other for other in decided if other.status is Status.PENDING), None)
+        lesson.text = (waiting or active).text
+        return submit(ledger, lesson, evidence, same_as=waiting or active)
+    # It says the same more exactly, so it applies where the lesson does.
+    lesson.kind, lesson.trigger = active.kind, lesson.trigger or active.trigger
+    if active.when_paths or active.when_commands:
+        lesson.when_paths, lesson.when_commands = active.when_paths, active.when_commands
+    return _refine(ledger, lesson, evidence, active)
+
+
+def in_force(store: Store, lesson: Lesson) -> Lesson | None:
+    """Return the active or waiting lesson that this one stands for."""
+    lesson = _kept(store, lesson)
+    lesson = active_original(store, lesson) or lesson
+    return lesson if lesson.live and lesson.status is not Status.DEACTIVATED else None
+
+
+def retract(ledger: Ledger, lesson: Lesson, said: Evidence) -> bool:
+    """Mark a lesson that the user took back, and its waiting wordings. Return whether that is news.
+
+    The quote is no evidence, which would count as a repeat.
+    """
+    doubt = Doubt("revoked", said.quote, said.session, at=said.at)
+    if doubt.key in (*lesson.settled, *(known.key for known in lesson.doubts)):
+        return False
+    for one in (lesson, *(other for other in _rewordings(ledger.store, lesson) if other.live)):
+        one.doubts = [*_without_retractions(one, math.inf), doubt]
+        ledger.record(one, "doubt", "you took it back", undoable=False)
+    return True
+
+
+def _without_retractions(lesson: Lesson, before: float) -> list[Doubt]:
+    return [doubt for doubt in lesson.doubts if doubt.kind != "revoked" or doubt.at >= before]
 
 
 def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
