@@ -1,8 +1,10 @@
 """The user takes a lesson back, has to repeat an active one, or teaches one for all projects."""
 
+import json
+
 import pytest
-from support.curating import answer
-from support.model_server import proposal
+from support.curating import answer, shown
+from support.model_server import proposal, proposing
 from support.transcripts import read
 
 from observer.config.phrases import Phrases
@@ -168,6 +170,25 @@ def test_after_a_decision_no_other_wording_is_offered(store, say, decision, text
     say(2, "and again no tests", text, relation, card if names_the_card else lesson)
     assert [one.text for one in waiting(store)] == ([] if decision == "dismiss" else ["Run the tests first."])
     assert len(every(store)) == 2 and taught_in(store, lesson) == 3
+
+
+def test_a_scan_shows_the_model_the_earlier_lapses_and_queues_its_wording(world, model, store):
+    actions.perform(store, "accept", [world.json("add", VAGUE)["id"]])
+    (lesson,) = every(store)
+    for day, (typed, text) in enumerate([("you did not run the tests", ""), ("again no tests", SHARP)]):
+        world.transcript(f"day{day}").when(START + day * DAY).user(typed)
+        model.answer = proposing(proposal(text, typed, relation="sharpens", lesson_id=lesson.id))
+        world.scan()
+    request = json.loads(model.requests[-1])
+    assert (
+        f'active="yes">{VAGUE} (said again: you did not run the tests)' in request["messages"][0]["content"]
+    )
+    assert [(card.text, card.refines) for card in waiting(store)] == [(SHARP, lesson.id)]
+
+
+def test_lapses_are_not_sent_without_consent(world, store, say):
+    say(1, "you did not run the tests", "", "same", activate(store, say, VAGUE))
+    assert f'active="yes">{VAGUE}</lesson>' in shown(store, world.transcript("next").user("what is next?"))
 
 
 def test_a_quote_that_the_lesson_has_is_no_lapse(world, store, say):

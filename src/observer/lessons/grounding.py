@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from observer.core import matching, shell
+from observer.core import matching
 from observer.core.errors import ObserverError
 from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind, Lesson, Status, Workflow
 from observer.core.redact import excerpt
@@ -139,7 +139,9 @@ def ground(
     lesson.personal = proposal.kind in TAUGHT_KINDS and str(proposal.personal).lower() == "true"
     lesson.suggested_global = proposal.kind in TAUGHT_KINDS and str(proposal.everywhere).lower() == "true"
     lesson.when_paths = list(filter(_is_scope, _few(proposal.when_paths)))
-    lesson.when_commands = [line for line in _few(proposal.when_commands) if len(shell.commands(line)) == 1]
+    lesson.when_commands = [
+        line for line in _few(proposal.when_commands) if not matching.command_problem(line)
+    ]
     if lesson.english == lesson.text:
         lesson.english = ""
 

@@ -9,7 +9,7 @@ from observer.core import words
 from observer.core.model import LIVE, TAUGHT_KINDS, Doubt, Evidence, Fix, Kind, Lesson, Status, Workflow
 from observer.core.text import counted
 from observer.core.times import local_date
-from observer.lessons import confidence, grounding, lifecycle
+from observer.lessons import confidence, grounding, lifecycle, succession
 from observer.lessons.changes import Ledger, one_decision, transaction
 from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter, wording_key
@@ -33,16 +33,6 @@ def with_same_text(store: Store, lesson: Lesson) -> Lesson | None:
         key=lambda known: (words.normal(known.text) != wording, known.project_id is None, not known.live),
         default=None,
     )
-
-
-def _kept(store: Store, lesson: Lesson) -> Lesson:
-    """Return the lesson that stayed, if this one was merged into another."""
-    seen = {lesson.id}
-    while (
-        not lesson.live and lesson.merged_into not in seen and (into := store.lessons.get(lesson.merged_into))
-    ):
-        seen.add((lesson := into).id)
-    return lesson
 
 
 def _may_differ(store: Store, known: Lesson, text: str) -> bool:
@@ -70,7 +60,7 @@ def submit(
             return known, "reworded"
         known = None
     known = known or same_as
-    known = known and _kept(store, known)
+    known = known and succession.kept(store, known)
     if known and not known.live:  # the user turned down a wording, not the lesson
         known = active_original(store, known) or known
     if earlier := _earlier_route(store, lesson, known):
@@ -92,7 +82,7 @@ def submit(
     }
     cause = causes.get(lesson.origin, f"seen in {counted(sessions, 'session')}")
     ledger.record(lesson, "queue", cause, undoable=False, evidence=evidence)
-    if rival and (rival := _kept(store, rival)).live:
+    if rival and (rival := succession.kept(store, rival)).live:
         _settle_conflict(ledger, lesson, rival)
     return lesson, "queued" if lesson.live else "outdated"
 
@@ -371,7 +361,7 @@ def submit_sharper(
 
 def in_force(store: Store, lesson: Lesson) -> Lesson | None:
     """Return the active or waiting lesson that this one stands for."""
-    lesson = _kept(store, lesson)
+    lesson = succession.kept(store, lesson)
     lesson = active_original(store, lesson) or lesson
     return lesson if lesson.live and lesson.status is not Status.DEACTIVATED else None
 
@@ -399,7 +389,7 @@ def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
     store = ledger.store
     for part in (part for part in parts if lesson.live and part.id != lesson.id):
         if not lesson.missing and _can_be_merged(store, part):  # an unclear card hides no clear one
-            merge(ledger, lesson, part, lifecycle.evidence_to_copy(store, part), ask_again=False)
+            merge(ledger, lesson, part, succession.evidence_to_copy(store, part), ask_again=False)
             part.status, part.merged_into = Status.SUPERSEDED, lesson.id
             ledger.record(part, "merge", f"covered by {lesson.id}", undoable=False)
         elif part.id in lesson.replaces:
@@ -408,7 +398,7 @@ def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
 
 def _can_be_merged(store: Store, part: Lesson) -> bool:
     """A card that would replace another lesson, or contradicts one, holds a decision of its own."""
-    return is_untouched(store, part) and not lifecycle.linked(store, part)
+    return is_untouched(store, part) and not succession.linked(store, part)
 
 
 def _reword(ledger: Ledger, candidate: Lesson, better: Lesson) -> None:
