@@ -1,5 +1,4 @@
 import time
-import urllib.request
 
 from observer.core.times import WEEK
 
@@ -10,10 +9,7 @@ def test_the_page_answers_first_labels_its_axes_and_keeps_the_rest_of_a_list(wor
     for number in range(8):
         transcript.command(f"make part{number}", 1, "error: no rule")
     world.scan()
-    url = world.start("dashboard", "--no-open", "--port", "0").stdout.readline().strip()
-    browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({}))
-    browser.open(url)
-    page = browser.open(url.partition("/?")[0] + "/impact").read().decode()
+    page = world.page()("/impact")
     parts = (
         "repeating yourself less?",
         "Repeats per week",

@@ -18,4 +18,4 @@ def test_the_lapses_that_the_latest_guard_saw_outlive_the_upgrade(world):
         database.execute("DELETE FROM sightings")
         for session, what in (("one", f"met:{version}"), ("two", "met:0")):
             database.execute("INSERT INTO sightings VALUES (?, ?, ?, 0)", [lesson, session, what])
-    assert [world.json("show", lesson)["proof"]["broken"] for _ in range(2)] == [1, 1]
+    assert [world.json("show", lesson)["proof"]["before"]["lapses"] for _ in range(2)] == [1, 1]

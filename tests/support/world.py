@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -139,6 +140,14 @@ class World:
         )
         self.processes.append(process)
         return process
+
+    def page(self):
+        """Start the dashboard, and return a function from a path to its HTML."""
+        url = self.start("dashboard", "--no-open", "--port", "0").stdout.readline().strip()
+        handlers = urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({})
+        browser = urllib.request.build_opener(*handlers)
+        browser.open(url)
+        return lambda path: browser.open(url.partition("/?")[0] + path).read().decode()
 
     def daemon(self):
         self.env = {"OBSERVER_DAEMON_INTERVAL_SECS": "0.3", "OBSERVER_DAEMON_QUIET_SECS": "0"} | self.env

@@ -8,13 +8,14 @@ import typer
 from observer.agents.spec import AGENTS
 from observer.commands.context import opened, scope
 from observer.commands.options import Json, LessonId, ProjectPath
+from observer.commands.report import read_new_sessions
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Kind, Status
 from observer.core.text import counted, either, one_line
 from observer.core.times import local_time
 from observer.impact import verdicts
 from observer.impact.measure import catch_up
-from observer.lessons import delivery, views
+from observer.lessons import changes, delivery, views
 from observer.review.cards import is_listed
 from observer.store.lessons import Filter
 from observer.terminal import cards
@@ -64,6 +65,8 @@ def list_(
 def show(lesson_id: LessonId, as_json: Json = False) -> None:
     """Show a lesson with its evidence, its history and whether it helps."""
     with opened() as store:
+        if store.lessons.named(lesson_id).activated_at:  # for its verdict
+            read_new_sessions(store)
         catch_up(store)
         lesson = store.lessons.named(lesson_id)
         found, effect = views.detail(store, lesson), verdicts.effect(store, lesson)
@@ -75,9 +78,10 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
     facts = [("Effect", effect.summary), ("Sessions", effect.counts)] if lesson.activated_at else []
     facts += [("Arrives", arrival.sentence)] if arrival else []
     facts += [("Draft", found.draft_path)] if found.draft_path else []
-    facts.append(("Allowed now", ", ".join(found.allowed)))
+    facts.append(("Allowed now", ", ".join(map(changes.spoken, found.allowed))))
     for change in found.history:
-        facts.append((local_time(change.at), f"{change.action} → {change.status.label}  {change.cause}"))
+        what = f"{changes.spoken(change.action)} → {change.status.label}  {change.cause}"
+        facts.append((local_time(change.at), what))
     cards.console().print(cards.text(title, "bold"), cards.card(found), "")
     cards.console().print(cards.pairs([(label, cards.text(fact)) for label, fact in facts]))
 

@@ -13,10 +13,14 @@ from rich.cells import cell_len, set_cell_size
 
 from observer.commands.context import opened
 from observer.commands.options import Json, ProjectPath
+from observer.config import settings
+from observer.core import locks
 from observer.core.text import counted, one_line, visible
 from observer.impact.repeats import Repeats
 from observer.impact.report import Overview, Report, Table, build, build_overview, tables
+from observer.review import refresh
 from observer.review.cards import start_of
+from observer.store.store import Store
 from observer.terminal import cards
 from observer.terminal.printing import print_json, say
 
@@ -39,6 +43,7 @@ def report(
 ) -> None:
     """Show whether you are repeating yourself less."""
     with opened() as store:
+        read_new_sessions(store)
         project_id = store.projects.named(project).id if project else None
         found = (build if as_json or everything or markdown else build_overview)(store, project_id)
     if as_json:
@@ -49,6 +54,13 @@ def report(
         _print_overview(found)
     else:
         say(NO_HISTORY)
+
+
+def read_new_sessions(store: Store) -> None:
+    """Without the daemon, follow the enabled projects as review does. Nothing is sent."""
+    is_any_enabled = store.projects.default() or any(project.enabled for project in store.projects.all())
+    if is_any_enabled and not locks.is_held(store.home.daemon_lock):
+        refresh.run(store, settings.load(store.home))
 
 
 def _print_all(found: Report, *, markdown: bool) -> None:

@@ -14,7 +14,7 @@ from observer.core import locks
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Notice, Problem, Progress, Status
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
-from observer.curator import backlog, budget, offline, prompt
+from observer.curator import backlog, budget, offline, opposites, outdated, prompt
 from observer.lessons import delivery, forget
 from observer.lessons.render import blocks, publish
 from observer.sources import removed_folders
@@ -36,6 +36,8 @@ _CHECKS = (
     publish.findings,
     removed_folders.notices,
     prompt.findings,
+    outdated.findings,
+    opposites.findings,
 )
 
 
@@ -93,8 +95,8 @@ def status(store: Store, settings: Settings) -> Health:
     is_installed = bool(store.meta.get("service"))
     events = _events(store, settings, agents)
     reach = delivery.current_reach(store)
-    outdated = store.lessons.count(Filter(statuses=[Status.ACTIVATED], outdated=True))
-    stale = f"{counted(outdated, 'active lesson')} may be out of date" if outdated else ""
+    in_doubt = store.lessons.count(Filter(statuses=[Status.ACTIVATED], outdated=True))
+    stale = f"{counted(in_doubt, 'active lesson')} may be out of date" if in_doubt else ""
     found = [
         *reach.findings(),
         *_check_daemon(store, daemon, is_installed),

@@ -5,6 +5,7 @@ Sessions are read and judged outside any transaction, so the write lock is held 
 
 import time
 from collections import Counter, defaultdict
+from math import inf
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -12,11 +13,12 @@ from msgspec.structs import replace
 from observer.config import settings
 from observer.config.phrases import Phrases
 from observer.core import shell, words
-from observer.core.model import LIVE, Activity, Event, Fix, Kind, Lesson, Status, digest
+from observer.core.model import LIVE, Activity, Event, Fix, Guard, Kind, Lesson, Status, digest
 from observer.impact.backtest import Replay
 from observer.lessons import confidence, guard_rules
 from observer.lessons.changes import Ledger, one_decision
 from observer.lessons.render.snapshot import failure_signature
+from observer.lessons.succession import earlier_selves
 from observer.recall.selection import is_same_failure
 from observer.sources import ingest
 from observer.store.events import Session
@@ -51,7 +53,10 @@ def measure(store: Store) -> None:
         with store.transaction():
             store.activity.clear(edited, "followed", "broken")
             store.activity.clear([lesson.id for lesson in new_guards], "met")
-    tried_from |= {lesson.id: time.time() for lesson in new_guards}
+    earlier = earlier_selves(store) if new_guards else {}
+    for lesson in new_guards:  # a guard that has only moved keeps the sessions whose events have aged out
+        same = (old.id for old in earlier.get(lesson.id, ()) if rules_of(old.guard) == rules_of(lesson.guard))
+        tried_from[lesson.id] = min([time.time(), *(known[TRIED_FROM].get(name, inf) for name in same)])
 
     used: dict[str, float] = {}
     if grown := store.sessions.unmeasured():
@@ -204,6 +209,12 @@ class _Judge:
         if self._curing_programs.isdisjoint(call.text.translate(_SEPARATORS).split()):
             return []  # parsing the line would take far longer
         return [fix for command in shell.commands(call.text) for fix in self._cures.get(tuple(command), ())]
+
+
+def rules_of(guard: Guard | None) -> set[tuple[str, str]]:
+    """Return a guard's rules, each with its kind. Its mode and what its lesson asks for are left out."""
+    kinds = ("commands", "without", "paths", "adds", "in_paths", "except_paths")
+    return {(kind, rule) for kind in kinds for rule in getattr(guard, kind)} if guard else set()
 
 
 def _rules_digest(lesson: Lesson) -> int:

@@ -10,8 +10,7 @@ from observer.core.model import TAUGHT_KINDS, Lesson, Progress, Status
 from observer.core.text import counted
 from observer.core.times import DAY, iso
 from observer.impact.measure import began
-from observer.impact.verdicts import LapseCount, Timeline, fell, guard_changed_at, is_within
-from observer.store.store import Store
+from observer.impact.verdicts import LapseCount, Timeline, decided_at, fell, is_within
 
 COMPARED_SESSIONS, MIN_SESSIONS, MIN_EXPECTED = 100, 5, 3
 STILL_DAYS = 60  # before the latest session
@@ -56,29 +55,35 @@ def monday(at: float) -> str:
     return (day - timedelta(days=day.weekday())).isoformat()
 
 
-def build(timeline: Timeline, project_id: str | None) -> Repeats:
+def build(timeline: Timeline) -> Repeats:
     rejected = (Status.DISMISSED, Status.QUARANTINED)
     taught = (lesson for lesson in timeline.lessons if lesson.kind in TAUGHT_KINDS)
     lessons = {lesson.id: lesson for lesson in taught if lesson.status not in rejected}
     still: list[Repeated] = []
     messages: dict[tuple[str, float], bool] = {}  # whether a lesson that it repeats was active
-    talked = [s for s in timeline.sessions.values() if s.messages and project_id in (None, s.project_id)]
+    talked = [s for s in timeline.sessions.values() if s.messages]
     recently = max((session.last_at for session in talked), default=0) - STILL_DAYS * DAY
     for lesson in lessons.values():
         repeats = _repeats_of(timeline, lesson, lessons)
-        repeats = [r for r in repeats if not project_id or timeline.session(r.session, project_id)]
+        repeats = [r for r in repeats if not timeline.project_id or r.session in timeline.sessions]
         # Several lessons may quote one message, as a promoted one and its source do.
         for session, at, active in repeats:
             messages[session, at] = active or messages.get((session, at), False)
-        unsettled = [repeat for repeat in repeats if repeat.while_active or not lesson.active]
-        if lesson.live and unsettled and (last := unsettled[-1]).at >= recently:
+        unsettled = [repeat for repeat in repeats if _is_unsettled(lesson, repeat)]
+        source = lessons.get(lesson.promoted_from)  # it has the row until the global one is accepted
+        has_row = lesson.live and (lesson.active or not (source and source.live))
+        if has_row and unsettled and (last := unsettled[-1]).at >= recently:
             counts = len(repeats), sum(repeat.while_active for repeat in repeats)
-            step = _next_step(timeline.store, lesson, last)
+            step = _next_step(timeline, lesson, last)
             still.append(Repeated(lesson.id, lesson.text, lesson.status, *counts, iso(last.at), *step))
     curated = sorted((began(s), s.key) for s in talked if s.key not in timeline.uncurated)
     sessions = Counter(monday(began(session)) for session in talked)
     weekly = Counter((monday(at), active) for (_, at), active in messages.items())
-    periods = (period for lesson in lessons.values() for period in timeline.active_periods(lesson))
+    periods = (
+        period
+        for lesson in lessons.values()
+        for period in timeline.active_periods(lesson, timeline.project_id)
+    )
     first_active = min((start for start, _ in periods), default=None)
     while_active = sum(messages.values())
     answer, because = _answer(curated, Counter(session for session, _ in messages), first_active)
@@ -99,24 +104,30 @@ def build(timeline: Timeline, project_id: str | None) -> Repeats:
     )
 
 
+def _is_unsettled(lesson: Lesson, repeat: _Repeat) -> bool:
+    """Accepting a lesson settles the repeats from when it was inactive, and deactivating it all so far."""
+    if lesson.status is Status.DEACTIVATED:
+        return repeat.at > decided_at(lesson, "status")
+    return repeat.while_active or not lesson.active
+
+
 def _repeats_of(timeline: Timeline, lesson: Lesson, lessons: dict[str, Lesson]) -> list[_Repeat]:
-    periods = timeline.active_periods(lesson)
-    if lesson.refines in lessons:  # the agent had it in its earlier words
-        periods = periods + timeline.active_periods(lessons[lesson.refines])
-    # What a combined lesson took over from its sources were different lessons, not repeats.
+    wordings = [lesson, lessons.get(lesson.refines, lesson)]  # the agent may have had it in earlier words
+    # What a combined lesson took over from its sources were different lessons, so each has its own repeats.
     is_combined = len(lesson.replaces) > 1 and not lesson.refines
-    found: dict[tuple[str, bool], _Repeat] = {}
+    sources = [old for old in timeline.selves(lesson)[1:] if is_combined and old.id in lesson.replaces]
+    found = {(r.session, r.while_active): r for old in sources for r in _repeats_of(timeline, old, lessons)}
     first_session = None
     for session, at in timeline.teachings[lesson.id]:
         if is_combined and at <= lesson.created_at:
             continue
-        active = is_within(at, periods)
+        active = any(timeline.was_active(wording, session, at) for wording in wordings)
         was_known = active or (at > lesson.created_at and (lesson.origin == "user" or is_combined))
         if first_session is None:
             first_session = "" if was_known else session
         if session != first_session or active:
             found.setdefault((session, active), _Repeat(session, at, active))
-    return list(found.values())
+    return sorted(found.values(), key=lambda repeat: repeat.at)
 
 
 def _answer(
@@ -163,14 +174,18 @@ def _caveats(timeline: Timeline, uncurated: int) -> list[str]:
     return found
 
 
-def _next_step(store: Store, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
+def _next_step(timeline: Timeline, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
     """Return advice on a lesson that is still repeated, and the command that follows it."""
     guard, name = lesson.guard, lesson.id
+    if lesson.status is Status.DEACTIVATED:
+        return "You deactivated it, and have taught it again since", f"observer activate {name}"
     if not lesson.active:
         return "It is not active", f"observer accept {name}"
-    if guard and guard_changed_at(lesson) > last.at:
+    if guard and timeline.guard_changed_at(lesson) > last.at:
         return "You have guarded it since. Watch it", f"observer show {name}"
-    seen = store.activity.all_of(name)
+    if _was_reworded(timeline, lesson, last.at):
+        return "You have reworded it since. Watch it", f"observer show {name}"
+    seen = timeline.activity(lesson)
     if not any(last.session in seen[what] for what in ("shown", "warned", "blocked")):
         return "The agent was not given it. See when it is", f"observer show {name}"
     if guard and last.session in seen["insisted"] and not guard.block:
@@ -182,3 +197,13 @@ def _next_step(store: Store, lesson: Lesson, last: _Repeat) -> tuple[str, str]:
     if lesson.suggested_guard:
         return "Turn on its suggested guard", f"observer guard {name} --once"
     return "The agent had it. Guard or reword it", f"observer edit {name} --text TEXT"
+
+
+def _was_reworded(timeline: Timeline, lesson: Lesson, since: float) -> bool:
+    """Return whether the agent was told other words at that time, by this lesson or an earlier self."""
+    then = [
+        timeline.store.activity.wording_at(one.id, since) or (one.text, one.trigger, one.why)
+        for one in timeline.selves(lesson)
+        if is_within(since, timeline.own_periods(one))
+    ]
+    return bool(then) and (lesson.text, lesson.trigger, lesson.why) not in then

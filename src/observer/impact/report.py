@@ -174,8 +174,12 @@ def build(store: Store, project_id: str | None = None) -> Report:
 
 def build_overview(store: Store, project_id: str | None = None) -> Overview:
     catch_up(store)
-    timeline, spend, now = Timeline(store, _lessons(store, project_id)), store.calls.spend, time.time()
-    sessions = [session for session in timeline.sessions.values() if project_id in (None, session.project_id)]
+    timeline, spend, now = (
+        Timeline(store, _lessons(store, project_id), project_id),
+        store.calls.spend,
+        time.time(),
+    )
+    sessions = timeline.sessions.values()
     return Overview(
         totals=Totals(
             sessions=len(sessions),
@@ -183,9 +187,9 @@ def build_overview(store: Store, project_id: str | None = None) -> Overview:
             corrections=sum(session.corrections for session in sessions),
             active_lessons=sum(lesson.active for lesson in timeline.lessons),
         ),
-        repeats=repeats.build(timeline, project_id),
+        repeats=repeats.build(timeline),
         lessons=_verdicts(timeline),
-        guards=_guards(timeline, project_id),
+        guards=_guards(timeline),
         curator=CuratorCost(spend(start_of_day(now)), spend(now - 30 * DAY), spend()),
     )
 
@@ -206,13 +210,13 @@ def _verdicts(timeline: Timeline) -> Verdicts:
     return Verdicts(most[:RANKED], least[:RANKED], dict(Counter(row.verdict for row in rows)), least + most)
 
 
-def _guards(timeline: Timeline, project_id: str | None) -> Guards:
+def _guards(timeline: Timeline) -> Guards:
     lessons = {lesson.id: lesson for lesson in timeline.lessons}
+    heirs = lessons | {old.id: heir for heir in timeline.lessons for old in timeline.selves(heir)[1:]}
     met = {
-        (name, session, what)
+        (heirs[name].id, session, what)
         for name, session, what in timeline.store.activity.guard_results()
-        if name in lessons
-        and (project_id in (None, lessons[name].project_id) or timeline.session(session, project_id))
+        if name in heirs and timeline.is_included(heirs[name], session)
     }
     met -= {(name, session, "blocked") for name, session, what in met if what == "insisted"}
     by_lesson = Counter((name, what) for name, _, what in met)

@@ -2,9 +2,11 @@
 
 A lapse is a session that went against the lesson. Which lapses can be seen depends on the lesson's guard, so
 both sides are judged by the present guard, and the count of later sessions restarts when the guard changes.
+A lesson's record includes that of its earlier selves: those promoted, combined or merged into it.
 """
 
 from bisect import bisect_left
+from collections import defaultdict
 from functools import cached_property
 from itertools import dropwhile
 from math import comb, inf
@@ -14,7 +16,8 @@ from msgspec import Struct
 from observer.config import settings
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, TAUGHT_KINDS, Lesson, Status
 from observer.core.text import counted
-from observer.impact.measure import TRIED_FROM, began
+from observer.impact.measure import TRIED_FROM, began, rules_of
+from observer.lessons.succession import earlier_selves
 from observer.store.events import Session
 from observer.store.store import Store
 
@@ -69,8 +72,10 @@ class Timeline:
     """When these lessons were active and taught, and when sessions began. It is read once for all of them."""
 
     def __init__(self, store: Store, lessons: list[Lesson], project_id: str | None = None) -> None:
-        self.store, self.lessons = store, lessons
-        ids = [lesson.id for lesson in lessons]
+        """With `project_id`, only that project's sessions count, also for a global lesson."""
+        self.store, self.lessons, self.project_id = store, lessons, project_id
+        self._earlier = earlier_selves(store)
+        ids = list({one.id for lesson in lessons for one in self.selves(lesson)})
         self.sessions = {s.key: s for s in store.sessions.of_project(project_id) if s.messages or s.commands}
         self.guards_tried_from: dict[str, float] = store.meta.get(TRIED_FROM, {})
         self.uses_model = settings.load(store.home).curator.uses_model
@@ -80,6 +85,7 @@ class Timeline:
         self.teachings: dict[str, list[tuple[str, float]]] = {name: [] for name in ids}  # session and time
         for lesson_id, session, at in store.activity.teachings(ids):
             self.teachings[lesson_id].append((session, self.clamped(session, at)))
+        self._joined: dict[tuple[str, str | None], list[Period]] = {}
         self._periods: dict[str, list[Period]] = {name: [] for name in ids}
         for lesson_id, at, status in store.activity.status_changes(ids):
             periods = self._periods[lesson_id]
@@ -89,7 +95,61 @@ class Timeline:
             elif status != Status.ACTIVATED and is_open:
                 periods[-1] = (periods[-1][0], at)
 
-    def active_periods(self, lesson: Lesson) -> list[Period]:
+    def selves(self, lesson: Lesson) -> list[Lesson]:
+        return [lesson, *self._earlier.get(lesson.id, ())]
+
+    def active_periods(self, lesson: Lesson, project_id: str | None = None) -> list[Period]:
+        """Return when the lesson was active in this project, or in any."""
+        if (known := self._joined.get((lesson.id, project_id))) is not None:
+            return known
+        there = (one for one in self.selves(lesson) if not project_id or one.project_id in (None, project_id))
+        joined = self._joined[lesson.id, project_id] = []
+        for start, end in sorted(period for one in there for period in self.own_periods(one)):
+            if joined and start <= joined[-1][1]:
+                joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+            else:
+                joined.append((start, end))
+        return joined
+
+    def is_included(self, lesson: Lesson, session_key: str) -> bool:
+        """A project's own lesson keeps the sessions that only the hook has seen."""
+        return bool(lesson.project_id) or not self.project_id or session_key in self.sessions
+
+    def was_active(self, lesson: Lesson, session_key: str, at: float) -> bool:
+        session = self.sessions.get(session_key)
+        periods = self.active_periods(lesson, session.project_id if session else None)
+        return is_within(self.clamped(session_key, at), periods)
+
+    def activity(self, lesson: Lesson) -> defaultdict[str, dict[str, float]]:
+        """Return, for each thing that happened to the lesson, its sessions and the last time in each."""
+        found: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        for one in self.selves(lesson):
+            for what, sessions in self.store.activity.all_of(one.id).items():
+                if (
+                    what == "met"
+                    and lesson.guard
+                    and not (one.guard and rules_of(one.guard) <= rules_of(lesson.guard))
+                ):
+                    continue  # other rules were met
+                for key, at in sessions.items():
+                    if self.is_included(lesson, key):
+                        found[what][key] = max(at, found[what].get(key, 0))
+        return found
+
+    def guard_changed_at(self, lesson: Lesson) -> float:
+        """Return when the user last set, changed or removed the guard, or 0. Taking one over is no change."""
+        earlier = [old for old in self.selves(lesson)[1:] if old.guard]
+
+        def changed_at(heir: Lesson, others: list[Lesson]) -> float:
+            at = decided_at(heir, "guard")
+            givers = [old for old in others if decided_at(old, "status") == at]
+            if not givers or rules_of(heir.guard) != set().union(*(rules_of(old.guard) for old in givers)):
+                return at
+            return max(changed_at(old, [one for one in others if one not in givers]) for old in givers)
+
+        return changed_at(lesson, earlier)
+
+    def own_periods(self, lesson: Lesson) -> list[Period]:
         periods = self._periods[lesson.id]
         # One that came from another machine was active there before its history here begins.
         if since := lesson.activated_at:
@@ -128,11 +188,8 @@ class Timeline:
 def effect(store: Store, lesson: Lesson, timeline: Timeline | None = None) -> Effect:
     """Count a lesson's sessions and judge it. Pass one `timeline` when asking about many lessons."""
     timeline = timeline or Timeline(store, [lesson], lesson.project_id)
-    seen, taught = store.activity.all_of(lesson.id), dict(timeline.teachings[lesson.id])
-    given = {*seen["shown"], *seen["warned"], *seen["blocked"]}
-    active, restart = timeline.active_periods(lesson), guard_changed_at(lesson)
-    first_active = active[0][0] if active else inf
-    periods = [(max(start, restart), end) for start, end in active]
+    seen, restart = timeline.activity(lesson), timeline.guard_changed_at(lesson)
+    taught = {key: at for key, at in timeline.teachings[lesson.id] if timeline.is_included(lesson, key)}
     broken = seen["broken"] if lesson.fix else {}
     lapses = broken | (taught if lesson.kind in TAUGHT_KINDS else {})
     if lesson.guard:
@@ -141,12 +198,65 @@ def effect(store: Store, lesson: Lesson, timeline: Timeline | None = None) -> Ef
         for key, at in [*seen["met"].items(), *let_through]:
             lapses[key] = max(at, lapses.get(key, 0))
 
-    # With neither a guard nor a fix, the only lapses are repeats, which the curator has to notice.
-    scope, curated_only = lesson.project_id, not lesson.guard and not lesson.fix
+    def while_active(sessions: dict[str, float]) -> set[str]:
+        return {key for key, at in sessions.items() if timeline.was_active(lesson, key, at)}
+
+    active = timeline.active_periods(lesson, timeline.project_id)
+    found = Effect(
+        shown=len(seen["shown"]),
+        followed=0,
+        broken=len(while_active(broken) | while_active(seen["met"])),
+        warned=len(seen["warned"]),
+        blocked=len(seen["blocked"]),
+        insisted=len(seen["insisted"]),
+        taught_again=sum(at > active[0][0] for at in taught.values()) if active else 0,
+        before=LapseCount(),
+        after=LapseCount(),
+        given=LapseCount(),
+    )
+    given, followed = {*seen["shown"], *seen["warned"], *seen["blocked"]}, while_active(seen["followed"])
+    for scope in _judged_in(timeline, lesson, lapses):
+        quiet = _count_lapses(found, timeline, lesson, scope, given, lapses)
+        followed.update(session.key for session in quiet if lesson.guard and session.commands)
+    found.followed = len(followed)
+    misses_lapses = _needs_curator(lesson) and bool(seen["met"])
+    found.verdict, found.because = _verdict(lesson, found, misses_lapses=misses_lapses)
+    return found
+
+
+def _needs_curator(lesson: Lesson) -> bool:
+    """With neither a guard nor a fix, the only lapses are repeats, which the curator has to notice."""
+    return not lesson.guard and not lesson.fix
+
+
+def _judged_in(timeline: Timeline, lesson: Lesson, lapses: dict[str, float]) -> set[str | None]:
+    """Return the projects whose sessions are compared. None stands for all.
+
+    A promoted lesson keeps its verdict: another project counts only once it has a lapse.
+    """
+    if only := lesson.project_id or timeline.project_id:
+        return {only}
+    first = {one.project_id for one in timeline.selves(lesson) if one.project_id and one.activated_at}
+    lapsed = (timeline.sessions[key].project_id for key in lapses if key in timeline.sessions)
+    return {*first, *lapsed} if first else {None}
+
+
+def _count_lapses(
+    found: Effect,
+    timeline: Timeline,
+    lesson: Lesson,
+    scope: str | None,
+    given: set[str],
+    lapses: dict[str, float],
+) -> list[Session]:
+    """Add a project's sessions to `found`. Return those that were given the lesson and had no lapse."""
+    active, restart = timeline.active_periods(lesson, scope), timeline.guard_changed_at(lesson)
+    first_active = active[0][0] if active else inf
     earlier = (timeline.guards_tried_from.get(lesson.id, 0), first_active)
-    before = LapseCount(timeline.count(scope, earlier, curated_only=curated_only))
-    after = LapseCount(sum(timeline.count(scope, period, curated_only=curated_only) for period in periods))
-    when_given, followed = LapseCount(), set(seen["followed"])
+    periods = [(max(start, restart), end) for start, end in active]
+    before, after, curated_only, quiet = found.before, found.after, _needs_curator(lesson), []
+    before.sessions += timeline.count(scope, earlier, curated_only=curated_only)
+    after.sessions += sum(timeline.count(scope, period, curated_only=curated_only) for period in periods)
     for key in given | lapses.keys():
         if not (session := timeline.session(key, scope)):
             continue
@@ -162,32 +272,17 @@ def effect(store: Store, lesson: Lesson, timeline: Timeline | None = None) -> Ef
             before.sessions -= in_before
             after.sessions += not in_after
             after.lapses += 1
-            when_given.sessions += key in given
-            when_given.lapses += key in given
+            found.given.sessions += key in given
+            found.given.lapses += key in given
         elif in_after and key in given:
-            when_given.sessions += 1
-            if lesson.guard and session.commands:
-                followed.add(key)
-
-    found = Effect(
-        shown=len(seen["shown"]),
-        followed=len(followed),
-        broken=len(broken | seen["met"]),
-        warned=len(seen["warned"]),
-        blocked=len(seen["blocked"]),
-        insisted=len(seen["insisted"]),
-        taught_again=sum(at > first_active for at in taught.values()),
-        before=before,
-        after=after,
-        given=when_given,
-    )
-    found.verdict, found.because = _verdict(lesson, found, misses_lapses=curated_only and bool(seen["met"]))
-    return found
+            found.given.sessions += 1
+            quiet.append(session)
+    return quiet
 
 
-def guard_changed_at(lesson: Lesson) -> float:
-    """Return when the user last set, changed or removed the lesson's guard, or 0 if never."""
-    return lesson.decided["guard"][1] if "guard" in lesson.decided else 0
+def decided_at(lesson: Lesson, part: str) -> float:
+    """Return when the user last decided this part of the lesson, or 0 if never."""
+    return lesson.decided[part][1] if part in lesson.decided else 0
 
 
 def is_within(at: float, periods: list[Period]) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import shlex
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -80,7 +81,8 @@ class Reach:
         for project in self._with_lessons:
             if project and not self._snapshot.is_disabled(project):
                 yield from map(Notice, filter(None, [self._lost_folder(project)]))
-        if disabled := [name for name in self._with_lessons if name and self._snapshot.is_disabled(name)]:
+        others = (name for name in self._with_lessons if name not in (GLOBAL, self._project_here))
+        if disabled := list(filter(self._snapshot.is_disabled, others)):
             yield Notice(
                 f"The active lessons of {counted(len(disabled), 'disabled project')} reach no agent. "
                 "`observer project list` shows the projects."
@@ -89,12 +91,12 @@ class Reach:
     def summary(self) -> str:
         """Return a headline if lessons do not arrive, or "". Another project being disabled is no news."""
         stopped = [name for name in self._with_lessons if self.obstacle_for_lessons(name)]
-        if self.obstacle_for_lessons(GLOBAL) or (stopped and stopped == self._with_lessons):
+        if self.obstacle_for_lessons(GLOBAL) or (stopped and all(map(self.obstacle, self._with_lessons))):
             return "No lesson can reach an agent"
         if self.obstacle(self._project_here):
             return "No lesson can reach an agent here"
         if enabled := [name for name in stopped if not self._snapshot.is_disabled(name)]:
-            return f"The lessons of {counted(len(enabled), 'project')} reach no agent"
+            return f"The lessons of {counted(len(enabled), 'project')} may reach no agent"
         return ""
 
     def hook_obstacle(self, project_id: str, profile: Agent) -> str:
@@ -120,7 +122,7 @@ class Reach:
         return (
             f"{project.path} is gone or holds another project now, so its lessons may reach no agent. "
             f"If it has moved, run `observer enable` there, and `observer project merge {project.id} .` "
-            "if this stays. If it is no longer needed, disable it."
+            f"if this message stays. `observer disable {shlex.quote(project.path)}` ends it too."
         )
 
     @cached_property

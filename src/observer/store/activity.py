@@ -95,6 +95,16 @@ class ActivityLog(Table):
         sql = f"SELECT lesson_id, at, status FROM history WHERE lesson_id {IN_LIST} ORDER BY id"
         return self._db.rows(sql, listed(lesson_ids))
 
+    def wording_at(self, lesson_id: str, at: float) -> tuple[str, str, str] | None:
+        """Return the text, condition and reason that a lesson had then, or None if none has changed since."""
+        rows = self._db.rows(
+            "SELECT json_extract(old, '$.text'), json_extract(old, '$.trigger'), json_extract(old, '$.why') "
+            "FROM history JOIN changed_parts ON line = history.id "
+            "WHERE lesson_id = ? AND part = 'wording' AND at > ? ORDER BY line LIMIT 1",
+            *(lesson_id, at),
+        )
+        return next(iter(rows), None)
+
     def teachings(self, lesson_ids: Iterable[str]) -> list[tuple[str, str, float]]:
         """Return lesson, session and time of each message that taught one of these lessons, oldest first."""
         return self._db.rows(
