@@ -22,7 +22,7 @@ from observer.diagnostics import health as diagnostics_health
 from observer.impact import backtest as backtests
 from observer.impact import report, verdicts
 from observer.impact.measure import catch_up
-from observer.lessons import actions, delivery, guards, lifecycle, views
+from observer.lessons import actions, delivery, guards, views
 from observer.lessons.changes import Options
 from observer.opening import open_store
 from observer.review import decisions, first_review
@@ -38,15 +38,15 @@ def inbox(request: Request) -> Response:
     given = request.query_params
     tab = given["tab"] if given.get("tab") in QUEUES else "review"
     projects, search = _projects(request), given.get("q", "").strip()
-    state, is_refresh = request.app.state, "cards" in given
+    state = request.app.state
     with open_store(state.home) as store:
-        page = Page(request, store, read_transcripts=not is_refresh or "catch_up" in given)
+        page = Page(request, store, read_transcripts=True)
         counts = {name: store.lessons.count(queue.where(projects, search)) for name, queue in QUEUES.items()}
         shown = _still_shown(request, store, QUEUES[tab])
         queue, held_back = _queue(request, store, QUEUES[tab].where(projects, search), shown)
         paging = _paging(request, len(queue), CARDS_PER_PAGE)
         found = _cards(given.get("more"), shown, queue, paging.offset)
-        if not is_refresh:
+        if not page.is_refresh:
             state.advice = offline.advice_once(store, settings.load(store.home), "review")
         return page.render(
             "inbox",
@@ -93,8 +93,8 @@ def _cards(more: str | None, shown: dict[str, Lesson], queue: list[Lesson], offs
 
 def _retires(store: Store, lesson: Lesson) -> list[str]:
     """Return the words of the active lessons that accepting this one would retire."""
-    others = [] if lesson.active else lifecycle.superseded_by_accepting(store, lesson)
-    return [f"“{visible(start_of(other.text, 80))}”" for other in others if other.active]
+    others = [] if lesson.active else actions.retiring(store, "accept", [lesson.id])
+    return [f"“{visible(start_of(other.text, 80))}”" for other in others]
 
 
 def send(request: Request) -> Response:
@@ -157,7 +157,7 @@ def lessons(request: Request) -> Response:
 
 def lesson(request: Request) -> Response:
     with _open(request) as store:
-        page = Page(request, store)
+        page = Page(request, store, read_transcripts=True)
         catch_up(store)
         found = _lesson(request, store)
         card = views.detail(store, found)
@@ -173,7 +173,7 @@ def lesson(request: Request) -> Response:
 
 def impact(request: Request) -> Response:
     with _open(request) as store:
-        page = Page(request, store)
+        page = Page(request, store, read_transcripts=True)
         found = report.build(store, request.query_params.get("project") or None)
         chart = weekly_chart(found.repeats.weeks)
         return page.render("impact", report=found, tables=list(report.tables(found)), chart=chart)
@@ -205,7 +205,8 @@ class _Order(msgspec.Struct):
     edits: dict[str, dict[str, str]] = {}  # what was changed in their edit forms
     reasons: dict[str, str] = {}  # what stands in their forms for dismissing
     fields: dict[str, str] = {}  # of the form that was sent
-    decision: int | None = None  # with "undo": the last decision, in place of lessons
+    decision: int | None = None  # with "undo", in place of lessons: the mark of the last decision
+    decision_id: str = ""  # or the id of one that need not be the last
 
 
 async def act(request: Request) -> JSONResponse:
@@ -229,14 +230,14 @@ def _answer(request: Request, order: _Order) -> dict[str, object]:
             "seen": {done.id: actions.review_fingerprint(store, done) for done in changed},
             "follow_up": follow_up and {"action": follow_up.name, "label": follow_up.label},
             "focus": left[0].id,
-            "decision": mark,
+            "undo": {"decision": mark, "decisionId": store.decision_id} if mark else None,
         }
 
 
 def _decide(store: Store, order: _Order) -> decisions.Outcome:
     name = "guard" if order.action in (*decisions.GUARD_MODES, "unguard") else order.action
     if name == "undo" and order.decision is not None:
-        return decisions.take_back(store, order.decision)
+        return decisions.take_back(store, order.decision, order.decision_id)
     if not order.lessons or name not in actions.ACTIONS:
         raise ObserverError("Select a lesson and an action first.")
     options = Options(reasons=order.reasons, into=order.fields.get("into", ""))

@@ -18,6 +18,7 @@ from observer.core import text, times
 from observer.core.model import Kind, Status, digest
 from observer.impact.repeats import RepeatWeek
 from observer.lessons import actions
+from observer.lessons.changes import spoken
 from observer.lessons.views import ChangeView
 from observer.review import cards, decisions, first_review
 from observer.review.decisions import QUEUES
@@ -56,6 +57,7 @@ def _templates() -> jinja2.Environment:
         dollars=text.dollars,
         folder=_folder,
         one_line=text.one_line,
+        spoken=spoken,
         split_at_code=_CODE.split,
     )
     templates.tests["list"] = lambda value: isinstance(value, list)
@@ -83,6 +85,8 @@ class Page:
 
     def __init__(self, request: Request, store: Store, *, read_transcripts: bool = False) -> None:
         self._request, self._store = request, store
+        self.is_refresh = "cards" in request.query_params
+        read_transcripts &= not self.is_refresh or "catch_up" in request.query_params
         self.curation = request.app.state.curation.look(store, read_transcripts=read_transcripts)
         # The browser fetches the view again when this changes.
         self.revision = str(digest(store.history.latest(), store.lessons.count(Filter()), self.curation))

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import EDITABLE, Guard, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
-from observer.lessons import actions, delivery, guards, lifecycle, views
+from observer.lessons import actions, delivery, guards, succession, views
 from observer.lessons.actions import ACTIONS, Action
-from observer.lessons.changes import ActionResult, Options, transaction
+from observer.lessons.changes import ActionResult, Options, spoken, transaction
 from observer.lessons.views import LessonDetail
 from observer.recall.snapshot import Snapshot
 from observer.review.cards import start_of
@@ -134,22 +134,20 @@ def _unescaped(typed: str, old: str) -> str:
 
 class Choice(NamedTuple):
     lesson: Lesson
-    is_rival: bool  # opposites share most words, so a rival is often the closest; it is never preselected
+    is_rival: bool  # then it is marked, and never preselected
 
 
 def same_as(store: Store, lesson: Lesson, search: str = "") -> list[Choice]:
     """Return the lessons that this one can be merged into, the closest first."""
-    return [
-        Choice(other, other.id in lesson.conflicts_with or lesson.id in other.conflicts_with)
-        for other in views.merge_targets(store, lesson, search)
-    ]
+    rivals = succession.rivals(store, lesson)
+    return [Choice(other, other in rivals) for other in views.merge_targets(store, lesson, search)]
 
 
 class Outcome(NamedTuple):
     message: str
     lessons: list[Lesson]  # those that changed, or the candidate that was made
     follow_up: Action | None = None  # what to offer next, for the first of them
-    mark: int = 0  # for `take_back`; 0 if nothing changed, or another decision has followed already
+    mark: int = 0  # for `take_back`; 0 if nothing changed
 
 
 class LastDecision(NamedTuple):
@@ -199,8 +197,8 @@ def decide(
         message += f" Left as before: {counted(len(left), 'lesson')} ({', '.join(sorted(set(left)))})."
     lessons = [done.lesson for done in results]
     follow_up = _follow_up(store, action, lessons[0]) if len(lessons) == 1 else None
-    own = (line.line for line in store.history.last_decision() if line.decision_id == store.decision_id)
-    return Outcome(message, lessons, follow_up, next(own, 0))
+    own = last(store, store.decision_id)
+    return Outcome(message, lessons, follow_up, own.mark if own else 0)
 
 
 def _summary(store: Store, action: Action, results: list[ActionResult], earlier: Snapshot | None) -> str:
@@ -215,7 +213,7 @@ def _summary(store: Store, action: Action, results: list[ActionResult], earlier:
         if pairs := [
             f"{lesson.id} and {rival.id}"
             for lesson in lessons
-            for rival in lifecycle.cross_scope_conflicts(store, lesson)
+            for rival in succession.cross_scope_conflicts(store, lesson)
         ]:
             parts.append(f"These conflict, and both stay active: {'; '.join(pairs)}.")
         parts.append(delivery.pushed_out(store, earlier, lessons))
@@ -225,31 +223,31 @@ def _summary(store: Store, action: Action, results: list[ActionResult], earlier:
 def _follow_up(store: Store, action: Action, lesson: Lesson) -> Action | None:
     if not action.tells_delivery or not lesson.active:
         return None
-    if lifecycle.cross_scope_conflicts(store, lesson):
+    if succession.cross_scope_conflicts(store, lesson):
         return ACTIONS["supersede"]
     return ACTIONS["pin"] if actions.pinning_would_help(store, lesson) else None
 
 
-def last(store: Store) -> LastDecision | None:
-    """Return what `u` would undo. That is never an `add` or an import, whose undo deletes lessons."""
-    lines = store.history.last_decision()
+def last(store: Store, decision_id: str = "") -> LastDecision | None:
+    """Return what `u` would undo, or this decision. Undoing an `add` or import would delete lessons."""
+    lines = store.history.last_decision(decision_id)
     if not lines or any(line.action not in ACTIONS for line in lines):
         return None
-    action, ids = lines[0].action, list(dict.fromkeys(line.lesson_id for line in lines))
+    action, ids = spoken(lines[0].action), list(dict.fromkeys(line.lesson_id for line in lines))
     text = start_of(one_line(store.lessons.named(ids[0]).text), 60)
     what = f"“{text}”" if len(ids) == 1 else counted(len(ids), "lesson")
     return LastDecision(lines[0].line, action, f"{action}: {what}", ids)
 
 
-def take_back(store: Store, mark: int) -> Outcome:
-    """Undo the last decision, if it is still the one that the user was shown."""
+def take_back(store: Store, mark: int, decision_id: str = "") -> Outcome:
+    """Undo the last decision, if it is still the one that the user was shown; or the one with this id."""
     with transaction(store):
-        decision = last(store)
+        decision = last(store, decision_id)
         if decision is None:
             raise ObserverError("Nothing to undo.")
-        if decision.mark != mark:
+        if decision.mark != mark and not decision_id:
             raise ObserverError(
                 f"Not done: the last decision is now another one. Undo again to take back {decision.label}"
             )
-        results = actions.perform(store, "undo", decision.lesson_ids)
+        results = actions.perform(store, "undo", decision.lesson_ids, Options(decision=decision_id))
     return Outcome(f"Took back {decision.label}", [done.lesson for done in reversed(results)])

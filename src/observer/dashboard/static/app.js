@@ -15,18 +15,19 @@ let decidingClick; // the last click of the mouse, if it made a decision
 let isChoosingByKey = false; // arrows change a closed list at once, so its form waits for Enter
 let triedField; // the guard's field that Enter has just left for the form's button
 
-/** The message's Undo is for the message's decision. The one at the top is for the last, wherever it was made. */
-function undo(button = $("#toast:not([hidden]) #undo:not([hidden])") ?? $("#last")) {
+/** Take back the last decision, unless that is no longer the one that the message, or else the header, offers. */
+function undoLast(button = $("#toast:not([hidden]) #undo:not([hidden])") ?? $("#last")) {
   const decision = Number(button?.dataset.decision);
   decision ? whenIdle(() => act("undo", {}, { decision })) : tell("Nothing to undo.");
 }
 
 function pressButton(button) {
-  const { action, show, bulk, open, id, seen } = button.dataset;
+  const { action, show, bulk, open, id, seen, decisionId } = button.dataset;
   const card = button.closest(".card");
   if (show) openForm(card, show);
   else if (open) $(`#${open}`).showModal();
-  else if (button.matches("#undo, #last")) undo(button);
+  else if (button.id === "last") undoLast(button);
+  else if (button.id === "undo") whenIdle(() => act("undo", {}, { decision: 0, decision_id: decisionId }));
   else if (button.id === "all") whenIdle(selectAll);
   else if (button.id === "none") select(selected(), false);
   else if (button.id === "unfilter") whenIdle(() => filter({ ...valuesOf(button.form), q: "", project: "" }));
@@ -146,7 +147,7 @@ function command(key) {
   if (key === "j" && !neighbour(1) && $(".card") && $("#next")) goBeyond();
   else if (key in STEPS) goTo(neighbour(STEPS[key]) ?? card ?? items().at(key === "j" ? 0 : -1));
   else if (key === "Escape") escape(card);
-  else if (key === "u") undo();
+  else if (key === "u") undoLast();
   // A key that opens a form is never held back: the words typed after it would be taken for keys.
   else if (control?.closest(".card") && !control.dataset.show && !isInView(card)) {
     goTo(card);

@@ -120,7 +120,7 @@ function showRefused(lessons) {
   if (changed.length) goTo(changed[0]);
 }
 
-export function act(action, lessons, { decision, ...fields } = {}) {
+export function act(action, lessons, { decision, decision_id, ...fields } = {}) {
   return exclusively(async () => {
     const field = document.activeElement.closest("form.inline") && document.activeElement;
     if (field) field.closest(".card").focus({ preventScroll: true }); // the next key is a command again
@@ -128,7 +128,7 @@ export function act(action, lessons, { decision, ...fields } = {}) {
     try {
       const cards = Object.keys(lessons).map(cardOf).filter(Boolean);
       for (const card of cards) card.classList.add("deciding");
-      const response = await post("/act", { ...typedOn(cards), action, lessons, fields, decision });
+      const response = await post("/act", { ...typedOn(cards), action, lessons, fields, decision, decision_id });
       isDone = response.ok;
       if (isDone) putAway(cards, action, fields);
       return (await showAnswer(action, lessons, await response.json(), isDone)) && isDone;
@@ -146,7 +146,7 @@ function putAway(cards, action, fields) {
   if (action !== "edit") select(cards, false);
 }
 
-async function showAnswer(action, lessons, { message, focus, decision, seen = {}, follow_up: next }, isDone) {
+async function showAnswer(action, lessons, { message, focus, undo, seen = {}, follow_up: next }, isDone) {
   // A lesson that has come back, or a candidate that was just made, becomes the current one.
   const isNew = isDone && !(focus in lessons);
   if (isNew && action !== "undo" && $("#page").dataset.view === "lesson") history.replaceState(null, "", `/lessons/${focus}`);
@@ -159,7 +159,7 @@ async function showAnswer(action, lessons, { message, focus, decision, seen = {}
   }).catch((error) => {
     throw new Error(`${message} The page is out of date: ${error.message}`);
   });
-  tell(message, { failed: !isDone, decision, followUp: next && { ...next, id: focus, seen: seen[focus] } });
+  tell(message, { failed: !isDone, undo, followUp: next && { ...next, id: focus, seen: seen[focus] } });
   if (!isDone) showRefused(lessons);
   return mayGoOn;
 }
@@ -236,6 +236,6 @@ export async function poll() {
 
 /** Read what the agents wrote while the user was away from this tab. */
 export async function catchUp() {
-  if (document.hidden || busy || $("#page").dataset.view !== "inbox") return;
+  if (document.hidden || busy || !["inbox", "impact"].includes($("#page").dataset.view)) return;
   await refresh({ inBackground: true, extra: { catch_up: 1 } }).catch(tellFailure);
 }

@@ -32,13 +32,13 @@ export function select(cards, checked) {
   showSelection();
 }
 
-/** Show a message. Its Undo takes back `decision`, and no other. */
-export function tell(message, { failed = false, decision, followUp } = {}) {
+/** Show a message. Its Undo takes back the decision in `undo`, and no other. */
+export function tell(message, { failed = false, undo, followUp } = {}) {
   $("#message").replaceChildren(...withCode(message));
   $("#toast").hidden = false;
   $("#toast").classList.toggle("failed", failed);
-  $("#undo").hidden = !decision;
-  $("#undo").dataset.decision = decision;
+  $("#undo").hidden = !undo;
+  Object.assign($("#undo").dataset, undo);
   $("#follow-up").hidden = !followUp;
   $("#follow-up span").textContent = followUp?.label ?? "";
   Object.assign($("#follow-up").dataset, followUp);
