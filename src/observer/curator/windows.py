@@ -19,7 +19,7 @@ from observer.store.events import Session
 # From this many failed calls on, a window is sent in halves.
 SPLIT_AT_FAILED_ATTEMPTS = 2
 # Given more typed messages at once, a model reports the clearest few lessons and passes over the rest.
-MAX_MESSAGES = 28
+MAX_MESSAGES = 30
 
 # How many characters are shown from the start and from the end of a text.
 Room = tuple[int, int]
