@@ -1,7 +1,7 @@
 """Which cards the first review holds back."""
 
 import pytest
-from support.inboxes import queue, raise_by_model, teach
+from support.inboxes import queue, raise_by_model, rewrite, teach
 
 from observer.core.model import Doubt
 from observer.lessons import actions
@@ -18,11 +18,7 @@ def held_back(store, search="", **options):
 
 
 def change(store, text, **values):
-    (lesson,) = store.lessons.worded(text)
-    for name, value in values.items():
-        setattr(lesson, name, value)
-    with store.transaction():
-        store.lessons.save(lesson)
+    rewrite(store, store.lessons.worded(text)[0].id, **values)
 
 
 def test_cards_of_one_session_wait_behind_a_repeated_one_but_a_search_finds_them(world, store):

@@ -2,6 +2,8 @@
 
 import zlib
 
+from msgspec.structs import replace
+
 from observer.core.project import locate
 from observer.lessons import intake
 from observer.lessons.changes import transaction
@@ -40,3 +42,9 @@ def teach(world, sessions_by_text):
         for number in range(sessions):
             world.transcript(f"{zlib.crc32(text.encode())}-{number}").user(text)
     world.scan()
+
+
+def rewrite(store, lesson_id, **values):
+    """Set attributes that only the daemon or a curator would."""
+    with store.transaction():
+        store.lessons.save(replace(store.lessons.get(lesson_id), **values))

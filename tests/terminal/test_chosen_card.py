@@ -1,7 +1,7 @@
 """In the terminal, a key decides only the card that the user chose."""
 
 import pytest
-from support.inboxes import numbered, queue, raise_by_model, states
+from support.inboxes import numbered, queue, raise_by_model, rewrite, states
 
 from observer.lessons import actions
 
@@ -99,10 +99,7 @@ def test_a_wording_from_elsewhere_is_shown_before_the_form_replaces_it(world, st
 def test_a_command_typed_after_enter_joins_the_guard_which_still_blocks(world, store, terminal, second):
     lesson = world.active("Use pnpm.")
     world.run("guard", lesson, "--command", "npm install", "--block")
-    with store.transaction():
-        repeated = store.lessons.get(lesson)
-        repeated.attention = "repeated"
-        store.lessons.save(repeated)
+    rewrite(store, lesson, attention="repeated")
     terminal.review()
     terminal.press("g", "Enter", then="Enter block")
     terminal.press(second, "Enter", then=f"On `npm install` or `{second}`")
@@ -135,3 +132,24 @@ def test_same_as_refuses_a_lesson_that_was_reworded_while_it_was_listed(world, s
     actions.take(store, "edit", kept, text="Never sign a tag.")
     terminal.press("Enter", then="Not done")
     assert states(store) == {"Never sign a tag.": "active"}
+
+
+def test_a_key_for_a_selection_that_went_away_does_not_decide_the_current_card(world, store, terminal):
+    first, *_ = queue(store, world.project, *numbered(3))
+    terminal.review()
+    terminal.press("xj", then=("1 selected", "2 of 3"))
+    actions.take(store, "defer", first)
+    terminal.shows(NOT_CHOSEN)
+    terminal.tmux("send-keys", "d")
+    terminal.press_until("?", then="Any key goes back")
+    assert states(store) == {"Rule 1.": "deferred"}
+
+
+def test_a_selected_card_that_is_forgotten_elsewhere_does_not_end_the_review(world, store, terminal):
+    first, _ = queue(store, world.project, *numbered(2))
+    terminal.review()
+    terminal.press("A", then="2 selected")
+    world.run("forget", "--lesson", first, "--yes")
+    queue(store, world.project, "Rule 3.")
+    terminal.shows("Rule 3.")
+    assert "Rule 1." not in terminal.press("j", then="1 selected")

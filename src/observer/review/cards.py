@@ -103,9 +103,13 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
     if shown.outdated and shown.status is Status.ACTIVATED:
         stop, keep = (offer(name, f"{name} {shown.id}") for name in ("deactivate", "keep"))
         found.append(f"It stays active until you decide: {stop}, or {keep} if it still holds.")
+    if retired := [old.id for old in shown.supersedes if old.status is Status.ACTIVATED]:
+        lead = "You taught this again, and here are new words for it. " if shown.refines in retired else ""
+        lessons = "lessons" if len(retired) > 1 else "lesson"
+        found.append(f"{lead}Accepting retires the active {lessons} {', '.join(retired)}.")
     if shown.suggested_global and shown.project_id and "accept" in shown.allowed:
         everywhere = offer("accept global", f"accept {shown.id} --global")
-        found.append(f"You said this for all your projects. “Accept” is for this one; or {everywhere}.")
+        found.append(f"This seems meant for every project: {everywhere}.")
     if defeat := guards.self_defeat(shown.draft_text, shown.guard or shown.suggested_guard):
         found.append(defeat)
     if shown.written_in:

@@ -49,7 +49,7 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
         say((short_path(paths.get(project_id or "")), "cyan"))
         for lesson in (lesson for lesson in lessons if lesson.project_id == project_id):
             is_prominent = lesson.confidence >= confidence.PROMINENT
-            taught = f" · {counted(sessions[lesson.id], 'session')}" if sessions[lesson.id] else ""
+            taught = f" · {counted(sessions[lesson.id], 'session')}" if sessions.get(lesson.id) else ""
             say(
                 (f"  {lesson.id}  {lesson.confidence:.2f}  ", "dim"),
                 (f"{lesson.status.label:<11}  ", _STATUS_COLOURS.get(lesson.status, "dim")),

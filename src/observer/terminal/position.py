@@ -12,6 +12,7 @@ class Position:
     def __init__(self, store: Store, queue: Queue, projects: list[str | None] | None) -> None:
         self._store, self.queue = store, queue
         self.shown: views.LessonDetail | None = None  # the current card, as it is on the screen
+        self._chosen: list[str] | None = None  # the id of the card that the user moved to; empty at the end
         self._has_gone_on = False
         self.filter(projects, "")
 
@@ -49,6 +50,8 @@ class Position:
         found |= {lesson.id: lesson for lesson in [*filter(self.queue.keeps, others), *kept]}
         self.waiting: dict[str, Lesson] = {name: found[name] for name in self.order if name in found}
         self.held_back: list[Lesson] = [lesson for lesson in rest if lesson.id not in found]
+        if self.selected and found.keys().isdisjoint(self.selected):
+            self._chosen = None  # or a key for the selection would decide the current card
         self.selected = {name: seen for name, seen in self.selected.items() if name in found}
         self._skip_settled()
         if is_start:
@@ -96,6 +99,7 @@ class Position:
         for lesson in lessons:
             if not self.queue.keeps(lesson):
                 self.waiting.pop(lesson.id, None)
+                self.selected.pop(lesson.id, None)
         self._skip_settled()
         self.choose()
 

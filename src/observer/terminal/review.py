@@ -96,14 +96,14 @@ class Session:
                 if action.place != "page" and not action.takes_all and action.name != "undo":
                     act = partial(self._act, action, lesson, shown)
                     is_listed = action.place == "card" and not position.selected
-                    keys[action.key] = Key(action.label.lower(), act, "decisions" if is_listed else "")
+                    keys[action.key] = Key(_label(action), act, "decisions" if is_listed else "")
             keys["s"] = Key("skip", position.forward, "others")
             keys["j"] = Key("next; also ↓ and ↑", position.forward)
             keys["x"] = Key("select", partial(position.toggle, shown), "others")
             keys["enter"] = Key("show all quotes", partial(self._screen.switch, "whole"))
             keys["space"] = Key("scroll a long card", self._screen.scroll)
         for action in decisions.FOR_A_SELECTION if position.selected else ():
-            label = f"{action.label.lower()} ({len(position.selected)})"
+            label = f"{_label(action)} ({len(position.selected)})"
             keys[action.key] = Key(label, partial(self._act_on_selection, action), "decisions")
         return keys
 
@@ -111,7 +111,7 @@ class Session:
         screen, keys = self._screen, {}
         if self._follow_up:
             action, seen = self._follow_up
-            label = f"{action.label.lower()} (last card)"
+            label = f"{_label(action)} (last card)"
             keys["+"] = Key(label, partial(self._decide, action.name, seen), "decisions")
         if self._curation.state.may_send:
             keys["S"] = Key("send waiting messages", self._curation.send)
@@ -192,6 +192,10 @@ class Session:
         if outcome.follow_up:
             lesson = self._store.lessons.named(outcome.lessons[0].id)
             self._follow_up = outcome.follow_up, {lesson.id: actions.review_fingerprint(self._store, lesson)}
+
+
+def _label(action: Action) -> str:
+    return action.label[0].lower() + action.label[1:]
 
 
 class _Change(NamedTuple):

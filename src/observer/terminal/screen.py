@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Literal, NamedTuple
 
+from rich.cells import cell_len
 from rich.columns import Columns
 from rich.console import RenderableType
 from rich.segment import Segment, Segments
@@ -14,6 +15,7 @@ from rich.text import Text
 from observer.core.model import Guard, Lesson
 from observer.core.text import counted
 from observer.impact import backtest
+from observer.lessons import actions
 from observer.lessons.render import documents
 from observer.review.cards import cautions, project_labels
 from observer.review.first_review import GO_ON_KEY
@@ -106,7 +108,15 @@ class Screen:
         offer = " S sends them now." if curation.may_send else ""
         news = [cards.text(curation.sentence + offer, "yellow"), cards.text(curation.failure, "red")]
         news.append(cards.text("" if position.is_chosen else _NOT_CHOSEN, "bold yellow"))
-        return self._lines(self.note or " ", *filter(None, news), title)
+        return self._lines(self.note or " ", *filter(None, news), title, *self._retiring())
+
+    def _retiring(self) -> list[Text]:
+        """Name the active lessons that accepting the selection retires, as their rows may be out of view."""
+        selected = self._store.lessons.several(self._position.selected)
+        retired = actions.retiring(self._store, "accept", [one.id for one in selected if not one.active])
+        ids = ", ".join(lesson.id for lesson in retired)
+        line = f"Accepting the selection retires {counted(len(retired), 'active lesson')}: {ids}."
+        return [cards.text(line, "yellow")] if retired else []
 
     def _legend(self, labels: Mapping[str, str], style: str = "") -> Lines:
         rows: list[Text] = []
@@ -165,12 +175,14 @@ class Screen:
         at = lessons.index(position.current) if position.current else len(lessons)
         first = max(0, min(at - room // 6, len(lessons) - room // 3))
         labels, end = project_labels(self._store), []
+        projects = [labels.get(lesson.project_id or "", "global") for lesson in lessons]
+        width = min(max(map(cell_len, projects)), self.console.width // 6)
         if position.held_back:
             end = self._lines(Text(f"  {position.held_back_sentence} Press {GO_ON_KEY} to go on.", "dim"))
         while True:
             lines = self._lines(Text(f"  … {first} above", "dim")) if first else []
             for index, lesson in enumerate(lessons[first:], first):
-                row = self._lines(self._row(lesson, labels.get(lesson.project_id or "", "global")))
+                row = self._lines(self._row(lesson, projects[index], width))
                 if len(lines) + len(row) >= room and index > first:
                     if index > at:
                         return lines + self._lines(Text(f"  … {len(lessons) - index} below", "dim"))
@@ -180,7 +192,7 @@ class Screen:
                 return lines + end
             first += 1
 
-    def _row(self, lesson: Lesson, project: str) -> Table:
+    def _row(self, lesson: Lesson, project: str, project_width: int) -> Table:
         is_current, is_selected = lesson is self._position.current, lesson.id in self._position.selected
         text, _, notes = documents.body(lesson).partition("\n")
         words = Text.assemble(
@@ -188,13 +200,13 @@ class Screen:
         )
         for caution in cautions(self._store, lesson):
             words.append(cards.text(f"\n{caution}", "yellow"))
-        sessions = self._store.lessons.sessions([lesson.id])[lesson.id]
+        sessions = self._store.lessons.sessions([lesson.id]).get(lesson.id)
         taught = Text(counted(sessions, "session") if sessions else "", "dim")
         marks = f"{'›' if is_current else ' '} [{'x' if is_selected else ' '}]"
         table = Table.grid(
             Column(no_wrap=True),
             Column(overflow="fold", ratio=1),
-            Column(no_wrap=True, max_width=self.console.width // 5),
+            Column(no_wrap=True, width=project_width),
             Column(no_wrap=True, width=11, justify="right"),
             padding=(0, 1),
             expand=True,
