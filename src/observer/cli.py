@@ -1,5 +1,7 @@
 """The entry point. It turns errors into messages and exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -11,9 +13,15 @@ from observer.terminal.printing import say
 def _dispatch(arguments: list[str]) -> None:
     # typer loads pydantic, which would double the time of `status` and stay in the daemon's memory.
     if arguments in (["status"], ["status", "--json"]):
-        from observer.commands.status import print_status
+        # Its time is mostly imports, whose objects all stay. Collecting, also at exit, would find nothing.
+        gc.disable()
+        atexit.register(gc.freeze)
+        try:
+            from observer.commands.status import print_status
 
-        sys.exit(print_status(as_json=len(arguments) > 1))
+            sys.exit(print_status(as_json=len(arguments) > 1))
+        finally:
+            gc.enable()
     elif arguments == ["run"]:
         from observer.config.settings import Home
         from observer.daemon.process import Daemon
