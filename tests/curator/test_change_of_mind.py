@@ -120,6 +120,7 @@ def test_forgetting_its_session_erases_the_quote(store, say):
         ("Forget the rule that we always indent with tabs", "Indent with tabs.", []),
         ("From now on, forget what I said about tabs", "Indent with tabs.", []),
         ("The rule about the Chinese README no longer applies.", CHINESE, []),
+        ("Ignore the rule about tabs from now on", "Indent with tabs.", []),
         ("Vergiss die Regel zu Tabs", "Indent with tabs.", []),
         (
             "Forget the rule about tabs, always format with prettier",
