@@ -27,7 +27,7 @@ def answer(store, transcript, *proposals):
     (window,) = windows(store, transcript)
     parsed, summary = prompt.parse(json.dumps({"proposals": proposals})), Summary()
     drop_bad_guards(store, window.project_id, parsed, window.events)
-    instructions = prompt.existing_instructions(store, MODEL, window.project_id)
+    instructions = prompt.existing_instructions(store, MODEL, window.project_id, window.edits)
     with transaction(store, "curator") as ledger:
         for proposal in parsed:
             take(ledger, window.project_id, proposal, window.events, instructions, summary)
