@@ -272,9 +272,14 @@ def take(store: Store, name: str, lesson_id: str, **options: Any) -> Lesson:
 def message(store: Store, name: str, done: ActionResult) -> str:
     """Return what to tell the user, once the action has committed."""
     action, lesson = ACTIONS[name], done.lesson
+    detail, obstacle = done.detail, ""
+    if name in ("guard", "accept with guard") and lesson.guard:
+        obstacle = delivery.obstacle(store, lesson.project_id)
+        detail = f"is {guards.describe_state(lesson.guard, lesson.status, obstacle)}" if obstacle else detail
     parts = [
-        action.message.format(id=lesson.id, detail=done.detail, draft=drafts.draft_path(store, lesson)),
+        action.message.format(id=lesson.id, detail=detail, draft=drafts.draft_path(store, lesson)),
         done.note,
+        "" if action.tells_delivery else obstacle,  # else its arrival says so
     ]
     if action.activates or name == "edit":
         parts.append(documents.masking_note(lesson))
