@@ -40,12 +40,24 @@ class Walk:
     def sessions(self, lesson):
         return {item.session for item in self.store.lessons.evidence(lesson.id)}
 
+    def is_known_by_its_quotes(self, lesson):
+        """A restored duplicate is not: the lesson that it was merged into has them too."""
+        sessions = self.sessions(lesson)
+        holders = (other for other in self.lessons() if other != lesson and sessions <= self.sessions(other))
+        return all(
+            (lesson.id in other.made_from and not other.activated_at and other.live)
+            or other.merged_into == lesson.id
+            for other in holders
+        )
+
     def teach(self):
         project, number = self.random.choice(self.projects), next(self.numbers)
         known = [lesson for lesson in self.lessons() if lesson.live and lesson.project_id == project]
+        known = [lesson for lesson in known if self.is_known_by_its_quotes(lesson)]
         other = self.random.choice(known) if known else None
         how = self.random.choice(["new", "rival", "rival", "refines"]) if other else "new"
         text = self.random.choice(TEXTS) if how == "new" else f"Rule number {number} holds."
+        earlier_words = {one.id for one in self.lessons() if other and one.merged_into == other.id}
         with transaction(self.store, "curator") as ledger:
             # With a trigger of its own, the hook cannot hide a twin by its equal bytes.
             lesson = ledger.new(project, Kind.RULE, text, trigger=f"case {number}")
@@ -55,7 +67,7 @@ class Walk:
             else:
                 lesson, _ = intake.submit(ledger, lesson, quotes, rival=other if how == "rival" else None)
         if how == "rival":
-            self.opposites.add((frozenset(self.sessions(other)), f"s{number}"))
+            self.opposites.add((frozenset(self.sessions(other)), f"s{number}", frozenset(earlier_words)))
         self.log.append(("teach", how, lesson.id, other and other.id))
 
     def step(self):
@@ -98,7 +110,8 @@ class Walk:
         ours, theirs = self.sessions(first), self.sessions(second)
         return any(
             earlier <= ours and later in theirs and later not in ours and earlier.isdisjoint(theirs)
-            for earlier, later in self.opposites
+            for earlier, later, not_meant in self.opposites
+            if not_meant.isdisjoint([first.id, first.promoted_from])
         )
 
 

@@ -254,7 +254,8 @@ def _settle_conflict(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
 
 def _retire(ledger: Ledger, earlier: Lesson, later: Lesson, at: float) -> None:
     # The link stays on the retired side only: restoring it brings the conflict back.
-    earlier.status, earlier.conflicts_with = Status.SUPERSEDED, [later.id]
+    earlier.status = Status.SUPERSEDED
+    earlier.conflicts_with = list(dict.fromkeys([*earlier.conflicts_with, later.id]))
     cause = f"you said otherwise later, on {local_date(at)}: see {later.id}"
     ledger.record(earlier, "supersede", cause, undoable=False)
     later.conflicts_with = [rival for rival in later.conflicts_with if rival != earlier.id]

@@ -78,11 +78,8 @@ def restore(ctx: ActionContext) -> ActionResult:
     lesson = ctx.lesson
     cause = f"{lesson.confidence:.2f} → {lesson.starting_confidence:.2f}: back at its starting confidence"
     confidence.restart(lesson, ctx.ledger.now, lesson.starting_confidence)
+    succession.detach(ctx.ledger, lesson)
     lesson.reason, lesson.harmful, lesson.merged_into = "", 0, ""
-    for rival in rivals(ctx.ledger.store, lesson):
-        if lesson.id not in rival.conflicts_with:
-            rival.conflicts_with.append(lesson.id)
-            ctx.ledger.record(rival, "conflict", f"contradicted by {lesson.id}")
     return ctx.finish(cause)
 
 
@@ -116,6 +113,7 @@ def activate(ctx: ActionContext) -> ActionResult:
     notes = succession.supersede(ledger, lesson, retired)
     if options.keep_both:
         succession.keep_beside(ledger, lesson)
+    succession.link_rivals(ledger, lesson)
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     causes = {"supersedes": retired, "kept beside": kept}
     cause = "; ".join(f"{verb} {_ids(group)}" for verb, group in causes.items() if group)

@@ -40,19 +40,25 @@ def earlier_selves(store: Store) -> dict[str, list[Lesson]]:
     return found
 
 
-def sources(store: Store, lesson: Lesson) -> list[Lesson]:
-    """Return what it was promoted, combined or reworded from, in any number of steps, and has yet to take."""
-    family = [lesson]
+def sources(store: Store, *lessons: Lesson) -> list[Lesson]:
+    """Return what they were promoted, combined or reworded from, at any depth, and have yet to take over."""
+    family = list(lessons)
     for member in family:
         for old in store.lessons.several([*member.replaces, member.promoted_from]):
             if {old.id, kept(store, old).id}.isdisjoint(known.id for known in family):
                 family.append(old)
-    return family[1:]
+    return family[len(lessons) :]
+
+
+def _family(store: Store, lesson: Lesson) -> dict[str, Lesson]:
+    """Return the lesson and all that activating it takes over, by id."""
+    same = [lesson, *twins(store, lesson)]
+    return {member.id: member for member in (*same, *sources(store, *same))}
 
 
 def rivals(store: Store, lesson: Lesson) -> list[Lesson]:
     """Return the live lessons that conflict with it, or with one that it would replace."""
-    family = {member.id: member for member in (lesson, *sources(store, lesson))}
+    family = _family(store, lesson)
     ids = [rival for member in family.values() for rival in member.conflicts_with]
     found = {rival.id: rival for rival in (kept(store, old) for old in store.lessons.several(ids))}
     return [rival for rival in found.values() if rival.live and rival.id not in family]
@@ -83,14 +89,14 @@ def wider_twin(store: Store, lesson: Lesson) -> Lesson | None:
 
 def linked(store: Store, lesson: Lesson) -> list[Lesson]:
     """Return the live lessons that this one would replace, or conflicts with."""
-    found = [*sources(store, lesson), *twins(store, lesson), *rivals(store, lesson)]
-    return list({other.id: other for other in found if other.live}.values())
+    _, *others = _family(store, lesson).values()
+    return [other for other in others if other.live] + rivals(store, lesson)
 
 
 def superseded_by_accepting(store: Store, lesson: Lesson) -> list[Lesson]:
     """A project's exception and a global lesson do not supersede each other: each is needed somewhere."""
-    family = [lesson, *sources(store, lesson), *twins(store, lesson)]
-    ids, projects = {member.id for member in family}, {member.project_id for member in family}
+    family = _family(store, lesson)
+    ids, projects = family.keys(), {member.project_id for member in family.values()}
 
     def met_in_its_project(rival: Lesson) -> bool:
         opposites = (old for old in store.lessons.several(rival.conflicts_with) if kept(store, old).id in ids)
@@ -119,12 +125,13 @@ def clashes(store: Store, lesson: Lesson, others: Sequence[Lesson] = ()) -> list
 def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> list[str]:
     """Retire the others in favour of a lesson that is being activated. Return what the user must know."""
     store = ledger.store
-    own, same = sources(store, lesson), twins(store, lesson)
+    family, own = _family(store, lesson), sources(store, lesson)
+    duplicates = [twin for twin in twins(store, lesson) if twin not in own]
     notes = [f"It retires the active lesson {named(other)}." for other in others if other.active]
     for other in others:
         old = replace(other, status=Status.SUPERSEDED, merged_into="")
-        if other in own or other in same:
-            notes += [] if other in own else _widen(lesson, other)
+        if other.id in family:
+            notes += _widen(lesson, other) if other in duplicates else []
             notes += _take_over(ledger, lesson, other)
             if (earned := confidence.as_of(other, ledger.now)) > lesson.confidence:
                 confidence.restart(lesson, ledger.now, earned)
@@ -135,6 +142,31 @@ def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> list[str]
             old.conflicts_with = _union(old.conflicts_with, [lesson.id])
         ledger.record(old, "supersede", f"replaced by {lesson.id}")
     return notes
+
+
+def link_rivals(ledger: Ledger, lesson: Lesson) -> None:
+    """Store an active lesson's conflicts on both sides, also the inherited ones and with retired lessons."""
+    store = ledger.store
+    family = _family(store, lesson)
+    ids = [rival for member in family.values() for rival in member.conflicts_with]
+    for rival in store.lessons.several(ids):
+        if kept(store, rival).id not in family:
+            lesson.conflicts_with = _union(lesson.conflicts_with, [rival.id])
+            _note_conflict(ledger, rival, lesson)
+
+
+def detach(ledger: Ledger, lesson: Lesson) -> None:
+    """Before a lesson is restored, leave its conflicts also with the one that it went into."""
+    holder = kept(ledger.store, lesson)
+    for other in ledger.store.lessons.find(Filter()) if holder.id != lesson.id else ():
+        if lesson.id in other.conflicts_with and kept(ledger.store, other).id != holder.id:
+            _note_conflict(ledger, other, holder)
+
+
+def _note_conflict(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
+    if rival.id not in lesson.conflicts_with:
+        lesson.conflicts_with.append(rival.id)
+        ledger.record(lesson, "conflict", f"contradicted by {rival.id}")
 
 
 def keep_beside(ledger: Ledger, lesson: Lesson) -> None:
@@ -162,6 +194,7 @@ def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
     if target.active and target.kind is not Kind.ANSWER and is_repeat:
         target.attention = "repeated"
     is_by_user, known_rivals = ledger.actor == "user", rivals(store, target)
+    opposed = [rival.id for rival in rivals(store, lesson)]
     # Only the user's hand puts a candidate's words before the agent.
     notes = _widen(target, lesson) if is_by_user or lesson.active or not target.active else []
     replaced = [source.id for source in sources(store, lesson) if source.live]
@@ -173,8 +206,9 @@ def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
     retired = []
     if target.active and is_by_user:
         found = superseded_by_accepting(store, target)
-        retired = [one for one in found if one.id in replaced or (one.active and one not in known_rivals)]
+        retired = [one for one in found if one.id in replaced or (one.active and one.id in opposed)]
         notes += supersede(ledger, target, retired)
+        link_rivals(ledger, target)
     elif new_rivals := [rival for rival in rivals(store, target) if rival not in known_rivals]:
         notes.append(f"It now conflicts with {', '.join(map(named, new_rivals))}.")
     cause = f"{lesson.id} was merged into it"
