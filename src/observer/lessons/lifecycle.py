@@ -78,7 +78,6 @@ def restore(ctx: ActionContext) -> ActionResult:
     lesson = ctx.lesson
     cause = f"{lesson.confidence:.2f} → {lesson.starting_confidence:.2f}: back at its starting confidence"
     confidence.restart(lesson, ctx.ledger.now, lesson.starting_confidence)
-    succession.detach(ctx.ledger, lesson)
     lesson.reason, lesson.harmful, lesson.merged_into = "", 0, ""
     return ctx.finish(cause)
 

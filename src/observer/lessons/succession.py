@@ -148,25 +148,18 @@ def link_rivals(ledger: Ledger, lesson: Lesson) -> None:
     """Store an active lesson's conflicts on both sides, also the inherited ones and with retired lessons."""
     store = ledger.store
     family = _family(store, lesson)
-    ids = [rival for member in family.values() for rival in member.conflicts_with]
+    ids = [rival for member in family.values() for rival in _opposed_ids(store, member)]
     for rival in store.lessons.several(ids):
         if kept(store, rival).id not in family:
             lesson.conflicts_with = _union(lesson.conflicts_with, [rival.id])
-            _note_conflict(ledger, rival, lesson)
+            if lesson.id not in rival.conflicts_with:
+                rival.conflicts_with.append(lesson.id)
+                ledger.record(rival, "conflict", f"contradicted by {lesson.id}")
 
 
-def detach(ledger: Ledger, lesson: Lesson) -> None:
-    """Before a lesson is restored, leave its conflicts also with the one that it went into."""
-    holder = kept(ledger.store, lesson)
-    for other in ledger.store.lessons.find(Filter()) if holder.id != lesson.id else ():
-        if lesson.id in other.conflicts_with and kept(ledger.store, other).id != holder.id:
-            _note_conflict(ledger, other, holder)
-
-
-def _note_conflict(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
-    if rival.id not in lesson.conflicts_with:
-        lesson.conflicts_with.append(rival.id)
-        ledger.record(lesson, "conflict", f"contradicted by {rival.id}")
+def _opposed_ids(store: Store, lesson: Lesson) -> list[str]:
+    """A card that the curator retired for a later opposite is the only one of the two to name the other."""
+    return _union(lesson.conflicts_with, [other.id for other in store.lessons.opposing(lesson.id)])
 
 
 def keep_beside(ledger: Ledger, lesson: Lesson) -> None:
@@ -259,7 +252,8 @@ def _new_evidence(store: Store, old: Lesson, heir: Lesson) -> list[Evidence]:
 def _take_over(ledger: Ledger, heir: Lesson, old: Lesson) -> list[str]:
     """Give a lesson the quotes, conflicts, pin and guard of one that goes into it."""
     ledger.add_evidence(heir, _new_evidence(ledger.store, old, heir))
-    inherited = _union(heir.conflicts_with, [*old.conflicts_with, *(r.id for r in rivals(ledger.store, old))])
+    inherited = _union(heir.conflicts_with, _opposed_ids(ledger.store, old))
+    inherited = _union(inherited, [rival.id for rival in rivals(ledger.store, old)])
     heir.conflicts_with = [rival for rival in inherited if rival not in (heir.id, old.id)]
     heir.pinned |= old.pinned
     if not (old.active and old.guard):

@@ -125,6 +125,11 @@ class Lessons(Table):
         condition = "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number"
         return self._select(condition, wording_key(text))
 
+    def opposing(self, lesson_id: str) -> list[Lesson]:
+        """Return the lessons that name this one as a rival."""
+        mentioning = self._select("instr(body, CAST(? AS BLOB)) ORDER BY number", lesson_id)
+        return [lesson for lesson in mentioning if lesson_id in lesson.conflicts_with]
+
     def is_source(self, lesson_id: str) -> bool:
         """Return whether any lesson was made from this one."""
         sql = "SELECT 1 FROM lessons, json_each(CAST(body AS TEXT), '$.made_from') WHERE value = ? LIMIT 1"
