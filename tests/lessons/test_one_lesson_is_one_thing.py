@@ -247,7 +247,14 @@ def test_an_agent_cannot_accept_in_bulk_or_for_all_projects(world, store, argume
 
 @pytest.mark.parametrize(
     "rule",
-    ["npm install, yarn add", "npm,yarn", "npm i -g, yarn add", "pip install,npm i", "make , ninja", "npm or yarn"],
+    [
+        "npm install, yarn add",
+        "npm,yarn",
+        "npm i -g, yarn add",
+        "pip install,npm i",
+        "make , ninja",
+        "npm or yarn",
+    ],
 )
 def test_several_commands_as_one_are_refused(world, rule):
     lesson = world.active(TABS)

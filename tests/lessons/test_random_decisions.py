@@ -20,8 +20,19 @@ from observer.store.lessons import Filter
 RUNS, STEPS = (100, 80) if SOAK else (4, 60)
 TEXTS = [f"Rule number {number} holds." for number in range(12)]  # few, so that edits make twins
 WEIGHTS = {
-    **{"teach": 4, "accept": 5, "accept several": 1, "accept global": 1, "promote": 2, "evolve": 2},
-    **{"merge": 2, "edit": 2, "undo": 4, "deactivate": 1, "restore": 2, "dismiss": 1, "guard": 1},
+    "teach": 4,
+    "accept": 5,
+    "accept several": 1,
+    "accept global": 1,
+    "promote": 2,
+    "evolve": 2,
+    "merge": 2,
+    "edit": 2,
+    "undo": 4,
+    "deactivate": 1,
+    "restore": 2,
+    "dismiss": 1,
+    "guard": 1,
 }
 
 
@@ -75,7 +86,8 @@ class Walk:
         action = actions.ACTIONS.get(name, actions.ACTIONS["accept"])
         possible = [lesson.id for lesson in self.lessons() if lesson.status in action.sources]
         if name == "teach" or len(self.lessons()) < 3 or not possible:
-            return self.teach()
+            self.teach()
+            return
         count = {"evolve": 2, "accept several": 4}.get(name, 1)
         ids = self.random.sample(possible, min(count, len(possible)))
         options = {

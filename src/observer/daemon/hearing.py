@@ -21,7 +21,7 @@ from observer.curator.consent import Consent
 from observer.curator.proposals import Summary
 from observer.curator.run import curate
 from observer.curator.stated_rules import asks_to_remember
-from observer.lessons import lifecycle
+from observer.lessons import succession
 from observer.lessons.render.publish import leave_note
 from observer.recall.session import unread_path
 from observer.store.lessons import Filter
@@ -100,7 +100,7 @@ def _about(store: Store, lessons: list[Lesson]) -> str:
         line = f"you had to repeat an active lesson: {quoted} `! observer {step}."
     elif first.missing or len(one_line(first.text)) > _QUOTED_CHARS:
         line = f"noted {quoted} Read `! observer show {first.id}` before {accept}."
-    elif old := [one for one in lifecycle.superseded_by_accepting(store, first) if one.active]:
+    elif old := [one for one in succession.superseded_by_accepting(store, first) if one.active]:
         line = f"noted {quoted} {accept} gives it to the agent in place of {' and '.join(map(_quoted, old))}"
     else:
         line = f"noted {quoted} {accept} gives it to the agent."

@@ -16,6 +16,7 @@ from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import FIELDS, Evidence, Finding, Kind, Lesson, Problem, Status
 from observer.core.project import locate
+from observer.lessons import succession
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents
 from observer.lessons.render.publish import write_snapshot
@@ -245,6 +246,7 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
         erasure.blank_contexts(contexts)
         erasure.blank_history(history)
         store.files.clear_cursors([*events.values(), *sessions])
+        heirs = [(lesson, succession.kept(store, lesson).id) for lesson in plan.lessons]
         for lesson in plan.lessons:
             store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
             store.lessons.remove(lesson.id)
@@ -255,6 +257,12 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
         for lesson in changing:
             _erase_notes(ledger, lesson, words)
         _erase_retractions(ledger, [] if plan.raw_history else sessions, in_events)
+        for duplicate, heir_id in heirs:
+            if (heir := store.lessons.get(heir_id)) and (
+                left := succession.without_words_of(heir, duplicate)
+            ) != heir:
+                ledger.record(left, "forget", _RELATED, undoable=False)
+                store.history.erase_old_values(heir_id)
         _unlink(ledger, others, plan.lessons)
         if not plan.raw_history:
             store.lessons.remove_evidence(sessions)

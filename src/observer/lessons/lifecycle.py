@@ -12,13 +12,7 @@ from observer.core.text import one_line
 from observer.lessons import changes, confidence, grounding, guards, succession
 from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options
 from observer.lessons.render import blocks, documents, drafts
-from observer.lessons.succession import cross_scope_conflicts as cross_scope_conflicts
-from observer.lessons.succession import earlier_selves as earlier_selves
-from observer.lessons.succession import evidence_to_copy as evidence_to_copy
-from observer.lessons.succession import linked as linked
-from observer.lessons.succession import named
-from observer.lessons.succession import rivals as rivals
-from observer.lessons.succession import superseded_by_accepting as superseded_by_accepting
+from observer.lessons.succession import cross_scope_conflicts, named, rivals, superseded_by_accepting
 from observer.store.store import Store
 
 _NOW_PERSONAL = "It is personal: observer puts it in no repository. Git's history keeps what was committed."

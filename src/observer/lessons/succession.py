@@ -16,6 +16,8 @@ from observer.lessons.changes import ActionResult, Ledger, transaction
 from observer.store.lessons import Filter, evidence_key
 from observer.store.store import Store
 
+_OR = "; or "  # between the conditions of two lessons that were merged
+
 
 def named(lesson: Lesson) -> str:
     return f"{lesson.id} (“{one_line(lesson.text)}”)"
@@ -291,8 +293,7 @@ def _widen(heir: Lesson, old: Lesson) -> list[str]:
     notes = []
     if heir.why and old.why and words.normal(old.why) not in words.normal(heir.why):
         notes.append(f"Its own reason stays, and not “{old.why}”.")
-    heir.why, heir.wrong = heir.why or old.why, heir.wrong or old.wrong
-    heir.keywords = _union(heir.keywords, old.keywords)
+    heir.why = heir.why or old.why
     if heir.when_paths or heir.when_commands:
         if old.when_paths or old.when_commands:
             heir.when_paths = _union(heir.when_paths, old.when_paths)
@@ -300,14 +301,21 @@ def _widen(heir: Lesson, old: Lesson) -> list[str]:
         elif old.active:
             heir.when_paths, heir.when_commands = [], []
             notes.append(f"It has no scope any more, since {old.id} applied everywhere.")
-    if old.trigger and old.trigger != heir.trigger and heir.trigger:
-        heir.trigger = f"{heir.trigger.rstrip('.')}; or {old.trigger}"
-    elif old.active and not old.trigger:
-        heir.trigger = ""
+    if old.active and heir.trigger not in ("", old.trigger):
+        heir.trigger = old.trigger and f"{heir.trigger}{_OR}{old.trigger}"
+        notes.append(f"It now applies {f'when: {heir.trigger}' if heir.trigger else 'without a condition'}.")
     if old.personal and not heir.personal:
         heir.personal = True
         notes.append(f"It is personal now; `observer edit {heir.id} --shared` changes that.")
     return notes
+
+
+def without_words_of(heir: Lesson, old: Lesson) -> Lesson:
+    """Return a lesson without the reason and condition that a duplicate brought, for `forget`."""
+    why = "" if heir.why == old.why else heir.why
+    return replace(
+        heir, why=why, trigger=heir.trigger.replace(_OR + old.trigger, "") if old.trigger else heir.trigger
+    )
 
 
 def _union(first: Sequence[str], second: Sequence[str]) -> list[str]:

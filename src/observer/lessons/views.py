@@ -22,7 +22,7 @@ from observer.core.model import (
     searched_text,
 )
 from observer.core.times import iso, iso_or_none
-from observer.lessons import actions, delivery, lifecycle
+from observer.lessons import actions, delivery, lifecycle, succession
 from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -184,9 +184,9 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         seen=actions.review_fingerprint(store, lesson),
         draft_path=str(draft) if draft.exists() else None,
         skill_paths=list(map(str, drafts.skill_paths(store, lesson))),
-        rivals=[view(store, rival) for rival in lifecycle.rivals(store, lesson)],
-        supersedes=[] if lesson.active else _refs(lifecycle.superseded_by_accepting(store, lesson)),
-        stays_beside=_refs(lifecycle.cross_scope_conflicts(store, lesson)),
+        rivals=[view(store, rival) for rival in succession.rivals(store, lesson)],
+        supersedes=[] if lesson.active else _refs(succession.superseded_by_accepting(store, lesson)),
+        stays_beside=_refs(succession.cross_scope_conflicts(store, lesson)),
         obstacle=delivery.obstacle(store, lesson.project_id) if lesson.active else "",
         history=[
             ChangeView(
@@ -232,4 +232,4 @@ def merge_targets(store: Store, lesson: Lesson, search: str = "", limit: int = 5
     else:
         found = store.lessons.similar(searched_text(lesson), where, limit + 1)
     possible = [other for other in found if not lifecycle.why_not_merge(lesson, other)][:limit]
-    return sorted(possible, key=lifecycle.rivals(store, lesson).__contains__)  # an opposite shares words too
+    return sorted(possible, key=succession.rivals(store, lesson).__contains__)  # an opposite shares words too

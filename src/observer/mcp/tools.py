@@ -15,7 +15,7 @@ from observer.core.project import Place
 from observer.core.redact import excerpt
 from observer.core.text import one_line
 from observer.impact import command_runs
-from observer.lessons import actions, grounding, intake, lifecycle
+from observer.lessons import actions, grounding, intake, succession
 from observer.lessons.changes import transaction
 from observer.lessons.render import documents
 from observer.recall.selection import is_fresh
@@ -141,7 +141,7 @@ def can_ask_to_accept(store: Store, place: Place, text: str) -> bool:
         lesson.live
         and not lesson.active
         and documents.body(lesson) == cleaned
-        and not lifecycle.superseded_by_accepting(store, lesson)
+        and not succession.superseded_by_accepting(store, lesson)
         for lesson in store.lessons.worded(cleaned)
         if lesson.project_id in scopes
     )
