@@ -3,8 +3,7 @@
 import time
 
 import pytest
-from support.model_server import proposal, proposing
-from support.real_agents import Agents
+from support.model_server import Reply, proposal, proposing
 from support.world import wait_for
 
 from observer.config import settings
@@ -59,24 +58,58 @@ def test_a_model_gets_only_that_session_and_a_spent_budget_is_admitted(world, mo
     assert "budget is spent" in line and "curator.daily_budget_usd" in line
 
 
+def test_a_failing_curator_is_named_also_while_the_daemon_backs_off(world, model, listening):
+    model.answer = Reply(status=401)
+    listening()
+    lines = [line_after(world, f"remember: sign {name}", name)["systemMessage"] for name in ("tags", "zips")]
+    assert lines[0] == lines[1] and "not noted yet. The curator is failing" in lines[0]
+
+
+def test_a_message_that_may_not_be_sent_says_so(world, model, listening):
+    listening()
+    world.transcript().when(time.time() - 600).user("remember: we deploy on Tuesdays")  # before the consent
+    wait_for(lambda: list((world.state / "recall" / "notes").glob("[!.]*")))
+    assert "have not agreed" in world.hook("Stop", session="one")["systemMessage"] and not model.requests
+
+
+def test_a_request_that_gives_no_card_says_why(world, listening):
+    dismissed = world.json("add", "We deploy on Tuesdays.")["id"]
+    world.run("dismiss", dismissed)
+    listening()
+    assert "no new lesson" in line_after(world, "remember this")["systemMessage"]
+    assert "dismissed" in line_after(world, "remember: we deploy on Tuesdays", "two")["systemMessage"]
+
+
+def test_a_run_that_ends_in_an_error_is_admitted(world, store, listening):
+    listening()
+    store.home.analyzing_lock.unlink()
+    store.home.analyzing_lock.mkdir()
+    line = line_after(world, "remember: we deploy on Tuesdays")["systemMessage"]
+    assert "not noted yet" in line and store.home.analyzing_lock.name in line
+
+
+def test_the_daemon_marks_a_request_as_read(world, listening):
+    listening()
+    assert world.hook("UserPromptSubmit", session="one", prompt="remember: sign tags") == {}
+    assert list((world.state / "recall" / "notes").glob(".unread-*"))
+    world.transcript().when(time.time()).user("sort the export")
+    wait_for(lambda: not list((world.state / "recall" / "notes").glob(".unread-*")))
+
+
+def test_the_line_for_a_rule_that_is_taken_back_deactivates_it(world, listening):
+    lesson = world.active("Keep the Chinese version of the README up to date.")
+    listening()
+    line = line_after(world, "forget the rule about the Chinese version")["systemMessage"]
+    world.run(*line.split("`")[1].removeprefix("! observer ").split())
+    assert [(one["id"], one["status"]) for one in world.lessons()] == [(lesson, "deactivated")]
+
+
 def test_a_line_is_dropped_once_the_user_has_decided(world, listening):
     listening()
     world.transcript().when(time.time()).user("remember: we deploy on Tuesdays")
     wait_for(lambda: list((world.state / "recall" / "notes").glob("[!.]*")))
     world.run("dismiss", world.lessons()[0]["id"])
     assert world.hook("UserPromptSubmit", session="one", prompt="go on") == {}
-
-
-@pytest.mark.slow
-def test_the_real_claude_code_is_heard_and_its_model_never_gets_the_line(world, server, listening):
-    agents = Agents(world, server)
-    world.run("setup", "--yes", "--no-service", "--agent", "claude-code")
-    listening()
-    agents.claude("remember: we deploy on Tuesdays")
-    (note,) = wait_for(lambda: list((world.state / "recall" / "notes").glob("[!.]*")))
-    assert "Tuesdays" in note.read_text()
-    requests = agents.claude("go on", options=["--continue"])
-    assert not note.exists() and not any("observer accept" in request for request in requests)
 
 
 def test_catching_up_needs_no_daemon_and_sends_only_when_asked(world, model, store, monkeypatch):

@@ -43,6 +43,8 @@ def test_a_note_shows_once_when_the_turn_ends_and_does_not_continue_it(world, st
         "Merk dir: wir deployen dienstags",
         "请记住我们周二部署",
         "use pnpm, add this to CLAUDE.md",
+        "forget my old rule about tags",
+        pytest.param("out of memory in the rule\n" * 20000 + "remember: use more workers", id="after a log"),
     ],
 )
 def test_a_request_that_nobody_will_read_gets_its_cause_and_remedy(world, store, session, prompt):
@@ -62,6 +64,7 @@ def test_a_request_that_nobody_will_read_gets_its_cause_and_remedy(world, store,
         "remember to run it",
         "why does this fail\n```\nremember: true\n```",
         "remembered: nothing",
+        "add that",
     ],
 )
 def test_other_talk_of_remembering_gets_no_line(session, prompt):

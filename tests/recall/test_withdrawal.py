@@ -2,12 +2,31 @@
 
 import json
 import random
+import subprocess
 
 import pytest
 from support.hook_sessions import EVENTS, Session, activate, fillers
+from support.machine import KEY
+from support.world import OBSERVER, World, tool
+
+from observer.config.settings import Home
+from observer.core.model import Kind
+from observer.lessons.changes import transaction
+from observer.sync.folder import save
 
 BUN, NPM, TAGS = "Install packages with bun.", "Install packages with npm.", "Sign every tag."
 ENDED = 'This no longer applies: "{}"'.format
+OPENCODE_TURNS = """
+const [, plugin, observer, lesson] = process.argv
+const hooks = await (await import(plugin)).default.server({ client: {}, directory: process.cwd() })
+for (const turn of [1, 2, 3]) {
+  if (turn == 2) (await import("node:child_process")).execFileSync(observer, ["deactivate", lesson])
+  const parts = [{ id: "p", type: "text", text: "go" }], system = []
+  await hooks["chat.message"]({ sessionID: "s" }, { message: {}, parts })
+  await hooks["experimental.chat.system.transform"]({ sessionID: "s" }, { system })
+  console.log(JSON.stringify([system.join(), parts[1]?.text ?? ""]))
+}
+"""
 
 
 @pytest.fixture
@@ -62,6 +81,27 @@ def test_a_merged_or_combined_lesson_names_what_stands_for_it(world, store, sess
     world.run("accept", world.json("evolve", twin, tags, "--text", "Use bun, and sign tags.")["id"])
     told = session.prompt("go")
     assert ENDED(TAGS) in told and told.endswith("It is replaced by: Use bun, and sign tags.")
+
+
+def test_an_accepted_rival_replaces_it(world, store, session, bun):
+    with transaction(store) as ledger:
+        rival = ledger.new(store.lessons.get(bun).project_id, Kind.RULE, NPM, conflicts_with=[bun])
+        ledger.record(rival, "queue")
+    world.run("accept", rival.id)
+    assert session.prompt("go").endswith(f"{ENDED(BUN)}\n  It is replaced by: {NPM}")
+
+
+def test_a_change_on_another_machine_is_told(world, store):
+    laptop, folder = World(world.root / "laptop"), world.root / "carried"
+    (lesson,), session = activate(store, None, BUN), Session(store, world.project)
+    session.start()
+    for machine in (world, laptop):
+        save(Home(machine.state), KEY)
+        machine.run("sync", folder, "--yes")
+    laptop.run("edit", lesson, "--text", NPM)
+    for machine in (laptop, world):
+        machine.run("sync")
+    assert session.prompt("go").endswith(f"{ENDED(BUN)}\n  It is replaced by: {NPM}")
 
 
 def test_a_replacement_comes_although_the_budget_is_spent(world, store, bun):
@@ -133,14 +173,16 @@ def test_more_changes_than_a_reply_holds_start_the_session_over(world, store):
     assert "Disregard all" in told and told.endswith(TAGS)
 
 
-def test_opencodes_plugin_is_told_that_its_system_prompt_is_out_of_date(world, store, bun):
-    session = Session(store, world.project, "opencode")
-    session.reply("SessionStart")
-    world.run("deactivate", bun)
-    assert ["startIsOutdated" in session.reply("UserPromptSubmit", prompt="go") for _ in "ab"] == [
-        True,
-        False,
-    ]
+def test_opencodes_system_prompt_loses_the_lesson_too(world, bun):
+    world.run("setup", "--yes", "--no-service", "--agent", "opencode")
+    (module := world.root / "plugin.mjs").write_text(
+        (world.home / ".config/opencode/plugins/observer.js").read_text()
+    )
+    command = [tool("node"), "--input-type=module", "-e", OPENCODE_TURNS, module, OBSERVER, bun]
+    turns = subprocess.check_output(command, env=world.env, cwd=world.project, text=True).splitlines()
+    systems, added = zip(*map(json.loads, turns), strict=True)
+    assert [(BUN in system, TAGS in system) for system in systems] == [(True, True), *[(False, True)] * 2]
+    assert [ENDED(BUN) in text for text in added] == [False, True, False]
 
 
 def test_after_any_changes_a_session_believes_just_what_is_active(world, store):

@@ -6,6 +6,8 @@ import pytest
 from support.model_server import Reply
 from support.world import OBSERVER, tool, wait_for
 
+from observer.lessons.render.publish import leave_note
+
 pytestmark = pytest.mark.slow
 
 LESSON = "Use pnpm instead of npm."
@@ -97,3 +99,13 @@ def test_guards_hold_and_warnings_fixes_and_mcp_reach_the_model(world, copilot):
     assert [request.count("Blocked by a rule") for request in requests[:5]] == [0, 1, 2, 3, 3]
     for step, text in enumerate(["went against a rule", "Run make seed first.", "blue script"], 5):
         assert [text in request for request in requests[step - 1 : step + 1]] == [False, True]
+
+
+def test_a_note_shows_when_the_turn_ends(world, server, store, copilot):
+    def answer(_):
+        (session,) = (world.home / ".copilot/session-state").glob("[!.]*")
+        leave_note(store.home, session.name, "noted that")
+        return Reply("Done.")
+
+    server.answer = answer
+    assert len(copilot("go")) == 1 and "observer: noted that" in copilot.printed

@@ -14,6 +14,8 @@ from observer.core.errors import ObserverError
 
 _CLAUSE_START = r"(?:^|(?<=[,;:(—–]) ?|(?<= - ))"
 
+_GAP = f" ({'|'.join('_ ' * count for count in range(7))}) "  # up to six words
+
 
 def _pattern(phrase: str) -> str:
     """Turn a phrase into a regular expression. The head of phrases.toml explains the marks."""
@@ -94,7 +96,7 @@ class Phrases:
         return [
             (words, phrase.startswith("^"))
             for phrase in self._phrases(group)
-            for spelling in _spelled_out(phrase.strip("^$ ").lower())
+            for spelling in _spelled_out(phrase.strip("^$ ").lower().replace(" * ", _GAP))
             if (words := spelling.replace(",", " ").split())
         ]
 

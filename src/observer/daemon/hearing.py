@@ -33,6 +33,7 @@ Requests = dict[str, Event]  # by session, its latest request to remember
 _RECENT_SECS = HOUR
 _LOCK_WAIT_SECS = 120
 _QUOTED_CHARS = 200
+_BUG = "That is a bug: `! observer logs` has the details."
 _OWN_WORDS = "`! observer add 'TEXT' --accept` takes one in your own words."
 
 
@@ -162,8 +163,7 @@ def admitting_errors(home: Home, requests: Requests) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        is_expected = isinstance(error, ObserverError | OSError)
-        cause = explain(error) if is_expected else "That is a bug: `! observer logs` has the details."
+        cause = explain(error) if isinstance(error, ObserverError | OSError) else _BUG
         for session in requests:
             leave_note(home, session, f"not noted yet. {cause}")
         raise

@@ -9,7 +9,8 @@ from observer.recall.session import append, unread_path
 from observer.recall.snapshot import Snapshot
 
 _READ_WITHIN_SECS = 60
-_CLAUSE_ENDS = str.maketrans(dict.fromkeys(",;(—–，、", "\n") | dict.fromkeys(":：", " :\n") | {"’": "'"})
+_TYPED_CHARS = 2000  # at each end of a prompt; what stands between them was pasted
+_CLAUSE_ENDS = str.maketrans(dict.fromkeys(",;(—–，、", "\n") | dict.fromkeys(":：", " :\n"))
 _NOT_ENABLED = (
     "observer: not noted, since this project is not enabled. Type `! observer enable`, then say it again."
 )
@@ -21,9 +22,12 @@ _NOT_READ = (
 
 
 def is_request(snapshot: Snapshot, prompt: str) -> bool:
-    """Return whether a prompt says to remember something. It is a rougher test than the daemon's."""
+    """Return whether a prompt says to remember or forget something. The daemon's own test is finer."""
     cues, fillers = snapshot.part("remember")
-    text = "\n".join(prompt.lower().split("```")[::2])
+    text = "\n".join(prompt.lower().replace("’", "'").split("```")[::2])
+    if len(text) > 2 * _TYPED_CHARS:
+        text = f"{text[:_TYPED_CHARS]}\n…{text[-_TYPED_CHARS:]}"
+    cues = [cue for cue in cues if all(word.rstrip("*_") in text for word in cue[0])]
     for mark in ".!?":
         text = text.replace(f"{mark} ", f"{mark}\n")
     for sentence in text.splitlines():
@@ -38,7 +42,7 @@ def is_request(snapshot: Snapshot, prompt: str) -> bool:
 
 def _after_cue(words: list[str], cue: list[str], is_opening: bool, fillers: list[str]) -> list[str] | None:
     """Return the words of a clause that follow the cue, or None if it has no such cue."""
-    for start, first in enumerate(words[: len(words) - len(cue) + 1]):
+    for start, first in enumerate(words[: max(0, len(words) - len(cue) + 1)]):
         if all(map(_is_word, words[start:], cue)):
             return words[start + len(cue) :]
         if is_opening and first not in fillers:
@@ -49,7 +53,7 @@ def _after_cue(words: list[str], cue: list[str], is_opening: bool, fillers: list
 def _is_word(word: str, wanted: str) -> bool:
     if wanted >= "\u2e80":  # a script without spaces
         return wanted in word
-    return word.startswith(wanted[:-1]) if wanted.endswith("*") else word == wanted
+    return word.startswith(wanted[:-1]) if wanted.endswith("*") else wanted in (word, "_")
 
 
 def expect_answer(home: str, session_id: str, snapshot: Snapshot, place: Place) -> str:

@@ -22,7 +22,7 @@ These look lessons up. The required text of a rule is text that every match cont
 These are for what is said in a conversation.
 
     former          what earlier snapshots had and this one lacks: key, id, project, words, successors' keys
-    remember        the phrases that ask us to remember, and the words that may stand before them
+    remember        the phrases that ask to remember or forget, and the words that may stand before them
     remember_words  a word of each such phrase, for a quick look at every prompt
 """
 
@@ -190,7 +190,7 @@ def _requests_to_remember(store: Store) -> dict[str, Any]:
         phrases = Phrases(store.home)
     except ObserverError:  # `status` names the fault in the user's file
         phrases = Phrases()
-    cues, fillers = phrases.as_words("remember"), phrases.as_words("filler")
+    cues, fillers = phrases.as_words("remember") + phrases.as_words("withdrawal"), phrases.as_words("filler")
     return {
         "remember": (cues, sorted({word for words, _ in fillers for word in words})),
         "remember_words": sorted({max(words, key=len).rstrip("*") for words, _ in cues}),
