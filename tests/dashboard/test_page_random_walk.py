@@ -48,12 +48,13 @@ class Walk:
     def decide(self):
         before, key = self.screen(), self.random.choice(list(DECISIONS))
         chosen = before["current"]
+        is_stale = chosen and self.is_stale(before)
         self.type(key)
         after = self.screen()
         if chosen is None:
             self.counts["keys with no card"] += 1
             assert after["current"] is None
-        elif self.is_stale(before):
+        elif is_stale:
             self.counts["refused"] += 1
             assert after["current"] in (chosen, None)
         else:
