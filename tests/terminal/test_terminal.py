@@ -6,6 +6,7 @@ from support.command_reference import reference
 from support.world import CHECKOUT, wait_for
 
 from observer.config.settings import Settings
+from observer.lessons.actions import ACTIONS
 
 
 def test_review_takes_one_key_a_decision(world, terminal):
@@ -109,3 +110,8 @@ def test_the_docs_cover_every_command_and_setting():
     assert (CHECKOUT / "docs" / "commands.md").read_text() == reference(), "run make docs"
     page = (CHECKOUT / "docs" / "settings.md").read_text()
     assert [key for key in Settings().flat() if f"`{key}`" not in page] == []
+
+
+def test_the_docs_cover_the_key_of_every_action():
+    page = (CHECKOUT / "docs" / "review.md").read_text()
+    assert [action.name for action in ACTIONS.values() if f"`{action.key}`" not in page] == []

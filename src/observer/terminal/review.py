@@ -85,7 +85,7 @@ class Session:
         others = self._other_keys(last)
         if self._position.is_chosen:
             return self._card_keys() | others
-        pick = Key("pick this card" if self._position.shown else "go on", self._position.choose)
+        pick = Key("pick this card" if self._position.shown else "continue", self._position.choose)
         harmless = {name: others[name] for name in ("tab", "/", "?", "q")}
         return {"j": pick._replace(line="decisions"), "k": pick} | harmless
 
