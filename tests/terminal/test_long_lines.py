@@ -4,6 +4,7 @@ TEXT = "Before reporting that the tests pass, always run `mise run test:ci` and 
 
 
 def test_a_terminal_gets_whole_words_and_commands_under_their_column(world, terminal):
+    world.set_up()
     world.active(TEXT)
     terminal.run("list", size=(70, 20))
     lines = terminal.shows("EXIT 0").partition("EXIT")[0].splitlines()
