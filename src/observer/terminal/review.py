@@ -35,7 +35,8 @@ class Session:
         self._ask = _Questions(store, self._keyboard, self._screen)
         self._follow_up: tuple[Action, dict[str, str]] | None = None
         self._opened_at = store.history.latest()[0]
-        self._known_marks: set[int] = set()  # of later decisions that were made or named here
+        # The later decisions that were made or named here, by mark, each with the cards that it was made on.
+        self._known: dict[int, list[str]] = {}
 
     def run(self, note: str) -> None:
         """Show the queue and act on keys until the user quits."""
@@ -118,7 +119,7 @@ class Session:
         if self._position.held_back:
             line: Line = "" if self._position.shown else "decisions"
             keys[first_review.GO_ON_KEY] = Key("go on to the rest", self._position.go_on, line)
-        is_known = last and (last.mark <= self._opened_at or last.mark in self._known_marks)
+        is_known = last and (last.mark <= self._opened_at or last.mark in self._known)
         undo = partial(self._undo, last.mark if last and is_known else 0)
         return keys | {
             "k": Key("back", self._position.back, "others"),
@@ -173,7 +174,7 @@ class Session:
     ) -> None:
         outcome = decisions.decide(self._store, name, seen, options, typed)
         self._tell(outcome)
-        self._known_marks.add(outcome.mark)
+        self._known[outcome.mark] = list(seen)
         self._position.pass_decided(self._store.lessons.several(seen))
         self._position.go_to([lesson for lesson in outcome.lessons if lesson.id not in seen])
 
@@ -182,10 +183,10 @@ class Session:
             outcome = decisions.take_back(self._store, mark)
         except ObserverError:
             if last := decisions.last(self._store):  # the refusal names it, so the next `u` means it
-                self._known_marks.add(last.mark)
+                self._known.setdefault(last.mark, [])
             raise
         self._tell(outcome)
-        self._position.go_to(outcome.lessons)
+        self._position.go_to(self._store.lessons.several(self._known.pop(mark, [])) or outcome.lessons)
 
     def _tell(self, outcome: decisions.Outcome) -> None:
         self._screen.note, self._follow_up = cards.text(outcome.message, "green"), None
