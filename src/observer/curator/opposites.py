@@ -17,7 +17,7 @@ from observer.agents import instruction_files
 from observer.config import profiles
 from observer.config.settings import Settings
 from observer.core import words
-from observer.core.model import Doubt, Lesson, Notice, Project, digest
+from observer.core.model import LIVE, Doubt, Lesson, Notice, Project, digest
 from observer.core.redact import redact
 from observer.core.repository import Repository, stamps
 from observer.core.text import one_line
@@ -27,6 +27,7 @@ from observer.curator.backlog import Selection
 from observer.curator.consent import Consent
 from observer.lessons.grounding import Proposal
 from observer.sources.discovery import Scope
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 _JUDGED = "instructions_judged:"  # in `store.meta`, before a project's id
@@ -78,7 +79,7 @@ def questions(store: Store, settings: Settings, selection: Selection) -> list[Qu
     """Return what has to be asked: nothing, unless a file has gained lines since a lesson was made."""
     found: list[Question] = []
     scope, consent = Scope(store, settings, named=True), Consent(store, settings)
-    for project, lessons in outdated.lessons_by_project(store):
+    for project in outdated.checked_projects(store):
         if selection.project_id not in (None, project.id) or not os.path.isdir(project.path):
             continue
         last, place = _load(store, project), scope.place(project.path)
@@ -86,6 +87,7 @@ def questions(store: Store, settings: Settings, selection: Selection) -> list[Qu
         stamp = _stamp(project, repository, last.files)
         if stamp == last.stamp or not (consent.covers_project(project.id) and scope.allows_project(project)):
             continue
+        lessons = store.lessons.find(Filter(statuses=LIVE, projects=[project.id]))
         files = _files(store, scope, project, repository)
         last.files = sorted(files)
         last.lines = last.lines & {digest(line) for text in files.values() for line in text.splitlines()}

@@ -45,8 +45,11 @@ class _Checked(Struct):
 def check(store: Store, settings: Settings) -> None:
     """Bring the doubts of each project's lessons up to date. A global lesson belongs to no repository."""
     scope, grown_at = Scope(store, settings, named=True), store.sessions.last_growth_by_project()
-    for project, lessons in lessons_by_project(store):
-        earlier = _load(store, project)
+    by_project = defaultdict(list)
+    for lesson in store.lessons.find(Filter(statuses=LIVE), "newest"):
+        by_project[lesson.project_id].append(lesson)
+    for project in checked_projects(store):
+        lessons, earlier = by_project[project.id], _load(store, project)
         last = msgspec.structs.replace(earlier)
         if os.path.isdir(project.path):  # a checkout that is not mounted has lost nothing
             _check_paths(store, scope, project, lessons, last)
@@ -60,13 +63,10 @@ def check(store: Store, settings: Settings) -> None:
             store.meta.set(_CHECKED + project.id, last)
 
 
-def lessons_by_project(store: Store) -> list[tuple[Project, list[Lesson]]]:
-    """Return the projects that are not disabled and have live lessons, each with those."""
-    lessons = defaultdict(list)
-    for lesson in store.lessons.find(Filter(statuses=LIVE), "newest"):
-        lessons[lesson.project_id].append(lesson)
-    projects = (project for project in store.projects.all() if project.enabled is not False)
-    return [(project, lessons[project.id]) for project in projects if project.id in lessons]
+def checked_projects(store: Store) -> list[Project]:
+    """Return the projects that have live lessons and are not disabled."""
+    ids = store.lessons.project_ids(LIVE)
+    return [project for project in store.projects.all() if project.id in ids and project.enabled is not False]
 
 
 def record(store: Store, lessons: list[Lesson], kind: str, found: Doubts) -> None:

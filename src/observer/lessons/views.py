@@ -160,8 +160,9 @@ def view(store: Store, lesson: Lesson) -> LessonView:
 
 def _attention(lesson: Lesson) -> str | None:
     causes = [ATTENTION[lesson.attention]] if lesson.attention else []
-    if lesson.outdated:
-        causes += ["It may be out of date:", *map(str, lesson.outdated)]
+    causes += [str(doubt) for doubt in lesson.outdated if doubt.kind == "revoked"]
+    if signs := [str(doubt) for doubt in lesson.outdated if doubt.kind != "revoked"]:
+        causes += ["It may be out of date:", *signs]
     return " ".join(causes) or None
 
 

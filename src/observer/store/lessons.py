@@ -113,6 +113,11 @@ class Lessons(Table):
         """Return the number of sessions in which each lesson was taught."""
         return dict(self._db.rows(f"SELECT id, sessions FROM lessons WHERE id {IN_LIST}", listed(ids)))
 
+    def project_ids(self, statuses: Iterable[str]) -> list[str | None]:
+        return self._db.column(
+            f"SELECT DISTINCT project_id FROM lessons WHERE status {IN_LIST}", listed(statuses)
+        )
+
     def count_by_status(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT status, count(*) FROM lessons GROUP BY status"))
 
