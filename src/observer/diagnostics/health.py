@@ -20,7 +20,7 @@ from observer.lessons.render import blocks, publish
 from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.sync import state
+from observer.sync import state as sync_state
 
 # A session's first request logs about this much before anything is typed.
 _SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
@@ -28,7 +28,7 @@ _LOW_DISK_BYTES = 2**20
 # Each part of the product checks itself.
 _CHECKS = (
     delivery.findings,
-    state.findings,
+    sync_state.findings,
     forget.findings,
     budget.findings,
     offline.findings,
@@ -87,7 +87,7 @@ class Health(Struct):
     in_review: int
     curator: CuratorStatus
     agents: list[SourceStatus]
-    sync: state.SyncStatus | None
+    sync: sync_state.SyncStatus | None
 
 
 def status(store: Store, settings: Settings) -> Health:
@@ -122,7 +122,7 @@ def status(store: Store, settings: Settings) -> Health:
         in_review=store.lessons.count(Filter(in_review=True)),
         curator=_curator(store, settings),
         agents=agents,
-        sync=state.status(store, settings),
+        sync=sync_state.status(store, settings),
     )
 
 
