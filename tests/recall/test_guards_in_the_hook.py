@@ -244,6 +244,7 @@ def test_a_guard_holds_behind_an_output_filter_and_in_powershell(world, tool, me
 
 
 def test_rewording_a_lesson_keeps_what_its_guard_lets_through(world):
+    world.set_up()
     lesson = world.active("Use `uv run pytest`, never bare pytest.")
     said = world.run("guard", lesson, "--command", "pytest", "--once").stdout
     assert "refuses `pytest` (but not `uv run pytest`) on the first try" in " ".join(said.split())

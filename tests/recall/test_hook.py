@@ -21,6 +21,7 @@ def activate(store, *texts):
 
 
 def test_with_a_small_budget_a_session_starts_with_the_pinned_and_the_top_ones(world, store):
+    world.set_up()
     world.run("config", "set", "recall.session_bytes", "1000")
     texts = hook_sessions.fillers(8)
     ids = activate(store, *texts)
