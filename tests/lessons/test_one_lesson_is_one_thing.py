@@ -67,6 +67,21 @@ def test_one_undo_takes_back_accepting_for_all_projects(world, store, teach):
     assert [(one["id"], one["status"]) for one in world.lessons()] == [(lesson, "pending_review")]
 
 
+def test_accepting_for_all_projects_uses_the_promoted_card_that_waits(world):
+    wider = world.json("promote", lesson := world.active(PNPM))["id"]
+    said = world.run("accept", lesson, "--global").stdout
+    assert f"{wider} active" in said and f"supersedes {wider}" not in said
+
+
+def test_rewording_an_active_lesson_into_another_leaves_one(world, store):
+    (first,) = activate(store, world.project, PNPM)
+    (second,) = activate(store, world.project, TABS, guard=BLOCK)
+    world.run("edit", second, "--text", PNPM)
+    assert active(world) == [PNPM] and refuses(store, world.project)
+    world.run("undo", second)
+    assert active(world) == [TABS, PNPM] and world.json("show", first)["guard"] is None
+
+
 def test_accepting_a_promoted_card_with_its_guard_keeps_it_blocking(world, store):
     (lesson,) = activate(store, world.project, PNPM, guard=BLOCK)
     assert actions.take(store, "accept with guard", actions.take(store, "promote", lesson).id).guard == BLOCK
@@ -100,6 +115,10 @@ def test_the_twins_of_an_earlier_release_are_joined_when_its_home_is_opened(worl
 def test_a_lesson_kept_on_one_machine_and_promoted_on_another_is_one(world):
     a, b = (Machine(world.root / name, world.root / "carried") for name in "ab")
     lesson = a.active(PNPM)
+    settle(a, b)
+    a.take("accept global", lesson)
+    settle(a, b)
+    a.take("undo", lesson)
     settle(a, b)
     a.take("accept global", lesson)
     b.take("deactivate", lesson)

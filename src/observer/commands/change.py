@@ -227,7 +227,10 @@ def _confirm_activation(
             options.keep_both = not typer.confirm("Supersede? No keeps both", default=True)
         else:
             ids = " ".join(lesson.id for lesson in lessons)
-            say(f"To keep both: `observer undo {ids}`, then {name.split()[0]} with --keep-both.", err=err)
+            say(
+                f"To keep both: `observer undo {ids}`, then {name.replace(' ', ' --')} with --keep-both.",
+                err=err,
+            )
     for path in (path for lesson in lessons for path in drafts.skill_paths(store, lesson)) if asks else ():
         typer.confirm(f"Write the skill to {path}?", default=True, abort=True)
 

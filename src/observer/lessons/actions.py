@@ -234,6 +234,13 @@ def retiring(store: Store, name: str, lesson_ids: Sequence[str], *, active_only:
     lessons = [store.lessons.named(lesson_id) for lesson_id in lesson_ids]
     ids = {lesson.id for lesson in lessons}
     if name == "accept global":
+        # One that waits with the same words is the one that is activated.
+        ids |= {
+            one.id
+            for lesson in lessons
+            for one in succession.worded_alike(store, lesson)
+            if not one.project_id
+        }
         lessons = [replace(lesson, id="", project_id=None, promoted_from=lesson.id) for lesson in lessons]
     found = {old.id: old for lesson in lessons for old in succession.superseded_by_accepting(store, lesson)}
     return [old for old in found.values() if old.id not in ids and (old.active or not active_only)]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from observer.core import matching
 from observer.core.errors import ObserverError, UsageError
-from observer.core.model import EDITABLE, FIELDS, Kind, Lesson, Origin, digest
+from observer.core.model import EDITABLE, FIELDS, Kind, Lesson, Origin, Status, digest
 from observer.core.text import one_line
 from observer.lessons import changes, confidence, grounding, guards, succession
 from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options
@@ -194,7 +194,8 @@ def promote(ctx: ActionContext) -> ActionResult:
 
 def _promoted(ledger: Ledger, source: Lesson) -> Lesson:
     for known in ledger.store.lessons.worded(source.text):
-        if known.project_id is None:
+        # Undoing a promotion archives the candidate, if it has been synced.
+        if known.project_id is None and known.status is not Status.ARCHIVED:
             raise ObserverError(
                 f"That is the global lesson {known.id} already ({known.status.label}). "
                 f"See `observer show {known.id}`."
