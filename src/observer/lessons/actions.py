@@ -44,6 +44,12 @@ def _not_back_in_review(lesson: Lesson) -> str:
     return "" if lesson.back_in_review else "active and not back in review"
 
 
+def _why_not_move(lesson: Lesson) -> str:
+    if lesson.outdated:
+        return "out of date"
+    return "personal" if lesson.personal else _not_back_in_review(lesson)
+
+
 def _why_not_global(lesson: Lesson) -> str:
     return lifecycle.why_not_promote(lesson) if lesson.project_id or lesson.active else ""
 
@@ -112,8 +118,7 @@ _ALL = (
            help="Retire active lessons that are back in review.", place="card", obstacle=_not_back_in_review),
     Action("move", "Move to CLAUDE.md", "f", "The project's active lessons are in {detail}.", _ACTIVE,
            Status.ACTIVATED, lifecycle.move_to_instructions, place="card", variant_of="keep",
-           obstacle=lambda lesson: "personal" if lesson.personal else _not_back_in_review(lesson),
-           useful=lambda store, lesson: lesson.project_id),
+           obstacle=_why_not_move, useful=lambda store, lesson: lesson.project_id),
     Action("edit", "Edit", "e", "Saved.", run=lifecycle.edit, place="card", asks="edit",
            tells_delivery=True),
     Action("guard", "Guard", "g", "Its guard {detail}.", run=guards.set_guard, place="card", asks="guard",

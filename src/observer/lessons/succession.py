@@ -146,10 +146,10 @@ def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> list[str]
     return notes
 
 
-def link_rivals(ledger: Ledger, lesson: Lesson) -> None:
+def link_rivals(ledger: Ledger, lesson: Lesson, *joining: Lesson) -> None:
     """Store an active lesson's conflicts on both sides, also the inherited ones and with retired lessons."""
     store = ledger.store
-    family = _family(store, lesson)
+    family = _family(store, lesson) | {other.id: other for other in joining}
     ids = [rival for member in family.values() for rival in _opposed_ids(store, member)]
     for rival in store.lessons.several(ids):
         if kept(store, rival).id not in family:
@@ -196,20 +196,21 @@ def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
     if target.id not in replaced and replaced:  # else a new wording falls back to an old one
         target.replaces = _union(target.replaces, replaced)
     notes += _take_over(ledger, target, lesson)
-    retiring = replace(lesson, status=Status.SUPERSEDED, merged_into=target.id)
-    ledger.record(retiring, "merge", f"the same as {target.id}")
     retired = []
     if target.active and is_by_user:
         found = superseded_by_accepting(store, target)
         retired = [one for one in found if one.id in replaced or (one.active and one.id in opposed)]
         notes += supersede(ledger, target, retired)
-        link_rivals(ledger, target)
+        link_rivals(ledger, target, lesson)
     elif new_rivals := [rival for rival in rivals(store, target) if rival not in known_rivals]:
         notes.append(f"It now conflicts with {', '.join(map(named, new_rivals))}.")
     cause = f"{lesson.id} was merged into it"
     if sessions:
         cause += f", with {counted(len(sessions), 'new session')}"
     ledger.record(target, "merge", f"{old:.2f} → {target.confidence:.2f}: {cause}")
+    # Last, since an undo is named after the last lesson that its action changed.
+    retiring = replace(lesson, status=Status.SUPERSEDED, merged_into=target.id)
+    ledger.record(retiring, "merge", f"the same as {target.id}")
     return ActionResult(retiring, note=" ".join(notes), retired=retired)
 
 
