@@ -3,7 +3,6 @@
 import time
 
 import pytest
-from support.stories import Story
 
 from observer.core.model import Activity, Guard
 from observer.core.project import locate
@@ -12,11 +11,6 @@ from observer.lessons import actions, intake
 from observer.lessons.changes import Options
 
 NPM = Guard(commands=("npm",))
-
-
-@pytest.fixture
-def story(world, store):
-    return Story(world, store)
 
 
 @pytest.fixture

@@ -1,15 +1,9 @@
 """A verdict rests on what happened at the time."""
 
 import pytest
-from support.stories import Story
 
 from observer.core.model import Guard
 from observer.impact import report, verdicts
-
-
-@pytest.fixture
-def story(world, store):
-    return Story(world, store)
 
 
 @pytest.fixture

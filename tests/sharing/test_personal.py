@@ -104,6 +104,7 @@ def test_a_colleagues_file_stays_after_the_database_was_lost(world):
 
 
 def test_a_workflow_loses_its_skill_and_comes_by_the_hook(world):
+    world.set_up()
     lesson = world.active("Cut a release archive.", *WORKFLOW)
     assert holding(world, "make zip") == {"SKILL.md"}
     assert "when a prompt bears on it" in world.run("edit", lesson, "--personal").stdout
