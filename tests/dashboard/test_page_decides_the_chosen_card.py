@@ -60,6 +60,15 @@ def test_back_returns_to_the_card_that_was_opened(world, store, page, passed):
     assert states(store) == {f"Rule {passed + 1}.": "active"}
 
 
+def test_a_reload_keeps_the_current_card(world, store, page):
+    queue(store, world.project, *numbered(3))
+    page.reload()
+    page.keyboard.press("j")
+    page.reload()
+    press(page, "a", "Activated")
+    assert states(store) == {"Rule 2.": "active"}
+
+
 def test_back_from_a_card_that_was_decided_on_its_page_has_no_current_card(world, store, page):
     queue(store, world.project, *numbered(4))
     page.reload()
@@ -135,6 +144,18 @@ def test_words_for_a_form_are_not_keys_after_the_key_that_opens_it_was_dropped(w
     page.keyboard.type(WORDS)
     is_idle(page)
     assert states(store) == {}
+
+
+@pytest.mark.parametrize("control", ["#filter [name=q]", ".card:nth-of-type(3) [data-show=edit]"])
+def test_a_late_answer_leaves_the_focus_in_the_field_that_was_clicked(world, store, page, control):
+    queue(store, world.project, *numbered(3))
+    page.reload()
+    with slow_decision(page):
+        page.keyboard.press("a")
+        page.locator(control).click()
+    settled(page, "Activated")
+    page.keyboard.type(WORDS)
+    assert page.locator(":focus").input_value().endswith(WORDS)
 
 
 def test_a_command_after_enter_in_the_guard_form_is_its_next_rule(world, store, page):

@@ -1,6 +1,6 @@
 // The current card, which is the only one that a key decides. It moves when the user picks or decides one.
 // If it goes away for any other reason, or no next card is sure, there is none until the user picks again.
-import { $, $$, cardOf } from "./view.js";
+import { $, $$, cardOf, isTyping } from "./view.js";
 
 const REMEMBERED_CARDS = 300;
 
@@ -9,6 +9,7 @@ let place; // the id of the card that is current, or was last
 
 export const items = () => $$(".card, .row");
 export const current = () => $(".current");
+export const isInForm = () => Boolean(document.activeElement.closest("form.inline:not([hidden])"));
 export const hasStarted = () => place !== undefined;
 
 export function markCurrent(item) {
@@ -24,6 +25,12 @@ export function goTo(item) {
   item.focus({ preventScroll: true });
   item.scrollIntoView({ block: "nearest" });
   if (!isInView(item)) item.scrollIntoView({ block: "start" });
+}
+
+/** Move the cursor after an answer of the server. Whoever is typing keeps the focus, or their words would be keys. */
+export function follow(item) {
+  if (isInForm()) return;
+  isTyping(document.activeElement) ? markCurrent(item) : goTo(item);
 }
 
 /** Whether the lesson's words can be read, or the reader is in the middle of a long card. */
@@ -62,13 +69,15 @@ export function startOver() {
 }
 
 export function saveCursor() {
-  sessionStorage.setItem(location.href, JSON.stringify({ order, place, id: current()?.dataset.id }));
+  const hasMoved = Boolean(current()) && current() !== items()[0];
+  sessionStorage.setItem(location.href, JSON.stringify({ order, place, id: current()?.dataset.id, hasMoved }));
 }
 
-/** After Back or Forward, take up the order that the user left. Returns `{ id }` with the card that was current. */
+/** After Back, or a reload in mid-queue, take up the order that the user left. Returns `{ id }` of the card that was current. */
 export function restoreCursor() {
-  if (performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return undefined;
+  const how = performance.getEntriesByType("navigation")[0]?.type;
   const saved = JSON.parse(sessionStorage.getItem(location.href)) ?? { order: [], place: "" };
+  if (how !== "back_forward" && !(how === "reload" && saved.hasMoved)) return undefined;
   ({ order, place } = saved);
   return saved;
 }

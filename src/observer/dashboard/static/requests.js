@@ -1,5 +1,5 @@
 // Sends decisions one at a time, and keeps the page up to date.
-import { current, goTo, hasStarted, items, markCurrent, neighbour, orderWith, rememberOrder, restoreCursor, startOver } from "./cursor.js";
+import { current, follow, goTo, hasStarted, isInForm, items, markCurrent, neighbour, orderWith, rememberOrder, restoreCursor, startOver } from "./cursor.js";
 import { changesIn, closeForm, hasChanges, openForms, typedGuard, watchSlots } from "./forms.js";
 import { morph } from "./morph.js";
 import { fetchHtml, post, request } from "./server.js";
@@ -26,7 +26,7 @@ export function dropWaiting(from) {
   if (!dropped.length && !from) return;
   const notDone = `What you pressed ${from ? `from ${from} on` : "meanwhile"} was not done.`;
   $("#toast").hidden ? tell(notDone, { failed: true }) : $("#message").append(` ${notDone}`);
-  if (dropped.some(({ key }) => opensForm(key)) && !document.activeElement.closest("form.inline")) pauseKeys();
+  if (dropped.some(({ key }) => opensForm(key)) && !isInForm()) pauseKeys();
 }
 
 export const areKeysWaiting = () => waiting.some(({ key }) => key);
@@ -68,7 +68,7 @@ async function refresh({ focus, answered = [], decided = [], inBackground = fals
   const page = await fetchPage(focus, extra);
   if (ticket !== latestRefresh || (inBackground && busy)) return false;
   const [was, hadFocus, selection, hadMore] = [current(), document.activeElement, selected(), $("#next")];
-  const wasInForm = hadFocus.closest("form.inline:not([hidden])");
+  const wasInForm = isInForm();
   const next = items().slice(items().indexOf(was)).find((item) => !decided.includes(item));
   const read = new Map($$(".card").map((card) => [card, card.dataset.seen]));
   const inHand = [was, ...selection, ...openForms().map((form) => form.closest(".card"))];
@@ -86,7 +86,7 @@ async function refresh({ focus, answered = [], decided = [], inBackground = fals
   else if (decided.includes(was) && !was.isConnected) now = next ?? (hadMore && neighbour(1));
   if (!now?.isConnected) now = null;
 
-  if (!inBackground || !now) goTo(now);
+  if (!inBackground || !now) follow(now);
   else {
     markCurrent(now);
     if (hadFocus === document.body || !hadFocus.isConnected) now.focus({ preventScroll: true });
@@ -95,7 +95,7 @@ async function refresh({ focus, answered = [], decided = [], inBackground = fals
   return !changed.includes(now);
 }
 
-/** Start at the first card; or, after Back, at the one that the user left. */
+/** Start at the first card; or, on coming back, at the one that the user left. */
 export function begin() {
   const saved = restoreCursor();
   if (saved) return exclusively(() => refresh({ focus: saved.id }));
@@ -117,7 +117,7 @@ function typedOn(cards) {
 function showRefused(lessons) {
   const changed = $$(".card").filter(({ dataset: { id, seen } }) => id in lessons && seen !== lessons[id]);
   select(changed, false);
-  if (changed.length) goTo(changed[0]);
+  if (changed.length) follow(changed[0]);
 }
 
 export function act(action, lessons, { decision, decision_id, ...fields } = {}) {
