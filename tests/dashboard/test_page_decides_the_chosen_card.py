@@ -212,6 +212,16 @@ def test_the_messages_undo_leaves_a_later_decision_in_the_terminal_alone(world, 
         assert states(store) == {"Rule 1.": "active", "Rule 3.": "dismissed"}
 
 
+@pytest.mark.parametrize("action", ["accept global", "merge"])
+def test_undo_returns_to_the_card_that_came_back(world, store, page, action):
+    _, second, _, last = queue(store, world.project, *numbered(4))
+    actions.take(store, action, second, into=last)
+    page.reload()
+    page.keyboard.type("ud")
+    settled(page, "Dismissed")
+    assert states(store) == {"Rule 2.": "dismissed"}
+
+
 def test_tab_and_ctrl_enter_are_kept_in_a_burst(world, store, page):
     _, second, _ = queue(store, world.project, *numbered(3))
     page.reload()

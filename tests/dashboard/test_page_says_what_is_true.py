@@ -65,7 +65,7 @@ def test_it_says_which_active_lessons_an_accept_retires_before_and_after(world, 
     page.reload()
     card(page, "Use pnpm.").locator(".meta").click(position={"x": 400, "y": 5})
     page.keyboard.type(keys)
-    before = page.locator("#retires" if keys else ".rival")
+    before = page.locator("#retires" if keys else ".current")
     expect(before).to_contain_text("Accepting retires")
     expect(before).to_contain_text("Use npm.")
     press(page, "a", "Use npm.")

@@ -249,5 +249,12 @@ def take_back(store: Store, mark: int, decision_id: str = "") -> Outcome:
             raise ObserverError(
                 f"Not done: the last decision is now another one. Undo again to take back {decision.label}"
             )
+        lines = store.history.last_decision(decision_id)
+        touched = store.lessons.several(key for line in lines for key in store.history.undos(line.action_id))
         results = actions.perform(store, "undo", decision.lesson_ids, Options(decision=decision_id))
-    return Outcome(f"Took back {decision.label}", [done.lesson for done in reversed(results)])
+        decided = store.lessons.several(lesson.id for lesson in touched if not lesson.in_review)
+    # Review goes to the first. After a merge, the card that came back is not the lesson that was named.
+    came_back = {lesson.id: lesson for lesson in decided if lesson.in_review}
+    named = [done.lesson for done in reversed(results)]
+    lessons = [lesson for lesson in named if lesson.id in came_back] or [*came_back.values()] or named
+    return Outcome(f"Took back {decision.label}", lessons)
