@@ -243,3 +243,26 @@ def test_a_model_suggests_that_a_lesson_be_global(store, say, typed, fields, rel
     say(1, typed, "Sign tags.", relation, next(iter(every(store)), None), **fields)
     (card,) = every(store)
     assert card.suggested_global and card.project_id
+
+
+@pytest.mark.parametrize("names_the_card", [True, False])
+def test_a_wording_that_covers_a_lesson_and_its_waiting_wording_makes_no_second_card(
+    store, say, names_the_card
+):
+    lesson = activate(store, say, VAGUE)
+    say(1, "you did not run the tests", SHARP, "sharpens", lesson)
+    (card,) = waiting(store)
+    named, combined = (card, lesson) if names_the_card else (lesson, card)
+    say(2, "the linter too, please", SHARPER, "refines", named, combines=[combined.id])
+    assert [(one.id, one.text, one.replaces) for one in waiting(store)] == [(card.id, SHARPER, [lesson.id])]
+    assert taught_in(store, lesson) == 3
+
+
+def test_a_wording_for_two_lessons_takes_in_the_waiting_wording_of_one(store, say):
+    lesson = activate(store, say, VAGUE)
+    say(1, "and mind the linter", "Run the linter.")
+    other = actions.perform(store, "accept", [waiting(store)[0].id])[0].lesson
+    say(2, "you did not run the tests", SHARP, "sharpens", lesson)
+    say(3, "just run all checks", SHARPER, "refines", waiting(store)[0], combines=[other.id])
+    (card,) = waiting(store)
+    assert (card.text, set(card.replaces), taught_in(store, card)) == (SHARPER, {lesson.id, other.id}, 4)

@@ -285,7 +285,15 @@ def submit_refinement(
     ledger: Ledger, lesson: Lesson, evidence: list[Evidence], refined: Lesson | None, parts: list[Lesson]
 ) -> tuple[Lesson, Result]:
     """Take in a lesson that may reword `refined` and cover `parts`. Call `absorb` with the result."""
-    staying = [part for part in parts if not _can_be_merged(ledger.store, part)]
+    store = ledger.store
+    # A waiting card stands for what it would replace, so that a lesson has one new wording at a time.
+    cards = [part for part in parts if is_untouched(store, part)]
+    replaced = [old for card in cards for old in succession.sources(store, card) if old.live]
+    covered = {part.id: part for part in (*parts, *replaced)}
+    staying = [part for part in covered.values() if not _can_be_merged(store, part, replaced)]
+    ids = {part.id for part in staying}
+    if holder := next((card for card in cards if ids and ids <= set(card.replaces)), None):
+        return _refine(ledger, lesson, evidence, holder)
     if len(staying) > 1:
         lesson.kind = Kind.RULE if lesson.kind is Kind.CORRECTION else lesson.kind
         lesson.replaces = [part.id for part in staying]
@@ -389,7 +397,8 @@ def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
     """Merge the waiting candidates that this lesson covers into it, so that review shows one card."""
     store = ledger.store
     for part in (part for part in parts if lesson.live and part.id != lesson.id):
-        if not lesson.missing and _can_be_merged(store, part):  # an unclear card hides no clear one
+        # An unclear card hides no clear one.
+        if not lesson.missing and _can_be_merged(store, part, succession.sources(store, lesson)):
             merge(ledger, lesson, part, succession.evidence_to_copy(store, part), ask_again=False)
             part.status, part.merged_into = Status.SUPERSEDED, lesson.id
             ledger.record(part, "merge", f"covered by {lesson.id}", undoable=False)
@@ -397,9 +406,10 @@ def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
             merge(ledger, lesson, part, store.lessons.evidence(part.id), ask_again=False)
 
 
-def _can_be_merged(store: Store, part: Lesson) -> bool:
-    """A card that would replace another lesson, or contradicts one, holds a decision of its own."""
-    return is_untouched(store, part) and not succession.linked(store, part)
+def _can_be_merged(store: Store, part: Lesson, replaced: list[Lesson]) -> bool:
+    """A card that replaces or contradicts a lesson holds a decision, unless replacing these settles it."""
+    settled = {other.id for old in replaced for other in (old, *succession.rivals(store, old))}
+    return is_untouched(store, part) and all(other.id in settled for other in succession.linked(store, part))
 
 
 def _reword(ledger: Ledger, candidate: Lesson, better: Lesson) -> None:
