@@ -164,6 +164,7 @@ def test_a_refinement_stands_beside_what_it_replaces(world, store, terminal, mod
 
 
 def test_a_suggested_guard_shows_its_backtest_and_is_accepted_or_edited(world, store, terminal, model):
+    world.set_up()
     fields = {"english": "Take pnpm.", "keywords": ["payroll"], "when_paths": ["web/**"]}
     raise_by_model(world, model, "Nimm pnpm.", "nimm doch pnpm", guard_command="npm", **fields)
     terminal.review()
