@@ -99,7 +99,8 @@ def hook_cost(*_: object) -> None:
                 ledger.record(ledger.new(project_id, Kind.RULE, f"Keep rule {number}.", **fields), "add")
         script = store.home.root / "hook"
         script.write_text(hooks.script(store.home))
-        hook = ["/bin/sh", str(script), "claude-code"]
+        script.chmod(0o700)
+        hook = [str(script), "claude-code"]
         fields = {"hook_event_name": "PreToolUse", "cwd": str(project), "session_id": "s"}
         lapse = {"tool_name": "Edit", "tool_input": {"file_path": "pkg1/a.go", "new_string": "call1()"}}
         reply = subprocess.run(hook, input=json.dumps(fields | lapse), capture_output=True, text=True).stdout

@@ -79,6 +79,7 @@ def _repair_format_2(store: Store) -> None:
     with suppress(OSError):  # a read-only file keeps the setting, which is ignored
         settings.remove_retired(store.home)
     credentials.remove_login_tokens(store.home)
+    hooks.renew_launcher(store.home)
     projects.identify_stored(store)
     succession.join_twins(store)
     with store.transaction():

@@ -154,11 +154,15 @@ def test_the_hook_needs_no_database_and_survives_an_uninstall(world):
     assert "run `observer status`" in world.hook("SessionStart")["systemMessage"]
     assert not (world.state / "observer.db").exists()
     script = world.state / "bin" / "hook"
-    script.write_text(script.read_text().replace("/observer/recall/", "/uninstalled/recall/"))
-    assert world.hook("SessionStart") == {}
-    command = world.hook_command(strict=False)
-    script.unlink()
-    assert subprocess.run(command, shell=True, capture_output=True).returncode == 0
+    command, whole = world.hook_command(strict=False), script.read_text()
+    for uninstall in (
+        lambda: script.write_text(whole.replace("from observer.", "from uninstalled.")),
+        lambda: script.write_text(whole.replace(sys.executable, "/gone/python")),
+        script.unlink,
+    ):
+        uninstall()
+        done = subprocess.run(command, shell=True, input=b"{}", capture_output=True)
+        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
 def leave_only_an_older_snapshot(path):

@@ -17,7 +17,7 @@ from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.core import files
 from observer.core.model import Guard
-from observer.install import plan
+from observer.install import hooks, plan
 from observer.lessons import actions, views
 from observer.lessons.changes import Options
 from observer.store.lessons import Filter
@@ -105,7 +105,7 @@ def _quote(text: str) -> None:
 def _hook(store: Store, folder: str, event: str, **fields: object) -> dict[str, str]:
     """Call the real hook, as an agent does."""
     request = json.dumps({"hook_event_name": event, "cwd": folder, "session_id": "demo", **fields})
-    command = [str(store.home.launcher), DEFAULT_AGENT_NAME]
-    reply = subprocess.run(["/bin/sh", *command], input=request, capture_output=True, text=True, check=True)
+    command = [*hooks.hook_process(store.home), DEFAULT_AGENT_NAME]
+    reply = subprocess.run(command, input=request, capture_output=True, text=True, check=True)
     output: dict[str, str] = json.loads(reply.stdout)["hookSpecificOutput"]
     return output

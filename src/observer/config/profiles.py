@@ -4,8 +4,6 @@ They are kept in a file, so that every process knows them, whatever its own envi
 """
 
 import os
-import re
-import shlex
 import shutil
 from collections.abc import Sequence
 
@@ -17,6 +15,7 @@ from observer.core import files
 from observer.core.errors import ObserverError
 
 FILE = "profiles.json"
+LAUNCHER_NOTE = "# Written by `observer setup`, to run "  # two paths follow, as JSON
 
 
 def current(agent: Agent) -> Agent:
@@ -72,8 +71,10 @@ def known(home: Home) -> list[Agent]:
 def launched_files(home: Home) -> list[str]:
     """Return the Python and the hook that the profiles' launcher names, or nothing if it cannot be run."""
     text = home.launcher.read_text(errors="replace") if os.access(home.launcher, os.R_OK | os.X_OK) else ""
-    named = re.search(r"^\[ -x (.+) \] && \[ -f (.+) \]", text, re.MULTILINE)
-    return [shlex.split(word)[0] for word in named.groups()] if named else []
+    try:
+        return msgspec.json.decode(text.partition(LAUNCHER_NOTE)[2].partition("\n")[0], type=list[str])
+    except msgspec.DecodeError:
+        return []
 
 
 def can_start_hook(home: Home) -> bool:

@@ -223,9 +223,7 @@ class Lesson(Struct, kw_only=True):
     conflicts_with: list[str] = []
     replaces: list[str] = []
     refines: str = ""  # the one of `replaces` that it words better
-    merged_into: str = (
-        ""  # what it was merged, promoted, combined or reworded into; later evidence goes there
-    )
+    merged_into: str = ""  # what it was merged, promoted or reworded into; later evidence goes there
     promoted_from: str = ""
     made_from: list[str] = []  # the lessons whose words it may hold; unlike the links above, never erased
     guard: Guard | None = None

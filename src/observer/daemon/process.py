@@ -15,7 +15,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from observer import __version__
 from observer.config import settings
 from observer.config.settings import Home
-from observer.core import files, locks, log
+from observer.core import locks, log
 from observer.core.errors import ObserverError, explain
 from observer.core.log import logger
 from observer.curator import backlog, consent
@@ -65,8 +65,7 @@ class Daemon:
                 locks.write_holder(lock, __version__)
                 log.start(self._home.log)
                 logger.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
-                if self._home.launcher.exists():  # an upgrade may have moved Python or the package
-                    files.replace(self._home.launcher, hooks.script(self._home))
+                hooks.renew_launcher(self._home)
                 _notify_systemd("READY=1")
                 try:
                     self._loop(store)

@@ -108,7 +108,7 @@ def _try_hook() -> Finding:
         lesson, _ = intake.add(store, None, "A test lesson.")
         actions.take(store, "accept", lesson.id)
         request = json.dumps({"hook_event_name": "SessionStart", "cwd": folder})
-        command = ["/bin/sh", "-c", hooks.script(store.home), "hook", DEFAULT_AGENT_NAME]
+        command = [*hooks.hook_process(store.home), DEFAULT_AGENT_NAME]
         strict = {STRICT_VARIABLE: "1"}
         done = subprocess.run(command, input=request, capture_output=True, text=True, env=strict)
     if done.returncode:

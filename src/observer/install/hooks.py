@@ -4,8 +4,10 @@ Agents call the launcher, whose path never changes, so Codex's trust in it survi
 """
 
 import glob
+import json
 import os
 import pkgutil
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable
@@ -15,17 +17,13 @@ from typing import NamedTuple, Protocol
 from observer.agents.spec import AGENTS, Agent
 from observer.config import profiles
 from observer.config.settings import Home
+from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import Finding
 from observer.store.store import Store
 
-CAPTURE, MCP = "capture", "mcp"  # the launcher's arguments, beside the agents' names
-
 _PACKAGE = Path(__file__).resolve().parents[1]
 _HOOK = _PACKAGE / "recall" / "hook.py"
-_START = (
-    "import sys; sys.path.append(sys.argv[1]); from observer.recall.hook import main; main(*sys.argv[2:])"
-)
 
 
 class Step(NamedTuple):
@@ -63,19 +61,28 @@ def installer(home: Home, agent: Agent) -> Installer:
     return kind(home, agent)
 
 
-def script(home: Home) -> str:
-    """Return the launcher's text."""
-    python, hook, packages, root = (
-        shlex.quote(str(path)) for path in (sys.executable, _HOOK, _PACKAGE.parent, home.root)
+def hook_process(home: Home) -> list[str]:
+    """Return the command that the launcher stands for. An agent's name follows it."""
+    program = (
+        f"import sys\nsys.path.append({str(_PACKAGE.parent)!a})\n"
+        f"from observer.recall.hook import main\nmain({str(home.root)!a}, sys.argv[1])\n"
     )
-    return f"""#!/bin/sh
-# Written by `observer setup`. Silent once observer is uninstalled.
-[ -n "$OBSERVER_NO_HOOK" ] && exit 0  # a client that runs as the curator gets no lessons and is not logged
-[ -x {python} ] && [ -f {hook} ] || exit 0
-[ "$1" = {CAPTURE} ] && exec {python} -I -m observer.agents.capture {root}
-[ "$1" = {MCP} ] && OBSERVER_HOME={root} exec {python} -P -m observer mcp
-exec {python} -I -S -c '{_START}' {packages} {root} "$1"
-"""
+    return [sys.executable, "-IS", "-c", program]
+
+
+def script(home: Home) -> str:
+    """Return the launcher's text. Python runs it directly, since one more shell would slow every call."""
+    python, flags, _, program = process = hook_process(home)
+    note = profiles.LAUNCHER_NOTE + json.dumps([python, str(_HOOK)])
+    if re.fullmatch(r"[!-~]{1,120}", python):  # a `#!` line takes no space and no long path
+        return f"#!{python} {flags}\n{note}\n{program}"
+    return f'#!/bin/sh\n{note}\nexec {shlex.join(process)} "$1"\n'
+
+
+def renew_launcher(home: Home) -> None:
+    """An upgrade may have moved Python or the package."""
+    if home.launcher.exists():
+        files.replace(home.launcher, script(home))
 
 
 def portable_path(home: Home) -> str:

@@ -17,8 +17,9 @@ from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Finding, Notice, Problem
-from observer.install.hooks import CAPTURE, MCP, Installer, Obstacle, Step, command, portable_path
+from observer.install.hooks import Installer, Obstacle, Step, command, portable_path
 from observer.lessons.reach import OffInProject, Outdated
+from observer.recall.hook import CAPTURE, MCP
 from observer.store.store import Store
 
 _SERVER_NAME = "observer"

@@ -12,8 +12,9 @@ from observer.config.settings import Home
 from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Finding, Problem
-from observer.install.hooks import MCP, Installer, Obstacle, Step, command, portable_path
+from observer.install.hooks import Installer, Obstacle, Step, command, portable_path
 from observer.lessons.reach import Outdated
+from observer.recall.hook import MCP
 from observer.store.store import Store
 
 

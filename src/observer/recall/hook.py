@@ -10,9 +10,19 @@ import sys
 
 DEADLINE_SECS = 2
 STRICT_VARIABLE = "OBSERVER_HOOK_STRICT"
+CAPTURE, MCP = "capture", "mcp"  # the launcher's arguments, beside the agents' names
 
 
 def main(home: str, agent: str) -> None:
+    if posix.environ.get(b"OBSERVER_NO_HOOK"):
+        return  # a client that runs as the curator gets no lessons and is not logged
+    # These two need our dependencies, which this interpreter was started without.
+    python = sys.executable
+    if agent == CAPTURE:
+        posix.execv(python, [python, "-I", "-m", "observer.agents.capture", home])
+    if agent == MCP:
+        posix.putenv("OBSERVER_HOME", home)
+        posix.execv(python, [python, "-P", "-m", "observer", "mcp"])
     is_strict = posix.environ.get(STRICT_VARIABLE.encode()) == b"1"
 
     def give_up(*_: object) -> None:
