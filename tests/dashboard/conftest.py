@@ -1,5 +1,6 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support.hook_sessions import connect
 from support.world import tool
 
 expect.set_options(timeout=60_000)
@@ -15,7 +16,8 @@ def chromium(tmp_path_factory):
 
 
 @pytest.fixture
-def url(world):
+def url(world, store):
+    connect(store, "claude-code", "codex")  # or no lesson would reach an agent, and the page would say so
     return world.start("dashboard", "--no-open", "--port", "0").stdout.readline().strip()
 
 
