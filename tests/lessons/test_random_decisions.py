@@ -43,32 +43,22 @@ class Walk:
         self.store, self.random, self.log = store, random.Random(seed), []
         self.folders = [world.project, world.repository("other")]
         self.projects = [store.projects.ensure(locate(str(folder))).id for folder in self.folders]
-        self.opposites, self.numbers = set(), itertools.count(100)
+        self.numbers, self.unmerged = itertools.count(100), set()
 
     def lessons(self):
         return self.store.lessons.find(Filter(), "newest")
 
     def sessions(self, lesson):
-        return {item.session for item in self.store.lessons.evidence(lesson.id)}
-
-    def is_known_by_its_quotes(self, lesson):
-        """A restored duplicate is not: the lesson that it was merged into has them too."""
-        sessions = self.sessions(lesson)
-        holders = (other for other in self.lessons() if other != lesson and sessions <= self.sessions(other))
-        return all(
-            (lesson.id in other.made_from and not other.activated_at and other.live)
-            or other.merged_into == lesson.id
-            for other in holders
-        )
+        """A card that was made from a lesson keeps the quotes of a merge that is undone afterwards."""
+        quotes = self.store.lessons.evidence(lesson.id)
+        return {item.session for item in quotes if item.copied_from not in self.unmerged}
 
     def teach(self):
         project, number = self.random.choice(self.projects), next(self.numbers)
         known = [lesson for lesson in self.lessons() if lesson.live and lesson.project_id == project]
-        known = [lesson for lesson in known if self.is_known_by_its_quotes(lesson)]
         other = self.random.choice(known) if known else None
         how = self.random.choice(["new", "rival", "rival", "refines"]) if other else "new"
         text = self.random.choice(TEXTS) if how == "new" else f"Rule number {number} holds."
-        earlier_words = {one.id for one in self.lessons() if other and one.merged_into == other.id}
         with transaction(self.store, "curator") as ledger:
             # With a trigger of its own, the hook cannot hide a twin by its equal bytes.
             lesson = ledger.new(project, Kind.RULE, text, trigger=f"case {number}")
@@ -77,8 +67,8 @@ class Walk:
                 lesson, _ = intake.submit_refinement(ledger, lesson, quotes, other, [])
             else:
                 lesson, _ = intake.submit(ledger, lesson, quotes, rival=other if how == "rival" else None)
-        if how == "rival":
-            self.opposites.add((frozenset(self.sessions(other)), f"s{number}", frozenset(earlier_words)))
+            if how == "rival":  # a mark that travels with the quotes of the lesson that it contradicts
+                self.store.lessons.add_evidence(other.id, [Evidence("mark", "file", f"not s{number}", 0)])
         self.log.append(("teach", how, lesson.id, other and other.id))
 
     def step(self):
@@ -96,9 +86,14 @@ class Walk:
             "merge": Options(into=self.random.choice(possible)),
             "guard": Options(guard=Guard(commands=("npm",), block=True)),
         }.get(name, Options())
+        merged = self.merged()
         with contextlib.suppress(ObserverError):  # a refusal changes nothing, which the checks see too
             results = actions.perform(self.store, action.name, ids, options)
             self.log.append((name, ids, options.into or options.text, [done.lesson.id for done in results]))
+        self.unmerged = (self.unmerged | (merged if name == "undo" else set())) - self.merged()
+
+    def merged(self):
+        return {lesson.id for lesson in self.lessons() if lesson.merged_into}
 
     def check(self):
         for folder, project in zip(self.folders, self.projects, strict=True):
@@ -120,11 +115,7 @@ class Walk:
     def are_opposites(self, first, second):
         """One that the user made of both sides takes neither."""
         ours, theirs = self.sessions(first), self.sessions(second)
-        return any(
-            earlier <= ours and later in theirs and later not in ours and earlier.isdisjoint(theirs)
-            for earlier, later, not_meant in self.opposites
-            if not_meant.isdisjoint([first.id, first.promoted_from])
-        )
+        return any(f"not {session}" in ours - theirs for session in theirs - ours)
 
 
 @pytest.mark.parametrize("seed", range(RUNS))

@@ -130,6 +130,8 @@ def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> list[str]
     family, own = _family(store, lesson), sources(store, lesson)
     duplicates = [twin for twin in twins(store, lesson) if twin not in own]
     notes = [f"It retires the active lesson {named(other)}." for other in others if other.active]
+    # Now, since a source that is retired already is reached only through those that are not.
+    lesson.conflicts_with = _inherited_conflicts(store, lesson)
     for other in others:
         old = replace(other, status=Status.SUPERSEDED, merged_into="")
         if other.id in family:
@@ -146,22 +148,22 @@ def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> list[str]
     return notes
 
 
-def link_rivals(ledger: Ledger, lesson: Lesson, *joining: Lesson) -> None:
+def link_rivals(ledger: Ledger, lesson: Lesson) -> None:
     """Store an active lesson's conflicts on both sides, also the inherited ones and with retired lessons."""
     store = ledger.store
-    family = _family(store, lesson) | {other.id: other for other in joining}
-    ids = [rival for member in family.values() for rival in _opposed_ids(store, member)]
-    for rival in store.lessons.several(ids):
-        if kept(store, rival).id not in family:
-            lesson.conflicts_with = _union(lesson.conflicts_with, [rival.id])
-            if lesson.id not in rival.conflicts_with:
-                rival.conflicts_with.append(lesson.id)
-                ledger.record(rival, "conflict", f"contradicted by {lesson.id}")
+    for rival in store.lessons.several(lesson.conflicts_with):
+        if lesson.id not in (*rival.conflicts_with, kept(store, rival).id):
+            rival.conflicts_with.append(lesson.id)
+            ledger.record(rival, "conflict", f"contradicted by {lesson.id}")
 
 
-def _opposed_ids(store: Store, lesson: Lesson) -> list[str]:
-    """A card that the curator retired for a later opposite is the only one of the two to name the other."""
-    return _union(lesson.conflicts_with, [other.id for other in store.lessons.opposing(lesson.id)])
+def _inherited_conflicts(store: Store, lesson: Lesson) -> list[str]:
+    """Return the ids of all, retired ones too, that conflict with the lesson or with what it takes over."""
+    family, found = _family(store, lesson), list[str]()
+    for member in family.values():
+        # Of a card that the curator retired and its later opposite, only the first names the other.
+        found += [*member.conflicts_with, *(other.id for other in store.lessons.opposing(member.id))]
+    return [rival for rival in dict.fromkeys(found) if rival not in family]
 
 
 def keep_beside(ledger: Ledger, lesson: Lesson) -> None:
@@ -201,7 +203,8 @@ def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
         found = superseded_by_accepting(store, target)
         retired = [one for one in found if one.id in replaced or (one.active and one.id in opposed)]
         notes += supersede(ledger, target, retired)
-        link_rivals(ledger, target, lesson)
+        target.conflicts_with = [rival for rival in target.conflicts_with if rival != lesson.id]
+        link_rivals(ledger, target)
     elif new_rivals := [rival for rival in rivals(store, target) if rival not in known_rivals]:
         notes.append(f"It now conflicts with {', '.join(map(named, new_rivals))}.")
     cause = f"{lesson.id} was merged into it"
@@ -255,8 +258,7 @@ def _new_evidence(store: Store, old: Lesson, heir: Lesson) -> list[Evidence]:
 def _take_over(ledger: Ledger, heir: Lesson, old: Lesson) -> list[str]:
     """Give a lesson the quotes, conflicts, pin and guard of one that goes into it."""
     ledger.add_evidence(heir, _new_evidence(ledger.store, old, heir))
-    inherited = _union(heir.conflicts_with, _opposed_ids(ledger.store, old))
-    inherited = _union(inherited, [rival.id for rival in rivals(ledger.store, old)])
+    inherited = _union(heir.conflicts_with, _inherited_conflicts(ledger.store, old))
     heir.conflicts_with = [rival for rival in inherited if rival not in (heir.id, old.id)]
     heir.pinned |= old.pinned
     if not (old.active and old.guard):
