@@ -1,8 +1,11 @@
 """What becomes of a proposal that an instruction file says too."""
 
+import sys
+
 import pytest
 from support.curating import answer
-from support.model_server import proposal
+from support.model_server import proposal, proposing
+from support.world import tool
 
 from observer.core.model import Guard
 from observer.core.times import DAY, HOUR, iso
@@ -108,3 +111,22 @@ def test_a_written_opposite_of_an_active_lesson_reaches_review(world, store):
     actions.perform(store, "accept", [known.id])
     answer(store, said_and_written(world), proposal(RULE, SAID, relation="conflicts", lesson_id=known.id))
     assert cards(store)[1].conflicts_with == [known.id]
+
+
+@pytest.mark.parametrize("backend", ["offline", "model"])
+def test_git_is_asked_while_others_can_write(world, model, store, backend):
+    rule = "Always install packages with pnpm."
+    (world.project / "AGENTS.md").write_text(rule)
+    commit(world, SAID_AT - HOUR)
+    world.transcript("said").when(SAID_AT).user(rule)
+    model.answer = proposing(proposal(rule, rule))
+    if backend == "offline":
+        world.env["OBSERVER_CURATOR_BACKEND"] = backend
+    write = f"import sqlite3; sqlite3.connect('{store.home.database}', 0).execute('BEGIN IMMEDIATE')"
+    git = world.root / "bin/git"
+    git.parent.mkdir(exist_ok=True)
+    git.write_text(f'#!/bin/sh\n{sys.executable} -c "{write}" && exec {tool("git")} "$@"\n')
+    git.chmod(0o755)
+    world.env["PATH"] = f"{git.parent}:{world.env['PATH']}"
+    world.scan()
+    assert cards(store)[0].written_in == "AGENTS.md"

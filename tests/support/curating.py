@@ -6,7 +6,7 @@ from observer.config.settings import Settings
 from observer.core.model import Progress
 from observer.curator import plan, prompt
 from observer.curator.backlog import Selection
-from observer.curator.proposals import Summary, drop_bad_guards, take
+from observer.curator.proposals import Summary, drop_bad_guards, take, with_history
 from observer.lessons.changes import transaction
 from support.transcripts import read
 
@@ -28,6 +28,7 @@ def answer(store, transcript, *proposals):
     parsed, summary = prompt.parse(json.dumps({"proposals": proposals})), Summary()
     drop_bad_guards(store, window.project_id, parsed, window.events)
     instructions = prompt.existing_instructions(store, MODEL, window.project_id, window.edits)
+    instructions = with_history(store, instructions, parsed, window.events)
     with transaction(store, "curator") as ledger:
         for proposal in parsed:
             take(ledger, window.project_id, proposal, window.events, instructions, summary)

@@ -113,8 +113,9 @@ def run(
             messages = store.events.recent("user", project_id, backlog.HISTORY_SESSIONS)
             with skipping():
                 found += _repeated_instructions(phrases, messages)
-        instructions = prompt.existing_instructions(store, settings, project_id, events) if found else []
+        files = prompt.existing_instructions(store, settings, project_id, events) if found else []
         for proposal, sources in found:
+            instructions = proposals.with_history(store, files, [proposal], sources)
             # The outer transaction puts off the publishing: once for the run is enough.
             with skipping(), store.transaction(), transaction(store, "curator") as ledger:
                 _relate(store, phrases, project_id, proposal)

@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -180,7 +180,7 @@ def _compare_with_files(
         return
     if lesson.kind in TAUGHT_KINDS:
         said = _last_typed(evidence)
-        if _says(_committed_text(file.path, said.at), lesson.text, written):
+        if _says(file.committed.get(said.at, ""), lesson.text, written):
             lesson.written_in = file.name
             return
         if not _was_added_after(store, lesson, said, file, written):
@@ -206,6 +206,29 @@ def _sentences_of(markdown: str) -> frozenset[str]:
 
 def _unmarked(markdown: str) -> str:
     return words.normal(markdown.replace("**", ""))
+
+
+def with_history(
+    store: Store, files: list[Instructions], proposals: Iterable[Proposal | None], events: list[Event]
+) -> list[Instructions]:
+    """Add to each file that says a proposal what it said when the user did. Call it outside a transaction."""
+    times: dict[str, set[float]] = {file.path: set() for file in files}
+    for proposal in filter(None, proposals):
+        hits = (hit for quote in proposal.quotes for hit in grounding.find(quote, events))
+        if typed_at := [hit.event.at for hit in hits if hit.is_typed]:
+            for file in files:
+                if _says(file.text, _text_of(store, proposal), proposal.written):
+                    times[file.path].add(max(typed_at))
+    return [
+        file._replace(committed={at: _committed_text(file.path, at) for at in times[file.path]})
+        for file in files
+    ]
+
+
+def _text_of(store: Store, proposal: Proposal) -> str:
+    """A proposal that repeats a known lesson may leave out the text."""
+    known = None if proposal.text.strip() else store.lessons.get(proposal.lesson_id)
+    return known.text if known else proposal.text
 
 
 def _committed_text(path: str, at: float) -> str:
@@ -235,8 +258,7 @@ def drop_bad_guards(
     for proposal in proposals:
         if proposal is None or (guard := proposal.guard) is None:
             continue
-        known = store.lessons.get(proposal.lesson_id)
-        text = proposal.text or (known.text if known else "")
+        text = _text_of(store, proposal)
         lesson = Lesson(id="", project_id=project_id, kind=proposal.kind, text=text, created_at=0)
         calls = _calls_with_the_mistake(store, proposal, events)
         rules = {

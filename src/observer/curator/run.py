@@ -196,6 +196,7 @@ class _ModelRun:
     def _store_answer(self, window: Window, answer: Answer) -> None:
         store, summary = self._store, self._summary
         instructions = prompt.existing_instructions(store, self._settings, window.project_id, window.edits)
+        instructions = proposals.with_history(store, instructions, answer.proposals, window.events)
         proposals.drop_bad_guards(store, window.project_id, answer.proposals, window.events)
         with transaction(store, "curator") as ledger:
             queued, dropped = summary.queued, summary.dropped.total()
