@@ -1,5 +1,6 @@
 """With the daemon at its default interval, which no test waits for."""
 
+import threading
 import time
 
 import pytest
@@ -7,6 +8,7 @@ from support.model_server import Reply, proposal, proposing
 from support.world import wait_for
 
 from observer.config import settings
+from observer.daemon import hearing
 from observer.review import refresh
 
 
@@ -122,3 +124,28 @@ def test_catching_up_needs_no_daemon_and_sends_only_when_asked(world, model, sto
     assert refresh.run(store, settings.load(store.home))[:2] == (1, 1) and not model.requests
     refresh.send(store, settings.load(store.home))
     assert ["old message" in request for request in model.requests] == [False]
+
+
+def test_taking_a_lesson_back_is_answered_each_time_also_after_keep(world, listening):
+    lesson = world.active("Keep the Chinese version of the README up to date.")
+    listening()
+    transcript = world.transcript()
+    for _ in range(2):
+        transcript.when(time.time()).user("forget the rule about the Chinese version")
+        assert f"deactivate {lesson}" in wait_for(lambda: world.hook("Stop", session="one"))["systemMessage"]
+        world.run("keep", lesson)
+
+
+def test_taking_back_an_unknown_lesson_says_how_to_find_it(world, listening):
+    listening()
+    line = line_after(world, "forget the rule about Kubernetes")["systemMessage"]
+    assert "observer deactivate" in line and "observer add" not in line
+
+
+def test_a_run_that_waited_for_another_tells_all_that_came_of_the_message(world, store, monkeypatch):
+    lesson = world.active("Reply in German.")
+    world.transcript().when(time.time()).user("Forget the rule about German. Remember: sign tags")
+    monkeypatch.setattr(hearing, "curate", lambda *_, **__: world.scan())
+    hearing.curate_and_note(store, settings.load(store.home), threading.Event())
+    line = world.hook("Stop", session="one")["systemMessage"]
+    assert f"deactivate {lesson}" in line and "Sign tags." in line

@@ -202,3 +202,14 @@ def test_after_any_changes_a_session_believes_just_what_is_active(world, store):
             elif "Keep" in line:
                 believed.add(line[line.index("Keep") :])
         assert believed == {one["text"] for one in world.lessons() if one["status"] == "activated"}
+
+
+def test_a_former_wording_keeps_nothing_of_a_forgotten_duplicate(world, store):
+    (kept,) = activate(store, world.project, BUN, trigger="a package is added")
+    (duplicate,) = activate(store, world.project, "Use bun.", trigger="working for Globex")
+    world.run("merge", duplicate, kept)
+    session = Session(store, world.project)
+    assert "Globex" in session.start()
+    world.run("forget", "--lesson", duplicate, "--yes")
+    assert b"Globex" not in world.stored_bytes()
+    assert "Globex" not in (told := session.prompt("go")) and BUN in told

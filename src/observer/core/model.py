@@ -170,7 +170,7 @@ class Doubt(Struct, frozen=True):
 
     @property
     def key(self) -> int:
-        return digest(self.kind, self.subject, self.where if self.kind == "revoked" else "")
+        return digest(self.kind, float(self.at) if self.kind == "revoked" else self.subject)
 
     def __str__(self) -> str:
         if self.kind == "passes":

@@ -148,7 +148,7 @@ def _gone_paths(repository: Repository, lessons: list[Lesson], last: _Checked) -
         if repository.has_in_checkout(meant):
             continue
         if name not in known and not (removal := repository.last_removal(meant)).is_ignored:
-            known[name] = Doubt("gone", name, removal.commit, removal.renamed_to)
+            known[name] = Doubt("gone", name, removal.commit, one_line(removal.renamed_to))
         if name in known:
             found[lesson_id].append(known[name])
     return found

@@ -71,12 +71,17 @@ def taught(phrases: Phrases, message: str) -> Iterator[Proposal]:
 
 def asks_to_remember(phrases: Phrases, message: str) -> bool:
     """Return whether a typed message says outright to remember something, or to forget a lesson."""
+    requests = (_request_to_remember(phrases, sentence) for sentence in _teaching(phrases, message))
+    return any(request is not None for request in requests) or takes_back(phrases, message)
+
+
+def takes_back(phrases: Phrases, message: str) -> bool:
+    return any(_withdrawal(phrases, sentence) for sentence in _teaching(phrases, message))
+
+
+def _teaching(phrases: Phrases, message: str) -> list[str]:
     parts = sentences(message)
-    typed = (_plain(phrases, parts[index].text) for index in _may_teach(phrases, message, parts))
-    return any(
-        _request_to_remember(phrases, sentence) is not None or _withdrawal(phrases, sentence)
-        for sentence in typed
-    )
+    return [_plain(phrases, parts[index].text) for index in _may_teach(phrases, message, parts)]
 
 
 def says_everywhere(phrases: Phrases, message: str, quote: str) -> bool:

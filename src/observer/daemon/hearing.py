@@ -12,7 +12,7 @@ from pathlib import Path
 from observer.config.phrases import Phrases
 from observer.config.settings import Home, Settings
 from observer.core.errors import ObserverError, explain
-from observer.core.model import LIVE, Event, Lesson, Progress
+from observer.core.model import Doubt, Event, Lesson, Progress
 from observer.core.text import one_line
 from observer.core.times import HOUR
 from observer.curator import backlog, budget
@@ -20,7 +20,7 @@ from observer.curator.backlog import Selection
 from observer.curator.consent import Consent
 from observer.curator.proposals import Summary
 from observer.curator.run import curate
-from observer.curator.stated_rules import asks_to_remember
+from observer.curator.stated_rules import asks_to_remember, takes_back
 from observer.lessons import succession
 from observer.lessons.render.publish import leave_note
 from observer.recall.session import unread_path
@@ -35,6 +35,7 @@ _LOCK_WAIT_SECS = 120
 _QUOTED_CHARS = 200
 _BUG = "That is a bug: `! observer logs` has the details."
 _OWN_WORDS = "`! observer add 'TEXT' --accept` takes one in your own words."
+_BY_ID = "`! observer list` shows them, and `! observer deactivate ID` takes one from the agent."
 
 
 class Listener:
@@ -59,19 +60,27 @@ def curate_and_note(
 ) -> Summary:
     """Curate what is waiting, or only the sessions with these requests. Leave notes on the outcome."""
     last_row, summary, requests = store.lessons.last_evidence_row(), Summary(), requests or {}
+    taken_back = _taken_back(store)
     if budget.must_back_off(store, settings):
         summary.failure = budget.last_failure(store) if requests else None
     else:
         selection = Selection(by_daemon=True, sessions=set(requests) or None, at_once=bool(requests))
         wait_secs = _LOCK_WAIT_SECS if requests else 0
         curate(store, settings, selection, stop=stop, summary=summary, wait_secs=wait_secs)
+    # From the store, since another run may have done the work while this one waited.
+    recently = time.time() - _RECENT_SECS
+    retracted = {
+        (doubt.where, lesson_id): lesson
+        for (doubt, lesson_id), lesson in _taken_back(store).items()
+        if (doubt, lesson_id) not in taken_back and doubt.where and doubt.at >= recently
+    }
     notes = {
         session: _about(store, news)
-        for session, lessons in store.lessons.taught_after(last_row, time.time() - _RECENT_SECS).items()
-        if (news := [one for one in lessons if _is_news(one) and (session, one.id) not in summary.retracted])
+        for session, lessons in store.lessons.taught_after(last_row, recently).items()
+        if (news := [one for one in lessons if _is_news(one) and (session, one.id) not in retracted])
     }
-    for session, lesson_id in summary.retracted:
-        if (lesson := store.lessons.get(lesson_id)) and lesson.live:
+    for (session, _), lesson in retracted.items():
+        if (session, lesson.refines) not in retracted:
             notes[session] = f"{_about_retracted(lesson)} {notes.get(session, '')}"
     for session, request in requests.items():
         notes[session] = notes.get(session) or _why_no_news(store, settings, request, summary)
@@ -79,6 +88,16 @@ def curate_and_note(
         if line:
             leave_note(store.home, session, line)
     return summary
+
+
+def _taken_back(store: Store) -> dict[tuple[Doubt, str], Lesson]:
+    """Return the lessons that the user took back and has not decided on, by the retraction and their id."""
+    return {
+        (doubt, lesson.id): lesson
+        for lesson in store.lessons.find(Filter(outdated=True))
+        for doubt in lesson.outdated
+        if doubt.kind == "revoked"
+    }
 
 
 def _is_news(lesson: Lesson) -> bool:
@@ -135,8 +154,7 @@ def _why_no_news(store: Store, settings: Settings, request: Event, summary: Summ
     if message.progress == Progress.SET_ASIDE:
         return f"not noted: the curator failed on it ({store.meta.get('set_aside_cause')}). {_OWN_WORDS}"
     known = store.lessons.taught_after(0, message.at).get(message.session, [])
-    doubts = (doubt for lesson in store.lessons.find(Filter(statuses=LIVE)) for doubt in lesson.outdated)
-    took_back = any(doubt.where == message.session and doubt.subject in message.text for doubt in doubts)
+    took_back = any(doubt.at == message.at for doubt, _ in _taken_back(store))
     if took_back or any(map(_is_news, known)):
         return ""
     if known and known[0].active:
@@ -144,6 +162,8 @@ def _why_no_news(store: Store, settings: Settings, request: Event, summary: Summ
     if known:
         restore = f"`! observer restore {known[0].id}` brings it back to review."
         return f"heard, but that lesson is {known[0].status.label}: {_quoted(known[0])} {restore}"
+    if takes_back(Phrases(store.home), message.text):
+        return f"heard, but no active or waiting lesson was found to take back. {_BY_ID}"
     dropped = f" (dropped: {'; '.join(summary.dropped)})" if summary.dropped else ""
     return f"heard, but no new lesson came of it{dropped}. {_OWN_WORDS}"
 

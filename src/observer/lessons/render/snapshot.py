@@ -153,6 +153,8 @@ def _priority(lesson: Lesson, *, recurs: bool) -> str:
 
 def _former(store: Store, lessons: list[Lesson], keys: list[str]) -> list[tuple[object, ...]]:
     """Return the wordings that running sessions may have been given, of lessons that are not forgotten."""
+    if store.meta.get("forgetting"):  # the earlier wording of a lesson that stays may hold what goes
+        return []
     present = {
         (key, lesson.id, lesson.project_id or GLOBAL) for key, lesson in zip(keys, lessons, strict=True)
     }
