@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from support.inboxes import queue, raise_by_model, states
 from support.keys_in_page import is_current, press, settled
 from support.model_server import Reply, proposal, proposing
+from support.world import tool
 
 from observer.core.model import Evidence
 from observer.lessons.changes import transaction
@@ -112,6 +113,9 @@ def test_scope_and_guard_are_edited_on_the_card(world, store, page):
 
 def test_a_card_shows_all_that_steers_recall_and_one_key_accepts_its_guard(world, store, model, page):
     (world.project / "CLAUDE.md").write_text("- Install packages with pnpm only.\n")
+    (world.bin / "git").symlink_to(tool("git"))
+    world.env["GIT_COMMITTER_DATE"] = "2020-01-01T00:00:00Z"  # before the user had to say it
+    world.commit_all()
     fields = {
         "trigger": "installing",
         "why": "One lockfile.",
