@@ -7,7 +7,7 @@ neither is proposed again.
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.resources import files as package_files
 from itertools import groupby, zip_longest
@@ -72,7 +72,7 @@ class Instructions(NamedTuple):
     path: str = ""  # the real one
     in_subfolder: bool = False
     is_background: bool = False
-    committed: Mapping[float, str] = {}  # its text at the times of some quotes; see `proposals.with_history`
+    committed: tuple[tuple[float, str], ...] = ()  # its text at some times; see `proposals.with_history`
 
 
 class _Reply(msgspec.Struct):

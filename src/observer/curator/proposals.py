@@ -180,7 +180,7 @@ def _compare_with_files(
         return
     if lesson.kind in TAUGHT_KINDS:
         said = _last_typed(evidence)
-        if _says(file.committed.get(said.at, ""), lesson.text, written):
+        if _says(dict(file.committed).get(said.at, ""), lesson.text, written):
             lesson.written_in = file.name
             return
         if not _was_added_after(store, lesson, said, file, written):
@@ -220,7 +220,7 @@ def with_history(
                 if _says(file.text, _text_of(store, proposal), proposal.written):
                     times[file.path].add(max(typed_at))
     return [
-        file._replace(committed={at: _committed_text(file.path, at) for at in times[file.path]})
+        file._replace(committed=tuple((at, _committed_text(file.path, at)) for at in times[file.path]))
         for file in files
     ]
 
