@@ -186,7 +186,7 @@ def test_a_candidate_says_so_and_ranks_last(shop):
     remove(shop, "bun.lockb")
     assert causes(shop, old)
     assert queue(shop) == [other, old]
-    shop.run("accept", old)
+    assert "bun.lockb is gone" in shop.run("accept", old).stdout, "accepting settles it for good"
     assert causes(shop, old) == []
 
 

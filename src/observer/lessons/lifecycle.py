@@ -104,6 +104,7 @@ def activate(ctx: ActionContext) -> ActionResult:
     kept = [other for other in others if options.keep_both and other not in twins]
     retired = [other for other in others if other not in kept]
     notes = succession.supersede(ledger, lesson, retired)
+    notes += [f"{doubt} You are not asked about that again." for doubt in lesson.outdated]
     if options.keep_both:
         succession.keep_beside(ledger, lesson)
     succession.link_rivals(ledger, lesson)
