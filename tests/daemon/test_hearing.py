@@ -84,6 +84,7 @@ def test_a_request_that_gives_no_card_says_why(world, listening):
 
 def test_a_run_that_ends_in_an_error_is_admitted(world, store, listening):
     listening()
+    wait_for(store.home.analyzing_lock.exists)
     store.home.analyzing_lock.unlink()
     store.home.analyzing_lock.mkdir()
     line = line_after(world, "remember: we deploy on Tuesdays")["systemMessage"]
