@@ -130,9 +130,9 @@ def test_catching_up_needs_no_daemon_and_sends_only_when_asked(world, model, sto
 def test_taking_a_lesson_back_is_answered_each_time_also_after_keep(world, listening):
     lesson = world.active("Keep the Chinese version of the README up to date.")
     listening()
-    transcript = world.transcript()
+    transcript = world.transcript().when(time.time())
     for _ in range(2):
-        transcript.when(time.time()).user("forget the rule about the Chinese version")
+        transcript.user("forget the rule about the Chinese version")
         assert f"deactivate {lesson}" in wait_for(lambda: world.hook("Stop", session="one"))["systemMessage"]
         world.run("keep", lesson)
 
