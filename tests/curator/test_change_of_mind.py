@@ -70,14 +70,11 @@ def test_a_lesson_that_is_taken_back_is_offered_for_retiring(store, say, say_off
     if is_active:
         actions.perform(store, "accept", [every(store)[0].id])
     (before,) = every(store)
-    summary = (
-        say(1, FORGET, "No Chinese.", "retracts", before) if curator == "model" else say_offline(1, FORGET)
-    )
+    say(1, FORGET, "No Chinese.", "retracts", before) if curator == "model" else say_offline(1, FORGET)
     (after,) = every(store)
     assert after.in_review and views.view(store, after).outdated == [f"You took it back: “{FORGET}”"]
     assert (after.status, after.confidence, after.attention) == (before.status, before.confidence, "")
     assert taught_in(store, after) == 1
-    assert [lesson_id for _, lesson_id in summary.retracted] == [before.id]
 
 
 def test_only_typed_words_take_a_lesson_back(world, store, say):
@@ -104,8 +101,8 @@ def test_the_later_of_a_teaching_and_a_retraction_holds(store, say, taught_on, i
 
 
 def test_forgetting_its_session_erases_the_quote(store, say):
-    summary = say(1, FORGET, "", "retracts", activate(store, say, CHINESE))
-    forget.begin(store, forget.of_session(store, summary.retracted[0][0]))
+    say(1, FORGET, "", "retracts", activate(store, say, CHINESE))
+    forget.begin(store, forget.of_session(store, "day1"))
     forget.finish(store)
     assert not every(store)[0].in_review
     kept = (path.read_bytes() for path in store.home.root.rglob("*") if path.is_file())

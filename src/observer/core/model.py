@@ -176,7 +176,7 @@ class Doubt(Struct, frozen=True):
         if self.kind == "passes":
             return f"`{self.subject}` now passes without this fix."
         if self.kind == "revoked":
-            return f"You took it back: “{self.subject}”"
+            return "You took it back" + (f": “{self.subject}”" if self.subject else " on another machine.")
         if self.kind == "opposite":
             return f"{self.where} now says the opposite: “{self.subject}”"
         fate = f"renamed to {self.renamed_to}" if self.renamed_to else "removed"
@@ -218,6 +218,7 @@ class Lesson(Struct, kw_only=True):
     reason: str = ""  # why it was dismissed
     attention: Literal["", "faded", "repeated", "stale"] = ""  # why it is back in review
     doubts: list[Doubt] = []  # as this machine last found them; see `outdated`
+    taken_back_at: float = 0  # by the user, on any machine; their words stay on that one, among the doubts
     settled: list[int] = []  # the keys of the doubts in spite of which the user kept it
 
     conflicts_with: list[str] = []
@@ -267,7 +268,10 @@ class Lesson(Struct, kw_only=True):
     @property
     def outdated(self) -> list[Doubt]:
         """The doubts that the user has neither settled nor edited away."""
-        return [doubt for doubt in self.doubts if self.live and self._is_open(doubt)]
+        doubts = self.doubts
+        if self.taken_back_at and all(doubt.at != self.taken_back_at for doubt in doubts):
+            doubts = [*doubts, Doubt("revoked", "", at=self.taken_back_at)]
+        return [doubt for doubt in doubts if self.live and self._is_open(doubt)]
 
     def settle(self) -> None:
         self.settled = sorted({*self.settled, *(doubt.key for doubt in self.outdated)})
@@ -275,6 +279,8 @@ class Lesson(Struct, kw_only=True):
     def _is_open(self, doubt: Doubt) -> bool:
         if doubt.key in self.settled:
             return False
+        if doubt.kind == "revoked":
+            return doubt.at == self.taken_back_at
         if doubt.kind == "gone":
             return doubt.subject in self.named_paths()
         return doubt.kind != "opposite" or doubt.wording == digest(self.text)

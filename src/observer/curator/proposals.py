@@ -47,7 +47,6 @@ class Summary(Struct):
     queued: int = 0
     merged: int = 0
     dropped: Counter[str] = field(default_factory=Counter)  # by reason
-    retracted: list[tuple[str, str]] = []  # the session and the id of each lesson that the user took back
     set_aside: int = 0
     failure: Failure | None = None
     paused: str = ""  # why the budget stopped it
@@ -71,7 +70,7 @@ def take(
         named = {known.id: known for known in found if known.project_id in (project_id, None)}
         known = named.get(proposal.lesson_id)
         if proposal.relation == "retracts":
-            summary.retracted += _retract(ledger, project_id, proposal, events, known)
+            _retract(ledger, project_id, proposal, events, known)
             return
         if known and proposal.relation in ("same", "sharpens") and not proposal.text.strip():
             proposal = structs.replace(proposal, relation="same", text=known.text[:MAX_PROPOSED_CHARS])
@@ -123,8 +122,8 @@ def _submit(
 
 def _retract(
     ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event], known: Lesson | None
-) -> list[tuple[str, str]]:
-    """Offer to retire the lesson that the user took back. Return the session and the lesson's id."""
+) -> None:
+    """Offer to retire the lesson that the user took back."""
     known = known and intake.in_force(ledger.store, known)
     if known is None:
         raise Ungrounded("it takes back no lesson that is active or waiting")
@@ -133,7 +132,7 @@ def _retract(
     said = _last_typed(_grounded(ledger, project_id, as_rule, events)[1])
     if said.at < intake.last_taught(ledger.store.lessons.evidence(known.id)):
         raise Ungrounded(_WHY_DROPPED["outdated"])
-    return [(said.session, known.id)] if intake.retract(ledger, known, said) else []
+    intake.retract(ledger, known, said)
 
 
 def _last_typed(evidence: list[Evidence]) -> Evidence:

@@ -38,6 +38,7 @@ PARTS = {
     "pin": ("pinned",),
     "sharing": ("personal",),
     "attention": ("attention",),
+    "retraction": ("taken_back_at",),
     "settled": ("settled",),
     "confidence": ("starting_confidence", "undecayed", "idle_since", "decayed_to", "harmful"),
     "links": ("conflicts_with", "replaces", "refines", "promoted_from"),

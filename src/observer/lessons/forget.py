@@ -312,6 +312,8 @@ def _erase_retractions(ledger: Ledger, sessions: list[str], words: Words) -> Non
         quoted = [doubt for doubt in lesson.doubts if doubt.kind == "revoked"]
         if gone := [doubt for doubt in quoted if doubt.where in sessions or words.are_in(doubt.subject)]:
             lesson.doubts = [doubt for doubt in lesson.doubts if doubt not in gone]
+            if any(doubt.at == lesson.taken_back_at for doubt in gone):
+                lesson.taken_back_at = 0
             ledger.record(lesson, "forget", "a quote was forgotten", undoable=False)
 
 

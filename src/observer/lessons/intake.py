@@ -1,6 +1,5 @@
 """How a lesson enters the queue, or adds its evidence to one that is known."""
 
-import math
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Literal
@@ -153,7 +152,8 @@ def merge(
         if known.status in _RETURNING:
             confidence.restart(known, ledger.now, max(old, known.starting_confidence))
         confidence.reinforce(known, ledger.now, sessions)
-        known.doubts = _without_retractions(known, last_taught(fresh))
+        if last_taught(fresh) > known.taken_back_at:
+            known.taken_back_at = 0
         known.suggested_global |= proposed.suggested_global and known.project_id is not None
         cause += _bring_back(known, proposed, fresh, sessions) if ask_again else ""
     if not known.active:  # an active lesson changes only by the user's hand
@@ -375,22 +375,18 @@ def in_force(store: Store, lesson: Lesson) -> Lesson | None:
     return lesson if lesson.live and lesson.status is not Status.DEACTIVATED else None
 
 
-def retract(ledger: Ledger, lesson: Lesson, said: Evidence) -> bool:
-    """Mark a lesson that the user took back, and its waiting wordings. Return whether that is news.
+def retract(ledger: Ledger, lesson: Lesson, said: Evidence) -> None:
+    """Mark a lesson that the user took back, and its waiting wordings.
 
     The quote is no evidence, which would count as a repeat.
     """
+    if said.at <= lesson.taken_back_at:
+        return
     doubt = Doubt("revoked", said.quote, said.session, at=said.at)
-    if doubt.key in (*lesson.settled, *(known.key for known in lesson.doubts)):
-        return False
     for one in (lesson, *(other for other in _rewordings(ledger.store, lesson) if other.live)):
-        one.doubts = [*_without_retractions(one, math.inf), doubt]
+        one.doubts = [*(other for other in one.doubts if other.kind != doubt.kind), doubt]
+        one.taken_back_at = said.at
         ledger.record(one, "doubt", "you took it back", undoable=False)
-    return True
-
-
-def _without_retractions(lesson: Lesson, before: float) -> list[Doubt]:
-    return [doubt for doubt in lesson.doubts if doubt.kind != "revoked" or doubt.at >= before]
 
 
 def absorb(ledger: Ledger, lesson: Lesson, parts: list[Lesson]) -> None:
