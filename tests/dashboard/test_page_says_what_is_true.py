@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.inboxes import numbered, queue, raise_by_model, states
+from support.inboxes import numbered, queue, raise_by_model, rewrite, states
 from support.keys_in_page import card, is_current, is_idle, press, settled
 
 from observer.core.model import Evidence
@@ -222,3 +222,14 @@ def test_key_hints_have_a_contrast_of_at_least_4_5(world, store, page, scheme):
         ratios += page.evaluate(CONTRASTS)
     print(f"{scheme}: the lowest of {len(ratios)} is {min(ratios):.2f}")
     assert len(ratios) > 100 and min(ratios) >= 4.5
+
+
+@pytest.mark.parametrize("keys", ["wu", "wU", "Wu", "WU"])
+def test_undoing_a_promotion_on_its_page_returns_to_the_lesson(world, store, page, keys):
+    (lesson,) = queue(store, world.project, "Use pnpm.")
+    rewrite(store, lesson, suggested_global=True)
+    page.goto(f"/lessons/{lesson}")
+    press(page, keys[0], "global" if keys[0] == "w" else "all projects")
+    assert lesson not in page.url
+    press(page, keys[1], "Took back")
+    expect(page.locator(".card")).to_have_attribute("data-id", lesson)

@@ -225,11 +225,12 @@ def _answer(request: Request, order: _Order) -> dict[str, object]:
         before = store.history.latest()
         message, left, follow_up, mark = _decide(store, order)
         changed = store.lessons.several(done.id for done in left) if store.history.latest() != before else []
+        first = left[0]  # an undo may have removed it, and then its source takes its place
         return {
             "message": visible(message),
             "seen": {done.id: actions.review_fingerprint(store, done) for done in changed},
             "follow_up": follow_up and {"action": follow_up.name, "label": follow_up.label},
-            "focus": left[0].id,
+            "focus": next(filter(store.lessons.get, [first.id, *first.made_from]), first.id),
             "undo": {"decision": mark, "decisionId": store.decision_id} if mark else None,
         }
 

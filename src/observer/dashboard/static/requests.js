@@ -149,7 +149,9 @@ function putAway(cards, action, fields) {
 async function showAnswer(action, lessons, { message, focus, undo, seen = {}, follow_up: next }, isDone) {
   // A lesson that has come back, or a candidate that was just made, becomes the current one.
   const isNew = isDone && !(focus in lessons);
-  if (isNew && action !== "undo" && $("#page").dataset.view === "lesson") history.replaceState(null, "", `/lessons/${focus}`);
+  // An undo leaves a lesson's page only if it has removed that lesson.
+  const mayLeave = isNew && $("#page").dataset.view === "lesson";
+  if (mayLeave && (action !== "undo" || !(await request(location.pathname)).ok)) history.replaceState(null, "", `/lessons/${focus}`);
   const decided = isDone ? Object.keys(lessons).map(cardOf).filter(Boolean) : [];
   const mayGoOn = await refresh({
     focus: isNew ? focus : undefined,
