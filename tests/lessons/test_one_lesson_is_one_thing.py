@@ -103,16 +103,71 @@ def test_forgetting_a_promoted_lesson_forgets_its_original(world, store):
     assert world.lessons() == []
 
 
-def test_the_twins_of_an_earlier_release_are_joined_when_its_home_is_opened(world, store):
+def test_twins_that_differ_in_nothing_are_joined_when_an_old_home_is_opened(world, store):
     (lesson,) = activate(store, world.project, PNPM, guard=BLOCK)
-    (wider,) = activate(store, None, PNPM, promoted_from=lesson)
+    (wider,) = activate(store, None, PNPM, promoted_from=lesson, guard=BLOCK)
     store.meta.set("upgrade_due", True)
     assert active(world) == [PNPM] and refuses(store, world.project)
     world.run("deactivate", wider)
     assert not refuses(store, world.project)
 
 
-def test_a_lesson_kept_on_one_machine_and_promoted_on_another_is_one(world):
+@pytest.mark.parametrize("own", [{"guard": BLOCK}, {"pinned": True}, {"why": "Our CI."}, {"personal": True}])
+def test_an_upgrade_makes_nothing_of_a_projects_twin_global(world, store, own):
+    (lesson,) = activate(store, world.project, PNPM, **own)
+    (wider,) = activate(store, None, PNPM)
+    store.meta.set("upgrade_due", True)
+    assert [one["id"] for one in world.json("review")] == [lesson]
+    assert f"{wider} is active with the same words" in world.json("show", lesson)["attention"]
+    for name, value in own.items():
+        assert getattr(store.lessons.get(lesson), name) == value != getattr(store.lessons.get(wider), name)
+    assert refuses(store, world.project) == ("guard" in own) and not refuses(store, world.repository("other"))
+    assert f"{lesson} has the same words, and stays active" in world.run("deactivate", wider).stdout
+    assert world.json("review") == []
+    world.run("undo", wider)
+    world.run("merge", lesson, wider)
+    world.run("undo", wider)
+    assert [one["id"] for one in world.json("review")] == [lesson]
+
+
+def test_twins_whose_guards_do_not_join_keep_both_until_the_user_decides(world, store):
+    activate(store, world.project, PNPM, guard=BLOCK)
+    activate(store, world.project, PNPM, guard=Guard(commands=("yarn",), once=True))
+    store.meta.set("upgrade_due", True)
+    (card,) = world.json("review")
+    assert refuses(store, world.project) and refuses(store, world.project, "yarn add x")
+    world.run("keep", card["id"])
+    store.meta.set("upgrade_due", True)
+    assert world.json("review") == [] and active(world) == [PNPM, PNPM]
+
+
+def test_opposites_that_a_sync_leaves_active_are_in_review_until_one_goes(world):
+    a, b = (Machine(world.root / name, world.root / "carried") for name in "ab")
+    old = a.learn(NPM)
+    settle(a, b)
+    with transaction(a.store, "curator") as ledger:
+        ledger.record(new := ledger.new(a.project, Kind.RULE, PNPM, conflicts_with=[old]), "queue")
+    a.take("accept", new.id)
+    b.take("accept", old)
+    settle(a, b)
+    for machine in (a, b):
+        assert [one.back_in_review for one in machine.lessons()] == [True, True]
+    b.take("deactivate", old)
+    settle(a, b)
+    for machine in (a, b):
+        assert [(one.active, one.outdated) for one in machine.lessons()] == [(True, []), (False, [])]
+
+
+def test_a_merge_says_first_what_it_retires_and_that_a_guard_becomes_global(world, store, teach):
+    old, other = world.active(NPM), world.active(TABS)
+    card, warning = teach(PNPM, rival=old), f"Merging retires the active lesson {old} (“{NPM}”)."
+    assert [one.effects for one in decisions.same_as(store, store.lessons.get(card), "tabs")] == [warning]
+    assert world.run("merge", card, other).stdout.startswith(warning)
+    (guarded,), (wider,) = activate(store, world.project, "No npm.", guard=BLOCK), activate(store, None, "A.")
+    assert "would hold in all projects" in world.run("merge", guarded, wider).stdout.splitlines()[0]
+
+
+def test_a_lesson_kept_on_one_machine_and_promoted_on_another_is_joined_by_the_user(world):
     a, b = (Machine(world.root / name, world.root / "carried") for name in "ab")
     lesson = a.active(PNPM)
     settle(a, b)
@@ -124,6 +179,11 @@ def test_a_lesson_kept_on_one_machine_and_promoted_on_another_is_one(world):
     b.take("deactivate", lesson)
     b.take("accept", lesson)
     b.take("guard", lesson, guard=BLOCK)
+    settle(a, b)
+    for machine in (a, b):
+        found = [(one.project_id, one.guard, one.in_review) for one in machine.lessons() if one.active]
+        assert found == [(None, None, False), (machine.project, BLOCK, True)]
+    a.take("merge", lesson, into=a.lessons()[0].id)
     settle(a, b)
     for machine in (a, b):
         assert [(one.project_id, one.guard) for one in machine.lessons() if one.active] == [(None, BLOCK)]

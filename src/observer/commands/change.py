@@ -33,6 +33,7 @@ from observer.impact import backtest
 from observer.impact.measure import measure
 from observer.lessons import actions, confidence, delivery, guards, intake, succession, views
 from observer.lessons.changes import ActionResult, Options, transaction
+from observer.lessons.lifecycle import why_not_merge
 from observer.lessons.render import documents, drafts
 from observer.review.cards import project_labels
 from observer.store.lessons import Filter
@@ -202,6 +203,8 @@ def _act(name: str, lesson_ids: list[str], options: Options, as_json: bool, *, y
     with opened() as store:
         if activates:
             _confirm_activation(store, name, lesson_ids, options, asks=asks, err=as_json)
+        elif name == "merge":
+            _confirm_merge(store, lesson_ids[0], options.into, asks=asks, err=as_json)
         results = actions.perform(store, name, lesson_ids, options)
         as_array = len(lesson_ids) > 1 and not action.takes_all
         told = [(done.lesson, actions.message(store, name, done)) for done in results]
@@ -211,6 +214,14 @@ def _act(name: str, lesson_ids: list[str], options: Options, as_json: bool, *, y
                 say(f"`observer edit {lesson.id} --pin` shows it at every start.", err=as_json)
             elif typer.confirm("Pin it, so that it is shown at every start?"):
                 actions.take(store, "pin", lesson.id)
+
+
+def _confirm_merge(store: Store, lesson_id: str, into: str, *, asks: bool, err: bool) -> None:
+    lesson, target = actions.require(store, "merge", lesson_id), store.lessons.named(into)
+    if not why_not_merge(lesson, target) and (effects := succession.before_merging(store, lesson, target)):
+        say("\n".join(effects), err=err)
+        if asks:
+            typer.confirm("Merge?", default=True, abort=True)
 
 
 def _confirm_activation(

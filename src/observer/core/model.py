@@ -159,10 +159,10 @@ class Evidence(Struct):
 
 
 class Doubt(Struct, frozen=True):
-    """A sign that a lesson is out of date: the repository has moved on, or the user took it back."""
+    """A sign that a lesson is out of date: the repository moved on, the user took it back, or it clashes."""
 
-    kind: Literal["gone", "passes", "opposite", "revoked"]
-    subject: str  # the path as the lesson names it, the command, or the words of the file or the user
+    kind: Literal["gone", "passes", "opposite", "revoked", "twin", "rival"]
+    subject: str  # the path as the lesson names it, the command, the file's or user's words, or a lesson's id
     where: str = ""  # the commit that removed the path, the instruction file, or the user's session
     renamed_to: str = ""
     wording: int = 0  # the digest of the lesson's text that the file contradicts
@@ -172,7 +172,15 @@ class Doubt(Struct, frozen=True):
     def key(self) -> int:
         return digest(self.kind, float(self.at) if self.kind == "revoked" else self.subject)
 
+    @property
+    def is_clash(self) -> bool:
+        return self.kind in ("twin", "rival")
+
     def __str__(self) -> str:
+        if self.kind == "twin":
+            return f"{self.subject} is active with the same words. To join them, merge this one into it."
+        if self.kind == "rival":
+            return f"It conflicts with {self.subject}, and agents get both."
         if self.kind == "passes":
             return f"`{self.subject}` now passes without this fix."
         if self.kind == "revoked":

@@ -204,6 +204,7 @@ def perform(
             done[group[0]] = action.run(
                 ActionContext(ledger, lessons[0], options, verb, action.target, lessons)
             )
+        succession.mark_clashes(store)
     publish.withdraw_notes(store, ids)
     results = [done[lesson_id] for lesson_id in ids if lesson_id in done]
     if action.tells_delivery or name in ("guard", "merge"):
@@ -303,6 +304,8 @@ def message(store: Store, name: str, done: ActionResult) -> str:
             f"and both stay active. `observer deactivate {rival.id}` retires that one; "
             f"`observer undo {lesson.id}` takes this one back."
         )
+    for twin in succession.twins(store, lesson) if name == "deactivate" else ():
+        parts.append(f"{twin.id} has the same words, and stays active." if twin.active else "")
     if action.target is Status.ACTIVATED and lifecycle.wants_promotion(store, lesson):
         parts.append(
             f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."

@@ -157,12 +157,14 @@ def undo(ctx: ActionContext) -> ActionResult:
     last = store.history.last_undoable(ctx.lesson.id)
     earlier = store.lessons.several(store.history.undos(last.action_id) if last else ())
     clashed = {(lesson.id, other.id) for lesson in earlier for other in succession.clashes(store, lesson)}
+    # A clash with a lesson that has not changed since is older than the action, and goes back to review.
+    changed_since = store.history.changed_after(last.action_id) if last else []
     done = changes.undo(ctx)
     for before in earlier:
         for lesson in store.lessons.several([before.id]):
             holders = store.lessons.several([before.merged_into])
             for other in succession.clashes(store, lesson, holders):
-                if (lesson.id, other.id) not in clashed:
+                if other.id in changed_since and (lesson.id, other.id) not in clashed:
                     raise ObserverError(
                         f"Not undone: {lesson.id} would be active beside {named(other)}, which repeats or "
                         f"contradicts it. Undo the later change to {other.id} first, or deactivate that one."

@@ -5,11 +5,12 @@ A lesson that went into another is superseded and names that one in `merged_into
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 
 from msgspec.structs import replace
 
 from observer.core import words
-from observer.core.model import Evidence, Kind, Lesson, Status
+from observer.core.model import Doubt, Evidence, Kind, Lesson, Status
 from observer.core.text import counted, one_line
 from observer.lessons import confidence, guard_rules, guards
 from observer.lessons.changes import ActionResult, Ledger, transaction
@@ -179,6 +180,26 @@ def keep_beside(ledger: Ledger, lesson: Lesson) -> None:
     lesson.conflicts_with, lesson.replaces, lesson.refines, lesson.promoted_from = [], [], "", ""
 
 
+def retired_by_merging(store: Store, lesson: Lesson, target: Lesson) -> list[Lesson]:
+    """Return what an active target would supersede for the duplicate: its sources and its active rivals."""
+    replaced = [source.id for source in sources(store, lesson) if source.live]
+    opposed = [rival.id for rival in rivals(store, lesson) if rival.active]
+    heir = replace(target, conflicts_with=_union(target.conflicts_with, _inherited_conflicts(store, lesson)))
+    heir.replaces = target.replaces if target.id in replaced else _union(target.replaces, replaced)
+    found = superseded_by_accepting(store, heir) if target.active else []
+    return [one for one in found if one.id in (*replaced, *opposed)]
+
+
+def before_merging(store: Store, lesson: Lesson, target: Lesson) -> list[str]:
+    """Return what a merge would do to other lessons and other projects."""
+    retired = [one for one in retired_by_merging(store, lesson, target) if one.active]
+    notes = [f"Merging retires the active lesson {named(one)}." for one in retired]
+    if lesson.active and lesson.guard and lesson.project_id != target.project_id:
+        is_kept = guards.joined(target.guard, lesson.guard)
+        notes.append(f"The guard of {lesson.id} would {'hold in all projects' if is_kept else 'end'}.")
+    return notes
+
+
 def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
     """Move all that a duplicate has to the target. An active target settles the duplicate's conflicts."""
     store = ledger.store
@@ -191,17 +212,14 @@ def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
     if target.active and target.kind is not Kind.ANSWER and is_repeat:
         target.attention = "repeated"
     is_by_user, known_rivals = ledger.actor == "user", rivals(store, target)
-    opposed = [rival.id for rival in rivals(store, lesson)]
+    retired = retired_by_merging(store, lesson, target) if is_by_user else []
     # Only the user's hand puts a candidate's words before the agent.
     notes = _widen(target, lesson) if is_by_user or lesson.active or not target.active else []
     replaced = [source.id for source in sources(store, lesson) if source.live]
     if target.id not in replaced and replaced:  # else a new wording falls back to an old one
         target.replaces = _union(target.replaces, replaced)
     notes += _take_over(ledger, target, lesson)
-    retired = []
     if target.active and is_by_user:
-        found = superseded_by_accepting(store, target)
-        retired = [one for one in found if one.id in replaced or (one.active and one.id in opposed)]
         notes += supersede(ledger, target, retired)
         target.conflicts_with = [rival for rival in target.conflicts_with if rival != lesson.id]
         link_rivals(ledger, target)
@@ -225,23 +243,63 @@ def join(ledger: Ledger, lesson: Lesson, twin: Lesson) -> ActionResult:
 
 
 def join_twins(store: Store) -> None:
-    """Join active lessons that say the same, as release 0.2, a sync or a merge of projects can leave them."""
-    groups = defaultdict(list)
-    for lesson in store.lessons.find(Filter(statuses=[Status.ACTIVATED])):
-        groups[identity(lesson)].append(lesson.id)
-    for ids in (ids for ids in groups.values() if len(ids) > 1):
+    """Join active lessons that say the same, as release 0.2, a sync or a merge of projects can leave them.
+
+    Where that takes a decision, both stay as they are and come back to review.
+    """
+    for group in _groups_of_twins(store.lessons.find(Filter(statuses=[Status.ACTIVATED]))):
         with transaction(store, "daemon") as ledger:
-            staying: dict[str | None, Lesson] = {}
-            # The same order on every machine, so that each keeps the same one.
-            for lesson in sorted(store.lessons.several(ids), key=lambda one: (bool(one.project_id), one.id)):
-                if not lesson.active:
-                    continue
-                if target := staying.get(None) or staying.get(lesson.project_id):
-                    merge(ledger, lesson, target)
-                    for lesson_id in (lesson.id, target.id):
+            for ids in combinations([lesson.id for lesson in group], 2):
+                pair = sorted(store.lessons.several(ids), key=_widest_first)
+                if len(pair) == 2 and _makes_needless(*pair) and _joins_unnoticed(*pair):
+                    merge(ledger, pair[1], pair[0])
+                    for lesson_id in ids:
                         store.history.end_undo(lesson_id, ["status"])
-                else:
-                    staying[lesson.project_id] = lesson
+    with transaction(store, "daemon"):
+        mark_clashes(store)
+
+
+def _widest_first(lesson: Lesson) -> tuple[bool, str]:
+    """The same order on every machine, so that each keeps the same one."""
+    return bool(lesson.project_id), lesson.id
+
+
+def _groups_of_twins(lessons: list[Lesson]) -> list[list[Lesson]]:
+    groups = defaultdict(list)
+    for lesson in sorted(lessons, key=_widest_first):
+        groups[identity(lesson)].append(lesson)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _makes_needless(heir: Lesson, twin: Lesson) -> bool:
+    return heir.active and twin.active and heir.project_id in (None, twin.project_id)
+
+
+def _joins_unnoticed(heir: Lesson, twin: Lesson) -> bool:
+    """Return whether a merge would lose nothing, and give other projects nothing new."""
+    _widen(joined := replace(heir), twin)
+    joined.pinned |= twin.pinned
+    joined.guard = guards.joined(heir.guard, twin.guard) if twin.guard else heir.guard
+    is_whole = (joined.guard or not twin.guard) and words.normal(twin.why) in words.normal(joined.why)
+    return bool(is_whole) and (heir.project_id == twin.project_id or joined == heir)
+
+
+def mark_clashes(store: Store) -> None:
+    """Keep in review the active lessons that stand beside a twin, or beside an opposite of their project."""
+    active, found = store.lessons.find(Filter(statuses=[Status.ACTIVATED])), defaultdict(list)
+    for group in _groups_of_twins(active):
+        for heir, twin in combinations(group, 2):
+            if _makes_needless(heir, twin):
+                found[twin.id].append(Doubt("twin", heir.id))
+    for lesson in (lesson for lesson in active if lesson.conflicts_with):
+        for rival in rivals(store, lesson):
+            if rival.active and rival.project_id == lesson.project_id:
+                found[lesson.id].append(Doubt("rival", rival.id))
+                found[rival.id].append(Doubt("rival", lesson.id))
+    for lesson in {one.id: one for one in (*active, *store.lessons.find(Filter(outdated=True)))}.values():
+        doubts = [doubt for doubt in lesson.doubts if not doubt.is_clash] + [*dict.fromkeys(found[lesson.id])]
+        if set(doubts) != set(lesson.doubts):
+            store.lessons.save(replace(lesson, doubts=doubts))
 
 
 def evidence_to_copy(store: Store, duplicate: Lesson) -> list[Evidence]:

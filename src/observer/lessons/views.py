@@ -160,8 +160,8 @@ def view(store: Store, lesson: Lesson) -> LessonView:
 
 def _attention(lesson: Lesson) -> str | None:
     causes = [ATTENTION[lesson.attention]] if lesson.attention else []
-    causes += [str(doubt) for doubt in lesson.outdated if doubt.kind == "revoked"]
-    if signs := [str(doubt) for doubt in lesson.outdated if doubt.kind != "revoked"]:
+    causes += [str(doubt) for doubt in lesson.outdated if doubt.kind == "revoked" or doubt.is_clash]
+    if signs := [str(doubt) for doubt in lesson.outdated if str(doubt) not in causes]:
         causes += ["It may be out of date:", *signs]
     return " ".join(causes) or None
 

@@ -135,12 +135,16 @@ def _unescaped(typed: str, old: str) -> str:
 class Choice(NamedTuple):
     lesson: Lesson
     is_rival: bool  # then it is marked, and never preselected
+    effects: str  # of merging into it
 
 
 def same_as(store: Store, lesson: Lesson, search: str = "") -> list[Choice]:
     """Return the lessons that this one can be merged into, the closest first."""
     rivals = succession.rivals(store, lesson)
-    return [Choice(other, other in rivals) for other in views.merge_targets(store, lesson, search)]
+    return [
+        Choice(other, other in rivals, " ".join(succession.before_merging(store, lesson, other)))
+        for other in views.merge_targets(store, lesson, search)
+    ]
 
 
 class Outcome(NamedTuple):

@@ -96,6 +96,10 @@ class History(Table):
                     lines.append(line)
         return lines
 
+    def changed_after(self, action_id: str) -> list[str]:
+        last = "SELECT max(id) FROM history WHERE action_id = ?"
+        return self._db.column(f"SELECT DISTINCT lesson_id FROM history WHERE id > ({last})", action_id)
+
     def undos(self, action_id: str) -> dict[str, Undo]:
         rows = self._db.rows("SELECT lesson_id, undo FROM history WHERE action_id = ?", action_id)
         return {lesson_id: msgspec.json.decode(undo, type=Undo) for lesson_id, undo in rows if undo}

@@ -183,6 +183,7 @@ class Option(NamedTuple, Generic[Choice]):
     value: Choice
     label: str
     is_risky: bool = False  # it is marked, and never preselected
+    caution: str = ""  # shown while it is the chosen one
 
 
 def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[Option[Choice]]]) -> Choice:
@@ -207,6 +208,8 @@ def choose(keyboard: Keyboard, field: Field, find: Callable[[str], Sequence[Opti
             label = "\n    ".join(textwrap.wrap(visible(option.label), width, max_lines=2, placeholder=" …"))
             style, mark = ("bold fg:ansicyan", "›") if index == position else ("", " ")
             found.append((f"{style} fg:ansired" if option.is_risky else style, f"{mark} {label}\n"))
+            for line in textwrap.wrap(visible(option.caution), width) if index == position else ():
+                found.append(("fg:ansiyellow", f"    {line}\n"))
         return found or [(_DIM, "  Nothing matches.\n")]
 
     search()

@@ -294,15 +294,15 @@ class _Questions:
         return ""
 
     def same_as(self, lesson: Lesson) -> str:
-        def option(other: Lesson, is_rival: bool) -> Option[tuple[str, str]]:
+        def option(other: Lesson, is_rival: bool, effects: str) -> Option[tuple[str, str]]:
             state = other.status.label + (", conflicts with this card" if is_rival else "")
             seen = actions.review_fingerprint(self._store, other)
-            return Option((other.id, seen), f"({state}) {other.text}", is_rival)
+            return Option((other.id, seen), f"({state}) {other.text}", is_rival, effects)
 
         def find(search: str) -> list[Option[tuple[str, str]]]:
             return [option(*choice) for choice in decisions.same_as(self._store, lesson, search)]
 
-        self._screen.draw_question(2 * len(find("")) + 3)
+        self._screen.draw_question(sum(4 if option.caution else 2 for option in find("")) + 3)
         target, seen = prompts.choose(self._keyboard, decisions.SAME_AS, find)
         actions.require_unchanged(self._store, target, seen)
         return target
