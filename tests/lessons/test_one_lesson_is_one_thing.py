@@ -67,6 +67,39 @@ def test_one_undo_takes_back_accepting_for_all_projects(world, store, teach):
     assert [(one["id"], one["status"]) for one in world.lessons()] == [(lesson, "pending_review")]
 
 
+def test_undoing_it_removes_the_skill_and_files_of_the_global_lesson(world, store):
+    for folder in (world.home, world.project):
+        (folder / ".claude").mkdir()
+    lesson = world.active("Cut a release.", "--kind", "workflow", "--step", "make dist")
+    wider = world.json("accept", lesson, "--global")["id"]
+    assert list(world.home.glob(".claude/skills/*/SKILL.md"))
+    world.run("undo", wider)
+    assert list(world.project.glob(".claude/skills/*/SKILL.md"))
+    assert [*world.home.glob(".claude/skills/*"), *world.state.rglob(f"{wider}*")] == []
+    assert store.outputs.of(wider) == []
+
+
+def test_a_running_session_hears_nothing_of_a_promotion_or_its_undo(world, store):
+    (lesson,), session = activate(store, world.project, PNPM), Session(store, world.project)
+    assert PNPM in session.start()
+    for command in (["accept", lesson, "--global"], ["undo", lesson]):
+        world.run(*command)
+        assert session.prompt("Go on.") == ""
+
+
+def test_adding_a_global_lesson_says_what_it_takes_over(world, store):
+    (own,) = activate(store, world.repository("other"), PNPM, guard=BLOCK)
+    said = world.run("add", PNPM, "--global", "--accept").stdout
+    assert f"retires the active lesson {own}" in said and "now holds in all projects" in said
+
+
+def test_a_merge_says_first_which_steps_and_failure_it_leaves_out(world):
+    rule, steps = world.active(TABS), world.active("Release.", "--kind", "workflow", "--step", "make dist")
+    fix = world.active("Configure.", "--kind", "fix", "--command", "make", "--error", "No rule")
+    assert world.run("merge", steps, rule).stdout.startswith(f"It leaves out the steps of {steps}.")
+    assert world.run("merge", fix, rule).stdout.startswith("It leaves out the failing command")
+
+
 def test_accepting_for_all_projects_uses_the_promoted_card_that_waits(world):
     wider = world.json("promote", lesson := world.active(PNPM))["id"]
     said = world.run("accept", lesson, "--global").stdout

@@ -32,7 +32,7 @@ from observer.core.times import iso, local_date
 from observer.impact import backtest
 from observer.impact.measure import measure
 from observer.lessons import actions, confidence, delivery, guards, intake, succession, views
-from observer.lessons.changes import ActionResult, Options, transaction
+from observer.lessons.changes import Options, transaction
 from observer.lessons.lifecycle import why_not_merge
 from observer.lessons.render import documents, drafts
 from observer.review.cards import project_labels
@@ -293,13 +293,13 @@ def add(
             lesson, result = intake.add(
                 store, project_id, text, kind, sources=sources, fields=given, fix=fix, route=route
             )
-            lesson = actions.finish_adding(store, lesson, when_paths, when_commands, accept=accept)
-        if lesson.active:
-            hint = actions.with_arrivals(store, earlier, [ActionResult(lesson)])[0].arrival
+            done = actions.finish_adding(store, lesson, when_paths, when_commands, accept=accept)
+        if (lesson := done.lesson).active:
+            hint = actions.with_arrivals(store, earlier, [done])[0].arrival
         else:
             verb, effect = ("accept", "activates it") if lesson.live else ("restore", "brings it back")
             hint = f"`observer {verb} {lesson.id}` {effect}."
-        notes = [documents.masking_note(lesson), lesson.missing, hint]
+        notes = [done.note, documents.masking_note(lesson), lesson.missing, hint]
         if result != "queued":
             notes.insert(0, "You have this lesson already.")
             unused = [f"--{name}" for name, value in given.items() if value != getattr(lesson, name)]

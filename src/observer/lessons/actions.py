@@ -264,12 +264,12 @@ def with_arrivals(store: Store, earlier: Snapshot | None, results: list[ActionRe
 
 def finish_adding(
     store: Store, lesson: Lesson, paths: list[str] | None, commands: list[str] | None, *, accept: bool
-) -> Lesson:
+) -> ActionResult:
     """Give a lesson that the user added its scope, and activate it if they said so."""
     # Without `accept` nothing that agents get may change: they run a plain `add` unasked.
     if lesson.live and (paths or commands) and (accept or not lesson.active):
         lesson = take(store, "edit", lesson.id, when_paths=paths, when_commands=commands)
-    return take(store, "accept", lesson.id) if accept and not lesson.active else lesson
+    return perform(store, "accept", [lesson.id])[0] if accept and not lesson.active else ActionResult(lesson)
 
 
 def pinning_would_help(store: Store, lesson: Lesson) -> bool:

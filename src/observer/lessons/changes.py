@@ -307,6 +307,7 @@ def undo(ctx: ActionContext) -> ActionResult:
             continue  # a later action of the user's on that lesson stands
         if steps.created and _may_be_deleted(store, other_id):
             store.lessons.remove(other_id)
+            store.after_publishing.append(partial(drafts.remove_own_files, store, current))
             continue
         current.conflicts_with = [one for one in current.conflicts_with if one not in steps.added_rivals]
         restored = _restored(current, store.history.old_values(last.action_id, other_id))

@@ -241,9 +241,7 @@ def evolve(ctx: ActionContext) -> ActionResult:
         left_out = {
             "scope": (source.when_paths or source.when_commands) and not is_scoped,
             "condition": source.trigger and not is_one_trigger and text is not None,
-            "failing command": source.fix,
-            "steps": source.route,
-            "question and files": source.kind is Kind.ANSWER,
+            **dict.fromkeys(succession.parts_of_its_kind(source, candidate), True),
         }
         notes += [f"It leaves out the {what} of {source.id}." for what, had in left_out.items() if had]
         opposed = [rival for rival in rivals(store, source) if rival in sources and rival.id > source.id]

@@ -191,13 +191,22 @@ def retired_by_merging(store: Store, lesson: Lesson, target: Lesson) -> list[Les
 
 
 def before_merging(store: Store, lesson: Lesson, target: Lesson) -> list[str]:
-    """Return what a merge would do to other lessons and other projects."""
+    """Return what a merge would retire, leave out, or give to other projects."""
     retired = [one for one in retired_by_merging(store, lesson, target) if one.active]
     notes = [f"Merging retires the active lesson {named(one)}." for one in retired]
-    if lesson.active and lesson.guard and lesson.project_id != target.project_id:
-        is_kept = guards.joined(target.guard, lesson.guard)
-        notes.append(f"The guard of {lesson.id} would {'hold in all projects' if is_kept else 'end'}.")
+    notes += [f"It leaves out the {what} of {lesson.id}." for what in parts_of_its_kind(lesson, target)]
+    if lesson.active and lesson.guard and not guards.joined(target.guard, lesson.guard):
+        notes.append(f"The guard of {lesson.id} would end.")
+    elif lesson.active and lesson.guard and lesson.project_id != target.project_id:
+        notes.append(f"The guard of {lesson.id} would hold in all projects.")
     return notes
+
+
+def parts_of_its_kind(lesson: Lesson, heir: Lesson) -> list[str]:
+    """Name what a fix, a workflow or an answer has besides its words, and its heir lacks."""
+    names = {"fix": "failing command", "route": "steps", "files": "question and files"}
+    own = (name for name in names if getattr(lesson, name))
+    return [names[name] for name in own if getattr(lesson, name) != getattr(heir, name)]
 
 
 def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
@@ -239,6 +248,7 @@ def join(ledger: Ledger, lesson: Lesson, twin: Lesson) -> ActionResult:
     """Merge a lesson into an active one with the same words, which the result names."""
     done = merge(ledger, lesson, twin)
     note = f"{lesson.id} had the same words, and joined it as by `observer merge {lesson.id} {twin.id}`."
+    note += " That one is for all projects." if lesson.project_id != twin.project_id else ""
     return ActionResult(twin, note=f"{note} {done.note}".strip(), retired=[lesson, *done.retired])
 
 

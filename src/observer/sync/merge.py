@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from observer.core import files
-from observer.core.model import Lesson, Status
+from observer.core.model import Lesson
 from observer.core.project import Place
 from observer.lessons import changes, confidence, succession
 from observer.lessons.render import drafts
@@ -234,9 +234,7 @@ def _keep_local_state(lesson: Lesson, stored: Lesson) -> None:
 
 def _change_id(store: Store, old: Lesson, lesson: Lesson) -> None:
     """Move all that belongs to a lesson to its new id. Its files are then written anew."""
-    retired = replace(old, status=Status.SUPERSEDED)
-    drafts.sync_files(store, retired)
-    drafts.sync_skills(store, retired)
+    drafts.remove_own_files(store, old)
     if (draft := drafts.draft_path(store, old)).is_file():  # only an edited one is left
         if (target := drafts.draft_path(store, lesson)).is_file():
             drafts.back_up(store, target, lesson)

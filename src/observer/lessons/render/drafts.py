@@ -9,6 +9,8 @@ import re
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from observer.config import profiles
 from observer.core import files
 from observer.core.model import Kind, Lesson, Status, digest
@@ -120,6 +122,13 @@ def sync_skills(store: Store, lesson: Lesson) -> None:
         text = f"{text}\n{documents.skill_marker(lesson)}\n"
         if not was_edited_by_hand(store, path, text):
             write(store, path, text, "skill", lesson.id, 0o644)
+
+
+def remove_own_files(store: Store, lesson: Lesson) -> None:
+    """Remove the files of a lesson whose id ends, as if it were retired."""
+    retired = replace(lesson, status=Status.SUPERSEDED)
+    sync_files(store, retired)
+    sync_skills(store, retired)
 
 
 def _is_marked(path: Path, lesson: Lesson) -> bool:
