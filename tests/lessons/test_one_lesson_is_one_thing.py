@@ -73,7 +73,7 @@ def test_undoing_it_removes_the_skill_and_files_of_the_global_lesson(world, stor
     lesson = world.active("Cut a release.", "--kind", "workflow", "--step", "make dist")
     wider = world.json("accept", lesson, "--global")["id"]
     assert list(world.home.glob(".claude/skills/*/SKILL.md"))
-    world.run("undo", wider)
+    assert f"{wider} active" not in world.run("undo", wider).stdout
     assert list(world.project.glob(".claude/skills/*/SKILL.md"))
     assert [*world.home.glob(".claude/skills/*"), *world.state.rglob(f"{wider}*")] == []
     assert store.outputs.of(wider) == []

@@ -75,3 +75,11 @@ def test_prompts_name_no_flags_and_combining_has_one_name(world, store, terminal
     assert "--without" not in screen and "--command" not in screen
     terminal.press("Escape", then="q quit")
     assert "evolve" not in terminal.press("xjxv", then="u undo combine").lower()
+
+
+def test_same_as_says_what_the_merge_would_retire(world, terminal, model):
+    old = world.active("Use npm.")
+    world.active("Lock versions with pnpm.")
+    raise_by_model(world, model, "Use pnpm.", "we moved to pnpm", relation="conflicts", lesson_id=old)
+    terminal.review(size=(80, 24))
+    terminal.press("=", then=f"Merging retires the active lesson {old}")

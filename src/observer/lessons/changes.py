@@ -321,9 +321,10 @@ def undo(ctx: ActionContext) -> ActionResult:
     note = (
         f"That action had also changed {counted(len(undos) - 1, 'other lesson')}." if len(undos) > 1 else ""
     )
-    return ActionResult(
-        lesson or ctx.lesson, action if lesson else f"{action}, so this candidate is gone", note
-    )
+    if lesson is None:
+        gone = replace(ctx.lesson, status=Status.ARCHIVED)
+        return ActionResult(gone, f"{action}, so this candidate is gone", note)
+    return ActionResult(lesson, action, note)
 
 
 def _may_be_deleted(store: Store, lesson_id: str) -> bool:
