@@ -147,3 +147,17 @@ def test_new_sessions_count_without_the_daemon(world, view):
     world.transcript("two").user("Always use pnpm.")
     said = world.run("report").stdout if view == "report" else world.page()("/impact")
     assert "You repeated yourself 1 time in 2 sessions" in said
+
+
+def test_a_candidates_json_counts_the_sessions_that_needed_it(world):
+    world.run("enable")
+    world.transcript().command("make build", 1, "error: the cache is stale")
+    world.scan("--no-curate")
+    head = 'observer: 1\nkind: fix\ncommand: "make build"\nerror: "error: the cache is stale"'
+    (world.project / ".observer").mkdir()
+    (world.project / ".observer/cache.md").write_text(f"---\n{head}\n---\nRun make clean first.\n")
+    world.run("import", world.project / ".observer")
+    (lesson,) = world.json("search", "cache")
+    assert world.json("show", lesson["id"])["proof"]["broken"] == 1
+    world.run("accept", lesson["id"])
+    assert world.json("show", lesson["id"])["proof"]["broken"] == 0

@@ -198,10 +198,13 @@ def effect(store: Store, lesson: Lesson, timeline: Timeline | None = None) -> Ef
         for key, at in [*seen["met"].items(), *let_through]:
             lapses[key] = max(at, lapses.get(key, 0))
 
-    def while_active(sessions: dict[str, float]) -> set[str]:
-        return {key for key, at in sessions.items() if timeline.was_active(lesson, key, at)}
-
     active = timeline.active_periods(lesson, timeline.project_id)
+    is_candidate = not timeline.active_periods(lesson)
+
+    def while_active(sessions: dict[str, float]) -> set[str]:
+        """For a candidate all sessions count, to show how often it would have been needed."""
+        return {key for key, at in sessions.items() if is_candidate or timeline.was_active(lesson, key, at)}
+
     found = Effect(
         shown=len(seen["shown"]),
         followed=0,
