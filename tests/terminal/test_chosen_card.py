@@ -97,6 +97,7 @@ def test_a_wording_from_elsewhere_is_shown_before_the_form_replaces_it(world, st
 
 @pytest.mark.parametrize("second", ["yarn add", "npm ci", "bun add"])
 def test_a_command_typed_after_enter_joins_the_guard_which_still_blocks(world, store, terminal, second):
+    world.set_up()
     lesson = world.active("Use pnpm.")
     world.run("guard", lesson, "--command", "npm install", "--block")
     rewrite(store, lesson, attention="repeated")
