@@ -41,7 +41,7 @@ class Conversation:
         }
         options, ready = {
             "claude": (["--permission-mode", "manual"], "for shortcuts"),
-            "codex": ([], "for shortcuts"),
+            "codex": (["--no-daemon"], "for shortcuts"),
             "gemini": (["--skip-trust", "-m", "gemini-2.5-flash", "--yolo"], "Type your message"),
         }[self.name]
         command = ["/usr/bin/env", *map("=".join, variables.items()), str(tool(self.name)), *options]
