@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto -m "not slow"
 
-# Browsers, real clients, kills and long waits.
+# Browsers, terminals, real clients, kills and long waits.
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto -m slow
 

@@ -69,5 +69,5 @@ def model(world, server):
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "chromium" in item.fixturenames:
+        if {"chromium", "terminal", "listening"}.intersection(item.fixturenames):  # these wait in real time
             item.add_marker(pytest.mark.slow)

@@ -37,6 +37,7 @@ def now():
     return stamp
 
 
+@pytest.mark.slow
 def test_the_api_gets_all_that_the_rule_allows_and_nothing_else(world, server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key-for-the-test-server")
     numbers = itertools.count()

@@ -22,6 +22,7 @@ FAILURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cause", "reply"), FAILURES.items(), ids=FAILURES)
 def test_a_failed_call_leaves_its_events_waiting_and_the_next_scan_tries_at_once(world, model, cause, reply):
     world.transcript().user("hello there")

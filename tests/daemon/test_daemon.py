@@ -5,6 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pytest
 from support.model_server import Reply
 from support.transcripts import append, jsonl, read, typed
 from support.world import children_of, is_alive, wait_for
@@ -19,6 +20,7 @@ from observer.lessons.changes import transaction
 from observer.sources import ingest
 
 
+@pytest.mark.slow
 def test_it_follows_folders_that_appear_vanish_and_are_enabled_later(world, store):
     daemon = world.daemon()
     assert f"pid {daemon.pid}" in world.run("run", code=1, real_process=True).stderr
@@ -42,6 +44,7 @@ def test_it_follows_folders_that_appear_vanish_and_are_enabled_later(world, stor
     assert b"pnpm" not in (world.state / "logs" / "observer.log").read_bytes()
 
 
+@pytest.mark.slow
 def test_sigterm_during_a_call_stops_cleanly_and_loses_nothing(world, model):
     world.run("enable")
     model.script = [Reply(trickle=True)]
@@ -58,6 +61,7 @@ def test_sigterm_during_a_call_stops_cleanly_and_loses_nothing(world, model):
     wait_for(lambda: world.status()["events"]["waiting"] == 0)
 
 
+@pytest.mark.slow
 def test_the_latest_turn_waits_for_its_outcome(world, model):
     world.run("enable")
     world.env["OBSERVER_DAEMON_QUIET_SECS"] = "3600"
@@ -67,6 +71,7 @@ def test_the_latest_turn_waits_for_its_outcome(world, model):
     assert ["latest turn" in window for window in model.windows] == [False]
 
 
+@pytest.mark.slow
 def test_history_from_before_a_model_was_chosen_goes_only_through_scan(world, model):
     world.run("enable")
     world.env["OBSERVER_CURATOR_BACKEND"] = "offline"
