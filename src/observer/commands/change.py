@@ -103,7 +103,7 @@ def _accept_taught(
         waiting = store.lessons.find(
             Filter(statuses=[Status.PENDING], projects=scope(store, project)), "review"
         )
-        sessions = {lesson.id: views.view(store, lesson).sessions for lesson in waiting}
+        sessions = store.lessons.sessions(lesson.id for lesson in waiting)
         often = [lesson for lesson in waiting if sessions[lesson.id] >= times]
         obstacles = {lesson.id: _needs_a_look(store, lesson, name) for lesson in often}
         chosen = [lesson for lesson in often if not obstacles[lesson.id]]

@@ -58,8 +58,7 @@ def report(
 
 def read_new_sessions(store: Store) -> None:
     """Without the daemon, follow the enabled projects as review does. Nothing is sent."""
-    is_any_enabled = store.projects.default() or any(project.enabled for project in store.projects.all())
-    if is_any_enabled and not locks.is_held(store.home.daemon_lock):
+    if store.projects.any_enabled() and not locks.is_held(store.home.daemon_lock):
         refresh.run(store, settings.load(store.home))
 
 

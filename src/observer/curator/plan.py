@@ -112,7 +112,7 @@ def preview(store: Store, settings: Settings, selection: Selection) -> tuple[lis
         room = max(0, min(limits.known, limits.known + limits.events - len(request.prompt)))
         found = min(room, messages_before[window.project_id] * _LESSON_CHARS_PER_MESSAGE)
         sizes.append(budget.input_tokens(request) + found // budget.BYTES_PER_TOKEN)
-        messages_before[window.project_id] += sum(passage.messages for passage in window.passages)
+        messages_before[window.project_id] += window.messages
     for question in opposites.questions(store, settings, selection):
         requests.append(question.request)
         sizes.append(budget.input_tokens(question.request))

@@ -245,5 +245,5 @@ def _check_machine(store: Store) -> Iterator[Finding]:
             "If it ran ahead for days, `observer list --status archived` and `observer restore` "
             "bring back what decayed."
         )
-    if not store.projects.default() and not any(project.enabled for project in store.projects.all()):
+    if not store.projects.any_enabled():
         yield Notice("No project is enabled. Run `observer enable` in one.")

@@ -53,7 +53,8 @@ def as_drafted(store: Store, lesson: Lesson) -> Lesson:
     return lesson
 
 
-def _as_shown(store: Store, lesson: Lesson) -> Lesson:
+def as_shown(store: Store, lesson: Lesson) -> Lesson:
+    """Return the lesson as its card shows it: a candidate with the edits in its draft."""
     return lesson if lesson.active else as_drafted(store, replace(lesson))
 
 
@@ -138,7 +139,7 @@ def activate_with_guard(ctx: ActionContext) -> ActionResult:
 
 def activate_globally(ctx: ActionContext) -> ActionResult:
     """Promote a lesson and accept the result, in one step."""
-    store, source = ctx.ledger.store, _as_shown(ctx.ledger.store, ctx.lesson)
+    store, source = ctx.ledger.store, as_shown(ctx.ledger.store, ctx.lesson)
     if source.project_id is None:
         return activate(ctx)
     known = next((one for one in succession.worded_alike(store, source) if one.project_id is None), None)
@@ -189,7 +190,7 @@ def wants_promotion(store: Store, lesson: Lesson) -> bool:
 
 def promote(ctx: ActionContext) -> ActionResult:
     ledger, source = ctx.ledger, ctx.lesson
-    candidate = _promoted(ledger, _as_shown(ledger.store, source))
+    candidate = _promoted(ledger, as_shown(ledger.store, source))
     derive(ledger, candidate, [source], "promote")
     is_guarded = source.active and source.guard
     return ActionResult(candidate, f"{source.id}{', with its guard' if is_guarded else ''}")

@@ -174,7 +174,7 @@ def _evidence_view(item: Evidence) -> EvidenceView:
 def detail(store: Store, lesson: Lesson) -> LessonDetail:
     drafted, found = lesson, view(store, lesson)
     try:
-        drafted = lesson if lesson.active else lifecycle.as_drafted(store, msgspec.structs.replace(lesson))
+        drafted = lifecycle.as_shown(store, lesson)
     except ObserverError as error:  # an unusable draft must not keep the queue from being shown
         found.attention = str(error)
     draft = drafts.draft_path(store, lesson)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import EDITABLE, Guard, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
-from observer.lessons import actions, delivery, guards, succession, views
+from observer.lessons import actions, delivery, guard_rules, guards, succession, views
 from observer.lessons.actions import ACTIONS, Action
 from observer.lessons.changes import ActionResult, Options, spoken, transaction
 from observer.lessons.views import LessonDetail
@@ -107,8 +107,7 @@ def _typed_edits(store: Store, lesson: Lesson, typed: Mapping[str, str]) -> Opti
 
 def guard_mode(lesson: Lesson | LessonDetail) -> str:
     """Return the mode that a guard's form starts with: its own, so that changing a rule never weakens it."""
-    guard = lesson.guard
-    return "once" if guard is None or guard.once else "block" if guard.block else "warn"
+    return guard_rules.mode(lesson.guard) if lesson.guard else "once"
 
 
 def guard(lesson: Lesson, typed: Mapping[str, str], mode: str = "") -> Guard:

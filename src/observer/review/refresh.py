@@ -52,7 +52,7 @@ class Waiting(NamedTuple):
 
 def run(store: Store, settings: Settings) -> Waiting:
     """Read the enabled projects' new lines, and curate them if that is free. Nothing is sent."""
-    if store.projects.default() or any(project.enabled for project in store.projects.all()):
+    if store.projects.any_enabled():
         ingester = Ingester(store, settings, Scope(store, settings))
         # A folder that cannot be read is for `status` to report.
         paths = (path for source in discovery.watched(store.home, settings) for path in source.files([]))

@@ -176,6 +176,9 @@ class Projects(Table):
         enabled: bool | None = Meta(self._db).get("enable_all")
         return enabled
 
+    def any_enabled(self) -> bool:
+        return bool(self.default()) or any(project.enabled for project in self.all())
+
     def set_enabled(self, project_id: str, enabled: bool) -> None:
         self._db.run("UPDATE projects SET enabled = ? WHERE id = ?", enabled, project_id)
 

@@ -137,7 +137,7 @@ def findings(store: Store, _: Settings) -> Iterator[Finding]:
     if not restored and any(store.home.instincts.glob("*/*.md")):
         back = f"`observer import {store.home.instincts}` offers the lessons that were active."
     sentence = f"The database was missing or empty at {iso(at)}, and was started anew. {back}"
-    if not store.projects.default() and not any(project.enabled for project in store.projects.all()):
+    if not store.projects.any_enabled():
         yield Problem(
             f"{sentence} Nothing is read until you run `observer setup` or `observer enable` again. "
             "`observer sync` or `observer scan` brings back the candidates."
