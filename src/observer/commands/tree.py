@@ -27,7 +27,9 @@ _GROUPS = (
     ("Learning", "scan", "record"),
     ("Data", "data", "export import sync forget"),
     ("Data", "review", "mcp"),
-    ("Lessons", "change", "edit merge guard decay"),
+    ("Lessons", "change", "edit merge"),
+    ("Lessons", "guard", "guard"),
+    ("Lessons", "change", "decay"),
 )
 _PLACES = {name: (heading, module) for heading, module, names in _GROUPS for name in names.split()}
 # What a person needs in their first month.
