@@ -1,12 +1,14 @@
 """What two machines make of each other's decisions."""
 
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from support.machine import readable, settle
 from support.transcripts import append
 
 from observer.config.settings import Settings, Sync
+from observer.core.errors import ObserverError
 from observer.core.model import Guard, Kind
 from observer.core.project import locate
 from observer.core.times import DAY, WEEK
@@ -279,3 +281,25 @@ def test_a_database_from_an_older_backup_gets_the_rest_back_from_its_own_file(pa
     a.store = Store(home)
     a.sync()
     assert a.statuses() == [(PNPM, "active")]
+
+
+def test_a_folder_that_goes_away_during_a_sync_is_not_made_anew(world, pair):
+    a, b = pair
+    lesson = a.active(PRIVATE)
+    settle(a, b)
+    a.forget(lesson)
+    b.active(PNPM)
+
+    @contextmanager
+    def unmounting():  # entered after the folder is read, and before our file is written
+        b.folder.rename(world.root / "away")
+        yield
+
+    with pytest.raises(ObserverError, match="Bring it back"):
+        exchange.run(b.store, b.folder, exclusion=unmounting)
+    assert not b.folder.exists() and "is gone" in state.load(b.store).error
+
+    (world.root / "away").rename(b.folder)
+    settle(b, a)
+    assert [[one.text for one in machine.lessons()] for machine in pair] == [[PNPM], [PNPM]]
+    assert not state.load(b.store).error

@@ -22,7 +22,7 @@ def decode(data: bytes) -> str:
     return data.decode(ENCODING, errors="replace")
 
 
-def replace(path: Path, content: str | bytes, mode: int = 0o600) -> bool:
+def replace(path: Path, content: str | bytes, mode: int = 0o600, *, make_folders: bool = True) -> bool:
     """Write the whole file or nothing, through a symlink, keeping its mode. Return whether it changed."""
     data = content.encode() if isinstance(content, str) else content
     target = path.resolve()
@@ -30,7 +30,8 @@ def replace(path: Path, content: str | bytes, mode: int = 0o600) -> bool:
         if target.read_bytes() == data:
             return False
         mode = target.stat().st_mode & 0o777
-    target.parent.mkdir(parents=True, exist_ok=True)
+    if make_folders:
+        target.parent.mkdir(parents=True, exist_ok=True)
     unique = os.urandom(4).hex()  # not the pid, which the daemon's threads share
     partial = target.with_name(f".{target.name}.{unique}.tmp")
     try:

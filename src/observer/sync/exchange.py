@@ -90,7 +90,7 @@ def _sync(
         result.written = sync_folder.write(folder, ours, key)
 
         own_name = sync_folder.file_of(folder, last.machine).name
-        file_stats[own_name] = sync_folder.stats(folder)[own_name]
+        file_stats |= {name: stat for name, stat in sync_folder.stats(folder).items() if name == own_name}
         last.fingerprint = digest(lessons_fingerprint, dict(sorted(file_stats.items())), key.id)
         last.at, last.error = time.time(), ""
         for name in Summary.__struct_fields__:
@@ -161,11 +161,11 @@ def _recording(store: Store, folder: Path, confirmed: Collection[str]) -> Iterat
         last.folder, last.fingerprint = str(folder), 0
     state.save(store, last)  # before there is a file under the machine's name
     try:
-        if not folder.is_dir():
-            raise ObserverError(
-                f"The sync folder {folder} is gone. Bring it back, or name another: `observer sync FOLDER`."
-            )
-        yield last
+        _require_folder(folder)
+        try:
+            yield last
+        finally:  # it may have gone meanwhile, and that is then the cause of any other error
+            _require_folder(folder)
     except (ObserverError, OSError) as error:
         last.error, last.fingerprint = explain(error), 0
         state.save(store, last)
@@ -173,6 +173,13 @@ def _recording(store: Store, folder: Path, confirmed: Collection[str]) -> Iterat
     if not 0 <= time.time() - last.at < 60:  # `status` tells the time to the minute
         last.at = time.time()
     state.save(store, last)
+
+
+def _require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise ObserverError(
+            f"The sync folder {folder} is gone. Bring it back, or name another: `observer sync FOLDER`."
+        )
 
 
 def _last_sync(store: Store, confirmed: Collection[str]) -> LastSync:

@@ -197,7 +197,9 @@ def write(folder: Path, file: MachineFile, key: Key) -> bool:
         lines.append(encode(msgspec.structs.asdict(record) | {"lesson": lesson}))
     # Git cannot compress what is encrypted, and stores each version whole.
     sealed = key.encrypt(zlib.compress(b"\n".join(lines)), header)
-    return files.replace(file_of(folder, file.machine), b"\n".join([header, encode(sealed), b""]))
+    content = b"\n".join([header, encode(sealed), b""])
+    # A folder made in place of an unmounted one would look like a sync that works.
+    return files.replace(file_of(folder, file.machine), content, make_folders=False)
 
 
 def files_holding(folder: Path, texts: list[str], key: Key | None) -> list[Path]:
