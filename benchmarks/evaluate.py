@@ -1,6 +1,14 @@
 """Scores a curator through the real pipeline: on whole histories, or on labelled rows.
 
 It uses your settings and keys, and a throwaway database. With a hosted model it costs money.
+
+A history is a folder of transcripts, with a lessons.jsonl in it or beside it that has one lesson a line:
+
+  {"text": "Use pnpm.", "taught": [{"session": "ID", "at": "2026-01-05T13:35:42Z", "quote": "why npm?"}]}
+
+"at" is optional. With "developer": "NAME", the lesson belongs to that subfolder, which is scored on its own.
+A lesson is found if a candidate quotes a message that taught it. That goes by quotes, not by meaning, so
+judge the wording with --verbose. Labelled rows are messages, failures and pairs, as in benchmarks/data.
 """
 
 import argparse
@@ -157,7 +165,7 @@ def score_history(history: Path, lessons: list[Row], arguments: argparse.Namespa
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "folder",
         nargs="?",

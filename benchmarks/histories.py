@@ -47,7 +47,7 @@ def labelled(folder: Path) -> dict[Path, list[Row]]:
         try:
             msgspec.convert(row, _Label)
         except msgspec.ValidationError as error:
-            sys.exit(f"{labels} has a line that is no lesson: {error}. docs/curators.md shows the format.")
+            sys.exit(f"{labels} has a line that is no lesson: {error}. --help shows the format.")
         history = labels.parent / row.get("developer", "")
         found.setdefault(history if history.is_dir() else folder, []).append(row)
     return {history: lessons for history, lessons in found.items() if history.is_relative_to(folder)}
