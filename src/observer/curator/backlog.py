@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from observer.config.backends import BACKENDS
 from observer.config.settings import Home, Settings
-from observer.core import locks
+from observer.core import files
 from observer.core.errors import ObserverError
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress
 from observer.curator.consent import Consent
@@ -100,7 +100,7 @@ def retry_set_aside(store: Store, settings: Settings, selection: Selection) -> N
 
 
 def is_analyzing(home: Home) -> bool:
-    return locks.is_held(home.analyzing_lock)
+    return files.is_locked(home.analyzing_lock)
 
 
 def analyzing(home: Home, wait_secs: float = 0) -> AbstractContextManager[object]:
@@ -111,4 +111,4 @@ def analyzing(home: Home, wait_secs: float = 0) -> AbstractContextManager[object
     )
     if not wait_secs and not is_analyzing(home):
         wait_secs = 1  # another process may be in `is_held` just now
-    return locks.hold(home.analyzing_lock, wait_secs, busy)
+    return files.lock(home.analyzing_lock, wait_secs, busy)

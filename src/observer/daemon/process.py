@@ -15,7 +15,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from observer import __version__
 from observer.config import settings
 from observer.config.settings import Home
-from observer.core import locks, log
+from observer.core import files, log
 from observer.core.errors import ObserverError, explain
 from observer.core.log import logger
 from observer.curator import backlog, consent
@@ -31,7 +31,7 @@ from observer.store.store import Store
 _TICK_SECS = 0.5
 # Appends come in bursts. A short wait reads them together.
 _SETTLE_SECS = 0.05
-_HEARTBEAT_SECS = 30
+_HEARTBEAT_SECS = 10
 
 
 class _Stopping(Exception):
@@ -56,13 +56,13 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._stop.set())
         with Store(self._home) as store:
-            other = locks.holder(self._home.daemon_lock)
+            other = files.lock_holder(self._home.daemon_lock)
             if not other:  # before anyone can see that we run, so that consent covers what they write then
                 consent.refresh(store, by_daemon=True)
             pid = f" (pid {other.pid})" if other else ""
             busy = ObserverError(f"The daemon is already running{pid}. `observer stop` ends it.")
-            with locks.hold(self._home.daemon_lock, 1, busy) as lock:  # `status` takes it for an instant
-                locks.write_holder(lock, __version__)
+            with files.lock(self._home.daemon_lock, 1, busy) as lock:  # `status` takes it for an instant
+                files.write_lock_holder(lock, __version__)
                 log.start(self._home.log)
                 logger.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
                 hooks.renew_launcher(self._home)
@@ -215,7 +215,6 @@ class Daemon:
 
     def _heartbeat(self) -> None:
         """Show `status` and systemd's watchdog that we are alive, or exit if a scheduled job is stuck."""
-        locks.show_life(self._home.daemon_lock)
         now = time.monotonic()
         starts = [since for job, since in self._busy_since.copy().items() if job != "reading"]
         if now - min(starts, default=now) > backlog.MAX_HOLD_SECS:
@@ -226,6 +225,8 @@ class Daemon:
         if now - self._last_heartbeat >= min(_HEARTBEAT_SECS, watchdog_secs / 4 or _HEARTBEAT_SECS):
             self._last_heartbeat = now
             _notify_systemd("WATCHDOG=1")
+            with contextlib.suppress(OSError):
+                os.utime(self._home.daemon_lock)
 
 
 def _notify_systemd(state: str) -> None:

@@ -4,13 +4,15 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from observer import __version__
 from observer.config.settings import Settings
-from observer.core import locks
+from observer.core import files
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Notice, Problem, Progress, Status
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
@@ -25,6 +27,7 @@ from observer.sync import state as sync_state
 # A session's first request logs about this much before anything is typed.
 _SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 _LOW_DISK_BYTES = 2**20
+_FROZEN_AFTER_SECS = 120
 # Each part of the product checks itself.
 _CHECKS = (
     delivery.findings,
@@ -91,7 +94,7 @@ class Health(Struct):
 
 
 def status(store: Store, settings: Settings) -> Health:
-    daemon, agents = locks.holder(store.home.daemon_lock), _agents(store)
+    daemon, agents = files.lock_holder(store.home.daemon_lock), _agents(store)
     is_installed = bool(store.meta.get("service"))
     events = _events(store, settings, agents)
     reach = delivery.current_reach(store)
@@ -161,19 +164,19 @@ def _curator(store: Store, settings: Settings) -> CuratorStatus:
 def _agents(store: Store) -> list[SourceStatus]:
     last_events = store.sessions.last_event_by_agent()
     return [
-        SourceStatus(name, files, iso_or_none(last_events.get(name)), skipped_lines, barren_files)
-        for name, files, skipped_lines, barren_files in store.files.by_agent(_SUSPECT_BYTES_WITHOUT_EVENTS)
+        SourceStatus(name, count, iso_or_none(last_events.get(name)), skipped_lines, barren_files)
+        for name, count, skipped_lines, barren_files in store.files.by_agent(_SUSPECT_BYTES_WITHOUT_EVENTS)
     ]
 
 
-def _check_daemon(store: Store, daemon: locks.Holder | None, is_installed: bool) -> Iterator[Finding]:
+def _check_daemon(store: Store, daemon: files.LockHolder | None, is_installed: bool) -> Iterator[Finding]:
     if daemon and daemon.pid and daemon.version != __version__:
         release = f"observer {daemon.version}" if daemon.version else "an older release"
         yield Problem(
             f"The daemon (pid {daemon.pid}) still runs {release}, and this is observer {__version__}. "
             "Run `observer stop`, then `observer start`."
         )
-    elif daemon and daemon.pid and locks.is_frozen(store.home.daemon_lock, daemon.pid):
+    elif daemon and daemon.pid and _is_frozen(store.home.daemon_lock, daemon.pid):
         yield Problem(
             f"The daemon (pid {daemon.pid}) is frozen, so new sessions are not read. "
             "Run `observer stop`, then `observer start`."
@@ -191,6 +194,14 @@ def _check_daemon(store: Store, daemon: locks.Holder | None, is_installed: bool)
             "The daemon is not running, so lessons come only from `observer scan`. "
             "`observer setup` installs it."
         )
+
+
+def _is_frozen(lock: Path, pid: int) -> bool:
+    """Return whether the daemon is suspended, which Linux shows, or has stopped touching its lock file."""
+    with suppress(OSError):
+        if Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T"):
+            return True
+    return time.time() - lock.stat().st_mtime > _FROZEN_AFTER_SECS
 
 
 def _check_curating(store: Store, settings: Settings, events: EventCounts) -> Iterator[Finding]:
@@ -219,9 +230,9 @@ def _check_reading(store: Store, agents: list[SourceStatus], events: EventCounts
     if events.skipped_lines:
         skipped = counted(events.skipped_lines, "damaged or oversized line")
         yield Notice(f"{skipped} skipped; the rest was read.")
-    files = [file for file in store.files.with_problems() if file.exists()]
-    yield from map(Problem, _first_two([file.problem for file in files if file.is_unreadable]))
-    yield from map(Notice, _first_two([file.problem for file in files if not file.is_unreadable]))
+    failed = [file for file in store.files.with_problems() if file.exists()]
+    yield from map(Problem, _first_two([file.problem for file in failed if file.is_unreadable]))
+    yield from map(Notice, _first_two([file.problem for file in failed if not file.is_unreadable]))
 
 
 def _first_two(problems: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from observer.config import credentials
 from observer.config.settings import Home
-from observer.core import locks
+from observer.core import files
 from observer.core.errors import ObserverError
 
 UNIT, LABEL = "observer.service", "lesson-observer"
@@ -109,7 +109,7 @@ def _wait_until(is_done: Callable[[], bool], seconds: float = WAIT_SECS, pause_s
 
 
 def is_running(home: Home) -> bool:
-    return locks.is_held(home.daemon_lock)
+    return files.is_locked(home.daemon_lock)
 
 
 def start(home: Home, *, at_login: bool = False) -> str:
@@ -130,7 +130,7 @@ def start(home: Home, *, at_login: bool = False) -> str:
 
 def stop(home: Home, *, for_good: bool = False) -> None:
     _manage(start=False, lasting=for_good, home=home)
-    if (daemon := locks.holder(home.daemon_lock)) and (pid := daemon.pid):
+    if (daemon := files.lock_holder(home.daemon_lock)) and (pid := daemon.pid):
         os.kill(pid, signal.SIGCONT)  # a suspended process cannot act on the next signal
         os.kill(pid, signal.SIGTERM)
         if not _wait_until(lambda: not is_running(home)):

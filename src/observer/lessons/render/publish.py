@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from observer.config.settings import Home, Settings
-from observer.core import files, locks
+from observer.core import files
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Change, Finding, Kind, Lesson, Notice, Problem, Status
 from observer.core.text import counted, one_line, visible
@@ -60,7 +60,7 @@ def publish(store: Store) -> None:
 def write_snapshot(store: Store) -> None:
     """One process at a time, so the newest state is written last. The holder waits for no other lock."""
     _restore_if_lost(store)  # before the copy is written over
-    with locks.hold(store.home.root / ".snapshot.lock"):
+    with files.lock(store.home.root / ".snapshot.lock"):
         with store.database.reading():
             rendered, copy = snapshot.render(store), _render_spare(store)
         files.replace(store.home.snapshot, rendered)
