@@ -222,10 +222,10 @@ def _accepting_order(store: Store, ids: list[str], done: dict[str, ActionResult]
     """Yield a combined card before its parts, and not those that it took. Refuse to accept two rivals."""
     lessons = [store.lessons.named(lesson_id) for lesson_id in ids]
     lessons.sort(key=lambda lesson: (-len(succession.sources(store, lesson)), bool(lesson.project_id)))
-    taken: set[str] = set()
+    chosen, taken = set(ids), set[str]()
     for lesson in (lesson for lesson in lessons if lesson.id not in taken):
         yield lesson.id
-        chosen = {*ids, *(result.lesson.id for result in done.values())}
+        chosen.add(done[lesson.id].lesson.id)
         for other in store.lessons.several(old.id for old in done[lesson.id].retired if old.id in chosen):
             if not other.merged_into:
                 raise ObserverError(

@@ -329,7 +329,8 @@ def undo(ctx: ActionContext) -> ActionResult:
 
 def _may_be_deleted(store: Store, lesson_id: str) -> bool:
     """Sync would restore a synced lesson, and `forget` reaches through a source to what was made from it."""
-    return lesson_id not in store.meta.get("sync_shared", []) and not store.lessons.is_source(lesson_id)
+    is_source = any(lesson_id in other.made_from for other in store.lessons.linking_to(lesson_id))
+    return not is_source and lesson_id not in store.meta.get("sync_shared", [])
 
 
 def _restored(current: Lesson, old: dict[str, Any]) -> Lesson:

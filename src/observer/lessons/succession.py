@@ -163,7 +163,8 @@ def _inherited_conflicts(store: Store, lesson: Lesson) -> list[str]:
     family, found = _family(store, lesson), list[str]()
     for member in family.values():
         # Of a card that the curator retired and its later opposite, only the first names the other.
-        found += [*member.conflicts_with, *(other.id for other in store.lessons.opposing(member.id))]
+        opposing = [one.id for one in store.lessons.linking_to(member.id) if member.id in one.conflicts_with]
+        found += [*member.conflicts_with, *opposing]
     return [rival for rival in dict.fromkeys(found) if rival not in family]
 
 

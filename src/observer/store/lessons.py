@@ -76,11 +76,10 @@ class Lessons(Table):
 
     def named(self, name: str) -> Lesson:
         """Return the lesson with this id, or with the only id that starts so."""
-        found = self._select("id >= ?1 AND id < ?1 || '~' LIMIT 5", name.lower()) if name else []
-        # Sync gives a lesson that two machines learned one id, and the other must keep working.
-        found = found or self._select(
-            "? IN (SELECT value FROM json_each(CAST(body AS TEXT), '$.former_ids'))", name.lower()
-        )
+        key = name.lower()
+        found = self._select(f"{_ID_STARTS} LIMIT 5", key, key) if key else []
+        # Sync gives one id to a lesson that two machines learned, and the other id must keep working.
+        found = found or [lesson for lesson in self.linking_to(key) if key in lesson.former_ids]
         if len(found) > 1:
             ids = " or ".join(lesson.id for lesson in found)
             raise ObserverError(f"{name} could be {ids}. Type more of the id.")
@@ -130,15 +129,10 @@ class Lessons(Table):
         condition = "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number"
         return self._select(condition, wording_key(text))
 
-    def opposing(self, lesson_id: str) -> list[Lesson]:
-        """Return the lessons that name this one as a rival."""
-        mentioning = self._select("instr(body, CAST(? AS BLOB)) ORDER BY number", lesson_id)
-        return [lesson for lesson in mentioning if lesson_id in lesson.conflicts_with]
-
-    def is_source(self, lesson_id: str) -> bool:
-        """Return whether any lesson was made from this one."""
-        sql = "SELECT 1 FROM lessons, json_each(CAST(body AS TEXT), '$.made_from') WHERE value = ? LIMIT 1"
-        return bool(self._db.value(sql, lesson_id))
+    def linking_to(self, *ids: str) -> list[Lesson]:
+        """Return the lessons that name, or once named, one of these ids. The caller checks in which role."""
+        condition = f"id IN (SELECT lesson_id FROM links WHERE target {IN_LIST}) ORDER BY number"
+        return self._select(condition, listed(ids))
 
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
         """Return the lessons that share most words with the text. Opposites do too: it is a shortlist."""
@@ -165,6 +159,8 @@ class Lessons(Table):
         )
         self._index(number, lesson)
         self._db.run("INSERT OR IGNORE INTO wordings VALUES (?, ?)", wording_key(lesson.text), lesson.id)
+        targets = {*lesson.conflicts_with, *lesson.replaces, *lesson.made_from, *lesson.former_ids}
+        self._db.run_many("INSERT OR IGNORE INTO links VALUES (?, ?)", [(key, lesson.id) for key in targets])
 
     def reindex(self) -> None:
         for number, body in self._db.rows("SELECT number, body FROM lessons"):
@@ -176,7 +172,7 @@ class Lessons(Table):
     def remove(self, lesson_id: str) -> None:
         number = self._db.value("DELETE FROM lessons WHERE id = ? RETURNING number", lesson_id)
         self._db.run("DELETE FROM lesson_words WHERE rowid = ?", number)
-        for table in ("wordings", "evidence", "history", "activity"):
+        for table in ("wordings", "links", "evidence", "history", "activity"):
             self._db.run(f"DELETE FROM {table} WHERE lesson_id = ?", lesson_id)
 
     def unpublished(self) -> list[Lesson]:

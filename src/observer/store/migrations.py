@@ -248,6 +248,12 @@ UPDATE history SET undo = json_set(json_remove(CAST(undo AS TEXT), '$.lesson'), 
 
 ALTER TABLE evidence ADD COLUMN copied_from TEXT NOT NULL DEFAULT '';
 ALTER TABLE lessons ADD COLUMN is_outdated INTEGER NOT NULL DEFAULT 0;
+-- The ids that each lesson names or has named, to find the lessons that refer to one.
+CREATE TABLE links (target TEXT, lesson_id TEXT, PRIMARY KEY (target, lesson_id)) WITHOUT ROWID;
+INSERT OR IGNORE INTO links SELECT atom, lessons.id FROM lessons, json_tree(CAST(body AS TEXT))
+    WHERE path IN ('$.conflicts_with', '$.replaces', '$.former_ids');
+CREATE INDEX links_by_lesson ON links (lesson_id);
+CREATE INDEX wordings_by_lesson ON wordings (lesson_id);
 -- A key of `meta` that ends in a project's id holds what was noted of its repository for its lessons.
 CREATE TRIGGER project_removed AFTER DELETE ON projects BEGIN
     DELETE FROM meta WHERE key GLOB '*:' || old.id;
