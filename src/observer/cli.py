@@ -7,13 +7,13 @@ import os
 import sys
 
 from observer.core.errors import ObserverError, explain
-from observer.terminal.printing import say
+from observer.terminal.printing import json_mode, say
 
 
 def _dispatch(arguments: list[str]) -> None:
     # typer loads pydantic, which would double the time of `status` and stay in the daemon's memory.
     if arguments in (["status"], ["status", "--json"]):
-        # Its time is mostly imports, whose objects all stay. Collecting, also at exit, would find nothing.
+        # Its time is mostly imports, which leave no garbage, so the collector is skipped, also at exit.
         gc.disable()
         atexit.register(gc.freeze)
         try:
@@ -23,9 +23,13 @@ def _dispatch(arguments: list[str]) -> None:
         finally:
             gc.enable()
     elif arguments == ["run"]:
+        # structlog imports rich if it can, for tracebacks that we do not use. Hiding it saves 5 MB.
+        is_rich_hidden = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
         from observer.config.settings import Home
         from observer.daemon.process import Daemon
 
+        if is_rich_hidden:
+            del sys.modules["rich"]
         Daemon(Home()).run()
     else:
         from observer.commands import tree
@@ -41,6 +45,7 @@ def _dispatch(arguments: list[str]) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    json_mode.set(False)  # it may be called more than once in a process
     try:
         _dispatch(sys.argv[1:])
     except BrokenPipeError:

@@ -97,7 +97,7 @@ def test_the_preview_command_says_how_each_lesson_arrives(world, store):
     connect(store, "gemini")
     assert "Be brief." in world.json("preview", "--agent", "gemini-cli")["text"]
     assert "Choose claude-code, codex" in world.run("preview", "--agent", "nobody", code=2).stderr
-    assert "no folder" in world.run("preview", "--project", "nowhere", code=1).stderr
+    assert "not a folder" in world.run("preview", "--project", "nowhere", code=1).stderr
     world.run("disable")
     assert "disabled" in world.run("preview").stderr and world.json("preview")["text"] == ""
 

@@ -1,30 +1,63 @@
-"""The commands that find and show lessons: `list`, `show`, `search` and `preview`."""
+"""The commands that find and show lessons: `review`, `list`, `show`, `search` and `preview`."""
 
 import os
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from observer.agents.spec import AGENTS
 from observer.commands.context import opened, scope
-from observer.commands.options import Json, LessonId, ProjectPath
+from observer.commands.options import ID, Json, ProjectPath, can_ask
 from observer.commands.report import read_new_sessions
+from observer.config import settings
 from observer.core.errors import ObserverError
 from observer.core.model import LIVE, Kind, Status
 from observer.core.text import counted, either, one_line
 from observer.core.times import local_time
+from observer.curator import offline
 from observer.impact import verdicts
 from observer.impact.measure import catch_up
 from observer.lessons import changes, delivery, views
-from observer.review.cards import is_listed
+from observer.review.cards import is_listed, start_of
+from observer.review.decisions import QUEUES
+from observer.review.refresh import Curation
 from observer.store.lessons import Filter
 from observer.terminal import cards
 from observer.terminal.printing import print_json, say
 
-_STATUSES = either(status.label for status in Status)
-_NO_LESSONS = (
-    "No lessons here. `observer scan` looks for some in your history, and `observer add` takes your own."
-)
+_STATUSES = f"{either(status.label for status in Status)}."
+_NO_LESSONS = "No lessons yet. `observer scan` finds them in past sessions, and `observer add` adds your own."
+
+
+def review(
+    unclear: Annotated[bool, Option("--unclear", help="Review deferred candidates instead.")] = False,
+    project: ProjectPath = None,
+    as_json: Json = False,
+) -> None:
+    """Accept or dismiss proposed lessons. Without a terminal, list them."""
+    with opened() as store:
+        chosen, curation = settings.load(store.home), Curation(store.home)
+        state = curation.look(store, read_transcripts=True)
+        queue, projects = QUEUES["unclear" if unclear else "review"], scope(store, project)
+        where = queue.where(projects)
+        if not can_ask():
+            cards.print_lessons(store, store.lessons.find(where, "review"))
+        elif store.lessons.count(where) or (not unclear and (state.may_send or state.is_running)):
+            from observer.terminal.review import Session  # prompt_toolkit is slow to import
+
+            Session(store, queue, projects, curation).run(offline.advice_once(store, chosen, "review"))
+            state = curation.state
+        if as_json:
+            return
+        left = store.lessons.count(where)
+        say(f"{counted(left, 'lesson')} to review." if left else "Nothing to review.")
+        if not unclear and (deferred := store.lessons.count(QUEUES["unclear"].where(projects))):
+            say((f"{deferred} more need evidence: `observer review --unclear`.", "dim"))
+        offer = " To send, press S in `observer review`." if state.may_send else ""
+        notes = [state.sentence + offer, state.unsent_history, offline.advice_once(store, chosen, "review")]
+        for note in filter(None, notes):
+            say(note)
 
 
 def _status(name: str) -> Status:
@@ -32,29 +65,22 @@ def _status(name: str) -> Status:
     for status in Status:
         if name in (status.value, status.label):
             return status
-    raise typer.BadParameter(f"Choose {_STATUSES}.")
+    raise typer.BadParameter(f"Choose {_STATUSES}")
 
 
 def list_(
-    status: Annotated[
-        list[Status] | None,
-        typer.Option(metavar="NAME", parser=_status, help=f"Only this status: {_STATUSES}."),
-    ] = None,
-    kind: Annotated[list[Kind] | None, typer.Option(help="Only this kind.")] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Also faded, dismissed and archived ones.")
-    ] = False,
+    status: Annotated[list[Status] | None, Option(metavar="NAME", parser=_status, help=_STATUSES)] = None,
+    kind: Annotated[list[Kind] | None, Option(help="Only this kind.")] = None,
+    everything: Annotated[bool, Option("--all", help="Include retired and low-confidence lessons.")] = False,
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """List lessons, the most trusted first."""
+    """List lessons, highest confidence first."""
     with opened() as store:
-        where = Filter(
-            statuses=status or (() if everything else LIVE), kinds=kind or (), projects=scope(store, project)
-        )
-        lessons = store.lessons.find(where)
+        statuses, projects = status or (() if everything else LIVE), scope(store, project)
+        lessons = store.lessons.find(Filter(statuses=statuses, kinds=kind or (), projects=projects))
         shown = lessons if everything or as_json else list(filter(is_listed, lessons))
-        cards.print_lessons(store, shown, as_json=as_json)
+        cards.print_lessons(store, shown)
     if len(shown) < len(lessons):
         hidden = counted(len(lessons) - len(shown), "lesson")
         say((f"{hidden} of low confidence left out; --all shows them.", "dim"))
@@ -62,8 +88,8 @@ def list_(
         say("No lesson here is of that status or kind." if status or kind else _NO_LESSONS)
 
 
-def show(lesson_id: LessonId, as_json: Json = False) -> None:
-    """Show a lesson with its evidence, its history and whether it helps."""
+def show(lesson_id: Annotated[str, ID], as_json: Json = False) -> None:
+    """Show a lesson's evidence, history and effect."""
     with opened() as store:
         if store.lessons.named(lesson_id).activated_at:  # for its verdict
             read_new_sessions(store)
@@ -87,29 +113,29 @@ def show(lesson_id: LessonId, as_json: Json = False) -> None:
 
 
 def search(
-    words: Annotated[list[str], typer.Argument(help="Words in any language.")],
+    words: Annotated[list[str], Argument(help="Words in any language.")],
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """Find the lessons that have all these words."""
+    """Find lessons that contain all these words."""
     with opened() as store:
         lessons = store.lessons.find(Filter(search=" ".join(words) or " ", projects=scope(store, project)))
-        cards.print_lessons(store, sorted(lessons, key=lambda lesson: not lesson.live), as_json=as_json)
+        cards.print_lessons(store, sorted(lessons, key=lambda lesson: not lesson.live))
         if not lessons and not as_json:
-            say("No lesson has all of those words. Try fewer.")
+            say("No lesson contains all of those words. Try fewer.")
 
 
 def preview(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help=f"{either(AGENTS)}.")] = None,
-    prompt: Annotated[str, typer.Option(metavar="TEXT", help="Add what this first prompt would bring.")] = "",
-    project: Annotated[str | None, typer.Option(metavar="PATH", help="Where the session starts.")] = None,
+    agent: Annotated[str | None, Option(metavar="NAME", help=f"{either(AGENTS)}.")] = None,
+    prompt: Annotated[str, Option(metavar="TEXT", help="Include lessons for this prompt.")] = "",
+    project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """Show what a new session would be told. Nothing is recorded."""
+    """Show the lessons that a new session would get."""
     folder = os.path.abspath(os.path.expanduser(project or "."))
     with opened() as store:
         if not os.path.isdir(folder) and folder not in store.projects.all_paths():
-            raise ObserverError(f"{folder} is no folder and no known project. Check the path.")
+            raise ObserverError(f"{folder} is not a folder or a known project. Check the path.")
         shown = delivery.preview(store, folder, agent, prompt)
         if as_json:
             print_json(shown)
@@ -118,7 +144,7 @@ def preview(
         texts = {lesson.id: one_line(lesson.text) for lesson in store.lessons.several(later)}
     if shown.text:
         say(shown.text)
-    # The rest is about the text, and stays out of a pipe.
+    # The summary goes to stderr, so that a pipe gets only what the agent would.
     title = AGENTS[shown.agent].title
     if shown.note or not shown.lessons:
         say(shown.note or f"{title} would be told nothing: no lesson is active here.", err=True)
@@ -130,5 +156,4 @@ def preview(
         if names := [name for name in later if later[name] == mode]:
             say((f"{len(names):,} {mode.heading}:", "bold"), err=True)
         for name in names:
-            text = texts.get(name, "")
-            say((f"  {name}  ", "cyan"), f"{text[:68]}…" if len(text) > 68 else text, err=True)
+            say((f"  {name}  ", "cyan"), start_of(texts.get(name, ""), 66), err=True)

@@ -13,14 +13,9 @@ from observer.store.store import Store
 from observer.terminal.printing import say
 
 
-def opened(
-    *, scratch: bool = False, check_answers: bool = True, finish_forgetting: bool = True
-) -> AbstractContextManager[Store]:
+def opened(**steps: bool) -> AbstractContextManager[Store]:
     """`open_store` for a command: in the user's home, with its messages on stderr."""
-    tell = partial(say, err=True)
-    return open_store(
-        Home(), scratch=scratch, check_answers=check_answers, resume_forget=finish_forgetting, tell=tell
-    )
+    return open_store(Home(), tell=partial(say, err=True), **steps)
 
 
 def place_at(path: str | Path | None = None) -> Place:
@@ -44,9 +39,9 @@ def scope(store: Store, project: str | None) -> list[str | None] | None:
     """Return `Filter.projects` for a --project flag: that project and the global scope, or None for all."""
     if project is None:
         return None
-    known = (
-        store.projects.find(place_at(project)) if os.path.isdir(project) else store.projects.named(project)
-    )
+    if not os.path.isdir(project):
+        return [store.projects.named(project).id, None]
+    known = store.projects.find(place_at(project))
     return [known.id, None] if known else [None]
 
 
@@ -54,5 +49,5 @@ def known_place(store: Store, path: str | None) -> Place:
     """Locate a folder that exists or belongs to a known project. Raise for any other path."""
     place = place_at(path)
     if not os.path.isdir(place.checkout) and not store.projects.find(place):
-        raise ObserverError(f"{place.checkout} is no folder and no known project. Check the path.")
+        raise ObserverError(f"{place.checkout} is not a folder or a known project. Check the path.")
     return place

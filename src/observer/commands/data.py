@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from observer.commands.context import known_place, opened, place_at
-from observer.commands.options import Json, Yes, agreed, is_interactive
+from observer.commands.options import DryRun, Global, Json, ProjectPath, Yes, agreed, is_interactive
 from observer.config import settings
 from observer.core.errors import ObserverError, UsageError
 from observer.core.model import Status
@@ -33,20 +34,13 @@ from observer.terminal.printing import print_json, say, short_path
 _SKIPPED_SHOWN = 10
 _LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the screen with them
 
-Target = Annotated[
-    str | None, typer.Option("--project", metavar="PATH", help="This project, not the current one.")
-]
-
 
 def export(
-    to: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Keep a marked block in CLAUDE.md, AGENTS.md or GEMINI.md."),
-    ] = None,
-    project: Target = None,
+    to: Annotated[Path | None, Option(metavar="FILE", help="Maintain a block in, say, CLAUDE.md.")] = None,
+    project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """Write this project's active lessons to .observer/, to be committed."""
+    """Write the project's active lessons to .observer/, to commit."""
     place = place_at(project)
     if not Path(place.checkout).is_dir():
         raise ObserverError(f"Cannot export to {place.checkout}: there is no such folder. Check the path.")
@@ -71,35 +65,30 @@ def export(
     if to:
         for line in result.removed:
             say(f"Removed: {one_line(line)}")
-        say("Your lines in the block follow your lessons from now on. Delete the block to stop that.")
+        say("Your lines in the block now update with your lessons. Delete the block to stop that.")
     if result.queued:
-        say(f"{counted(result.queued, 'lesson')} found there now in `observer review`.")
+        say(f"{counted(result.queued, 'lesson')} found there queued for `observer review`.")
 
 
 def import_(
-    path: Annotated[Path, typer.Argument(help="A file or a folder.")],
-    project: Target = None,
-    is_global: Annotated[
-        bool, typer.Option("--global", help="For all projects, such as the rules in your own CLAUDE.md.")
-    ] = False,
-    accept: Annotated[
-        bool, typer.Option("--accept", help="Activate them without review, as in a container or CI.")
-    ] = False,
+    path: Annotated[Path, Argument(help="A file or a folder.")],
+    accept: Annotated[bool, Option("--accept", help="Activate without review.")] = False,
+    is_global: Global = False,
+    project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """Queue the rules of an instruction file, or another tool's lessons, for review.
+    """Queue rules from an instruction file or another tool for review.
 
-    It reads CLAUDE.md and its like, a rules folder, a memory folder, a .observer folder, and the files of
-    arcforge, ECC, claude-reflect and rc. It changes none of them.
+    Reads CLAUDE.md and similar files, rules, memory and .observer folders, and the files of arcforge, ECC,
+    claude-reflect and rc.
     """
     if project and is_global:
         raise UsageError("Give --project or --global, not both.")
     with opened() as store:
         place = known_place(store, project) if project else None
         full = Path(os.path.abspath(path.expanduser()))
-        result = imports.run(
-            store, full.parent.resolve() / full.name, place, is_global=is_global, accept=accept
-        )
+        full = full.parent.resolve() / full.name  # a link to the file itself is not followed
+        result = imports.run(store, full, place, is_global=is_global, accept=accept)
     if as_json:
         print_json(result)
     else:
@@ -108,7 +97,7 @@ def import_(
 
 def _show_import(result: imports.Imported, *, accept: bool) -> None:
     if result.passed_over:
-        say("Passed over as no lesson (`observer add` takes any that is one):")
+        say("Skipped as not a lesson (use `observer add` for any that is one):")
         for passed in result.passed_over:
             say((f"  {passed.source}  {passed.text}", "dim"), wrap=False)
         say()
@@ -121,7 +110,7 @@ def _show_import(result: imports.Imported, *, accept: bool) -> None:
         "rejected there, so kept out of review": result.dismissed,
         "known already": result.known,
         "forgotten": result.forgotten,
-        "passed over as no lesson": result.not_lessons,
+        "skipped as not a lesson": result.not_lessons,
     }
     counts = "".join(f"; {count} {what}" for what, count in others.items() if count)
     say(f"Queued {counted(result.queued, 'lesson')}{counts}.")
@@ -134,7 +123,7 @@ def _show_import(result: imports.Imported, *, accept: bool) -> None:
     for note in result.notes:
         say(note)
     for skipped in result.skipped_files[:_SKIPPED_SHOWN]:
-        say((f"Skipped {skipped}: it is {'a link' if os.path.islink(skipped) else 'no lesson file'}.", "dim"))
+        say((f"Skipped {skipped}: {'it is a link' if os.path.islink(skipped) else 'unknown format'}.", "dim"))
     if more := len(result.skipped_files[_SKIPPED_SHOWN:]):
         say((f"Skipped {more:,} more; --json lists them.", "dim"))
     if result.queued and not accept:
@@ -142,47 +131,41 @@ def _show_import(result: imports.Imported, *, accept: bool) -> None:
 
 
 def sync_(
-    folder: Annotated[
-        str | None,
-        typer.Argument(help="A folder that you carry: dotfiles, Syncthing, iCloud. It is remembered."),
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would arrive. Change nothing.")
-    ] = False,
+    folder: Annotated[str | None, Argument(help="Such as ~/dotfiles/observer; remembered.")] = None,
+    dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Keep your lessons the same on all your machines, and backed up, through a folder."""
+    """Sync and back up lessons through a shared folder."""
     with opened() as store:
         remembered = state.chosen_folder(settings.load(store.home))
         if not (chosen := Path(folder).expanduser().resolve() if folder else remembered):
             raise UsageError("Name the folder once: `observer sync FOLDER`, such as ~/dotfiles/observer.")
         if chosen.exists() and not chosen.is_dir():
             raise ObserverError(f"Cannot sync with {chosen}: it is a file. Name the folder that holds it.")
-        key = sync_folder.choose_key(
-            store.home, chosen, partial(_ask_key, chosen) if is_interactive() else None
-        )
+        ask_key = partial(_ask_key, chosen) if is_interactive() else None
+        key = sync_folder.choose_key(store.home, chosen, ask_key)
         is_first = not state.is_agreed(store, chosen)
         can_ask = dry_run or is_first or yes or is_interactive()
         plain = exchange.files_to_confirm(store, chosen) if can_ask else {}
         if dry_run or is_first or plain:
             plan, result = exchange.preview(store, chosen, key, place_at(), plain.values())
-            _show_plan(plan, chosen, None if dry_run else _LESSONS_SHOWN, err=as_json)
-            _show_terms(store, result, list(plain), is_first=is_first, err=as_json)
+            _show_plan(plan, chosen, None if dry_run else _LESSONS_SHOWN)
+            _show_terms(store, result, list(plain), is_first=is_first)
             if dry_run:
                 if as_json:
                     print_json(result)
                 else:
                     _show_left_out(result)
                 return
-            if not agreed("Sync with this folder from now on?" if is_first else "Take it in?", yes=yes):
+            if not agreed("Sync with this folder from now on?" if is_first else "Import it?", yes=yes):
                 if is_first:
                     raise typer.Abort
                 plain = {}
         if not store.home.sync_key.exists():
             sync_folder.save(store.home, key)
             if key.id not in sync_folder.key_ids(chosen):
-                _show_key(store.home.sync_key, key.text, err=as_json)
+                _show_key(store.home.sync_key, key.text)
         result = exchange.run(store, chosen, place_at(), partial(while_forgetting, store), plain.values())
         if chosen != remembered:
             settings.save(store.home, "sync.folder", short_path(str(chosen)))
@@ -203,56 +186,52 @@ def _ask_key(folder: Path) -> str:
     return str(typer.prompt("Key", hide_input=True, err=True))
 
 
-def _show_key(path: Path, key: str, *, err: bool) -> None:
-    say(f"\nThis is your sync key, saved in {short_path(str(path))}:", err=err)
-    say((f"  {key}", "bold"), err=err, wrap=False)
-    say("Keep it in a password manager. Your other machines need it, and so does the backup.\n", err=err)
+def _show_key(path: Path, key: str) -> None:
+    say(f"\nThis is your sync key, saved in {short_path(str(path))}:")
+    say((f"  {key}", "bold"), wrap=False)
+    say("Keep it in a password manager. Your other machines need it, and so does the backup.\n")
 
 
-def _show_plan(plan: SyncPlan, folder: Path, limit: int | None, *, err: bool) -> None:
-    tell = partial(say, err=err)
+def _show_plan(plan: SyncPlan, folder: Path, limit: int | None) -> None:
     if not folder.exists():
-        tell(f"{short_path(str(folder))} does not exist yet, so nothing arrives from it.")
+        say(f"{short_path(str(folder))} does not exist yet, so nothing arrives from it.")
     elif not plan.incoming and not plan.forgotten:
-        tell(f"Nothing arrives from {short_path(str(folder))}.")
+        say(f"Nothing arrives from {short_path(str(folder))}.")
     changes = {
         "These arrive": [entry.record for entry in plan.incoming if entry.is_new],
         "These change, and will then be": [entry.record for entry in plan.incoming if not entry.is_new],
-        "These were forgotten on another machine, and go for good": plan.forgotten,
+        "These were forgotten on another machine, and will be deleted": plan.forgotten,
     }
     for heading, listed in changes.items():
         if not listed:
             continue
         statuses = Counter(record.lesson.status.label for record in listed).most_common()
-        tell((heading, "bold"), f" ({', '.join(f'{count:,} {status}' for status, count in statuses)}):")
-        # What acts at once comes first: guards, then the other active lessons.
-        ranked = sorted(
-            listed, key=lambda item: (not item.lesson.active, not item.lesson.guard, item.project)
-        )
+        say((heading, "bold"), f" ({', '.join(f'{count:,} {status}' for status, count in statuses)}):")
+        # What takes effect at once comes first: guards, then the other active lessons.
+        ranked = sorted(listed, key=lambda one: (not one.lesson.active, not one.lesson.guard, one.project))
         for record in ranked[:limit]:
             lesson = record.lesson
             label = f"  {lesson.id} {lesson.status.label}, {records.label(record.project)}: "
-            tell((label, "dim"), one_line(documents.as_given(lesson)))
+            say((label, "dim"), one_line(documents.as_given(lesson)))
             if lesson.guard:
-                tell(f"      Its guard {guards.describe(lesson.guard)}.")
+                say(f"      Its guard {guards.describe(lesson.guard)}.")
         if limit and len(listed) > limit:
-            tell(f"  And {len(listed) - limit:,} more. --dry-run lists all.")
+            say(f"  And {len(listed) - limit:,} more. --dry-run lists all.")
 
 
-def _show_terms(store: Store, result: state.Synced, plain: list[Path], *, is_first: bool, err: bool) -> None:
-    tell = partial(say, err=err)
+def _show_terms(store: Store, result: state.Synced, plain: list[Path], *, is_first: bool) -> None:
     for path in plain:
-        tell(
+        say(
             f"{short_path(str(path))} is plain text, as observer 0.2 wrote it. "
             "Anyone who can write there may have changed it, so check what arrives."
         )
     if is_first:
-        tell(
+        say(
             f"\nYour lessons ({result.lessons:,} on this machine) go into the folder with their "
             "quotes, encrypted. Only machines with your key can read or change them."
         )
     if is_first and records.tombstones(store).ids:
-        tell("What you have forgotten on this machine will be forgotten on the others too.")
+        say("What you have forgotten on this machine will be forgotten on the others too.")
 
 
 def _show_left_out(result: state.Synced) -> None:
@@ -263,31 +242,22 @@ def _show_left_out(result: state.Synced) -> None:
 
 
 def forget(
-    lesson: Annotated[
-        str | None, typer.Option(metavar="ID", help="A lesson, with the messages that it quotes.")
-    ] = None,
-    session: Annotated[
-        str | None, typer.Option(metavar="ID", help="A session, with the lessons that only it taught.")
-    ] = None,
-    project: Annotated[
-        str | None, typer.Option(metavar="PATH", help="A project's sessions and lessons.")
-    ] = None,
-    history: Annotated[
-        bool, typer.Option("--history", help="All events. Lessons stay, with their quotes.")
-    ] = False,
+    lesson: Annotated[str | None, Option(metavar="ID", help="A lesson and the messages it quotes.")] = None,
+    session: Annotated[str | None, Option(metavar="ID", help="A session and lessons unique to it.")] = None,
+    project: Annotated[str | None, Option(metavar="PATH", help="A project's sessions and lessons.")] = None,
+    history: Annotated[bool, Option("--history", help="All events. Lessons keep their quotes.")] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Remove something for good, from the database, the backups and all files that observer wrote."""
+    """Delete data permanently, also from backups and generated files."""
     named = sum(map(bool, (lesson, session, project, history)))
-    with opened(finish_forgetting=False) as store:
+    with opened(resume_forget=False) as store:
         chosen, exclusion = settings.load(store.home), partial(while_forgetting, store)
         if forgetting.load_job(store):
             left = exchange.forget(store, chosen, None, exclusion)
             say("Finished a forget that was interrupted.", err=True)
-            if not named or (
-                lesson and any(gone.startswith(lesson) for gone in records.tombstones(store).ids)
-            ):
+            is_gone = lesson and any(gone.startswith(lesson) for gone in records.tombstones(store).ids)
+            if not named or is_gone:
                 _show_forgotten(store, left, ForgetPlan(), 0, as_json=as_json)
                 return
         if named != 1:
@@ -302,34 +272,33 @@ def forget(
         else:
             plan = forgetting.of_history(store)
         events = store.events.count(plan.sessions)
-        _show_forget_plan(store, plan, events, state.agreed_folder(store, chosen), err=as_json)
+        _show_forget_plan(store, plan, events, state.agreed_folder(store, chosen))
         if not agreed("Forget it?", yes=yes):
             raise typer.Abort
         _show_forgotten(store, exchange.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
 
 
-def _show_forget_plan(store: Store, plan: ForgetPlan, events: int, folder: Path | None, *, err: bool) -> None:
-    tell = partial(say, err=err)
-    tell("This removes, with no undo:")
+def _show_forget_plan(store: Store, plan: ForgetPlan, events: int, folder: Path | None) -> None:
+    say("This removes, with no undo:")
     if plan.sessions or plan.raw_history:
         sessions = counted(len(plan.sessions), "session")
-        tell(f"  - {counted(events, 'event')} of {sessions}, and their lines in observations.jsonl")
+        say(f"  - {counted(events, 'event')} of {sessions}, and their lines in observations.jsonl")
     if plan.lessons:
-        tell(f"  - {counted(len(plan.lessons), 'lesson')}, with all quotes and files:")
+        say(f"  - {counted(len(plan.lessons), 'lesson')}, with all quotes and files:")
     for lesson in plan.lessons:
-        tell((f"    {lesson.id} ({lesson.status.label})  ", "dim"), lesson.text, indent=6)
+        say((f"    {lesson.id} ({lesson.status.label})  ", "dim"), lesson.text, indent=6)
         for path in blocks.exported_files(store, lesson):
-            tell(f"      {path}")
-    tell("  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.")
+            say(f"      {path}")
+    say("  - the database's backups\nThe agents' own transcripts, and git history, stay as they are.")
     for lesson in plan.same_words:
-        tell(
+        say(
             f"The lesson {lesson.id} has, or once had, the same words but was not made from it, so it stays. "
             f"`observer forget --lesson {lesson.id}` removes it too."
         )
     if folder and not plan.raw_history:
-        tell(f"It also goes from {folder}, and from your other machines when they sync.")
+        say(f"It is also deleted from {folder}, and from your other machines when they sync.")
         if locate(str(folder)).in_git:
-            tell("That folder is in git: git's history keeps the text of what was committed.")
+            say("That folder is in git: git's history keeps the text of what was committed.")
 
 
 def _show_forgotten(
@@ -338,15 +307,14 @@ def _show_forgotten(
     if left.error:
         raise ObserverError(f"It is gone from this machine, but not yet from the sync folder. {left.error}")
     if as_json:
-        print_json(
-            {
-                "lessons": [lesson.id for lesson in plan.lessons],
-                "sessions": len(plan.sessions),
-                "events": events,
-                "namesakes": [lesson.id for lesson in plan.same_words],
-                "still_in": list(map(str, left.still_in)),
-            }
-        )
+        removed = {
+            "lessons": [lesson.id for lesson in plan.lessons],
+            "sessions": len(plan.sessions),
+            "events": events,
+            "namesakes": [lesson.id for lesson in plan.same_words],
+            "still_in": list(map(str, left.still_in)),
+        }
+        print_json(removed)
         return
     say("Forgotten. A rescan will not bring it back.")
     chosen = settings.load(store.home)

@@ -1,4 +1,4 @@
-"""The real pipeline on example sessions, in a throwaway home."""
+"""The real pipeline on example sessions, in a temporary home."""
 
 import contextlib
 import io
@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from observer.agents.spec import AGENTS, DEFAULT_AGENT_NAME
-from observer.commands import review, scan
+from observer.commands import browse, scan, service
 from observer.commands.context import opened
 from observer.commands.options import is_interactive
 from observer.core import files
@@ -31,9 +32,9 @@ _MISTAKE = "npm install left-pad"
 
 
 def demo(
-    dashboard: Annotated[bool, typer.Option("--dashboard", help="Review in the browser instead.")] = False,
+    dashboard: Annotated[bool, Option("--dashboard", help="Review in the browser instead.")] = False,
 ) -> None:
-    """Try observer on example sessions, in a throwaway home. It needs no key and touches nothing of yours."""
+    """Try observer on example sessions. Needs no key and changes nothing."""
     with tempfile.TemporaryDirectory(prefix="observer-demo-") as folder:
         moved = {agent.folder_variable for agent in AGENTS.values()}
         for name in [name for name in os.environ if name.startswith("OBSERVER_") or name in moved]:
@@ -41,20 +42,20 @@ def demo(
         os.environ["OBSERVER_HOME"] = folder
         if not dashboard:  # the browser needs the real one
             os.environ["HOME"] = folder  # so that the user's own instruction files change nothing here
-        sessions = _furnish(Path(folder).resolve())
+        sessions = _set_up(Path(folder).resolve())
         with contextlib.suppress(typer.Exit), contextlib.redirect_stdout(io.StringIO()):
             scan.scan([sessions])
         if dashboard:
-            review.dashboard(port=0)
+            service.dashboard(port=0)
         else:
             with opened() as store:
                 waiting = _walk_through(store)
             if is_interactive() and typer.confirm(f"\nReview the other {waiting} candidates yourself?"):
-                review.review()
-    say("\nThat home is gone now. For your own sessions, run ", ("observer setup", "bold"), " in a project.")
+                browse.review()
+    say("\nThe demo's data is deleted. To start for real, run ", ("observer setup", "bold"), " in a project.")
 
 
-def _furnish(home: Path) -> Path:
+def _set_up(home: Path) -> Path:
     """Give the home a project and an agent with hooks. Return the folder of the project's sessions."""
     project, sessions = home / "shop", home / "sessions"
     project.mkdir()
@@ -74,7 +75,7 @@ def _walk_through(store: Store) -> int:
     project = store.projects.get(lesson.project_id or "")
     assert project
 
-    _step("1. You corrected your agent, in two example sessions. observer made a card of it.")
+    _step("1. You corrected your agent in two example sessions, so observer proposes a lesson.")
     cards.console().print(cards.card(views.detail(store, lesson), quotes=2), width=100)
 
     _step("2. You accept it, with a guard that refuses the mistake once.")
@@ -87,7 +88,7 @@ def _walk_through(store: Store) -> int:
     _step("3. The next session starts, and the hook gives the agent this:")
     _quote(_hook(store, project.path, "SessionStart")["additionalContext"])
 
-    _step(f"4. The agent tries `{_MISTAKE}` all the same. The command does not run; it is told:")
+    _step(f"4. The agent tries `{_MISTAKE}` anyway. The guard blocks it, and the agent is told:")
     call = {"tool_name": AGENTS[DEFAULT_AGENT_NAME].shell_tools[0], "tool_input": {"command": _MISTAKE}}
     _quote(_hook(store, project.path, "PreToolUse", **call)["permissionDecisionReason"])
     return len(others)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, TypeVar
 
 import typer
+from typer import Argument, Option
 
 from observer.config.settings import Home
 from observer.core.errors import UsageError
-from observer.core.model import EDITABLE
 from observer.core.text import one_line, visible
 from observer.store.lessons import Filter
 from observer.store.store import Store
+from observer.terminal.printing import json_mode
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -24,36 +25,17 @@ def _complete_id(incomplete: str) -> list[tuple[str, str]]:
     return [(lesson.id, visible(one_line(lesson.text))[:60]) for lesson in matching]
 
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-LessonId = Annotated[
-    str, typer.Argument(metavar="ID", help="A lesson's id, or its start.", autocompletion=_complete_id)
-]
-_IDS = typer.Argument(
-    metavar="ID",
-    help="Lessons' ids, or their starts. It is done to all or none.",
-    autocompletion=_complete_id,
-)
-LessonIds = Annotated[list[str], _IDS]
-OptionalLessonIds = Annotated[list[str] | None, _IDS]
-FIELD_FLAGS: dict[str, tuple[object, object]] = {
-    field.name: (Annotated[str | None, typer.Option(help=field.editable)], None) for field in EDITABLE
-}
-WhenPaths = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--when-path", metavar="GLOB", help="Its scope: files that it is about. Repeatable; '' for none."
-    ),
-]
-WhenCommands = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--when-command",
-        metavar="WORDS",
-        help="Its scope: commands that it is about. Repeatable; '' for none.",
-    ),
-]
-ProjectPath = Annotated[str | None, typer.Option("--project", metavar="PATH", help="Only this project.")]
+def _set_json_mode(is_on: bool) -> bool:
+    json_mode.set(is_on)
+    return is_on
+
+
+ID = Argument(metavar="ID", help="A lesson id, or a unique prefix.", autocompletion=_complete_id)
+Json = Annotated[bool, Option("--json", help="Print JSON.", callback=_set_json_mode)]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show the result without changing anything.")]
+Global = Annotated[bool, Option("--global", help="Apply to all projects.")]
+ProjectPath = Annotated[str | None, Option(metavar="PATH", help="Use only this project.")]
 
 
 def with_flags(flags: Mapping[str, tuple[object, object]]) -> Callable[[Command], Command]:
@@ -76,9 +58,13 @@ def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
+def can_ask() -> bool:
+    """Return whether to ask questions that a script can do without."""
+    return is_interactive() and not json_mode.get()
+
+
 def agreed(question: str, *, yes: bool, default: bool = False) -> bool:
-    if yes:
-        return True
-    if not is_interactive():
-        raise UsageError("Nothing was changed: there is no terminal to ask in. Add --yes to go ahead.")
-    return typer.confirm(visible(question), default=default, err=True)
+    """Ask a question that a script must answer with --yes."""
+    if not yes and not is_interactive():
+        raise UsageError("Nothing was changed: there is no terminal to confirm in. Add --yes to go ahead.")
+    return yes or typer.confirm(visible(question), default=default, err=True)

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import rich.box
 import rich.table
-import typer
 from rich.cells import cell_len, set_cell_size
+from typer import Option
 
 from observer.commands.context import opened
 from observer.commands.options import Json, ProjectPath
 from observer.config import settings
-from observer.core import locks
+from observer.core import files
 from observer.core.text import counted, one_line, visible
 from observer.impact.repeats import Repeats
 from observer.impact.report import Overview, Report, Table, build, build_overview, tables
@@ -33,11 +33,8 @@ NO_HISTORY = "No history yet. `observer scan` reads your past sessions."
 
 
 def report(
-    everything: Annotated[
-        bool,
-        typer.Option("--all", help="Print whole lists, and the tables of commands, skills and sessions."),
-    ] = False,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print all of it as Markdown.")] = False,
+    everything: Annotated[bool, Option("--all", help="Print all tables in full.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print them as Markdown.")] = False,
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
@@ -57,8 +54,8 @@ def report(
 
 
 def read_new_sessions(store: Store) -> None:
-    """Without the daemon, follow the enabled projects as review does. Nothing is sent."""
-    if store.projects.any_enabled() and not locks.is_held(store.home.daemon_lock):
+    """Without the daemon, read the enabled projects' new sessions. Nothing is sent."""
+    if store.projects.any_enabled() and not files.is_locked(store.home.daemon_lock):
         refresh.run(store, settings.load(store.home))
 
 
@@ -123,7 +120,7 @@ def _print_overview(found: Overview) -> None:
     for guard in found.guards.lessons[:GUARDS]:
         say(_clipped(f"         {guard.phrases[0]}: {one_line(guard.text)}"))
     _fact("Cost", found.curator.summary)
-    say(("\n`observer report --all` has the whole lists, and the tables of commands.", "dim"))
+    say(("\n`observer report --all` prints the full lists and more tables.", "dim"))
 
 
 def _print_weeks(repeats: Repeats) -> None:

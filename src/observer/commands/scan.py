@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from typer import Argument, Option
 
 from observer.commands.context import known_place, opened
-from observer.commands.options import Json, ProjectPath, Yes, is_interactive
+from observer.commands.options import Json, ProjectPath, Yes, can_ask
 from observer.config import settings
 from observer.config.backends import BACKENDS
 from observer.config.settings import Settings
@@ -33,23 +34,17 @@ from observer.terminal.printing import print_json, say
 
 
 def scan(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(help="Files or folders. Without any: the agents' own.")
-    ] = None,
+    paths: Annotated[list[Path] | None, Argument(help="Transcripts or folders. Default: all.")] = None,
+    everything: Annotated[bool, Option("--all", help="Include projects that are not enabled.")] = False,
+    curator: Annotated[str | None, Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
+    no_curate: Annotated[bool, Option("--no-curate", help="Only read the transcripts.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Retry events that the curator failed on.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the model requests and cost.")] = False,
     project: ProjectPath = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="All projects, not only the enabled ones.")
-    ] = False,
-    curator: Annotated[str | None, typer.Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
-    no_curate: Annotated[bool, typer.Option("--no-curate", help="Only read.")] = False,
-    retry: Annotated[bool, typer.Option("--retry", help="Take up what was set aside.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print what a model would be sent, and the cost. Store nothing.")
-    ] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Read transcripts and queue the lessons in them. It can be stopped, and goes on where it was."""
+    """Find lessons in past sessions. Resumes if interrupted."""
     if project and everything:
         raise UsageError("Give --project or --all, not both.")
     for path in paths or []:
@@ -60,12 +55,8 @@ def scan(
         chosen = stored.with_backend(curator)
         only = store.projects.ensure(known_place(store, project)).id if project else None
         scope = Scope(store, chosen, named=bool(paths) or everything, only=only)
-        sources = (
-            [discovery.Location(path.resolve()) for path in paths]
-            if paths
-            else discovery.watched(store.home, chosen)
-        )
-        tally, found = _read(store, stored, scope, sources)
+        named = [discovery.Location(path.resolve()) for path in paths or []]
+        tally, found = _read(store, stored, scope, named or discovery.watched(store.home, chosen))
         selection = Selection(sessions=set(store.files.sessions(found)) if paths else None, project_id=only)
         if retry:
             backlog.retry_set_aside(store, chosen, selection)
@@ -78,7 +69,7 @@ def scan(
             _print_reading(tally, len(found), scope.named, len(waiting))
             for notice in removed_folders.notices(store, stored):
                 say(notice.detail)
-        ask = is_interactive() and not yes and not as_json
+        ask = can_ask() and not yes
         summary = Summary() if no_curate else _curate(store, chosen, selection, scope, ask=ask)
         for problem in jobs.tidy(store, stored):
             say(problem, err=True)
@@ -121,7 +112,7 @@ def _read(
 def _curate(store: Store, chosen: Settings, selection: Selection, scope: Scope, *, ask: bool) -> Summary:
     calls = 0
     if chosen.curator.uses_model:
-        # Listed first, so that a yes covers nothing that is written while the question stands.
+        # Select first, so that consent covers nothing that is written while the question is open.
         selection = plan.with_history(store, chosen, selection, scope)
         estimate = plan.preview(store, chosen, selection)[1]
         if calls := estimate.calls:
@@ -129,7 +120,7 @@ def _curate(store: Store, chosen: Settings, selection: Selection, scope: Scope, 
         if calls and ask and not typer.confirm("Send it?", default=True, err=True):
             return Summary()
         if calls > 1 and sys.stderr.isatty():
-            say("You can start already, in another terminal: ", ("observer review", "bold"), err=True)
+            say("Meanwhile, you can run this in another terminal: ", ("observer review", "bold"), err=True)
     with _bar() as bar:
         task = bar.add_task("Curating", total=calls or None)
         return run.curate_history(
@@ -188,27 +179,19 @@ def _print_curating(store: Store, summary: Summary) -> None:
 
 
 def record(
-    name: Annotated[str, typer.Argument(help="What ran, such as its command line.")],
-    exit_code: Annotated[
-        int | None, typer.Option(help="Its exit code. Default: 1 with --error, else 0.")
-    ] = None,
-    duration: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="How long it took.")
-    ] = None,
-    error: Annotated[str, typer.Option(help="What it printed when it failed.")] = "",
-    hint: Annotated[str, typer.Option(help="How to fix that. It becomes a candidate.")] = "",
-    tokens: Annotated[int, typer.Option(min=0, help="The tokens that it used.")] = 0,
-    expected_cost: Annotated[
-        float | None, typer.Option(min=0, help="What it should have cost, in any unit.")
-    ] = None,
-    actual_cost: Annotated[float | None, typer.Option(min=0, help="What it did cost.")] = None,
-    session: Annotated[str, typer.Option(help="A session to count it in. Default: one a day.")] = "",
-    project: Annotated[
-        str | None, typer.Option(metavar="PATH", help="For this project, not the current one.")
-    ] = None,
+    name: Annotated[str, Argument(help="What ran, such as its command line.")],
+    exit_code: Annotated[int | None, Option(help="Default: 1 with --error, else 0.")] = None,
+    duration: Annotated[float | None, Option(min=0, help="In seconds.")] = None,
+    error: Annotated[str, Option(help="Its error output.")] = "",
+    hint: Annotated[str, Option(help="The fix; it becomes a candidate.")] = "",
+    tokens: Annotated[int, Option(min=0, help="Tokens used.")] = 0,
+    expected_cost: Annotated[float | None, Option(min=0, help="In any unit.")] = None,
+    actual_cost: Annotated[float | None, Option(min=0, help="In the same unit.")] = None,
+    session: Annotated[str, Option(help="Default: one per day.")] = "",
+    project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """Add a script's run to the history, and look up the known fix if it failed."""
+    """Record a script's run. If it failed, print the known fix."""
     are_finite = all(math.isfinite(number or 0) for number in (duration, expected_cost, actual_cost))
     if not name.strip() or not are_finite:
         raise UsageError("A run needs a name, and its duration and costs must be finite numbers.")
@@ -218,17 +201,11 @@ def record(
     with opened() as store:
         line.cwd = known_place(store, project).checkout
         done = proposals.record(store, settings.load(store.home), line, hint, (expected_cost, actual_cost))
-        if as_json:
-            candidate = done.candidate and views.view(store, done.candidate).as_json()
-            print_json(
-                {
-                    "name": done.event.text,
-                    "failed": done.event.failed,
-                    "candidate": candidate,
-                    "known_fix": done.known_fix,
-                }
-            )
-            return
+        candidate = done.candidate and views.view(store, done.candidate).as_json()
+    if as_json:
+        outcome = {"name": done.event.text, "failed": done.event.failed}
+        print_json(outcome | {"candidate": candidate, "known_fix": done.known_fix})
+        return
     say(f"Recorded {done.event.text}: {'failed' if done.event.failed else 'passed'}.")
     if done.candidate:
         say(f"The hint is lesson {done.candidate.id} ({done.candidate.status.label}).")

@@ -5,6 +5,7 @@ import os
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 from observer.commands.context import opened, place_at
 from observer.commands.options import Json
@@ -23,26 +24,22 @@ from observer.sync import records
 from observer.terminal.printing import print_json, say, short_path
 
 Key = Annotated[
-    str,
-    typer.Argument(help="Such as curator.backend.", autocompletion=lambda: list(settings.Settings().flat())),
+    str, Argument(help="Such as curator.backend.", autocompletion=lambda: list(settings.Settings().flat()))
 ]
-Folder = Annotated[
-    str | None,
-    typer.Argument(metavar="[PATH]", help="A folder in the project, or its id. Default: this one."),
-]
-All = Annotated[bool, typer.Option("--all", help="All projects, future ones too.")]
+Folder = Annotated[str | None, Argument(metavar="[PATH]", help="A project's folder or id. Default: here.")]
+All = Annotated[bool, Option("--all", help="All projects, including future ones.")]
 _STATES = {True: "enabled", False: "disabled", None: "not enabled"}
 
 config = typer.Typer(help="Read and change settings.", no_args_is_help=True)
-project = typer.Typer(help="List projects, or merge two that are one.", no_args_is_help=True)
+project = typer.Typer(help="List or merge projects.", no_args_is_help=True)
 
 
 @config.command()
 def get(
-    key: Annotated[str | None, typer.Argument(help="One setting. Default: all.")] = None,
+    key: Annotated[str | None, Argument(help="One setting. Default: all.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Print settings as they apply, overrides included."""
+    """Print the effective settings."""
     values = settings.load(Home()).flat()
     if key:
         settings.require_key(key, "the command")
@@ -60,10 +57,10 @@ def get(
 @config.command("set", context_settings={"ignore_unknown_options": True})
 def set_value(
     key: Key,
-    value: Annotated[str, typer.Argument(help="For a list, values between commas.")],
+    value: Annotated[str, Argument(help="For a list, comma-separated values.")],
     as_json: Json = False,
 ) -> None:
-    """Change a setting in config.toml. A running daemon follows."""
+    """Change a setting. A running daemon picks it up."""
     saved = settings.save(Home(), key, value)
     try:
         with opened() as store:
@@ -110,7 +107,7 @@ def _set_enabled(path: str | None, everything: bool, enabled: bool, as_json: boo
         by_id = store.projects.get(path or "")
         place = None if everything or by_id else place_at(path)
         if place and not os.path.isdir(place.checkout) and not store.projects.find(place):
-            say(f"Note: {place.checkout} is no folder at present. Check the path.", err=True)
+            say(f"Note: {place.checkout} does not exist at present. Check the path.", err=True)
         affected = projects.set_enabled(store, by_id or place, enabled)
         consent.follow_enabling(store)
         if as_json:
@@ -130,18 +127,18 @@ def _set_enabled(path: str | None, everything: bool, enabled: bool, as_json: boo
 
 
 def enable(path: Folder = None, everything: All = False, as_json: Json = False) -> None:
-    """Let observer read a project's sessions."""
+    """Start reading a project's sessions."""
     _set_enabled(path, everything, True, as_json)
 
 
 def disable(path: Folder = None, everything: All = False, as_json: Json = False) -> None:
-    """Stop reading a project, and stop giving its agents lessons."""
+    """Stop reading a project and giving its agents lessons."""
     _set_enabled(path, everything, False, as_json)
 
 
 @project.command("list")
 def list_projects(as_json: Json = False) -> None:
-    """List the known projects."""
+    """List known projects."""
     with opened() as store:
         found = [(known, _view(store, known)) for known in store.projects.all()]
         unplaced = removed_folders.unplaced(store, settings.load(store.home))
@@ -152,37 +149,30 @@ def list_projects(as_json: Json = False) -> None:
         counts = f"  {counted(view['sessions'], 'session')}, {counted(view['lessons'], 'lesson')}"
         if view["joined"]:
             counts += f", {counted(len(view['joined']), 'removed folder')} joined"
-        say(
-            (f"{known.id}  ", "dim"),
-            (f"{_STATES[known.enabled]:<12} ", "green" if known.enabled else "dim"),
-            short_path(known.path),
-            (counts, "dim"),
-        )
+        state = f"{_STATES[known.enabled]:<12} ", "green" if known.enabled else "dim"
+        say((f"{known.id}  ", "dim"), state, short_path(known.path), (counts, "dim"))
     if not found:
         say("No project is known yet. Run `observer enable` in one.")
     if unplaced:
-        say("\nThese removed folders could not be placed. To join one to its project:")
+        say("\nThese removed folders match no known project. To assign one:")
     for command in unplaced.values():
         say(f"  {command}", wrap=False)
 
 
 @project.command()
 def merge(
-    source: Annotated[str, typer.Argument(help="The path or id of the project that goes.")],
-    target: Annotated[str, typer.Argument(help="The path or id of the project that it joins.")],
+    source: Annotated[str, Argument(help="The path or id of the project to merge.")],
+    target: Annotated[str, Argument(help="The path or id of the project to keep.")],
     as_json: Json = False,
 ) -> None:
-    """Make one project part of another, with its sessions and lessons."""
+    """Merge a project's sessions and lessons into another."""
     with opened() as store:
-        joined = (
-            store.projects.ensure(place_at(target)) if os.path.isdir(target) else store.projects.named(target)
-        )
-        # A removed folder whose sessions were never read is no project yet.
+        known = store.projects
+        joined = known.ensure(place_at(target)) if os.path.isdir(target) else known.named(target)
+        # A removed folder whose sessions were never read is not a project yet.
         place = place_at(source)
-        is_unread = not store.projects.lookup(source) and store.removed_folders.has_sessions_at(
-            place.checkout
-        )
-        joining = store.projects.ensure(place) if is_unread else store.projects.named(source)
+        is_unread = not known.lookup(source) and store.removed_folders.has_sessions_at(place.checkout)
+        joining = known.ensure(place) if is_unread else known.named(source)
         with store.transaction():
             records.note_merge(store, joining, joined)
             store.removed_folders.end_doubt(joining.path)

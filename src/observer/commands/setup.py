@@ -2,17 +2,17 @@
 
 import platform
 import sys
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec.structs import asdict, replace
+from typer import Option
 
 from observer.agents.spec import AGENTS, Agent
 from observer.commands.context import opened, place_at
-from observer.commands.options import Json, Yes, agreed, is_interactive
+from observer.commands.options import DryRun, Json, Yes, agreed, can_ask, is_interactive
 from observer.commands.scan import scan
 from observer.config import settings
 from observer.config.backends import BACKENDS
@@ -26,35 +26,28 @@ from observer.install import plan as planning
 from observer.install.plan import Choices, SetupPlan
 from observer.lessons.delivery import agent_named
 from observer.lessons.reach import AGENT_REMEDY
-from observer.terminal.printing import print_json, say, short_path
+from observer.terminal.printing import json_mode, print_json, say, short_path
 
 _OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
+_AGENT_HELP = f"{either(AGENTS)}. Default: all installed."
 _MARKS = {Ok: ("✓", "green"), Notice: ("·", "yellow"), Problem: ("✗", "red")}
 
 
 def setup(
-    curator: Annotated[str | None, typer.Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
-    agent: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help=f"{either(AGENTS)}. Default: all found.")
-    ] = None,
-    capture: Annotated[
-        bool, typer.Option("--capture", help="Also log tool calls, for sessions that keep no transcript.")
-    ] = False,
-    no_service: Annotated[
-        bool, typer.Option("--no-service", help="Do not install or start the daemon.")
-    ] = False,
+    curator: Annotated[str | None, Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
+    agent: Annotated[list[str] | None, Option(metavar="NAME", help=_AGENT_HELP)] = None,
+    capture: Annotated[bool, Option("--capture", help="Log tool calls, if there is no transcript.")] = False,
+    no_service: Annotated[bool, Option("--no-service", help="Do not install or start the daemon.")] = False,
+    remove: Annotated[bool, Option("--remove", help="Uninstall hooks and service; keep lessons.")] = False,
+    dry_run: DryRun = False,
     yes: Yes = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
-    remove: Annotated[
-        bool, typer.Option("--remove", help="Take the hooks and the service out. Lessons stay.")
-    ] = False,
     as_json: Json = False,
 ) -> None:
     """Connect your agents, enable this project and start the daemon."""
     home = Home()
     settings.load(home).with_backend(curator)  # a mistake in either is an error before anything else
     named = list(map(agent_named, agent or []))
-    dialogue = _Dialogue(home, yes=yes, dry_run=dry_run, as_json=as_json)
+    dialogue = _Dialogue(home, yes=yes, dry_run=dry_run)
     if remove:
         plan = planning.plan_removal(home, named)
         done = f"Removed. Your lessons and history are still in {home.root}."
@@ -68,7 +61,7 @@ def setup(
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check each thing that can silently break the loop. Exits 1 if one is broken."""
+    """Test the hooks, the curator and the service. Exits 1 on a problem."""
     home = Home()
     found = list(examine(home, place_at()))
     healthy = not any(isinstance(finding, Problem) for _, finding in found)
@@ -92,15 +85,14 @@ def doctor(as_json: Json = False) -> None:
 class _Dialogue:
     """What `setup` says and asks."""
 
-    def __init__(self, home: Home, *, yes: bool, dry_run: bool, as_json: bool) -> None:
-        self._home, self._yes, self._dry_run, self._as_json = home, yes, dry_run, as_json
-        self._asks = is_interactive() and not (yes or dry_run or as_json)
-        self._say = partial(say, err=as_json)
+    def __init__(self, home: Home, *, yes: bool, dry_run: bool) -> None:
+        self._home, self._yes, self._dry_run = home, yes, dry_run
+        self._asks = can_ask() and not (yes or dry_run)
         self._failed: set[str] = set()  # the backends whose trial call has failed
 
     def profiles(self, named: list[Agent]) -> list[Agent]:
         if found := planning.profiles_to_set_up(self._home, named):
-            self._say(f"Agents: {', '.join(map(_title, found))}")
+            say(f"Agents: {', '.join(map(_title, found))}")
         else:
             say((f"No agent was found. {AGENT_REMEDY}", "yellow"), err=True)
         return found
@@ -115,42 +107,40 @@ class _Dialogue:
                 break
             say("Nothing was changed.")
             self._failed.add(to_try.backend)
-        self.carry_out(
-            plan, "Set up." if choices.agents else "Set up, but for no agent.", is_agreed=is_agreed
-        )
+        done = "Setup is complete." if choices.agents else "Setup is complete, but no agent is connected."
+        self.carry_out(plan, done, is_agreed=is_agreed)
         if is_agreed and not to_try and service.installed(self._home):
             self._try_service()
         if not self._dry_run and (is_agreed or not plan.changes):
-            self._say_what_hooks_lack(choices.agents, plan)
+            self._warn_about_hooks(choices.agents, plan)
             if not choices.place:
-                self._say("This folder is no project, so none was enabled. Run `observer enable` in one.")
+                say("This folder is not a project, so none was enabled. Run `observer enable` in one.")
             elif is_agreed:
                 self._offer_scan(choices.place.root)
         return plan
 
     def show_and_ask(self, plan: SetupPlan) -> bool:
         if not plan.changes:
-            self._say("Nothing else to change." if plan.obstacles else "Nothing to change.")
+            say("Nothing else to change." if plan.obstacles else "Nothing to change.")
             return False
-        self._say("\nThis will:", *(f"\n  - {change}" for change in plan.changes))
+        say("\nThis will:", *(f"\n  - {change}" for change in plan.changes))
         return not self._dry_run and agreed("Go ahead?", yes=self._yes, default=True)
 
     def carry_out(self, plan: SetupPlan, done: str, *, is_agreed: bool) -> None:
         """Apply the plan if the user agreed, and say what is left to do by hand."""
         if is_agreed:
             with opened() as store:
-                plan.apply(store, self._say)
-            self._say(("Done, except for this:", "yellow") if plan.obstacles else (done, "green"))
+                plan.apply(store, say)
+            say(("Done, except for this:", "yellow") if plan.obstacles else (done, "green"))
         if plan.left and (is_agreed or self._dry_run or not plan.changes):
-            self._say("These stay. Once observer is uninstalled, nothing updates them:")
-            self._say("\n".join(f"  - {left}" for left in plan.left), wrap=False)
+            say("These stay. Once observer is uninstalled, nothing updates them:")
+            say("\n".join(f"  - {left}" for left in plan.left), wrap=False)
         problems = list(map(str, plan.obstacles))
         for problem in problems:
             say(f"\n{problem}", err=True, wrap=False)  # it may hold settings to copy
-        if self._as_json:
-            print_json(
-                {"changes": plan.changes, "applied": is_agreed, "problems": problems, "left": plan.left}
-            )
+        if json_mode.get():
+            outcome = {"changes": plan.changes, "applied": is_agreed, "problems": problems, "left": plan.left}
+            print_json(outcome)
 
     def _choose_curator(self, name: str | None) -> Curator | None:
         """Return the curator that the user chooses now, if any, after saying what a model is sent."""
@@ -168,13 +158,13 @@ class _Dialogue:
             note = "--curator NAME chooses another." if present.curator.uses_model else _OFFLINE_NOTE
             if planning.reaches_another_recipient(home, present.curator):
                 note = f"This shell would send elsewhere than you agreed to; --curator {name} agrees to that."
-            self._say(f"Curator: {name}. ", (note, "dim"))
+            say(f"Curator: {name}. ", (note, "dim"))
             return None
         if chosen.uses_model:
-            self._say()
+            say()
             personal_files = is_interactive() or planning.has_full_consent(home, chosen)
             for label, text in curators.terms(home, chosen, personal_files=personal_files).items():
-                self._say((f"  {label:<6}", "bold"), text, indent=8)
+                say((f"  {label:<6}", "bold"), text, indent=8)
         return chosen
 
     def _ask(self) -> Curator:
@@ -184,7 +174,7 @@ class _Dialogue:
         ready = [name for name, offer in offers.items() if not offer.obstacle and name not in self._failed]
         may_stay = present.curator.uses_model and present.curator.backend in ready
         default = present.curator.backend if may_stay else ready[0]
-        say("\nWho should find the lessons in your sessions?")
+        say("\nWhich curator should find the lessons in your sessions?")
         for number, (name, (curator, obstacle, models)) in enumerate(offers.items(), 1):
             summary = f"{curator.model}, on this machine" if models else curator.provider.summary
             note = "  (recommended)" if name == default and curator.uses_model else ""
@@ -220,7 +210,7 @@ class _Dialogue:
         # Without a service manager the daemon is detached, and has this shell's environment.
         is_managed = service.definition(self._home) if with_service else service.installed(self._home)
         where = ", as the service will" if is_managed else ""
-        say(f"Trying {curator.backend} with one tiny call that holds nothing of yours{where}…")
+        say(f"Trying {curator.backend} with one small test call, without your data{where}…")
         with opened() as store:
             kept = curators.for_service(self._home, curator) if is_managed else None
             return _say_outcome(curators.prove(store, curator, kept), err=False)
@@ -228,20 +218,20 @@ class _Dialogue:
     def _try_service(self) -> None:
         with opened() as store:
             if outcome := curators.prove_service(store):
-                self._say("The service's curator was tried with one tiny call that holds nothing of yours.")
-                _say_outcome(outcome, err=self._as_json or isinstance(outcome, Failure))
+                say("The service's curator was tried with one small test call, without your data.")
+                _say_outcome(outcome, err=isinstance(outcome, Failure))
 
-    def _say_what_hooks_lack(self, agents: list[Agent], plan: SetupPlan) -> None:
+    def _warn_about_hooks(self, agents: list[Agent], plan: SetupPlan) -> None:
         for agent in agents:
             if all(obstacle.path != Path(agent.hooks_file()) for obstacle in plan.obstacles):
                 for finding in hooks.installer(self._home, agent).check(projects=[]):
-                    self._say((finding.detail, "yellow"))
+                    say((finding.detail, "yellow"))
 
     def _offer_scan(self, project: str) -> None:
         if not self._asks:
-            self._say("`observer scan` looks for lessons in past sessions.")
+            say("`observer scan` looks for lessons in past sessions.")
         elif settings.load(self._home).curator.uses_model:
-            say("\nReading this project's past sessions, to estimate what it takes to find their lessons.")
+            say("\nReading this project's past sessions, to estimate the cost of finding their lessons.")
             scan(project=project)  # it asks before it sends anything
         elif typer.confirm("Look for lessons in this project's past sessions now?", default=True):
             scan(project=project)

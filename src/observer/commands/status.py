@@ -23,34 +23,25 @@ def print_status(as_json: bool) -> int:
             found.notices += filter(None, [advice])
     except ObserverError as error:
         if as_json:
-            print_json(
-                {
-                    "healthy": False,
-                    "state": "problem",
-                    "headline": "1 problem",
-                    "problems": [str(error)],
-                    "notices": [],
-                }
-            )
+            verdict = {"healthy": False, "state": "problem", "headline": "1 problem"}
+            print_json(verdict | {"problems": [str(error)], "notices": []})
         raise
-    if as_json:
-        print_json(found)
-        return int(not found.healthy)
+    (print_json if as_json else _print)(found)
+    return int(not found.healthy)
 
-    def row(label: str, *facts: object) -> None:
-        say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact), indent=15)
 
+def _row(label: str, *facts: object) -> None:
+    say((f"  {label:<13}", "dim"), " · ".join(str(fact) for fact in facts if fact), indent=15)
+
+
+def _print(found: health.Health) -> None:
     daemon, events, curator = found.daemon, found.events, found.curator
     say((f"● {found.headline}", _COLOURS[found.state]))
-    row("Daemon", f"running (pid {daemon.pid})" if daemon.running else "not running")
-    row("Lessons", f"{found.in_review:,} to review", f"{found.lessons.get('activated', 0):,} active")
-    row(
-        "Events",
-        counted(events.messages, "message"),
-        counted(events.commands, "command"),
-        f"{events.waiting:,} waiting",
-    )
-    row(
+    _row("Daemon", f"running (pid {daemon.pid})" if daemon.running else "not running")
+    _row("Lessons", f"{found.in_review:,} to review", f"{found.lessons.get('activated', 0):,} active")
+    read = counted(events.messages, "message"), counted(events.commands, "command")
+    _row("Events", *read, f"{events.waiting:,} waiting")
+    _row(
         "Curator",
         curator.backend,
         curator.model,
@@ -59,7 +50,7 @@ def print_status(as_json: bool) -> int:
         curator.dropped_proposals and f"{counted(curator.dropped_proposals, 'proposal')} dropped",
     )
     if sync := found.sync:
-        row(
+        _row(
             "Sync",
             short_path(sync.folder),
             f"last sync {ago(sync.last_sync)}",
@@ -67,8 +58,8 @@ def print_status(as_json: bool) -> int:
             sync.waiting and f"{counted(sync.waiting, 'lesson')} waiting for a clone",
         )
     for agent in found.agents:
-        if agent.last_event or agent.barren_files:  # the log that holds only the hook's notes is no news
-            row(agent.name, counted(agent.files, "file"), f"last event {ago(agent.last_event)}")
+        if agent.last_event or agent.barren_files:  # skip a log that has only the hook's entries
+            _row(agent.name, counted(agent.files, "file"), f"last event {ago(agent.last_event)}")
     if found.problems or found.notices:
         say()
     for problem in found.problems:
@@ -77,4 +68,3 @@ def print_status(as_json: bool) -> int:
         say(("· ", "yellow"), notice)
     if found.in_review:
         say("\nNext: ", ("observer review", "bold"))
-    return int(not found.healthy)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from observer import __version__
 from observer.core.errors import UsageError
@@ -12,24 +13,18 @@ from observer.terminal.printing import say
 
 # Heading, module and commands. A command's module is imported only when it runs.
 _GROUPS = (
-    ("Set-up", "setup", "setup doctor"),
-    ("Set-up", "settings", "enable disable project config"),
-    ("Set-up", "demo", "demo"),
-    ("Every day", "service", "status"),
-    ("Every day", "review", "review dashboard"),
-    ("Every day", "browse", "list show search"),
-    ("Every day", "change", "add"),
-    ("Every day", "browse", "preview"),
+    ("Setup", "setup", "setup doctor"),
+    ("Setup", "settings", "enable disable project config"),
+    ("Setup", "demo", "demo"),
+    ("Every day", "browse", "review list show search preview"),
+    ("Every day", "service", "status dashboard"),
     ("Every day", "report", "report"),
     ("Every day", "tree", "help"),
-    ("Learning", "scan", "scan"),
-    ("Learning", "service", "run start stop logs"),
-    ("Learning", "scan", "record"),
+    ("Learning", "scan", "scan record"),
+    ("Learning", "service", "run start stop logs mcp"),
     ("Data", "data", "export import sync forget"),
-    ("Data", "review", "mcp"),
-    ("Lessons", "change", "edit merge"),
     ("Lessons", "guard", "guard"),
-    ("Lessons", "change", "decay"),
+    ("Lessons", "change", "add edit merge decay"),
 )
 _PLACES = {name: (heading, module) for heading, module, names in _GROUPS for name in names.split()}
 # What a person needs in their first month.
@@ -69,10 +64,10 @@ def _load(name: str) -> tuple[str, Command]:
 
 
 def help_(
-    command: Annotated[list[str] | None, typer.Argument(metavar="[COMMAND]", help="Show its flags.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="List every command.")] = False,
+    command: Annotated[list[str] | None, Argument(metavar="[COMMAND]", help="Show its flags.")] = None,
+    everything: Annotated[bool, Option("--all", help="List every command.")] = False,
 ) -> None:
-    """Show a command's flags; with --all, list every command."""
+    """Show help for a command."""
     if command:
         build(command[0])([*command, "--help"], prog_name="observer")
     known = commands()
@@ -89,7 +84,7 @@ def help_(
     if everything:
         say("\nOptions: --version, --install-completion, --show-completion")
     else:
-        say("\nNew here? Run `observer setup` in a project. `observer help --all` has the rest.")
+        say("\nNew here? Run `observer setup` in a project. `observer help --all` lists more.")
 
 
 def _print_version(wanted: bool) -> None:
@@ -99,11 +94,9 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """The options that stand before any command."""
+    """Declare the options that come before a command."""
 
 
 def build(only: str = "") -> typer.Typer:
@@ -130,16 +123,14 @@ def resolve(arguments: list[str]) -> list[str]:
         lesson = next((word for word in arguments[1:] if not word.startswith("-")), "ID")
         raise UsageError(
             f"There is no `observer {verb}`. Choose one:\n"
-            f"  observer dismiss {lesson}          rejects a lesson that waits\n"
-            f"  observer deactivate {lesson}       takes an active one from the agent\n"
-            f"  observer forget --lesson {lesson}  erases one for good"
+            f"  observer dismiss {lesson}          rejects a candidate\n"
+            f"  observer deactivate {lesson}       stops giving a lesson to agents\n"
+            f"  observer forget --lesson {lesson}  deletes a lesson permanently"
         )
     if verb == "forget" and arguments[1:] and not arguments[1].startswith("-"):
-        raise UsageError(
-            f"Say what {arguments[1]} is: `observer forget --lesson {arguments[1]}`, "
-            "or with --session or --project."
-        )
+        example = f"`observer forget --lesson {arguments[1]}`"
+        raise UsageError(f"Put --lesson, --session or --project before the id, as in {example}.")
     if verb in _SYNONYMS:
-        say((f"That is `observer {_SYNONYMS[verb]}`.", "dim"), err=True)
+        say((f"Running `observer {_SYNONYMS[verb]}`.", "dim"), err=True)
         return [*_SYNONYMS[verb].split(), *arguments[1:]]
     return arguments

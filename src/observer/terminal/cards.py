@@ -1,6 +1,6 @@
 """Lessons in the terminal. All text goes through rich's Text, so markup in it stays text."""
 
-from typing import TYPE_CHECKING
+from collections import defaultdict
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
@@ -11,14 +11,12 @@ from rich.text import Text
 from observer.core.model import TOLD, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
 from observer.core.times import ago, local_date
+from observer.impact.backtest import Backtest
 from observer.lessons import confidence, delivery, views
 from observer.lessons.views import EvidenceView, LessonDetail, LessonView
 from observer.review import cards
 from observer.store.store import Store
-from observer.terminal.printing import print_json, say, short_path
-
-if TYPE_CHECKING:
-    from observer.impact.backtest import Backtest
+from observer.terminal.printing import json_mode, print_json, say, short_path
 
 MAX_WIDTH = 110
 _STATUS_COLOURS = {"activated": "green", "pending_review": "yellow", "quarantined": "red"}
@@ -36,18 +34,21 @@ def pairs(rows: list[tuple[str, RenderableType]]) -> Table:
     return table
 
 
-def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None:
+def print_lessons(store: Store, lessons: list[Lesson]) -> None:
+    """Print one line for each lesson, grouped by project; or with --json, an array."""
     arrivals = delivery.arrivals(store, lessons)
-    if as_json:
+    if json_mode.get():
         arrives = {name: arrival.arrives for name, arrival in arrivals.items()}
-        found = (views.view(store, lesson) for lesson in lessons)
-        print_json([view.as_json() | {"arrives": arrives.get(view.id)} for view in found])
+        print_json([views.view(store, one).as_json() | {"arrives": arrives.get(one.id)} for one in lessons])
         return
     paths = {project.id: project.path for project in store.projects.all()}
     sessions = store.lessons.sessions(lesson.id for lesson in lessons)
-    for project_id in dict.fromkeys(lesson.project_id for lesson in lessons):
-        say((short_path(paths.get(project_id or "")), "cyan"))
-        for lesson in (lesson for lesson in lessons if lesson.project_id == project_id):
+    by_project = defaultdict(list)
+    for lesson in lessons:
+        by_project[lesson.project_id or ""].append(lesson)
+    for project_id, group in by_project.items():
+        say((short_path(paths.get(project_id)), "cyan"))
+        for lesson in group:
             is_prominent = lesson.confidence >= confidence.PROMINENT
             taught = f" · {counted(sessions[lesson.id], 'session')}" if sessions.get(lesson.id) else ""
             say(
@@ -62,21 +63,19 @@ def print_lessons(store: Store, lessons: list[Lesson], *, as_json: bool) -> None
                     say((f"{'':31}{field.label}: {note}", "dim"))
 
 
-def print_results(
-    store: Store, results: list[tuple[Lesson, str]], *, as_json: bool, as_array: bool = False
-) -> None:
-    """Print the lessons that an action changed, each with a message. With --json messages go to stderr."""
-    if as_json:
+def print_results(store: Store, results: list[tuple[Lesson, str]], *, as_array: bool = False) -> None:
+    """Print the lessons that an action changed, each with its message."""
+    if json_mode.get():
         found = [views.view(store, lesson).as_json() for lesson, _ in results]
         print_json(found if as_array else found[0])
     for lesson, message in results:
-        if not as_json:
+        if not json_mode.get():
             status = (f"{lesson.status.label}  ", _STATUS_COLOURS.get(lesson.status, "dim"))
             say((f"{lesson.id} ", "dim"), status, lesson.text)
         if message:
-            say(message, err=as_json)
+            say(message)
     for problem in store.meta.get("unwritten", {}).values():
-        say(problem, err=as_json)
+        say(problem)
 
 
 def _heading(lesson: LessonView) -> Text:
@@ -130,12 +129,12 @@ def card(
     return Group(*parts)
 
 
-def backtest(found: "Backtest", *, examples: int) -> Group:
-    lines = [text(" ".join(found.summary), "dim"), text(found.warning, "yellow")]
+def backtest(found: Backtest, examples: int | None = None) -> Group:
+    lines = [text(line) for line in found.summary]
     for firing in found.examples[:examples]:
-        parts = (f"{local_date(firing.event.at)} ", "dim"), ("✗ " if firing.event.failed else "", "red")
+        parts = (f"  {local_date(firing.event.at)} ", "dim"), ("✗ " if firing.event.failed else "  ", "red")
         lines.append(Text.assemble(*parts, text(firing.text), no_wrap=True, overflow="ellipsis"))
-    return Group(*filter(None, lines))
+    return Group(*filter(None, [*lines, text(found.warning, "yellow")]))
 
 
 def _bare_quote(item: EvidenceView) -> Table:
@@ -154,7 +153,7 @@ def _exchange(item: EvidenceView, *, brief: bool) -> Table:
 
 
 def console() -> Console:
-    """Off a terminal, lines are not wrapped, so that grep finds a whole sentence."""
-    screen = Console(highlight=False, markup=False, emoji=False)
+    """Return a console. In a pipe it is wide, so that grep finds a whole sentence."""
+    screen = Console(stderr=json_mode.get(), highlight=False, markup=False, emoji=False)
     screen.width = min(screen.width, MAX_WIDTH) if screen.is_terminal else 160
     return screen

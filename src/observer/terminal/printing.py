@@ -1,30 +1,32 @@
-"""Printing that keeps text as text. It needs neither typer nor rich, so that `status` starts quickly."""
+"""Prints text with control characters escaped. It avoids typer and rich, so that `status` starts quickly."""
 
 import json
 import os
 import re
 import sys
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TextIO
 
 import msgspec
 
 from observer.core.text import visible
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
-
 _STYLE_CODE = re.compile(r"\x1b\[\d+m")
 _BULLET = re.compile(r" *(?:[-·✗] )?")
 # A command in backticks counts as one word, so that it can be copied whole.
 _GAP_AND_WORD = re.compile(r"( *)((?:`[^`]*`|[^ ])+)")
 
+# Set by --json: stdout is then kept for the JSON, and all messages go to stderr.
+json_mode = ContextVar("json_mode", default=False)
+
 
 def say(*parts: str | tuple[str, str], err: bool = False, indent: int = 0, wrap: bool = True) -> None:
     """Print one line. A part is text, or text and a style.
 
-    In a terminal a long line breaks between words, and goes on at `indent`, or else under its first word.
+    In a terminal a long line breaks between words, and continues at `indent`, or else under its first word.
     """
-    stream = sys.stderr if err else sys.stdout
+    stream = sys.stderr if err or json_mode.get() else sys.stdout
     has_colour = stream.isatty() and not os.environ.get("NO_COLOR")
     styled = []
     for part in parts:
@@ -32,14 +34,9 @@ def say(*parts: str | tuple[str, str], err: bool = False, indent: int = 0, wrap:
         text = visible(text)
         styled.append(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if style and has_colour else text)
     lines = "".join(styled).split("\n")
-    if wrap and (width := terminal_width(stream)):
+    if wrap and stream.isatty() and (width := os.get_terminal_size(stream.fileno()).columns):
         lines = [_wrapped(line, width, indent) for line in lines]
     print("\n".join(lines), file=stream, flush=True)
-
-
-def terminal_width(stream: TextIO) -> int:
-    """Return the terminal's width, or 0 for a pipe or a file."""
-    return os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
 
 
 def _wrapped(line: str, width: int, indent: int) -> str:
