@@ -95,3 +95,13 @@ def test_a_file_with_only_the_block_says_that_the_block_was_skipped(world):
     world.active("Use pnpm, not npm.")
     world.run("export", "--to", "AGENTS.md")
     assert "observer's block was skipped" in world.run("import", "AGENTS.md", "--accept", code=1).stderr
+
+
+def test_a_new_version_does_not_resolve_the_conflict_of_the_old_one(world, store):
+    lesson, transcript = queued(world), world.transcript().user("From now on always use yarn")
+    answer(
+        store, transcript, proposal("Use yarn.", "always use yarn", relation="conflicts", lesson_id=lesson)
+    )
+    share(world, "pnpm", "Use pnpm 9, not npm.")
+    assert "conflicts with" in accept(world)["not_activated"][0]["reason"]
+    assert len(world.json("review")) == 2

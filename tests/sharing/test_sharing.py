@@ -1,6 +1,7 @@
 """Export, import and forgetting."""
 
 import json
+import shutil
 
 import pytest
 from support.transcripts import append, jsonl
@@ -92,7 +93,7 @@ def test_the_marked_block_follows_the_lessons_and_leaves_the_rest_alone(world, a
         b"ssh" in path.read_bytes(),
     ) == (True, True, False)
     path.write_text(path.read_text().replace(BLOCK_END, ""))
-    assert "Mend or remove" in world.run("export", "--to", "CLAUDE.md", code=1).stderr
+    assert "Fix or remove" in world.run("export", "--to", "CLAUDE.md", code=1).stderr
 
 
 def instinct(name, action, more=""):
@@ -232,3 +233,17 @@ def test_forgetting_admits_a_file_that_it_could_not_clean_and_allows_teaching_an
     world.transcript("b").user("Always use pnpm.")
     world.scan()
     assert [one["sessions"] for one in world.lessons()] == [1]
+
+
+def test_no_skill_or_block_brings_back_a_deleted_project_folder(world, monkeypatch):
+    (world.project / ".claude").mkdir()
+    lessons = [world.active("Use pnpm."), world.active("Release.", "--kind", "workflow", "--step", "make")]
+    world.run("export")
+    world.run("export", "--to", "CLAUDE.md")
+    monkeypatch.chdir(world.home)
+    shutil.rmtree(world.project)
+    for lesson in lessons:
+        for change in (["--why", "It is faster."], ["--personal"], ["--shared"]):
+            world.run("edit", lesson, *change, cwd=world.home)
+    world.run("export", "--project", world.project, cwd=world.home, code=1)
+    assert not world.project.exists()

@@ -11,7 +11,7 @@ from observer.lessons import actions, forget, intake
 from observer.lessons.changes import transaction
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.sync import exchange, state
+from observer.sync import exchange
 from observer.sync.folder import Key, contents_of, file_of, save
 
 ORIGIN = "git@example.invalid:acme/shop.git"
@@ -78,4 +78,4 @@ class Machine:
 
     @property
     def file(self):
-        return file_of(self.folder, state.load(self.store).machine)
+        return file_of(self.folder, exchange.last_sync(self.store).machine)

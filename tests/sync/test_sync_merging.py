@@ -16,7 +16,7 @@ from observer.lessons import confidence, forget, grounding, intake, projects
 from observer.lessons.changes import transaction
 from observer.lessons.render import drafts
 from observer.store.store import Store
-from observer.sync import exchange, state
+from observer.sync import exchange
 
 PNPM, PRIVATE = "Use pnpm.", "Never deploy to the zanzibar cluster."
 
@@ -212,9 +212,9 @@ def test_a_forgotten_sessions_quote_leaves_a_lesson_that_stays(world, pair):
 @pytest.mark.parametrize(
     ("name", "spoil", "reason"),
     [
-        ("{}.jsonl", lambda data: data[: len(data) // 2], "half copied"),
-        ("{}.jsonl", lambda data: b"".join(data.splitlines(True)[:-1]), "half copied"),
-        ("{}.jsonl", lambda data: b"", "half copied"),
+        ("{}.jsonl", lambda data: data[: len(data) // 2], "incomplete"),
+        ("{}.jsonl", lambda data: b"".join(data.splitlines(True)[:-1]), "incomplete"),
+        ("{}.jsonl", lambda data: b"", "incomplete"),
         ("{}.jsonl", lambda data: data[:-40] + data[-40:].swapcase(), "damaged"),
         ("{}.jsonl", lambda data: data.replace(b"{", b'{"added":1,'), "damaged"),
         ("{}.jsonl", lambda data: data.replace(b'_sync":2', b'_sync":1'), "damaged"),
@@ -237,7 +237,7 @@ def test_a_file_that_cannot_be_trusted_is_named_and_changes_nothing(pair, name, 
     path.write_bytes(spoil(data))
     (skipped,) = b.sync().skipped
     assert (skipped.path, reason in skipped.reason, b.lessons()) == (str(path), True, [])
-    found = state.findings(b.store, Settings(sync=Sync(str(b.folder))))
+    found = exchange.findings(b.store, Settings(sync=Sync(str(b.folder))))
     assert [finding.detail for finding in found] == [str(skipped)]
     path.unlink()
     a.file.write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))  # as git may check it out
@@ -295,11 +295,11 @@ def test_a_folder_that_goes_away_during_a_sync_is_not_made_anew(world, pair):
         b.folder.rename(world.root / "away")
         yield
 
-    with pytest.raises(ObserverError, match="Bring it back"):
+    with pytest.raises(ObserverError, match="Restore it"):
         exchange.run(b.store, b.folder, exclusion=unmounting)
-    assert not b.folder.exists() and "is gone" in state.load(b.store).error
+    assert not b.folder.exists() and "is gone" in exchange.last_sync(b.store).error
 
     (world.root / "away").rename(b.folder)
     settle(b, a)
     assert [[one.text for one in machine.lessons()] for machine in pair] == [[PNPM], [PNPM]]
-    assert not state.load(b.store).error
+    assert not exchange.last_sync(b.store).error

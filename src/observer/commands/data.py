@@ -26,7 +26,7 @@ from observer.sharing import imports
 from observer.sources import ingest
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.sync import exchange, records, state
+from observer.sync import exchange, records
 from observer.sync import folder as sync_folder
 from observer.sync.merge import SyncPlan
 from observer.terminal.printing import print_json, say, short_path
@@ -138,14 +138,14 @@ def sync_(
 ) -> None:
     """Sync and back up lessons through a shared folder."""
     with opened() as store:
-        remembered = state.chosen_folder(settings.load(store.home))
+        remembered = exchange.chosen_folder(settings.load(store.home))
         if not (chosen := Path(folder).expanduser().resolve() if folder else remembered):
             raise UsageError("Name the folder once: `observer sync FOLDER`, such as ~/dotfiles/observer.")
         if chosen.exists() and not chosen.is_dir():
             raise ObserverError(f"Cannot sync with {chosen}: it is a file. Name the folder that holds it.")
         ask_key = partial(_ask_key, chosen) if is_interactive() else None
         key = sync_folder.choose_key(store.home, chosen, ask_key)
-        is_first = not state.is_agreed(store, chosen)
+        is_first = not exchange.is_agreed(store, chosen)
         can_ask = dry_run or is_first or yes or is_interactive()
         plain = exchange.files_to_confirm(store, chosen) if can_ask else {}
         if dry_run or is_first or plain:
@@ -219,7 +219,7 @@ def _show_plan(plan: SyncPlan, folder: Path, limit: int | None) -> None:
             say(f"  And {len(listed) - limit:,} more. --dry-run lists all.")
 
 
-def _show_terms(store: Store, result: state.Synced, plain: list[Path], *, is_first: bool) -> None:
+def _show_terms(store: Store, result: exchange.Synced, plain: list[Path], *, is_first: bool) -> None:
     for path in plain:
         say(
             f"{short_path(str(path))} is plain text, as observer 0.2 wrote it. "
@@ -234,7 +234,7 @@ def _show_terms(store: Store, result: state.Synced, plain: list[Path], *, is_fir
         say("What you have forgotten on this machine will be forgotten on the others too.")
 
 
-def _show_left_out(result: state.Synced) -> None:
+def _show_left_out(result: exchange.Synced) -> None:
     for waiting in result.waiting:
         say(str(waiting))
     for warning in (*map(str, result.skipped), *result.plain_warnings):
@@ -272,7 +272,7 @@ def forget(
         else:
             plan = forgetting.of_history(store)
         events = store.events.count(plan.sessions)
-        _show_forget_plan(store, plan, events, state.agreed_folder(store, chosen))
+        _show_forget_plan(store, plan, events, exchange.agreed_folder(store, chosen))
         if not agreed("Forget it?", yes=yes):
             raise typer.Abort
         _show_forgotten(store, exchange.forget(store, chosen, plan, exclusion), plan, events, as_json=as_json)
@@ -319,7 +319,7 @@ def _show_forgotten(
     say("Forgotten. A rescan will not bring it back.")
     chosen = settings.load(store.home)
     for path in left.still_in:
-        if path.parent == state.agreed_folder(store, chosen):
+        if path.parent == exchange.agreed_folder(store, chosen):
             say(f"It stays in {path} until that machine syncs. If that machine is gone, delete the file.")
         else:
             say(f"It stays in {path}, which is not being synced. Sync with that folder, or delete the file.")

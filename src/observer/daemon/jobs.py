@@ -18,7 +18,7 @@ from observer.opening import while_forgetting
 from observer.sharing import export
 from observer.sources import ingest
 from observer.store.store import Store
-from observer.sync import exchange, state
+from observer.sync import exchange
 
 # A clock that jumps ahead by more than this is distrusted for some days.
 _LONGEST_STEP_SECS = 7 * DAY
@@ -110,6 +110,6 @@ def _receive_shared(store: Store) -> None:
 
 
 def _sync(store: Store, settings: Settings) -> None:
-    if folder := state.agreed_folder(store, settings):
+    if folder := exchange.agreed_folder(store, settings):
         with contextlib.suppress(ObserverError, OSError):  # it is recorded for `status`
             exchange.run(store, folder, exclusion=partial(while_forgetting, store))

@@ -22,7 +22,7 @@ from observer.lessons.render import blocks, publish
 from observer.sources import removed_folders
 from observer.store.lessons import Filter
 from observer.store.store import Store
-from observer.sync import state as sync_state
+from observer.sync import exchange
 
 # A session's first request logs about this much before anything is typed.
 _SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
@@ -31,7 +31,7 @@ _FROZEN_AFTER_SECS = 120
 # Each part of the product checks itself.
 _CHECKS = (
     delivery.findings,
-    sync_state.findings,
+    exchange.findings,
     forget.findings,
     budget.findings,
     offline.findings,
@@ -90,7 +90,7 @@ class Health(Struct):
     in_review: int
     curator: CuratorStatus
     agents: list[SourceStatus]
-    sync: sync_state.SyncStatus | None
+    sync: exchange.SyncStatus | None
 
 
 def status(store: Store, settings: Settings) -> Health:
@@ -125,7 +125,7 @@ def status(store: Store, settings: Settings) -> Health:
         in_review=store.lessons.count(Filter(in_review=True)),
         curator=_curator(store, settings),
         agents=agents,
-        sync=sync_state.status(store, settings),
+        sync=exchange.status(store, settings),
     )
 
 

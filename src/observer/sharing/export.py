@@ -1,10 +1,11 @@
 """Shares lessons with colleagues through git: as files in .observer/, or in an instruction file's block.
 
-What arrives from a repository is only ever queued for review.
+Lessons that come from a repository are always queued for review, never activated.
 """
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,12 +31,13 @@ from observer.lessons import guard_rules, guards, intake, lifecycle
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents, drafts
 from observer.lessons.render.documents import Fields, without_local_paths
-from observer.lessons.render.publish import write_snapshot
 from observer.lessons.render.snapshot import failure_signature
 from observer.recall.selection import bullet
 from observer.store.lessons import Filter, Output, wording_key
 from observer.store.store import Store
 from observer.sync import records
+
+Outcome = tuple[Lesson, intake.Result]
 
 _FORMAT = "1"
 _MAX_FILE_BYTES = 100_000
@@ -68,7 +70,7 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
             f"Export from a project with a plain {blocks.FOLDER} folder."
         )
     with transaction(store):
-        queued = receive(store, project.id, folder)  # never write over what a colleague sent
+        queued = receive(store, project.id, folder)  # first, so that no colleague's change is overwritten
         lessons = store.lessons.find(Filter(projects=[project.id]), "newest")[::-1]
         owners = {Path(output.path).name: output.owner for output in store.outputs.of_kind("shared")}
         names = {owner: name for name, owner in owners.items()}
@@ -130,9 +132,9 @@ def _lists(owner: Lesson | Guard, names: tuple[str, ...], folders: list[str]) ->
 
 
 def _general_error(lesson: Lesson, fix: Fix) -> str:
-    """Return the error without what belongs to one run: addresses, paths, numbers and arguments.
+    """Return the error without the details of one run: addresses, paths, numbers and arguments.
 
-    A word that the lesson itself has stays. A match needs only that the words which are left recur.
+    Words that are in the lesson itself stay. The hook matches an error by the remaining words.
     """
     shared_text = f"{failure_signature(lesson)[0]} {documents.body(lesson, EXPORTED)}"
     public = set(_WORD.findall(shared_text.casefold()))
@@ -150,12 +152,12 @@ def _general_error(lesson: Lesson, fix: Fix) -> str:
 
 
 def receive(store: Store, project_id: str, folder: Path) -> int:
-    """Queue what is new or changed in a shared folder, and return how many. One bad file stops all."""
+    """Queue what is new or changed in a shared folder, and return how many. One invalid file stops all."""
     changed = [read(path) for path in blocks.lesson_files(folder) if not _is_unchanged(store, path)]
     if not changed:
         return 0
     with transaction(store, "import") as ledger:
-        return sum(take(ledger, project_id, shared)[1] == "queued" for shared in changed)
+        return sum(result == "queued" for _, result in take(ledger, project_id, changed))
 
 
 @contextmanager
@@ -189,14 +191,14 @@ def _read_text(path: Path) -> str:
 
 def _parse(path: Path, text: str) -> Lesson:
     if any(line.startswith(("<<<<<<< ", ">>>>>>> ")) for line in text.splitlines()):
-        raise ObserverError("it has merge conflict markers. Resolve them.")
+        raise ObserverError("it has merge conflict markers. Resolve the conflict.")
     front_matter, content = documents.split(documents.clean(text))
     if content.startswith("---") and not front_matter:
         raise ObserverError("its front matter is not closed. End it with a line of ---.")
     fields = documents.parse(front_matter)
 
     def field(key: str) -> str:
-        return documents.clean(documents.field_text(fields, key))  # again, for what an escape spelt out
+        return documents.clean(documents.field_text(fields, key))  # again, now that YAML escapes are decoded
 
     if (field("observer") or _FORMAT) != _FORMAT:
         raise ObserverError("a newer observer wrote it. Upgrade observer.")
@@ -204,9 +206,7 @@ def _parse(path: Path, text: str) -> Lesson:
         kind = Kind(field("kind").lower() or Kind.RULE)
     except ValueError:
         raise ObserverError(f"its kind is {field('kind')!r}. Use one of {', '.join(Kind)}.") from None
-    text = documents.checked(field("description") or content)
-    lesson = Lesson(id="", project_id=None, kind=kind, text=text, origin="imported", created_at=0)
-    lesson.source = documents.clean(f"{blocks.FOLDER}/{path.name}")
+    lesson = _unsaved(kind, field("description") or content, f"{blocks.FOLDER}/{path.name}")
     lesson.keywords = list(filter(None, map(documents.clean, documents.field_list(fields, "keywords"))))
     if kind is Kind.WORKFLOW:
         lesson.route, lesson.english = Workflow(documents.slug(field("name"), "")), field("english")
@@ -233,49 +233,69 @@ def _parse_guard(field: object) -> Guard:
         lists = {name: [value] if isinstance(value, str) else value for name, value in given.items()}
         return guards.checked(msgspec.convert({name: lists.get(name, ()) for name in _GUARD_RULES}, Guard))
     except msgspec.ValidationError:
-        raise ObserverError(f"its guard must hold lists named {', '.join(_GUARD_RULES)}.") from None
+        raise ObserverError(f"its guard must have lists named {', '.join(_GUARD_RULES)}.") from None
     except ObserverError as error:
         raise ObserverError(f"its guard cannot be used. {error}") from None
 
 
-def take(ledger: Ledger, project_id: str, shared: SharedFile) -> tuple[Lesson, intake.Result]:
-    """Queue a colleague's file as a new lesson or a new version of one, unless it is known."""
-    store, path, now = ledger.store, shared.path, ledger.now
-    recorded = store.outputs.at(str(path))
-    if recorded and recorded.digest == shared.digest:
-        return store.lessons.get(recorded.owner) or shared.lesson, "known"
-    lesson_id = ledger.new(project_id, shared.lesson.kind, shared.lesson.text).id
-    lesson = replace(shared.lesson, id=lesson_id, project_id=project_id, created_at=now, idle_since=now)
-    evidence = [Evidence(lesson.source, "file", "", now)]
-    earlier = store.lessons.get(recorded.owner) if recorded else _owner_elsewhere(store, project_id, path)
-    result: intake.Result = "known"
-    if earlier and _says_the_same(earlier, lesson, store.projects.paths(project_id)):
-        lesson = earlier
-    elif earlier and earlier.live:
-        # What the user approved stays as it is until they have seen the new version.
+def _unsaved(kind: Kind, text: str, source: str) -> Lesson:
+    """Return an imported lesson that has no id or project yet."""
+    text = documents.checked(text)
+    lesson = Lesson(id="", project_id=None, kind=kind, text=text, origin="imported", created_at=0)
+    return replace(lesson, source=documents.clean(source))
+
+
+def _with_id(ledger: Ledger, project_id: str, lesson: Lesson) -> Lesson:
+    new = ledger.new(project_id, lesson.kind, lesson.text)
+    return replace(lesson, id=new.id, project_id=project_id, created_at=ledger.now, idle_since=ledger.now)
+
+
+def take(ledger: Ledger, project_id: str, arrived: Iterable[SharedFile]) -> Iterator[Outcome]:
+    """Queue each of a colleague's files, unless it is known, and record which lesson it belongs to."""
+    store, owners_by_name = ledger.store, defaultdict(list)
+    for output in store.outputs.of_kind("shared"):
+        owners_by_name[Path(output.path).name].append(output.owner)
+    for shared in arrived:
+        if recorded := store.outputs.at(str(shared.path)):
+            earlier = store.lessons.get(recorded.owner)
+        else:  # the file may be known from another worktree or clone
+            owners = store.lessons.several(owners_by_name[shared.path.name])
+            earlier = next((owner for owner in reversed(owners) if owner.project_id == project_id), None)
+        if recorded and recorded.digest == shared.digest:
+            yield earlier or shared.lesson, "known"
+            continue
+        lesson, result = _queue(ledger, _with_id(ledger, project_id, shared.lesson), earlier)
+        # A colleague's file that only has the same text as a personal lesson is not ours to remove.
+        was_ours = earlier or store.outputs.lessons_behind(blocks.file_key(shared.path), project_id)
+        owner = "" if lesson.personal and not was_ours else lesson.id
+        store.outputs.save(Output(str(shared.path), "shared", owner, shared.digest))
+        yield lesson, result
+
+
+def _queue(ledger: Ledger, lesson: Lesson, earlier: Lesson | None) -> Outcome:
+    """Queue a file's lesson as a new one, or as a new version of the one that the file had `earlier`."""
+    store, evidence = ledger.store, [Evidence(lesson.source, "file", "", ledger.now)]
+    if earlier and _says_the_same(earlier, lesson, store.projects.paths(lesson.project_id or "")):
+        return earlier, "known"
+    if earlier and earlier.live:
+        # What the user accepted stays as it is until they have reviewed the new version.
         lesson.replaces = [earlier.id, *earlier.replaces]
         lesson.refines = earlier.id if earlier.active else earlier.refines
         ledger.record(lesson, "queue", f"{lesson.source} has changed", evidence=evidence)
         if not earlier.active:
             earlier.status = Status.SUPERSEDED
             ledger.record(earlier, "supersede", f"its file has changed; see {lesson.id}")
-        result = "queued"
-    elif known := intake.with_same_text(store, lesson):
-        if lesson.suggested_guard and not (known.guard or known.suggested_guard):
-            known.suggested_guard = lesson.suggested_guard
-            ledger.record(known, "evidence", f"{lesson.source} suggests a guard")
-        lesson = known
-    else:
-        lesson, result = intake.submit(ledger, lesson, evidence)
-    # A colleague's file that only has the words of a personal lesson is not ours to remove.
-    was_ours = earlier or store.outputs.lessons_behind(blocks.file_key(path), project_id)
-    owner = "" if lesson.personal and not was_ours else lesson.id
-    store.outputs.save(Output(str(path), "shared", owner, shared.digest))
-    return lesson, result
+        return lesson, "queued"
+    if not (known := intake.with_same_text(store, lesson)):
+        return intake.submit(ledger, lesson, evidence)
+    if lesson.suggested_guard and not (known.guard or known.suggested_guard):
+        known.suggested_guard = lesson.suggested_guard
+        ledger.record(known, "evidence", f"{lesson.source} suggests a guard")
+    return known, "known"
 
 
 def _says_the_same(known: Lesson, arrived: Lesson, folders: list[str]) -> bool:
-    """A guard counts only if the file has one whose rules were neither set nor suggested here."""
+    """Compare them as exported. The file's guard is a change only if it is neither set nor suggested here."""
     texts = [
         render(replace(lesson, guard=None, suggested_guard=None), folders) for lesson in (known, arrived)
     ]
@@ -286,13 +306,6 @@ def _says_the_same(known: Lesson, arrived: Lesson, folders: list[str]) -> bool:
     return words.normal(texts[0]) == words.normal(texts[1]) and new in seen
 
 
-def _owner_elsewhere(store: Store, project_id: str, path: Path) -> Lesson | None:
-    """Return the lesson behind this file in another worktree or clone."""
-    outputs = store.outputs.of_kind("shared")
-    owners = store.lessons.several(file.owner for file in outputs if file.path.endswith(f"/{path.name}"))
-    return next((owner for owner in reversed(owners) if owner.project_id == project_id), None)
-
-
 # The block in an instruction file
 
 
@@ -300,47 +313,46 @@ def export_block(store: Store, project_id: str, path: Path) -> Exported:
     """Write the project's active lessons to the file's block, and queue the colleagues' items."""
     with transaction(store):
         before = blocks.items_in(path)
-        forgotten = [item for item in before if _is_forgotten(store, project_id, item)]
+        forgotten = records.forgotten_among(store, project_id, map(blocks.our_key, before))
         lessons, changed = blocks.write(store, path, project_id, forgotten=forgotten)
-    write_snapshot(store)  # those lessons rank last now
     removed = sorted(_first_lines(before) - _first_lines(blocks.items_in(path)))
     queued = receive_block(store, project_id, path)
     return Exported(str(path), len(lessons), [path.name] if changed else [], removed, queued)
 
 
 def receive_block(store: Store, project_id: str, path: Path) -> int:
-    """Queue the items that are not ours, each once. Return how many."""
+    """Queue the colleagues' items that were never offered before. Return how many."""
+    if not (new := dict(_new_items(store, project_id, path))):
+        return 0
     queued = 0
-    for item in filter(blocks.lesson_in, blocks.items_in(path)):
-        keys = (blocks.our_key(item), blocks.their_key(item))
-        if any(store.outputs.lessons_behind(key, project_id) for key in keys):
-            continue
-        try:
-            proposed = _parse_item(Ledger(store, "import"), project_id, path, item)
-        except ObserverError as error:
-            raise ObserverError(f"Cannot offer a line of the block in {path} for review. {error}") from None
-        known = intake.with_same_text(store, proposed)
-        is_own = known is not None and known.origin != "imported"
-        tombstones = store.events.tombstoned([*keys, wording_key(proposed.text)])
-        if is_own or tombstones or _is_forgotten(store, project_id, item):
-            continue
-        with transaction(store, "import") as ledger:
-            evidence = [Evidence(proposed.source, "file", "", ledger.now)]
-            lesson = known or intake.submit(ledger, proposed, evidence)[0]
+    with transaction(store, "import") as ledger:
+        for item, parsed in new.items():
+            proposed = _with_id(ledger, project_id, parsed)
+            lesson, result = _queue(ledger, proposed, None)
             lines = (item, bullet(blocks.wording(proposed, [])))  # theirs, and as we would write it
             store.outputs.note_lines([(blocks.their_key(line), lesson.id) for line in lines])
-        queued += known is None
+            queued += result == "queued"
     return queued
 
 
-def _is_forgotten(store: Store, project_id: str, item: str) -> bool:
-    return records.is_wording_forgotten(store, project_id, blocks.our_key(item))
+def _new_items(store: Store, project_id: str, path: Path) -> Iterator[tuple[str, Lesson]]:
+    items = list(filter(blocks.lesson_in, blocks.items_in(path)))
+    forgotten = records.forgotten_among(store, project_id, map(blocks.our_key, items))
+    for item in items:
+        keys = (blocks.our_key(item), blocks.their_key(item))
+        if keys[0] in forgotten or any(store.outputs.lessons_behind(key, project_id) for key in keys):
+            continue
+        with importing(path):
+            lesson = replace(_parse_item(path, item), project_id=project_id)
+        known = intake.with_same_text(store, lesson)
+        is_own = known is not None and known.origin != "imported"
+        if not is_own and not store.events.tombstoned([*keys, wording_key(lesson.text)]):
+            yield item, lesson
 
 
-def _parse_item(ledger: Ledger, project_id: str, path: Path, item: str) -> Lesson:
+def _parse_item(path: Path, item: str) -> Lesson:
     body, _, scope = blocks.lesson_in(item).partition("\nFor: `")
-    lesson = ledger.new(project_id, Kind.RULE, body, "imported")
-    lesson.source = documents.clean(f"a colleague's line in {path.name}")
+    lesson = _unsaved(Kind.RULE, body, f"a colleague's line in {path.name}")
     documents.adopt_body(lesson, lesson.text)
     # The line does not say which are paths and which commands.
     names = re.findall(r"`([^`\n]+)`", f"`{scope}")

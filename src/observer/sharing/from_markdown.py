@@ -1,8 +1,8 @@
-"""Instruction files, rule files and an agent's memory notes, read as lessons. They are never changed."""
+"""Reads lessons from instruction files, rule files and an agent's memory notes."""
 
 import re
 from bisect import bisect
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -47,7 +47,7 @@ _PROHIBITION = re.compile(
     r"|禁止|不要|严禁|避免|いけない|しないこと|금지|[❌🚫⛔]"
 )
 _DO_AND_DONT = re.compile(r"(?i)\bdo'?s?\b.*(?:\band\b|[&/])")
-# It says what to do, though it stands under a heading such as "Avoid".
+# An item that says what to do, though it is under a heading such as "Avoid".
 _ENDORSES = re.compile(r"(?i)\W*(?:[✅✓✔👍]|(?:instead|good|correct|better|preferred)[ *_]*(?:[:,]|$))")
 _FORBIDS = re.compile(r"(?i)\W*(?:never|don['’]t|do not|avoid|no)\b")
 _TASK = re.compile(r"(?i)(?:how to|\w+ing (?:a|an|the|new|your))\b")
@@ -81,7 +81,7 @@ class ImportedLesson(Struct):
 
 class ParsedFile(Struct):
     lessons: list[ImportedLesson] = []
-    passed_over: list[ImportedLesson] = []  # entries, list items and paragraphs that hold none
+    passed_over: list[ImportedLesson] = []  # entries, list items and paragraphs that are not lessons
     notes: list[str] = []  # what else was left out or changed, and why
 
 
@@ -98,7 +98,7 @@ def read(path: Path, text: str) -> ParsedFile:
     for lesson in parsed.lessons:
         lesson.paths = paths
     if imports := re.findall(r"(?m)^[ \t]*(?:- )?@(\S+\.md)[ \t]*$", content):
-        parsed.notes.append(f"it includes {', '.join(imports)}, which needs an import of its own.")
+        parsed.notes.append(f"it includes {', '.join(imports)}, which must be imported separately.")
     if BLOCK_START in text:
         remedy = f"`observer export --to {path.name}` offers your colleagues' lines in it for review"
         parsed.notes.append(f"observer's block was skipped. Import the .observer folder; {remedy}.")
@@ -112,7 +112,7 @@ def is_named_as_instructions(path: Path, top: Path) -> bool:
 
 
 def is_surely_instructions(path: Path, text: str) -> bool:
-    """Return whether its name or its scope leaves no doubt that this is an instruction file."""
+    """Return whether its name or its scope proves that this is an instruction file."""
     has_scope = re.search(rf"(?m)^(?:{'|'.join(_SCOPE_KEYS)}) ?:", documents.split(text)[0])
     return path.name.lower() in _NAMES or bool(has_scope)
 
@@ -132,7 +132,7 @@ def _scope(path: Path, fields: Fields) -> list[str]:
 
 
 def _note(fields: Fields, content: str) -> ParsedFile | None:
-    """A memory note holds one lesson, perhaps with its reason and its use, unless it is a list of rules."""
+    """Read a memory note: one lesson, or a list of rules. Return None for any other file."""
     metadata = fields.get("metadata")
     fields = fields | metadata if isinstance(metadata, dict) else fields
     if (kind := _NOTE_KINDS.get(documents.field_text(fields, "type").lower())) is None:
@@ -197,7 +197,7 @@ class _Context(Struct, frozen=True):
 
 
 def _words(lead: str) -> str:
-    """Strip a lead-in's number, emphasis and colon. A cross that stands alone stays: it says "not this"."""
+    """Strip a lead-in's number, emphasis and colon. A lone cross mark stays: it means "not this"."""
     return re.sub(r"^[^\w`]+|^[\d. ]+ |[\s:：*_]+$", "", lead.replace("**", "")) or lead.strip("*: ")
 
 
@@ -210,7 +210,7 @@ class _RuleFinder:
         headings: dict[str, _Context] = {}
         section = context = outer
         taken = None
-        for block in blocks:
+        for block, following in zip_longest(blocks, blocks[1:]):
             if block.type == "heading":
                 headings = {tag: above for tag, above in headings.items() if tag < block.tag}
                 section = context = [outer, *headings.values()][-1].under(_text(block))
@@ -223,7 +223,7 @@ class _RuleFinder:
                     self.add_blocks(item.children, context, in_item=True)
                 context = section
             elif block.type == "paragraph" and _text(block):
-                text, following = _text(block), block.next_sibling
+                text = _text(block)
                 is_item = in_item and block is blocks[0]
                 is_label = _INTRODUCES.search(text)
                 if following and following.type in _LISTS and (is_label or is_item):

@@ -65,7 +65,7 @@ def _in_front_matter(text: str) -> Iterator[tuple[Fields, str]]:
     parts = _DASHES.split(text)
     heads: list[int] = []
     for index, part in enumerate(parts):
-        if index and index - 1 not in heads and _STARTS_WITH_KEY.match(part) and _OWN_KEY.search(part):
+        if index and heads[-1:] != [index - 1] and _STARTS_WITH_KEY.match(part) and _OWN_KEY.search(part):
             heads.append(index)
     if heads and heads[-1] == len(parts) - 1:
         if not re.search(r"(?m)^action ?:", parts[-1]):
@@ -94,7 +94,7 @@ def _has_unpaired_fence(text: str) -> bool:
 
 
 def _sections(content: str) -> dict[str, str]:
-    """Return the text under Action and under Trigger, the title, and as "" the text under that."""
+    """Return the text under Action and under Trigger, the title, and (key "") the text under the title."""
     lines, found = content.split("\n"), dict.fromkeys(("action", "trigger", "title", ""), "")
     name, level = "", 0
     tokens = MarkdownIt().disable("lheading").parse(content)
@@ -128,7 +128,7 @@ def _add_instinct(parsed: ParsedFile, path: Path, fields: Fields, content: str) 
     lesson.folder, lesson.confidence = _folder(path, fields, content), _confidence(stated)
     if stated and lesson.confidence is None:
         parsed.notes.append(
-            f"the instinct {name} has the confidence {stated!r}, no number from 0 to 1: it is not kept."
+            f"the instinct {name} has the confidence {stated!r}, which is not from 0 to 1 and is ignored."
         )
     parsed.lessons.append(lesson)
 

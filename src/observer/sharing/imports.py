@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import groupby
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,10 +10,10 @@ from msgspec import Struct
 from observer.agents.spec import AGENTS
 from observer.core import files
 from observer.core.errors import ObserverError
-from observer.core.model import Evidence, Lesson, Status
+from observer.core.model import Evidence, Kind, Lesson, Status
 from observer.core.project import Place, locate
 from observer.core.text import one_line
-from observer.lessons import actions, confidence, intake, lifecycle, views
+from observer.lessons import actions, confidence, grounding, intake, lifecycle, succession, views
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents
 from observer.sharing import export, from_markdown, from_tools
@@ -80,17 +81,16 @@ def run(
             text = one_line(documents.clean(entry.text))[:_PASSED_OVER_CHARS]
             result.passed_over.append(PassedOver(text, _source(file, entry, place or here)))
     result.not_lessons = len(result.passed_over)
-    # A lesson may stand in several files, and the first decides: a rejection, else a confidence.
+    # If a lesson is in several files the first wins, so rejections go first, then stated confidences.
     entries.sort(key=lambda pair: (pair[1].status is not Status.DISMISSED, pair[1].confidence is None))
     named = _places(store, {entry.folder for _, entry in entries} - {""})
     owners = {file: _owner(store, file) for file in found.instructions}
     targets = [place or owners.get(file) or named.get(entry.folder, here) for file, entry in entries]
-    outcomes = []
+    outcomes: list[export.Outcome] = []
     with transaction(store, "import") as ledger:
-        for shared in found.shared:
-            folder = shared.path.parent
+        for folder, shared in groupby(found.shared, lambda shared: shared.path.parent):
             owner = locate(str(folder.parent)) if folder.name == blocks.FOLDER else here
-            outcomes.append(export.take(ledger, store.projects.ensure(place or owner).id, shared))
+            outcomes += export.take(ledger, store.projects.ensure(place or owner).id, shared)
         distinct = {} if is_global else {target.root: target for target in targets}
         projects = {root: store.projects.ensure(target) for root, target in distinct.items()}
         for (file, entry), target in zip(entries, targets, strict=True):
@@ -104,29 +104,31 @@ def run(
 
 
 def _accept(store: Store, result: Imported, lesson_ids: list[str], *, is_global: bool) -> None:
-    """Activate the imported lessons that wait for review, also those that were queued earlier."""
+    """Activate the imported lessons that wait for review, including those of an earlier import."""
     with transaction(store):
         for lesson in (lesson for lesson in store.lessons.several(lesson_ids) if not lesson.active):
             try:
-                _require_undecided(store, lesson, is_global=is_global)
-                (done,) = actions.perform(store, "accept", [lesson.id])
+                _require_acceptable(store, lesson, is_global=is_global)
                 result.activated.append(lesson.id)
-                result.notes += [f"{lesson.id} {done.detail}. {done.note}".strip()] if done.detail else []
             except ObserverError as reason:
                 result.not_activated.append(NotActivated(lesson.id, lesson.text, str(reason)))
+        for done in actions.perform(store, "accept", result.activated):
+            result.notes += [f"{done.lesson.id} {done.detail}. {done.note}".strip()] if done.detail else []
     activated = store.lessons.several(result.activated)
     if off := [lesson.id for lesson in activated if lesson.suggested_guard and not lesson.guard]:
         result.notes.append(f"Suggested guards stay off: {', '.join(off)}. `observer guard ID` turns one on.")
 
 
-def _require_undecided(store: Store, lesson: Lesson, *, is_global: bool) -> None:
-    """Raise unless the import alone speaks for the lesson: a script must not overrule the user."""
+def _require_acceptable(store: Store, lesson: Lesson, *, is_global: bool) -> None:
+    """Raise if the lesson needs a decision by the user: a script must not overrule them."""
     if lesson.status is not Status.PENDING:
         raise ObserverError(f"It is {lesson.status.label}.")
     if lesson.origin != "imported" or lesson.activated_at or (lesson.project_id is None) != is_global:
-        raise ObserverError("It was in review for another reason.")
-    if rivals := [other.id for other in store.lessons.several(lesson.conflicts_with) if other.live]:
-        raise ObserverError(f"It conflicts with {', '.join(rivals)}.")
+        raise ObserverError("It was already in review for another reason.")
+    if conflicting := [other.id for other in succession.rivals(store, lesson)]:
+        raise ObserverError(f"It conflicts with {', '.join(conflicting)}.")
+    if lesson.kind is Kind.ANSWER:  # raises if a source file is missing
+        grounding.source_digests(store, lesson.project_id, list(lesson.files))
 
 
 def _read_files(path: Path) -> _Files:
@@ -186,7 +188,7 @@ def _read_file(file: Path, found: _Files, *, is_prose: bool) -> None:
             else:
                 found.skipped.append(file)
         except (ValueError, RecursionError) as error:
-            raise ObserverError(f"{error}. Mend or move that file.") from None
+            raise ObserverError(f"{error}. Fix or move that file.") from None
 
 
 def _require_lessons(path: Path, found: _Files, *, is_global: bool) -> None:
@@ -200,13 +202,13 @@ def _require_lessons(path: Path, found: _Files, *, is_global: bool) -> None:
         notes = "".join(f" {note}" for note in _notes(found.instructions))
         raise ObserverError(
             f"Cannot import {path}: no list item or short paragraph in it states a rule.{notes} "
-            "`observer add` takes a lesson in any words."
+            "Use `observer add` to add a lesson by hand."
         )
     if found.skipped:
-        hint = "See `observer import --help` for what is read."
+        hint = "See `observer import --help` for the supported formats."
         if "observations" in path.name:
             hint = "For a log of observations, use `observer scan`."
-        raise ObserverError(f"Cannot import {path}: it holds no lessons in a known format. {hint}")
+        raise ObserverError(f"Cannot import {path}: it has no lessons in a known format. {hint}")
 
 
 def _notes(parsed_files: dict[Path, ParsedFile]) -> list[str]:
@@ -214,23 +216,22 @@ def _notes(parsed_files: dict[Path, ParsedFile]) -> list[str]:
 
 
 def _place_own_instincts(store: Store, parsed_files: dict[Path, ParsedFile]) -> None:
-    """Our instinct files lie in a folder that is named for their project, and must not end up in another."""
+    """Assign our own instinct files to the project that their folder is named after, or leave them out."""
     for file, parsed in parsed_files.items():
         folder = file.parent
-        for entry in [
-            entry for entry in parsed.lessons if entry.own_id and folder.parent.name == "instincts"
-        ]:
+        own = [entry for entry in parsed.lessons if entry.own_id and folder.parent.name == "instincts"]
+        for entry in own:
             if project := store.projects.get(folder.name):
                 entry.folder = project.path
             elif not store.lessons.get(entry.own_id):
                 parsed.lessons.remove(entry)
                 parsed.passed_over.append(entry)
                 remedy = "--global" if folder.name == "global" else "--project PATH"
-                parsed.notes.append(f"it is of no project that is known here. Import {folder} with {remedy}.")
+                parsed.notes.append(f"its project is not known here. Import {folder} with {remedy}.")
 
 
 def _places(store: Store, folders: set[str]) -> dict[str, Place]:
-    """Locate the projects that files name. If only one is not on this machine, it is left out."""
+    """Locate the projects that files name. A single missing one is left out, to mean the current project."""
     places = {folder: locate(folder) for folder in folders}
     lost = {
         folder for folder in folders if not (os.path.isdir(folder) or store.projects.find(places[folder]))
@@ -240,7 +241,7 @@ def _places(store: Store, folders: set[str]) -> dict[str, Place]:
 
 
 def _owner(store: Store, file: Path) -> Place | None:
-    """Return the project whose memory or instruction file this is. A home that is kept in git is none."""
+    """Return the project whose memory or instruction file this is. A home folder in git does not count."""
     for project in store.projects.all() if file.parent.name == "memory" else ():
         folders = (agent.memory_folder(project.path, project.path) for agent in AGENTS.values())
         if file.parent.parent.name in (Path(folder).parent.name for folder in folders if folder):
@@ -251,7 +252,7 @@ def _owner(store: Store, file: Path) -> Place | None:
 
 def _take(
     ledger: Ledger, project_id: str | None, file: Path, entry: ImportedLesson, place: Place
-) -> tuple[Lesson, intake.Result]:
+) -> export.Outcome:
     stated = 0.5 if entry.confidence is None else entry.confidence
     stated = min(confidence.CEILING, max(confidence.FLOOR, stated))
     with export.importing(file):
@@ -273,7 +274,7 @@ def _source(file: Path, entry: ImportedLesson, place: Place) -> str:
     return documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}{line}")
 
 
-def _count(store: Store, result: Imported, outcomes: list[tuple[Lesson, intake.Result]]) -> None:
+def _count(store: Store, result: Imported, outcomes: list[export.Outcome]) -> None:
     new = [lesson for lesson, outcome in outcomes if outcome in ("queued", "outdated")]
     queued = [lesson for lesson in new if lesson.live]
     result.queued, result.dismissed = len(queued), len(new) - len(queued)

@@ -1,4 +1,4 @@
-"""Tells an English sentence that gives an instruction from one that describes, by its grammar."""
+"""Distinguishes instructions from descriptions by their grammar, mainly in English."""
 
 import re
 
@@ -24,7 +24,7 @@ submit suggest supply surface switch sync take target tell test think throw trac
 understand unwrap update upgrade use validate wait warn work wrap write
 """
 _ADVERB = r"(?:(?:please|also|then|first|just|only|instead|\w{3,}ly),? )*"
-# A noun that looks like a verb is followed by its own: "Test files live in…", "Build output is…".
+# A noun that looks like a verb is followed by the real verb: "Test files live in…", "Build output is…".
 _NOUN = (
     r"(?:(?!(?:the|a|an|all|any|that|it|sure|what|\w+ly) )[\w-]+ ){0,2}"
     r"(?:is|are|was|has|have|lives?|uses|runs|goes|contains?|includes|happens|requires|takes|comes|[-—–=→|]) "
@@ -34,7 +34,7 @@ _NOT_VERBS = (
     f"{_CONDITIONS}|about|all|and|at|because|both|but|by|from|here|inside|not|now|of|only|or|over|see|since|so"
     r"|that|then|through|today|under|via|with|within|without|\w+(?:[^s]s|ed|ing|ly)"
 )
-# A verb that is not listed shows by its ending, or by the object after it: "Escalate every failure".
+# A verb that is not listed is recognized by its ending, or by the object after it: "Escalate every failure".
 _OTHER_VERB = (
     rf"\w{{3,}}(?:ize|ify)|(?!(?:{_NOT_VERBS}) )[a-z-]+(?= (?:the|an?|all|any|every|each|your|them) )"
 )
@@ -53,7 +53,7 @@ _DUTY = re.compile(
     r"|(?:we|i|you) (?:always|never|only|prefer|don't|do not|want|use|avoid|follow))\b"
     r"|^one .{,30}\bper\b|^(?:important|critical):|(?-i:\b(?:NEVER|ALWAYS|DO NOT|ONLY)\b)"
 )
-# The words that tell a standing rule from a step or a task: they say when, or what to choose.
+# Words that distinguish a general rule from a step or a task: they say when, or what to choose.
 _STANDING = re.compile(
     r"(?i)\b(?:always|never|don't|do not|must|should|only|instead|when|if|before|after|every|each"
     r"|use|prefer|avoid|keep|follow)\b"
@@ -116,12 +116,12 @@ def is_condition(markdown: str) -> bool:
 
 
 def points_back(markdown: str) -> bool:
-    """Return whether it needs the sentence before it."""
+    """Return whether it refers to the sentence before it."""
     return bool(_POINTS_BACK.match(plain(markdown)))
 
 
 def is_english(markdown: str) -> bool:
-    """Short notes may lack the small words, so text in ASCII alone needs few."""
+    """Guess from common words. Short notes may lack them, so ASCII text with an imperative counts too."""
     text = plain(markdown).replace("‹code›", "")
     foreign = foreign_share(text)
     share = len(_ENGLISH.findall(text)) / max(len(text.split()), 1)

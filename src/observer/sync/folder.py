@@ -18,7 +18,6 @@ from observer.core.errors import ObserverError, explain
 from observer.core.model import Lesson
 from observer.lessons import changes, guard_rules
 from observer.sync.records import BLANK, Record, Tombstones, infer_sources
-from observer.sync.state import Skipped
 
 _FORMAT = 2
 _PLAIN_FORMAT = 1  # of release 0.2: not encrypted, and its last line is a checksum
@@ -31,12 +30,22 @@ _REQUIRED_FIELDS = {"project_id": None, "kind": BLANK.kind, "created_at": 0}
 
 
 class MachineFile(Struct):
-    """All that one machine knew when it last wrote its file."""
+    """One machine's lessons and tombstones, as of its last sync."""
 
     machine: str
     tombstones: Tombstones
     records: list[Record]
-    checksum: str = ""  # only of a plain file, which anyone may have written
+    checksum: str = ""  # only of an unencrypted file, which anyone may have written
+
+
+class Skipped(Struct):
+    path: str
+    reason: str  # with the remedy
+    is_newer: bool = False
+    has_other_key: bool = False
+
+    def __str__(self) -> str:
+        return f"Sync skipped {self.path}: {self.reason}"
 
 
 class _Header(Struct):
@@ -54,7 +63,7 @@ class Key:
     def __init__(self, secret: bytes = b"") -> None:
         self._secret = secret or secrets.token_bytes(_KEY_BYTES)
         self.text = self._secret.hex()
-        # It tells a file of another key from a damaged one.
+        # The id distinguishes a file with a different key from a damaged one.
         self.id = hashlib.sha256(b"observer sync key " + self._secret).hexdigest()[:12]
 
     @classmethod
@@ -66,7 +75,7 @@ class Key:
         return cls(secret) if len(secret) == _KEY_BYTES else None
 
     def encrypt(self, body: bytes, header: bytes) -> bytes:
-        from cryptography.hazmat.primitives.ciphers.aead import AESSIV  # only those who sync pay for it
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV  # slow to import
 
         return AESSIV(self._secret).encrypt(body, [header])
 
@@ -102,12 +111,12 @@ def required_key(home: Home, folder: Path) -> Key:
     key, in_use = load(home), key_ids(folder)
     if key is None:
         raise ObserverError(
-            f"The key {home.sync_key} is gone. Put it back, or run `observer sync`, which asks for it."
+            f"The key {home.sync_key} is missing. Restore it, or run `observer sync`, which asks for it."
         )
     if in_use and key.id not in in_use:
         raise ObserverError(
-            f"The files in {folder} have another key than {home.sync_key}. Copy that file from a machine "
-            "that syncs there; or move it aside, and `observer sync` asks for the key."
+            f"The files in {folder} use another key than {home.sync_key}. Copy that file from a machine "
+            "that syncs there, or move it away and let `observer sync` ask for the key."
         )
     return key
 
@@ -120,13 +129,13 @@ def choose_key(home: Home, folder: Path, ask: Callable[[], str] | None) -> Key:
         return Key()
     remedy = (
         f"Copy {home.sync_key} from a machine that syncs there, or run this in a "
-        "terminal and paste the key. If the key is lost, name an empty folder."
+        "terminal and paste the key. If the key is lost, sync with an empty folder."
     )
     if ask is None:
         raise ObserverError(f"The files in {folder} are encrypted, and this machine has no key. {remedy}")
     key = Key.parse(ask())
     if key is None or key.id not in in_use:
-        raise ObserverError(f"That is not the key of these files. {remedy}")
+        raise ObserverError(f"That key does not match these files. {remedy}")
     return key
 
 
@@ -144,7 +153,8 @@ def file_of(folder: Path, machine: str) -> Path:
 
 
 def stats(folder: Path) -> dict[str, tuple[int, int, int]]:
-    """Return each file's size and times, by name."""
+    """Return each file's size and times, by name. Raise if the folder is missing."""
+    folder.stat()
     found = {path.name: path.stat() for path in _listing(folder) if path.exists()}
     return {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in found.items()}
 
@@ -152,13 +162,13 @@ def stats(folder: Path) -> dict[str, tuple[int, int, int]]:
 def read_all(
     folder: Path, key: Key, machine: str, confirmed: Collection[str]
 ) -> tuple[list[MachineFile], list[Skipped]]:
-    """Return the usable files and the others. A plain file is usable only if its checksum is `confirmed`."""
+    """Return the usable files and the others. An unencrypted one needs a `confirmed` checksum."""
     usable, skipped = [], []
     # Our own file is read too: the database may have been restored from a backup that is older.
     for path in _listing(folder):
         file = _read(path, key)
         if isinstance(file, MachineFile) and file.checksum and file.checksum not in confirmed:
-            reason = "it is not encrypted, so anyone may have written it. `observer sync` shows it, and asks."
+            reason = "it is not encrypted, so anyone may have written it. Run `observer sync` to review it."
             file = Skipped(str(path), reason)
         if isinstance(file, MachineFile):
             usable.append(_upgraded(file) if file.checksum else file)
@@ -170,7 +180,7 @@ def read_all(
 
 
 def _upgraded(plain: MachineFile) -> MachineFile:
-    """Add what release 0.2 kept only in words: a lesson's sources, and its guard's exceptions."""
+    """Infer what release 0.2 did not store: a lesson's sources, and its guard's exceptions."""
     infer_sources(plain.records)
     for record in plain.records:
         for name in ("guard", "suggested_guard"):
@@ -198,7 +208,7 @@ def write(folder: Path, file: MachineFile, key: Key) -> bool:
     # Git cannot compress what is encrypted, and stores each version whole.
     sealed = key.encrypt(zlib.compress(b"\n".join(lines)), header)
     content = b"\n".join([header, encode(sealed), b""])
-    # A folder made in place of an unmounted one would look like a sync that works.
+    # Creating the folder would hide that a drive is not mounted.
     return files.replace(file_of(folder, file.machine), content, make_folders=False)
 
 
@@ -210,7 +220,7 @@ def files_holding(folder: Path, texts: list[str], key: Key | None) -> list[Path]
 
 
 def contents_of(path: Path, key: Key | None) -> bytes:
-    """Return all that someone with the key can read in a file."""
+    """Return a file's content, decrypted if possible."""
     try:
         return b"\n".join(_body(_lines(path), key))
     except _UNREADABLE:
@@ -236,10 +246,10 @@ def _read(path: Path, key: Key | None) -> MachineFile | Skipped:
             original = file_of(path.parent, header.machine).name
             return Skipped(str(path), f"it is a copy of {original}. Delete it, or rename it if that is gone.")
         if header.key and header.key != (key and key.id):
-            reason = "it has another key. Copy sync.key from one of the two machines over the other's."
+            reason = "it uses another key. Copy sync.key from one of the two machines over the other's."
             return Skipped(str(path), reason, has_other_key=True)
         first, *entries = map(msgspec.json.decode, _body(lines, key))
-        # To drop a field that we do not know would take it from the other machines too.
+        # Dropping an unknown field would remove it from the other machines too.
         if {name for entry in entries for name in entry["lesson"]}.difference(_SYNCED_FIELDS):
             return newer
         tombstones = msgspec.convert(first["forgotten"], Tombstones)
@@ -248,7 +258,7 @@ def _read(path: Path, key: Key | None) -> MachineFile | Skipped:
     except OSError as error:
         return Skipped(str(path), explain(error))
     except _UNREADABLE:
-        reason = "it is half copied or damaged. If that lasts, run `observer sync` on its machine."
+        reason = "it is incomplete or damaged. If that persists, run `observer sync` on its machine."
         return Skipped(str(path), reason)
 
 
@@ -258,7 +268,7 @@ def _lines(path: Path) -> list[bytes]:
 
 
 def _body(lines: list[bytes], key: Key | None) -> list[bytes]:
-    """Return the line of tombstones, then one line a lesson. Raise ValueError unless the file is whole."""
+    """Return the line of tombstones, then one line a lesson. Raise ValueError if the file is damaged."""
     if msgspec.json.decode(lines[0], type=_Header).observer_sync == _PLAIN_FORMAT:
         if msgspec.json.decode(lines[-1]) != {"sha256": _checksum(lines)}:
             raise ValueError

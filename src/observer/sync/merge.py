@@ -1,4 +1,4 @@
-"""Works out what the other machines' files change here (`plan`), and stores that (`apply`)."""
+"""Computes what the other machines' files change here (`plan`), and stores that (`apply`)."""
 
 import shutil
 from collections import defaultdict
@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 from observer.core import files
 from observer.core.model import Lesson
 from observer.core.project import Place
+from observer.core.text import counted
 from observer.lessons import changes, confidence, succession
 from observer.lessons.render import drafts
 from observer.lessons.render.publish import publish
@@ -19,7 +20,6 @@ from observer.store.store import Store
 from observer.sync import records
 from observer.sync.folder import MachineFile
 from observer.sync.records import Record, Tombstones
-from observer.sync.state import Waiting
 
 
 class IncomingLesson(Struct):
@@ -27,6 +27,20 @@ class IncomingLesson(Struct):
     machine: str = ""  # where the last change came from
     project: str | Place | None = None  # for a new lesson: its project's id, or a clone; None if it is global
     is_new: bool = False
+
+
+class Waiting(Struct):
+    """The lessons of a project that is not on this machine."""
+
+    project: str
+    lessons: int
+    names: list[str]
+
+    def __str__(self) -> str:
+        return (
+            f"Waiting: {counted(self.lessons, 'lesson')} of {self.project}, which was not found here. "
+            "Run `observer sync` in its folder."
+        )
 
 
 class SyncPlan(Struct):
@@ -47,11 +61,12 @@ def plan(store: Store, machine_files: list[MachineFile], here: Place | None) -> 
     waiting: dict[str, list[str]] = {}
     for file in machine_files:
         senders_ids = {lesson_id for record in file.records for lesson_id in record.ids}
-        # What a machine has made from a forgotten lesson waits until that machine has forgotten too.
-        held_back = _with_derived(gone - file.tombstones.ids, file)
+        # What a machine derived from a forgotten lesson is held back until it has forgotten that too.
+        sources = [(one.lesson.id, [*one.lesson.made_from, one.lesson.merged_into]) for one in file.records]
+        held_back = _with_linked(gone - file.tombstones.ids, sources)
         # The live ones first, so that two machines pair the same duplicates.
         for record in sorted(file.records, key=lambda record: not record.lesson.live):
-            versions = merger.with_same_id(record)
+            versions = merger.with_ids(record.ids)
             if record.lesson.id in gone or (not versions and record.lesson.id in held_back):
                 continue
             project = finder.find(record.project) if record.project and not versions else None
@@ -80,31 +95,23 @@ def _by_project(lessons_projects: list[list[str]]) -> list[Waiting]:
 
 
 def _forgotten_ids(machine_files: list[MachineFile], tombstones: Tombstones) -> set[str]:
-    """Return all ids of the forgotten lessons, and of those that other machines have with the same words."""
+    """Return all ids of the forgotten lessons, and of other machines' lessons with the same text."""
     if not tombstones.ids:
         return set()
-    same_words: set[str] = set()
-    taught_anew: set[str] = set()
-    aliases = []
+    same_text, taught_since, aliases = set[str](), set[str](), []
     for file in machine_files:
         for record in file.records:
-            aliases += [(lesson_id, set(record.ids)) for lesson_id in record.ids if record.lesson.former_ids]
+            aliases += [(lesson_id, record.ids) for lesson_id in record.ids]
             if at := tombstones.forgotten_at(record):
-                # A machine that knew of the forgetting proves the lesson to be newer, whatever its clock.
+                # If the machine already had the tombstone, its lesson is newer, whatever its clock says.
                 is_newer = file.tombstones.forgotten_at(record) >= at or record.taught_at > at
-                (taught_anew if is_newer else same_words).update(record.ids)
-    return _with_linked(tombstones.ids | (same_words - taught_anew), aliases)
+                (taught_since if is_newer else same_text).update(record.ids)
+    return _with_linked(tombstones.ids | (same_text - taught_since), aliases)
 
 
-def _with_derived(ids: set[str], file: MachineFile) -> set[str]:
-    lessons = (record.lesson for record in file.records if ids)
-    sources = [(lesson.id, {*lesson.made_from, lesson.merged_into}) for lesson in lessons]
-    return _with_linked(ids, sources)
-
-
-def _with_linked(ids: set[str], links: list[tuple[str, set[str]]]) -> set[str]:
-    """Add each lesson that links to one of the ids, in any number of steps."""
-    while more := {lesson_id for lesson_id, linked in links if not linked.isdisjoint(ids)} - ids:
+def _with_linked(ids: set[str], links: list[tuple[str, list[str]]]) -> set[str]:
+    """Add each lesson that links to one of the ids, directly or indirectly."""
+    while more := {lesson_id for lesson_id, linked in links if not ids.isdisjoint(linked)} - ids:
         ids = ids | more
     return ids
 
@@ -120,19 +127,20 @@ class _Merger:
         for record in ours:
             self._put(IncomingLesson(record))
 
-    def with_same_id(self, record: Record) -> list[IncomingLesson]:
-        return self._entries_for(record.ids)
+    def with_ids(self, ids: list[str]) -> list[IncomingLesson]:
+        current = {self.current_ids[lesson_id] for lesson_id in ids if lesson_id in self.current_ids}
+        return [self._entries[lesson_id] for lesson_id in sorted(current)]
 
     def with_same_words(self, record: Record, senders_ids: set[str]) -> list[IncomingLesson]:
-        """Find at most one lesson that was learned apart: one has the words that the other has or had.
+        """Find at most one lesson that was learned separately: one has the text that the other has or had.
 
-        Two that the sender holds side by side stay two, such as a lesson and its newer version.
+        If the sender has both, they stay separate, such as a lesson and its newer version.
         """
         key, names = wording_key(record.lesson.text), set(records.identities(record.project))
         ids = [lesson_id for wording in record.wordings for lesson_id in self._by_wording[wording]]
         found = [
             entry
-            for entry in self._entries_for(ids)
+            for entry in self.with_ids(ids)
             if senders_ids.isdisjoint(entry.record.ids)
             and not names.isdisjoint(records.identities(entry.record.project))
             and (key in entry.record.wordings or wording_key(entry.record.lesson.text) in record.wordings)
@@ -158,10 +166,6 @@ class _Merger:
             entry.record = records.relinked(entry.record, self.current_ids)
         return [entry for key, entry in self._entries.items() if entry.record != self._ours.get(key)]
 
-    def _entries_for(self, ids: list[str]) -> list[IncomingLesson]:
-        current = {self.current_ids[lesson_id] for lesson_id in ids if lesson_id in self.current_ids}
-        return [self._entries[lesson_id] for lesson_id in sorted(current)]
-
     def _put(self, entry: IncomingLesson) -> None:
         record = entry.record
         self._entries[record.lesson.id] = entry
@@ -171,7 +175,7 @@ class _Merger:
 
 
 def apply(store: Store, planned: SyncPlan) -> None:
-    """Store the lessons that a plan brings or changes."""
+    """Store the lessons that a plan adds or changes."""
     projects = [entry.project for entry in planned.incoming]
     clones = {project.root: project for project in projects if isinstance(project, Place)}
     project_ids = {root: store.projects.ensure(place).id for root, place in clones.items()}
@@ -233,7 +237,7 @@ def _keep_local_state(lesson: Lesson, stored: Lesson) -> None:
 
 
 def _change_id(store: Store, old: Lesson, lesson: Lesson) -> None:
-    """Move all that belongs to a lesson to its new id. Its files are then written anew."""
+    """Move all that belongs to a lesson to its new id. Its files are then rendered again."""
     drafts.remove_own_files(store, old)
     if (draft := drafts.draft_path(store, old)).is_file():  # only an edited one is left
         if (target := drafts.draft_path(store, lesson)).is_file():

@@ -1,7 +1,6 @@
-"""What travels between machines: lessons as records, tombstones of what was forgotten, and projects' names.
+"""The data that is synced: lessons as records, tombstones of what was forgotten, and project names.
 
-Merging two records gives the same result in any order and however often it is repeated, so the machines agree
-in the end, even if files arrive late or twice.
+Merging records is commutative and idempotent, so the machines converge even if files arrive late or twice.
 """
 
 import os
@@ -27,7 +26,7 @@ from observer.store.store import Store
 BLANK = Lesson(id="", project_id=None, kind=Kind.RULE, text="", created_at=0)  # the defaults
 _LOCAL_BLANKED = {name: getattr(BLANK, name) for name in changes.LOCAL}
 _QUOTE_ORDER = attrgetter("at", "session", "quote")
-# One machine names a project to another by its origin or, if it has none, by its folder.
+# Across machines a project is identified by its origin or, if it has none, by its folder.
 _ORIGIN, _PATH = "origin:", "path:"
 _MERGED = "merged:"  # before each name of the projects that the user has merged into one
 
@@ -77,7 +76,7 @@ def read(store: Store, ids: list[str] | None = None) -> list[Record]:
 
 def infer_sources(records: list[Record]) -> None:
     """Set `made_from` and `copied_from`, which releases before 0.3 did not store, from links and history."""
-    transfers = []  # when quotes passed, from which lesson, to which, and whether by a merge
+    transfers = []  # when quotes were copied, from which lesson, to which, and whether by a merge
     for record in records:
         lesson = record.lesson
         sources = {*lesson.made_from, *lesson.replaces, lesson.promoted_from}
@@ -104,7 +103,7 @@ def infer_sources(records: list[Record]) -> None:
 
 
 def _is_synced(change: Change) -> bool:
-    """Each machine works out decay, stale answers, doubts and moves for itself. They would only churn."""
+    """Each machine computes decay, staleness and moves itself. Syncing them would only cause churn."""
     is_decay = (change.actor, change.action) == ("daemon", "decay")
     return change.actor != changes.SYNC and not is_decay and change.action not in ("stale", "doubt", "move")
 
@@ -140,7 +139,7 @@ def merge(ours: Record, theirs: Record) -> Record:
 
 
 def _rank(lesson: Lesson, part: str) -> tuple[changes.Stamp, int, bytes]:
-    """Where nobody has decided, the fuller version wins: any rule will do that all machines share."""
+    """Between equal stamps the longer version wins. Any tie-break works if all machines use it."""
     # A default of 0 is 0.0 once it has been stored.
     values = [
         float(value) if isinstance(value, int) else value for value in changes.part_values(lesson, part)
@@ -168,7 +167,7 @@ def relinked(record: Record, current_ids: Mapping[str, str]) -> Record:
 
 
 class Tombstones(Struct):
-    """What was forgotten on any machine, as ids and hashes, so that it goes everywhere and stays gone."""
+    """Ids and hashes of what was forgotten on any machine, so that all machines delete it for good."""
 
     ids: set[str] = set()
     # A text in a project, and when it was forgotten. Another machine may know it under an id of its own.
@@ -204,17 +203,17 @@ def add_tombstones(store: Store, more: Tombstones) -> None:
             store.meta.set("sync_tombstones", known | more)
 
 
-def is_wording_forgotten(store: Store, project_id: str, key: int) -> bool:
-    """Return whether a lesson of this project with that wording or line was forgotten on any machine."""
-    forgotten = tombstones(store).wordings
+def forgotten_among(store: Store, project_id: str, keys: Iterable[int]) -> set[int]:
+    """Return those hashes of wordings or block lines that were forgotten in this project, on any machine."""
+    forgotten = tombstones(store).wordings.keys()
     names = project_names(store).get(project_id, []) if forgotten else []
-    return not forgotten.keys().isdisjoint(_wording_keys(names, [key]))
+    return {key for key in keys if not forgotten.isdisjoint(_wording_keys(names, [key]))}
 
 
 def forget(store: Store, plan: forgetting.ForgetPlan, now: float | None) -> list[str]:
-    """Carry out a plan, with tombstones for all that it removes. Return the texts that are gone.
+    """Execute a plan, with tombstones for all that it removes. Return the deleted texts.
 
-    `now` is None if another machine did the forgetting: then its time stands.
+    `now` is None if another machine did the forgetting: its timestamp is then kept.
     """
     known, added = tombstones(store), Tombstones()
     for record in read(store, [lesson.id for lesson in plan.lessons]):
@@ -229,7 +228,7 @@ def forget(store: Store, plan: forgetting.ForgetPlan, now: float | None) -> list
 
 
 def finish_forget(store: Store) -> list[str]:
-    """Do what is left of a forget, if one has begun. Return the texts that are gone."""
+    """Finish a forget, if one has begun. Return the deleted texts."""
     if not (job := forgetting.load_job(store)):
         return []
     planned = {lesson.id for lesson in job.plan.lessons} if job.plan else set()
@@ -270,7 +269,7 @@ def _change_keys(found: Iterable[Record]) -> set[int]:
     return {_change_key(change) for record in found for change in record.history}
 
 
-# Projects' names
+# Project names
 
 
 def project_names(store: Store) -> dict[str, list[str]]:
@@ -294,7 +293,7 @@ def project_names(store: Store) -> dict[str, list[str]]:
 
 
 def identities(names: Sequence[str]) -> Sequence[str]:
-    """Return the names that prove two projects to be one. The global lessons have the empty one."""
+    """Return the names that identify a project across machines. For global lessons it is the empty one."""
     return [name for name in names if name.startswith(_ORIGIN)] or names or [""]
 
 
@@ -329,12 +328,12 @@ def follow_project_merges(store: Store, their_projects: Iterable[Sequence[str]])
         parts = [project for project in store.projects.all() if ours[project.id] & merged]
         if not parts:
             continue
-        # The project that stayed there stays here.
+        # Merge in the same direction as the other machine did.
         target, *sources = sorted(parts, key=lambda project: identities(names)[0] not in ours[project.id])
         for source in sources:
             if (source.enabled is False) == (target.enabled is False):
                 projects.merge(store, source, target)
-            else:  # what is disabled here is for the user to change here
+            else:  # only the user may merge a disabled project with an enabled one
                 store.projects.relate(source, target, "you merged them on another machine", is_sure=True)
         keys = [_MERGED + name for name in merged] + [name for name in merged if name.startswith(_ORIGIN)]
         store.projects.add_keys(target.id, [key for key in keys if not store.projects.by_keys([key])])

@@ -1,6 +1,6 @@
 """Lessons in a repository's files: the marked block in CLAUDE.md, the index of .observer/, and leftovers.
 
-Colleagues commit to the block too, so only our own items change. They are known by hashes of their lines.
+Colleagues commit to the block too, so only our own items change. They are recognized by a stored hash.
 """
 
 import contextlib
@@ -24,9 +24,9 @@ from observer.store.store import Store
 FOLDER, INDEX = ".observer", "INDEX.md"
 # A workflow has its skill, and an answer must be checked for freshness each time that it is given.
 _KINDS = (Kind.RULE, Kind.CORRECTION, Kind.FACT, Kind.FIX)
-# In `Output.digest`. Before that the whole block was ours, and its lines were not always noted.
+# Stored in `Output.digest`. Up to release 0.2 the whole block was ours, and not all lines were recorded.
 _LINES_NOTED = 1
-# A formatter would rewrite a lesson's `*` and `_`, and the line would no longer be known as ours.
+# A formatter would rewrite a lesson's `*` and `_`, and the line would no longer be recognized as ours.
 _OPENING = (
     "<!-- prettier-ignore-start -->",
     "## Lessons",
@@ -43,11 +43,11 @@ _FILES_SHOWN = 3
 
 
 def write(
-    store: Store, path: Path, project_id: str, *, may_add: bool = True, forgotten: Container[str] = ()
+    store: Store, path: Path, project_id: str, *, may_add: bool = True, forgotten: Container[int] = ()
 ) -> tuple[list[Lesson], bool]:
     """Update our items in a file's block. Return the lessons that belong there, and whether it changed.
 
-    `forgotten` are items that were ours, though their lessons are gone.
+    `forgotten` has the keys of items that were ours, whose lessons were deleted.
     """
     where = Filter(statuses=[Status.ACTIVATED], kinds=_KINDS, projects=[project_id])
     lessons = [lesson for lesson in store.lessons.find(where, "newest")[::-1] if lesson.exportable]
@@ -58,8 +58,10 @@ def write(
         _note_by_wording(store, project_id, before)
     after = []
     for item in before:
-        _, line = wanted.pop(our_key(item), ("", ""))
-        if not store.outputs.lessons_behind(our_key(item), project_id) and (line or item not in forgotten):
+        key = our_key(item)
+        _, line = wanted.pop(key, ("", ""))
+        is_ours = store.outputs.lessons_behind(key, project_id) or (key in forgotten and not line)
+        if not is_ours:
             after.append(item)
         elif line:
             after.append(line if may_add else item)
@@ -74,35 +76,28 @@ def write(
 
 def before_writing(store: Store, path: Path) -> BlockUndo:
     text = files.read_text(path, exact=True) if path.exists() else ""
+    length = len(text) if path.exists() else None
     items = list(map(our_key, _items(text))) if BLOCK_START in text else None
-    return BlockUndo(
-        str(path), len(text) if path.exists() else None, items, bool(store.outputs.at(str(path)))
-    )
+    return BlockUndo(str(path), length, items, bool(store.outputs.at(str(path))))
 
 
 def undo_writing(store: Store, before: BlockUndo, project_id: str) -> None:
-    """Take out what `write` added to a file, and stop keeping it up. What others wrote since stays."""
-    path = Path(before.path)
+    """Remove what `write` added to a file, and stop updating it. What others wrote since stays."""
+    path, had = Path(before.path), set(before.items or ())
     if not before.was_kept_up:
         store.outputs.remove(before.path)
     if (before.was_kept_up and before.items is not None) or BLOCK_START not in _read(path):
         return
     _check(path, text := files.read_text(path, exact=True))
-    items = [
-        item
-        for item in _items(text)
-        if our_key(item) in (before.items or ())
-        or not store.outputs.lessons_behind(our_key(item), project_id)
-    ]
+    keyed = ((our_key(item), item) for item in _items(text))
+    items = [item for key, item in keyed if key in had or not store.outputs.lessons_behind(key, project_id)]
     if items or before.items is not None:
         files.replace(path, _with_items(text, items))
         return
     head, tail = _around_block(text)
     # The blank line before the block, and the line break after it, came with it.
-    is_as_it_was = (
-        before.length is not None and before.length <= len(head) and not head[before.length :].strip()
-    )
-    head = head[: before.length] if is_as_it_was else re.sub(r"(?<=\n)\r?\n\Z", "", head)
+    is_intact = before.length is not None and len(head.rstrip()) <= before.length <= len(head)
+    head = head[: before.length] if is_intact else re.sub(r"(?<=\n)\r?\n\Z", "", head)
     tail = re.sub(r"\A\r?\n", "", tail) if head.endswith("\n") or not tail.strip() else tail
     files.replace(path, head + tail)
     if before.length is None and all(line.startswith("@") for line in (head + tail).splitlines()):
@@ -118,15 +113,15 @@ def refresh(store: Store, output: Output) -> None:
 
 
 def withdraw(store: Store, project_id: str) -> None:
-    """Remove our withdrawn items from the project's blocks that another machine of ours keeps."""
+    """Remove our withdrawn items from the project's blocks, also if another machine of ours wrote them."""
     project = store.projects.get(project_id)
     for path in _instruction_files_in(project.path) if project else ():
         if _has_withdrawn(store, path, project_id):
             write(store, path, project_id, may_add=False)
 
 
-def withdraw_personal(store: Store, lesson: Lesson) -> None:
-    """Take a personal lesson out of .observer/, and out of the blocks that another machine of ours keeps."""
+def unexport(store: Store, lesson: Lesson) -> None:
+    """Delete a personal lesson's file from .observer/, and those of its earlier versions."""
     earlier = [old for old in store.lessons.several(lesson.made_from) if not old.active]
     for path in [path for version in (lesson, *earlier) for path in exported_files(store, version)]:
         if drafts.was_edited_by_hand(store, path):
@@ -135,20 +130,19 @@ def withdraw_personal(store: Store, lesson: Lesson) -> None:
         store.outputs.remove(str(path))
         store.outputs.note_lines([(file_key(path), lesson.id)])
         write_index(path.parent)
-    withdraw(store, lesson.project_id or "")
 
 
 def default_file(store: Store, lesson: Lesson) -> Path:
     """Return the instruction file that the project has: a new CLAUDE.md would hide its AGENTS.md."""
     project = store.projects.get(lesson.project_id or "")
     if project is None or not Path(project.path).is_dir():
-        raise ObserverError("Only a lesson of a project whose folder exists can move to its CLAUDE.md.")
+        raise ObserverError("Cannot move it to CLAUDE.md: it is global, or its project's folder is gone.")
     paths = [Path(project.path, agent.instruction_files[0]) for agent in AGENTS.values()]
     return next(filter(Path.exists, paths), paths[0])
 
 
 def wording(lesson: Lesson, folders: list[str]) -> str:
-    """Return the lesson's text for a block, unable to end it or to make a client import an `@path`."""
+    """Return the lesson's text, escaped so that it cannot end the block or include an `@path`."""
     text = documents.body(lesson) + documents.scope_line(lesson)
     text = documents.without_local_paths(text, folders).replace("<!--", "&lt;!--")
     return re.sub(r"`[^`\n]*`|(?<!\S)(@[^\s`]+)", lambda hit: f"`{hit[1]}`" if hit[1] else hit[0], text)
@@ -187,7 +181,7 @@ def _around_block(text: str) -> tuple[str, str]:
 def _check(path: Path, text: str) -> None:
     if _MARKER.findall(text) not in ([], [BLOCK_START, BLOCK_END]):
         raise ObserverError(
-            f"{path} must have one {BLOCK_START} followed by one {BLOCK_END}. Mend or remove the markers."
+            f"{path} must have one {BLOCK_START} followed by one {BLOCK_END}. Fix or remove the markers."
         )
     if any(item.startswith(("<<<<<<< ", ">>>>>>> ")) for item in _items(text)):
         raise ObserverError(f"The block in {path} has merge conflict markers. Keep the lines of both sides.")
@@ -212,7 +206,7 @@ def _wanted_items(
 ) -> dict[int, tuple[str, str]]:
     """Return, by key, each lesson's id and the item that we would have for it in this file."""
     folders, wanted = store.projects.paths(project_id), {}
-    # A rule that was imported from this file stands in it already.
+    # A rule that was imported from this file is already in it.
     written = set(instruction_files.sentences("".join(_around_block(text))))
     for lesson in lessons:
         words = wording(lesson, folders)
@@ -224,7 +218,7 @@ def _wanted_items(
 
 
 def _note_by_wording(store: Store, project_id: str, items: list[str]) -> None:
-    """Record as ours the items of an older block that have the words of a lesson that was active."""
+    """Record as ours the items of an older block that have the text of a lesson that was active."""
     for item in items:
         worded = store.outputs.lessons_behind(wording_key(item.partition("\n")[0][2:]), project_id)
         lessons = store.lessons.several(worded)
@@ -256,7 +250,7 @@ def exported_files(store: Store, lesson: Lesson) -> list[Path]:
 
 
 def file_key(path: Path) -> int:
-    """Return the hash by which a personal lesson knows its former file, if git brings that back."""
+    """Return the hash that links a personal lesson to its deleted file, in case git restores that."""
     return digest("shared file", path.name)
 
 
@@ -284,8 +278,8 @@ def lesson_files(folder: Path) -> list[Path]:
     return [path for path in regular if path.stem.upper() not in ("INDEX", "README")]
 
 
-# Leftovers: withdrawn lessons that git has brought back, in another branch or worktree. They are named and
-# not rewritten, because a change made behind the user's back can stop a checkout or a rebase.
+# Leftovers: withdrawn lessons that are still in another branch or worktree. They are reported and not
+# rewritten, because an unexpected change to a tracked file can block a checkout or a rebase.
 
 
 def findings(store: Store, _: Settings) -> Iterator[Finding]:
@@ -297,7 +291,7 @@ def findings(store: Store, _: Settings) -> Iterator[Finding]:
             more = f" and {len(paths) - _FILES_SHOWN} more" if len(paths) > _FILES_SHOWN else ""
             yield Notice(
                 f"Agents still read a withdrawn or forgotten lesson in {', '.join(paths[:_FILES_SHOWN])}"
-                f"{more}, as after a change of branch. {remedy}; then commit that."
+                f"{more}, perhaps after a branch switch. {remedy}; then commit that."
             )
 
 

@@ -32,7 +32,7 @@ _YAML_SYNTAX = re.compile(
            | (?: "[^"]*"\s+ | [\w./][^:]*\s )? \#.*  # any other value with a comment"""
 )
 
-# Never empty, or `rm -rf ROOT/build` would reach the top of the disk.
+# Never empty, or `rm -rf ROOT/build` would act on /build.
 _ROOT = "$(git rev-parse --show-toplevel || pwd)"
 _CODE = re.compile(
     r"(?ms)^[ \t]*(?P<fence>```+|~~~+)(?P<language>\w*)[ \t]*\n(?P<block>.*?)^[ \t]*(?P=fence)"
@@ -44,7 +44,7 @@ _UP_TO_OPEN_QUOTE = re.compile(r"""(?s)(?:(?<!\S)#[^\n]*|[^'"\\]|\\.|'[^']*'|"(?
 
 
 def clean(text: str) -> str:
-    """Return text as it may be stored: without secrets, colour codes and invisible characters."""
+    """Return text that is safe to store: without secrets, colour codes and invisible characters."""
     plain = re.sub(r"\x1b\[[0-9;]*m", "", text.replace("\r\n", "\n"))  # pasted from a terminal, with colours
     return redact(without_invisible(plain)).strip()
 
@@ -53,7 +53,7 @@ def checked(text: str) -> str:
     """Return a lesson's text cleaned. Raise if it is empty or too long."""
     text = clean(text)
     if not text:
-        raise ObserverError("A lesson needs some text. Say in one sentence what the agent should do or know.")
+        raise ObserverError("A lesson cannot be empty. Say in one sentence what the agent should do or know.")
     if len(text) > MAX_TEXT_CHARS:
         raise ObserverError(
             f"That lesson has {len(text):,} characters. Shorten it to {MAX_TEXT_CHARS:,} at most."
@@ -67,7 +67,7 @@ def masking_note(lesson: Lesson) -> str:
         return ""
     return (
         f"{MASK} in {lesson.id} replaces what looked like a secret, which is never stored. "
-        f"If it was none, reword it with `observer edit {lesson.id}`."
+        f"If it was not a secret, reword the lesson with `observer edit {lesson.id}`."
     )
 
 
@@ -80,7 +80,7 @@ def body(lesson: Lesson, fields: Sequence[LessonField] = TOLD) -> str:
 
 
 def scope_line(lesson: Lesson) -> str:
-    """Return the "For:" line, without which a scoped lesson would seem to hold everywhere."""
+    """Return the "For:" line, without which a scoped lesson would seem to apply everywhere."""
     scope = ", ".join(f"`{one_line(name)}`" for name in (*lesson.when_paths, *lesson.when_commands))
     return f"\nFor: {scope}" if scope else ""
 
@@ -161,7 +161,7 @@ def _skill(lesson: Lesson) -> str:
     }
     head = f"---\nname: {skill_name(lesson)}\ndescription: {quoted(description)}\n---"
     parts = [head, lesson.text, *(f"## {title}\n\n{text}" for title, text in sections.items() if text)]
-    # A credential is named by its variable.
+    # A redacted credential becomes a reference to its environment variable.
     return re.sub(r"\b([A-Z][A-Z0-9_]+)=[\"']?\[REDACTED\][\"']?", r'\1="$\1"', "\n\n".join(parts)) + "\n"
 
 
@@ -234,12 +234,12 @@ def field_list(fields: Fields, key: str) -> list[str]:
 
 
 def without_local_paths(text: str, folders: list[str]) -> str:
-    """Take this machine's folders out of a text that others will read, without changing what it does.
+    """Remove this machine's paths from a text that others will read, without changing what it does.
 
-    In prose a project's path becomes relative. In a command, the shell works out the same path.
+    In prose a project's path becomes relative. In a command it becomes a shell expansion.
     """
     folders = [folder for folder in folders if folder.count("/") > 1]
-    # Only homes that are known to be one: /home/feed may be a route.
+    # Only known home folders: /home/feed may be a URL path.
     named = (re.match(r"/(?:home|Users)/[^/]+", folder) for folder in folders)
     homes = {str(Path.home()), *(match[0] for match in named if match)} - {"/"}
     places = sorted((place for place in {*folders, *homes} if place in text), key=len, reverse=True)
@@ -275,7 +275,7 @@ def without_local_paths(text: str, folders: list[str]) -> str:
 
 
 def _ends_in_repository(folder: str, moves: list[str], folders: list[str]) -> bool:
-    """Return whether git still names this project after these changes of folder."""
+    """Return whether the shell is still in this repository after these `cd` commands."""
     for move in moves:
         if not re.fullmatch(r"[\w./~][\w./ -]*", target := move.strip("'\"")):
             return False

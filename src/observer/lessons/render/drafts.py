@@ -103,7 +103,7 @@ def skill_paths(store: Store, lesson: Lesson) -> list[Path]:
         # One skills folder is often a link to the other.
         if free := [path for path in choices if _is_free(store, path, lesson)]:
             found.setdefault((folder / "skills").resolve(), free[0])
-    is_disabled = project is not None and project.enabled is False  # it keeps what it has, and gets no more
+    is_disabled = project is not None and project.enabled is False  # then it gets no new skills
     return [path for path in found.values() if not is_disabled or _is_marked(path, lesson)]
 
 
@@ -125,7 +125,7 @@ def sync_skills(store: Store, lesson: Lesson) -> None:
 
 
 def remove_own_files(store: Store, lesson: Lesson) -> None:
-    """Remove the files of a lesson whose id ends, as if it were retired."""
+    """Remove the files of a lesson that is deleted or gets another id."""
     retired = replace(lesson, status=Status.SUPERSEDED)
     sync_files(store, retired)
     sync_skills(store, retired)

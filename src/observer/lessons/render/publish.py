@@ -1,6 +1,6 @@
 """Renders files from the database: the hook's snapshot, the lessons' files, a spare copy and notes.
 
-A changed lesson stays marked until this has run, so a crash in between is mended by the next command.
+A changed lesson stays marked until this has run, so the next command recovers from a crash in between.
 """
 
 import contextlib
@@ -27,63 +27,64 @@ from observer.store.store import Store
 
 def publish(store: Store) -> None:
     _restore_if_lost(store)
-    # Read before the snapshot is: what changes later keeps its mark, and its own publisher follows.
+    # Read before the snapshot is: a lesson that changes later stays marked, and is published again.
     marked, earlier_problems = store.lessons.unpublished(), store.meta.get("unwritten", {})
     write_snapshot(store)
     if not marked and not earlier_problems:
         return
-    # Those that leave go first: a new version of a skill takes over the old one's folder.
+    # Inactive ones go first: a new version of a skill takes over the old one's folder.
     changed = sorted(marked + store.lessons.several(earlier_problems), key=lambda lesson: lesson.active)
-    scopes, known_blocks = {lesson.project_id for lesson in changed}, store.outputs.of_kind("block")
-    paths = [block.path for block in known_blocks if block.owner in scopes or block.path in earlier_problems]
-    tasks = dict.fromkeys([*(lesson.id for lesson in changed), *paths])
-    problems = {}
+    projects = {lesson.project_id for lesson in changed}
+    paths = [block.path for block in store.outputs.of_kind("block") if block.owner in projects]
+    made_personal = [lesson.project_id for lesson in changed if lesson.personal and lesson.activated_at]
+    names = [*(lesson.id for lesson in changed), *filter(None, made_personal), *paths, *earlier_problems]
+    tasks, problems = dict.fromkeys(names), {}
 
     def attempt(name: str) -> None:
         try:
             _write(store, name)
         except (OSError, ObserverError) as error:
-            # One bad file must not stop the others; status shows it.
-            problems[name] = explain(error)
+            problems[name] = explain(error)  # for `status`; one bad file must not stop the others
 
     # Each task reads its lessons again under the write lock, so no process writes an older state last.
     store.database.in_turns(tasks, attempt)
-    if paths:
-        write_snapshot(store)  # a lesson that has gone into a block ranks last now
+    if paths or earlier_problems:
+        write_snapshot(store)  # a lesson that is now in a block ranks last
     with store.transaction():
-        tried = {*tasks, *earlier_problems}
-        others = {name: why for name, why in store.meta.get("unwritten", {}).items() if name not in tried}
+        others = {name: why for name, why in store.meta.get("unwritten", {}).items() if name not in tasks}
         store.meta.set("unwritten", others | problems or None)
         store.lessons.mark_published(marked)
 
 
 def write_snapshot(store: Store) -> None:
-    """One process at a time, so the newest state is written last. The holder waits for no other lock."""
-    _restore_if_lost(store)  # before the copy is written over
+    """Write the snapshot and the spare copy, under a lock so that the newest state is written last."""
+    _restore_if_lost(store)  # before the copy is overwritten
     with files.lock(store.home.root / ".snapshot.lock"):
         with store.database.reading():
             rendered, copy = snapshot.render(store), _render_spare(store)
         files.replace(store.home.snapshot, rendered)
         files.replace(store.home.spare, copy)
-    # Another release's may hold the words of a lesson that is forgotten later.
+    # Another release's snapshot would keep the text of a lesson that is forgotten later.
     for other in set(store.home.snapshot.parent.glob("snapshot-[0-9]")) - {store.home.snapshot}:
         other.unlink(missing_ok=True)
 
 
 def _write(store: Store, name: str) -> None:
-    """Write a lesson's files, given its id, or a block, given its path."""
+    """Update the files of a lesson or a project, given its id, or a block, given its path."""
     if lesson := store.lessons.get(name):
         drafts.sync_files(store, lesson)
         if lesson.kind is Kind.WORKFLOW:
             drafts.sync_skills(store, lesson)
         if lesson.personal and lesson.activated_at:
-            blocks.withdraw_personal(store, lesson)
+            blocks.unexport(store, lesson)
     elif block := store.outputs.at(name):
         blocks.refresh(store, block)
+    else:
+        blocks.withdraw(store, name)
 
 
 class _Spare(Struct):
-    """A copy of the active lessons. A new database takes them from it, so a lost one loses none."""
+    """A copy of the active lessons, from which they are restored if the database is lost."""
 
     lessons: list[Lesson] = []
     wordings: dict[str, list[int]] = {}
@@ -104,7 +105,7 @@ def is_spare_checked(store: Store) -> bool:
 
 
 def _restore_if_lost(store: Store) -> None:
-    """Fill a new database from the spare copy. It runs once, before the copy is first written over."""
+    """Fill a new database from the spare copy. It runs once, before the copy is first overwritten."""
     if is_spare_checked(store):
         return
     home, now = store.home, time.time()
@@ -116,7 +117,7 @@ def _restore_if_lost(store: Store) -> None:
             for project in spare.projects:
                 SpareProjects(store.database).restore(project)
             for lesson in spare.lessons:
-                # Not through the ledger: this is no new decision, and must not beat another machine's.
+                # Not through the ledger: a new timestamp would override another machine's later decision.
                 store.lessons.save(lesson)
                 line = Change(
                     now, "recover", "daemon", "the database was lost", lesson.status, lesson.confidence
@@ -133,10 +134,10 @@ def findings(store: Store, _: Settings) -> Iterator[Finding]:
     if not (lost := store.meta.get("lost")):
         return
     at, restored = lost
-    back = f"{counted(restored, 'active lesson')} came back from a spare copy."
+    back = f"{counted(restored, 'active lesson')} could be restored from a spare copy."
     if not restored and any(store.home.instincts.glob("*/*.md")):
         back = f"`observer import {store.home.instincts}` offers the lessons that were active."
-    sentence = f"The database was missing or empty at {iso(at)}, and was started anew. {back}"
+    sentence = f"The database was missing or empty at {iso(at)}, so a new one was created. {back}"
     if not store.projects.any_enabled():
         yield Problem(
             f"{sentence} Nothing is read until you run `observer setup` or `observer enable` again. "
@@ -149,7 +150,7 @@ def findings(store: Store, _: Settings) -> Iterator[Finding]:
 def _read_spare(store: Store) -> _Spare:
     try:
         return msgspec.json.decode(store.home.spare.read_bytes(), type=_Spare)
-    except (FileNotFoundError, msgspec.DecodeError):  # the crash may have taken it too
+    except (FileNotFoundError, msgspec.DecodeError):  # the crash may have destroyed it too
         return _Spare()
 
 
