@@ -61,7 +61,7 @@ def test_a_plugin_of_the_users_own_stays(world, plugin):
     plugin.parent.mkdir(parents=True)
     plugin.write_text("// mine\n")
     done = world.run(*SETUP, code=1)
-    assert "is not ours" in done.stdout + done.stderr
+    assert "is not observer's plugin" in done.stdout + done.stderr
     world.run("setup", "--remove", "--yes")
     assert plugin.read_text() == "// mine\n"
 

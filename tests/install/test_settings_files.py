@@ -13,7 +13,7 @@ from support.world import SOAK
 
 from observer.agents import settings_file
 from observer.agents.spec import AGENTS
-from observer.install import hooks, json_hooks
+from observer.install import hooks
 from observer.install.hooks import Obstacle
 
 examples = settings(max_examples=1000 if SOAK else 60)
@@ -143,7 +143,7 @@ def test_any_toml_settings_come_back_with_their_comments(world, store, text, lat
 
     run(store, "codex", present=True)
     during, before = tomllib.loads(text_of(path)), tomllib.loads(text)
-    assert during["mcp_servers"].pop("observer") == json_hooks.mcp_server(store.home)
+    assert during["mcp_servers"].pop("observer") == hooks.mcp_server(store.home)
     assert during == {"mcp_servers": {}} | before
     assert run(store, "codex", present=True) == []
 
@@ -170,7 +170,7 @@ def test_a_text_that_would_mean_something_else_is_never_written(world, store, mo
     monkeypatch.setattr(
         settings_file,
         "_toml_edits",
-        lambda text, old, new: [settings_file.dumps(path, new).replace("mine", "other")],
+        lambda text, old, new: [settings_file.dumps(new, as_toml=True).replace("mine", "other")],
     )
     _, obstacle = plan(store, "codex", present=True)
     assert "[mcp_servers.observer]" in str(obstacle) and path.read_text() == 'model = "mine"\n'
@@ -232,7 +232,7 @@ def test_the_releases_mcp_entry_is_updated_with_what_the_user_added_to_it(world,
     )
     run(store, "codex", present=True)
     (server,) = tomllib.loads(path.read_text())["mcp_servers"].values()
-    assert server == json_hooks.mcp_server(store.home) | {"startup_timeout_sec": 30}
+    assert server == hooks.mcp_server(store.home) | {"startup_timeout_sec": 30}
 
 
 @pytest.mark.parametrize(
@@ -248,7 +248,7 @@ def test_the_releases_mcp_entry_is_updated_and_removed_in_any_spelling(world, st
     text = text.replace("OLD", '["-P", "-m", "observer", "mcp"]')
     path = save(world, ".codex/config.toml", text)
     run(store, "codex", present=True)
-    servers = {"observer": json_hooks.mcp_server(store.home)}
+    servers = {"observer": hooks.mcp_server(store.home)}
     assert tomllib.loads(path.read_text()) == {"model": "mine", "mcp_servers": servers}
     path.write_text(text)
     run(store, "codex", present=False)

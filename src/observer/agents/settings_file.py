@@ -1,4 +1,4 @@
-"""An agent's JSON or TOML settings file: read as plain data, and written back in its own style."""
+"""An agent's JSON or TOML settings file: read as plain data, and edited without losing comments or layout."""
 
 import contextlib
 import copy
@@ -14,104 +14,75 @@ import tomli
 from observer.core import files
 from observer.core.errors import ObserverError
 
-# Both match strings too, so that a comment's mark inside a string is skipped. The group is a comment.
+# Both match strings too, so that a comment marker inside a string is skipped. The group is a comment.
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|(//(?:[^\r\n]*\S)?|/\*.*?\*/)', re.DOTALL)
 _TOML_TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|' r"'{3}.*?'{3,5}|" r'"(?:\\.|[^"\\])*"|' r"'[^']*'|" r"(#[^\r\n]*)|[][{}\n]",
     re.DOTALL,
 )
-_GAP = re.compile(r"[\s,:]*")
-_Path = tuple[str | int, ...]
+_JSON_GAP = re.compile(r"[\s:]*")
 
 
 class SettingsFile:
-    """Change `data` through `section` and `put`; `text` then gives the file's new content."""
+    """Change `data`; `text` then returns the file's new content. `saved` is what the file holds now."""
 
     def __init__(self, path: str | Path, *, allows_comments: bool = False) -> None:
         self.path, self._allows_comments = Path(path), allows_comments
         self._is_toml = self.path.suffix == ".toml"
+        self._token = _TOML_TOKEN if self._is_toml else _JSON_TOKEN
         self.saved_text = files.read_text(self.path, exact=True) if self.path.exists() else ""
         self._source = self.saved_text.removeprefix(files.BYTE_ORDER_MARK)
         try:
-            self._saved = self._parse(self._source)
+            self.saved = self._parse(self._source)
         except ValueError as error:
-            raise self.unusable(str(error)) from None
-        if not isinstance(self._saved, dict):
-            raise self.unusable("it is not an object")
-        self.data: dict[str, Any] = dict(self._saved)
-
-    @property
-    def is_changed(self) -> bool:
-        return bool(self.data != self._saved)
+            raise self.parse_error(str(error)) from None
+        if not isinstance(self.saved, dict):
+            raise self.parse_error("it is not an object")
+        self.data: dict[str, Any] = dict(self.saved)
 
     @property
     def is_blank(self) -> bool:
-        return not self.data and not self._comments_in(self._source)
+        return not self.data and not _comments(self._token, self._source)
 
     def section(self, name: str) -> Any:
-        """Return a copy of the table under that name, which may be changed and then given to `put`."""
+        """Return a copy of a top-level table, which may be changed and then passed to `put`."""
         found = self.data.get(name, {})
         if not isinstance(found, dict):
-            raise self.unusable(f'"{name}" is not an object')
+            raise self.parse_error(f'"{name}" is not an object')
         return copy.deepcopy(found)
 
     def put(self, name: str, section: Any) -> None:
-        if section:
+        if section or name in self.data:
             self.data[name] = section
-        elif self.data.get(name):
-            del self.data[name]
-
-    def filled(self) -> list[list[str]]:
-        """Return the paths of the sections, and lists in them, that were empty and now hold something."""
-        paths = []
-        for name, section in self._saved.items():
-            if section == {} and self.data.get(name):
-                paths.append([name])
-            elif isinstance(section, dict):
-                now = self.data.get(name, {})
-                paths += [[name, key] for key, value in section.items() if value == [] and now.get(key)]
-        return paths
-
-    def added_numbers(self) -> list[str]:
-        """Return the names of the new top-level numbers, such as the format's version."""
-        return [name for name in self.data.keys() - self._saved if isinstance(self.data[name], int)]
-
-    def restore_empty(self, paths: list[list[str]]) -> None:
-        """Put back, empty, the sections and lists that `filled` named."""
-        for name, *keys in paths:
-            self.data[name] = {key: [] for key in keys} | self.section(name)
 
     def text(self) -> str:
-        """Return the file's new content, checked to hold just the wanted settings and every comment."""
+        """Return the file's new content, checked to parse to `data` and to keep every comment."""
         if _is_read_only(self.path.resolve()):
             raise ObserverError(f"Cannot change {self.path}: it is read-only.")
         edits = _toml_edits if self._is_toml else _json_edits
         with contextlib.suppress(ValueError, LookupError):
-            for text in edits(self._source, self._saved, self.data):
+            for text in edits(self._source, self.saved, self.data):
                 if self._is_faithful(text):
                     return self.saved_text.removesuffix(self._source) + text  # with its byte-order mark
         raise ObserverError(f"Cannot change {self.path} without changing your own settings in it.")
 
-    def unusable(self, reason: str) -> ObserverError:
-        return ObserverError(f"Cannot parse {self.path}: {reason}. Mend it, then run `observer setup`.")
+    def parse_error(self, reason: str) -> ObserverError:
+        return ObserverError(f"Cannot parse {self.path}: {reason}. Fix it, then run `observer setup`.")
 
     def _parse(self, text: str) -> Any:
         if self._is_toml:
-            return tomli.loads(text)  # Codex takes TOML 1.1, which tomllib does not
+            return tomli.loads(text)  # Codex accepts TOML 1.1, and tomllib does not
         text = without_comments(text) if self._allows_comments else text
         return json.loads(text) if text.strip() else {}
-
-    def _comments_in(self, text: str) -> list[str]:
-        return sorted(_comments(_TOML_TOKEN if self._is_toml else _JSON_TOKEN, text))
 
     def _is_faithful(self, text: str) -> bool:
         try:
             parsed = self._parse(text)
         except ValueError:
             return False
-        # The header of a TOML section that we emptied is the user's, and stays.
-        wanted: object = {name: {} for name in self._saved if name in parsed} | self.data
-        return parsed == wanted and self._comments_in(text) == self._comments_in(self._source)
+        # An empty section equals a missing one: in TOML it exists only if the user wrote its header.
+        same_data = all(parsed.get(name, {}) == self.data.get(name, {}) for name in parsed | self.data)
+        return same_data and _comments(self._token, text) == _comments(self._token, self._source)
 
 
 def values(key: str, paths: list[str]) -> list[Any]:
@@ -132,18 +103,21 @@ def strings(values: list[Any]) -> list[str]:
     return [item for item in items if isinstance(item, str)]
 
 
-def dumps(path: Path, settings: dict[str, Any]) -> str:
-    """Return the settings as text in the syntax of that file."""
-    return _toml_dumps(settings) if path.suffix == ".toml" else _json_dumps(settings)
+def dumps(settings: Any, *, as_toml: bool = False, indent: str = "  ") -> str:
+    if not as_toml:
+        return json.dumps(settings, indent=indent, ensure_ascii=False)
+    import tomlkit  # too slow to import for `status`, which only reads
+
+    return tomlkit.dumps(settings)
 
 
 def without_comments(text: str) -> str:
-    """Replace the comments in JSON by spaces, so that every position and line number stays."""
+    """Replace the comments in JSON by spaces, so that positions and line numbers do not change."""
     return _JSON_TOKEN.sub(lambda found: re.sub(r"\S", " ", found[1]) if found[1] else found[0], text)
 
 
 def _is_read_only(path: Path) -> bool:
-    """Replacing a file needs only its folder's permission, but its own says what the user wants."""
+    """Replacing a file needs only write access to its folder, but a read-only file should stay unchanged."""
     folder = next(parent for parent in path.parents if parent.exists())
     is_locked = path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
     return is_locked or not os.access(folder, os.W_OK)
@@ -157,139 +131,97 @@ def _newline_of(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
 
 
-def _json_dumps(value: Any, indent: str = "  ") -> str:
-    return json.dumps(value, indent=indent, ensure_ascii=False)
-
-
-def _json_edits(text: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    editor = _JsonEditor(text)
-    editor.change((), old, new)
-    yield editor.text
+# JSON is edited as text, since the `json` module would drop its layout and its // and /* */ comments.
 
 
 class _Member(NamedTuple):
-    """Where an object's key and value, or an array's item, stands in the text."""
+    """An object's key and value, or an array's item. The last four fields are its text between two commas."""
 
-    start: int
-    value_start: int
-    end: int
-
-
-class _JsonEditor:
-    """Edits JSON as text, so that its layout and its // and /* */ comments stay. `json` would drop both."""
-
-    def __init__(self, text: str) -> None:
-        if not without_comments(text).strip():
-            text += "\n{}\n" if text.strip() else "{}\n"
-        self.text = text
-        self._newline = _newline_of(text)
-        indented = re.search(r'\n([ \t]+)"', text)
-        self._step = indented[1] if indented else "  "
-
-    def change(self, path: _Path, old: Any, new: Any) -> None:
-        """Turn the value at `path` from `old` into `new`, by the fewest changes."""
-        if old == new:
-            return
-        if isinstance(old, dict) and isinstance(new, dict):
-            for key in old | new:
-                if key not in new:
-                    self._remove((*path, key))
-                elif key in old:
-                    self.change((*path, key), old[key], new[key])
-                else:
-                    self._append(path, f"{_json_dumps(key)}: {_json_dumps(new[key], self._step)}")
-        elif isinstance(old, list) and isinstance(new, list):
-            surplus, index = len(old) - len(new), 0
-            for item in old:
-                if surplus > 0 and new[index : index + 1] != [item]:
-                    self._remove((*path, index))
-                    surplus -= 1
-                else:
-                    self.change((*path, index), item, new[index])
-                    index += 1
-            for item in new[index:]:
-                self._append(path, _json_dumps(item, self._step))
-        else:
-            self._replace(path, new)
-
-    def _container(self, path: _Path) -> tuple[int, dict[str | int, _Member], int]:
-        """Return the position of an object's or array's opening bracket, its members, and the closing one."""
-        plain, decode = without_comments(self.text), json.JSONDecoder().raw_decode
-
-        def skip(position: int) -> int:
-            gap = _GAP.match(plain, position)
-            return gap.end() if gap else position
-
-        def read(opening: int) -> tuple[int, dict[str | int, _Member], int]:
-            members: dict[str | int, _Member] = {}
-            start = skip(opening + 1)
-            while plain[start] not in "]}":
-                key, after_key = decode(plain, start) if plain[opening] == "{" else (len(members), start)
-                members[key] = _Member(start, skip(after_key), decode(plain, skip(after_key))[1])
-                start = skip(members[key].end)
-            return opening, members, start
-
-        found = read(skip(0))
-        for key in path:
-            found = read(found[1][key].value_start)
-        return found
-
-    def _line_break_at(self, position: int) -> str:
-        """Return a line break, with the indentation of the line that holds this position."""
-        line = self.text[self.text.rfind("\n", 0, position) + 1 : position]
-        return self._newline + line[: len(line) - len(line.lstrip(" \t"))]
-
-    def _splice(self, start: int, end: int, text: str = "") -> None:
-        self.text = self.text[:start] + text + self.text[end:]
-
-    def _comments_between(self, start: int, end: int) -> str:
-        comments = _comments(_JSON_TOKEN, self.text[start:end])
-        return "".join(comment + self._line_break_at(start) for comment in comments)
-
-    def _append(self, path: _Path, member: str) -> None:
-        opening, members, closing = self._container(path)
-        outer, end = self._line_break_at(opening), len(self.text[:closing].rstrip())
-        added = f"\n{member}".replace("\n", outer + self._step)
-        self._splice(end, end, added if members or "\n" in self.text[end:closing] else added + outer)
-        if members:
-            last = max(earlier.end for earlier in members.values())
-            self._splice(last, last, ",")
-
-    def _replace(self, path: _Path, value: Any) -> None:
-        _, start, end = self._container(path[:-1])[1][path[-1]]
-        written = _json_dumps(value, self._step).replace("\n", self._line_break_at(start))
-        self._splice(start, end, self._comments_between(start, end) + written)
-
-    def _remove(self, path: _Path) -> None:
-        opening, members, closing = self._container(path[:-1])
-        start, _, end = members[path[-1]]
-        plain, kept = without_comments(self.text), self._comments_between(start, end)
-        if (comma := plain.find(",", end, closing)) < 0:
-            comma = plain.rfind(",", opening, start)
-        if comma >= 0:
-            self._splice(comma, comma + 1)
-        if 0 <= comma < start:
-            start, end = start - 1, end - 1
-        before = len(self.text[:start].rstrip())
-        follows_comment = without_comments(self.text[:before]).endswith(" ")
-        ends_line = self.text[end:].lstrip(" \t").startswith(("\r", "\n"))
-        if kept:
-            self._splice(start, end, kept.rstrip() if ends_line else kept)
-        else:  # its line goes too, unless what follows would slip into a comment
-            self._splice(start if follows_comment and not ends_line else before, end)
-        opening, _, closing = self._container(path[:-1])
-        if not self.text[opening + 1 : closing].strip():
-            self._splice(opening + 1, closing)
+    key: str | int
+    parsed: Any
+    before: str  # whitespace and comments
+    label: str  # the key with its colon
+    value: str
+    after: str
 
 
-def _toml_dumps(value: dict[str, Any]) -> str:
-    import tomlkit  # too slow to import for `status`, which only reads
+def _json_edits(text: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    if not without_comments(text).strip():
+        text += "\n{}\n" if text.strip() else "{}\n"
+    plain, indented = without_comments(text), re.search(r'\n([ \t]+)"', text)
+    start, end = plain.index("{"), plain.rindex("}") + 1
+    edited = _edit_value(text[start:end], old, new, _newline_of(text), indented[1] if indented else "  ")
+    yield text[:start] + edited + text[end:]
 
-    return tomlkit.dumps(value)
+
+def _edit_value(text: str, old: Any, new: Any, line_break: str, indent: str) -> str:
+    """Rewrite the text of `old` as that of `new`. `line_break` includes this level's indentation."""
+    if old == new:
+        return text
+    if type(old) is not type(new) or text[0] not in "[{":
+        comments = "".join(comment + line_break for comment in _comments(_JSON_TOKEN, text))
+        return comments + dumps(new, indent=indent).replace("\n", line_break)
+    members, tail = _split_members(text)
+    wanted: Any = new if isinstance(new, dict) else _by_old_index(old, new)
+    inner, parts, comments = line_break + indent, [], ""  # the comments are those of removed members
+    for key, parsed, before, label, value, after in members:
+        before, comments = _after_comments(comments, before, inner), ""
+        if key not in wanted:
+            inside = _comments(_JSON_TOKEN, label + value + after)
+            comments = inner.join([before.rstrip(), *inside])
+            continue
+        if parsed == old[key]:  # else a later duplicate of the key overrides it
+            value = _edit_value(value, parsed, wanted[key], inner, indent)
+        parts.append(before + label + value + after)
+    tail = _after_comments(comments, tail, line_break)
+    present = {member.key for member in members}
+    for key in (key for key in wanted if key not in present):
+        label = f"{dumps(key)}: " if isinstance(new, dict) else ""
+        parts.append(tail.rstrip() + inner + label + dumps(wanted[key], indent=indent).replace("\n", inner))
+        tail = tail.removeprefix(tail.rstrip()) if members else line_break
+    body = ",".join(parts) + tail
+    return text[0] + (body if body.strip() else "") + text[-1]
+
+
+def _split_members(text: str) -> tuple[list[_Member], str]:
+    """Split an object or array into its members, and the whitespace and comments after the last one."""
+    plain, decode = without_comments(text), json.JSONDecoder().raw_decode
+
+    def skip_gap(position: int) -> int:
+        gap = _JSON_GAP.match(plain, position)
+        return gap.end() if gap else position
+
+    members: list[_Member] = []
+    position = 1
+    while plain[start := skip_gap(position)] not in "]}":
+        key, key_end = decode(plain, start) if text[0] == "{" else (len(members), start)
+        parsed, end = decode(plain, value_start := skip_gap(key_end))
+        has_comma = plain[comma := skip_gap(end)] == ","
+        before, after = text[position:start], text[end:comma] if has_comma else ""
+        members.append(_Member(key, parsed, before, text[start:value_start], text[value_start:end], after))
+        position = comma + 1 if has_comma else end
+    return members, text[position:-1]
+
+
+def _by_old_index(old: list[Any], new: list[Any]) -> dict[int, Any]:
+    """Return the new items, each under the index of the old one that it replaces or of a place at the end."""
+    surplus, index, found = len(old) - len(new), 0, {}
+    for item in new:
+        while surplus > 0 and old[index] != item:
+            surplus, index = surplus - 1, index + 1
+        found[index] = item
+        index += 1
+    return found
+
+
+def _after_comments(comments: str, text: str, line_break: str) -> str:
+    """Join the two, so that the text does not become part of a // comment."""
+    starts_line = text.lstrip(" \t").startswith(("\r", "\n"))
+    return comments + line_break + text if comments and not starts_line else comments + text
 
 
 def _toml_edits(text: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    """Yield texts that may hold `new`, the best first. It differs from `old` in one [section.name].
+    """Yield texts that may parse to `new`, the best first. It differs from `old` in one [section.name].
 
     The first is edited as text: tomlkit puts a new table above top-level keys, and drops nearby comments.
     """
@@ -299,7 +231,7 @@ def _toml_edits(text: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator
     edited = _without_table(text, f"{section}.{name}")
     if name in after:
         gap = "" if not edited else "\n" if edited.endswith("\n") else "\n\n"
-        edited += (gap + _toml_dumps({section: {name: after[name]}})).replace("\n", _newline_of(text))
+        edited += (gap + dumps({section: {name: after[name]}}, as_toml=True)).replace("\n", _newline_of(text))
     yield edited
     # An entry without a header of its own, as in an inline table, can be changed only in place.
     import tomlkit
@@ -324,7 +256,7 @@ def _statements(text: str) -> Iterator[str]:
 
 
 def _without_table(text: str, table: str) -> str:
-    """Take out a TOML table and its subtables, with the blank line before each header. Comments stay."""
+    """Remove a TOML table and its subtables, with the blank line before each header. Comments stay."""
     kept: list[str] = []
     is_inside = False
     for statement in _statements(text):

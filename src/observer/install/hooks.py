@@ -1,6 +1,6 @@
-"""How agents come to call observer: the launcher script and the installers.
+"""How agents call observer: the launcher script, and what the agents' installers share.
 
-Agents call the launcher, whose path never changes, so Codex's trust in it survives upgrades.
+The launcher's path never changes, so Codex's trust in it survives upgrades.
 """
 
 import glob
@@ -12,18 +12,28 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from observer.agents.spec import AGENTS, Agent
 from observer.config import profiles
 from observer.config.settings import Home
 from observer.core import files
-from observer.core.errors import ObserverError
 from observer.core.model import Finding
+from observer.recall.hook import MCP
 from observer.store.store import Store
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _HOOK = _PACKAGE / "recall" / "hook.py"
+
+
+class Obstacle(NamedTuple):
+    """A file that cannot be changed. The other steps still run, and the message says what to do by hand."""
+
+    path: Path
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class Step(NamedTuple):
@@ -31,29 +41,26 @@ class Step(NamedTuple):
 
     what: str  # empty for bookkeeping that is not worth listing
     apply: Callable[[Store], object]  # a text that it returns is shown to the user
-
-
-class Obstacle(ObserverError):
-    """One file cannot be changed. The other steps go on, and the message says what to do by hand."""
-
-    def __init__(self, path: Path, message: str) -> None:
-        super().__init__(message)
-        self.path = path
+    on_error: Obstacle | None = None  # shown after the error's cause. Without it, an error ends `setup`.
 
 
 class Installer(Protocol):
     """Makes one profile of an agent call the launcher. `Agent.installer` names the class."""
 
-    def __init__(self, home: Home, agent: Agent) -> None: ...
+    home: Home
+    agent: Agent
+
+    def __init__(self, home: Home, agent: Agent) -> None:
+        self.home, self.agent = home, agent
 
     def plan(self, *, present: bool, capture: bool = False) -> Iterable[Step | Obstacle]:
-        """Return the changes that install or remove it, without making them. None if all is as wanted."""
+        """Return the changes that install or remove it, without making them."""
 
     def is_installed(self) -> bool:
         """Return whether the profile calls this home's launcher at all."""
 
     def check(self, projects: list[str]) -> Iterable[Finding]:
-        """Return what keeps the hook from being called, everywhere or in one of these project folders."""
+        """Return why the hook is not called, everywhere or in one of these project folders."""
 
 
 def installer(home: Home, agent: Agent) -> Installer:
@@ -62,7 +69,7 @@ def installer(home: Home, agent: Agent) -> Installer:
 
 
 def hook_process(home: Home) -> list[str]:
-    """Return the command that the launcher stands for. An agent's name follows it."""
+    """Return the command that the launcher runs. An agent's name is its last argument."""
     program = (
         f"import sys\nsys.path.append({str(_PACKAGE.parent)!a})\n"
         f"from observer.recall.hook import main\nmain({str(home.root)!a}, sys.argv[1])\n"
@@ -97,6 +104,28 @@ def command(home: Home, argument: str) -> str:
     return f"{portable_path(home)} {argument} 2>/dev/null || true"
 
 
+def mcp_server(home: Home) -> dict[str, Any]:
+    return {"command": "/bin/sh", "args": ["-c", f"exec {portable_path(home)} {MCP}"]}
+
+
+def write_file(store: Store, path: Path, text: str) -> None:
+    """Write one of an agent's files, and record the file and folders that this creates."""
+    created = [str(new) for new in (path, *path.parents) if not os.path.lexists(new)]
+    files.replace(path, text)
+    store.meta.set("created_files", sorted({*store.meta.get("created_files", []), *created}))
+
+
+def remove_file(store: Store, path: Path) -> None:
+    """Delete one of an agent's files, and the folders that `write_file` created if they are empty now."""
+    created = set(store.meta.get("created_files", [])) - {str(path)}
+    path.unlink(missing_ok=True)
+    for folder in path.parents:
+        if str(folder) in created and folder.exists() and not any(folder.iterdir()):
+            folder.rmdir()
+            created.remove(str(folder))
+    store.meta.set("created_files", sorted(created))
+
+
 def starts_this_installation(home: Home) -> bool:
     # By folder, since `python` and `python3` there are one interpreter.
     ours = [os.path.dirname(sys.executable), str(_HOOK.parent)]
@@ -117,5 +146,5 @@ def hooked_profiles(home: Home, agent: Agent) -> list[Agent]:
 def adopt_profiles(home: Home, names: list[str]) -> None:
     """Remember the profiles of these agents. Database format 1 stored only the agents' names."""
     for agent in (AGENTS[name] for name in names):
-        # If its hooks have gone, `status` must still miss them.
+        # If its hooks are gone, `status` must still report them as missing.
         profiles.remember(home, added=hooked_profiles(home, agent) or [profiles.current(agent)])

@@ -1,78 +1,53 @@
 """The installer for OpenCode: one plugin file, which calls the hook and also adds the MCP server."""
 
-import contextlib
 import importlib.resources
 import importlib.util
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from observer.agents.spec import Agent
-from observer.config.settings import Home
-from observer.core import files
-from observer.core.errors import ObserverError, explain
 from observer.core.model import Finding, Problem
-from observer.install.hooks import Installer, Obstacle, Step, command, portable_path
+from observer.install import hooks
+from observer.install.hooks import Installer, Obstacle, Step
 from observer.lessons.reach import Outdated
-from observer.recall.hook import MCP
+from observer.recall.guards import read_text
 from observer.store.store import Store
 
 
 class Plugin(Installer):
-    def __init__(self, home: Home, agent: Agent) -> None:
-        self._home, self._agent, self._path = home, agent, Path(agent.hooks_file())
-
     def plan(self, *, present: bool, capture: bool = False) -> Iterator[Step | Obstacle]:
-        what = f"the plugin for {self._agent.title}, {self._path}"
+        path, saved = Path(self.agent.hooks_file()), read_text(self.agent.hooks_file())
+        what = f"the plugin for {self.agent.title}, {path}"
         if not present:
             if self.is_installed():
-                yield Step(f"Remove {what}", self._remove)
-        elif self._path.exists() and self._text().partition("\n")[0] not in self._saved_text():
-            yield Obstacle(self._path, f"{self._path} is not ours. Rename it, then run `observer setup`.")
-        elif self._saved_text() != self._text():
-            yield Step(f"Write {what}", self._write)
+                remove = partial(hooks.remove_file, path=path)
+                yield Step(f"Remove {what}", remove, Obstacle(path, "Delete it by hand."))
+        elif path.exists() and self._text().partition("\n")[0] not in saved:
+            yield Obstacle(path, f"{path} is not observer's plugin. Rename it, then run `observer setup`.")
+        elif saved != self._text():
+            yield Step(f"Write {what}", self._write, Obstacle(path, "Then run `observer setup` again."))
 
     def is_installed(self) -> bool:
-        return json.dumps(command(self._home, self._agent.name)) in self._saved_text()
+        return json.dumps(hooks.command(self.home, self.agent.name)) in read_text(self.agent.hooks_file())
 
     def check(self, projects: list[str]) -> Iterator[Finding]:
-        if self._saved_text() != self._text():
+        if read_text(path := self.agent.hooks_file()) != self._text():
             yield (Outdated if self.is_installed() else Problem)(
-                f"The plugin {self._path} is missing or out of date, so lessons may not reach "
-                f"{self._agent.title}. Run `observer setup`."
+                f"The plugin {path} is missing or out of date, so lessons may not reach "
+                f"{self.agent.title}. Run `observer setup`."
             )
 
     def _text(self) -> str:
-        agent, server = self._agent, ["/bin/sh", "-c", f"exec {portable_path(self._home)} {MCP}"]
+        agent, server = self.agent, hooks.mcp_server(self.home)
         settings = {
-            "hook": command(self._home, agent.name),
-            "mcp": server if importlib.util.find_spec("mcp") else None,
+            "hook": hooks.command(self.home, agent.name),
+            "mcp": [server["command"], *server["args"]] if importlib.util.find_spec("mcp") else None,
             "tools": agent.shell_tools + agent.edit_tools + agent.read_tools,
         }
         template = importlib.resources.files(__package__).joinpath("opencode.js").read_text()
         return template.replace("__SETTINGS__", json.dumps(settings))
 
-    def _saved_text(self) -> str:
-        try:
-            return files.read_text(self._path)
-        except (ObserverError, OSError):
-            return ""
-
     def _write(self, store: Store) -> str:
-        made = [str(folder) for folder in self._path.parents if not folder.exists()]
-        try:
-            files.replace(self._path, self._text())
-        except (ObserverError, OSError) as error:
-            raise Obstacle(self._path, explain(error)) from None
-        store.meta.set("created_files", sorted({*store.meta.get("created_files", []), *made}))
-        return f"Restart {self._agent.title} if it is running: it loads plugins at its start."
-
-    def _remove(self, store: Store) -> None:
-        try:
-            self._path.unlink(missing_ok=True)
-        except OSError as error:
-            raise Obstacle(self._path, explain(error)) from None
-        for folder in self._path.parents:
-            if str(folder) in store.meta.get("created_files", []):
-                with contextlib.suppress(OSError):  # it holds other files by now
-                    folder.rmdir()
+        hooks.write_file(store, Path(self.agent.hooks_file()), self._text())
+        return f"Restart {self.agent.title} if it is running: it loads plugins only at startup."

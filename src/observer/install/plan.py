@@ -29,7 +29,7 @@ _Answer = TypeVar("_Answer")
 class Choices(NamedTuple):
     agents: list[Agent]
     curator: Curator | None  # None: the user chose none, and the present one stays
-    has_read_terms: bool  # what a model is sent was shown to a person, not to a script
+    has_read_terms: bool  # a person, not a script, was shown what is sent to the model
     place: Place | None
     capture: bool
     with_service: bool
@@ -48,8 +48,10 @@ class SetupPlan:
             try:
                 if isinstance(note := step.apply(store), str):
                     tell(note)
-            except Obstacle as obstacle:
-                self.obstacles.append(obstacle)
+            except (ObserverError, OSError) as error:
+                if not step.on_error:
+                    raise
+                self.obstacles.append(Obstacle(step.on_error.path, f"{explain(error)} {step.on_error}"))
         publish(store)
 
 
@@ -91,18 +93,16 @@ def plan_removal(home: Home, named: list[Agent]) -> SetupPlan:
                 steps.append(Step(f"Remove {path}", partial(_unlink, path)))
     left = {} if named else _look_up(home, blocks.left_behind) or {}
     for path in filter(blocks.claims_upkeep, left):
-        what = f"Take the claim that observer updates it out of the block in {path}"
-        steps.append(Step(what, partial(_drop_claim, path)))
+        what = f"Remove the note that observer updates the block in {path}"
+        by_hand = Obstacle(path, "Delete the comment below `## Lessons` by hand.")
+        steps.append(Step(what, partial(_drop_claim, path), by_hand))
     removal = SetupPlan(steps)
     removal.left = [f"{what} {path}" for path, what in left.items()]
     return removal
 
 
 def _drop_claim(path: Path, store: Store) -> None:
-    try:
-        blocks.drop_claim(path)
-    except (OSError, ObserverError) as error:
-        raise Obstacle(path, f"{explain(error)} Delete the comment below `## Lessons` by hand.") from None
+    blocks.drop_claim(path)
 
 
 def profiles_to_set_up(home: Home, named: list[Agent]) -> list[Agent]:
@@ -119,7 +119,7 @@ def has_full_consent(home: Home, curator: Curator) -> bool:
 
 
 def reaches_another_recipient(home: Home, curator: Curator) -> bool:
-    """Return whether this shell would send elsewhere than the user has agreed to."""
+    """Return whether this shell's login would send to a recipient that the user has not agreed to."""
     agreed = _look_up(home, partial(consent.agreed_recipient, curator=curator))
     reached = current_login(home, curator).recipient if agreed and curator.uses_model else None
     return bool(agreed and reached and not agreed.includes(reached))
@@ -162,13 +162,13 @@ def _curator_step(home: Home, curator: Curator, *, has_read_terms: bool) -> Step
         consent.choose(store, settings.load(home), personal_files=has_read_terms or None)
         budget.reset_backoff(store)
 
-    is_news = bool(changed)
+    is_change = bool(changed)
     if curator.uses_model and not changed:
         reached = find_login(curator, credentials.for_new_choice(home, curator.provider)).recipient
-        is_news = reached != _look_up(home, partial(consent.agreed_recipient, curator=curator))
-        is_news |= has_read_terms and not has_full_consent(home, curator)
+        is_change = reached != _look_up(home, partial(consent.agreed_recipient, curator=curator))
+        is_change |= has_read_terms and not has_full_consent(home, curator)
     model = f", with {curator.model}" if curator.uses_model else ""
-    return Step(f"Use the {curator.backend} curator{model}" if is_news else "", choose)
+    return Step(f"Use the {curator.backend} curator{model}" if is_change else "", choose)
 
 
 def _credential_steps(home: Home, chosen: Curator | None) -> list[Step]:
@@ -186,7 +186,7 @@ def _credential_steps(home: Home, chosen: Curator | None) -> list[Step]:
         return []
     added = _listed([name for name, value in wanted.items() if kept.get(name) != value])
     dropped = _listed([name for name in kept if name not in wanted])
-    what = f"Keep this shell's {added} for the service" if added else f"Take {dropped} from the service"
+    what = f"Keep this shell's {added} for the service" if added else f"Remove {dropped} from the service"
     what += f", and drop {dropped}," if added and dropped else ","
     text = credentials.as_text(home, wanted)
     steps = _write(home.credentials, text, f"{what} readable only by you, in", 0o600)
