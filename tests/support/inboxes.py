@@ -4,6 +4,7 @@ import zlib
 
 from msgspec.structs import replace
 
+from observer.core.model import Guard
 from observer.core.project import locate
 from observer.lessons import intake
 from observer.lessons.changes import transaction
@@ -48,3 +49,15 @@ def rewrite(store, lesson_id, **values):
     """Set attributes that only the daemon or a curator would."""
     with store.transaction():
         store.lessons.save(replace(store.lessons.get(lesson_id), **values))
+
+
+def suggest_guards_with_endless_backtests(world, store, count):
+    """Queue candidates that each suggest a guard. In the programs started from now on, no backtest ends."""
+    for number, lesson_id in enumerate(queue(store, world.project, *numbered(count)), 1):
+        rewrite(store, lesson_id, suggested_guard=Guard(commands=(f"tool{number}",), once=True))
+    folder = world.home / "endless"
+    folder.mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "import time\nfrom observer.impact import backtest\nbacktest.run = lambda *_, **__: time.sleep(600)\n"
+    )
+    world.env["PYTHONPATH"] = str(folder)

@@ -1,5 +1,6 @@
 """The page's routes. Each reads a request, calls what the terminal would call, and fills a template."""
 
+import asyncio
 import math
 from collections.abc import Container
 from contextlib import AbstractContextManager
@@ -14,13 +15,13 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from observer.agents.spec import AGENTS
 from observer.config import settings
 from observer.core.errors import ObserverError, explain
-from observer.core.model import LIVE, Lesson
+from observer.core.model import LIVE, Guard, Lesson
 from observer.core.text import visible
 from observer.curator import offline
 from observer.dashboard.templating import Page, confidence_line, fragment, weekly_chart
 from observer.diagnostics import health as diagnostics_health
-from observer.impact import backtest as backtests
 from observer.impact import report, verdicts
+from observer.impact.backtest import BacktestProcess
 from observer.impact.measure import catch_up
 from observer.lessons import actions, delivery, guards, views
 from observer.lessons.changes import Options
@@ -102,18 +103,30 @@ def send(request: Request) -> Response:
     return JSONResponse({"message": "Sending."})
 
 
-def backtest(request: Request) -> Response:
-    """Try the guard in the form's fields, or the suggested one if there are no fields."""
-    typed = "command" in request.query_params
+async def backtest(request: Request) -> Response:
+    """Backtest the guard in the form's fields, or the suggested one if there are no fields."""
+    typed, state = "command" in request.query_params, request.app.state
+    try:
+        asked, guard = await run_in_threadpool(_guard_to_backtest, request, typed)
+    except ObserverError as error:
+        return fragment("backtest", 409, refusal=str(error))
+    if not guard:
+        return fragment("backtest", found=None)
+    process = BacktestProcess(state.home, asked, guard)
+    while process.is_running():
+        if state.server.should_exit or await request.is_disconnected():
+            process.cancel()
+        await asyncio.sleep(0.02)
+    if process.error:
+        return fragment("backtest", 409, refusal=process.error)
+    notes = guards.notes(asked, guard) if typed else []
+    return fragment("backtest", typed=typed, found=process.result, notes=notes)
+
+
+def _guard_to_backtest(request: Request, typed: bool) -> tuple[Lesson, Guard | None]:
     with _open(request) as store:
         asked = _lesson(request, store)
-        try:
-            guard = decisions.guard(asked, request.query_params) if typed else asked.suggested_guard
-        except ObserverError as error:
-            return fragment("backtest", 409, refusal=str(error))
-        found = guard and backtests.run(store, asked, guard, quick=True)
-    notes = guards.notes(asked, guard) if guard and typed else []
-    return fragment("backtest", typed=typed, found=found, notes=notes)
+    return asked, decisions.guard(asked, request.query_params) if typed else asked.suggested_guard
 
 
 def same_as(request: Request) -> Response:

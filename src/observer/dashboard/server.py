@@ -104,5 +104,6 @@ def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:
     config = uvicorn.Config(
         _Gate(app, token, port), log_level="error", lifespan="off", ws="none", server_header=False
     )
+    app.state.server = uvicorn.Server(config)
     with contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+        app.state.server.run([listener])

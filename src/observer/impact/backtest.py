@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import os
+import pickle
+import select
+import subprocess
+import sys
+import weakref
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from observer.config.settings import Home
 from observer.core import shell
 from observer.core.edits import Edit
+from observer.core.errors import ObserverError, explain
 from observer.core.model import Event, Guard, Lesson
 from observer.core.project import WORKTREE_FOLDERS, locate
 from observer.core.redact import excerpt
@@ -138,6 +145,49 @@ def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> B
     found.after_taught.firings = len(found.firings) - found.before_taught.firings
     found.too_slow = bool(replay.too_slow)
     return found
+
+
+class BacktestProcess:
+    """A quick backtest that review does not wait for. In a thread, it would slow review down by the GIL."""
+
+    def __init__(self, home: Home, lesson: Lesson, guard: Guard) -> None:
+        self.subject = lesson.id, guard
+        self.result: Backtest | None = None
+        self.error = ""
+        command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self.cancel = weakref.finalize(self, _kill, self._child)  # also called when the program exits
+        assert self._child.stdin
+        with self._child.stdin as request:
+            pickle.dump((home.root, lesson.id, guard), request)
+
+    def is_running(self) -> bool:
+        """Return at once. When the child has finished, set `result` or `error`."""
+        reply = self._child.stdout
+        if reply and self.cancel.alive and select.select([reply], [], [], 0)[0]:
+            try:
+                self.result, self.error = pickle.load(reply)
+            except (EOFError, pickle.UnpicklingError):
+                self.error = "The backtest crashed. `observer guard ID --dry-run` shows the error."
+            self.cancel()
+        return self.cancel.alive
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    with child:
+        child.kill()
+
+
+def serve() -> None:
+    """Run as the child of a `BacktestProcess`."""
+    root, lesson_id, guard = pickle.load(sys.stdin.buffer)
+    try:
+        with Store(Home(root)) as store:
+            found = run(store, store.lessons.named(lesson_id), guard, quick=True)
+        pickle.dump((found, ""), sys.stdout.buffer)
+    except (ObserverError, OSError) as error:
+        pickle.dump((None, explain(error)), sys.stdout.buffer)
 
 
 def meets_any(store: Store, lesson: Lesson, guard: Guard, events: Iterable[Event]) -> bool:

@@ -2,8 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from observer.config import settings
 from observer.config.settings import Home, Settings
@@ -18,28 +17,6 @@ from observer.sources.ingest import Ingester
 from observer.store.store import Store
 
 LOCK_WAIT_SECS = 10
-Result = TypeVar("Result")
-
-
-class Background(Generic[Result]):
-    """Slow work on a store of its own, in a thread that does not keep the program from ending."""
-
-    def __init__(self, home: Home, work: Callable[[Store], Result]) -> None:
-        self.result: Result | None = None
-        self.error = ""
-        self._thread = threading.Thread(target=self._run, args=(home, work), daemon=True)
-        self._thread.start()
-
-    @property
-    def running(self) -> bool:
-        return self._thread.is_alive()
-
-    def _run(self, home: Home, work: Callable[[Store], Result]) -> None:
-        try:
-            with open_store(home, check_answers=False) as store:
-                self.result = work(store)
-        except (ObserverError, OSError) as error:
-            self.error = explain(error)
 
 
 class Waiting(NamedTuple):
@@ -118,23 +95,33 @@ class Curation:
 
     def __init__(self, home: Home) -> None:
         self._home, self._lock = home, threading.Lock()  # the page asks from several threads
-        self._sending: Background[object] | None = None
+        self._is_sending, self._error = False, ""
         self.state = CurationState()
 
     def look(self, store: Store, *, read_transcripts: bool = False) -> CurationState:
         """Update the state. Reading transcripts is slow, so it is done only on request and after a run."""
         with self._lock:
-            sending, unsent = self._sending, self.state.unsent
-            is_running = bool(sending and sending.running) or backlog.is_analyzing(self._home)
+            unsent = self.state.unsent
+            is_running = self._is_sending or backlog.is_analyzing(self._home)
             if read_transcripts or (self.state.is_running and not is_running):
                 unsent = run(store, settings.load(self._home))
-            failure = sending.error if sending and unsent.messages and not is_running else ""
+            failure = self._error if unsent.messages and not is_running else ""
             self.state = CurationState(is_running, unsent, failure)
             return self.state
 
     def send(self) -> None:
         """Start giving the model what consent covers."""
         with self._lock:
-            if not (self._sending and self._sending.running):
-                self._sending = Background(self._home, lambda store: send(store, settings.load(self._home)))
+            if not self._is_sending:
+                self._is_sending, self._error = True, ""
                 self.state = CurationState(True, self.state.unsent)
+                threading.Thread(target=self._send, daemon=True).start()  # quitting does not wait for it
+
+    def _send(self) -> None:
+        try:
+            with open_store(self._home, check_answers=False) as store:
+                send(store, settings.load(self._home))
+        except (ObserverError, OSError) as error:
+            self._error = explain(error)
+        finally:
+            self._is_sending = False

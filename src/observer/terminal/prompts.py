@@ -74,6 +74,12 @@ class Keyboard:
             return True
         return len(presses) > 1 and _is_text(presses[1])
 
+    def has_key(self, timeout_secs: float) -> bool:
+        """Return whether `read` would return at once. The key stays unread."""
+        presses = get_typeahead(self.input) or self._presses(timeout_secs)
+        store_typeahead(self.input, presses)
+        return bool(presses) or self.input.closed
+
     def discard(self) -> bool:
         """Drop the keys that were typed ahead. Return whether there were any."""
         return bool(get_typeahead(self.input) + self._presses(0))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Guard, Lesson
 from observer.core.text import visible
-from observer.impact import backtest
 from observer.lessons import actions, guards, views
 from observer.lessons.actions import Action
 from observer.lessons.changes import Options
@@ -272,11 +271,7 @@ class _Questions:
                 warnings = [str(error)]
                 self._keyboard.discard()
                 continue
-            title = cards.text(f"On {guards.describe_rules(guard)}:", "bold")
-            tried = cards.backtest(backtest.run(self._store, lesson, guard, quick=True), examples=4)
-            notes = [cards.text(note, "dim") for note in guards.notes(lesson, guard)]
-            self._screen.draw_question(0, title, tried, *notes, "", keys=keys)
-            pressed = self._key_or_word([*keys, "q"])
+            pressed = self._guard_mode(lesson, guard, keys)
             if pressed == "n":
                 return None
             if pressed in ("escape", "q"):
@@ -286,12 +281,24 @@ class _Questions:
             elif pressed != "e":
                 return decisions.guard(lesson, values, modes.get(pressed, ""))
 
-    def _key_or_word(self, keys: list[str]) -> str:
-        """Wait for one of the keys. Return "" if the user types a word, even one that starts with a key."""
-        while not self._keyboard.is_typing(keys=keys):
-            if (pressed := self._keyboard.read(None)) in keys:
+    def _guard_mode(self, lesson: Lesson, guard: Guard, keys: dict[str, str]) -> str:
+        """Wait for one of the keys, and show the backtest if it ends before that.
+
+        Return "" if the user types a word, even one that starts with a key.
+        """
+        title = cards.text(f"On {guards.describe_rules(guard)}:", "bold")
+        notes = [cards.text(note, "dim") for note in guards.notes(lesson, guard)]
+        allowed, drawn = [*keys, "q"], None
+        while True:
+            if drawn != (drawn := self._screen.state()):
+                tried = self._screen.backtest(lesson, guard, examples=4)
+                self._screen.draw_question(0, title, tried, *notes, "", keys=keys)
+            if not self._keyboard.has_key(POLL_SECS):
+                continue
+            if self._keyboard.is_typing(keys=allowed):
+                return ""
+            if (pressed := self._keyboard.read(None)) in allowed:
                 return pressed
-        return ""
 
     def same_as(self, lesson: Lesson) -> str:
         def option(other: Lesson, is_rival: bool, effects: str) -> Option[tuple[str, str]]:

@@ -14,12 +14,12 @@ from rich.text import Text
 
 from observer.core.model import Guard, Lesson
 from observer.core.text import counted
-from observer.impact import backtest
+from observer.impact.backtest import BacktestProcess
 from observer.lessons import actions
 from observer.lessons.render import documents
 from observer.review.cards import cautions, project_labels
 from observer.review.first_review import GO_ON_KEY
-from observer.review.refresh import Background, Curation
+from observer.review.refresh import Curation
 from observer.store.store import Store
 from observer.terminal import cards
 from observer.terminal.position import Position
@@ -47,7 +47,7 @@ class Screen:
         self.note = Text()
         self.scrolled = 0  # lines of a long card that are above the window
         self._page = 0  # how many of its lines fit
-        self._backtests: dict[tuple[str, Guard], Background[backtest.Backtest]] = {}
+        self._backtest: BacktestProcess | None = None
 
     def switch(self, mode: Mode) -> None:
         self.mode, self.scrolled = "card" if self.mode == mode else mode, 0
@@ -59,7 +59,7 @@ class Screen:
         """Follow the window's size, and return a value that changes when the screen needs drawing again."""
         columns, lines = shutil.get_terminal_size()
         self.console.size = min(columns, cards.MAX_WIDTH), lines
-        return columns, lines, [work.running for work in self._backtests.values()]
+        return columns, lines, self._backtest, self._backtest and self._backtest.is_running()
 
     def draw(self, keys: Mapping[str, Key]) -> None:
         top = self._top()
@@ -157,17 +157,20 @@ class Screen:
         return [cards.text(end + skipped, "bold")]
 
     def _tried(self) -> RenderableType:
-        """Render the suggested guard's backtest. It may read transcripts, so the card does not wait."""
         lesson = self._position.current
         if lesson is None or lesson.guard or not (guard := lesson.suggested_guard):
             return ""
-        if (key := (lesson.id, guard)) not in self._backtests:
-            run = partial(backtest.run, lesson=lesson, guard=guard, quick=True)
-            self._backtests[key] = Background(self._store.home, run)
-        work = self._backtests[key]
-        if work.result:
-            return cards.backtest(work.result, examples=2)
-        return cards.text(work.error or "Trying it on your history…", "dim")
+        return self.backtest(lesson, guard, examples=2)
+
+    def backtest(self, lesson: Lesson, guard: Guard, *, examples: int) -> RenderableType:
+        """Render a guard's backtest, or start it in place of the last one. `state` changes when it ends."""
+        if not self._backtest or self._backtest.subject != (lesson.id, guard):
+            if self._backtest:
+                self._backtest.cancel()
+            self._backtest = BacktestProcess(self._store.home, lesson, guard)
+        if self._backtest.result:
+            return cards.backtest(self._backtest.result, examples=examples)
+        return cards.text(self._backtest.error or "Running the backtest…", "dim")
 
     def _list(self, room: int) -> Lines:
         """Render the queue as a list, around the current lesson."""

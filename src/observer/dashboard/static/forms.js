@@ -64,10 +64,14 @@ export function tabFrom(control, step) {
 
 /** Fetch a slot's content. Returns false if a later request has taken its place. */
 export async function fill(slot, address) {
-  const request = fetchHtml(address).then((html) => ($("#cause", html) ?? html.body).childNodes);
+  const request = new AbortController();
+  latestRequests.get(slot)?.abort();
   latestRequests.set(slot, request);
-  const content = await request.catch((error) => [error.message]);
-  if (latestRequests.get(slot) !== request) return false;
+  const content = await fetchHtml(address, { signal: request.signal }).then(
+    (html) => ($("#cause", html) ?? html.body).childNodes,
+    (error) => [error.message],
+  );
+  if (request.signal.aborted) return false;
   slot.replaceChildren(...content);
   return true;
 }
@@ -75,7 +79,7 @@ export async function fill(slot, address) {
 /** What was found for other words than those in the fields must not stay beside them. */
 export function clearResults(form) {
   for (const slot of $$("[data-slot]", form)) {
-    latestRequests.delete(slot);
+    latestRequests.get(slot)?.abort();
     slot.replaceChildren();
   }
 }
@@ -94,12 +98,14 @@ export function moveChoice(form, step) {
   next?.labels[0].scrollIntoView({ block: "nearest" });
 }
 
-// A backtest may read transcripts, so a card asks for its own only when it comes near the window.
+// A backtest can take many seconds, so a card asks for its own only when it comes near the window.
+// They run one at a time: a browser has six connections to a server, and a decision must find one free.
+let backtests = Promise.resolve();
 const nearby = new IntersectionObserver(
   (entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       nearby.unobserve(target);
-      fill(target, target.dataset.slot);
+      backtests = backtests.then(() => target.isConnected && $(".looking", target) && fill(target, target.dataset.slot));
     }
   },
   { rootMargin: "300px" },

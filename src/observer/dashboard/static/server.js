@@ -14,4 +14,4 @@ export async function request(address, options) {
 }
 
 export const post = (address, body) => request(address, { method: "POST", body: JSON.stringify(body) });
-export const fetchHtml = (address) => request(address).then(parsed);
+export const fetchHtml = (address, options) => request(address, options).then(parsed);
