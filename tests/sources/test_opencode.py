@@ -10,7 +10,7 @@ import pytest
 from support.transcripts import commands, read, typed
 
 from observer.core.project import locate
-from observer.daemon.watcher import Watcher
+from observer.daemon.process import Watcher
 from observer.lessons import projects
 from observer.sources.discovery import Location
 
@@ -276,8 +276,8 @@ def test_a_database_that_cannot_be_read_shows_until_it_can(world, path):
 
 def test_the_watcher_sees_each_write_and_none_of_our_reading(store, path, session):
     watcher = Watcher([Location(path)], threading.Event())
-    assert watcher.hints() == [str(path)]
+    assert watcher.changed_files() == [str(path)]
     session.user(1, "hello")
-    assert watcher.hints() == [str(path)]
+    assert watcher.changed_files() == [str(path)]
     read(store, path)
-    assert watcher.hints() == []
+    assert watcher.changed_files() == []

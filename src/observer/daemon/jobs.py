@@ -1,4 +1,4 @@
-"""The daemon's upkeep."""
+"""Periodic upkeep: decay, retention, out-of-date checks, colleagues' lessons and sync."""
 
 import contextlib
 import time
@@ -20,9 +20,9 @@ from observer.sources import ingest
 from observer.store.store import Store
 from observer.sync import exchange
 
-# A clock that jumps ahead by more than this is distrusted for some days.
+# A clock that jumps ahead by more than this is ignored for some days.
 _LONGEST_STEP_SECS = 7 * DAY
-_DISTRUST_SECS = 3 * DAY
+_IGNORE_JUMP_SECS = 3 * DAY
 _SESSION_FILE_DAYS = 30
 
 
@@ -66,7 +66,7 @@ def _trusted_time(store: Store) -> float:
     now = time.time()
     stored = store.meta.get("clock")
     last, jumped_at = stored or (now, 0)
-    if jumped_at and now - jumped_at >= _DISTRUST_SECS:
+    if jumped_at and now - jumped_at >= _IGNORE_JUMP_SECS:
         last, jumped_at = jumped_at, 0
     if now - last <= _LONGEST_STEP_SECS:
         last, jumped_at = now, 0
@@ -79,7 +79,7 @@ def _trusted_time(store: Store) -> float:
 
 
 def _expire(store: Store, settings: Settings) -> None:
-    # At most hourly, since it walks all events; at once if the setting or the clock has changed.
+    # At most hourly, since it scans all events; at once if the setting or the clock has changed.
     now, days = _trusted_time(store), settings.observe.retention_days
     last_at, last_days = store.meta.get("expired", (0, None))
     if 0 <= now - last_at < HOUR and last_days == days:

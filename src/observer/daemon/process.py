@@ -1,16 +1,19 @@
-"""The daemon: the main thread reads files, and the scheduler's threads curate and do upkeep."""
+"""The daemon: its main thread watches and reads transcripts, and scheduled threads curate and do upkeep."""
 
 import contextlib
 import os
 import signal
 import socket
+import stat
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
+from watchdog import events
+from watchdog.observers import Observer
 
 from observer import __version__
 from observer.config import settings
@@ -18,24 +21,38 @@ from observer.config.settings import Home
 from observer.core import files, log
 from observer.core.errors import ObserverError, explain
 from observer.core.log import logger
+from observer.core.times import HOUR
 from observer.curator import backlog, consent
 from observer.daemon import hearing, jobs
-from observer.daemon.watcher import Watcher
 from observer.install import hooks
+from observer.lessons.render.publish import leave_note
 from observer.opening import finish_forgetting, open_store
 from observer.sources import discovery, removed_folders
-from observer.sources.discovery import Scope
+from observer.sources.discovery import Location, Scope
 from observer.sources.ingest import Ingester
+from observer.store.positions import Stamp
 from observer.store.store import Store
 
 _TICK_SECS = 0.5
-# Appends come in bursts. A short wait reads them together.
-_SETTLE_SECS = 0.05
+_DEBOUNCE_SECS = 0.05  # appends come in bursts, which are read together
 _HEARTBEAT_SECS = 10
+_SWEEP_SECS = 60
+_UNWATCHED_SWEEP_SECS = 10
+_MAX_POLLED_FILES = 40
+# Without a filter, our own reading raises events.
+_WATCHED_EVENTS: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+    events.EventsLostEvent,
+]
 
 
 class _Stopping(Exception):
-    """Ends a long reading when a stop signal has come."""
+    """Interrupts a long read after a stop signal."""
 
 
 class Daemon:
@@ -48,8 +65,9 @@ class Daemon:
         self._busy_since: dict[str, float] = {}
         self._problems: dict[str, str] = {}
         self._saved_problems: dict[str, str] | None = None
-        self._last_heartbeat = 0.0
-        self._config_mtime, self._snapshot_mtime = _mtime(home.config), 0
+        self._next_heartbeat = 0.0
+        self._config_stamp = _stamp(str(home.config))
+        self._snapshot_stamp: Stamp | None = None
         self._enabled_projects: object = None
 
     def run(self) -> None:
@@ -57,24 +75,29 @@ class Daemon:
             signal.signal(number, lambda *_: self._stop.set())
         with Store(self._home) as store:
             other = files.lock_holder(self._home.daemon_lock)
-            if not other:  # before anyone can see that we run, so that consent covers what they write then
+            if not other:  # before the lock shows us running, so that consent covers what is typed from then
                 consent.refresh(store, by_daemon=True)
             pid = f" (pid {other.pid})" if other else ""
-            busy = ObserverError(f"The daemon is already running{pid}. `observer stop` ends it.")
+            busy = ObserverError(f"The daemon is already running{pid}. Run `observer stop` to stop it.")
             with files.lock(self._home.daemon_lock, 1, busy) as lock:  # `status` takes it for an instant
                 files.write_lock_holder(lock, __version__)
                 log.start(self._home.log)
                 logger.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
                 hooks.renew_launcher(self._home)
                 _notify_systemd("READY=1")
+                self._scheduler.start()
                 try:
                     self._loop(store)
                 finally:
-                    self._shut_down()
+                    self._stop.set()
+                    _notify_systemd("STOPPING=1")
+                    self._watcher.close()
+                    self._scheduler.shutdown()
+                    logger.info("stopped")
 
     def _loop(self, store: Store) -> None:
         with self._reporting("reading"), open_store(self._home):
-            pass  # repairs come before the first reading
+            pass  # opening the store finishes an upgrade, which must come before the first read
         listener = hearing.Listener(store)
         while not self._stop.is_set():
             with self._reporting("settings"):
@@ -85,51 +108,38 @@ class Daemon:
             with self._reporting("listening"):
                 if requests := listener.new_requests():
                     self._scheduler.add_job(self._curate, args=[requests])
-            if not self._scheduler.running:  # after the first reading, so that its first run has work
-                self._schedule()
-                self._scheduler.start()
-            elif self._is_schedule_too_far_off():
+            if not self._is_scheduled():  # after the first read, so that the first run has work
                 self._schedule()
             self._heartbeat()
             self._save_problems(store)
             if self._wake.wait(_TICK_SECS):
-                self._stop.wait(_SETTLE_SECS)
+                self._stop.wait(_DEBOUNCE_SECS)
                 self._wake.clear()
-
-    def _shut_down(self) -> None:
-        self._stop.set()
-        _notify_systemd("STOPPING=1")
-        self._watcher.close()
-        if self._scheduler.running:
-            self._scheduler.shutdown()
-        logger.info("stopped")
 
     def _schedule(self) -> None:
         # The first run is now: a daemon that is restarted often would otherwise never get to one.
         timing = {"seconds": self._settings.daemon.interval_secs, "next_run_time": datetime.now(UTC)}
-        for job in (self._curate, self._upkeep):
-            self._scheduler.add_job(job, "interval", id=job.__name__, replace_existing=True, **timing)
+        for name, job in (("curate", self._curate), ("upkeep", self._upkeep)):
+            self._scheduler.add_job(job, "interval", id=name, replace_existing=True, **timing)
 
-    def _is_schedule_too_far_off(self) -> bool:
-        """The scheduler goes by the wall clock. When that is put back, it would wait out the difference."""
-        latest = time.time() + self._settings.daemon.interval_secs + 1
-        return any(job.next_run_time.timestamp() > latest for job in self._scheduler.get_jobs())
+    def _is_scheduled(self) -> bool:
+        """False also after the wall clock was set back, since the scheduler would wait out the difference."""
+        job, interval_secs = self._scheduler.get_job("curate"), self._settings.daemon.interval_secs
+        return job is not None and job.next_run_time.timestamp() <= time.time() + interval_secs + 1
 
     def _reload_settings(self, store: Store) -> None:
-        mtime = _mtime(self._home.config)
-        if mtime != self._config_mtime:
+        if (stamp := _stamp(str(self._home.config))) != self._config_stamp:
             self._settings = settings.load(self._home)
             consent.refresh(store, by_daemon=True)
-            self._config_mtime = mtime
+            self._config_stamp = stamp
             self._watcher.sweep_soon()
             self._schedule()
             logger.info("settings reloaded", curator=self._settings.curator.backend)
 
     def _follow_projects(self, store: Store) -> None:
-        """Notice a project being enabled. That rewrites the snapshot, which is cheap to watch."""
-        mtime = _mtime(self._home.snapshot)
-        if mtime != self._snapshot_mtime:
-            self._snapshot_mtime = mtime
+        """Detect that a project was enabled. That rewrites the snapshot, which is cheap to poll."""
+        if (stamp := _stamp(str(self._home.snapshot))) != self._snapshot_stamp:
+            self._snapshot_stamp = stamp
             enabled = [project.id for project in store.projects.all() if project.enabled]
             if (state := (store.projects.default(), enabled)) != self._enabled_projects:
                 consent.refresh(store, by_daemon=True)
@@ -137,28 +147,31 @@ class Daemon:
                 self._watcher.sweep_soon()
 
     def _read(self, store: Store) -> None:
-        is_sweep, hinted = self._watcher.is_sweep_due(), self._watcher.hints()
-        if not is_sweep and not hinted:
+        is_sweep, changed = self._watcher.is_sweep_due(), self._watcher.changed_files()
+        if not is_sweep and not changed:
             return
-        if is_sweep:  # a profile may have been set up since
-            self._watcher.sources = discovery.watched(self._home, self._settings)
         ingester = Ingester(store, self._settings, Scope(store, self._settings), self._on_piece)
-        unreadable: list[OSError] = []
         try:
-            ingester.read_all(ingester.changed(self._watcher.sweep(unreadable)) if is_sweep else hinted)
+            ingester.read_all(self._sweep(ingester) if is_sweep else changed)
         except Exception:
-            self._stop.wait(5)  # a full disk is not mended in a tick
+            self._stop.wait(5)  # a cause such as a full disk outlasts a tick
             self._watcher.sweep_soon()
             raise
-        if is_sweep:
-            self._watcher.poll_closely(store.files.stamps())
-            self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
-            self._set_problem("watching", self._watcher.problem)
         tally = ingester.tally
         for sentence in removed_folders.describe(tally.joined):
             logger.info("joined", what=sentence)
         if tally.skipped_lines or (is_sweep and tally.events):
             logger.info("read", **_fields(tally, "files", "events", "skipped_lines"), damage=tally.damage[:3])
+
+    def _sweep(self, ingester: Ingester) -> dict[str, int]:
+        """Compare every transcript with what is stored, and return those that changed."""
+        unreadable: list[OSError] = []
+        self._watcher.sources = discovery.watched(self._home, self._settings)  # a profile may be new
+        changed = ingester.changed(self._watcher.sweep(unreadable))
+        self._watcher.poll(changed)
+        self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
+        self._set_problem("watching", self._watcher.problem)
+        return changed
 
     def _on_piece(self) -> None:
         if self._stop.is_set():
@@ -166,14 +179,16 @@ class Daemon:
         self._heartbeat()
 
     def _curate(self, requests: hearing.Requests | None = None) -> None:
-        with (
-            self._reporting("remembering" if requests else "curating"),
-            contextlib.suppress(backlog.Busy),  # a scan is curating
-            hearing.admitting_errors(self._home, requests or {}),
-            open_store(self._home, check_answers=False, resume_forget=False) as store,
-        ):
-            finish_forgetting(store, self._settings)  # a failure ends the run, or its events would be sent
-            summary = hearing.curate_and_note(store, self._settings, self._stop, requests)
+        # `Busy`: a scan is curating.
+        with self._reporting("remembering" if requests else "curating"), contextlib.suppress(backlog.Busy):
+            try:
+                with open_store(self._home, check_answers=False, resume_forget=False) as store:
+                    finish_forgetting(store, self._settings)  # if this fails, nothing may be sent
+                    summary = hearing.curate_and_note(store, self._settings, self._stop, requests)
+            except Exception as error:
+                for session in requests or ():
+                    leave_note(self._home, session, f"not noted yet. {_explain('curating', error)}")
+                raise
             if failure := summary.failure:
                 logger.warning("curator failed", cause=failure.cause, remedy=failure.remedy)
             if summary.calls or summary.queued or summary.merged:
@@ -181,62 +196,151 @@ class Daemon:
                 logger.info("curated", **counts, cost_usd=round(summary.cost_usd, 6))
 
     def _upkeep(self) -> None:
-        # Not `open_store`: while config.toml is broken, upkeep goes on with the last good settings.
+        # Not `open_store`: while config.toml is broken, upkeep continues with the last valid settings.
         with self._reporting("upkeep"), Store(self._home) as store:
             jobs.upkeep(store, self._settings)
 
     @contextlib.contextmanager
     def _reporting(self, job: str) -> Iterator[None]:
-        """Turn a job's failure into a problem in `status`. It never ends the daemon."""
+        """Turn a job's failure into a problem in `status`, so that it never stops the daemon."""
         self._busy_since[job] = time.monotonic()
         try:
             yield
             self._set_problem(job, "")
-        except (ObserverError, OSError) as error:
-            self._set_problem(job, explain(error))
         except Exception as error:
-            cause = f"{job.capitalize()} failed with {type(error).__name__}."
-            self._set_problem(job, f"{cause} This is a bug: `observer logs` has the details.", trace=True)
+            self._set_problem(job, _explain(job, error), trace=not isinstance(error, ObserverError | OSError))
         finally:
-            self._busy_since.pop(job, None)  # two of one name may have overlapped
+            self._busy_since.pop(job, None)  # two jobs of one name may have overlapped
 
     def _set_problem(self, job: str, problem: str, *, trace: bool = False) -> None:
-        if problem and problem != self._problems.get(job):  # once, not at every tick
+        if problem and problem != self._problems.get(job):  # log it once, not at every tick
             logger.error(f"{job} failed", problem=problem, exc_info=trace)
         self._problems[job] = problem
 
     def _save_problems(self, store: Store) -> None:
         problems = {job: problem for job, problem in self._problems.copy().items() if problem}
         if problems != self._saved_problems:
-            # If the database itself fails, `status` runs into the same error.
-            with contextlib.suppress(ObserverError):
+            with contextlib.suppress(ObserverError):  # if the database fails, `status` gets the same error
                 store.meta.set("daemon_problems", problems or None)
                 self._saved_problems = problems
 
     def _heartbeat(self) -> None:
         """Show `status` and systemd's watchdog that we are alive, or exit if a scheduled job is stuck."""
-        now = time.monotonic()
+        if (now := time.monotonic()) < self._next_heartbeat:
+            return
+        watchdog_secs = int(os.environ.get("WATCHDOG_USEC", "0")) / 1e6
+        self._next_heartbeat = now + min(_HEARTBEAT_SECS, watchdog_secs / 4 or _HEARTBEAT_SECS)
         starts = [since for job, since in self._busy_since.copy().items() if job != "reading"]
         if now - min(starts, default=now) > backlog.MAX_HOLD_SECS:
-            # Exiting frees the lock and ends the worker. A service manager starts us again.
+            # Exiting frees the lock and ends the worker. A service manager restarts us.
             logger.error("a job has been stuck for 30 minutes; exiting")
             os._exit(1)
-        watchdog_secs = int(os.environ.get("WATCHDOG_USEC", "0")) / 1e6
-        if now - self._last_heartbeat >= min(_HEARTBEAT_SECS, watchdog_secs / 4 or _HEARTBEAT_SECS):
-            self._last_heartbeat = now
-            _notify_systemd("WATCHDOG=1")
+        _notify_systemd("WATCHDOG=1")
+        with contextlib.suppress(OSError):
+            os.utime(self._home.daemon_lock)
+
+
+class Watcher(events.FileSystemEventHandler):
+    """Finds changed transcripts: by file events, by polling the latest ones, and by a sweep of all.
+
+    Events alone are not enough. They can be lost, and macOS sends none for an append to an open file.
+    """
+
+    def __init__(self, sources: list[Location], wake: threading.Event) -> None:
+        self.sources, self._wake = sources, wake
+        self.problem = ""
+        self._observer = Observer()
+        self._folders: dict[Path, int] = {}  # those that are watched, with their inodes
+        self._reported: set[str] = set()
+        self._polled: dict[str, Stamp] = {}
+        self._next_sweep = 0.0
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        if isinstance(event, events.EventsLostEvent | events.DirMovedEvent):
+            self.sweep_soon()
+        elif isinstance(event, events.DirDeletedEvent):
+            self._folders.pop(Path(os.fsdecode(event.src_path)), None)  # a new folder may get the same inode
+        elif not event.is_directory:
+            self._reported.add(os.fsdecode(event.dest_path or event.src_path))
+        self._wake.set()
+
+    def sweep_soon(self) -> None:
+        self._next_sweep = 0
+
+    def is_sweep_due(self) -> bool:
+        """Also renews the watches: one ends with its folder, and cannot be set before that exists."""
+        folders = {}
+        for source in self.sources:
             with contextlib.suppress(OSError):
-                os.utime(self._home.daemon_lock)
+                if stat.S_ISDIR((status := source.root.stat()).st_mode):
+                    folders[source.root] = status.st_ino
+        if folders != self._folders:
+            self._watch(folders)
+            self.sweep_soon()
+        return time.monotonic() >= self._next_sweep
+
+    def sweep(self, unreadable: list[OSError]) -> list[str]:
+        self._next_sweep = time.monotonic() + (_UNWATCHED_SWEEP_SECS if self.problem else _SWEEP_SECS)
+        return [path for source in self.sources for path in source.files(unreadable)]
+
+    def poll(self, paths: Iterable[str]) -> None:
+        self._polled |= {path: stamp for path in paths if (stamp := _stamp(path))}
+
+    def changed_files(self) -> list[str]:
+        while self._reported:
+            path = self._reported.pop()
+            if any(source.holds(path) for source in self.sources):
+                self._polled[path] = Stamp()  # which differs from any file's
+        single_files = [str(source.root) for source in self.sources if source.root not in self._folders]
+        earlier, self._polled = self._polled, {}
+        self.poll({*earlier, *single_files})
+        changed = [path for path, stamp in self._polled.items() if stamp != earlier.get(path)]
+        # Keep polling the latest of those that changed within an hour.
+        latest = sorted(self._polled.items(), key=lambda item: -item[1].mtime_ns)
+        for rank, (path, stamp) in enumerate(latest):
+            is_old = rank >= _MAX_POLLED_FILES or stamp.mtime_ns / 1e9 < time.time() - HOUR
+            if is_old and path not in single_files:
+                del self._polled[path]
+        return changed
+
+    def close(self) -> None:
+        self._observer.stop()
+
+    def _watch(self, folders: dict[Path, int]) -> None:
+        self.close()
+        self._observer, self._folders, self.problem = Observer(), folders, ""
+        for folder in folders:
+            self._observer.schedule(self, str(folder), recursive=True, event_filter=_WATCHED_EVENTS)
+        try:
+            self._observer.start()
+        except OSError as error:
+            self.close()
+            self.problem = (
+                f"Cannot watch files ({error.strerror}), so they are polled every {_UNWATCHED_SWEEP_SECS} s. "
+                "On Linux, raise fs.inotify.max_user_watches and max_user_instances."
+            )
+
+
+def _stamp(path: str) -> Stamp | None:
+    """Return a regular file's stamp. An SQLite database that is in use changes only in its log."""
+    for name in (f"{path}-wal", path) if path.endswith(".db") else (path,):
+        with contextlib.suppress(OSError):
+            status = os.stat(name)
+            return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def _explain(job: str, error: Exception) -> str:
+    if isinstance(error, ObserverError | OSError):
+        return explain(error)
+    cause = f"{job.capitalize()} failed with {type(error).__name__}."
+    return f"{cause} This is a bug: `observer logs` has the details."
 
 
 def _notify_systemd(state: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, contextlib.suppress(OSError):
             sender.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
-
-
-def _mtime(path: Path) -> int:
-    return path.stat().st_mtime_ns if path.exists() else 0
 
 
 def _fields(record: object, *names: str) -> dict[str, object]:
