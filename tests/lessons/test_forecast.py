@@ -125,16 +125,16 @@ def test_accepting_or_pinning_names_the_lesson_that_it_pushes_out(world, store):
     assert f"pushed {ids[1]} " in world.run("edit", ids[0], "--pin").stdout
 
 
-def test_status_says_when_lessons_have_no_sure_way_in(world, store):
+def test_status_says_when_lessons_may_not_reach_the_agent(world, store):
     def notices():
         return " ".join(world.status()["notices"])
 
     activate(store, world.project, *fillers(150))
-    assert "no sure way" not in notices()
+    assert "may not reach" not in notices()
     activate(store, world.project, *fillers(200)[150:])
-    assert "107 active lessons have no sure way to the agent in shop" in notices()
+    assert "107 active lessons may not reach the agent in shop" in notices()
     world.run("config", "set", "recall.session_bytes", "22000")
-    assert "no sure way" not in notices()
+    assert "may not reach" not in notices()
     session = Session(store, world.project)
     told = session.start() + session.prompt("go") + session.prompt("go on")
     assert all(text in told for text in fillers(200))

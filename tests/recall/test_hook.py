@@ -26,7 +26,7 @@ def test_with_a_small_budget_a_session_starts_with_the_pinned_and_the_top_ones(w
     texts = hook_sessions.fillers(8)
     ids = activate(store, *texts)
     actions.take(store, "confirm", ids[1])
-    assert "the start is full" in world.run("edit", ids[0], "--trigger", "").stdout
+    assert "does not fit the session-start budget" in world.run("edit", ids[0], "--trigger", "").stdout
     actions.take(store, "edit", ids[0], pinned=True)
     intake.add(store, None, "Not accepted.")
     reply = world.hook("SessionStart")

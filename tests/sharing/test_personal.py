@@ -107,7 +107,7 @@ def test_a_workflow_loses_its_skill_and_comes_by_the_hook(world):
     world.set_up()
     lesson = world.active("Cut a release archive.", *WORKFLOW)
     assert holding(world, "make zip") == {"SKILL.md"}
-    assert "when a prompt bears on it" in world.run("edit", lesson, "--personal").stdout
+    assert "when a prompt is relevant to it" in world.run("edit", lesson, "--personal").stdout
     export(world)
     assert holding(world, "release") == set()
     assert "make zip" in world.told("UserPromptSubmit", prompt="please cut a release archive")

@@ -13,12 +13,14 @@ from observer.core.model import Finding, Notice, Problem
 from observer.core.project import locate
 from observer.core.text import counted
 from observer.core.times import WEEK
+from observer.lessons.render.publish import publish
 from observer.recall.session import state_path
-from observer.recall.snapshot import GLOBAL, Snapshot
+from observer.recall.snapshot import GLOBAL, UNREADABLE, Snapshot
 from observer.store.store import Store
 
-AGENT_REMEDY = "Install one and run `observer setup`, or name one that comes later with `--agent NAME`."
+AGENT_REMEDY = "Install one and run `observer setup`, or name it in advance with `--agent NAME`."
 _NO_AGENT = "No agent is set up, so no lesson reaches one."
+_NOT_SET_UP = f"{_NO_AGENT} Run `observer setup`."
 _SWITCHED_OFF = (
     "Recall is switched off, so no agent gets a lesson and no guard fires. "
     "`observer config set recall.inject_activated_instincts true` switches it on."
@@ -28,7 +30,7 @@ _SILENT_SESSIONS = 3
 
 
 class Outdated(Problem, frozen=True):
-    """Hooks that still give lessons. Any other problem that an installer finds means that they do not."""
+    """Outdated hooks that still deliver lessons. With any other problem from an installer, they do not."""
 
 
 class OffInProject(Notice, frozen=True):
@@ -37,21 +39,30 @@ class OffInProject(Notice, frozen=True):
     folder: str = ""
 
 
-class Reach:
-    """The way from the snapshot to the agents. An obstacle is a cause with its remedy, or "" for none."""
+def open_snapshot(store: Store) -> Snapshot:
+    """Open the hook's snapshot, rebuilding it if it is missing or corrupt."""
+    try:
+        return Snapshot(str(store.home.root))
+    except UNREADABLE:
+        publish(store)
+        return Snapshot(str(store.home.root))
 
-    def __init__(self, store: Store, snapshot: Snapshot) -> None:
-        self._store, self._snapshot = store, snapshot
+
+class Reach:
+    """Checks that agents get the snapshot. An obstacle is a cause with its remedy, or "" for none."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.snapshot = store, open_snapshot(store)
         self.agents = profiles.in_use(store.home)
 
     def obstacle(self, project: str, agent: Agent | None = None) -> str:
         """Return what keeps lessons from this profile, or from every agent, in a project."""
-        if not self._snapshot.inject:
+        if not self.snapshot.inject:
             return _SWITCHED_OFF
-        if self._snapshot.is_disabled(project):
+        if self.snapshot.is_disabled(project):
             return _DISABLED
         if not self.agents:
-            return f"{_NO_AGENT} Run `observer setup`."
+            return _NOT_SET_UP
         causes = [self.hook_obstacle(project, profile) for profile in ([agent] if agent else self.agents)]
         return causes[0] if all(causes) else ""
 
@@ -65,37 +76,34 @@ class Reach:
     def findings(self) -> Iterator[Finding]:
         """Yield the obstacles and all else that is wrong with the hooks. For `status`, so it reads little."""
         home = self._store.home
-        if not self._snapshot.inject:
+        if not self.snapshot.inject:
             yield Notice(_SWITCHED_OFF)
         has_setup_run = home.launcher.exists() and (home.root / profiles.FILE).exists()
-        if not self.agents and has_setup_run:
-            yield Problem(f"{_NO_AGENT} {AGENT_REMEDY}")
-        elif not self.agents:
-            yield Notice(f"{_NO_AGENT} Run `observer setup`.")
+        if not self.agents:
+            yield Problem(f"{_NO_AGENT} {AGENT_REMEDY}") if has_setup_run else Notice(_NOT_SET_UP)
         found = [finding for findings in self._checked.values() for finding in findings]
         yield from dict.fromkeys(found)
-        if self._snapshot.inject and not any(isinstance(finding, Problem) for finding in found):
+        if self.snapshot.inject and not any(isinstance(finding, Problem) for finding in found):
             yield from self._never_called()
-        if self._snapshot.is_disabled(self._project_here):
+        if self.snapshot.is_disabled(self._project_here):
             yield Notice("This project is disabled, so no agent gets a lesson here. See `observer enable`.")
-        for project in self._with_lessons:
-            if project and not self._snapshot.is_disabled(project):
-                yield from map(Notice, filter(None, [self._lost_folder(project)]))
-        others = (name for name in self._with_lessons if name not in (GLOBAL, self._project_here))
-        if disabled := list(filter(self._snapshot.is_disabled, others)):
+        others = [name for name in self._with_lessons if name not in (GLOBAL, self._project_here)]
+        enabled = (name for name in others if not self.snapshot.is_disabled(name))
+        yield from map(Notice, filter(None, map(self._lost_folder, enabled)))
+        if disabled := list(filter(self.snapshot.is_disabled, others)):
             yield Notice(
                 f"The active lessons of {counted(len(disabled), 'disabled project')} reach no agent. "
                 "`observer project list` shows the projects."
             )
 
     def summary(self) -> str:
-        """Return a headline if lessons do not arrive, or "". Another project being disabled is no news."""
+        """Return a headline if lessons do not arrive, or "". A disabled project elsewhere is ignored."""
         stopped = [name for name in self._with_lessons if self.obstacle_for_lessons(name)]
         if self.obstacle_for_lessons(GLOBAL) or (stopped and all(map(self.obstacle, self._with_lessons))):
             return "No lesson can reach an agent"
         if self.obstacle(self._project_here):
             return "No lesson can reach an agent here"
-        if enabled := [name for name in stopped if not self._snapshot.is_disabled(name)]:
+        if enabled := [name for name in stopped if not self.snapshot.is_disabled(name)]:
             return f"The lessons of {counted(len(enabled), 'project')} may reach no agent"
         return ""
 
@@ -112,28 +120,28 @@ class Reach:
         return ""
 
     def _lost_folder(self, project_id: str) -> str:
-        """Say so if the hook finds this project in none of its folders, as after a rename."""
+        """Return a warning if the hook finds this project in none of its folders, as after a rename."""
         if not (project := self._store.projects.get(project_id)):
             return ""
         folders = filter(os.path.isdir, [project.path, *self._store.projects.paths(project.id)])
-        found = (self._snapshot.project_at(locate(folder)) for folder in folders)
+        found = (self.snapshot.project_at(locate(folder)) for folder in folders)
         if project.id == self._project_here or project.id in found:
             return ""
         return (
             f"{project.path} is gone or holds another project now, so its lessons may reach no agent. "
             f"If it has moved, run `observer enable` there, and `observer project merge {project.id} .` "
-            f"if this message stays. `observer disable {shlex.quote(project.path)}` ends it too."
+            f"if this message stays. `observer disable {shlex.quote(project.path)}` also removes it."
         )
 
     @cached_property
     def _with_lessons(self) -> list[str]:
         """The projects that have active lessons, and GLOBAL if any lesson is."""
-        return [name for name in self._snapshot.projects_with_lessons() if self._snapshot.pool(name)]
+        return [name for name in self.snapshot.projects_with_lessons() if self.snapshot.pool(name)]
 
     @cached_property
     def _project_here(self) -> str:
         try:
-            return self._snapshot.project_at(locate(os.getcwd()))
+            return self.snapshot.project_at(locate(os.getcwd()))
         except FileNotFoundError:  # the working folder was deleted
             return GLOBAL
 

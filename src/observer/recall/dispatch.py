@@ -14,19 +14,18 @@ if TYPE_CHECKING:
 
     from observer.recall.guards import ToolCall
     from observer.recall.selection import LessonSelector
-    from observer.recall.session import SessionState
 
     Reply = dict[str, Any]
 
 _BLOCKED = "Blocked by a rule that the user has set:"
 _MAY_INSIST = "Follow it. Only if it does not apply here, make the same call again and it will go through."
-_STOPPED = "observer: lesson {0} stopped that call. `! observer guard {0} --off` ends its guard."
+_STOPPED = "observer: lesson {0} stopped that call. `! observer guard {0} --off` turns its guard off."
 _WARNED = "That call went against a rule that the user has set:"
 _KNOWN_FIX = "A fix for this failure is known (from observer):"
 
 
 class HookCall:
-    """Most calls have nothing to say, so each step imports what it needs only when it is reached."""
+    """Most calls need no reply, so each step imports its modules only when it runs."""
 
     def __init__(self, home: str, agent: str, request: "dict[str, Any]") -> None:
         self._home, self._agent, self._request = home, spec.AGENTS[agent], request
@@ -40,86 +39,73 @@ class HookCall:
         self._logged: dict[str, list[int]] = {}  # the lessons, by what happened to them
 
     def reply(self) -> "Reply":
-        reply = _HANDLERS[self._moment](self)
+        handlers = {
+            spec.START: self._at_start,
+            spec.SUBAGENT: self._at_start,
+            spec.PROMPT: self._at_prompt,
+            spec.TURN_END: self._at_turn_end,
+            spec.COMPACTION: self._at_compaction,
+            **dict.fromkeys((spec.BEFORE_TOOL, spec.AFTER_TOOL, spec.FAILURE), self._at_tool_call),
+        }
+        reply = handlers[self._moment]()
         if any(self._for_user):
             reply["systemMessage"] = "\n".join(filter(None, self._for_user))
         return reply
 
     def record(self) -> None:
-        """Save the session's state, and log what was shown and what fired. Call it after the reply is out."""
+        """Save the session's state, and log what was shown and what fired. Call it after replying."""
         if self._selector:
             self._selector.state.save()
             self._log("shown", [*self._selector.given, *self._selector.left_to_files])
         if self._logged:
             from observer.recall.session import append
 
-            ids, lines = self._snapshot.ids(), ""
+            ids, lines = self._snapshot.part("ids"), ""
             for event, numbers in self._logged.items():
                 record = {"ts": time.time(), "event": event, "session": self._session}
                 lines += plain_json.dumps(record | {"lessons": [ids[number] for number in numbers]}) + "\n"
             append(f"{self._home}/observations.jsonl", lines)
 
     def _at_start(self) -> "Reply":
-        from observer.recall.session import SessionState, state_path
-
         if not self._open_snapshot():
             return {}
-        # After a compaction or /clear the agent has forgotten what it was given. After a resume it has not.
-        source = self._request.get("source")
-        inherited = None if source == "resume" else SessionState()
+        selector, source = self._open_selector(), self._request.get("source")
         if self._moment == spec.SUBAGENT and (parent := self._agent.forked_from(self._request)):
-            subagent = "" if parent == self._session else parent
-            inherited = SessionState(state_path(self._home, self._session, subagent))
-            inherited.save()  # to release its lock
+            selector.state.reset(inherit_from=self._state_path("" if parent == self._session else parent))
+        elif source != "resume":  # after a compaction or /clear the agent has lost what it was given
+            selector.state.reset()
         if self._moment == spec.START and source != "compact":
             self._for_user.append(self._notice())
-        selector = self._open_selector(inherited)
-        return self._context(self._withdrawals(selector), selector.at_start())
+        return self._context(selector.withdraw_outdated(), selector.at_start())
 
     def _at_prompt(self) -> "Reply":
+        from observer.recall import session
+
         prompt = str(self._request.get("prompt") or "")
         gives_lessons = self._open_snapshot()
         if not self._is_on or prompt.lstrip().startswith("<task-notification>"):
             return {}
-        self._take_note()
-        if any(map(prompt.lower().__contains__, self._snapshot.part("remember_words"))):
-            from observer.recall import remembering
-
-            if remembering.is_request(self._snapshot, prompt):
-                line = remembering.expect_answer(self._home, self._session, self._snapshot, self._place)
-                self._for_user.append(line)
+        self._for_user.append(session.take_note(self._home, self._session))
+        if session.asks_to_remember(self._snapshot, prompt):
+            is_enabled = self._snapshot.is_enabled(self._place)
+            self._for_user.append(session.expect_note(self._home, self._session, is_enabled=is_enabled))
         if not gives_lessons:
             return {}
         selector = self._open_selector()
         if not selector.state.started and spec.START not in self._agent.moments.values():
             self._for_user.append(self._notice())
-        withdrawals = self._withdrawals(selector)
+        withdrawals = selector.withdraw_outdated()
         reply = self._context(withdrawals, selector.at_prompt(prompt))
         return reply | {"startIsOutdated": True} if withdrawals and self._agent.repeats_start else reply
 
     def _at_turn_end(self) -> "Reply":
-        """Give no context here: it would send the agent back to work."""
+        """Return no context here: it would make the agent continue."""
+        from observer.recall.session import take_note
+
         self._open_snapshot()
         if self._is_on:
-            self._take_note()
+            self._for_user.append(take_note(self._home, self._session))
         return {}
-
-    def _take_note(self) -> None:
-        from observer.recall.session import take_note, unread_path
-
-        note = take_note(self._home, self._session)
-        if os.path.exists(unread := unread_path(self._home, self._session)):
-            from observer.recall.remembering import note_or_overdue
-
-            note = note_or_overdue(note, unread)
-        self._for_user.append(note)
-
-    def _withdrawals(self, selector: "LessonSelector") -> str:
-        if not (keys := selector.outdated_keys()):
-            return ""
-        from observer.recall.withdrawal import withdraw
-
-        return withdraw(self._snapshot, selector, keys, self._agent.context_bytes)
 
     def _at_compaction(self) -> "Reply":
         if os.path.exists(path := self._state_path()):
@@ -131,18 +117,20 @@ class HookCall:
 
         call = ToolCall(self._agent, self._request, self._place, self._state_path)
         before = self._moment == spec.BEFORE_TOOL
-        if before and call.may_concern_us(self._home) and (held := self._hold_for_user(call)):
-            return held
+        if before and call.may_concern_us(self._home) and (stopped := self._ask_user(call)):
+            return stopped
         if not self._open_snapshot():
             return {}
-        # The one moment of each call at which this agent takes context, whether or not the call fails.
-        can_speak = before == self._agent.takes_context_before_tool
-        refusal, warned = self._judge(call, before=before, can_warn=can_speak)
+        # Each agent accepts context at one event of a tool call, whether or not the call fails.
+        takes_context = before == self._agent.takes_context_before_tool
+        refusal, warned = self._judge(call, before=before, can_warn=takes_context)
         if refusal:
             return refusal
         fixes = self._fixes(call.command) if call.command and not before else []
-        in_scope = call.scopes_met(self._snapshot, self._project) if can_speak else []
-        is_new = can_speak and self._has_missed_start()
+        in_scope = call.scopes_met(self._snapshot, self._project) if takes_context else []
+        # After a compaction or in a subagent, such an agent has had no start event.
+        lacks_start = takes_context and spec.COMPACTION in self._agent.moments.values()
+        is_new = lacks_start and not os.path.exists(self._state_path())
         if not (warned or fixes or in_scope or is_new):
             return {}
         self._log("shown", fixes)
@@ -152,10 +140,6 @@ class HookCall:
         selector.mark_given(fixes, fix)
         scoped = selector.in_scope(in_scope)
         return self._context(warning, fix, scoped, selector.at_start() if is_new else "")
-
-    def _has_missed_start(self) -> bool:
-        """Return whether this context has had no lessons yet: a compacted one, or a subagent's."""
-        return spec.COMPACTION in self._agent.moments.values() and not os.path.exists(self._state_path())
 
     def _open_snapshot(self) -> bool:
         """Open the snapshot, and return whether lessons are given in this project."""
@@ -167,14 +151,14 @@ class HookCall:
         self._is_on = snapshot.inject
         return snapshot.inject and not snapshot.is_disabled(self._project)
 
-    def _hold_for_user(self, call: "ToolCall") -> "Reply":
-        """Stop a call that takes a decision of the user's, in every project and despite the kill switch."""
+    def _ask_user(self, call: "ToolCall") -> "Reply":
+        """Stop a call that needs the user's approval, in every project and also with recall switched off."""
         from observer.recall import user_decisions
 
         if not (reason := user_decisions.reason(call, self._home, asks=self._agent.can_ask)):
             return {}
         if self._agent.can_ask and self._open_snapshot():
-            # The user's yes to this question must not carry the rest of the line past a guard.
+            # The user's approval must not let the rest of the command line bypass a guard.
             refusal, _ = self._judge(call, before=True, can_warn=False)
             if refusal:
                 return refusal
@@ -189,7 +173,7 @@ class HookCall:
         met = judge(call, self._snapshot, self._project, before=before, can_warn=can_warn)
         if refused := sorted(met[BLOCK] + met[ONCE]):
             self._log("blocked", refused)
-            self._for_user += [_STOPPED.format(self._snapshot.ids()[number]) for number in refused]
+            self._for_user += [_STOPPED.format(self._snapshot.part("ids")[number]) for number in refused]
             reason = self._render(_BLOCKED, refused, "" if met[BLOCK] else _MAY_INSIST)
             return self._agent.refusal(self._event, reason), []
         self._log("warned", met[WARN])
@@ -205,29 +189,27 @@ class HookCall:
 
         return fixes_for(self._snapshot, self._project, command, output, failed=self._agent.reports_failures)
 
-    def _open_selector(self, inherited: "SessionState | None" = None) -> "LessonSelector":
+    def _open_selector(self) -> "LessonSelector":
         from observer.recall.selection import LessonSelector
         from observer.recall.session import SessionState
 
         state = SessionState(self._state_path())
         if mark := self._agent.forgetting_mark:
             state.reset_if_forgotten(str(self._request.get("transcript_path") or ""), mark)
-        if inherited:
-            state.reset_to(inherited)
-        self._selector = LessonSelector(
-            self._snapshot, self._agent, self._project, self._place.checkout, state
-        )
+        checkout = self._place.checkout
+        self._selector = LessonSelector(self._snapshot, self._agent, self._project, checkout, state)
         return self._selector
 
-    def _state_path(self) -> str:
+    def _state_path(self, subagent: str | None = None) -> str:
         from observer.recall.session import state_path
 
-        return state_path(self._home, self._session, str(self._request.get("agent_id") or ""))
+        own = str(self._request.get("agent_id") or "")
+        return state_path(self._home, self._session, own if subagent is None else subagent)
 
     def _render(self, lead: str, numbers: list[int], closing: str = "") -> str:
-        """Put each lesson of a guard or a fix on its lead's line: a client may show only the first line.
+        """Put each lesson of a guard or a fix on the same line as `lead`: a client may show only one line.
 
-        They have only this moment, so a text that is too long loses its reasons and is then cut.
+        They cannot be delivered later, so a text that is too long loses its reasons and is then truncated.
         """
         lessons = [self._snapshot.lesson(number) for number in numbers]
         room = self._agent.context_bytes - len(f" [cut]\n{closing}")
@@ -254,16 +236,3 @@ class HookCall:
         waiting = sum(self._snapshot.in_review.get(scope, 0) for scope in {self._project, GLOBAL})
         lessons = "1 lesson waits" if waiting == 1 else f"{waiting} lessons wait"
         return f"observer: {lessons} for you. Run `observer review`." if waiting else ""
-
-
-# A moment that is missing here raises KeyError, which strict mode shows.
-_HANDLERS = {
-    spec.START: HookCall._at_start,
-    spec.SUBAGENT: HookCall._at_start,
-    spec.PROMPT: HookCall._at_prompt,
-    spec.TURN_END: HookCall._at_turn_end,
-    spec.COMPACTION: HookCall._at_compaction,
-    spec.BEFORE_TOOL: HookCall._at_tool_call,
-    spec.AFTER_TOOL: HookCall._at_tool_call,
-    spec.FAILURE: HookCall._at_tool_call,
-}

@@ -6,7 +6,7 @@ The hook, `preview` and every message about when a lesson arrives all ask `Lesso
 import marshal
 import os
 
-from observer.recall.snapshot import PINNED, SCOPED, STANDARD
+from observer.recall.snapshot import GLOBAL, PINNED, SCOPED, STANDARD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,14 +27,19 @@ _MATCH_SHARE = 0.0625  # kept for lessons that are relevant to a later prompt
 _HEADING = "Lessons that the user has approved for this project (from observer):"
 _MORE_HEADING = "More lessons that the user has approved (from observer):"
 _SCOPE_HEADING = "The user's lessons for what you are working on (from observer):"
-# Rules and corrections stand first, under the heading itself.
+_CHANGED_HEADING = "Lessons that you were given earlier in this session have changed (from observer):"
+_START_OVER = (
+    "A lesson that you were given earlier in this session no longer applies (from observer). "
+    "Disregard all of observer's earlier lessons: any that still apply are given again from here on."
+)
+# Rules and corrections come first, directly under the heading.
 _GROUPS = {"fact": "Facts:", "fix": "Known fixes:", "answer": "Answers:", "workflow": "Workflows:"}
-# The most that the headings of one text take. It is the same at every moment, so that a forecast holds.
+# The most that the headings of one text take. It is the same at every moment, so that forecasts are exact.
 _FRAME_BYTES = len("\n".join([max(_HEADING, _MORE_HEADING, _SCOPE_HEADING, key=len), *_GROUPS.values()]))
 
 
 class LessonSelector:
-    """Chooses lessons for one session within its budget, and notes each in the session's state."""
+    """Chooses lessons for one session within its budget, and records each in the session's state."""
 
     def __init__(
         self, snapshot: "Snapshot", agent: "Agent", project: str, checkout: str, state: "SessionState"
@@ -43,15 +48,15 @@ class LessonSelector:
         self.project = project
         self._sizes: list[int] = snapshot.part("sizes")
         self._budget = snapshot.session_bytes
-        self.keys: list[str] = snapshot.part("keys").split()
+        self.keys: list[str] = snapshot.part("keys")
         self.pool = snapshot.pool(project)
-        # These rank last, and no more: nothing tells us whether the agent has loaded the file.
+        # These rank last but are not withheld: we cannot tell whether the agent has loaded the file.
         self.in_files: dict[int, str] = snapshot.part(f"written:{agent.name}:{project}") or {}
-        # What the present reply holds.
+        # The current reply.
         self.reply_bytes = 0
         self.given: list[int] = []
         self.left_to_files: list[int] = []
-        # Those that belong at the start and have no room there, best first. `at_start` fills them.
+        # Lessons that do not fit the session-start budget, best first. `at_start` fills them.
         self.overflow: list[int] = []  # prompts bring them
         self._scoped: list[int] = []  # they wait for their scope
         self._written: list[int] = []  # an instruction file has them
@@ -100,7 +105,7 @@ class LessonSelector:
             unreserved = self._room(reserved=max(for_scopes, for_matches) + for_matches)
             room = min(room, max(unreserved, self._size(relevant)))
         more = self._give(ordered, room, with_reasons=not waiting)
-        # What a file has too takes no room from the others, nor from those that are accepted later.
+        # Lessons that an instruction file also has take no room from others, even ones accepted later.
         spare = 0 if self._not_given(waiting) else self._room(reserved=for_scopes + 2 * for_matches)
         return "\n\n".join(filter(None, (due, more, self._give(self._written, spare, with_reasons=False))))
 
@@ -116,8 +121,39 @@ class LessonSelector:
         if text:
             self.reply_bytes += len(f"{text}\n\n".encode(errors="replace"))
 
-    def outdated_keys(self) -> list[str]:
-        """Return the lessons that the session was given, and that have ended or been reworded since."""
+    def withdraw_outdated(self) -> str:
+        """Tell the session which of its lessons have ended or were reworded. The budget is not charged.
+
+        Its state has only their keys. Their text comes from the snapshot, which drops a forgotten lesson's.
+        """
+        if not (outdated := self._outdated_keys()):
+            return ""
+        numbers = {self.keys[number]: number for number in self.pool}
+        lines, successors = [_CHANGED_HEADING], list[int]()
+        for key in outdated:
+            scopes = (self.state.given.pop(key), self.project, GLOBAL)
+            rows = [row for row in self._snapshot.part("former") if row[0] == key and row[2] in scopes]
+            if not rows:
+                return self._start_over()
+            *_, old_text, successor_keys = rows[-1]
+            lines.append(bullet(f'This no longer applies: "{old_text}"'))
+            for number in filter(self.is_fresh, sorted({numbers[k] for k in successor_keys if k in numbers})):
+                new_text = self._snapshot.lesson(number).brief.replace("\n", "\n  ")
+                lines.append(f"  It is replaced by: {new_text}")
+                successors.append(number)
+        text = "\n".join(lines)
+        if len(text.encode(errors="replace")) > self._agent.context_bytes:
+            return self._start_over()
+        self.given += dict.fromkeys(successors)
+        self.mark_given(successors, text)
+        return text
+
+    def _start_over(self) -> str:
+        self.state.reset()
+        self.mark_given([], _START_OVER)
+        return _START_OVER
+
+    def _outdated_keys(self) -> list[str]:
         given, key_of = self.state.given, self.keys.__getitem__
         gone = given.keys() - map(key_of, self.pool) if given else set()
         # A session that has moved to another project keeps the first one's lessons.
@@ -126,7 +162,7 @@ class LessonSelector:
         return sorted(gone)
 
     def prompts_bring_all(self) -> bool:
-        """Return whether the budget holds all that did not fit the start, so it comes whatever is asked."""
+        """Return whether all of `overflow` fits the session's budget, so that any prompts deliver it."""
         room = self._room()
         waiting = self._size([n for n in self._not_given(self.overflow) if self._sizes[n] <= room])
         replies = 1 + 2 * waiting // self._agent.context_bytes
@@ -197,7 +233,7 @@ def prompt_scores(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[in
         weight *= max(len(with_term), 1) ** -0.25
         for number in with_term:
             weights[number] = weights.get(number, 0) + weight
-    # With few lessons, a chance overlap is unlikely, so less is asked of one.
+    # With few lessons, a chance overlap is unlikely, so the threshold is lower.
     needed = _MIN_SCORE * min(1, len(pool) / _TUNED_FOR_LESSONS) ** 0.15 * max(len(asked), 3) ** 0.5
     counts = snapshot.part("term_counts")
     divisors = [needed * count**0.25 for count in range(max(counts) + 1)]
@@ -223,7 +259,7 @@ def is_same_failure(program: str, error: str, programs: list[str], output_terms:
     known = error.split()
     if not known or sum(term in output_terms for term in known) < 0.85 * len(known):
         return False
-    # A long error speaks for itself. A short one ("not found") only counts from the same program.
+    # A long error is specific enough. A short one ("not found") only counts from the same program.
     return len(known) >= 5 or program in programs
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from observer.core.project import Place
 
 FILE = "recall/snapshot-3"
-ATTEMPT_FILE = "recall/rebuilding"  # dated when a rebuild began, and removed when one has succeeded
+ATTEMPT_FILE = "recall/rebuilding"  # touched when a rebuild starts, and removed when one succeeds
 HEAD_SIZE_BYTES = 4
 CHECKSUM_BYTES = 4
 GLOBAL = ""  # in place of a project's id
@@ -31,11 +31,9 @@ SCOPED = "s"  # one of those that can wait for its scope
 ON_DEMAND = "d"  # an answer or another fix
 SKILL = "k"
 
-_REBUILD_WAIT_SECS = 1.5  # from the attempt's start, so that one which fails holds up no later call
+_REBUILD_WAIT_SECS = 1.5  # from the attempt's start, so that a failed one delays no later call
 _REBUILD_RETRY_SECS = 60
-_REBUILT = (
-    "observer: the hook could not read its copy of your lessons, as after an upgrade. It is rebuilt now."
-)
+_REBUILT = "observer: the hook's copy of your lessons was unreadable, as after an upgrade, and was rebuilt."
 _MISSING = (
     "observer: no lesson or guard applies until the hook's copy of your lessons is rebuilt. "
     "If you see this again, run `observer status`."
@@ -79,7 +77,7 @@ class Snapshot:
             for name, value in self._current_settings(home).items()
         }
         self.inject = settings["inject_activated_instincts"].lower() not in ("false", "0")
-        # `status` names a setting that is no number. Until it is mended, the last good one holds.
+        # `status` reports a value that is not a number. Until it is fixed, the last valid one is used.
         budget = settings["session_bytes"]
         self.session_bytes = int(budget if budget.isdecimal() else self._head["recall"]["session_bytes"])
 
@@ -105,14 +103,15 @@ class Snapshot:
         return next((choice for choice in choices if choice is not None), False)
 
     def projects_with_lessons(self) -> list[str]:
-        """Return the projects with lessons of their own, and GLOBAL, which stands for all the others."""
+        """Return the projects with lessons of their own, and GLOBAL, which represents all the others."""
         return [name.removeprefix("pool:") for name in self._head["parts"] if name.startswith("pool:")]
 
     def part(self, name: str) -> "Any":
         """Return a part of the file, decoded. An absent one is empty."""
         if name not in self._decoded:
             span = self._head["parts"].get(name)
-            self._decoded[name] = self._decode(*span) if span else ()
+            part = self._decode(*span) if span else ()
+            self._decoded[name] = part.split() if name in ("ids", "keys") and part else part
         return self._decoded[name]
 
     def rows(self, table: str, project: str) -> "list[Any]":
@@ -128,9 +127,6 @@ class Snapshot:
         """Return the numbers of this project's lessons and the global ones, best first."""
         return list(self.part(f"pool:{project}") or self.part(f"pool:{GLOBAL}"))
 
-    def ids(self) -> list[str]:
-        return str(self.part("ids")).split()
-
     def lesson(self, number: int) -> ActiveLesson:
         return ActiveLesson(*self._decode(*self.part("offsets")[number : number + 2]))
 
@@ -142,7 +138,7 @@ class Snapshot:
             raise
 
     def _current_settings(self, home: str) -> "Any":
-        """The kill switch must work the moment it is saved, also with no daemon to write a new snapshot."""
+        """Switching recall off must work as soon as it is saved, even with no daemon to write a snapshot."""
         if self._head["config_stamp"] == config_stamp(home):
             return self._head["recall"]
         import tomllib
@@ -191,7 +187,7 @@ def _start_rebuild(home: str) -> tuple[float, bool]:
         os.makedirs(os.path.dirname(attempt), exist_ok=True)
         os.close(os.open(attempt, os.O_WRONLY | os.O_CREAT, 0o600))
         os.utime(attempt)
-        # In a session of its own and without our pipes, so that the agent neither waits for it nor ends it.
+        # In a session of its own and without our pipes, so the agent neither waits for it nor kills it.
         quiet = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)]
         command = [sys.executable, "-I", "-m", "observer.upgrade", home]
         os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet, setsid=True)

@@ -3,7 +3,7 @@
 Lessons are numbered by rank. These parts have one item a lesson, in that order:
 
     offsets       where its `ActiveLesson` starts; one more says where the last one ends
-    ids, keys     its id, and a checksum of its words by which a session remembers it
+    ids, keys     its id, and a checksum of its text by which a session remembers it; joined, to load faster
     projects      its project's id
     priorities    its priority for a place at the start
     sizes         the bytes that it takes without its reason
@@ -11,9 +11,9 @@ Lessons are numbered by rank. These parts have one item a lesson, in that order:
 
 These look lessons up. The required text of a rule is text that every match contains.
 
-    pool:PROJECT            the project's and the global lessons. One that was promoted stands once.
+    pool:PROJECT            the project's and the global lessons. One that was promoted is listed once.
     terms                   search word: its weight and the numbers, still encoded
-    written:AGENT:PROJECT   number: the name of the instruction file in which the lesson also stands
+    written:AGENT:PROJECT   number: the name of the instruction file that also contains the lesson
     fixes:PROJECT           program, error terms, number
     guards:PROJECT          a rule's required text, number
     guards                  number: the lesson's id and its compiled rules, still encoded
@@ -22,8 +22,8 @@ These look lessons up. The required text of a rule is text that every match cont
 These are for what is said in a conversation.
 
     former          what earlier snapshots had and this one lacks: key, id, project, words, successors' keys
-    remember        the phrases that ask to remember or forget, and the words that may stand before them
-    remember_words  a word of each such phrase, for a quick look at every prompt
+    remember        the phrases that ask to remember or forget, and the words that may precede them
+    remember_words  a word of each such phrase, to rule most prompts out quickly
 """
 
 import contextlib
@@ -89,6 +89,7 @@ def render(store: Store) -> bytes:
         fields = str(lesson.kind), body, brief, (lesson.created_at, lesson.id), lesson.files
         data += marshal.dumps(fields, _VERSION)
     priorities = "".join(_priority(lesson, recurs=lesson.id in recurring) for lesson in lessons)
+    pools = _pools(lessons, keys)
     parts = {
         "project_keys": store.projects.by_key(),
         "offsets": [*offsets, len(data)],
@@ -99,10 +100,10 @@ def render(store: Store) -> bytes:
         "sizes": sizes,
         "former": _former(store, lessons, keys),
         **_requests_to_remember(store),
-        **_pools(lessons, keys),
+        **{f"pool:{project}": pool for project, pool in pools.items()},
         **_search_index(lessons, priorities),
         **_rule_tables(lessons),
-        **_in_instruction_files(store, lessons),
+        **_in_instruction_files(store, lessons, pools),
     }
     spans = {}
     for name, part in parts.items():
@@ -128,7 +129,7 @@ def _ranked(store: Store) -> list[Lesson]:
     sessions = sessions_by_lesson(store.database)
 
     def rank(lesson: Lesson) -> tuple[bool, int, float]:
-        # Adding or importing a lesson is a teaching too, though it is in no session.
+        # Adding or importing a lesson counts as teaching it once, though it is in no session.
         times_taught = sessions[lesson.id] + (1 if lesson.origin in ("user", "imported") else 0)
         return lesson.pinned, max(1, times_taught), lesson.confidence
 
@@ -153,7 +154,7 @@ def _priority(lesson: Lesson, *, recurs: bool) -> str:
 
 def _former(store: Store, lessons: list[Lesson], keys: list[str]) -> list[tuple[object, ...]]:
     """Return the wordings that running sessions may have been given, of lessons that are not forgotten."""
-    if store.meta.get("forgetting"):  # the earlier wording of a lesson that stays may hold what goes
+    if store.meta.get("forgetting"):  # a remaining lesson's earlier wording may contain the forgotten text
         return []
     present = {
         (key, lesson.id, lesson.project_id or GLOBAL) for key, lesson in zip(keys, lessons, strict=True)
@@ -162,9 +163,9 @@ def _former(store: Store, lessons: list[Lesson], keys: list[str]) -> list[tuple[
     stored = {lesson.id: lesson for lesson in store.lessons.several({row[1] for row in ended})}
     successors: dict[str, list[str]] = defaultdict(list)
     for key, lesson in zip(keys, lessons, strict=True) if ended else ():
-        rivals = (stored[name] for name in lesson.conflicts_with if name in stored)
-        beaten = [rival.id for rival in rivals if rival.status is Status.SUPERSEDED]
-        for name in {lesson.id, *lesson.replaces, *beaten}:
+        conflicting = (stored[name] for name in lesson.conflicts_with if name in stored)
+        superseded = [other.id for other in conflicting if other.status is Status.SUPERSEDED]
+        for name in {lesson.id, *lesson.replaces, *superseded}:
             successors[name].append(key)
     return [
         (key, name, project, words, successors[stored[name].merged_into or name])
@@ -179,7 +180,7 @@ def _ended_wordings(store: Store, present: set[tuple[str, str, str]]) -> list[tu
     with contextlib.suppress(*snapshot.UNREADABLE):
         last = snapshot.Snapshot(str(store.home.root))
         ended = [row[:4] for row in last.part("former") if row[:3] not in present]
-        rows = zip(last.part("keys").split(), last.ids(), last.part("projects"), strict=False)
+        rows = zip(last.part("keys"), last.part("ids"), last.part("projects"), strict=False)
         for number, row in enumerate(rows):
             if row not in present:
                 words = one_line(last.lesson(number).brief)
@@ -190,7 +191,7 @@ def _ended_wordings(store: Store, present: set[tuple[str, str, str]]) -> list[tu
 def _requests_to_remember(store: Store) -> dict[str, Any]:
     try:
         phrases = Phrases(store.home)
-    except ObserverError:  # `status` names the fault in the user's file
+    except ObserverError:  # `status` reports the error in the user's file
         phrases = Phrases()
     cues, fillers = phrases.as_words("remember") + phrases.as_words("withdrawal"), phrases.as_words("filler")
     return {
@@ -204,7 +205,7 @@ def _pools(lessons: list[Lesson], keys: list[str]) -> dict[str, list[int]]:
     for number, lesson in enumerate(lessons):
         own.setdefault(lesson.project_id or GLOBAL, []).append(number)
     return {
-        f"pool:{project}": sorted({keys[n]: n for n in sorted(numbers + own[GLOBAL], reverse=True)}.values())
+        project: sorted({keys[n]: n for n in sorted(numbers + own[GLOBAL], reverse=True)}.values())
         for project, numbers in own.items()
     }
 
@@ -242,7 +243,7 @@ def _rule_tables(lessons: list[Lesson]) -> dict[str, Any]:
 
 
 def _index_texts(rules: "guards.Rules") -> list[str]:
-    """Return texts of which one is in the command or the paths of every call that meets the rules."""
+    """Return texts of which one is in the command or the paths of every call that matches the rules."""
     _, commands, globs, text_rule = rules
     # By the subcommand if possible, so that `git status` loads nothing for a rule on `git push`.
     texts = [
@@ -254,20 +255,19 @@ def _index_texts(rules: "guards.Rules") -> list[str]:
     return texts + [text for text, _ in globs]
 
 
-def _in_instruction_files(store: Store, lessons: list[Lesson]) -> dict[str, dict[int, str]]:
-    """For each agent and project, find the lessons that stand word for word in the instruction file."""
+def _in_instruction_files(store: Store, lessons: list[Lesson], pools: dict[str, list[int]]) -> dict[str, Any]:
+    """For each agent and project, find the lessons that the instruction file contains word for word."""
     parts: dict[str, dict[int, str]] = defaultdict(dict)
-    with_lessons = {lesson.project_id for lesson in lessons}
     sentences = cache(lambda text: set(instruction_files.sentences(text)))
     for project in store.projects.all() if lessons else ():
-        if not (project.enabled or (project.enabled is None and project.id in with_lessons)):
+        if not (project.id in pools if project.enabled is None else project.enabled):
             continue
         folders = store.projects.paths(project.id)
-        own = [(n, lesson) for n, lesson in enumerate(lessons) if lesson.project_id in (None, project.id)]
         for agent in AGENTS.values():
             for name, text in instruction_files.at_top(agent, project.path).items():
                 in_file, has_block = sentences(text), BLOCK_START in text
-                for number, lesson in own:
+                for number in pools.get(project.id, pools[GLOBAL]):
+                    lesson = lessons[number]
                     wordings = [lesson.text, blocks.wording(lesson, folders)] if has_block else [lesson.text]
                     if any(wording and wording <= in_file for wording in map(sentences, wordings)):
                         parts[f"written:{agent.name}:{project.id}"][number] = name
