@@ -19,7 +19,7 @@ def test_files_that_are_stored_together_keep_their_order_and_positions(
     world, store, monkeypatch, events_at_once
 ):
     monkeypatch.setattr(ingest, "EVENTS_AT_ONCE", events_at_once)
-    messages = [f"message {number}" for number in range(ingest.GROUP_FILES + 3)]
+    messages = [f"message {number}" for number in range(ingest.FILES_AT_ONCE + 3)]
     paths = [world.transcript(f"s{number}").user(text).path for number, text in enumerate(messages)]
     tally = scan(store, paths)
     assert tally.files == tally.events == len(messages)

@@ -1,30 +1,33 @@
-"""Takes secrets out of text before it is stored, logged or sent.
+"""Removes secrets from text before it is stored, logged or sent.
 
-All that a scan stores comes through here, so a rule runs only where one of its hints (trigger words) occurs.
+A scan passes all stored text through here. For speed, a rule runs only if the text has one of its hints.
 """
 
 import binascii
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import redact_secret
 
 from observer.core import secret_rules
-from observer.core.secret_rules import AROUND_HINT, AT_HINT, Rule
+from observer.core.secret_rules import AROUND_HINT, AT_HINT, Check
 
 MASK = "[REDACTED]"
 _GAP = " […] "
 # Text beyond a cut that is searched too, so that a secret is known by the name in front of it.
 _MARGIN_CHARS = 120
-# A rule is judged on this much text after its hint, so that a line full of hints takes linear time.
+# A rule is matched against this much text after its hint, so that a line full of hints takes linear time.
 _REACH_CHARS = 500
 _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033)\[[0-9;]*[A-Za-z]|\\[nrt]")
-_TOKEN = re.compile(r"[!-~]*")
+_TOKEN_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 _BASE64 = re.compile(r"[ \"'=]([A-Za-z0-9+/]{24,}={0,2})(?![\w-])")
 # The middle of a key has no name near it: only lines of base64.
 _BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\Z))")
-_TOKEN_CHARACTERS = re.sub(rb"[\w+=-]", b"a", bytes(range(256)))  # a table that makes each of them "a"
+# Tables that turn a class of characters into "a". Translating and searching is much faster than a pattern.
+_WORD_AS_A = re.sub(rb"[\w+=-]", b"a", bytes(range(256)))
+_BASE64_AS_A = re.sub(rb"[A-Za-z0-9+/]", b"a", bytes(range(256)))
+_RAREST_FIRST = "@şñп비パ密$<=zqxk_:wbgpuc-f"
 
 # Whatever the syntax, a generated string close to one of these names is a secret.
 _NAME = re.compile(
@@ -49,15 +52,9 @@ def excerpt(text: str, head: int, tail: int = 0) -> str:
     """Return a text's redacted start and end. Cuts fall between words, so they leave no part of a secret."""
     if len(text) <= head + tail:
         return redact(text)
-    end = head - _token_length(text[head - 1 :: -1]) if head else 0
-    start = len(text) - tail
-    start += _token_length(text[start:])
+    end = len(text[:head].rstrip(_TOKEN_CHARACTERS))
+    start = len(text) - len(text[len(text) - tail :].lstrip(_TOKEN_CHARACTERS))
     return (_masked(text, 0, end).rstrip() + _GAP + _masked(text, start, len(text)).lstrip()).strip()
-
-
-def _token_length(text: str) -> int:
-    match = _TOKEN.match(text)
-    return match.end() if match else 0
 
 
 def _masked(text: str, start: int, end: int) -> str:
@@ -69,11 +66,8 @@ def _masked(text: str, start: int, end: int) -> str:
     if not searched.isascii():
         searched = searched.encode(errors="replace").decode()  # lone surrogates
     position, end = start - offset, end - offset
-    secrets = _secrets(searched)
-    if not secrets:
-        return searched[position:end]
     parts: list[str] = []
-    for secret_start, secret_end in sorted(secrets):
+    for secret_start, secret_end in sorted(_secrets(searched)):
         if secret_start < end and secret_end > position and not searched.startswith(MASK, secret_start):
             if secret_start > position or not parts:
                 parts += [searched[position:secret_start], MASK]
@@ -82,15 +76,14 @@ def _masked(text: str, start: int, end: int) -> str:
 
 
 def _secrets(text: str) -> list[_Span]:
-    """Find secrets by our rules and the library's. Most text has no hint or long word, and is done early."""
-    lowered = _lower(text)
-    hints = [hint for rarest in set(_HINTED.findall(lowered)) for hint in _HINTS[rarest] if hint in lowered]
-    has_long_word = b"a" * 16 in text.encode().translate(_TOKEN_CHARACTERS)
+    """Find secrets by our rules and the library's. Most text has no hint or long word, and returns early."""
+    hints, encoded = _hints_in(lower(text)), text.encode()
+    has_long_word = b"a" * 16 in encoded.translate(_WORD_AS_A)
     spans = secret_rules.pgpass_passwords(text)
     if not hints and not has_long_word:
         return spans
     spans += _by_our_rules(text, hints)
-    if has_long_word:
+    if has_long_word and b"a" * 24 in encoded.translate(_BASE64_AS_A):
         spans += _in_base64(text)
     # A token right after a colour code or a literal \n would be missed. The length stays, so spans still fit.
     if "\\" in text or "\x1b" in text:
@@ -102,17 +95,12 @@ def _secrets(text: str) -> list[_Span]:
     for finding in redact_secret.scan(text, policy=lambda _finding, _context: "redact"):
         if not secret_rules.is_false_alarm(text, finding.start, finding.end):
             spans.append((finding.start, finding.end))
-    return [
-        (start, end)
-        for start, end in spans
-        if not (
-            secret_rules.is_setting_value(text[start:end]) or secret_rules.is_placeholder(text[start:end])
-        )
-    ]
+    return [(start, end) for start, end in spans if not secret_rules.is_harmless(text[start:end])]
 
 
-def _lower(text: str) -> str:
-    return text.replace("İ", "I").lower()  # the one letter whose lower case is longer
+def lower(text: str) -> str:
+    """Return the text in lower case, at the same length. Only "İ" would become two characters."""
+    return text.replace("İ", "I").lower()
 
 
 def _in_base64(text: str) -> Iterator[_Span]:
@@ -125,13 +113,16 @@ def _in_base64(text: str) -> Iterator[_Span]:
 
 
 def _by_our_rules(text: str, hints: list[str]) -> Iterator[_Span]:
-    lowered = _lower(text) if hints else ""
+    lowered = lower(text) if hints else ""
     for hint in hints:
+        at_hint, around_hint = _rules_for(hint)
         positions = _positions(hint, lowered)
-        for pattern, rule in _compiled_rules(hint, is_anchored=True):
-            yield from _at_positions(pattern, rule, text, positions)
-        for pattern, rule in _compiled_rules(hint, is_anchored=False):
-            yield from (_secret_span(match) for match in pattern.finditer(text) if _passes(rule, match))
+        for pattern, check in at_hint:
+            yield from _at_positions(pattern, check, text, positions)
+        for pattern, check in around_hint:
+            yield from (
+                match.span(match.lastindex or 0) for match in pattern.finditer(text) if _passes(check, match)
+            )
         for position in positions if hint in _NAME_HINTS else ():
             if name := _NAME.match(lowered, position):
                 yield from _generated_near(name, text)
@@ -141,10 +132,12 @@ def _by_our_rules(text: str, hints: list[str]) -> Iterator[_Span]:
 
 
 @functools.cache
-def _compiled_rules(hint: str, *, is_anchored: bool) -> list[tuple[re.Pattern[str], Rule]]:
+def _rules_for(hint: str) -> list[list[tuple[re.Pattern[str], Check]]]:
     """Compile a hint's rules on first use, since most commands redact nothing."""
-    rules = AT_HINT if is_anchored else AROUND_HINT
-    return [(re.compile(rule.pattern), rule) for rule in rules if hint in rule.hints.split()]
+    return [
+        [(re.compile(rule.pattern), rule.check) for rule in rules if hint in rule.hint_list()]
+        for rules in (AT_HINT, AROUND_HINT)
+    ]
 
 
 def _positions(hint: str, lowered: str) -> list[int]:
@@ -155,21 +148,18 @@ def _positions(hint: str, lowered: str) -> list[int]:
     return positions
 
 
-def _at_positions(pattern: re.Pattern[str], rule: Rule, text: str, positions: list[int]) -> Iterator[_Span]:
+def _at_positions(pattern: re.Pattern[str], check: Check, text: str, positions: list[int]) -> Iterator[_Span]:
     found_until = 0
     for position in positions:
         reach = position + _REACH_CHARS
-        if reach > found_until and (match := pattern.match(text, position, reach)) and _passes(rule, match):
-            start, found_until = _secret_span(pattern.match(text, position) or match)  # it may be longer
+        if reach > found_until and (match := pattern.match(text, position, reach)) and _passes(check, match):
+            match = pattern.match(text, position) or match  # the secret may go on beyond the reach
+            start, found_until = match.span(match.lastindex or 0)
             yield start, found_until
 
 
-def _secret_span(match: re.Match[str]) -> _Span:
-    return match.span(match.lastindex or 0)
-
-
-def _passes(rule: Rule, match: re.Match[str]) -> object:
-    return rule.check(match, match[match.lastindex or 0])
+def _passes(check: Check, match: re.Match[str]) -> object:
+    return check(match, match[match.lastindex or 0])
 
 
 def _generated_near(name: re.Match[str], text: str) -> Iterator[_Span]:
@@ -194,20 +184,24 @@ def _is_key_material(line: str) -> bool:
     return not is_path and any(c.isdigit() for c in line) and line not in (line.lower(), line.upper())
 
 
-def _by_rarest_character(hints: Iterable[str]) -> dict[str, list[str]]:
+def _hints_in(lowered: str) -> list[str]:
+    pattern, by_character = _hint_search()
+    return [
+        hint for found in {"", *pattern.findall(lowered)} for hint in by_character[found] if hint in lowered
+    ]
+
+
+@functools.cache
+def _hint_search() -> tuple[re.Pattern[str], dict[str, list[str]]]:
+    """Group the hints by their rarest character, or "", with a pattern that finds it inside any of them.
+
+    One pass that stops only at rare characters is four times as fast as a search for each hint.
+    """
     groups: dict[str, list[str]] = {}
-    for hint in dict.fromkeys(hints):
-        rarest = next((c for c in "@şñп비パ密$<=zqxk_:wbgpuc-fh" if c in hint), hint[0])
-        groups.setdefault(rarest, []).append(hint)
-    return groups
-
-
-def _within(character: str, hints: list[str]) -> str:
-    """Return a pattern for the character where it is part of one of the hints. It consumes nothing else."""
-    rests = (f"{re.escape(hint.partition(character)[2])}(?<={re.escape(hint)})" for hint in hints)
-    return f"{re.escape(character)}(?={'|'.join(rests)})"
-
-
-_HINTS = _by_rarest_character(hint for rule in AT_HINT + AROUND_HINT for hint in rule.hints.split())
-# One pass that stops only at rare characters is much quicker than a search for each hint.
-_HINTED = re.compile("|".join(_within(*group) for group in _HINTS.items()))
+    for hint in dict.fromkeys(hint for rule in AT_HINT + AROUND_HINT for hint in rule.hint_list()):
+        groups.setdefault(next((c for c in _RAREST_FIRST if c in hint), ""), []).append(hint)
+    patterns = []
+    for rare in reversed(_RAREST_FIRST):
+        rests = (f"{re.escape(hint.partition(rare)[2])}(?<={re.escape(hint)})" for hint in groups[rare])
+        patterns.append(f"{re.escape(rare)}(?={'|'.join(rests)})")
+    return re.compile("|".join(patterns)), groups

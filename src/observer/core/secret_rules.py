@@ -1,7 +1,7 @@
 """Our rules for the secrets that redact-secret misses: in options, settings, cookies, logins and prose.
 
 A rule is a pattern, with a check that tells a secret from a word, a variable, a path or a hash. This file has
-the tests of a value, then the checks, then the rules. redact.py runs them.
+predicates on values, then the checks, then the rules. redact.py runs them.
 """
 
 import re
@@ -23,7 +23,7 @@ _is_code = re.compile(
     r"|[A-Za-z_][\w.]*[(\[]|(?:process|os|self|this|env|config|settings|secrets|req|args)\.[\w.]+\W*$"
 ).match
 # Values that configure or describe a secret: `password: required`.
-is_setting_value = re.compile(
+_is_setting_value = re.compile(
     r"(?i)(?:yes|no|on|off|required|optional|enabled|disabled|include|omit|same-origin|inherit|mock"
     r"|true|false|always|never|auto|strict|lax|basic|bearer|prompt|ask|store|cache|keychain|keyring|env|stdin"
     r"|(?:scram-|hmac-)?sha-?\d{1,3}|md5|aes-?\d{3}(?:-[a-z]{3})?|argon2i?d?|[bs]crypt|pbkdf2|ed25519|[hre]s256"
@@ -38,7 +38,7 @@ _is_adjective = re.compile(
     r"|(?:always|never|already|longer|shorter|hidden|unknown|default|random|strong|secure|secret|public|private"
     r"|present|without|either|neither|different|written|somewhere|plain\w*)\W*$"
 ).match
-is_placeholder = re.compile(
+_is_placeholder = re.compile(
     r"(?i)(?:[a-z]{1,6}[-_]){0,3}(?:x{4,}|\.\.\.|…)$|(?:your[-_][a-z_-]+|string)$"
 ).match
 _is_path = re.compile(r"(?:~|\.\.?)/|/[A-Za-z][a-z]+(?:/[\w.@-]+)+\W*$").match
@@ -87,10 +87,20 @@ _PGPASS = re.compile(
 )
 
 
+Check = Callable[[re.Match[str], str], object]  # takes a match and the secret in it
+
+
 class Rule(NamedTuple):
-    hints: str  # the pattern runs only where one of these words occurs, in any case
+    hints: str  # the pattern runs only if the text has one of these words, in any case; "+" is a space
     pattern: str  # its last matched group is the secret
-    check: Callable[[re.Match[str], str], object] = lambda match, value: not _is_reference(value)
+    check: Check = lambda match, value: not _is_reference(value)
+
+    def hint_list(self) -> list[str]:
+        return [hint.replace("+", " ") for hint in self.hints.split()]
+
+
+def is_harmless(value: str) -> bool:
+    return bool(_is_setting_value(value) or _is_placeholder(value))
 
 
 def _is_hexadecimal(value: str) -> bool:
@@ -196,7 +206,7 @@ def _is_option_value(match: re.Match[str], value: str) -> bool:
 
 
 def _is_in_a_sentence(match: re.Match[str], option: re.Match[str]) -> bool:
-    """Return whether everyday words stand on both sides: "never use --password arguments in scripts"."""
+    """Return whether common words are on both sides: "never use --password arguments in scripts"."""
     before = option.string[: option.start()].lower().split()[-1:]
     after = match.string[match.end() : match.end() + 20].partition("\n")[0].split()[:1]
     ends_sentence = not after and match[0].endswith((".", "?"))
@@ -242,7 +252,7 @@ def _is_passphrase(match: re.Match[str], value: str) -> bool:
     """Accept words up to the end of a setting, unless they are a command, code or a sentence."""
     words, before = value.split(), _before(match)
     first = words[0]
-    if _is_code(first) or is_setting_value(first) or words[1].rstrip("0123456789") in _PROGRAMS:
+    if _is_code(first) or _is_setting_value(first) or words[1].rstrip("0123456789") in _PROGRAMS:
         return False
     if all(len(word) == 4 for word in words) and len(words) >= 4 and not COMMON.issuperset(words[:2]):
         return True  # as mail providers hand them out
@@ -363,7 +373,7 @@ AT_HINT = (
     ),
     Rule("pass auth _pat key", rf"(?i)(?:\bpass|\bauth|_pat|(?<=[\w-])key){_THEN}", _is_generated),
     Rule(
-        "login cred log sign",
+        "cred login log+in signin sign+in",
         r"(?i)(?:(?:log|sign) ?in(?: (?:at|to|on) \S+)?|cred(?:ential)?s)"
         r"(?::| is| are| with| as) (?!e-?mail)\S+ ?[/:] ?(\S+)",
         _is_password_or_token,
@@ -376,7 +386,7 @@ AT_HINT = (
         lambda match, value: _looks_generated(value) or _is_hexadecimal(value),
     ),
     Rule("://", r"://(?:hooks\.[\w.]+/services|discord\.com/api/webhooks)/([\w/-]{20,})"),
-    Rule("hook", r"hooks?/(?:[\w-]+/){0,3}([\w-]{16,})", _is_generated),
+    Rule("hook/ hooks/", r"hooks?/(?:[\w-]+/){0,3}([\w-]{16,})", _is_generated),
     Rule("pass", r"(?im)(?:password|(?<=require)pass)[ \t]+(\S{6,})[ \t\r]*$", _is_directive),
     Rule("pass", r"(?im)password [^\n:]{0,20}\bfor \S+: (\S{8,})\r?$", _is_unlike_a_word),
     Rule(
@@ -457,7 +467,7 @@ AT_HINT = (
     # A hash of a password, as in /etc/shadow and .htpasswd
     Rule(":$", r":(\$(?:apr1|[156y]|2[aby]|argon2\w*)\$[\w$./+=,]{20,})", lambda match, value: True),
 )
-# The secret may stand anywhere around the hint.
+# The secret may be anywhere around the hint, so the whole text is searched.
 AROUND_HINT = (
     Rule("-----end", r"(?<![\w+/=])((?:[\w+/=]+\s+){1,200}?)-----END [A-Z ]*PRIVATE KEY"),
     Rule("curl", r"""\s-b ?["']?([\w.-]+=(?:[^\s"']|(?<=;) )+)""", _is_cookie),

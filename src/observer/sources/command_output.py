@@ -1,14 +1,15 @@
-"""Judges a command by its output, and keeps the part of the output that matters."""
+"""Detects failures in a command's output, and picks the excerpt to store."""
 
 import re
 
 from observer.core import shell
-from observer.core.redact import excerpt
+from observer.core.redact import excerpt, lower
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# Searched for in lower-case text, which is much faster than ignoring case.
 _ERROR_WORDS = re.compile(
-    r"(?i)error|fatal|\bfail|✗|✘|rejected|not found|no such|denied|not permitted|cannot|could not|unable to"
-    r"|panic|unrecognized|unknown|invalid|exception|ERR[_!]|refused|missing"
+    r"error|fatal|f(?<!\wf)ail|✗|✘|rejected|not found|no such|denied|not permitted|cannot|could not|unable to"
+    r"|panic|unrecognized|unknown|invalid|exception|err[_!]|refused|missing"
 )
 # Stricter than the above: these overrule an exit code of 0.
 _FAILURE_LINE = re.compile(
@@ -51,19 +52,20 @@ def is_viewer(words: list[str]) -> bool:
 
 
 def only_shows(command: str) -> bool:
-    """A quick guess at whether the output is a file's content, which teaches nothing and is not kept."""
+    """Guess, without parsing the command, whether its output is only a file's content."""
     return is_viewer(command.split(None, 4) or ["true"]) and "&&" not in command
 
 
 def looks_like_error(output: str) -> bool:
-    return bool(_ERROR_WORDS.search(output))
+    return bool(_ERROR_WORDS.search(lower(output)))
 
 
 def of_failure(output: str) -> str:
     """Return an excerpt that starts at the first line with an error, and has the end."""
     text = plain(output if len(output) <= 200_000 else output[-200_000:].partition("\n")[2]).strip()
-    if len(text) > 600 and (error := _FAILURE_LINE.search("\n" + text) or _ERROR_WORDS.search(text[:20_000])):
-        text = text[text.rfind("\n", 0, error.start()) + 1 :]
+    if len(text) > 600:
+        error = _FAILURE_LINE.search("\n" + text) or _ERROR_WORDS.search(lower(text[:20_000]))
+        text = text[text.rfind("\n", 0, error.start()) + 1 :] if error else text
     return excerpt(text, 400, 200)
 
 

@@ -1,11 +1,14 @@
-"""Brings transcripts into the store. Events commit together with the cursor that stands behind them."""
+"""Reads transcripts into the store. Events and the cursor after them commit in one transaction."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import accumulate
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -23,8 +26,7 @@ from observer.sources.tailer import UnknownFormat, source_at
 from observer.store.positions import FileRecord, Stamp, Start
 from observer.store.store import Store
 
-EVENTS_AT_ONCE = 2000  # of several files; it keeps the write lock short
-GROUP_BYTES, GROUP_FILES = 6 * 2**20, 50
+EVENTS_AT_ONCE, FILES_AT_ONCE = 4000, 100  # in one transaction; this keeps the write lock short
 SHARE_FROM_BYTES = 48 * 2**20  # below this, starting a second process costs more than it saves
 ROTATE_BYTES = 10 * 2**20
 
@@ -51,32 +53,33 @@ class Ingester:
         self.store, self.settings, self.scope = store, settings, scope
         self.tally = Tally()
         self._on_piece = on_piece
-        self._writer = BatchWriter(store, scope)
-        self._pending: list[tuple[Piece, FileRecord]] = []  # last pieces, read and not yet stored
         self._is_sweep = False
 
     def changed(self, paths: Iterable[str]) -> dict[str, int]:
-        """Start a sweep: return the transcripts at these paths that are worth opening, with their sizes."""
+        """Start a sweep: return the transcripts at these paths that need reading, with their sizes."""
         self._is_sweep = True
         return self._due(paths)
 
     def read_all(self, paths: Collection[str]) -> None:
         """Read what `changed` returned or, without a sweep, what is new at a few paths."""
         for name in paths if self._is_sweep else self._due(paths):
-            self.read(name)
+            self.read([name])
         self.finish()
 
-    def read(self, *names: str) -> None:
+    def read(self, names: Iterable[str]) -> None:
         """Read transcripts in shared transactions, since each commit rewrites much of the events' index."""
+        pending: list[tuple[Piece, FileRecord]] = []
         for name in names:
             with self._noting_problems(name):
-                self._read(name)
-            if sum(len(piece.batch.events) for piece, _ in self._pending) >= EVENTS_AT_ONCE:
-                self._store_pending()
-        self._store_pending()
+                pending += self._read_to_last_piece(name)
+            events = sum(len(piece.batch.events) for piece, _ in pending)
+            if events >= EVENTS_AT_ONCE or len(pending) == FILES_AT_ONCE:
+                self._commit_together(pending)
+                pending = []
+        self._commit_together(pending)
 
     def finish(self) -> None:
-        """Work out what only several files can show: scripts' prompts, and whose a removed folder was."""
+        """Do the work that compares files: remove scripts' prompts, and find removed folders' projects."""
         boilerplate.remove_boilerplate(self.store)
         if self._is_sweep or self.tally.events:
             self.tally.joined += removed_folders.place_stored(self.store)
@@ -119,15 +122,15 @@ class Ingester:
 
     def _place(self, starts: dict[str, Start | None], stamps: dict[str, Stamp]) -> None:
         projects = self.store.projects
-        if (
-            self._is_sweep and projects.any_disabled()
-        ):  # what was read may turn out to be a disabled project's
+        # A session that was read earlier may turn out to belong to a disabled project.
+        if self._is_sweep and projects.any_disabled():
             doubtful = self.store.files.of_projects([project.id for project in projects.placeholders()])
             starts |= {name: starts.get(name) for name in doubtful}
         self.tally.joined += removed_folders.place_unread(self.store, self.scope, starts, stamps)
         self.scope.clear_caches()
 
-    def _read(self, name: str) -> None:
+    def _read_to_last_piece(self, name: str) -> Iterator[tuple[Piece, FileRecord]]:
+        """Commit all pieces of a transcript but the last, and yield that one."""
         source = source_at(name)
         stamp = source.changed().get(name)
         if not stamp or self.scope.skips(name):
@@ -143,22 +146,20 @@ class Ingester:
                 record = FileRecord(name)
             record.problem, record.stamp = "", stamp if piece.is_last else Stamp(stamp.inode)
             if piece.is_last:
-                self._pending.append((piece, record))
+                yield piece, record
             else:
                 self._commit([(piece, record)])
 
-    def _store_pending(self) -> None:
-        pending, self._pending = self._pending, []
+    def _commit_together(self, pending: list[tuple[Piece, FileRecord]]) -> None:
         if len(pending) == 1:
             with self._noting_problems(pending[0][1].path):
                 self._commit(pending)
         elif pending:
             try:
                 self._commit(pending)
-            except (OSError, *DAMAGE):  # all was rolled back; alone, the one at fault costs only itself
-                self._writer = BatchWriter(self.store, self.scope)
+            except (OSError, *DAMAGE):  # all was rolled back, so retry each alone to skip only the bad one
                 for _, record in pending:
-                    self.read(record.path)
+                    self.read([record.path])
 
     def _commit(self, pieces: list[tuple[Piece, FileRecord]]) -> None:
         tally = Tally()
@@ -179,7 +180,7 @@ class Ingester:
                 projects.remember_checkout(place, project)
         # A transcript may start with a message and name its folder only in the next line.
         elif state.folder or batch.places or not batch.events:
-            events, sessions, barred = self._writer.write(batch, record.agent, state)
+            events, sessions, barred = BatchWriter(self.store, self.scope).write(batch, record.agent, state)
             record.sessions = list(dict.fromkeys(record.sessions + sessions))
             record.passed_over = list(dict.fromkeys(record.passed_over + barred))
             record.skipped_lines += batch.skipped_lines
@@ -211,7 +212,7 @@ class Ingester:
 
     @contextlib.contextmanager
     def _noting_problems(self, name: str) -> Iterator[None]:
-        """A transcript that cannot be read or stored costs no other."""
+        """Record why a transcript cannot be read or stored, and go on with the others."""
         try:
             yield
         except FileNotFoundError:
@@ -222,12 +223,13 @@ class Ingester:
             error.filename = error.filename or name
             self._note(name, explain(error), self.tally.unreadable, is_unreadable=True)
         except DAMAGE as error:
-            cause = f"it cannot be read ({type(error).__name__})"
-            self._note(name, f"Skipped {name}: {cause}. Move it away, or report this.", self.tally.unreadable)
+            cause = f"reading it failed with {type(error).__name__}"
+            self._note(
+                name, f"Skipped {name}: {cause}. Move it away, or report a bug.", self.tally.unreadable
+            )
 
     def _note(self, name: str, problem: str, problems: list[str], *, is_unreadable: bool = False) -> None:
         problems.append(problem)
-        self._writer = BatchWriter(self.store, self.scope)  # the old one may know a rolled-back project
         record = self.store.files.get(name)
         if (record.problem, record.is_unreadable) != (problem, is_unreadable):
             record.problem, record.is_unreadable = problem, is_unreadable
@@ -245,7 +247,6 @@ class BatchWriter:
 
     def __init__(self, store: Store, scope: Scope) -> None:
         self._store, self._scope = store, scope
-        self._projects: dict[tuple[str, str], str] = {}
 
     def write(self, batch: Batch, agent: str, state: ParserState) -> Stored:
         """Call it inside a transaction."""
@@ -286,77 +287,68 @@ class BatchWriter:
 
     def _project_id(self, folder: str, origin: str, session: str) -> str:
         origin, placed_in = self._scope.evidence(folder, origin, session)
-        if project := self._store.projects.get(placed_in):
-            return project.id
-        if (folder, origin) not in self._projects:
-            self._projects[folder, origin] = self._store.projects.ensure(self._scope.place(folder, origin)).id
-        return self._projects[folder, origin]
+        projects = self._store.projects
+        return (projects.get(placed_in) or projects.ensure(self._scope.place(folder, origin))).id
 
 
 def read_in_bulk(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
-    """Read many transcripts, reporting the bytes done. A long scan uses a second process."""
-    groups: list[dict[str, int]] = [{}]
-    for name, size in sizes.items():
-        if len(groups[-1]) == GROUP_FILES or sum(groups[-1].values()) + size > GROUP_BYTES:
-            groups.append({})
-        groups[-1][name] = size
-    if (
-        sum(sizes.values()) >= SHARE_FROM_BYTES
-        and (os.cpu_count() or 1) > 1
-        and not ingester.store.is_scratch
-    ):
-        groups = _share(ingester, groups, on_read)
-    for group in groups:
-        ingester.read(*group)
-        on_read(sum(group.values()))
+    """Read many transcripts, reporting progress in bytes. A second process reads half of a long scan."""
+    names, total = list(sizes), sum(sizes.values())
+
+    def with_progress(some: list[str], processes: int = 1) -> Iterator[str]:
+        for name in some:
+            yield name
+            on_read(sizes[name] * processes)
+
+    if total < SHARE_FROM_BYTES or (os.cpu_count() or 1) == 1 or ingester.store.is_scratch:
+        ingester.read(with_progress(names))
+    else:
+        half = 1 + sum(done < total / 2 for done in accumulate(sizes.values()))
+        with _second_process(ingester, names[half:]):
+            ingester.read(with_progress(names[:half], processes=2))
     ingester.finish()
 
 
-def _share(
-    ingester: Ingester, groups: list[dict[str, int]], on_read: Callable[[int], None]
-) -> list[dict[str, int]]:
-    """Read groups from the front while a helper process reads from the back.
-
-    If the helper fails, return those that are left, to be read here, where the error can be shown.
-    """
+@contextlib.contextmanager
+def _second_process(ingester: Ingester, names: list[str]) -> Iterator[None]:
+    """Read these transcripts in another process while the block runs, then wait for it."""
     store, scope = ingester.store, ingester.scope
-    store.database.expect_many_writes()
     context = multiprocessing.get_context("spawn")  # an SQLite connection must not cross a fork
     ours, theirs = context.Pipe()
     arguments = theirs, store.home, ingester.settings, scope.named, scope.only
-    helper = context.Process(target=_help, args=arguments, daemon=True)
+    helper = context.Process(target=_help, args=(*arguments, names), daemon=True)
     helper.start()
     theirs.close()
-    given: list[dict[str, int]] = []
+    _tune(store)
     try:
-        while groups or given:
-            if given and (ours.poll() or not groups):
-                ingester.tally.add(ours.recv())
-                on_read(sum(given.pop(0).values()))
-            elif len(given) < 2 and len(groups) > 1:
-                given.append(groups.pop())
-                ours.send(given[-1])
-            else:
-                ingester.read(*groups[0])
-                on_read(sum(groups.pop(0).values()))
-    except (EOFError, ConnectionError):
-        pass
+        yield
+        try:
+            ingester.tally.add(ours.recv())
+        except EOFError:  # it failed: read its files here, where the error can be shown
+            ingester.read(names)
     finally:
         helper.kill()
         helper.join()
-    return groups + given
 
 
-def _help(pipe: Connection, home: Home, settings: Settings, named: bool, only: str | None) -> None:
+def _help(
+    pipe: Connection, home: Home, settings: Settings, named: bool, only: str | None, names: list[str]
+) -> None:
+    def stop_if_orphaned() -> None:
+        if pipe.poll():  # the scan sends nothing, so the pipe is readable only once it has died
+            sys.exit()
+
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # The pipe breaks when the scan dies, so this never outlives it by more than a few files.
     with contextlib.suppress(Exception), Store(home) as store:
-        store.database.expect_many_writes()
-        ingester = Ingester(store, settings, Scope(store, settings, named=named, only=only))
-        while True:
-            ingester.tally = Tally()
-            ingester.read(*pipe.recv())
-            pipe.send(ingester.tally)
+        _tune(store)
+        ingester = Ingester(store, settings, Scope(store, settings, named=named, only=only), stop_if_orphaned)
+        ingester.read(names)
+        pipe.send(ingester.tally)
+
+
+def _tune(store: Store) -> None:
+    store.database.expect_many_writes()
+    gc.freeze()  # so that collections skip the objects of imported modules
 
 
 def read_own_log(store: Store, settings: Settings) -> None:

@@ -27,6 +27,7 @@ from observer.store.positions import Stamp, Start
 
 MAX_OPEN_CALLS = 64
 MAX_REWOUND_TURNS = 30
+_STORED_CHARS = {"user": (6000, 2000), "agent": (900, 900)}  # from the start and the end of a text
 # How a prompt came that no terminal or editor sent. It stands in the `tool` of the user's event.
 PRINT_MODE, SDK = "print", "sdk"
 # Why a message is taken back. They complete "it rested only on …".
@@ -279,7 +280,7 @@ class Reader:
         typed, pasted = typed_text.split_pastes(text)
         if not (typed := typed_text.unwrapped(typed)):
             return None
-        event = self._add(identity, "user", excerpt(typed, 6000, 2000))
+        event = self._add(identity, "user", typed)
         event.tool, event.output = sent_by, excerpt(command_output.plain(pasted), 400, 200)
         if self.state.turns and event.key not in self.state.turns[-1][1]:
             self.state.turns[-1][1].append(event.key)
@@ -287,7 +288,7 @@ class Reader:
 
     def add_reply(self, identity: str, text: str) -> Event | None:
         text = text.strip()
-        return self._add(identity, "agent", excerpt(text, 900, 900)) if text else None
+        return self._add(identity, "agent", text) if text else None
 
     def add_questions(self, call_id: str, questions: list[dict[str, Any]]) -> None:
         self.add_reply(
@@ -296,7 +297,7 @@ class Reader:
 
     def start_call(self, call_id: str, kind: EventKind, tool: str, target: str, written: str = "") -> Event:
         """`target` is a command, a path or a skill's name. `written` is kept for instruction files only."""
-        event = self._add(call_id, kind, excerpt(target, 600, 200) if target else "")
+        event = self._add(call_id, kind, target)
         event.tool, event.outcome = tool[:80], "running"
         if written and target.endswith(INSTRUCTION_FILES):
             event.output = excerpt(written, 900, 300)
@@ -345,15 +346,15 @@ class Reader:
         self.batch.events[event.key] = event
 
     def _add(self, identity: str, kind: EventKind, text: str) -> Event:
-        state = self.state
-        event = Event(digest(identity), state.session, kind, state.at, text)
+        state, key = self.state, digest(identity)
         if state.away:
-            return event
-        if known := self.batch.events.get(event.key):
+            return Event(key, state.session, kind, state.at, "")
+        if known := self.batch.events.get(key):
             return known
+        stored = excerpt(text, *_STORED_CHARS.get(kind, (600, 200)))
+        event = self.batch.events[key] = Event(key, state.session, kind, state.at, stored)
         if kind != "user":
             event.tokens, state.unassigned_tokens = state.unassigned_tokens, 0
-        self.batch.events[event.key] = event
         return event
 
 

@@ -17,7 +17,7 @@ _NAMED = re.compile(
     r"|user_instructions|turn_aborted|subagent_notification|state_snapshot|[\w-]+[-_]context"
 )
 _AROUND_TYPED = re.compile(r"user_(?:query|message|request|prompt|input)")
-_OPENING = re.compile(r"(?<!`)(?<!```\n)<([A-Za-z][\w-]*)(?:\s[^<>]*)?>")
+_OPENING = re.compile(r"<(?<!`<)(?<!```\n<)([A-Za-z][\w-]*)(?:\s[^<>]*)?>")
 _CLOSING = re.compile(r"</([\w-]+)>")
 _SENTENCE_GOES_ON = re.compile(r" [a-z]")
 # The closing tag repeats the id, so that a paste cannot end itself.
