@@ -27,7 +27,7 @@ from observer.lessons.changes import Ledger, transaction
 from observer.lessons.grounding import MAX_PROPOSED_CHARS, Proposal, Ungrounded, error_line, ground
 from observer.sources.discovery import Scope
 from observer.sources.formats.observations import Line, Observations
-from observer.sources.ingest import BatchWriter
+from observer.sources.ingest import store_batch
 from observer.sources.reader import ParserState
 from observer.store.store import Store
 
@@ -317,7 +317,7 @@ def record(
     event.expected_cost, event.actual_cost = costs
     recorded = Recorded(event)
     with transaction(store, "record") as ledger:
-        BatchWriter(store, scope).write(reader.batch, reader.agent, reader.state)
+        store_batch(store, scope, reader.batch, reader.agent, reader.state)
         project = store.projects.ensure(scope.place(line.cwd, ""))
         if hint.strip():
             error = error_line(event.output) if event.failed else ""

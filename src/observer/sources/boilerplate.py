@@ -1,4 +1,4 @@
-"""Scripts' prompts, known by their template: it recurs across sessions that have no other message."""
+"""Detects scripts' prompts by their template, which recurs across sessions that have no other message."""
 
 import re
 from collections import Counter

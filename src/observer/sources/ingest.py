@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -35,7 +34,7 @@ class Tally(Struct):
     files: int = 0
     events: int = 0
     skipped_lines: int = 0
-    damage: list[str] = []  # where and why, for some of those lines
+    damage: list[str] = []  # the location and cause of some of those lines
     passed_over: int = 0  # files with a project that may not be read
     unknown: list[str] = []
     unreadable: list[str] = []
@@ -93,12 +92,12 @@ class Ingester:
                 self.tally.passed_over += 1
             elif (name, *stamp) not in finished:
                 stamps[name] = stamp
-        unchanged: dict[str, list[Start]] = {}  # each with the places that it was passed over for
+        unchanged: dict[str, list[Start]] = {}  # each with the folders that were left out
         unplaced: dict[str, Start | None] = dict.fromkeys(stamps)
         for record in self.store.files.several(list(stamps)):
             if record.stamp == stamps[record.path] and not record.problem:
                 unchanged[record.path] = record.passed_over
-            # Searching a passed-over transcript reads all of it, so only a sweep does that again.
+            # Finding a left-out transcript's project reads all of it, so only a sweep tries again.
             if self._is_sweep and (starts := [start for start in record.passed_over if start.session]):
                 unplaced[record.path] = starts[0]
             elif record.sessions or record.passed_over or record.path in unchanged:
@@ -174,20 +173,20 @@ class Ingester:
         record.agent = piece.cursor.agent
         if state.folder and not self.scope.allows(*state.start):
             record.passed_over = [state.start]
-            # Once a worktree is removed, nothing else may tell that it was a disabled project's.
+            # After a worktree is removed, only this record shows that it was a disabled project's.
             place = self.scope.place(state.folder, state.origin)
             if place.in_git and not place.submodule and (project := projects.find(place)):
                 projects.remember_checkout(place, project)
         # A transcript may start with a message and name its folder only in the next line.
         elif state.folder or batch.places or not batch.events:
-            events, sessions, barred = BatchWriter(self.store, self.scope).write(batch, record.agent, state)
+            events, sessions, barred = store_batch(self.store, self.scope, batch, record.agent, state)
             record.sessions = list(dict.fromkeys(record.sessions + sessions))
             record.passed_over = list(dict.fromkeys(record.passed_over + barred))
             record.skipped_lines += batch.skipped_lines
             record.bytes_without_events += piece.cursor.offset - piece.start
             if batch.events or batch.activity:
                 record.bytes_without_events = 0
-            if barred:  # the open calls of a barred project must not be stored either
+            if barred:  # the cursor must not store the open calls of an excluded project either
                 calls = state.open_calls.items()
                 state.open_calls = {id: call for id, call in calls if call.session in record.sessions}
             record.cursor = msgspec.json.encode(piece.cursor)
@@ -236,59 +235,52 @@ class Ingester:
             self.store.files.save(record)
 
 
-class Stored(NamedTuple):
-    events: int
-    sessions: list[str]
-    barred: list[Start]  # where what was left out happened
+def store_batch(
+    store: Store, scope: Scope, batch: Batch, agent: str, state: ParserState
+) -> tuple[int, list[str], list[Start]]:
+    """Store the part of a batch that the scope allows. Call it inside a transaction.
+
+    Return the number of new events, the sessions that were stored, and the folders that were left out.
+    """
+    by_session: dict[str, list[Event]] = {}
+    for event in batch.events.values():
+        if event.kind != "edit" or _may_read_edit(scope, event):
+            by_session.setdefault(event.session, []).append(event)
+    count, stored, barred = 0, [], [Start(folder) for folder in sorted(batch.barred)]
+    for key, events in by_session.items():
+        place = batch.places.get(key) or (state.folder, state.origin)
+        if not scope.allows(*place, key):
+            barred.append(Start(*place))
+        # A fork starts with copies, and a forgotten session with tombstones. Neither makes a session.
+        elif store.sessions.get(key) or store.events.any_unknown(events):
+            session = store.sessions.open(key, agent, _project_id(store, scope, *place, key), events[0].at)
+            if any(event.kind == "user" and event.tool for event in events):
+                store.retractions.expect_scripts()
+            count += store.events.add(session, events, Progress.NEW, time.time())
+            stored.append(key)
+    if not batch.places and not os.path.isdir(state.folder):
+        removed_folders.note_session(store, scope, state.start, batch.clues)
+    for old_key, new_key in batch.renames if stored else ():
+        store.events.rename(old_key, new_key)
+    for span in batch.rewound:
+        batch.retracted |= dict.fromkeys(store.retractions.typed_during(state.session, *span), REWIND)
+    for message in store.retractions.in_session(state.session, list(batch.retracted)):
+        store.retractions.retract({message: ""}, batch.retracted[message])
+    if batch.activity:
+        store.activity.add(batch.activity)
+        store.sessions.remeasure(row.session for row in batch.activity)
+    return count, stored, barred
 
 
-class BatchWriter:
-    """Stores what a reader made, as far as its projects may be read."""
+def _may_read_edit(scope: Scope, edit: Event) -> bool:
+    folder = edit.text.rpartition("/")[0]
+    is_disabled = edit.text.startswith("/") and scope.is_disabled(folder, "", edit.session)
+    return not is_disabled and not scope.skips(edit.text)
 
-    def __init__(self, store: Store, scope: Scope) -> None:
-        self._store, self._scope = store, scope
 
-    def write(self, batch: Batch, agent: str, state: ParserState) -> Stored:
-        """Call it inside a transaction."""
-        store, now = self._store, time.time()
-        by_session: dict[str, list[Event]] = {}
-        for event in batch.events.values():
-            if event.kind != "edit" or self._may_read_edit(event):
-                by_session.setdefault(event.session, []).append(event)
-        count, stored, barred = 0, [], [Start(folder) for folder in sorted(batch.barred)]
-        for key, events in by_session.items():
-            place = batch.places.get(key) or (state.folder, state.origin)
-            if not self._scope.allows(*place, key):
-                barred.append(Start(*place))
-            # A fork starts with copies, a forgotten session with tombstones: neither counts yet.
-            elif store.sessions.get(key) or store.events.any_unknown(events):
-                session = store.sessions.open(key, agent, self._project_id(*place, key), events[0].at)
-                if any(event.kind == "user" and event.tool for event in events):
-                    store.retractions.expect_scripts()
-                count += store.events.add(session, events, Progress.NEW, now)
-                stored.append(key)
-        if not batch.places and not os.path.isdir(state.folder):
-            removed_folders.note_session(store, self._scope, state.start, batch.clues)
-        for old_key, new_key in batch.renames if stored else ():
-            store.events.rename(old_key, new_key)
-        for span in batch.rewound:
-            batch.retracted |= dict.fromkeys(store.retractions.typed_during(state.session, *span), REWIND)
-        for message in store.retractions.in_session(state.session, list(batch.retracted)):
-            store.retractions.retract({message: ""}, batch.retracted[message])
-        if batch.activity:
-            store.activity.add(batch.activity)
-            store.sessions.remeasure(row.session for row in batch.activity)
-        return Stored(count, stored, barred)
-
-    def _may_read_edit(self, edit: Event) -> bool:
-        folder = edit.text.rpartition("/")[0]
-        is_disabled = edit.text.startswith("/") and self._scope.is_disabled(folder, "", edit.session)
-        return not is_disabled and not self._scope.skips(edit.text)
-
-    def _project_id(self, folder: str, origin: str, session: str) -> str:
-        origin, placed_in = self._scope.evidence(folder, origin, session)
-        projects = self._store.projects
-        return (projects.get(placed_in) or projects.ensure(self._scope.place(folder, origin))).id
+def _project_id(store: Store, scope: Scope, folder: str, origin: str, session: str) -> str:
+    origin, placed_in = scope.evidence(folder, origin, session)
+    return (store.projects.get(placed_in) or store.projects.ensure(scope.place(folder, origin))).id
 
 
 def read_in_bulk(ingester: Ingester, sizes: dict[str, int], on_read: Callable[[int], None]) -> None:
@@ -324,7 +316,7 @@ def _second_process(ingester: Ingester, names: list[str]) -> Iterator[None]:
         yield
         try:
             ingester.tally.add(ours.recv())
-        except EOFError:  # it failed: read its files here, where the error can be shown
+        except (EOFError, OSError):  # it failed: read its files here, where the error can be shown
             ingester.read(names)
     finally:
         helper.kill()

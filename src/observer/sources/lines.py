@@ -1,4 +1,4 @@
-"""Whole lines from a file that someone else is still writing, and what can be saved of a damaged one."""
+"""Reads complete lines from a file that is still being written, and recovers records from damaged lines."""
 
 import errno
 import io
@@ -25,7 +25,7 @@ decode_type = msgspec.json.Decoder(_Typed).decode  # skips all other fields, wha
 
 
 def lines_from(path: Path, file: BinaryIO, offset: int) -> Iterator[tuple[bytes | None, int]]:
-    """Yield each line from an offset on, with the offset after it. None stands for one that is too long."""
+    """Yield each line from an offset on, with the offset after it. A line that is too long is None."""
     file.seek(offset)
     return _decompressed_lines(path, file) if path.suffix == ".zst" else _whole_lines(file, offset)
 
@@ -80,7 +80,7 @@ def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
 
 
 def read_companion(path: Path) -> str:
-    """Read a file that describes a transcript. An OSError from here costs only that transcript."""
+    """Read a file that describes a transcript. On an OSError, only that transcript is skipped."""
     try:
         return path.read_text(encoding=files.ENCODING)
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""What a format implements: a `Reader` makes events of records, and a `Source` says where they lie.
+"""What a format implements: a `Reader` turns records into events, and a `Source` fetches the records.
 
 Events are made only here, so no format can skip redaction.
 """
@@ -16,7 +16,7 @@ from msgspec import Struct, field
 
 from observer.agents.instruction_files import INSTRUCTION_FILES
 from observer.agents.spec import AGENTS
-from observer.core import times
+from observer.core import edits, times
 from observer.core.edits import Edit
 from observer.core.model import Activity, Event, EventKind, Outcome, digest
 from observer.core.project import normal_origin
@@ -28,12 +28,12 @@ from observer.store.positions import Stamp, Start
 MAX_OPEN_CALLS = 64
 MAX_REWOUND_TURNS = 30
 _STORED_CHARS = {"user": (6000, 2000), "agent": (900, 900)}  # from the start and the end of a text
-# How a prompt came that no terminal or editor sent. It stands in the `tool` of the user's event.
+# How a non-interactive prompt was sent. It is stored in the `tool` of the user's event.
 PRINT_MODE, SDK = "print", "sdk"
-# Why a message is taken back. They complete "it rested only on …".
+# Why a message is retracted. These are stored, and complete "it rested only on …".
 WRAPPER, REWIND = "a front end's wrapper", "a message that you rewound"
 MACHINE = "a prompt that a program sent"
-# Whatever a line of an unexpected shape raises in a reader costs only that line.
+# What a reader may raise on a line of an unexpected shape. Only that line is skipped.
 DAMAGE = (ValueError, RecursionError, ArithmeticError, LookupError, TypeError, AttributeError)
 _TOOL_KINDS: dict[str, EventKind] = {
     **{tool: "command" for agent in AGENTS.values() for tool in agent.shell_tools},
@@ -53,7 +53,7 @@ _SURE_HASH = re.compile(rf"(?=.*\d)(?=.*[a-f]){_HASH.pattern}")
 
 
 class Clues(Struct):
-    """What a transcript tells of the repository that it ran in."""
+    """Evidence in a transcript of which repository the session ran in."""
 
     origins: set[str] = set()
     commits: set[str] = set()  # that it made, or started from
@@ -111,7 +111,7 @@ class ParserState(Struct, omit_defaults=True):
     reply_tokens: int = 0
     unassigned_tokens: int = 0
     away: bool = False  # the session has moved into a folder that may not be read
-    turns: list[tuple[list[int], list[int]]] = []  # the latest: what a rewind would name, and what was typed
+    turns: list[tuple[list[int], list[int]]] = []  # for rewinds: each turn's hashed ids and event keys
     notes: dict[str, Any] = {}  # a format's own; never text from the file
 
     @property
@@ -129,7 +129,7 @@ class Batch(Struct):
     barred: set[str] = set()  # folders that a session moved into, and that may not be read
     clues: Clues = field(default_factory=Clues)
     skipped_lines: int = 0
-    damage: list[str] = []  # where and why, for the first of them
+    damage: list[str] = []  # the location and cause of the first
 
     def note_skipped(self, where: str, cause: str) -> None:
         self.skipped_lines += 1
@@ -140,7 +140,7 @@ class Cursor(Struct):
     """How far a transcript has been read. It is stored as JSON."""
 
     offset: int = 0  # in bytes, or any number of the source's that grows
-    sample: bytes = b""  # a hash of what lies before the offset: if it differs, the file was replaced
+    sample: bytes = b""  # a hash of some bytes before the offset: if it differs, the file was replaced
     agent: str = ""
     state: ParserState = field(default_factory=ParserState, name="memory")
     lines: int = 0
@@ -148,7 +148,7 @@ class Cursor(Struct):
 
 class Piece(NamedTuple):
     batch: Batch
-    cursor: Cursor  # stands behind the batch, until the next piece is asked for
+    cursor: Cursor  # the position after the batch; valid until the next piece is read
     start: int  # the offset before the batch
     is_last: bool = True
 
@@ -188,7 +188,7 @@ class Reader:
         raise NotImplementedError
 
     def read(self, line: bytes) -> None:
-        """Take in one line. Raise ValueError if it is damaged; pass over kinds that are unknown."""
+        """Parse one line. Raise ValueError if it is damaged; ignore unknown record types."""
         raise NotImplementedError
 
     def feed(self, line: bytes) -> str:
@@ -197,15 +197,19 @@ class Reader:
             self.read(line)
         except DAMAGE as error:
             records, is_complete = salvage(line)
-            cause = "" if is_complete else str(error) or "it cannot be read"
+            cause = "" if is_complete else str(error) or "it is not a valid record"
             for record in records:
                 try:
                     # Clients cut text in the middle of an emoji, and msgspec refuses the half that is left.
                     self.read(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
                 except DAMAGE as refusal:
-                    cause = str(refusal) or "it cannot be read"
+                    cause = str(refusal) or "it is not a valid record"
             return cause
         return ""
+
+    def folder_above(self, name: str) -> Path:
+        """Return the parent of the transcript's ancestor with this name, or else the transcript's folder."""
+        return next((up.parent for up in self.path.parents if up.name == name), self.path.parent)
 
     def move_clock(self, stamp: str | float | None) -> None:
         if isinstance(stamp, str) and stamp:
@@ -216,7 +220,7 @@ class Reader:
             self.state.at = self.path.stat().st_mtime
 
     def move_to(self, folder: str) -> None:
-        """Follow the session's working folder. Nothing is kept of what happens in a barred one."""
+        """Follow the session's working folder. Nothing is stored while it is disabled or skipped."""
         if folder != self._working_folder:
             self._working_folder = folder
             self.in_own_folder = f"{folder}/".startswith(f"{self.state.folder}/")
@@ -251,23 +255,23 @@ class Reader:
         self.rewind(next((len(turns) - at for at, (names, _) in enumerate(turns) if wanted in names), 0))
 
     def rewind_missing(self, names: list[str]) -> None:
-        """Take back the last turns, as far as none of these ids names them."""
+        """Rewind the latest turns whose ids are no longer among these."""
         present = set(map(_checksum, names))
         while self.state.turns and present.isdisjoint(self.state.turns[-1][0]):
             self.rewind(1)
 
     def rewind(self, turns: int) -> None:
-        """Take back what was typed in the last turns. Their commands did run, and stay."""
+        """Retract what was typed in the last turns. Their commands did run, and stay."""
         for _ in range(min(turns, len(self.state.turns))):
             self.batch.retracted |= dict.fromkeys(self.state.turns.pop()[1], REWIND)
 
     def retract_message(self, key: int) -> None:
-        """Take back a message that turns out to be a program's. It may be stored already."""
+        """Retract a message that a program sent. It may be stored already."""
         self.batch.events.pop(key, None)
         self.batch.retracted[key] = MACHINE
 
     def count_tokens(self, reply: str, tokens: int) -> None:
-        """A reply's usage is repeated on each of its lines. The next event carries what is new of it."""
+        """A reply's usage is repeated on each of its lines. Only the increase goes to the next event."""
         state = self.state
         if reply != state.reply:
             state.reply, state.reply_tokens = reply, 0
@@ -291,9 +295,8 @@ class Reader:
         return self._add(identity, "agent", text) if text else None
 
     def add_questions(self, call_id: str, questions: list[dict[str, Any]]) -> None:
-        self.add_reply(
-            f"{call_id}:question", "\n".join(str(asked.get("question", "")) for asked in questions)
-        )
+        text = "\n".join(str(asked.get("question", "")) for asked in questions)
+        self.add_reply(f"{call_id}:question", text)
 
     def start_call(self, call_id: str, kind: EventKind, tool: str, target: str, written: str = "") -> Event:
         """`target` is a command, a path or a skill's name. `written` is kept for instruction files only."""
@@ -311,9 +314,28 @@ class Reader:
             del open_calls[next(iter(open_calls))]
         return event
 
-    def note_edit(self, call_id: str, edits: list[Edit]) -> None:
-        if self.edits is not None and edits:
-            self.edits.setdefault(digest(call_id), edits[0])
+    def start_standard_call(self, call_id: str, tool: str, given: dict[str, Any]) -> list[str]:
+        """Start a call, or one for each file that it edits, and return their ids.
+
+        `given` is the input under Claude Code's names, from `Agent.standard_input`.
+        """
+        kind = tool_kind(tool)
+        if path := given.get("file_path"):
+            self.batch.clues.files.add(str(path))
+        if kind != "edit":
+            target = "" if kind == "tool" else str(given.get("command") or given.get("skill") or "")
+            self.start_call(call_id, kind, tool, target)
+            return [call_id]
+        by_id = {f"{call_id}:{edit.path}": edit for edit in edits.of_call(given)}
+        for name, edit in by_id.items():
+            edit.path = os.path.normpath(os.path.join(self.state.folder, edit.path))
+            self.note_edit(name, [edit])
+            self.start_call(name, kind, tool, edit.path, edit.new)
+        return list(by_id)
+
+    def note_edit(self, call_id: str, made: list[Edit]) -> None:
+        if self.edits is not None and made:
+            self.edits.setdefault(digest(call_id), made[0])
 
     def end_call(
         self,

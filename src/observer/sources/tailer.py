@@ -24,10 +24,7 @@ _TOO_LONG = f"it is longer than {MAX_LINE_BYTES // 2**20} MiB"
 
 
 class UnknownFormat(ObserverError):
-    def __init__(self, path: Path) -> None:
-        super().__init__(
-            f"Skipped {path}: it is in no known format (a UTF-8 transcript or observations log)."
-        )
+    pass
 
 
 def source_at(name: str) -> Source:
@@ -49,7 +46,7 @@ class LineFile:
     def pieces(self, cursor: Cursor, options: ReadOptions) -> Iterator[Piece]:
         path = Path(self._name)
         with path.open("rb", buffering=2**18) as file:
-            # A compressed file never grows, and cannot be entered midway.
+            # A compressed file never grows, and cannot be read from an offset.
             if path.suffix == ".zst" or cursor.sample != _sample(file, cursor.offset):
                 cursor = Cursor()
             lines: Iterable[tuple[bytes | None, int]]
@@ -96,7 +93,7 @@ def _detect_format(path: Path, lines: Iterable[bytes]) -> str:
                 if reader.recognises(record):
                     return agent
     if line:
-        raise UnknownFormat(path)
+        raise UnknownFormat(f"Skipped {path}: it is not a UTF-8 transcript or log in a known format.")
     return ""
 
 
@@ -115,7 +112,7 @@ def _sample(file: BinaryIO, offset: int) -> bytes:
     return hashlib.blake2b(data, digest_size=8).digest()
 
 
-# Reading a transcript again, for what is not stored. One that is gone or unreadable gives nothing.
+# These read a transcript again, for data that is not stored. A missing or unreadable one gives nothing.
 def edits_in(name: str) -> dict[int, Edit]:
     """Return the edits, unredacted, by the keys of their events."""
     edits: dict[int, Edit] = {}

@@ -1,4 +1,4 @@
-"""What clients and front ends put around a typed message, known by its tag."""
+"""Removes the tagged blocks that clients and front ends put around a typed message."""
 
 import re
 from bisect import bisect_left

@@ -1,4 +1,4 @@
-"""Sessions and their events: each stored once, how far it is curated, and which were taken back."""
+"""Sessions, their events with each one's curation progress, and retracted messages."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,7 @@ SELECT events.key, sessions.key, kind, at, text, tool, outcome, output, exit_cod
        expected_cost, actual_cost, from_log, progress, failed_attempts
 FROM events JOIN sessions ON sessions.id = session_id
 """
-# A call is stored when it starts. Its result completes it, and makes it news for the curator.
+# A call is stored when it starts. Its result completes it, and queues it for the curator again.
 _INSERT = """
 INSERT INTO events (key, session_id, kind, at, text, tool, outcome, output, exit_code, duration_ms, tokens,
                     expected_cost, actual_cost, from_log, progress, read_at)
@@ -23,13 +23,13 @@ ON CONFLICT (key) DO UPDATE SET
     duration_ms = excluded.duration_ms, progress = excluded.progress
 WHERE outcome = 'running' AND excluded.outcome != 'running'
 """
-# Messages that came without a terminal, each with whether it is the only one of its session.
+# Non-interactive prompts, each with whether it is the only one of its session.
 _PROMPTS = """
 SELECT events.id, (SELECT sum(count) FROM tallies WHERE session_id = sessions.id AND kind = 'user') = 1,
        events.key, sessions.key, kind, at, text, tool
 FROM events CROSS JOIN sessions ON sessions.id = session_id WHERE kind = 'user' AND tool != ''
 """
-# A trimmed message that has since aged out cannot be checked, and what quotes it stays.
+# A trimmed message that has since expired cannot be checked, so evidence that quotes it stays.
 _UNFOUNDED = """
 FROM retractions CROSS JOIN evidence ON event_key = retractions.key LEFT JOIN events ON events.key = event_key
 WHERE role = 'user' AND (whole OR NOT instr(events.text, quote))
@@ -234,7 +234,7 @@ class Events(Table):
 
 
 class Retractions(Table):
-    """Messages that turn out not to be the user's word: programs' prompts, wrappers, and what was rewound."""
+    """Stored messages that the user did not type or took back: programs' prompts, wrappers and rewinds."""
 
     def expect_scripts(self) -> None:
         """Call this before storing prompts that a script may have sent, in the same transaction."""
@@ -300,12 +300,12 @@ class Retractions(Table):
         return dict(self._db.rows("SELECT key, whole FROM retractions WHERE reason = ?", reason))
 
     def reinstate(self, message: Event) -> None:
-        """Make room for a retracted message to be stored anew."""
+        """Delete all records of a retracted message, so that it can be stored again."""
         for table in ("events", "tombstones", "retractions"):
             self._db.run(f"DELETE FROM {table} WHERE key = ?", message.key)
 
     def withdrawn_lessons(self, cause: str) -> list[str]:
-        """Those that were archived for this cause, and that nobody has acted on since."""
+        """The lessons that were archived for this cause, and that nobody has acted on since."""
         return self._db.column(
             "SELECT lesson_id FROM history AS line WHERE action = 'withdraw' AND cause = ? AND NOT EXISTS "
             "(SELECT 1 FROM history WHERE lesson_id = line.lesson_id AND id > line.id AND actor = 'user')",

@@ -23,7 +23,7 @@ class Stamp(NamedTuple):
 
 
 class Start(NamedTuple):
-    """What a transcript says in its first lines. Without `session`, a folder that it only visited."""
+    """Where a transcript's session started. Without `session`, a folder that it only visited."""
 
     folder: str
     origin: str = ""
@@ -38,12 +38,12 @@ class FileRecord(Struct):
     stamp: Stamp = Stamp()
     agent: str = ""
     skipped_lines: int = 0
-    bytes_without_events: int = 0  # read since the last event: how a change of format looks
+    bytes_without_events: int = 0  # read since the last event: if large, the format may have changed
     problem: str = ""
     passed_over: list[Start] = []  # where it worked in projects that we may not read
     sessions: list[str] = []
     cursor: bytes = b""  # as JSON
-    is_unreadable: bool = False  # the problem is the system's, not the format's
+    is_unreadable: bool = False  # the problem is an OS error, not an unknown format
 
     def exists(self) -> bool:
         """Return whether its file, or its database, is still there."""
@@ -59,7 +59,7 @@ class Files(Table):
         return self._select(f"path {IN_LIST}", listed(paths))
 
     def finished(self) -> set[tuple[str, int, int, int]]:
-        """The path and stamp of each transcript that needs no look until it changes."""
+        """The path and stamp of each transcript that needs no reading until it changes."""
         sql = "SELECT path, inode, size, mtime_ns FROM files WHERE problem = '' AND passed_over = '[]'"
         return set(self._db.rows(sql))
 

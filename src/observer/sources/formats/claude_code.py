@@ -72,9 +72,9 @@ class _Message(Struct, gc=False):
     usage: _Usage | None = None
 
     def blocks(self, kind: str) -> list[_Block]:
-        return (
-            [block for block in self.content if block.type == kind] if isinstance(self.content, list) else []
-        )
+        if isinstance(self.content, str):
+            return [_Block("text", self.content)] if kind == "text" else []
+        return [block for block in self.content if block.type == kind]
 
 
 class _Origin(Struct, gc=False):
@@ -117,7 +117,7 @@ class _Line(Struct, gc=False):
 
 
 class _Answers(Struct):
-    """The result of the agent's questions. Both go by the question's text."""
+    """The result of the agent's questions. Both are keyed by the question's text."""
 
     answers: dict[str, str | list[str]] = {}
     annotations: dict[str, dict[str, Any]] = {}
@@ -205,10 +205,8 @@ class ClaudeCode(Reader):
                 self.batch.clues.files.add(str(given.file_path))
             named = given.file_path or given.notebook_path or given.skill or given.command
             target = "" if kind == "tool" else str(named)
-            written = (
-                _text_of(given.new_string or given.content) if target.endswith(INSTRUCTION_FILES) else ""
-            )
-            self.start_call(block.id, kind, block.name, target, written)
+            written = (given.new_string or given.content) if target.endswith(INSTRUCTION_FILES) else ""
+            self.start_call(block.id, kind, block.name, target, _text_of(written))
 
     def _user(self, record: _Line, message: _Message, identity: str) -> None:
         results = message.blocks("tool_result")
@@ -220,11 +218,7 @@ class ClaudeCode(Reader):
         if is_marked or (record.origin and record.origin.kind != "human"):
             self._not_typed(identity, record.origin, _text_of(message.content))
             return
-        if isinstance(message.content, str):
-            texts = [message.content]
-        else:
-            texts = [block.text for block in message.blocks("text")]
-        if texts:
+        if texts := [block.text for block in message.blocks("text")]:
             typed = "\n".join(filter(None, map(_typed_part, texts)))
             if not results:
                 self._follow_branch(record, identity, is_typed=bool(typed))
@@ -241,7 +235,7 @@ class ClaudeCode(Reader):
         # Without a parent it replaces the first message, if the file links its lines at all.
         if record.parentUuid or "reply" in notes:
             self.rewind_to(str(record.parentUuid))
-        # Older versions hang all of the client's own commands on one line, and that is no rewind.
+        # Older versions give all of the client's own commands one parent, which is not a rewind.
         parents = [str(record.parentUuid) if is_typed else "", notes.get("reply", "")]
         self.start_turn(f"own:{identity}", *filter(None, parents))
 
@@ -281,7 +275,7 @@ class ClaudeCode(Reader):
         self.add_typed(f"{call_id}:answer", "\n".join(filter(None, lines)))
 
     def _queue(self, record: _Line) -> None:
-        """Text that waits for the agent. Only a line that delivers it says whose it is, and some has none."""
+        """Store a queued prompt now. The line that delivers it names its sender, but may never come."""
         typed = _typed_part(_text_of(record.content))
         text = _without_command(typed)
         is_option = text != typed and " " not in text  # `/model opus`
@@ -297,7 +291,7 @@ class ClaudeCode(Reader):
                 self._expect_repeat(arguments, event.key)
 
     def _not_typed(self, identity: str, origin: _Origin | None, text: str) -> None:
-        """The client marks it as not typed here. Over a channel, a person may still have sent it."""
+        """Handle a message that is marked as not typed. A person may still have sent it by a channel."""
         if origin and origin.kind == "channel" and (start := text.find("<channel source=")) >= 0:
             self._prompt(identity, _typed_part(text[start:]))
         elif earlier := self._take_earlier(_without_command(_typed_part(text)), latest=True):
@@ -322,7 +316,7 @@ def _text_of(content: str | list[_Block] | Raw | None) -> str:
     if isinstance(content, Raw):
         content = _decode_content(content) if len(content) else ""
     if isinstance(content, list):
-        return "\n".join(block.text for block in content if block.type == "text")
+        return "\n".join([block.text for block in content if block.type == "text"])
     return content or ""
 
 
@@ -346,7 +340,7 @@ def _typed_part(text: str) -> str:
 
 
 def _without_command(text: str) -> str:
-    """A slash command is logged now as it was typed, and now as its arguments alone."""
+    """A slash command is logged sometimes as typed, and sometimes as its arguments alone."""
     return _COMMAND.sub("", text)
 
 

@@ -19,9 +19,9 @@ from observer.core.model import digest
 from observer.core.project import as_url, normal_origin
 from observer.sources import typed_text
 from observer.sources.lines import decode_type, lines_from, read_companion, salvage
-from observer.sources.reader import PRINT_MODE, SDK, Reader, outcome_of
+from observer.sources.reader import DAMAGE, PRINT_MODE, SDK, Reader, outcome_of
 
-_IMPORTS = "external_agent_session_imports.json"
+_IMPORTS = "external_agent_session_imports.json"  # the sessions that `/import` copied from other agents
 _SHELL_CALLS = ("exec_command", "shell_command", "shell", "local_shell")
 _SCRIPTED_COMMAND = re.compile(r'exec_command\(\{[^}]{0,2000}?\bcmd"?:\s*("(?:[^"\\]|\\.)*")')
 # What the text of an older result says.
@@ -57,15 +57,6 @@ class _Part(Struct):
     text: str = ""
 
 
-class _Duration(Struct):
-    secs: int = 0
-    nanos: int = 0
-
-
-class _Goal(Struct):
-    objective: str = ""
-
-
 class _Item(Struct):
     """A payload, or the finished item inside one."""
 
@@ -82,13 +73,13 @@ class _Item(Struct):
     command: list[str] | str = ""
     aggregated_output: str | None = ""
     exit_code: int | None = None
-    duration: _Duration | None = None
+    duration: dict[str, int] | None = None  # secs and nanos
     status: str | None = ""
     changes: dict[str, Any] | list[Any] = []
     success: bool = True
     info: dict[str, Any] | None = None
     item: "_Item | None" = None
-    goal: _Goal | None = None
+    goal: dict[str, Any] | None = None
     num_turns: int = 0
     turn_id: str | None = ""
     started_at: float | None = None
@@ -103,12 +94,6 @@ class _Meta(Struct):
     history_mode: str = ""
     forked_from_id: str | None = None
     git: dict[str, str | None] | None = None
-
-
-class _Imports(Struct):
-    """Codex's record of the sessions that `/import` copied from other agents."""
-
-    records: list[dict[str, Any]] = []
 
 
 _decode_line = msgspec.json.Decoder(_Line).decode
@@ -145,8 +130,8 @@ class Codex(Reader):
         state.origin = as_url(normal_origin((meta.git or {}).get("repository_url") or ""))
         state.notes["subagent"] = isinstance(meta.source, dict) and "subagent" in meta.source
         state.notes["items"] = meta.history_mode == "paginated"
-        # An older fork replays its parent under new timestamps. So a message is known by the conversation
-        # that led to it, from the first session of the family.
+        # An older fork replays its parent under new timestamps. So a message's id is a hash of the
+        # conversation before it, starting from the first ancestor's id.
         state.notes["thread"] = state.notes["family"] = digest(self._first_ancestor(meta))
         if meta.source == "exec":
             state.notes["sent_by"] = SDK if "sdk" in (meta.originator or "") else PRINT_MODE
@@ -207,8 +192,8 @@ class Codex(Reader):
 
     def _has_original(self) -> bool:
         for index in filter(Path.is_file, (folder / _IMPORTS for folder in self.path.parents[:5])):
-            with suppress(ValueError):  # Codex may be writing it
-                for record in msgspec.json.decode(read_companion(index), type=_Imports).records:
+            with suppress(*DAMAGE):  # Codex may be writing it
+                for record in json.loads(read_companion(index)).get("records", []):
                     if record.get("imported_thread_id") == self.state.session:
                         return os.path.exists(str(record.get("source_path")))
         return True
@@ -219,8 +204,9 @@ class Codex(Reader):
     def _goal(self, item: _Item) -> None:
         """`/goal` leaves no message, and is logged again at each change of its status."""
         if item.goal and not self.state.notes["subagent"]:
+            objective = item.goal.get("objective", "")
             family = self.state.notes.get("family", self.state.session)
-            self.add_typed(f"codex:goal:{family}:{digest(item.goal.objective)}", item.goal.objective)
+            self.add_typed(f"codex:goal:{family}:{digest(objective)}", objective)
 
     def _rolled_back(self, item: _Item) -> None:
         self.rewind(item.num_turns)
@@ -295,7 +281,7 @@ class Codex(Reader):
     def _command_ended(self, item: _Item) -> None:
         key = digest(item.call_id or item.id)
         call_id = next((name for name, call in self.state.open_calls.items() if call.key == key), "")
-        seconds = item.duration.secs + item.duration.nanos / 1e9 if item.duration else None
+        seconds = taken.get("secs", 0) + taken.get("nanos", 0) / 1e9 if (taken := item.duration) else None
         outcome = "denied" if item.status == "declined" else outcome_of(item.exit_code)
         self.end_call(call_id, outcome, item.aggregated_output or "", item.exit_code, seconds)
 
@@ -306,7 +292,7 @@ class Codex(Reader):
             identity = f"{call_id}:{index}" if index else call_id
             change = change if isinstance(change, dict) else {}
             if self.edits is not None and change:
-                self.edits[digest(identity)] = _edit_of(path, change)  # surer of its file than the call
+                self.edits[digest(identity)] = _edit_of(path, change)  # more exact than the call's patch
             if identity not in self.state.open_calls:
                 written = change.get("content") or change.get("unified_diff") or ""
                 self.start_call(identity, "edit", "apply_patch", path, str(written))

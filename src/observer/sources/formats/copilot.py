@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from observer.agents.copilot import AGENT
 from observer.core.model import digest
-from observer.sources import standard_calls
 from observer.sources.reader import Reader, outcome_of
 
 # The shell's last line. Hooks' text may follow it. Older releases have the exit code only here.
@@ -62,13 +61,15 @@ class Copilot(Reader):
                 usage = data["usage"]
                 self.count_tokens(record.id, int(usage.get("inputTokens", 0) + usage.get("outputTokens", 0)))
             case "tool.execution_start":
-                self._start(record)
+                given = AGENT.standard_input(data.get("arguments") or {})
+                # Some providers restart their call ids in each session, so the line's id is added.
+                self.start_standard_call(f"{data['toolCallId']} {record.id}", data["toolName"], given)
             case "tool.execution_complete":
                 prefix = f"{data['toolCallId']} "
                 for call_id in [name for name in self.state.open_calls if name.startswith(prefix)]:
                     self._end(call_id, data)
             case "session.info" if data.get("infoType") == "rewind":
-                # The file was written anew, without the turns that came just before this line.
+                # The file was rewritten, without the turns that came just before this line.
                 self.batch.rewound.append((notes.get("typed_at", 0), self.state.at))
 
     def _enter(self, session: str | None, context: _Context) -> None:
@@ -97,12 +98,6 @@ class Copilot(Reader):
     def _typed(self, identity: str, text: str) -> None:
         self.state.notes["typed_at"] = self.state.at
         self.add_typed(identity, text)
-
-    def _start(self, record: _Record) -> None:
-        data = record.data
-        given = AGENT.standard_input(data.get("arguments") or {})
-        # Some providers number their calls anew in each session, so the line's id is part of the name.
-        standard_calls.start(self, f"{data['toolCallId']} {record.id}", data["toolName"], given)
 
     def _end(self, call_id: str, data: dict[str, Any]) -> None:
         error = data.get("error") or {}

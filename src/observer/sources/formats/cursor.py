@@ -13,7 +13,6 @@ from msgspec import Struct
 from observer.agents.cursor import AGENT
 from observer.core.model import digest
 from observer.core.project import locate
-from observer.sources import standard_calls
 from observer.sources.lines import read_companion
 from observer.sources.reader import Reader
 from observer.sources.typed_text import blocks
@@ -68,7 +67,7 @@ class CursorAgent(Reader):
                     self._call(part)
 
     def _identity(self, content: object) -> str:
-        """Return a name for a part that is the same whenever the file is read, or written anew."""
+        """Return an id for a part that stays the same when the file is read again or rewritten."""
         notes = self.state.notes
         notes["parts"] += 1
         return f"cursor:{notes['prompt']}:{notes['parts']}:{digest(content)}"
@@ -85,14 +84,12 @@ class CursorAgent(Reader):
     def _call(self, part: _Part) -> None:
         given = AGENT.standard_input(part.input or {})
         with self.working_in(given.get("dir_path")):
-            for identity in standard_calls.start(self, self._identity(given), part.name, given):
+            for identity in self.start_standard_call(self._identity(given), part.name, given):
                 self.end_call(identity, "unknown", seconds=-1)
 
     def _folder(self) -> str:
-        """Return the workspace's folder. In doubt it is a barred one that fits, or else no folder at all."""
-        own = next(
-            (up.parent for up in self.path.parents if up.name == "agent-transcripts"), self.path.parent
-        )
+        """Return the workspace's folder. If that is ambiguous, prefer an excluded one, or else name none."""
+        own = self.folder_above("agent-transcripts")
         name, barred = _dashed(own.name), self.options.barred_paths()
         found = [*_folders_named(name, "/"), *_trusted_folder(own)]
         suspects = [path for path in barred if _dashed(path) == name]

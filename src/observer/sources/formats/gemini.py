@@ -37,10 +37,6 @@ class _Call(Struct):
     result: list[_Part] | str | None = None
 
 
-class _Answers(Struct):
-    answers: dict[str, str] = {}
-
-
 class _Tokens(Struct):
     total: int = 0
 
@@ -89,7 +85,7 @@ class Gemini(Reader):
             self._message(msgspec.json.decode(raw, type=_Record))
 
     def _folder(self, project_hash: str) -> str:
-        own = next((path.parent for path in self.path.parents if path.name == "chats"), self.path.parent)
+        own = self.folder_above("chats")
         if (own / ".project_root").is_file():
             return read_companion(own / ".project_root").strip()
         if (registry := own.parent.parent / "projects.json").is_file():
@@ -119,7 +115,7 @@ class Gemini(Reader):
             self._call(call, message.timestamp)
 
     def _is_sent_back(self, message: _Record) -> bool:
-        """When a hook or the client sends the agent on, its text is shown under the prompt before it."""
+        """Detect a hook's or the client's follow-up prompt. It repeats the last prompt's display text."""
         sent, shown = unwrapped(_text(message.content)), _text(message.displayContent).strip()
         last_shown, last_sent = self.state.notes.get("prompt", (0, 0))
         if shown and not sent.startswith(shown) and digest(shown) == last_shown and digest(sent) != last_sent:
@@ -144,7 +140,7 @@ class Gemini(Reader):
         self.move_clock(call.timestamp)
         text = _result_text(call)
         if is_question and call.status == "success" and text.startswith("{"):
-            answers = msgspec.json.decode(text, type=_Answers).answers
+            answers = msgspec.json.decode(text).get("answers", {})
             self.add_questions(identity, given.get("questions", []))
             self.add_typed(identity, "\n".join(answers.values()))
         # A failed command has the status "success", and its exit code only in the text.

@@ -124,7 +124,7 @@ class Observations(Reader):
     def _take_paired(self, record: Line, identity: str) -> Event | None:
         """arcforge and ECC log a call's start and end, to be paired by session, tool and order."""
         if record.event == "parse_error":
-            raise ValueError("the other tool could not read this call")
+            raise ValueError("the tool that wrote the log could not parse this call")
         is_ecc = record.timestamp is not None
         session = record.session if is_ecc else record.session.removeprefix("session-")
         folder = self._ecc_folder(record) if is_ecc else f"{HASHED}{record.project_id}/{record.project}"
@@ -153,7 +153,7 @@ class Observations(Reader):
         return str(roots[record.project_id])
 
     def _take_rc(self, record: Line, identity: str) -> Event:
-        self._enter("", str(next((p.parent for p in self.path.parents if p.name == ".rc"), self.path.parent)))
+        self._enter("", str(self.folder_above(".rc")))
         event = self.start_call(identity, tool_kind(record.tool), record.tool, record.target or "")
         self.end_call(identity, "unknown", seconds=-1)
         return event

@@ -1,6 +1,6 @@
 """OpenCode's database, in the tables of versions 1 and 2.
 
-It also holds the user's credentials. So it is opened read-only, and every query stands below.
+It also holds the user's credentials. So it is opened read-only, and all queries are listed below.
 """
 
 import errno
@@ -16,7 +16,6 @@ from msgspec import Struct, field
 
 from observer.agents.opencode import AGENT
 from observer.core.model import Outcome
-from observer.sources import standard_calls
 from observer.sources.reader import PRINT_MODE, Cursor, Piece, Reader, ReadOptions, outcome_of, tool_kind
 from observer.store.positions import Stamp
 
@@ -168,15 +167,14 @@ class Database:
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        self._path.stat()  # one that is gone is no problem, and SQLite would not say so
+        self._path.stat()  # raises FileNotFoundError, which callers ignore; SQLite's error is vague
         try:
             with closing(sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=ro", uri=True)) as database:
                 database.execute("BEGIN")  # all queries see one state
                 yield database
         except sqlite3.Error as error:
-            raise OSError(
-                errno.EIO, f"{error} (it may be damaged, or in a newer format)", str(self._path)
-            ) from None
+            cause = f"{error} (it may be damaged, or in a newer format)"
+            raise OSError(errno.EIO, cause, str(self._path)) from None
 
 
 class OpenCode(Reader):
@@ -218,7 +216,7 @@ class OpenCode(Reader):
         state, tool = part.state, part.tool or str(part.name)
         kind, result, time = tool_kind(tool), state.metadata, state.time or part.time
         self.move_clock(time.start or time.created)
-        call_ids = standard_calls.start(self, identity, tool, AGENT.standard_input(arguments))
+        call_ids = self.start_standard_call(identity, tool, AGENT.standard_input(arguments))
         if state.status not in ("completed", "error"):
             return
         self.move_clock(time.end or time.completed)
