@@ -1,25 +1,20 @@
-"""Tries the labelled checks of real histories as guards, and times the hook with many guards.
+"""Tries the labelled checks of real histories as guards.
 
 A history is a folder of transcripts. `lessons.jsonl` beside it has each lesson's `developer` (that folder's
 name), `text`, `taught` and, for some, a `check`.
 """
 
 import argparse
-import json
 import random
-import subprocess
 from pathlib import Path
 
 from common import Row, read, rows, share, throwaway_store
-from timing import against_bare, report
 
 from observer.config.settings import Settings
 from observer.core import times
 from observer.core.errors import UsageError
-from observer.core.model import Evidence, Guard, Kind, Lesson, Status
-from observer.core.project import locate
+from observer.core.model import Evidence, Guard, Kind, Lesson
 from observer.impact import backtest
-from observer.install import hooks
 from observer.lessons import guards
 from observer.lessons.changes import transaction
 from observer.store.store import Store
@@ -80,47 +75,10 @@ def trial(root: Path, developer: str, sample: int) -> None:
         )
 
 
-def many_guards(number: int) -> Guard:
-    if number < 50:
-        return Guard(once=True, adds=(rf"\bcall{number}\(",), in_paths=(f"pkg{number}/**/*.go", "*.rs"))
-    if number < 100:
-        return Guard(block=True, paths=(f"generated{number}/**",))
-    return Guard(block=True, commands=(f"tool{number} deploy --force",))
-
-
-def hook_cost(*_: object) -> None:
-    with throwaway_store() as store:
-        project = store.home.root / "shop"
-        (project / ".git").mkdir(parents=True)
-        with transaction(store) as ledger:
-            project_id = store.projects.ensure(locate(str(project))).id
-            for number in range(200):
-                fields = {"status": Status.ACTIVATED, "guard": many_guards(number)}
-                ledger.record(ledger.new(project_id, Kind.RULE, f"Keep rule {number}.", **fields), "add")
-        script = store.home.root / "hook"
-        script.write_text(hooks.script(store.home))
-        script.chmod(0o700)
-        hook = [str(script), "claude-code"]
-        fields = {"hook_event_name": "PreToolUse", "cwd": str(project), "session_id": "s"}
-        lapse = {"tool_name": "Edit", "tool_input": {"file_path": "pkg1/a.go", "new_string": "call1()"}}
-        reply = subprocess.run(hook, input=json.dumps(fields | lapse), capture_output=True, text=True).stdout
-        assert '"deny"' in reply, "a hook that does nothing would be fast"
-        for label, target, tool, given in (
-            ("an edit that meets no path", 2.2, "Edit", {"file_path": "web/app.ts", "new_string": "call1()"}),
-            ("an edit under a text rule", None, "Edit", {"file_path": "pkg1/a.go", "new_string": "other()"}),
-            ("a command that meets none", None, "Bash", {"command": "cd web && npm test 2>&1 | tail -5"}),
-        ):
-            request = json.dumps(fields | {"tool_name": tool, "tool_input": given}).encode()
-            ratio = against_bare(hook, project, request, cpu=True)
-            report(f"hook with 200 guards, 50 on text: {label}", ratio, target)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("histories", type=Path, nargs="*", help="folders of transcripts; none times the hook")
+    parser.add_argument("histories", type=Path, nargs="+", help="folders of transcripts")
     parser.add_argument("--sample", type=int, default=0, help="print this many random firings of each")
     arguments = parser.parse_args()
     for history in arguments.histories:
         trial(history.parent, history.name, arguments.sample)
-    if not arguments.histories:
-        hook_cost()

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import BARE, environment, measure, report
+from timing import BARE, Options, environment, measure, report
 
 from observer.config.settings import Home
 from observer.core.model import Fix, Guard, Kind, Status
@@ -65,7 +65,8 @@ def _call(tool: str, **given: str) -> dict[str, object]:
     return {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": given}
 
 
-def hook(source: Path | None, work: Path, megabytes: float) -> None:
+def hook(options: Options) -> None:
+    work = options.work
     home = _fill(work)
     command = ["/bin/sh", "-c", hooks.command(home, "claude-code")]
     start = {"hook_event_name": "SessionStart"}
@@ -125,7 +126,7 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
         for _ in range(ROUNDS):
             restore_state()
             # In pairs, so that other load on the machine weighs on both alike.
-            ratios.append(measure(command, work, request(fields))[1] / measure(BARE, work)[1])
+            ratios.append(measure(command, work, request(fields)).cpu / measure(BARE, work).cpu)
         return statistics.median(ratios)
 
     for (title, target), calls in classes.items():
@@ -137,4 +138,4 @@ def hook(source: Path | None, work: Path, megabytes: float) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        hook(None, Path(folder).resolve(), 0)
+        hook(Options(Path(folder).resolve()))

@@ -2,11 +2,9 @@
 
 import shutil
 import statistics
-import sys
-import tempfile
 from pathlib import Path
 
-from timing import OBSERVER, measure, report
+from timing import OBSERVER, Options, measure, report
 
 from observer.config.settings import Home
 from observer.core.model import Evidence, Kind, Status
@@ -28,19 +26,15 @@ def fill(home: Path, count: int) -> None:
             store.lessons.add_evidence(lesson.id, [Evidence(text, "user", f"s{number}", ledger.now, text)])
 
 
-def syncing(source: Path, work: Path, megabytes: float, count: int = 5000) -> None:
+def syncing(options: Options) -> None:
+    work, count = options.work, round(5000 * options.scale)
     first, second, folder = work / "first", work / "second", work / "carried"
     fill(first, count)
     fill(second, 0)
     sync, listing = [OBSERVER, "sync"], [OBSERVER, "list", "--json"]
     measure([*sync, str(folder), "--yes"], first)
     shutil.copy(first / ".observer/sync.key", second / ".observer")
-    report(
-        f"first sync of {count:,} lessons into an empty home",
-        measure([*sync, str(folder), "--yes"], second)[0],
-        None,
-        " s",
-    )
+    measure([*sync, str(folder), "--yes"], second)
     measure(sync, first)
 
     def stamps() -> dict[Path, int]:
@@ -63,8 +57,3 @@ def syncing(source: Path, work: Path, megabytes: float, count: int = 5000) -> No
         wall, cpu = beside_list(is_touched=is_touched)
         report(f"sync {what}, to list --json", wall, 2)
         report("  in CPU time", cpu, None)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        syncing(Path(), Path(scratch).resolve(), 0, int(sys.argv[1]) if sys.argv[1:] else 5000)

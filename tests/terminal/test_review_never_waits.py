@@ -10,7 +10,7 @@ def test_moving_deciding_and_quitting_work_while_a_backtest_runs(world, store, t
     terminal.press("sa", then="3 of 5")
     terminal.press("G", then="4 of 5")
     terminal.press("g", " ci", "Enter", then=("b accept and block", "Running the backtest"))
-    terminal.press("b", then=("`tool4 ci`", "Running the backtest"))
+    terminal.press("b", then=("5 of 5", "`tool4 ci`", "Running the backtest"))
     assert states(store) == {"Rule 2.": "active", "Rule 3.": "active", "Rule 4.": "active"}
     started = children_of(int(terminal.tmux("display-message", "-p", "#{pane_pid}")))
     assert len(started) == 2  # review, and the backtest of the candidate that it shows
