@@ -90,7 +90,7 @@ def test_a_running_session_hears_nothing_of_a_promotion_or_its_undo(world, store
 def test_adding_a_global_lesson_says_what_it_takes_over(world, store):
     (own,) = activate(store, world.repository("other"), PNPM, guard=BLOCK)
     said = world.run("add", PNPM, "--global", "--accept").stdout
-    assert f"retires the active lesson {own}" in said and "now holds in all projects" in said
+    assert f"retires the active lesson {own}" in said and "now applies in all projects" in said
 
 
 def test_a_merge_says_first_which_steps_and_failure_it_leaves_out(world):
@@ -197,7 +197,7 @@ def test_a_merge_says_first_what_it_retires_and_that_a_guard_becomes_global(worl
     assert [one.effects for one in decisions.same_as(store, store.lessons.get(card), "tabs")] == [warning]
     assert world.run("merge", card, other).stdout.startswith(warning)
     (guarded,), (wider,) = activate(store, world.project, "No npm.", guard=BLOCK), activate(store, None, "A.")
-    assert "would hold in all projects" in world.run("merge", guarded, wider).stdout.splitlines()[0]
+    assert "would apply in all projects" in world.run("merge", guarded, wider).stdout.splitlines()[0]
 
 
 def test_a_lesson_kept_on_one_machine_and_promoted_on_another_is_joined_by_the_user(world):

@@ -1,12 +1,12 @@
-"""The types that every part shares."""
+"""The data types that all packages share."""
 
 import hashlib
+import re
+from collections.abc import Iterable
 from enum import IntEnum, StrEnum
 from typing import Literal, NamedTuple
 
-from msgspec import Struct, field
-
-from observer.core import mentions
+from msgspec import Struct
 
 EventKind = Literal["user", "agent", "command", "edit", "skill", "tool"]
 # masked: exit 0 through a pipe, with a failure in the output. denied: it never ran.
@@ -48,9 +48,9 @@ class Event(Struct, gc=False):
     tokens: int = 0
     expected_cost: float | None = None
     actual_cost: float | None = None
-    from_log: bool = False  # from a log without ids, so a transcript's copy of it wins
+    from_log: bool = False  # from a log without ids, so a transcript's copy replaces it
     progress: int = Progress.NEW
-    failed_attempts: int = 0  # failed curator calls that were its window's fault
+    failed_attempts: int = 0  # curator calls that failed because of its window
 
     @property
     def failed(self) -> bool:
@@ -117,12 +117,12 @@ TAUGHT_KINDS = (Kind.RULE, Kind.CORRECTION, Kind.FACT)
 
 
 class Guard(Struct, frozen=True, kw_only=True):
-    """Rules that a tool call may meet, and what happens then. With neither `block` nor `once` it warns."""
+    """Rules that match tool calls. With neither `block` nor `once`, a match only warns."""
 
     block: bool = False
     once: bool = False  # it refuses the first try only
     commands: tuple[str, ...] = ()
-    without: tuple[str, ...] = ()  # words that excuse a command
+    without: tuple[str, ...] = ()  # words that exempt a command
     paths: tuple[str, ...] = ()
     adds: tuple[str, ...] = ()  # regular expressions for the text that an edit adds
     in_paths: tuple[str, ...] = ()  # where `adds` applies; none for everywhere
@@ -158,8 +158,20 @@ class Evidence(Struct):
     copied_from: str = ""  # the duplicate that had it first, if a merge brought it here
 
 
+def sessions_of(evidence: Iterable[Evidence]) -> set[str]:
+    return {item.session for item in evidence if item.session}
+
+
+_DOUBT_MESSAGES = {
+    "twin": "{subject} is active with the same words. Merge this one into it.",
+    "rival": "It conflicts with {subject}, and agents get both.",
+    "passes": "`{subject}` now passes without this fix.",
+    "opposite": "{where} now says the opposite: “{subject}”",
+}
+
+
 class Doubt(Struct, frozen=True):
-    """A sign that a lesson is out of date: the repository moved on, the user took it back, or it clashes."""
+    """A sign that a lesson may be out of date, or that it duplicates or contradicts an active one."""
 
     kind: Literal["gone", "passes", "opposite", "revoked", "twin", "rival"]
     subject: str  # the path as the lesson names it, the command, the file's or user's words, or a lesson's id
@@ -177,16 +189,10 @@ class Doubt(Struct, frozen=True):
         return self.kind in ("twin", "rival")
 
     def __str__(self) -> str:
-        if self.kind == "twin":
-            return f"{self.subject} is active with the same words. To join them, merge this one into it."
-        if self.kind == "rival":
-            return f"It conflicts with {self.subject}, and agents get both."
-        if self.kind == "passes":
-            return f"`{self.subject}` now passes without this fix."
+        if self.kind in _DOUBT_MESSAGES:
+            return _DOUBT_MESSAGES[self.kind].format(subject=self.subject, where=self.where)
         if self.kind == "revoked":
             return "You took it back" + (f": “{self.subject}”" if self.subject else " on another machine.")
-        if self.kind == "opposite":
-            return f"{self.where} now says the opposite: “{self.subject}”"
         fate = f"renamed to {self.renamed_to}" if self.renamed_to else "removed"
         return f"{self.subject} is gone from the repository{self.where and f' ({fate} in {self.where})'}."
 
@@ -222,16 +228,16 @@ class Lesson(Struct, kw_only=True):
     when_paths: list[str] = []  # its scope: globs, and the leading words of commands
     when_commands: list[str] = []
     written_in: str = ""  # an instruction file that says it already, though the user had to repeat it
-    missing: str = ""  # what would settle a lesson that needs more evidence
+    missing: str = ""  # the open question of a lesson that needs more evidence
     reason: str = ""  # why it was dismissed
     attention: Literal["", "faded", "repeated", "stale"] = ""  # why it is back in review
     doubts: list[Doubt] = []  # as this machine last found them; see `outdated`
-    taken_back_at: float = 0  # by the user, on any machine; their words stay on that one, among the doubts
-    settled: list[int] = []  # the keys of the doubts in spite of which the user kept it
+    taken_back_at: float = 0  # when the user retracted it; the quote is in that machine's `doubts`
+    settled: list[int] = []  # the keys of the doubts that the user has dismissed by keeping it
 
     conflicts_with: list[str] = []
     replaces: list[str] = []
-    refines: str = ""  # the one of `replaces` that it words better
+    refines: str = ""  # the one of `replaces` that it rewords
     merged_into: str = ""  # what it was merged, promoted or reworded into; later evidence goes there
     promoted_from: str = ""
     made_from: list[str] = []  # the lessons whose words it may hold; unlike the links above, never erased
@@ -239,12 +245,12 @@ class Lesson(Struct, kw_only=True):
     suggested_guard: Guard | None = None
     fix: Fix | None = None
     route: Workflow | None = None
-    files: dict[str, str] = field(default_factory=dict)  # an answer's sources and their SHA-256
+    files: dict[str, str] = {}  # an answer's sources and their SHA-256
 
     document: str = ""  # the draft as the user or a colleague wrote it
     draft_taken: int = 0  # the digest of the edited draft that was last activated
 
-    decided: dict[str, tuple[float, float, int]] = field(default_factory=dict)  # see lessons/changes.py
+    decided: dict[str, tuple[float, float, int]] = {}  # each part's stamp; see lessons/changes.py
     former_ids: list[str] = []  # the ids under which other machines had learned it
     withheld: bool = False  # an active answer that is in review only since its sources differ on this machine
 
@@ -261,6 +267,10 @@ class Lesson(Struct, kw_only=True):
         return self.active and not self.personal
 
     @property
+    def is_scoped(self) -> bool:
+        return bool(self.when_paths or self.when_commands)
+
+    @property
     def is_skill(self) -> bool:
         """A project's skills get committed, so the hook gives its personal workflows instead."""
         return self.kind is Kind.WORKFLOW and not (self.personal and self.project_id)
@@ -275,14 +285,11 @@ class Lesson(Struct, kw_only=True):
 
     @property
     def outdated(self) -> list[Doubt]:
-        """The doubts that the user has neither settled nor edited away."""
+        """The doubts that the user has resolved neither by keeping the lesson nor by editing it."""
         doubts = self.doubts
         if self.taken_back_at and all(doubt.at != self.taken_back_at for doubt in doubts):
             doubts = [*doubts, Doubt("revoked", "", at=self.taken_back_at)]
         return [doubt for doubt in doubts if self.live and self._is_open(doubt)]
-
-    def settle(self) -> None:
-        self.settled = sorted({*self.settled, *(doubt.key for doubt in self.outdated)})
 
     def _is_open(self, doubt: Doubt) -> bool:
         if doubt.key in self.settled:
@@ -292,6 +299,13 @@ class Lesson(Struct, kw_only=True):
         if doubt.kind == "gone":
             return doubt.subject in self.named_paths()
         return doubt.kind != "opposite" or doubt.wording == digest(self.text)
+
+    def is_repeated_by(self, evidence: Iterable[Evidence]) -> bool:
+        """Return whether the user had to say it again while it was active."""
+        typed = (item.at for item in evidence if item.role == "user")
+        return (
+            self.active and self.kind is not Kind.ANSWER and max(typed, default=0) > (self.activated_at or 0)
+        )
 
     def path_globs(self) -> list[str]:
         guard = self.guard
@@ -306,7 +320,17 @@ class Lesson(Struct, kw_only=True):
         return "\n".join(texts)
 
     def named_paths(self) -> list[str]:
-        return list(dict.fromkeys([*self.path_globs(), *mentions.paths_in(self.directions())]))
+        return list(dict.fromkeys([*self.path_globs(), *_paths_in(self.directions())]))
+
+
+def _paths_in(text: str) -> list[str]:
+    """Return what may be a path. A plain word counts only in backticks, or if it is like `Makefile`."""
+    text = re.sub(r"(?a)\w+://\S+", " ", text)
+    # Chinese leaves no space around a path, while a French path has letters that ASCII lacks.
+    words = (word for flag in (re.UNICODE, re.ASCII) for word in re.findall(r"[\w.~/*@+\[\]-]+", text, flag))
+    unmarked = (re.sub(r"\A\*\*(?!/)(.*)\*\*\Z", r"\1", word.rstrip(".").strip("[]")) for word in words)
+    paths = [word for word in unmarked if re.search(r"/|\.\w|\wfile\Z", word)]
+    return [path for path in (*re.findall(r"`([^`\n]+)`", text), *paths) if path.strip("./* ")]
 
 
 class Change(Struct):
@@ -346,34 +370,18 @@ class LessonField(NamedTuple):
     label: str
     told: bool = False  # the agent gets it, as a line "Label: value" under the text
     exported: bool = False  # and searched
-    recalled: bool = False  # its words decide whether a prompt brings the lesson up
     editable: str = ""  # the help of its flag on `add` and `edit`
-    inherited: bool = True  # `promote` copies it
 
 
 FIELDS = (
-    LessonField(
-        "question",
-        "Question",
-        told=True,
-        exported=True,
-        recalled=True,
-        editable="For an answer: what it answers.",
-    ),
-    LessonField(
-        "trigger",
-        "When",
-        told=True,
-        exported=True,
-        recalled=True,
-        editable="When it applies; empty for always.",
-    ),
+    LessonField("question", "Question", told=True, exported=True, editable="For an answer: what it answers."),
+    LessonField("trigger", "When", told=True, exported=True, editable="When it applies; empty for always."),
     LessonField("why", "Why", told=True, exported=True, editable="The reason for it."),
-    LessonField("english", "English", exported=True, recalled=True),
+    LessonField("english", "English", exported=True),
     LessonField("wrong", "What was wrong"),
     LessonField("source", "Source"),
-    LessonField("missing", "Open question", inherited=False),
-    LessonField("reason", "Dismissed", inherited=False),
+    LessonField("missing", "Open question"),
+    LessonField("reason", "Dismissed"),
 )
 TOLD = tuple(field for field in FIELDS if field.told)
 EXPORTED = tuple(field for field in FIELDS if field.exported)
@@ -387,5 +395,5 @@ def searched_text(lesson: Lesson) -> str:
 
 
 def recalled_text(lesson: Lesson) -> str:
-    values = (getattr(lesson, field.name) for field in FIELDS if field.recalled)
-    return " ".join([lesson.text, *values, *lesson.keywords])
+    """Return the text that a prompt is matched against."""
+    return " ".join([lesson.text, lesson.question, lesson.trigger, lesson.english, *lesson.keywords])

@@ -55,8 +55,7 @@ def _why_not_global(lesson: Lesson) -> str:
 
 
 def _has_others_to_keep(store: Store, lesson: Lesson) -> bool:
-    twins = succession.twins(store, lesson)
-    return any(other not in twins for other in succession.superseded_by_accepting(store, lesson))
+    return bool(lifecycle.keepable(store, lesson, succession.superseded_by_accepting(store, lesson)))
 
 
 _INACTIVE = tuple(status for status in LIVE if status is not Status.ACTIVATED)
@@ -192,19 +191,16 @@ def perform(
         for lesson_id, fingerprint in (shown or {}).items():
             require_unchanged(store, lesson_id, fingerprint)
         ids = list(dict.fromkeys(store.lessons.named(lesson_id).id for lesson_id in lesson_ids))
+        first_line, _ = store.history.latest()
         done: dict[str, ActionResult] = {}
-        ordered = changes.undo_order(store, ids) if name == "undo" else ids
-        if action.activates:
-            ordered = _accepting_order(store, ids, done)
-        for group in [ids] if action.takes_all else ([lesson_id] for lesson_id in ordered):
+        for group in _in_order(store, action, ids):
             # Read only now, since the action on an earlier lesson may have changed this one.
             lessons = [require(store, name, lesson_id) for lesson_id in group]
-            ledger = shared if as_one else Ledger(store, "user")
-            verb = action.variant_of or name
+            ledger, verb = shared if as_one else Ledger(store, "user"), action.variant_of or name
             done[group[0]] = action.run(
                 ActionContext(ledger, lessons[0], options, verb, action.target, lessons)
             )
-        succession.mark_clashes(store)
+        succession.mark_clashes(store, store.history.changed_after(first_line))
     publish.withdraw_notes(store, ids)
     results = [done[lesson_id] for lesson_id in ids if lesson_id in done]
     if action.tells_delivery or name in ("guard", "merge"):
@@ -218,21 +214,31 @@ def _with_guard_warning(store: Store, done: ActionResult, *, suggested_too: bool
     return done._replace(note=f"{done.note} {guards.self_defeat(lesson.text, guard)}".strip())
 
 
-def _accepting_order(store: Store, ids: list[str], done: dict[str, ActionResult]) -> Iterator[str]:
-    """Yield a combined card before its parts, and not those that it took. Refuse to accept two rivals."""
+def _in_order(store: Store, action: Action, ids: list[str]) -> Iterator[list[str]]:
+    """Yield the ids for each run of the action. The next is chosen only after the last has run."""
+    if action.takes_all:
+        return iter([ids])
+    if action.activates:
+        return ([lesson_id] for lesson_id in _accepting_order(store, ids))
+    return ([lesson_id] for lesson_id in (changes.undo_order(store, ids) if action.name == "undo" else ids))
+
+
+def _accepting_order(store: Store, ids: list[str]) -> Iterator[str]:
+    """Yield a combined candidate before its parts, and skip those it replaced. Refuse two that conflict."""
     lessons = [store.lessons.named(lesson_id) for lesson_id in ids]
     lessons.sort(key=lambda lesson: (-len(succession.sources(store, lesson)), bool(lesson.project_id)))
-    chosen, taken = set(ids), set[str]()
-    for lesson in (lesson for lesson in lessons if lesson.id not in taken):
-        yield lesson.id
-        chosen.add(done[lesson.id].lesson.id)
-        for other in store.lessons.several(old.id for old in done[lesson.id].retired if old.id in chosen):
-            if not other.merged_into:
-                raise ObserverError(
-                    f"Nothing was accepted: {succession.named(lesson)} conflicts with "
-                    f"{succession.named(other)}. Decide between those two first, or leave one out."
-                )
-            taken.add(other.id)
+    for lesson in lessons:
+        if not lesson.live or store.lessons.named(lesson.id).live:
+            yield lesson.id
+    for lesson in store.lessons.several(ids):
+        if not (heir := succession.kept(store, lesson)).live:
+            rivals = " and ".join(
+                succession.named(one) for one in succession.rivals(store, heir) if one.active
+            )
+            raise ObserverError(
+                f"Nothing was accepted: {rivals} conflicts with {succession.named(lesson)}. "
+                "Decide between them first, or leave one out."
+            )
 
 
 def retiring(store: Store, name: str, lesson_ids: Sequence[str], *, active_only: bool = True) -> list[Lesson]:
@@ -240,13 +246,8 @@ def retiring(store: Store, name: str, lesson_ids: Sequence[str], *, active_only:
     lessons = [store.lessons.named(lesson_id) for lesson_id in lesson_ids]
     ids = {lesson.id for lesson in lessons}
     if name == "accept global":
-        # One that waits with the same words is the one that is activated.
-        ids |= {
-            one.id
-            for lesson in lessons
-            for one in succession.worded_alike(store, lesson)
-            if not one.project_id
-        }
+        # A waiting global duplicate is the one that gets activated.
+        ids |= {one.id for lesson in lessons if (one := succession.global_duplicate(store, lesson))}
         lessons = [replace(lesson, id="", project_id=None, promoted_from=lesson.id) for lesson in lessons]
     found = {old.id: old for lesson in lessons for old in succession.superseded_by_accepting(store, lesson)}
     return [old for old in found.values() if old.id not in ids and (old.active or not active_only)]
@@ -304,8 +305,8 @@ def message(store: Store, name: str, done: ActionResult) -> str:
             f"and both stay active. `observer deactivate {rival.id}` retires that one; "
             f"`observer undo {lesson.id}` takes this one back."
         )
-    for twin in succession.twins(store, lesson) if name == "deactivate" else ():
-        parts.append(f"{twin.id} has the same words, and stays active." if twin.active else "")
+    for other in succession.duplicates(store, lesson) if name == "deactivate" else ():
+        parts.append(f"{other.id} has the same words, and stays active." if other.active else "")
     if action.target is Status.ACTIVATED and lifecycle.wants_promotion(store, lesson):
         parts.append(
             f"It is active in another project too: `observer promote {lesson.id}` proposes it for all."

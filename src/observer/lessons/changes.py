@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,12 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from observer.core import files
-from observer.core.errors import ObserverError
 from observer.core.model import Change, Evidence, Guard, Kind, Lesson, Origin, Status
-from observer.core.text import counted
 from observer.lessons.render import blocks, documents, drafts
 from observer.lessons.render.publish import publish
-from observer.store.changes import Undo
+from observer.store.changes import Undo, Undoable
 from observer.store.lessons import evidence_key
 from observer.store.store import Store
 
@@ -48,7 +46,7 @@ _PLACED = {"id", "former_ids", "made_from", "created_at", "decided", *LOCAL, *su
 PARTS["notes"] = tuple(name for name in Lesson.__struct_fields__ if name not in _PLACED)
 _UNDONE_PARTS = PARTS | {"local": ("confidence", "draft_taken")}
 
-# They change no status, yet say that it is right. Two lessons merged into each other would else both retire.
+# These stamp the status without changing it. Else two lessons merged into each other would both retire.
 _AFFIRMING = ("keep", "merge")
 
 
@@ -71,6 +69,18 @@ def one_decision(store: Store) -> Iterator[None]:
         publish(store)
         for change in store.after_publishing:
             change()
+
+
+def update_each(store: Store, actor: str, ids: list[str], change: Callable[["Ledger", Lesson], None]) -> None:
+    """Change many lessons in short transactions, each as it is stored once the write lock is held."""
+
+    def update(lesson_id: str) -> None:
+        if lesson := store.lessons.get(lesson_id):
+            change(Ledger(store, actor), lesson)
+
+    if ids:
+        with one_decision(store):
+            store.database.in_turns(ids, update)
 
 
 class Ledger:
@@ -105,9 +115,13 @@ class Ledger:
         """Return what undoing takes for this lesson. Additions are stored when it is next recorded."""
         return self._undos.setdefault(lesson.id, Undo())
 
-    def add_evidence(self, lesson: Lesson, evidence: Sequence[Evidence]) -> None:
-        self.undo_of(lesson).added_evidence += map(evidence_key, evidence)
-        self.store.lessons.add_evidence(lesson.id, evidence)
+    def add_evidence(self, lesson: Lesson, evidence: Sequence[Evidence]) -> list[Evidence]:
+        """Add the quotes that the lesson lacks, and return those."""
+        known = set(map(evidence_key, self.store.lessons.evidence(lesson.id)))
+        fresh = [item for item in evidence if evidence_key(item) not in known]
+        self.undo_of(lesson).added_evidence += map(evidence_key, fresh)
+        self.store.lessons.add_evidence(lesson.id, fresh)
+        return fresh
 
     def record(
         self,
@@ -118,7 +132,7 @@ class Ledger:
         undoable: bool = True,
         evidence: Sequence[Evidence] = (),
     ) -> None:
-        """Save the lesson and add `evidence` to it. Only the user's changes can be undone."""
+        """Save the lesson with a history line, and add `evidence`. Only the user's changes can be undone."""
         store, stored = self.store, self.store.lessons.get(lesson.id)
         lesson.made_from = sorted({*lesson.made_from, *lesson.replaces, lesson.promoted_from} - {""})
         if self.actor == SYNC:
@@ -165,7 +179,7 @@ class Ledger:
         changed = _old_parts(as_shared(stored), as_shared(lesson)).keys() & PARTS.keys()
         if action in _AFFIRMING:
             changed.add("status")
-        # These go together, or a yes on one machine could activate words that were only proposed on another.
+        # Stamped together, or accepting on one machine could activate text that was only proposed on another.
         is_active = as_shared(lesson).active
         if is_active and "status" in changed:
             changed |= {"wording", "scope"}
@@ -221,7 +235,7 @@ def mark_shared(store: Store, lesson_ids: list[str]) -> None:
 
 
 def spoken(action: str) -> str:
-    """Return the name that people know an action by. Histories and JSON keep the one of release 0.1."""
+    """Return an action's name for messages. The history and JSON keep the name from release 0.1."""
     return "combine" if action == "evolve" else action
 
 
@@ -241,7 +255,7 @@ class Options(Struct, kw_only=True):
     when_commands: Sequence[str] | None = None
     guard: Guard | None = None
     into: str = ""  # the lesson that stays after a merge
-    supersede_all: bool = False  # also rivals that belong elsewhere: the global one, or a project's
+    supersede_all: bool = False  # also conflicting lessons of another scope: global, or a project's
     decision: str = ""  # the only one that an undo may take back
 
 
@@ -249,8 +263,7 @@ class ActionResult(NamedTuple):
     lesson: Lesson  # the one that changed, or the candidate that the action made
     detail: str = ""  # for the action's message
     note: str = ""  # a side effect that the user must know of
-    arrival: str = ""  # when the agent will get it, and what it has pushed out of the start
-    retired: Sequence[Lesson] = ()  # those that it superseded, as they were before
+    arrival: str = ""  # when the agent will get it, and what it displaced from the session start
 
 
 class ActionContext(Struct):
@@ -265,12 +278,13 @@ class ActionContext(Struct):
 
     def finish(self, cause: str = "") -> ActionResult:
         """Move the lesson to the action's target status, and record that."""
-        self.lesson.status = self.target or self.lesson.status
+        lesson = self.lesson
+        lesson.status = self.target or lesson.status
         if self.target is Status.ACTIVATED:
-            self.lesson.attention = ""
-            self.lesson.settle()
-        self.ledger.record(self.lesson, self.name, cause)
-        return ActionResult(self.lesson, cause)
+            lesson.attention = ""
+            lesson.settled = sorted({*lesson.settled, *(doubt.key for doubt in lesson.outdated)})
+        self.ledger.record(lesson, self.name, cause)
+        return ActionResult(lesson, cause)
 
 
 def undo_order(store: Store, lesson_ids: list[str]) -> Iterator[str]:
@@ -287,48 +301,31 @@ def undo_order(store: Store, lesson_ids: list[str]) -> Iterator[str]:
         yield from filter(next_line, waiting)
 
 
-def undo(ctx: ActionContext) -> ActionResult:
-    """Take back the user's last action on a lesson, with all that it did to other lessons."""
-    store, lesson_id = ctx.ledger.store, ctx.lesson.id
-    last = store.history.last_undoable(lesson_id)
-    if last is None:
-        raise ObserverError(
-            f"There is nothing to undo for {lesson_id}. `observer show {lesson_id}` has its history."
-        )
-    action = spoken(last.action)
-    if ctx.options.decision not in ("", last.decision_id):
-        raise ObserverError(f"Not undone: the last decision on {lesson_id} is now another one ({action}).")
-    undos = store.history.undos(last.action_id)
-    for other_id, steps in undos.items():
-        newest = store.history.last_undoable(other_id)
-        store.history.mark_undone(last.action_id, other_id)
-        store.lessons.withdraw_evidence(other_id, steps.added_evidence)
-        if not (newest and newest.action_id == last.action_id and (current := store.lessons.get(other_id))):
-            continue  # a later action of the user's on that lesson stands
-        if steps.created and _may_be_deleted(store, other_id):
-            store.lessons.remove(other_id)
+def revert(ledger: Ledger, last: Undoable) -> None:
+    """Restore the lessons and files that an action changed."""
+    store, action_id = ledger.store, last.action_id
+    for lesson_id, undo in store.history.undos(action_id).items():
+        newest = store.history.last_undoable(lesson_id)
+        store.history.mark_undone(action_id, lesson_id)
+        store.lessons.withdraw_evidence(lesson_id, undo.added_evidence)
+        if not (newest and newest.action_id == action_id and (current := store.lessons.get(lesson_id))):
+            continue  # the user has changed this lesson again since, and that change stays
+        if undo.created and _may_be_deleted(store, lesson_id):
+            store.lessons.remove(lesson_id)
             store.after_publishing.append(partial(drafts.remove_own_files, store, current))
             continue
-        current.conflicts_with = [one for one in current.conflicts_with if one not in steps.added_rivals]
-        restored = _restored(current, store.history.old_values(last.action_id, other_id))
-        ctx.ledger.record(restored, "undo", f"took back {action}", undoable=False)
-        if steps.block:
-            blocks.undo_writing(store, steps.block, current.project_id or "")
-        if steps.instinct is not None:
+        current.conflicts_with = [one for one in current.conflicts_with if one not in undo.added_rivals]
+        restored = _restored(current, store.history.old_values(action_id, lesson_id))
+        ledger.record(restored, "undo", f"took back {spoken(last.action)}", undoable=False)
+        if undo.block:
+            blocks.undo_writing(store, undo.block, current.project_id or "")
+        if undo.instinct is not None:
             path = drafts.instinct_path(store, restored)
-            store.after_publishing.append(partial(files.replace, path, steps.instinct))
-    lesson = store.lessons.get(lesson_id)
-    note = (
-        f"That action had also changed {counted(len(undos) - 1, 'other lesson')}." if len(undos) > 1 else ""
-    )
-    if lesson is None:
-        gone = replace(ctx.lesson, status=Status.ARCHIVED)
-        return ActionResult(gone, f"{action}, so this candidate is gone", note)
-    return ActionResult(lesson, action, note)
+            store.after_publishing.append(partial(files.replace, path, undo.instinct))
 
 
 def _may_be_deleted(store: Store, lesson_id: str) -> bool:
-    """Sync would restore a synced lesson, and `forget` reaches through a source to what was made from it."""
+    """Sync would restore a synced lesson, and `forget` needs a source to find what was made from it."""
     is_source = any(lesson_id in other.made_from for other in store.lessons.linking_to(lesson_id))
     return not is_source and lesson_id not in store.meta.get("sync_shared", [])
 

@@ -1,11 +1,11 @@
-"""How confidence moves. Decay is computed from the last activity, so repeating it changes nothing."""
+"""How confidence changes. Decay is computed from the last activity, so repeating it changes nothing."""
 
 import time
 
 from observer.core.model import LIVE, Lesson, Status
 from observer.core.text import counted
 from observer.core.times import WEEK
-from observer.lessons.changes import ActionContext, ActionResult, Ledger, one_decision
+from observer.lessons.changes import ActionContext, ActionResult, Ledger, update_each
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
@@ -57,7 +57,7 @@ def contradict(ctx: ActionContext) -> ActionResult:
         lesson.status = Status.QUARANTINED
         why += " a second time, so it is quarantined"
     else:
-        why += _fade(lesson, archive_active=False)
+        why += _flag_if_low(lesson, archive_active=False)
     return ctx.finish(f"{old:.2f} → {lesson.confidence:.2f}: {why}")
 
 
@@ -75,19 +75,15 @@ def decay(
     now = time.time()
     results = {lesson.id: (lesson, _decay(lesson, now, at, by_user)) for lesson in store.lessons.find(where)}
 
-    def save(lesson_id: str) -> None:
-        lesson = store.lessons.get(lesson_id)  # again, now that nobody else can change it
-        if lesson is None or not lesson.live:
-            del results[lesson_id]
-            return
-        cause = _decay(lesson, now, at, by_user)
-        results[lesson_id] = lesson, cause
+    def save(ledger: Ledger, lesson: Lesson) -> None:
+        cause = _decay(lesson, now, at, by_user) if lesson.live else ""
+        results[lesson.id] = lesson, cause
         if cause:
-            Ledger(store, "user" if by_user else "daemon").record(lesson, "decay", cause)
+            ledger.record(lesson, "decay", cause)
 
-    if not dry_run and (changed := [lesson.id for lesson, cause in results.values() if cause]):
-        with one_decision(store):
-            store.database.in_turns(changed, save)
+    if not dry_run:
+        changed = [lesson.id for lesson, cause in results.values() if cause]
+        update_each(store, "user" if by_user else "daemon", changed, save)
     return list(results.values())
 
 
@@ -97,18 +93,22 @@ def _decay(lesson: Lesson, now: float, at: float | None, by_user: bool) -> str:
         lesson.decayed_to = max(lesson.decayed_to, at)
     lesson.confidence = as_of(lesson, at or now)
     weeks = idle_weeks(lesson, at or now)
-    faded = _fade(lesson, archive_active=by_user) if weeks and (by_user or lesson.confidence != old) else ""
+    faded = (
+        _flag_if_low(lesson, archive_active=by_user)
+        if weeks and (by_user or lesson.confidence != old)
+        else ""
+    )
     if lesson.confidence == old and not faded:
         return ""
     return f"{old:.2f} → {lesson.confidence:.2f}: {counted(weeks, 'week')} without activity{faded}"
 
 
-def _fade(lesson: Lesson, *, archive_active: bool) -> str:
+def _flag_if_low(lesson: Lesson, *, archive_active: bool) -> str:
     if lesson.confidence >= ARCHIVE_BELOW or not lesson.live:
         return ""
     if archive_active or not lesson.active:
         lesson.status = Status.ARCHIVED
         return f"; below {ARCHIVE_BELOW}, so it is archived"
-    # A rule that works causes no more corrections, so silence alone must not take it from the agent.
+    # A rule that works causes no more corrections, so inactivity alone must not deactivate it.
     lesson.attention = "faded"
     return f"; below {ARCHIVE_BELOW}, so review asks whether it is still true"

@@ -28,7 +28,6 @@ from observer.store.store import Store
 # Shorter text turns up in unrelated messages by chance.
 DISTINCTIVE_CHARS = 12
 _MARKS = dict.fromkeys(map(ord, "`\"'‘’“”*\\"))
-_RELATED = "a related lesson was forgotten"
 
 
 class ForgetPlan(Struct):
@@ -73,6 +72,9 @@ class Words:
         return self.are_in(" ".join(_strings(msgspec.to_builtins(value))))
 
 
+_NO_WORDS = Words([])
+
+
 def _plain(text: str) -> str:
     return " ".join(text.translate(_MARKS).casefold().split())
 
@@ -100,7 +102,7 @@ def of_session(store: Store, name: str) -> ForgetPlan:
     exact = store.sessions.get(name)
     found = [exact] if exact else store.sessions.starting_with(name) if len(name) >= 4 else []
     if len(found) != 1:
-        problem = "matches several sessions" if found else "is no known session"
+        problem = "matches several sessions" if found else "matches no session"
         raise ObserverError(
             f"{name} {problem}. `observer show ID` and `observer report` print the sessions' ids."
         )
@@ -167,7 +169,7 @@ def load_job(store: Store) -> ForgetJob | None:
 def findings(store: Store, _: Settings) -> Iterator[Finding]:
     if load_job(store):
         yield Problem(
-            "A forget is not finished, so its words may still be on disk. Run `observer forget` to finish it."
+            "A forget is not finished, so its text may still be on disk. Run `observer forget` to finish it."
         )
 
 
@@ -226,17 +228,16 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
     texts = _texts(store, plan, quotes)
     words = Words(texts)
     # A project or session takes its own events with it. Only a single lesson's words are searched for.
-    in_events = Words([]) if sessions else words
+    in_events = _NO_WORDS if sessions else words
     events = erasure.events_with(in_events.are_in) if in_events else {}
     events |= {item.event_key: item.session for item in quotes if item.event_key}
     unrelated = {lesson.id for lesson in _with_words(store, others, words)}
-    changing = [lesson for lesson in others if lesson.id not in unrelated]
     keys = set(map(evidence_key, quotes))
     lost_quotes = [
         (lesson.id, evidence_key(item))
-        for lesson in changing
+        for lesson in others
         for item in store.lessons.evidence(lesson.id)
-        if evidence_key(item) in keys or in_events.are_in(item.quote)
+        if lesson.id not in unrelated and (evidence_key(item) in keys or in_events.are_in(item.quote))
     ]
     contexts = erasure.contexts_with(words.are_in) if words else []
     history = erasure.history_with(words.are_in, unrelated) if words else []
@@ -246,24 +247,9 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
         erasure.blank_contexts(contexts)
         erasure.blank_history(history)
         store.files.clear_cursors([*events.values(), *sessions])
-        heirs = [(lesson, succession.kept(store, lesson).id) for lesson in plan.lessons]
-        for lesson in plan.lessons:
-            store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
-            store.lessons.remove(lesson.id)
-            if lesson.kind is Kind.WORKFLOW:
-                blocks.note_forgotten_skill(store, lesson.id, lesson.project_id)
         for lesson_id, key in lost_quotes:
             store.lessons.withdraw_evidence(lesson_id, [key])
-        for lesson in changing:
-            _erase_notes(ledger, lesson, words)
-        _erase_retractions(ledger, [] if plan.raw_history else sessions, in_events)
-        for duplicate, heir_id in heirs:
-            if (heir := store.lessons.get(heir_id)) and (
-                left := succession.without_words_of(heir, duplicate)
-            ) != heir:
-                ledger.record(left, "forget", _RELATED, undoable=False)
-                store.history.erase_old_values(heir_id)
-        _unlink(ledger, others, plan.lessons)
+        _remove_lessons(ledger, plan, words, unrelated)
         if not plan.raw_history:
             store.lessons.remove_evidence(sessions)
             erasure.remove_sessions(sessions)
@@ -296,39 +282,53 @@ def _texts(store: Store, plan: ForgetPlan, quotes: list[Evidence]) -> list[str]:
     return texts
 
 
-def _erase_notes(ledger: Ledger, lesson: Lesson, words: Words) -> None:
-    """Empty the fields that hold the words and that the agent does not get."""
-    notes = {
-        field.name: "" for field in FIELDS if not field.told and words.are_in(getattr(lesson, field.name))
-    }
-    if notes:
-        ledger.record(replace(lesson, **notes), "forget", _RELATED, undoable=False)
-        ledger.store.history.erase_old_values(lesson.id)
-
-
-def _erase_retractions(ledger: Ledger, sessions: list[str], words: Words) -> None:
-    """Remove the quotes with which the user took a lesson back, if their session or their words go."""
-    for lesson in ledger.store.lessons.find(Filter()):
-        quoted = [doubt for doubt in lesson.doubts if doubt.kind == "revoked"]
-        if gone := [doubt for doubt in quoted if doubt.where in sessions or words.are_in(doubt.subject)]:
-            lesson.doubts = [doubt for doubt in lesson.doubts if doubt not in gone]
-            if any(doubt.at == lesson.taken_back_at for doubt in gone):
-                lesson.taken_back_at = 0
-            ledger.record(lesson, "forget", "a quote was forgotten", undoable=False)
-
-
-def _unlink(ledger: Ledger, others: list[Lesson], gone: list[Lesson]) -> None:
-    """End conflicts with the forgotten lessons, and return to review what those had replaced."""
-    ids = {lesson.id for lesson in gone}
-    replaced = {source for lesson in gone if lesson.live or lesson.activated_at for source in lesson.replaces}
-    linked = (lesson.id for lesson in others if lesson.id in replaced or lesson.conflicts_with)
-    for lesson in ledger.store.lessons.several(linked):
-        rivals = [rival for rival in lesson.conflicts_with if rival not in ids]
-        unlinked, cause = replace(lesson, conflicts_with=rivals), _RELATED
+def _remove_lessons(ledger: Ledger, plan: ForgetPlan, words: Words, unrelated: set[str]) -> None:
+    """Delete the lessons, and what the remaining ones hold of them. `unrelated` ones keep the same words."""
+    store, gone = ledger.store, {lesson.id for lesson in plan.lessons}
+    duplicates = defaultdict(list)
+    for lesson in plan.lessons:
+        duplicates[succession.kept(store, lesson).id].append(lesson)
+    for lesson in plan.lessons:
+        store.events.add_tombstones(store.lessons.wording_keys(lesson.id))
+        store.lessons.remove(lesson.id)
+        if lesson.kind is Kind.WORKFLOW:
+            blocks.note_forgotten_skill(store, lesson.id, lesson.project_id)
+    replaced = {source for one in plan.lessons if one.live or one.activated_at for source in one.replaces}
+    sessions = {session.key for session in plan.sessions if not plan.raw_history}
+    for stored in store.lessons.find(Filter()):
+        lesson = _without_words(stored, _NO_WORDS if stored.id in unrelated else words, duplicates[stored.id])
+        had_words, cause = lesson != stored, "a related lesson was forgotten"
+        lesson.conflicts_with = [rival for rival in lesson.conflicts_with if rival not in gone]
+        if _drop_retractions(lesson, sessions, _NO_WORDS if plan.sessions else words):
+            cause = "a quote was forgotten"
         if lesson.id in replaced and lesson.status is Status.SUPERSEDED:
-            unlinked.status, cause = Status.PENDING, "the lesson that replaced it was forgotten"
-        if unlinked != lesson:
-            ledger.record(unlinked, "forget", cause, undoable=False)
+            lesson.status, cause = Status.PENDING, "the lesson that replaced it was forgotten"
+        if lesson != stored:
+            ledger.record(lesson, "forget", cause, undoable=False)
+        if had_words:
+            store.history.erase_old_values(lesson.id)
+
+
+def _without_words(stored: Lesson, words: Words, duplicates: list[Lesson]) -> Lesson:
+    """Return a copy without the notes that have the words, and without what merged duplicates added."""
+    notes = (field.name for field in FIELDS if not field.told)
+    lesson = replace(stored, **{name: "" for name in notes if words.are_in(getattr(stored, name))})
+    for duplicate in duplicates:
+        if lesson.why == duplicate.why:
+            lesson.why = ""
+        if duplicate.trigger:
+            lesson.trigger = lesson.trigger.replace(succession.OR + duplicate.trigger, "")
+    return lesson
+
+
+def _drop_retractions(lesson: Lesson, sessions: set[str], words: Words) -> bool:
+    """Remove the quotes with which the user retracted it, if they are forgotten. Return whether any were."""
+    quoted = (doubt for doubt in lesson.doubts if doubt.kind == "revoked")
+    gone = [doubt for doubt in quoted if doubt.where in sessions or words.are_in(doubt.subject)]
+    lesson.doubts = [doubt for doubt in lesson.doubts if doubt not in gone]
+    if any(doubt.at == lesson.taken_back_at for doubt in gone):
+        lesson.taken_back_at = 0
+    return bool(gone)
 
 
 class _Logged(Struct):

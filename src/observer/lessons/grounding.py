@@ -1,4 +1,4 @@
-"""Checks what a lesson rests on: a proposal's quotes against the events, and an answer's source files."""
+"""Verifies evidence: a proposal's quotes against the events, and an answer's source files."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from observer.core.model import TAUGHT_KINDS, Event, Evidence, Fix, Guard, Kind,
 from observer.core.redact import excerpt
 from observer.core.text import one_line
 from observer.lessons import guard_rules
-from observer.lessons.changes import Ledger, transaction
+from observer.lessons.changes import Ledger, update_each
 from observer.lessons.render import documents
 from observer.recall.selection import file_digest
 from observer.store.lessons import Filter
@@ -83,7 +83,7 @@ class Ungrounded(Exception):
 
 class Hit(NamedTuple):
     event: Event
-    quote: str  # as it stands in the event
+    quote: str  # as it is spelled in the event
     in_output: bool
 
     @property
@@ -93,7 +93,7 @@ class Hit(NamedTuple):
 
 
 def find(quote: str, events: list[Event]) -> list[Hit]:
-    """Return where a quote stands, whatever its spacing and case."""
+    """Return the events that contain a quote, ignoring spacing and case."""
     words = quote.strip().removeprefix("$ ").split()
     if not words:
         return []
@@ -173,7 +173,7 @@ def _few(texts: list[str]) -> list[str]:
 
 
 def _is_scope(glob: str) -> bool:
-    """A path outside the project would hold on this machine only, and "**" narrows nothing."""
+    """A path outside the project would apply on this machine only, and "**" narrows nothing."""
     return glob[0] not in "/~" and bool(glob.strip("*./")) and not matching.problem(glob)
 
 
@@ -269,11 +269,17 @@ def source_digests(store: Store, project_id: str | None, names: list[str]) -> di
 
 def withhold_stale(store: Store) -> None:
     """Send back to review each active answer whose source files have changed."""
-    for found in store.lessons.find(Filter(statuses=[Status.ACTIVATED], kinds=[Kind.ANSWER])):
-        project = store.projects.get(found.project_id or "")
-        digests = {name: file_digest(f"{project.path}/{name}") for name in found.files} if project else {}
-        if changed := [name for name in digests if digests[name] != found.files[name]]:
-            with transaction(store, "daemon") as ledger:
-                if (lesson := store.lessons.get(found.id)) and lesson.version == found.version:
-                    lesson.status, lesson.attention = Status.PENDING, "stale"
-                    ledger.record(lesson, "stale", f"{', '.join(changed)} changed or disappeared")
+    stale: dict[str, tuple[int, list[str]]] = {}
+    for answer in store.lessons.find(Filter(statuses=[Status.ACTIVATED], kinds=[Kind.ANSWER])):
+        project = store.projects.get(answer.project_id or "")
+        digests = {name: file_digest(f"{project.path}/{name}") for name in answer.files} if project else {}
+        if changed := [name for name in digests if digests[name] != answer.files[name]]:
+            stale[answer.id] = answer.version, changed
+
+    def withhold(ledger: Ledger, lesson: Lesson) -> None:
+        version, changed = stale[lesson.id]
+        if lesson.version == version:
+            lesson.status, lesson.attention = Status.PENDING, "stale"
+            ledger.record(lesson, "stale", f"{', '.join(changed)} changed or disappeared")
+
+    update_each(store, "daemon", list(stale), withhold)

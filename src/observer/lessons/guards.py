@@ -92,13 +92,14 @@ def _problem(guard: Guard) -> str:
     return next(filter(None, map(matching.problem, guard.paths + guard.in_paths + guard.except_paths)), "")
 
 
-def joined(first: Guard | None, second: Guard) -> Guard | None:
-    """Return one guard that stops just what the two stop, or None if there is no such guard."""
+def joined(first: Guard | None, second: Guard, *, any_mode: bool = False) -> Guard | None:
+    """Return one guard that matches just what the two match, in the first one's mode, or else None."""
     if first is None:
         return second
-    excuses_differ = first.commands and second.commands and first.without != second.without
+    modes_differ = not any_mode and guard_rules.mode(first) != guard_rules.mode(second)
+    exemptions_differ = first.commands and second.commands and first.without != second.without
     places = {(guard.in_paths, guard.except_paths) for guard in (first, second) if guard.adds}
-    if excuses_differ or len(places) > 1 or guard_rules.mode(first) != guard_rules.mode(second):
+    if modes_differ or exemptions_differ or len(places) > 1:
         return None
     names = (*_WORD_RULES, "adds")
     rules = {name: tuple(dict.fromkeys(getattr(first, name) + getattr(second, name))) for name in names}
@@ -167,17 +168,17 @@ def require_active(lesson: Lesson) -> None:
         )
 
 
-def set_guard(step: ActionContext) -> ActionResult:
+def set_guard(ctx: ActionContext) -> ActionResult:
     """Set the guard in the options, or turn the present one off if there is none."""
-    lesson, guard = step.lesson, step.options.guard
+    lesson, guard = ctx.lesson, ctx.options.guard
     if guard:
         require_active(lesson)
         guard = guard_rules.with_exceptions(guard, lesson)
     if guard != lesson.guard:
-        confidence.restart(lesson, step.ledger.now)
+        confidence.restart(lesson, ctx.ledger.now)
         lesson.guard = guard
         lesson.attention = "" if guard else lesson.attention
-        step.finish(describe(guard) if guard else "turned off")
+        ctx.finish(describe(guard) if guard else "turned off")
     return ActionResult(lesson, describe(guard) if guard else "is off")
 
 

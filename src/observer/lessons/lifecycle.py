@@ -1,16 +1,15 @@
 """What each action does to a lesson: moving, merging, promoting, combining and editing it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
 from observer.core import matching
 from observer.core.errors import ObserverError, UsageError
-from observer.core.model import EDITABLE, FIELDS, Kind, Lesson, Origin, Status, digest
-from observer.core.text import one_line
+from observer.core.model import EDITABLE, EXPORTED, Kind, Lesson, Origin, Status, digest
+from observer.core.text import counted, one_line
 from observer.lessons import changes, confidence, grounding, guards, succession
-from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options
+from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options, spoken
 from observer.lessons.render import blocks, documents, drafts
 from observer.lessons.succession import cross_scope_conflicts, named, rivals, superseded_by_accepting
 from observer.store.store import Store
@@ -35,7 +34,7 @@ def merge(ctx: ActionContext) -> ActionResult:
     """Retire the lesson, and count its evidence as a repeat of the one that stays."""
     ledger, lesson = ctx.ledger, ctx.lesson
     if not ctx.options.into:
-        raise UsageError("Say which lesson it is the same as.")
+        raise UsageError("Name the lesson to merge it into.")
     target = ledger.store.lessons.named(ctx.options.into)
     if reason := why_not_merge(lesson, target):
         raise ObserverError(f"Cannot merge {lesson.id} into {target.id}: {reason}")
@@ -64,7 +63,7 @@ def dismiss(ctx: ActionContext) -> ActionResult:
 
 
 def dismiss_for_rivals(ctx: ActionContext) -> ActionResult:
-    """Settle a conflict the other way: dismiss this lesson, and leave its rivals as they are."""
+    """Resolve a conflict by dismissing this lesson."""
     ctx.lesson.reason = f"the conflicting lesson {_ids(rivals(ctx.ledger.store, ctx.lesson))} was kept"
     return ctx.finish(ctx.lesson.reason)
 
@@ -96,23 +95,28 @@ def activate(ctx: ActionContext) -> ActionResult:
     as_drafted(store, lesson)
     if lesson.kind is Kind.ANSWER:
         lesson.files = grounding.source_digests(store, lesson.project_id, list(lesson.files))
-    if wider := succession.wider_twin(store, lesson):
+    if (wider := succession.global_duplicate(store, lesson)) and wider.active:
         return succession.join(ledger, lesson, wider)
     others = superseded_by_accepting(store, lesson)
     if options.supersede_all:
         others += [other for other in cross_scope_conflicts(store, lesson) if other not in others]
-    twins = succession.twins(store, lesson)
-    kept = [other for other in others if options.keep_both and other not in twins]
+    kept = keepable(store, lesson, others) if options.keep_both else []
     retired = [other for other in others if other not in kept]
     notes = succession.supersede(ledger, lesson, retired)
-    notes += [f"{doubt} You are not asked about that again." for doubt in lesson.outdated]
+    notes += [f"{doubt} You will not be asked about that again." for doubt in lesson.outdated]
     if options.keep_both:
         succession.keep_beside(ledger, lesson)
     succession.link_rivals(ledger, lesson)
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     causes = {"supersedes": retired, "kept beside": kept}
     cause = "; ".join(f"{verb} {_ids(group)}" for verb, group in causes.items() if group)
-    return ctx.finish(cause)._replace(note=" ".join(notes), retired=retired)
+    return ctx.finish(cause)._replace(note=" ".join(notes))
+
+
+def keepable(store: Store, lesson: Lesson, others: list[Lesson]) -> list[Lesson]:
+    """Return those that "keep both" can keep. A duplicate is always superseded."""
+    same = succession.duplicates(store, lesson)
+    return [other for other in others if other not in same]
 
 
 def _ids(lessons: Sequence[Lesson]) -> str:
@@ -128,11 +132,9 @@ def activate_with_guard(ctx: ActionContext) -> ActionResult:
             f"No guard is suggested for {lesson.id}. Accept it, then use `observer guard {lesson.id}`."
         )
     own, done = lesson.guard, activate(ctx)
-    if (taken_over := done.lesson.guard) and taken_over != own and not ctx.options.guard:
-        # A suggestion must not weaken the guard that was on.
-        guard = (
-            guards.joined(taken_over, replace(guard, once=taken_over.once, block=taken_over.block)) or guard
-        )
+    if (inherited := done.lesson.guard) and inherited != own and not ctx.options.guard:
+        # A suggestion must not weaken the inherited guard.
+        guard = guards.joined(inherited, guard, any_mode=True) or guard
     guarding = replace(ctx, lesson=done.lesson, name="guard", options=Options(guard=guard))
     return done._replace(detail=guards.set_guard(guarding).detail)
 
@@ -142,7 +144,7 @@ def activate_globally(ctx: ActionContext) -> ActionResult:
     store, source = ctx.ledger.store, as_shown(ctx.ledger.store, ctx.lesson)
     if source.project_id is None:
         return activate(ctx)
-    known = next((one for one in succession.worded_alike(store, source) if one.project_id is None), None)
+    known = succession.global_duplicate(store, source)
     if known and known.active:
         return succession.join(ctx.ledger, source, known)
     if known:
@@ -153,24 +155,40 @@ def activate_globally(ctx: ActionContext) -> ActionResult:
 
 
 def undo(ctx: ActionContext) -> ActionResult:
-    """Take back an action, unless a later one has left no room for what that would bring back."""
-    store = ctx.ledger.store
-    last = store.history.last_undoable(ctx.lesson.id)
-    earlier = store.lessons.several(store.history.undos(last.action_id) if last else ())
-    clashed = {(lesson.id, other.id) for lesson in earlier for other in succession.clashes(store, lesson)}
-    # A clash with a lesson that has not changed since is older than the action, and goes back to review.
-    changed_since = store.history.changed_after(last.action_id) if last else []
-    done = changes.undo(ctx)
-    for before in earlier:
-        for lesson in store.lessons.several([before.id]):
-            holders = store.lessons.several([before.merged_into])
-            for other in succession.clashes(store, lesson, holders):
-                if other.id in changed_since and (lesson.id, other.id) not in clashed:
-                    raise ObserverError(
-                        f"Not undone: {lesson.id} would be active beside {named(other)}, which repeats or "
-                        f"contradicts it. Undo the later change to {other.id} first, or deactivate that one."
-                    )
-    return done
+    """Undo the user's last action on a lesson, with all that it did to other lessons."""
+    store, lesson_id = ctx.ledger.store, ctx.lesson.id
+    last = store.history.last_undoable(lesson_id)
+    if last is None:
+        raise ObserverError(f"{lesson_id} has nothing to undo. See `observer show {lesson_id}`.")
+    action = spoken(last.action)
+    if ctx.options.decision not in ("", last.decision_id):
+        raise ObserverError(f"Not undone: the last decision on {lesson_id} is now another one ({action}).")
+    affected = store.lessons.several(store.history.undos(last.action_id))
+    known_clashes, (until_line, _) = _clashing_pairs(store, affected), store.history.latest()
+    changes.revert(ctx.ledger, last)
+    for restored_id, other_id in sorted(_clashing_pairs(store, affected) - known_clashes):
+        # A clash with a lesson that has not changed since is older than the action, and goes back to review.
+        if store.history.has_changed(other_id, last.action_id, until_line):
+            other = named(store.lessons.named(other_id))
+            raise ObserverError(
+                f"Not undone: {restored_id} would be active with {other}, which duplicates or "
+                f"contradicts it. Undo the later change to {other_id} first, or deactivate it."
+            )
+    note = (
+        f"That action had also changed {counted(len(affected) - 1, 'other lesson')}." if affected[1:] else ""
+    )
+    if lesson := store.lessons.get(lesson_id):
+        return ActionResult(lesson, action, note)
+    return ActionResult(
+        replace(ctx.lesson, status=Status.ARCHIVED), f"{action}, so this candidate is gone", note
+    )
+
+
+def _clashing_pairs(store: Store, lessons: list[Lesson]) -> set[tuple[str, str]]:
+    """Return the clashes that these lessons have as they are stored now, also with their former heirs."""
+    heirs = {lesson.id: store.lessons.several([lesson.merged_into]) for lesson in lessons}
+    stored = store.lessons.several(heirs)
+    return {(one.id, other.id) for one in stored for other in succession.clashes(store, one, heirs[one.id])}
 
 
 def why_not_promote(lesson: Lesson) -> str:
@@ -204,9 +222,8 @@ def _promoted(ledger: Ledger, source: Lesson) -> Lesson:
                 f"That is the global lesson {known.id} already ({known.status.label}). "
                 f"See `observer show {known.id}`."
             )
-    notes = [field.name for field in FIELDS if field.inherited]
-    carried = [*notes, "keywords", "fix", "route", "when_paths", "when_commands"]
-    fields: dict[str, Any] = {name: getattr(source, name) for name in carried}
+    copied = ("wrong", "source", "keywords", "fix", "route", "when_paths", "when_commands")
+    fields = {name: getattr(source, name) for name in (*copied, *(field.name for field in EXPORTED))}
     candidate = ledger.new(None, source.kind, source.text, source.origin, promoted_from=source.id, **fields)
     candidate.conflicts_with = [rival.id for rival in rivals(ledger.store, source)]
     candidate.suggested_guard = source.guard or source.suggested_guard
@@ -215,42 +232,44 @@ def _promoted(ledger: Ledger, source: Lesson) -> Lesson:
 
 
 def evolve(ctx: ActionContext) -> ActionResult:
+    """Combine lessons into one new candidate."""
     store, sources, text = ctx.ledger.store, list(ctx.together), ctx.options.text
-    scopes = {source.project_id for source in sources}
-    if len(scopes) != 1:
+    if any(source.project_id != ctx.lesson.project_id for source in sources):
         raise ObserverError(
-            "Those lessons belong to different projects. Combine lessons of one project, "
-            "or promote them first."
+            "Those are in different projects. Combine lessons of one project, or promote them first."
         )
+    candidate, notes = _combined(ctx.ledger, sources, text), []
+    for source in sources:
+        notes += succession.pass_suggestion(source, candidate) + succession.left_out(source, candidate)
+        if source.is_scoped and not candidate.is_scoped:
+            notes.append(f"It leaves out the scope of {source.id}.")
+        if source.trigger and not candidate.trigger and text is not None:
+            notes.append(f"It leaves out the condition of {source.id}.")
+        if opposed := [rival for rival in rivals(store, source) if rival in sources and rival.id > source.id]:
+            notes.append(
+                f"{source.id} conflicts with {_ids(opposed)}: edit the text to say only one of them."
+            )
+    derive(ctx.ledger, candidate, sources, "evolve")
+    return ActionResult(candidate, _ids(sources), " ".join(notes))
+
+
+def _combined(ledger: Ledger, sources: list[Lesson], text: str | None) -> Lesson:
     is_one_trigger = len({source.trigger for source in sources}) == 1
-    sentences = (_sentence(source, with_trigger=not is_one_trigger) for source in sources)
+    if text is None:
+        text = " ".join(_sentence(source, with_trigger=not is_one_trigger) for source in sources)
     origin: Origin = "user" if all(source.origin == "user" for source in sources) else "curated"
     kind = Kind.FACT if all(source.kind is Kind.FACT for source in sources) else Kind.RULE
-    candidate = ctx.ledger.new(scopes.pop(), kind, " ".join(sentences) if text is None else text, origin)
-    candidate.replaces = [source.id for source in sources]
+    candidate = ledger.new(sources[0].project_id, kind, text, origin, replaces=[one.id for one in sources])
     candidate.trigger = sources[0].trigger if is_one_trigger else ""
     candidate.suggested_global = all(source.suggested_global for source in sources)
     for name in ("why", "wrong", "source"):
         values = _distinct([getattr(source, name) for source in sources])
         setattr(candidate, name, "; ".join([*(value.rstrip(".") for value in values[:-1]), *values[-1:]]))
-    is_scoped = all(source.when_paths or source.when_commands for source in sources)
+    is_scoped = all(source.is_scoped for source in sources)
     for name in ("keywords", "when_paths", "when_commands") if is_scoped else ("keywords",):
         setattr(candidate, name, _distinct([value for source in sources for value in getattr(source, name)]))
-    candidate.conflicts_with = [rival.id for rival in rivals(store, candidate)]
-    notes = [note for source in sources for note in succession.pass_suggestion(source, candidate)]
-    for source in sources:
-        left_out = {
-            "scope": (source.when_paths or source.when_commands) and not is_scoped,
-            "condition": source.trigger and not is_one_trigger and text is not None,
-            **dict.fromkeys(succession.parts_of_its_kind(source, candidate), True),
-        }
-        notes += [f"It leaves out the {what} of {source.id}." for what, had in left_out.items() if had]
-        opposed = [rival for rival in rivals(store, source) if rival in sources and rival.id > source.id]
-        notes += (
-            [f"{source.id} conflicts with {_ids(opposed)}: see that it says only one."] if opposed else []
-        )
-    derive(ctx.ledger, candidate, sources, "evolve")
-    return ActionResult(candidate, _ids(sources), " ".join(notes))
+    candidate.conflicts_with = [rival.id for rival in rivals(ledger.store, candidate)]
+    return candidate
 
 
 def _sentence(lesson: Lesson, *, with_trigger: bool) -> str:
@@ -266,20 +285,13 @@ def derive(ledger: Ledger, candidate: Lesson, sources: list[Lesson], action: str
         ledger.record(source, action, f"became the candidate {candidate.id}")
 
 
-def set_fields(lesson: Lesson, values: dict[str, str]) -> list[str]:
-    """Set the editable fields that are given. Return the names of those that changed."""
-    changed = []
-    for field in (field for field in EDITABLE if field.name in values):
-        value = one_line(documents.clean(values[field.name]))
-        if value != getattr(lesson, field.name):
-            setattr(lesson, field.name, value)
-            changed.append(field.name)
-    return changed
+def set_fields(lesson: Lesson, values: dict[str, str]) -> None:
+    for name in values.keys() & {field.name for field in EDITABLE}:
+        setattr(lesson, name, one_line(documents.clean(values[name])))
 
 
-def set_scope(lesson: Lesson, paths: Sequence[str] | None, commands: Sequence[str] | None) -> bool:
-    """Replace the parts of its scope that are given. Return whether that changed it."""
-    before = lesson.when_paths, lesson.when_commands
+def set_scope(lesson: Lesson, paths: Sequence[str] | None, commands: Sequence[str] | None) -> None:
+    """Replace the parts of its scope that are not None."""
     if paths is not None:
         lesson.when_paths = [path.removeprefix("./") for path in _distinct(paths)]
     if commands is not None:
@@ -287,7 +299,6 @@ def set_scope(lesson: Lesson, paths: Sequence[str] | None, commands: Sequence[st
         for command in lesson.when_commands:
             if problem := matching.command_problem(command):
                 raise UsageError(f"{command!r} cannot be a scope. {problem}")
-    return before != (lesson.when_paths, lesson.when_commands)
 
 
 def _distinct(values: Sequence[str]) -> list[str]:
@@ -296,53 +307,72 @@ def _distinct(values: Sequence[str]) -> list[str]:
 
 def edit(ctx: ActionContext) -> ActionResult:
     store, lesson, options = ctx.ledger.store, ctx.lesson, ctx.options
-    draft = drafts.draft_path(store, lesson)
-    changed, notes, before = [], [], replace(lesson)
-    if options.text is not None or options.fields:
-        as_drafted(store, lesson)  # start from the user's edits, so that none is lost
-        if lesson.kind is Kind.WORKFLOW and lesson.document:
-            raise ObserverError(f"This skill was edited by hand. Change {draft}, then activate it again.")
-        lesson.document = ""
-        lesson.attention = "stale" if lesson.attention == "stale" else ""
-    if options.text is not None and documents.checked(options.text) != lesson.text:
-        changed.append(f"text was: {lesson.text}")
-        lesson.text, lesson.english = documents.checked(options.text), ""
-        if drafts.was_edited_by_hand(store, draft):
-            notes.append(f"This text replaces your edits in {draft}. That file stays as it is.")
-    changed += [f"{name} changed" for name in set_fields(lesson, options.fields)]
-    if problem := next(filter(None, map(matching.problem, filter(None, options.when_paths or ()))), None):
+    before = replace(lesson)
+    notes = _edit_wording(store, lesson, options) if options.text is not None or options.fields else []
+    if problem := next(
+        filter(None, (matching.problem(path) for path in options.when_paths or () if path)), ""
+    ):
         raise UsageError(problem)
-    if set_scope(lesson, options.when_paths, options.when_commands):
-        changed.append("scope changed")
+    set_scope(lesson, options.when_paths, options.when_commands)
     if options.sources:
         if lesson.kind is Kind.ANSWER:
             lesson.files = grounding.source_digests(store, lesson.project_id, list(options.sources))
         lesson.source = documents.clean(", ".join(options.sources))
-        changed.append("source changed")
     if options.pinned is not None and options.pinned != lesson.pinned:
         confidence.restart(lesson, ctx.ledger.now)
         lesson.pinned = options.pinned
         lesson.attention = "" if lesson.attention == "faded" else lesson.attention
-        changed.append("pinned" if lesson.pinned else "unpinned")
     if options.personal is not None and options.personal != lesson.personal:
         lesson.personal = options.personal
-        changed.append("personal" if lesson.personal else "shared")
         notes.append(_NOW_PERSONAL if lesson.personal else "It is no longer kept out of exports.")
-    if changed or lesson != before:
-        ctx.finish("; ".join(changed))
+    if lesson != before:
+        ctx.finish(_describe_edit(before, lesson))
     done = ActionResult(lesson)
     if lesson.live and succession.identity(lesson) != succession.identity(before):
-        done = _meet_twins(ctx.ledger, lesson)
-    return done._replace(note=" ".join(filter(None, [*notes, done.note])))
+        done = _merge_duplicates(ctx.ledger, lesson)
+    return done._replace(note=" ".join([*notes, done.note]).strip())
 
 
-def _meet_twins(ledger: Ledger, lesson: Lesson) -> ActionResult:
-    """Join a reworded lesson with the active ones that have its words. For a candidate, only offer that."""
+def _edit_wording(store: Store, lesson: Lesson, options: Options) -> list[str]:
+    """Apply the new text and fields on top of the edits in the lesson's draft. Return notes for the user."""
+    draft, notes = drafts.draft_path(store, lesson), []
+    as_drafted(store, lesson)
+    if lesson.kind is Kind.WORKFLOW and lesson.document:
+        raise ObserverError(f"This skill was edited by hand. Change {draft}, then activate it again.")
+    lesson.document = ""
+    lesson.attention = "stale" if lesson.attention == "stale" else ""
+    if options.text is not None and (text := documents.checked(options.text)) != lesson.text:
+        lesson.text, lesson.english = text, ""
+        if drafts.was_edited_by_hand(store, draft):
+            notes.append(f"This text replaces your edits in {draft}. That file stays as it is.")
+    set_fields(lesson, options.fields)
+    return notes
+
+
+def _describe_edit(old: Lesson, new: Lesson) -> str:
+    changed = {
+        f"text was: {old.text}": old.text != new.text,
+        **{
+            f"{field.name} changed": getattr(old, field.name) != getattr(new, field.name)
+            for field in EDITABLE
+        },
+        "scope changed": (old.when_paths, old.when_commands) != (new.when_paths, new.when_commands),
+        "source changed": (old.source, old.files) != (new.source, new.files),
+        "pinned" if new.pinned else "unpinned": old.pinned != new.pinned,
+        "personal" if new.personal else "shared": old.personal != new.personal,
+    }
+    return "; ".join(what for what, has_changed in changed.items() if has_changed)
+
+
+def _merge_duplicates(ledger: Ledger, lesson: Lesson) -> ActionResult:
+    """Merge a reworded active lesson with its active duplicates. For a candidate, only suggest that."""
     alike = succession.worded_alike(ledger.store, lesson)
     if same := next((other for other in alike if not why_not_merge(lesson, other)), None):
         if lesson.active:
             return succession.join(ledger, lesson, same)
-        note = f"{same.id} has the same words: `observer merge {lesson.id} {same.id}` joins them."
+        note = f"{same.id} has the same words: `observer merge {lesson.id} {same.id}` merges them."
         return ActionResult(lesson, note=note)
-    narrower = [other for other in succession.twins(ledger.store, lesson) if other.active and lesson.active]
+    narrower = [
+        other for other in succession.duplicates(ledger.store, lesson) if other.active and lesson.active
+    ]
     return ActionResult(lesson, note=" ".join(succession.join(ledger, one, lesson).note for one in narrower))

@@ -1,6 +1,8 @@
 """A lesson as data: what --json prints, and what the terminal and the page show."""
 
 import heapq
+from collections import defaultdict
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -20,6 +22,7 @@ from observer.core.model import (
     Status,
     Workflow,
     searched_text,
+    sessions_of,
 )
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, delivery, lifecycle, succession
@@ -27,6 +30,7 @@ from observer.lessons.render import documents, drafts
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
+_MOST_COMPARED = 100  # for each lesson, so that a large import stays linear
 ATTENTION = {
     "faded": "Nothing has confirmed this for months. Is it still true?",
     "repeated": "You had to say this again although it is active. Reword it, guard it, "
@@ -141,7 +145,7 @@ def view(store: Store, lesson: Lesson) -> LessonView:
     project = store.projects.get(lesson.project_id) if lesson.project_id else None
     derived: dict[str, Any] = {
         "project": project and project.path,
-        "sessions": len({item.session for item in evidence if item.session}),
+        "sessions": len(sessions_of(evidence)),
         "evidence": list(map(_evidence_view, evidence)),
         "fields": {field.name: getattr(lesson, field.name) for field in FIELDS},
         "files": list(lesson.files),
@@ -203,17 +207,23 @@ def _refs(lessons: list[Lesson]) -> list[LessonRef]:
 
 
 def closest_active(store: Store, lessons: list[Lesson], limit: int = 3) -> list[list[Lesson]]:
-    """For each lesson, return the active ones that share most words with it. Opposites share words too."""
+    """For each lesson, return the active ones that share most words with it. They may contradict it."""
     active = [(other, _terms(other)) for other in store.lessons.find(Filter(statuses=[Status.ACTIVATED]))]
+    by_term: dict[tuple[str | None, str], list[int]] = defaultdict(list)
+    for number, (other, terms) in enumerate(active):
+        for term in terms:
+            by_term[other.project_id or "", term].append(number)
+            by_term[None, term].append(number)
 
     def closest(lesson: Lesson) -> list[Lesson]:
-        ours, scopes = _terms(lesson), (lesson.project_id, None)
+        ours, scopes = _terms(lesson), [lesson.project_id, ""] if lesson.project_id else [None]
+        rarest_first = sorted((by_term[scope, term] for scope in scopes for term in sorted(ours)), key=len)
+        shortlist = sorted(set(islice(chain(*rarest_first), _MOST_COMPARED)))
         shares = [
-            (len(common) / len(ours | theirs), other)
-            for other, theirs in active
-            if other.id != lesson.id and (not lesson.project_id or other.project_id in scopes)
+            (len(ours & theirs) / len(ours | theirs), other)
+            for other, theirs in map(active.__getitem__, shortlist)
             # One word in common with a long lesson is only noise.
-            if (common := ours & theirs) and 4 * len(common) >= min(len(ours), len(theirs))
+            if other.id != lesson.id and 4 * len(ours & theirs) >= min(len(ours), len(theirs))
         ]
         return [other for _, other in heapq.nlargest(limit, shares, key=lambda pair: pair[0])]
 

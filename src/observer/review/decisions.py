@@ -252,8 +252,8 @@ def take_back(store: Store, mark: int, decision_id: str = "") -> Outcome:
             raise ObserverError(
                 f"Not done: the last decision is now another one. Undo again to take back {decision.label}"
             )
-        lines = store.history.last_decision(decision_id)
-        touched = store.lessons.several(key for line in lines for key in store.history.undos(line.action_id))
+        action_ids = {line.action_id for line in store.history.last_decision(decision_id)}
+        touched = store.lessons.several(key for action in action_ids for key in store.history.undos(action))
         results = actions.perform(store, "undo", decision.lesson_ids, Options(decision=decision_id))
         decided = store.lessons.several(lesson.id for lesson in touched if not lesson.in_review)
     # Review goes to the first. After a merge, the card that came back is not the lesson that was named.

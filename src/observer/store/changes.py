@@ -13,6 +13,7 @@ from observer.store.database import IN_LIST, Table, listed
 Matches = Callable[[str], bool]
 _CHANGE_COLUMNS = "at, action, actor, cause, status, confidence"
 _OLD_PARTS = "history JOIN changed_parts ON line = history.id"
+_OF_ACTION = "+action_id = ? AND lesson_id = ?"  # `+` picks the lesson's index: an action may have many lines
 
 
 class BlockUndo(Struct):
@@ -85,41 +86,48 @@ class History(Table):
 
     def last_decision(self, decision_id: str = "") -> list[Undoable]:
         """Return the last line of each action in this decision, or the last undoable one, newest first."""
-        lines: list[Undoable] = []
-        ends: dict[str, Undoable] = {}
-        for last in self._undoable("instr(action_id, ?) = 1", decision_id, limit=1):
-            for line in self._undoable("action_id >= ?1 AND action_id < ?1 || '~'", last.decision_id):
-                # One action may have accepted many.
-                if (
-                    end := ends.setdefault(line.action_id, line)
-                ) is line or end.action == line.action == "accept":
-                    lines.append(line)
-        return lines
+        last = self._undoable("instr(action_id, ?) = 1", decision_id, limit=1)
+        lines = (
+            self._undoable("action_id >= ?1 AND action_id < ?1 || '~'", last[0].decision_id) if last else []
+        )
+        ends = {line.action_id: line for line in reversed(lines)}
+        # One action may have accepted many lessons.
+        accepts = {action_id for action_id, end in ends.items() if end.action == "accept"}
+        return [
+            line
+            for line in lines
+            if line is ends[line.action_id] or (line.action == "accept" and line.action_id in accepts)
+        ]
 
-    def changed_after(self, action_id: str) -> list[str]:
-        last = "SELECT max(id) FROM history WHERE action_id = ?"
-        return self._db.column(f"SELECT DISTINCT lesson_id FROM history WHERE id > ({last})", action_id)
+    def changed_after(self, line: int) -> list[str]:
+        return self._db.column("SELECT DISTINCT +lesson_id FROM history WHERE id > ?", line)
+
+    def has_changed(self, lesson_id: str, action_id: str, until_line: int) -> bool:
+        """Return whether the lesson was changed after this action, up to this line."""
+        sql = "SELECT max(id) > (SELECT max(id) FROM history WHERE action_id = ?) FROM history"
+        return bool(
+            self._db.value(f"{sql} WHERE lesson_id = ? AND id <= ?", action_id, lesson_id, until_line)
+        )
 
     def undos(self, action_id: str) -> dict[str, Undo]:
         rows = self._db.rows("SELECT lesson_id, undo FROM history WHERE action_id = ?", action_id)
         return {lesson_id: msgspec.json.decode(undo, type=Undo) for lesson_id, undo in rows if undo}
 
     def update_undo(self, action_id: str, lesson_id: str, undo: Undo) -> None:
-        sql = "UPDATE history SET undo = ? WHERE action_id = ? AND lesson_id = ? AND undo IS NOT NULL"
+        sql = f"UPDATE history SET undo = ? WHERE {_OF_ACTION} AND undo IS NOT NULL"
         self._db.run(sql, msgspec.json.encode(undo), action_id, lesson_id)
 
     def mark_undone(self, action_id: str, lesson_id: str) -> None:
-        sql = "UPDATE history SET undo = NULL WHERE action_id = ? AND lesson_id = ?"
-        self._db.run(sql, action_id, lesson_id)
+        self._db.run(f"UPDATE history SET undo = NULL WHERE {_OF_ACTION}", action_id, lesson_id)
 
     def old_values(self, action_id: str, lesson_id: str) -> dict[str, Any]:
         """Return the attributes in the parts that an action changed, as they were before it."""
-        sql = f"SELECT old FROM {_OLD_PARTS} WHERE action_id = ? AND lesson_id = ? ORDER BY line DESC"
+        sql = f"SELECT old FROM {_OLD_PARTS} WHERE {_OF_ACTION} ORDER BY line DESC"
         parts = map(msgspec.json.decode, self._db.column(sql, action_id, lesson_id))
         return {name: value for part in parts for name, value in part.items()}
 
     def end_undo(self, lesson_id: str, parts: Iterable[str]) -> None:
-        """End the undo of the last action that changed one of these parts, and so of all earlier ones."""
+        """Make the last action that changed one of these parts impossible to undo, and all earlier ones."""
         self._db.run(
             "UPDATE history SET undo = NULL WHERE lesson_id = ?1 AND id <= ("
             f"SELECT max(line) FROM {_OLD_PARTS} WHERE lesson_id = ?1 AND part {IN_LIST} AND action_id IN "
@@ -205,7 +213,7 @@ class Syncing(Table):
 
 
 class Erasure(Table):
-    """The queries of `forget`. Searching is apart from erasing, since it must not hold the write lock."""
+    """The queries of `forget`. Searching is separate from erasing, so that it holds no write lock."""
 
     def events_with(self, matches: Matches) -> dict[int, str]:
         """Return the session of each matching event, by the event's key."""
@@ -250,7 +258,7 @@ class Erasure(Table):
         lines = [(line,) for _, line in rows]
         self._db.run_many("UPDATE history SET cause = iif(?, '(forgotten)', cause) WHERE id = ?", rows)
         self._db.run_many("DELETE FROM changed_parts WHERE line = ?", lines)
-        # Undoing an older action alone would skip one, so those end here too.
+        # An older action must not be undone past this one, so its undo is dropped too.
         self._db.run_many(
             "UPDATE history SET undo = NULL "
             "WHERE id <= ?1 AND lesson_id = (SELECT lesson_id FROM history WHERE id = ?1)",

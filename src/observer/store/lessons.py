@@ -14,10 +14,12 @@ from observer.store.database import IN_LIST, Database, Table, listed
 _decode = msgspec.json.Decoder(Lesson).decode
 MIN_ID_START = 4
 _ID_STARTS = "id >= ? AND id < ? || '~'"
+_PROJECT = "coalesce(project_id, '')"
 _SEARCH = (
     "number IN (SELECT rowid FROM lesson_words WHERE words MATCH ? "
     f"UNION SELECT number FROM lessons WHERE {_ID_STARTS})"
 )
+Order = Literal["confidence", "review", "newest"]
 _ORDERS = {
     "confidence": "confidence DESC, number DESC",
     "review": "is_outdated AND status != 'activated', sessions DESC, confirmed DESC, confidence DESC, number",
@@ -33,26 +35,23 @@ class Filter(Struct, kw_only=True):
     outdated: bool = False
     search: str = ""
 
-    def sql(self) -> tuple[str, list[object]]:
-        conditions: dict[str, object] = {}
-        if self.statuses:
-            conditions[f"status {IN_LIST}"] = listed(self.statuses)
-        if self.kinds:
-            conditions[f"kind {IN_LIST}"] = listed(self.kinds)
-        if self.projects is not None:
-            ids = (project or "" for project in self.projects)
-            conditions[f"coalesce(project_id, '') {IN_LIST}"] = listed(ids)
-        values = list(conditions.values())
+    def sql(self) -> tuple[str, list[str]]:
+        """Return the WHERE clause and its values."""
+        projects = None if self.projects is None else [project or "" for project in self.projects]
+        columns = {"status": self.statuses or None, "kind": self.kinds or None, _PROJECT: projects}
+        conditions = [f"{column} {IN_LIST}" for column, wanted in columns.items() if wanted is not None]
+        values = [listed(wanted) for wanted in columns.values() if wanted is not None]
         if self.search:
-            stems = words.terms(self.search) or words.stems(self.search)
-            # One Latin letter is a word, as in C++. One Chinese character starts many.
-            query = (
-                " ".join(f'"{stem}"*' if len(stem.encode()) > 1 else f'"{stem}"' for stem in stems) or '""'
-            )
-            conditions[_SEARCH] = None
-            values += [query, *_id_starts(self.search)]
+            conditions.append(_SEARCH)
+            values += [_search_query(self.search), *_id_starts(self.search)]
         flags = {"in_review": self.in_review, "is_outdated": self.outdated}
         return " AND ".join([*conditions, *(flag for flag in flags if flags[flag])]) or "true", values
+
+
+def _search_query(search: str) -> str:
+    stems = words.terms(search) or words.stems(search)
+    # One Latin letter is a word, as in C++. One Chinese character starts many.
+    return " ".join(f'"{stem}"*' if len(stem.encode()) > 1 else f'"{stem}"' for stem in stems) or '""'
 
 
 def _id_starts(search: str) -> list[str]:
@@ -95,11 +94,7 @@ class Lessons(Table):
         return self._select(f"id {IN_LIST} ORDER BY number", listed(ids))
 
     def find(
-        self,
-        where: Filter,
-        order: Literal["confidence", "review", "newest"] = "confidence",
-        limit: int = -1,
-        offset: int = 0,
+        self, where: Filter, order: Order = "confidence", limit: int = -1, offset: int = 0
     ) -> list[Lesson]:
         condition, values = where.sql()
         return self._select(f"{condition} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?", *values, limit, offset)
@@ -113,29 +108,25 @@ class Lessons(Table):
         return dict(self._db.rows(f"SELECT id, sessions FROM lessons WHERE id {IN_LIST}", listed(ids)))
 
     def project_ids(self, statuses: Iterable[str]) -> list[str | None]:
-        return self._db.column(
-            f"SELECT DISTINCT project_id FROM lessons WHERE status {IN_LIST}", listed(statuses)
-        )
+        sql = f"SELECT DISTINCT project_id FROM lessons WHERE status {IN_LIST}"
+        return self._db.column(sql, listed(statuses))
 
     def count_by_status(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT status, count(*) FROM lessons GROUP BY status"))
 
     def in_review_by_project(self) -> dict[str, int]:
-        sql = "SELECT coalesce(project_id, ''), count(*) FROM lessons WHERE in_review GROUP BY 1"
-        return dict(self._db.rows(sql))
+        return dict(self._db.rows(f"SELECT {_PROJECT}, count(*) FROM lessons WHERE in_review GROUP BY 1"))
 
     def worded(self, text: str) -> list[Lesson]:
         """Return the lessons of any project that have, or once had, this text."""
-        condition = "id IN (SELECT lesson_id FROM wordings WHERE key = ?) ORDER BY number"
-        return self._select(condition, wording_key(text))
+        return self._having("wordings", "key", [wording_key(text)])
 
     def linking_to(self, *ids: str) -> list[Lesson]:
         """Return the lessons that name, or once named, one of these ids. The caller checks in which role."""
-        condition = f"id IN (SELECT lesson_id FROM links WHERE target {IN_LIST}) ORDER BY number"
-        return self._select(condition, listed(ids))
+        return self._having("links", "target", ids)
 
     def similar(self, text: str, where: Filter, limit: int) -> list[Lesson]:
-        """Return the lessons that share most words with the text. Opposites do too: it is a shortlist."""
+        """Return the lessons that share most words with the text. Contradicting ones are among them."""
         query = " OR ".join(f'"{term[:5]}"*' for term in list(dict.fromkeys(words.terms(text)))[:60])
         condition, values = where.sql()
         rows = self._db.column(
@@ -147,13 +138,10 @@ class Lessons(Table):
 
     def save(self, lesson: Lesson) -> None:
         lesson.version += 1
+        columns = "project_id, kind, status, in_review, confidence, is_outdated, body, unpublished"
         number = self._db.value(
-            "INSERT INTO lessons (id, project_id, kind, status, in_review, confidence, is_outdated, body, "
-            "unpublished) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1) "
-            "ON CONFLICT (id) DO UPDATE SET project_id = excluded.project_id, "
-            "kind = excluded.kind, status = excluded.status, in_review = excluded.in_review, "
-            "confidence = excluded.confidence, is_outdated = excluded.is_outdated, unpublished = 1, "
-            "body = excluded.body RETURNING number",
+            f"INSERT INTO lessons (id, {columns}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 1) "
+            f"ON CONFLICT (id) DO UPDATE SET ({columns}) = (?2, ?3, ?4, ?5, ?6, ?7, ?8, 1) RETURNING number",
             *(lesson.id, lesson.project_id, lesson.kind, lesson.status, lesson.in_review, lesson.confidence),
             *(bool(lesson.outdated), msgspec.json.encode(lesson)),
         )
@@ -216,8 +204,7 @@ class Lessons(Table):
         self._count_sessions(self._db.column(sql, listed(sessions)))
 
     def taught_in(self, sessions: list[str]) -> list[Lesson]:
-        condition = f"id IN (SELECT lesson_id FROM evidence WHERE session {IN_LIST}) ORDER BY number"
-        return self._select(condition, listed(sessions))
+        return self._having("evidence", "session", sessions)
 
     def last_evidence_row(self) -> int:
         return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM evidence"))
@@ -251,6 +238,11 @@ class Lessons(Table):
             listed(ids),
         )
 
+    def _having(self, table: str, column: str, values: Iterable[object]) -> list[Lesson]:
+        """Return the lessons that have a row in another table with one of these values, oldest first."""
+        ids = f"SELECT lesson_id FROM {table} WHERE {column} {IN_LIST}"
+        return self._select(f"id IN ({ids}) ORDER BY number", listed(values))
+
     def _select(self, condition: str, *values: object) -> list[Lesson]:
         return list(map(_decode, self._db.column(f"SELECT body FROM lessons WHERE {condition}", *values)))
 
@@ -262,7 +254,7 @@ def sessions_by_lesson(database: Database) -> dict[str, int]:
 
 def recurring_fixes(database: Database) -> set[str]:
     """Return the active fixes whose failure was seen in more than one session."""
-    # Two sessions settle it, however many there are.
+    # Two sessions are enough, so no more are read.
     broken = "SELECT session FROM activity WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
     sessions = f"SELECT session FROM evidence WHERE lesson_id = lessons.id UNION SELECT * FROM ({broken})"
     fixes = "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix'"
@@ -303,7 +295,7 @@ class Outputs(Table):
         )
 
     def note_lines(self, lines: list[tuple[int, str]]) -> None:
-        """Record hashes of lines in a block, each with its lesson. They go with its wordings."""
+        """Record hashes of lines in a block, each with its lesson's id. They are stored as its wordings."""
         self._db.run_many("INSERT OR IGNORE INTO wordings VALUES (?, ?)", lines)
 
     def lessons_behind(self, key: int, project_id: str) -> list[str]:
