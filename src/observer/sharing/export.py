@@ -72,9 +72,11 @@ def export(store: Store, project: Project, checkout: Path) -> Exported:
     with transaction(store):
         queued = receive(store, project.id, folder)  # first, so that no colleague's change is overwritten
         lessons = store.lessons.find(Filter(projects=[project.id]), "newest")[::-1]
+        # A lesson keeps its file's name, in every worktree. Of several with one name, the last has it.
         owners = {Path(output.path).name: output.owner for output in store.outputs.of_kind("shared")}
         names = {owner: name for name, owner in owners.items()}
         folders = store.projects.paths(project.id)
+        # If a colleague changed a lesson's file, the old version is not exported again beside it.
         theirs = [lesson for lesson in lessons if lesson.id in names and lesson.origin == "imported"]
         outdated = {old_id for lesson in theirs for old_id in lesson.replaces}
         result = Exported(str(folder), sum(lesson.exportable for lesson in lessons), queued=queued)
@@ -183,8 +185,7 @@ def _is_unchanged(store: Store, path: Path) -> bool:
 def _read_text(path: Path) -> str:
     if path.stat().st_size > _MAX_FILE_BYTES:
         raise ObserverError(
-            f"Cannot import {path}: it is over {_MAX_FILE_BYTES:,} bytes, too long for a lesson. "
-            "Shorten or remove it."
+            f"Cannot import {path}: it is over {_MAX_FILE_BYTES:,} bytes. Shorten or remove it."
         )
     return files.read_text(path)
 

@@ -37,7 +37,7 @@ _CLOSING = "<!-- prettier-ignore-end -->"
 _MARKER = re.compile(f"{BLOCK_START}|{BLOCK_END}")
 _FRAME = re.compile(r"(?m)^(?:## Lessons|<!-- (?:prettier-ignore-\w+|.*\bobserver\b.*) -->)[ \t]*$")
 _ITEM = re.compile(r"(?m)^[ \t]*\S.*(?:\n(?:[ \t]*\n)*[ \t]+\S.*)*")  # with the indented lines below it
-_SKILL_MARKER = re.compile(r"<!-- Written by observer for lesson (\w+)\. -->")
+_SKILL_MARKER = re.compile(drafts.SKILL_MARKER.format(r"(\w+)"))
 _SKILL_PROJECTS = "projects_with_forgotten_skills"
 _FILES_SHOWN = 3
 
@@ -124,10 +124,7 @@ def unexport(store: Store, lesson: Lesson) -> None:
     """Delete a personal lesson's file from .observer/, and those of its earlier versions."""
     earlier = [old for old in store.lessons.several(lesson.made_from) if not old.active]
     for path in [path for version in (lesson, *earlier) for path in exported_files(store, version)]:
-        if drafts.was_edited_by_hand(store, path):
-            drafts.back_up(store, path, lesson)
-        path.unlink()
-        store.outputs.remove(str(path))
+        drafts.discard(store, path, lesson)
         store.outputs.note_lines([(file_key(path), lesson.id)])
         write_index(path.parent)
 

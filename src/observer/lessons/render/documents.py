@@ -145,10 +145,6 @@ def missing_from(route: Workflow | None) -> str:
     return f"A skill still needs {' and '.join(missing)}." if missing else ""
 
 
-def skill_marker(lesson: Lesson) -> str:
-    return f"<!-- Written by observer for lesson {lesson.id}. -->"
-
-
 def _skill(lesson: Lesson) -> str:
     route = lesson.route or Workflow()
     description = one_line(f"{lesson.text} {f'Use when: {lesson.trigger}' if lesson.trigger else ''}")[:1000]

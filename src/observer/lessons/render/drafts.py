@@ -18,6 +18,7 @@ from observer.lessons.render import documents
 from observer.store.lessons import Output, OutputKind
 from observer.store.store import Store
 
+SKILL_MARKER = "<!-- Written by observer for lesson {}. -->"  # ends each skill that we write
 _WITH_DRAFT = (Status.MATERIALIZED, Status.ACTIVATED, Status.DEACTIVATED)
 
 
@@ -46,10 +47,9 @@ def edited_draft(store: Store, lesson: Lesson) -> str | None:
     return None if digest(text) == lesson.draft_taken else text
 
 
-def write(store: Store, path: Path, text: str, kind: OutputKind, owner: str, mode: int = 0o600) -> bool:
-    changed = files.replace(path, text, mode)
+def write(store: Store, path: Path, text: str, kind: OutputKind, owner: str, mode: int = 0o600) -> None:
+    files.replace(path, text, mode)
     store.outputs.save(Output(str(path), kind, owner, digest(text)))
-    return changed
 
 
 def back_up(store: Store, path: Path, lesson: Lesson) -> None:
@@ -61,33 +61,52 @@ def back_up(store: Store, path: Path, lesson: Lesson) -> None:
 def remove(store: Store, path: Path) -> None:
     path.unlink(missing_ok=True)
     store.outputs.remove(str(path))
-    with contextlib.suppress(OSError):  # only an empty folder goes
+    with contextlib.suppress(OSError):  # the folder is not empty
         path.parent.rmdir()
 
 
+def discard(store: Store, path: Path, lesson: Lesson) -> None:
+    """Remove a file that we wrote, after backing up any edits."""
+    if was_edited_by_hand(store, path, documents.document(lesson)):
+        back_up(store, path, lesson)
+    remove(store, path)
+
+
 def sync_files(store: Store, lesson: Lesson) -> None:
-    text = documents.document(lesson)
-    draft, instinct = draft_path(store, lesson), instinct_path(store, lesson)
+    """Write the files that the lesson should have, and remove its others."""
+    text, draft = documents.document(lesson), draft_path(store, lesson)
     if not was_edited_by_hand(store, draft, text):
         if lesson.status in _WITH_DRAFT:
             write(store, draft, text, "draft", lesson.id)
         elif draft.exists():
             remove(store, draft)
-    written = {Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "instinct"}
-    for path in written | ({instinct} if lesson.active else set()):
-        if was_edited_by_hand(store, path, text):
-            back_up(store, path, lesson)
-        if lesson.active and path == instinct:
-            write(store, path, text, "instinct", lesson.id)
-        else:
-            remove(store, path)
+    wanted = [instinct_path(store, lesson), *skill_paths(store, lesson)] if lesson.active else []
+    for output in store.outputs.of(lesson.id):
+        if output.kind == "skill" and not _is_marked(Path(output.path), lesson):
+            store.outputs.remove(output.path)  # someone has replaced it
+        elif output.kind in ("instinct", "skill") and Path(output.path) not in wanted:
+            discard(store, Path(output.path), lesson)
+    if lesson.active:
+        instinct, *skills = wanted
+        if was_edited_by_hand(store, instinct, text):
+            back_up(store, instinct, lesson)
+        write(store, instinct, text, "instinct", lesson.id)
+        for path in skills:
+            _write_skill(store, path, lesson)
+
+
+def remove_own_files(store: Store, lesson: Lesson) -> None:
+    """Remove the files of a lesson that is deleted or gets another id."""
+    sync_files(store, replace(lesson, status=Status.SUPERSEDED))
 
 
 def skill_paths(store: Store, lesson: Lesson) -> list[Path]:
     """Return where a workflow's skill is, or would go."""
-    project = store.projects.get(lesson.project_id) if lesson.project_id else None
+    if not lesson.is_skill:
+        return []
+    project = store.projects.get(lesson.project_id or "")
     root = Path(project.path) if project else Path.home()
-    if not lesson.is_skill or not root.is_absolute() or not root.is_dir():
+    if not root.is_absolute() or not root.is_dir():  # writing must not recreate a deleted project
         return []
     served = (profile.name for profile in profiles.served(store.home))
     used = {*served, *store.sessions.last_event_by_agent()}
@@ -107,32 +126,16 @@ def skill_paths(store: Store, lesson: Lesson) -> list[Path]:
     return [path for path in found.values() if not is_disabled or _is_marked(path, lesson)]
 
 
-def sync_skills(store: Store, lesson: Lesson) -> None:
-    wanted = skill_paths(store, lesson) if lesson.active else []
-    for path in (Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "skill"):
-        if not _is_marked(path, lesson):
-            store.outputs.remove(str(path))
-        elif path not in wanted:
-            if was_edited_by_hand(store, path):
-                back_up(store, path, lesson)
-            remove(store, path)
-    for path in wanted:
-        text = re.sub(r"(?m)^name: .*$", f"name: {path.parent.name}", documents.document(lesson), count=1)
-        text = documents.without_local_paths(text, store.projects.paths(lesson.project_id or ""))
-        text = f"{text}\n{documents.skill_marker(lesson)}\n"
-        if not was_edited_by_hand(store, path, text):
-            write(store, path, text, "skill", lesson.id, 0o644)
-
-
-def remove_own_files(store: Store, lesson: Lesson) -> None:
-    """Remove the files of a lesson that is deleted or gets another id."""
-    retired = replace(lesson, status=Status.SUPERSEDED)
-    sync_files(store, retired)
-    sync_skills(store, retired)
+def _write_skill(store: Store, path: Path, lesson: Lesson) -> None:
+    text = re.sub(r"(?m)^name: .*$", f"name: {path.parent.name}", documents.document(lesson), count=1)
+    text = documents.without_local_paths(text, store.projects.paths(lesson.project_id or ""))
+    text = f"{text}\n{SKILL_MARKER.format(lesson.id)}\n"
+    if not was_edited_by_hand(store, path, text):
+        write(store, path, text, "skill", lesson.id, 0o644)
 
 
 def _is_marked(path: Path, lesson: Lesson) -> bool:
-    return path.is_file() and documents.skill_marker(lesson).encode() in path.read_bytes()
+    return path.is_file() and SKILL_MARKER.format(lesson.id).encode() in path.read_bytes()
 
 
 def _is_free(store: Store, path: Path, lesson: Lesson) -> bool:

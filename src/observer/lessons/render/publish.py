@@ -14,7 +14,7 @@ from msgspec import Struct
 from observer.config.settings import Home, Settings
 from observer.core import files
 from observer.core.errors import ObserverError, explain
-from observer.core.model import Change, Finding, Kind, Lesson, Notice, Problem, Status
+from observer.core.model import Change, Finding, Lesson, Notice, Problem, Status
 from observer.core.text import counted, one_line, visible
 from observer.core.times import WEEK, iso
 from observer.lessons.render import blocks, drafts, snapshot
@@ -73,8 +73,6 @@ def _write(store: Store, name: str) -> None:
     """Update the files of a lesson or a project, given its id, or a block, given its path."""
     if lesson := store.lessons.get(name):
         drafts.sync_files(store, lesson)
-        if lesson.kind is Kind.WORKFLOW:
-            drafts.sync_skills(store, lesson)
         if lesson.personal and lesson.activated_at:
             blocks.unexport(store, lesson)
     elif block := store.outputs.at(name):
@@ -108,33 +106,38 @@ def _restore_if_lost(store: Store) -> None:
     """Fill a new database from the spare copy. It runs once, before the copy is first overwritten."""
     if is_spare_checked(store):
         return
-    home, now = store.home, time.time()
+    home = store.home
     with store.transaction():
         is_empty = not is_spare_checked(store) and not any(store.lessons.count_by_status().values())
         # Release 0.2 kept no copy, only the instinct files.
         if is_empty and (home.spare.exists() or any(home.instincts.glob("*/*.md"))):
-            spare = _read_spare(store)
-            for project in spare.projects:
-                SpareProjects(store.database).restore(project)
-            for lesson in spare.lessons:
-                # Not through the ledger: a new timestamp would override another machine's later decision.
-                store.lessons.save(lesson)
-                line = Change(
-                    now, "recover", "daemon", "the database was lost", lesson.status, lesson.confidence
-                )
-                store.history.add(lesson.id, line)
-                Syncing(store.database).add_wordings(lesson.id, spare.wordings.get(lesson.id, []))
-            for block in spare.blocks:
-                store.outputs.save(block)
-            store.meta.set("lost", (now, len(spare.lessons)))
+            spare = _Spare()
+            with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # it may be damaged too
+                spare = msgspec.json.decode(home.spare.read_bytes(), type=_Spare)
+            _restore(store, spare)
         store.meta.set("spare_checked", True)
+
+
+def _restore(store: Store, spare: _Spare) -> None:
+    now = time.time()
+    for project in spare.projects:
+        SpareProjects(store.database).restore(project)
+    for lesson in spare.lessons:
+        # Not through the ledger: a new timestamp would override another machine's later decision.
+        store.lessons.save(lesson)
+        line = Change(now, "recover", "daemon", "the database was lost", lesson.status, lesson.confidence)
+        store.history.add(lesson.id, line)
+        Syncing(store.database).add_wordings(lesson.id, spare.wordings.get(lesson.id, []))
+    for block in spare.blocks:
+        store.outputs.save(block)
+    store.meta.set("lost", (now, len(spare.lessons)))
 
 
 def findings(store: Store, _: Settings) -> Iterator[Finding]:
     if not (lost := store.meta.get("lost")):
         return
     at, restored = lost
-    back = f"{counted(restored, 'active lesson')} could be restored from a spare copy."
+    back = f"{counted(restored, 'active lesson')} came back from a spare copy."
     if not restored and any(store.home.instincts.glob("*/*.md")):
         back = f"`observer import {store.home.instincts}` offers the lessons that were active."
     sentence = f"The database was missing or empty at {iso(at)}, so a new one was created. {back}"
@@ -145,13 +148,6 @@ def findings(store: Store, _: Settings) -> Iterator[Finding]:
         )
     elif time.time() < at + WEEK:
         yield Notice(sentence)
-
-
-def _read_spare(store: Store) -> _Spare:
-    try:
-        return msgspec.json.decode(store.home.spare.read_bytes(), type=_Spare)
-    except (FileNotFoundError, msgspec.DecodeError):  # the crash may have destroyed it too
-        return _Spare()
 
 
 def leave_note(home: Home, session: str, line: str) -> None:
