@@ -14,8 +14,7 @@ from support.released import PROJECT
 from support.world import CHECKOUT, OBSERVER
 
 from observer.config.settings import Home
-from observer.core.project import locate
-from observer.mcp import tools
+from observer.mcp import server as mcp_server
 
 ROUTE = {
     "name": "../../Release",
@@ -165,9 +164,9 @@ def test_an_agent_sees_only_what_is_active_and_its_proposals_wait(world):
 def test_a_quote_counts_as_the_users_though_the_client_writes_it_a_moment_later(world, store, monkeypatch):
     world.run("enable")
     transcript = world.transcript().user("hello")
-    monkeypatch.setattr(tools.time, "sleep", lambda secs: secs and transcript.user("you talk too much"))
-    (found,) = tools.evidence_for(store, locate(str(world.project)), "you talk too much", "", 0, "")
-    assert found.role == "user"
+    monkeypatch.setattr(mcp_server.time, "sleep", lambda secs: secs and transcript.user("you talk too much"))
+    proposed = mcp_server.propose_lesson("Be brief.", None, quote="you talk too much")
+    assert [found.role for found in store.lessons.evidence(proposed["id"])] == ["user"]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
