@@ -1,14 +1,14 @@
 import http.client
 import json
+import re
+from unittest import mock
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 from support.keys_in_page import press, stop_polling
 
-from observer.dashboard import templating
-from observer.lessons import intake
+from observer.lessons import actions, intake
 from observer.lessons.changes import transaction
-from observer.lessons.views import ChangeView
 
 
 def test_a_candidate_appears_goes_active_by_keyboard_and_reaches_the_agent(world, page):
@@ -98,10 +98,14 @@ def test_hostile_text_stays_text_and_every_view_fits_400_pixels(world, page):
         ) == [None, 0, 400]
 
 
-def test_the_line_of_confidence_runs_forwards_although_a_clock_was_set_back():
-    history = [ChangeView(f"{year}-01-01T00:00:00Z", "", "", "", "", 0.5) for year in (2025, 2020, 2026)]
-    xs = [float(point.partition(",")[0]) for point in templating.confidence_line(history).split()]
-    assert xs == sorted(xs) and (xs[0], xs[-1]) == (0, 100)
+def test_the_line_of_confidence_runs_forwards_although_a_clock_was_set_back(world, store):
+    lesson = world.active("Use pnpm.")
+    with mock.patch("time.time", return_value=1.6e9):
+        actions.take(store, "confirm", lesson)
+    points = re.search('<polyline points="(.*?)"', world.page()(f"/lessons/{lesson}"))[1].split()
+    xs, ys = zip(*(map(float, point.split(",")) for point in points), strict=True)
+    assert list(xs) == sorted(xs) and (xs[0], xs[-1]) == (0, 3)
+    assert round(1 - ys[-1], 2) == 0.85
 
 
 def test_lists_are_paged(page, store):

@@ -52,7 +52,7 @@ def test_same_as_marks_a_rival_and_does_not_preselect_it(world, store, model, pa
     raise_by_model(world, model, "Install with pnpm.", "we moved on", relation="conflicts", lesson_id=old)
     page.reload()
     page.keyboard.press("=")
-    expect(page.locator(".choice")).to_contain_text("Conflicts with this card")
+    expect(page.locator(".choice")).to_contain_text("Conflicts with this lesson")
     press(page, "Enter", "Choose the lesson")
     assert states(store) == {"Install with npm.": "active"}
 

@@ -52,18 +52,16 @@ class _Gate:
     def _intercept(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host"), request.headers.get("origin")
         if host not in self._hosts:
-            return PlainTextResponse("Refused: this page answers only to 127.0.0.1 and localhost.", 403)
+            return PlainTextResponse("Refused: the host must be 127.0.0.1 or localhost.", 403)
         # A page on another local port counts as the same site, so SameSite alone would let it post.
         if origin != f"http://{host}" and (origin is not None or request.method not in ("GET", "HEAD")):
-            return PlainTextResponse("Refused: the request comes from another page.", 403)
+            return PlainTextResponse("Refused: cross-origin request.", 403)
         if request.method == "GET" and self._is_token(request.query_params.get("token")):
             response = RedirectResponse("/" + request.url.path.lstrip("/\\"), 303)
             response.set_cookie(self._cookie, self._token, httponly=True, samesite="strict")
             return response
         if not self._is_token(request.cookies.get(self._cookie)):
-            return PlainTextResponse(
-                "Open the address that `observer dashboard` printed. It holds the token.", 403
-            )
+            return PlainTextResponse("Missing token. Open the URL that `observer dashboard` printed.", 403)
         return None
 
     def _is_token(self, given: str | None) -> bool:
@@ -75,7 +73,7 @@ def serve(home: Home, port: int, announce: Callable[[str], None]) -> None:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         is_in_use = error.errno == errno.EADDRINUSE
-        reason = "is in use, perhaps by another dashboard" if is_in_use else "may not be used"
+        reason = "is in use, perhaps by another dashboard" if is_in_use else "cannot be opened"
         remedy = "Choose another with --port, or --port 0 for any free one."
         raise ObserverError(f"Port {port} {reason}. {remedy}") from None
     # Headers and body leave in separate writes. Without this, each reply waits for a delayed ACK.

@@ -65,7 +65,7 @@ document.addEventListener("click", (event) => {
 });
 
 function submit(form, button) {
-  if (form.dataset.form === "merge" && !valuesOf(form).into) return tell("Choose the lesson that says the same.", { failed: true });
+  if (form.dataset.form === "merge" && !valuesOf(form).into) return tell("Choose the lesson to merge into.", { failed: true });
   const card = form.closest(".card");
   const [shown, fields] = [seenOf([card]), form.dataset.form === "edit" ? {} : valuesOf(form)];
   if (!card.matches(".deciding")) whenIdle(() => act(button.value, shown, fields));

@@ -130,7 +130,7 @@ export function act(action, lessons, { decision, decision_id, ...fields } = {}) 
       for (const card of cards) card.classList.add("deciding");
       const response = await post("/act", { ...typedOn(cards), action, lessons, fields, decision, decision_id });
       isDone = response.ok;
-      if (isDone) putAway(cards, action, fields);
+      if (isDone) closeUsedForms(cards, action, fields);
       return (await showAnswer(action, lessons, await response.json(), isDone)) && isDone;
     } finally {
       if (field && !isDone) field.isConnected ? field.focus() : pauseKeys();
@@ -139,7 +139,7 @@ export function act(action, lessons, { decision, decision_id, ...fields } = {}) 
 }
 
 /** Close the forms that a decision has used, and unselect its cards. */
-function putAway(cards, action, fields) {
+function closeUsedForms(cards, action, fields) {
   const isUnsentGuard = (form) => form === typedGuard(form.closest(".card")) && !("command" in fields);
   const isSpent = (form) => form.dataset.form === "edit" || (action !== "edit" && !isUnsentGuard(form));
   cards.flatMap((card) => openForms(card)).filter(isSpent).forEach(closeForm);

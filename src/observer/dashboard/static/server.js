@@ -1,7 +1,7 @@
 // Talks to the dashboard. Whatever fails becomes an error whose message is for the user.
 
 const NO_ANSWER = "The dashboard does not answer. Start it again with `observer dashboard`.";
-const CRASHED = "That failed inside the dashboard. The terminal that runs it has the error.";
+const CRASHED = "Internal error. See the terminal that runs the dashboard.";
 
 const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 

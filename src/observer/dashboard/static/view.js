@@ -13,7 +13,7 @@ export const pauseKeys = (isPaused = true) => ($("#paused").hidden = !isPaused);
 export const areKeysPaused = () => !$("#paused").hidden;
 export const opensForm = (key) => [...$("#paused").dataset.formKeys].includes(key);
 
-/** What stands between backticks is code. */
+/** Text between backticks is code. */
 function withCode(text) {
   const asCode = (part) => Object.assign(document.createElement("code"), { textContent: part });
   return text.split(/(?<!`)`([^`]+)`(?!`)/).map((part, index) => (index % 2 ? asCode(part) : part));
@@ -24,7 +24,7 @@ export function showSelection() {
   $("#selected").textContent = `${selected().length} selected`;
   const retired = [...new Set(selected().flatMap((card) => JSON.parse(card.dataset.retires)))];
   $("#retires").hidden = !retired.length;
-  $("#retires").replaceChildren(...withCode(`Accepting retires what is active now: ${retired.join(", ")}`));
+  $("#retires").replaceChildren(...withCode(`Accepting retires these active lessons: ${retired.join(", ")}`));
 }
 
 export function select(cards, checked) {
