@@ -72,7 +72,9 @@ def test_a_lesson_that_is_taken_back_is_offered_for_retiring(store, say, say_off
     (before,) = every(store)
     say(1, FORGET, "No Chinese.", "retracts", before) if curator == "model" else say_offline(1, FORGET)
     (after,) = every(store)
-    assert after.in_review and views.view(store, after).outdated == [f"You took it back: “{FORGET}”"]
+    assert after.in_review and views.view(store, after).as_json()["outdated"] == [
+        f"You took it back: “{FORGET}”"
+    ]
     assert (after.status, after.confidence, after.attention) == (before.status, before.confidence, "")
     assert taught_in(store, after) == 1
 

@@ -67,5 +67,5 @@ def test_the_rules_stay_when_only_the_mode_is_given(world):
     assert (first["command"], first["commands"], first["adds"]) == ("a", ["a", "b *"], ["x "])
     assert world.json("guard", lesson, "--once")["guard"] == first | {"once": True}
     assert world.json("guard", lesson, "--path", "c")["guard"]["commands"] == []
-    assert "no Python regular" in world.run("guard", lesson, "--adds", "(", code=2).stderr
+    assert "not a valid Python" in world.run("guard", lesson, "--adds", "(", code=2).stderr
     assert world.json("show", lesson)["guard"]["paths"] == ["c"]

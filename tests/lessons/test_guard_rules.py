@@ -254,8 +254,8 @@ def test_a_name_matches_as_with_fnmatch():
         (Guard(paths=("../up",)), "No file would match"),
         (Guard(adds=("any",), in_paths=("*.ts,*.tsx",)), "several globs"),
         (Guard(commands=("pnpm install",)), "asks for `pnpm install`"),
-        (Guard(adds=("print(",)), "no Python regular expression"),
-        (Guard(adds=("[[:space:]]x",)), "no Python regular expression"),
+        (Guard(adds=("print(",)), "not a valid Python regular expression"),
+        (Guard(adds=("[[:space:]]x",)), "not a valid Python regular expression"),
         (Guard(adds=("any|",)), "matches any text"),
         *(
             (Guard(adds=(slow,)), "too long")

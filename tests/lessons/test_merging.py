@@ -27,7 +27,7 @@ def statuses(store, *lessons):
 def test_a_merge_counts_as_a_repeat_and_undo_takes_the_evidence_back(world, store):
     kept = actions.take(store, "accept", taught(store, "Use pnpm.").id)
     twin = taught(store, "Install packages with pnpm.", "two")
-    assert [one.id for one in views.merge_targets(store, twin)] == [kept.id]
+    assert [one.lesson.id for one in decisions.same_as(store, twin)] == [kept.id]
     assert world.json("merge", twin.id, kept.id)["merged_into"] == kept.id
     after = world.json("show", kept.id)
     assert (after["sessions"], after["confidence"], after["in_review"]) == (2, 0.55, True)

@@ -7,7 +7,7 @@ from support.machine import Machine, settle
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Fix, Guard, Kind
 from observer.core.project import locate
-from observer.lessons import actions, guards, intake, views
+from observer.lessons import actions, guards, intake
 from observer.lessons.changes import Options, transaction
 from observer.review import decisions
 
@@ -305,7 +305,7 @@ def test_two_rivals_in_one_accept_are_named(world, teach):
 def test_a_rival_is_the_last_that_a_card_may_be_the_same_as(world, store, teach):
     rival, alike = world.active("Install packages with npm."), world.active("Pin packages.")
     card = store.lessons.get(teach("Install packages with pnpm.", rival=rival))
-    assert [one.id for one in views.merge_targets(store, card)] == [alike, rival]
+    assert [one.lesson.id for one in decisions.same_as(store, card)] == [alike, rival]
 
 
 @pytest.mark.parametrize(

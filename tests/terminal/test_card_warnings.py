@@ -71,7 +71,7 @@ def test_a_card_claims_no_delivery_and_no_blocking_while_no_agent_is_set_up(worl
 def test_prompts_name_no_flags_and_combining_has_one_name(world, store, terminal):
     queue(store, world.project, "Use pnpm.", "Sign tags.")
     terminal.review()
-    screen = terminal.press("g", "Tab", "dry", "Tab", "src/**", "Enter", then="excuses a command")
+    screen = terminal.press("g", "Tab", "dry", "Tab", "src/**", "Enter", then="exempts a command")
     assert "--without" not in screen and "--command" not in screen
     terminal.press("Escape", then="q quit")
     assert "evolve" not in terminal.press("xjxv", then="u undo combine").lower()

@@ -35,10 +35,10 @@ def start_of_day(at: float) -> float:
     return datetime.fromtimestamp(at).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
 
 
-def ago(stamp: str | None) -> str:
+def ago(stamp: str | float | None) -> str:
     if not stamp:
         return "never"
-    seconds = time.time() - parse(stamp)
+    seconds = time.time() - (parse(stamp) if isinstance(stamp, str) else stamp)
     if seconds > 30 * DAY or seconds < -60:
         return local_date(stamp)
     for unit, name in ((DAY, "d"), (HOUR, "h"), (60, "min")):

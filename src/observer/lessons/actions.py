@@ -21,7 +21,7 @@ class Action(Struct, frozen=True):
     key: str
     message: str  # may hold {id}, {detail} and {draft}
     sources: tuple[Status, ...] = tuple(Status)
-    target: Status | None = None  # None: the lesson stays where it is
+    target: Status | None = None  # None keeps the lesson's status
     run: Callable[[ActionContext], ActionResult] = ActionContext.finish
     help: str = ""  # of its command; without one it has no generated command
     flags: tuple[str, ...] = ()  # the options that its command takes
@@ -82,15 +82,15 @@ _ALL = (
            preset={"keep_both": True}, tells_delivery=True),
     Action("approve", "Approve only", "p", "Approved. `observer accept {id}` activates it.",
            (Status.PENDING, Status.NEEDS_EVIDENCE), Status.APPROVED,
-           help="Agree with lessons, without activating them yet."),
+           help="Approve lessons without activating them."),
     Action("defer", "Later", "l", "Deferred. Evidence from a new session will bring it back.",
-           (Status.PENDING,), Status.NEEDS_EVIDENCE, help="Put lessons aside until there is more evidence.",
+           (Status.PENDING,), Status.NEEDS_EVIDENCE, help="Defer lessons until there is more evidence.",
            place="card"),
     Action("materialize", "Write the draft", "m", "Edit {draft} if you like, then `observer activate {id}`.",
            (Status.APPROVED, Status.DEACTIVATED), Status.MATERIALIZED,
            help="Write lessons' drafts, for you to edit."),
     Action("activate", "Activate", "t", "Activated.", (Status.MATERIALIZED, Status.DEACTIVATED),
-           Status.ACTIVATED, lifecycle.activate, "Give lessons' drafts to the agent, with your edits.",
+           Status.ACTIVATED, lifecycle.activate, "Activate lessons, with your edits to their drafts.",
            ("keep_both",), tells_delivery=True),
     Action("deactivate", "Deactivate", "i",
            "Deactivated. Running sessions that were given it are told at their next prompt.", _ACTIVE,
@@ -111,10 +111,10 @@ _ALL = (
            run=lifecycle.evolve, help="Combine lessons into one new candidate.", flags=("text",),
            takes_all=True),
     Action("keep", "Keep", "y", "Kept.", _ACTIVE, Status.ACTIVATED, lifecycle.keep,
-           "Say that active lessons that are back in review are still right.", place="card",
+           "Keep active lessons that are in review.", place="card",
            obstacle=_not_back_in_review),
     Action("archive", "Archive", "z", "Archived.", _ACTIVE, Status.ARCHIVED,
-           help="Retire active lessons that are back in review.", place="card", obstacle=_not_back_in_review),
+           help="Archive active lessons that are in review.", place="card", obstacle=_not_back_in_review),
     Action("move", "Move to CLAUDE.md", "f", "The project's active lessons are in {detail}.", _ACTIVE,
            Status.ACTIVATED, lifecycle.move_to_instructions, place="card", variant_of="keep",
            obstacle=_why_not_move, useful=lambda store, lesson: lesson.project_id),
@@ -131,14 +131,14 @@ _ALL = (
     Action("shared", "Make shared", "M", "Saved.", run=lifecycle.edit, variant_of="edit",
            preset={"personal": False}, useful=lambda store, lesson: lesson.personal),
     Action("confirm", "Confirm", "c", "Confidence {detail}.", LIVE, run=confidence.confirm, place="page",
-           help="Say that lessons hold. This raises their confidence and restarts their decay."),
+           help="Mark lessons as still right. This raises their confidence and restarts their decay."),
     Action("contradict", "Contradict", "n", "Confidence {detail}.", (*LIVE, Status.ARCHIVED),
-           run=confidence.contradict, help="Say that lessons were wrong here. This lowers their confidence.",
+           run=confidence.contradict, help="Mark lessons as wrong in one case. This lowers their confidence.",
            flags=("harmful",), place="page"),
     Action("harmful", "It was harmful", "h", "Confidence {detail}.", (*LIVE, Status.ARCHIVED),
            run=confidence.contradict, place="page", variant_of="contradict", preset={"harmful": True}),
     Action("undo", "Undo its last action", "U", "Took back {detail}.", run=lifecycle.undo,
-           help="Take back your last action on lessons."),
+           help="Undo your last action on lessons."),
 )
 # fmt: on
 ACTIONS = {action.name: action for action in _ALL}
@@ -149,7 +149,7 @@ def _obstacle(action: Action, lesson: Lesson) -> str:
 
 
 def allowed(lesson: Lesson) -> list[str]:
-    """Return the commands that would now move this lesson, or make a candidate from it."""
+    """Return the commands that can now change this lesson's status, or make a candidate from it."""
     moves = (action for action in _ALL if action.target or action.name in ("promote", "evolve"))
     return [action.name for action in moves if action.help and not _obstacle(action, lesson)]
 
@@ -303,7 +303,7 @@ def message(store: Store, name: str, done: ActionResult) -> str:
         parts.append(
             f"It conflicts with the {'project' if rival.project_id else 'global'} lesson {rival.id}, "
             f"and both stay active. `observer deactivate {rival.id}` retires that one; "
-            f"`observer undo {lesson.id}` takes this one back."
+            f"`observer undo {lesson.id}` undoes this."
         )
     for other in succession.duplicates(store, lesson) if name == "deactivate" else ():
         parts.append(f"{other.id} has the same words, and stays active." if other.active else "")
@@ -325,7 +325,7 @@ def review_fingerprint(store: Store, lesson: Lesson) -> str:
 
 
 def require_unchanged(store: Store, lesson_id: str, shown: str) -> None:
-    """Refuse a decision on a card that has changed since it was shown."""
+    """Refuse a decision on a lesson that has changed since it was shown."""
     lesson = store.lessons.named(lesson_id)
     if review_fingerprint(store, lesson) == shown:
         return

@@ -68,7 +68,7 @@ def _globs(globs: tuple[str, ...]) -> guards.Globs:
 
 
 def _command_rule(words: list[str], guard: Guard) -> guards.CommandRule:
-    """Each rule takes only the exceptions that are its own, so none disarms another rule of the guard."""
+    """Each rule takes only the exceptions that are its own, so none weakens another rule of the guard."""
     _, wanted = shell.wrapper_layers(words)[-1]
     stored = (command for text in guard.allow for command in shell.invocations(text))
     own = list(filter(None, (_exception(words, command) for command in stored)))
@@ -107,8 +107,8 @@ def check(pattern: str) -> None:
             regex = re.compile(pattern, re.MULTILINE)
     except (re.error, FutureWarning, DeprecationWarning, OverflowError, RecursionError) as error:
         raise UsageError(
-            f"`{pattern}` is no Python regular expression: {error}. "
-            "Put a backslash before each of ( ) [ ] . * + ? that stands for itself."
+            f"`{pattern}` is not a valid Python regular expression: {error}. "
+            "Escape a literal ( ) [ ] . * + or ? with a backslash."
         ) from None
     if None in search_all([(pattern, (), "", probe) for probe in _probes(pattern)]):
         raise UsageError(
@@ -153,8 +153,8 @@ class Spelling(NamedTuple):
     """A command or a piece of code that a lesson asks for, as in "Use `uv run pytest`"."""
 
     text: str
-    is_code: bool = True  # it stood in backticks or quotes
-    unconditional: bool = False  # its clause holds nothing but the instruction
+    is_code: bool = True  # it was in backticks or quotes
+    unconditional: bool = False  # its clause has nothing but the instruction
 
 
 def with_exceptions(guard: Guard, lesson: Lesson) -> Guard:
@@ -211,7 +211,7 @@ def spellings_asked_for(lesson: Lesson) -> list[Spelling]:
 
 
 def _contrasts_with_bare_form(span: str, text: str) -> bool:
-    """In any language: a command has a runner or a version here, and stands without it elsewhere."""
+    """In any language: a command has a runner or a version here, and appears without it elsewhere."""
     layers = shell.wrapper_layers(span.split())
     has_runner = len(layers) > 1 and layers[0][1][0] in shell.RUNNERS
     bare = " ".join(layers[-1][1]) if has_runner else _VERSION.sub("", span)

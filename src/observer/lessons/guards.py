@@ -16,7 +16,7 @@ from observer.recall import guards
 WARNING_NOTE = (
     "A warning reaches the agent only after the command or edit has run. To stop it first, refuse it."
 )
-BOUNDARY_NOTE = "Guards catch habits. They are no security boundary: a script or an alias gets past them."
+BOUNDARY_NOTE = "Guards catch habits. They are not a security boundary: a script or an alias gets past them."
 _MAX_RULES = 20
 _WORD_RULES = ("commands", "without", "paths", "in_paths", "except_paths", "allow")
 _DOES = {guards.WARN: "warns about {}", guards.ONCE: "refuses {} on the first try", guards.BLOCK: "blocks {}"}
@@ -62,14 +62,14 @@ def checked(guard: Guard, lesson: Lesson | None = None) -> Guard:
 
 def _cleaned(rules: tuple[str, ...], strip: str | None = None) -> tuple[str, ...]:
     kept = tuple(filter(None, dict.fromkeys(rule.replace("\0", "").strip(strip) for rule in rules)))
-    if any(map(_holds_a_secret, kept)):
+    if any(map(_contains_secret, kept)):
         raise UsageError(
-            "That rule seems to hold a secret, which is never stored. Put a wildcard in its place."
+            "That rule seems to contain a secret, which is never stored. Replace it with a wildcard."
         )
     return kept
 
 
-def _holds_a_secret(rule: str) -> bool:
+def _contains_secret(rule: str) -> bool:
     """A pattern for secrets, such as `API_KEY=\\w+`, looks like one too, but has no value in it."""
     masked = redact(rule)
     return any(word not in masked for word in re.findall(r"\w{5,}", rule) if word not in ("BEGIN", "PRIVATE"))
@@ -81,11 +81,11 @@ def _problem(guard: Guard) -> str:
     if guard.block and guard.once:
         return "A guard blocks always, or refuses once. Give one of the two."
     if guard.without and not guard.commands:
-        return "“Without” excuses a command. Give a command too, or leave files out with “except”."
+        return "“Without” exempts a command. Give a command too, or leave files out with “except”."
     if (guard.in_paths or guard.except_paths) and not guard.adds:
         return "“In” and “except” say where “adds” applies. Give that text too, or guard whole files by path."
     if len(guard.commands + guard.paths + guard.adds) > _MAX_RULES:
-        return f"A guard has at most {_MAX_RULES} rules. Join some of them with a wildcard."
+        return f"A guard has at most {_MAX_RULES} rules. Combine some of them with a wildcard."
     for command in guard.commands:
         if problem := matching.command_problem(command):
             return f"Cannot guard {command!r}. {problem}"

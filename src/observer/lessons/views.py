@@ -7,23 +7,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from observer.core import words
 from observer.core.errors import ObserverError
-from observer.core.model import (
-    FIELDS,
-    LIVE,
-    Evidence,
-    Fix,
-    Guard,
-    Kind,
-    Lesson,
-    Origin,
-    Status,
-    Workflow,
-    searched_text,
-    sessions_of,
-)
+from observer.core.model import FIELDS, Evidence, Guard, Lesson, Status, sessions_of
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, delivery, lifecycle, succession
 from observer.lessons.render import documents, drafts
@@ -37,16 +25,20 @@ ATTENTION = {
     "or move it to CLAUDE.md.",
     "stale": "Its source files have changed, so it is withheld. Is it still true?",
 }
-
-
-class EvidenceView(Struct):
-    quote: str
-    role: str
-    session: str
-    message: str
-    before: str
-    at: str
-    confirmed: bool
+# The attributes of `Lesson` that JSON leaves out. Any other key, once released, has to stay.
+_INTERNAL = {
+    *("starting_confidence", "undecayed", "idle_since", "decayed_to", "doubts", "taken_back_at", "settled"),
+    *(
+        "promoted_from",
+        "made_from",
+        "document",
+        "draft_taken",
+        "decided",
+        "former_ids",
+        "withheld",
+        "warning",
+    ),
+}
 
 
 class ChangeView(Struct):
@@ -64,59 +56,38 @@ class LessonRef(Struct):
     status: Status = Status.ACTIVATED
 
 
-class LessonView(Struct, kw_only=True):
-    id: str
-    kind: Kind
-    status: Status
-    text: str
-    confidence: float
+class LessonView(Lesson, kw_only=True):
+    """A lesson with what other tables know of it."""
+
     project: str | None
-    project_id: str | None
     sessions: int
-    conflicts_with: list[str]
-    evidence: list[EvidenceView]
-    origin: Origin
-    pinned: bool
-    personal: bool
-    suggested_global: bool
-    fields: dict[str, str]  # by the table of lesson fields; in JSON they stand at the top level
-    keywords: list[str]
-    when_paths: list[str]
-    when_commands: list[str]
-    written_in: str
-    refines: str
-    merged_into: str
-    harmful: int
-    replaces: list[str]
-    version: int
-    guard: Guard | None
-    suggested_guard: Guard | None
-    fix: Fix | None
-    route: Workflow | None
-    files: list[str]
-    stale: bool
+    evidence: list[Evidence]
     hits: int
-    in_review: bool
-    attention: str | None
-    outdated: list[str]  # the signs that it is out of date; `attention` has them too
+    warning: str | None  # why it needs review; `attention` in JSON
     suggest_promote: bool
     allowed: list[str]
-    created_at: str
-    activated_at: str | None
 
     @property
     def notes(self) -> list[tuple[str, str]]:
         """The labels and values of the fields that are set and are no part of what the agent gets."""
-        values = self.fields | {"source": self.fields["source"] or ", ".join(self.files)}
-        notes = (field for field in FIELDS if not field.told)
-        return [(field.label, values[field.name]) for field in notes if values[field.name]]
+        shown = replace(self, source=self.source or ", ".join(self.files))
+        notes = ((field.label, getattr(shown, field.name)) for field in FIELDS if not field.told)
+        return [(label, value) for label, value in notes if value]
 
     def as_json(self) -> dict[str, Any]:
-        found: dict[str, Any] = msgspec.to_builtins(self)
-        del found["fields"]
-        for guard in filter(None, (found["guard"], found["suggested_guard"])):
-            guard["command"], guard["path"] = (next(iter(guard[name]), "") for name in ("commands", "paths"))
-        return found | self.fields
+        found = {key: value for key, value in msgspec.to_builtins(self).items() if key not in _INTERNAL}
+        return found | {
+            "evidence": list(map(_evidence_json, self.evidence)),
+            "guard": self.guard and _guard_json(self.guard),
+            "suggested_guard": self.suggested_guard and _guard_json(self.suggested_guard),
+            "files": list(self.files),
+            "stale": self.attention == "stale",
+            "in_review": self.in_review,
+            "attention": self.warning,
+            "outdated": list(map(str, self.outdated)),
+            "created_at": iso(self.created_at),
+            "activated_at": iso_or_none(self.activated_at),
+        }
 
 
 class LessonDetail(LessonView, kw_only=True):
@@ -129,7 +100,7 @@ class LessonDetail(LessonView, kw_only=True):
     skill_paths: list[str]
     rivals: list[LessonView]
     supersedes: list[LessonRef]
-    stays_beside: list[LessonRef]  # rivals that stay active with it, because one of the two is global
+    stays_beside: list[LessonRef]  # conflicting lessons that stay active, because one of the two is global
     history: list[ChangeView]
     obstacle: str = ""  # why no agent gets it now, though it is active
 
@@ -137,32 +108,32 @@ class LessonDetail(LessonView, kw_only=True):
         return super().as_json() | {"rivals": [rival.as_json() for rival in self.rivals]}
 
 
-_COPIED = [name for name in LessonView.__struct_fields__ if name in Lesson.__struct_fields__]
+def _evidence_json(item: Evidence) -> dict[str, Any]:
+    texts = {name: getattr(item, name) for name in ("quote", "role", "session", "message", "before")}
+    return texts | {"at": iso(item.at), "confirmed": bool(item.confirmed)}
+
+
+def _guard_json(guard: Guard) -> dict[str, Any]:
+    """Release 0.1 had one command and one path, and their keys stay."""
+    return asdict(guard) | {"command": next(iter(guard.commands), ""), "path": next(iter(guard.paths), "")}
 
 
 def view(store: Store, lesson: Lesson) -> LessonView:
     evidence = store.lessons.evidence(lesson.id)
     project = store.projects.get(lesson.project_id) if lesson.project_id else None
-    derived: dict[str, Any] = {
-        "project": project and project.path,
-        "sessions": len(sessions_of(evidence)),
-        "evidence": list(map(_evidence_view, evidence)),
-        "fields": {field.name: getattr(lesson, field.name) for field in FIELDS},
-        "files": list(lesson.files),
-        "stale": lesson.attention == "stale",
-        "hits": len(store.activity.of(lesson.id, "shown")),
-        "in_review": lesson.in_review,
-        "attention": _attention(lesson),
-        "outdated": list(map(str, lesson.outdated)),
-        "suggest_promote": lifecycle.wants_promotion(store, lesson),
-        "allowed": actions.allowed(lesson),
-        "created_at": iso(lesson.created_at),
-        "activated_at": iso_or_none(lesson.activated_at),
-    }
-    return LessonView(**{name: getattr(lesson, name) for name in _COPIED} | derived)
+    return LessonView(
+        **asdict(lesson),
+        project=project.path if project else None,
+        sessions=len(sessions_of(evidence)),
+        evidence=evidence,
+        hits=len(store.activity.of(lesson.id, "shown")),
+        warning=_warning(lesson),
+        suggest_promote=lifecycle.wants_promotion(store, lesson),
+        allowed=actions.allowed(lesson),
+    )
 
 
-def _attention(lesson: Lesson) -> str | None:
+def _warning(lesson: Lesson) -> str | None:
     causes = [ATTENTION[lesson.attention]] if lesson.attention else []
     causes += [str(doubt) for doubt in lesson.outdated if doubt.kind == "revoked" or doubt.is_clash]
     if signs := [str(doubt) for doubt in lesson.outdated if str(doubt) not in causes]:
@@ -170,20 +141,15 @@ def _attention(lesson: Lesson) -> str | None:
     return " ".join(causes) or None
 
 
-def _evidence_view(item: Evidence) -> EvidenceView:
-    at, confirmed = iso(item.at), bool(item.confirmed)
-    return EvidenceView(item.quote, item.role, item.session, item.message, item.before, at, confirmed)
-
-
 def detail(store: Store, lesson: Lesson) -> LessonDetail:
     drafted, found = lesson, view(store, lesson)
     try:
         drafted = lifecycle.as_shown(store, lesson)
     except ObserverError as error:  # an unusable draft must not keep the queue from being shown
-        found.attention = str(error)
+        found.warning = str(error)
     draft = drafts.draft_path(store, lesson)
     return LessonDetail(
-        **msgspec.structs.asdict(found),
+        **asdict(found),
         draft=documents.as_given(drafted),
         draft_text=drafted.text,
         seen=actions.review_fingerprint(store, lesson),
@@ -194,10 +160,8 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         stays_beside=_refs(succession.cross_scope_conflicts(store, lesson)),
         obstacle=delivery.obstacle(store, lesson.project_id) if lesson.active else "",
         history=[
-            ChangeView(
-                iso(line.at), line.action, line.actor, line.cause, Status(line.status), line.confidence
-            )
-            for line in store.history.of(lesson.id)
+            ChangeView(iso(one.at), one.action, one.actor, one.cause, Status(one.status), one.confidence)
+            for one in store.history.of(lesson.id)
         ],
     )
 
@@ -232,15 +196,3 @@ def closest_active(store: Store, lessons: list[Lesson], limit: int = 3) -> list[
 
 def _terms(lesson: Lesson) -> set[str]:
     return set(words.terms(f"{lesson.text} {lesson.english}"))
-
-
-def merge_targets(store: Store, lesson: Lesson, search: str = "", limit: int = 5) -> list[Lesson]:
-    """Return lessons that it can be merged into: the most similar, or those that a search finds."""
-    statuses = [Status.ACTIVATED] if lesson.active else LIVE
-    where = Filter(statuses=statuses, projects=[lesson.project_id, None], search=search)
-    if search:
-        found = store.lessons.find(where, limit=limit + 1)
-    else:
-        found = store.lessons.similar(searched_text(lesson), where, limit + 1)
-    possible = [other for other in found if not lifecycle.why_not_merge(lesson, other)][:limit]
-    return sorted(possible, key=succession.rivals(store, lesson).__contains__)  # an opposite shares words too

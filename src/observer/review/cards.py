@@ -4,12 +4,12 @@ import re
 from collections import Counter
 
 from observer.core import words
-from observer.core.model import Lesson, Status
+from observer.core.model import Evidence, Lesson, Status
 from observer.core.text import one_line
 from observer.lessons import confidence, guards, succession
 from observer.lessons.actions import ACTIONS
 from observer.lessons.delivery import Arrival
-from observer.lessons.views import EvidenceView, LessonDetail, LessonRef, LessonView
+from observer.lessons.views import LessonDetail, LessonRef, LessonView
 from observer.store.store import Store
 
 
@@ -30,12 +30,12 @@ def is_listed(lesson: Lesson) -> bool:
     return lesson.active or not lesson.live or lesson.confidence >= confidence.LISTED
 
 
-def best_first(lesson: LessonView) -> list[EvidenceView]:
+def best_first(lesson: LessonView) -> list[Evidence]:
     """Sort the quotes: the user's first, by the terms they share with the lesson, then the latest first."""
     terms = set(words.terms(lesson.text))
     latest = {item.session: index for index, item in enumerate(lesson.evidence)}
 
-    def rank(item: EvidenceView) -> tuple[int, int]:
+    def rank(item: Evidence) -> tuple[int, int]:
         shared = len(terms.intersection(words.terms(item.quote))) if item.role == "user" else -1
         return -shared, -latest[item.session]
 
@@ -51,7 +51,7 @@ def end_of(text: str, chars: int) -> str:
     return text if len(text) <= chars else "… " + re.sub(r"\A\S{0,20}\s+", "", text[-chars:])
 
 
-def around_quote(evidence: EvidenceView, chars: int) -> tuple[str, str, str]:
+def around_quote(evidence: Evidence, chars: int) -> tuple[str, str, str]:
     """Return up to `chars` of the message before the quote, the quote, and as much after it."""
     before, quote, after = evidence.message.partition(evidence.quote)
     if not quote:
@@ -99,7 +99,7 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
     def offer(name: str, command: str) -> str:
         return f"“{ACTIONS[name].label}” ({ACTIONS[name].key})" if with_keys else f"`observer {command}`"
 
-    found = [shown.attention] if shown.attention else []
+    found = [shown.warning] if shown.warning else []
     if shown.outdated and shown.status is Status.ACTIVATED:
         stop, keep = (offer(name, f"{name} {shown.id}") for name in ("deactivate", "keep"))
         found.append(f"It stays active until you decide: {stop}, or {keep} if it still holds.")

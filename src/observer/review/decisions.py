@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from observer.core.errors import ObserverError, UsageError
-from observer.core.model import EDITABLE, Guard, Kind, Lesson, Status
+from observer.core.model import EDITABLE, LIVE, Guard, Kind, Lesson, Status, searched_text
 from observer.core.text import counted, one_line, visible
 from observer.lessons import actions, delivery, guard_rules, guards, succession, views
 from observer.lessons.actions import ACTIONS, Action
@@ -21,6 +20,7 @@ from observer.store.store import Store
 
 # A decision on a selection is one transaction, which must not keep other writers waiting.
 MOST_AT_ONCE = 100
+_MOST_CHOICES = 5
 FOR_A_SELECTION = tuple(ACTIONS[name] for name in ("accept", "dismiss", "defer", "evolve"))
 _PAST_TENSE = {"accept": "Activated", "dismiss": "Dismissed", "defer": "Deferred"}
 
@@ -71,7 +71,7 @@ _SCOPE = (
 )
 _RULES = {  # by the attribute of `Guard`; named as the flags of `observer guard` are
     "commands": Field("command", "Command", hint="Its leading words, such as npm install"),
-    "without": Field("without", "Without", hint="A word that excuses it, such as --dry-run"),
+    "without": Field("without", "Without", hint="A word that exempts it, such as --dry-run"),
     "paths": Field("path", "Path", hint="Files not to edit, such as src/generated/**"),
     "adds": Field("adds", "Adds", hint=r"Text not to add, as a regex: console\.log"),
     "in_paths": Field("in", "In", hint="Look for that text only here, such as *.ts"),
@@ -82,15 +82,15 @@ _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|r)")
 
 def edit_fields(shown: LessonDetail) -> list[Field]:
     notes = (
-        Field(note.name, note.label, shown.fields[note.name], note.editable)
+        Field(note.name, note.label, getattr(shown, note.name), note.editable)
         for note in EDITABLE
-        if note.name != "question" or shown.kind is Kind.ANSWER or shown.fields[note.name]
+        if note.name != "question" or shown.kind is Kind.ANSWER or getattr(shown, note.name)
     )
     scope = (field._replace(value="\n".join(getattr(shown, field.name))) for field in _SCOPE)
     return [Field("text", "Lesson", shown.draft_text), *notes, *scope]
 
 
-def guard_fields(lesson: Lesson | LessonDetail) -> list[Field]:
+def guard_fields(lesson: Lesson) -> list[Field]:
     known = lesson.guard or lesson.suggested_guard or Guard()
     return [field._replace(value="\n".join(getattr(known, name))) for name, field in _RULES.items()]
 
@@ -105,7 +105,7 @@ def _typed_edits(store: Store, lesson: Lesson, typed: Mapping[str, str]) -> Opti
     return Options(text=changed.get("text"), fields=fields, when_paths=paths, when_commands=commands)
 
 
-def guard_mode(lesson: Lesson | LessonDetail) -> str:
+def guard_mode(lesson: Lesson) -> str:
     """Return the mode that a guard's form starts with: its own, so that changing a rule never weakens it."""
     return guard_rules.mode(lesson.guard) if lesson.guard else "once"
 
@@ -138,12 +138,20 @@ class Choice(NamedTuple):
 
 
 def same_as(store: Store, lesson: Lesson, search: str = "") -> list[Choice]:
-    """Return the lessons that this one can be merged into, the closest first."""
+    """Return the lessons that this one can be merged into: the closest first, conflicting ones last."""
+    statuses = [Status.ACTIVATED] if lesson.active else LIVE
+    where = Filter(statuses=statuses, projects=[lesson.project_id, None], search=search)
+    if search:
+        found = store.lessons.find(where, limit=_MOST_CHOICES + 1)
+    else:
+        found = store.lessons.similar(searched_text(lesson), where, _MOST_CHOICES + 1)
     rivals = succession.rivals(store, lesson)
-    return [
+    choices = [
         Choice(other, other in rivals, " ".join(succession.before_merging(store, lesson, other)))
-        for other in views.merge_targets(store, lesson, search)
+        for other in found
+        if other.id != lesson.id
     ]
+    return sorted(choices[:_MOST_CHOICES], key=lambda choice: choice.is_rival)
 
 
 class Outcome(NamedTuple):
@@ -154,7 +162,7 @@ class Outcome(NamedTuple):
 
 
 class LastDecision(NamedTuple):
-    mark: int  # tells it from every other decision
+    mark: int  # identifies the decision
     action: str
     label: str  # the action, and the lesson or their number
     lesson_ids: list[str]
@@ -169,7 +177,7 @@ def decide(
 ) -> Outcome:
     """Take an action on lessons, each given with its card's fingerprint, or on none.
 
-    `typed` is what stands in their edit forms. It is saved first, and one undo takes back both.
+    `typed` has the values of their edit forms. It is saved first, and one undo takes back both.
     """
     options, seen = options or Options(), dict(shown)
     asked = {key: store.lessons.named(key) for key in shown}
@@ -184,11 +192,11 @@ def decide(
     # A selection may hold an active lesson that is back in review. The others need not wait for it.
     ids = [key for key, lesson in asked.items() if lesson.status in action.sources] or list(asked)
     earlier = delivery.before_change(store) if action.tells_delivery else None
-    with transaction(store) if edits else nullcontext():
+    with transaction(store):
         for key, edit in edits.items():
             actions.perform(store, "edit", [key], edit, shown={key: seen.pop(key)})
         results = actions.perform(store, name, ids, options, shown=seen)
-    if edits and action.tells_delivery:
+    if action.tells_delivery:
         results = actions.with_arrivals(store, earlier, results)
     if len(results) == 1:
         message = actions.message(store, name, results[0])
@@ -210,9 +218,7 @@ def _summary(store: Store, action: Action, results: list[ActionResult], earlier:
     if action.activates:
         lessons = [done.lesson for done in results]
         if unsure := sum(not arrival.sure for arrival in delivery.arrivals(store, lessons).values()):
-            parts.append(
-                f"For {unsure} of them there is no sure way to the agent; `observer status` says why."
-            )
+            parts.append(f"{unsure} of them may not reach the agent; `observer status` says why.")
         if pairs := [
             f"{lesson.id} and {rival.id}"
             for lesson in lessons
@@ -256,7 +262,7 @@ def take_back(store: Store, mark: int, decision_id: str = "") -> Outcome:
         touched = store.lessons.several(key for action in action_ids for key in store.history.undos(action))
         results = actions.perform(store, "undo", decision.lesson_ids, Options(decision=decision_id))
         decided = store.lessons.several(lesson.id for lesson in touched if not lesson.in_review)
-    # Review goes to the first. After a merge, the card that came back is not the lesson that was named.
+    # Review goes to the first. After a merge, the candidate that came back is not the lesson that was named.
     came_back = {lesson.id: lesson for lesson in decided if lesson.in_review}
     named = [done.lesson for done in reversed(results)]
     lessons = [lesson for lesson in named if lesson.id in came_back] or [*came_back.values()] or named

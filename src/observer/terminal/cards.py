@@ -8,12 +8,12 @@ from rich.panel import Panel
 from rich.table import Column, Table
 from rich.text import Text
 
-from observer.core.model import TOLD, Kind, Lesson, Status
+from observer.core.model import TOLD, Evidence, Kind, Lesson, Status
 from observer.core.text import counted, one_line, visible
 from observer.core.times import ago, local_date
 from observer.impact.backtest import Backtest
 from observer.lessons import confidence, delivery, views
-from observer.lessons.views import EvidenceView, LessonDetail, LessonView
+from observer.lessons.views import LessonDetail, LessonView
 from observer.review import cards
 from observer.store.store import Store
 from observer.terminal.printing import json_mode, print_json, say, short_path
@@ -137,11 +137,11 @@ def backtest(found: Backtest, examples: int | None = None) -> Group:
     return Group(*filter(None, [*lines, text(found.warning, "yellow")]))
 
 
-def _bare_quote(item: EvidenceView) -> Table:
+def _bare_quote(item: Evidence) -> Table:
     return pairs([(_SPEAKERS[item.role], text(cards.start_of(one_line(item.quote), 200), "bold yellow"))])
 
 
-def _exchange(item: EvidenceView, *, brief: bool) -> Table:
+def _exchange(item: Evidence, *, brief: bool) -> Table:
     before, quote, after = cards.around_quote(item, 160 if brief else 1000)
     said = Text.assemble(text(before), text(quote, "bold yellow"), text(after))
     rows: list[tuple[str, RenderableType]] = []
