@@ -1,8 +1,9 @@
-"""Repairs of what earlier formats stored, which SQL cannot make. Each may be killed and run again.
+"""Data migrations that SQL cannot express. Each can be killed and run again.
 
 Run as a program, this rebuilds the hook's snapshot. A hook starts it when it can read none.
 """
 
+import os
 import re
 import sys
 import time
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from observer.config import credentials, settings
 from observer.config.settings import Home
 from observer.core.model import Event, Lesson, Progress, Status
+from observer.core.project import locate, origin_keys
 from observer.install import hooks
 from observer.lessons import confidence, guard_rules, intake, projects, succession
 from observer.lessons.changes import transaction
@@ -30,7 +32,7 @@ from observer.sync import records
 
 
 def run(store: Store) -> None:
-    """Make the repairs that the migrations marked as due. The last mark stands until all are made."""
+    """Run the repairs that the SQL migrations marked as due. The last mark stays until all are done."""
     repairs = {
         "exceptions_due": _store_exceptions,
         "sources_due": _store_sources,
@@ -80,14 +82,39 @@ def _repair_format_2(store: Store) -> None:
         settings.remove_retired(store.home)
     credentials.remove_login_tokens(store.home)
     hooks.renew_launcher(store.home)
-    projects.identify_stored(store)
+    identify_projects(store)
     succession.join_twins(store)
     with store.transaction():
         store.lessons.reindex()  # fixes were not found by their errors
 
 
+def identify_projects(store: Store) -> None:
+    """Give the projects of an earlier format the keys that identify a repository now."""
+    known = store.projects
+    for project in known.all():
+        for origin in known.origins(project.id):
+            known.add_origin_keys(project, origin_keys(origin))
+    # Listed first: once one project has a repository's keys, all of its folders are found as that one.
+    checkouts = [
+        (project, place)
+        for project in known.all()
+        for place in map(locate, filter(os.path.isdir, [project.path, *known.paths(project.id)]))
+        if place.in_git and known.find(place) == project
+    ]
+    with transaction(store):
+        for project, place in checkouts:
+            # In 0.1 each worktree of a bare repository was a project. If one is disabled, all are.
+            if (first := known.ensure(place)).id != project.id and place.bare_keys():
+                if known.choice(project) is False:
+                    known.set_enabled(first.id, False)
+                projects.merge(store, project, first)
+            place.jj_folders = []
+            if whole := known.find(place):
+                known.relate(project, whole, "the first is a jj workspace of the second", is_sure=True)
+
+
 def _restore_recurring(store: Store) -> None:
-    """Release 0.2 cut what recurred from messages. Store them anew, and bring back their candidates."""
+    """Release 0.2 cut repeated text out of messages. Read them again, and restore their candidates."""
     scope = Scope(store, settings.load(store.home), named=True)
     cut = store.retractions.retracted(WRAPPER)
     readable = [project.id for project in store.projects.all() if scope.allows_project(project)]
@@ -106,9 +133,7 @@ def _restore_recurring(store: Store) -> None:
             if lesson.status is Status.ARCHIVED:
                 lesson.status = Status.PENDING
                 confidence.restart(lesson, ledger.now, lesson.starting_confidence)
-                ledger.record(
-                    lesson, "restore", "0.2 took its words for a wrapper, only because they recurred"
-                )
+                ledger.record(lesson, "restore", "0.2 mistook its repeated text for a client's wrapper")
 
 
 def _is_forgotten(store: Store, message: Event, neighbour: Event) -> bool:
@@ -124,7 +149,7 @@ def _repair_format_1(store: Store) -> None:
 
 
 def join_split_projects(store: Store) -> None:
-    projects.join_bare_worktrees(store)
+    identify_projects(store)
     for project in store.projects.placeholders():
         # Format 1 stored no clues. Where the transcripts are gone, its commands still hold some.
         clues = Clues()
@@ -155,11 +180,11 @@ def withdraw_wrappers(store: Store) -> None:
 
 def withdraw_bundles(store: Store) -> None:
     """Archive the "About X: …" candidates, which were made from corrections that shared a word."""
-    for lesson in store.lessons.find(Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE])):
-        first_change = store.history.of(lesson.id)[:1] if lesson.replaces else []
-        is_bundle = any((line.action, line.actor) == ("evolve", "curator") for line in first_change)
-        if is_bundle and intake.is_untouched(store, lesson):
-            with transaction(store, "curator") as ledger:
+    with transaction(store, "curator") as ledger:
+        for lesson in store.lessons.find(Filter(statuses=[Status.PENDING, Status.NEEDS_EVIDENCE])):
+            first_change = store.history.of(lesson.id)[:1] if lesson.replaces else []
+            is_bundle = any((line.action, line.actor) == ("evolve", "curator") for line in first_change)
+            if is_bundle and intake.is_untouched(store, lesson):
                 lesson.status = Status.ARCHIVED
                 ledger.record(lesson, "withdraw", "it only joined corrections that share a word")
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 from support.transcripts import append, read, typed
 
+from observer import upgrade
 from observer.commands.context import as_on_disk
 from observer.config.settings import Observe, Settings
 from observer.core.project import locate, normal_origin, origin_keys
@@ -173,7 +174,7 @@ def test_a_jj_workspace_that_was_a_project_of_its_own_keeps_its_state(world, sto
     (world.root / "second").mkdir()
     world.run("disable", world.root / "second")
     second = jj_workspace(world, main := taught(world, repository(world, "work", SHOP)), "../../../.git")
-    projects.identify_stored(store)
+    upgrade.identify_projects(store)
     read(store, world.transcript("a", second).user("private").path)
     assert (typed(store), world.told(cwd=second)) == ([], "")
     assert f"`observer project merge {second} {main}`" in notices(world)
@@ -184,7 +185,7 @@ def test_two_stored_projects_that_turn_out_to_be_one_keep_their_states(world, st
     world.run("disable", two := repository(world, "two", "ex:dev/shop"))
     append(world.home / ".gitconfig", '[url "https://example.invalid/"]\ninsteadOf = ex:\n')
     store.projects.remove_key(locate(str(two)).clone_keys()[0])  # an earlier format had none
-    projects.identify_stored(store)
+    upgrade.identify_projects(store)
     assert (LESSON in world.told(cwd=one), world.told(cwd=two)) == (True, "")
     assert f"`observer project merge {two} {one}`" in notices(world)
 

@@ -1,6 +1,7 @@
 """Which repository a folder belongs to, and which project that is.
 
-The hook imports this. So it reads git's files, and runs git only where those leave the project open.
+A project is stored with keys that identify it, such as `origin:ADDRESS` and `path:FOLDER`.
+The hook imports this module, so it reads git's files, and runs git only when those do not decide.
 """
 
 import os
@@ -16,7 +17,7 @@ _USUAL_HOSTS = {
 }
 
 _TIMEOUT_SECS = 2  # for git and ssh: the hook may be waiting
-_SETTLED_COMMITS = 200
+_OLD_COMMIT_DEPTH = 200
 
 
 class Place:
@@ -41,20 +42,20 @@ class Place:
         return found or self._project_at_path(known)
 
     def keys(self) -> list[str]:
-        """The keys that prove its project, the most reliable first."""
+        """The keys that identify its project for certain, the most reliable first."""
         if not self.in_git:
             return origin_keys(self.origin) or [f"path:{self.root}"]
         return [*self.part_keys(), *origin_keys(self.origin), *self.clone_keys()]
 
     def part_keys(self) -> list[str]:
-        """A submodule or jj workspace that is on record as a project of its own stays one."""
+        """A submodule or jj workspace that is stored as a separate project stays separate."""
         keys = [f"no-origin:{folder}" for folder in self.jj_folders]
         return [f"path:{self.submodule.root}", *keys] if self.submodule else keys
 
     def clone_keys(self) -> list[str]:
-        """Keys that outlast a change of origin; the first also outlasts a move.
+        """Keys that survive a change of origin; the first also survives a move.
 
-        Git writes `description` only once. If a template leaves it out, `config` serves until it is changed.
+        Git writes `description` only once. If a template leaves it out, `config` is used until it changes.
         """
         for name in ("description", "config"):
             try:
@@ -66,7 +67,7 @@ class Place:
         return []
 
     def address_keys(self) -> list[str]:
-        """The keys of where its origin really is: after git's `insteadOf`, and after ssh's host aliases."""
+        """The keys of its origin's real address, with git's `insteadOf` and ssh's host aliases resolved."""
         url = "".join(_git(self.git_dir, "remote", "get-url", "origin")[:1])
         return origin_keys(normal_origin(url)) + origin_keys(normal_origin(_resolve_ssh_alias(url)))
 
@@ -89,7 +90,7 @@ class Place:
             for key, project in known.items()
             if project == known[path_key] and key.startswith("commit:") and key.endswith(f":{self.root}")
         }
-        if not commits:  # nothing tells against it, unless it is a second origin
+        if not commits:  # assume the same repository, unless its origin is a different one
             return "" if self.origin and path_key.startswith("path:") else known[path_key]
         return known[path_key] if commits_among(self.git_dir, commits) else ""
 
@@ -103,7 +104,7 @@ class Place:
 
 
 def locate(folder: str, origin: str = "") -> Place:
-    """Find a folder's repository. `origin`, from a transcript, counts only when the folder cannot tell."""
+    """Find a folder's repository. `origin`, from a transcript, is used only if the folder is not in git."""
     folder = folder.replace("\0", "")  # no system call takes a path with one
     if not folder.startswith("/"):
         return Place(_without_worktree(folder), folder, normal_origin(origin))
@@ -111,9 +112,8 @@ def locate(folder: str, origin: str = "") -> Place:
     exists = os.path.isdir(folder)
     # A home folder in git holds dotfiles, not all the repositories that were ever deleted from it.
     checkouts = _upwards(folder) if exists else [] if origin else _below_home(_upwards(folder))
-    return _repository(checkouts) or Place(
-        folder if exists else _without_worktree(folder), folder, normal_origin(origin)
-    )
+    root = folder if exists else _without_worktree(folder)
+    return _repository(checkouts) or Place(root, folder, normal_origin(origin))
 
 
 def _repository(checkouts: list[str]) -> Place | None:
@@ -145,9 +145,9 @@ def _jj_workspace(checkout: str) -> Place | None:
 
 
 def may_be_mount(folder: str, *repository: str) -> bool:
-    """Whether a folder that is not here may be where containers mount one repository after another.
+    """Whether a missing folder may be a mount point that containers use for several repositories.
 
-    A folder in the home, or in a Mac's, is none. Nor is one named after the repository's path or origin.
+    It is not if it is in a home folder, or named after the repository's path or origin.
     """
     is_in_home = folder.startswith((os.path.realpath(os.path.expanduser("~")) + "/", "/Users/"))
     return not is_in_home and not is_named_after(folder, *repository)
@@ -236,18 +236,16 @@ def _origin(git_dir: str) -> str:
     return ""
 
 
-# Questions to git and ssh. Where they fail, the answer is empty.
+# Calls of git and ssh. If one fails, its result is empty.
 def old_commit(git_dir: str) -> str:
-    """A commit that is old enough to outlast a rebase. Finding the first takes seconds in a long history."""
-    return "".join(_git(git_dir, "rev-list", "--first-parent", f"-{_SETTLED_COMMITS}", "HEAD")[-1:])
+    """A commit that is old enough to survive a rebase. Finding the root takes seconds in a long history."""
+    return "".join(_git(git_dir, "rev-list", "--first-parent", f"-{_OLD_COMMIT_DEPTH}", "HEAD")[-1:])
 
 
 def commits_among(git_dir: str, hashes: set[str]) -> set[str]:
     """Return the hashes, full or abbreviated, that name a commit of this repository."""
     wanted = [name for name in hashes if name and not name.strip("0123456789abcdef")]
-    kinds = (
-        _git(git_dir, "cat-file", "--batch-check=%(objecttype)", given="\n".join(wanted)) if wanted else []
-    )
+    kinds = wanted and _git(git_dir, "cat-file", "--batch-check=%(objecttype)", given="\n".join(wanted))
     return {name for name, kind in zip(wanted, kinds, strict=False) if kind == "commit"}
 
 
@@ -276,9 +274,7 @@ def _resolve_ssh_alias(url: str) -> str:
     if (url.startswith("ssh://") or "://" not in url) and alias.strip(".") and os.path.isfile(config):
         for line in _run(["ssh", "-G", "-F", config, "--", alias]):
             if line.startswith("hostname "):
-                return (
-                    url.removesuffix(address) + line.removeprefix("hostname ") + address.removeprefix(alias)
-                )
+                return url.removesuffix(address) + address.replace(alias, line.removeprefix("hostname "), 1)
     return ""
 
 

@@ -18,13 +18,13 @@ _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 
 
 def covered(glob: str, paths: Iterable[str]) -> list[str]:
-    """Return the files that a path or glob stands for, as in .gitignore."""
+    """Return the files that a path or glob matches, as in .gitignore."""
     literal = matching.longest_literal(glob)
     return [path for path in paths if literal in path and matching.path_matches(glob, path, "/-")]
 
 
 def stamps(paths: Iterable[str]) -> list[object]:
-    """Return what differs once one of these files or folders was changed, made or removed."""
+    """Return a value that changes when one of these files or folders is changed, created or removed."""
     found: list[object] = []
     for path in paths:
         with suppress(OSError):
@@ -48,7 +48,7 @@ class Repository:
         self.checkout, self._git_dir = place.checkout, place.git_dir
 
     def stamps(self) -> list[object]:
-        """Return what differs once a branch has moved or the index was written, without running git."""
+        """Return a value that changes when a branch moves or the index is written, without running git."""
         paths = [f"{self._git_dir}/{name}" for name in ("HEAD", "index", "packed-refs", "reftable")]
         for refs in ("heads", "remotes"):  # git renames a ref's file into place, which changes its folder
             paths += [folder for folder, _, _ in os.walk(f"{self._git_dir}/refs/{refs}")]
@@ -56,24 +56,24 @@ class Repository:
 
     @cached_property
     def tip(self) -> str:
-        """The default branch's latest commit, or "" if there is none. With no such branch, HEAD serves."""
-        lines = self._ask("for-each-ref", "--format=%(refname) %(objectname) %(symref)", check=False)
+        """The default branch's latest commit, or "" if there is none. With no such branch, use HEAD."""
+        lines = self._git("for-each-ref", "--format=%(refname) %(objectname) %(symref)", check=False)
         refs = {name: rest for name, *rest in map(str.split, lines.splitlines())}
         remote = "refs/remotes/origin/"
         named = [target.removeprefix(remote) for target in refs.get(f"{remote}HEAD", [])[1:]]
         for branch in (*named, *_USUAL_DEFAULTS):
             if tips := [refs[ref][0] for ref in (f"refs/heads/{branch}", remote + branch) if ref in refs]:
                 ours, theirs = tips[0], tips[-1]
-                is_behind = ours != theirs and not self._ask("rev-list", "-1", ours, f"^{theirs}")
+                is_behind = ours != theirs and not self._git("rev-list", "-1", ours, f"^{theirs}")
                 return theirs if is_behind else ours
-        return self._ask("rev-parse", "--verify", "--quiet", "HEAD", check=False).strip()
+        return self._git("rev-parse", "--verify", "--quiet", "HEAD", check=False).strip()
 
     @cached_property
     def on_default_branch(self) -> list[str]:
         return self._paths("ls-tree", "-r", "-z", "--name-only", self.tip)
 
     def removed(self, since: str = "") -> list[str]:
-        """Return the files that the default branch has lost, latest first; after the commit `since` only."""
+        """Return the files deleted from the default branch after the commit `since`, latest first."""
         if since == self.tip:
             return []
         commits = ["--ignore-missing", self.tip, *([f"^{since}"] if since else [])]
@@ -84,15 +84,15 @@ class Repository:
         return any(os.path.lexists(f"{self.checkout}/{name}") for name in names)
 
     def last_removal(self, glob: str) -> Removal:
-        """Return how the default branch lost the last of these files, as far as its history tells."""
+        """Return the latest commit on the default branch that deleted a matching file, if any."""
         start = glob.strip("/") if "/" in glob.rstrip("/") else f"**/{glob.rstrip('/')}"
         specs = (f":(glob){start}", f":(glob){start}/**")
         commit, *files = self._removals(1, "--format=%h", "--name-only", self.tip, "--", *specs) or [""]
         paths = [f"./{path.lstrip()}" for path in files[:1] or [_plain(glob)]]
-        is_ignored = bool(self._ask("check-ignore", "--no-index", "--", *paths, check=False))
+        is_ignored = bool(self._git("check-ignore", "--no-index", "--", *paths, check=False))
         # Finding renames reads the files, which a partial clone may lack.
         options = ("-r", "-z", "-M", "--diff-filter=R", "--name-status", "--no-commit-id")
-        fields = self._ask("diff-tree", *options, commit, check=False).split("\0") if commit else []
+        fields = self._git("diff-tree", *options, commit, check=False).split("\0") if commit else []
         renames = zip(fields[1::3], fields[2::3], strict=False)
         new_names = (new for old, new in renames if f"/{old}".endswith(f"/{_plain(glob)}"))
         return Removal(commit, next(new_names, ""), is_ignored)
@@ -100,15 +100,15 @@ class Repository:
     def tracked(self, names: Iterable[str]) -> list[str]:
         """Return the files with these names, in any folder."""
         specs = (f":(glob)**/{name}" for name in names)
-        return list(filter(None, self._ask("ls-files", "-z", "--", *specs, check=False).split("\0")))
+        return self._paths("ls-files", "-z", "--", *specs, check=False)
 
     def text_at(self, path: str, at: float) -> str:
         """Return a file as the checkout's branch had it at that time, or "" if it had none."""
         # By first parents, since a commit may be older than the merge that brought it here.
         options = ("-1", "--first-parent", f"--before={iso(at)}")
-        commit = self._ask("rev-list", *options, "HEAD", "--", check=False).strip()
+        commit = self._git("rev-list", *options, "HEAD", "--", check=False).strip()
         name = os.path.relpath(path, self.checkout)
-        return commit and self._ask("cat-file", "blob", f"{commit}:{name}", check=False)
+        return commit and self._git("cat-file", "blob", f"{commit}:{name}", check=False)
 
     @cached_property
     def _in_checkout(self) -> list[str]:
@@ -118,10 +118,10 @@ class Repository:
         options = ("-z", "--no-show-signature", "--no-renames", "--diff-filter=D", f"-{commits}")
         return self._paths("log", *options, *arguments)
 
-    def _paths(self, *arguments: str) -> list[str]:
-        return list(filter(None, self._ask(*arguments).split("\0")))
+    def _paths(self, *arguments: str, check: bool = True) -> list[str]:
+        return list(filter(None, self._git(*arguments, check=check).split("\0")))
 
-    def _ask(self, *arguments: str, check: bool = True) -> str:
+    def _git(self, *arguments: str, check: bool = True) -> str:
         own = f"{self.checkout}/.git"  # a worktree has its own index
         places = [f"--git-dir={own if os.path.exists(own) else self._git_dir}", "--work-tree=."]
         command = ["git", *places, "-c", "core.fsmonitor=false", *arguments]

@@ -1,10 +1,8 @@
-"""Changes to projects, which their lessons and the hook must follow."""
-
-import os
+"""Enabling, disabling and merging projects, and updating their lessons to match."""
 
 from observer.core.errors import ObserverError
 from observer.core.model import Lesson, Project, Status
-from observer.core.project import Place, locate, origin_keys, worktrees
+from observer.core.project import Place, worktrees
 from observer.lessons import succession
 from observer.lessons.changes import Ledger, one_decision, transaction
 from observer.store.lessons import Filter, wording_key
@@ -23,7 +21,7 @@ def set_enabled(store: Store, place: Place | Project | None, enabled: bool) -> l
             if isinstance(place, Place) and place.in_git and project.path == place.root:
                 store.projects.remember_folders(project.id, worktrees(place.git_dir))
             project.enabled = enabled
-        if enabled:  # their skills and block lines were held back while it was disabled
+        if enabled:  # their skills and block lines were not written while it was disabled
             active = Filter(statuses=[Status.ACTIVATED], projects=[project.id for project in changed])
             for lesson in store.lessons.find(active):
                 store.lessons.save(lesson)
@@ -33,23 +31,27 @@ def set_enabled(store: Store, place: Place | Project | None, enabled: bool) -> l
 def merge(store: Store, source: Project, target: Project) -> None:
     if source.id == target.id:
         raise ObserverError(f"{source.path} is part of that project already. Name two different projects.")
-    with transaction(store) as ledger:
-        store.projects.merge(source, target)
-        _move(ledger, store.lessons.find(Filter(projects=[source.id])), target)
+    with transaction(store):
+        _merge(store, source, target)
+        succession.join_twins(store)
 
 
-def _move(ledger: Ledger, lessons: list[Lesson], target: Project) -> None:
+def _merge(store: Store, source: Project, target: Project) -> None:
+    store.projects.merge(source, target)
+    _move(store, store.lessons.find(Filter(projects=[source.id])), target)
+
+
+def _move(store: Store, lessons: list[Lesson], target: Project) -> None:
+    ledger = Ledger(store, "user")
     for lesson in lessons:
         lesson.project_id = target.id
         ledger.record(lesson, "move", f"its project was merged into {target.path}", undoable=False)
     for lesson in lessons:
-        _merge_duplicates(Ledger(ledger.store, "curator"), lesson)
-    if any(lesson.active for lesson in lessons):
-        succession.join_twins(ledger.store)
+        _merge_duplicates(Ledger(store, "curator"), lesson)
 
 
 def _merge_duplicates(ledger: Ledger, moved: Lesson) -> None:
-    """Both projects may have been taught the same. A waiting candidate joins the lesson with its text."""
+    """Both projects may have the same lesson. Merge each waiting duplicate into the one that stays."""
     wording = wording_key(moved.text)
     same = [
         lesson
@@ -64,69 +66,40 @@ def _merge_duplicates(ledger: Ledger, moved: Lesson) -> None:
 
 
 def join_removed_folders(store: Store) -> None:
-    """Merge each placeholder project into the project that its folder or sessions were found to fit."""
+    """Merge each placeholder project into the project that its folder was found to belong to.
+
+    Sessions leave a shared folder one by one. A lesson follows once all of its sessions are in one project.
+    """
 
     def join(placeholder: Project) -> None:
         if owner := store.projects.owner_of(placeholder):
-            merge(store, placeholder, owner)
+            _merge(store, placeholder, owner)
 
-    if joining := list(filter(store.projects.owner_of, store.projects.placeholders())):
+    def follow(lesson: Lesson) -> None:
+        if owner := _new_owner(store, lesson):
+            _move(store, store.lessons.several([lesson.id]), owner)
+
+    def remove_if_empty(id: str) -> None:
+        if not (store.sessions.of_project(id) or store.lessons.count(Filter(projects=[id]))):
+            store.projects.remove(id)
+
+    joining, shared = [], []
+    for placeholder in store.projects.placeholders():
+        if store.projects.owner_of(placeholder):
+            joining.append(placeholder)
+        elif store.removed_folders.placed_at(placeholder.path):
+            shared.append(placeholder.id)
+    leaving = [lesson for lesson in store.lessons.find(Filter(projects=shared)) if _new_owner(store, lesson)]
+    if joining or leaving:
         with one_decision(store):
             store.database.in_turns(joining, join)
-    for placeholder in store.projects.placeholders():
-        if store.removed_folders.placed_at(placeholder.path):
-            _follow_sessions(store, placeholder)
+            store.database.in_turns(leaving, follow)
+            with store.transaction():
+                succession.join_twins(store)
+    store.database.in_turns(shared, remove_if_empty)
 
 
-def _follow_sessions(store: Store, placeholder: Project) -> None:
-    """Sessions leave a shared folder one by one. A lesson follows once all of its own are in one project."""
-    own = Filter(projects=[placeholder.id])
-    for lesson in store.lessons.find(own):
-        sessions = (store.sessions.get(quote.session) for quote in store.lessons.evidence(lesson.id))
-        owners = {session.project_id for session in sessions if session}
-        if len(owners) == 1 and placeholder.id not in owners and (owner := store.projects.get(*owners)):
-            with transaction(store) as ledger:
-                _move(ledger, store.lessons.several([lesson.id]), owner)
-    with store.transaction():
-        if not (store.sessions.of_project(placeholder.id) or store.lessons.count(own)):
-            store.projects.remove(placeholder)
-
-
-# Repairs of what formats 1 and 2 stored, for upgrade.py.
-def identify_stored(store: Store) -> None:
-    """Give the projects of an earlier format the keys by which a repository is known now."""
-    for project in store.projects.all():
-        for origin in store.projects.origins(project.id):
-            store.projects.add_origin_keys(project, origin_keys(origin))
-    own = [
-        (project, place)
-        for project in store.projects.all()
-        for place in map(locate, filter(os.path.isdir, [project.path, *store.projects.paths(project.id)]))
-        if place.in_git and store.projects.find(place) == project
-    ]
-    for project, place in own:
-        store.projects.ensure(place)
-        place.jj_folders = []
-        if whole := store.projects.find(place):
-            store.projects.relate(project, whole, "it is a jj workspace of it", is_sure=True)
-
-
-def join_bare_worktrees(store: Store) -> None:
-    """Each worktree of a bare repository with no origin was once a project. If one is disabled, all are."""
-    first: dict[str, Project] = {}
-    # Listed first: once one of them is known by its repository, all would be found as that one.
-    worktrees = [
-        (project, place)
-        for project in store.projects.all()
-        if (place := locate(project.path)).root == project.path
-        and place.bare_keys()
-        and store.projects.find(place) == project
-    ]
-    with transaction(store):
-        for project, place in worktrees:
-            target = first.setdefault(place.git_dir, project)
-            if store.projects.choice(project) is False:
-                store.projects.set_enabled(target.id, False)
-            if target is not project:
-                merge(store, project, target)
-            store.projects.ensure(place)
+def _new_owner(store: Store, lesson: Lesson) -> Project | None:
+    sessions = (store.sessions.get(quote.session) for quote in store.lessons.evidence(lesson.id))
+    owners = {session.project_id for session in sessions if session}
+    return store.projects.get(*owners) if len(owners) == 1 and lesson.project_id not in owners else None

@@ -1,12 +1,11 @@
-"""What to read: where the transcripts lie, and which projects and paths may be read."""
+"""What to read: where the transcripts are, and which projects and paths may be read."""
 
 import errno
 import os
-import stat
 import sys
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,47 +25,41 @@ class Scope:
     def __init__(
         self, store: Store, settings: Settings, *, named: bool = False, only: str | None = None
     ) -> None:
-        self._store, self.named, self.only = store, named, only
+        self._store, self._projects, self.named, self.only = store, store.projects, named, only
         paths = settings.observe.skip_paths
         self._skipped = [_folded(os.path.expanduser(path).rstrip("/")) for path in paths if path.strip("/")]
         self.place = cache(locate)
         self.clear_caches()
 
     def clear_caches(self) -> None:
-        """Call this once sessions have been placed: earlier answers may be wrong."""
+        """Call this after sessions have been placed, since earlier answers may be wrong."""
         self._placed = cache(self._store.removed_folders.placed)
-        self._allowed: dict[tuple[str, str, str], bool] = {}
-        self._disabled: dict[tuple[str, str, str], bool] = {}
+        self._any_disabled = self._projects.any_disabled()
+        self._includes, self._is_disabled = cache(self._check_included), cache(self._check_disabled)
 
     def skips(self, path: str) -> bool:
         """A skip path is an absolute folder, or a name or glob that matches at any depth."""
-        path = _folded(path)
+        path = f"/{_folded(path).lstrip('/')}/"
         for skipped in self._skipped:
-            prefix = "" if skipped.startswith("/") else "*/"
-            is_glob = "*" in skipped or "?" in skipped
-            if (is_glob or skipped in path) and (
-                f"/{skipped.lstrip('/')}/" in f"/{path}/"
-                or fnmatchcase(f"/{path.lstrip('/')}/", f"{prefix}{skipped}/*")
-            ):
+            glob = f"{skipped}/*" if skipped.startswith("/") else f"*/{skipped}/*"
+            if f"/{skipped.lstrip('/')}/" in path or fnmatchcase(path, glob):
                 return True
         return False
 
     def evidence(self, folder: str, origin: str, session: str) -> tuple[str, str]:
-        """Return the origin to go by in this folder, and the id of the session's project, or ""."""
+        """Return the origin to use for this folder, and the id of the session's project, or ""."""
         placed = self._placed(session)
         if not placed or not placed.folder or not f"{folder}/".startswith(f"{placed.folder}/"):
             return origin, ""
         return placed.origin or origin, placed.project_id
 
     def allows(self, folder: str, origin: str = "", session: str = "") -> bool:
-        key = folder, *self.evidence(folder, origin, session)
-        if key not in self._allowed:
-            self._allowed[key] = not self.bars(folder, origin, session) and self._includes(*key)
-        return self._allowed[key]
+        is_barred = self.bars(folder, origin, session)
+        return not is_barred and self._includes(folder, *self.evidence(folder, origin, session))
 
     def allows_project(self, project: Project) -> bool:
         """Unlike `allows(project.path)`, this is right also if another project has that path now."""
-        projects, path = self._store.projects, project.path
+        projects, path = self._projects, project.path
         for origin in ("", *projects.origins(project.id)[:1]):
             if projects.find(self.place(path, as_url(origin))) == project:
                 return self.allows(path, as_url(origin))
@@ -80,23 +73,16 @@ class Scope:
 
     def barred_paths(self) -> list[str]:
         """Return the skip paths, and all folders that disabled projects are known to have had."""
-        known = self._store.projects.all_paths() if self._any_disabled else []
+        known = self._projects.all_paths() if self._any_disabled else []
         return [*filter(self.is_disabled, known), *self._skipped]
 
     def is_disabled(self, folder: str, origin: str = "", session: str = "") -> bool:
-        key = folder, *self.evidence(folder, origin, session)
-        if key not in self._disabled:
-            self._disabled[key] = self._any_disabled and self._is_disabled(*key)
-        return self._disabled[key]
+        return self._any_disabled and self._is_disabled(folder, *self.evidence(folder, origin, session))
 
-    @cached_property
-    def _any_disabled(self) -> bool:
-        return self._store.projects.any_disabled()
-
-    def _is_disabled(self, folder: str, origin: str, placed_in: str) -> bool:
-        projects, place = self._store.projects, self.place(folder, origin)
+    def _check_disabled(self, folder: str, origin: str, placed_in: str) -> bool:
+        projects, place = self._projects, self.place(folder, origin)
         if project := projects.get(placed_in):
-            return project.enabled is False or projects.was_disabled_at(folder, below="")
+            return project.enabled is False or projects.was_disabled_at(folder)
         if projects.enabled(place) is False:
             return True
         if os.path.isdir(folder):
@@ -108,10 +94,10 @@ class Scope:
         choice = project and projects.choice(project)
         if project and choice and project.path == place.root:
             return False
-        # A doubt about the folder that names a project covers the folders joined to it.
-        doubted = [place.root, project.path] if project and not choice else [place.root]
-        return projects.was_disabled_at(place.checkout, below="") or (
-            not place.origin and any(map(self._store.removed_folders.may_be_disabled, doubted))
+        # If a project's own folder may be a disabled project's, so may the folders that were joined to it.
+        folders = [place.root, project.path] if project and not choice else [place.root]
+        return projects.was_disabled_at(place.checkout) or (
+            not place.origin and any(map(self._store.removed_folders.may_be_disabled, folders))
         )
 
     def _includes_project(self, project: Project) -> bool:
@@ -119,18 +105,17 @@ class Scope:
             return project.id == self.only
         if project.enabled is not None or os.path.isdir(project.path):
             return self.named or bool(project.enabled)
-        # A removed folder is covered by the choice for a folder around it.
-        origin = "".join(self._store.projects.origins(project.id)[:1])
-        return self.named or bool(self._store.projects.enabled(Place(project.path, project.path, origin)))
+        # A removed folder inherits the setting of a parent folder.
+        origin = "".join(self._projects.origins(project.id)[:1])
+        return self.named or bool(self._projects.enabled(Place(project.path, project.path, origin)))
 
-    def _includes(self, folder: str, origin: str, placed_in: str) -> bool:
-        projects, place = self._store.projects, self.place(folder, origin)
-        if project := projects.get(placed_in):
+    def _check_included(self, folder: str, origin: str, placed_in: str) -> bool:
+        if project := self._projects.get(placed_in):
             return self._includes_project(project)
         if self.only:
-            project = projects.find(place)
+            project = self._projects.find(self.place(folder, origin))
             return project is not None and project.id == self.only
-        return self.named or bool(projects.enabled(place))
+        return self.named or bool(self._projects.enabled(self.place(folder, origin)))
 
 
 def _folded(path: str) -> str:
@@ -139,7 +124,7 @@ def _folded(path: str) -> str:
 
 
 class Location(NamedTuple):
-    """A file, or a folder with a glob for the paths in it that count."""
+    """A file, or a folder with a glob for the transcripts in it."""
 
     root: Path
     glob: str = "*"
@@ -147,36 +132,35 @@ class Location(NamedTuple):
     def holds(self, path: str) -> bool:
         root = str(self.root)
         inside = path.startswith(root + "/") and _OTHER_FOLDERS.isdisjoint(path[len(root) :].split("/"))
-        return path == root or (inside and self._counts(path) and _is_storable(path))
+        return path == root or (inside and self._matches(path) and _is_storable(path))
 
     def files(self, unreadable: list[OSError]) -> Iterator[str]:
-        try:
-            mode = self.root.stat().st_mode
-        except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-                unreadable.append(error)
-            return
-        if stat.S_ISREG(mode):
+        if os.path.isfile(self.root):
             yield str(self.root)
-        for path in filter(self._counts, _walk(str(self.root), unreadable)) if stat.S_ISDIR(mode) else ():
+        for path in filter(self._matches, _walk(str(self.root), unreadable)):
             if _is_storable(path):
                 yield path
             else:
                 unreadable.append(OSError(errno.EILSEQ, "its name is not UTF-8", ascii(path)))
 
-    def _counts(self, path: str) -> bool:
+    def _matches(self, path: str) -> bool:
         is_companion = path.endswith(".meta.json") or path.rpartition("/")[2].startswith(".")
         return not is_companion and (self.glob == "*" or fnmatchcase(path, self.glob))
 
 
 def _walk(root: str, unreadable: list[OSError]) -> Iterator[str]:
     """Yield the files of each folder once. Links come last, so a folder keeps its own name if it can."""
+
+    def note(error: OSError) -> None:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            unreadable.append(error)
+
     tops, seen, home = [root], set(), Path(os.path.realpath(root))
     for top in tops:
         real = os.path.realpath(top)
-        if Path(real) in home.parents:  # all that lies beside the root is none of ours
+        if Path(real) in home.parents:  # a link to a parent would bring in unrelated folders
             continue
-        for folder, subfolders, names in os.walk(top, onerror=unreadable.append):
+        for folder, subfolders, names in os.walk(top, onerror=note):
             if (place := real + folder[len(top) :]) in seen:
                 subfolders.clear()
                 continue

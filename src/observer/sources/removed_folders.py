@@ -1,6 +1,6 @@
 """Finds the project of a session whose folder is not on this machine: a removed worktree, or a container's.
 
-Each session goes by its own evidence. One that has none follows its folder, if that was one repository's.
+Each session is placed by its own evidence. One without any gets its folder's project, if that is unambiguous.
 """
 
 import os
@@ -17,7 +17,7 @@ from observer.config.settings import Settings
 from observer.core import project as git
 from observer.core.model import Notice, Project, digest
 from observer.core.project import Place, as_url, is_named_after, locate, may_be_mount, origin_keys
-from observer.core.text import counted
+from observer.core.text import counted, either
 from observer.sources import tailer
 from observer.sources.discovery import Scope
 from observer.sources.reader import Clues
@@ -56,12 +56,9 @@ def place_unread(
 ) -> list[Joined]:
     """Place sessions before they are read, by searching their transcripts.
 
-    A start may be known already, and so may a last change, which is costly to look up in a database.
+    The caller passes the starts and stamps that it knows, since they are slow to look up in a database.
     """
-    if not transcripts:
-        return []
-    placeholders = {project.id for project in store.projects.placeholders()}
-    if all(project.id in placeholders and not project.enabled for project in store.projects.all()):
+    if not transcripts or not store.projects.without_placeholders():
         return []
     projects_stamp, searched, stamps = _projects_stamp(store), store.removed_folders.searched(), {}
     found: dict[tuple[str, str], Clues] = defaultdict(Clues)
@@ -85,8 +82,8 @@ def place_unread(
         _place_in_existing(store, place, starts)
     if not found:
         return []
-    rivals = {place.origin or place.git_dir: place for place in existing if not store.projects.find(place)}
-    placer = _Placer(store, [_Repository(place, None) for place in rivals.values()])
+    unknown = {place.origin or place.git_dir: place for place in existing if not store.projects.find(place)}
+    placer = _Placer(store, [_Repository(place, None) for place in unknown.values()])
     joined = placer.place([_Session(*key, clues) for key, clues in found.items()])
     store.removed_folders.note_searched(stamps)
     return joined
@@ -133,7 +130,7 @@ def _stored_sessions(store: Store, ids: Iterable[int] | None) -> list[_Session]:
 
 
 def _sharing_clues(store: Store, sessions: list[_Session]) -> list[int]:
-    """The ids of the unplaced sessions that these sessions' clues may bear on."""
+    """The ids of the unplaced sessions that these sessions' clues may help to place."""
     commits = {commit[:SHORT_HASH] for session in sessions for commit in session.hashes}
     folders = {session.folder for session in sessions if session.hashes or session.clues.origins}
     return store.removed_folders.unplaced_sharing(commits, folders) if folders else []
@@ -141,8 +138,7 @@ def _sharing_clues(store: Store, sessions: list[_Session]) -> list[int]:
 
 def _projects_stamp(store: Store) -> int:
     """A hash that changes when a session might fit another project than before."""
-    placeholders = {project.id for project in store.projects.placeholders()}
-    real = [project for project in store.projects.all() if project.id not in placeholders]
+    real = store.projects.without_placeholders()
     origins = sorted(key for key in store.projects.by_key() if key.startswith("origin:"))
     return digest([(project.id, project.path, project.enabled is False) for project in real], origins)
 
@@ -177,7 +173,7 @@ class _Repository:
         return {name for name in git.branches(self.place.git_dir) if not _COMMON_BRANCH.match(name)}
 
     def resembles(self, session: _Session) -> bool:
-        """Return whether there is a likeness: too little to join by, but enough to leave a session unread."""
+        """Test for weak evidence: not enough to join a session, but enough to leave it unread."""
         inside = (path.removeprefix(f"{session.folder}/") for path in session.clues.files)
         files = [path for path in inside if path.find("/") > 0]
         found = sum(os.path.isfile(f"{self.place.root}/{path}") for path in files)
@@ -189,8 +185,9 @@ class _Repository:
 
 
 class _Placer:
-    def __init__(self, store: Store, rivals: list[_Repository]) -> None:
-        self._store, self._projects, self._rivals = store, store.projects, rivals
+    def __init__(self, store: Store, unknown: list[_Repository]) -> None:
+        self._store, self._projects, self._table = store, store.projects, store.removed_folders
+        self._unknown = unknown  # repositories that are no project
         self.newly_placed: list[_Session] = []
 
     @cached_property
@@ -213,16 +210,14 @@ class _Placer:
         return [joined for joined in found if joined and joined.folder != joined.project]
 
     def _holders_of(self, hashes: set[str]) -> dict[str, set[str]]:
-        """The projects that have each commit. For one that is not cloned here, its sessions tell."""
+        """The projects that have each commit. For one that is not cloned here, ask its sessions."""
         if not hashes:
             return {}
         holders, named = defaultdict(set), defaultdict(set)
-        for repository in [*self._repositories.values(), *self._rivals]:
+        for repository in [*self._repositories.values(), *self._unknown]:
             for commit in git.commits_among(repository.place.git_dir, hashes):
                 holders[commit].add(repository.id)
-        for short, project_id in self._store.removed_folders.projects_naming(
-            name[:SHORT_HASH] for name in hashes
-        ):
+        for short, project_id in self._table.projects_naming(name[:SHORT_HASH] for name in hashes):
             if project_id not in self._repositories:
                 named[short].add(project_id)
         return {commit: holders.get(commit) or named[commit[:SHORT_HASH]] for commit in hashes}
@@ -240,7 +235,7 @@ class _Placer:
                 digits[holder] += _SURE_DIGITS if commit in clues.commits else len(commit)
         held = {id for id in digits if digits[id] >= _SURE_DIGITS}
         if origins:
-            held &= {*local, ""}  # a rival has no id
+            held &= {*local, ""}  # a repository without a project has no id
         fits, evidence = set[str](), ""
         for kind, found in ((BY_ORIGIN, named), (BY_LIST, listed), (BY_COMMIT, held)):
             if len(fits) != 1 and (narrowed := found & fits if fits else found):
@@ -255,39 +250,36 @@ class _Placer:
             moved = [self._place_session(session, *fit) for session, fit in zip(sessions, found, strict=True)]
             if not folder or os.path.isdir(folder):
                 return None
-            # Only news can end a join, or the user's merge would be undone at the next look.
+            # Only new evidence can end a join, or the next scan would undo the user's merge.
             news = [{placed.project_id} for placed in moved if placed]
             news += [ids for ids in fits if suspect and suspect in ids]
             root = locate(folder).root
             if followed := self._followed(root):
                 self._end_join(root, followed, news)
             joined = None if followed else self._join(folder, root, fits)
-            if suspect and not self._followed(root):  # the doubt outlives its transcript
-                self._store.removed_folders.save(root, suspect)
+            if suspect and not self._followed(root):  # stored, since the transcript may be deleted
+                self._table.save(root, suspect)
             return joined
 
     def _place_session(self, session: _Session, fits: set[str], evidence: str) -> Placed | None:
         """Store where a session belongs, and return that if it is new."""
-        earlier, stored = (
-            self._store.removed_folders.placed(session.key),
-            self._store.sessions.get(session.key),
-        )
+        earlier, stored = self._table.placed(session.key), self._store.sessions.get(session.key)
         # A join that is stored stays, unless the session names the origin of another project.
-        is_settled = stored and not self._projects.is_placeholder(stored.project_id)
+        is_joined = stored and not self._projects.is_placeholder(stored.project_id)
         placed, origins = Placed(session.folder), session.clues.known_origins()
         if len(fits) == 1 and all(fits):
-            if not stored or not is_settled or evidence == BY_ORIGIN or fits == {stored.project_id}:
+            if not stored or not is_joined or evidence == BY_ORIGIN or fits == {stored.project_id}:
                 placed = Placed(session.folder, min(fits), "", evidence)
-        elif origins and evidence != BY_ORIGIN and not is_settled:
+        elif origins and evidence != BY_ORIGIN and not is_joined:
             origin = max(sorted(origins), key=self._origins.__getitem__)
             placed = Placed(session.folder, "", as_url(origin), BY_ORIGIN)
             if stored:
                 project = self._projects.ensure(locate(session.folder, placed.origin))
                 placed = Placed(session.folder, project.id, "", BY_ORIGIN)
         if placed != earlier and (session.folder or placed.evidence):
-            self._store.removed_folders.place(session.key, placed)
+            self._table.place(session.key, placed)
         if stored and placed.project_id not in ("", stored.project_id):
-            self._store.removed_folders.move(session.key, placed.project_id)
+            self._table.move(session.key, placed.project_id)
         if not placed.evidence or placed == earlier:
             return None
         self.newly_placed.append(session)
@@ -297,7 +289,7 @@ class _Placer:
         """Return the id of a disabled repository that a session without sure evidence may have worked in."""
         local = self._repositories
         disabled = [id for id in local if local[id].is_disabled]
-        seen = {placed.project_id for placed in self._store.removed_folders.placed_at(folder)}.union(*fits)
+        seen = {placed.project_id for placed in self._table.placed_at(folder)}.union(*fits)
         for id in disabled:
             if id in seen or any(map(local[id].resembles, sessions)):
                 return id
@@ -314,15 +306,15 @@ class _Placer:
         return project if project and not self._projects.is_placeholder(project.id) else None
 
     def _end_join(self, root: str, project: Project, news: list[set[str]]) -> None:
-        """Take a folder back from its project, if a session there fits only others."""
+        """Detach a folder from its project, if a session there fits only other projects."""
         is_chosen = project.path == root and self._projects.choice(project) is not None
         if not is_chosen and any(project.id not in ids for ids in news):
             self._projects.remove_key(f"path:{root}")
-            self._store.removed_folders.save(root, project.id)
+            self._table.save(root, project.id)
 
     def _join(self, folder: str, root: str, fits: list[set[str]]) -> Joined | None:
         """Join a folder to a project, if all its sessions with evidence fit that one."""
-        projects, placed = self._projects, self._store.removed_folders.placed_at(folder)
+        projects, placed = self._projects, self._table.placed_at(folder)
         project = projects.get(placed[0].project_id) if len({row.project_id for row in placed}) == 1 else None
         if not project or any(project.id not in ids for ids in fits):
             return None
@@ -331,7 +323,7 @@ class _Placer:
         evidence = min((row.evidence for row in placed), key=(BY_LIST, BY_ORIGIN, BY_COMMIT, BY_AGE).index)
         projects.remember_folders(project.id, [root])
         if root != project.path:
-            self._store.removed_folders.save(root, project.id, evidence)
+            self._table.save(root, project.id, evidence)
         return Joined(root, project.path, evidence)
 
 
@@ -340,42 +332,39 @@ def describe(joined: list[Joined]) -> list[str]:
     """A sentence for each project that gained folders."""
     sentences = []
     for target in dict.fromkeys(join.project for join in joined):
-        first, *more = folders = [join for join in joined if join.project == target]
-        kinds = Counter(join.evidence for join in folders).most_common()
-        how = ", ".join(f"{count} by {evidence}" for evidence, count in kinds)
-        sentences.append(
-            f"Joined {counted(len(folders), 'removed folder')} to {target}: {how}."
-            if more
-            else f"Joined the removed folder {first.folder} to {target}, by {first.evidence}."
-        )
+        own = [join for join in joined if join.project == target]
+        what = counted(len(own), "removed folder") if own[1:] else f"the removed folder {own[0].folder}"
+        kinds = dict.fromkeys(join.evidence for join in own)
+        sentences.append(f"Joined {what} to {target}, by {either(kinds)}.")
     return sentences
 
 
 def notices(store: Store, settings: Settings) -> Iterator[Notice]:
-    """Name the folders and projects of which only the user can tell whether they are one."""
+    """Report the folders and projects that only the user can decide to merge."""
     yield from map(Notice, _pairs(store))
     folders = unplaced(store, settings)
     for folder, command in list(folders.items())[:_NAMED_FOLDERS]:
         yield Notice(
-            f"The folder {folder} is not on this machine, and its sessions do not tell their repository. "
-            f"`{command}` joins it to one; `observer disable {shlex.quote(folder)}` leaves it out."
+            f"The folder {folder} is not on this machine, and its sessions do not identify a repository. "
+            f"Run `{command}` to add it to a project, or `observer disable {shlex.quote(folder)}` to skip it."
         )
     if (more := len(folders) - _NAMED_FOLDERS) > 0:
-        yield Notice(f"And {counted(more, 'more folder')} like these: `observer project list` names all.")
+        yield Notice(f"And {counted(more, 'more folder')} like these: `observer project list` shows all.")
 
 
 def unplaced(store: Store, settings: Settings) -> dict[str, str]:
-    """The removed folders that no project has taken, each with the command that would join it to one."""
+    """Return the removed folders that belong to no project, each with the command that merges it."""
     projects, scope = store.projects, Scope(store, settings, named=True)
-    placeholders, sessions = projects.placeholders(), store.sessions.count_by_project()
-    targets = [known for known in projects.all() if known not in placeholders and known.enabled is not False]
+    placeholders = {project.id: project.path for project in projects.placeholders()}
+    targets = [known for known in projects.without_placeholders() if known.enabled is not False]
     targets.sort(key=lambda target: not os.path.isdir(target.path))
-    by_size = sorted(placeholders, key=lambda project: -sessions.get(project.id, 0))
-    read = [project.path for project in by_size if project.id in sessions]
+    by_size = Counter(store.sessions.count_by_project()).most_common()
+    read = [placeholders[project_id] for project_id, _ in by_size if project_id in placeholders]
     found = {}
     for folder in dict.fromkeys(read + store.removed_folders.unplaced()) if targets else ():
         project = projects.find(scope.place(folder, ""))
-        if (not project or project in placeholders) and not os.path.isdir(folder) and not scope.bars(folder):
+        is_unplaced = not project or project.id in placeholders
+        if is_unplaced and not os.path.isdir(folder) and not scope.bars(folder):
             named = next((target for target in targets if is_named_after(folder, target.path)), None)
             source = shlex.quote(folder) if folder.startswith("/") or not project else project.id
             found[folder] = f"observer project merge {source} {_name(store, named) if named else 'PROJECT'}"
@@ -385,7 +374,7 @@ def unplaced(store: Store, settings: Settings) -> dict[str, str]:
 def _pairs(store: Store) -> list[str]:
     sentences = {}
     for source, target, cause, is_sure in store.projects.related():
-        command = f"`observer project merge {_name(store, source)} {_name(store, target)}` joins them"
+        command = f"Run `observer project merge {_name(store, source)} {_name(store, target)}` to merge them"
         first = f"{source.path} (disabled)" if source.enabled is False else source.path
         both = f"{first} and {target.path}{' (disabled)' if target.enabled is False else ''}"
         if store.projects.choice(source) is False and store.projects.choice(target) is None:
@@ -394,7 +383,7 @@ def _pairs(store: Store) -> list[str]:
         elif is_sure:
             notice = f"{both} are two projects here, but {cause}. {command}."
         elif source.enabled is not False and store.lessons.count(Filter(projects=[source.id])):
-            advice = f"If they are two, `observer disable {source.id}` puts the first away."
+            advice = f"If they are different, run `observer disable {source.id}` to disable the first."
             notice = f"{both} may be one repository: {cause}. {command}. {advice}"
         else:
             continue

@@ -1,10 +1,10 @@
-"""Projects: the keys that each is known by, whether it may be read, and its removed folders."""
+"""Projects: the keys that identify each, whether it may be read, and its removed folders."""
 
 import hashlib
 import os
 import secrets
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -17,25 +17,39 @@ from observer.store.lessons import Outputs
 
 # Some logs name a project only by a hash of its path: "sha256:<leading hex digits>/<name>".
 HASHED = "sha256:"
-# True or false once `enable --all` or `disable --all` has spoken for the projects with no setting.
+# A project's own setting, or else the default from `enable --all` or `disable --all`.
 ENABLED = "coalesce(projects.enabled, (SELECT value = 'true' FROM meta WHERE key = 'enable_all'))"
-_SELECT = f"SELECT id, path, {ENABLED} FROM projects"
 _WITH_ORIGIN = "SELECT project_id FROM project_keys WHERE key GLOB 'origin:*'"
+# A placeholder project has a folder that was already removed, no origin and no setting.
 _PLACEHOLDER = f"is_removed AND projects.enabled IS NULL AND id NOT IN ({_WITH_ORIGIN})"
 SHORT_HASH = 7
 
 
-def _project(row: tuple[str, str, int | None]) -> Project:
-    return Project(row[0], row[1], None if row[2] is None else bool(row[2]))
-
-
 class Projects(Table):
+    def _select(self, condition: str, *values: str) -> list[Project]:
+        rows = self._db.rows(f"SELECT id, path, {ENABLED} FROM projects WHERE {condition}", *values)
+        return [Project(id, path, None if enabled is None else bool(enabled)) for id, path, enabled in rows]
+
     def all(self) -> list[Project]:
-        return [_project(row) for row in self._db.rows(f"{_SELECT} ORDER BY path")]
+        return self._select("true ORDER BY path")
+
+    def placeholders(self) -> list[Project]:
+        return self._select(f"{_PLACEHOLDER} ORDER BY length(path) DESC")
+
+    def without_placeholders(self) -> list[Project]:
+        return self._select(f"NOT ({_PLACEHOLDER}) ORDER BY path")
+
+    def is_placeholder(self, project_id: str) -> bool:
+        return bool(self._select(f"id = ? AND {_PLACEHOLDER}", project_id))
 
     def get(self, project_id: str) -> Project | None:
-        rows = self._db.rows(f"{_SELECT} WHERE id = ?", project_id)
-        return _project(rows[0]) if rows else self.by_keys([f"id:{project_id}"])
+        """Return the project with this id, or the one that it was merged into."""
+        return next(iter(self._select("id = ?", project_id)), None) or self.by_keys([f"id:{project_id}"])
+
+    def by_keys(self, keys: list[str]) -> Project | None:
+        """Return the project of the first key that is known."""
+        condition = "id = (SELECT project_id FROM project_keys WHERE key = ?)"
+        return next((project for key in keys for project in self._select(condition, key)), None)
 
     def by_key(self) -> dict[str, str]:
         return dict(self._db.rows("SELECT key, project_id FROM project_keys"))
@@ -66,7 +80,7 @@ class Projects(Table):
         return project or self._container(place)
 
     def enabled(self, place: Place) -> bool | None:
-        """Outside git a subfolder is a project of its own, but the choice made for its parent covers it."""
+        """Outside git a subfolder is a project of its own, but it inherits its parent's setting."""
         project = self.find(place)
         inner = place.submodule and self.find(place.submodule)
         if inner and self.choice(inner) is False:
@@ -82,7 +96,7 @@ class Projects(Table):
         return outer.enabled if outer else self.default()
 
     def ensure(self, place: Place) -> Project:
-        """Find or create a place's project, and store the keys that the place is known by."""
+        """Find or create a place's project, and store the place's keys."""
         with self._db.transaction():
             if part := self.by_keys(place.part_keys()):
                 if not place.submodule:
@@ -104,7 +118,7 @@ class Projects(Table):
         self._db.run_many("REPLACE INTO project_keys VALUES (?, ?)", [(key, project_id) for key in keys])
 
     def add_origin_keys(self, project: Project, keys: list[str]) -> None:
-        """A key that another project has stays there, and the two are noted as related."""
+        """A key that another project has stays there, and the two are stored as related."""
         for key in keys:
             if other := self.by_keys([key]):
                 self.relate(project, other, "they have the same origin", is_sure=True)
@@ -115,7 +129,7 @@ class Projects(Table):
         self._db.run("DELETE FROM project_keys WHERE key = ?", key)
 
     def remember_folders(self, project_id: str, folders: list[str]) -> None:
-        """Note worktrees, so that their sessions keep their project once the folders are removed."""
+        """Store worktrees, so that their sessions keep their project once the folders are removed."""
         self.add_keys(project_id, [f"path:{folder}" for folder in folders])
 
     def remember_checkout(self, place: Place, project: Project) -> None:
@@ -124,13 +138,13 @@ class Projects(Table):
         self.remember_folders(project.id, [place.checkout])
 
     def former_at(self, place: Place) -> Project | None:
-        """The project that stood at this repository's path before it."""
+        """Return the project that had this repository's path before it."""
         present = self.find(place)
         found = (self.by_keys([f"{kind}:{place.checkout}"]) for kind in ("path", "former"))
         return next((project for project in found if project and project != present), None)
 
     def relate(self, source: Project, target: Project, cause: str, *, is_sure: bool) -> None:
-        """Note that two projects may be one, for `status` to name."""
+        """Store that two projects may be the same repository, for `status` to report."""
         if source.id != target.id:
             sql = "REPLACE INTO related_projects VALUES (?,?,?,?)"
             self._db.run(sql, source.id, target.id, cause, is_sure)
@@ -140,7 +154,7 @@ class Projects(Table):
         found = ((self.get(source), self.get(target), cause, sure) for source, target, cause, sure in rows)
         return [(a, b, cause, bool(sure)) for a, b, cause, sure in found if a and b and a.id != b.id]
 
-    def was_disabled_at(self, folder: str, below: str) -> bool:
+    def was_disabled_at(self, folder: str, below: str = "") -> bool:
         """Return whether a removed folder, or a parent of it `below` another, was a disabled project's."""
         keys = [f"path:{folder}", *Place(folder, folder).outer_keys()]
         project = self.by_keys([key for key in keys if key.startswith(f"path:{below}/")])
@@ -155,8 +169,7 @@ class Projects(Table):
         return None if enabled is None else bool(enabled)
 
     def _is_at_its_path(self, project: Project) -> bool:
-        there = self.find(locate(project.path)) if os.path.isdir(project.path) else None
-        return there is not None and there.id == project.id
+        return os.path.isdir(project.path) and self.find(locate(project.path)) == project
 
     def lookup(self, name: str) -> Project | None:
         """The project with this id, or the one that this folder belongs to."""
@@ -167,9 +180,7 @@ class Projects(Table):
 
     def named(self, name: str) -> Project:
         if not (project := self.lookup(name)):
-            raise ObserverError(
-                f"No project is known at {name}. `observer project list` shows the known ones."
-            )
+            raise ObserverError(f"No project is known at {name}. See `observer project list`.")
         return project
 
     def default(self) -> bool | None:
@@ -187,14 +198,6 @@ class Projects(Table):
         Meta(self._db).set("enable_all", enabled)
         self._db.run("UPDATE projects SET enabled = NULL WHERE enabled")
 
-    def placeholders(self) -> list[Project]:
-        """Placeholder projects: a folder that was already gone, with no origin and no setting."""
-        rows = self._db.rows(f"{_SELECT} WHERE {_PLACEHOLDER} ORDER BY length(path) DESC")
-        return [_project(row) for row in rows]
-
-    def is_placeholder(self, project_id: str) -> bool:
-        return bool(self._db.value(f"SELECT 1 FROM projects WHERE id = ? AND {_PLACEHOLDER}", project_id))
-
     def owner_of(self, placeholder: Project) -> Project | None:
         """The project that a placeholder's folder has since been found to belong to, or that contains it."""
         place = Place(placeholder.path, placeholder.path)
@@ -208,18 +211,11 @@ class Projects(Table):
         self.add_keys(target.id, [f"id:{source.id}"])
         sql = "UPDATE projects SET enabled = ? WHERE id = ? AND enabled IS NULL"
         self._db.run(sql, self.choice(source), target.id)
-        self.remove(source)
+        self.remove(source.id)
 
-    def remove(self, project: Project) -> None:
-        self._db.run("DELETE FROM project_keys WHERE project_id = ?", project.id)
-        self._db.run("DELETE FROM projects WHERE id = ?", project.id)
-
-    def by_keys(self, keys: list[str]) -> Project | None:
-        sql = f"{_SELECT} WHERE id = (SELECT project_id FROM project_keys WHERE key = ?)"
-        for key in keys:
-            if rows := self._db.rows(sql, key):
-                return _project(rows[0])
-        return None
+    def remove(self, project_id: str) -> None:
+        self._db.run("DELETE FROM project_keys WHERE project_id = ?", project_id)
+        self._db.run("DELETE FROM projects WHERE id = ?", project_id)
 
     def _create(self, place: Place, exists: bool) -> Project:
         name = origin_keys(place.origin)[0] if place.origin else f"path:{place.root}"
@@ -227,37 +223,30 @@ class Projects(Table):
         if self.get(project.id):  # an earlier one at this path
             project.id = secrets.token_hex(6)
         self._db.run("INSERT INTO projects VALUES (?, ?, NULL, ?)", project.id, place.root, not exists)
-        if place.in_git:
-            for earlier, cause in self._earlier(place, self.all()):
-                self.relate(earlier, project, cause, is_sure=False)
+        for earlier, cause in self._predecessors(place) if place.in_git else ():
+            self.relate(earlier, project, cause, is_sure=False)
         return project
 
-    def _earlier(self, place: Place, among: list[Project]) -> list[tuple[Project, str]]:
-        """The projects that this repository may be under a new name, each with the reason to think so."""
-        sql = "SELECT key, project_id FROM project_keys WHERE key GLOB 'commit:*'"
-        commits = [(key.split(":")[1], project_id) for key, project_id in self._db.rows(sql)]
-        held = commits_among(place.git_dir, {commit for commit, _ in commits})
-        sharing = {project_id for commit, project_id in commits if commit in held}
-        at_path, name = self.by_keys(place.path_keys()), place.origin.partition("/")[2]
-        found = []
-        for other in among:
-            # A fork shares commits too, but it has another owner, and stands beside the first.
+    def _predecessors(self, place: Place) -> Iterator[tuple[Project, str]]:
+        """Yield the projects that this repository may be under a new name, each with the reason."""
+        if at_path := self.by_keys(place.path_keys()):
+            yield at_path, "they had the same folder"
+        keys = self._db.column("SELECT key FROM project_keys WHERE key GLOB 'commit:*'")
+        shared = commits_among(place.git_dir, {key.split(":")[1] for key in keys})
+        for other in filter(None, (self.by_keys([key]) for key in keys if key.split(":")[1] in shared)):
+            # A fork shares commits too, but it has another owner, and the first clone is still there.
             names = (origin.partition("/")[2] for origin in self.origins(other.id))
-            if other.id in sharing and (name in names or not self._is_at_its_path(other)):
-                found.append((other, "they share a commit"))
-            elif other == at_path:
-                found.append((other, "they had the same folder"))
-        return found
+            if place.origin.partition("/")[2] in names or not self._is_at_its_path(other):
+                yield other, "they share a commit"
 
     def _may_be_disabled(self, place: Place, project: Project | None) -> bool:
         """Return whether a repository without a setting may be a disabled one under a new name."""
-        ids = self._db.column("SELECT id FROM projects WHERE enabled = 0")
         if project:
-            return bool(ids) and any(old.id in ids and new == project for old, new, *_ in self.related())
-        return bool(ids and self._earlier(place, [known for known in self.all() if known.id in ids]))
+            return any(new == project and self.choice(old) is False for old, new, *_ in self.related())
+        return self.any_disabled() and any(self.choice(old) is False for old, _ in self._predecessors(place))
 
     def _remember(self, place: Place, project: Project) -> None:
-        # A folder that is not here and names an origin may be shared. See sources/removed_folders.py.
+        # A missing folder with an origin may be a shared mount point. See sources/removed_folders.py.
         keys = [f"path:{place.root}", f"path:{place.checkout}"] if place.in_git or not place.origin else []
         addresses = origin_keys(place.origin)
         if place.in_git:
@@ -287,7 +276,7 @@ class Projects(Table):
 
 
 class Placed(NamedTuple):
-    """What a session's own evidence says: its project, or else the origin of a repository that is none."""
+    """The result of a session's own evidence: its project, or else an origin that has no project yet."""
 
     folder: str
     project_id: str = ""
@@ -310,7 +299,7 @@ class RemovedFolders(Table):
         return bool(self._db.value("SELECT 1 FROM placed_sessions WHERE folder = ?", folder))
 
     def place(self, session: str, placed: Placed) -> bool:
-        """Return whether a row was written. Without evidence, it only notes the folder of a new session."""
+        """Return whether a row was written. Without evidence, it only stores the folder of a new session."""
         verb = "REPLACE" if placed.evidence else "INSERT OR IGNORE"
         return bool(self._db.run(f"{verb} INTO placed_sessions VALUES (?,?,?,?,?)", session, *placed))
 
@@ -323,7 +312,7 @@ class RemovedFolders(Table):
         return dict(self._db.rows(sql, project_id))
 
     def save(self, folder: str, project_id: str, evidence: str = "") -> None:
-        """Without evidence it is no join, but a doubt that bars the folder while that project is disabled."""
+        """Join a folder to a project. Without evidence, only bar it while that project is disabled."""
         sql = "REPLACE INTO removed_folders VALUES (?,?,?,?)"
         self._db.run(sql, folder, project_id, bool(evidence), evidence)
 
@@ -339,7 +328,7 @@ class RemovedFolders(Table):
         return bool(self._db.value(sql, folder))
 
     def unplaced(self) -> list[str]:
-        """The folders with a session that has no evidence, and that no project has taken."""
+        """The folders with a session that has no evidence, and that belong to no project."""
         return self._db.column(
             "SELECT folder FROM placed_sessions WHERE evidence = '' "
             "AND session NOT IN (SELECT key FROM sessions) "
@@ -399,7 +388,7 @@ class RemovedFolders(Table):
 
 
 class SpareProject(Struct):
-    """A project in the spare copy, which outlives a lost database."""
+    """A project in the spare copy, from which a lost database is restored."""
 
     id: str
     path: str
