@@ -25,7 +25,7 @@ def open_store(
     resume_forget: bool = True,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Store]:
-    """Open the store, after the work that an upgrade, a crash or an edit by hand has left.
+    """Open the store, and finish any work left by an upgrade, a crash or a manual edit.
 
     `scratch` gives a temporary copy, and changes no file. `check_answers` sends answers whose source files
     have changed back to review. `resume_forget` finishes an interrupted forget, and `tell` gets its outcome.
@@ -43,7 +43,7 @@ def open_store(
             try:
                 if resume_forget and finish_forgetting(store, chosen):
                     tell("Finished a forget that was interrupted.")
-            except (ObserverError, OSError) as error:  # what was asked for can still run
+            except (ObserverError, OSError) as error:  # the command itself can still run
                 tell(f"Could not finish a forget that was interrupted. {explain(error)}")
             if check_answers:
                 grounding.withhold_stale(store)
@@ -56,7 +56,7 @@ def _is_published(store: Store) -> bool:
 
 
 def finish_forgetting(store: Store, chosen: Settings) -> bool:
-    """Finish an interrupted forget. Return False if there is none, or its command is still at work."""
+    """Finish an interrupted forget. Return False if there is none, or its command is still running."""
     if forget.load_job(store):
         from observer.sync import exchange
 
@@ -67,9 +67,9 @@ def finish_forgetting(store: Store, chosen: Settings) -> bool:
 
 @contextmanager
 def while_forgetting(store: Store) -> Iterator[None]:
-    """Keep the curator out: a run under way could send what is being forgotten, or store it again."""
+    """Lock out the curator: a running one could send what is being forgotten, or store it again."""
     from observer.impact.measure import measure
 
     with backlog.analyzing(store.home, wait_secs=30):
-        measure(store)  # the counts outlive the events
+        measure(store)  # the report's counts are kept after the events are deleted
         yield

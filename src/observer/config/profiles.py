@@ -1,6 +1,6 @@
 """The agents' profiles that were set up, such as ~/.claude-work beside ~/.claude.
 
-They are kept in a file, so that every process knows them, whatever its own environment says.
+They are stored in a file, so that every process knows them, whatever its environment variables say.
 """
 
 import os
@@ -58,7 +58,7 @@ def found() -> list[Agent]:
 
 
 def served(home: Home) -> list[Agent]:
-    """Return the profiles that lessons are for. With no agent at all, one stands in, for skills."""
+    """Return the profiles that lessons are for. With no agent installed, skills use the default one."""
     return remembered(home) or found() or [AGENTS[DEFAULT_AGENT_NAME]]
 
 

@@ -2,12 +2,15 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import tomli
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from observer.config.backends import BACKENDS, DEFAULT_MODEL, OFFLINE, Backend
 from observer.core import files
@@ -28,7 +31,7 @@ Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
 
 
 class Home:
-    """The paths of our state."""
+    """The paths in observer's own folder."""
 
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or Path(os.environ.get("OBSERVER_HOME") or "~/.observer")).expanduser().absolute()
@@ -74,7 +77,6 @@ class Curator(Struct):
 
     @property
     def provider(self) -> Backend:
-        """The chosen backend's record."""
         return BACKENDS[self.backend]
 
     @property
@@ -116,12 +118,10 @@ class Settings(Struct):
     def with_backend(self, backend: str | None) -> "Settings":
         if backend is None:
             return self
-        curator = msgspec.structs.replace(
-            self.curator, backend=_checked("curator.backend", backend, "--curator")
-        )
+        curator = replace(self.curator, backend=_checked("curator.backend", backend, "--curator"))
         if curator.model == self.curator.provider.default_model:
             curator.model = curator.provider.default_model
-        return msgspec.structs.replace(self, curator=curator)
+        return replace(self, curator=curator)
 
 
 def variable(key: str) -> str:
@@ -130,13 +130,13 @@ def variable(key: str) -> str:
 
 def load(home: Home, *, overrides: bool = True) -> Settings:
     settings = Settings()
-    given = [(key, value, str(home.config)) for key, value in _flatten(_stored(home)).items()]
+    given = [(key, value, str(home.config)) for key, value in _stored(home).items()]
     for name, text in os.environ.items() if overrides else ():
         section, _, key = name.removeprefix("OBSERVER_").lower().partition("_")
         if name.startswith("OBSERVER_") and section in Settings.__struct_fields__:
             given.append((f"{section}.{key}", text, name))
     for key, value, place in given:
-        if key == _RETIRED:  # the upgrade may not have run yet, and it cannot reach a variable
+        if key == _RETIRED:  # the upgrade may not have run yet, and it cannot remove a variable
             continue
         try:
             checked = _checked(key, value, place)
@@ -150,28 +150,31 @@ def load(home: Home, *, overrides: bool = True) -> Settings:
 
 
 def save(home: Home, key: str, text: str) -> Any:
-    """Set one key in config.toml, keeping the user's comments and order."""
-    import tomlkit
-
     value = _checked(key, text, "the command")
-    _stored(home)
-    document = tomlkit.parse(files.read_text(home.config) if home.config.exists() else "")
+    _stored(home)  # reports a syntax error
     section, _, name = key.partition(".")
-    document.setdefault(section, tomlkit.table())[name] = value
-    home.create()
-    files.replace(home.config, tomlkit.dumps(document))
+    with _editing(home) as document:
+        document.setdefault(section, {})[name] = value
     return value
 
 
 def remove_retired(home: Home) -> None:
-    """Take the setting that no longer exists out of config.toml, keeping the user's comments."""
-    section, _, name = _RETIRED.partition(".")
-    if _RETIRED in _flatten(_stored(home)):
-        import tomlkit
+    """Remove the setting that no longer exists from config.toml."""
+    if _RETIRED in _stored(home):
+        section, _, name = _RETIRED.partition(".")
+        with _editing(home) as document:
+            del document[section][name]
 
-        document: Any = tomlkit.parse(files.read_text(home.config))
-        del document[section][name]
-        files.replace(home.config, tomlkit.dumps(document))
+
+@contextmanager
+def _editing(home: Home) -> Iterator[Any]:
+    """Edit config.toml, keeping the user's comments and order."""
+    import tomlkit
+
+    document = tomlkit.parse(files.read_text(home.config) if home.config.exists() else "")
+    yield document
+    home.create()
+    files.replace(home.config, tomlkit.dumps(document))
 
 
 def require_key(key: str, place: str) -> Any:
@@ -188,7 +191,7 @@ def require_key(key: str, place: str) -> Any:
 
 def _stored(home: Home) -> dict[str, Any]:
     try:
-        return tomli.loads(files.read_text(home.config))
+        return _flatten(tomli.loads(files.read_text(home.config)))
     except FileNotFoundError:
         return {}
     except tomli.TOMLDecodeError as error:

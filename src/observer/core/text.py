@@ -27,7 +27,7 @@ _NEEDED = (
 )
 # Not compiled here: most commands import this module, and few meet text that is not plain.
 _PATTERN = f"({'|'.join(_NEEDED)})|[{_INVISIBLE}]"
-# Code, abbreviations and ellipses are matched first, so that a stop in them ends no sentence.
+# Code, abbreviations and ellipses are matched first, so that a period in them ends no sentence.
 _SENTENCE_END = r'(`+).+?\1|\b(?:e\.g|i\.e|etc|vs)\.|\.{3,}|(?P<end>[.!?][*_)"]*\s+|[。！？])'
 
 
@@ -37,7 +37,7 @@ def without_invisible(text: str) -> str:
 
 
 def visible(text: str) -> str:
-    """Escape control and invisible characters, so that they neither steer a terminal nor go unseen."""
+    """Escape control and invisible characters, so that they cannot control a terminal or hide text."""
     text = text.replace("\r\n", "\n")
     if _is_plain(text):
         return text

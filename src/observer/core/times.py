@@ -1,4 +1,4 @@
-"""Moments are seconds since the epoch inside, and ISO 8601 in UTC outside."""
+"""Times are stored as seconds since the epoch, and written in JSON as ISO 8601 in UTC."""
 
 import time
 from datetime import UTC, datetime

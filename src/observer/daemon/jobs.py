@@ -85,7 +85,7 @@ def _expire(store: Store, settings: Settings) -> None:
     if 0 <= now - last_at < HOUR and last_days == days:
         return
     if sessions := store.events.sessions_read_before(now - days * DAY):
-        measure(store)  # the counts outlive the events
+        measure(store)  # the report's counts are kept after the events are deleted
     for session_id in sessions:
         with store.transaction():
             store.events.expire(session_id, now - days * DAY)

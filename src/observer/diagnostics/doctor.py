@@ -1,4 +1,4 @@
-"""The checks of `doctor`: all that `status` checks, and what needs a trial or depends on this shell."""
+"""The checks of `doctor`: those of `status`, and those that run something or depend on this shell."""
 
 import importlib.util
 import json
@@ -40,15 +40,15 @@ def examine(home: Home, place: Place) -> _Checks:
         with open_store(home) as store:
             store.database.check()
             publish(store)
-            yield name, Ok("whole")
-            yield from _check_loop(store, chosen, place)
+            yield name, Ok("intact")
+            yield from _check_status(store, chosen, place)
             yield from _check_agents(home)
             yield from (("curator", finding) for finding in _check_curator(store, chosen.curator))
     except ObserverError as error:
         yield name, Problem(str(error))
 
 
-def _check_loop(store: Store, chosen: Settings, place: Place) -> _Checks:
+def _check_status(store: Store, chosen: Settings, place: Place) -> _Checks:
     status = health.status(store, chosen)
     if status.daemon.running:
         yield "daemon", Ok(f"running (pid {status.daemon.pid})")
@@ -59,7 +59,7 @@ def _check_loop(store: Store, chosen: Settings, place: Place) -> _Checks:
     else:
         yield "project", Notice(f"{place.root} is not enabled, so it is not read.", "Run `observer enable`.")
     if Scope(store, chosen).skips(place.root):
-        yield "project", Problem(f"{place.root} is under observe.skip_paths.", "Take it out of that setting.")
+        yield "project", Problem(f"{place.root} is under observe.skip_paths.", "Remove it from that setting.")
     for source in chosen.observe.extra_sources:
         if not (store.home.root / Path(source).expanduser()).exists():
             remedy = "Check observe.extra_sources; it is read once it appears."
@@ -73,11 +73,11 @@ def _check_loop(store: Store, chosen: Settings, place: Place) -> _Checks:
     if (unit := service.installed(store.home)) and unit.path.read_text() == unit.text:
         yield "service", Ok("installed")
     elif unit:
-        yield "service", Notice(f"{unit.path} names other paths than this shell has.", _SETUP)
+        yield "service", Notice(f"{unit.path} has different paths from this shell.", _SETUP)
 
 
 def _check_agents(home: Home) -> _Checks:
-    """What is wrong with a profile that was set up is not repeated here: `status` has named it."""
+    """Problems of a profile that was set up are left out here, since `status` reports them."""
     in_use = {profile.hooks_file(): profile for profile in profiles.in_use(home)}
     for path, profile in in_use.items():
         if not any(isinstance(found, Problem) for found in hooks.installer(home, profile).check(projects=[])):
@@ -99,11 +99,11 @@ def _check_agents(home: Home) -> _Checks:
     if importlib.util.find_spec("mcp"):
         yield "mcp", Ok("available")
     else:
-        yield "mcp", Notice("The MCP server is not installed.", "For it, install the [mcp] extra.")
+        yield "mcp", Notice("The MCP server is not installed.", "Install the [mcp] extra to use it.")
 
 
 def _try_hook() -> Finding:
-    """Run the hook on a test lesson, in a home of its own. In real use it hides its errors from the agent."""
+    """Run the hook on a test lesson, in a temporary home. In real use it hides its errors from the agent."""
     with tempfile.TemporaryDirectory() as folder, Store(Home(Path(folder))) as store:
         lesson, _ = intake.add(store, None, "A test lesson.")
         actions.take(store, "accept", lesson.id)
@@ -116,7 +116,7 @@ def _try_hook() -> Finding:
         return Problem(f"It failed on a test lesson: {cause}.", f"Reinstall observer. {_SETUP}")
     if lesson.text in done.stdout:
         return Ok("delivers a test lesson")
-    return Problem("It stayed silent on a test lesson.", f"Reinstall observer. {_SETUP}")
+    return Problem("It did not deliver a test lesson.", f"Reinstall observer. {_SETUP}")
 
 
 def _check_curator(store: Store, curator: Curator) -> Iterator[Finding]:

@@ -28,7 +28,7 @@ from observer.sync import exchange
 _SUSPECT_BYTES_WITHOUT_EVENTS = 256 * 1024
 _LOW_DISK_BYTES = 2**20
 _FROZEN_AFTER_SECS = 120
-# Each part of the product checks itself.
+# The checks that other packages provide.
 _CHECKS = (
     delivery.findings,
     exchange.findings,
@@ -75,7 +75,7 @@ class SourceStatus(Struct):
     files: int
     last_event: str | None
     skipped_lines: int
-    barren_files: int  # those that grew without giving events
+    barren_files: int  # files that grew without new events
 
 
 class Health(Struct):
@@ -98,8 +98,8 @@ def status(store: Store, settings: Settings) -> Health:
     is_installed = bool(store.meta.get("service"))
     events = _events(store, settings, agents)
     reach = delivery.current_reach(store)
-    in_doubt = store.lessons.count(Filter(statuses=[Status.ACTIVATED], outdated=True))
-    stale = f"{counted(in_doubt, 'active lesson')} may be out of date" if in_doubt else ""
+    outdated_count = store.lessons.count(Filter(statuses=[Status.ACTIVATED], outdated=True))
+    stale = f"{counted(outdated_count, 'active lesson')} may be out of date" if outdated_count else ""
     found = [
         *reach.findings(),
         *_check_daemon(store, daemon, is_installed),
@@ -108,7 +108,7 @@ def status(store: Store, settings: Settings) -> Health:
         *_check_machine(store),
     ]
     if stale:
-        found.append(Notice(f"{stale}. Nothing is retired until you decide: `observer review` says why."))
+        found.append(Notice(f"{stale}. Run `observer review` to see why, and to decide."))
     for check in _CHECKS:
         found += check(store, settings)
     problems = [finding.detail for finding in found if isinstance(finding, Problem)]
@@ -170,30 +170,21 @@ def _agents(store: Store) -> list[SourceStatus]:
 
 
 def _check_daemon(store: Store, daemon: files.LockHolder | None, is_installed: bool) -> Iterator[Finding]:
-    if daemon and daemon.pid and daemon.version != __version__:
+    restart = "Run `observer stop`, then `observer start`."
+    if not daemon and is_installed:
+        yield Problem("The daemon is installed but not running. Run `observer start`; see `observer logs`.")
+    elif not daemon:
+        remedy = "Run `observer setup` to install it."
+        yield Notice(f"The daemon is not running, so only `observer scan` finds lessons. {remedy}")
+    elif daemon.pid and daemon.version != __version__:
         release = f"observer {daemon.version}" if daemon.version else "an older release"
-        yield Problem(
-            f"The daemon (pid {daemon.pid}) still runs {release}, and this is observer {__version__}. "
-            "Run `observer stop`, then `observer start`."
-        )
-    elif daemon and daemon.pid and _is_frozen(store.home.daemon_lock, daemon.pid):
-        yield Problem(
-            f"The daemon (pid {daemon.pid}) is frozen, so new sessions are not read. "
-            "Run `observer stop`, then `observer start`."
-        )
-    elif daemon:
+        cause = f"still runs {release}, and this is observer {__version__}"
+        yield Problem(f"The daemon (pid {daemon.pid}) {cause}. {restart}")
+    elif daemon.pid and _is_frozen(store.home.daemon_lock, daemon.pid):
+        yield Problem(f"The daemon (pid {daemon.pid}) is frozen, so new sessions are not read. {restart}")
+    else:
         for job, problem in store.meta.get("daemon_problems", {}).items():
             yield Notice(problem) if job == "watching" else Problem(problem)
-    elif is_installed:
-        yield Problem(
-            "The daemon is installed but not running. Run `observer start`; "
-            "`observer logs` may say why it stopped."
-        )
-    else:
-        yield Notice(
-            "The daemon is not running, so lessons come only from `observer scan`. "
-            "`observer setup` installs it."
-        )
 
 
 def _is_frozen(lock: Path, pid: int) -> bool:
@@ -212,9 +203,8 @@ def _check_curating(store: Store, settings: Settings, events: EventCounts) -> It
         )
     if events.set_aside:
         yield Notice(
-            f"{counted(events.set_aside, 'event')} set aside, because the curator kept failing there "
-            f"({store.meta.get('set_aside_cause')}). `observer scan --retry` tries again; "
-            "add --dry-run to see them."
+            f"{counted(events.set_aside, 'event')} set aside after repeated curator failures "
+            f"({store.meta.get('set_aside_cause')}). Run `observer scan --retry`; --dry-run shows them."
         )
     if failing := budget.last_failure(store):
         yield Problem(f"The {failing.backend} curator is failing: {failing}")
@@ -224,37 +214,31 @@ def _check_reading(store: Store, agents: list[SourceStatus], events: EventCounts
     for agent in agents:
         if agent.barren_files:
             yield Notice(
-                f"{counted(agent.barren_files, f'{agent.name} file')} kept growing but gave no events. "
-                "Its format may have changed: upgrade observer."
+                f"{counted(agent.barren_files, f'{agent.name} file')} grew but had no readable events. "
+                "The format may have changed: upgrade observer."
             )
     if events.skipped_lines:
         skipped = counted(events.skipped_lines, "damaged or oversized line")
         yield Notice(f"{skipped} skipped; the rest was read.")
     failed = [file for file in store.files.with_problems() if file.exists()]
-    yield from map(Problem, _first_two([file.problem for file in failed if file.is_unreadable]))
-    yield from map(Notice, _first_two([file.problem for file in failed if not file.is_unreadable]))
-
-
-def _first_two(problems: list[str]) -> list[str]:
-    if len(problems) <= 2:
-        return problems
-    return [*problems[:2], f"And {counted(len(problems) - 2, 'more file')} like these."]
+    for kind, is_unreadable in ((Problem, True), (Notice, False)):
+        problems = [file.problem for file in failed if file.is_unreadable == is_unreadable]
+        yield from map(kind, problems[:2])
+        if problems[2:]:
+            yield kind(f"And {counted(len(problems) - 2, 'more file')} like these.")
 
 
 def _check_machine(store: Store) -> Iterator[Finding]:
     yield from map(Problem, [*store.meta.get("unwritten", {}).values(), *store.meta.get("unreceived", [])])
     disk = os.statvfs(store.home.root)
     if disk.f_bavail * disk.f_frsize < _LOW_DISK_BYTES:
-        yield Problem(
-            f"The disk that holds {store.home.root} is full. Free some disk space; "
-            "reading then goes on where it stopped."
-        )
+        yield Problem(f"The disk that holds {store.home.root} is full. Free some disk space to resume.")
     latest = max(store.history.latest()[1], *(call.at for call in store.calls.recent(1)), 0)
     if latest > time.time() + HOUR:
         yield Notice(
-            f"The clock has jumped back: the last change is dated {iso(latest)}. Set the system's time. "
+            f"The system clock has jumped back: the last change is dated {iso(latest)}. Check the time. "
             "If it ran ahead for days, `observer list --status archived` and `observer restore` "
-            "bring back what decayed."
+            "recover the candidates that expired."
         )
     if not store.projects.any_enabled():
         yield Notice("No project is enabled. Run `observer enable` in one.")

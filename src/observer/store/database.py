@@ -1,4 +1,4 @@
-"""The connection: transactions, upgrades, and SQLite's errors in words that people can act on."""
+"""The SQLite connection: transactions, migrations and error messages."""
 
 import os
 import sqlite3
@@ -20,17 +20,17 @@ BUSY_SECS = 60
 TURN_SECS = 0.05
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 IN_LIST = "IN (SELECT value FROM json_each(?))"
-_PRAGMAS = (
-    "synchronous = NORMAL",
-    "wal_autocheckpoint = 4000",
-    "journal_size_limit = 4194304",
-    "cache_size = -2000",
-)
+_PRAGMAS = """
+PRAGMA synchronous = NORMAL;
+PRAGMA wal_autocheckpoint = 4000;
+PRAGMA journal_size_limit = 4194304;
+PRAGMA cache_size = -2000;
+"""
 MOUNTS = Path("/proc/self/mounts")  # Linux only
 _NETWORK = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse.sshfs", "fuse.glusterfs")
 _DAMAGED = (
     "The database {path} is damaged. Stop the daemon and restore it from a backup; "
-    "or move it aside: the next command starts a new one, with your active lessons as they were."
+    "or move it aside, and the next command creates a new one with your active lessons."
 )
 _MESSAGES = {
     (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB): _DAMAGED,
@@ -40,7 +40,7 @@ _MESSAGES = {
     (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM): (
         "Cannot open {path} for writing. Check its permissions and the free disk space."
     ),
-    (sqlite3.SQLITE_BUSY,): "Another program has held {path} for {secs} s. Close it, then try again.",
+    (sqlite3.SQLITE_BUSY,): "Another program has locked {path} for {secs} s. Close it, then try again.",
 }
 _Item = TypeVar("_Item")
 
@@ -55,14 +55,14 @@ class Database:
             )
         home.create()
         if _is_on_network(home.root):
-            _keep_other_hosts_out(home)
+            _refuse_second_host(home)
         if not home.database.exists():
             home.database.touch(mode=0o600)
-        self._home = home
-        with self._explained():
+        self._path, self._explaining = home.database, _Explaining(home.database)
+        with self._explaining:
             self._connection = sqlite3.connect(home.database, timeout=BUSY_SECS, isolation_level=None)
             try:
-                self._upgrade()
+                self._upgrade(home.backups)
             except BaseException:
                 self._connection.close()
                 raise
@@ -70,17 +70,14 @@ class Database:
                 with closing(self._connection) as original:
                     self._connection = sqlite3.connect("", isolation_level=None)
                     original.backup(self._connection)
-            for pragma in _PRAGMAS:
-                self._connection.execute(f"PRAGMA {pragma}")
+            self._connection.executescript(_PRAGMAS)
 
     def close(self) -> None:
         self._connection.close()
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
-        try:
+        with self._explaining:
             return self._connection.execute(sql, values).fetchall()
-        except sqlite3.DatabaseError as error:
-            raise self._explain(error) from error
 
     def value(self, sql: str, *values: Any) -> Any:
         rows = self.rows(sql, *values)
@@ -90,17 +87,15 @@ class Database:
         return [row[0] for row in self.rows(sql, *values)]
 
     def stream(self, sql: str, *values: Any) -> Iterator[Any]:
-        with self._explained():
+        with self._explaining:
             yield from self._connection.execute(sql, values)
 
     def run(self, sql: str, *values: Any) -> int:
         return self.run_many(sql, [values])
 
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> int:
-        try:
+        with self._explaining:
             return self._connection.executemany(sql, rows).rowcount
-        except sqlite3.DatabaseError as error:
-            raise self._explain(error) from error
 
     @property
     def in_transaction(self) -> bool:
@@ -120,7 +115,7 @@ class Database:
             self._connection.rollback()
 
     def in_turns(self, items: Iterable[_Item], write: Callable[[_Item], object]) -> None:
-        """Write each item whole, in transactions so short that no other writer is kept waiting."""
+        """Write each item atomically, in transactions so short that other writers hardly wait."""
         left = deque(items)
         while left:
             with self.transaction():
@@ -164,7 +159,7 @@ class Database:
 
     def check(self) -> None:
         if self.value("PRAGMA quick_check(1)") != "ok":
-            raise ObserverError(_DAMAGED.format(path=self._home.database))
+            raise ObserverError(_DAMAGED.format(path=self._path))
 
     def scrub(self) -> None:
         """Leave no trace of deleted rows in the search index, freed pages or the write-ahead log."""
@@ -173,14 +168,14 @@ class Database:
         self.rows("PRAGMA wal_checkpoint(PASSIVE)")  # most of the copying, while others can write
         if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise ObserverError(
-                "Another program is reading the database, so its log still holds deleted text. "
+                "Another program is reading the database, so its WAL file still contains deleted text. "
                 "Close that program and run this again."
             )
 
     def _run_when_free(self, sql: str) -> None:
         """Poll for the lock. SQLite's own wait is too slow to find the gaps between another's writes."""
         deadline = time.monotonic() + BUSY_SECS
-        with self._explained():
+        with self._explaining:
             self._connection.execute("PRAGMA busy_timeout = 0")
             try:
                 while True:
@@ -194,7 +189,7 @@ class Database:
             finally:
                 self._connection.execute(f"PRAGMA busy_timeout = {BUSY_SECS * 1000:.0f}")
 
-    def _upgrade(self) -> None:
+    def _upgrade(self, backups: Path) -> None:
         if self._format() == len(MIGRATIONS):
             return
         # Keys are hashes, so nearly every new event rewrites another page of their index. Small is cheap.
@@ -203,7 +198,7 @@ class Database:
         with self.transaction():
             current = self._format()  # another process may have been first
             if 0 < current < len(MIGRATIONS):
-                self._back_up(self._home.backups / f"observer-format-{current}.db")
+                self._back_up(backups / f"observer-format-{current}.db")
             # Not executescript: it commits first, and a migration must commit with its number.
             statement = ""
             for line in "".join(MIGRATIONS[current:]).splitlines(keepends=True):
@@ -217,37 +212,37 @@ class Database:
         current: int = self.value("PRAGMA user_version")
         if current > len(MIGRATIONS):
             raise ObserverError(
-                f"{self._home.database} was written by a newer version of observer "
+                f"{self._path} was written by a newer version of observer "
                 f"(format {current}; this one reads up to {len(MIGRATIONS)}). "
                 "Upgrade observer. The database was not changed."
             )
         return current
 
     def _back_up(self, path: Path) -> None:
+        """Copy through a second connection, since this one is in a transaction."""
         path.parent.mkdir(exist_ok=True)
-        partial = path.with_suffix(".tmp")
-        partial.unlink(missing_ok=True)
-        with (
-            closing(sqlite3.connect(self._home.database)) as source,
-            closing(sqlite3.connect(partial)) as copy,
-        ):
+        path.unlink(missing_ok=True)
+        with closing(sqlite3.connect(self._path)) as source, closing(sqlite3.connect(path)) as copy:
             source.backup(copy)
-        partial.replace(path)
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            raise self._explain(error) from error
-
-    def _explain(self, error: sqlite3.DatabaseError) -> Exception:
-        message = next((text for codes, text in _MESSAGES.items() if _code(error) in codes), None)
-        return ObserverError(message.format(path=self._home.database, secs=BUSY_SECS)) if message else error
 
 
-def _code(error: sqlite3.DatabaseError) -> int:
-    """Return SQLite's primary result code. An error of Python's own module has none."""
+class _Explaining:
+    """Turns SQLite's errors into messages with a remedy. A class, since it is entered for every query."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        for codes, message in _MESSAGES.items() if error else ():
+            if _code(error) in codes:
+                raise ObserverError(message.format(path=self._path, secs=BUSY_SECS)) from error
+
+
+def _code(error: object) -> int:
+    """Return SQLite's primary result code. Any other error has none."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
@@ -258,7 +253,7 @@ def _is_on_network(folder: Path) -> bool:
     return next((kinds[path] for path in (real, *real.parents) if path in kinds), "").startswith(_NETWORK)
 
 
-def _keep_other_hosts_out(home: Home) -> None:
+def _refuse_second_host(home: Home) -> None:
     """SQLite's write-ahead log is safe on one host only."""
     record, host = home.root / ".host", os.uname().nodename
     # The log exists only while a process has the database open, or after a crash.
