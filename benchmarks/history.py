@@ -18,8 +18,8 @@ from observer.config.settings import Curator, Settings
 from observer.core import times
 from observer.core.model import Progress
 from observer.core.project import locate
-from observer.curator import backlog, budget, consent, plan
-from observer.curator.run import curate
+from observer.curator import backlog, budget, consent
+from observer.curator.run import curate, make_plan, preview
 from observer.curator.stated_rules import asks_to_remember
 from observer.impact import report
 
@@ -57,7 +57,7 @@ def coverage(root: Path, part: str) -> None:
         consent.grant_history(store, chosen, store.sessions.of_project(None))
         new = Counter(
             event.key
-            for window in plan.make(store, chosen, backlog.Selection()).windows
+            for window in make_plan(store, chosen, backlog.Selection()).windows
             for event in window.new_events
         )
         curate(store, chosen, backlog.Selection())
@@ -113,13 +113,13 @@ def daily_cost(root: Path) -> None:
             for session in store.sessions.waiting([Progress.NEW]):
                 chosen.daemon.quiet_secs = 1e18 if tick * interval - session.last_at < quiet else 0
                 selection = backlog.Selection(by_daemon=True, sessions=[session.key], for_estimate=True)
-                for request in plan.preview(store, chosen, selection)[0]:
+                for request in preview(store, chosen, selection)[0]:
                     days[session.project_id, int(tick * interval // times.DAY)].append(
                         budget.expected_cost(
                             budget.price(store, chosen.curator), budget.input_tokens(request)
                         )
                     )
-                planned = plan.make(store, chosen, selection)
+                planned = make_plan(store, chosen, selection)
                 store.events.advance(
                     planned.not_worth_sending + [e for window in planned.windows for e in window.new_events],
                     Progress.DONE,

@@ -5,7 +5,7 @@ from support.curating import MODEL
 from support.model_server import proposal, proposing
 from support.transcripts import read
 
-from observer.curator import budget, plan
+from observer.curator import budget, run
 from observer.curator.backlog import Selection
 
 
@@ -19,7 +19,7 @@ def test_the_estimate_allows_for_the_lessons_that_later_windows_show(world, mode
     for number in range(280):
         transcript.user(f"look at page {number} now")
     read(store, transcript.path)
-    requests, estimate = plan.preview(store, MODEL, Selection())
+    requests, estimate = run.preview(store, MODEL, Selection())
     model.answer = teach
     world.scan()
     previewed = sum(map(budget.input_tokens, requests))

@@ -16,7 +16,7 @@ def test_a_proposal_that_fails_halfway_through_being_stored_leaves_nothing_and_c
         # SQLite refuses the second event's session only when the evidence is added, after the lesson.
         for text, quote in (("Use pnpm.", "use pnpm here"), ("Sign tags.", "always sign tags")):
             proposals.take(
-                ledger, project.id, Proposal(kind="rule", text=text, quotes=[quote]), events, [], summary
+                ledger, project.id, Proposal(kind="rule", text=text, quotes=[quote]), events, None, summary
             )
     assert [lesson.text for lesson in store.lessons.find(Filter())] == ["Sign tags."]
     assert (summary.queued, summary.dropped) == (1, {"storing it failed with UnicodeEncodeError": 1})

@@ -44,7 +44,7 @@ def test_every_block_of_every_window_and_half_is_made_of_whole_turns(world, stor
         assert len(typed) == len(set(typed)) == sum(lengths.values())
     for window in planned + [half for one in planned if one.messages > 1 for half in one.halves()]:
         assert window.size <= prompt.limits(store.home, settings).events
-        assert_whole_turns(prompt.request(store, settings, window).prompt)
+        assert_whole_turns(prompt.Builder(store, settings).request(window).prompt)
 
 
 def test_a_session_that_fits_a_window_is_not_cut(world, store):
@@ -56,7 +56,7 @@ def test_a_later_batch_opens_with_the_message_that_was_seen(world, store):
     transcript = talk(world.transcript(), 2)
     answer(store, transcript)
     (window,) = windows(store, transcript.user("question 2."))
-    text = prompt.request(store, MODEL, window).prompt
+    text = prompt.Builder(store, MODEL).request(window).prompt
     assert '<user seen="yes">question 1.</user>' in text and "question 0." not in text
     assert [event.text for event in window.new_events] == ["question 2."]
     assert_whole_turns(text)

@@ -19,7 +19,7 @@ from observer.config.settings import Settings
 from observer.core.errors import ObserverError, UsageError, explain
 from observer.core.model import Status
 from observer.core.text import counted, dollars, either
-from observer.curator import backlog, plan, proposals, run
+from observer.curator import backlog, proposals, run
 from observer.curator.backlog import Selection
 from observer.curator.proposals import Summary
 from observer.daemon import jobs
@@ -113,8 +113,8 @@ def _curate(store: Store, chosen: Settings, selection: Selection, scope: Scope, 
     calls = 0
     if chosen.curator.uses_model:
         # Select first, so that consent covers nothing that is written while the question is open.
-        selection = plan.with_history(store, chosen, selection, scope)
-        estimate = plan.preview(store, chosen, selection)[1]
+        selection = backlog.with_history(store, chosen, selection, scope)
+        estimate = run.preview(store, chosen, selection)[1]
         if calls := estimate.calls:
             say(estimate.describe(store, chosen), err=True)
         if calls and ask and not typer.confirm("Send it?", default=True, err=True):
@@ -131,7 +131,7 @@ def _curate(store: Store, chosen: Settings, selection: Selection, scope: Scope, 
 def _preview(store: Store, chosen: Settings, selection: Selection, scope: Scope, as_json: bool) -> None:
     is_offline = not chosen.curator.uses_model
     model = chosen.with_backend("anthropic") if is_offline else chosen
-    requests, estimate = plan.preview(store, model, plan.with_history(store, model, selection, scope))
+    requests, estimate = run.preview(store, model, backlog.with_history(store, model, selection, scope))
     shared: dict[str, Any] = {"system": requests[0].system, "schema": requests[0].schema} if requests else {}
     if as_json:
         print_json({"estimate": estimate, **shared, "requests": [request.prompt for request in requests]})

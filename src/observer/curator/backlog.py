@@ -2,10 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from observer.config.backends import BACKENDS
 from observer.config.settings import Home, Settings
@@ -14,7 +15,6 @@ from observer.core.errors import ObserverError
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress
 from observer.curator.consent import Consent
 from observer.sources.discovery import Scope
-from observer.store.calls import Cover
 from observer.store.events import Session
 from observer.store.store import Store
 
@@ -29,7 +29,7 @@ class Selection(Struct):
     sessions: Collection[str] | None = None
     project_id: str | None = None
     at_once: bool = False  # the daemon does not wait for the latest turn's outcome
-    for_estimate: bool = False  # also what consent does not cover yet; such a plan is never sent
+    for_estimate: bool = False  # include events without consent; such a plan is never sent
     history: list[Session] = []  # the sessions for which a scan asks consent
 
 
@@ -43,9 +43,8 @@ def waiting(
     """Yield each session, newest first, with its events and the keys of those that are new to the curator."""
     wanted = stages(settings.curator.backend)
     sessions = sessions_at(store, settings, selection, wanted)
-    covers: Sequence[tuple[Session, Cover | None]] = [(session, None) for session in sessions]
-    if settings.curator.uses_model and not selection.for_estimate:
-        covers = Consent(store, settings).covers(sessions)
+    needs_consent = settings.curator.uses_model and not selection.for_estimate
+    covers = Consent(store, settings).covers(sessions) if needs_consent else [(one, None) for one in sessions]
     for session, cover in covers:
         if cover and not store.consents.count_covered(session, cover, wanted):
             continue
@@ -85,6 +84,18 @@ def sessions_at(
     ]
 
 
+def with_history(store: Store, settings: Settings, selection: Selection, scope: Scope) -> Selection:
+    """Narrow a scan's selection to the waiting sessions that it names, and those agreed to before.
+
+    A plain scan names the enabled projects, not every project that an earlier scan has read.
+    """
+    waiting = sessions_at(store, settings, selection, NEEDS_MODEL)
+    in_scope = {project.id for project in store.projects.all() if scope.allows(project.path)}
+    named = [session for session in waiting if session.project_id in in_scope]
+    agreed = [session for session, _ in Consent(store, settings).covers(waiting)]
+    return replace(selection, sessions={session.key for session in named + agreed}, history=named)
+
+
 def covered(store: Store, settings: Settings) -> Counter[str]:
     """Count the messages ("user") and commands that wait for the chosen model and may go to it."""
     counts: Counter[str] = Counter()
@@ -105,10 +116,7 @@ def is_analyzing(home: Home) -> bool:
 
 def analyzing(home: Home, wait_secs: float = 0) -> AbstractContextManager[object]:
     """Hold the curator's lock, or raise `Busy`."""
-    busy = Busy(
-        f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Nothing is lost: "
-        "try again later."
-    )
+    busy = Busy(f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Try again later.")
     if not wait_secs and not is_analyzing(home):
-        wait_secs = 1  # another process may be in `is_held` just now
+        wait_secs = 1  # another process may be probing the lock with `is_held`
     return files.lock(home.analyzing_lock, wait_secs, busy)

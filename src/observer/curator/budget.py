@@ -1,4 +1,4 @@
-"""Whether another model call may be made now: its price, the daily budget, and backing off after failures."""
+"""Decides whether a model call may be made now: prices, the daily budget, and backoff after failures."""
 
 import json
 import time
@@ -13,6 +13,7 @@ from observer.config import credentials
 from observer.config.backends import ASSUMED_PRICE, Price, listed_price, plain_name
 from observer.config.settings import Curator, Settings, load
 from observer.core.model import Finding, Notice, Problem
+from observer.core.text import counted, dollars
 from observer.core.times import DAY, HOUR, start_of_day
 from observer.curator import backlog, consent
 from observer.curator.backends.protocol import Failure, Login, Request, Response
@@ -25,8 +26,7 @@ _MAX_STATED_WAIT_SECS = 6 * HOUR  # a usage limit names its end, but the user ma
 _SECS_BETWEEN_COUNTED_CALLS = 2 * HOUR
 _OUTPUT_PRICE_FACTOR = 5  # about what a reply's token costs, in tokens of the prompt
 # Keys in `store.meta`.
-_PAUSE, _ANSWERING_MODEL, _OVERAGE = "budget_pause", "answering_model", "plan_overage"
-_FAILURE, _STATED_PRICE, _CLIENTS_MODEL = "curator_failure", "stated_price", "clients_model"
+_PAUSE, _OVERAGE, _FAILURE, _MODEL = "budget_pause", "plan_overage", "curator_failure", "curator_model"
 
 
 class Pause(Struct):
@@ -35,6 +35,14 @@ class Pause(Struct):
     why: str
     cause: Literal["spent", "overage", "too_small"] = "spent"  # too_small: no day's budget would do
     at: float = msgspec.field(default_factory=lambda: time.time())
+
+
+class _Model(Struct):
+    """What logins and calls have shown about the chosen model, so that pricing it never starts a client."""
+
+    asked: str  # a client's settings may override curator.model
+    answering: str  # a client or a gateway may substitute another
+    stated_rate: float | None = None  # for a million input tokens, from the last cost that a client reported
 
 
 class LastFailure(Failure, kw_only=True):
@@ -51,16 +59,34 @@ class LastFailure(Failure, kw_only=True):
         return self.at + max(min(_MAX_WAIT_SECS, doubled), min(_MAX_STATED_WAIT_SECS, self.retry_after_secs))
 
 
+class Estimate(Struct):
+    calls: int
+    input_tokens: int
+    cost_usd: float | None
+
+    def describe(self, store: Store, settings: Settings) -> str:
+        curator, recipient = settings.curator, consent.recipient(store, settings.curator)
+        to = _model(store, curator).answering + (f" at {recipient}" if recipient else "")
+        size = f"Estimate: {counted(self.calls, 'call')} to {to}, about {self.input_tokens:,} tokens"
+        if self.cost_usd is None:
+            return f"{size}. Its price is unknown, so it stops at {curator.daily_token_limit:,} tokens a day."
+        return (
+            f"{size}, cost about {dollars(self.cost_usd)}. "
+            f"It stops at {dollars(curator.daily_budget_usd)} a day, newest sessions first."
+            + price_note(price(store, curator))
+        )
+
+
 def check(store: Store, curator: Curator, request: Request | None = None) -> Pause | None:
     """Return why this request may not be sent today, or None. Without one, check the smallest call."""
     size, rate = input_tokens(request) if request else 0, price(store, curator)
     tokens, usd = size + _expected_reply_tokens(size), expected_cost(rate, size) if rate else 0
-    too_small = "A whole day's budget is too small for a single call, which would"
     if request and 0 < curator.daily_budget_usd < usd:  # a budget of 0 is a pause, not a mistake
-        why = f"{too_small} cost ${usd:.4f}. Raise curator.daily_budget_usd.{price_note(rate)}"
-        return Pause(why, "too_small")
+        why = f"curator.daily_budget_usd is too small for a single call, which would cost ${usd:.4f}."
+        return Pause(f"{why} Raise it.{price_note(rate)}", "too_small")
     if request and rate is None and 0 < curator.daily_token_limit < tokens:
-        return Pause(f"{too_small} take {tokens:,} tokens. Raise curator.daily_token_limit.", "too_small")
+        why = f"curator.daily_token_limit is too small for a single call, which would take {tokens:,} tokens."
+        return Pause(f"{why} Raise it.", "too_small")
     since, until = store.meta.get(_OVERAGE, (0, 0))
     if curator.provider.plan and since <= time.time() < until:
         resets_at = datetime.fromtimestamp(until)
@@ -70,23 +96,18 @@ def check(store: Store, curator: Curator, request: Request | None = None) -> Pau
             "overage",
         )
     spent = spent_today(store)
+    wait = "Events wait until tomorrow, or until you raise"
     if spent.usd + usd > curator.daily_budget_usd or spent.usd >= curator.daily_budget_usd:
-        return Pause(
-            f"Today's budget is spent: ${spent.usd:.4f} of ${curator.daily_budget_usd:g} leaves no room "
-            "for the next call. Events wait until tomorrow, or until you raise curator.daily_budget_usd."
-            + price_note(rate)
-        )
+        used = f"Today's budget is spent: ${spent.usd:.4f} of ${curator.daily_budget_usd:g}"
+        return Pause(f"{used}. {wait} curator.daily_budget_usd.{price_note(rate)}")
     if rate is None and spent.tokens + tokens > curator.daily_token_limit:
-        return Pause(
-            f"Today's token budget is spent: {spent.tokens:,} of {curator.daily_token_limit:,} leaves no "
-            "room for the next call. Events wait until tomorrow, or until you raise "
-            "curator.daily_token_limit."
-        )
+        used = f"Today's token budget is spent: {spent.tokens:,} of {curator.daily_token_limit:,}"
+        return Pause(f"{used}. {wait} curator.daily_token_limit.")
     return None
 
 
 def check_counted_call(store: Store, curator: Curator, *, at_once: bool) -> Pause | None:
-    """Return why the daemon makes no call now on a plan that counts them. Waiting makes each call fuller."""
+    """Throttle the daemon on a plan that counts requests. Waiting puts more events into each call."""
     made = store.calls.times_answered(curator.backend, start_of_day(time.time()), time.time())
     if len(made) >= curator.daily_call_limit:
         when = f"tomorrow: curator.daily_call_limit is {curator.daily_call_limit}"
@@ -152,10 +173,11 @@ def price(store: Store, curator: Curator) -> Price | None:
     address = credentials.address(curator, credentials.environment(store.home, curator.provider))
     if curator.provider.client and (agreed := consent.agreed_recipient(store, curator)):
         address = agreed.address
-    answering = answering_model(store, curator)
-    rate = price_at(curator, address, answering if listed_price(answering) else _asked_model(store, curator))
-    stated = store.meta.get(_STATED_PRICE, {}).get(f"{curator.backend} {answering}")
-    return Price(*stated) if stated and rate is ASSUMED_PRICE else rate
+    model = _model(store, curator)
+    rate = price_at(curator, address, model.answering if listed_price(model.answering) else model.asked)
+    if rate is ASSUMED_PRICE and model.stated_rate is not None:
+        return Price(model.stated_rate, model.stated_rate * _OUTPUT_PRICE_FACTOR)
+    return rate
 
 
 def price_at(curator: Curator, address: str, model: str) -> Price | None:
@@ -176,41 +198,36 @@ def price_note(rate: Price | None) -> str:
     )
 
 
-def record_login(store: Store, curator: Curator, login: Login) -> None:
-    """Keep the model that the client's settings decide, so that a price needs no start of the client."""
-    if (model := login.model or curator.model) != _asked_model(store, curator):
-        store.meta.set(_CLIENTS_MODEL, {f"{curator.backend} {curator.model}": model})
+def _model(store: Store, curator: Curator) -> _Model:
+    stored = store.meta.get(_MODEL, {}).get(f"{curator.backend} {curator.model}")
+    return msgspec.convert(stored, _Model) if stored else _Model(curator.model, curator.model)
 
 
-def _asked_model(store: Store, curator: Curator) -> str:
-    return str(store.meta.get(_CLIENTS_MODEL, {}).get(f"{curator.backend} {curator.model}", curator.model))
-
-
-def answering_model(store: Store, curator: Curator) -> str:
-    """Return the model that last answered. A client or a gateway may replace the one that was asked for."""
-    asked = _asked_model(store, curator)
-    return str(store.meta.get(_ANSWERING_MODEL, {}).get(f"{curator.backend} {asked}", asked))
+def _save_model(store: Store, curator: Curator, model: _Model) -> None:
+    store.meta.set(_MODEL, {f"{curator.backend} {curator.model}": model})
 
 
 def substitution_note(store: Store, curator: Curator) -> str:
     """Return a sentence if another model answered. An alias such as `haiku` is part of its model's name."""
-    asked, answering = _asked_model(store, curator), answering_model(store, curator)
-    if plain_name(asked).lower() in answering.lower():
+    model = _model(store, curator)
+    if plain_name(model.asked).lower() in model.answering.lower():
         return ""
-    return f"{answering} answers in place of {asked}, which the client or the server does not offer."
+    return f"{model.answering} answers in place of {model.asked}, which the client or server does not offer."
+
+
+def record_login(store: Store, curator: Curator, login: Login) -> None:
+    if (asked := login.model or curator.model) != _model(store, curator).asked:
+        _save_model(store, curator, _Model(asked, asked))
 
 
 def record_response(store: Store, curator: Curator, response: Response) -> None:
-    if response.model and response.model != answering_model(store, curator):
-        store.meta.set(
-            _ANSWERING_MODEL, {f"{curator.backend} {_asked_model(store, curator)}": response.model}
-        )
-    if response.cost_usd is not None and response.input_tokens:  # the best guess for the next call
-        rate = (
-            response.cost_usd * 1e6 / (response.input_tokens + _OUTPUT_PRICE_FACTOR * response.output_tokens)
-        )
-        key = f"{curator.backend} {answering_model(store, curator)}"
-        store.meta.set(_STATED_PRICE, {key: [rate, rate * _OUTPUT_PRICE_FACTOR]})
+    model = _model(store, curator)
+    if response.model and response.model != model.answering:
+        model = _Model(model.asked, response.model)
+    if response.cost_usd is not None and response.input_tokens:
+        weighted_tokens = response.input_tokens + _OUTPUT_PRICE_FACTOR * response.output_tokens
+        model.stated_rate = response.cost_usd * 1e6 / weighted_tokens
+    _save_model(store, curator, model)
     if response.overage_until:
         store.meta.set(_OVERAGE, [time.time(), response.overage_until])
 

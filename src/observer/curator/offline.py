@@ -96,7 +96,7 @@ class _Errors(Struct):
 def run(
     store: Store, settings: Settings, selection: Selection, summary: Summary, may_go_on: Callable[[], bool]
 ) -> None:
-    phrases = Phrases(store.home)
+    phrases, builder = Phrases(store.home), prompt.Builder(store, settings)
     searched: set[str] = set()
     for session, events, fresh in backlog.waiting(store, settings, selection):
         if not may_go_on():
@@ -113,13 +113,14 @@ def run(
             messages = store.events.recent("user", project_id, backlog.HISTORY_SESSIONS)
             with skipping():
                 found += _repeated_instructions(phrases, messages)
-        files = prompt.existing_instructions(store, settings, project_id, events) if found else []
         for proposal, sources in found:
-            instructions = proposals.with_history(store, files, [proposal], sources)
+            written = proposals.find_written(
+                store, proposal, sources, builder.instructions(project_id, events)
+            )
             # The outer transaction puts off the publishing: once for the run is enough.
             with skipping(), store.transaction(), transaction(store, "curator") as ledger:
                 _relate(store, phrases, project_id, proposal)
-                proposals.take(ledger, project_id, proposal, sources, instructions, summary)
+                proposals.take(ledger, project_id, proposal, sources, written, summary)
         with store.transaction():
             store.lessons.mark_confirmed(confirmed)
             store.events.advance([event for event in events if event.key in fresh], Progress.SEEN_OFFLINE)

@@ -1,14 +1,13 @@
-"""The request that a model gets for a window, and its reply as proposals.
+"""Builds the request that a model gets for a window, and parses its reply into proposals.
 
-Besides the window, a request shows the known lessons and what the project's instruction files say, so that
-neither is proposed again.
+A request also shows the known lessons and the project's instruction files, so that neither is proposed again.
 """
 
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files as package_files
 from itertools import groupby, zip_longest
 from pathlib import PurePosixPath
@@ -22,12 +21,12 @@ from observer.config import credentials, profiles
 from observer.config.backends import listed_price
 from observer.config.settings import Home, Settings
 from observer.core import words
-from observer.core.model import LIVE, TAUGHT_KINDS, Event, Kind, Lesson, Notice, Project, Status
+from observer.core.model import LIVE, TAUGHT_KINDS, Event, Kind, Lesson, Notice, Status
 from observer.core.redact import redact
 from observer.core.text import one_line
 from observer.core.times import HOUR, iso
 from observer.curator import consent
-from observer.curator.backends.protocol import Request
+from observer.curator.backends.protocol import Failure, Request
 from observer.curator.windows import Line, Window, relative
 from observer.lessons import intake
 from observer.lessons.grounding import Proposal
@@ -51,7 +50,7 @@ _OUR_TAGS = re.compile(
     r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|later|routine|user|agent|command|output|edit|skill)\b)"
 )
 _RESULTS = {"masked": "exit 0, but the output shows a failure", "denied": "refused", "running": "unknown"}
-_LAPSES, _LAPSE_CHARS = 3, 160
+_REPEATS, _REPEAT_CHARS = 3, 160
 _PART_CHARS = 400
 _PART_START = re.compile(r"\n\s*\n|\n(?=#|[-*+] |\d+\. )")
 
@@ -65,42 +64,117 @@ class WindowLimits(NamedTuple):
 
 
 class Instructions(NamedTuple):
-    """An instruction file, as the curator may know it."""
+    """An instruction file, without the block that we wrote into it."""
 
-    name: str  # as the user knows it: within the project, or from their home
+    name: str  # relative to the project, or to the user's home
     text: str
-    path: str = ""  # the real one
-    in_subfolder: bool = False
-    is_background: bool = False
-    committed: tuple[tuple[float, str], ...] = ()  # its text at some times; see `proposals.with_history`
+    real_path: str
+    in_subfolder: bool
+    is_background: bool
 
 
-class _Reply(msgspec.Struct):
-    proposals: list[Any]
+class Builder:
+    """Builds requests. It caches lessons, files and consent: make a new one once they may have changed."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings, self._scope = store, settings, Scope(store, settings, named=True)
+        self._lesson_elements: dict[str, str] = {}
+        self._files, self._subfolder = cache(self._read_files), cache(self._find_subfolder)
+
+    @cached_property
+    def space(self) -> WindowLimits:
+        return limits(self._store.home, self._settings)
+
+    def request(self, window: Window) -> Request:
+        space, project_id = self.space, window.project_id
+        # A lesson that is not shown may be proposed again, so lessons also get room that the events leave.
+        room = space.known + max(0, min(space.events - window.size, space.events // 2))
+        notable = [event for event in window.new_events if event.kind == "user" or event.failed]
+        queries = [f"{event.text} {event.output}" for event in notable]
+        files = self.instructions(project_id, window.edits)
+        parts = [
+            f'<instructions file="{_escaped(name)}">\n{_escaped(text)}\n</instructions>'
+            for name, text in _shown_instructions(files, queries, space.known * 2 // 5)
+        ]
+        parts += self._known_lessons(project_id, queries, room - sum(map(len, parts)))
+        ask = "Propose the lessons in this window, if there are any, as JSON."
+        text = "\n".join(["<window>", *parts, *_sessions(window), "</window>", ask])
+        return self.custom_request(system(space), text)
+
+    def custom_request(self, system: str, prompt: str, form: dict[str, Any] | None = None) -> Request:
+        """Return a request with these texts, and by default with the schema for proposals."""
+        curator, form = self._settings.curator, form or schema(self._settings, self.space)
+        added = curator.provider.added_tokens
+        return Request(curator.model, curator.base_url, system, prompt, form, self.space.reply_tokens, added)
+
+    def instructions(self, project_id: str, events: Iterable[Event]) -> list[Instructions]:
+        """Return the files that this curator may see, including those in the folders that the events edit."""
+        if not (project := self._store.projects.get(project_id)):
+            return []
+        roots = self._store.projects.paths(project_id)  # an edit in a worktree counts for the main checkout
+        paths = {relative(event.text, roots) for event in events if event.kind == "edit"}
+        names = {str(folder) for path in paths for folder in PurePosixPath(path).parents if "\0" not in path}
+        subfolders = {self._subfolder(project.path, name) for name in names} - {""}
+        return self._files(project.path, *sorted(subfolders))
+
+    def _find_subfolder(self, project_path: str, name: str) -> str:
+        """Return a subfolder's real path, or "" if it is skipped or belongs to another checkout."""
+        top, scope = os.path.realpath(project_path), self._scope
+        folder = os.path.realpath(os.path.join(top, name))
+        is_readable = folder.startswith(top + "/") and not scope.bars(folder)
+        return folder if is_readable and scope.place(folder).checkout == scope.place(top).checkout else ""
+
+    def _read_files(self, folder: str, *subfolders: str) -> list[Instructions]:
+        return [
+            Instructions(_short_name(file, folder), text, real_path, file.in_subfolder, file.is_background)
+            for real_path, file in _files(self._store, self._settings, folder, subfolders)
+            if (text := file.outside_block.strip())
+        ]
+
+    def _known_lessons(self, project_id: str, queries: list[str], chars: int) -> Iterator[str]:
+        """Yield all lessons if they fit, else the closest to each query. Superseded ones are left out."""
+        lessons = self._store.lessons
+        where = Filter(projects=[project_id, None], statuses=[*LIVE, *_REJECTED, Status.ARCHIVED])
+        found = lessons.find(where, limit=chars // 50 + 1)
+        if sum(len(lesson.text) + len(lesson.reason) + 90 for lesson in found) > chars:
+            closest = zip_longest(*(lessons.similar(query, where, SHORTLIST) for query in queries))
+            found = [lesson for rank in closest for lesson in rank if lesson] + found
+        for lesson in {lesson.id: lesson for lesson in found if not lesson.merged_into}.values():
+            if lesson.id not in self._lesson_elements:
+                self._lesson_elements[lesson.id] = self._lesson_element(lesson)
+            chars -= len(self._lesson_elements[lesson.id]) + 1
+            if chars < 0:
+                return
+            yield self._lesson_elements[lesson.id]
+
+    def _lesson_element(self, lesson: Lesson) -> str:
+        evidence = self._store.lessons.evidence(lesson.id)
+        note = f" (dismissed: {lesson.reason or 'no reason given'})" if lesson.status in _REJECTED else ""
+        date = _date(intake.last_taught(evidence) or lesson.created_at)
+        trigger = lesson.trigger and f" (trigger: {lesson.trigger[:200]})"
+        text = _escaped(lesson.text[:400] + trigger + note[:200])
+        typed = {item.event_key: item for item in evidence if item.role == "user" and lesson.active}
+        repeats = list(typed.values())[lesson.origin == "curated" :]  # a curated one's first quote taught it
+        for item in repeats[-_REPEATS:]:
+            message = item.event_key and Event(item.event_key, item.session, "user", item.at, item.quote)
+            if message and self._consent.allows([message]):
+                text += f" (said again: {_escaped(one_line(item.quote)[:_REPEAT_CHARS])})"
+        active = ' active="yes"' if lesson.active else ""
+        return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}"{active}>{text}</lesson>'
+
+    @cached_property
+    def _consent(self) -> consent.Consent:
+        return consent.Consent(self._store, self._settings)
 
 
-def request(store: Store, settings: Settings, window: Window) -> Request:
-    space = limits(store.home, settings)
-    return _request(settings, space, system(space), _render(store, settings, window, space))
-
-
-def trial_request(home: Home, settings: Settings) -> Request:
-    """Return a test request with the real schema, which a service may refuse though all else is right."""
-    texts = "You answer in JSON.", 'This is a test of the connection. Answer {"proposals": []}.'
-    return _request(settings, limits(home, settings), *texts)
-
-
-def _request(settings: Settings, space: WindowLimits, system: str, prompt: str) -> Request:
-    curator, form = settings.curator, schema(settings, space)
-    added = curator.provider.added_tokens
-    return Request(curator.model, curator.base_url, system, prompt, form, space.reply_tokens, added)
-
-
-def parse(text: str) -> list[Proposal | None]:
-    """Return a reply's proposals, with None for a malformed one. Raise ValueError if it has no such list."""
-    # Not msgspec's decoder, which refuses the whole reply for half a surrogate pair in one proposal.
-    reply = json.loads(text.strip().removeprefix("```json").strip("`"))
-    return list(map(_proposal, msgspec.convert(reply, _Reply).proposals))
+def parse(text: str) -> list[Proposal | None] | Failure:
+    """Return a reply's proposals, with None for each malformed one."""
+    try:
+        # Not msgspec's decoder, which refuses the whole reply for half a surrogate pair in one proposal.
+        reply = json.loads(text.strip().removeprefix("```json").strip("`"))
+        return list(map(_proposal, msgspec.convert(reply["proposals"], list[Any])))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return Failure.of_window("the reply is invalid: it is not JSON with a list of proposals")
 
 
 def _proposal(given: object) -> Proposal | None:
@@ -127,6 +201,7 @@ def limits(home: Home, settings: Settings) -> WindowLimits:
     return WindowLimits(chars * 6 // 10, chars * 38 // 100, reply_tokens, has_details, is_small)
 
 
+@cache
 def system(space: WindowLimits) -> str:
     names = ["prompt.md", "prompt_details.md"] if space.has_details else ["prompt.md"]
     return "\n".join(package_files(__package__).joinpath(name).read_text("utf-8") for name in names)
@@ -143,15 +218,6 @@ def schema(settings: Settings, space: WindowLimits) -> dict[str, Any]:
         bound = {"maxItems": most} if space.is_small else {}
         return {"type": "array", "items": items, **bound}
 
-    def closed(properties: dict[str, Any]) -> dict[str, Any]:
-        is_lenient = not settings.curator.provider.strict_schema
-        return {
-            "type": "object",
-            "properties": properties,
-            "required": [name for name in properties if name in _NEEDED_FIELDS or not is_lenient],
-            "additionalProperties": is_lenient,
-        }
-
     text = {"type": "string"}
     fields: dict[str, Any] = {
         field.name: array(text, _LIST_ITEMS) if field.type == list[str] else text
@@ -164,54 +230,23 @@ def schema(settings: Settings, space: WindowLimits) -> dict[str, Any]:
     relations = ["new", "same", "refines", "conflicts", "retracts"]
     fields["relation"] = text | {"enum": [*relations, "sharpens"] if space.has_details else relations}
     each = _DETAILED_PROPOSAL_TOKENS if space.has_details else _BASIC_PROPOSAL_TOKENS
-    return closed({"proposals": array(closed(fields), space.reply_tokens // each)})
+    is_strict = settings.curator.provider.strict_schema
+    proposals = array(object_schema(fields, is_strict), space.reply_tokens // each)
+    return object_schema({"proposals": proposals}, is_strict)
 
 
-def _render(store: Store, settings: Settings, window: Window, space: WindowLimits) -> str:
-    # A lesson that is not shown may be proposed again, so lessons also get room that the events leave.
-    room = space.known + max(0, min(space.events - window.size, space.events // 2))
-    queries = [f"{new.text} {new.output}" for new in window.new_events if new.kind == "user" or new.failed]
-    files = existing_instructions(store, settings, window.project_id, window.edits)
-    parts = [
-        f'<instructions file="{_escaped(name)}">\n{_escaped(text)}\n</instructions>'
-        for name, text in _shown_instructions(files, queries, space.known * 2 // 5)
-    ]
-    parts += _known_lessons(store, settings, window.project_id, queries, room - sum(map(len, parts)))
-    groups = groupby(window.in_order(), lambda passage: (passage.session.id, passage.routine))
-    for (_, routine), group in groups:
-        passages = list(group)
-        lines = [line for passage in passages for line in passage.lines]
-        if routine:
-            parts += [f'<routine runs="{passages[0].runs}">', *map(_line, lines), "</routine>"]
-        else:
-            parts += [f'<session date="{_date(lines[0].event.at)}">', *_dated(lines), "</session>"]
-    ask = "Propose the lessons in this window, if there are any, as JSON."
-    return "\n".join(["<window>", *parts, "</window>", ask])
-
-
-def _known_lessons(
-    store: Store, settings: Settings, project_id: str, queries: list[str], chars: int
-) -> list[str]:
-    """Return all lessons if they fit, else the closest to each query. Superseded ones are left out."""
-    where = Filter(projects=[project_id, None], statuses=[*LIVE, *_REJECTED, Status.ARCHIVED])
-    candidates = store.lessons.find(where, limit=chars // 50 + 1)
-    if sum(len(lesson.text) + len(lesson.reason) + 90 for lesson in candidates) > chars:
-        closest = zip_longest(*(store.lessons.similar(query, where, SHORTLIST) for query in queries))
-        candidates = [lesson for rank in closest for lesson in rank if lesson] + candidates
-    chosen, allowed = [], consent.Consent(store, settings)
-    for lesson in {lesson.id: lesson for lesson in candidates}.values():
-        if lesson.merged_into:
-            continue
-        shown = _lesson(store, lesson, allowed)
-        chars -= len(shown) + 1
-        if chars < 0:
-            break
-        chosen.append(shown)
-    return chosen
+def object_schema(fields: dict[str, Any], is_strict: bool = True) -> dict[str, Any]:
+    required = [name for name in fields if is_strict or name in _NEEDED_FIELDS]
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": required,
+        "additionalProperties": not is_strict,
+    }
 
 
 def _escaped(text: str) -> str:
-    """Return the text so that it cannot close our tags or pose as the user."""
+    """Escape our tags, so that the text cannot close them or pose as the user."""
     return _OUR_TAGS.sub("‹", text)
 
 
@@ -219,38 +254,19 @@ def _date(at: float) -> str:
     return iso(at)[:16]
 
 
-def _lesson(store: Store, lesson: Lesson, allowed: consent.Consent) -> str:
-    note = f" (dismissed: {lesson.reason or 'no reason given'})" if lesson.status in _REJECTED else ""
-    date = _date(intake.last_taught(store.lessons.evidence(lesson.id)) or lesson.created_at)
-    trigger = lesson.trigger and f" (trigger: {lesson.trigger[:200]})"
-    text = _escaped(lesson.text[:400] + trigger + note[:200])
-    active = ""
-    if lesson.active:
-        active = ' active="yes"'
-        text += "".join(f" (said again: {_escaped(quote)})" for quote in _lapses(store, lesson, allowed))
-    return f'<lesson id="{lesson.id}" kind="{lesson.kind}" date="{date}"{active}>{text}</lesson>'
-
-
-def _lapses(store: Store, lesson: Lesson, allowed: consent.Consent) -> list[str]:
-    """Return the last few times that the user repeated a lesson, as far as this curator may see them."""
-    typed = {item.event_key: item for item in store.lessons.evidence(lesson.id) if item.role == "user"}
-    repeats = list(typed.values())[lesson.origin == "curated" :]  # a curated lesson's first quote taught it
-    return [
-        one_line(item.quote)[:_LAPSE_CHARS]
-        for item in repeats[-_LAPSES:]
-        if item.event_key
-        and allowed.allows([Event(item.event_key, item.session, "user", item.at, item.quote)])
-    ]
-
-
-def _dated(lines: list[Line]) -> Iterator[str]:
-    """Yield a session's lines, with the time again where it went on hours or days later."""
-    stated = lines[0].event.at
-    for line in lines:
-        if line.event.kind == "user" and line.event.at - stated > 3 * HOUR:
-            stated = line.event.at
-            yield f'<later date="{_date(stated)}"/>'
-        yield _line(line)
+def _sessions(window: Window) -> Iterator[str]:
+    """Yield the window's events. A session's date is repeated where it resumed hours or days later."""
+    for (_, routine), group in groupby(window.in_order(), lambda one: (one.session.id, one.routine)):
+        passages = list(group)
+        lines = [line for passage in passages for line in passage.lines]
+        stated = lines[0].event.at
+        yield f'<routine runs="{passages[0].runs}">' if routine else f'<session date="{_date(stated)}">'
+        for line in lines:
+            if line.event.kind == "user" and line.event.at - stated > 3 * HOUR:
+                stated = line.event.at
+                yield f'<later date="{_date(stated)}"/>'
+            yield _line(line)
+        yield "</routine>" if routine else "</session>"
 
 
 def _line(line: Line) -> str:
@@ -264,58 +280,21 @@ def _line(line: Line) -> str:
     return f"<{event.kind}{attributes}>{_escaped(line.text)}</{event.kind}>{output}"
 
 
-def existing_instructions(
-    store: Store, settings: Settings, project_id: str, events: Iterable[Event] = ()
-) -> list[Instructions]:
-    """Return the files that this curator may know, also of the folders that these events edit.
-
-    The block that we wrote into a file is left out.
-    """
-    project = store.projects.get(project_id)
-    if project is None:
-        return []
-    return [
-        Instructions(
-            _short_name(file, project.path),
-            text,
-            os.path.realpath(file.path),
-            file.in_subfolder,
-            file.is_background,
-        )
-        for file in _files(store, settings, project.path, _edited_folders(store, settings, project, events))
-        if (text := file.outside_block.strip())
-    ]
-
-
-def _edited_folders(store: Store, settings: Settings, project: Project, events: Iterable[Event]) -> list[str]:
-    """Return the project's subfolders that hold an edited file. An edit in a worktree counts for its twin."""
-    roots, top = store.projects.paths(project.id), os.path.realpath(project.path)
-    paths = {relative(event.text, roots) for event in events if event.kind == "edit"}
-    names = {str(folder) for path in paths for folder in PurePosixPath(path).parents if "\0" not in path}
-    scope = Scope(store, settings, named=True)
-    return [
-        folder
-        for folder in sorted({os.path.realpath(os.path.join(top, name)) for name in names})
-        if folder.startswith(top + "/")
-        and not scope.bars(folder)
-        and scope.place(folder, "").checkout == scope.place(top, "").checkout
-    ]
-
-
 def findings(store: Store, settings: Settings) -> Iterator[Notice]:
     projects = [project for project in store.projects.all() if project.enabled is not False]
-    files = {file.path: file for project in projects for file in _files(store, settings, project.path)}
+    files = dict(pair for project in projects for pair in _files(store, settings, project.path))
     for file in files.values():
         if file.error:
             yield Notice(
-                f"Cannot read {file.path}: {file.error}. The curator goes on without it, and may propose "
-                "what it says already. Make the file readable."
+                f"Cannot read {file.path}: {file.error}. The curator runs without it, and may propose "
+                "lessons that it already contains. Make the file readable."
             )
 
 
 def _files(
     store: Store, settings: Settings, folder: str, subfolders: Sequence[str] = ()
-) -> list[InstructionFile]:
+) -> list[tuple[str, InstructionFile]]:
+    """Return each file that an agent loads there, with its real path."""
     # `offline` sends nothing, so it needs no consent.
     with_personal = not settings.curator.uses_model or consent.covers_personal_files(store, settings)
     loaded = [
@@ -327,7 +306,7 @@ def _files(
     found: dict[str, InstructionFile] = {}
     for file in sorted(loaded, key=lambda file: (file.is_background, file.in_subfolder)):
         found.setdefault(os.path.realpath(file.path), file)
-    return sorted(found.values(), key=lambda file: (file.personal, file.on_demand))
+    return sorted(found.items(), key=lambda pair: (pair[1].personal, pair[1].on_demand))
 
 
 def _short_name(file: InstructionFile, folder: str) -> str:
@@ -338,7 +317,7 @@ def _short_name(file: InstructionFile, folder: str) -> str:
 
 
 def _shown_instructions(files: list[Instructions], queries: list[str], chars: int) -> list[tuple[str, str]]:
-    """Share out the room: the edited folders' files are sure of half, and a README comes last."""
+    """Divide the space: the files of edited folders get at least half, and a README comes last."""
     local = [file for file in files if file.in_subfolder and not file.is_background]
     general = [file for file in files if not file.in_subfolder and not file.is_background]
     background = [file for file in files if file.is_background]

@@ -1,12 +1,11 @@
-"""Checks proposals and puts them into the review queue: a curator's, and the hint of `observer record`."""
+"""Checks proposals and queues them for review: those of a curator, and the hint of `observer record`."""
 
 import os
 import secrets
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct, field, structs
 
@@ -49,8 +48,30 @@ class Summary(Struct):
     dropped: Counter[str] = field(default_factory=Counter)  # by reason
     set_aside: int = 0
     failure: Failure | None = None
-    paused: str = ""  # why the budget stopped it
+    paused: str = ""  # why the budget or a lack of consent stopped the run
     out_of_time: bool = False
+
+
+class Written(NamedTuple):
+    """The instruction file that already contains a proposal."""
+
+    file: str
+    was_committed: bool  # git had that text when the user said it
+
+
+def find_written(
+    store: Store, proposal: Proposal | None, events: list[Event], files: list[Instructions]
+) -> Written | None:
+    """Look for the proposal in the instruction files. This may run git, so call it outside a transaction."""
+    if proposal is None:
+        return None
+    text = _text_of(store, proposal)
+    for file in files:
+        if _says(file.text, text, proposal.written):
+            typed_at = [hit.event.at for hit in _hits(proposal, events) if hit.is_typed]
+            committed = _committed_text(file.real_path, max(typed_at)) if typed_at else ""
+            return Written(file.name, _says(committed, text, proposal.written))
+    return None
 
 
 def take(
@@ -58,32 +79,52 @@ def take(
     project_id: str,
     proposal: Proposal | None,
     events: list[Event],
-    instructions: list[Instructions],
+    written: Written | None,
     summary: Summary,
 ) -> None:
-    """Check a proposal and store it, or count why it is dropped. None stands for a malformed one."""
-    store = ledger.store
-    with _counting_drops(store, summary):
+    """Store a proposal, or roll it back and count why it is dropped. None stands for a malformed one."""
+    try:
         if proposal is None:
             raise Ungrounded("it does not fit the schema")
-        found = store.lessons.several([proposal.lesson_id, *proposal.combines])
-        named = {known.id: known for known in found if known.project_id in (project_id, None)}
-        known = named.get(proposal.lesson_id)
-        if proposal.relation == "retracts":
-            _retract(ledger, project_id, proposal, events, known)
-            return
-        if known and proposal.relation in ("same", "sharpens") and not proposal.text.strip():
-            proposal = structs.replace(proposal, relation="same", text=known.text[:MAX_PROPOSED_CHARS])
-        lesson, evidence = _grounded(ledger, project_id, proposal, events)
-        lesson.suggested_global |= _is_for_all_projects(store, evidence)
-        others = [other for other in named.values() if other.id in proposal.combines]
-        is_related = bool(others or (known and proposal.relation != "new"))
-        _compare_with_files(store, lesson, evidence, instructions, proposal.written, is_related)
-        lesson, result = _submit(ledger, lesson, evidence, proposal.relation, known, others)
+        with ledger.store.database.savepoint():
+            result = _store(ledger, project_id, proposal, events, written)
+    except Ungrounded as reason:
+        summary.dropped[str(reason)] += 1
+    except (ObserverError, OSError):  # the database or the disk failed, not the proposal
+        raise
+    except Exception as error:  # else its window would be paid for again in every run
+        summary.dropped[f"storing it failed with {type(error).__name__}"] += 1
+    else:
         summary.queued += result == "queued"
         summary.merged += result == "merged"
-        if result in _WHY_DROPPED or not lesson.live:
-            summary.dropped[_WHY_DROPPED.get(result, _WHY_DROPPED["forgotten"])] += 1
+        if result in _WHY_DROPPED:
+            summary.dropped[_WHY_DROPPED[result]] += 1
+
+
+def _store(
+    ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event], written: Written | None
+) -> intake.Result:
+    store = ledger.store
+    found = store.lessons.several([proposal.lesson_id, *proposal.combines])
+    named = {known.id: known for known in found if known.project_id in (project_id, None)}
+    known = named.get(proposal.lesson_id)
+    if proposal.relation == "retracts":
+        _retract(ledger, project_id, proposal, events, known)
+        return "known"
+    if known and proposal.relation in ("same", "sharpens") and not proposal.text.strip():
+        proposal = structs.replace(proposal, relation="same", text=known.text[:MAX_PROPOSED_CHARS])
+    lesson, evidence = _grounded(ledger, project_id, proposal, events)
+    lesson.suggested_global |= _is_for_all_projects(store, evidence)
+    others = [other for other in named.values() if other.id in proposal.combines]
+    if written and written.was_committed and lesson.kind in TAUGHT_KINDS:
+        lesson.written_in = written.file
+    # A file has no guard, reaches no other project, and updates no known lesson.
+    elif written and not (lesson.suggested_guard or lesson.suggested_global):
+        is_related = others or (known and proposal.relation != "new") or intake.with_same_text(store, lesson)
+        if not is_related and not _may_have_been_ignored(store, lesson, evidence, written, proposal.written):
+            raise Ungrounded("the project's instructions say it already")
+    lesson, result = _submit(ledger, lesson, evidence, proposal.relation, known, others)
+    return result if lesson.live or result in _WHY_DROPPED else "forgotten"
 
 
 def _grounded(
@@ -123,11 +164,11 @@ def _submit(
 def _retract(
     ledger: Ledger, project_id: str, proposal: Proposal, events: list[Event], known: Lesson | None
 ) -> None:
-    """Offer to retire the lesson that the user took back."""
+    """Send the lesson that the user retracted back to review."""
     known = known and intake.in_force(ledger.store, known)
     if known is None:
         raise Ungrounded("it takes back no lesson that is active or waiting")
-    # As a rule, whatever the kind of the lesson: only words that the user typed take one back.
+    # Checked as a rule, whatever the lesson's kind: a retraction must quote the user.
     as_rule = Proposal(Kind.RULE, known.text[:MAX_PROPOSED_CHARS], proposal.quotes)
     said = _last_typed(_grounded(ledger, project_id, as_rule, events)[1])
     if said.at < intake.last_taught(ledger.store.lessons.evidence(known.id)):
@@ -140,54 +181,15 @@ def _last_typed(evidence: list[Evidence]) -> Evidence:
 
 
 def _is_for_all_projects(store: Store, evidence: list[Evidence]) -> bool:
-    """Return whether a quoted sentence says so. Neither `offline` nor a small model is asked."""
+    """Return whether a quoted sentence says so: `offline` and small models leave that field empty."""
     phrases = Phrases(store.home)
     typed = (item for item in evidence if item.role == "user")
     return any(stated_rules.says_everywhere(phrases, item.message, item.quote) for item in typed)
 
 
-@contextmanager
-def _counting_drops(store: Store, summary: Summary) -> Iterator[None]:
-    """Roll back and count a proposal that cannot be used, so that the others of its reply are kept."""
-    try:
-        with store.database.savepoint():
-            yield
-    except Ungrounded as reason:
-        summary.dropped[str(reason)] += 1
-    except (ObserverError, OSError):  # the database or the disk, which no proposal is to blame for
-        raise
-    except Exception as error:  # else its window would be paid for again in every run
-        summary.dropped[f"storing it failed with {type(error).__name__}"] += 1
-
-
 def _can_absorb(lesson: Lesson, known: Lesson) -> bool:
     """A project's wording replaces no global lesson, and only what was taught in words can be joined."""
     return known.live and bool(known.project_id) and {lesson.kind, known.kind} <= {*TAUGHT_KINDS}
-
-
-def _compare_with_files(
-    store: Store,
-    lesson: Lesson,
-    evidence: list[Evidence],
-    files: list[Instructions],
-    written: str,
-    is_related: bool,
-) -> None:
-    """Note the file that said it before the user did. Raise `Ungrounded` if it adds nothing to a file."""
-    file = next((file for file in files if _says(file.text, lesson.text, written)), None)
-    if file is None:
-        return
-    if lesson.kind in TAUGHT_KINDS:
-        said = _last_typed(evidence)
-        if _says(dict(file.committed).get(said.at, ""), lesson.text, written):
-            lesson.written_in = file.name
-            return
-        if not _was_added_after(store, lesson, said, file, written):
-            return  # it may have stood there uncommitted, so it is neither dropped nor called a lapse
-    # No file has a guard, reaches other projects, or settles a card that is known.
-    adds_more = lesson.suggested_guard or lesson.suggested_global
-    if not (adds_more or is_related or intake.with_same_text(store, lesson)):
-        raise Ungrounded("the project's instructions say it already")
 
 
 def _says(markdown: str, text: str, quote: str) -> bool:
@@ -207,21 +209,8 @@ def _unmarked(markdown: str) -> str:
     return words.normal(markdown.replace("**", ""))
 
 
-def with_history(
-    store: Store, files: list[Instructions], proposals: Iterable[Proposal | None], events: list[Event]
-) -> list[Instructions]:
-    """Add to each file that says a proposal what it said when the user did. Call it outside a transaction."""
-    times: dict[str, set[float]] = {file.path: set() for file in files}
-    for proposal in filter(None, proposals):
-        hits = (hit for quote in proposal.quotes for hit in grounding.find(quote, events))
-        if typed_at := [hit.event.at for hit in hits if hit.is_typed]:
-            for file in files:
-                if _says(file.text, _text_of(store, proposal), proposal.written):
-                    times[file.path].add(max(typed_at))
-    return [
-        file._replace(committed=tuple((at, _committed_text(file.path, at)) for at in times[file.path]))
-        for file in files
-    ]
+def _hits(proposal: Proposal, events: list[Event]) -> list[grounding.Hit]:
+    return [hit for quote in proposal.quotes for hit in grounding.find(quote, events)]
 
 
 def _text_of(store: Store, proposal: Proposal) -> str:
@@ -239,43 +228,45 @@ def _committed_text(path: str, at: float) -> str:
         return ""
 
 
-def _was_added_after(store: Store, lesson: Lesson, said: Evidence, file: Instructions, quote: str) -> bool:
-    """Return whether an agent wrote it into the file after the user said it."""
-    return any(
+def _may_have_been_ignored(
+    store: Store, lesson: Lesson, evidence: list[Evidence], written: Written, quote: str
+) -> bool:
+    """Return whether the file may have had the rule, uncommitted: no agent added it afterwards."""
+    if lesson.kind not in TAUGHT_KINDS:
+        return False
+    said = _last_typed(evidence)
+    return not any(
         edit.at >= said.at and (edit.session == said.session or _says(edit.output, lesson.text, quote))
-        for edit in store.events.of_kind("edit", lesson.project_id or "", os.path.basename(file.name))
+        for edit in store.events.of_kind("edit", lesson.project_id or "", os.path.basename(written.file))
     )
 
 
-def drop_bad_guards(
-    store: Store, project_id: str, proposals: list[Proposal | None], events: list[Event]
-) -> None:
-    """Remove each proposed guard rule that does not parse or did not meet the mistake. The lesson stays.
+def drop_bad_guards(store: Store, project_id: str, proposal: Proposal, events: list[Event]) -> None:
+    """Remove each proposed guard rule that does not parse, or would not have matched the mistake.
 
-    Call it outside a transaction: a rule about added text is tried on the transcripts.
+    Call it outside a transaction: a rule about added text is backtested on the transcripts.
     """
-    for proposal in proposals:
-        if proposal is None or (guard := proposal.guard) is None:
-            continue
-        text = _text_of(store, proposal)
-        lesson = Lesson(id="", project_id=project_id, kind=proposal.kind, text=text, created_at=0)
-        calls = _calls_with_the_mistake(store, proposal, events)
-        rules = {
-            "guard_command": Guard(commands=guard.commands, without=guard.without),
-            "guard_path": Guard(paths=guard.paths),
-            "guard_adds": Guard(adds=guard.adds, in_paths=guard.in_paths, except_paths=guard.except_paths),
-        }
-        for name, rule in rules.items():
-            if getattr(proposal, name) and not _catches(store, lesson, rule, calls):
-                setattr(proposal, name, "")
+    if (guard := proposal.guard) is None:
+        return
+    text = _text_of(store, proposal)
+    lesson = Lesson(id="", project_id=project_id, kind=proposal.kind, text=text, created_at=0)
+    calls = _calls_with_the_mistake(store, proposal, events)
+    rules = {
+        "guard_command": Guard(commands=guard.commands, without=guard.without),
+        "guard_path": Guard(paths=guard.paths),
+        "guard_adds": Guard(adds=guard.adds, in_paths=guard.in_paths, except_paths=guard.except_paths),
+    }
+    for name, rule in rules.items():
+        if getattr(proposal, name) and not _catches(store, lesson, rule, calls):
+            setattr(proposal, name, "")
 
 
 def _calls_with_the_mistake(store: Store, proposal: Proposal, events: list[Event]) -> list[Event]:
     """Return the commands and edits that led up to its quotes."""
-    hits = [hit for quote in proposal.quotes for hit in grounding.find(quote, events)]
+    hits = _hits(proposal, events)
     if proposal.kind is Kind.FIX:
         return [hit.event for hit in hits if hit.event.failed]
-    # What the agent did after the user's words is the cure, even if it is quoted too.
+    # What the agent did after the user's words is the fix, even if it is quoted too.
     quoted = [hit.event for hit in hits if hit.is_typed or proposal.kind is Kind.WORKFLOW]
     calls: list[Event] = []
     # The window shows only the last few calls of a turn.
@@ -308,7 +299,7 @@ def record(
     scope = Scope(store, settings, named=True)
     if not scope.allows(line.cwd):
         raise ObserverError(
-            f"Nothing was recorded: {line.cwd} is disabled or skipped. `observer enable` turns it on."
+            f"Nothing was recorded: {line.cwd} is disabled or skipped. Run `observer enable` there."
         )
     line.event, line.tool, line.ts, line.id = "tool", "Bash", time.time(), secrets.token_hex(8)
     reader = Observations(store.home.observations, ParserState())

@@ -1,11 +1,12 @@
-"""Chooses what a model sees of a session, and packs it into windows: what it is sent in one call.
+"""Selects the excerpts of a session that a model sees, and packs them into windows, one for each call.
 
-Every typed message is shown; no keyword decides that.
+Every typed message is included; there is no keyword filter.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, pairwise, takewhile
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from observer.store.events import Session
 
 # From this many failed calls on, a window is sent in halves.
 SPLIT_AT_FAILED_ATTEMPTS = 2
+MAX_FAILED_ATTEMPTS = 3  # after these, input that cannot be split is set aside
 # Given more typed messages at once, a model reports the clearest few lessons and passes over the rest.
 MAX_MESSAGES = 30
 
@@ -26,13 +28,14 @@ Room = tuple[int, int]
 NOTHING, BRIEF, TURN_END, TURN, FULL, WHOLE = (0, 0), (120, 0), (0, 160), (180, 240), (400, 200), (6000, 2000)
 REPORT = (100, 160)  # enough to tell what was done, and how it ended
 _ACTIONS_BEFORE = 3
-_STEPS_AFTER_UNCURED = 3
+_STEPS_AFTER_UNFIXED = 3
 _DETOUR_STEPS = 6
 _SHORT_REPLY_CHARS = 12  # "yes", "2", "commit": it answers the end of the agent's turn
-_LONG_MESSAGE_CHARS = 400  # it says itself what it is about
+_LONG_MESSAGE_CHARS = 400  # it needs little context
 _TAG_CHARS = 40
 _ABOUT_INSTRUCTIONS = re.compile(r"(?i)\b(?:claude|agents|gemini)(?:\.local)?\.md|\bmemory\b|\bmemori[sz]e")
 
+_Item = TypeVar("_Item")
 Span = tuple[int, int]
 _CHOICE_CHARS, _ITEM_CHARS, _MAX_ITEMS = 80, 160, 3
 _LABEL = re.compile(r"(?<![\w./-])([1-9A-F])(?![\w/-]|\.\d)", re.ASCII)
@@ -45,14 +48,10 @@ _PLAIN_WORD = re.compile(r"""[("'“]?[^\W\d_]+(?:['’，。、-][^\W\d_]+)*[)"
 
 class Line(Struct):
     event: Event
-    text: str  # as much as is shown
+    text: str  # the excerpt that is shown
     output: str = ""
-    is_new: bool = True  # not just context that the curator has seen
+    is_new: bool = True  # false for context that an earlier window showed
     confirmed: bool = False
-
-    @property
-    def size(self) -> int:
-        return len(self.text) + len(self.output) + _TAG_CHARS
 
 
 class Passage(Struct):
@@ -63,30 +62,32 @@ class Passage(Struct):
     routine: int = 0  # for a repeated sequence of commands: its hash, and how often it ran
     runs: int = 0
     continues: bool = False  # the next passage completes it, so they stay together where they can
-    lead: list[Line] = []  # what led up to it, for a window that lacks the passage before
-    follows: bool = False  # the passage before it is planned too
+    lead: list[Line] = []  # context to show first, in a window that lacks the previous passage
+    follows: bool = False  # the previous passage is part of this run too
     edits: list[Event] = []  # also those that are not shown
-
-    @property
-    def size(self) -> int:
-        return sum(line.size for line in self.lines)
 
     @property
     def is_new(self) -> bool:
         return any(line.is_new for line in self.lines)
 
     @property
-    def messages(self) -> int:
-        return sum(line.is_new and line.event.kind == "user" for line in self.lines)
-
-    @property
     def failed_attempts(self) -> int:
         return max((line.event.failed_attempts for line in self.lines if line.is_new), default=0)
 
 
-class Window(Struct):
-    project_id: str
-    passages: list[Passage]
+class Window:
+    def __init__(self, project_id: str, passages: list[Passage]) -> None:
+        lines = [line for passage in passages for line in passage.lines]
+        self.project_id, self.passages, self.size = project_id, passages, _size(lines)
+        self.messages = sum(line.is_new and line.event.kind == "user" for line in lines)
+
+    def extend(self, other: "Window") -> None:
+        self.passages = self.passages + other.passages
+        self.size += other.size
+        self.messages += other.messages
+
+    def has_room(self, other: "Window", limit: int) -> bool:
+        return self.messages + other.messages <= MAX_MESSAGES and self.size + other.size <= limit
 
     @property
     def events(self) -> list[Event]:
@@ -99,14 +100,6 @@ class Window(Struct):
     @property
     def edits(self) -> list[Event]:
         return [edit for passage in self.passages for edit in passage.edits]
-
-    @property
-    def size(self) -> int:
-        return sum(passage.size for passage in self.passages)
-
-    @property
-    def messages(self) -> int:
-        return sum(passage.messages for passage in self.passages)
 
     @property
     def failed_attempts(self) -> int:
@@ -145,7 +138,7 @@ def of_session(
 
     found: list[Passage] = []
     lead: list[Line] = []
-    for turn in _turns(events):
+    for turn in chunks(events, lambda _, event: event.kind != "user"):
         shown = [event for event in turn if event.key in excerpts.rooms]
         if not shown:
             lead = []
@@ -155,7 +148,7 @@ def of_session(
         if shown[0] is not turn[0]:  # the message is not new, but the rest is about it
             lines, lead = [*opening, *lines], []
         edits = [event for event in turn if event.kind == "edit"]
-        for part in _parts(lines, limit):
+        for part in chunks(lines, lambda part, line: _size([*part, line]) <= limit):
             if found:
                 found[-1].continues = part[0].event.key in excerpts.tied
             found.append(Passage(session, part, lead=_fitted(lead, part, limit), edits=edits))
@@ -166,31 +159,27 @@ def of_session(
 
 
 def relative(path: str, roots: list[str]) -> str:
-    """Return the path within the innermost of these folders that holds it, or else as it is."""
+    """Return the path relative to the innermost of these folders that contains it, or else unchanged."""
     return min((path.removeprefix(root + "/") for root in roots), key=len, default=path)
 
 
-def _turns(events: list[Event]) -> list[list[Event]]:
-    """Split before each typed message. What precedes the first one counts as a turn too."""
-    starts = [index for index, event in enumerate(events) if event.kind == "user" or index == 0]
-    return [events[start:end] for start, end in pairwise([*starts, len(events)])]
+def chunks(items: Iterable[_Item], joins: Callable[[list[_Item], _Item], bool]) -> list[list[_Item]]:
+    """Split the items into consecutive lists. `joins` decides whether an item extends the current list."""
+    found: list[list[_Item]] = []
+    for item in items:
+        if not (found and joins(found[-1], item)):
+            found.append([])
+        found[-1].append(item)
+    return found
 
 
-def _parts(lines: list[Line], limit: int) -> list[list[Line]]:
-    parts: list[list[Line]] = []
-    room = 0
-    for line in lines:
-        if line.size > room:
-            parts.append([])
-            room = limit
-        parts[-1].append(line)
-        room -= line.size
-    return parts
+def _size(lines: list[Line]) -> int:
+    return sum(len(line.text) + len(line.output) + _TAG_CHARS for line in lines)
 
 
 def _fitted(lead: list[Line], lines: list[Line], limit: int) -> list[Line]:
     """Drop from the middle of a lead what does not fit. The message and the last reply always stay."""
-    while len(lead) > 2 and sum(line.size for line in lead + lines) > limit:
+    while len(lead) > 2 and _size(lead + lines) > limit:
         lead = [lead[0], *lead[2:]]
     return lead
 
@@ -226,17 +215,19 @@ def confirmed_messages(events: list[Event], phrases: Phrases) -> set[int]:
 
 
 def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
-    """Fill windows, with whole sessions where they fit. What has failed stays apart, to hold up nothing."""
+    """Fill windows first-fit, with whole sessions where possible.
+
+    Passages are packed by their number of failed attempts, so that one that fails blocks no others.
+    """
     by_attempts: dict[int, list[Window]] = {}
-    for stretch in _stretches(found):
+    for stretch in chunks(found, _extends_stretch):
         packed, start = by_attempts.setdefault(stretch[0].failed_attempts, []), 0
         for piece in _pieces(project_id, stretch, limit):
-            size, messages = piece.size, piece.messages
-            while start < len(packed) and not _has_room(packed[start], size, messages, limit):
+            while start < len(packed) and not packed[start].has_room(piece, limit):
                 start += 1
             if start == len(packed):
                 packed.append(Window(project_id, []))
-            packed[start].passages += piece.passages
+            packed[start].extend(piece)
             start += 1  # a session's pieces are sent in their order
     return [
         part
@@ -246,35 +237,24 @@ def pack(project_id: str, found: list[Passage], limit: int) -> list[Window]:
     ]
 
 
-def _stretches(found: list[Passage]) -> list[list[Passage]]:
-    """Group the passages that follow each other in a session, and have failed equally often."""
-    stretches: list[list[Passage]] = []
-    for passage in found:
-        if not (passage.follows and stretches[-1][-1].failed_attempts == passage.failed_attempts):
-            stretches.append([])
-        stretches[-1].append(passage)
-    return stretches
+def _extends_stretch(stretch: list[Passage], passage: Passage) -> bool:
+    return passage.follows and stretch[-1].failed_attempts == passage.failed_attempts
 
 
 def _pieces(project_id: str, stretch: list[Passage], limit: int) -> list[Window]:
-    """Cut a stretch into pieces that fit a window, where possible not after a passage that continues."""
-    groups: list[Window] = []
-    for passage in stretch:
-        is_tied = groups and groups[-1].passages[-1].continues
-        if not (is_tied and _has_room(groups[-1], passage.size, passage.messages, limit)):
-            groups.append(Window(project_id, []))
-        groups[-1].passages.append(passage)
+    """Cut consecutive passages into pieces that fit a window, if possible not after one that continues."""
+
+    def is_tied(group: list[Passage], passage: Passage) -> bool:
+        so_far, more = Window(project_id, group), Window(project_id, [passage])
+        return group[-1].continues and so_far.has_room(more, limit)
+
     pieces: list[Window] = []
-    for group in groups:
-        if pieces and _has_room(pieces[-1], group.size, group.messages, limit):
-            pieces[-1].passages += group.passages
+    for group in chunks(stretch, is_tied):
+        if pieces and pieces[-1].has_room(more := Window(project_id, group), limit):
+            pieces[-1].extend(more)
         else:
-            pieces.append(Window(project_id, _with_lead(group.passages)))
+            pieces.append(Window(project_id, _with_lead(group)))
     return pieces
-
-
-def _has_room(window: Window, size: int, messages: int, limit: int) -> bool:
-    return window.messages + messages <= MAX_MESSAGES and window.size + size <= limit
 
 
 class _Excerpts:
@@ -323,7 +303,7 @@ class _Excerpts:
                 self._show(event, TURN)
 
     def _show_actions(self, events: list[Event], most: int) -> None:
-        """Show the last few calls that differ and do more than look."""
+        """Show the last few distinct tool calls that are not read-only."""
         shown: set[str] = set()
         for event in reversed(events):
             if len(shown) < most and event.text not in shown and _is_action(event):
@@ -332,7 +312,7 @@ class _Excerpts:
 
     def _show_failures(self) -> None:
         retried: set[int] = set()
-        cured_by_edits: set[str] = set()
+        fixed_by_edits: set[str] = set()
         for episode in episodes.episodes(self._events):
             failure, passed = episode.failure, episode.passed
             if failure.key not in self._fresh and not (passed and passed.key in self._fresh):
@@ -342,8 +322,8 @@ class _Excerpts:
             retries = [step for step in commands if step.failed and episodes.is_same(failure.text, step.text)]
             if passed and edits and retries == commands and episodes.is_same(failure.text, passed.text):
                 # The everyday loop of edit and test. It is seldom a lesson, so once a session is enough.
-                if failure.key not in retried and episodes.bare(failure.text) not in cured_by_edits:
-                    cured_by_edits.add(episodes.bare(failure.text))
+                if failure.key not in retried and episodes.bare(failure.text) not in fixed_by_edits:
+                    fixed_by_edits.add(episodes.bare(failure.text))
                     self._show(failure, BRIEF, REPORT)
                     self._show_actions([*edits, passed], 3)
                     self._tie(failure, passed)
@@ -351,9 +331,9 @@ class _Excerpts:
                 if not (edits and failure.key in retried):
                     self._show(failure, FULL, TURN)
                     self._show_actions(edits if passed else [], 2)
-                for step in commands if passed else commands[:_STEPS_AFTER_UNCURED]:
-                    self._show(step, BRIEF if step in retries else FULL)  # any of them may be the cure
-                # Other commands may have led around the failure, and their check comes last.
+                for step in commands if passed else commands[:_STEPS_AFTER_UNFIXED]:
+                    self._show(step, BRIEF if step in retries else FULL)  # any of them may be the fix
+                # The next commands may be a workaround, which the last of them verifies.
                 for step in takewhile(lambda step: not step.failed, commands[:_DETOUR_STEPS]):
                     self._show(step, BRIEF)
                 if passed:
@@ -366,16 +346,15 @@ def _is_action(event: Event) -> bool:
     return event.kind in ("edit", "skill") or (event.kind == "command" and bool(episodes.actions(event.text)))
 
 
-# Shortening. "…" marks each cut.
 def _cut(text: str, room: Room, limit: int, reply: str = "") -> str:
     """Shorten a text to its room, and to at most two thirds of a window."""
     share = min(1, limit * 2 / 3 / sum(room))
     head, tail = int(room[0] * share), int(room[1] * share)
-    return shorten(text, head, tail, _options_named(text, reply) if share == 1 else [])
+    return shorten(text, head, tail, _options_named(text, reply) if reply and share == 1 else [])
 
 
 def shorten(text: str, head: int, tail: int = 0, keep: Sequence[Span] = ()) -> str:
-    """Return the start and the end of a text, and the spans to `keep` between them."""
+    """Return the start and the end of a text, and the spans to `keep`. "…" marks each cut."""
     if len(text) <= head + tail + 3:
         return text
     spans = [(0, head)]

@@ -16,7 +16,7 @@ from observer.core import files
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Notice, Problem, Progress, Status
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
-from observer.curator import backlog, budget, offline, opposites, outdated, prompt
+from observer.curator import backlog, budget, offline, outdated, prompt
 from observer.lessons import delivery, forget
 from observer.lessons.render import blocks, publish
 from observer.sources import removed_folders
@@ -40,7 +40,6 @@ _CHECKS = (
     removed_folders.notices,
     prompt.findings,
     outdated.findings,
-    opposites.findings,
 )
 
 

@@ -197,12 +197,14 @@ def prove_service(store: Store) -> str | Failure | None:
 def _trial_call(store: Store, chosen: Settings, login: Login) -> str | Failure:
     """Make one tiny call that holds nothing of the user's, and return a sentence on who answered."""
     curator = chosen.curator
-    request = prompt.trial_request(store.home, chosen)
+    # It has the real schema, which a service may refuse though all else is right.
+    question = 'This is a test of the connection. Answer {"proposals": []}.'
+    request = prompt.Builder(store, chosen).custom_request("You answer in JSON.", question)
     budget.record_login(store, curator, login)
     with Worker(curator.backend, threading.Event()) as worker:
-        call, _, failure = run.call_model(store, chosen, worker, login, request, events=0)
-    if failure:
-        return Failure(failure.cause, "Try another curator.model.") if failure.fault == "window" else failure
+        call, outcome = run.call_model(store, chosen, worker, login, request)
+    if isinstance(outcome, Failure):
+        return Failure(outcome.cause, "Try another curator.model.") if outcome.fault == "window" else outcome
     note = budget.substitution_note(store, curator)
     return f"{call.model} answered at {login.recipient}. {note}".strip()
 
