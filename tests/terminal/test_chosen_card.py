@@ -120,7 +120,7 @@ def test_same_as_marks_a_rival_and_does_not_preselect_it(world, store, terminal,
     old = world.active("Use npm to install.")
     raise_by_model(world, model, "Use pnpm to install.", "pnpm now", relation="conflicts", lesson_id=old)
     terminal.review()
-    assert "›" not in terminal.press("=", "Enter", then="(active, conflicts with this card) Use npm")
+    assert "›" not in terminal.press("=", "Enter", then="(active, conflicts with this one) Use npm")
     terminal.press("Down", then="› (active, conflicts")
     assert states(store) == {"Use npm to install.": "active"}
 

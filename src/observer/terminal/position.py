@@ -24,21 +24,21 @@ class Position:
         self._reload()
 
     def refresh(self) -> bool:
-        """Read the queue and the current card afresh. Return whether it is another card than before."""
+        """Read the queue and the current card again. Return whether it is another card than before."""
         earlier = self.shown and self.shown.id
         self._reload()
         self.shown = views.detail(self._store, self.current) if self.current else None
         return earlier != (self.shown and self.shown.id)
 
     def refresh_queue(self) -> None:
-        """Read the queue afresh, but not the current card: if that has changed, a decision is refused."""
+        """Read the queue again, but not the current card: if that has changed, a decision is refused."""
         if self.current:
             self._reload(self.current)
         else:
             self.refresh()
 
     def _reload(self, *kept: Lesson) -> None:
-        """Add new lessons at the end, and drop those that were settled, here or elsewhere, unless `kept`."""
+        """Add new lessons at the end, and drop those that were decided, here or elsewhere, unless `kept`."""
         where, is_start = self.queue.where(self.projects, self.search), not self.order
         if not self._has_gone_on and (is_start or self.held_back):
             matching, rest = first_review.split(self._store, where, was_short=not is_start)
@@ -53,11 +53,11 @@ class Position:
         if self.selected and found.keys().isdisjoint(self.selected):
             self._chosen = None  # or a key for the selection would decide the current card
         self.selected = {name: seen for name, seen in self.selected.items() if name in found}
-        self._skip_settled()
+        self._skip_decided()
         if is_start:
             self.choose()
 
-    def _skip_settled(self) -> None:
+    def _skip_decided(self) -> None:
         while self.index < len(self.order) and self.order[self.index] not in self.waiting:
             self.index += 1
 
@@ -75,12 +75,12 @@ class Position:
 
     @property
     def is_chosen(self) -> bool:
-        """False if the cursor is here by no move of the user's: their card went away, or this one arrived."""
+        """False if the user did not move here: their lesson left the queue, or this one just arrived."""
         return self._chosen == self.order[self.index : self.index + 1]
 
     def forward(self) -> None:
         self.index = min(self.index + 1, len(self.order))
-        self._skip_settled()
+        self._skip_decided()
         self.choose()
 
     def back(self) -> None:
@@ -95,12 +95,12 @@ class Position:
         self.choose()
 
     def pass_decided(self, lessons: list[Lesson]) -> None:
-        """Choose the next card of the queue as the user saw it, if their decision settled the current one."""
+        """Choose the next card of the queue as the user saw it, if their decision removed the current one."""
         for lesson in lessons:
             if not self.queue.keeps(lesson):
                 self.waiting.pop(lesson.id, None)
                 self.selected.pop(lesson.id, None)
-        self._skip_settled()
+        self._skip_decided()
         self.choose()
 
     def go_to(self, lessons: list[Lesson]) -> None:

@@ -25,6 +25,8 @@ from observer.core.text import visible
 from observer.review.decisions import Field
 
 Choice = TypeVar("Choice")
+# By field name: the value when the user began to type, and what they made of it.
+Unsaved = dict[str, tuple[str, str]]
 _DIM = "fg:ansibrightblack"
 _ESCAPE_SECS = 0.05  # how long the rest of an escape sequence may take
 _TYPING_SECS = 0.7  # letters that come closer together than this are a word
@@ -141,16 +143,22 @@ def _run(
 
 
 class Form:
-    """Fields to fill in. Asked again, it has its text and its cursor where they were."""
+    """Fields to fill in. It starts with the changes in `unsaved`, and records new ones there."""
 
-    def __init__(self, keyboard: Keyboard, fields: Sequence[Field], verb: str) -> None:
-        self._keyboard, self._fields, self.verb = keyboard, fields, verb
-        self._areas = [_text_area(field) for field in fields]
+    def __init__(self, keyboard: Keyboard, fields: Sequence[Field], verb: str, unsaved: Unsaved) -> None:
+        self._keyboard, self._fields, self._verb, self._unsaved = keyboard, fields, verb, unsaved
         self._focus, self._label_width = 0, max(len(field.label) for field in fields) + 2
+        self._areas, self.warnings = [], []
+        for field in fields:
+            now = visible(field.value)
+            old, typed = unsaved.get(field.name, (now, now))
+            self._areas.append(_text_area(field._replace(value=typed)))
+            if old != now:
+                self.warnings.append(f"Saving overwrites the {field.label.lower()} set elsewhere: {now}")
 
     @property
     def field(self) -> Field:
-        """The one that has the cursor."""
+        """The field that has the cursor."""
         return self._fields[self._focus]
 
     @property
@@ -181,7 +189,12 @@ class Form:
         keys.add("s-tab")(lambda event: move(-1, event))
         keys.add("c-n")(lambda event: event.current_buffer.insert_text("\n"))
         others = "  Tab next field  Ctrl-N new line" if len(rows) > 1 else ""
-        _run(self._keyboard, rows, self._areas[self._focus], keys, f"Enter {self.verb}{others}  Esc cancel")
+        for field in self._fields:  # Escape discards them
+            self._unsaved.pop(field.name, None)
+        _run(self._keyboard, rows, self._areas[self._focus], keys, f"Enter {self._verb}{others}  Esc cancel")
+        for field, area in zip(self._fields, self._areas, strict=True):
+            if area.text != visible(field.value):
+                self._unsaved[field.name] = visible(field.value), area.text
         return {field.name: area.text for field, area in zip(self._fields, self._areas, strict=True)}
 
 

@@ -1,11 +1,10 @@
 """Review in the terminal: one key a decision, and the questions that some actions ask first."""
 
+from collections import defaultdict
 from functools import partial
-from typing import NamedTuple
 
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Guard, Lesson
-from observer.core.text import visible
 from observer.lessons import actions, guards, views
 from observer.lessons.actions import Action
 from observer.lessons.changes import Options
@@ -16,11 +15,11 @@ from observer.review.refresh import Curation
 from observer.store.store import Store
 from observer.terminal import cards, prompts
 from observer.terminal.position import Position
-from observer.terminal.prompts import Cancelled, Form, Keyboard, Option
+from observer.terminal.prompts import Cancelled, Form, Keyboard, Option, Unsaved
 from observer.terminal.screen import Key, Line, Screen
 
 POLL_SECS = 0.3
-_LISTED = 8  # projects
+_PROJECTS_SHOWN = 8
 _SCOPES = ("when_paths", "when_commands")  # the fields of the edit form that take one rule a line
 
 
@@ -34,8 +33,8 @@ class Session:
         self._ask = _Questions(store, self._keyboard, self._screen)
         self._follow_up: tuple[Action, dict[str, str]] | None = None
         self._opened_at = store.history.latest()[0]
-        # The later decisions that were made or named here, by mark, each with the cards that it was made on.
-        self._known: dict[int, list[str]] = {}
+        # The decisions that `u` may undo besides those from before, by mark, each with its lessons' ids.
+        self._undoable: dict[int, list[str]] = {}
 
     def run(self, note: str) -> None:
         """Show the queue and act on keys until the user quits."""
@@ -48,7 +47,7 @@ class Session:
                 elif pressed in keys and pressed != "q":
                     self._press(keys[pressed])
                 elif pressed != "q" and not self._position.is_chosen:
-                    self._keyboard.discard()  # the rest of a word, whose j would pick this card
+                    self._keyboard.discard()  # the rest of a word, whose j would pick this lesson
                 elif pressed in ("q", "enter"):
                     return
 
@@ -75,7 +74,7 @@ class Session:
             pass
         except (ObserverError, OSError) as error:
             message, shown = explain(error), self._position.shown
-            if shown and self._ask.has_unsaved(shown.id):
+            if shown and self._ask.unsaved[shown.id]:
                 message += " What you typed is kept in its form."
             if self._keyboard.discard():
                 message += " What you pressed after it was not done."
@@ -85,7 +84,7 @@ class Session:
         others = self._other_keys(last)
         if self._position.is_chosen:
             return self._card_keys() | others
-        pick = Key("pick this card" if self._position.shown else "continue", self._position.choose)
+        pick = Key("pick this lesson" if self._position.shown else "continue", self._position.choose)
         harmless = {name: others[name] for name in ("tab", "/", "?", "q")}
         return {"j": pick._replace(line="decisions"), "k": pick} | harmless
 
@@ -101,7 +100,7 @@ class Session:
             keys["j"] = Key("next; also ↓ and ↑", position.forward)
             keys["x"] = Key("select", partial(position.toggle, shown), "others")
             keys["enter"] = Key("show all quotes", partial(self._screen.switch, "whole"))
-            keys["space"] = Key("scroll a long card", self._screen.scroll)
+            keys["space"] = Key("scroll", self._screen.scroll)
         for action in decisions.FOR_A_SELECTION if position.selected else ():
             label = f"{_label(action)} ({len(position.selected)})"
             keys[action.key] = Key(label, partial(self._act_on_selection, action), "decisions")
@@ -111,14 +110,14 @@ class Session:
         screen, keys = self._screen, {}
         if self._follow_up:
             action, seen = self._follow_up
-            label = f"{_label(action)} (last card)"
+            label = f"{_label(action)} (previous lesson)"
             keys["+"] = Key(label, partial(self._decide, action.name, seen), "decisions")
         if self._curation.state.may_send:
             keys["S"] = Key("send waiting messages", self._curation.send)
         if self._position.held_back:
             line: Line = "" if self._position.shown else "decisions"
-            keys[first_review.GO_ON_KEY] = Key("go on to the rest", self._position.go_on, line)
-        is_known = last and (last.mark <= self._opened_at or last.mark in self._known)
+            keys[first_review.GO_ON_KEY] = Key("show the rest", self._position.go_on, line)
+        is_known = last and (last.mark <= self._opened_at or last.mark in self._undoable)
         undo = partial(self._undo, last.mark if last and is_known else 0)
         return keys | {
             "k": Key("back", self._position.back, "others"),
@@ -153,7 +152,7 @@ class Session:
         elif action.asks == "guard":
             options.guard = self._ask.guard(lesson)
         self._decide(action.name, {shown.id: shown.seen}, options, typed)
-        self._ask.drop_unsaved(shown.id)
+        self._ask.unsaved[shown.id].clear()
 
     def _act_on_selection(self, action: Action) -> None:
         position = self._position
@@ -173,7 +172,7 @@ class Session:
     ) -> None:
         outcome = decisions.decide(self._store, name, seen, options, typed)
         self._tell(outcome)
-        self._known[outcome.mark] = list(seen)
+        self._undoable[outcome.mark] = list(seen)
         self._position.pass_decided(self._store.lessons.several(seen))
         self._position.go_to([lesson for lesson in outcome.lessons if lesson.id not in seen])
 
@@ -182,10 +181,10 @@ class Session:
             outcome = decisions.take_back(self._store, mark)
         except ObserverError:
             if last := decisions.last(self._store):  # the refusal names it, so the next `u` means it
-                self._known.setdefault(last.mark, [])
+                self._undoable.setdefault(last.mark, [])
             raise
         self._tell(outcome)
-        self._position.go_to(self._store.lessons.several(self._known.pop(mark, [])) or outcome.lessons)
+        self._position.go_to(self._store.lessons.several(self._undoable.pop(mark, [])) or outcome.lessons)
 
     def _tell(self, outcome: decisions.Outcome) -> None:
         self._screen.note, self._follow_up = cards.text(outcome.message, "green"), None
@@ -198,56 +197,25 @@ def _label(action: Action) -> str:
     return action.label[0].lower() + action.label[1:]
 
 
-class _Change(NamedTuple):
-    """A field of a form: as the lesson had it, and as the user left it."""
-
-    old: str
-    typed: str
-
-
 class _Questions:
     """The forms and lists under a card."""
 
     def __init__(self, store: Store, keyboard: Keyboard, screen: Screen) -> None:
         self._store, self._keyboard, self._screen = store, keyboard, screen
-        # By lesson and form, until it is saved or cancelled, so that a refusal loses nothing.
-        self._unsaved: dict[str, dict[str, dict[str, _Change]]] = {}
+        self.unsaved: dict[str, Unsaved] = defaultdict(dict)  # by lesson, so that a refusal loses nothing
 
-    def has_unsaved(self, lesson_id: str) -> bool:
-        return any(self._unsaved.get(lesson_id, {}).values())
-
-    def drop_unsaved(self, lesson_id: str) -> None:
-        self._unsaved.pop(lesson_id, None)
-
-    def _form(self, lesson_id: str, fields: list[Field], verb: str) -> tuple[Form, list[str]]:
-        """Return the form with what was typed in it before, and a warning for each field changed since."""
-        unsaved, start, warnings = self._unsaved.get(lesson_id, {}).get(verb, {}), [], []
-        for field in fields:
-            now = visible(field.value)
-            change = unsaved.get(field.name, _Change(now, now))
-            start.append(field._replace(value=change.typed))
-            if change.old != now:
-                warnings.append(f"Your text would replace this {field.label.lower()}, set elsewhere: {now}")
-        return Form(self._keyboard, start, verb), warnings
-
-    def _fill(self, lesson_id: str, fields: list[Field], form: Form, warnings: list[str]) -> dict[str, str]:
-        unsaved = self._unsaved.setdefault(lesson_id, {})
-        unsaved.pop(form.verb, None)
-        self._screen.draw_question(form.height, *(cards.text(warning, "red") for warning in warnings))
-        values = form.ask()
-        changes = {field.name: _Change(visible(field.value), values[field.name]) for field in fields}
-        unsaved[form.verb] = {name: change for name, change in changes.items() if change.old != change.typed}
-        return values
+    def _fill(self, form: Form) -> dict[str, str]:
+        self._screen.draw_question(form.height, *(cards.text(warning, "red") for warning in form.warnings))
+        return form.ask()
 
     def reason(self, lesson_id: str) -> str:
-        fields = [decisions.REASON]
-        return self._fill(lesson_id, fields, *self._form(lesson_id, fields, "dismiss"))["reason"]
+        form = Form(self._keyboard, [decisions.REASON], "dismiss", self.unsaved[lesson_id])
+        return self._fill(form)["reason"]
 
     def edit(self, shown: views.LessonDetail) -> dict[str, str]:
-        fields = decisions.edit_fields(shown)
-        form, warnings = self._form(shown.id, fields, "save")
+        form = Form(self._keyboard, decisions.edit_fields(shown), "save", self.unsaved[shown.id])
         while True:
-            values = self._fill(shown.id, fields, form, warnings)
+            values = self._fill(form)
             if form.field.name not in _SCOPES or not self._keyboard.is_typing():
                 return values
             form.add_line()
@@ -259,16 +227,15 @@ class _Questions:
         keys = {mode.key: lead + mode.label.lower() for mode in decisions.GUARD_MODES.values()}
         keys["enter"] = keys[decisions.GUARD_MODES[decisions.guard_mode(lesson)].key]
         keys |= ({"n": "turn off"} if lesson.guard else {}) | {"e": "edit", "escape": "cancel"}
-        fields = decisions.guard_fields(lesson)
-        form, warnings = self._form(lesson.id, fields, "backtest")
+        form = Form(self._keyboard, decisions.guard_fields(lesson), "backtest", self.unsaved[lesson.id])
         while True:
-            values = self._fill(lesson.id, fields, form, warnings)
+            values = self._fill(form)
             if lesson.guard and not "".join(values.values()).strip():
                 return None
             try:
-                guard, warnings = decisions.guard(lesson, values), []
+                guard, form.warnings = decisions.guard(lesson, values), []
             except ObserverError as error:
-                warnings = [str(error)]
+                form.warnings = [str(error)]
                 self._keyboard.discard()
                 continue
             pressed = self._guard_mode(lesson, guard, keys)
@@ -301,13 +268,13 @@ class _Questions:
                 return pressed
 
     def same_as(self, lesson: Lesson) -> str:
-        def option(other: Lesson, is_rival: bool, effects: str) -> Option[tuple[str, str]]:
-            state = other.status.label + (", conflicts with this card" if is_rival else "")
-            seen = actions.review_fingerprint(self._store, other)
-            return Option((other.id, seen), f"({state}) {other.text}", is_rival, effects)
-
         def find(search: str) -> list[Option[tuple[str, str]]]:
-            return [option(*choice) for choice in decisions.same_as(self._store, lesson, search)]
+            options = []
+            for other, is_rival, effects in decisions.same_as(self._store, lesson, search):
+                state = other.status.label + (", conflicts with this one" if is_rival else "")
+                seen = actions.review_fingerprint(self._store, other)
+                options.append(Option((other.id, seen), f"({state}) {other.text}", is_rival, effects))
+            return options
 
         self._screen.draw_question(sum(4 if option.caution else 2 for option in find("")) + 3)
         target, seen = prompts.choose(self._keyboard, decisions.SAME_AS, find)
@@ -315,18 +282,17 @@ class _Questions:
         return target
 
     def search(self, words: str) -> str:
-        self._screen.draw_question(3)
-        field = Field("q", "Search", words, "Words or an id; nothing for all")
-        return Form(self._keyboard, [field], "search").ask()[field.name].strip()
+        field = Field("q", "Search", words, "Words or an id; empty to show all")
+        return self._fill(Form(self._keyboard, [field], "search", {}))[field.name].strip()
 
     def projects(self) -> list[str | None] | None:
         labels, counts = project_labels(self._store), self._store.lessons.in_review_by_project()
         options: list[Option[list[str | None] | None]] = [Option(None, "All projects")]
         for name in sorted([*labels, ""], key=lambda name: -counts.get(name, 0)):
             options.append(Option([name or None], f"{labels.get(name, 'Global')} ({counts.get(name, 0)})"))
-        self._screen.draw_question(_LISTED + 3)
-        return prompts.choose(
-            self._keyboard,
-            Field("project", "Project", hint="Type a part of its name"),
-            lambda typed: [one for one in options if typed.casefold() in one.label.casefold()][:_LISTED],
-        )
+        self._screen.draw_question(_PROJECTS_SHOWN + 3)
+
+        def find(typed: str) -> list[Option[list[str | None] | None]]:
+            return [one for one in options if typed.casefold() in one.label.casefold()][:_PROJECTS_SHOWN]
+
+        return prompts.choose(self._keyboard, Field("project", "Project", hint="Type part of its name"), find)

@@ -28,7 +28,7 @@ Lines = list[list[Segment]]
 Line = Literal["decisions", "others", ""]  # of the legend; `?` lists every key
 Mode = Literal["card", "whole", "list", "keys"]
 _KEY_NAMES = {"enter": "Enter", "escape": "Esc", "space": "Space", "tab": "Tab"}
-_NOT_CHOSEN = "The queue changed under the cursor. Keys decide nothing until you press j or ↓."
+_NOT_CHOSEN = "The queue has changed. Keys decide nothing until you pick a lesson with j or ↓."
 
 
 class Key(NamedTuple):
@@ -132,7 +132,8 @@ class Screen:
         position = self._position
         if position.shown is None:
             return self._lines("", *self._end())
-        card = partial(cards.card, position.shown, with_keys=True, tried="" if is_asking else self._tried())
+        tried = "" if is_asking else self._suggested_backtest()
+        card = partial(cards.card, position.shown, with_keys=True, tried=tried)
         if is_asking:
             versions = [card(quotes=1), card(quotes=1, bare=True), card(quotes=0)]
         elif self.mode == "whole":
@@ -151,12 +152,12 @@ class Screen:
         position = self._position
         skipped = f" You skipped {counted(len(position.waiting), 'lesson')}." if position.waiting else ""
         if position.held_back:
-            choice = f"Press {GO_ON_KEY} to go on, or q to leave them for another day.{skipped}"
+            choice = f"Press {GO_ON_KEY} to review them, or q to quit.{skipped}"
             return [cards.text(position.held_back_sentence, "bold"), cards.text(choice)]
         end = "That was the last one." if position.order else "Nothing here."
         return [cards.text(end + skipped, "bold")]
 
-    def _tried(self) -> RenderableType:
+    def _suggested_backtest(self) -> RenderableType:
         lesson = self._position.current
         if lesson is None or lesson.guard or not (guard := lesson.suggested_guard):
             return ""
@@ -181,7 +182,7 @@ class Screen:
         projects = [labels.get(lesson.project_id or "", "global") for lesson in lessons]
         width = min(max(map(cell_len, projects)), self.console.width // 6)
         if position.held_back:
-            end = self._lines(Text(f"  {position.held_back_sentence} Press {GO_ON_KEY} to go on.", "dim"))
+            end = self._lines(Text(f"  {position.held_back_sentence} Press {GO_ON_KEY} to show them.", "dim"))
         while True:
             lines = self._lines(Text(f"  … {first} above", "dim")) if first else []
             for index, lesson in enumerate(lessons[first:], first):
