@@ -63,11 +63,11 @@ class Session(NamedTuple):
     def turns(self) -> Iterator[Turn]:
         chance = random.Random(self.id)
         for number in range(self.length):
-            key, tool = f"{chance.getrandbits(96):x}", f"tool{chance.randrange(_TOOLS)}"
+            key, tool = f"{chance.getrandbits(96):x}", chance.randrange(_TOOLS)
             verb, (noun, other) = chance.choice(_VERBS), chance.sample(NOUNS, 2)
-            install = Command(f"{key}a", f"{tool} install")
+            install = Command(f"{key}a", f"tool{tool} install")
             if chance.random() < 0.2:
-                install = install._replace(exit_code=1, output=f"Error: the lockfile of {tool} is stale")
+                install = install._replace(exit_code=1, output=error_of(tool))
             yield Turn(
                 id=key,
                 at=self.started_at + number * _TURN_SECS,
@@ -77,6 +77,15 @@ class Session(NamedTuple):
                 commands=[install, Command(f"{key}b", f"make {verb}"), Command(f"{key}c", "git status")],
                 reply=f"I changed the {noun}, and the checks pass.",
             )
+
+
+def word(number: int) -> str:
+    """Return a made-up word. It has no digits, which an error's signature leaves out."""
+    return f"q{''.join(chr(ord('a') + int(digit)) for digit in str(number))}x"
+
+
+def error_of(tool: int) -> str:
+    return f"Error: the {word(tool)}file of {word(tool)} is stale"
 
 
 def _write(path: Path, records: Iterable[Record]) -> None:

@@ -1,14 +1,12 @@
 """Builds the home of a heavy user after a year, from generated transcripts."""
 
-import itertools
 import random
-import string
 import subprocess
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from sessions import NOUNS, Session, write_claude_code
+from sessions import NOUNS, Session, error_of, word, write_claude_code
 from timing import OBSERVER, environment, measure
 
 from observer.config.settings import Home
@@ -49,9 +47,8 @@ def build(home: Path, size: Size) -> None:
 
 
 def _write_rules(path: Path, count: int) -> None:
-    names = (f"q{''.join(letters)}x" for letters in itertools.product(string.ascii_lowercase, repeat=3))
-    rules = (f"- Always run the {name} check before you change the {name} module.\n" for name in names)
-    path.write_text("".join(itertools.islice(rules, count)))
+    names = map(word, range(count))
+    path.write_text("".join(f"- Run the {name} check before you change the {name} module.\n" for name in names))
 
 
 def _repository(home: Path, project: Path) -> None:
@@ -85,9 +82,7 @@ def _teach(store: Store, count: int) -> None:
             command = f"tool{number} install"
             if number % 10 == 1:
                 lesson.kind = Kind.FIX
-                lesson.fix = Fix(
-                    command, f"Error: the lockfile of tool{number} is stale", f"{command} --fresh"
-                )
+                lesson.fix = Fix(command, error_of(number), f"{command} --fresh")
             lesson.when_paths = [f"src/{noun}*"] if number % 10 == 2 else []
             if number % 20 == 3:
                 lesson.guard = Guard(adds=(rf"\b{other}\b",), in_paths=(f"src/{noun}*",), once=True)
