@@ -48,7 +48,8 @@ def build(home: Path, size: Size) -> None:
 
 def _write_rules(path: Path, count: int) -> None:
     names = map(word, range(count))
-    path.write_text("".join(f"- Run the {name} check before you change the {name} module.\n" for name in names))
+    rules = (f"- Run the {name} check before you change the {name} module.\n" for name in names)
+    path.write_text("".join(rules))
 
 
 def _repository(home: Path, project: Path) -> None:

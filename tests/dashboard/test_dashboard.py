@@ -66,7 +66,7 @@ def test_a_lessons_page_sets_guards_and_confidence_and_the_box_shows_recall(worl
     press(page, "c", "0.80 → 0.85")
     page.keyboard.press("g")
     page.keyboard.type("npm\n")
-    expect(page.locator("[data-form=guard]")).to_contain_text("1 past call, of which 1 failed")
+    expect(page.locator("[data-form=guard]")).to_contain_text("1 past tool call, of which 1 failed")
     page.get_by_role("button", name="Block").click()
     expect(page.locator("#message")).to_contain_text("blocks npm")
     told = world.told()

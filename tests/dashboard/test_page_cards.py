@@ -132,7 +132,7 @@ def test_a_card_shows_all_that_steers_recall_and_one_key_accepts_its_guard(world
     for words in ("installing", "One lockfile.", "Take pnpm.", "payroll", "web/**", "refuse once: npm ci"):
         expect(page.locator(".card")).to_contain_text(words, use_inner_text=True)
     expect(page.locator(".card .note")).to_contain_text("Written in CLAUDE.md, and not followed. A guard")
-    expect(page.locator(".facts .backtest")).to_contain_text("1 past call, of which 1 failed")
+    expect(page.locator(".facts .backtest")).to_contain_text("1 past tool call, of which 1 failed")
     press(page, "a", "Activated")
     assert world.lessons()[0]["guard"] is None
     press(page, "u", "Took back")

@@ -168,7 +168,7 @@ def test_a_suggested_guard_shows_its_backtest_and_is_accepted_or_edited(world, s
     fields = {"english": "Take pnpm.", "keywords": ["payroll"], "when_paths": ["web/**"]}
     raise_by_model(world, model, "Nimm pnpm.", "nimm doch pnpm", guard_command="npm", **fields)
     terminal.review()
-    screen = terminal.shows("1 past call, of which 1 failed")
+    screen = terminal.shows("1 past tool call, of which 1 failed")
     assert all(words in screen for words in ("Take pnpm.", "payroll", "web/**", "refuse once: `npm`"))
     terminal.press("G", then="Its guard refuses")
     terminal.press("ug", " ci", "Enter", then="b accept and block")

@@ -1,6 +1,4 @@
-"""How often a guard would have fired in the past, so that the user can judge it before it is on."""
-
-from __future__ import annotations
+"""Runs a guard against past tool calls, so that the user can judge it before it is on."""
 
 import os
 import pickle
@@ -8,11 +6,14 @@ import select
 import subprocess
 import sys
 import weakref
-from collections.abc import Iterable
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, lru_cache
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from observer.config.settings import Home
 from observer.core import shell
@@ -27,24 +28,21 @@ from observer.recall import guards
 from observer.sources import tailer
 from observer.store.store import Store
 
-if TYPE_CHECKING:
-    from observer.recall.guards import Rules
-
 EXAMPLES = 8
-# A card tries the newest sessions only.
-QUICK_SESSIONS, QUICK_BYTES = 200, 24 * 2**20
-# It would nag if it fired in this share of sessions, or this often in each. Fewer firings show nothing.
+QUICK_SESSIONS, QUICK_BYTES = 200, 24 * 2**20  # review's backtest covers only the newest sessions
+# A guard is too noisy if it fires in this share of sessions, or this often in each. Few firings show nothing.
 NAGGING_SHARE, NAGGING_RATE, NAGGING_FIRINGS = 1 / 3, 1.0, 10
 _SEARCHES_PER_PROCESS = 2000
+_Edits = dict[int, Edit]  # by the keys of their events
 
 
 class Firing(Struct):
-    """A past call that a lesson's guard would have met."""
+    """A past tool call that a lesson's guard matches."""
 
     lesson_id: str
     event: Event
     place: str = ""  # an edit's path in its checkout
-    line: str = ""  # the first added line that met a text rule, redacted
+    line: str = ""  # the first added line that a text rule matches, redacted
 
     @property
     def text(self) -> str:
@@ -55,13 +53,16 @@ class FiringCount(Struct):
     sessions: int = 0
     firings: int = 0
 
+    def __str__(self) -> str:
+        return f"{self.firings:,} in {counted(self.sessions, 'session')}"
+
 
 class Backtest(Struct):
     firings: list[Firing] = []  # oldest first
-    sessions: int = 0  # those that it was tried on
+    sessions: int = 0  # those that were checked
     before_taught: FiringCount = field(default_factory=FiringCount)
     after_taught: FiringCount = field(default_factory=FiringCount)
-    older_sessions: int = 0  # not tried, to be quick
+    is_partial: bool = False  # the older sessions were left out
     transcripts: int | None = None  # for a text rule: the sessions whose transcripts still exist
     transcripts_gone: int = 0
     too_slow: bool = False
@@ -87,45 +88,40 @@ class Backtest(Struct):
     @property
     def warning(self) -> str:
         if self.too_slow:
-            return "Its pattern was too slow on a past edit. The hook lets such a call through: simplify it."
-        return "That is so often that it would nag. Narrow it, or leave it off." if self.nags else ""
+            return "The pattern was too slow on a past edit. The hook lets such a call through: simplify it."
+        return "It matches so often that it would nag. Narrow it, or leave it off." if self.nags else ""
 
     @property
     def summary(self) -> list[str]:
-        lines = [self._how_often()]
-        if self.firings and self.after_taught.sessions and self.before_taught.sessions:
-            before, after = (
-                f"{side.firings:,} in {counted(side.sessions, 'session')}"
-                for side in (self.before_taught, self.after_taught)
-            )
+        lines, before, after = [self._how_often()], self.before_taught, self.after_taught
+        if self.firings and before.sessions and after.sessions:
             lines.append(f"Before the lesson was taught: {before}. Since: {after}.")
-        if self.transcripts is not None and (self.transcripts or self.transcripts_gone):
+        if self.transcripts or self.transcripts_gone:
+            read = counted(self.transcripts or 0, "transcript")
             gone = f"; {self.transcripts_gone:,} more no longer exist" if self.transcripts_gone else ""
-            lines.append(
-                f"Edits are not stored, so this rests on {counted(self.transcripts, 'transcript')}{gone}."
-            )
+            lines.append(f"Edited text is not stored, so it was read from {read}{gone}.")
         return lines
 
     def _how_often(self) -> str:
         if not self.sessions:
-            return "There is no past session to try it on."
-        sessions = ("the last " if self.older_sessions else "") + counted(self.sessions, "session")
+            return "There is no past session to test it on."
+        sessions = ("the last " if self.is_partial else "") + counted(self.sessions, "session")
         if not self.firings:
-            return f"It would have met no call in {sessions}."
-        failed = sum(firing.event.failed for firing in self.firings)
-        calls = counted(len(self.firings), "past call") + (f", of which {failed} failed" if failed else "")
+            return f"It would have matched no tool call in {sessions}."
+        calls = counted(len(self.firings), "past tool call")
+        if failed := sum(firing.event.failed for firing in self.firings):
+            calls += f", of which {failed} failed"
         rate = f"{self.per_session:.2g}" if self.per_session < 10 else f"{self.per_session:.0f}"
-        return f"It would have met {calls}, in {self.sessions_met} of {sessions} ({rate} a session)."
+        return f"It would have matched {calls}, in {self.sessions_met} of {sessions} ({rate} a session)."
 
 
 def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> Backtest:
-    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard)}
+    replay = Replay(store, [replace(lesson, guard=guard)])
     taught_at = min([lesson.created_at, *(at for _, _, at in store.activity.teachings([lesson.id]))])
     found = Backtest(transcripts=0 if guard.adds else None)
-    sessions = store.sessions.of_project(lesson.project_id)
-    for index, session in enumerate(sessions):
+    for index, session in enumerate(store.sessions.of_project(lesson.project_id)):
         if quick and (index >= QUICK_SESSIONS or replay.reread_bytes > QUICK_BYTES):
-            found.older_sessions = len(sessions) - index
+            found.is_partial = True
             break
         if (calls := store.activity.events(session, "command", "edit")) is None:
             continue
@@ -133,9 +129,9 @@ def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> B
             exists = replay.has_transcript(session.key)
             found.transcripts += exists
             found.transcripts_gone += not exists
-            if not (exists or guard.commands or guard.paths):
+            if not exists and needs_transcript(guard):
                 continue
-        replay.add(calls, session.project_id, rules)
+        replay.add(calls, session.project_id)
         found.sessions += 1
         # The session in which it was taught is on both sides.
         found.before_taught.sessions += session.started_at <= taught_at
@@ -145,6 +141,19 @@ def run(store: Store, lesson: Lesson, guard: Guard, *, quick: bool = False) -> B
     found.after_taught.firings = len(found.firings) - found.before_taught.firings
     found.too_slow = bool(replay.too_slow)
     return found
+
+
+def meets_any(store: Store, lesson: Lesson, guard: Guard, calls: Iterable[Event]) -> bool:
+    """Return whether the guard matches any of these calls."""
+    replay = Replay(store, [replace(lesson, guard=guard)])
+    for _, of_session in groupby(sorted(calls, key=attrgetter("session")), attrgetter("session")):
+        replay.add(of_session, lesson.project_id)
+    return bool(replay.take()) and not replay.too_slow
+
+
+def needs_transcript(guard: Guard) -> bool:
+    """Return whether it has only text rules. Edited text is not stored, so they read the transcript."""
+    return not guard.commands and not guard.paths
 
 
 class BacktestProcess:
@@ -190,34 +199,49 @@ def serve() -> None:
         pickle.dump((None, explain(error)), sys.stdout.buffer)
 
 
-def meets_any(store: Store, lesson: Lesson, guard: Guard, events: Iterable[Event]) -> bool:
-    """Return whether the guard meets any of these calls. A text rule meets none whose transcript is gone."""
-    by_session: dict[str, list[Event]] = {}
-    for event in events:
-        by_session.setdefault(event.session, []).append(event)
-    replay, rules = Replay(store), {lesson.id: guard_rules.compiled(guard)}
-    for calls in by_session.values():
-        replay.add(calls, lesson.project_id, rules)
-    return bool(replay.take()) and not replay.too_slow
+class _TextIndex:
+    """Finds the guards whose required text is in a command or a path, without trying every guard."""
+
+    def __init__(self) -> None:
+        self._lessons: defaultdict[str, set[str]] = defaultdict(set)  # by required text
+        self._in_word = lru_cache(2**14)(lambda word: [text for text in self._lessons if text in word])
+
+    def add(self, lesson_id: str, required_texts: Iterable[str]) -> None:
+        for text in required_texts:
+            self._lessons[max(text.split(), key=len, default="")].add(lesson_id)
+
+    def find(self, line: str) -> set[str]:
+        return {key for word in line.split() for text in self._in_word(word) for key in self._lessons[text]}
 
 
 class Replay:
-    """Tries guards on past calls, with the hook's own rules. `add` sessions, then `take` the firings."""
+    """Runs guards against past calls, with the hook's own rules. `add` sessions, then `take` the firings."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, lessons: list[Lesson]) -> None:
         self._store = store
-        self._projects = {project.id: project.path for project in store.projects.all()}
-        self._checkouts: dict[str, str] = {}
+        self._project_paths = {project.id: project.path for project in store.projects.all()}
+        self._owners = {lesson.id: lesson.project_id for lesson in lessons}
+        self._rules = {lesson.id: guard_rules.compiled(lesson.guard) for lesson in lessons if lesson.guard}
+        self._for_commands, self._for_edits = _TextIndex(), _TextIndex()
+        for lesson_id, (_, commands, paths, text) in self._rules.items():
+            within = (text[2] or [("", "**")]) if text else []
+            self._for_commands.add(lesson_id, (rule[0] for rule in commands))
+            self._for_commands.add(lesson_id, (required for required, _ in paths))
+            self._for_edits.add(lesson_id, (required for required, _ in (*paths, *within)))
+        self._checkout = cache(self._find_checkout)
         self._searches: list[tuple[Firing, guard_rules.Search]] = []
         self._found: list[Firing] = []
         self.reread_bytes = 0
         self.too_slow: set[str] = set()  # the lessons with a pattern that ran out of time
 
-    def add(self, calls: list[Event], project_id: str | None, by_lesson: dict[str, Rules]) -> None:
-        """Try guards on the calls of one session."""
-        top = self._projects.get(project_id or "", "/")
-        self._try_commands([call for call in calls if call.kind == "command"], top, by_lesson)
-        self._try_edits([call for call in calls if call.kind == "edit" and call.text], top, by_lesson)
+    def add(self, calls: Iterable[Event], project_id: str | None) -> None:
+        """Check the calls of one session against the project's guards and the global ones."""
+        reread, last_seen = cache(self._reread), dict[str, str]()
+        for call in calls if self._rules else ():
+            if call.kind == "command":
+                self._check_command(call, project_id)
+            elif call.kind == "edit" and call.text:
+                self._check_edit(call, project_id, reread, last_seen)
         if len(self._searches) > _SEARCHES_PER_PROCESS:
             self._search()
 
@@ -229,45 +253,41 @@ class Replay:
     def has_transcript(self, session: str) -> bool:
         return any(tailer.stamp_of(name).size >= 0 for name in self._transcripts.get(session, ()))
 
-    def _try_commands(self, commands: list[Event], top: str, by_lesson: dict[str, Rules]) -> None:
+    def _likely(self, index: _TextIndex, line: str, project_id: str | None) -> list[str]:
+        return [lesson_id for lesson_id in index.find(line) if self._owners[lesson_id] in (None, project_id)]
+
+    def _check_command(self, call: Event, project_id: str | None) -> None:
         parsed: dict[str, list[list[str]]] = {}
-        lines = "\n".join(command.text for command in commands)
-        for lesson_id, rules in by_lesson.items():
-            # Most guards name a program that the whole session never runs.
-            if rules[2] or any(rule[0] in lines for rule in rules[1]):
-                for command in commands:
-                    if guards.command_meets(rules, command.text, parsed) or self._writes(rules, command, top):
-                        self._found.append(Firing(lesson_id, command))
+        for lesson_id in self._likely(self._for_commands, call.text, project_id):
+            rules = self._rules[lesson_id]
+            if guards.command_meets(rules, call.text, parsed) or self._writes(rules[2], call, project_id):
+                self._found.append(Firing(lesson_id, call))
 
-    def _writes(self, rules: Rules, command: Event, top: str) -> bool:
-        """Return whether it writes a guarded path. Its folder is not stored: the project's top stands in."""
-        if not any(required_text in command.text for required_text, _ in rules[2]):
-            return False
-        paths = (path for part in shell.parse(command.text) for path in part.written(top))
-        return any(guards.path_meets(rules[2], *self._located(path, top)) for path in paths)
+    def _writes(self, globs: "guards.Globs", call: Event, project_id: str | None) -> bool:
+        """Return whether a command writes a guarded path. Its folder is not stored: assume the project's."""
+        root = self._project_paths.get(project_id or "", "/")
+        parts = shell.parse(call.text) if globs else []
+        paths = (path for part in parts for path in part.written(root))
+        return any(guards.path_meets(globs, *self._locate(path, project_id)) for path in paths)
 
-    def _try_edits(self, edits: list[Event], top: str, by_lesson: dict[str, Rules]) -> None:
-        places = [self._located(event.text, top) for event in edits]
-        edited = "\n".join({path for path, _ in places})
-        likely = {name: rules for name, rules in by_lesson.items() if edits and _may_concern(rules, edited)}
-        written: dict[int, Edit] | None = None
-        last_seen: dict[str, str] = {}
-        for event, (path, checkout) in zip(edits, places, strict=True):
-            place, edit = path.removeprefix(checkout + "/"), None
-            for lesson_id, (_, _, paths, text) in likely.items():
-                if guards.path_meets(paths, path, checkout):
-                    self._found.append(Firing(lesson_id, event, place))
-                elif text and guards.text_applies(text, path, checkout):
-                    written = self._reread(event.session) if written is None else written
-                    if not (edit := written.get(event.key)):
-                        continue
-                    # For a whole file, what this session has shown of it stands in for the disk.
-                    old = last_seen.get(path, "") if edit.old is None else edit.old
-                    firing = Firing(lesson_id, event, place)
-                    patterns = (pattern for required_text, pattern in text[0] if required_text in edit.new)
-                    self._searches += [(firing, (pattern, text[1], old, edit.new)) for pattern in patterns]
-            if edit and event.outcome == "passed":
-                last_seen[path] = edit.new if edit.old is None else f"{last_seen.get(path, '')}\n{edit.new}"
+    def _check_edit(
+        self, call: Event, project_id: str | None, reread: Callable[[str], _Edits], last_seen: dict[str, str]
+    ) -> None:
+        """`last_seen` has each file's text as far as the session has shown it, in place of the disk."""
+        path, checkout = self._locate(call.text, project_id)
+        place, edit = path.removeprefix(checkout + "/"), None
+        for lesson_id in self._likely(self._for_edits, path, project_id):
+            firing, (_, _, paths, text) = Firing(lesson_id, call, place), self._rules[lesson_id]
+            if guards.path_meets(paths, path, checkout):
+                self._found.append(firing)
+            elif text and guards.text_applies(text, path, checkout):
+                if not (edit := reread(call.session).get(call.key)):
+                    continue
+                old = last_seen.get(path, "") if edit.old is None else edit.old
+                patterns = (pattern for required, pattern in text[0] if required in edit.new)
+                self._searches += [(firing, (pattern, text[1], old, edit.new)) for pattern in patterns]
+        if edit and call.outcome == "passed":
+            last_seen[path] = edit.new if edit.old is None else f"{last_seen.get(path, '')}\n{edit.new}"
 
     def _search(self) -> None:
         searches = [pair for pair in self._searches if pair[0].lesson_id not in self.too_slow]
@@ -280,8 +300,8 @@ class Replay:
                 firing.line = excerpt(lines[0], 200)
                 self._found.append(firing)
 
-    def _reread(self, session: str) -> dict[int, Edit]:
-        found: dict[int, Edit] = {}
+    def _reread(self, session: str) -> _Edits:
+        found: _Edits = {}
         for name in self._transcripts.get(session, ()):
             if (size := tailer.stamp_of(name).size) >= 0:
                 self.reread_bytes += size
@@ -294,17 +314,14 @@ class Replay:
 
     @cached_property
     def _roots(self) -> set[str]:
-        return {*self._store.projects.all_paths(), *self._projects.values()}
+        return {*self._store.projects.all_paths(), *self._project_paths.values()}
 
-    def _located(self, path: str, top: str) -> tuple[str, str]:
-        """Return the full path, and the top of its checkout, which may be long deleted."""
-        path = os.path.normpath(os.path.join(top, path))
-        folder = os.path.dirname(path)
-        if folder not in self._checkouts:
-            self._checkouts[folder] = self._checkout(folder)
-        return path, self._checkouts[folder]
+    def _locate(self, path: str, project_id: str | None) -> tuple[str, str]:
+        """Return the full path, and the root of its checkout, which may be long deleted."""
+        path = os.path.normpath(os.path.join(self._project_paths.get(project_id or "", "/"), path))
+        return path, self._checkout(os.path.dirname(path))
 
-    def _checkout(self, folder: str) -> str:
+    def _find_checkout(self, folder: str) -> str:
         for marker in WORKTREE_FOLDERS:
             root, inside, rest = folder.rpartition(marker)
             if inside:
@@ -314,8 +331,3 @@ class Replay:
         while folder.strip("/") and folder not in self._roots:
             folder = os.path.dirname(folder)
         return folder if folder.strip("/") else "/."  # in no checkout
-
-
-def _may_concern(rules: Rules, paths: str) -> bool:
-    globs = rules[2] + ((rules[3][2] or (("", "**"),)) if rules[3] else ())
-    return any(required_text in paths for required_text, _ in globs)

@@ -1,12 +1,13 @@
-"""Records what each session shows of the fixes and guards, and its counts. Both outlive the events.
+"""Stores which fixes and guards each session matches, and its counts. Both outlive the session's events.
 
-Sessions are read and judged outside any transaction, so the write lock is held only to store the result.
+Sessions are read and checked outside any transaction, so the write lock is held only to store the result.
 """
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
 from math import inf
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,9 +15,9 @@ from observer.config import settings
 from observer.config.phrases import Phrases
 from observer.core import shell, words
 from observer.core.model import LIVE, Activity, Event, Fix, Guard, Kind, Lesson, Status, digest
-from observer.impact.backtest import Replay
-from observer.lessons import confidence, guard_rules
-from observer.lessons.changes import Ledger, one_decision
+from observer.impact.backtest import Replay, needs_transcript
+from observer.lessons import confidence
+from observer.lessons.changes import Ledger, update_each
 from observer.lessons.render.snapshot import failure_signature
 from observer.lessons.succession import earlier_selves
 from observer.recall.selection import is_same_failure
@@ -25,52 +26,47 @@ from observer.store.events import Session
 from observer.store.lessons import Filter
 from observer.store.store import Store
 
-if TYPE_CHECKING:
-    from observer.recall.guards import Rules
-
-TRIED_FROM = "guards_tried_from"  # in meta, by lesson: the start of the oldest session that its guard judged
-_SESSIONS_PER_COMMIT = 250
-_ROWS_PER_COMMIT = 2000
+TRIED_FROM = "guards_tried_from"  # in meta, by lesson: the start of the oldest session checked by its guard
+_DIGESTS = ("measured_fixes", "measured_guards")  # in meta, by lesson: what the sessions were checked by
+_SESSIONS_PER_BATCH = 250
 _SEPARATORS = str.maketrans(dict.fromkeys(";&|()/'\"`", " "))
 
 
 def measure(store: Store) -> None:
-    """Judge new and grown sessions by all fixes and guards, and the others by new fixes and guards."""
+    """Check new and grown sessions against all fixes and guards, and the others against the new ones."""
     fixes = [fix for fix in store.lessons.find(Filter(statuses=LIVE, kinds=[Kind.FIX])) if fix.fix]
     guarded = [lesson for lesson in store.lessons.several(store.activity.guarded_lessons()) if lesson.live]
-    known = {key: store.meta.get(key, {}) for key in ("measured_fixes", "measured_guards", TRIED_FROM)}
+    stored = {key: store.meta.get(key, {}) for key in (*_DIGESTS, TRIED_FROM)}
+    old_fixes, old_guards, old_tried_from = stored.values()
     fix_digests = {fix.id: digest(fix.fix.failed, fix.fix.error, fix.fix.cure) for fix in fixes if fix.fix}
     guard_digests = {lesson.id: _rules_digest(lesson) for lesson in guarded}
-    edited = [name for name, new in fix_digests.items() if known["measured_fixes"].get(name, new) != new]
     tried_from = {
-        name: known[TRIED_FROM][name]
+        name: old_tried_from[name]
         for name, new in guard_digests.items()
-        if name in known[TRIED_FROM] and known["measured_guards"].get(name, new) == new
+        if name in old_tried_from and old_guards.get(name, new) == new
     }
-    new_fixes = [fix for fix in fixes if known["measured_fixes"].get(fix.id) != fix_digests[fix.id]]
+    new_fixes = [fix for fix in fixes if old_fixes.get(fix.id) != fix_digests[fix.id]]
     new_guards = [lesson for lesson in guarded if lesson.id not in tried_from]
-    if edited or new_guards:
+    if new_fixes or new_guards:
         with store.transaction():
-            store.activity.clear(edited, "followed", "broken")
+            store.activity.clear([fix.id for fix in new_fixes if fix.id in old_fixes], "followed", "broken")
             store.activity.clear([lesson.id for lesson in new_guards], "met")
     earlier = earlier_selves(store) if new_guards else {}
-    for lesson in new_guards:  # a guard that has only moved keeps the sessions whose events have aged out
+    for lesson in new_guards:  # a guard that has only moved keeps the sessions whose events have expired
         same = (old.id for old in earlier.get(lesson.id, ()) if rules_of(old.guard) == rules_of(lesson.guard))
-        tried_from[lesson.id] = min([time.time(), *(known[TRIED_FROM].get(name, inf) for name in same)])
+        tried_from[lesson.id] = min([time.time(), *(old_tried_from.get(name, inf) for name in same)])
 
-    used: dict[str, float] = {}
     if grown := store.sessions.unmeasured():
-        _Judge(store, fixes, guarded, tried_from, used).run(grown, Corrections(store))
+        _Checker(store, fixes, guarded, Corrections(store)).run(grown, tried_from)
     if scopes := {lesson.project_id for lesson in new_fixes + new_guards}:
         done = {session.id for session in grown}
         sessions = (s for s in store.sessions.of_project(None) if scopes & {None, s.project_id})
-        _Judge(store, new_fixes, new_guards, tried_from, used).run([s for s in sessions if s.id not in done])
-    measured = {"measured_fixes": fix_digests, "measured_guards": guard_digests, TRIED_FROM: tried_from}
-    if measured != known:
+        _Checker(store, new_fixes, new_guards).run([s for s in sessions if s.id not in done], tried_from)
+    measured = dict(zip(stored, (fix_digests, guard_digests, tried_from), strict=True))
+    if measured != stored:
         with store.transaction():
             for key, value in measured.items():
                 store.meta.set(key, value)
-    _restart_decay(store, [fix.id for fix in fixes if used.get(fix.id, 0) > fix.idle_since], used)
 
 
 def catch_up(store: Store) -> None:
@@ -80,7 +76,7 @@ def catch_up(store: Store) -> None:
 
 
 def began(session: Session) -> float:
-    """Return when a session began: whatever its clock said, no later than we read it."""
+    """Return when a session began: no later than when it was read, since its clock may be wrong."""
     return min(session.started_at, session.grown_at or session.started_at)
 
 
@@ -131,9 +127,8 @@ class KnownFailures:
         found: set[int] = set()
         for error in likely:
             by_program = self._by_error[error]
-            fits_any_program = is_same_failure("", error, [], terms)
-            for program in by_program if fits_any_program else programs:
-                if fits_any_program or is_same_failure(program, error, programs, terms):
+            for program in by_program if is_same_failure("", error, [], terms) else programs:
+                if is_same_failure(program, error, programs, terms):
                     found.update(by_program.get(program, ()))
         return [self._fixes[index] for index in sorted(found)]
 
@@ -141,84 +136,81 @@ class KnownFailures:
         return next(iter(self.matching(event)), None) or self._by_command.get(event.text)
 
 
-class _Judge:
-    """Tries sessions on fixes and guards. It updates `tried_from`, and in `used` when each fix last ran."""
+class _Checker:
+    """Checks sessions against fixes and guards. With `corrections`, it counts their messages too."""
 
     def __init__(
-        self,
-        store: Store,
-        fixes: list[Lesson],
-        guarded: list[Lesson],
-        tried_from: dict[str, float],
-        used: dict[str, float],
+        self, store: Store, fixes: list[Lesson], guarded: list[Lesson], corrections: Corrections | None = None
     ) -> None:
-        self._store, self._replay, self._failures = store, Replay(store), KnownFailures(fixes)
-        self._tried_from, self._used = tried_from, used
+        self._store, self._guarded, self._corrections = store, guarded, corrections
+        self._replay, self._failures = Replay(store, guarded), KnownFailures(fixes)
         self._cures: dict[tuple[str, ...], list[Lesson]] = {}
         for lesson in fixes:
             if lesson.fix and (cure := _cure(lesson.fix)):
                 self._cures.setdefault(cure, []).append(lesson)
         self._curing_programs = {cure[0] for cure in self._cures}
-        self._guards: defaultdict[str | None, dict[str, Rules]] = defaultdict(dict)  # by project and lesson
-        for lesson in guarded:
-            if lesson.guard:
-                self._guards[lesson.project_id][lesson.id] = guard_rules.compiled(lesson.guard)
+        self._used: dict[str, float] = {}  # by fix: when it last ran, if that was after its decay began
+        # The oldest session's start, by project (None for all) and whether a transcript is needed.
+        self._oldest: dict[tuple[str | None, bool], float] = {}
 
-    def run(self, sessions: list[Session], corrections: Corrections | None = None) -> None:
-        """Judge the sessions and store the result. With `corrections`, count their messages too."""
+    def run(self, sessions: list[Session], tried_from: dict[str, float]) -> None:
+        """Store what the sessions match, and move each guard's `tried_from` back to the oldest of them."""
         store = self._store
-        for start in range(0, len(sessions), _SESSIONS_PER_COMMIT):
-            batch = sessions[start : start + _SESSIONS_PER_COMMIT]
-            found = [row for session in batch for row in self._judge(session, corrections)]
+        for start in range(0, len(sessions), _SESSIONS_PER_BATCH):
+            batch = sessions[start : start + _SESSIONS_PER_BATCH]
+            found = [row for session in batch for row in self._check(session)]
             found += [Activity(f.lesson_id, f.event.session, "met", f.event.at) for f in self._replay.take()]
-            for first in range(0, len(found), _ROWS_PER_COMMIT):
-                with store.transaction():
-                    store.activity.add_measured(found[first : first + _ROWS_PER_COMMIT])
-            if corrections:
-                with store.transaction():
-                    for session in batch:
-                        store.activity.save_counts(session)
+            store.database.in_turns(found, store.activity.add_measured)
+            store.database.in_turns(batch if self._corrections else (), store.activity.save_counts)
+        for lesson in self._guarded:
+            key = lesson.project_id, needs_transcript(lesson.guard or Guard())
+            tried_from[lesson.id] = min(tried_from[lesson.id], self._oldest.get(key, inf))
+        update_each(store, "daemon", list(self._used), self._restart_decay)
 
-    def _judge(self, session: Session, corrections: Corrections | None) -> list[Activity]:
+    def _check(self, session: Session) -> Iterator[Activity]:
         if (events := self._store.activity.events(session, "user", "command", "edit")) is None:
-            return []  # the last counts stand
+            return  # the last counts stay
         calls = [event for event in events if event.kind != "user"]
-        if corrections:
+        if self._corrections:
             session.messages, session.commands = len(events) - len(calls), len(calls)
-            session.corrections = sum(event in corrections for event in events)
+            session.corrections = sum(event in self._corrections for event in events)
         scopes = (None, session.project_id)
-        if guards := self._guards[None] | self._guards[session.project_id]:
-            has_transcript = self._replay.has_transcript(session.key)
-            for name, (_, commands, paths, _) in guards.items():
-                if has_transcript or commands or paths:
-                    self._tried_from[name] = min(self._tried_from[name], began(session))
-            self._replay.add(list(filter(_took_place, calls)), session.project_id, guards)
-        found = []
+        if self._guarded:
+            for key in product(scopes, {False, self._replay.has_transcript(session.key)}):
+                self._oldest[key] = min(self._oldest.get(key, inf), began(session))
+            self._replay.add(filter(_took_place, calls), session.project_id)
         for call in calls:
-            for what, fixes in (("broken", self._failures.matching(call)), ("followed", self._cured(call))):
-                found += [Activity(f.id, session.key, what, call.at) for f in fixes if f.project_id in scopes]
-        for row in found:
-            if row.what == "followed":
-                self._used[row.lesson_id] = max(self._used.get(row.lesson_id, 0), min(row.at, time.time()))
-        return found
+            for fix in self._failures.matching(call):
+                if fix.project_id in scopes:
+                    yield Activity(fix.id, session.key, "broken", call.at)
+            for fix in self._cured(call):
+                if fix.project_id in scopes:
+                    yield Activity(fix.id, session.key, "followed", call.at)
+                    if (at := min(call.at, time.time())) > self._used.get(fix.id, fix.idle_since):
+                        self._used[fix.id] = at
 
     def _cured(self, call: Event) -> list[Lesson]:
-        """Return the fixes whose cure this call ran with success."""
+        """Return the fixes whose remedy this call ran with success."""
         if call.kind != "command" or call.outcome != "passed" or not self._cures:
             return []
         if self._curing_programs.isdisjoint(call.text.translate(_SEPARATORS).split()):
             return []  # parsing the line would take far longer
         return [fix for command in shell.commands(call.text) for fix in self._cures.get(tuple(command), ())]
 
+    def _restart_decay(self, ledger: Ledger, fix: Lesson) -> None:
+        if self._used[fix.id] > fix.idle_since:
+            confidence.restart(fix, self._used[fix.id])
+            ledger.record(fix, "used", "its fix was used, so its decay starts anew")
+
 
 def rules_of(guard: Guard | None) -> set[tuple[str, str]]:
-    """Return a guard's rules, each with its kind. Its mode and what its lesson asks for are left out."""
+    """Return a guard's rules, each with its kind. Its mode and its exceptions are left out."""
     kinds = ("commands", "without", "paths", "adds", "in_paths", "except_paths")
     return {(kind, rule) for kind in kinds for rule in getattr(guard, kind)} if guard else set()
 
 
 def _rules_digest(lesson: Lesson) -> int:
-    """Hash a guard without its mode, which has no bearing on the calls that meet it."""
+    """Hash a guard without its mode, which does not change what it matches."""
     return digest(lesson.guard and replace(lesson.guard, block=False, once=False))
 
 
@@ -231,14 +223,3 @@ def _cure(fix: Fix) -> tuple[str, ...]:
     """Return the words of the cure's first command that the failed line did not have."""
     failed = shell.commands(fix.failed)
     return next((tuple(w) for w in shell.commands(fix.cure) if w not in failed and w[0] != "cd"), ())
-
-
-def _restart_decay(store: Store, fix_ids: list[str], used: dict[str, float]) -> None:
-    def restart(lesson_id: str) -> None:
-        if (fix := store.lessons.get(lesson_id)) and used[fix.id] > fix.idle_since:
-            confidence.restart(fix, used[fix.id])
-            Ledger(store, "daemon").record(fix, "used", "its fix was used, so its decay starts anew")
-
-    if fix_ids:
-        with one_decision(store):
-            store.database.in_turns(fix_ids, restart)

@@ -13,7 +13,7 @@ from observer.impact.measure import began
 from observer.impact.verdicts import LapseCount, Timeline, decided_at, fell, is_within
 
 COMPARED_SESSIONS, MIN_SESSIONS, MIN_EXPECTED = 100, 5, 3
-STILL_DAYS = 60  # before the latest session
+STILL_DAYS = 60  # a lesson is still repeated if that was within so many days of the latest session
 
 
 class RepeatWeek(Struct):
@@ -69,10 +69,10 @@ def build(timeline: Timeline) -> Repeats:
         # Several lessons may quote one message, as a promoted one and its source do.
         for session, at, active in repeats:
             messages[session, at] = active or messages.get((session, at), False)
-        unsettled = [repeat for repeat in repeats if _is_unsettled(lesson, repeat)]
+        unresolved = [repeat for repeat in repeats if _is_unresolved(lesson, repeat)]
         source = lessons.get(lesson.promoted_from)  # it has the row until the global one is accepted
         has_row = lesson.live and (lesson.active or not (source and source.live))
-        if has_row and unsettled and (last := unsettled[-1]).at >= recently:
+        if has_row and unresolved and (last := unresolved[-1]).at >= recently:
             counts = len(repeats), sum(repeat.while_active for repeat in repeats)
             step = _next_step(timeline, lesson, last)
             still.append(Repeated(lesson.id, lesson.text, lesson.status, *counts, iso(last.at), *step))
@@ -104,8 +104,8 @@ def build(timeline: Timeline) -> Repeats:
     )
 
 
-def _is_unsettled(lesson: Lesson, repeat: _Repeat) -> bool:
-    """Accepting a lesson settles the repeats from when it was inactive, and deactivating it all so far."""
+def _is_unresolved(lesson: Lesson, repeat: _Repeat) -> bool:
+    """Accepting a lesson resolves the repeats from when it was inactive, and deactivating it all so far."""
     if lesson.status is Status.DEACTIVATED:
         return repeat.at > decided_at(lesson, "status")
     return repeat.while_active or not lesson.active
@@ -115,7 +115,7 @@ def _repeats_of(timeline: Timeline, lesson: Lesson, lessons: dict[str, Lesson]) 
     wordings = [lesson, lessons.get(lesson.refines, lesson)]  # the agent may have had it in earlier words
     # What a combined lesson took over from its sources were different lessons, so each has its own repeats.
     is_combined = len(lesson.replaces) > 1 and not lesson.refines
-    sources = [old for old in timeline.selves(lesson)[1:] if is_combined and old.id in lesson.replaces]
+    sources = [old for old in timeline.family(lesson)[1:] if is_combined and old.id in lesson.replaces]
     found = {(r.session, r.while_active): r for old in sources for r in _repeats_of(timeline, old, lessons)}
     first_session = None
     for session, at in timeline.teachings[lesson.id]:
@@ -145,7 +145,7 @@ def _answer(
         since = counted(len(later), "session")
         return "Too early to tell.", f"{so_far}. Since you accepted a lesson: {since}."
     when = "before you accepted a lesson"
-    if len(earlier) < MIN_SESSIONS:  # no history was read, so the first sessions stand in for it
+    if len(earlier) < MIN_SESSIONS:  # no history was read, so the first sessions are the baseline
         half = min(len(later) // 2, COMPARED_SESSIONS)
         earlier, later, when = later[:half], later[half:], "that came first"
     earlier, later = earlier[-COMPARED_SESSIONS:], later[-COMPARED_SESSIONS:]
@@ -178,7 +178,7 @@ def _next_step(timeline: Timeline, lesson: Lesson, last: _Repeat) -> tuple[str, 
     """Return advice on a lesson that is still repeated, and the command that follows it."""
     guard, name = lesson.guard, lesson.id
     if lesson.status is Status.DEACTIVATED:
-        return "You deactivated it, and have taught it again since", f"observer activate {name}"
+        return "You deactivated it, and have repeated it since", f"observer activate {name}"
     if not lesson.active:
         return "It is not active", f"observer accept {name}"
     if guard and timeline.guard_changed_at(lesson) > last.at:
@@ -187,9 +187,9 @@ def _next_step(timeline: Timeline, lesson: Lesson, last: _Repeat) -> tuple[str, 
         return "You have reworded it since. Watch it", f"observer show {name}"
     seen = timeline.activity(lesson)
     if not any(last.session in seen[what] for what in ("shown", "warned", "blocked")):
-        return "The agent was not given it. See when it is", f"observer show {name}"
+        return "The agent was not given it. See when it is delivered", f"observer show {name}"
     if guard and last.session in seen["insisted"] and not guard.block:
-        return "The agent insisted. Refuse always", f"observer guard {name} --block"
+        return "The agent insisted on the call. Block it", f"observer guard {name} --block"
     if guard and last.session in seen["warned"] and not (guard.block or guard.once):
         return "A warning comes too late. Refuse once", f"observer guard {name} --once"
     if guard:
@@ -200,10 +200,10 @@ def _next_step(timeline: Timeline, lesson: Lesson, last: _Repeat) -> tuple[str, 
 
 
 def _was_reworded(timeline: Timeline, lesson: Lesson, since: float) -> bool:
-    """Return whether the agent was told other words at that time, by this lesson or an earlier self."""
+    """Return whether the agent was told other words at that time, by this lesson or a predecessor."""
     then = [
         timeline.store.activity.wording_at(one.id, since) or (one.text, one.trigger, one.why)
-        for one in timeline.selves(lesson)
+        for one in timeline.family(lesson)
         if is_within(since, timeline.own_periods(one))
     ]
     return bool(then) and (lesson.text, lesson.trigger, lesson.why) not in then

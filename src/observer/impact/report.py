@@ -46,7 +46,7 @@ class Verdicts(Struct):
     @property
     def summary(self) -> str:
         if not (active := sum(self.verdicts.values())):
-            return "None is active. `observer review` shows those that wait."
+            return "None is active. `observer review` shows the candidates."
         helps, fails = self.verdicts.get(HELPS, 0), self.verdicts.get(NOT_HELPING, 0)
         others = active - helps - fails
         parts = [
@@ -83,7 +83,7 @@ class Guards(GuardCounts):
     def summary(self) -> str:
         if not self.on and not self.lessons:
             return "None is on. `observer guard ID` stops a mistake before it is made."
-        return f"{self.on:,} on. {', '.join(self.phrases).capitalize() or 'No call has met one yet'}."
+        return f"{self.on:,} on. {', '.join(self.phrases).capitalize() or 'No call has matched one yet'}."
 
 
 class CuratorCost(Struct):
@@ -98,10 +98,10 @@ class CuratorCost(Struct):
             return "Nothing: no model has been called."
         if total.unpriced_tokens == total.tokens > 0:
             return f"{recent.tokens:,} tokens in 30 days, {total.tokens:,} in all, at no known price."
-        unpriced = (
-            f", and {total.unpriced_tokens:,} tokens at no known price" if total.unpriced_tokens else ""
-        )
-        return f"{dollars(recent.usd)} in the last 30 days, {dollars(total.usd)} in all{unpriced}."
+        priced = f"{dollars(recent.usd)} in the last 30 days, {dollars(total.usd)} in all"
+        if total.unpriced_tokens:
+            return f"{priced}, and {total.unpriced_tokens:,} tokens at no known price."
+        return f"{priced}."
 
 
 class Overview(Struct):
@@ -174,12 +174,8 @@ def build(store: Store, project_id: str | None = None) -> Report:
 
 def build_overview(store: Store, project_id: str | None = None) -> Overview:
     catch_up(store)
-    timeline, spend, now = (
-        Timeline(store, _lessons(store, project_id), project_id),
-        store.calls.spend,
-        time.time(),
-    )
-    sessions = timeline.sessions.values()
+    timeline = Timeline(store, _lessons(store, project_id), project_id)
+    sessions, spend, now = timeline.sessions.values(), store.calls.spend, time.time()
     return Overview(
         totals=Totals(
             sessions=len(sessions),
@@ -212,11 +208,11 @@ def _verdicts(timeline: Timeline) -> Verdicts:
 
 def _guards(timeline: Timeline) -> Guards:
     lessons = {lesson.id: lesson for lesson in timeline.lessons}
-    heirs = lessons | {old.id: heir for heir in timeline.lessons for old in timeline.selves(heir)[1:]}
+    owners = lessons | {old.id: owner for owner in timeline.lessons for old in timeline.family(owner)[1:]}
     met = {
-        (heirs[name].id, session, what)
+        (owners[name].id, session, what)
         for name, session, what in timeline.store.activity.guard_results()
-        if name in heirs and timeline.is_included(heirs[name], session)
+        if name in owners and timeline.is_included(owners[name], session)
     }
     met -= {(name, session, "blocked") for name, session, what in met if what == "insisted"}
     by_lesson = Counter((name, what) for name, _, what in met)

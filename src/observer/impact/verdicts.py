@@ -1,8 +1,8 @@
-"""Whether a lesson helps: its lapses before it was active, against those while it was.
+"""Whether a lesson helps: its violations before it was active, against those while it was.
 
-A lapse is a session that went against the lesson. Which lapses can be seen depends on the lesson's guard, so
-both sides are judged by the present guard, and the count of later sessions restarts when the guard changes.
-A lesson's record includes that of its earlier selves: those promoted, combined or merged into it.
+A session that violated the lesson is a *lapse*, as in the JSON. Which violations can be seen depends on the
+lesson's guard, so both sides use the present guard, and the count of later sessions restarts when it changes.
+A lesson's record includes that of its predecessors: those promoted, combined or merged into it.
 """
 
 from bisect import bisect_left
@@ -39,7 +39,7 @@ class LapseCount(Struct):
 
 
 class Effect(Struct):
-    """What became of a lesson. Each number counts sessions."""
+    """A lesson's measured effect. Each number counts sessions."""
 
     shown: int
     followed: int
@@ -59,7 +59,7 @@ class Effect(Struct):
         if self.verdict == NOT_MEASURABLE:
             return f"{self.verdict}: {self.because}"
         before = f"{self.before.lapses} of {counted(self.before.sessions, 'session')} before"
-        counts = f"{self.verdict}: needed in {before}, {self.after.lapses} of {self.after.sessions} since"
+        counts = f"{self.verdict}: violated in {before}, {self.after.lapses} of {self.after.sessions} since"
         return f"{counts}; {self.because}" if self.because else counts
 
     @property
@@ -69,13 +69,13 @@ class Effect(Struct):
 
 
 class Timeline:
-    """When these lessons were active and taught, and when sessions began. It is read once for all of them."""
+    """When these lessons were active and taught, and when sessions began, read once for all of them."""
 
     def __init__(self, store: Store, lessons: list[Lesson], project_id: str | None = None) -> None:
         """With `project_id`, only that project's sessions count, also for a global lesson."""
         self.store, self.lessons, self.project_id = store, lessons, project_id
         self._earlier = earlier_selves(store)
-        ids = list({one.id for lesson in lessons for one in self.selves(lesson)})
+        ids = list({one.id for lesson in lessons for one in self.family(lesson)})
         self.sessions = {s.key: s for s in store.sessions.of_project(project_id) if s.messages or s.commands}
         self.guards_tried_from: dict[str, float] = store.meta.get(TRIED_FROM, {})
         self.uses_model = settings.load(store.home).curator.uses_model
@@ -95,14 +95,15 @@ class Timeline:
             elif status != Status.ACTIVATED and is_open:
                 periods[-1] = (periods[-1][0], at)
 
-    def selves(self, lesson: Lesson) -> list[Lesson]:
+    def family(self, lesson: Lesson) -> list[Lesson]:
+        """Return the lesson, and then its predecessors."""
         return [lesson, *self._earlier.get(lesson.id, ())]
 
     def active_periods(self, lesson: Lesson, project_id: str | None = None) -> list[Period]:
         """Return when the lesson was active in this project, or in any."""
         if (known := self._joined.get((lesson.id, project_id))) is not None:
             return known
-        there = (one for one in self.selves(lesson) if not project_id or one.project_id in (None, project_id))
+        there = (one for one in self.family(lesson) if not project_id or one.project_id in (None, project_id))
         joined = self._joined[lesson.id, project_id] = []
         for start, end in sorted(period for one in there for period in self.own_periods(one)):
             if joined and start <= joined[-1][1]:
@@ -112,7 +113,7 @@ class Timeline:
         return joined
 
     def is_included(self, lesson: Lesson, session_key: str) -> bool:
-        """A project's own lesson keeps the sessions that only the hook has seen."""
+        """Return whether a session counts. For a project's own lesson all do, also those never read."""
         return bool(lesson.project_id) or not self.project_id or session_key in self.sessions
 
     def was_active(self, lesson: Lesson, session_key: str, at: float) -> bool:
@@ -123,22 +124,15 @@ class Timeline:
     def activity(self, lesson: Lesson) -> defaultdict[str, dict[str, float]]:
         """Return, for each thing that happened to the lesson, its sessions and the last time in each."""
         found: defaultdict[str, dict[str, float]] = defaultdict(dict)
-        for one in self.selves(lesson):
-            for what, sessions in self.store.activity.all_of(one.id).items():
-                if (
-                    what == "met"
-                    and lesson.guard
-                    and not (one.guard and rules_of(one.guard) <= rules_of(lesson.guard))
-                ):
-                    continue  # other rules were met
-                for key, at in sessions.items():
-                    if self.is_included(lesson, key):
-                        found[what][key] = max(at, found[what].get(key, 0))
+        for one in self.family(lesson):
+            has_same_rules = not lesson.guard or (one.guard and rules_of(one.guard) <= rules_of(lesson.guard))
+            for what, key, at in self.store.activity.all_of(one.id):
+                if (what != "met" or has_same_rules) and self.is_included(lesson, key):
+                    found[what][key] = max(at, found[what].get(key, 0))
         return found
 
     def guard_changed_at(self, lesson: Lesson) -> float:
-        """Return when the user last set, changed or removed the guard, or 0. Taking one over is no change."""
-        earlier = [old for old in self.selves(lesson)[1:] if old.guard]
+        """Return when the user last set, changed or removed the guard, or 0. Inheriting one is no change."""
 
         def changed_at(heir: Lesson, others: list[Lesson]) -> float:
             at = decided_at(heir, "guard")
@@ -147,7 +141,7 @@ class Timeline:
                 return at
             return max(changed_at(old, [one for one in others if one not in givers]) for old in givers)
 
-        return changed_at(lesson, earlier)
+        return changed_at(lesson, [old for old in self.family(lesson)[1:] if old.guard])
 
     def own_periods(self, lesson: Lesson) -> list[Period]:
         periods = self._periods[lesson.id]
@@ -170,10 +164,6 @@ class Timeline:
         """Count the sessions that began in a period."""
         starts = self._starts.get((project_id, curated_only), [])
         return max(0, bisect_left(starts, period[1]) - bisect_left(starts, period[0]))
-
-    def session(self, key: str, project_id: str | None) -> Session | None:
-        found = self.sessions.get(key)
-        return found if found and project_id in (None, found.project_id) else None
 
     @cached_property
     def _starts(self) -> dict[tuple[str | None, bool], list[float]]:
@@ -239,7 +229,7 @@ def _judged_in(timeline: Timeline, lesson: Lesson, lapses: dict[str, float]) -> 
     """
     if only := lesson.project_id or timeline.project_id:
         return {only}
-    first = {one.project_id for one in timeline.selves(lesson) if one.project_id and one.activated_at}
+    first = {one.project_id for one in timeline.family(lesson) if one.project_id and one.activated_at}
     lapsed = (timeline.sessions[key].project_id for key in lapses if key in timeline.sessions)
     return {*first, *lapsed} if first else {None}
 
@@ -261,7 +251,7 @@ def _count_lapses(
     before.sessions += timeline.count(scope, earlier, curated_only=curated_only)
     after.sessions += sum(timeline.count(scope, period, curated_only=curated_only) for period in periods)
     for key in given | lapses.keys():
-        if not (session := timeline.session(key, scope)):
+        if not (session := timeline.sessions.get(key)) or scope not in (None, session.project_id):
             continue
         is_counted = not (curated_only and key in timeline.uncurated)
         in_before = is_counted and is_within(began(session), [earlier])
@@ -302,14 +292,14 @@ def fell(before: LapseCount, after: LapseCount) -> bool:
 
 
 def _verdict(lesson: Lesson, found: Effect, *, misses_lapses: bool) -> tuple[str, str]:
-    """`misses_lapses`: a guard that saw lapses is now off, so quiet sessions prove nothing."""
+    """`misses_lapses`: a guard that detected violations is now off, so quiet sessions prove nothing."""
     before, after, given = found.before, found.after, found.given
     if not lesson.activated_at:
         return "not active yet", ""
     if misses_lapses and not after.lapses:
-        return NOT_MEASURABLE, "the guard that saw its lapses was turned off"
+        return NOT_MEASURABLE, "the guard that detected its violations was turned off"
     if not after.lapses and not before.lapses:
-        return NOT_MEASURABLE, "no session on record went against it"
+        return NOT_MEASURABLE, "no recorded session violated it"
     has_halved = given.lapses <= before.rate * given.sessions / 2
     if after.sessions >= MIN_SESSIONS_AFTER and given.lapses >= MIN_LAPSES and not has_halved:
         return NOT_HELPING, ""
@@ -318,5 +308,5 @@ def _verdict(lesson: Lesson, found: Effect, *, misses_lapses: bool) -> tuple[str
     if after.sessions and not given.sessions:
         return TOO_EARLY, "no agent was given it in those sessions"
     if not after.lapses and before.lapses < MIN_LAPSES:
-        return TOO_EARLY, "it was needed only once"
+        return TOO_EARLY, "it was violated only once"
     return TOO_EARLY, ""

@@ -21,7 +21,7 @@ def project_labels(store: Store) -> dict[str, str]:
         endings = {project_id: "/".join(path[-depth:]) for project_id, path in parts.items()}
         uses = Counter(endings.values())
         labels = {project_id: end or "/" for project_id, end in endings.items() if uses[end] == 1} | labels
-    # Two repositories can have stood at one path, one after the other.
+    # Two repositories can have had the same path, one after the other.
     return {key: labels.get(key, f"{path[-1]} ({key[:6]})") for key, path in parts.items()}
 
 
@@ -82,7 +82,7 @@ def marks(lesson: Lesson, arrival: Arrival | None) -> str:
 
 
 def cautions(store: Store, lesson: Lesson) -> list[str]:
-    """List what a row of the queue must say, since a selection is decided without its cards."""
+    """List the warnings for a row of the queue, since a selection is decided without seeing its cards."""
     found = list(map(str, lesson.outdated))
     if lesson.active:
         return ["Active, and back in review.", *found]
@@ -102,9 +102,9 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
     found = [shown.warning] if shown.warning else []
     if shown.outdated and shown.status is Status.ACTIVATED:
         stop, keep = (offer(name, f"{name} {shown.id}") for name in ("deactivate", "keep"))
-        found.append(f"It stays active until you decide: {stop}, or {keep} if it still holds.")
+        found.append(f"It stays active until you decide: {stop}, or {keep} if it still applies.")
     if retired := [old.id for old in shown.supersedes if old.status is Status.ACTIVATED]:
-        lead = "You taught this again, and here are new words for it. " if shown.refines in retired else ""
+        lead = "This rewords a lesson that you had to repeat. " if shown.refines in retired else ""
         lessons = "lessons" if len(retired) > 1 else "lesson"
         found.append(f"{lead}Accepting retires the active {lessons} {', '.join(retired)}.")
     if shown.suggested_global and shown.project_id and "accept" in shown.allowed:
@@ -120,7 +120,7 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
         is_active = shown.status is Status.ACTIVATED
         state = "Both are active" if is_active else "If you accept it, both stay active"
         where = " in this project" if shown.project_id else ""
-        retire = offer("supersede", f"deactivate {' '.join(rival.id for rival in shown.stays_beside)}")
+        retire = offer("supersede", f"deactivate {' '.join(other.id for other in shown.stays_beside)}")
         found.append(f"{state}, and agents{where} get both. To retire {other}: {retire}.")
     if shown.suggest_promote:
         promote = offer("promote", f"promote {shown.id}")
@@ -129,7 +129,7 @@ def warnings(shown: LessonDetail, *, with_keys: bool = True) -> list[str]:
 
 
 def facts(shown: LessonDetail) -> list[tuple[str, str]]:
-    """List, with labels, all besides the draft that the agent gets or that decides when. Guards are last."""
+    """List what else the agent gets besides the draft, and when it gets it. Guards are last."""
     scope = [*shown.when_paths, *(f"`{command}`" for command in shown.when_commands)]
     fix, suggested = shown.fix, not shown.guard and shown.suggested_guard
     beside = {*shown.conflicts_with, shown.refines}
@@ -149,5 +149,5 @@ def facts(shown: LessonDetail) -> list[tuple[str, str]]:
 
 
 def refined(shown: LessonDetail) -> LessonRef | None:
-    """Return the lesson that this one words better, and would replace."""
+    """Return the lesson that this one rewords, and would replace."""
     return next((old for old in shown.supersedes if old.id == shown.refines), None)

@@ -1,4 +1,4 @@
-"""Where a review stops at first. A lesson that was taught only once is half as likely to be worth keeping."""
+"""Which candidates review shows first. A lesson that was taught only once is half as often worth keeping."""
 
 from typing import NamedTuple
 
@@ -31,9 +31,9 @@ class Split(NamedTuple):
 
 
 def split(store: Store, where: Filter, *, was_short: bool = False) -> Split:
-    """Hold back the candidates that rest on one remark or may be out of date, if another was repeated.
+    """Hold back the candidates that were taught only once or may be out of date, if another was repeated.
 
-    An open review passes `was_short`, so that they stay back when the last repeated card is decided.
+    An open review passes `was_short`, so that they stay back when the last repeated one is decided.
     A search holds nothing back.
     """
     lessons = store.lessons.find(where, "review")
@@ -51,7 +51,7 @@ def split(store: Store, where: Filter, *, was_short: bool = False) -> Split:
 
 
 def _is_expected(store: Store, lesson: Lesson, phrases: Phrases) -> bool:
-    """Return whether the user asked for this card, or it bears on what agents get now."""
+    """Return whether the user asked for this lesson, or it affects what agents get now."""
     if lesson.active or lesson.outdated:
         return lesson.active
     if lesson.origin in ("user", "imported") or lesson.made_from:

@@ -39,7 +39,7 @@ def run(store: Store, settings: Settings) -> Waiting:
     if store.sessions.waiting(backlog.stages(settings.curator.backend)):
         from observer.curator.run import curate
 
-        with contextlib.suppress(backlog.Busy):  # then the daemon or a scan is at it
+        with contextlib.suppress(backlog.Busy):  # the daemon or a scan is curating
             curate(store, settings, backlog.Selection())
     return Waiting()
 
@@ -56,7 +56,7 @@ def waiting(store: Store, settings: Settings) -> Waiting:
 
 
 def send(store: Store, settings: Settings) -> None:
-    """Give the model what consent covers."""
+    """Send the model the messages that consent covers."""
     from observer.curator.run import curate
 
     summary = curate(store, settings, backlog.Selection(), wait_secs=LOCK_WAIT_SECS)
@@ -78,7 +78,7 @@ class CurationState(NamedTuple):
     @property
     def sentence(self) -> str:
         if self.is_running:
-            return "The curator is reading. New cards join the queue as they are found."
+            return "The curator is reading. New candidates join the queue as they are found."
         waits = counted(self.unsent.messages, "message waits", "messages wait")
         return f"{waits} for {self.unsent.curator}." if self.may_send else ""
 
@@ -110,7 +110,7 @@ class Curation:
             return self.state
 
     def send(self) -> None:
-        """Start giving the model what consent covers."""
+        """Start `send` in the background."""
         with self._lock:
             if not self._is_sending:
                 self._is_sending, self._error = True, ""

@@ -1,6 +1,5 @@
 """The sessions in which each lesson was shown, followed or broken, and the report's other queries."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from observer.core.model import Activity, Event, EventKind
@@ -17,12 +16,12 @@ class ActivityLog(Table):
             [(row.session, row.what, row.at, row.lesson_id) for row in rows],
         )
 
-    def add_measured(self, rows: Iterable[Activity]) -> None:
+    def add_measured(self, row: Activity) -> None:
         """Like `add`, but skip a session that was forgotten while it was being measured."""
-        self._db.run_many(
+        self._db.run(
             "INSERT INTO activity SELECT lessons.id, key, ?, ? FROM lessons, sessions "
             f"WHERE lessons.id = ? AND key = ? {_KEEP_LATEST}",
-            [(row.what, row.at, row.lesson_id, row.session) for row in rows],
+            *(row.what, row.at, row.lesson_id, row.session),
         )
 
     def clear(self, lesson_ids: Iterable[str], *whats: str) -> None:
@@ -34,16 +33,12 @@ class ActivityLog(Table):
         sql = "SELECT session, at FROM activity WHERE lesson_id = ? AND what = ?"
         return dict(self._db.rows(sql, lesson_id, what))
 
-    def all_of(self, lesson_id: str) -> defaultdict[str, dict[str, float]]:
-        """Return the result of `of` for every `what`."""
-        found: defaultdict[str, dict[str, float]] = defaultdict(dict)
-        sql = "SELECT what, session, at FROM activity WHERE lesson_id = ?"
-        for what, session, at in self._db.rows(sql, lesson_id):
-            found[what][session] = at
-        return found
+    def all_of(self, lesson_id: str) -> list[tuple[str, str, float]]:
+        """Return what happened to the lesson, in which session, and when it last did."""
+        return self._db.rows("SELECT what, session, at FROM activity WHERE lesson_id = ?", lesson_id)
 
     def guard_results(self) -> list[tuple[str, str, str]]:
-        """Return lesson, session and result, wherever the hook found a call that met a guard."""
+        """Return lesson, session and result, wherever a guard matched a call in the hook."""
         return self._db.rows(
             "SELECT lesson_id, session, what FROM activity WHERE what IN ('warned', 'blocked', 'insisted') "
             "AND lesson_id IN (SELECT id FROM lessons)"
@@ -64,7 +59,7 @@ class ActivityLog(Table):
         return found
 
     def events(self, session: Session, *kinds: EventKind) -> list[Event] | None:
-        """Return a session's events of these kinds, oldest first, or None if all its events have aged out."""
+        """Return a session's events of these kinds, oldest first, or None if all its events have expired."""
         rows = self._db.rows(
             "SELECT key, ?, kind, at, text, tool, outcome, output FROM events "
             f"WHERE session_id = ? AND kind {IN_LIST} ORDER BY at, id",
