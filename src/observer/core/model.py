@@ -340,7 +340,7 @@ class Change(Struct):
     action: str
     actor: str  # user, curator or daemon
     cause: str
-    status: str
+    status: Status
     confidence: float
 
 

@@ -1,6 +1,6 @@
 """The table of what a user can do to a lesson. The commands, the review and the page are built on it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -11,6 +11,7 @@ from observer.core.model import LIVE, RETIRED, Lesson, Status, digest
 from observer.lessons import changes, confidence, delivery, guards, lifecycle, succession
 from observer.lessons.changes import ActionContext, ActionResult, Ledger, Options, spoken, transaction
 from observer.lessons.render import documents, drafts, publish
+from observer.lessons.succession import named
 from observer.recall.snapshot import Snapshot
 from observer.store.store import Store
 
@@ -193,34 +194,29 @@ def perform(
         ids = list(dict.fromkeys(store.lessons.named(lesson_id).id for lesson_id in lesson_ids))
         first_line, _ = store.history.latest()
         done: dict[str, ActionResult] = {}
-        for group in _in_order(store, action, ids):
+        for lesson_id in _in_order(store, action, ids):
             # Read only now, since the action on an earlier lesson may have changed this one.
-            lessons = [require(store, name, lesson_id) for lesson_id in group]
+            lessons = [require(store, name, one) for one in (ids if action.takes_all else [lesson_id])]
             ledger, verb = shared if as_one else Ledger(store, "user"), action.variant_of or name
-            done[group[0]] = action.run(
-                ActionContext(ledger, lessons[0], options, verb, action.target, lessons)
-            )
+            result = action.run(ActionContext(ledger, lessons[0], options, verb, action.target, lessons))
+            if action.tells_delivery or name in ("guard", "merge"):
+                heir = succession.kept(store, result.lesson)
+                guard = heir.guard or (heir.suggested_guard if name == "edit" else None)
+                ledger.notes.append(guards.self_defeat(heir.text, guard))
+            done[lesson_id], ledger.notes = result._replace(note=" ".join(ledger.notes).strip()), []
         succession.mark_clashes(store, store.history.changed_after(first_line))
     publish.withdraw_notes(store, ids)
     results = [done[lesson_id] for lesson_id in ids if lesson_id in done]
-    if action.tells_delivery or name in ("guard", "merge"):
-        results = [_with_guard_warning(store, done, suggested_too=name == "edit") for done in results]
     return results if earlier is None else with_arrivals(store, earlier, results)
 
 
-def _with_guard_warning(store: Store, done: ActionResult, *, suggested_too: bool) -> ActionResult:
-    lesson = succession.kept(store, done.lesson)
-    guard = lesson.guard or (lesson.suggested_guard if suggested_too else None)
-    return done._replace(note=f"{done.note} {guards.self_defeat(lesson.text, guard)}".strip())
-
-
-def _in_order(store: Store, action: Action, ids: list[str]) -> Iterator[list[str]]:
-    """Yield the ids for each run of the action. The next is chosen only after the last has run."""
-    if action.takes_all:
-        return iter([ids])
+def _in_order(store: Store, action: Action, ids: list[str]) -> Iterable[str]:
+    """Return the lessons to run the action on. A generator picks each only after the run before it."""
+    if action.name == "undo":
+        return changes.undo_order(store, ids)
     if action.activates:
-        return ([lesson_id] for lesson_id in _accepting_order(store, ids))
-    return ([lesson_id] for lesson_id in (changes.undo_order(store, ids) if action.name == "undo" else ids))
+        return _accepting_order(store, ids)
+    return ids[:1] if action.takes_all else ids
 
 
 def _accepting_order(store: Store, ids: list[str]) -> Iterator[str]:
@@ -232,11 +228,9 @@ def _accepting_order(store: Store, ids: list[str]) -> Iterator[str]:
             yield lesson.id
     for lesson in store.lessons.several(ids):
         if not (heir := succession.kept(store, lesson)).live:
-            rivals = " and ".join(
-                succession.named(one) for one in succession.rivals(store, heir) if one.active
-            )
+            rivals = [named(rival) for rival in succession.rivals(store, heir) if rival.active]
             raise ObserverError(
-                f"Nothing was accepted: {rivals} conflicts with {succession.named(lesson)}. "
+                f"Nothing was accepted: {' and '.join(rivals)} conflicts with {named(lesson)}. "
                 "Decide between them first, or leave one out."
             )
 

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -89,8 +90,9 @@ class Ledger:
     def __init__(self, store: Store, actor: str) -> None:
         self.store, self.actor = store, actor
         self.now = time.time()
+        self.notes: list[str] = []  # side effects that the user must be told of
+        self.undos: dict[str, Undo] = defaultdict(Undo)  # by lesson; stored when it is next recorded
         self._action_id = f"{store.decision_id or secrets.token_hex(8)}/{secrets.token_hex(4)}"
-        self._undos: dict[str, Undo] = {}
         self._undoable_ids: set[str] = set()
 
     def new(
@@ -101,25 +103,15 @@ class Ledger:
         # It starts with a letter, so that no shell, YAML or spreadsheet takes it for a number.
         while self.store.lessons.get(lesson_id := secrets.choice("abcdf") + secrets.token_hex(4)[1:]):
             pass
-        return Lesson(
-            **{"id": lesson_id, "project_id": project_id, "kind": kind, "origin": origin, **fields},
-            text=documents.checked(text),
-            created_at=self.now,
-            idle_since=self.now,
-            confidence=confidence,
-            starting_confidence=confidence,
-            undecayed=confidence,
-        )
-
-    def undo_of(self, lesson: Lesson) -> Undo:
-        """Return what undoing takes for this lesson. Additions are stored when it is next recorded."""
-        return self._undos.setdefault(lesson.id, Undo())
+        fields |= dict.fromkeys(("confidence", "starting_confidence", "undecayed"), confidence)
+        fields.update(created_at=self.now, idle_since=self.now, id=fields.get("id", lesson_id))
+        return Lesson(project_id=project_id, kind=kind, text=documents.checked(text), origin=origin, **fields)
 
     def add_evidence(self, lesson: Lesson, evidence: Sequence[Evidence]) -> list[Evidence]:
         """Add the quotes that the lesson lacks, and return those."""
         known = set(map(evidence_key, self.store.lessons.evidence(lesson.id)))
         fresh = [item for item in evidence if evidence_key(item) not in known]
-        self.undo_of(lesson).added_evidence += map(evidence_key, fresh)
+        self.undos[lesson.id].added_evidence += map(evidence_key, fresh)
         self.store.lessons.add_evidence(lesson.id, fresh)
         return fresh
 
@@ -138,8 +130,9 @@ class Ledger:
         if self.actor == SYNC:
             store.history.end_undo(lesson.id, _decided_elsewhere(stored, lesson))
         else:
-            if stored is None or (lesson.active and not stored.active):
-                _inherit_personal(store, lesson)
+            # A lesson that was made from a personal one is personal, unless the user has chosen otherwise.
+            if (stored is None or (lesson.active and not stored.active)) and "sharing" not in lesson.decided:
+                lesson.personal |= any(source.personal for source in store.lessons.several(lesson.made_from))
             if not lesson.active and lesson.attention != "stale":
                 lesson.attention = ""
             self._stamp(stored, lesson, action)
@@ -154,7 +147,7 @@ class Ledger:
 
     def _note_undo(self, stored: Lesson | None, lesson: Lesson) -> Undo | None:
         """Return the undo for the lesson's first line of history. A later line adds to that one."""
-        undo = self.undo_of(lesson)
+        undo = self.undos[lesson.id]
         undo.added_rivals += set(lesson.conflicts_with).difference(stored.conflicts_with if stored else ())
         if lesson.id in self._undoable_ids:
             self.store.history.update_undo(self._action_id, lesson.id, undo)
@@ -189,12 +182,6 @@ class Ledger:
         for part in changed:
             last = lesson.decided.get(part, NEVER)
             lesson.decided[part] = (place, self.now, 0) if self.actor == "user" else (*last[:2], last[2] + 1)
-
-
-def _inherit_personal(store: Store, lesson: Lesson) -> None:
-    """Mark a lesson that was made from a personal one, unless the user has chosen for this one."""
-    if "sharing" not in lesson.decided:
-        lesson.personal |= any(source.personal for source in store.lessons.several(lesson.made_from))
 
 
 def part_values(lesson: Lesson, part: str) -> list[object]:
@@ -262,7 +249,7 @@ class Options(Struct, kw_only=True):
 class ActionResult(NamedTuple):
     lesson: Lesson  # the one that changed, or the candidate that the action made
     detail: str = ""  # for the action's message
-    note: str = ""  # a side effect that the user must know of
+    note: str = ""  # the ledger's notes
     arrival: str = ""  # when the agent will get it, and what it displaced from the session start
 
 

@@ -69,7 +69,7 @@ class Words:
 
     def are_within(self, value: object) -> bool:
         """Return whether they are in any string of a record, at any depth."""
-        return self.are_in(" ".join(_strings(msgspec.to_builtins(value))))
+        return bool(self) and self.are_in(" ".join(_strings(msgspec.to_builtins(value))))
 
 
 _NO_WORDS = Words([])
@@ -94,7 +94,7 @@ def of_lesson(store: Store, lesson_id: str) -> ForgetPlan:
 def of_lessons(store: Store, ids: Iterable[str]) -> ForgetPlan:
     lessons = _with_derived(store, ids)
     words = Words(lesson.text for lesson in lessons)
-    return ForgetPlan(lessons, same_words=_with_words(store, _others(store, lessons), words))
+    return ForgetPlan(lessons, same_words=_with_same_words(store, lessons, words))
 
 
 def of_session(store: Store, name: str) -> ForgetPlan:
@@ -145,19 +145,14 @@ def _with_derived(store: Store, ids: Iterable[str]) -> list[Lesson]:
     return [lessons[lesson_id] for lesson_id in found if lesson_id in lessons]
 
 
-def _others(store: Store, lessons: list[Lesson]) -> list[Lesson]:
-    ids = {lesson.id for lesson in lessons}
-    return [lesson for lesson in store.lessons.find(Filter(), "newest")[::-1] if lesson.id not in ids]
-
-
-def _with_words(store: Store, lessons: list[Lesson], words: Words) -> list[Lesson]:
-    """Return those whose present or earlier wording has the words. Only the user may change a wording."""
-    earlier = store.history.earlier_texts()
+def _with_same_words(store: Store, forgotten: list[Lesson], words: Words) -> list[Lesson]:
+    """Return the other lessons whose wording has or had the words. Only the user may change a wording."""
+    ids, earlier = {lesson.id for lesson in forgotten}, store.history.earlier_texts()
+    others = (lesson for lesson in store.lessons.find(Filter(), "newest")[::-1] if lesson.id not in ids)
     return [
-        lesson
-        for lesson in lessons
-        if words.are_within([documents.body(lesson), lesson.document, lesson.route, lesson.fix])
-        or words.are_within(earlier[lesson.id])
+        one
+        for one in others
+        if words.are_within([documents.body(one), one.document, one.route, one.fix, earlier[one.id]])
     ]
 
 
@@ -222,7 +217,7 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> dict[str, str]:
 
 def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object]) -> list[str]:
     """Delete the rows, and return the texts that files may still hold."""
-    erasure, others = Erasure(store.database), _others(store, plan.lessons)
+    erasure = Erasure(store.database)
     sessions = [session.key for session in plan.sessions]
     quotes = _own_evidence(store, plan.lessons)
     texts = _texts(store, plan, quotes)
@@ -231,11 +226,11 @@ def _erase_rows(store: Store, plan: ForgetPlan, on_erased: Callable[[], object])
     in_events = _NO_WORDS if sessions else words
     events = erasure.events_with(in_events.are_in) if in_events else {}
     events |= {item.event_key: item.session for item in quotes if item.event_key}
-    unrelated = {lesson.id for lesson in _with_words(store, others, words)}
+    unrelated = {lesson.id for lesson in _with_same_words(store, plan.lessons, words)}
     keys = set(map(evidence_key, quotes))
     lost_quotes = [
         (lesson.id, evidence_key(item))
-        for lesson in others
+        for lesson in store.lessons.find(Filter())
         for item in store.lessons.evidence(lesson.id)
         if lesson.id not in unrelated and (evidence_key(item) in keys or in_events.are_in(item.quote))
     ]
@@ -331,11 +326,6 @@ def _drop_retractions(lesson: Lesson, sessions: set[str], words: Words) -> bool:
     return bool(gone)
 
 
-class _Logged(Struct):
-    session: str = ""
-    cwd: str = ""
-
-
 def _erase_observations(store: Store, plan: ForgetPlan, words: Words) -> None:
     sessions = {session.key.removeprefix("session-") for session in plan.sessions}
 
@@ -346,15 +336,12 @@ def _erase_observations(store: Store, plan: ForgetPlan, words: Words) -> None:
 
     def is_forgotten(line: bytes) -> bool:
         try:
-            logged = msgspec.json.decode(line, type=_Logged)
+            logged = msgspec.json.decode(line, type=dict[str, object])
         except ValueError:
             text = line.decode(errors="replace")
             return words.are_in(text) or any(session in text for session in sessions)
-        return (
-            logged.session.removeprefix("session-") in sessions
-            or is_in_project(logged.cwd)
-            or (bool(words) and words.are_within(msgspec.json.decode(line)))
-        )
+        session, folder = str(logged.get("session")).removeprefix("session-"), str(logged.get("cwd") or "")
+        return session in sessions or is_in_project(folder) or words.are_within(logged)
 
     for log in filter(Path.exists, (store.home.observations, store.home.rotated_observations)):
         files.replace(log, b"" if plan.raw_history else _without_lines(log, is_forgotten))

@@ -48,12 +48,6 @@ def with_same_text(store: Store, lesson: Lesson) -> Lesson | None:
     )
 
 
-def _may_differ(store: Store, known: Lesson, text: str) -> bool:
-    """Return whether the user edited it from this text into words that could as well say the opposite."""
-    was_extended = f"{words.normal(known.text)} ".startswith(f"{words.normal(text)} ")
-    return not was_extended and _is_edited(store, known)
-
-
 def submit(
     ledger: Ledger,
     lesson: Lesson,
@@ -69,7 +63,9 @@ def submit(
     if not is_taught and store.events.tombstoned([wording_key(lesson.text)]):
         return lesson, "forgotten"
     known = with_same_text(store, lesson)
-    if known and _may_differ(store, known, lesson.text):
+    # The user's edit of these words may say the opposite, unless it only added to them.
+    is_extended = known and f"{words.normal(known.text)} ".startswith(f"{words.normal(lesson.text)} ")
+    if known and not is_extended and _is_edited(store, known):
         if not (same_as or rival or lesson.origin == "user"):
             return known, "reworded"
         known = None

@@ -38,7 +38,8 @@ def merge(ctx: ActionContext) -> ActionResult:
     target = ledger.store.lessons.named(ctx.options.into)
     if reason := why_not_merge(lesson, target):
         raise ObserverError(f"Cannot merge {lesson.id} into {target.id}: {reason}")
-    return succession.merge(ledger, lesson, target)._replace(detail=f"{target.id}: {target.text}")
+    succession.merge(ledger, lesson, target)
+    return ActionResult(lesson, f"{target.id}: {target.text}")
 
 
 def as_drafted(store: Store, lesson: Lesson) -> Lesson:
@@ -84,7 +85,7 @@ def move_to_instructions(ctx: ActionContext) -> ActionResult:
     """Write the project's active lessons, this one among them, into its instruction file."""
     store, lesson = ctx.ledger.store, ctx.lesson
     path = blocks.default_file(store, lesson)
-    ctx.ledger.undo_of(lesson).block = blocks.before_writing(store, path)
+    ctx.ledger.undos[lesson.id].block = blocks.before_writing(store, path)
     ctx.finish(f"written to {path.name}")
     blocks.write(store, path, lesson.project_id or "")
     return ActionResult(lesson, str(path))
@@ -102,15 +103,14 @@ def activate(ctx: ActionContext) -> ActionResult:
         others += [other for other in cross_scope_conflicts(store, lesson) if other not in others]
     kept = keepable(store, lesson, others) if options.keep_both else []
     retired = [other for other in others if other not in kept]
-    notes = succession.supersede(ledger, lesson, retired)
-    notes += [f"{doubt} You will not be asked about that again." for doubt in lesson.outdated]
+    succession.supersede(ledger, lesson, retired)
+    ledger.notes += [f"{doubt} You will not be asked about that again." for doubt in lesson.outdated]
     if options.keep_both:
         succession.keep_beside(ledger, lesson)
     succession.link_rivals(ledger, lesson)
     lesson.activated_at, lesson.missing = lesson.activated_at if lesson.active else ledger.now, ""
     causes = {"supersedes": retired, "kept beside": kept}
-    cause = "; ".join(f"{verb} {_ids(group)}" for verb, group in causes.items() if group)
-    return ctx.finish(cause)._replace(note=" ".join(notes))
+    return ctx.finish("; ".join(f"{verb} {_ids(group)}" for verb, group in causes.items() if group))
 
 
 def keepable(store: Store, lesson: Lesson, others: list[Lesson]) -> list[Lesson]:
@@ -128,15 +128,13 @@ def activate_with_guard(ctx: ActionContext) -> ActionResult:
     lesson, suggested = ctx.lesson, ctx.lesson.suggested_guard
     guard = ctx.options.guard or (suggested and replace(suggested, once=True, block=False))
     if guard is None:
-        raise ObserverError(
-            f"No guard is suggested for {lesson.id}. Accept it, then use `observer guard {lesson.id}`."
-        )
+        raise ObserverError(f"No guard is suggested. Accept it, then use `observer guard {lesson.id}`.")
     own, done = lesson.guard, activate(ctx)
     if (inherited := done.lesson.guard) and inherited != own and not ctx.options.guard:
         # A suggestion must not weaken the inherited guard.
         guard = guards.joined(inherited, guard, any_mode=True) or guard
     guarding = replace(ctx, lesson=done.lesson, name="guard", options=Options(guard=guard))
-    return done._replace(detail=guards.set_guard(guarding).detail)
+    return guards.set_guard(guarding)
 
 
 def activate_globally(ctx: ActionContext) -> ActionResult:
@@ -174,14 +172,11 @@ def undo(ctx: ActionContext) -> ActionResult:
                 f"Not undone: {restored_id} would be active with {other}, which duplicates or "
                 f"contradicts it. Undo the later change to {other_id} first, or deactivate it."
             )
-    note = (
-        f"That action had also changed {counted(len(affected) - 1, 'other lesson')}." if affected[1:] else ""
-    )
+    if len(affected) > 1:
+        ctx.ledger.notes.append(f"That action had also changed {counted(len(affected) - 1, 'other lesson')}.")
     if lesson := store.lessons.get(lesson_id):
-        return ActionResult(lesson, action, note)
-    return ActionResult(
-        replace(ctx.lesson, status=Status.ARCHIVED), f"{action}, so this candidate is gone", note
-    )
+        return ActionResult(lesson, action)
+    return ActionResult(replace(ctx.lesson, status=Status.ARCHIVED), f"{action}, so this candidate is gone")
 
 
 def _clashing_pairs(store: Store, lessons: list[Lesson]) -> set[tuple[str, str]]:
@@ -238,19 +233,18 @@ def evolve(ctx: ActionContext) -> ActionResult:
         raise ObserverError(
             "Those are in different projects. Combine lessons of one project, or promote them first."
         )
-    candidate, notes = _combined(ctx.ledger, sources, text), []
+    candidate, notes = _combined(ctx.ledger, sources, text), ctx.ledger.notes
     for source in sources:
-        notes += succession.pass_suggestion(source, candidate) + succession.left_out(source, candidate)
+        succession.pass_suggestion(ctx.ledger, candidate, source)
+        notes += succession.left_out(source, candidate)
         if source.is_scoped and not candidate.is_scoped:
             notes.append(f"It leaves out the scope of {source.id}.")
         if source.trigger and not candidate.trigger and text is not None:
             notes.append(f"It leaves out the condition of {source.id}.")
         if opposed := [rival for rival in rivals(store, source) if rival in sources and rival.id > source.id]:
-            notes.append(
-                f"{source.id} conflicts with {_ids(opposed)}: edit the text to say only one of them."
-            )
+            notes.append(f"{source.id} conflicts with {_ids(opposed)}: keep only one of them in the text.")
     derive(ctx.ledger, candidate, sources, "evolve")
-    return ActionResult(candidate, _ids(sources), " ".join(notes))
+    return ActionResult(candidate, _ids(sources))
 
 
 def _combined(ledger: Ledger, sources: list[Lesson], text: str | None) -> Lesson:
@@ -308,11 +302,11 @@ def _distinct(values: Sequence[str]) -> list[str]:
 def edit(ctx: ActionContext) -> ActionResult:
     store, lesson, options = ctx.ledger.store, ctx.lesson, ctx.options
     before = replace(lesson)
-    notes = _edit_wording(store, lesson, options) if options.text is not None or options.fields else []
-    if problem := next(
-        filter(None, (matching.problem(path) for path in options.when_paths or () if path)), ""
-    ):
-        raise UsageError(problem)
+    if options.text is not None or options.fields:
+        _edit_wording(ctx.ledger, lesson, options)
+    for path in filter(None, options.when_paths or ()):
+        if problem := matching.problem(path):
+            raise UsageError(problem)
     set_scope(lesson, options.when_paths, options.when_commands)
     if options.sources:
         if lesson.kind is Kind.ANSWER:
@@ -324,18 +318,17 @@ def edit(ctx: ActionContext) -> ActionResult:
         lesson.attention = "" if lesson.attention == "faded" else lesson.attention
     if options.personal is not None and options.personal != lesson.personal:
         lesson.personal = options.personal
-        notes.append(_NOW_PERSONAL if lesson.personal else "It is no longer kept out of exports.")
+        ctx.ledger.notes.append(_NOW_PERSONAL if lesson.personal else "It is no longer kept out of exports.")
     if lesson != before:
         ctx.finish(_describe_edit(before, lesson))
-    done = ActionResult(lesson)
     if lesson.live and succession.identity(lesson) != succession.identity(before):
-        done = _merge_duplicates(ctx.ledger, lesson)
-    return done._replace(note=" ".join([*notes, done.note]).strip())
+        return _merge_duplicates(ctx.ledger, lesson)
+    return ActionResult(lesson)
 
 
-def _edit_wording(store: Store, lesson: Lesson, options: Options) -> list[str]:
-    """Apply the new text and fields on top of the edits in the lesson's draft. Return notes for the user."""
-    draft, notes = drafts.draft_path(store, lesson), []
+def _edit_wording(ledger: Ledger, lesson: Lesson, options: Options) -> None:
+    """Apply the new text and fields on top of the edits in the lesson's draft."""
+    store, draft = ledger.store, drafts.draft_path(ledger.store, lesson)
     as_drafted(store, lesson)
     if lesson.kind is Kind.WORKFLOW and lesson.document:
         raise ObserverError(f"This skill was edited by hand. Change {draft}, then activate it again.")
@@ -344,20 +337,16 @@ def _edit_wording(store: Store, lesson: Lesson, options: Options) -> list[str]:
     if options.text is not None and (text := documents.checked(options.text)) != lesson.text:
         lesson.text, lesson.english = text, ""
         if drafts.was_edited_by_hand(store, draft):
-            notes.append(f"This text replaces your edits in {draft}. That file stays as it is.")
+            ledger.notes.append(f"This text replaces your edits in {draft}. That file stays as it is.")
     set_fields(lesson, options.fields)
-    return notes
 
 
 def _describe_edit(old: Lesson, new: Lesson) -> str:
+    names = [*(field.name for field in EDITABLE), "source"]
     changed = {
         f"text was: {old.text}": old.text != new.text,
-        **{
-            f"{field.name} changed": getattr(old, field.name) != getattr(new, field.name)
-            for field in EDITABLE
-        },
+        **{f"{name} changed": getattr(old, name) != getattr(new, name) for name in names},
         "scope changed": (old.when_paths, old.when_commands) != (new.when_paths, new.when_commands),
-        "source changed": (old.source, old.files) != (new.source, new.files),
         "pinned" if new.pinned else "unpinned": old.pinned != new.pinned,
         "personal" if new.personal else "shared": old.personal != new.personal,
     }
@@ -367,12 +356,12 @@ def _describe_edit(old: Lesson, new: Lesson) -> str:
 def _merge_duplicates(ledger: Ledger, lesson: Lesson) -> ActionResult:
     """Merge a reworded active lesson with its active duplicates. For a candidate, only suggest that."""
     alike = succession.worded_alike(ledger.store, lesson)
-    if same := next((other for other in alike if not why_not_merge(lesson, other)), None):
-        if lesson.active:
-            return succession.join(ledger, lesson, same)
-        note = f"{same.id} has the same words: `observer merge {lesson.id} {same.id}` merges them."
-        return ActionResult(lesson, note=note)
-    narrower = [
-        other for other in succession.duplicates(ledger.store, lesson) if other.active and lesson.active
-    ]
-    return ActionResult(lesson, note=" ".join(succession.join(ledger, one, lesson).note for one in narrower))
+    same = next((other for other in alike if not why_not_merge(lesson, other)), None)
+    if same and lesson.active:
+        return succession.join(ledger, lesson, same)
+    if same:
+        ledger.notes.append(f"{same.id} has the same words. To merge: `observer merge {lesson.id} {same.id}`")
+    for narrower in succession.duplicates(ledger.store, lesson):
+        if narrower.active and lesson.active:
+            succession.join(ledger, narrower, lesson)
+    return ActionResult(lesson)

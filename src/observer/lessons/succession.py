@@ -141,28 +141,28 @@ def clashes(store: Store, lesson: Lesson, others: Sequence[Lesson] = ()) -> list
     return [other for other in superseded_by_accepting(store, lesson) if other.active] + theirs
 
 
-def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> list[str]:
-    """Retire the others in favour of a lesson that is being activated. Return notes for the user."""
+def supersede(ledger: Ledger, lesson: Lesson, others: list[Lesson]) -> None:
+    """Retire the others in favour of a lesson that is being activated."""
     store = ledger.store
     family, own = _family(store, lesson), sources(store, lesson)
     same = [other for other in duplicates(store, lesson) if other not in own]
-    notes = [f"It retires the active lesson {named(other)}." for other in others if other.active]
+    ledger.notes += [f"It retires the active lesson {named(other)}." for other in others if other.active]
     # Before retiring any: a retired source is reached only through those that are not.
     lesson.conflicts_with = _inherited_conflicts(store, lesson)
     for other in others:
         old = replace(other, status=Status.SUPERSEDED, merged_into="")
         if other.id in family:
-            notes += _widen(lesson, other) if other in same else []
-            notes += _take_over(ledger, lesson, other)
+            ledger.notes += _widen(lesson, other) if other in same else []
+            _take_over(ledger, lesson, other)
             if (earned := confidence.as_of(other, ledger.now)) > lesson.confidence:
                 confidence.restart(lesson, ledger.now, earned)
             old.merged_into = lesson.id
         else:
-            notes += [f"The guard of {other.id} no longer applies."] if other.active and other.guard else []
+            if other.active and other.guard:
+                ledger.notes.append(f"The guard of {other.id} no longer applies.")
             lesson.conflicts_with = union(lesson.conflicts_with, [other.id])
             old.conflicts_with = union(old.conflicts_with, [lesson.id])
         ledger.record(old, "supersede", f"replaced by {lesson.id}")
-    return notes
 
 
 def link_rivals(ledger: Ledger, lesson: Lesson) -> None:
@@ -221,27 +221,26 @@ def left_out(lesson: Lesson, heir: Lesson) -> list[str]:
     return [f"It leaves out the {labels[name]} of {lesson.id}." for name in lost]
 
 
-def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> ActionResult:
+def merge(ledger: Ledger, lesson: Lesson, target: Lesson) -> None:
     """Move all that a duplicate has to the target. An active target resolves the duplicate's conflicts."""
     store, is_by_user = ledger.store, ledger.actor == "user"
     cause = _count_as_repeat(ledger, lesson, target)
     known_rivals = rivals(store, target)
     retired = _retired_by_merging(store, lesson, target) if is_by_user else []
     # Only the user may put a candidate's words into a lesson that agents get.
-    notes = _widen(target, lesson) if is_by_user or lesson.active or not target.active else []
+    ledger.notes += _widen(target, lesson) if is_by_user or lesson.active or not target.active else []
     target.replaces = _replaces_after_merging(store, lesson, target)
-    notes += _take_over(ledger, target, lesson)
+    _take_over(ledger, target, lesson)
     if target.active and is_by_user:
-        notes += supersede(ledger, target, retired)
+        supersede(ledger, target, retired)
         target.conflicts_with = [rival for rival in target.conflicts_with if rival != lesson.id]
         link_rivals(ledger, target)
     elif new_rivals := [rival for rival in rivals(store, target) if rival not in known_rivals]:
-        notes.append(f"It now conflicts with {', '.join(map(named, new_rivals))}.")
+        ledger.notes.append(f"It now conflicts with {', '.join(map(named, new_rivals))}.")
     ledger.record(target, "merge", cause)
     # Last, since an undo is named after the last lesson that its action changed.
-    retiring = replace(lesson, status=Status.SUPERSEDED, merged_into=target.id)
-    ledger.record(retiring, "merge", f"the same as {target.id}")
-    return ActionResult(retiring, note=" ".join(notes))
+    lesson.status, lesson.merged_into = Status.SUPERSEDED, target.id
+    ledger.record(lesson, "merge", f"the same as {target.id}")
 
 
 def _count_as_repeat(ledger: Ledger, lesson: Lesson, target: Lesson) -> str:
@@ -258,10 +257,11 @@ def _count_as_repeat(ledger: Ledger, lesson: Lesson, target: Lesson) -> str:
 
 def join(ledger: Ledger, lesson: Lesson, duplicate: Lesson) -> ActionResult:
     """Merge a lesson into its active duplicate, and return that one as the result."""
-    done = merge(ledger, lesson, duplicate)
-    note = f"{lesson.id} had the same words, so it was merged: `observer merge {lesson.id} {duplicate.id}`."
-    note += " That one is for all projects." if lesson.project_id != duplicate.project_id else ""
-    return ActionResult(duplicate, note=f"{note} {done.note}".strip())
+    ids = f"{lesson.id} {duplicate.id}"
+    ledger.notes.append(f"{lesson.id} had the same words, so it was merged, as by `observer merge {ids}`.")
+    ledger.notes += ["That one is for all projects."] if lesson.project_id != duplicate.project_id else []
+    merge(ledger, lesson, duplicate)
+    return ActionResult(duplicate)
 
 
 def join_twins(store: Store) -> None:
@@ -305,10 +305,9 @@ def _is_lossless(heir: Lesson, duplicate: Lesson) -> bool:
     _widen(joined := replace(heir), duplicate)
     joined.pinned |= duplicate.pinned
     joined.guard = guards.joined(heir.guard, duplicate.guard) if duplicate.guard else heir.guard
-    is_whole = (joined.guard or not duplicate.guard) and words.normal(duplicate.why) in words.normal(
-        joined.why
-    )
-    return bool(is_whole) and (heir.project_id == duplicate.project_id or joined == heir)
+    if (duplicate.guard and not joined.guard) or words.normal(duplicate.why) not in words.normal(joined.why):
+        return False
+    return heir.project_id == duplicate.project_id or joined == heir
 
 
 def mark_clashes(store: Store, changed_ids: Iterable[str]) -> None:
@@ -337,32 +336,32 @@ def evidence_to_copy(store: Store, duplicate: Lesson) -> list[Evidence]:
     return [replace(item, copied_from=item.copied_from or duplicate.id) for item in evidence]
 
 
-def _take_over(ledger: Ledger, heir: Lesson, old: Lesson) -> list[str]:
-    """Give the heir the old lesson's quotes, conflicts, pin and guard. Return notes for the user."""
+def _take_over(ledger: Ledger, heir: Lesson, old: Lesson) -> None:
+    """Give the heir the old lesson's quotes, conflicts, pin and guard."""
     ledger.add_evidence(heir, evidence_to_copy(ledger.store, old))
     inherited = union(heir.conflicts_with, _inherited_conflicts(ledger.store, old))
     heir.conflicts_with = [rival for rival in inherited if rival not in (heir.id, old.id)]
     heir.pinned |= old.pinned
     if not (old.active and old.guard):
-        return pass_suggestion(old, heir)
-    guard = guards.joined(heir.guard, old.guard)
-    if guard is None:
-        return [f"The guard of {old.id} no longer applies."]
-    heir.guard = guard_rules.with_exceptions(guard, heir)
-    return (
-        [f"The guard of {old.id} now applies in all projects."] if old.project_id != heir.project_id else []
-    )
+        pass_suggestion(ledger, heir, old)
+    elif guard := guards.joined(heir.guard, old.guard):
+        heir.guard = guard_rules.with_exceptions(guard, heir)
+        if old.project_id != heir.project_id:
+            ledger.notes.append(f"The guard of {old.id} now applies in all projects.")
+    else:
+        ledger.notes.append(f"The guard of {old.id} no longer applies.")
 
 
-def pass_suggestion(old: Lesson, heir: Lesson) -> list[str]:
+def pass_suggestion(ledger: Ledger, heir: Lesson, old: Lesson) -> None:
     """Add a lesson's suggested or inactive guard to the heir's suggestion. Say so if that fails."""
-    suggested = old.guard or old.suggested_guard
-    if not suggested or (old.active and old.guard):
-        return []
-    if both := guards.joined(heir.suggested_guard, suggested, any_mode=True):
+    guard = old.guard or old.suggested_guard
+    if not guard or (old.active and old.guard):
+        return
+    if both := guards.joined(heir.suggested_guard, guard, any_mode=True):
         heir.suggested_guard = both
-        return []
-    return [f"It leaves out the guard suggested for {old.id}: {guards.describe_rules(suggested)}."]
+    else:
+        rules = guards.describe_rules(guard)
+        ledger.notes.append(f"It leaves out the guard suggested for {old.id}: {rules}.")
 
 
 def _widen(heir: Lesson, old: Lesson) -> list[str]:

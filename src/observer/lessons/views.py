@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 
 from observer.core import words
 from observer.core.errors import ObserverError
-from observer.core.model import FIELDS, Evidence, Guard, Lesson, Status, sessions_of
+from observer.core.model import FIELDS, Change, Evidence, Guard, Lesson, Status, sessions_of
 from observer.core.times import iso, iso_or_none
 from observer.lessons import actions, delivery, lifecycle, succession
 from observer.lessons.render import documents, drafts
@@ -39,15 +39,6 @@ _INTERNAL = {
         "warning",
     ),
 }
-
-
-class ChangeView(Struct):
-    at: str
-    action: str
-    actor: str
-    cause: str
-    status: Status
-    confidence: float
 
 
 class LessonRef(Struct):
@@ -101,11 +92,12 @@ class LessonDetail(LessonView, kw_only=True):
     rivals: list[LessonView]
     supersedes: list[LessonRef]
     stays_beside: list[LessonRef]  # conflicting lessons that stay active, because one of the two is global
-    history: list[ChangeView]
+    history: list[Change]
     obstacle: str = ""  # why no agent gets it now, though it is active
 
     def as_json(self) -> dict[str, Any]:
-        return super().as_json() | {"rivals": [rival.as_json() for rival in self.rivals]}
+        history = [asdict(change) | {"at": iso(change.at)} for change in self.history]
+        return super().as_json() | {"rivals": [rival.as_json() for rival in self.rivals], "history": history}
 
 
 def _evidence_json(item: Evidence) -> dict[str, Any]:
@@ -159,10 +151,7 @@ def detail(store: Store, lesson: Lesson) -> LessonDetail:
         supersedes=[] if lesson.active else _refs(succession.superseded_by_accepting(store, lesson)),
         stays_beside=_refs(succession.cross_scope_conflicts(store, lesson)),
         obstacle=delivery.obstacle(store, lesson.project_id) if lesson.active else "",
-        history=[
-            ChangeView(iso(one.at), one.action, one.actor, one.cause, Status(one.status), one.confidence)
-            for one in store.history.of(lesson.id)
-        ],
+        history=store.history.of(lesson.id),
     )
 
 

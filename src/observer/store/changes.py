@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from observer.core.model import Change, Evidence, Lesson
+from observer.core.model import Change, Evidence, Lesson, Status
 from observer.store.database import IN_LIST, Table, listed
 
 Matches = Callable[[str], bool]
@@ -67,7 +68,8 @@ class History(Table):
 
     def of(self, lesson_id: str) -> list[Change]:
         sql = f"SELECT {_CHANGE_COLUMNS} FROM history WHERE lesson_id = ? ORDER BY id"
-        return [Change(*row) for row in self._db.rows(sql, lesson_id)]
+        rows = self._db.rows(sql, lesson_id)
+        return [replace(Change(*row), status=Status(row[4])) for row in rows]
 
     def latest(self) -> tuple[int, float]:
         """Return the number and time of the newest line, which change whenever any lesson does."""
