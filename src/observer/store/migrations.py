@@ -258,6 +258,7 @@ CREATE INDEX wordings_by_lesson ON wordings (lesson_id);
 CREATE TRIGGER project_removed AFTER DELETE ON projects BEGIN
     DELETE FROM meta WHERE key GLOB '*:' || old.id;
 END;
+CREATE INDEX lessons_by_project ON lessons (project_id);
 CREATE TRIGGER last_lesson_removed AFTER DELETE ON lessons
 WHEN NOT EXISTS (SELECT 1 FROM lessons WHERE project_id = old.project_id) BEGIN
     DELETE FROM meta WHERE key GLOB '*:' || old.project_id;
