@@ -4,6 +4,9 @@ import re
 
 from support.inboxes import queue, states, teach
 
+from observer.review.decisions import QUEUES
+from observer.terminal.position import Position
+
 TAUGHT = {"Always use pnpm.": 3, "Always sign tags.": 2, "Never push to main.": 1, "Never skip the hooks.": 1}
 
 
@@ -32,3 +35,16 @@ def test_cards_that_arrive_join_their_own_part(world, store, terminal):
     teach(world, {"Never push to main.": 2, "Never edit the lock file.": 1, "Never force a push.": 1})
     queue(store, world.project, "Reply in German.")
     terminal.shows("4 left · 3 held back")
+
+
+def test_moving_through_the_queue_does_not_read_it_again(world, store, monkeypatch):
+    first, second, third = queue(store, world.project, "Rule 1.", "Rule 2.", "Rule 3.")
+    position = Position(store, QUEUES["review"], None)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(store.lessons), "find", None)
+        position.forward()
+        position.refresh()
+    assert position.shown.id == second
+    world.run("forget", "--lesson", second, "--yes")  # which adds no line to the history
+    position.refresh()
+    assert (list(position.waiting), position.is_chosen) == ([first, third], False)

@@ -5,7 +5,13 @@ from observer.lessons import views
 from observer.lessons.actions import review_fingerprint
 from observer.review import first_review
 from observer.review.decisions import MOST_AT_ONCE, Queue
+from observer.store.lessons import Filter
 from observer.store.store import Store
+
+
+def revision(store: Store) -> tuple[object, int]:
+    """Return a value that changes when a lesson is added, changed or forgotten."""
+    return store.history.latest(), store.lessons.count(Filter())
 
 
 class Position:
@@ -24,9 +30,10 @@ class Position:
         self._reload()
 
     def refresh(self) -> bool:
-        """Read the queue and the current card again. Return whether it is another card than before."""
+        """Read the current lesson, and the queue if it changed. Return whether it is another lesson."""
         earlier = self.shown and self.shown.id
-        self._reload()
+        if self._loaded != revision(self._store):
+            self._reload()
         self.shown = views.detail(self._store, self.current) if self.current else None
         return earlier != (self.shown and self.shown.id)
 
@@ -39,6 +46,7 @@ class Position:
 
     def _reload(self, *kept: Lesson) -> None:
         """Add new lessons at the end, and drop those that were decided, here or elsewhere, unless `kept`."""
+        self._loaded = None if kept else revision(self._store)  # None makes `refresh` read it again
         where, is_start = self.queue.where(self.projects, self.search), not self.order
         if not self._has_gone_on and (is_start or self.held_back):
             matching, rest = first_review.split(self._store, where, was_short=not is_start)
@@ -107,7 +115,7 @@ class Position:
         """Go to the first of these, wherever the queue or the filter would have put them."""
         if ids := [lesson.id for lesson in lessons if self.queue.keeps(lesson)]:
             self.order[self.index : self.index] = [name for name in ids if name not in self.order]
-            self.index = min(map(self.order.index, ids))
+            self.index, self._loaded = min(map(self.order.index, ids)), None
             self.choose()
 
     def toggle(self, shown: views.LessonDetail) -> None:

@@ -14,7 +14,7 @@ from observer.review.decisions import Field, Queue
 from observer.review.refresh import Curation
 from observer.store.store import Store
 from observer.terminal import cards, prompts
-from observer.terminal.position import Position
+from observer.terminal.position import Position, revision
 from observer.terminal.prompts import Cancelled, Form, Keyboard, Option, Unsaved
 from observer.terminal.screen import Key, Line, Screen
 
@@ -54,16 +54,16 @@ class Session:
     def _next_key(self) -> tuple[str, dict[str, Key]]:
         """Draw, and wait. The counts follow the store meanwhile; the card stays as the user is reading it."""
         position, screen, drawn = self._position, self._screen, None
-        revision, last = self._store.history.latest(), decisions.last(self._store)
+        seen, last = revision(self._store), decisions.last(self._store)
         if position.refresh():
             screen.scrolled, screen.mode = 0, "card" if screen.mode == "whole" else screen.mode
         while True:
-            if drawn != (state := (revision, screen.state(), self._curation.look(self._store))):
+            if drawn != (state := (seen, screen.state(), self._curation.look(self._store))):
                 keys, drawn = self._keys(last), state
                 screen.draw(keys)
             if pressed := self._keyboard.read(POLL_SECS):
                 return pressed, keys
-            if revision != (revision := self._store.history.latest()):
+            if seen != (seen := revision(self._store)):
                 position.refresh_queue()
 
     def _press(self, key: Key) -> None:
