@@ -27,7 +27,7 @@ from observer.terminal.printing import say
 
 Sources = Annotated[list[str] | None, Option(help="The lesson's source; for an answer, its files.")]
 WhenPath = Annotated[list[str] | None, Option(metavar="GLOB", help="Scope to files. Repeatable; '' clears.")]
-WhenCommand = Annotated[list[str] | None, Option(metavar="WORDS", help="Scope to a command, likewise.")]
+WhenCommand = Annotated[list[str] | None, Option(metavar="WORDS", help="Scope to a command. Repeatable.")]
 KeepBoth = Annotated[bool, Option("--keep-both", help="Do not supersede other lessons.")]
 # Each option's annotation and default.
 _FIELD_FLAGS = {field.name: (Annotated[str | None, Option(help=field.editable)], None) for field in EDITABLE}
@@ -255,7 +255,7 @@ def decay(
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
-    """Apply confidence decay. Archives unused lessons, even active ones."""
+    """Apply decay, and archive low-confidence lessons, even active ones."""
     try:
         # A day counts whole, so that "in seven days" is a week whatever the time is now.
         at = times.parse(f"{as_of}T23:59:59" if len(as_of) == 10 else as_of) if as_of else None

@@ -36,7 +36,7 @@ _LESSONS_SHOWN = 15  # of each kind of change, so that the question stays on the
 
 
 def export(
-    to: Annotated[Path | None, Option(metavar="FILE", help="Maintain a block in, say, CLAUDE.md.")] = None,
+    to: Annotated[Path | None, Option(metavar="FILE", help="Write to CLAUDE.md or similar instead.")] = None,
     project: ProjectPath = None,
     as_json: Json = False,
 ) -> None:
@@ -67,7 +67,7 @@ def export(
             say(f"Removed: {one_line(line)}")
         say("Your lines in the block now update with your lessons. Delete the block to stop that.")
     if result.queued:
-        say(f"{counted(result.queued, 'lesson')} found there queued for `observer review`.")
+        say(f"Queued {counted(result.queued, 'lesson')} found there: `observer review`.")
 
 
 def import_(
@@ -105,9 +105,9 @@ def _show_import(result: imports.Imported, *, accept: bool) -> None:
         source = f"  {candidate.source}"
         say((f"{candidate.id}  ", "cyan"), one_line(candidate.text), (source, "dim"), indent=10)
         for other in candidate.closest:
-            say((f"          close to the active {other.id}: ", "yellow"), one_line(other.text))
+            say((f"          similar to the active {other.id}: ", "yellow"), one_line(other.text))
     others = {
-        "rejected there, so kept out of review": result.dismissed,
+        "dismissed in the source, so not queued": result.dismissed,
         "known already": result.known,
         "forgotten": result.forgotten,
         "skipped as not a lesson": result.not_lessons,
@@ -146,22 +146,19 @@ def sync_(
         ask_key = partial(_ask_key, chosen) if is_interactive() else None
         key = sync_folder.choose_key(store.home, chosen, ask_key)
         is_first = not exchange.is_agreed(store, chosen)
-        can_ask = dry_run or is_first or yes or is_interactive()
-        plain = exchange.files_to_confirm(store, chosen) if can_ask else {}
+        can_confirm = dry_run or is_first or yes or is_interactive()
+        plain = exchange.files_to_confirm(store, chosen) if can_confirm else {}
         if dry_run or is_first or plain:
             plan, result = exchange.preview(store, chosen, key, place_at(), plain.values())
             _show_plan(plan, chosen, None if dry_run else _LESSONS_SHOWN)
             _show_terms(store, result, list(plain), is_first=is_first)
-            if dry_run:
-                if as_json:
-                    print_json(result)
-                else:
-                    _show_left_out(result)
-                return
-            if not agreed("Sync with this folder from now on?" if is_first else "Import it?", yes=yes):
-                if is_first:
-                    raise typer.Abort
-                plain = {}
+        if dry_run:
+            (print_json if as_json else _show_left_out)(result)
+            return
+        if is_first and not agreed("Sync with this folder from now on?", yes=yes):
+            raise typer.Abort
+        if plain and not is_first and not agreed("Import it?", yes=yes):
+            plain = {}
         if not store.home.sync_key.exists():
             sync_folder.save(store.home, key)
             if key.id not in sync_folder.key_ids(chosen):

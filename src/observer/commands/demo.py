@@ -52,7 +52,7 @@ def demo(
                 waiting = _walk_through(store)
             if is_interactive() and typer.confirm(f"\nReview the other {waiting} candidates yourself?"):
                 browse.review()
-    say("\nThe demo's data is deleted. To start for real, run ", ("observer setup", "bold"), " in a project.")
+    say("\nThe demo's data is deleted. To use your own sessions, run `observer setup` in a project.")
 
 
 def _set_up(home: Path) -> Path:

@@ -65,7 +65,7 @@ def guard(
             return
         cards.console().print(cards.backtest(found))
         for note in guards.notes(lesson, chosen):
-            say((note + (" --once and --block do that." if note == guards.WARNING_NOTE else ""), "dim"))
+            say((note + (" Use --once or --block." if note == guards.WARNING_NOTE else ""), "dim"))
         if not dry_run and (not can_ask() or typer.confirm("Set this guard?", default=not found.warning)):
             (done,) = actions.perform(store, "guard", [lesson.id], Options(guard=chosen))
             cards.print_results(store, [(done.lesson, actions.message(store, "guard", done))])

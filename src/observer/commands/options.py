@@ -35,7 +35,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.", callback=_set_json_m
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the result without changing anything.")]
 Global = Annotated[bool, Option("--global", help="Apply to all projects.")]
-ProjectPath = Annotated[str | None, Option(metavar="PATH", help="Use only this project.")]
+ProjectPath = Annotated[str | None, Option(metavar="PATH", help="Choose the project.")]
 
 
 def with_flags(flags: Mapping[str, tuple[object, object]]) -> Callable[[Command], Command]:

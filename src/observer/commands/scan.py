@@ -78,11 +78,11 @@ def scan(
         elif not no_curate:
             _print_curating(store, summary)
     if summary.failure:
-        retry_note = "Its events wait for the next `observer scan`."
+        retry_note = "The next `observer scan` retries."
         raise ObserverError(f"The curator failed: {summary.failure} {retry_note}")
     if summary.set_aside:
         raise ObserverError(
-            f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing there. "
+            f"{counted(summary.set_aside, 'event')} set aside, because the curator kept failing on them. "
             "`observer scan --retry` tries again."
         )
     raise typer.Exit(bool(tally.unreadable) or (bool(paths) and 0 < len(found) == len(tally.unknown)))
@@ -150,7 +150,7 @@ def _preview(store: Store, chosen: Settings, selection: Selection, scope: Scope,
 def _print_reading(tally: Tally, found: int, named: bool, waiting: int) -> None:
     files = found - len(tally.unknown) - len(tally.unreadable)
     if waiting and not tally.events:
-        say(f"Everything is read already. The curator has yet to search {counted(waiting, 'session')}.")
+        say(f"No new events. The curator has yet to search {counted(waiting, 'session')}.")
     elif tally.events or not files or files > tally.passed_over:
         say(f"Read {counted(tally.events, 'new event')} from {counted(files, 'file')}.")
     for sentence in removed_folders.describe(tally.joined):
@@ -160,13 +160,13 @@ def _print_reading(tally: Tally, found: int, named: bool, waiting: int) -> None:
         for example in tally.damage[:3]:
             say(f"  {example}")
     if tally.passed_over:
-        why = "disabled or skipped" if named else "not enabled. `observer enable` or --all includes more"
-        say(f"Left out {counted(tally.passed_over, 'file')} of projects that are {why}.")
+        why = "disabled or skipped" if named else "not enabled. `observer enable` or --all includes them"
+        say(f"Left out {counted(tally.passed_over, 'file')} from projects that are {why}.")
 
 
 def _print_curating(store: Store, summary: Summary) -> None:
     cost = f" ({counted(summary.calls, 'call')}, {dollars(summary.cost_usd)})" if summary.calls else ""
-    more = f", and added evidence {counted(summary.merged, 'time')}" if summary.merged else ""
+    more = f", and found {counted(summary.merged, 'repeat')}" if summary.merged else ""
     say(f"Queued {counted(summary.queued, 'lesson')}{more}{cost}.")
     for reason, count in summary.dropped.items():
         say(f"Dropped {counted(count, 'proposal')}: {reason}.")

@@ -28,7 +28,7 @@ from observer.lessons.delivery import agent_named
 from observer.lessons.reach import AGENT_REMEDY
 from observer.terminal.printing import json_mode, print_json, say, short_path
 
-_OFFLINE_NOTE = "It misses most lessons: `observer setup` in a terminal, or --curator NAME, chooses a model."
+_OFFLINE_NOTE = "It misses most lessons. To use a model, add --curator NAME or run this in a terminal."
 _AGENT_HELP = f"{either(AGENTS)}. Default: all installed."
 _MARKS = {Ok: ("✓", "green"), Notice: ("·", "yellow"), Problem: ("✗", "red")}
 
@@ -36,7 +36,7 @@ _MARKS = {Ok: ("✓", "green"), Notice: ("·", "yellow"), Problem: ("✗", "red"
 def setup(
     curator: Annotated[str | None, Option(metavar="NAME", help=f"{either(BACKENDS)}.")] = None,
     agent: Annotated[list[str] | None, Option(metavar="NAME", help=_AGENT_HELP)] = None,
-    capture: Annotated[bool, Option("--capture", help="Log tool calls, if there is no transcript.")] = False,
+    capture: Annotated[bool, Option("--capture", help="Also log tool calls, through the hooks.")] = False,
     no_service: Annotated[bool, Option("--no-service", help="Do not install or start the daemon.")] = False,
     remove: Annotated[bool, Option("--remove", help="Uninstall hooks and service; keep lessons.")] = False,
     dry_run: DryRun = False,
@@ -45,7 +45,7 @@ def setup(
 ) -> None:
     """Connect your agents, enable this project and start the daemon."""
     home = Home()
-    settings.load(home).with_backend(curator)  # a mistake in either is an error before anything else
+    settings.load(home).with_backend(curator)  # reject a bad setting or name before anything else
     named = list(map(agent_named, agent or []))
     dialogue = _Dialogue(home, yes=yes, dry_run=dry_run)
     if remove:
@@ -133,7 +133,7 @@ class _Dialogue:
                 plan.apply(store, say)
             say(("Done, except for this:", "yellow") if plan.obstacles else (done, "green"))
         if plan.left and (is_agreed or self._dry_run or not plan.changes):
-            say("These stay. Once observer is uninstalled, nothing updates them:")
+            say("These files stay. Once observer is uninstalled, nothing updates them:")
             say("\n".join(f"  - {left}" for left in plan.left), wrap=False)
         problems = list(map(str, plan.obstacles))
         for problem in problems:
@@ -157,7 +157,7 @@ class _Dialogue:
             name = present.curator.backend
             note = "--curator NAME chooses another." if present.curator.uses_model else _OFFLINE_NOTE
             if planning.reaches_another_recipient(home, present.curator):
-                note = f"This shell would send elsewhere than you agreed to; --curator {name} agrees to that."
+                note = f"This shell's recipient is not the one you agreed to. --curator {name} accepts it."
             say(f"Curator: {name}. ", (note, "dim"))
             return None
         if chosen.uses_model:
@@ -190,7 +190,7 @@ class _Dialogue:
                 return chosen
 
     def _complete(self, curator: Curator) -> Curator | None:
-        """Ask for a server and its model where they are still open. None if the curator cannot work."""
+        """Ask for a server and its model if they are not known. None if the curator cannot work."""
         if curators.needs_address(self._home, curator):
             question = "Its address, such as http://localhost:8080/v1"
             address = typer.prompt(question, default="", show_default=False)
