@@ -20,4 +20,4 @@ def test_a_pipe_gets_the_line_whole(world):
 
 def test_an_empty_filter_does_not_say_that_there_are_no_lessons(world):
     world.active(TEXT)
-    assert world.run("list", "--kind", "fix").stdout == "No lesson here is of that status or kind.\n"
+    assert world.run("list", "--kind", "fix").stdout == "No lessons match that status or kind.\n"

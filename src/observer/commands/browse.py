@@ -27,7 +27,7 @@ from observer.terminal import cards
 from observer.terminal.printing import print_json, say
 
 _STATUSES = f"{either(status.label for status in Status)}."
-_NO_LESSONS = "No lessons yet. `observer scan` finds them in past sessions, and `observer add` adds your own."
+_NO_LESSONS = "No lessons here. `observer scan` finds them in past sessions; `observer add` adds your own."
 
 
 def review(
@@ -85,7 +85,7 @@ def list_(
         hidden = counted(len(lessons) - len(shown), "lesson")
         say((f"{hidden} of low confidence left out; --all shows them.", "dim"))
     elif not lessons and not as_json:
-        say("No lesson here is of that status or kind." if status or kind else _NO_LESSONS)
+        say("No lessons match that status or kind." if status or kind else _NO_LESSONS)
 
 
 def show(lesson_id: Annotated[str, ID], as_json: Json = False) -> None:
