@@ -36,9 +36,6 @@ class ClaudeCode(spec.Agent):
     def global_skills_folder(self) -> str:
         return self.folder()
 
-    def hooks_off_setting(self, settings: dict[str, object]) -> str:
-        return "disableAllHooks" if settings.get("disableAllHooks") else ""
-
     def standard_request(self, request: dict[str, object]) -> dict[str, object] | None:
         # Cursor runs Claude Code's hooks beside its own.
         return None if "cursor_version" in request else request

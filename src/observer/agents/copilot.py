@@ -4,10 +4,6 @@ import os
 
 from observer.agents import spec
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 
 class Copilot(spec.Agent):
     name, title, program, aliases = "copilot", "Copilot CLI", "copilot", ("copilot-cli",)
@@ -45,10 +41,7 @@ class Copilot(spec.Agent):
     def settings_file(self) -> str:
         return os.path.join(self.folder(), "settings.json")
 
-    def hooks_off_setting(self, settings: dict[str, object]) -> str:
-        return "disableAllHooks" if settings.get("disableAllHooks") else ""
-
-    def standard_request(self, request: "dict[str, Any]") -> "dict[str, Any]":
+    def standard_request(self, request: "spec.Json") -> "spec.Json":
         own_session = request.get("session_id")
         return request | {
             "session_id": request.get("parent_agent_id") or own_session,
@@ -57,14 +50,14 @@ class Copilot(spec.Agent):
             "tool_input": self.standard_input(request.get("tool_input") or {}),
         }
 
-    def own_replies(self, reply: "dict[str, Any]") -> "list[dict[str, Any]]":
+    def own_replies(self, reply: "spec.Json") -> "list[spec.Json]":
         # It reads the fields at the top. VS Code, which runs the same hooks, reads them nested, in one line.
         lines = [reply | reply.get("hookSpecificOutput", {})]
         if "systemMessage" in reply and os.environ.get("COPILOT_CLI"):
             lines.insert(0, {"type": "progress", "message": reply["systemMessage"]})
         return lines
 
-    def failure_output(self, request: "dict[str, Any]") -> str:
+    def failure_output(self, request: "spec.Json") -> str:
         output = str(request.get("tool_result", {}).get("text_result_for_llm", ""))
         _, has_ended, code = output.rpartition(" with exit code ")
         return output if has_ended and not code.startswith("0") else ""

@@ -5,10 +5,6 @@ import os
 from observer.agents import spec
 from observer.core import plain_json
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 
 class Cursor(spec.Agent):
     name, title, program, aliases = "cursor", "Cursor", "cursor", ("cursor-agent",)
@@ -37,7 +33,7 @@ class Cursor(spec.Agent):
     }
     takes_context_before_tool = False
 
-    def standard_request(self, request: "dict[str, Any]") -> "dict[str, Any] | None":
+    def standard_request(self, request: "spec.Json") -> "spec.Json | None":
         if request.get("failure_type") == "permission_denied" or request.get("is_interrupt"):
             return None
         given = self.standard_input(request.get("tool_input") or {})
@@ -54,7 +50,7 @@ class Cursor(spec.Agent):
             "tool_input": given,
         }
 
-    def own_replies(self, reply: "dict[str, Any]") -> "list[dict[str, Any]]":
+    def own_replies(self, reply: "spec.Json") -> "list[spec.Json]":
         output = reply.get("hookSpecificOutput", {})
         if reason := output.get("permissionDecisionReason"):
             # In some versions the model gets only the user's message.
@@ -63,7 +59,7 @@ class Cursor(spec.Agent):
         going_on = {"continue": True} if output.get("hookEventName") == "beforeSubmitPrompt" else {}
         return [going_on | {"additional_context": output["additionalContext"]}] if output else []
 
-    def failure_output(self, request: "dict[str, Any]") -> str:
+    def failure_output(self, request: "spec.Json") -> str:
         text = request.get("tool_output") or ""
         result = plain_json.loads(text) if text.startswith("{") else {}
         printed = "\n".join(str(result.get(name) or "") for name in ("output", "stdout", "stderr"))

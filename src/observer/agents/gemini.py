@@ -46,8 +46,8 @@ class Gemini(spec.Agent):
                 return "hooksConfig.disabled"
         return ""
 
-    def refusal(self, event: str, reason: str) -> dict[str, str]:
-        return {"decision": "deny", "reason": reason}
+    def refusal(self, event: str, reason: str, decision: str = "deny") -> dict[str, str]:
+        return {"decision": decision, "reason": reason}
 
     def failure_output(self, request: dict[str, object]) -> str:
         output = super().failure_output(request)

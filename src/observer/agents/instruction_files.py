@@ -1,4 +1,4 @@
-"""The instruction files of a project and its user: CLAUDE.md and its like, their imports and rules.
+"""The instruction files of a project and its user: CLAUDE.md and similar files, their imports and rules.
 
 They tell a curator what is written already. Whether a client really loads one cannot be known from outside,
 so no lesson is withheld because of them. An agent's memory is not among them: it was probably written from
@@ -34,7 +34,7 @@ class InstructionFile:
     personal: bool = False  # outside the repository: the user's global files, or a parent folder's
     outside_block: str = ""  # its text, without front matter and the block that `export --to` keeps there
     on_demand: bool = False  # not loaded at the start: a rule with `paths:`
-    in_subfolder: bool = False  # it holds only there
+    in_subfolder: bool = False  # it applies only there
     is_background: bool = False  # imported, but not written as instructions: a README, or no Markdown
     error: str = ""  # why it could not be read
 
@@ -42,12 +42,32 @@ class InstructionFile:
 def loaded(agent: Agent, folder: str, subfolders: Sequence[str] = ()) -> list[InstructionFile]:
     """Return the files that an agent may read when it works in this folder and these of its subfolders."""
     is_known = folder.startswith("/")  # some logs name a project only by a hash
-    loader = _Loader(agent, locate(folder) if is_known else Place(os.devnull, os.devnull))
-    loader.add_global_files()
-    if is_known:
-        loader.add_project_files(os.path.realpath(folder))
-        loader.add_subfolder_files(subfolders)
+    place = locate(folder) if is_known else Place(os.devnull, os.devnull)
+    loader, inside = _Loader(agent, place.checkout), place.checkout + "/"
+    for path in loader.paths_in([agent.folder()], agent.global_instructions):
+        loader.add(path, imports_within=os.path.realpath(agent.folder()))
+    if not is_known:
+        return list(loader.files.values())
+    top = "" if agent.reads_above_project else (place.submodule or place).checkout
+    parts = os.path.realpath(folder).split("/")
+    folders = ["/".join(parts[:end]) for end in range(max(2, top.count("/") + 1), len(parts) + 1)]
+    paths = loader.paths_in(folders, agent.folder_instructions)
+    if not any(_hides_fallback(agent, path) for path in paths):
+        paths += loader.paths_in(folders, agent.fallback_instructions)
+    for path in paths:
+        # Like an import, a rule that links to a file outside the repository needs the user's approval.
+        if "/rules/" not in path or (real := os.path.realpath(path)) == path or real.startswith(inside):
+            loader.add(path, imports_within=place.checkout)
+    for path in loader.paths_in(subfolders, agent.folder_instructions + agent.fallback_instructions):
+        if os.path.realpath(path).startswith(inside):
+            loader.add(path, imports_within=place.checkout, in_subfolder=True)
     return list(loader.files.values())
+
+
+def _hides_fallback(agent: Agent, path: str) -> bool:
+    """Return whether this file makes the agent skip AGENTS.md. A rule, global or empty file does not."""
+    is_global = os.path.realpath(os.path.dirname(path)) == os.path.realpath(agent.folder())
+    return path.endswith(agent.folder_instructions) and not is_global and os.path.getsize(path) > 0
 
 
 def at_top(agent: Agent, folder: str) -> dict[str, str]:
@@ -75,43 +95,13 @@ def sentences(markdown: str) -> list[str]:
 
 
 class _Loader:
-    def __init__(self, agent: Agent, place: Place) -> None:
-        self._agent, self._place = agent, place
-        self._added_names = agent.added_instructions(place.checkout)
-        self._excluded = agent.excluded_instructions(place.checkout)
+    def __init__(self, agent: Agent, checkout: str) -> None:
+        self._agent, self._checkout = agent, checkout
+        self._added_names = agent.added_instructions(checkout)
+        self._excluded = agent.excluded_instructions(checkout)
         self.files: dict[str, InstructionFile] = {}  # by real path: CLAUDE.md is often a link to AGENTS.md
 
-    def add_global_files(self) -> None:
-        folder = self._agent.folder()
-        for path in self._paths_in([folder], self._agent.global_instructions):
-            self._add(path, imports_within=os.path.realpath(folder))
-
-    def add_project_files(self, working_folder: str) -> None:
-        agent, place = self._agent, self._place
-        top = "" if agent.reads_above_project else (place.submodule or place).checkout
-        parts = working_folder.split("/")
-        folders = ["/".join(parts[:end]) for end in range(max(2, top.count("/") + 1), len(parts) + 1)]
-        paths = self._paths_in(folders, agent.folder_instructions)
-        if not any(map(self._hides_fallback, paths)):
-            paths += self._paths_in(folders, agent.fallback_instructions)
-        for path in paths:
-            # Like an import, a rule that links to a file outside the repository needs the user's approval.
-            real = os.path.realpath(path) if "/rules/" in path else path
-            if real == path or real.startswith(place.checkout + "/"):
-                self._add(path, imports_within=place.checkout)
-
-    def add_subfolder_files(self, folders: Sequence[str]) -> None:
-        agent, checkout = self._agent, self._place.checkout
-        for path in self._paths_in(folders, agent.folder_instructions + agent.fallback_instructions):
-            if os.path.realpath(path).startswith(checkout + "/"):
-                self._add(path, imports_within=checkout, in_subfolder=True)
-
-    def _hides_fallback(self, path: str) -> bool:
-        """Return whether this file keeps the agent from AGENTS.md. A rule, global or empty file does not."""
-        is_global = os.path.realpath(os.path.dirname(path)) == os.path.realpath(self._agent.folder())
-        return path.endswith(self._agent.folder_instructions) and not is_global and os.path.getsize(path) > 0
-
-    def _paths_in(self, folders: Sequence[str], names: tuple[str, ...]) -> list[str]:
+    def paths_in(self, folders: Sequence[str], names: tuple[str, ...]) -> list[str]:
         found = []
         for folder in folders if names else ():
             paths: list[str] = []
@@ -120,8 +110,8 @@ class _Loader:
             found += paths[:1] if self._agent.reads_one_file_a_folder else paths
         return found
 
-    def _add(self, path: str, *, imports_within: str, in_subfolder: bool = False, depth: int = 0) -> None:
-        real, checkout, own_folder = os.path.realpath(path), self._place.checkout, self._agent.folder() + "/"
+    def add(self, path: str, imports_within: str, *, in_subfolder: bool = False, depth: int = 0) -> None:
+        real, checkout, own_folder = os.path.realpath(path), self._checkout, self._agent.folder() + "/"
         if real in self.files or any(path_matches(glob, path, "") for glob in self._excluded):
             return
         is_agents_own = path.startswith(own_folder) and not checkout.startswith(own_folder)
@@ -140,9 +130,7 @@ class _Loader:
             for name in _imports(file.outside_block):
                 target = os.path.normpath(os.path.join(os.path.dirname(real), os.path.expanduser(name)))
                 if os.path.isfile(target) and os.path.realpath(target).startswith(imports_within + "/"):
-                    self._add(
-                        target, imports_within=imports_within, in_subfolder=in_subfolder, depth=depth + 1
-                    )
+                    self.add(target, imports_within, in_subfolder=in_subfolder, depth=depth + 1)
 
 
 def _read(file: InstructionFile) -> str:

@@ -41,7 +41,7 @@ class OpenCode(spec.Agent):
     def folder(self) -> str:
         return os.path.join(super().folder(), "opencode")
 
-    def standard_request(self, request: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
+    def standard_request(self, request: "spec.Json") -> "spec.Json":
         return request | {"tool_input": self.standard_input(request.get("tool_input", {}))}
 
 

@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Self
 
+    Json = dict[str, Any]
+
 # Each agent's name, and the module whose `AGENT` describes it.
 _MODULES = {
     "claude-code": "observer.agents.claude_code",
@@ -30,7 +32,7 @@ BEFORE_TOOL = "before"
 AFTER_TOOL = "after"
 FAILURE = "failure"
 COMPACTION = "compaction"  # for an agent that does not call at START after one
-TURN_END = "end"  # only for a note to the user, which else waits for the next prompt
+TURN_END = "end"  # only for a note to the user, which otherwise waits for the next prompt
 
 POWERSHELL = "PowerShell"
 
@@ -56,13 +58,13 @@ class Agent:
     installer = "observer.install.json_hooks:JsonHooks"  # an `Installer`, by name: the hook must not load it
     hooks_file_name: str  # the file in its folder that makes it call the hook
     hooks_file_needs: tuple[tuple[str, int], ...] = ()  # keys beside "hooks", with their values
-    groups_hooks = True  # whether hooks stand in groups under a matcher, or each has its own
+    groups_hooks = True  # whether hooks are grouped under a matcher, or each has its own
     mcp_file_name: str
     project_settings: tuple[str, ...] = ()  # settings files in a project; they override the user's
     settings_allow_comments = False
     hook_timeout = 5  # five seconds, in the agent's own unit
     capture_events: tuple[str, ...] = ()  # where `setup --capture` hooks in
-    hooks_off_marks: tuple[str, ...] = ()  # text of the settings that `hooks_off_setting` looks for
+    hooks_off_marks: tuple[str, ...] = ()  # the settings that can turn hooks off, as text
     trust_note = ""  # if it skips a hook until the user trusts it: how to do that
     trusted_folders_file_name = ""  # if it runs no hook in a folder that this file marks as not trusted
 
@@ -84,11 +86,11 @@ class Agent:
     # Its tools' arguments, each with Claude Code's name for it.
     argument_names: dict[str, str] = {}  # noqa: RUF012  (the hook must not import `typing`)
     context_bytes = 9500  # for one reply. Clients cut at 10,000 characters (Claude Code) or bytes (Codex).
-    forgetting_mark = b""  # what its transcript gains when it loses context, if no hook tells of that
+    forgetting_mark = b""  # what its transcript gains when it loses context, if no hook reports that
     repeats_start = False  # whether our plugin puts the start's text into every request
     takes_context_before_tool = True
     reports_failures = True  # whether a hook can tell a failed command from one that passed
-    # Whether a hook can have it ask the user. Codex runs the call instead, and `gemini -p` waits for ever.
+    # Whether a hook can have it ask the user. Codex runs the call instead, and `gemini -p` hangs.
     can_ask = False
 
     def __eq__(self, other: object) -> bool:
@@ -142,47 +144,39 @@ class Agent:
         """Return globs for the instruction files that the agent's settings exclude."""
         return []
 
-    def hooks_off_setting(self, settings: "dict[str, Any]") -> str:
+    def hooks_off_setting(self, settings: "Json") -> str:
         """Return the name of the setting that turns our hooks off in these settings, or ""."""
-        return ""
+        return next(filter(settings.get, self.hooks_off_marks), "")
 
-    def standard_input(self, given: "dict[str, Any] | str") -> "dict[str, Any]":
-        """Return a tool's input under Claude Code's names. One that is only a text is a patch."""
+    def standard_input(self, given: "Json | str") -> "Json":
+        """Return a tool's input under Claude Code's names. An input that is a string is a patch."""
         if isinstance(given, str):
             return {"command": given}
         return {self.argument_names.get(name, name): value for name, value in given.items()}
 
-    def standard_request(self, request: "dict[str, Any]") -> "dict[str, Any] | None":
+    def standard_request(self, request: "Json") -> "Json | None":
         """Return the hook's input in Claude Code's form, or None if it is to get no answer."""
         return request
 
-    def own_replies(self, reply: "dict[str, Any]") -> "list[dict[str, Any]]":
+    def own_replies(self, reply: "Json") -> "list[Json]":
         """Return the lines that the hook prints for a reply in Claude Code's form."""
         return [reply]
 
-    def forked_from(self, request: "dict[str, Any]") -> str:
+    def forked_from(self, request: "Json") -> str:
         """Return the id of the session or subagent whose context a new subagent inherits, or ""."""
         return ""
 
-    def refusal(self, event: str, reason: str) -> "dict[str, Any]":
-        """Return the hook's reply that stops a tool call."""
-        return _permission(event, "deny", reason)
+    def refusal(self, event: str, reason: str, decision: str = "deny") -> "Json":
+        """Return the hook's reply that stops a tool call. With `can_ask`, the decision may be "ask"."""
+        fields = {"hookEventName": event, "permissionDecision": decision, "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": fields}
 
-    def left_to_user(self, event: str, reason: str) -> "dict[str, Any]":
-        """Return the hook's reply to a tool call that must not run without the user's approval."""
-        return _permission(event, "ask", reason) if self.can_ask else self.refusal(event, reason)
-
-    def failure_output(self, request: "dict[str, Any]") -> str:
+    def failure_output(self, request: "Json") -> str:
         """Return the output of a finished command, or "" if it is known not to have failed."""
         if request.get("is_interrupt"):
             return ""
         output = request.get("error") or request.get("tool_response") or ""
         return str(output.get("llmContent", "") if isinstance(output, dict) else output)
-
-
-def _permission(event: str, decision: str, reason: str) -> "dict[str, Any]":
-    fields = {"hookEventName": event, "permissionDecision": decision, "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": fields}
 
 
 class _Agents(Mapping[str, Agent]):

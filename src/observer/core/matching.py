@@ -1,4 +1,4 @@
-"""Whether a command or a path meets a rule of a guard or of a scope.
+"""Whether a command or a path matches a rule of a guard or of a scope.
 
 Commands match in any of their everyday spellings. Globs do not use fnmatch: it imports re, which would double
 the hook's time.
@@ -12,7 +12,7 @@ _MAX_BRACES = 3  # pairs in a glob; each multiplies the alternatives
 _TAKE_A_VALUE = "-C -c --prefix --cwd --dir --filter --git-dir --work-tree --namespace --context"
 _TAKE_NO_VALUE = "-q --quiet -s --silent -v --verbose -g --global -r --recursive -y --yes --offline --force"
 _NEVER_A_VALUE = ("run", "exec", "help")
-# The short flags that take a value, which may be joined to them: the n of `git commit -uno` is no flag.
+# The short flags that take a value, which may be joined to them: the n of `git commit -uno` is not a flag.
 _VALUE_LETTERS = {
     "git commit": "mFCctuS",
     "git": "mSGXLoeb",
@@ -39,9 +39,9 @@ _SYNONYMS = {
 
 
 def command_matches(rule: list[str], commands: list[list[str]], without: tuple[str, ...] = ()) -> bool:
-    """Return whether one of the commands runs what the rule names, and has none of the words that excuse it.
+    """Return whether one of the commands runs what the rule names, and has none of the words that exempt it.
 
-    Wrappers and runners are looked through. One that the rule names has to be there.
+    Wrappers and runners are skipped, but one that the rule names must be present.
     """
     from observer.core import shell  # here, since an edit needs neither
 
@@ -52,8 +52,8 @@ def command_matches(rule: list[str], commands: list[list[str]], without: tuple[s
                     _arguments_match(wanted, words)
                     and all(any(word_matches(wrapper, word) for word in before) for wrapper in needed)
                     and not any(
-                        all(has(words, [*before, *words], word) for word in excuse.split())
-                        for excuse in without
+                        all(has(words, [*before, *words], word) for word in exemption.split())
+                        for exemption in without
                     )
                 ):
                     return True
@@ -61,16 +61,16 @@ def command_matches(rule: list[str], commands: list[list[str]], without: tuple[s
 
 
 def _arguments_match(rule: list[str], words: list[str]) -> bool:
-    """`rule` is a program and its subcommands, then flags and words that may stand anywhere after it."""
+    """`rule` is a program and its subcommands, then flags and words that may appear anywhere after it."""
     program, *arguments = words
-    # `python` also meets `python3.12`, but not the other way round: a lesson may ask for the version.
+    # `python` also matches `python3.12`, but not the other way round: a lesson may ask for the version.
     if not (word_matches(rule[0], program) or rule[0] == program.rstrip("0123456789.") in ("python", "pip")):
         return False
     command = leading(rule)
     positions = _subcommand_positions([program, *command[1:]], arguments)
     if positions is None:
         return False
-    # A flag may stand before the subcommand, as in `npm -g install`. But there, git has flags of its own.
+    # A flag may come before the subcommand, as in `npm -g install`. But there, git has flags of its own.
     first = positions[0] if positions and program == "git" else 0
     rest = [word for index, word in enumerate(arguments) if index >= first and index not in positions]
     return all(has([program, *command[1:]], rest, word) for word in rule[len(command) :])
@@ -89,7 +89,7 @@ def leading(words: list[str]) -> list[str]:
 
 
 def _subcommand_positions(command: list[str], arguments: list[str]) -> list[int] | None:
-    """Return where the command's subcommands stand among the arguments, or None if one of them is missing."""
+    """Return where the command's subcommands are among the arguments, or None if one of them is missing."""
     program, *wanted = command
     synonyms, positions, option = _SYNONYMS.get(program, {}), list[int](), ""
     for index, word in enumerate(arguments):
@@ -208,7 +208,7 @@ def _parts_match(pattern: list[str], parts: list[str]) -> bool:
 
 
 def word_matches(pattern: str, word: str) -> bool:
-    """Match a word against a pattern in which `*` stands for any characters."""
+    """Match a word against a pattern in which `*` matches any characters."""
     if "*" not in pattern:
         return pattern == word
     first, *middle, last = pattern.split("*")
@@ -248,7 +248,7 @@ def _char_matches(token: str, char: str) -> bool:
 
 
 def _alternatives(glob: str) -> list[str]:
-    """Return the globs that `*.{ts,tsx}` stands for."""
+    """Expand braces, as in `*.{ts,tsx}`."""
     head, _, rest = glob.partition("{")
     choices, closed, tail = rest.partition("}")
     if not closed or "," not in choices or glob.count("{") > _MAX_BRACES:
@@ -257,7 +257,7 @@ def _alternatives(glob: str) -> list[str]:
 
 
 def longest_literal(glob: str) -> str:
-    """Return text that every match contains, to rule most paths out at a glance."""
+    """Return text that every match contains, to rule most paths out quickly."""
     plain = glob.lstrip("~").partition("{")[0].partition("[")[0]
     return max(plain.replace("?", "*").replace("/", "*").split("*"), key=len).strip(".")
 

@@ -1,4 +1,4 @@
-"""Splits a command line into the commands that it would run. shlex knows no here-documents, and needs re."""
+"""Splits a command line into the commands that it would run. shlex lacks here-documents, and needs re."""
 
 import os
 
@@ -46,7 +46,7 @@ _RUN_ANY_BINARY = ("pnpm", "yarn")  # `yarn jest` is `yarn exec jest`
 # Editors that rewrite their files with -i, each with the letters of its options that give the script.
 _IN_PLACE = {"sed": "ef", "gsed": "ef", "perl": "eE"}
 
-# What stands before a program (assignments, wrappers and their options), and its own words.
+# What precedes a program (assignments, wrappers and their options), and its own words.
 Layer = tuple[list[str], list[str]]
 
 
@@ -241,7 +241,7 @@ def _edited_in_place(arguments: list[str], script_letters: str) -> list[str]:
             if word in ("--expression", "--file"):
                 next(words, "")
         elif word.startswith("-"):
-            # What follows the i is the suffix of a backup. The i of `perl -Mstrict` or `-Ilib` is no option.
+            # The i is followed by a backup suffix. The i of `perl -Mstrict` or `-Ilib` is not an option.
             letters, has_i, _ = word.partition("M")[0].partition("I")[0].partition("i")
             is_in_place |= bool(has_i)
             if not has_i and letters[-1] in script_letters:

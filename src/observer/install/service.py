@@ -27,7 +27,7 @@ _HOME_SETTING = re.compile(r"OBSERVER_HOME(?:=|</key>\s*).*")
 
 
 class Definition(NamedTuple):
-    """The file that the service manager needs, and what it should hold."""
+    """The file that the service manager needs, and its content."""
 
     path: Path
     text: str
@@ -43,9 +43,7 @@ def _environment(home: Home) -> dict[str, str]:
     """Return the service's variables. Anyone may read them, so the curator's are in credentials.env."""
     git = [str(Path(found).parent)] if (found := shutil.which("git")) else []
     path = ":".join(dict.fromkeys([*git, "/usr/local/bin", "/usr/bin", "/bin"]))
-    data = {
-        name: os.environ[name] for name in ["XDG_DATA_HOME"] if name in os.environ
-    }  # sessions may be there
+    data = {name: os.environ[name] for name in os.environ.keys() & {"XDG_DATA_HOME"}}  # OpenCode's sessions
     return {"PATH": path, "OBSERVER_HOME": str(home.root), credentials.SERVICE_VARIABLE: "1"} | data
 
 
@@ -80,7 +78,7 @@ def installed(home: Home) -> Definition | None:
     return unit if _HOME_SETTING.findall(unit.path.read_text()) == _HOME_SETTING.findall(unit.text) else None
 
 
-def _manage(*, start: bool, lasting: bool, home: Home) -> bool:
+def _manage(home: Home, *, start: bool, lasting: bool) -> bool:
     """Have the service manager start or stop the daemon. Return False if it could not be asked."""
     if not (unit := installed(home)):
         return False
@@ -114,7 +112,7 @@ def is_running(home: Home) -> bool:
 
 def start(home: Home, *, at_login: bool = False) -> str:
     """Start the daemon, and return a phrase that says how it runs."""
-    if _manage(start=True, lasting=at_login, home=home):
+    if _manage(home, start=True, lasting=at_login):
         return "as a service"
     if not is_running(home):
         quiet = subprocess.DEVNULL
@@ -125,16 +123,15 @@ def start(home: Home, *, at_login: bool = False) -> str:
         _wait_until(lambda: is_running(home) or process.poll() is not None)
         if not is_running(home):
             raise ObserverError("The daemon did not start. Run `observer run` to see why.")
-    return "as a detached process, since no service manager runs it; after a restart, run `observer start`"
+    return "as a detached process, since no service manager runs it; after a reboot, run `observer start`"
 
 
 def stop(home: Home, *, for_good: bool = False) -> None:
-    _manage(start=False, lasting=for_good, home=home)
+    _manage(home, start=False, lasting=for_good)
     if (daemon := files.lock_holder(home.daemon_lock)) and (pid := daemon.pid):
         os.kill(pid, signal.SIGCONT)  # a suspended process cannot act on the next signal
         os.kill(pid, signal.SIGTERM)
         if not _wait_until(lambda: not is_running(home)):
             raise ObserverError(
-                f"The daemon (pid {pid}) did not stop within {WAIT_SECS} s. `kill -9 {pid}` is safe: "
-                "nothing is lost."
+                f"The daemon (pid {pid}) did not stop within {WAIT_SECS} s. `kill -9 {pid}` loses no data."
             )

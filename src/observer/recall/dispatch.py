@@ -10,12 +10,10 @@ from observer.recall.snapshot import GLOBAL, open_or_rebuild
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from observer.recall.guards import ToolCall
     from observer.recall.selection import LessonSelector
 
-    Reply = dict[str, Any]
+    Reply = spec.Json
 
 _BLOCKED = "Blocked by a rule that the user has set:"
 _MAY_INSIST = "Follow it. Only if it does not apply here, make the same call again and it will go through."
@@ -27,7 +25,7 @@ _KNOWN_FIX = "A fix for this failure is known (from observer):"
 class HookCall:
     """Most calls need no reply, so each step imports its modules only when it runs."""
 
-    def __init__(self, home: str, agent: str, request: "dict[str, Any]") -> None:
+    def __init__(self, home: str, agent: str, request: "spec.Json") -> None:
         self._home, self._agent, self._request = home, spec.AGENTS[agent], request
         self._event = request["hook_event_name"]
         self._moment = self._agent.moments[self._event]
@@ -127,7 +125,7 @@ class HookCall:
         if refusal:
             return refusal
         fixes = self._fixes(call.command) if call.command and not before else []
-        in_scope = call.scopes_met(self._snapshot, self._project) if takes_context else []
+        in_scope = call.matching_scopes(self._snapshot, self._project) if takes_context else []
         # After a compaction or in a subagent, such an agent has had no start event.
         lacks_start = takes_context and spec.COMPACTION in self._agent.moments.values()
         is_new = lacks_start and not os.path.exists(self._state_path())
@@ -162,7 +160,7 @@ class HookCall:
             refusal, _ = self._judge(call, before=True, can_warn=False)
             if refusal:
                 return refusal
-        return self._agent.left_to_user(self._event, reason)
+        return self._agent.refusal(self._event, reason, "ask" if self._agent.can_ask else "deny")
 
     def _judge(self, call: "ToolCall", *, before: bool, can_warn: bool) -> "tuple[Reply, list[int]]":
         """Return the reply that refuses the call, or else the lessons whose guards warn about it."""
@@ -170,15 +168,15 @@ class HookCall:
 
         if not ((call.command or call.edits) and (before or can_warn)):
             return {}, []
-        met = judge(call, self._snapshot, self._project, before=before, can_warn=can_warn)
-        if refused := sorted(met[BLOCK] + met[ONCE]):
+        fired = judge(call, self._snapshot, self._project, before=before, can_warn=can_warn)
+        if refused := sorted(fired[BLOCK] + fired[ONCE]):
             self._log("blocked", refused)
             self._for_user += [_STOPPED.format(self._snapshot.part("ids")[number]) for number in refused]
-            reason = self._render(_BLOCKED, refused, "" if met[BLOCK] else _MAY_INSIST)
+            reason = self._render(_BLOCKED, refused, "" if fired[BLOCK] else _MAY_INSIST)
             return self._agent.refusal(self._event, reason), []
-        self._log("warned", met[WARN])
-        self._log("insisted", met[INSISTED])
-        return {}, met[WARN]
+        self._log("warned", fired[WARN])
+        self._log("insisted", fired[INSISTED])
+        return {}, fired[WARN]
 
     def _fixes(self, command: str) -> list[int]:
         """Return the lessons that fix this command's failure."""

@@ -1,6 +1,6 @@
-"""Which guards and scopes a tool call meets. Guards catch habits; they are no security boundary.
+"""Which guards and scopes a tool call matches. Guards catch habits; they are not a security boundary.
 
-Most calls meet no rule. So each rule comes with its required text, which every match contains, and nothing is
+Most calls match no rule. So each rule has a required text, which every match contains, and nothing is
 imported or parsed until that text is found.
 """
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     # Plain tuples, since marshal stores no classes. lessons/guard_rules.py makes them.
     Globs = tuple[tuple[str, str], ...]  # each the required text and a glob or pattern
-    # The required text, the rule's words, the words that excuse it, and the commands to let through.
+    # The required text, the rule's words, the words that exempt it, and the commands to let through.
     CommandRule = tuple[str, list[str], tuple[str, ...], list[list[str]]]
     TextRule = tuple[Globs, tuple[str, ...], Globs, Globs]  # patterns, exceptions, in, except
     Rules = tuple[str, tuple[CommandRule, ...], Globs, TextRule | None]  # mode, commands, paths, text
@@ -87,7 +87,7 @@ class ToolCall:
         other = locate(os.path.dirname(path))
         return (other if other.in_git and other.git_dir == self._place.git_dir else self._place).checkout
 
-    def scopes_met(self, snapshot: "Snapshot", project: str) -> list[int]:
+    def matching_scopes(self, snapshot: "Snapshot", project: str) -> list[int]:
         """Return the numbers of the lessons that have this call in their scope, best first."""
         names = [edit.path for edit in self.edits] + self._read
         if self.command and snapshot.rules("scopes", project, f"{self.folder} {self.command}"):
@@ -98,23 +98,23 @@ class ToolCall:
         paths = [path for name in set(names) for path in self.paths(name)]
         scopes = snapshot.rules("scopes", project, " ".join([self.command, *paths]))
         checkouts = {path: self.checkout(path) for path in paths} if scopes else {}
-        return sorted(number for number, (_, rules) in scopes.items() if self.meets(rules, paths, checkouts))
+        return sorted(n for n, (_, rules) in scopes.items() if self.matches(rules, paths, checkouts))
 
-    def meets(self, rules: "Rules", paths: list[str], checkouts: dict[str, str]) -> bool:
-        """Return whether the command meets a command rule, or one of these paths a path rule."""
+    def matches(self, rules: "Rules", paths: list[str], checkouts: dict[str, str]) -> bool:
+        """Return whether the command matches a command rule, or one of these paths a path rule."""
         if self.command and command_meets(rules, self.command, self._invocations):
             return True
         return any(path_meets(rules[2], path, checkouts[path]) for path in paths)
 
     def written_by_shell(self) -> list[str]:
-        """Return the files that the command writes, as far as its words tell."""
+        """Return the files that the command writes, as far as its arguments show."""
         line = self.command.lower()
         commands = self.commands() if any(mark in line for mark in _WRITE_MARKS) else []
         names = [name for command in commands for name in command.written(self.folder)]
         return [path for name in names for path in self.paths(name)]
 
     def was_seen(self, *parts: str) -> bool:
-        """Return whether `mark_seen` has noted this in the session: a first refusal, or a warning due."""
+        """Return whether `mark_seen` has recorded this in the session: a first refusal, or a warning due."""
         checksums = read_text(f"{self._state_path()}.guards")
         return bool(checksums) and _checksum(parts) in checksums
 
@@ -125,8 +125,8 @@ class ToolCall:
 
 
 def judge(call: ToolCall, snapshot: "Snapshot", project: str, *, before: bool, can_warn: bool) -> "Verdicts":
-    """Find the guards that the call meets. `can_warn` is whether the agent takes context at this moment."""
-    met: Verdicts = {WARN: [], ONCE: [], BLOCK: [], INSISTED: []}
+    """Find the guards that the call matches. `can_warn` is whether the agent takes context at this moment."""
+    fired: Verdicts = {WARN: [], ONCE: [], BLOCK: [], INSISTED: []}
     edited = [(edit, path) for edit in call.edits for path in call.paths(edit.path)]
     written = call.written_by_shell() if snapshot.rows("guards", project) else []
     paths = [*written, *(path for _, path in edited)]
@@ -138,26 +138,26 @@ def judge(call: ToolCall, snapshot: "Snapshot", project: str, *, before: bool, c
         mode, _, _, text_rule = rules
         if mode != WARN and not before:
             continue
-        # What meets the guard, in words that are the same when the agent tries again.
-        offence = [call.command.strip()] if call.meets(rules, written, checkouts) else []
+        # What matches the guard, as text that is the same when the agent retries.
+        violation = [call.command.strip()] if call.matches(rules, written, checkouts) else []
         for edit, path in edited:
-            offence += _offence_in_edit(rules, edit, path, checkouts[path])
-        if not offence:
+            violation += _violation_in_edit(rules, edit, path, checkouts[path])
+        if not violation:
             if not before and rewritten and text_rule and call.was_seen(WARN, lesson_id, *rewritten):
-                met[WARN].append(number)
+                fired[WARN].append(number)
         elif mode == WARN and not can_warn:
             if rewritten:
                 call.mark_seen(WARN, lesson_id, *rewritten)
-        elif mode == ONCE and call.was_seen(ONCE, lesson_id, *offence):
-            met[INSISTED].append(number)
-        # A first refusal that cannot be remembered would come again for ever.
-        elif mode != ONCE or call.mark_seen(ONCE, lesson_id, *offence):
-            met[mode].append(number)
-    return met
+        elif mode == ONCE and call.was_seen(ONCE, lesson_id, *violation):
+            fired[INSISTED].append(number)
+        # A first refusal that cannot be remembered would repeat forever.
+        elif mode != ONCE or call.mark_seen(ONCE, lesson_id, *violation):
+            fired[mode].append(number)
+    return fired
 
 
 def command_meets(rules: "Rules", line: str, parsed: dict[str, list[list[str]]]) -> bool:
-    """Return whether a command line meets a guard. `parsed` caches its commands between guards."""
+    """Return whether a command line matches a guard. `parsed` caches its commands between guards."""
     for required, words, without, allowed in rules[1]:
         if required not in line:
             continue
@@ -190,8 +190,8 @@ def text_applies(rule: "TextRule", path: str, checkout: str) -> bool:
     return inside and not path_meets(excepted, path, checkout)
 
 
-def _offence_in_edit(rules: "Rules", edit: "Edit", path: str, checkout: str) -> list[str]:
-    """Return the path and the offending text, if the edit meets the guard."""
+def _violation_in_edit(rules: "Rules", edit: "Edit", path: str, checkout: str) -> list[str]:
+    """Return the path and the offending text, if the edit matches the guard."""
     _, _, globs, text_rule = rules
     if path_meets(globs, path, checkout):
         return [path, edit.new]
@@ -257,7 +257,7 @@ def _added_lines(matches: "Any", allowed: tuple[str, ...], old: str, new: str) -
 
 
 def _is_inside(exception: str, text: str, start: int, end: int) -> bool:
-    """An exception that is no more than the match excuses nothing, or the guard would never fire."""
+    """An exception that is no longer than the match is ignored, or the guard would never fire."""
     around = text[max(0, end - len(exception)) : start + len(exception)]
     return len(exception) > end - start and exception in around
 

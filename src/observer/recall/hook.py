@@ -30,7 +30,7 @@ def main(home: str, agent: str) -> None:
             posix.write(2, b"No answer within %d s\n" % DEADLINE_SECS)
         posix._exit(int(is_strict))
 
-    # Nothing may hold up the agent: not a stdin that stays open, nor a stalled disk.
+    # Nothing may block the agent: not a stdin that stays open, nor a stalled disk.
     _signal.signal(_signal.SIGALRM, give_up)
     _signal.alarm(DEADLINE_SECS)
     gc.disable()  # before the imports, which make most of the objects

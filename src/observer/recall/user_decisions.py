@@ -1,7 +1,7 @@
-"""Whether a tool call would take a decision that is the user's: what is delivered, guarded, read or sent.
+"""Whether a tool call needs the user's approval: it changes what is delivered, guarded, read or sent.
 
-What goes through is listed, so a new command is the user's until it is added here. This stops an eager agent
-or a planted instruction. It is no sandbox.
+This is an allowlist, so a new command needs approval until it is added here. It stops an eager agent or a
+prompt injection, but is not a sandbox.
 """
 
 import os
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from observer.core.shell import Command
     from observer.recall.guards import ToolCall
 
-# They go through with any options.
+# Allowed with any options.
 FREE = (
     *("status", "doctor", "list", "ls", "show", "search", "find", "preview", "report", "logs", "help"),
     *("config get", "project list", "record"),
 )
-# Each goes through with its option, which makes it only print.
+# Each is allowed with its option, which makes it only print.
 FREE_WITH = {"review": "--json"} | dict.fromkeys(("guard", "decay", "scan", "setup"), "--dry-run")
 # The options of an `add` that only puts a candidate in review. Each takes a value.
 PLAIN_ADD = (
@@ -45,12 +45,12 @@ _MAX_SHOWN_CHARS = 2000
 
 
 def reason(call: "ToolCall", home: str, *, asks: bool) -> str:
-    """Return why the call is held, as a question to the user or as a refusal. Return "" if it may run."""
-    if commands := _held_commands(call):
+    """Return why the call is stopped, as a question to the user or as a refusal. Return "" if it may run."""
+    if commands := _restricted_commands(call):
         typed = " and ".join(f"`{command}`" for command in commands[:4])
         what = f"{typed} can change what observer delivers, guards, reads or sends"
         remedy = "they can type that themselves, in a terminal or here after `!`"
-    elif path := _held_file(call, home):
+    elif path := _restricted_file(call, home):
         what = f"this call can change {path}, which controls observer"
         remedy = "they can change the file themselves, or a setting with `observer config set KEY VALUE`"
     else:
@@ -58,12 +58,12 @@ def reason(call: "ToolCall", home: str, *, asks: bool) -> str:
     if asks:
         return f"Only the user decides: {what}."
     return (
-        f"Not run, since only the user decides: {what}. Look for no other way. Tell the user that {remedy}."
+        f"Not run, since only the user decides: {what}. Do not work around this. Tell the user that {remedy}."
     )
 
 
-def _held_commands(call: "ToolCall") -> list[str]:
-    """Return the call's `observer` commands that are the user's to run, as the user would type them."""
+def _restricted_commands(call: "ToolCall") -> list[str]:
+    """Return the call's `observer` commands that only the user may run, as the user would type them."""
     found = []
     for command in call.commands():
         for _, (program, *arguments) in shell.wrapper_layers(command.words)[-1:]:
@@ -86,7 +86,7 @@ def is_free(arguments: list[str]) -> bool:
     return verb in ("add", "remember") and _is_plain_add(arguments[1:])
 
 
-def _held_file(call: "ToolCall", home: str) -> str:
+def _restricted_file(call: "ToolCall", home: str) -> str:
     """Return a file that the call changes: one of ours, or an agent's settings that concern our hooks."""
     changed = [(edit.path, edit.old, edit.new) for edit in call.edits]
     for command in call.commands():
