@@ -253,3 +253,19 @@ def test_the_releases_mcp_entry_is_updated_and_removed_in_any_spelling(world, st
     path.write_text(text)
     run(store, "codex", present=False)
     assert {"mcp_servers": {}} | tomllib.loads(path.read_text()) == {"model": "mine", "mcp_servers": {}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{\n\t"model": "opus" // mine\n}\n',
+        '{ "model": "opus"\n, "hooks": {"AfterAgent": []}\n, "ui": {}\n}',
+        '{"ui": 1, "hooks": {"AfterAgent": [{"hooks": [{"command": "a"}]}]}, "ui": 2, "hooks": {}}',
+    ],
+    ids=["a trailing comment", "leading commas", "duplicate keys"],
+)
+def test_removal_restores_the_text_byte_for_byte(world, store, text):
+    path = save(world, ".gemini/settings.json", text)
+    run(store, "gemini", present=True)
+    run(store, "gemini", present=False)
+    assert path.read_text() == text
