@@ -12,8 +12,8 @@ import msgspec
 from observer.agents import claude_code
 from observer.config import settings
 from observer.config.settings import Home
+from observer.core.plain_json import append_lines
 from observer.core.redact import excerpt
-from observer.recall.session import append
 from observer.sources import command_output, ingest
 from observer.sources.discovery import Scope
 from observer.sources.formats.observations import Line
@@ -47,7 +47,7 @@ def main(home: Home) -> None:
     with Store(home) as store:
         scope = Scope(store, chosen)
         if scope.allows(line.cwd) and not (tool_kind(line.tool) != "command" and scope.skips(line.input)):
-            append(str(home.observations), msgspec.json.encode(line).decode() + "\n")
+            append_lines(str(home.observations), msgspec.json.encode(line).decode() + "\n")
             if ingest.needs_rotation(home.observations):
                 ingest.read_own_log(store, chosen)
 

@@ -1,6 +1,7 @@
-"""JSON through the C module behind `json`, whose Python half imports re and would double the hook's time."""
+"""JSON and line logs for the hook. It uses `_json`, since `json` imports re and would double its time."""
 
 import _json
+import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,3 +32,15 @@ def dumps(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     return _json.encode_basestring(value) if isinstance(value, str) else repr(value)
+
+
+def append_lines(path: str, lines: str) -> bool:
+    """Append in one write, so that the lines of parallel hooks do not mix. Return whether it worked."""
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        os.write(descriptor, lines.encode(errors="replace"))
+        os.close(descriptor)
+    except OSError:
+        return False
+    return True

@@ -56,13 +56,11 @@ class HookCall:
             self._selector.state.save()
             self._log("shown", [*self._selector.given, *self._selector.left_to_files])
         if self._logged:
-            from observer.recall.session import append
-
             ids, lines = self._snapshot.part("ids"), ""
             for event, numbers in self._logged.items():
                 record = {"ts": time.time(), "event": event, "session": self._session}
                 lines += plain_json.dumps(record | {"lessons": [ids[number] for number in numbers]}) + "\n"
-            append(f"{self._home}/observations.jsonl", lines)
+            plain_json.append_lines(f"{self._home}/observations.jsonl", lines)
 
     def _at_start(self) -> "Reply":
         if not self._open_snapshot():

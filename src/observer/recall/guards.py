@@ -10,6 +10,7 @@ import os
 import sys
 
 from observer.agents.spec import POWERSHELL, Agent
+from observer.core.plain_json import append_lines
 from observer.core.project import Place, locate
 
 TYPE_CHECKING = False
@@ -119,9 +120,7 @@ class ToolCall:
         return bool(checksums) and _checksum(parts) in checksums
 
     def mark_seen(self, *parts: str) -> bool:
-        from observer.recall.session import append
-
-        return append(f"{self._state_path()}.guards", _checksum(parts))
+        return append_lines(f"{self._state_path()}.guards", _checksum(parts))
 
 
 def judge(call: ToolCall, snapshot: "Snapshot", project: str, *, before: bool, can_warn: bool) -> "Verdicts":

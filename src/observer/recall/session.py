@@ -7,6 +7,8 @@ import marshal
 import os
 import time
 
+from observer.core.plain_json import append_lines
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from observer.recall.snapshot import Snapshot
@@ -42,18 +44,6 @@ def unread_path(home: str, session_id: str) -> str:
 
 def _file_name(identifier: str) -> str:
     return "".join(char for char in identifier if char.isalnum() or char == "-")[:100] or "unnamed"
-
-
-def append(path: str, lines: str) -> bool:
-    """Append in one write, so that the lines of parallel hooks do not mix. Return whether it worked."""
-    try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        os.write(descriptor, lines.encode(errors="replace"))
-        os.close(descriptor)
-    except OSError:
-        return False
-    return True
 
 
 class SessionState:
@@ -128,7 +118,7 @@ def expect_note(home: str, session_id: str, *, is_enabled: bool) -> str:
         with open(f"{home}/.daemon.lock", "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:  # the daemon holds its lock
-        append(unread_path(home, session_id), "")
+        append_lines(unread_path(home, session_id), "")
         return ""
     except OSError:
         pass

@@ -10,6 +10,7 @@ import sys
 import time
 
 from observer.agents import spec
+from observer.core.plain_json import append_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -184,8 +185,7 @@ def _start_rebuild(home: str) -> tuple[float, bool]:
         began = os.stat(attempt).st_mtime if os.path.exists(attempt) else 0
         if 0 <= time.time() - began < _REBUILD_RETRY_SECS or not os.path.exists(f"{home}/observer.db"):
             return began, False
-        os.makedirs(os.path.dirname(attempt), exist_ok=True)
-        os.close(os.open(attempt, os.O_WRONLY | os.O_CREAT, 0o600))
+        append_lines(attempt, "")
         os.utime(attempt)
         # In a session of its own and without our pipes, so the agent neither waits for it nor kills it.
         quiet = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)]
