@@ -1,5 +1,6 @@
 """Cursor's transcripts. They have no ids, results or folder, and a time only in each prompt."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -108,11 +109,24 @@ def _folders_named(name: str, parent: str) -> Iterator[str]:
     """Yield each folder whose path from `parent` has this dashed name: `a-b` is `a/b`, `a-b` or `a_b`."""
     if not name:
         yield parent
-    _, subfolders, _ = next(os.walk(parent), ("", [], []))
-    for subfolder in sorted(subfolders):
-        # A name in another script leaves nothing.
-        if not (part := _dashed(subfolder)) or f"{name}-".startswith(f"{part}-"):
-            yield from _folders_named(name.removeprefix(part).lstrip("-"), os.path.join(parent, subfolder))
+    try:
+        status = os.stat(parent)
+    except OSError:
+        return
+    subfolders, words = _subfolders(parent, (status.st_mtime_ns, status.st_nlink)), name.split("-")
+    for count in range(len(words) + 1 if name else 1):  # from 0: a name in another script has no words
+        for subfolder in subfolders.get("-".join(words[:count]), ()):
+            yield from _folders_named("-".join(words[count:]), os.path.join(parent, subfolder))
+
+
+@functools.lru_cache(64)
+def _subfolders(parent: str, _version: object) -> dict[str, list[str]]:
+    """Group a folder's subfolders by their dashed names. Cached, since most transcripts share parents."""
+    groups: dict[str, list[str]] = {}
+    _, names, _ = next(os.walk(parent), ("", [], []))
+    for name in sorted(names):
+        groups.setdefault(_dashed(name), []).append(name)
+    return groups
 
 
 def _trusted_folder(own: Path) -> list[str]:
