@@ -84,6 +84,12 @@ def test_a_name_that_fits_several_projects_or_none_is_not_guessed(world, other):
     assert world.status()["events"]["messages"] == 0
 
 
+def test_a_folder_that_was_made_since_the_last_read_is_found(world, store):
+    for name in ("first", "second"):
+        read(store, chat(world, project := world.repository(name), said("hello"), name=f"{name}/{name}"))
+        assert store.projects.get(store.sessions.get(name).project_id).path == str(project)
+
+
 def test_a_command_in_a_disabled_project_is_not_kept(world, store):
     world.run("disable", secret := world.repository("secret"))
     away = used("Shell", command="cat key", working_directory=str(secret))

@@ -44,3 +44,17 @@ def test_a_file_that_cannot_be_stored_costs_its_group_nothing(world, store):
     assert sorted(typed(store)) == ["after", "before"]
     assert [(r.path, r.is_unreadable) for r in store.files.with_problems()] == [(str(paths[1]), True)]
     assert store.database.column("SELECT id FROM projects") == [store.sessions.get("a").project_id]
+
+
+def fail(*_):
+    raise SystemExit(1)
+
+
+@pytest.mark.parametrize("helper", [ingest._help, fail])
+def test_every_file_is_read_whether_or_not_the_second_process_fails(world, store, monkeypatch, helper):
+    monkeypatch.setattr(ingest, "SHARE_FROM_BYTES", 0)
+    monkeypatch.setattr(ingest, "_help", helper)
+    paths = [str(world.transcript(f"s{number}").user(f"message {number}").path) for number in range(9)]
+    ingester = ingest.Ingester(store, Settings(), Scope(store, Settings(), named=True))
+    ingest.read_in_bulk(ingester, ingester.changed(paths), lambda _: None)
+    assert ingester.tally.files == ingester.tally.events == len(typed(store)) == 9

@@ -27,7 +27,7 @@ _BASE64_LINE = re.compile(r"\n[ \t]*([A-Za-z0-9+/]{60,76}={0,2})(?=[ \r]*(?:\n|\
 # Tables that turn a class of characters into "a". Translating and searching is much faster than a pattern.
 _WORD_AS_A = re.sub(rb"[\w+=-]", b"a", bytes(range(256)))
 _BASE64_AS_A = re.sub(rb"[A-Za-z0-9+/]", b"a", bytes(range(256)))
-_RAREST_FIRST = "@şñп비パ密$<=zqxk_:wbgpuc-f"
+_RAREST_FIRST = "@$<=zqxk_:wbgpuc-f"
 
 # Whatever the syntax, a generated string close to one of these names is a secret.
 _NAME = re.compile(

@@ -222,10 +222,8 @@ class Ingester:
             error.filename = error.filename or name
             self._note(name, explain(error), self.tally.unreadable, is_unreadable=True)
         except DAMAGE as error:
-            cause = f"reading it failed with {type(error).__name__}"
-            self._note(
-                name, f"Skipped {name}: {cause}. Move it away, or report a bug.", self.tally.unreadable
-            )
+            problem = f"Skipped {name}: reading it raised {type(error).__name__}. Move it, or report a bug."
+            self._note(name, problem, self.tally.unreadable)
 
     def _note(self, name: str, problem: str, problems: list[str], *, is_unreadable: bool = False) -> None:
         problems.append(problem)
