@@ -14,8 +14,8 @@ def test_a_second_client_needs_only_a_module_and_a_table_entry(world, monkeypatc
     def login(curator, variables):
         return Login(variables, Recipient("https://other.example", organization="Shop"), (), uses_plan=True)
 
-    monkeypatch.setitem(sys.modules, f"{backends.__name__}.other", SimpleNamespace(login=login))
-    entry = Backend("other-cli", "", module="other", client=AGENTS["codex"], plan="Other")
+    monkeypatch.setitem(sys.modules, f"{backends.__name__}.other_cli", SimpleNamespace(login=login))
+    entry = Backend("other-cli", "", client=AGENTS["codex"], plan="Other")
     monkeypatch.setitem(BACKENDS, entry.name, entry)
     (world.bin / "codex").touch(0o755)
     monkeypatch.setenv("PATH", str(world.bin))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from observer.agents.spec import AGENTS, Agent
 
 DEFAULT_MODEL = "claude-haiku-5-5"
-CLIENTS_CHOICE = "auto"  # as a model's name
+CLIENTS_CHOICE = "auto"  # as curator.model: use the model that is set in the client
 
 
 class Price(NamedTuple):
@@ -32,7 +32,7 @@ _PRICES = {
     "gpt-6-luna": Price(0.10, 0.50),
     "gemini-3.5-flash-lite": Price(0.30, 2.50),
 }
-# For a hosted model that is not listed. It is set high, so that the budget errs on the user's side.
+# For a hosted model that is not listed. It is set high, so that the budget is not exceeded.
 ASSUMED_PRICE = Price(15.0, 75.0)
 
 
@@ -47,27 +47,30 @@ def listed_price(model: str) -> Price | None:
 
 class Backend(NamedTuple):
     name: str
-    summary: str  # what choosing it means, for `setup`
-    module: str = ""  # in curator/backends/; empty if it calls no model
+    summary: str  # for the menu of `setup`
     client: Agent | None = None  # the agent whose program and login it uses
     plan: str = ""  # the name of the subscription that pays for a client's calls
     login_tokens: tuple[str, ...] = ()  # variables that a plan's terms do not let other software store
-    package: str = ""  # one that comes with the extra of the same name
+    package: str = ""  # an optional dependency, installed by the extra of the same name
     key_variables: tuple[str, ...] = ()  # any one of them will do
-    needs_key: bool = False
     header_variables: tuple[str, ...] = ()  # they may hold a gateway's key
-    account_variables: tuple[str, ...] = ()  # what else belongs with a key and its address
+    account_variables: tuple[str, ...] = ()  # stored and dropped together with the key and the address
     address_variable: str = ""
     default_address: str = ""
     vendor: str = ""  # who is at the default address
     default_model: str = DEFAULT_MODEL
-    serves_any_model: bool = False  # also one that is free, or has a small context
+    serves_any_model: bool = False  # including free ones, and ones with a small context
     may_run_locally: bool = False  # at a local address, a model of unknown price is the user's own
     strict_schema: bool = True  # the API enforces the reply's schema, and needs every field to be required
     sign_in: str = ""  # the remedy for a missing or refused login
     also_sent: str = ""  # what the client adds to each call
-    added_tokens: int = 0  # about how much that is
+    added_tokens: int = 0  # the approximate size of that
     training: str = ""  # when the recipient may train on what it gets
+
+    @property
+    def module(self) -> str:
+        """Its module in curator/backends/, or "" if it calls no model."""
+        return "" if self is OFFLINE else self.name.replace("-", "_")
 
     @property
     def title(self) -> str:
@@ -80,26 +83,27 @@ class Backend(NamedTuple):
     def has_key(self, environment: Mapping[str, str]) -> bool:
         return any(name in environment for name in self.key_variables)
 
+    def address(self, base_url: str, environment: Mapping[str, str]) -> str:
+        return base_url or environment.get(self.address_variable) or self.default_address
 
+
+_SET_KEY = "Set a valid {}, then run `observer setup` so that the service has it too."
 ANTHROPIC = Backend(
     "anthropic",
     "Anthropic's API, with your key",
-    module="anthropic",
     key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    needs_key=True,
     header_variables=("ANTHROPIC_CUSTOM_HEADERS",),
     address_variable="ANTHROPIC_BASE_URL",
     default_address="https://api.anthropic.com",
     vendor="Anthropic",
+    sign_in=_SET_KEY.format("ANTHROPIC_API_KEY"),
 )
 CLAUDE_CLI = ANTHROPIC._replace(
     name="claude-cli",
     summary="Claude, through your Claude Code login",
-    module="claude_cli",
     client=AGENTS["claude-code"],
     plan="Claude",
     login_tokens=("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN"),
-    needs_key=False,
     strict_schema=False,
     sign_in="Run `claude` and log in with /login.",
     also_sent="the date, your operating system, and ids of your account and installation",
@@ -108,7 +112,6 @@ CLAUDE_CLI = ANTHROPIC._replace(
 CODEX_CLI = Backend(
     "codex-cli",
     "GPT, through your Codex login",
-    module="codex_cli",
     client=AGENTS["codex"],
     plan="ChatGPT",
     login_tokens=("CODEX_ACCESS_TOKEN",),
@@ -123,7 +126,6 @@ CODEX_CLI = Backend(
 COPILOT_CLI = Backend(
     "copilot-cli",
     "a small model, through your Copilot CLI login",
-    module="copilot_cli",
     client=AGENTS["copilot"],
     plan="Copilot",
     login_tokens=("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"),
@@ -139,7 +141,6 @@ COPILOT_CLI = Backend(
 OPENCODE_CLI = Backend(
     "opencode-cli",
     "the model that you use in OpenCode",
-    module="opencode_cli",
     client=AGENTS["opencode"],
     default_model=CLIENTS_CHOICE,
     may_run_locally=True,
@@ -153,7 +154,6 @@ OPENCODE_CLI = Backend(
 OPENAI = Backend(
     "openai",
     "Ollama, llama.cpp, OpenAI or another server with its API",
-    module="openai",
     package="openai",
     key_variables=("OPENAI_API_KEY",),
     account_variables=("OPENAI_ORG_ID", "OPENAI_PROJECT_ID"),
@@ -162,19 +162,18 @@ OPENAI = Backend(
     vendor="OpenAI",
     default_model="gpt-5.4-mini",
     serves_any_model=True,
+    sign_in=_SET_KEY.format("OPENAI_API_KEY"),
     may_run_locally=True,
 )
 GEMINI = Backend(
     "gemini",
     "Google's Gemini API, with your key",
-    module="gemini",
     key_variables=("GEMINI_API_KEY",),
-    needs_key=True,
     address_variable="GOOGLE_GEMINI_BASE_URL",
     default_address="https://generativelanguage.googleapis.com",
     vendor="Google",
     default_model="gemini-3.5-flash-lite",
-    sign_in="Set a valid GEMINI_API_KEY, then run `observer setup` so that the service has it too.",
+    sign_in=_SET_KEY.format("GEMINI_API_KEY"),
     training="With a key on the free tier, Google may train on it, and people there may read it.",
 )
 OFFLINE = Backend("offline", "built-in rules: free and private, but they miss most lessons")

@@ -1,7 +1,7 @@
-"""The variables with which a curator is called.
+"""The environment variables with which a curator is called.
 
-A service sees no shell, so `setup` keeps them in credentials.env. A key and its address belong together: one
-from that file is never combined with another one from the shell.
+A service does not inherit the shell's, so `setup` stores them in credentials.env. A key and its address are a
+pair: a stored key is never sent to an address from the shell, nor the other way round.
 """
 
 import contextlib
@@ -126,15 +126,13 @@ def for_new_choice(home: Home, backend: Backend) -> dict[str, str]:
 
 
 def service_environment(kept: Mapping[str, str]) -> dict[str, str]:
-    """Return the service's whole environment. Nothing else counts there, so `setup` can try exactly this."""
+    """Return the service's whole environment. It uses no other variable, so `setup` can test it."""
     return {"PATH": os.defpath} | {name: os.environ[name] for name in _BASIC if name in os.environ} | {**kept}
 
 
 def address(curator: settings.Curator, variables: Mapping[str, str]) -> str:
     """Return the address that the settings or the variables name, without any password."""
-    backend = curator.provider
-    named = curator.base_url or variables.get(backend.address_variable)
-    return without_password(named or backend.default_address)
+    return without_password(curator.provider.address(curator.base_url, variables))
 
 
 def without_password(address: str) -> str:
@@ -186,12 +184,12 @@ def _is_lasting(name: str) -> bool:
 
 
 def _may_be_secret(name: str, value: str) -> bool:
-    """In doubt it is one: a variable too few fails the trial call, and one too many would go unnoticed."""
+    """Err toward yes: a missing variable fails the test call, but a stored secret would go unnoticed."""
     is_path = value.startswith("/") and any(map(os.path.exists, value.split(os.pathsep)))
     if is_path or _SWITCH.fullmatch(value) or _PROXY.fullmatch(name):
         return False
     if name.endswith("_BASE_URL") and _OF_A_PROVIDER.fullmatch(name):
-        return False  # with a password too: without its gateway a client would send elsewhere
+        return False  # even with a password: without its gateway, a client would send elsewhere
     if _SECRET_NAME.search(name) or redact(value) != value:
         return True
     if _OF_A_PROVIDER.fullmatch(name):  # the ids of tenants and workspaces look like tokens
@@ -203,7 +201,7 @@ def _may_be_secret(name: str, value: str) -> bool:
 def _lasting_path(path: str) -> str:
     """Return PATH with each folder followed by its target: a version manager's link may last for one shell.
 
-    Folders of the current project are left out: the service would run a repository's programs for good.
+    Folders of the current project are left out: the service would keep running a repository's programs.
     """
     here = Path.cwd()
     in_project = not Path.home().resolve().is_relative_to(here)

@@ -1,7 +1,7 @@
-"""The one rule for what may go to a model, and the stored consents that it rests on.
+"""Decides what may be sent to a model, from the stored consents.
 
 Choosing a curator is consent for the enabled projects from then on. A scan that curates is consent for the
-history that it names. Each holds for one provider, which is a backend with its recipient, and ends when
+history that it names. Each applies to one provider, which is a backend with its recipient, and ends when
 another curator is chosen or the project is disabled. The recipient is recorded with the choice, since another
 environment or a change in a client's settings can send the same choice elsewhere.
 
@@ -24,7 +24,7 @@ from observer.store.store import Store
 
 _FUTURE_PROJECTS = "*"
 # Keys in `store.meta`.
-_CHOICE = "curator_choice"  # what config.toml said when we last looked
+_CHOICE = "curator_choice"  # the backend and address in config.toml, when it was last read
 _PERSONAL_FILES = "personal_files_consent"
 _RECIPIENTS = "curator_recipients"  # for the choice in config.toml, and those that variables override it with
 
@@ -111,8 +111,8 @@ def refresh(store: Store, *, by_daemon: bool = False) -> None:
     Nearly always there are none, and then no write lock is taken.
     """
     curator = load(store.home).curator
-    is_open = _may_agree(store, curator, by_daemon) and not agreed_recipient(store, curator)
-    if is_open and (reached := current_login(store.home, curator).recipient):
+    needs_recipient = _may_agree(store, curator, by_daemon) and not agreed_recipient(store, curator)
+    if needs_recipient and (reached := current_login(store.home, curator).recipient):
         with store.transaction():
             store.meta.set(_RECIPIENTS, {_key(curator): reached} | store.meta.get(_RECIPIENTS, {}))
     if _new_choice(store) or _start_times(store, curator, by_daemon) != store.consents.of_projects():
@@ -128,7 +128,7 @@ def refresh(store: Store, *, by_daemon: bool = False) -> None:
 
 
 def _may_agree(store: Store, curator: Curator, by_daemon: bool) -> bool:
-    """The service may lack what takes a client to a company's cloud, so it never agrees for the user."""
+    """The service may lack the variables that route a client to a cloud, so it never records consent."""
     is_service = credentials.in_service() or (by_daemon and store.meta.get("service"))
     return curator.uses_model and not (curator.provider.client and is_service)
 

@@ -28,13 +28,13 @@ class Episode(Struct):
 
 
 def bare(command: str) -> str:
-    """Return a command without what only trims its output."""
+    """Return a command without redirections and pipes that only filter its output."""
     return _OUTPUT_FILTERS.sub("", command).strip()
 
 
 @lru_cache(maxsize=4096)
 def actions(command: str) -> list[list[str]]:
-    """Return the words of each command in a line that does more than look."""
+    """Return the words of each command in a line that is not read-only."""
     return [words for words in shell.commands(bare(command)) if not is_viewer(words)]
 
 
@@ -45,12 +45,11 @@ def is_same(failed: str, later: str) -> bool:
 def _is_variant(failure: Event, later: str) -> bool:
     tried, now = actions(failure.text), actions(later)
     missing = _MISSING_PROGRAM.search(failure.output)
-    program = missing and (missing[1] or missing[2])
+    program = (missing[1] or missing[2]) if missing else ""
     was_missing = program and any(program in words for words in tried)
-    return any(
-        (was_missing and _runs(program or "", words)) or any(_alike(before, words) for before in tried)
-        for words in now
-    )
+    if was_missing and any(_runs(program, words) for words in now):
+        return True
+    return any(_alike(before, words) for before in tried for words in now)
 
 
 def _runs(program: str, words: list[str]) -> bool:
@@ -79,26 +78,19 @@ def episodes(events: list[Event]) -> list[Episode]:
     """Return an episode for each failed command among one session's events."""
     calls = (event for event in events if event.kind in ("command", "edit"))
     ran = [call for call in calls if call.outcome not in ("denied", "running")]
-    found = []
-    for index, failure in enumerate(ran):
-        if failure.kind != "command" or not failure.failed:
-            continue
-        episode = Episode(failure, [])
-        found.append(episode)
-        commands = 0
-        # A search that finds nothing "fails" too, and needs no cure.
-        for later in ran[index + 1 : index + 200] if actions(failure.text) else ():
-            if later.kind == "command":
-                commands += 1
-                if commands > _MAX_STEPS:
-                    break
-                if later.outcome == "passed" and (
-                    is_same(failure.text, later.text) or _is_variant(failure, later.text)
-                ):
-                    episode.passed = later
-                    break
-            episode.steps.append(later)
-    return found
+    failures = (index for index, call in enumerate(ran) if call.kind == "command" and call.failed)
+    return [_follow(ran[index], ran[index + 1 : index + 200]) for index in failures]
+
+
+def _follow(failure: Event, later: list[Event]) -> Episode:
+    if not actions(failure.text):  # a search that finds nothing "fails" too, and needs no fix
+        return Episode(failure, [])
+    commands = [index for index, call in enumerate(later) if call.kind == "command"]
+    for index in commands[:_MAX_STEPS]:
+        run = later[index]
+        if run.outcome == "passed" and (is_same(failure.text, run.text) or _is_variant(failure, run.text)):
+            return Episode(failure, later[:index], run)
+    return Episode(failure, later[: commands[_MAX_STEPS]] if len(commands) > _MAX_STEPS else later)
 
 
 def routines(commands: list[Event]) -> dict[int, list[list[Event]]]:

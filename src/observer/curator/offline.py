@@ -34,8 +34,8 @@ from observer.store.lessons import Filter
 from observer.store.store import Store
 
 ADVICE = (
-    "The offline curator finds only rules that you state outright, and most lessons are not put that way. "
-    "A model finds most of them: `observer setup` offers the one that you have, and says what is sent."
+    "The offline curator finds only rules that you state outright, so it misses most lessons. A model finds "
+    "most of them: `observer setup` offers those that you have access to, and says what is sent."
 )
 _ADVICE_KEY = "offline_advice_told_in"
 _ERRORS_KEY = "offline_faults"
@@ -50,7 +50,7 @@ _MAX_CURE_STEPS = 2
 _SHOWN_CHARS = 110
 _ADVICE_CHARS = 240
 _RENAMED_SIMILARITY = 0.8
-# The command was called wrongly, or lacks something. Failing tests and type errors are cured by edits.
+# The command was called wrongly, or lacks something. Failing tests and type errors are fixed by edits.
 _MISUSE = re.compile(
     r"(?i)not found|unrecognized|unknown (?:option|command|flag|argument|subcommand)|invalid option"
     r"|no such (?:file|option|command)|cannot find|can't find|could not find|no module named|missing script"
@@ -64,7 +64,7 @@ _WRITES_FILES = re.compile(
     r"\bsed -i|\bperl -\w*i|\b(?:cat|echo|printf)\b[^|;&]*(?<![0-9])>(?!&| ?/dev/null)"
     r"|\btee\b|\bapply_patch\b"
 )
-_HOUSEKEEPING = (["git", "add"], ["git", "commit"], ["sleep"])
+_HOUSEKEEPING = re.compile(r"(?:git add|git commit|sleep)(?: |$)")
 # Programs that do the same job with the same arguments.
 _ALTERNATIVES = (
     {"npm", "pnpm", "yarn", "bun"},
@@ -72,7 +72,7 @@ _ALTERNATIVES = (
     {"python", "python3"},
     {"pip", "pip3"},
 )
-# What a step that prepares for a command is called. Removing, resetting and configuring are not among them.
+# Steps that prepare for a command. Removing, resetting and configuring are left out on purpose.
 _PREPARES = re.compile(
     r"\b(?:install|ci|sync|pull|fetch|generate|codegen|build|migrate|seed|up|start|trust|tidy|download|fmt"
     r"|format|setup|bootstrap|submodule)\b|^chmod u?\+x"
@@ -82,7 +82,7 @@ _WEAKENS = re.compile(
     r"|\bno[-_]|\b(?:sudo|echo|true|timeout|husky|ci=)|\|\||=(?:0|1|false|on|off|yes)(?!\S)"
 )
 
-Found = tuple[Proposal, list[Event]]  # a proposal, and the events that it rests on
+Found = tuple[Proposal, list[Event]]  # a proposal, and the events that it quotes
 _Skipping = Callable[[], AbstractContextManager[None]]
 
 
@@ -114,10 +114,9 @@ def run(
             with skipping():
                 found += _repeated_instructions(phrases, messages)
         for proposal, sources in found:
-            written = proposals.find_written(
-                store, proposal, sources, builder.instructions(project_id, events)
-            )
-            # The outer transaction puts off the publishing: once for the run is enough.
+            files = builder.instructions(project_id, events)
+            written = proposals.find_written(store, proposal, sources, files)
+            # The outer transaction defers rendering the snapshot to the end of the run.
             with skipping(), store.transaction(), transaction(store, "curator") as ledger:
                 _relate(store, phrases, project_id, proposal)
                 proposals.take(ledger, project_id, proposal, sources, written, summary)
@@ -147,7 +146,7 @@ def _in_session(phrases: Phrases, events: list[Event], fresh: set[int], skipping
         elif event.kind != "tool":
             before.append(event)
     cured = set()
-    # The last failure before a pass is the one that the pass cured.
+    # The last failure before a pass is the one that was fixed.
     for episode in reversed(episodes.episodes(events)):
         passed = episode.passed
         if passed and passed.key not in cured and {episode.failure.key, passed.key} & fresh:
@@ -173,7 +172,7 @@ def _repeated_instructions(phrases: Phrases, messages: list[Event]) -> Iterator[
             continue
         counts = Counter(wording for event in events for wording in wordings[event.key])
         shared = {wording for wording, count in counts.items() if count > 1}
-        # Tacked on to different requests, twice is a pattern. Alone, it may be one request sent again.
+        # Appended to different requests, twice is a pattern. Alone, it may be one request sent again.
         is_appended = all(wordings[event.key] - shared for event in events)
         if (
             (is_appended or len(events) >= _REPEATED_IN_SESSIONS)
@@ -212,10 +211,8 @@ def _relate(store: Store, phrases: Phrases, project_id: str, proposal: Proposal)
     known = store.lessons.similar(proposal.text, Filter(statuses=LIVE, projects=[project_id, None]), 5)
     if proposal.relation == "retracts":
         proposal.lesson_id = _meant(set(words.terms(proposal.text)), known)
-    elif rival := next(
-        (lesson for lesson in known if is_opposite(phrases, lesson.text, proposal.text)), None
-    ):
-        proposal.relation, proposal.lesson_id = "conflicts", rival.id
+    elif opposites := [lesson for lesson in known if is_opposite(phrases, lesson.text, proposal.text)]:
+        proposal.relation, proposal.lesson_id = "conflicts", opposites[0].id
 
 
 def _meant(topic: set[str], known: list[Lesson]) -> str:
@@ -304,11 +301,7 @@ def _is_same_job(failure: Event, passed: Event) -> bool:
 
 
 def _changing_commands(step: Event) -> list[list[str]]:
-    return [
-        words
-        for words in actions(step.text)
-        if words[:1] not in _HOUSEKEEPING and words[:2] not in _HOUSEKEEPING
-    ]
+    return [words for words in actions(step.text) if not _HOUSEKEEPING.match(" ".join(words))]
 
 
 def _prepares(step: Event) -> bool:
@@ -336,7 +329,7 @@ def _skipping_errors(store: Store, summary: Summary, session: str) -> Iterator[N
         yield
     except Exception as error:
         if isinstance(error, OSError) or (isinstance(error, ObserverError) and error.__cause__):
-            raise  # a full disk or a busy database is no fault of the message, which must go on waiting
+            raise  # a full disk or a busy database is not caused by the message, which must keep waiting
         from observer.core.log import logger  # too slow an import for `status`
 
         frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -350,9 +343,9 @@ def _skipping_errors(store: Store, summary: Summary, session: str) -> Iterator[N
 def findings(store: Store, settings: Settings) -> Iterator[Notice]:
     if errors := _recent_errors(store):
         yield Notice(
-            f"The offline curator met {counted(errors.count, 'error')} and skipped what caused each, "
-            f"last in the session {errors.session} ({errors.error}). Please report it. "
-            "`observer add` adds a lesson that was missed."
+            f"The offline curator skipped some input after {counted(errors.count, 'error')}, most recently "
+            f"{errors.error}, in session {errors.session}. Please report it. "
+            "Add missed lessons with `observer add`."
         )
 
 

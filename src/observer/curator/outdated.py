@@ -31,7 +31,7 @@ from observer.curator.backends.protocol import Failure, Request
 from observer.curator.backlog import Selection
 from observer.curator.consent import Consent
 from observer.curator.windows import MAX_FAILED_ATTEMPTS, chunks
-from observer.lessons.changes import Ledger, one_decision
+from observer.lessons.changes import Ledger, update_each
 from observer.lessons.grounding import Proposal
 from observer.sources.discovery import Scope
 from observer.store.lessons import Filter
@@ -127,19 +127,17 @@ def _record(store: Store, lessons: list[Lesson], kind: str, found: Doubts) -> No
     def differs(lesson: Lesson) -> bool:
         return found[lesson.id] != [doubt for doubt in lesson.doubts if doubt.kind == kind]
 
-    def save(lesson_id: str) -> None:
-        if (lesson := store.lessons.get(lesson_id)) and differs(lesson):  # again, now under the lock
-            before = lesson.outdated
-            lesson.doubts = [doubt for doubt in lesson.doubts if doubt.kind != kind] + found[lesson_id]
-            if lesson.outdated == before:
-                store.lessons.save(lesson)
-            else:
-                new = " ".join(str(doubt) for doubt in lesson.outdated if doubt not in before)
-                Ledger(store, "daemon").record(lesson, "doubt", new or "its cause no longer holds")
+    def save(ledger: Ledger, lesson: Lesson) -> None:
+        before = lesson.outdated
+        lesson.doubts = [doubt for doubt in lesson.doubts if doubt.kind != kind] + found[lesson.id]
+        if lesson.outdated == before:
+            store.lessons.save(lesson)
+        else:
+            new = " ".join(str(doubt) for doubt in lesson.outdated if doubt not in before)
+            ledger.record(lesson, "doubt", new or "it is no longer out of date")
 
-    if changed := [lesson.id for lesson in lessons if lesson.id in found and differs(lesson)]:
-        with one_decision(store):
-            store.database.in_turns(changed, save)
+    changed = [lesson.id for lesson in lessons if lesson.id in found and differs(lesson)]
+    update_each(store, "daemon", changed, save)
 
 
 def findings(store: Store, settings: Settings) -> Iterator[Notice]:

@@ -45,6 +45,8 @@ _BASIC_FIELDS = ("kind", "text", "quotes", "relation", "lesson_id", "keywords", 
 _NEEDED_FIELDS = ("proposals", "kind", "text", "quotes", "relation")
 _BASIC_PROPOSAL_TOKENS, _DETAILED_PROPOSAL_TOKENS = 150, 300
 _REJECTED = (Status.DISMISSED, Status.QUARANTINED)
+_SHOWN = (*LIVE, *_REJECTED, Status.ARCHIVED)
+_MIN_LESSON_CHARS = 50
 _LIST_ITEMS = 20
 _OUR_TAGS = re.compile(
     r"(?i)<(?=\s*/?\s*(?:window|instructions|lessons?|session|later|routine|user|agent|command|output|edit|skill)\b)"
@@ -80,6 +82,7 @@ class Builder:
         self._store, self._settings, self._scope = store, settings, Scope(store, settings, named=True)
         self._lesson_elements: dict[str, str] = {}
         self._files, self._subfolder = cache(self._read_files), cache(self._find_subfolder)
+        self._first_lessons = cache(self._find_lessons)
 
     @cached_property
     def space(self) -> WindowLimits:
@@ -131,11 +134,14 @@ class Builder:
             if (text := file.outside_block.strip())
         ]
 
+    def _find_lessons(self, project_id: str) -> list[Lesson]:
+        most = (self.space.known + self.space.events // 2) // _MIN_LESSON_CHARS + 1
+        return self._store.lessons.find(Filter(projects=[project_id, None], statuses=_SHOWN), limit=most)
+
     def _known_lessons(self, project_id: str, queries: list[str], chars: int) -> Iterator[str]:
         """Yield all lessons if they fit, else the closest to each query. Superseded ones are left out."""
-        lessons = self._store.lessons
-        where = Filter(projects=[project_id, None], statuses=[*LIVE, *_REJECTED, Status.ARCHIVED])
-        found = lessons.find(where, limit=chars // 50 + 1)
+        lessons, where = self._store.lessons, Filter(projects=[project_id, None], statuses=_SHOWN)
+        found = self._first_lessons(project_id)[: chars // _MIN_LESSON_CHARS + 1]
         if sum(len(lesson.text) + len(lesson.reason) + 90 for lesson in found) > chars:
             closest = zip_longest(*(lessons.similar(query, where, SHORTLIST) for query in queries))
             found = [lesson for rank in closest for lesson in rank if lesson] + found

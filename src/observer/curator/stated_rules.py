@@ -85,7 +85,7 @@ def _teaching(phrases: Phrases, message: str) -> list[str]:
 
 
 def says_everywhere(phrases: Phrases, message: str, quote: str) -> bool:
-    """Return whether a sentence that the quote is from says that it holds in all projects."""
+    """Return whether a sentence that the quote is from says that it applies to all projects."""
     quote = one_line(quote)
     for part in sentences(message):
         said = _own_words(part.text)
@@ -283,7 +283,6 @@ def _without_cues(phrases: Phrases, text: str) -> str:
     return text
 
 
-# Whether a sentence can be understood without the conversation, and how it is worded as a lesson.
 def _own_words(sentence: str) -> str:
     """Replace each quotation and code span with a neutral word, since their words are only mentioned."""
     return _QUOTED.sub("quotation", sentence)

@@ -1,4 +1,4 @@
-"""Which curators could work on this machine, what choosing one means, and the proof that it works."""
+"""For `setup`: which curators can work on this machine, what each sends and costs, and the test call."""
 
 import json
 import os
@@ -102,7 +102,7 @@ def terms(home: Home, curator: Curator, *, personal_files: bool) -> dict[str, st
     most = counted(curator.daily_call_limit, "call")
     calls = f" Since a plan may count requests, the daemon makes at most {most} a day."
     return {
-        "Sent": "from enabled projects, your messages, bits of the agents' replies and commands, "
+        "Sent": "from enabled projects, your messages, excerpts of the agents' replies and commands, "
         f"lessons and instruction files{personal}. Secrets are redacted.{added}",
         "To": f"{_recipient(curator, login)} {training}".strip(),
         "Cost": _cost(home, curator, login) + (calls if login.counts_calls else ""),
@@ -170,20 +170,20 @@ def _for_service(
 
 
 def prove(store: Store, curator: Curator, kept: dict[str, str] | None) -> str | Failure:
-    """Make the trial call for a curator that is being chosen: as a service with `kept`, or in this shell."""
+    """Make the test call for a curator that is being chosen: as a service with `kept`, or in this shell."""
     chosen, in_shell = replace(settings.load(store.home), curator=curator), _shell_login(store.home, curator)
     if kept is None or in_shell.obstacle:
-        return in_shell.obstacle or _trial_call(store, chosen, in_shell)
+        return in_shell.obstacle or _test_call(store, chosen, in_shell)
     login = find_login(curator, credentials.service_environment(kept))
     failure = login.obstacle
     if not failure and login.recipient != in_shell.recipient:
         cause = f"the service would send to {login.recipient}, and this shell to {in_shell.recipient}"
         failure = Failure(cause, "")
-    return _explained(store.home, curator, failure or _trial_call(store, chosen, login), kept)
+    return _explained(store.home, curator, failure or _test_call(store, chosen, login), kept)
 
 
 def prove_service(store: Store) -> str | Failure | None:
-    """Make the trial call exactly as the installed service would. Return None if its curator is no model."""
+    """Make the test call exactly as the installed service would. Return None if its curator is no model."""
     chosen, kept = settings.load(store.home, overrides=False), credentials.stored(store.home)
     if not chosen.curator.uses_model:
         return None
@@ -191,11 +191,11 @@ def prove_service(store: Store) -> str | Failure | None:
     failure = consent.obstacle(store, chosen.curator, login)
     if not failure and (pause := budget.check(store, chosen.curator)):
         return f"It would send to {login.recipient}. No call was made. {pause.why}"
-    return _explained(store.home, chosen.curator, failure or _trial_call(store, chosen, login), kept)
+    return _explained(store.home, chosen.curator, failure or _test_call(store, chosen, login), kept)
 
 
-def _trial_call(store: Store, chosen: Settings, login: Login) -> str | Failure:
-    """Make one tiny call that holds nothing of the user's, and return a sentence on who answered."""
+def _test_call(store: Store, chosen: Settings, login: Login) -> str | Failure:
+    """Make one small call that contains no user data, and return a sentence on who answered."""
     curator = chosen.curator
     # It has the real schema, which a service may refuse though all else is right.
     question = 'This is a test of the connection. Answer {"proposals": []}.'

@@ -11,7 +11,7 @@ from observer.store.database import IN_LIST, Table, listed
 from observer.store.events import Session
 
 NEVER = float("inf")
-# An event that we had read before consent was given is history, whatever date it bears.
+# An event that we had read before consent was given is history, whatever its timestamp.
 _COVERED = "session_id = ? AND (at <= ? OR (at >= ?3 AND read_at + 1 > ?3))"
 
 StartTimes = dict[str, float | None]  # by project id, from when it is covered; None if it is disabled
@@ -54,7 +54,7 @@ class Calls(Table):
         return Spend(row[0], int(row[1]), round(row[2], 6), int(row[3]), int(row[4]))
 
     def times_answered(self, backend: str, since: float, until: float) -> list[float]:
-        """Return when a window was sent and not turned away, in order."""
+        """Return the times of the calls that sent events and were billed, in order."""
         sql = "SELECT at FROM calls WHERE backend = ? AND at BETWEEN ? AND ? AND events AND input_tokens"
         return sorted(self._db.column(sql, backend, since, until))
 

@@ -7,12 +7,10 @@ import anthropic
 from observer.config.backends import ANTHROPIC
 from observer.curator.backends.protocol import CUT_OFF, Failure, Request, Response
 
-_SIGN_IN = "Set a valid ANTHROPIC_API_KEY, then run `observer setup` so that the service has it too."
-
 
 def ask(request: Request) -> Response:
-    # Always named, or the SDK could take an address from a profile of its own.
-    address = request.base_url or os.environ.get(ANTHROPIC.address_variable) or ANTHROPIC.default_address
+    # Always passed, or the SDK could take an address from a profile of its own.
+    address = ANTHROPIC.address(request.base_url, os.environ)
     # No retries: the SDK would sleep inside the call, and spend money that the budget has not seen.
     client = anthropic.Anthropic(base_url=address, max_retries=0, timeout=None)
     try:
@@ -28,7 +26,7 @@ def ask(request: Request) -> Response:
         detail = error.body.get("error") if isinstance(error.body, dict) else None
         said = str(detail.get("message")) if isinstance(detail, dict) else error.message
         retry_after = error.response.headers.get("retry-after")
-        return Response(failure=Failure.of_http(error.status_code, said, _SIGN_IN, retry_after))
+        return Response(failure=Failure.of_http(error.status_code, said, ANTHROPIC.sign_in, retry_after))
     except anthropic.APIConnectionError:
         return Response(failure=Failure.of_connection(client.base_url))
     if not isinstance(message, anthropic.types.Message) or not message.usage:

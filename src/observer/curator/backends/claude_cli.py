@@ -5,7 +5,6 @@ import os
 import re
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,16 +13,8 @@ from observer.config import credentials
 from observer.config.backends import CLAUDE_CLI
 from observer.config.settings import Curator
 from observer.core.times import HOUR
-from observer.curator.backends import client
-from observer.curator.backends.protocol import (
-    CUT_OFF,
-    DIRECT_VARIABLE,
-    Failure,
-    Login,
-    Recipient,
-    Request,
-    Response,
-)
+from observer.curator.backends import client, protocol
+from observer.curator.backends.protocol import CUT_OFF, REFUSED, Failure, Login, Recipient, Request, Response
 
 # No tools, hooks, instruction files or transcript: the curator must not act, nor observe itself.
 _FLAGS = [
@@ -41,7 +32,7 @@ _VARIABLES = {
 }
 _ANTHROPIC = "firstParty"
 _CLOUDS = {"bedrock": "Amazon Bedrock", "vertex": "Google Cloud", "foundry": "Microsoft Foundry"}
-# For words in the client's name of a provider, the variables that sign in there.
+# The variables that authenticate with each cloud, by a pattern for the client's `apiProvider`.
 _CLOUD_SECRETS = {
     "bedrock|mantle|aws": ("AWS_*", "ANTHROPIC_AWS_*", "ANTHROPIC_BEDROCK_*"),
     "vertex|google": ("GOOGLE_APPLICATION_*", "CLOUDSDK_AUTH_*", "ANTHROPIC_GOOGLE_*", "ANTHROPIC_VERTEX_*"),
@@ -60,23 +51,8 @@ class _Status(msgspec.Struct, rename="camel"):
     org_name: str | None = None
 
 
-class _Event(msgspec.Struct):
-    type: str = ""
-    is_error: bool = False
-    subtype: str = ""
-    result: str | None = ""
-    stop_reason: str | None = None
-    api_error: Any = None
-    api_error_status: int | None = None
-    structured_output: Any = None
-    total_cost_usd: float | None = None
-    usage: dict[str, Any] = {}
-    rate_limit_info: dict[str, Any] = {}
-    model_usage: dict[str, dict[str, Any]] = msgspec.field(default={}, name="modelUsage")
-
-
 def _auth_status(variables: Mapping[str, str], *options: str) -> bytes:
-    done = client.query(["claude", "auth", "status", *options], {**variables, **_VARIABLES})
+    done = client.run(["claude", "auth", "status", *options], {**variables, **_VARIABLES})
     if not done.stdout:
         raise OSError(done.stderr.decode(errors="replace").strip()[-200:])
     return done.stdout
@@ -85,7 +61,7 @@ def _auth_status(variables: Mapping[str, str], *options: str) -> bytes:
 def login(curator: Curator, variables: dict[str, str]) -> Login:
     """Ask the client where it would send, since only it knows all of its settings."""
     keys = {name: variables[name] for name in CLAUDE_CLI.key_variables if name in variables}
-    # The client would prefer a key that lies in the shell to its login, and bill it, unasked.
+    # The client would silently prefer a key in the environment to its login, and bill that key.
     variables = {name: value for name, value in variables.items() if name not in (*keys, "CLAUDECODE")}
     variables |= {CLAUDE_CLI.address_variable: curator.base_url} if curator.base_url else {}
     secrets = (*CLAUDE_CLI.header_variables, "CLAUDE_CODE_CLIENT_KEY*")
@@ -95,10 +71,8 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
     for words, names in _CLOUD_SECRETS.items():
         if re.search(words, status.api_provider, re.IGNORECASE):
             secrets += names
-    is_gateway = (
-        "://" in str(recipient.details) if is_cloud else recipient.address != CLAUDE_CLI.default_address
-    )
-    if keys and is_gateway and (is_cloud or not status.logged_in):  # then the key is the gateway's
+    lacks_gateway_login = recipient.address != CLAUDE_CLI.default_address and not status.logged_in
+    if keys and ("://" in str(recipient.details) if is_cloud else lacks_gateway_login):  # the gateway's key
         return Login(variables | keys, recipient, (*secrets, *keys), None)
     if not status.logged_in:
         unused = "".join(
@@ -123,45 +97,45 @@ def _recipient(curator: Curator, status: _Status, text: bytes, variables: Mappin
 def ask(request: Request) -> Response:
     # Also as settings: `env` in the user's own would otherwise win over the environment.
     forced = _VARIABLES | ({CLAUDE_CLI.address_variable: request.base_url} if request.base_url else {})
-    if hosts := os.environ.get(DIRECT_VARIABLE):
+    if hosts := os.environ.get(protocol.DIRECT_VARIABLE):
         forced |= {"NO_PROXY": hosts, "no_proxy": hosts}
     options = [
         *("--settings", json.dumps({"env": forced, "language": ""}), "--model", request.model),
         *("--system-prompt", request.system, "--json-schema", json.dumps(request.schema)),
     ]
-    # Not in a project: it tells the model its working directory.
-    process = client.call(["claude", "-p", *_FLAGS, *options], request.prompt, Path("/"), _VARIABLES)
-    latest = client.latest_events(process.stdout, _Event)
-    if (result := latest.get("result")) is None:
-        return client.no_result(CLAUDE_CLI, process)
+    process = client.run(["claude", "-p", *_FLAGS, *options], os.environ | _VARIABLES, request.prompt)
+    latest = client.latest_events(process.stdout)
+    if not (result := latest.get("result")):
+        return Response(failure=client.exit_failure(CLAUDE_CLI, process))
+    limit = latest.get("rate_limit_event", {}).get("rate_limit_info") or {}
+    resets_at, usage, costs = limit.get("resetsAt"), result.get("usage", {}), result.get("modelUsage", {})
     kinds = ("input", "cache_read_input", "cache_creation_input")
-    limit = latest.get("rate_limit_event", _Event()).rate_limit_info
-    resets_at, costs = limit.get("resetsAt"), result.model_usage
     return Response(
-        json.dumps(result.structured_output),
-        sum(result.usage.get(f"{kind}_tokens") or 0 for kind in kinds),
-        result.usage.get("output_tokens") or 0,
-        result.total_cost_usd or None,
+        json.dumps(result.get("structured_output")),
+        sum(usage.get(f"{kind}_tokens") or 0 for kind in kinds),
+        usage.get("output_tokens") or 0,
+        result.get("total_cost_usd") or None,
         _failure(result, resets_at),
         max(costs, key=lambda model: costs[model].get("costUSD") or 0, default=""),
         (resets_at or time.time() + _SHORTEST_LIMIT_SECS) if limit.get("isUsingOverage") else 0,
     )
 
 
-def _failure(result: _Event, resets_at: float | None) -> Failure | None:
-    said = (result.result or result.subtype)[:300]
-    if result.api_error == "usage_limit_reached":
+def _failure(result: dict[str, Any], resets_at: float | None) -> Failure | None:
+    subtype, api_error = result.get("subtype", ""), result.get("api_error")
+    said = (result.get("result") or subtype)[:300]
+    if api_error == "usage_limit_reached":
         wait = max(0, resets_at - time.time()) if resets_at else 0
         cause = f"your Claude plan's usage limit is reached: {said}"
         return Failure(cause, client.LIMIT_REMEDY, retry_after_secs=wait)
-    if result.api_error_status:
-        return Failure.of_http(result.api_error_status, said, CLAUDE_CLI.sign_in)
-    if result.stop_reason == "refusal":
-        return Failure.of_window("the model stopped with refusal")
-    if result.is_error and result.api_error == "max_output_tokens":
+    if status := result.get("api_error_status"):
+        return Failure.of_http(status, said, CLAUDE_CLI.sign_in)
+    if result.get("stop_reason") == "refusal":
+        return REFUSED
+    if result.get("is_error") and api_error == "max_output_tokens":
         return CUT_OFF
-    if result.is_error and "structured_output" not in result.subtype:
+    if result.get("is_error") and "structured_output" not in subtype:
         return client.failure(CLAUDE_CLI, said)
-    if result.structured_output is None:
+    if result.get("structured_output") is None:
         return Failure.of_window("the reply is invalid: the model gave no structured output")
     return None

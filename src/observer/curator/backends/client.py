@@ -1,4 +1,4 @@
-"""What the backends that run an agent's own client share: starting it, and reading its reply or failure."""
+"""Helpers for the backends that run an agent's CLI: starting it, and parsing its reply or error."""
 
 import contextlib
 import json
@@ -8,26 +8,25 @@ import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from observer.agents.spec import Agent
 from observer.config import credentials
 from observer.config.backends import Backend
-from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Recipient, Request, Response
+from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Recipient, Request
 
-_Event = TypeVar("_Event")
 _QUERY_SECS = 30
 # These choose only the remedy, for clients that give no status. The events wait in any case.
 _ABOUT_LIMIT = re.compile(r"(?i)(usage|rate).limit|quota|too many requests")
 _ABOUT_LOGIN = re.compile(r"(?i)log(ged)?.?(in|out)\b|sign.in|authenticat|unauthorized|api.key")
-# How the name of a setting or a variable ends if it can move a call. Nobody can list them for every provider.
+# The endings of settings and variables that can redirect a call. No full list exists for every provider.
 _PLACE = re.compile(
     r"(?i)(url|^api|endpoint|host|region|location|project|profile|resource_?name|account|gateway)"
     r"(_?id|_bedrock\w*)?$"
 )
-LIMIT_REMEDY = "Nothing is lost: the daemon goes on once the limit resets."
+LIMIT_REMEDY = "The events wait, and the daemon continues once the limit resets."
 
 
 def profile(agent: Agent, variables: Mapping[str, str]) -> Agent:
@@ -35,7 +34,7 @@ def profile(agent: Agent, variables: Mapping[str, str]) -> Agent:
 
 
 def places(named: Mapping[str, Any], prefixes: Collection[str] = ("",)) -> dict[str, str]:
-    """Return the settings or variables with one of these prefixes that can move a call."""
+    """Return the settings or variables with one of these prefixes that can redirect a call."""
     return {
         name: value
         for name, value in sorted(named.items())
@@ -49,17 +48,19 @@ def recipient(*found: str) -> Recipient:
     return Recipient(address, tuple(details))
 
 
-def query(command: list[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
-    """Run a command of the client that calls no model, outside any project."""
+def run(
+    command: list[str], variables: Mapping[str, str], prompt: str = "", folder: Path = Path("/")
+) -> subprocess.CompletedProcess[bytes]:
+    """Run the client outside any project. With a prompt, only the worker's deadline applies."""
     with tempfile.TemporaryFile() as output:  # OpenCode 1 may exit before a pipe has taken all of it
         process = subprocess.run(
             command,
-            input=b"",
+            input=prompt.encode(),
             stdout=output,
             stderr=subprocess.PIPE,
-            env=variables,
-            cwd="/",
-            timeout=_QUERY_SECS,
+            env={**variables, "PWD": str(folder)},
+            cwd=folder,
+            timeout=None if prompt else _QUERY_SECS,
         )
         output.seek(0)
         process.stdout = output.read()
@@ -73,20 +74,13 @@ def empty_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def call(
-    command: list[str], prompt: str, folder: Path, variables: Mapping[str, str]
-) -> subprocess.CompletedProcess[bytes]:
-    environment = {**os.environ, **variables, "PWD": str(folder)}
-    return subprocess.run(command, input=prompt.encode(), capture_output=True, env=environment, cwd=folder)
-
-
-def latest_events(output: bytes, form: type[_Event]) -> dict[str, _Event]:
-    """Return the last line of each `type`, among those that have this form."""
-    latest: dict[str, Any] = {}
+def latest_events(output: bytes) -> dict[str, dict[str, Any]]:
+    """Return the last line of JSON for each `type`."""
+    latest = {}
     for line in output.splitlines():
         with contextlib.suppress(ValueError):
-            event: Any = msgspec.json.decode(line, type=form)
-            latest[event.type] = event
+            event = msgspec.json.decode(line, type=dict[str, Any])
+            latest[str(event.get("type"))] = event
     return latest
 
 
@@ -111,17 +105,14 @@ def failure(backend: Backend, said: str, status: int | None = None) -> Failure:
     if status:
         return Failure.of_http(status, said, backend.sign_in)
     otherwise = f"Check that {backend.title} works by itself, and offers curator.model."
-    return Failure(
-        f"{backend.title} says: {said}", backend.sign_in if _ABOUT_LOGIN.search(said) else otherwise
-    )
+    remedy = backend.sign_in if _ABOUT_LOGIN.search(said) else otherwise
+    return Failure(f"{backend.title} says: {said}", remedy)
 
 
-def no_result(backend: Backend, process: subprocess.CompletedProcess[bytes]) -> Response:
-    """Return the response for a client that stopped before any call, as it does for an unknown flag."""
+def exit_failure(backend: Backend, process: subprocess.CompletedProcess[bytes]) -> Failure:
+    """Return the failure of a client that exited without a result, as it does for an unknown flag."""
     said = (process.stderr or process.stdout).decode(errors="replace").strip()
     said = re.sub(r"(?m)^WARNING: .*\n", "", said)[:300]
-    update = (
-        f"Update {backend.title} and observer, or choose another curator with `observer setup --curator`."
-    )
+    update = f"Update {backend.title} and observer, or run `observer setup --curator NAME`."
     remedy = backend.sign_in if _ABOUT_LOGIN.search(said) else update
-    return Response.failed(f"{process.args[0]} exited with {process.returncode}: {said}", remedy)
+    return Failure(f"{process.args[0]} exited with {process.returncode}: {said}", remedy)

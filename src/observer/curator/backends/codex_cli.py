@@ -6,8 +6,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from observer.agents import settings_file
 from observer.agents.codex import AGENT
 from observer.config.backends import CODEX_CLI
@@ -29,7 +27,7 @@ _OFF = """
     features.goals features.view_image features.image_generation features.sleep_tool features.tool_suggest
     features.shell_snapshot features.unbounded_connection_retries
 """
-# A model's entry in the catalog brings tools that no setting removes, and a dearer service tier.
+# A model's entry in the catalog brings tools that no setting removes, and a more expensive service tier.
 _PLAIN_MODEL: dict[str, Any] = {
     **dict.fromkeys(("tool_mode", "apply_patch_tool_type", "multi_agent_version", "default_service_tier")),
     "experimental_supported_tools": [],
@@ -43,13 +41,6 @@ _ROUTING = """
 _SYSTEM_SETTINGS = "/etc/codex/config.toml"
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}  # of its built-in providers
 _JOINER = "\u2060"  # invisible; after a $, it keeps Codex from sending the skill of that name
-
-
-class _Event(msgspec.Struct):
-    type: str
-    item: dict[str, Any] = {}
-    usage: dict[str, Any] = {}
-    error: dict[str, Any] = {}
 
 
 def _user_settings(variables: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -76,9 +67,9 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
         # Another provider may lack our default model.
         model = settings.get("model", "") if curator.model == CODEX_CLI.default_model else ""
         return Login(variables, recipient, secrets, model=model)
-    # The client would prefer a key that lies in the shell to its login, and bill it, unasked.
+    # The client would silently prefer a key in the environment to its login, and bill that key.
     keyless = {name: value for name, value in variables.items() if name not in CODEX_CLI.key_variables}
-    if client.query(["codex", "login", "status"], keyless).returncode == 0:
+    if client.run(["codex", "login", "status"], keyless).returncode == 0:
         modes = settings_file.values("auth_mode", [f"{client.profile(AGENT, variables).folder()}/auth.json"])
         return Login(keyless, recipient, secrets, uses_plan="apikey" not in modes)
     obstacle = None if CODEX_CLI.has_key(variables) else client.logged_out(CODEX_CLI)
@@ -107,9 +98,9 @@ def _toml(value: Any) -> str:
 
 
 def ask(request: Request) -> Response:
-    listed = client.query(["codex", "debug", "models", "--bundled"], os.environ)
+    listed = client.run(["codex", "debug", "models", "--bundled"], os.environ)
     if listed.returncode:
-        return client.no_result(CODEX_CLI, listed)
+        return Response(failure=client.exit_failure(CODEX_CLI, listed))
     models = json.loads(listed.stdout)["models"]
     unlisted = models[0] | {"slug": request.model, "use_responses_lite": False}
     entry = next((model for model in models if model["slug"] == request.model), unlisted)
@@ -123,13 +114,15 @@ def ask(request: Request) -> Response:
         settings["model_instructions_file"] = str(folder / "system.md")
         command = ["codex", "exec", *_FLAGS.split(), "-m", request.model, "--output-schema", "schema.json"]
         command += [f"--config={key}={_toml(value)}" for key, value in settings.items()]
-        process = client.call([*command, "-"], request.prompt.replace("$", "$" + _JOINER), folder, secrets)
-    latest = client.latest_events(process.stdout, _Event)
+        prompt = request.prompt.replace("$", "$" + _JOINER)
+        process = client.run([*command, "-"], os.environ | secrets, prompt, folder)
+    latest = client.latest_events(process.stdout)
     if failed := latest.get("turn.failed"):
-        said = str(failed.error.get("message"))
+        said = str(failed.get("error", {}).get("message"))
         # It gives no status, but passes on the server's JSON only for a bad request.
         return Response(failure=client.failure(CODEX_CLI, said, 400 if said.startswith("{") else None))
     if not (done := latest.get("turn.completed")):
-        return client.no_result(CODEX_CLI, process)
-    text = re.sub(rf"{_JOINER}|\\u2060", "", latest.get("item.completed", done).item.get("text", ""))
-    return Response(text, done.usage["input_tokens"], done.usage["output_tokens"], model=request.model)
+        return Response(failure=client.exit_failure(CODEX_CLI, process))
+    text, usage = latest.get("item.completed", {}).get("item", {}).get("text", ""), done["usage"]
+    text = re.sub(rf"{_JOINER}|\\u2060", "", text)
+    return Response(text, usage["input_tokens"], usage["output_tokens"], model=request.model)

@@ -5,9 +5,6 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from observer.agents import settings_file
 from observer.agents.copilot import AGENT
@@ -22,11 +19,6 @@ _FLAGS = """
     --no-auto-update --output-format=json --usage-output-file=usage.json
 """
 _USD_PER_CREDIT, _USD_PER_PREMIUM_REQUEST = 0.01, 0.04
-
-
-class _Event(msgspec.Struct):
-    type: str
-    data: dict[str, Any] = {}
 
 
 def _account_file(variables: Mapping[str, str]) -> Path:
@@ -58,22 +50,20 @@ def ask(request: Request) -> Response:
         (home := folder / "home").mkdir()
         (home / "config.json").symlink_to(_account_file(os.environ))
         (home / "settings.json").write_text(json.dumps({"disableAllHooks": True}))
-        variables = {
-            AGENT.folder_variable: str(home),
-            "COPILOT_MODEL": request.model,
-            "COPILOT_ALLOW_ALL": "0",
-        }
+        own = {AGENT.folder_variable: str(home), "COPILOT_MODEL": request.model, "COPILOT_ALLOW_ALL": "0"}
         prompt = f"{client.instructions(request)}\n{request.prompt}"
-        process = client.call(["copilot", *_FLAGS.split()], prompt, folder, variables)
+        process = client.run(["copilot", *_FLAGS.split()], os.environ | own, prompt, folder)
         usage = settings_file.SettingsFile(folder / "usage.json").data
-    latest = client.latest_events(process.stdout, _Event)
+    latest = client.latest_events(process.stdout)
     if (message := latest.get("assistant.message")) and not process.returncode:
-        response = Response(client.json_in(message.data["content"]), model=message.data.get("model", ""))
+        response = Response(
+            client.json_in(message["data"]["content"]), model=message["data"].get("model", "")
+        )
     elif error := latest.get("session.error"):
-        said, status = error.data["message"], error.data.get("statusCode")
+        said, status = error["data"]["message"], error["data"].get("statusCode")
         response = Response(failure=client.failure(COPILOT_CLI, said, status))
     else:
-        return client.no_result(COPILOT_CLI, process)
+        return Response(failure=client.exit_failure(COPILOT_CLI, process))
     for metrics in usage.get("modelMetrics", {}).values():
         response.input_tokens += metrics["usage"]["inputTokens"]
         response.output_tokens += metrics["usage"]["outputTokens"]

@@ -9,7 +9,7 @@ from observer.curator.backends.protocol import CUT_OFF, Failure, Request, Respon
 
 
 def ask(request: Request) -> Response:
-    address = request.base_url or os.environ.get(GEMINI.address_variable) or GEMINI.default_address
+    address = GEMINI.address(request.base_url, os.environ)
     body = {
         "systemInstruction": {"parts": [{"text": request.system}]},
         "contents": [{"role": "user", "parts": [{"text": request.prompt}]}],
@@ -46,7 +46,7 @@ def _failure(reply: httpx2.Response) -> Failure:
     except (ValueError, LookupError, TypeError):  # a proxy's page
         error = {}
     said = error.get("message", reply.reason_phrase)
-    # Both come as HTTP 400, which would count against the window.
+    # Both come as HTTP 400, which would otherwise be blamed on the window.
     if any(detail.get("reason") == "API_KEY_INVALID" for detail in error.get("details", ())):
         return Failure(f"authentication failed: {said}", GEMINI.sign_in)
     if error.get("status") == "FAILED_PRECONDITION":

@@ -11,9 +11,8 @@ import openai
 from msgspec import Struct
 
 from observer.config.backends import OPENAI
-from observer.curator.backends.protocol import CUT_OFF, Failure, Request, Response
+from observer.curator.backends.protocol import CUT_OFF, REFUSED, Failure, Request, Response
 
-_SIGN_IN = "Set a valid OPENAI_API_KEY, then run `observer setup` so that the service has it too."
 _THINKING_TOKENS = 8000
 _OPTIONAL = ("max_tokens", "temperature", "reasoning_effort", "strict")
 # Ollama keeps at least half of its context, which is 2,048 tokens or more.
@@ -21,7 +20,7 @@ _LEAST_KEPT_TOKENS = 1024
 
 
 class _Dialect(Struct):
-    """What this server's answers have shown. It lasts for the worker's life, which is one run."""
+    """What this server's replies have shown about it. It lasts as long as the worker, which is one run."""
 
     refused: set[str] = set()
     thinks: bool = False
@@ -31,7 +30,7 @@ _dialect = _Dialect()
 
 
 def ask(request: Request) -> Response:
-    address = request.base_url or os.environ.get(OPENAI.address_variable)
+    address = OPENAI.address(request.base_url, os.environ)
     key = os.environ.get(OPENAI.key_variables[0]) or "local"
     client = openai.OpenAI(base_url=address, api_key=key, max_retries=0, timeout=None)
     response = Response()
@@ -40,7 +39,7 @@ def ask(request: Request) -> Response:
             pass
     except openai.APIStatusError as error:
         retry_after = error.response.headers.get("retry-after")
-        response.failure = Failure.of_http(error.status_code, _message(error), _SIGN_IN, retry_after)
+        response.failure = Failure.of_http(error.status_code, _message(error), OPENAI.sign_in, retry_after)
     except openai.APIConnectionError:
         response.failure = Failure.of_connection(client.base_url)
     return response
@@ -97,9 +96,9 @@ def _attempt(client: openai.OpenAI, request: Request, response: Response) -> boo
     response.input_tokens += read
     response.output_tokens += getattr(usage, "completion_tokens", 0) or 0
     thought, response.text = _thought_and_answer(choice.message, usage)
-    if _was_cut_short(request, read):
+    if _was_truncated(request, read):
         response.failure = Failure(
-            f"the server cut the prompt short, to {read:,} tokens",
+            f"the server truncated the prompt to {read:,} tokens",
             "Raise the model's context (OLLAMA_CONTEXT_LENGTH for Ollama), or lower curator.window_chars.",
             "window",
         )
@@ -108,11 +107,10 @@ def _attempt(client: openai.OpenAI, request: Request, response: Response) -> boo
             _dialect.thinks = True
             return False
         remedy = "Give it a larger context, or choose another curator.model."
-        response.failure = (
-            CUT_OFF if response.text else Failure("the model thought and never answered", remedy)
-        )
+        no_answer = Failure("the model used all its output tokens for thinking", remedy)
+        response.failure = CUT_OFF if response.text else no_answer
     elif choice.finish_reason == "content_filter" or choice.message.refusal:
-        response.failure = Failure.of_window("the model stopped with refusal")
+        response.failure = REFUSED
     return True
 
 
@@ -125,7 +123,7 @@ def _thought_and_answer(message: Any, usage: Any) -> tuple[bool, str]:
     return bool(counted or apart or answer != content), answer.strip()
 
 
-def _was_cut_short(request: Request, read_tokens: int) -> bool:
+def _was_truncated(request: Request, read_tokens: int) -> bool:
     """Ollama drops the start of a prompt that overflows its context, and shows it only in the count.
 
     Whole text has about a token or more for each word or run of signs, and for every five characters.

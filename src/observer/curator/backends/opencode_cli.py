@@ -11,8 +11,6 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-import msgspec
-
 from observer.agents import settings_file
 from observer.agents.opencode import AGENT
 from observer.config.backends import CLIENTS_CHOICE, OPENCODE_CLI
@@ -22,9 +20,11 @@ from observer.curator.backends import client
 from observer.curator.backends.protocol import CUT_OFF, Failure, Login, Recipient, Request, Response
 
 _SESSION_PREFIX = "ses_observer"  # the reader of its database leaves these sessions out
+_FLAGS = ("--agent=observer", "--title=observer", "--format=json")
 _VARIABLES = {f"OPENCODE_DISABLE_{name}": "1" for name in ("CLAUDE_CODE", "PROJECT_CONFIG", "AUTOUPDATE")}
 # In version 2, tools, MCP servers and instruction files are plugins too.
 _PLUGINS = ["-*", "opencode.*", "-opencode.tool.*", "-opencode.config.mcp", "-opencode.config.instruction"]
+_SETTINGS_FILES = ("config.json", "opencode.json", "opencode.jsonc")
 # For other providers it is NAME_API_KEY.
 _SECRETS = {"amazon-bedrock": ("AWS_*",), "google": ("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")}
 # A provider's variables start with a word of its name, or with these.
@@ -32,28 +32,28 @@ _PREFIXES = {"amazon": ("AWS_",), "google": ("GCP_", "GCLOUD_")}
 # Without any recipient, each command, such as `status`, would start the client to ask for one.
 _NOBODY = Recipient("no provider")
 _LOGGED_ERROR = re.compile(rb'message="stream error".* error\.error=(.*)')
-# OpenCode allows one. Strings match too, so that a comma in them stays.
+# OpenCode allows trailing commas. Strings match too, so that a comma in them stays.
 _TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[]}])')
 _EXIT_SECS = 3
 
 
-class _Event(msgspec.Struct):
-    type: str
-    part: dict[str, Any] = {}
-    error: dict[str, Any] = {}
+def _environment(given: Mapping[str, str], settings: dict[str, Any], is_version_1: bool) -> dict[str, str]:
+    """Version 2 keeps its logins in its database, so only version 1 can do without that."""
+    database = {"OPENCODE_DB": ":memory:"} if is_version_1 else {}
+    content = json.dumps(settings if is_version_1 else settings | {"plugins": _PLUGINS})
+    return {**given, **_VARIABLES, **database, "OPENCODE_CONFIG_CONTENT": content}
 
 
 def _is_version_1(variables: Mapping[str, str]) -> bool:
-    return client.query(["opencode", "--version"], variables).stdout.startswith(b"1.")
+    return client.run(["opencode", "--version"], variables).stdout.startswith(b"1.")
 
 
 def _ask_for_settings(variables: Mapping[str, str], *, is_version_1: bool) -> list[dict[str, Any]] | Failure:
     """Return the settings that a call would get. A later document overrides an earlier one."""
-    own = {"OPENCODE_DB": ":memory:"} if is_version_1 else {}
-    own["OPENCODE_CONFIG_CONTENT"] = json.dumps({} if is_version_1 else {"plugins": _PLUGINS})
     command = ["opencode", "debug", "config", "--pure" if is_version_1 else "--standalone"]
-    process = client.query(command, {**variables, **_VARIABLES, **own})
-    if process.returncode and (failure := client.no_result(OPENCODE_CLI, process).failure):
+    process = client.run(command, _environment(variables, {}, is_version_1))
+    if process.returncode:
+        failure = client.exit_failure(OPENCODE_CLI, process)
         return Failure(failure.cause, f"Check its settings. {failure.remedy}")
     told = json.loads(process.stdout)
     return [told] if is_version_1 else [source["info"] for source in told if "info" in source]
@@ -71,13 +71,9 @@ def _provider_tables(documents: list[Any], provider: str) -> list[Any]:
 
 def _named_variables(provider: str, variables: Mapping[str, str]) -> list[str]:
     """Return the variables that the user's files name for the model. The client tells only their values."""
-    folders = [client.profile(AGENT, variables).folder(), Path.home() / ".opencode"]
-    names = ("config.json", "opencode.json", "opencode.jsonc")
-    paths = [
-        f"{folder}/{name}"
-        for folder in filter(None, [*folders, variables.get("OPENCODE_CONFIG_DIR")])
-        for name in names
-    ]
+    own = variables.get("OPENCODE_CONFIG_DIR")
+    folders = filter(None, [client.profile(AGENT, variables).folder(), Path.home() / ".opencode", own])
+    paths = [f"{folder}/{name}" for folder in folders for name in _SETTINGS_FILES]
     documents = []
     for path in filter(os.path.isfile, [*paths, variables.get("OPENCODE_CONFIG", "")]):
         text = settings_file.without_comments(files.read_text(Path(path)))
@@ -88,19 +84,15 @@ def _named_variables(provider: str, variables: Mapping[str, str]) -> list[str]:
 
 def _usual_model(documents: list[Any], variables: Mapping[str, str]) -> str:
     state = variables.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-    recent = [
-        model
-        for models in settings_file.values("recent", [f"{state}/opencode/model.json"])
-        for model in models
-    ]
-    model = ["", *recent[:1], *_values(documents, "model")][-1]
-    return (
-        model if isinstance(model, str) else f"{model['providerID']}/{model.get('modelID') or model['model']}"
-    )
+    recent = settings_file.values("recent", [f"{state}/opencode/model.json"]) or [[]]
+    model = ["", *recent[0][:1], *_values(documents, "model")][-1]
+    if isinstance(model, str):
+        return model
+    return f"{model['providerID']}/{model.get('modelID') or model['model']}"
 
 
 def _recipient(documents: list[Any], model: str, variables: Mapping[str, str]) -> tuple[Recipient, list[str]]:
-    """Return the recipient, with all that can move the call, and the names of the variables among that."""
+    """Return the recipient, and the names of the variables that can redirect the call."""
     provider, _, name = model.partition("/")
     tables = _provider_tables(documents, provider)
     tables += _values(tables, "models", name)
@@ -127,19 +119,17 @@ def login(curator: Curator, variables: dict[str, str]) -> Login:
     recipient, moving = _recipient(documents, model, variables)
     keys = _SECRETS.get(provider, (f"{provider.partition('-')[0].upper()}_API_KEY",))
     secrets = (*keys, *moving, *_named_variables(provider, variables))
-    return Login(
-        variables, recipient, secrets, model=model, counts_calls=provider.startswith("github-copilot")
-    )
+    is_copilot = provider.startswith("github-copilot")
+    return Login(variables, recipient, secrets, model=model, counts_calls=is_copilot)
 
 
-def _run(command: list[str], prompt: str, settings: dict[str, Any], **variables: str) -> Response:
-    """Make the call, and end it at its first error, which version 1 may only log while it tries again."""
-    variables |= _VARIABLES | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)}
+def _run(command: list[str], prompt: str, environment: dict[str, str]) -> Response:
+    """Make the call, and stop it at its first error, which version 1 may only log while it retries."""
     log, logged_error = b"", ""
     with client.empty_folder() as folder:
         (folder / "prompt").write_text(prompt, "utf-8")
         with (folder / "prompt").open() as source, (folder / "reply").open("w") as reply:
-            environment = os.environ | variables | {"PWD": str(folder)}
+            environment = environment | {"PWD": str(folder)}
             process = subprocess.Popen(
                 command, stdin=source, stdout=reply, stderr=subprocess.PIPE, cwd=folder, env=environment
             )
@@ -153,21 +143,20 @@ def _run(command: list[str], prompt: str, settings: dict[str, Any], **variables:
                     process.kill()
                     break
         output = (folder / "reply").read_bytes()
-    latest = client.latest_events(output, _Event)
+    return _response(subprocess.CompletedProcess(command, process.returncode, output, log), logged_error)
+
+
+def _response(process: subprocess.CompletedProcess[bytes], logged_error: str) -> Response:
+    latest = client.latest_events(process.stdout)
     if failed := latest.get("error"):
-        error = failed.error.get("data", failed.error)  # version 1 nests it
+        error = failed["error"].get("data", failed["error"])  # version 1 nests it
         said, status = str(error.get("message")), error.get("statusCode") or error.get("status")
         return Response(failure=client.failure(OPENCODE_CLI, said, status))
-    if done := latest.get("step_finish"):
-        return _response(latest.get("text", done).part.get("text", ""), done.part)
-    if logged_error:
+    if "step_finish" not in latest and logged_error:
         return Response(failure=client.failure(OPENCODE_CLI, logged_error))
-    return client.no_result(
-        OPENCODE_CLI, subprocess.CompletedProcess(command, process.returncode, output, log)
-    )
-
-
-def _response(text: str, step: dict[str, Any]) -> Response:
+    if "step_finish" not in latest:
+        return Response(failure=client.exit_failure(OPENCODE_CLI, process))
+    step, text = latest["step_finish"]["part"], latest.get("text", {}).get("part", {}).get("text", "")
     tokens = step["tokens"]
     read, written = tokens["input"] + sum(tokens["cache"].values()), tokens["output"] + tokens["reasoning"]
     failure = CUT_OFF if step["reason"] == "length" else None
@@ -177,27 +166,18 @@ def _response(text: str, step: dict[str, Any]) -> Response:
 def ask(request: Request) -> Response:
     agent = {"mode": "primary", "prompt": client.instructions(request), "permission": {"*": "deny"}}
     settings: dict[str, Any] = {"agent": {"observer": agent}, "share": "disabled"}
-    command = [
-        "opencode",
-        "run",
-        "--agent=observer",
-        "--title=observer",
-        "--format=json",
-        "-m",
-        request.model,
-    ]
+    command = ["opencode", "run", *_FLAGS, "-m", request.model]
     if _is_version_1(os.environ):
         if isinstance(documents := _ask_for_settings(os.environ, is_version_1=True), Failure):
             return Response(failure=documents)
-        servers = [name for table in _values(documents, "mcp") for name in table]
-        settings["mcp"] = {name: {"enabled": False} for name in servers}
+        settings["mcp"] = {name: {"enabled": False} for table in _values(documents, "mcp") for name in table}
         command += ["--pure", "--print-logs", "--log-level=ERROR"]
-        response = _run(command, request.prompt, settings, OPENCODE_DB=":memory:")
-    else:  # its logins are in its database, so the session is saved there, and then deleted
-        session, settings["plugins"] = _SESSION_PREFIX + uuid.uuid4().hex, _PLUGINS
-        response = _run([*command, "--standalone", "--session", session], request.prompt, settings)
-        variables = os.environ | _VARIABLES | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)}
-        client.query(["opencode", "session", "delete", "--standalone", session], variables)
+        response = _run(command, request.prompt, _environment(os.environ, settings, is_version_1=True))
+    else:  # it saves the session in the user's database, so we delete it afterwards
+        session = _SESSION_PREFIX + uuid.uuid4().hex
+        environment = _environment(os.environ, settings, is_version_1=False)
+        response = _run([*command, "--standalone", "--session", session], request.prompt, environment)
+        client.run(["opencode", "session", "delete", "--standalone", session], environment)
     response.model = request.model
     if not response.cost_usd and not request.model.startswith("opencode/"):
         response.cost_usd = None  # it also says 0 for a plan, and for a model whose price it does not know

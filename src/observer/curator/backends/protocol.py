@@ -1,13 +1,18 @@
-"""What a backend must provide, and the types that pass between it and the curator.
+"""The interface of a backend, and the types that pass between it and the curator.
 
-A new backend is one module in this package and one entry in `config.backends.BACKENDS`.
+A backend is an entry in `config.backends.BACKENDS` and a module of the same name in this package, with:
+
+- `ask(request) -> Response`, which makes one call. It runs in the worker process, with `Login.variables` as
+  its environment. Only the worker imports an API's module, so no SDK enters the daemon.
+- for a client, `login(curator, variables) -> Login`, which finds its login and recipient without a call.
 """
 
 import importlib
 import importlib.util
 import re
 import shutil
-from typing import Any, Literal, NamedTuple, Protocol, Self, cast
+from types import ModuleType
+from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
@@ -18,7 +23,7 @@ from observer.config.settings import Curator, Home
 # Set for a local recipient: a copy of NO_PROXY that a client's own settings cannot replace.
 DIRECT_VARIABLE = "OBSERVER_NO_PROXY"
 SCRATCH_VARIABLE = "OBSERVER_SCRATCH"  # in the worker: a private folder that ends with it
-_SPLIT_REMEDY = "If it keeps failing, the window is split and the part at fault is set aside."
+_SPLIT_REMEDY = "If it keeps failing, the window is split and the failing part is set aside."
 _ABOUT_MONEY = re.compile(r"credit|billing|usage limit|insufficient.quota|current quota", re.I)
 _ABOUT_SIZE = re.compile(r"too (long|large|many tokens)|context.(length|size|window|limit)", re.I)
 # The parts of a request that are the same for every window.
@@ -37,7 +42,7 @@ class Request(Struct):
     prompt: str
     schema: dict[str, Any]
     max_tokens: int
-    added_tokens: int = 0  # what a client sends besides
+    added_tokens: int = 0  # what a client adds to the request
 
 
 class Failure(Struct):
@@ -76,11 +81,12 @@ class Failure(Struct):
             return cls(cause, "Check curator.model and curator.base_url.")
         wait = float(retry_after) if retry_after and retry_after.isdigit() else 0
         kind = "rate limited" if status == 429 else "server error"
-        remedy = "It is tried again later; `observer scan` tries at once."
+        remedy = "The daemon retries later; `observer scan` retries at once."
         return cls(f"{kind}, {cause}", remedy, retry_after_secs=wait)
 
 
 CUT_OFF = Failure.of_window("the reply was cut off")
+REFUSED = Failure.of_window("the model stopped with refusal")
 
 
 class Response(Struct):
@@ -125,19 +131,8 @@ class Login(NamedTuple):
     model: str = ""  # if the client's settings decide it, not ours
 
 
-class BackendModule(Protocol):
-    def ask(self, request: Request) -> Response:
-        """Make one model call. It runs in the worker process, with `Login.variables` as its environment."""
-
-    def login(self, curator: Curator, variables: dict[str, str]) -> Login:
-        """Ask the client for its login and its recipient, without a model call.
-
-        Only a client's module has this, and it imports no SDK. An API's module is loaded only by the worker.
-        """
-
-
-def load(backend: Backend) -> BackendModule:
-    return cast(BackendModule, importlib.import_module(f"{__package__}.{backend.module}"))
+def load(backend: Backend) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{backend.module}")
 
 
 def current_login(home: Home, curator: Curator) -> Login:
@@ -150,7 +145,7 @@ def find_login(curator: Curator, variables: dict[str, str]) -> Login:
     missing = _missing_requirement(curator, variables)
     if backend.client and not missing:
         try:
-            login = load(backend).login(curator, variables)
+            login: Login = load(backend).login(curator, variables)
         except Exception as error:  # its output or its settings can have any form
             cause = f"{backend.title} does not say where it would send: {error}"
             login = Login(variables, None, (), Failure(cause, "Check its settings, or update it."))
@@ -169,7 +164,7 @@ def _missing_requirement(curator: Curator, variables: dict[str, str]) -> Failure
         return Failure(cause, "Run `observer config set curator.base_url ''`.")
     if package and not importlib.util.find_spec(package):
         return Failure(f"The {package} package is missing.", f"Install the [{package}] extra.")
-    if backend.needs_key and not backend.has_key(variables):
+    if not (backend.client or backend.serves_any_model or backend.has_key(variables)):
         return Failure(f"{backend.key_variables[0]} is not set.", "Set it, then run `observer setup`.")
     if lacks_server(curator, variables):
         remedy = "Set curator.base_url, such as http://localhost:11434/v1 for Ollama."
@@ -178,7 +173,7 @@ def _missing_requirement(curator: Curator, variables: dict[str, str]) -> Failure
 
 
 def lacks_server(curator: Curator, variables: dict[str, str]) -> bool:
-    """Return whether a backend for any server has neither an address nor a key for its vendor's."""
+    """Return whether `openai` has neither a custom address nor a key for its default one."""
     backend = curator.provider
     is_vendors = credentials.address(curator, variables) == backend.default_address
     return backend.serves_any_model and is_vendors and not backend.has_key(variables)
@@ -187,9 +182,8 @@ def lacks_server(curator: Curator, variables: dict[str, str]) -> bool:
 def _proxy_exemption(login: Login) -> dict[str, str]:
     """SDKs and clients send even a call to localhost through a proxy, unless NO_PROXY names it."""
     addresses = (login.recipient.address, *login.recipient.details) if login.recipient else ()
-    if not (
-        hosts := [credentials.host_of(address) for address in addresses if credentials.is_local(address)]
-    ):
+    hosts = [credentials.host_of(address) for address in addresses if credentials.is_local(address)]
+    if not hosts:
         return {}
     names = ("NO_PROXY", "no_proxy")
     exempt = [host.strip() for name in names for host in login.variables.get(name, "").split(",")] + hosts

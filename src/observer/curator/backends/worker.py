@@ -24,11 +24,12 @@ from observer.core.text import one_line
 from observer.curator.backends.protocol import SCRATCH_VARIABLE, Failure, Request, Response, load
 
 START_SECS = 60
+_DIED_REMEDY = "Check the free memory, then run `observer scan`."
 _NO_HOOK = {"OBSERVER_NO_HOOK": "1"}  # the launcher then does nothing, should a client still call it
 
 
 class Stopped(Exception):
-    """We were asked to stop during a call. That is not a failure."""
+    """The run was asked to stop during a call. That is not a failure."""
 
 
 class Worker:
@@ -79,20 +80,17 @@ class Worker:
 
     def _receive(self, seconds: float) -> Response:
         assert self._process and self._process.stdout
-        descriptor, deadline, data = self._process.stdout.fileno(), time.monotonic() + seconds, b""
-        while not data.endswith(b"\n"):
+        deadline = time.monotonic() + seconds
+        while not select.select([self._process.stdout], [], [], 0.1)[0]:
             if self._stop.is_set():
                 raise Stopped
             if time.monotonic() >= deadline:
                 remedy = "If the model is just slow, raise daemon.watchdog_secs."
-                cause = f"timed out: no whole reply within the deadline of {seconds:g} s"
+                cause = f"timed out: no complete reply within the deadline of {seconds:g} s"
                 return Response(failure=Failure(cause, remedy, "timeout"))
-            if select.select([descriptor], [], [], 0.1)[0]:
-                if not (chunk := os.read(descriptor, 2**16)):
-                    remedy = "Check the free memory, then run `observer scan`."
-                    return Response.failed("the curator's process died", remedy)
-                data += chunk
-        return msgspec.json.decode(data, type=Response)
+        if not (line := self._process.stdout.readline()).endswith(b"\n"):
+            return Response.failed("the curator's process died", _DIED_REMEDY)
+        return msgspec.json.decode(line, type=Response)
 
     def _kill(self) -> None:
         if process := self._process:
