@@ -36,7 +36,9 @@ EVERY_DAY_ROUNDS = 5  # their target is close; one round tells whether the other
 # These concern all projects at once, so they run on both shapes of home.
 WHOLE_HOME = (
     ("status", "doctor", "list", "list --all --json", "search cache1", "review --json", "project list"),
-    ("report", "report --all --json", "scan --dry-run", "scan", "decay --as-of {next_year}"),
+    # A dry run searches the lessons once for each message, so only the lessons grow here.
+    ("scan --dry-run {fifty_transcripts}",),
+    ("report", "report --all --json", "scan", "decay --as-of {next_year}"),
     ("job upkeep", "job curating", "setup --yes --no-service"),
     ("accept {all_waiting}", "undo {all_waiting}", "dismiss {all_waiting}"),
     ("sync {home}/carried --yes", "sync", "arrive"),
@@ -108,6 +110,7 @@ class Sample:
             year_home.build(self.home, size)
             shutil.copytree(self._state, self._saved)
         self.reset()
+        transcripts = sorted(self.home.glob(".claude/projects/project0/*"))
         with Store(Home(self._state)) as store:
             here = store.projects.named(str(self.project)).id
             active = store.lessons.find(Filter(statuses=[Status.ACTIVATED], projects=[here]), limit=1)
@@ -118,6 +121,7 @@ class Sample:
                 "session": store.sessions.of_project(here)[0].key,
                 "active": active[0].id,
                 "waiting": next(lesson.id for lesson in waiting if lesson.project_id == here),
+                "fifty_transcripts": shlex.join(map(str, transcripts[:50])),
                 "all_waiting": " ".join(lesson.id for lesson in waiting),
             }
 
