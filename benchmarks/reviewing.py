@@ -11,6 +11,7 @@ from pathlib import Path
 from frontends import Dashboard, Review
 from sessions import Session, write_claude_code
 from timing import OBSERVER, Options, measure, report
+from year_home import write_repository
 
 from observer.config.settings import Home
 from observer.core.model import Guard, Kind
@@ -27,7 +28,7 @@ Times = dict[str, list[float]]
 
 def _build(home: Path, sessions: int) -> None:
     project = home / "shop"
-    (project / ".git").mkdir(parents=True)
+    write_repository(home, project)
     for number in range(sessions):
         write_claude_code(home, Session(number, project, time.time() - (number + 1) * 10_000, length=40))
     for command in (["enable", "--all"], ["scan"]):

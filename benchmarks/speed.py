@@ -31,6 +31,7 @@ from timing import (
     report_growth,
 )
 from year import many_projects, one_project, year
+from year_home import write_repository
 
 from observer.config.settings import Home
 from observer.core.model import Event, Progress
@@ -118,10 +119,11 @@ def scanning(options: Options) -> None:
 
 
 def write_sessions(home: Path, agent: str, numbers: range, turns: int = 8) -> None:
-    """Write sessions of ten projects, none of which overlap in time."""
+    """Write sessions of four projects, none of which overlap in time."""
     for number in numbers:
-        project = home / "code" / f"project{number % 10}"
-        (project / ".git").mkdir(parents=True, exist_ok=True)
+        project = home / "code" / f"project{number % 4}"
+        if not project.exists():
+            write_repository(home, project)
         WRITERS[agent](home, Session(number, project, time.time() - (number + 1) * turns * 300, turns))
 
 

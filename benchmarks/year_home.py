@@ -32,7 +32,7 @@ def build(home: Path, size: Size) -> None:
     now = time.time()
     projects = [home / "code" / f"project{number}" for number in range(size.projects)]
     for project in [*projects, home / "code" / "spare"]:
-        _repository(home, project)
+        write_repository(home, project)
     _write_rules(home / "rules.md", size.lessons // 10)
     _write_rules(home / "many-rules.md", size.lessons)
     for number in range(size.sessions):
@@ -52,7 +52,7 @@ def _write_rules(path: Path, count: int) -> None:
     path.write_text("".join(rules))
 
 
-def _repository(home: Path, project: Path) -> None:
+def write_repository(home: Path, project: Path) -> None:
     """A file for each noun, of which a later commit removes one in twenty."""
     (project / "src").mkdir(parents=True)
     (project / "CLAUDE.md").write_text("".join(f"- Keep the {noun} small.\n" for noun in NOUNS[:40]))

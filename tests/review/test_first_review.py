@@ -5,25 +5,27 @@ from support.inboxes import queue, raise_by_model, rewrite, teach
 
 from observer.core.model import Doubt
 from observer.lessons import actions
-from observer.review import first_review
+from observer.review import cards
 from observer.review.decisions import QUEUES
 
 REPEATED, SINGLE = "Always use pnpm.", "Never push to main."
 
 
 def held_back(store, search="", **options):
-    return [
-        one.text for one in first_review.split(store, QUEUES["review"].where(None, search), **options).rest
-    ]
+    return [one.text for one in cards.hold_back(store, QUEUES["review"].where(None, search), **options)[1]]
 
 
 def change(store, text, **values):
     rewrite(store, store.lessons.worded(text)[0].id, **values)
 
 
+def sentence_in(store):
+    return cards.held_back_sentence(cards.hold_back(store, QUEUES["review"].where())[1])
+
+
 def test_cards_of_one_session_wait_behind_a_repeated_one_but_a_search_finds_them(world, store):
     teach(world, {REPEATED: 2, SINGLE: 1})
-    assert first_review.split(store, QUEUES["review"].where()).sentence == "1 more rests on one remark."
+    assert sentence_in(store) == "1 more rests on one remark."
     assert (held_back(store), held_back(store, "push")) == ([SINGLE], [])
 
 
@@ -62,7 +64,7 @@ def test_a_candidate_that_is_out_of_date_comes_last_however_often_it_was_taught(
     teach(world, {old: 3, REPEATED: 2, SINGLE: 1})
     change(store, old, doubts=[Doubt("gone", "scripts/check.sh")])
     assert held_back(store) == [SINGLE, old]
-    sentence = first_review.split(store, QUEUES["review"].where()).sentence
+    sentence = sentence_in(store)
     assert sentence == "1 more rests on one remark. 1 more may be out of date."
 
 

@@ -26,8 +26,8 @@ from observer.impact.measure import catch_up
 from observer.lessons import actions, delivery, guards, views
 from observer.lessons.changes import Options
 from observer.opening import open_store
-from observer.review import decisions, first_review
-from observer.review.cards import project_labels, start_of
+from observer.review import decisions
+from observer.review.cards import held_back_sentence, hold_back, project_labels, start_of
 from observer.review.decisions import MOST_AT_ONCE, QUEUES, Queue
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -102,11 +102,11 @@ def _still_shown(request: Request, store: Store, queue: Queue) -> dict[str, Less
 def _queue(request: Request, store: Store, where: Filter, shown: Container[str]) -> tuple[list[Lesson], str]:
     """Return the lessons to page through, and the sentence on those that the first review holds back."""
     given = request.query_params
-    first, rest = first_review.split(store, where, was_short=bool(given.get("short")))
+    first, rest = hold_back(store, where, was_short=bool(given.get("short")))
     if given.get("rest"):
         return first + rest, ""
-    held_back = first_review.Split([], [lesson for lesson in rest if lesson.id not in shown])
-    return first + [lesson for lesson in rest if lesson.id in shown], held_back.sentence
+    held_back = held_back_sentence([lesson for lesson in rest if lesson.id not in shown])
+    return first + [lesson for lesson in rest if lesson.id in shown], held_back
 
 
 def _cards(more: str | None, shown: dict[str, Lesson], queue: list[Lesson], offset: int) -> list[Lesson]:

@@ -16,7 +16,7 @@ from observer.core.model import Kind, Status
 from observer.impact.repeats import RepeatWeek
 from observer.lessons import actions
 from observer.lessons.changes import spoken
-from observer.review import cards, decisions, first_review
+from observer.review import cards, decisions
 
 WEEKS_SHOWN = 26
 # The query parameters that the page's script adds when it refreshes. Links leave them out.
@@ -64,7 +64,7 @@ _TEMPLATES.filters.update(
 _TEMPLATES.globals.update(
     statuses=list(Status),
     kinds=list(Kind),
-    go_on_key=first_review.GO_ON_KEY,
+    go_on_key=cards.GO_ON_KEY,
     all_actions=actions.ACTIONS,
     bulk_actions=decisions.FOR_A_SELECTION,
     card_text=cards,

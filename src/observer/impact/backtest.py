@@ -54,7 +54,7 @@ class FiringCount(Struct):
     firings: int = 0
 
     def __str__(self) -> str:
-        return f"{self.firings:,} in {counted(self.sessions, 'session')}"
+        return f"{counted(self.firings, 'match', 'matches')} in {counted(self.sessions, 'session')}"
 
 
 class Backtest(Struct):

@@ -64,7 +64,7 @@ class Effect(Struct):
 
     @property
     def counts(self) -> str:
-        taught = f"shown in {self.shown}, taught again in {self.taught_again}"
+        taught = f"shown in {self.shown}, repeated in {self.taught_again}"
         return f"{taught}, followed in {self.followed}, broken in {self.broken}"
 
 

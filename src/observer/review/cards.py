@@ -1,16 +1,61 @@
-"""What a lesson's card says, in the terminal and on the page: its warnings, facts and quotes."""
+"""What review shows in the terminal and the page: which lessons first; their warnings, facts and quotes."""
 
 import re
 from collections import Counter
 
+from observer.config.phrases import Phrases
 from observer.core import words
 from observer.core.model import Evidence, Lesson, Status
-from observer.core.text import one_line
+from observer.core.text import counted, one_line
+from observer.curator.stated_rules import asks_to_remember
 from observer.lessons import confidence, guards, succession
 from observer.lessons.actions import ACTIONS
 from observer.lessons.delivery import Arrival
 from observer.lessons.views import LessonDetail, LessonRef, LessonView
+from observer.store.lessons import Filter
 from observer.store.store import Store
+
+GO_ON_KEY = "."
+
+
+def hold_back(store: Store, where: Filter, *, was_short: bool = False) -> tuple[list[Lesson], list[Lesson]]:
+    """Split the queue: candidates that were taught only once, or may be out of date, wait for `GO_ON_KEY`.
+
+    They are half as often worth keeping. They wait only while a repeated one is in the queue, or, with
+    `was_short`, once was. A search holds nothing back.
+    """
+    lessons = store.lessons.find(where, "review")
+    if where.search or not where.in_review:
+        return lessons, []
+    sessions = store.lessons.sessions(one.id for one in lessons if not one.active and not one.outdated)
+    repeated = {lesson_id for lesson_id, count in sessions.items() if count > 1}
+    if not repeated and not was_short:
+        return lessons, []
+    phrases = Phrases(store.home)
+    first = {one.id for one in lessons if one.id in repeated or _is_expected(store, one, phrases)}
+    return [one for one in lessons if one.id in first], [one for one in lessons if one.id not in first]
+
+
+def _is_expected(store: Store, lesson: Lesson, phrases: Phrases) -> bool:
+    """Return whether the user asked for this lesson, or it affects what agents get now."""
+    if lesson.active or lesson.outdated:
+        return lesson.active
+    if lesson.origin in ("user", "imported") or lesson.made_from:
+        return True
+    if lesson.conflicts_with and any(rival.active for rival in succession.rivals(store, lesson)):
+        return True
+    typed = (item.message for item in store.lessons.evidence(lesson.id) if item.role == "user")
+    return any(asks_to_remember(phrases, message) for message in typed)
+
+
+def held_back_sentence(rest: list[Lesson]) -> str:
+    outdated = sum(bool(lesson.outdated) for lesson in rest)
+    single = len(rest) - outdated
+    parts = [
+        f"{counted(single, 'more rests', 'more rest')} on one remark." if single else "",
+        f"{outdated:,} more may be out of date." if outdated else "",
+    ]
+    return " ".join(filter(None, parts))
 
 
 def project_labels(store: Store) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from observer.core.model import Lesson
 from observer.lessons import views
 from observer.lessons.actions import review_fingerprint
-from observer.review import first_review
+from observer.review import cards
 from observer.review.decisions import MOST_AT_ONCE, Queue
 from observer.store.lessons import Filter
 from observer.store.store import Store
@@ -49,7 +49,7 @@ class Position:
         self._loaded = None if kept else revision(self._store)  # None makes `refresh` read it again
         where, is_start = self.queue.where(self.projects, self.search), not self.order
         if not self._has_gone_on and (is_start or self.held_back):
-            matching, rest = first_review.split(self._store, where, was_short=not is_start)
+            matching, rest = cards.hold_back(self._store, where, was_short=not is_start)
         else:
             matching, rest = self._store.lessons.find(where, "review"), []
         found = {lesson.id: lesson for lesson in matching}
@@ -76,7 +76,7 @@ class Position:
 
     @property
     def held_back_sentence(self) -> str:
-        return first_review.Split([], self.held_back).sentence
+        return cards.held_back_sentence(self.held_back)
 
     def choose(self) -> None:
         self._chosen = self.order[self.index : self.index + 1]

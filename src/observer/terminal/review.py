@@ -8,8 +8,8 @@ from observer.core.model import Guard, Lesson
 from observer.lessons import actions, guards, views
 from observer.lessons.actions import Action
 from observer.lessons.changes import Options
-from observer.review import decisions, first_review
-from observer.review.cards import project_labels
+from observer.review import decisions
+from observer.review.cards import GO_ON_KEY, project_labels
 from observer.review.decisions import Field, Queue
 from observer.review.refresh import Curation
 from observer.store.store import Store
@@ -116,7 +116,7 @@ class Session:
             keys["S"] = Key("send waiting messages", self._curation.send)
         if self._position.held_back:
             line: Line = "" if self._position.shown else "decisions"
-            keys[first_review.GO_ON_KEY] = Key("show the rest", self._position.go_on, line)
+            keys[GO_ON_KEY] = Key("show the rest", self._position.go_on, line)
         is_known = last and (last.mark <= self._opened_at or last.mark in self._undoable)
         undo = partial(self._undo, last.mark if last and is_known else 0)
         return keys | {

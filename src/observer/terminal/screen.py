@@ -17,8 +17,7 @@ from observer.core.text import counted
 from observer.impact.backtest import BacktestProcess
 from observer.lessons import actions
 from observer.lessons.render import documents
-from observer.review.cards import cautions, project_labels
-from observer.review.first_review import GO_ON_KEY
+from observer.review.cards import GO_ON_KEY, cautions, project_labels
 from observer.review.refresh import Curation
 from observer.store.store import Store
 from observer.terminal import cards
