@@ -214,7 +214,7 @@ class _RuleFinder:
             if block.type == "heading":
                 headings = {tag: above for tag, above in headings.items() if tag < block.tag}
                 section = context = [outer, *headings.values()][-1].under(_text(block))
-                # A title such as "Guidelines" stands above the descriptions too.
+                # A title such as "Guidelines" also covers descriptions, so it makes no item a rule.
                 headings[block.tag] = replace(section, rule_levels=0) if block.tag == "h1" else section
             elif block.type == "blockquote":
                 self.add_blocks(block.children, section)

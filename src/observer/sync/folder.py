@@ -91,7 +91,6 @@ class Key:
 
 
 def load(home: Home) -> Key | None:
-    """Return this machine's key, if it has one."""
     if not home.sync_key.exists():
         return None
     if key := Key.parse(files.read_text(home.sync_key)):
@@ -154,7 +153,7 @@ def file_of(folder: Path, machine: str) -> Path:
 
 def stats(folder: Path) -> dict[str, tuple[int, int, int]]:
     """Return each file's size and times, by name. Raise if the folder is missing."""
-    folder.stat()
+    folder.stat()  # an unmounted drive must not look like an empty folder
     found = {path.name: path.stat() for path in _listing(folder) if path.exists()}
     return {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in found.items()}
 
@@ -197,7 +196,7 @@ def plain_checksums(folder: Path) -> dict[Path, str]:
 
 
 def write(folder: Path, file: MachineFile, key: Key) -> bool:
-    """Write a machine's file. Return whether it changed."""
+    """Encrypt and write a machine's file. Return whether it changed."""
     encode = msgspec.json.Encoder(order="deterministic").encode
     header = encode(_Header(_FORMAT, file.machine, key.id))
     lines = [encode({"forgotten": file.tombstones})]

@@ -176,13 +176,13 @@ class _Merger:
 
 def apply(store: Store, planned: SyncPlan) -> None:
     """Store the lessons that a plan adds or changes."""
-    projects = [entry.project for entry in planned.incoming]
-    clones = {project.root: project for project in projects if isinstance(project, Place)}
+    clones = {one.project.root: one.project for one in planned.incoming if isinstance(one.project, Place)}
     project_ids = {root: store.projects.ensure(place).id for root, place in clones.items()}
+    names = records.project_names(store)
 
     def store_lesson(incoming: IncomingLesson) -> None:
         # Read again, since the user may have decided something while the plan was made.
-        ours = records.read(store, incoming.record.ids)
+        ours = records.read(store, incoming.record.ids, names)
         merged = records.relinked(reduce(records.merge, [*ours, incoming.record]), planned.current_ids)
         project = incoming.project
         project_id = project_ids[project.root] if isinstance(project, Place) else project

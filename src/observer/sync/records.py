@@ -23,6 +23,7 @@ from observer.store.changes import Syncing
 from observer.store.lessons import Filter, evidence_key
 from observer.store.store import Store
 
+ProjectNames = dict[str, list[str]]  # by project id
 BLANK = Lesson(id="", project_id=None, kind=Kind.RULE, text="", created_at=0)  # the defaults
 _LOCAL_BLANKED = {name: getattr(BLANK, name) for name in changes.LOCAL}
 _QUOTE_ORDER = attrgetter("at", "session", "quote")
@@ -51,12 +52,10 @@ class Record(Struct):
         return max([*added, *(quote.at for quote in self.quotes if quote.role == "user")], default=0.0)
 
 
-def read(store: Store, ids: list[str] | None = None) -> list[Record]:
-    """Return this machine's lessons with these ids, or all."""
+def read(store: Store, ids: list[str] | None = None, names: ProjectNames | None = None) -> list[Record]:
+    """Return this machine's lessons with these ids, or all. A caller in a loop passes `project_names`."""
     lessons = store.lessons.find(Filter(), "newest") if ids is None else store.lessons.several(ids)
-    if not lessons:
-        return []
-    table, names = Syncing(store.database), project_names(store)
+    table, names = Syncing(store.database), names or project_names(store)
     evidence, histories, wordings = table.evidence(ids), table.history(ids), table.wordings(ids)
     found = []
     for lesson in sorted(lessons, key=attrgetter("id")):
@@ -240,7 +239,9 @@ def finish_forget(store: Store) -> list[str]:
         quotes = {evidence_key(quote): quote.quote for record in before for quote in record.quotes}
         lost_quotes = quotes.keys() - {evidence_key(quote) for record in after for quote in record.quotes}
         staying = (record for record in before if record.lesson.id not in planned)
-        add_tombstones(store, Tombstones(parts=lost_quotes | (_change_keys(staying) - _change_keys(after))))
+        lines = {_change_key(change) for record in staying for change in record.history}
+        lost_lines = lines - {_change_key(change) for record in after for change in record.history}
+        add_tombstones(store, Tombstones(parts=lost_quotes | lost_lines))
         texts.extend(quotes[key] for key in lost_quotes)
 
     forgetting.finish(store, add_tombstones_for_parts)
@@ -265,14 +266,10 @@ def _change_key(change: Change) -> int:
     return digest(change.at, change.action, change.cause)
 
 
-def _change_keys(found: Iterable[Record]) -> set[int]:
-    return {_change_key(change) for record in found for change in record.history}
-
-
 # Project names
 
 
-def project_names(store: Store) -> dict[str, list[str]]:
+def project_names(store: Store) -> ProjectNames:
     """Return each project's names, its present origin first. Its folder says where to look for a clone."""
     names, merged = defaultdict(list), defaultdict(list)
     for key, project_id in sorted(store.projects.by_key().items()):
@@ -309,7 +306,7 @@ def note_merge(store: Store, source: Project, target: Project) -> None:
     """Record that the user is about to merge two projects, so that the other machines do the same."""
     names = project_names(store)
     for project in (source, target):
-        # A container's folder may hold another repository on another machine.
+        # A container's folder may contain another repository on another machine.
         is_local = not os.path.isdir(project.path) and may_be_mount(project.path)
         own = [name for name in identities(names[project.id]) if name.startswith(_ORIGIN) or not is_local]
         store.projects.add_keys(project.id, [_MERGED + name.removeprefix(_MERGED) for name in own])

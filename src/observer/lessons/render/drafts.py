@@ -39,7 +39,7 @@ def was_edited_by_hand(store: Store, path: Path, *ours: str) -> bool:
 
 
 def edited_draft(store: Store, lesson: Lesson) -> str | None:
-    """Return the draft's text, if it holds edits that have not been activated yet."""
+    """Return the draft's text, if it has edits that have not been activated yet."""
     path = draft_path(store, lesson)
     if not was_edited_by_hand(store, path, documents.document(lesson)):
         return None
