@@ -25,7 +25,7 @@ def test_a_new_wording_says_that_the_old_one_goes(world, model):
     old = world.active("Test your changes.")
     raise_by_model(world, model, "Run make test.", "run make test!", relation="refines", lesson_id=old)
     printed = world.run("show", world.json("review")[0]["id"]).stdout
-    assert f"new words for it. Accepting retires the active lesson {old}." in printed
+    assert f"you had to repeat. Accepting retires the active lesson {old}." in printed
 
 
 def test_a_lesson_that_was_taken_back_offers_to_deactivate_or_keep_it(world, store, terminal):
