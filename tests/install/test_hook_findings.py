@@ -13,7 +13,7 @@ from observer.agents.spec import AGENTS
 from observer.core.model import Notice, Problem
 from observer.core.project import locate
 from observer.install import plan
-from observer.lessons import delivery
+from observer.lessons.reach import Reach
 
 
 def set_up(world, store, name):
@@ -24,7 +24,7 @@ def set_up(world, store, name):
 
 
 def found(store):
-    findings = list(delivery.current_reach(store).findings())
+    findings = list(Reach(store).findings())
     return tuple([item.detail for item in findings if isinstance(item, kind)] for kind in (Problem, Notice))
 
 

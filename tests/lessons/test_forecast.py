@@ -107,7 +107,7 @@ def test_each_agent_is_named_where_they_differ(world, store):
     (world.project / "CLAUDE.md").write_text("- Be brief.\n")
     activate(store, world.project, *fillers(100))
     said = world.run("add", "Be brief. " * 12, "--accept").stdout
-    assert "Claude Code finds it in CLAUDE.md." in said and "Codex will see it from the start" in said
+    assert "Claude Code finds it in CLAUDE.md." in said and "Codex will see it in its next session" in said
 
 
 def test_a_global_lesson_is_described_where_it_fares_worst(world, store):

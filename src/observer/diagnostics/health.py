@@ -18,6 +18,7 @@ from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
 from observer.curator import backlog, budget, offline, outdated, prompt
 from observer.lessons import delivery, forget
+from observer.lessons.reach import Reach
 from observer.lessons.render import blocks, publish
 from observer.sources import removed_folders
 from observer.store.lessons import Filter
@@ -96,7 +97,7 @@ def status(store: Store, settings: Settings) -> Health:
     daemon, agents = files.lock_holder(store.home.daemon_lock), _agents(store)
     is_installed = bool(store.meta.get("service"))
     events = _events(store, settings, agents)
-    reach = delivery.current_reach(store)
+    reach = Reach(store)
     outdated_count = store.lessons.count(Filter(statuses=[Status.ACTIVATED], outdated=True))
     stale = f"{counted(outdated_count, 'active lesson')} may be out of date" if outdated_count else ""
     found = [

@@ -22,7 +22,7 @@ from observer.recall.snapshot import GLOBAL, PINNED, SKILL, Snapshot
 from observer.store.store import Store
 
 _NAMED_AT_MOST = 3
-_IF_RUNNING = "and at your next prompt in a running one that has room."
+_IF_RUNNING = "and in a running session at your next prompt if the budget allows."
 _DOES_NOT_FIT = "it does not fit the session-start budget."
 _SHORTEN = "Shorten it with `observer edit`, or raise recall.session_bytes."
 
@@ -50,7 +50,7 @@ class DeliveryMode(StrEnum):
 class _Case(Enum):
     """Why a lesson arrives as it does, from the best to the worst, with the sentence for the user."""
 
-    AT_START = "start", "{who} will see it from the start of its next session, " + _IF_RUNNING
+    AT_START = "start", "{who} will see it in its next session, " + _IF_RUNNING
     IN_FILE = "file", "{who} finds it in {file}. Hooks add it only if there is room: " + _DOES_NOT_FIT
     AS_SKILL = "skill", "It is a skill now: {paths}"
     IN_SCOPE = "scope", "{who} will see it when it works on {scope}."
@@ -159,9 +159,6 @@ def arrivals(store: Store, lessons: Iterable[Lesson]) -> dict[str, Arrival]:
 def obstacle(store: Store, project_id: str | None) -> str:
     """Return why no agent gets this project's lessons, or the global ones, with the remedy; or ""."""
     return Reach(store).obstacle_for_lessons(project_id or GLOBAL)
-
-
-current_reach = Reach
 
 
 def _explain(store: Store, lesson: Lesson, key: str, projects: list[_Outlook]) -> Arrival:
