@@ -24,8 +24,8 @@ def test_a_candidate_appears_goes_active_by_keyboard_and_reaches_the_agent(world
     press(page, "a", "Activated")
     assert "- Always use pnpm. And pin it." in world.told().splitlines()
     expect(page.locator(".current .text")).to_have_text("Never push to main.")
-    press(page, "u", "Took back accept")
-    press(page, "u", "Took back edit")
+    press(page, "u", "Undid accept")
+    press(page, "u", "Undid edit")
     expect(page.locator(".current .text")).to_have_text("Always use pnpm.")
     assert world.told() == ""
 
@@ -45,7 +45,7 @@ def test_several_are_evolved_or_dismissed_together(world, page):
         "One. Two.",
         "Three.",
     ]
-    press(page, "u", "Took back")
+    press(page, "u", "Undid")
     assert len(world.json("list")) == 4
 
 

@@ -81,7 +81,7 @@ def test_same_as_offers_the_closest_and_merges_the_evidence(world, store, page):
     expect(page.locator(".choice span").first).to_have_text("Open a pull request for main.")
     press(page, "Enter", f"Merged into {kept}")
     assert [one.quote for one in store.lessons.evidence(kept)] == ["Never push to main."]
-    press(page, "u", "Took back merge")
+    press(page, "u", "Undid merge")
     is_current(page, "Never push to main.")
     assert store.lessons.evidence(kept) == []
 
@@ -135,7 +135,7 @@ def test_a_card_shows_all_that_steers_recall_and_one_key_accepts_its_guard(world
     expect(page.locator(".facts .backtest")).to_contain_text("1 past tool call, of which 1 failed")
     press(page, "a", "Activated")
     assert world.lessons()[0]["guard"] is None
-    press(page, "u", "Took back")
+    press(page, "u", "Undid")
     press(page, "G", "Its guard refuses")
     reply = world.hook("PreToolUse", tool_name="Bash", tool_input={"command": "npm ci"})
     assert reply["hookSpecificOutput"]["permissionDecision"] == "deny"
@@ -150,7 +150,7 @@ def test_a_conflict_stands_side_by_side_and_is_decided_each_way(world, store, mo
     for key, told in (("o", ["Use npm."]), ("b", ["Use npm.", "Use pnpm."]), ("a", ["Use pnpm."])):
         press(page, key, "Dismissed" if key == "o" else "Activated")
         assert sorted(line[2:] for line in world.told(session=key).splitlines() if line[:2] == "- ") == told
-        press(page, "u", "Took back")
+        press(page, "u", "Undid")
 
 
 def test_a_refinement_stands_beside_what_it_replaces(world, store, model, page):

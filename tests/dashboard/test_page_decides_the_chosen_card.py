@@ -45,7 +45,7 @@ def test_a_card_that_arrives_after_the_last_decision_is_not_current(world, store
     press(page, "a", "Activated")
     queue(store, world.project, "Delete everything.")
     has_no_current_card(page)
-    press(page, "u", "Took back")
+    press(page, "u", "Undid")
     is_current(page, "Rule 1.")
 
 
@@ -205,7 +205,7 @@ def test_the_messages_undo_leaves_a_later_decision_in_the_terminal_alone(world, 
     expect(page.locator(".card")).to_have_count(1)
     if how == "click":
         page.locator("#undo").click()
-        settled(page, "Took back accept: “Rule 1.”")
+        settled(page, "Undid accept: “Rule 1.”")
         assert states(store) == {"Rule 3.": "dismissed"}
     else:
         press(page, "u", "the last decision is now another one")

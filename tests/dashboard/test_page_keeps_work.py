@@ -64,7 +64,7 @@ def test_a_selection_is_accepted_dismissed_or_deferred_and_one_undo_takes_it_bac
         press(page, key, "3 lessons")
         assert states(store) == dict.fromkeys(numbered(3), state)
         expect(page.locator("#left")).to_have_text("1 left")
-        press(page, "u", "Took back")
+        press(page, "u", "Undid")
         assert states(store) == {}
         is_current(page, "Rule 1.")
 
@@ -83,7 +83,7 @@ def test_select_all_takes_what_the_search_and_project_show_on_every_page(world, 
     assert states(store) == dict.fromkeys(numbered(25, "Deploy"), "active")
     page.keyboard.press("Escape")
     expect(page.locator("#left")).to_have_text("2 left")
-    press(page, "u", "Took back accept: 25 lessons")
+    press(page, "u", "Undid accept: 25 lessons")
     assert states(store) == {}
 
 
@@ -118,13 +118,13 @@ def test_undo_works_after_a_reload_and_after_a_refusal_and_stops_before_an_add(w
     page.reload()
     press(page, "a", "Activated")
     page.reload()
-    press(page, "u", "Took back accept: “Rule 1.”")
+    press(page, "u", "Undid accept: “Rule 1.”")
     press(page, "d", "Dismissed")
     actions.take(store, "defer", third)
     press(page, "u", "the last decision is now another one")
     assert states(store) == {"Rule 1.": "dismissed", "Rule 3.": "deferred"}
-    press(page, "u", "Took back defer")
-    press(page, "u", "Took back dismiss")
+    press(page, "u", "Undid defer")
+    press(page, "u", "Undid dismiss")
     press(page, "u", "Nothing to undo")
     assert page.locator(".card .text").all_inner_texts() == numbered(3)
 

@@ -20,7 +20,7 @@ def test_accept_takes_the_words_in_the_open_form_and_one_undo_takes_back_both(wo
         page.locator("[data-action=accept]").click()
     settled(page, "Activated")
     assert "- Use pnpm." in world.told().splitlines()
-    press(page, "u", "Took back accept")
+    press(page, "u", "Undid accept")
     assert (store.lessons.get(lesson).text, states(store)) == ("Use npm.", {})
 
 

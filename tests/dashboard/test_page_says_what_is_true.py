@@ -169,7 +169,7 @@ def test_combining_is_never_called_evolving(world, store, page):
     expect(page.locator("section:has-text('History')")).to_contain_text("combine")
     assert "evolve" not in page.locator("body").inner_text()
     page.goto("/")
-    press(page, "u", "Took back combine")
+    press(page, "u", "Undid combine")
 
 
 def test_no_view_shows_raw_backticks(world, store, page):
@@ -231,5 +231,5 @@ def test_undoing_a_promotion_on_its_page_returns_to_the_lesson(world, store, pag
     page.goto(f"/lessons/{lesson}")
     press(page, keys[0], "global" if keys[0] == "w" else "all projects")
     assert lesson not in page.url
-    press(page, keys[1], "Took back")
+    press(page, keys[1], "Undid")
     expect(page.locator(".card")).to_have_attribute("data-id", lesson)

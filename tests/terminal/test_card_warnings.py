@@ -42,7 +42,7 @@ def test_a_card_for_every_project_is_made_global_by_its_key(world, store, termin
     lesson, _ = queue(store, world.project, "Reply in German.", "Sign tags.")
     rewrite(store, lesson, suggested_global=True)
     assert "“Accept for all projects” (W)" in terminal.review()
-    terminal.press("Wu", then=("Took back accept", "│ Reply in German."))
+    terminal.press("Wu", then=("Undid accept", "│ Reply in German."))
     terminal.press("Wa", then="last one")
     active = store.lessons.find(Filter(statuses=["activated"]))
     assert {one.text: one.project_id is None for one in active} == {

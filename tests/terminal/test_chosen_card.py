@@ -81,7 +81,7 @@ def test_undo_names_a_decision_that_was_made_elsewhere_before_taking_it_back(wor
     actions.take(store, "defer", last)
     terminal.press("d", "uuu", then=("Not done", "take back defer"))
     assert states(store) == {"Rule 1.": "dismissed", "Rule 4.": "deferred"}
-    terminal.press("uu", then="Took back dismiss")
+    terminal.press("uu", then="Undid dismiss")
     assert states(store) == {}
 
 

@@ -89,7 +89,7 @@ def test_undo_reaches_a_decision_of_an_earlier_run(world, store, terminal):
     first, _ = queue(store, world.project, *numbered(2))
     actions.take(store, "dismiss", first)
     assert "u undo dismiss" in terminal.review()
-    terminal.press("u", then=("Took back dismiss", "│ Rule 1."))
+    terminal.press("u", then=("Undid dismiss", "│ Rule 1."))
     terminal.press("u", then="Nothing to undo")
     assert len(world.lessons()) == 2
 

@@ -22,7 +22,7 @@ def test_review_takes_one_key_a_decision(world, terminal):
         part in screen for part in ("1 of 1", "2 sessions", "I ran npm.", "oh no. Always use pnpm. And hurry")
     )
     terminal.press("d.", then="2 of 3")
-    terminal.press("u", then="Took back dismiss")
+    terminal.press("u", then="Undid dismiss")
     terminal.press("e", then="Lesson: Always use pnpm.")
     terminal.press(" Really.", "Enter", then="Saved.")
     terminal.press("a", then="next session")

@@ -303,7 +303,7 @@ def revert(ledger: Ledger, last: Undoable) -> None:
             continue
         current.conflicts_with = [one for one in current.conflicts_with if one not in undo.added_rivals]
         restored = _restored(current, store.history.old_values(action_id, lesson_id))
-        ledger.record(restored, "undo", f"took back {spoken(last.action)}", undoable=False)
+        ledger.record(restored, "undo", f"undid {spoken(last.action)}", undoable=False)
         if undo.block:
             blocks.undo_writing(store, undo.block, current.project_id or "")
         if undo.instinct is not None:

@@ -63,7 +63,9 @@ class Words:
         return bool(self._by_piece)
 
     def are_in(self, text: str) -> bool:
-        plain = _plain(text) if self else ""
+        if not (self and text):
+            return False
+        plain = _plain(text)
         present = self._by_piece.keys() & {*plain, *plain.split()}
         return any(wanted in plain for piece in present for wanted in self._by_piece[piece])
 
@@ -182,8 +184,9 @@ def finish(store: Store, on_erased: Callable[[], object] = lambda: None) -> None
         if job.words is None:
             problems = _withdraw(store, plan.lessons)
             job.words = _erase_rows(store, plan, on_erased)
-        _erase_observations(store, plan, Words([] if plan.sessions else job.words))
-        _erase_files(store, plan, Words(job.words))
+        words = Words(job.words)
+        _erase_observations(store, plan, _NO_WORDS if plan.sessions else words)
+        _erase_files(store, plan, words)
         store.meta.set("forgetting", ForgetJob())
     store.database.scrub()
     store.meta.set("forgetting", None)

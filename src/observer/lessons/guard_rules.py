@@ -158,16 +158,11 @@ class Spelling(NamedTuple):
 
 
 def with_exceptions(guard: Guard, lesson: Lesson) -> Guard:
-    """Return the guard with the suggested exceptions added to those that it has."""
-    return replace(guard, allow=tuple(dict.fromkeys([*guard.allow, *suggest_exceptions(guard, lesson)])))
-
-
-def suggest_exceptions(guard: Guard, lesson: Lesson) -> list[str]:
-    """Return the commands, flags and text that the lesson asks for and the guard's rules would stop."""
+    """Add to the guard's exceptions what the lesson asks for and the guard's rules would stop."""
     spellings = spellings_asked_for(lesson)
     commands = [command for spelling in spellings for command in shell.invocations(spelling.text)]
     rules = list(filter(None, map(shell.rule_words, guard.commands)))
-    exceptions = []
+    exceptions = list(guard.allow)
     for command in commands:
         wanted = [_exception(rule, command) for rule in rules]
         for short in filter(None, wanted):  # the short form, if every rule takes it as it takes the command
@@ -176,7 +171,7 @@ def suggest_exceptions(guard: Guard, lesson: Lesson) -> list[str]:
     for text in (spelling.text for spelling in spellings if spelling.is_code):
         if any((match := re.search(pattern, text)) and match[0] != text for pattern in guard.adds):
             exceptions.append(text)
-    return exceptions
+    return replace(guard, allow=tuple(dict.fromkeys(exceptions)))
 
 
 def _exception(rule: list[str], command: list[str]) -> list[str]:

@@ -29,7 +29,7 @@ from observer.store.store import Store
 Result = Literal["queued", "merged", "known", "forgotten", "outdated", "reworded"]
 Submitted = tuple[Lesson, Result]
 _RETURNING = (Status.ARCHIVED, Status.DEACTIVATED, Status.SUPERSEDED)
-NEAR_IDENTICAL_ROUTE = 0.75
+_SAME_ROUTE = 0.75  # from this similarity of their steps, two workflows are versions of one
 _MOST_ROUTES_COMPARED = 200
 _MOST_KEYWORDS = 12
 ONLY_ON = "it rested only on "
@@ -106,11 +106,11 @@ def _submit_repeat(
 ) -> Submitted:
     store = ledger.store
     if known.status is Status.SUPERSEDED and proposed.origin == "curated":
-        following, contradicts = _successor(store, known) or (None, False)
-        if following and not contradicts:
-            known = following
-        elif following:
-            rival = following
+        successor, contradicts = _successor(store, known)
+        if successor.live and not contradicts:
+            known = successor
+        elif successor.live:
+            rival = successor
             if last_taught(evidence) < last_taught(store.lessons.evidence(rival.id)):
                 store.lessons.add_evidence(known.id, evidence)
                 return known, "outdated"
@@ -118,8 +118,7 @@ def _submit_repeat(
     _count_on_original(ledger, known, proposed, evidence)
     if result == "merged" and known.live:
         # The repeat may have made it the later of two conflicting lessons.
-        rivals = store.lessons.several([*known.conflicts_with, *([rival.id] if rival else [])])
-        for other in rivals:
+        for other in store.lessons.several([*known.conflicts_with, *([rival.id] if rival else [])]):
             if other.live and known.live and other.id != known.id:
                 _resolve_conflict(ledger, known, other)
     return known, "outdated" if result == "merged" and known.status is Status.SUPERSEDED else result
@@ -161,7 +160,7 @@ def _count_repeat(
         return "known"
     sessions = len(sessions_of(fresh) - sessions_of(earlier))
     old = confidence.as_of(known, ledger.now)
-    cause = f"taught again in {counted(sessions, 'new session')}" if sessions else "taught again"
+    cause = f"repeated in {counted(sessions, 'new session')}" if sessions else "repeated"
     # An agent's proposal is kept as evidence, but changes neither confidence nor status.
     if proposed.origin != "agent":
         if known.status in _RETURNING:
@@ -215,13 +214,12 @@ def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson
     steps = lesson.route.steps
     workflows = Filter(statuses=LIVE, kinds=[Kind.WORKFLOW], projects=[lesson.project_id])
     others = store.lessons.find(workflows, limit=_MOST_ROUTES_COMPARED)
-    if known and any(other.route and other.route.steps == steps for other in others):
-        return None
-    for other in [known] if known else others:
-        if other.route:
-            likeness = SequenceMatcher(None, " ".join(other.route.steps).split(), " ".join(steps).split())
-            if other is known or likeness.ratio() >= NEAR_IDENTICAL_ROUTE:
-                return other
+    routes = [(other, other.route.steps) for other in others if other.route]
+    if known:
+        return known if known.route and all(theirs != steps for _, theirs in routes) else None
+    for other, theirs in routes:
+        if SequenceMatcher(None, " ".join(theirs).split(), " ".join(steps).split()).ratio() >= _SAME_ROUTE:
+            return other
     return None
 
 
@@ -272,19 +270,19 @@ def _resolve_conflict(ledger: Ledger, lesson: Lesson, rival: Lesson) -> None:
             ledger.record(side, "conflict", f"contradicted by {other.id}", undoable=False)
 
 
-def _successor(store: Store, lesson: Lesson) -> tuple[Lesson, bool] | None:
-    """Return the live lesson that took a superseded one's place, and whether it contradicts it."""
+def _successor(store: Store, lesson: Lesson) -> tuple[Lesson, bool]:
+    """Return the lesson that last took a superseded one's place, and whether it contradicts it."""
     seen, contradicts = {lesson.id}, False
     while lesson.status is Status.SUPERSEDED:
         linked = store.lessons.several([*lesson.conflicts_with, lesson.merged_into])
         linked += [other for other in store.lessons.linking_to(lesson.id) if lesson.id in other.replaces]
         linked = [other for other in linked if other.id not in seen and other.project_id == lesson.project_id]
         if not linked:
-            return None
+            break
         following = max(linked, key=lambda other: (other.live, other.created_at))
         contradicts |= following.id in lesson.conflicts_with
         seen.add((lesson := following).id)
-    return (lesson, contradicts) if lesson.live else None
+    return lesson, contradicts
 
 
 def submit_refinement(
@@ -298,9 +296,7 @@ def submit_refinement(
     covered = {part.id: part for part in (*parts, *replaced)}
     staying = [part for part in covered.values() if not _can_be_merged(store, part, replaced)]
     ids = {part.id for part in staying}
-    if holder := next(
-        (candidate for candidate in candidates if ids and ids <= set(candidate.replaces)), None
-    ):
+    if holder := next((one for one in candidates if ids and ids <= set(one.replaces)), None):
         return _refine(ledger, lesson, evidence, holder)
     if len(staying) > 1:
         lesson.kind = Kind.RULE if lesson.kind is Kind.CORRECTION else lesson.kind
@@ -314,13 +310,8 @@ def _refine(ledger: Ledger, lesson: Lesson, evidence: list[Evidence], known: Les
     """Reword a waiting candidate. What the user has accepted or worded changes only if they accept this."""
     store = ledger.store
     # A project's wording must not replace a global lesson, and workflows are compared by their steps.
-    if (
-        not known.live
-        or known.project_id != lesson.project_id
-        or known.route
-        or lesson.route
-        or with_same_text(store, lesson)
-    ):
+    can_reword = known.live and known.project_id == lesson.project_id and not (known.route or lesson.route)
+    if not can_reword or with_same_text(store, lesson):
         return submit(ledger, lesson, evidence, same_as=known)
     candidates = [known, *_rewordings(store, known)]
     if candidate := next((other for other in candidates if is_untouched(store, other)), None):
@@ -381,10 +372,7 @@ def in_force(store: Store, lesson: Lesson) -> Lesson | None:
 
 
 def retract(ledger: Ledger, lesson: Lesson, said: Evidence) -> None:
-    """Mark a lesson that the user took back, and its waiting wordings.
-
-    The quote is no evidence, which would count as a repeat.
-    """
+    """Mark a retracted lesson and its rewordings. The quote is not evidence, which would be a repeat."""
     if said.at <= lesson.taken_back_at:
         return
     doubt = Doubt("revoked", said.quote, said.session, at=said.at)
@@ -439,7 +427,9 @@ def _withdraw(ledger: Ledger, lesson: Lesson, reason: str) -> None:
     taught = [item for item in store.lessons.evidence(lesson.id) if item.role == "user"]
     if lesson.attention == "repeated" and not lesson.is_repeated_by(taught):
         lesson.attention = ""
-    if lesson.status in (Status.PENDING, Status.NEEDS_EVIDENCE) and not _is_vouched_for(store, lesson):
+    taken = {line.action for line in store.history.of(lesson.id) if line.actor == "user"}
+    is_vouched_for = lesson.origin == "user" or taken - {"defer", "move", "decay", "undo"}
+    if lesson.status in (Status.PENDING, Status.NEEDS_EVIDENCE) and not is_vouched_for:
         repeats = max(0, len({item.session for item in taught}) - 1)
         earned = round(lesson.starting_confidence + confidence.STEP * repeats, 2)
         confidence.restart(lesson, lesson.idle_since, min(lesson.confidence, earned))
@@ -448,9 +438,3 @@ def _withdraw(ledger: Ledger, lesson: Lesson, reason: str) -> None:
             ledger.record(lesson, "withdraw", ONLY_ON + reason)
             return
     ledger.record(lesson, "evidence", f"a quote was dropped: it was from {reason}")
-
-
-def _is_vouched_for(store: Store, lesson: Lesson) -> bool:
-    """Return whether the user wrote the lesson or has acted on it."""
-    taken = {line.action for line in store.history.of(lesson.id) if line.actor == "user"}
-    return lesson.origin == "user" or bool(taken - {"defer", "move", "decay", "undo"})

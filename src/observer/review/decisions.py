@@ -196,14 +196,13 @@ def decide(
         for key, edit in edits.items():
             actions.perform(store, "edit", [key], edit, shown={key: seen.pop(key)})
         results = actions.perform(store, name, ids, options, shown=seen)
-    if action.tells_delivery:
-        results = actions.with_arrivals(store, earlier, results)
-    if len(results) == 1:
-        message = actions.message(store, name, results[0])
+    if len(results) != 1:
+        message = _summary(store, action, results, earlier)
+    else:
+        (done,) = actions.with_arrivals(store, earlier, results) if action.tells_delivery else results
+        message = actions.message(store, name, done)
         if action.takes_all:  # the new candidate is only the old sentences in a row
             message += f" Press {ACTIONS['edit'].key} to reword it."
-    else:
-        message = _summary(store, action, results, earlier)
     if left := [lesson.status.label for key, lesson in asked.items() if key not in ids]:
         message += f" Left as before: {counted(len(left), 'lesson')} ({', '.join(sorted(set(left)))})."
     lessons = [done.lesson for done in results]
@@ -266,4 +265,4 @@ def take_back(store: Store, mark: int, decision_id: str = "") -> Outcome:
     came_back = {lesson.id: lesson for lesson in decided if lesson.in_review}
     named = [done.lesson for done in reversed(results)]
     lessons = [lesson for lesson in named if lesson.id in came_back] or [*came_back.values()] or named
-    return Outcome(f"Took back {decision.label}", lessons)
+    return Outcome(f"Undid {decision.label}", lessons)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from observer.core import words
 from observer.core.errors import ObserverError
 from observer.core.model import Evidence, Lesson, digest, searched_text
-from observer.store.database import IN_LIST, Database, Table, listed
+from observer.store.database import IN_LIST, Table, listed
 
 _decode = msgspec.json.Decoder(Lesson).decode
 MIN_ID_START = 4
@@ -226,6 +226,14 @@ class Lessons(Table):
         sql = f"SELECT event_key FROM evidence JOIN lessons ON id = lesson_id WHERE {condition}"
         return set(self._db.column(sql, *values))
 
+    def recurring_fixes(self) -> set[str]:
+        """Return the active fixes whose failure was seen in more than one session."""
+        # Two sessions are enough, so no more are read.
+        broken = "SELECT session FROM activity WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
+        sessions = f"SELECT session FROM evidence WHERE lesson_id = lessons.id UNION SELECT * FROM ({broken})"
+        fixes = "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix'"
+        return set(self._db.column(f"{fixes} AND (SELECT count(*) FROM ({sessions})) > 1"))
+
     def _index(self, number: int, lesson: Lesson) -> None:
         indexed = " ".join(words.split(searched_text(lesson), single_characters=True))
         self._db.run("REPLACE INTO lesson_words (rowid, words) VALUES (?, ?)", number, indexed)
@@ -245,20 +253,6 @@ class Lessons(Table):
 
     def _select(self, condition: str, *values: object) -> list[Lesson]:
         return list(map(_decode, self._db.column(f"SELECT body FROM lessons WHERE {condition}", *values)))
-
-
-def sessions_by_lesson(database: Database) -> dict[str, int]:
-    """Return the number of sessions in which each active lesson was taught."""
-    return dict(database.rows("SELECT id, sessions FROM lessons WHERE status = 'activated'"))
-
-
-def recurring_fixes(database: Database) -> set[str]:
-    """Return the active fixes whose failure was seen in more than one session."""
-    # Two sessions are enough, so no more are read.
-    broken = "SELECT session FROM activity WHERE lesson_id = lessons.id AND what = 'broken' LIMIT 2"
-    sessions = f"SELECT session FROM evidence WHERE lesson_id = lessons.id UNION SELECT * FROM ({broken})"
-    fixes = "SELECT id FROM lessons WHERE status = 'activated' AND kind = 'fix'"
-    return set(database.column(f"{fixes} AND (SELECT count(*) FROM ({sessions})) > 1"))
 
 
 OutputKind = Literal["draft", "instinct", "skill", "shared", "block"]

@@ -47,7 +47,7 @@ from observer.lessons import guard_rules
 from observer.lessons.render import blocks, documents
 from observer.recall import guards, selection, snapshot
 from observer.recall.snapshot import GLOBAL
-from observer.store.lessons import Filter, recurring_fixes, sessions_by_lesson
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 _VERSION = 2  # of marshal: the same bytes for the same content, in every Python
@@ -77,7 +77,7 @@ def render(store: Store) -> bytes:
         "in_review": store.lessons.in_review_by_project(),
         "enabled": enabled | {GLOBAL: store.projects.default()},
     }
-    lessons, recurring = _ranked(store), recurring_fixes(store.database)
+    lessons, recurring = _ranked(store), store.lessons.recurring_fixes()
     data, offsets, keys, sizes = bytearray(), [], [], []
     for lesson in lessons:
         scope_line = documents.scope_line(lesson)
@@ -126,14 +126,15 @@ def failure_signature(lesson: Lesson) -> tuple[str, str]:
 
 
 def _ranked(store: Store) -> list[Lesson]:
-    sessions = sessions_by_lesson(store.database)
+    active = store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest")
+    sessions = store.lessons.sessions(lesson.id for lesson in active)
 
     def rank(lesson: Lesson) -> tuple[bool, int, float]:
         # Adding or importing a lesson counts as teaching it once, though it is in no session.
         times_taught = sessions[lesson.id] + (1 if lesson.origin in ("user", "imported") else 0)
         return lesson.pinned, max(1, times_taught), lesson.confidence
 
-    return sorted(store.lessons.find(Filter(statuses=[Status.ACTIVATED]), "newest"), key=rank, reverse=True)
+    return sorted(active, key=rank, reverse=True)
 
 
 def _checksum(text: bytes) -> str:
