@@ -97,7 +97,9 @@ class Lessons(Table):
         self, where: Filter, order: Order = "confidence", limit: int = -1, offset: int = 0
     ) -> list[Lesson]:
         condition, values = where.sql()
-        return self._select(f"{condition} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?", *values, limit, offset)
+        # With any LIMIT, even -1, SQLite sorts thousands of rows five times as slowly.
+        page = f"LIMIT {limit:d} OFFSET {offset:d}" if limit >= 0 or offset else ""
+        return self._select(f"{condition} ORDER BY {_ORDERS[order]} {page}", *values)
 
     def count(self, where: Filter) -> int:
         condition, values = where.sql()
