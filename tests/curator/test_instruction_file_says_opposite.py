@@ -57,6 +57,13 @@ def test_a_change_before_the_first_run_is_judged_also_in_a_subfolder(world, mode
     assert causes(world, lesson)[0].startswith("web/AGENTS.md now says")
 
 
+def test_the_sentence_that_is_shown_does_not_end_at_an_abbreviation(world, model, lesson):
+    change(world, "We moved. Use Node's own tools, e.g. npm, never bun, pnpm etc. for installs. Thanks.\n")
+    model.answer = contradicting(lesson, "npm, never bun")
+    (cause,) = causes(world, lesson)
+    assert "“Use Node's own tools, e.g. npm, never bun, pnpm etc. for installs.”" in cause
+
+
 def test_keep_holds_however_the_model_cuts_its_quote_and_rewording_ends_the_doubt(world, model, lesson):
     change(world)
     model.script = [contradicting(lesson), contradicting(lesson, "install with  npm")]

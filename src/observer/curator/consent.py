@@ -67,14 +67,15 @@ class Consent:
         path = self._paths[project_id]
         if not self._enabled.allows(path):
             return NEVER
+        if project_id in self._since:
+            return self._since[project_id] or NEVER
         # Outside git, a folder is enabled by one that contains it.
         outer = [key for key in self._since if key in self._paths and path.startswith(self._paths[key] + "/")]
-        deciding = [project_id] if project_id in self._since else outer or [_FUTURE_PROJECTS]
-        return max(self._since.get(key) or NEVER for key in deciding)
+        return max(self._since.get(key) or NEVER for key in outer or [_FUTURE_PROJECTS])
 
 
 def choose(store: Store, settings: Settings, *, personal_files: bool | None = None) -> None:
-    """Record that the user has named this curator, and end the consents for every other."""
+    """Record that the user has chosen this curator, and end the consents for every other."""
     curator = settings.curator
     reached = current_login(store.home, curator).recipient if curator.uses_model else None
     with store.transaction():

@@ -6,7 +6,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import pairwise
@@ -24,7 +24,7 @@ from observer.core.text import counted
 from observer.core.times import DAY
 from observer.curator import backlog, episodes, prompt, proposals, stated_rules, windows
 from observer.curator.backlog import Selection
-from observer.curator.episodes import Episode, actions, bare, is_same
+from observer.curator.episodes import actions, bare, is_same
 from observer.curator.proposals import Summary
 from observer.lessons.changes import transaction
 from observer.lessons.grounding import Proposal, error_line
@@ -46,7 +46,7 @@ _REPEATED_IN_SESSIONS = 3
 _TEMPLATE_SENTENCES = 3
 _REPLACED = re.compile(r"(?i)(?:\bnot|instead of|rather than|never|statt|nicht) `?([\w.-]+)`?\W*$")
 
-_MAX_CURE_STEPS = 2
+_MAX_PREPARING_STEPS = 2
 _SHOWN_CHARS = 110
 _ADVICE_CHARS = 240
 _RENAMED_SIMILARITY = 0.8
@@ -83,7 +83,6 @@ _WEAKENS = re.compile(
 )
 
 Found = tuple[Proposal, list[Event]]  # a proposal, and the events that it quotes
-_Skipping = Callable[[], AbstractContextManager[None]]
 
 
 class _Errors(Struct):
@@ -102,17 +101,20 @@ def run(
         if not may_go_on():
             break
         project_id, skipping = session.project_id, partial(_skipping_errors, store, summary, session.key)
-        found: list[Found] = []
+        searches: list[Iterator[Found]] = []  # they are lazy, so that an error in one skips only that one
         confirmed: list[int] = []
         with skipping():
-            found += _in_session(phrases, events, fresh, skipping)
+            searches += _searches(phrases, events, fresh)
             confirmed += windows.confirmed_messages(events, phrases)
         if project_id not in searched:
             searched.add(project_id)
             # Once for each project, with its first session, while all of its new messages are still waiting.
             messages = store.events.recent("user", project_id, backlog.HISTORY_SESSIONS)
+            searches.append(_repeated_instructions(phrases, messages))
+        found: list[Found] = []
+        for search in searches:
             with skipping():
-                found += _repeated_instructions(phrases, messages)
+                found += search
         for proposal, sources in found:
             files = builder.instructions(project_id, events)
             written = proposals.find_written(store, proposal, sources, files)
@@ -130,30 +132,38 @@ def run(
         publish(store)
 
 
-def _in_session(phrases: Phrases, events: list[Event], fresh: set[int], skipping: _Skipping) -> list[Found]:
+def _searches(phrases: Phrases, events: list[Event], fresh: set[int]) -> Iterator[Iterator[Found]]:
+    """Yield a search for each new message of a session, and for each failure that was fixed."""
     typed = [event for event in events if event.kind == "user"]
     retracted = {said.key for said, after in pairwise(typed) if phrases.search("retraction", after.text[:80])}
-    found: list[Found] = []
-    before: list[Event] = []
-    for event in events:
-        if event.kind == "user":
-            if event.key in fresh and event.key not in retracted:
-                with skipping():
-                    for proposal in stated_rules.taught(phrases, event.text):
-                        _name_the_command(proposal, before)
-                        found.append((proposal, [*before[-1:], event]))
-            before = []
-        elif event.kind != "tool":
-            before.append(event)
-    cured = set()
+    shown = (event for event in events if event.kind != "tool")
+    for *before, last in windows.chunks(shown, lambda so_far, _: so_far[-1].kind != "user"):
+        if last.kind == "user" and last.key in fresh and last.key not in retracted:
+            yield _stated_rules(phrases, last, before)
+    fixed = set()
     # The last failure before a pass is the one that was fixed.
     for episode in reversed(episodes.episodes(events)):
         passed = episode.passed
-        if passed and passed.key not in cured and {episode.failure.key, passed.key} & fresh:
-            cured.add(passed.key)
-            with skipping():
-                found += filter(None, [_fix(episode)])
-    return found
+        if passed and passed.key not in fixed and {episode.failure.key, passed.key} & fresh:
+            fixed.add(passed.key)
+            yield _fix(episode.failure, episode.steps, passed)
+
+
+def _stated_rules(phrases: Phrases, message: Event, before: list[Event]) -> Iterator[Found]:
+    """Add the command that the agent had just run, and a guard if the rule rejects that command by name."""
+    command = next((event.text for event in reversed(before) if event.kind == "command"), "")
+    for proposal in stated_rules.taught(phrases, message.text):
+        if any(action[0] == _rejected(proposal.text) for action in actions(command)):
+            proposal.guard_command = _rejected(proposal.text)
+        was_the_cause = command and (proposal.guard_command or before[-1].kind == "command")
+        if proposal.kind is Kind.CORRECTION and was_the_cause:
+            proposal.wrong = f"The agent ran `{_first_line(bare(command))[:120]}`."
+        yield proposal, [*before[-1:], message]
+
+
+def _rejected(rule: str) -> str:
+    """Return the word that a rule rejects, such as "npm" in "Use pnpm, not npm", if there is one."""
+    return match[1].rstrip(".") if (match := _REPLACED.search(rule)) else ""
 
 
 def _repeated_instructions(phrases: Phrases, messages: list[Event]) -> Iterator[Found]:
@@ -193,21 +203,8 @@ def _is_instruction(phrases: Phrases, sentence: str) -> bool:
     )
 
 
-def _name_the_command(proposal: Proposal, before: list[Event]) -> None:
-    """Note the command that the agent had just run, and propose a guard if the lesson rejects it by name."""
-    command = next((event.text for event in reversed(before) if event.kind == "command"), "")
-    replaced = _REPLACED.search(proposal.text)
-    rejected = replaced[1].rstrip(".") if replaced else ""
-    if any(action[0] == rejected for action in actions(command)):
-        proposal.guard_command = rejected
-    was_the_cause = command and (proposal.guard_command or before[-1].kind == "command")
-    if proposal.kind is Kind.CORRECTION and was_the_cause:
-        first_line = bare(command).partition("\n")[0]
-        proposal.wrong = f"The agent ran `{first_line[:120]}`."
-
-
 def _relate(store: Store, phrases: Phrases, project_id: str, proposal: Proposal) -> None:
-    """Name the known lesson that a proposal takes back or contradicts."""
+    """Link a proposal to the known lesson that it retracts or contradicts."""
     known = store.lessons.similar(proposal.text, Filter(statuses=LIVE, projects=[project_id, None]), 5)
     if proposal.relation == "retracts":
         proposal.lesson_id = _meant(set(words.terms(proposal.text)), known)
@@ -231,37 +228,31 @@ def is_opposite(phrases: Phrases, first: str, second: str) -> bool:
     if not topics[0] or sorted(topics[0]) != sorted(topics[1]):
         return False
     negations = [phrases.count("negation", text) for text in (first, second)]
-    swapped = [(match := _REPLACED.search(text)) and match[1].rstrip(".").lower() for text in (first, second)]
+    swapped = [_rejected(text).lower() for text in (first, second)]
     return swapped[0] != swapped[1] if all(swapped) else negations[0] % 2 != negations[1] % 2
 
 
-def _fix(episode: Episode) -> Found | None:
+def _fix(failure: Event, steps: list[Event], passed: Event) -> Iterator[Found]:
     """Propose a fix if the whole command passed once it was started properly, or prepared for.
 
     Only these shapes count, since any other change to a failing check may be a way around it.
     """
-    failure, passed = episode.failure, episode.passed
-    if passed is None or _TRANSIENT.search(failure.output):
-        return None
-    if any(step.kind == "edit" or _WRITES_FILES.search(step.text) for step in episode.steps):
-        return None
+    has_edits = any(step.kind == "edit" or _WRITES_FILES.search(step.text) for step in steps)
+    if has_edits or _TRANSIENT.search(failure.output):
+        return
     error = error_line(failure.output)
     failing = f"If `{_shown(failure.text)}` fails" + (f' with "{_clipped(error)}"' if error else "")
-    cures = [step for step in episode.steps if step.outcome == "passed" and _changing_commands(step)]
+    changes = [step for step in steps if step.outcome == "passed" and _changing_commands(step)]
+    advice = [_shown(step.text, _ADVICE_CHARS) for step in changes or [passed]]
     if is_same(failure.text, passed.text):
-        if not 0 < len(cures) <= _MAX_CURE_STEPS or not all(map(_prepares, cures)):
-            return None
-        advice = [_shown(cure.text, _ADVICE_CHARS) for cure in cures]
+        is_fix = 0 < len(changes) <= _MAX_PREPARING_STEPS and all(map(_prepares, changes))
         text = f"{failing}, run {' and '.join(f'`{command}`' for command in advice)} first."
-    elif not cures and _is_same_job(failure, passed) and not _shown(failure.text).endswith("…"):
-        advice = [_shown(passed.text, _ADVICE_CHARS)]
-        text = f"{failing}, use `{advice[0]}` instead."
     else:
-        return None
-    if any(command.endswith("…") for command in advice):  # nobody could follow a shortened command
-        return None
-    quotes = [error or _first_line(failure), *map(_first_line, [*cures, passed])]
-    return Proposal(Kind.FIX, text, quotes), [failure, *cures, passed]
+        is_fix = not changes and _is_same_job(failure, passed) and not _shown(failure.text).endswith("…")
+        text = f"{failing}, use `{advice[0]}` instead."
+    if is_fix and not any(command.endswith("…") for command in advice):  # nobody could run a shortened one
+        quotes = [error or _first_line(failure.text), *(_first_line(run.text) for run in (*changes, passed))]
+        yield Proposal(Kind.FIX, text, quotes), [failure, *changes, passed]
 
 
 def _is_same_job(failure: Event, passed: Event) -> bool:
@@ -309,8 +300,8 @@ def _prepares(step: Event) -> bool:
     return all(map(_PREPARES.search, commands)) and not _WEAKENS.search(bare(step.text))
 
 
-def _first_line(event: Event) -> str:
-    return event.text.partition("\n")[0]
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]
 
 
 def _shown(command: str, limit: int = _SHOWN_CHARS) -> str:
@@ -355,7 +346,7 @@ def _recent_errors(store: Store) -> _Errors | None:
 
 
 def pending_advice(store: Store, settings: Settings, place: str) -> str:
-    """Return the advice to use a model, unless one is chosen or the user has had it in this place."""
+    """Return the advice to use a model, unless one is chosen or it was already shown in this place."""
     return "" if settings.curator.uses_model or place in store.meta.get(_ADVICE_KEY, []) else ADVICE
 
 

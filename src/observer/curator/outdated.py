@@ -103,7 +103,7 @@ def check(store: Store, settings: Settings) -> None:
     for project in _projects(store):
         lessons, earlier = by_project[project.id], _checked(store, project)
         last = msgspec.structs.replace(earlier)
-        if os.path.isdir(project.path):  # a checkout that is not mounted has lost nothing
+        if os.path.isdir(project.path):  # an unmounted checkout must not look like deleted files
             _check_paths(store, scope, project, lessons, last)
             _check_quotes(store, scope, project, lessons)
         fixes = [(lesson, lesson.fix) for lesson in lessons if lesson.fix and lesson.fix.cure]
@@ -122,7 +122,7 @@ def _projects(store: Store) -> list[Project]:
 
 
 def _record(store: Store, lessons: list[Lesson], kind: str, found: Doubts) -> None:
-    """Replace the doubts of one kind, in the lessons that `found` names."""
+    """Replace one kind of `Doubt` (a sign of being out of date) in the lessons that `found` names."""
 
     def differs(lesson: Lesson) -> bool:
         return found[lesson.id] != [doubt for doubt in lesson.doubts if doubt.kind == kind]
@@ -216,7 +216,7 @@ def _gone_paths(repository: Repository, lessons: list[Lesson], last: _Checked) -
 
 
 def _readings(name: str, checkout: str, *, is_glob: bool) -> list[str]:
-    """Return the globs that a name may stand for. The first that ever matched a file is the one meant."""
+    """Return the globs that a name may mean. The first that ever matched a file is the one meant."""
     path = os.path.expanduser(name) if name.startswith("~/") else name
     if path.startswith(checkout + "/"):
         return [path.removeprefix(checkout)]
@@ -360,7 +360,7 @@ def _instruction_texts(
 def _new_excerpts(
     project: Project, texts: dict[str, str], lessons: list[Lesson], last: _Judged, chars: int
 ) -> list[_Excerpt]:
-    """Return the lines that are not judged yet. A file that is older than all lessons has overruled none."""
+    """Return the lines that are not judged yet. A file older than all lessons overrules none."""
     found: list[_Excerpt] = []
     for name, text in texts.items():
         lines, changed_at = text.splitlines(), os.path.getmtime(f"{project.path}/{name}")
@@ -394,8 +394,12 @@ def _packed(
     builder: prompt.Builder, project: Project, excerpts: list[_Excerpt], lessons: list[Lesson]
 ) -> Iterator[Question]:
     space = builder.space
+
+    def fits(group: list[_Excerpt], added: _Excerpt) -> bool:
+        return sum(len(excerpt.text) for excerpt in (*group, added)) <= space.events
+
     schema = prompt.object_schema({"proposals": {"type": "array", "items": prompt.object_schema(_FIELDS)}})
-    for group in chunks(excerpts, lambda group, one: sum(len(e.text) for e in (*group, one)) <= space.events):
+    for group in chunks(excerpts, fits):
         shown = _closest(lessons, group, space.known)
         given = {
             "lessons": [{"lesson_id": lesson.id, "text": _wording(lesson)} for lesson in shown],

@@ -38,7 +38,7 @@ _EXIT_SECS = 3
 
 
 def _environment(given: Mapping[str, str], settings: dict[str, Any], is_version_1: bool) -> dict[str, str]:
-    """Version 2 keeps its logins in its database, so only version 1 can do without that."""
+    """Only version 1 gets an in-memory database, since version 2 keeps its logins there."""
     database = {"OPENCODE_DB": ":memory:"} if is_version_1 else {}
     content = json.dumps(settings if is_version_1 else settings | {"plugins": _PLUGINS})
     return {**given, **_VARIABLES, **database, "OPENCODE_CONFIG_CONTENT": content}
