@@ -36,6 +36,7 @@ class Place:
         """The id of its project, given the project of each key. Empty if it has none."""
         if found := next((known[key] for key in self.keys() if key in known), ""):
             return found
+        # Resolving an address runs git and ssh, so it is tried only if a known origin has the same name.
         name = "/" + self.origin.rpartition("/")[2]
         if self.in_git and self.origin and any(k.endswith(name) and k.startswith("origin:") for k in known):
             found = next((known[key] for key in self.address_keys() if key in known), "")

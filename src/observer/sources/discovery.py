@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Scope:
 
     def clear_caches(self) -> None:
         """Call this after sessions have been placed, since earlier answers may be wrong."""
-        self._placed = cache(self._store.removed_folders.placed)
+        self._placed = lru_cache(self._store.removed_folders.placed)
         self._any_disabled = self._projects.any_disabled()
         self._includes, self._is_disabled = cache(self._check_included), cache(self._check_disabled)
 

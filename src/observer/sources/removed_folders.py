@@ -342,8 +342,8 @@ def describe(joined: list[Joined]) -> list[str]:
 def notices(store: Store, settings: Settings) -> Iterator[Notice]:
     """Report the folders and projects that only the user can decide to merge."""
     yield from map(Notice, _pairs(store))
-    folders = unplaced(store, settings)
-    for folder, command in list(folders.items())[:_NAMED_FOLDERS]:
+    folders = _unplaced_folders(store, settings)
+    for folder, command in _merge_commands(store, folders[:_NAMED_FOLDERS]).items():
         yield Notice(
             f"The folder {folder} is not on this machine, and its sessions do not identify a repository. "
             f"Run `{command}` to add it to a project, or `observer disable {shlex.quote(folder)}` to skip it."
@@ -354,21 +354,35 @@ def notices(store: Store, settings: Settings) -> Iterator[Notice]:
 
 def unplaced(store: Store, settings: Settings) -> dict[str, str]:
     """Return the removed folders that belong to no project, each with the command that merges it."""
+    return _merge_commands(store, _unplaced_folders(store, settings))
+
+
+def _unplaced_folders(store: Store, settings: Settings) -> list[str]:
     projects, scope = store.projects, Scope(store, settings, named=True)
+    if all(project.enabled is False for project in projects.without_placeholders()):
+        return []  # there is nothing to merge them into
     placeholders = {project.id: project.path for project in projects.placeholders()}
-    targets = [known for known in projects.without_placeholders() if known.enabled is not False]
-    targets.sort(key=lambda target: not os.path.isdir(target.path))
     by_size = Counter(store.sessions.count_by_project()).most_common()
     read = [placeholders[project_id] for project_id, _ in by_size if project_id in placeholders]
-    found = {}
-    for folder in dict.fromkeys(read + store.removed_folders.unplaced()) if targets else ():
+
+    def is_unplaced(folder: str) -> bool:
         project = projects.find(scope.place(folder, ""))
-        is_unplaced = not project or project.id in placeholders
-        if is_unplaced and not os.path.isdir(folder) and not scope.bars(folder):
-            named = next((target for target in targets if is_named_after(folder, target.path)), None)
-            source = shlex.quote(folder) if folder.startswith("/") or not project else project.id
-            found[folder] = f"observer project merge {source} {_name(store, named) if named else 'PROJECT'}"
-    return found
+        return (not project or project.id in placeholders) and not os.path.isdir(folder)
+
+    folders = dict.fromkeys(read + store.removed_folders.unplaced())
+    return [folder for folder in folders if is_unplaced(folder) and not scope.bars(folder)]
+
+
+def _merge_commands(store: Store, folders: list[str]) -> dict[str, str]:
+    targets = [known for known in store.projects.without_placeholders() if known.enabled is not False]
+    targets.sort(key=lambda target: not os.path.isdir(target.path))
+    commands = {}
+    for folder in folders:
+        own = None if folder.startswith("/") else store.projects.find(locate(folder))
+        named = (_name(store, target) for target in targets if is_named_after(folder, target.path))
+        source = own.id if own else shlex.quote(folder)
+        commands[folder] = f"observer project merge {source} {next(named, 'PROJECT')}"
+    return commands
 
 
 def _pairs(store: Store) -> list[str]:

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -101,14 +101,18 @@ class Database:
     def in_transaction(self) -> bool:
         return self._connection.in_transaction
 
+    def transaction(self) -> AbstractContextManager[None]:
+        # IMMEDIATE: a reader that later wants to write would fail instead of waiting.
+        return nullcontext() if self.in_transaction else self._transaction("BEGIN IMMEDIATE")
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Let all queries in the block see one state, without blocking a writer."""
+        return nullcontext() if self.in_transaction else self._transaction("BEGIN")
+
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        if self.in_transaction:
-            yield
-            return
+    def _transaction(self, begin: str) -> Iterator[None]:
         try:
-            # IMMEDIATE: a reader that later wants to write would fail instead of waiting.
-            self._run_when_free("BEGIN IMMEDIATE")
+            self._run_when_free(begin)
             yield
             self.rows("COMMIT")
         finally:
@@ -125,18 +129,6 @@ class Database:
                     write(left.popleft())
             if left and not self.in_transaction:
                 time.sleep(TURN_SECS / 5)  # SQLite has no queue: a waiting writer must find the lock free
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Let all queries in the block see one state, without blocking a writer."""
-        if self.in_transaction:
-            yield
-            return
-        self.rows("BEGIN")
-        try:
-            yield
-        finally:
-            self._connection.rollback()
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:

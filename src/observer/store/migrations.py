@@ -182,8 +182,8 @@ INSERT INTO meta SELECT 'repairs_due', 'true'
 """
 
 FORMAT_3 = """
--- Sessions whose folder does not tell their project, with what their own evidence says: a project, or else
--- the origin of a repository that is none. It outlives the session, whose transcript may go on.
+-- Sessions whose folder does not identify their project, with the result of their own evidence: a project, or
+-- an origin that has none yet. A row stays when its session is deleted, since the transcript may grow.
 CREATE TABLE placed_sessions (
     session TEXT PRIMARY KEY, folder TEXT NOT NULL, project_id TEXT NOT NULL, origin TEXT NOT NULL,
     evidence TEXT NOT NULL
@@ -197,12 +197,14 @@ INSERT INTO placed_sessions
 CREATE TABLE searched_files (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
 ALTER TABLE vanished_folders DROP COLUMN compared_with;
 ALTER TABLE vanished_folders RENAME TO removed_folders;
+CREATE INDEX removed_by_project ON removed_folders (project_id);
+CREATE INDEX keys_by_project ON project_keys (project_id);
 ALTER TABLE projects RENAME COLUMN vanished TO is_removed;
 ALTER TABLE events RENAME COLUMN secondhand TO from_log;
 ALTER TABLE events RENAME COLUMN strikes TO failed_attempts;
 ALTER TABLE sessions RENAME COLUMN has_secondhand TO has_log_events;
 DELETE FROM meta WHERE key = 'grouped_at_counts';
--- A file that was passed over is opened again, to learn its session.
+-- A file that was left out is opened again, to learn its session.
 UPDATE files SET size = -1 WHERE passed_over != '[]';
 -- Sessions in removed folders that are new, or have named an origin or commit, since they were last placed.
 CREATE TABLE sessions_to_place (id INTEGER PRIMARY KEY AUTOINCREMENT, session_id INTEGER NOT NULL);
@@ -221,7 +223,7 @@ DELETE FROM boilerplate WHERE kind = 'a front end''s wrapper';
 INSERT INTO meta SELECT 'restoring_due', 'true'
     WHERE EXISTS (SELECT 1 FROM retractions WHERE reason = 'a front end''s wrapper');
 
--- Only the calls that met a lesson's latest guard are kept, with the start of the oldest session tried.
+-- Only the tool calls that matched a lesson's latest guard are kept, with the start of the oldest session tried.
 UPDATE sightings SET what = 'met' WHERE what = (SELECT 'met:' || max(id) FROM guard_versions
     WHERE lesson_id = sightings.lesson_id AND guard IS NOT NULL);
 DELETE FROM sightings WHERE what LIKE 'met:%';
@@ -254,7 +256,7 @@ INSERT OR IGNORE INTO links SELECT atom, lessons.id FROM lessons, json_tree(CAST
     WHERE path IN ('$.conflicts_with', '$.replaces', '$.former_ids');
 CREATE INDEX links_by_lesson ON links (lesson_id);
 CREATE INDEX wordings_by_lesson ON wordings (lesson_id);
--- A key of `meta` that ends in a project's id holds what was noted of its repository for its lessons.
+-- A key of `meta` that ends in a project's id caches facts about its repository.
 CREATE TRIGGER project_removed AFTER DELETE ON projects BEGIN
     DELETE FROM meta WHERE key GLOB '*:' || old.id;
 END;

@@ -19,9 +19,9 @@ from observer.store.lessons import Outputs
 HASHED = "sha256:"
 # A project's own setting, or else the default from `enable --all` or `disable --all`.
 ENABLED = "coalesce(projects.enabled, (SELECT value = 'true' FROM meta WHERE key = 'enable_all'))"
-_WITH_ORIGIN = "SELECT project_id FROM project_keys WHERE key GLOB 'origin:*'"
+_HAS_ORIGIN = "EXISTS (SELECT 1 FROM project_keys WHERE project_id = {} AND key GLOB 'origin:*')"
 # A placeholder project has a folder that was already removed, no origin and no setting.
-_PLACEHOLDER = f"is_removed AND projects.enabled IS NULL AND id NOT IN ({_WITH_ORIGIN})"
+_PLACEHOLDER = f"is_removed AND projects.enabled IS NULL AND NOT {_HAS_ORIGIN.format('projects.id')}"
 SHORT_HASH = 7
 
 
@@ -188,7 +188,7 @@ class Projects(Table):
         return enabled
 
     def any_enabled(self) -> bool:
-        return bool(self.default()) or any(project.enabled for project in self.all())
+        return bool(self.default() or self._db.value("SELECT 1 FROM projects WHERE enabled"))
 
     def set_enabled(self, project_id: str, enabled: bool) -> None:
         self._db.run("UPDATE projects SET enabled = ? WHERE id = ?", enabled, project_id)
@@ -369,7 +369,7 @@ class RemovedFolders(Table):
         return self._db.rows(
             f"SELECT DISTINCT substr(value, 1, {SHORT_HASH}) AS short, project_id FROM session_clues "
             f"CROSS JOIN sessions ON id = session_id WHERE kind != 'origin' AND short {IN_LIST} "
-            f"AND project_id IN ({_WITH_ORIGIN})",
+            f"AND {_HAS_ORIGIN.format('sessions.project_id')}",
             listed(commits),
         )
 
