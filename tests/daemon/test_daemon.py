@@ -1,7 +1,9 @@
+import os
 import shutil
 import signal
 import socket
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -16,8 +18,10 @@ from observer.core.times import DAY, WEEK
 from observer.curator.backlog import Selection
 from observer.curator.run import curate
 from observer.daemon import jobs
+from observer.daemon.process import Watcher
 from observer.lessons.changes import transaction
 from observer.sources import ingest
+from observer.sources.discovery import Location
 
 
 @pytest.mark.slow
@@ -160,3 +164,16 @@ def test_a_scan_applies_retention_and_one_event_set_aside_keeps_no_other(world, 
 def test_an_offline_user_is_told_once_how_to_do_better(world):
     assert any("offline curator finds only" in notice for notice in world.status()["notices"])
     assert ["offline curator finds only" in world.run("status").stdout for _ in range(2)] == [True, False]
+
+
+def test_a_file_that_a_sweep_found_is_polled_until_it_is_old(tmp_path):
+    """No watch is started here, as on macOS, which reports no append to an open file."""
+    append(path := tmp_path / "open.jsonl", "one\n")
+    watcher = Watcher([Location(tmp_path)], threading.Event())
+    watcher.poll(watcher.sweep([]))
+    assert watcher.changed_files() == []
+    append(path, "two\n")
+    os.utime(path, (time.time() - DAY,) * 2)
+    assert watcher.changed_files() == [str(path)]
+    append(path, "three\n")
+    assert watcher.changed_files() == []

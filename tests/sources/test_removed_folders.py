@@ -1,6 +1,7 @@
 """One repository is one project, and a disabled one is never read, wherever its sessions ran."""
 
 import shutil
+from unittest import mock
 
 import pytest
 from support.other_formats import AT, call, codex, prompt
@@ -9,10 +10,11 @@ from support.transcripts import append, commands, jsonl, read, typed
 from observer import upgrade
 from observer.config.settings import Settings
 from observer.core.project import Place, locate
-from observer.lessons import projects
+from observer.lessons import changes, projects
 from observer.sources import removed_folders
 from observer.sources.discovery import Scope
 from observer.sources.ingest import Ingester
+from observer.store.lessons import Filter
 
 FILES = ["billing/invoice.py", "billing/refunds.py", "web/basket.ts"]
 RULE = "Always run make seed before the end-to-end tests."
@@ -475,3 +477,20 @@ def test_a_folder_stops_drawing_sessions_once_it_has_held_a_second_repository(wo
     read_enabled(store, pushes(world.transcript("c", folder).user("c"), "example.invalid:x/y").path)
     read_enabled(store, world.transcript("d", folder).user("d").path)
     assert homes(store) == {"a": "shop", "b": "shop"}
+
+
+def test_lessons_that_follow_their_sessions_are_published_together(world, store, shop, monkeypatch):
+    rules = [RULE, "Never use emoji in post titles.", "Always sign release tags."]
+    transcripts = [world.transcript(f"s{n}", MOUNTS[0]).user(rule) for n, rule in enumerate(rules)]
+    world.scan()
+    project = switch(store, shop)
+    read(store, *(pushes(transcript).path for transcript in transcripts))
+    monkeypatch.setattr(changes, "publish", publish := mock.Mock())
+    projects.join_removed_folders(store)
+    assert (store.lessons.count(Filter(projects=[project.id])), publish.call_count) == (3, 1)
+
+
+def test_git_is_asked_once_about_a_repository_without_commits(world, store, monkeypatch):
+    monkeypatch.setattr("observer.store.projects.old_commit", old_commit := mock.Mock(return_value=""))
+    read(store, *(world.transcript(f"s{n}").user("hello").path for n in range(3)))
+    assert old_commit.call_count == 1

@@ -223,7 +223,7 @@ DELETE FROM boilerplate WHERE kind = 'a front end''s wrapper';
 INSERT INTO meta SELECT 'restoring_due', 'true'
     WHERE EXISTS (SELECT 1 FROM retractions WHERE reason = 'a front end''s wrapper');
 
--- Only the tool calls that matched a lesson's latest guard are kept, with the start of the oldest session tried.
+-- Keep only the calls that matched a lesson's latest guard, with the start of the oldest session tested.
 UPDATE sightings SET what = 'met' WHERE what = (SELECT 'met:' || max(id) FROM guard_versions
     WHERE lesson_id = sightings.lesson_id AND guard IS NOT NULL);
 DELETE FROM sightings WHERE what LIKE 'met:%';

@@ -5,6 +5,7 @@ import os
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,6 +24,12 @@ _HAS_ORIGIN = "EXISTS (SELECT 1 FROM project_keys WHERE project_id = {} AND key 
 # A placeholder project has a folder that was already removed, no origin and no setting.
 _PLACEHOLDER = f"is_removed AND projects.enabled IS NULL AND NOT {_HAS_ORIGIN.format('projects.id')}"
 SHORT_HASH = 7
+
+
+@lru_cache
+def _old_commit(place: Place) -> str:
+    """A scan reuses its places. Without this, each session of a repository with no commit would run git."""
+    return old_commit(place.git_dir)
 
 
 class Projects(Table):
@@ -255,7 +262,7 @@ class Projects(Table):
             if place.origin and not all(self.by_keys([key]) for key in addresses + place.clone_keys()):
                 addresses += place.address_keys()
             sql = "SELECT 1 FROM project_keys WHERE project_id = ? AND key LIKE 'commit:%:' || ?"
-            if not self._db.value(sql, project.id, place.root) and (commit := old_commit(place.git_dir)):
+            if not self._db.value(sql, project.id, place.root) and (commit := _old_commit(place)):
                 keys.append(f"commit:{commit}:{place.root}")
         self.add_origin_keys(project, addresses)
         if place.origin:
