@@ -23,13 +23,14 @@ def _dispatch(arguments: list[str]) -> None:
         finally:
             gc.enable()
     elif arguments == ["run"]:
-        # structlog imports rich if it can, for tracebacks that we do not use. Hiding it saves 5 MB.
-        is_rich_hidden = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
+        # structlog imports rich, and asyncio ssl, if they can. The daemon uses neither, and saves 7 MB.
+        hidden = {"rich", "ssl"} - sys.modules.keys()
+        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
         from observer.config.settings import Home
         from observer.daemon.process import Daemon
 
-        if is_rich_hidden:
-            del sys.modules["rich"]
+        for name in hidden:
+            del sys.modules[name]
         Daemon(Home()).run()
     else:
         from observer.commands import tree
