@@ -70,7 +70,7 @@ PAGES = (
     *("/lessons/{active}", "/lessons/{waiting}/same-as", "/lessons/{waiting}/backtest?command=git+status"),
 )
 # Each key, with a text that shows when it is done.
-KEYS = {"s": "2 of ", "a": "Activated", "u": "Took back", "\t": "[ ]", "A": "selected"}
+KEYS = {"s": "2 of ", "\t": "[ ]", "A": "selected", "a": "Activated", "u": "Took back"}
 TOOLS = {
     "search_lessons": {"query": "rebuild cache1"},
     "reliable_commands": {},
