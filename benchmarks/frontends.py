@@ -6,6 +6,7 @@ import pty
 import select
 import subprocess
 import termios
+import time
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
@@ -53,10 +54,10 @@ class Review(_Running):
     def press(self, keys: str, *, then: str) -> None:
         """Press keys, and wait until the text `then` is drawn."""
         os.write(self._terminal, keys.encode())
-        drawn = b""
+        drawn, deadline = b"", time.monotonic() + MOST_CPU_SECS
         while then.encode() not in drawn:
-            if not select.select([self._terminal], [], [], MOST_CPU_SECS)[0]:
-                raise Failed(f"review did not show {then!r}: {drawn[-1000:]!r}")
+            if time.monotonic() > deadline or not select.select([self._terminal], [], [], MOST_CPU_SECS)[0]:
+                raise Failed(f"review did not show {then!r}: {drawn[:1000]!r}")
             drawn += os.read(self._terminal, 2**16)
 
 
