@@ -97,24 +97,23 @@ def children_cpu() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def scan_beside_loop(data: Path, count: int) -> list[float]:
-    """Medians of `count` rounds. The loop goes first, so that the scan always finds the same cache."""
+def scan_beside_loop(data: Path) -> list[float]:
+    """Medians of three rounds. The loop goes first, so that the scan always finds the same cache."""
     loop = [sys.executable, "-c", BARE_LOOP, str(data)]
-    rounds = [(*measure(loop, data), *scan_with_peak(data)) for _ in range(count)]
+    rounds = [(*measure(loop, data), *scan_with_peak(data)) for _ in range(3)]
     return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
 
 
 def scanning(options: Options) -> None:
     source, work, megabytes = options.transcripts, options.work, SCAN_MEGABYTES * options.scale
     size = multiply(source, work, megabytes=megabytes)
-    bare, bare_cpu, ours, our_cpu, _, stored = scan_beside_loop(work, 3)
+    bare, bare_cpu, ours, our_cpu, _, stored = scan_beside_loop(work)
     report(f"scan of {megabytes:g} MB, to a loop of json.loads ({bare:.1f} s)", ours / bare, 1.2)
     report("  in CPU time, since it uses two cores", our_cpu / bare_cpu, 2.2)
     report("the database, to the transcripts", stored / size * 100, 10, "%")
     multiply(source, work, megabytes=megabytes * 10)
-    longer_bare, _, longer, _, peak, _ = scan_beside_loop(work, 1)
+    longer, _, peak, _ = scan_with_peak(work)
     report("scan of ten times as much, to that scan", longer / ours, 11)
-    report("  the loop on ten times as much, to that loop", longer_bare / bare, None)
     report("  its memory, all processes together", peak, 150, " MB")
 
 

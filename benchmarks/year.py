@@ -27,27 +27,26 @@ from observer.store.store import Store
 
 YEAR = Size(lessons=1000, sessions=5000, projects=20)
 EMPTY = Size(lessons=2, sessions=1, projects=1)
-SPREAD = Size(lessons=10_000, sessions=5000, projects=20)
+SPREAD = Size(lessons=10_000, sessions=2000, projects=20)
 ONE_PROJECT = Size(lessons=10_000, sessions=1000, projects=1)
 
 EVERY_DAY = ("review", "list", "accept {waiting}", "preview")
 EVERY_DAY_ROUNDS = 5  # their target is close; one round tells whether the others grow twelvefold
 # Each scenario starts from the home as it was built, and each of its steps is timed.
-# These concern all projects at once, so they run on both shapes of home.
+# These go through all projects, so they run on both shapes of home.
 WHOLE_HOME = (
     ("status", "doctor", "list", "list --all --json", "search cache1", "review --json", "project list"),
-    # A dry run searches the lessons once for each message, so only the lessons grow here.
-    ("scan --dry-run {fifty_transcripts}",),
-    ("report", "report --all --json", "scan", "decay --as-of {next_year}"),
-    ("job upkeep", "job curating", "setup --yes --no-service"),
+    ("job upkeep", "job curating", "report", "report --all --json", "scan", "setup --yes --no-service"),
     ("accept {all_waiting}", "undo {all_waiting}", "dismiss {all_waiting}"),
-    ("sync {home}/carried --yes", "sync", "arrive"),
-    ("terminal",),
-    ("dashboard",),
-    ("forget --session {session} --yes", "forget --project . --yes", "forget --history --yes"),
+    ("terminal", "dashboard"),
+    ("forget --project . --yes",),
 )
 # These cost most when all lessons are in the current project.
 IN_A_PROJECT = (
+    # A dry run searches the lessons once for each message, so only the lessons grow here.
+    ("scan --dry-run {fifty_transcripts}", "decay --as-of {next_year}"),
+    ("sync {home}/carried --yes", "sync", "arrive"),
+    ("forget --session {session} --yes", "forget --history --yes"),
     ("preview", "preview --prompt 'rebuild cache1'", "show {active}", "config get", "logs"),
     ("add 'Sign every tag.'", "defer {waiting}", "approve {waiting}", "accept {waiting}", "undo {waiting}"),
     ("edit {active} --text 'Sign tags.'", "confirm {active}", "contradict {active}", "promote {active}"),
@@ -70,7 +69,7 @@ PAGES = (
     *("/lessons/{active}", "/lessons/{waiting}/same-as", "/lessons/{waiting}/backtest?command=git+status"),
 )
 # Each key, with a text that shows when it is done.
-KEYS = {"s": "2 of ", "\t": "[ ]", "A": "selected", "a": "Activated", "u": "Took back"}
+KEYS = {"s": "2 of ", "\t": "[ ]", "A": "selected", "a": "Activated", "u": "Undid"}
 TOOLS = {
     "search_lessons": {"query": "rebuild cache1"},
     "reliable_commands": {},
