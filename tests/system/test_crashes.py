@@ -69,7 +69,7 @@ def test_while_reading(world, store, seed):
             transcript.user(f"message {session}.{number}").command("make")
             expected.append(f"message {session}.{number}")
     scan = world.start("scan", "--all")
-    while not store.files.stamps() and scan.poll() is None:
+    while not store.database.value("SELECT 1 FROM files") and scan.poll() is None:
         time.sleep(0.002)
     kill_soon(scan, seed, 0.15)
     world.run("scan", "--all")

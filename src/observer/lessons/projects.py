@@ -5,7 +5,7 @@ from observer.core.model import Lesson, Project, Status
 from observer.core.project import Place, worktrees
 from observer.lessons import succession
 from observer.lessons.changes import Ledger, one_decision, transaction
-from observer.store.lessons import Filter, wording_key
+from observer.store.lessons import Filter
 from observer.store.store import Store
 
 
@@ -52,12 +52,8 @@ def _move(store: Store, lessons: list[Lesson], target: Project) -> None:
 
 def _merge_duplicates(ledger: Ledger, moved: Lesson) -> None:
     """Both projects may have the same lesson. Merge each waiting duplicate into the one that stays."""
-    wording = wording_key(moved.text)
-    same = [
-        lesson
-        for lesson in ledger.store.lessons.worded(moved.text)
-        if lesson.project_id == moved.project_id and lesson.live and wording_key(lesson.text) == wording
-    ]
+    current = [lesson for lesson in ledger.store.lessons.several([moved.id]) if lesson.live]
+    same = succession.duplicates(ledger.store, moved) + current
     waiting = (Status.PENDING, Status.NEEDS_EVIDENCE)
     same.sort(key=lambda lesson: (lesson.status in waiting, not lesson.active))
     for lesson in same[1:]:

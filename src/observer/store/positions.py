@@ -69,10 +69,6 @@ class Files(Table):
     def with_problems(self) -> list[FileRecord]:
         return list(self._select("problem != '' ORDER BY path"))
 
-    def stamps(self) -> dict[str, Stamp]:
-        rows = self._db.rows("SELECT path, inode, size, mtime_ns FROM files")
-        return {path: Stamp(*stamp) for path, *stamp in rows}
-
     def sessions(self, paths: list[str]) -> list[str]:
         """The keys of the sessions that were read from these files or databases."""
         return self._db.column(
