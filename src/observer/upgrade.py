@@ -83,7 +83,7 @@ def _repair_format_2(store: Store) -> None:
     credentials.remove_login_tokens(store.home)
     hooks.renew_launcher(store.home)
     identify_projects(store)
-    succession.join_twins(store)
+    succession.merge_active_duplicates(store)
     with store.transaction():
         store.lessons.reindex()  # fixes were not found by their errors
 

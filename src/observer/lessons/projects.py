@@ -33,7 +33,7 @@ def merge(store: Store, source: Project, target: Project) -> None:
         raise ObserverError(f"{source.path} is part of that project already. Name two different projects.")
     with transaction(store):
         _merge(store, source, target)
-        succession.join_twins(store)
+        succession.merge_active_duplicates(store)
 
 
 def _merge(store: Store, source: Project, target: Project) -> None:
@@ -91,7 +91,7 @@ def join_removed_folders(store: Store) -> None:
             store.database.in_turns(joining, join)
             store.database.in_turns(leaving, follow)
             with store.transaction():
-                succession.join_twins(store)
+                succession.merge_active_duplicates(store)
     store.database.in_turns(shared, remove_if_empty)
 
 

@@ -264,7 +264,7 @@ def join(ledger: Ledger, lesson: Lesson, duplicate: Lesson) -> ActionResult:
     return ActionResult(duplicate)
 
 
-def join_twins(store: Store) -> None:
+def merge_active_duplicates(store: Store) -> None:
     """Merge the active duplicates that release 0.2, a sync or a merge of projects can leave.
 
     Where that needs a decision, both stay as they are and come back to review.

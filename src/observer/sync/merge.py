@@ -191,7 +191,7 @@ def apply(store: Store, planned: SyncPlan) -> None:
     oldest_first = sorted(planned.incoming, key=lambda entry: entry.record.lesson.created_at)
     store.database.in_turns(oldest_first, store_lesson)
     if planned.incoming:
-        succession.join_twins(store)
+        succession.merge_active_duplicates(store)
         publish(store)
 
 
