@@ -287,8 +287,8 @@ def _line(line: Line) -> str:
 
 
 def findings(store: Store, settings: Settings) -> Iterator[Notice]:
-    projects = [project for project in store.projects.all() if project.enabled is not False]
-    files = dict(pair for project in projects for pair in _files(store, settings, project.path))
+    paths = (project.path for project in store.projects.all() if project.enabled is not False)
+    files = dict(pair for folder in filter(os.path.isdir, paths) for pair in _files(store, settings, folder))
     for file in files.values():
         if file.error:
             yield Notice(
