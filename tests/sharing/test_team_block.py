@@ -61,6 +61,16 @@ def test_colleagues_keep_each_others_lines_and_are_offered_them_once(world, othe
     assert (export(world)["queued"], bullets(world)) == (0, [THEIRS])
 
 
+def test_an_invalid_line_is_named_and_holds_back_no_other(world, other):
+    other.active("Rebuild after a pull.", "--when-command", "make log")
+    other.active(THEIRS)
+    export(other)
+    world.file.write_text(other.file.read_text().replace("make log", "make log, make all"))
+    done = world.run("export", "--to", "CLAUDE.md", code=1)
+    assert "Skipped 1 line of the block" in done.stderr
+    assert [lesson["text"] for lesson in world.json("review")] == [THEIRS]
+
+
 def test_a_line_that_its_owner_withdrew_is_not_put_back_by_one_who_accepted_it(world, other):
     theirs = other.active(THEIRS)
     export(other)

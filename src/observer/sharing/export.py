@@ -27,6 +27,7 @@ from observer.core.model import (
     Workflow,
     digest,
 )
+from observer.core.text import counted
 from observer.lessons import guard_rules, guards, intake, lifecycle
 from observer.lessons.changes import Ledger, transaction
 from observer.lessons.render import blocks, documents, drafts
@@ -323,8 +324,24 @@ def export_block(store: Store, project_id: str, path: Path) -> Exported:
 
 def receive_block(store: Store, project_id: str, path: Path) -> int:
     """Queue the colleagues' items that were never offered before. Return how many."""
-    if not (new := dict(_new_items(store, project_id, path))):
-        return 0
+    new, errors = {}, []
+    for item in _unseen_items(store, project_id, path):
+        try:
+            lesson = replace(_parse_item(path, item), project_id=project_id)
+        except ObserverError as error:
+            errors.append(error)
+            continue
+        known = intake.with_same_text(store, lesson)
+        is_own = known is not None and known.origin != "imported"
+        if not is_own and not store.events.tombstoned([*_item_keys(item), wording_key(lesson.text)]):
+            new[item] = lesson
+    queued = _queue_items(store, project_id, new) if new else 0
+    if errors:  # only now, so that one invalid item does not hold back the others
+        raise ObserverError(f"Skipped {counted(len(errors), 'line')} of the block in {path}: {errors[0]}")
+    return queued
+
+
+def _queue_items(store: Store, project_id: str, new: dict[str, Lesson]) -> int:
     queued = 0
     with transaction(store, "import") as ledger:
         for item, parsed in new.items():
@@ -336,19 +353,17 @@ def receive_block(store: Store, project_id: str, path: Path) -> int:
     return queued
 
 
-def _new_items(store: Store, project_id: str, path: Path) -> Iterator[tuple[str, Lesson]]:
+def _unseen_items(store: Store, project_id: str, path: Path) -> Iterator[str]:
     items = list(filter(blocks.lesson_in, blocks.items_in(path)))
     forgotten = records.forgotten_among(store, project_id, map(blocks.our_key, items))
     for item in items:
-        keys = (blocks.our_key(item), blocks.their_key(item))
-        if keys[0] in forgotten or any(store.outputs.lessons_behind(key, project_id) for key in keys):
-            continue
-        with importing(path):
-            lesson = replace(_parse_item(path, item), project_id=project_id)
-        known = intake.with_same_text(store, lesson)
-        is_own = known is not None and known.origin != "imported"
-        if not is_own and not store.events.tombstoned([*keys, wording_key(lesson.text)]):
-            yield item, lesson
+        is_seen = any(store.outputs.lessons_behind(key, project_id) for key in _item_keys(item))
+        if not is_seen and blocks.our_key(item) not in forgotten:
+            yield item
+
+
+def _item_keys(item: str) -> tuple[int, int]:
+    return blocks.our_key(item), blocks.their_key(item)
 
 
 def _parse_item(path: Path, item: str) -> Lesson:
