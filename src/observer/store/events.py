@@ -86,6 +86,9 @@ class Sessions(Table):
     def count_by_project(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT project_id, count(*) FROM sessions GROUP BY project_id"))
 
+    def any_of_agent(self, agent: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM sessions WHERE agent = ? LIMIT 1", agent))
+
     def last_event_by_agent(self) -> dict[str, float]:
         return dict(self._db.rows("SELECT agent, max(last_at) FROM sessions GROUP BY agent"))
 

@@ -198,6 +198,7 @@ CREATE TABLE searched_files (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITH
 ALTER TABLE vanished_folders DROP COLUMN compared_with;
 ALTER TABLE vanished_folders RENAME TO removed_folders;
 CREATE INDEX removed_by_project ON removed_folders (project_id);
+CREATE INDEX sessions_by_agent ON sessions (agent);
 CREATE INDEX keys_by_project ON project_keys (project_id);
 ALTER TABLE projects RENAME COLUMN vanished TO is_removed;
 ALTER TABLE events RENAME COLUMN secondhand TO from_log;

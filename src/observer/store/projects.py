@@ -80,11 +80,17 @@ class Projects(Table):
         )
 
     def find(self, place: Place) -> Project | None:
-        """Find a place's project as the hook does. All keys are loaded only if none of its own is known."""
+        """Find a place's project as the hook does."""
         project = self.by_keys(place.keys())
         if not project and (place.in_git or place.origin):
-            project = self.get(place.project_in(self.by_key()))
+            project = self.get(place.project_in(self._fallback_keys(place)))
         return project or self._container(place)
+
+    def _fallback_keys(self, place: Place) -> dict[str, str]:
+        """Return the keys that may identify a place whose own are unknown, without those of other folders."""
+        sql = f"SELECT key, project_id FROM project_keys WHERE key {IN_LIST}"
+        sql += " OR key GLOB 'origin:*' OR key GLOB 'commit:*'" if place.in_git else ""
+        return dict(self._db.rows(sql, listed(place.path_keys())))
 
     def enabled(self, place: Place) -> bool | None:
         """Outside git a subfolder is a project of its own, but it inherits its parent's setting."""

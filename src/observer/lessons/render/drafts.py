@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from observer.agents.spec import AGENTS
 from observer.config import profiles
 from observer.core import files
 from observer.core.model import Kind, Lesson, Status, digest
@@ -108,8 +109,8 @@ def skill_paths(store: Store, lesson: Lesson) -> list[Path]:
     root = Path(project.path) if project else Path.home()
     if not root.is_absolute() or not root.is_dir():  # writing must not recreate a deleted project
         return []
-    served = (profile.name for profile in profiles.served(store.home))
-    used = {*served, *store.sessions.last_event_by_agent()}
+    used = {profile.name for profile in profiles.served(store.home)}
+    used.update(filter(store.sessions.any_of_agent, AGENTS))
     folders = [
         root / agent.skills_folder if project else Path(agent.global_skills_folder())
         for agent in profiles.known(store.home)
