@@ -1,4 +1,8 @@
-"""Cursor's editor and CLI, by their documented hooks. It has not been run against the real client."""
+"""Cursor's editor and CLI, by their documented hooks. It has not been run against the real client.
+
+Users report that context at a prompt works, but it is not documented. A subagent gets lessons only if it has
+its own conversation id.
+"""
 
 import os
 

@@ -165,6 +165,7 @@ OPENAI = Backend(
     sign_in=_SET_KEY.format("OPENAI_API_KEY"),
     may_run_locally=True,
 )
+# Only with a key: Gemini CLI's login may not be used by other software.
 GEMINI = Backend(
     "gemini",
     "Google's Gemini API, with your key",

@@ -116,7 +116,7 @@ _ALL = (
            obstacle=_not_back_in_review),
     Action("archive", "Archive", "z", "Archived.", _ACTIVE, Status.ARCHIVED,
            help="Archive active lessons that are in review.", place="card", obstacle=_not_back_in_review),
-    Action("move", "Move to CLAUDE.md", "f", "The project's active lessons are in {detail}.", _ACTIVE,
+    Action("move", "Copy all to CLAUDE.md", "f", "The project's active lessons are in {detail}.", _ACTIVE,
            Status.ACTIVATED, lifecycle.move_to_instructions, place="card", variant_of="keep",
            obstacle=_why_not_move, useful=lambda store, lesson: lesson.project_id),
     Action("edit", "Edit", "e", "Saved.", run=lifecycle.edit, place="card", asks="edit",

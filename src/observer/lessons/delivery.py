@@ -252,7 +252,7 @@ def findings(store: Store, settings: Settings) -> Iterator[Finding]:
     if pinned:
         yield Notice(
             f"The session-start budget has no room for {counted(len(pinned), 'pinned lesson')}: "
-            f"{_first_few(list(pinned))}. Shorten or unpin some, or move them to the instruction file."
+            f"{_first_few(list(pinned))}. Shorten or unpin some, or copy them to the instruction file."
         )
     if unsure:
         names = _first_few(sorted(Path(folder).name for folder in projects.values()))
@@ -261,7 +261,7 @@ def findings(store: Store, settings: Settings) -> Iterator[Finding]:
             f"{'' if GLOBAL in projects else f' in {names}'}, since the session-start budget is full. "
             "`observer preview` says which. "
             "Give them a scope (`observer edit ID --when-path GLOB`), combine them (`observer combine`), "
-            "move them to the instruction file (`observer export --to FILE`), or raise recall.session_bytes."
+            "copy them to the instruction file (`observer export --to FILE`), or raise recall.session_bytes."
         )
 
 

@@ -22,7 +22,7 @@ _MOST_COMPARED = 100  # for each lesson, so that a large import stays linear
 ATTENTION = {
     "faded": "Nothing has confirmed this for months. Is it still true?",
     "repeated": "You had to say this again although it is active. Reword it, guard it, "
-    "or move it to CLAUDE.md.",
+    "or copy it to CLAUDE.md.",
     "stale": "Its source files have changed, so it is withheld. Is it still true?",
 }
 # The attributes of `Lesson` that JSON leaves out. Any other key, once released, has to stay.

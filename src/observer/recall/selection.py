@@ -241,7 +241,10 @@ def prompt_scores(snapshot: "Snapshot", pool: list[int], prompt: str) -> dict[in
 
 
 def fixes_for(snapshot: "Snapshot", project: str, command: str, output: str, *, failed: bool) -> list[int]:
-    """Return the fixes that fit a command's output. `failed` is whether it is known to have failed."""
+    """Return the fixes that fit a command's output. `failed` is whether it is known to have failed.
+
+    Codex gives a hook no exit code, so a fix also fits when the same program prints its error.
+    """
     from observer.core import shell, words
 
     programs = [program for program, *_ in shell.commands(command)]

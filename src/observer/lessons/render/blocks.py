@@ -133,7 +133,7 @@ def default_file(store: Store, lesson: Lesson) -> Path:
     """Return the instruction file that the project has: a new CLAUDE.md would hide its AGENTS.md."""
     project = store.projects.get(lesson.project_id or "")
     if project is None or not Path(project.path).is_dir():
-        raise ObserverError("Cannot move it to CLAUDE.md: it is global, or its project's folder is gone.")
+        raise ObserverError("Cannot copy it to CLAUDE.md: it is global, or its project's folder is gone.")
     paths = [Path(project.path, agent.instruction_files[0]) for agent in AGENTS.values()]
     return next(filter(Path.exists, paths), paths[0])
 

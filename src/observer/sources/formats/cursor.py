@@ -1,4 +1,7 @@
-"""Cursor's transcripts. They have no ids, results or folder, and a time only in each prompt."""
+"""Cursor's transcripts. They have no ids, results or folder, and a time only in each prompt.
+
+Nothing marks a rewind or the follow-up of a stop hook, so both count as typed.
+"""
 
 import functools
 import os
