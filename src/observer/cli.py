@@ -33,6 +33,8 @@ def _dispatch(arguments: list[str]) -> None:
             del sys.modules[name]
         Daemon(Home()).run()
     else:
+        # By default, loading 10,000 lessons sets off full collections that take as long as the work.
+        gc.set_threshold(100_000)
         from observer.commands import tree
 
         is_completing = "_OBSERVER_COMPLETE" in os.environ
