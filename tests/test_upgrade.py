@@ -107,6 +107,16 @@ def test_the_home_opens_whole(upgraded, release):
     assert_opens_whole(upgraded, release)
 
 
+@pytest.mark.parametrize("field", ["conflicts_with", "replaces", "former_ids"])
+def test_a_lesson_is_found_by_the_ids_that_it_named_before_the_upgrade(upgraded, field):
+    with closing(sqlite3.connect(upgraded.state / "observer.db")) as database, database:
+        lesson_id, body = database.execute("SELECT id, body FROM lessons").fetchone()
+        body = json.dumps(json.loads(body) | {field: ["0123abcd"]}).encode()
+        database.execute("UPDATE lessons SET body = ? WHERE id = ?", [body, lesson_id])
+    with Store(Home(upgraded.state)) as store:
+        assert [lesson.id for lesson in store.lessons.linking_to("0123abcd")] == [lesson_id]
+
+
 def test_a_stored_login_token_is_deleted_and_the_other_variables_stay(upgraded):
     Home(upgraded.state).credentials.write_text("CLAUDE_CODE_OAUTH_TOKEN=of-the-login\nAWS_PROFILE=work\n")
     upgraded.status()

@@ -253,8 +253,9 @@ ALTER TABLE evidence ADD COLUMN copied_from TEXT NOT NULL DEFAULT '';
 ALTER TABLE lessons ADD COLUMN is_outdated INTEGER NOT NULL DEFAULT 0;
 -- The ids that each lesson names or has named, to find the lessons that refer to one.
 CREATE TABLE links (target TEXT, lesson_id TEXT, PRIMARY KEY (target, lesson_id)) WITHOUT ROWID;
+-- Some versions of SQLite put quotes around a key with an underscore in `path`.
 INSERT OR IGNORE INTO links SELECT atom, lessons.id FROM lessons, json_tree(CAST(body AS TEXT))
-    WHERE path IN ('$.conflicts_with', '$.replaces', '$.former_ids');
+    WHERE replace(path, '"', '') IN ('$.conflicts_with', '$.replaces', '$.former_ids');
 CREATE INDEX links_by_lesson ON links (lesson_id);
 CREATE INDEX wordings_by_lesson ON wordings (lesson_id);
 -- A key of `meta` that ends in a project's id caches facts about its repository.
