@@ -1,5 +1,6 @@
 """A wrong clock stops nothing, and costs nothing."""
 
+import os
 import time
 from unittest import mock
 
@@ -9,6 +10,7 @@ from support.world import wait_for
 from observer.config.settings import Settings
 from observer.core.times import DAY
 from observer.daemon import jobs
+from observer.daemon.process import Daemon
 
 SHIFTED_CLOCK = """
 import datetime, pathlib, time
@@ -39,6 +41,16 @@ def test_the_daemon_goes_on_curating_when_the_clock_is_put_back(world):
     shift.write_text("0")
     world.transcript("after").user("Never use tabs.")
     wait_for(lambda: len(world.lessons()) == 2)
+
+
+def test_the_daemon_touches_its_lock_as_soon_as_the_machine_wakes(store):
+    daemon, lock = Daemon(store.home), store.home.daemon_lock
+    lock.touch()
+    daemon._heartbeat()
+    os.utime(lock, (0, 0))
+    with mock.patch("time.time", return_value=time.time() + DAY):  # the monotonic clock stops during sleep
+        daemon._heartbeat()
+    assert lock.stat().st_mtime > 0
 
 
 def test_a_clock_that_is_far_ahead_for_a_while_deletes_and_archives_nothing(world, store):

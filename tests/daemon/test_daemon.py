@@ -170,7 +170,7 @@ def test_a_file_that_a_sweep_found_is_polled_until_it_is_old(tmp_path):
     """No watch is started here, as on macOS, which reports no append to an open file."""
     append(path := tmp_path / "open.jsonl", "one\n")
     watcher = Watcher([Location(tmp_path)], threading.Event())
-    watcher.poll(watcher.sweep([]))
+    watcher.sweep([])
     assert watcher.changed_files() == []
     append(path, "two\n")
     os.utime(path, (time.time() - DAY,) * 2)

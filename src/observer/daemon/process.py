@@ -1,6 +1,7 @@
 """The daemon: its main thread watches and reads transcripts, and scheduled threads curate and do upkeep."""
 
 import contextlib
+import heapq
 import os
 import signal
 import socket
@@ -65,7 +66,7 @@ class Daemon:
         self._busy_since: dict[str, float] = {}
         self._problems: dict[str, str] = {}
         self._saved_problems: dict[str, str] | None = None
-        self._next_heartbeat = 0.0
+        self._last_heartbeat = 0.0
         self._config_stamp = _stamp(str(home.config))
         self._snapshot_stamp: Stamp | None = None
         self._enabled_projects: object = None
@@ -168,7 +169,6 @@ class Daemon:
         unreadable: list[OSError] = []
         self._watcher.sources = discovery.watched(self._home, self._settings)  # a profile may be new
         changed = ingester.changed(self._watcher.sweep(unreadable))
-        self._watcher.poll(changed)
         self._set_problem("folders", " ".join(map(explain, unreadable[:3])))
         self._set_problem("watching", self._watcher.problem)
         return changed
@@ -226,10 +226,12 @@ class Daemon:
 
     def _heartbeat(self) -> None:
         """Show `status` and systemd's watchdog that we are alive, or exit if a scheduled job is stuck."""
-        if (now := time.monotonic()) < self._next_heartbeat:
-            return
         watchdog_secs = int(os.environ.get("WATCHDOG_USEC", "0")) / 1e6
-        self._next_heartbeat = now + min(_HEARTBEAT_SECS, watchdog_secs / 4 or _HEARTBEAT_SECS)
+        interval_secs = min(_HEARTBEAT_SECS, watchdog_secs / 4 or _HEARTBEAT_SECS)
+        # By the wall clock, like `status`, which would report us as frozen after the machine has slept.
+        if 0 <= time.time() - self._last_heartbeat < interval_secs:
+            return
+        self._last_heartbeat, now = time.time(), time.monotonic()
         starts = [since for job, since in self._busy_since.copy().items() if job != "reading"]
         if now - min(starts, default=now) > backlog.MAX_HOLD_SECS:
             # Exiting frees the lock and ends the worker. A service manager restarts us.
@@ -280,11 +282,11 @@ class Watcher(events.FileSystemEventHandler):
         return time.monotonic() >= self._next_sweep
 
     def sweep(self, unreadable: list[OSError]) -> list[str]:
+        """Return all transcripts, and start to poll the latest: an agent may have them open already."""
         self._next_sweep = time.monotonic() + (_UNWATCHED_SWEEP_SECS if self.problem else _SWEEP_SECS)
-        return [path for source in self.sources for path in source.files(unreadable)]
-
-    def poll(self, paths: Iterable[str]) -> None:
-        self._polled |= {path: stamp for path in paths if (stamp := _stamp(path))}
+        paths = [path for source in self.sources for path in source.files(unreadable)]
+        self._polled |= heapq.nlargest(_MAX_POLLED_FILES, _stamps(paths), key=lambda item: item[1].mtime_ns)
+        return paths
 
     def changed_files(self) -> list[str]:
         while self._reported:
@@ -292,8 +294,7 @@ class Watcher(events.FileSystemEventHandler):
             if any(source.holds(path) for source in self.sources):
                 self._polled[path] = Stamp()  # which differs from any file's
         single_files = [str(source.root) for source in self.sources if source.root not in self._folders]
-        earlier, self._polled = self._polled, {}
-        self.poll({*earlier, *single_files})
+        earlier, self._polled = self._polled, dict(_stamps({*self._polled, *single_files}))
         changed = [path for path, stamp in self._polled.items() if stamp != earlier.get(path)]
         # Keep polling the latest of those that changed within an hour.
         latest = sorted(self._polled.items(), key=lambda item: -item[1].mtime_ns)
@@ -319,6 +320,10 @@ class Watcher(events.FileSystemEventHandler):
                 f"Cannot watch files ({error.strerror}), so they are polled every {_UNWATCHED_SWEEP_SECS} s. "
                 "On Linux, raise fs.inotify.max_user_watches and max_user_instances."
             )
+
+
+def _stamps(paths: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
+    return ((path, stamp) for path in paths if (stamp := _stamp(path)))
 
 
 def _stamp(path: str) -> Stamp | None:
