@@ -27,6 +27,7 @@ from observer.config import credentials, settings
 from observer.config.settings import Home
 from observer.core.model import Progress
 from observer.core.project import locate
+from observer.core.word_index import WordIndex
 from observer.curator import consent, prompt
 from observer.curator.backlog import Selection
 from observer.curator.run import curate
@@ -131,22 +132,13 @@ def score(store: Store, chosen: settings.Settings, folder: Path, verbose: bool) 
 
 
 def shortlist(pairs: list[Row]) -> None:
-    """The same for every backend: does the search index offer the model the right partner?"""
-    with throwaway_store() as store:
-        with transaction(store):
-            for row in pairs:
-                intake.add(store, None, row["a"])
-        related = [row for row in pairs if row["label"] != "distinct"]
-        offered = [
-            {one.text for one in store.lessons.similar(row["b"], Filter(), prompt.SHORTLIST)}
-            for row in related
-        ]
-        found = sum(row["a"] in texts for row, texts in zip(related, offered, strict=True))
-        share(
-            f"partner in a shortlist of {prompt.SHORTLIST}, from {store.lessons.count(Filter())} lessons",
-            found,
-            len(related),
-        )
+    """The same for every backend: is the model shown the right partner when not all lessons fit?"""
+    texts = list(dict.fromkeys(row["a"] for row in pairs))
+    index, related = WordIndex(texts), [row for row in pairs if row["label"] != "distinct"]
+    found = 0
+    for row in related:
+        found += row["a"] in (texts[number] for _, number in index.closest(row["b"], prompt.SHORTLIST))
+    share(f"partner in a shortlist of {prompt.SHORTLIST}, from {len(texts)} lessons", found, len(related))
 
 
 def score_history(history: Path, lessons: list[Row], arguments: argparse.Namespace) -> None:

@@ -43,8 +43,7 @@ WHOLE_HOME = (
 )
 # These cost most when all lessons are in the current project.
 IN_A_PROJECT = (
-    # A dry run searches the lessons once for each message, so only the lessons grow here.
-    ("scan --dry-run {fifty_transcripts}", "decay --as-of {next_year}"),
+    ("scan --dry-run {transcripts}", "decay --as-of {next_year}"),
     ("sync {home}/carried --yes", "sync", "arrive"),
     ("forget --session {session} --yes", "forget --history --yes"),
     ("preview", "preview --prompt 'rebuild cache1'", "show {active}", "config get", "logs"),
@@ -109,7 +108,6 @@ class Sample:
             year_home.build(self.home, size)
             shutil.copytree(self._state, self._saved)
         self.reset()
-        transcripts = sorted(self.home.glob(".claude/projects/project0/*"))
         with Store(Home(self._state)) as store:
             here = store.projects.named(str(self.project)).id
             active = store.lessons.find(Filter(statuses=[Status.ACTIVATED], projects=[here]), limit=1)
@@ -120,7 +118,7 @@ class Sample:
                 "session": store.sessions.of_project(here)[0].key,
                 "active": active[0].id,
                 "waiting": next(lesson.id for lesson in waiting if lesson.project_id == here),
-                "fifty_transcripts": shlex.join(map(str, transcripts[:50])),
+                "transcripts": str(self.home / ".claude/projects/project0"),
                 "all_waiting": " ".join(lesson.id for lesson in waiting),
             }
 

@@ -20,11 +20,11 @@ from observer.agents.instruction_files import InstructionFile
 from observer.config import credentials, profiles
 from observer.config.backends import listed_price
 from observer.config.settings import Home, Settings
-from observer.core import words
-from observer.core.model import LIVE, TAUGHT_KINDS, Event, Kind, Lesson, Notice, Status
+from observer.core.model import LIVE, TAUGHT_KINDS, Event, Kind, Lesson, Notice, Status, searched_text
 from observer.core.redact import redact
 from observer.core.text import one_line
 from observer.core.times import HOUR, iso
+from observer.core.word_index import WordIndex
 from observer.curator import consent
 from observer.curator.backends.protocol import Failure, Request
 from observer.curator.windows import Line, Window, relative
@@ -53,7 +53,7 @@ _OUR_TAGS = re.compile(
 )
 _RESULTS = {"masked": "exit 0, but the output shows a failure", "denied": "refused", "running": "unknown"}
 _REPEATS, _REPEAT_CHARS = 3, 160
-_PART_CHARS = 400
+_PART_CHARS, _PARTS_FOR_A_QUERY = 400, 10
 _PART_START = re.compile(r"\n\s*\n|\n(?=#|[-*+] |\d+\. )")
 
 
@@ -82,7 +82,7 @@ class Builder:
         self._store, self._settings, self._scope = store, settings, Scope(store, settings, named=True)
         self._lesson_elements: dict[str, str] = {}
         self._files, self._subfolder = cache(self._read_files), cache(self._find_subfolder)
-        self._first_lessons = cache(self._find_lessons)
+        self._lessons = cache(self._find_lessons)
 
     @cached_property
     def space(self) -> WindowLimits:
@@ -134,17 +134,17 @@ class Builder:
             if (text := file.outside_block.strip())
         ]
 
-    def _find_lessons(self, project_id: str) -> list[Lesson]:
-        most = (self.space.known + self.space.events // 2) // _MIN_LESSON_CHARS + 1
-        return self._store.lessons.find(Filter(projects=[project_id, None], statuses=_SHOWN), limit=most)
+    def _find_lessons(self, project_id: str) -> tuple[list[Lesson], WordIndex]:
+        lessons = self._store.lessons.find(Filter(projects=[project_id, None], statuses=_SHOWN))
+        return lessons, WordIndex(map(searched_text, lessons))
 
     def _known_lessons(self, project_id: str, queries: list[str], chars: int) -> Iterator[str]:
         """Yield all lessons if they fit, else the closest to each query. Superseded ones are left out."""
-        lessons, where = self._store.lessons, Filter(projects=[project_id, None], statuses=_SHOWN)
-        found = self._first_lessons(project_id)[: chars // _MIN_LESSON_CHARS + 1]
+        lessons, index = self._lessons(project_id)
+        found = lessons[: chars // _MIN_LESSON_CHARS + 1]
         if sum(len(lesson.text) + len(lesson.reason) + 90 for lesson in found) > chars:
-            closest = zip_longest(*(lessons.similar(query, where, SHORTLIST) for query in queries))
-            found = [lesson for rank in closest for lesson in rank if lesson] + found
+            closest = zip_longest(*(index.closest(query, SHORTLIST) for query in queries))
+            found = [lessons[match[1]] for rank in closest for match in rank if match] + found
         for lesson in {lesson.id: lesson for lesson in found if not lesson.merged_into}.values():
             if lesson.id not in self._lesson_elements:
                 self._lesson_elements[lesson.id] = self._lesson_element(lesson)
@@ -339,8 +339,8 @@ def _closest_parts(files: list[Instructions], queries: list[str], chars: int) ->
     """Return each file's name and redacted text: if not all fits, the parts that are closest to a query."""
     if sum(len(file.text) for file in files) <= chars:
         return [(file.name, redact(file.text)) for file in files]
-    parts, by_word = _index(tuple(files))
-    ranked = zip_longest(*(_ranked(query, by_word) for query in queries))
+    parts, index = _index(tuple(files))
+    ranked = zip_longest(*(index.closest(query, _PARTS_FOR_A_QUERY) for query in queries))
     best = [number for rank in ranked for _, number in sorted(filter(None, rank), reverse=True)]
     chosen = set()
     for number in dict.fromkeys([*best, *range(len(parts))]):
@@ -354,14 +354,10 @@ def _closest_parts(files: list[Instructions], queries: list[str], chars: int) ->
 
 
 @lru_cache(maxsize=12)  # a scan asks again for each window
-def _index(files: tuple[Instructions, ...]) -> tuple[list[tuple[str, str]], dict[str, list[int]]]:
-    """Return the files' parts, each with its file's name, and for each word the parts that contain it."""
+def _index(files: tuple[Instructions, ...]) -> tuple[list[tuple[str, str]], WordIndex]:
+    """Return the files' parts, each with its file's name, and an index of them."""
     parts = [(file.name, part) for file in files for part in _parts(redact(file.text))]
-    by_word: dict[str, list[int]] = {}
-    for number, (_, part) in enumerate(parts):
-        for term in set(words.terms(part)):
-            by_word.setdefault(term, []).append(number)
-    return parts, by_word
+    return parts, WordIndex(part for _, part in parts)
 
 
 def _parts(text: str) -> list[str]:
@@ -370,12 +366,3 @@ def _parts(text: str) -> list[str]:
     for paragraph in filter(None, map(str.strip, _PART_START.split(text))):
         parts += [paragraph] if len(paragraph) <= _PART_CHARS else re.split(r"\n|(?<=\.) ", paragraph)
     return parts
-
-
-def _ranked(query: str, by_word: dict[str, list[int]]) -> list[tuple[float, int]]:
-    """Return the scores and numbers of the best few parts. A word counts for more where few parts have it."""
-    scores: dict[int, float] = {}
-    for term in set(words.terms(query)):
-        for number in by_word.get(term, ()):
-            scores[number] = scores.get(number, 0) + 1 / len(by_word[term])
-    return sorted(((score, number) for number, score in scores.items()), reverse=True)[:10]
