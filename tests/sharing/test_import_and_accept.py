@@ -1,5 +1,7 @@
 """`import --accept` activates without a terminal, and overrules nothing that the user decided."""
 
+from pathlib import Path
+
 import pytest
 from support.curating import answer
 from support.model_server import proposal
@@ -105,3 +107,28 @@ def test_a_new_version_does_not_resolve_the_conflict_of_the_old_one(world, store
     share(world, "pnpm", "Use pnpm 9, not npm.")
     assert "conflicts with" in accept(world)["not_activated"][0]["reason"]
     assert len(world.json("review")) == 2
+
+
+def test_a_lesson_with_an_unusable_draft_does_not_stop_the_others(world):
+    lesson = queued(world)
+    world.run("approve", lesson)
+    world.run("materialize", lesson)
+    Path(world.json("show", lesson)["draft_path"]).write_text("")
+    world.run("undo", lesson)
+    world.run("undo", lesson)
+    share(world, "main", "Never push to main.")
+    done = accept(world)
+    assert len(done["activated"]) == 1 and "Never push to main." in world.told()
+    assert "Cannot use the draft" in done["not_activated"][0]["reason"]
+
+
+def test_of_two_duplicates_only_one_is_reported_as_activated(world):
+    share(world, "yarn", "Use yarn.")
+    queued(world)
+    ids = {lesson["text"]: lesson["id"] for lesson in world.lessons()}
+    world.run("edit", ids["Use yarn."], "--text", RULE)
+    done = accept(world)
+    assert done["activated"] == [lesson["id"] for lesson in world.json("list", "--status", "active")]
+    assert [left["reason"] for left in done["not_activated"]] == [
+        f"It was merged into {done['activated'][0]}."
+    ]

@@ -105,16 +105,21 @@ def run(
 
 def _accept(store: Store, result: Imported, lesson_ids: list[str], *, is_global: bool) -> None:
     """Activate the imported lessons that wait for review, including those of an earlier import."""
+    chosen = []
     with transaction(store):
         for lesson in (lesson for lesson in store.lessons.several(lesson_ids) if not lesson.active):
             try:
                 _require_acceptable(store, lesson, is_global=is_global)
-                result.activated.append(lesson.id)
+                chosen.append(lesson.id)
             except ObserverError as reason:
                 result.not_activated.append(NotActivated(lesson.id, lesson.text, str(reason)))
-        for done in actions.perform(store, "accept", result.activated):
+        for done in actions.perform(store, "accept", chosen):
             result.notes += [f"{done.lesson.id} {done.detail}. {done.note}".strip()] if done.detail else []
-    activated = store.lessons.several(result.activated)
+        accepted = store.lessons.several(chosen)
+    for old in (lesson for lesson in accepted if not lesson.active):
+        result.not_activated.append(NotActivated(old.id, old.text, f"It was merged into {old.merged_into}."))
+    activated = [lesson for lesson in accepted if lesson.active]
+    result.activated = [lesson.id for lesson in activated]
     if off := [lesson.id for lesson in activated if lesson.suggested_guard and not lesson.guard]:
         result.notes.append(f"Suggested guards stay off: {', '.join(off)}. `observer guard ID` turns one on.")
 
@@ -127,7 +132,9 @@ def _require_acceptable(store: Store, lesson: Lesson, *, is_global: bool) -> Non
         raise ObserverError("It was already in review for another reason.")
     if conflicting := [other.id for other in succession.rivals(store, lesson)]:
         raise ObserverError(f"It conflicts with {', '.join(conflicting)}.")
-    if lesson.kind is Kind.ANSWER:  # raises if a source file is missing
+    # These two raise what would otherwise stop the whole batch: an unusable draft, a missing source file.
+    lifecycle.as_shown(store, lesson)
+    if lesson.kind is Kind.ANSWER:
         grounding.source_digests(store, lesson.project_id, list(lesson.files))
 
 
