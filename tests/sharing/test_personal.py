@@ -1,6 +1,8 @@
 """A personal lesson reaches its owner's agents, and no repository."""
 
 import shutil
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.curating import answer
@@ -8,9 +10,15 @@ from support.machine import Machine
 from support.model_server import proposal
 from support.world import World
 
+from observer.lessons.render import blocks
+
 TASTE, RULE = "Reply in German.", "Never log card numbers."
 WORKFLOW = ("--kind", "workflow", "--step", "make zip", "--check", "make smoke")
 WORKFLOW += ("--avoids", "a stale build", "--dead-end", "restarting")
+
+
+class Crash(BaseException):
+    pass
 
 
 def holding(world, text):
@@ -176,3 +184,33 @@ def test_an_agent_cannot_share_or_activate_for_you(world, command):
     for agent, decision in (("claude-code", "ask"), ("codex", "deny")):
         reply = world.hook("PreToolUse", agent, tool_name="Bash", tool_input={"command": command})
         assert reply["hookSpecificOutput"]["permissionDecision"] == decision
+
+
+def test_the_index_is_written_once_for_many_lessons(world, monkeypatch):
+    lessons = [world.active(f"Reply in dialect {number}.") for number in range(5)]
+    world.run("export")
+    monkeypatch.setattr(blocks, "write_index", write_index := mock.Mock(wraps=blocks.write_index))
+    world.run("edit", *lessons, "--personal")
+    assert (write_index.call_count, holding(world, "dialect")) == (1, set())
+
+
+@pytest.mark.parametrize("command", [("edit", "{}", "--personal"), ("forget", "--lesson", "{}", "--yes")])
+@pytest.mark.parametrize("step", ["write_index", "unlink"])
+def test_the_index_loses_its_line_despite_a_crash(world, monkeypatch, command, step):
+    lesson, _ = world.active(TASTE), world.active(RULE)
+    world.run("export")
+    unlink = Path.unlink
+
+    def crash_after_unlinking(path, **options):
+        unlink(path, **options)
+        if path.parent == world.project / ".observer" and path.suffix == ".md":
+            raise Crash
+
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        if step == "unlink":
+            patch.setattr(Path, "unlink", crash_after_unlinking)
+        else:
+            patch.setattr(blocks, "write_index", mock.Mock(side_effect=Crash))
+        world.run(*(word.format(lesson) for word in command))
+    world.run("list")
+    assert (holding(world, "German"), len(holding(world, RULE))) == (set(), 2)

@@ -207,8 +207,8 @@ def _withdraw(store: Store, lessons: list[Lesson]) -> dict[str, str]:
     for project_id in filter(None, {lesson.project_id for lesson in lessons}):
         with contextlib.suppress(ObserverError, OSError), store.transaction():  # `forget` names what is left
             blocks.withdraw(store, project_id)
-    shared = [path for lesson in lessons for path in blocks.exported_files(store, lesson)]
-    for path in shared:
+    shared = [path for lesson in lessons for path in blocks.exported_paths(store, lesson)]
+    for path in filter(Path.exists, shared):
         path.unlink()
     for folder in {path.parent for path in shared}:
         blocks.write_index(folder)

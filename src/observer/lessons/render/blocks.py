@@ -39,6 +39,7 @@ _FRAME = re.compile(r"(?m)^(?:## Lessons|<!-- (?:prettier-ignore-\w+|.*\bobserve
 _ITEM = re.compile(r"(?m)^[ \t]*\S.*(?:\n(?:[ \t]*\n)*[ \t]+\S.*)*")  # with the indented lines below it
 _SKILL_MARKER = re.compile(drafts.SKILL_MARKER.format(r"(\w+)"))
 _SKILL_PROJECTS = "projects_with_forgotten_skills"
+_STALE_INDEXES = "stale_indexes"
 _FILES_SHOWN = 3
 
 
@@ -123,10 +124,22 @@ def withdraw(store: Store, project_id: str) -> None:
 def unexport(store: Store, lesson: Lesson) -> None:
     """Delete a personal lesson's file from .observer/, and those of its earlier versions."""
     earlier = [old for old in store.lessons.several(lesson.made_from) if not old.active]
-    for path in [path for version in (lesson, *earlier) for path in exported_files(store, version)]:
+    paths = [path for version in (lesson, *earlier) for path in exported_paths(store, version)]
+    for path in filter(Path.exists, paths):
         drafts.discard(store, path, lesson)
         store.outputs.note_lines([(file_key(path), lesson.id)])
-        write_index(path.parent)
+    if paths:  # also if they are gone: a crash may have followed the deletion
+        store.meta.set(_STALE_INDEXES, sorted({*stale_indexes(store), *(str(path.parent) for path in paths)}))
+
+
+def stale_indexes(store: Store) -> list[str]:
+    """Return the folders whose index may still list a file that `unexport` deleted."""
+    return list(store.meta.get(_STALE_INDEXES, []))
+
+
+def refresh_index(store: Store, folder: str) -> None:
+    write_index(Path(folder))
+    store.meta.set(_STALE_INDEXES, [other for other in stale_indexes(store) if other != folder] or None)
 
 
 def default_file(store: Store, lesson: Lesson) -> Path:
@@ -237,13 +250,17 @@ def _imports_for(new_file: Path) -> str:
 # The files in .observer/
 
 
-def exported_files(store: Store, lesson: Lesson) -> list[Path]:
-    """Return the files that we exported into a repository for this lesson. A colleague's is left alone."""
+def exported_paths(store: Store, lesson: Lesson) -> list[Path]:
+    """Return where we exported this lesson to, even if the file is gone. A colleague's file is left out."""
     shared = [Path(output.path) for output in store.outputs.of(lesson.id) if output.kind == "shared"]
     # Either may be lost: `source` to an edit, the evidence with the database.
     sources = [lesson.source, *(item.quote for item in store.lessons.evidence(lesson.id))]
     is_theirs = lesson.origin == "imported" and any(name.startswith(f"{FOLDER}/") for name in sources)
-    return [path for path in shared if not is_theirs and path.exists()]
+    return [] if is_theirs else shared
+
+
+def exported_files(store: Store, lesson: Lesson) -> list[Path]:
+    return list(filter(Path.exists, exported_paths(store, lesson)))
 
 
 def file_key(path: Path) -> int:

@@ -48,6 +48,9 @@ def publish(store: Store) -> None:
 
     # Each task reads its lessons again under the write lock, so no process writes an older state last.
     store.database.in_turns(tasks, attempt)
+    folders = dict.fromkeys(blocks.stale_indexes(store))
+    store.database.in_turns(folders, attempt)
+    tasks |= folders
     if paths or earlier_problems:
         write_snapshot(store)  # a lesson that is now in a block ranks last
     with store.transaction():
@@ -70,13 +73,15 @@ def write_snapshot(store: Store) -> None:
 
 
 def _write(store: Store, name: str) -> None:
-    """Update the files of a lesson or a project, given its id, or a block, given its path."""
+    """Update the files of a lesson or a project, given its id, or a block or an index, given its path."""
     if lesson := store.lessons.get(name):
         drafts.sync_files(store, lesson)
         if lesson.personal and lesson.activated_at:
             blocks.unexport(store, lesson)
     elif block := store.outputs.at(name):
         blocks.refresh(store, block)
+    elif name in blocks.stale_indexes(store):
+        blocks.refresh_index(store, name)
     else:
         blocks.withdraw(store, name)
 
