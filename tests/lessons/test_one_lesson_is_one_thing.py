@@ -422,3 +422,24 @@ def test_an_undo_that_is_bound_to_a_decision_takes_back_no_other(world, store, t
         actions.perform(store, "undo", [lesson], Options(decision=decision))
     world.run("undo", lesson)
     assert actions.take(store, "undo", lesson, decision=decision).in_review
+
+
+def test_two_active_lessons_come_to_review_when_a_curator_finds_that_they_conflict(world, store):
+    ids = world.active("Use pnpm."), world.active("Use yarn.")
+    known, rival = map(store.lessons.get, ids)
+    with transaction(store, "curator") as ledger:
+        repeat = ledger.new(known.project_id, known.kind, known.text)
+        intake.submit(ledger, repeat, [Evidence("use pnpm", "user", "earlier", 1.0)], rival=rival)
+    world.active("Never push to main.")
+    assert {lesson["id"] for lesson in world.json("review")} == set(ids)
+
+
+def test_a_repeated_workflow_is_no_new_version_however_many_others_there_are(world, store, monkeypatch):
+    monkeypatch.setattr(intake, "_MOST_ROUTES_COMPARED", 1)
+    release = ("Release.", "--kind", "workflow", "--step")
+    first = world.active(*release, "make zip")
+    world.run("confirm", world.active("Deploy.", "--kind", "workflow", "--step", "kubectl apply"))
+    assert world.json("add", *release, "make zip")["id"] == first
+    for _ in range(2):
+        world.run("add", *release, "make tar")
+    assert len(world.lessons()) == 3

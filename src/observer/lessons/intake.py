@@ -121,6 +121,8 @@ def _submit_repeat(
         for other in store.lessons.several([*known.conflicts_with, *([rival.id] if rival else [])]):
             if other.live and known.live and other.id != known.id:
                 _resolve_conflict(ledger, known, other)
+        if known.active and known.conflicts_with:
+            succession.mark_clashes(store, [known.id])
     return known, "outdated" if result == "merged" and known.status is Status.SUPERSEDED else result
 
 
@@ -214,6 +216,8 @@ def _earlier_route(store: Store, lesson: Lesson, known: Lesson | None) -> Lesson
     steps = lesson.route.steps
     workflows = Filter(statuses=LIVE, kinds=[Kind.WORKFLOW], projects=[lesson.project_id])
     others = store.lessons.find(workflows, limit=_MOST_ROUTES_COMPARED)
+    if known:  # its own versions are compared whatever the limit
+        others += [known, *(version for version in store.lessons.linking_to(known.id) if version.live)]
     routes = [(other, other.route.steps) for other in others if other.route]
     if known:
         return known if known.route and all(theirs != steps for _, theirs in routes) else None
