@@ -2,7 +2,7 @@
 
 import re
 
-from support.inboxes import queue, states, teach
+from support.inboxes import queue, rewrite, states, teach
 
 from observer.review.decisions import QUEUES
 from observer.terminal.position import Position
@@ -48,3 +48,12 @@ def test_moving_through_the_queue_does_not_read_it_again(world, store, monkeypat
     world.run("forget", "--lesson", second, "--yes")  # which adds no line to the history
     position.refresh()
     assert (list(position.waiting), position.is_chosen) == ([first, third], False)
+
+
+def test_a_change_without_a_history_line_is_shown_on_the_next_key(world, store):
+    _, second = queue(store, world.project, "Rule 1.", "Rule 2.")
+    position = Position(store, QUEUES["review"], None)
+    rewrite(store, second, text="Rule 3.")
+    position.forward()
+    position.refresh()
+    assert position.shown.text == "Rule 3."

@@ -32,10 +32,16 @@ class Position:
     def refresh(self) -> bool:
         """Read the current lesson, and the queue if it changed. Return whether it is another lesson."""
         earlier = self.shown and self.shown.id
-        if self._loaded != revision(self._store):
+        if self._is_out_of_date():
             self._reload()
         self.shown = views.detail(self._store, self.current) if self.current else None
         return earlier != (self.shown and self.shown.id)
+
+    def _is_out_of_date(self) -> bool:
+        if self._loaded != revision(self._store):
+            return True
+        # A lesson can change without a history line, and a decision on the old copy would be refused.
+        return self.current is not None and self.current != self._store.lessons.get(self.current.id)
 
     def refresh_queue(self) -> None:
         """Read the queue again, but not the current card: if that has changed, a decision is refused."""
