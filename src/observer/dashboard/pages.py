@@ -60,7 +60,7 @@ def _page(view: View) -> Callable[[Request], Response]:
 
 def _revision(store: Store, curation: object) -> str:
     """Return a value that the browser polls. It fetches the view again when that changes."""
-    return str(digest(store.history.latest(), store.lessons.count(Filter()), curation))
+    return str(digest(store.revision(), curation))
 
 
 def revision(request: Request) -> Response:

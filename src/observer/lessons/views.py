@@ -28,16 +28,8 @@ ATTENTION = {
 # The attributes of `Lesson` that JSON leaves out. Any other key, once released, has to stay.
 _INTERNAL = {
     *("starting_confidence", "undecayed", "idle_since", "decayed_to", "doubts", "taken_back_at", "settled"),
-    *(
-        "promoted_from",
-        "made_from",
-        "document",
-        "draft_taken",
-        "decided",
-        "former_ids",
-        "withheld",
-        "warning",
-    ),
+    *("promoted_from", "made_from", "document", "draft_taken"),
+    *("decided", "former_ids", "withheld", "warning"),
 }
 
 

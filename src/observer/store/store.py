@@ -9,7 +9,7 @@ from observer.store.calls import Calls, Consents
 from observer.store.changes import History
 from observer.store.database import Database, Meta
 from observer.store.events import Events, Retractions, Sessions
-from observer.store.lessons import Lessons, Outputs
+from observer.store.lessons import Filter, Lessons, Outputs
 from observer.store.positions import Files
 from observer.store.projects import Projects, RemovedFolders
 
@@ -34,6 +34,10 @@ class Store:
         self.sessions = Sessions(database)
         self.activity = ActivityLog(database)
         self.removed_folders = RemovedFolders(database)
+
+    def revision(self) -> tuple[object, int]:
+        """Return a value that changes when a lesson is added, changed or forgotten."""
+        return self.history.latest(), self.lessons.count(Filter())
 
     def __enter__(self) -> Self:
         return self

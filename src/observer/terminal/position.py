@@ -5,13 +5,7 @@ from observer.lessons import views
 from observer.lessons.actions import review_fingerprint
 from observer.review import cards
 from observer.review.decisions import MOST_AT_ONCE, Queue
-from observer.store.lessons import Filter
 from observer.store.store import Store
-
-
-def revision(store: Store) -> tuple[object, int]:
-    """Return a value that changes when a lesson is added, changed or forgotten."""
-    return store.history.latest(), store.lessons.count(Filter())
 
 
 class Position:
@@ -38,7 +32,7 @@ class Position:
         return earlier != (self.shown and self.shown.id)
 
     def _is_out_of_date(self) -> bool:
-        if self._loaded != revision(self._store):
+        if self._loaded != self._store.revision():
             return True
         # A lesson can change without a history line, and a decision on the old copy would be refused.
         return self.current is not None and self.current != self._store.lessons.get(self.current.id)
@@ -52,7 +46,7 @@ class Position:
 
     def _reload(self, *kept: Lesson) -> None:
         """Add new lessons at the end, and drop those that were decided, here or elsewhere, unless `kept`."""
-        self._loaded = None if kept else revision(self._store)  # None makes `refresh` read it again
+        self._loaded = None if kept else self._store.revision()  # None makes `refresh` read it again
         where, is_start = self.queue.where(self.projects, self.search), not self.order
         if not self._has_gone_on and (is_start or self.held_back):
             matching, rest = cards.hold_back(self._store, where, was_short=not is_start)

@@ -14,7 +14,7 @@ from observer.review.decisions import Field, Queue
 from observer.review.refresh import Curation
 from observer.store.store import Store
 from observer.terminal import cards, prompts
-from observer.terminal.position import Position, revision
+from observer.terminal.position import Position
 from observer.terminal.prompts import Cancelled, Form, Keyboard, Option, Unsaved
 from observer.terminal.screen import Key, Line, Screen
 
@@ -54,7 +54,7 @@ class Session:
     def _next_key(self) -> tuple[str, dict[str, Key]]:
         """Draw, and wait. The counts follow the store meanwhile; the card stays as the user is reading it."""
         position, screen, drawn = self._position, self._screen, None
-        seen, last = revision(self._store), decisions.last(self._store)
+        seen, last = self._store.revision(), decisions.last(self._store)
         if position.refresh():
             screen.scrolled, screen.mode = 0, "card" if screen.mode == "whole" else screen.mode
         while True:
@@ -63,7 +63,7 @@ class Session:
                 screen.draw(keys)
             if pressed := self._keyboard.read(POLL_SECS):
                 return pressed, keys
-            if seen != (seen := revision(self._store)):
+            if seen != (seen := self._store.revision()):
                 position.refresh_queue()
 
     def _press(self, key: Key) -> None:
