@@ -34,8 +34,8 @@ from observer.store.lessons import Filter
 from observer.store.store import Store
 
 ADVICE = (
-    "The offline curator finds only rules that you state outright, so it misses most lessons. A model finds "
-    "most of them: `observer setup` offers those that you have access to, and says what is sent."
+    "The offline curator finds only rules that you state outright, so it misses most lessons. "
+    "A model finds far more. `observer setup` lists the models that you can use, and says what is sent."
 )
 _ADVICE_KEY = "offline_advice_told_in"
 _ERRORS_KEY = "offline_faults"
