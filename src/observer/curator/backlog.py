@@ -118,5 +118,5 @@ def analyzing(home: Home, wait_secs: float = 0) -> AbstractContextManager[object
     """Hold the curator's lock, or raise `Busy`."""
     busy = Busy(f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Try again later.")
     if not wait_secs and not is_analyzing(home):
-        wait_secs = 1  # another process may be probing the lock with `is_held`
+        wait_secs = 1  # another process may be probing the lock with `is_locked`
     return files.lock(home.analyzing_lock, wait_secs, busy)
