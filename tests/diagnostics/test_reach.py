@@ -14,7 +14,7 @@ from support.world import wait_for
 
 from observer import __version__
 from observer.config.settings import Home
-from observer.core import files
+from observer.core import locks
 from observer.lessons import delivery
 
 RULE = "Use pnpm."
@@ -67,8 +67,8 @@ def lesson(world):
 def daemon_lock(world, store):
     """Held as by a daemon that works."""
 
-    with files.lock(store.home.daemon_lock) as lock:
-        files.write_lock_holder(lock, __version__)
+    with locks.lock(store.home.daemon_lock) as lock:
+        locks.write_lock_holder(lock, __version__)
         yield store.home.daemon_lock
 
 

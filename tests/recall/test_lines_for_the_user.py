@@ -8,7 +8,7 @@ import pytest
 from support.hook_sessions import Session
 
 from observer.agents.spec import AGENTS, TURN_END
-from observer.core import files
+from observer.core import locks
 from observer.lessons.render.publish import leave_note
 from observer.recall.session import unread_path
 
@@ -80,7 +80,7 @@ def test_the_users_own_phrases_count_and_the_kill_switch_holds(world, store, ses
 
 
 def test_a_daemon_that_reads_nothing_is_admitted_once(store, session):
-    with files.lock(store.home.daemon_lock):
+    with locks.lock(store.home.daemon_lock):
         assert line(session, "remember: we deploy on Tuesdays") == ""
         assert session.reply("Stop") == {}
         os.utime(unread_path(session.home, session.id), (time.time() - 100,) * 2)

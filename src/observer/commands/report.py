@@ -14,7 +14,7 @@ from typer import Option
 from observer.commands.context import opened
 from observer.commands.options import Json, ProjectPath
 from observer.config import settings
-from observer.core import files
+from observer.core import locks
 from observer.core.text import counted, one_line, visible
 from observer.impact.repeats import Repeats
 from observer.impact.report import Overview, Report, Table, build, build_overview, tables
@@ -55,7 +55,7 @@ def report(
 
 def read_new_sessions(store: Store) -> None:
     """Without the daemon, read the enabled projects' new sessions. Nothing is sent."""
-    if store.projects.any_enabled() and not files.is_locked(store.home.daemon_lock):
+    if store.projects.any_enabled() and not locks.is_locked(store.home.daemon_lock):
         refresh.run(store, settings.load(store.home))
 
 

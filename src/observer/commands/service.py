@@ -15,7 +15,7 @@ from observer.commands.context import opened
 from observer.commands.options import Json
 from observer.commands.status import print_status
 from observer.config.settings import Home
-from observer.core import files
+from observer.core import locks
 from observer.core.errors import ObserverError
 from observer.install import service
 from observer.terminal.printing import print_json, say
@@ -36,7 +36,7 @@ def run() -> None:
 def start() -> None:
     """Start the daemon in the background."""
     with opened() as store:
-        if daemon := files.lock_holder(store.home.daemon_lock):
+        if daemon := locks.lock_holder(store.home.daemon_lock):
             say(f"The daemon is already running (pid {daemon.pid}).")
         else:
             say(f"The daemon runs {service.start(store.home)}.")
@@ -44,7 +44,7 @@ def start() -> None:
 
 def stop() -> None:
     """Stop the daemon. Hooks keep working."""
-    was_running = files.is_locked(Home().daemon_lock)
+    was_running = locks.is_locked(Home().daemon_lock)
     service.stop(Home())
     say("The daemon has stopped." if was_running else "The daemon was not running.")
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from observer.config.backends import BACKENDS
 from observer.config.settings import Home, Settings
-from observer.core import files
+from observer.core import locks
 from observer.core.errors import ObserverError
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Event, Progress
 from observer.curator.consent import Consent
@@ -111,7 +111,7 @@ def retry_set_aside(store: Store, settings: Settings, selection: Selection) -> N
 
 
 def is_analyzing(home: Home) -> bool:
-    return files.is_locked(home.analyzing_lock)
+    return locks.is_locked(home.analyzing_lock)
 
 
 def analyzing(home: Home, wait_secs: float = 0) -> AbstractContextManager[object]:
@@ -119,4 +119,4 @@ def analyzing(home: Home, wait_secs: float = 0) -> AbstractContextManager[object
     busy = Busy(f"Another curator run holds {home.analyzing_lock}, for at most 30 minutes. Try again later.")
     if not wait_secs and not is_analyzing(home):
         wait_secs = 1  # another process may be probing the lock with `is_locked`
-    return files.lock(home.analyzing_lock, wait_secs, busy)
+    return locks.lock(home.analyzing_lock, wait_secs, busy)

@@ -19,7 +19,7 @@ from watchdog.observers import Observer
 from observer import __version__
 from observer.config import settings
 from observer.config.settings import Home
-from observer.core import files, log
+from observer.core import locks, log
 from observer.core.errors import ObserverError, explain
 from observer.core.log import logger
 from observer.core.times import HOUR
@@ -75,13 +75,13 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._stop.set())
         with Store(self._home) as store:
-            other = files.lock_holder(self._home.daemon_lock)
+            other = locks.lock_holder(self._home.daemon_lock)
             if not other:  # before the lock shows us running, so that consent covers what is typed from then
                 consent.refresh(store, by_daemon=True)
             pid = f" (pid {other.pid})" if other else ""
             busy = ObserverError(f"The daemon is already running{pid}. Run `observer stop` to stop it.")
-            with files.lock(self._home.daemon_lock, 1, busy) as lock:  # `status` takes it for an instant
-                files.write_lock_holder(lock, __version__)
+            with locks.lock(self._home.daemon_lock, 1, busy) as lock:  # `status` takes it for an instant
+                locks.write_lock_holder(lock, __version__)
                 log.start(self._home.log)
                 logger.info("started", pid=os.getpid(), curator=self._settings.curator.backend)
                 hooks.renew_launcher(self._home)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from observer import __version__
 from observer.config.settings import Settings
-from observer.core import files
+from observer.core import locks
 from observer.core.model import NEEDS_MODEL, NEEDS_OFFLINE, Finding, Notice, Problem, Progress, Status
 from observer.core.text import counted
 from observer.core.times import HOUR, iso, iso_or_none
@@ -94,7 +94,7 @@ class Health(Struct):
 
 
 def status(store: Store, settings: Settings) -> Health:
-    daemon, agents = files.lock_holder(store.home.daemon_lock), _agents(store)
+    daemon, agents = locks.lock_holder(store.home.daemon_lock), _agents(store)
     is_installed = bool(store.meta.get("service"))
     events = _events(store, settings, agents)
     reach = Reach(store)
@@ -169,7 +169,7 @@ def _agents(store: Store) -> list[SourceStatus]:
     ]
 
 
-def _check_daemon(store: Store, daemon: files.LockHolder | None, is_installed: bool) -> Iterator[Finding]:
+def _check_daemon(store: Store, daemon: locks.LockHolder | None, is_installed: bool) -> Iterator[Finding]:
     restart = "Run `observer stop`, then `observer start`."
     if not daemon and is_installed:
         yield Problem("The daemon is installed but not running. Run `observer start`; see `observer logs`.")

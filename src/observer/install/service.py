@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from observer.config import credentials
 from observer.config.settings import Home
-from observer.core import files
+from observer.core import locks
 from observer.core.errors import ObserverError
 
 UNIT, LABEL = "observer.service", "lesson-observer"
@@ -107,7 +107,7 @@ def _wait_until(is_done: Callable[[], bool], seconds: float = WAIT_SECS, pause_s
 
 
 def is_running(home: Home) -> bool:
-    return files.is_locked(home.daemon_lock)
+    return locks.is_locked(home.daemon_lock)
 
 
 def start(home: Home, *, at_login: bool = False) -> str:
@@ -128,7 +128,7 @@ def start(home: Home, *, at_login: bool = False) -> str:
 
 def stop(home: Home, *, for_good: bool = False) -> None:
     _manage(home, start=False, lasting=for_good)
-    if (daemon := files.lock_holder(home.daemon_lock)) and (pid := daemon.pid):
+    if (daemon := locks.lock_holder(home.daemon_lock)) and (pid := daemon.pid):
         os.kill(pid, signal.SIGCONT)  # a suspended process cannot act on the next signal
         os.kill(pid, signal.SIGTERM)
         if not _wait_until(lambda: not is_running(home)):

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from observer.config.settings import Settings
 from observer.core.errors import ObserverError, explain
-from observer.core.files import lock
+from observer.core.locks import lock
 from observer.core.model import Finding, Notice, Problem, digest
 from observer.core.project import Place
 from observer.core.times import iso_or_none

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from observer.config.settings import Home, Settings
-from observer.core import files
+from observer.core import files, locks
 from observer.core.errors import ObserverError, explain
 from observer.core.model import Change, Finding, Lesson, Notice, Problem, Status
 from observer.core.text import counted, one_line, visible
@@ -62,7 +62,7 @@ def publish(store: Store) -> None:
 def write_snapshot(store: Store) -> None:
     """Write the snapshot and the spare copy, under a lock so that the newest state is written last."""
     _restore_if_lost(store)  # before the copy is overwritten
-    with files.lock(store.home.root / ".snapshot.lock"):
+    with locks.lock(store.home.root / ".snapshot.lock"):
         with store.database.reading():
             rendered, copy = snapshot.render(store), _render_spare(store)
         files.replace(store.home.snapshot, rendered)
