@@ -18,7 +18,7 @@ from observer.core.times import DAY, WEEK
 from observer.curator.backlog import Selection
 from observer.curator.run import curate
 from observer.daemon import jobs
-from observer.daemon.process import Watcher
+from observer.daemon.watcher import Watcher
 from observer.lessons.changes import transaction
 from observer.sources import ingest
 from observer.sources.discovery import Location

@@ -10,7 +10,7 @@ import pytest
 from support.transcripts import commands, read, typed
 
 from observer.core.project import locate
-from observer.daemon.process import Watcher
+from observer.daemon.watcher import Watcher
 from observer.lessons import projects
 from observer.sources.discovery import Location
 
