@@ -44,7 +44,7 @@ def start() -> None:
 
 def stop() -> None:
     """Stop the daemon. Hooks keep working."""
-    was_running = locks.is_locked(Home().daemon_lock)
+    was_running = service.is_running(Home())
     service.stop(Home())
     say("The daemon has stopped." if was_running else "The daemon was not running.")
 

@@ -38,8 +38,6 @@ from observer.store.lessons import Filter, Output, wording_key
 from observer.store.store import Store
 from observer.sync import records
 
-Outcome = tuple[Lesson, intake.Result]
-
 _FORMAT = "1"
 _MAX_FILE_BYTES = 100_000
 _WORD = re.compile(r"\w(?:[\w.@:/\\+-]*\w)?")
@@ -252,7 +250,7 @@ def _with_id(ledger: Ledger, project_id: str, lesson: Lesson) -> Lesson:
     return replace(lesson, id=new.id, project_id=project_id, created_at=ledger.now, idle_since=ledger.now)
 
 
-def take(ledger: Ledger, project_id: str, arrived: Iterable[SharedFile]) -> Iterator[Outcome]:
+def take(ledger: Ledger, project_id: str, arrived: Iterable[SharedFile]) -> Iterator[intake.Submitted]:
     """Queue each of a colleague's files, unless it is known, and record which lesson it belongs to."""
     store, owners_by_name = ledger.store, defaultdict(list)
     for output in store.outputs.of_kind("shared"):
@@ -274,7 +272,7 @@ def take(ledger: Ledger, project_id: str, arrived: Iterable[SharedFile]) -> Iter
         yield lesson, result
 
 
-def _queue(ledger: Ledger, lesson: Lesson, earlier: Lesson | None) -> Outcome:
+def _queue(ledger: Ledger, lesson: Lesson, earlier: Lesson | None) -> intake.Submitted:
     """Queue a file's lesson as a new one, or as a new version of the one that the file had `earlier`."""
     store, evidence = ledger.store, [Evidence(lesson.source, "file", "", ledger.now)]
     if earlier and _says_the_same(earlier, lesson, store.projects.paths(lesson.project_id or "")):

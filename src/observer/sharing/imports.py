@@ -86,7 +86,7 @@ def run(
     named = _places(store, {entry.folder for _, entry in entries} - {""})
     owners = {file: _owner(store, file) for file in found.instructions}
     targets = [place or owners.get(file) or named.get(entry.folder, here) for file, entry in entries]
-    outcomes: list[export.Outcome] = []
+    outcomes: list[intake.Submitted] = []
     with transaction(store, "import") as ledger:
         for folder, shared in groupby(found.shared, lambda shared: shared.path.parent):
             owner = locate(str(folder.parent)) if folder.name == blocks.FOLDER else here
@@ -259,7 +259,7 @@ def _owner(store: Store, file: Path) -> Place | None:
 
 def _take(
     ledger: Ledger, project_id: str | None, file: Path, entry: ImportedLesson, place: Place
-) -> export.Outcome:
+) -> intake.Submitted:
     stated = 0.5 if entry.confidence is None else entry.confidence
     stated = min(confidence.CEILING, max(confidence.FLOOR, stated))
     with export.importing(file):
@@ -281,7 +281,7 @@ def _source(file: Path, entry: ImportedLesson, place: Place) -> str:
     return documents.clean(f"{entry.tool} ({file.name})" if entry.tool else f"{name}{line}")
 
 
-def _count(store: Store, result: Imported, outcomes: list[export.Outcome]) -> None:
+def _count(store: Store, result: Imported, outcomes: list[intake.Submitted]) -> None:
     new = [lesson for lesson, outcome in outcomes if outcome in ("queued", "outdated")]
     queued = [lesson for lesson in new if lesson.live]
     result.queued, result.dismissed = len(queued), len(new) - len(queued)
